@@ -1,0 +1,53 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := setup.py $(wildcard src/*.* src/simd/*)
+
+.PHONY: demo test lint bench build test-sanitized test-avx512 test-oldest-sklearn clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/built: $(SOURCES) pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/demo: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet scikit-learn
+	touch $@
+
+.venv/lint: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet ruff cython-lint mypy
+	touch $@
+
+# The packages of one of pyproject.toml's extras.
+.venv/extra-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -c "import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/python -m pip install --quiet -r $@.txt
+	touch $@
+
+build: .venv/built
+
+demo: build .venv/demo
+	$(BIN)/python examples/demo.py
+
+test: build .venv/extra-test
+	$(BIN)/python -m pytest
+
+lint: build .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/*.pyx src/*.pxi
+	$(BIN)/mypy
+
+bench: build .venv/extra-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)
+
+test-sanitized test-avx512 test-oldest-sklearn: build .venv/extra-test
+	bash .ci/$@.sh
+
+clean:
+	rm -rf build dist wheelhouse cgnb/*.so *.egg-info .venv/built
+
+-include .ci/platforms.mk

@@ -1,0 +1,120 @@
+"""Checks of parameters and sample weights."""
+
+from __future__ import annotations
+
+import math
+import sys
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+MAX_MODEL_CELLS = 2**28
+PRIOR_TOLERANCE = 1e-5  # on their sum; scikit-learn's too
+
+
+def is_missing(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
+        return True
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return isinstance(value, np.ndarray) and value is np.ma.masked
+
+
+def is_masked(values: Any) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray)
+
+
+def shown(value: Any) -> str:
+    text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def check_size(cells: int, what: str = "classes x features") -> None:
+    if cells > MAX_MODEL_CELLS:
+        raise ValueError(
+            f"The model would be too large: {what} is {cells}, and the limit is 2^28 ({MAX_MODEL_CELLS}). "
+            "Check that y holds classes and not IDs."
+        )
+
+
+def number(name: str, value: Any, most: float = sys.float_info.max, least: float = 0.0) -> float:
+    if (type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))) and least <= value <= most:
+        return float(value)
+    span = f" from {least:g} to {most:g}" if most < 1e308 else f", at least {least:g}" if least > -1e308 else ""
+    raise ValueError(f"{name} must be a finite number{span}; got {shown(value)}.")
+
+
+def choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+    if (type(value) is str or value is None or np.isscalar(value)) and value in options:
+        return options[options.index(value)]
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {shown(value)}.")
+
+
+def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array:
+    """Finite numbers, not negative unless `signed`, as a contiguous float64 array that may be the caller's own."""
+    try:
+        array = values.astype(float).filled(np.nan) if is_masked(values) else np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} is ragged: its rows differ in length.") from None
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must be a {ndim}-dimensional array of numbers; got shape {array.shape}.")
+
+    def refuse(flat: int, value: Any, why: str) -> ValueError:
+        at = np.unravel_index(flat, array.shape)
+        return ValueError(f"{name} holds {shown(value)} at row {', column '.join(map(str, at))}: {why}.")
+
+    if array.dtype.kind not in "biuf":
+        for i, value in enumerate(np.asarray(values, dtype=object).flat):
+            if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
+                raise refuse(i, value, "not a real number")
+    with np.errstate(over="ignore"):
+        array = np.require(array, np.float64, "CA")
+    if array.size and not ((-math.inf < array.min() if signed else array.min() >= 0) and array.max() < math.inf):
+        bad = int(np.argmin(np.isfinite(array) & (signed | (array >= 0))))
+        raise refuse(bad, array.flat[bad], "NaN, infinity" + " and negative values" * (not signed) + " are not allowed")
+    return array
+
+
+def number_or_each(name: str, value: Any) -> float | list[float]:
+    if type(value) is float or np.isscalar(value) or value is None:
+        return number(name, value)
+    return number(name, value.item()) if getattr(value, "shape", None) == () else floats(name, value).tolist()
+
+
+def check_length(name: str, value: Any, length: int, each: str) -> None:
+    if isinstance(value, list) and len(value) != length:
+        raise ValueError(f"{name} must have one value for each {each}: expected {length}, got {len(value)}.")
+
+
+def check_priors(value: Any, name: str = "priors") -> list[float] | None:
+    if value is None:
+        return None
+    priors = floats(name, value).tolist()
+    if not abs(sum(priors) - 1) <= PRIOR_TOLERANCE:
+        raise ValueError(f"The sum of the {name} should be 1; it is {sum(priors)!r}.")
+    return priors
+
+
+class Weights(NamedTuple):
+    values: Array | None = None  # None: all 1
+    unit: float = 1.0  # a power of two near the largest
+
+
+UNWEIGHTED = Weights()
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Weights:
+    if sample_weight is None:
+        return UNWEIGHTED
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, number("sample_weight", sample_weight))
+    values = floats("sample_weight", sample_weight)
+    if len(values) != n_rows:
+        raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")
+    exponent = math.frexp(values.max())[1]
+    return Weights(values, math.ldexp(1.0, max(-1000, min(exponent, 1000))))

@@ -1,0 +1,200 @@
+# Finding the distinct labels. Python decides what a label may be, and sorts them.
+#
+# Each finder returns (keys, distinct, slots): row i holds distinct[c] where keys[i] has the low bits slots[c].
+
+ctypedef fused key:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    WINDOW = 4096         # integer labels this close together serve as their own keys
+    LABEL_BLOCK = 65536
+
+
+cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, uint64_t low_bits,
+                         int32_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = table[keys[i] & low_bits]
+
+
+cdef const char* key_data(cnp.ndarray keys) except NULL:
+    if keys.ndim != 1 or not cnp.PyArray_ISCARRAY_RO(keys):
+        raise TypeError("expected a contiguous 1-D array")
+    return cnp.PyArray_BYTES(keys)
+
+
+@cython.final
+cdef class Codes:
+    """Each row's class number, looked up from its key when it is needed and never stored."""
+
+    cdef readonly Py_ssize_t n_rows, n_classes
+    cdef cnp.ndarray keys
+    cdef const char* data
+    cdef int size
+    cdef int32_t* table
+    cdef uint64_t low_bits
+
+    def __cinit__(self, cnp.ndarray keys not None, list slots not None, list codes not None):
+        """A key with the low bits slots[c] belongs to class codes[c]."""
+        cdef Py_ssize_t c, slot, code
+        self.keys, self.data, self.size, self.n_rows = keys, key_data(keys), cnp.PyArray_ITEMSIZE(keys), len(keys)
+        for slot in slots:
+            while <uint64_t>slot > self.low_bits:
+                self.low_bits = 2 * self.low_bits + 1
+        self.table = <int32_t*>zeroed((self.low_bits + 1) * sizeof(int32_t))
+        for c in range(min(len(slots), len(codes))):
+            slot, code = slots[c], codes[c]
+            self.table[slot] = <int32_t>code
+            self.n_classes = max(self.n_classes, code + 1)
+
+    def __dealloc__(self):
+        free(self.table)
+
+    cdef void read(self, Py_ssize_t first, Py_ssize_t n, int32_t* out) noexcept nogil:
+        if self.size == 8:
+            look_up(<const uint64_t*>self.data + first, n, self.table, self.low_bits, out)
+        elif self.size == 4:
+            look_up(<const uint32_t*>self.data + first, n, self.table, self.low_bits, out)
+        elif self.size == 2:
+            look_up(<const uint16_t*>self.data + first, n, self.table, self.low_bits, out)
+        else:
+            look_up(<const uint8_t*>self.data + first, n, self.table, self.low_bits, out)
+
+    def array(self) -> cnp.ndarray:
+        cdef cnp.ndarray out = new_vector(self.n_rows, cnp.NPY_INT32)
+        self.read(0, self.n_rows, <int32_t*>cnp.PyArray_DATA(out))
+        return out
+
+
+cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
+    """Mark each key's slot. False if one lies outside the window around keys[0], where slots could collide."""
+    cdef key low = <key>(keys[0] - WINDOW // 2)
+    cdef uint64_t reach = 0
+    cdef Py_ssize_t i
+    for i in range(first, stop):
+        reach |= <key>(keys[i] - low)
+        seen[keys[i] % WINDOW] = 1
+    return reach < WINDOW
+
+
+@cython.final
+cdef class NearbyIntegers(Job):
+    """One read of an integer array and no writes. Fails if the labels are far apart."""
+
+    cdef cnp.ndarray keys
+    cdef const char* data
+    cdef Py_ssize_t n, size
+    cdef uint8_t* seen  # the total, then one for each slot of a wave
+
+    def __cinit__(self, cnp.ndarray keys not None):
+        self.keys, self.data, self.size, self.n = keys, key_data(keys), cnp.PyArray_ITEMSIZE(keys), len(keys)
+        self.n_blocks, self.work = ceil_div(self.n, LABEL_BLOCK), 0.5 * self.n
+
+    def __dealloc__(self):
+        free(self.seen)
+
+    cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        self.seen = <uint8_t*>zeroed((wave + 1) * WINDOW)
+        return wave
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t first = index * LABEL_BLOCK, stop = min(self.n, first + LABEL_BLOCK)
+        cdef uint8_t* seen = self.seen + (slot + 1) * WINDOW
+        cdef bint near
+        if self.size == 8:
+            near = mark_keys(<const uint64_t*>self.data, first, stop, seen)
+        elif self.size == 4:
+            near = mark_keys(<const uint32_t*>self.data, first, stop, seen)
+        elif self.size == 2:
+            near = mark_keys(<const uint16_t*>self.data, first, stop, seen)
+        else:
+            near = mark_keys(<const uint8_t*>self.data, first, stop, seen)
+        return DONE if near else first
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef uint8_t* seen = self.seen
+        cdef Py_ssize_t i
+        for i in range(WINDOW):
+            seen[i] |= seen[(slot + 1) * WINDOW + i]
+
+    def result(self) -> tuple:
+        cdef Py_ssize_t i
+        cdef list slots = [i for i in range(WINDOW) if self.seen[i]]
+        cdef cnp.ndarray distinct = new_vector(len(slots), cnp.NPY_UINT64)
+        cdef uint64_t low = <uint64_t>((int(self.keys[0]) - WINDOW // 2) & 0xFFFFFFFFFFFFFFFF)
+        for i in range(len(slots)):
+            (<uint64_t*>cnp.PyArray_DATA(distinct))[i] = low + (<uint64_t>slots[i] - low) % WINDOW
+        return self.keys, distinct.astype(self.keys.dtype), slots
+
+
+cdef inline uint64_t hash_bytes(const char* item, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t word, mixed = 0
+    cdef Py_ssize_t i
+    for i in range(size // 8):
+        memcpy(&word, item + 8 * i, 8)
+        mixed = (mixed ^ word ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL
+    word = 0
+    for i in range(size - size % 8, size):
+        word = word << 8 | <uint8_t>item[i]
+    return ((mixed ^ word ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL) >> 32
+
+
+def distinct_items(cnp.ndarray labels not None) -> tuple:
+    """For any array of fixed-size items, told apart by their bytes."""
+    cdef const char* data = key_data(labels)
+    cdef Py_ssize_t i, c, row, n = len(labels), size = cnp.PyArray_ITEMSIZE(labels)
+    cdef cnp.ndarray keys = new_vector(n, cnp.NPY_INT32)
+    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(keys)
+    cdef list first_rows = []
+    cdef uint64_t at, capacity = 256 if n > 8 else 32
+    cdef Py_ssize_t* table = <Py_ssize_t*>zeroed(capacity * sizeof(Py_ssize_t))  # a first row + 1, or 0
+    try:
+        for i in range(n):
+            if i % LABEL_BLOCK == 0:
+                PyErr_CheckSignals()
+            at = hash_bytes(data + i * size, size) & (capacity - 1)
+            while table[at] and memcmp(data + (table[at] - 1) * size, data + i * size, size):
+                at = (at + 1) & (capacity - 1)
+            if table[at]:
+                out[i] = out[table[at] - 1]
+                continue
+            table[at], out[i] = i + 1, <int32_t>len(first_rows)
+            first_rows.append(i)
+            if 4 * <uint64_t>len(first_rows) > capacity:
+                free(table)
+                table, capacity = NULL, 4 * capacity
+                table = <Py_ssize_t*>zeroed(capacity * sizeof(Py_ssize_t))
+                for row in first_rows:
+                    at = hash_bytes(data + row * size, size) & (capacity - 1)
+                    while table[at]:
+                        at = (at + 1) & (capacity - 1)
+                    table[at] = row + 1
+    finally:
+        free(table)
+    return keys, labels.take(first_rows), [c for c in range(len(first_rows))]
+
+
+def distinct_objects(labels) -> tuple:
+    """For a sequence of hashable objects. Equal objects of different types, such as 1 and True, stay apart."""
+    cdef Py_ssize_t i, c, n = len(labels)
+    cdef cnp.ndarray keys = new_vector(n, cnp.NPY_INT32)
+    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(keys)
+    cdef list distinct = []
+    cdef dict by_type = {}, known = None
+    cdef object kind = None
+    for i in range(n):
+        if i % LABEL_BLOCK == 0:
+            PyErr_CheckSignals()
+        label = labels[i]
+        if type(label) is not kind:
+            kind = type(label)
+            known = by_type.setdefault(kind, {})
+        found = known.get(label)
+        if found is None:
+            found = known[label] = len(distinct)
+            distinct.append(label)
+        out[i] = found
+    return keys, distinct, [c for c in range(len(distinct))]

@@ -1,0 +1,47 @@
+# Rows held as Python lists and tuples. Anything unusual is left to the Python layer.
+
+
+cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
+    """Read `width` plain numbers, None as NaN. Runs no Python code, so the row cannot change under it."""
+    cdef PyObject** cells
+    cdef Py_ssize_t j
+    if type(row) is not list and type(row) is not tuple:
+        return False
+    with cython.critical_section(row):
+        if PySequence_Fast_GET_SIZE(row) != width:
+            return False
+        cells = PySequence_Fast_ITEMS(row)
+        for j in range(width):
+            if PyFloat_Check(<object>cells[j]):
+                out[j] = PyFloat_AS_DOUBLE(<object>cells[j])
+            elif PyLong_Check(<object>cells[j]):
+                try:
+                    out[j] = PyLong_AsDouble(<object>cells[j])
+                except OverflowError:
+                    return False
+            elif <object>cells[j] is None:
+                out[j] = NAN
+            else:
+                return False
+    return True
+
+
+cdef bint read_row(object row, Py_ssize_t width, double* out) except -1:
+    """Read a plain list, tuple or 1-D array of `width` numbers."""
+    cdef Column column
+    if type(row) is not cnp.ndarray:
+        return read_cells(row, width, out)
+    if cnp.PyArray_NDIM(row) != 1 or cnp.PyArray_DIM(row, 0) != width or not describe(row, 0, &column):
+        return False
+    widen(column, 0, width, out)
+    return True
+
+
+def read_lists(list rows not None, Py_ssize_t first, cnp.ndarray out not None) -> int:
+    """Fill `out` from rows[first:]. Returns the first row that is not plain, or len(rows)."""
+    cdef Py_ssize_t i, n = len(rows), width = cnp.PyArray_DIM(out, 1)
+    cdef double* target = doubles(out, n * width)
+    for i in range(first, n):
+        if not read_row(rows[i], width, target + i * width):
+            return i
+    return n

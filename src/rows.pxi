@@ -1,0 +1,259 @@
+# Reading X where it lies: any common dtype and layout becomes float64 a tile at a time.
+
+ctypedef fused number:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    UNSIGNED = 16   # an item's kind is its size in bytes plus one of these
+    SIGNED = 32
+    REAL = 48
+
+cdef struct Column:     # a run of numbers
+    const char* data
+    Py_ssize_t step     # in bytes
+    int kind
+
+cdef struct Row:
+    double* values
+    int32_t* columns    # of the values, in a sparse row
+    Py_ssize_t count
+
+cdef struct Ahead:      # a cursor that prefetches the next tile while this one is worked on
+    uintptr_t at
+    uintptr_t step
+
+
+cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
+    """False if `widen` cannot read the array."""
+    cdef int size = cnp.PyArray_ITEMSIZE(array)
+    if cnp.PyArray_ISFLOAT(array) and (size == 4 or size == 8):
+        column.kind = REAL + size
+    elif cnp.PyArray_ISSIGNED(array):
+        column.kind = SIGNED + size
+    elif cnp.PyArray_ISUNSIGNED(array) or cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+        column.kind = UNSIGNED + size
+    else:
+        return False
+    column.data = cnp.PyArray_BYTES(array)
+    column.step = cnp.PyArray_STRIDE(array, axis)
+    return cnp.PyArray_ISBEHAVED_RO(array)
+
+
+def readable(cnp.ndarray array not None) -> bool:
+    """Whether the kernels read this array in place."""
+    cdef Column column
+    return describe(array, 0, &column)
+
+
+cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if step == sizeof(number):  # the compiler vectorises this one
+        for i in range(n):
+            out[i] = <double>source[i]
+    else:
+        for i in range(n):
+            out[i] = <double>(<const number*>(<const char*>source + i * step))[0]
+
+
+cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    cdef const char* at = column.data + first * column.step
+    if column.kind == REAL + 8:
+        widen_as(<const double*>at, column.step, n, out)
+    elif column.kind == REAL + 4:
+        widen_as(<const float*>at, column.step, n, out)
+    elif column.kind == SIGNED + 8:
+        widen_as(<const int64_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 4:
+        widen_as(<const int32_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 2:
+        widen_as(<const int16_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 1:
+        widen_as(<const int8_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 8:
+        widen_as(<const uint64_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 4:
+        widen_as(<const uint32_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 2:
+        widen_as(<const uint16_t*>at, column.step, n, out)
+    else:
+        widen_as(<const uint8_t*>at, column.step, n, out)
+
+
+cdef inline void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width,
+                           double* target, Py_ssize_t target_pitch) noexcept nogil:
+    """Transpose n x width, both rounded up to whole vectors."""
+    cdef Py_ssize_t i, j
+    for j in range(ceil_div(width, LANES)):
+        for i in range(ceil_div(n, LANES)):
+            v_transpose(source + (i * pitch + j) * LANES, pitch, target + (j * target_pitch + i) * LANES, target_pitch)
+
+
+cdef class Rows:
+    """A table of numbers. Subclasses know its layout."""
+
+    cdef readonly Py_ssize_t n_rows, n_cols
+    cdef double cells   # stored, in all
+    cdef object owner
+
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        """Copy one row to buffers of n_cols items. False if the table is malformed there."""
+        return False
+
+
+@cython.final
+cdef class Dense(Rows):
+    """A 2-D array, or a list of equally long 1-D arrays that are its columns.
+
+    Tiles are padded to whole vectors with whatever lies beside them; those lanes' results are never used.
+    """
+
+    cdef Column across      # an array's first row
+    cdef Py_ssize_t down    # bytes from one row to the next
+    cdef Column* columns    # NULL unless the columns are separate arrays
+    cdef bint row_major
+    cdef Py_ssize_t safe_rows   # rows that can be read in place, padding included
+
+    def __cinit__(self, source):
+        cdef Py_ssize_t j
+        cdef cnp.ndarray array
+        if type(source) is list:
+            self.owner = tuple(source)
+            self.n_cols, self.n_rows = len(source), len(source[0])
+            self.columns = <Column*>zeroed(self.n_cols * sizeof(Column))
+            for j, array in enumerate(self.owner):
+                if array.ndim != 1 or len(array) != self.n_rows or not describe(array, 0, self.columns + j):
+                    raise TypeError("expected readable columns of one length")
+        else:
+            self.owner = array = source
+            if array.ndim != 2 or not describe(array, 1, &self.across):
+                raise TypeError("expected a readable 2-D array")
+            self.n_rows, self.n_cols = array.shape[0], array.shape[1]
+            self.down = cnp.PyArray_STRIDE(array, 0)
+            if self.n_cols == 1:
+                self.across.step = cnp.PyArray_ITEMSIZE(array)
+            self.row_major = abs(self.across.step) <= abs(self.down) or self.n_rows == 1
+            if self.across.kind == REAL + 8 and self.across.step == 8 and self.down >= 8 and self.down % 8 == 0:
+                self.safe_rows = self.n_rows - ceil_div(8 * (round_up(self.n_cols, LANES) - self.n_cols), self.down)
+        self.cells = <double>self.n_rows * self.n_cols
+
+    def __dealloc__(self):
+        free(self.columns)
+
+    cdef inline Column column(self, Py_ssize_t j) noexcept nogil:
+        if self.columns != NULL:
+            return self.columns[j]
+        return Column(self.across.data + j * self.across.step, self.down, self.across.kind)
+
+    cdef inline Column run(self, Py_ssize_t i) noexcept nogil:
+        return Column(self.across.data + i * self.down, self.across.step, self.across.kind)
+
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        cdef Py_ssize_t j
+        out.count = self.n_cols
+        if self.columns == NULL:
+            widen(self.run(i), 0, self.n_cols, out.values)
+        else:
+            for j in range(self.n_cols):
+                widen(self.columns[j], i, 1, out.values + j)
+        return True
+
+    cdef inline Ahead ahead(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil:
+        """A cursor that crosses n rows in `steps` steps."""
+        if not self.row_major or self.down < 0:
+            return Ahead(<uintptr_t>&self.down, 0)
+        return Ahead(<uintptr_t>self.across.data + first * self.down, ceil_div(n * self.down, steps))
+
+    cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                               double* stage, Py_ssize_t* pitch) noexcept nogil:
+        """n x width cells, row after row, `pitch` apart: in place if possible, or else in `stage`.
+
+        `stage` holds (n, rounded up) x (width, rounded up) doubles, and LANES more columns if not row-major.
+        """
+        cdef Py_ssize_t i, j, tall = round_up(n, LANES)
+        cdef double* strip
+        if first + tall <= self.safe_rows:
+            pitch[0] = self.down // 8
+            return <const double*>self.run(first).data + col
+        if self.row_major and self.down == width * self.across.step:
+            pitch[0] = width
+            widen(self.run(first), 0, n * width, stage)
+            return stage
+        pitch[0] = round_up(width, LANES)
+        if self.row_major:
+            for i in range(n):
+                widen(self.run(first + i), col, width, stage + i * pitch[0])
+            return stage
+        strip = stage + tall * pitch[0]
+        for j in range(pitch[0] // LANES):
+            self.copy_columns(first, n, col + j * LANES, min(<Py_ssize_t>LANES, width - j * LANES), strip, tall)
+            transpose(strip, tall, LANES, n, stage + j * LANES, pitch[0])
+        return stage
+
+    cdef inline void copy_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                                  double* out, Py_ssize_t pitch) noexcept nogil:
+        cdef Py_ssize_t j, line
+        cdef Column column
+        for j in range(width):
+            column = self.column(col + j)
+            for line in range(min(n, ceil_div(n * column.step, LINE))):
+                prefetch(<uintptr_t>column.data + (first + n) * column.step + line * LINE)
+            widen(column, first, n, out + j * pitch)
+
+    cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                         double* stage, double* panel) noexcept nogil:
+        """At most TILE x PANEL cells, column after column, TILE apart."""
+        cdef Py_ssize_t pitch
+        cdef const double* source
+        if self.row_major:
+            source = self.by_rows(first, n, col, width, stage, &pitch)
+            transpose(source, pitch, n, width, panel, TILE)
+        else:
+            self.copy_columns(first, n, col, width, panel, TILE)
+
+
+@cython.final
+cdef class Sparse(Rows):
+    """A CSR matrix without duplicate entries."""
+
+    cdef Column values
+    cdef const int64_t* starts
+    cdef const void* indices
+    cdef bint wide_indices
+
+    def __cinit__(self, cnp.ndarray values not None, indices, starts, Py_ssize_t n_cols):
+        self.wide_indices = indices.itemsize == 8
+        indices = cnp.PyArray_FROM_OTF(
+            indices, cnp.NPY_INT64 if self.wide_indices else cnp.NPY_INT32, cnp.NPY_ARRAY_IN_ARRAY)
+        starts = cnp.PyArray_FROM_OTF(starts, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+        if values.ndim != 1 or not describe(values, 0, &self.values):
+            raise TypeError("expected readable values")
+        self.owner = values, indices, starts
+        self.indices = cnp.PyArray_DATA(indices)
+        self.starts = <const int64_t*>cnp.PyArray_DATA(starts)
+        self.n_rows, self.n_cols, self.cells = len(starts) - 1, n_cols, min(len(values), len(indices))
+
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        cdef Py_ssize_t e, first = self.starts[i], count = self.starts[i + 1] - first
+        cdef bint outside = False
+        if first < 0 or count < 0 or count > self.n_cols or first + count > self.cells:
+            return False
+        if self.wide_indices:
+            for e in range(count):
+                outside |= (<const uint64_t*>self.indices)[first + e] >= <uint64_t>self.n_cols
+                out.columns[e] = <int32_t>(<const int64_t*>self.indices)[first + e]
+        else:
+            for e in range(count):
+                out.columns[e] = (<const int32_t*>self.indices)[first + e]
+                outside |= <uint32_t>out.columns[e] >= <uint32_t>self.n_cols
+        widen(self.values, first, count, out.values)
+        out.count = count
+        return not outside

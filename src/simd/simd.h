@@ -1,0 +1,30 @@
+/* Picks the vector header of this build. Every header defines the same names; simd.pxi lists them.
+ *
+ * vec holds LANES doubles and fvec twice as many floats. Loads and stores need no alignment.
+ * A comparison with NaN is false. What min and max give for NaN is left open.
+ */
+#ifndef CGNB_SIMD_H
+#define CGNB_SIMD_H
+
+#if defined(CGNB_AVX512)
+#include "avx512.h"
+#elif defined(CGNB_AVX2)
+#include "avx2.h"
+#elif defined(CGNB_NEON)
+#include "neon.h"
+#elif defined(__SSE2__) || defined(_M_X64)
+#include "sse2.h"
+#else
+#include "portable.h"
+#endif
+
+/* A prefetch never faults. Its address is an integer, so that it may lie past an array's end. */
+#if defined(__GNUC__) || defined(__clang__)
+#define prefetch(address) __builtin_prefetch((const void *)(address))
+#elif defined(_M_X64)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#else
+#define prefetch(address) ((void)(address))
+#endif
+
+#endif
