@@ -38,9 +38,9 @@ class Classes:
             raise ValueError(f"Labels cannot mix types: {shown(other.values[0])} with {shown(self.values[0])}.")
 
     def union(self, other: Classes) -> Classes:
+        self.check_comparable(other)
         if self.array.dtype.kind == other.array.dtype.kind:
             return Classes(np.unique(np.concatenate([self.array, other.array])))
-        self.check_comparable(other)
         new = [value for value, k in zip(other.values, self.places(other), strict=True) if k < 0]
         return encode(self.values + new, "the classes").classes if new else self
 
@@ -59,7 +59,7 @@ class _Found(NamedTuple):
     name: str
 
     def row_of(self, c: int) -> int:
-        return int(np.argmax(self.keys == self.slots[c]))
+        return int(np.argmax(kernels.Codes(self.keys, self.slots, list(range(len(self.slots)))).array() == c))
 
     def refuse(self, c: int, why: str, lead: str = "") -> NoReturn:
         raise ValueError(f"{lead}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
@@ -92,7 +92,11 @@ def _plain_values(found: _Found) -> Array:
         return np.array(values)
     values = [str.__str__(value) if str in kinds else bytes(value) for value in values]  # an enum member's value
     array = np.array(values)
-    return array if array.tolist() == values else np.array(values, object)  # fixed widths drop trailing NULs
+    if array.tolist() == values:
+        return array
+    if bytes in kinds:  # fixed widths drop trailing NULs, and a model file has no other place for bytes
+        found.refuse(next(c for c, value in enumerate(values) if value.endswith(b"\0")), "it ends in a zero byte")
+    return np.array(values, object)
 
 
 def _as_vector(y: Any, name: str) -> Array:
@@ -122,8 +126,9 @@ def _find(y: Any, name: str, n_jobs: int | None) -> tuple[_Found, bool]:
     array = y if type(y) is np.ndarray and y.ndim == 1 else _as_vector(y, name)
     kind = array.dtype.kind
     if kind not in "biufUS":
-        if kind in "cmM" and len(array):
-            raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. Complex data not supported, nor dates.")
+        if kind in "cmM":
+            what = "Complex data not supported" if kind == "c" else "Convert dates to integers or text"
+            raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
         return _find_objects(array.tolist(), name), True
     if not (array.flags.carray and array.dtype.isnative):
         array = np.require(array, array.dtype.newbyteorder("="), "CA")
@@ -147,11 +152,7 @@ def _find_in_extension(y: Any, name: str, n_jobs: int | None) -> _Found:
     found = _find(keys, name, n_jobs)[0]
     if len(keys) and found.distinct.min() < 0:
         raise ValueError(f"{name} has a missing value (NaN) at row {np.argmin(keys)}: that is not a label.")
-    distinct = levels.take(found.distinct)
-    if found.keys.dtype == keys.dtype and found.slots != found.distinct.tolist():
-        found = _Found(*kernels.distinct_items(keys), name)  # so that a refusal can find its row
-        distinct = levels.take(found.distinct)
-    return found._replace(distinct=distinct.tolist())
+    return found._replace(distinct=levels.take(found.distinct).tolist())
 
 
 def encode(y: Any, name: str = "y", n_jobs: int | None = None) -> Labels:

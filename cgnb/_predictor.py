@@ -88,6 +88,11 @@ class Predictor(Estimator, Generic[M]):
     _model_type: ClassVar[type[Model[Any]]]
     n_jobs: int | None
 
+    def __init_subclass__(cls) -> None:
+        # Pickles name the class, so they must find it under its public name whatever becomes of the private modules.
+        if "_model_type" in vars(cls) and cls.__module__.startswith("cgnb."):
+            cls.__module__ = "cgnb"
+
     classes_ = fitted[Array](lambda model: model.schema.classes.array, "The labels, sorted.")
     class_count_ = fitted[Array](lambda model: model.statistics.weight, "The weight seen of each class.")
     n_features_in_ = fitted[int](lambda model: model.schema.n_features, "The number of features.")

@@ -1,0 +1,59 @@
+"""Data and helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+
+def blobs(n=200, d=5, k=3, seed=0):
+    """Overlapping Gaussian classes 0..k-1, all present, in random order."""
+    rng = np.random.default_rng([seed, n, d, k])
+    y = rng.permutation(np.arange(n) % k)
+    means, spreads = rng.normal(0, 2 / d**0.5, (k, d)), np.exp(rng.normal(0, 0.5 / d**0.5, (k, d)))
+    return means[y] + spreads[y] * rng.normal(size=(n, d)), y
+
+
+def with_gaps(X, share=0.2, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def layouts(X):
+    """The same numbers, laid out in every awkward way."""
+    n, d = X.shape
+    wide, tall = np.zeros((n, 2 * d + 1), X.dtype), np.zeros((3 * n, d), X.dtype)
+    wide[:, 1::2], tall[::3] = X, X
+    padded = np.full((n, d + 3), np.nan if X.dtype.kind == "f" else 1, X.dtype)
+    padded[:, :d] = X
+    unaligned = np.zeros(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(n, d)
+    unaligned[:] = X
+    read_only = X.copy()
+    read_only.flags.writeable = False
+    return {
+        "fortran": np.asfortranarray(X),
+        "every other column": wide[:, 1::2],
+        "every third row": tall[::3],
+        "beside other columns": padded[:, :d],
+        "rows reversed": X[::-1].copy()[::-1],
+        "columns reversed": X[:, ::-1].copy()[:, ::-1],
+        "byte-swapped": X.astype(X.dtype.newbyteorder()),
+        "unaligned": unaligned,
+        "read-only": read_only,
+    }
+
+
+def assert_same_gaussians(a, b):
+    for name in "classes_", "class_count_", "class_prior_", "theta_", "var_":
+        assert_array_equal(getattr(a, name), getattr(b, name), name)
+
+
+def python(code, *, check=True, **env):
+    """Run code in a new interpreter, which can import these helpers."""
+    path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
+    command, env = [sys.executable, "-c", textwrap.dedent(code)], {**os.environ, "PYTHONPATH": path, **env}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
