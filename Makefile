@@ -38,7 +38,7 @@ test: build .venv/extra-test
 lint: build .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/*.pyx src/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*.pxi
 	$(BIN)/mypy
 
 bench: build .venv/extra-bench

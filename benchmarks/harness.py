@@ -128,3 +128,11 @@ class Report:
         print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
         if self.args.json:
             self.args.json.write_text(json.dumps(self.results, indent=1))
+
+
+def read_set(folder: Path, name: str, **options: Any) -> tuple[Any, Any]:
+    """NAME.csv.gz, whose last column, `label`, is the class."""
+    import pandas as pd
+
+    frame = pd.read_csv(folder / f"{name}.csv.gz", **options)
+    return frame.drop(columns="label"), frame["label"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +25,11 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value is np.ma.masked
 
 
+def is_date(value: Any) -> bool:
+    """Or a time, or a duration."""
+    return isinstance(value, np.datetime64 | np.timedelta64) or hasattr(value, "isoformat") or hasattr(value, "days")
+
+
 def is_masked(values: Any) -> bool:
     return "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray)
 
@@ -34,19 +39,30 @@ def shown(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def check_size(cells: int, what: str = "classes x features") -> None:
+def check_size(cells: int, what: str = "classes x features", hint: str = "y holds classes") -> None:
     if cells > MAX_MODEL_CELLS:
         raise ValueError(
             f"The model would be too large: {what} is {cells}, and the limit is 2^28 ({MAX_MODEL_CELLS}). "
-            "Check that y holds classes and not IDs."
+            f"Check that {hint} and not IDs."
         )
 
 
 def number(name: str, value: Any, most: float = sys.float_info.max, least: float = 0.0) -> float:
-    if (type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))) and least <= value <= most:
+    real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    if real and least <= value <= most:
         return float(value)
     span = f" from {least:g} to {most:g}" if most < 1e308 else f", at least {least:g}" if least > -1e308 else ""
     raise ValueError(f"{name} must be a finite number{span}; got {shown(value)}.")
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise ValueError(f"{name} must be an integer, at least {least}; got {shown(value)}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    return bool(choice(name, value, (False, True)))
 
 
 def choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:
@@ -73,7 +89,7 @@ def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array
             if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
                 raise refuse(i, value, "not a real number")
     with np.errstate(over="ignore"):
-        array = np.require(array, np.float64, "CA")
+        array = np.require(array, np.float64, ["C", "A"])
     if array.size and not ((-math.inf < array.min() if signed else array.min() >= 0) and array.max() < math.inf):
         bad = int(np.argmin(np.isfinite(array) & (signed | (array >= 0))))
         raise refuse(bad, array.flat[bad], "NaN, infinity" + " and negative values" * (not signed) + " are not allowed")
@@ -98,6 +114,14 @@ def check_priors(value: Any, name: str = "priors") -> list[float] | None:
     if not abs(sum(priors) - 1) <= PRIOR_TOLERANCE:
         raise ValueError(f"The sum of the {name} should be 1; it is {sum(priors)!r}.")
     return priors
+
+
+def check_shares(name: str, value: Any) -> list[float] | None:
+    """Priors that need not sum to 1, as scikit-learn has them outside GaussianNB."""
+    shares = None if value is None else floats(name, value).tolist()
+    if shares is not None and not 0 < sum(shares) < math.inf:
+        raise ValueError(f"The sum of {name} must be finite and above 0; it is {sum(shares)!r}.")
+    return shares
 
 
 class Weights(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from ._checks import Weights, check_weights, number, shown
 from ._input import check_columns, feature_names
 from ._labels import Classes, Labels, encode, encode_rows
-from ._model import Model, Schema, Settings
+from ._model import Model, Schema
 from ._predictor import M, Predictor
 from ._sklearn import UNCHANGED, warn
 from ._tables import Table
@@ -55,7 +55,9 @@ def merged(a: M, b: M) -> M:
     b.check_can_learn()
     for name, value in a.settings.items():
         if b.settings[name] != value:
-            raise ValueError(f"Cannot merge models with different parameters: {name} is {value} and {b.settings[name]}.")
+            raise ValueError(
+                f"Cannot merge models with different parameters: {name} is {value} and {b.settings[name]}."
+            )
     if a.assigned != b.assigned:
         raise ValueError("Cannot merge models that were assigned different priors.")
     if feature_names(a.schema.columns) != feature_names(b.schema.columns) and not (a.named and b.named):
@@ -73,11 +75,6 @@ class Classifier(Predictor[M]):
         batch = Batch.read(kind, kind.read(X), y, sample_weight, self.n_jobs)
         batch.warn_of_ids()
         return kind(settings, batch.schema(), kind.measure(settings, *batch, self.n_jobs, None))
-
-    def _adopt(self, model: M) -> Self:
-        model.check().scorer_for(False, False)  # raises now what prediction would
-        self._update(lambda _: model)
-        return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. Weights are frequencies: a weight of 2 is the row twice."""
@@ -103,7 +100,6 @@ class Classifier(Predictor[M]):
         def learn(old: Any) -> Any:
             if old is None:
                 new = kind(settings, batch.schema(closed=False), more)
-                new.check_can_learn()
             else:
                 old.check_can_learn()
                 if old is not seen:  # another thread trained meanwhile
@@ -112,6 +108,7 @@ class Classifier(Predictor[M]):
                 if old.schema.closed:
                     batch.check_known(old.schema.classes)
                 new = old.plus(settings, batch.labels.classes, more)
+            new.check_can_learn()
             return (new if declared is None else _declare(new, declared, old is None)).check()
 
         self._update(learn)

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._checks import Array, check_priors, check_size, choice, floats, number, number_or_each
+from ._checks import Array, check_priors, check_size, choice, floats, number, number_or_each, whole
 from ._classifier import Classifier
 from ._gaussian_model import RULES, GaussianModel, Given
 from ._labels import encode
-from ._model import Schema, Settings
-from ._predictor import Predictor, fitted
-from ._statistics import COUNT, MEAN, VARIANCE, Moments
+from ._model import JOINT, Schema, Settings
+from ._moments import COUNT, MEAN, VARIANCE, Moments
+from ._naive import NaivePredictor
+from ._predictor import fitted
 
 SMOOTHINGS = tuple(RULES)
 MISSING = ("raise", "ignore")
 
 
-class GaussianPredictor(Predictor[GaussianModel]):
+class GaussianPredictor(NaivePredictor[GaussianModel]):
     """What GaussianNB and GaussianNBCV share once they are fitted."""
 
     missing: str
@@ -27,28 +28,27 @@ class GaussianPredictor(Predictor[GaussianModel]):
     theta_ = fitted[Array](lambda model: model.parameters[0], "Each class's mean of each feature.")
     var_ = fitted[Array](lambda model: model.parameters[1], "Each class's smoothed variance of each feature.")
     epsilon_ = fitted[Any](lambda model: model.epsilon, "What smoothing added: a number, or one for each feature.")
+    feature_importances_ = fitted[Array](lambda model: model.importances, "Each feature's share of class separation.")
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "allow_nan": self.missing == "ignore"}
 
-    def to_sklearn(self) -> Any:
-        """A fitted scikit-learn GaussianNB with these means, variances and priors."""
-        from sklearn.naive_bayes import GaussianNB
-
+    def score_samples(self, X: Any) -> Array:
+        """log p(row): low for a row that is unlike any class."""
         model = self._model
-        model.scorer_for(False, False)
+        joint = model.answer(model.accept(X), JOINT, self.n_jobs)
+        return np.logaddexp.reduce(joint, axis=1) - np.logaddexp.reduce(model.log_priors)
+
+    def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
+        """n rows and their labels, drawn from the model. `random_state` is a seed or a NumPy generator."""
+        model, n = self._model, whole("n", n, 0)
+        model.check_ready()
+        rng: Any = random_state if hasattr(random_state, "choice") else np.random.default_rng(random_state)
+        priors = np.exp(model.log_priors)
+        codes = rng.choice(len(priors), n, p=priors / priors.sum())
         means, variances, _ = model.parameters
-        priors = np.where(model.alive > 0, model.priors, 0)
-        stated = model.assigned or model.settings["priors"] or (None if model.statistics.weight.any() else priors)
-        amount = model.smoothing["var_smoothing"]
-        theirs = GaussianNB(priors=stated, var_smoothing=amount if type(amount) is float else 1e-9)
-        theirs.classes_, theirs.class_count_ = model.schema.classes.array.copy(), model.statistics.weight.copy()
-        # A variance of 0 is left only where it cannot matter, but scikit-learn would divide by it.
-        theirs.theta_, theirs.var_ = means.copy(), np.where(variances > 0, variances, 1)
-        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, model.epsilon + 0, means.shape[1]
-        if model.named:
-            theirs.feature_names_in_ = np.array(model.schema.columns, object)
-        return theirs
+        X = means[codes] + np.sqrt(variances)[codes] * rng.standard_normal((n, means.shape[1]))
+        return X, model.schema.classes.array[codes]
 
 
 class GaussianNB(GaussianPredictor, Classifier[GaussianModel]):
@@ -130,6 +130,25 @@ class GaussianNB(GaussianPredictor, Classifier[GaussianModel]):
             estimator.class_prior_ = given.priors  # they were assigned after training, or rounded to float32
         return estimator
 
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn GaussianNB with these means, variances and priors."""
+        from sklearn.naive_bayes import GaussianNB
+
+        model = self._model
+        model.check_ready()
+        means, variances, _ = model.parameters
+        priors = np.where(model.alive > 0, model.priors, 0)
+        stated = model.assigned or model.settings["priors"] or (None if model.statistics.weight.any() else priors)
+        amount = model.smoothing["var_smoothing"]
+        theirs = GaussianNB(priors=stated, var_smoothing=amount if type(amount) is float else 1e-9)
+        theirs.classes_, theirs.class_count_ = model.schema.classes.array.copy(), model.statistics.weight.copy()
+        # A variance of 0 is left only where it cannot matter, but scikit-learn would divide by it.
+        theirs.theta_, theirs.var_ = means.copy(), np.where(variances > 0, variances, 1)
+        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, model.epsilon + 0, means.shape[1]
+        if model.named:
+            theirs.feature_names_in_ = np.array(model.schema.columns, object)
+        return theirs
+
     def _adopt_given(self, given: Given, classes: Any, weight: Array, columns: Any) -> Self:
         n_classes, n_features = given.means.shape
         labels = encode(classes, "classes")
@@ -143,7 +162,9 @@ class GaussianNB(GaussianPredictor, Classifier[GaussianModel]):
         cells = np.zeros((n_classes, 4, n_features))
         cells[:, COUNT], cells[:, MEAN] = weight[order, None], given.means
         cells[:, VARIANCE] = np.maximum(given.variances - given.epsilon, 0)
-        model = GaussianModel(self._settings(), Schema(labels.classes, n_features, columns), Moments(weight[order], cells))
+        model = GaussianModel(
+            self._settings(), Schema(labels.classes, n_features, columns), Moments(weight[order], cells)
+        )
         model.given = given
         return self._adopt(model)
 

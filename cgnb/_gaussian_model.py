@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, NoReturn, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from ._checks import Array, Weights, check_length
 from ._dispatch import kernels
 from ._labels import Labels
-from ._model import Model, Settings, lazy
+from ._model import Settings, lazy
+from ._moments import VARIANCE, Moments
+from ._naive import CURVE_POINTS, NaiveModel, Profile
 from ._sklearn import warn
 from ._state import State
-from ._statistics import VARIANCE, Moments
-from ._tables import Table
+from ._tables import SparseTable, Table
 
 RULES = {
     "max": int(kernels.Rule.ADD_LARGEST),
@@ -32,18 +34,18 @@ class Given(NamedTuple):
     priors: Array
 
 
-def warn_of_small_weights(weight: Array, spread: Array) -> None:
+def warn_of_small_weights(weight: Array, spread: Any) -> None:
     """Two rows that differ weigh 2 or more, unless the weights are not frequencies."""
     if ((weight > 0) & (weight < 2) & spread).any():
         warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 in all. Use ddof=0.")
 
 
-class GaussianModel(Model[Moments]):
+class GaussianModel(NaiveModel[Moments]):
     statistics_type = Moments
     owner = "GaussianNB"
     takes_sparse = True
-    temperature = 1.0
-    given: Given | None = None  # set, if at all, before the snapshot is shared
+    extras: ClassVar[tuple[str, ...]] = ("given",)
+    given: Given | None = None
 
     @classmethod
     def measure(
@@ -61,11 +63,6 @@ class GaussianModel(Model[Moments]):
     def check_can_learn(self) -> None:
         if self.given is not None and not self.statistics.weight.any():
             raise ValueError("A model from from_parameters has no training statistics, so it cannot be updated.")
-
-    def with_priors(self, priors: Any) -> Self:
-        model = super().with_priors(priors)
-        model.given = self.given
-        return model
 
     @property
     def smoothing(self) -> Settings:
@@ -105,6 +102,56 @@ class GaussianModel(Model[Moments]):
         if scorer.fault is not None:
             self.refuse_variance(*scorer.fault)
         return scorer
+
+    def scorer_input(self, table: Table, joint: bool, n_jobs: int | None) -> Iterable[tuple[int, kernels.Rows]]:
+        if isinstance(table, SparseTable):
+            table.sort()
+        return table.parts()
+
+    def terms(self, block: Array, columns: Any) -> Array:
+        """Relative to the widest class, as a difference times a sum, so that what two classes share cancels."""
+        means, variances = (array[:, columns].T for array in self.parameters[:2])
+        variances = np.where((self.alive > 0) & (variances > 0), variances, np.nan)
+        widest = np.argmax(np.nan_to_num(variances), axis=1)[:, None]
+        scales, logs = np.nan_to_num((2 * variances) ** -0.5), np.nan_to_num(np.log(variances))
+        mean, scale, log = (np.take_along_axis(array, widest, 1) for array in (means, scales, logs))
+        x = block[:, :, None]
+        difference = (x - means) * (scale - scales) + (means - mean) * scale
+        terms = np.where(difference == 0, 0, difference * ((x - mean) * scale + (x - means) * scales))
+        return np.where(x == x, terms + (log - logs) / 2, 0)
+
+    def profile(self, j: int) -> Profile:
+        means, variances = (array[:, j, None] for array in self.parameters[:2])
+        live = self.alive > 0
+        if not variances[live].all():
+            return Profile(live[:, None] * 1.0, levels=means[live][0].tolist())  # a constant
+        spreads = np.sqrt(np.where(live[:, None], variances, np.inf))
+        x = np.unique((means[live] + spreads[live] * np.linspace(-4, 4, CURVE_POINTS)).ravel())
+        return Profile(np.exp(-(((x - means) / spreads) ** 2) / 2) / (spreads * (2 * np.pi) ** 0.5), "density", x)
+
+    @lazy
+    def importances(self) -> Array:
+        """The mean squared Hellinger distance between two classes, with variances pooled halfway."""
+        self.check_ready()
+        live = np.isfinite(self.log_priors)
+        priors = self.priors[live] / self.priors[live].sum()
+        means, variances = (array[live] for array in self.parameters[:2])
+        spreads = np.sqrt(variances / 2 + priors @ variances / 2)
+        spreads[spreads == 0] = 1  # where the classes are alike
+        apart = np.zeros(self.schema.n_features)
+        with np.errstate(over="ignore"):
+            for k in range(1, len(priors)):
+                both = np.hypot(spreads[k], spreads[:k])
+                unlike = np.minimum(((spreads[k] - spreads[:k]) / both) ** 2, 1)
+                overlap = np.sqrt(1 - unlike) * np.exp(-(((means[k] - means[:k]) / both) ** 2) / 4)
+                apart += priors[k] * (priors[:k] @ (1 - overlap))
+        return apart / apart.sum() if apart.any() else apart + 1 / len(apart)
+
+    @property
+    def n_parameters(self) -> int:
+        n_classes, n_features = len(self.schema.classes), self.schema.n_features
+        n_variances = 1 if self.smoothing["pooling"] == 1 else n_classes
+        return (n_classes + n_variances) * n_features + self.n_free_priors
 
     def refuse_variance(self, k: int, j: int) -> NoReturn:
         self.check_possible()

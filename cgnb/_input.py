@@ -77,7 +77,7 @@ def one_row(x: Any, owner: str, n_features: int, known: Columns, gaps: bool) -> 
         if names != known and any(isinstance(name, str) for name in names):
             check_columns(owner, n_features, known, len(x), names)
     check_columns(owner, n_features, None, len(x), None)
-    return x.tolist() if hasattr(x, "tolist") and getattr(x.dtype, "kind", "O") not in "mM" else list(x)
+    return x.tolist() if hasattr(x, "dtype") and getattr(x.dtype, "kind", "m") not in "mM" else list(x)
 
 
 def _by_name(x: Mapping[Any, Any], names: Sequence[str | int], gaps: bool) -> list[Any]:

@@ -131,7 +131,7 @@ def _find(y: Any, name: str, n_jobs: int | None) -> tuple[_Found, bool]:
             raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
         return _find_objects(array.tolist(), name), True
     if not (array.flags.carray and array.dtype.isnative):
-        array = np.require(array, array.dtype.newbyteorder("="), "CA")
+        array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     if kind in "biu" and len(array) > SHORT and run(job := kernels.NearbyIntegers(array), n_jobs):
         return _Found(*job.result(), name), False
     return _Found(*kernels.distinct_items(array), name), False

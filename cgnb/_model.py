@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypeVar
 
@@ -48,6 +49,7 @@ class Model(Generic[S]):
     owner: ClassVar[str]  # the estimator's name, for messages
     takes_sparse: ClassVar[bool] = False
     priors_name: ClassVar[str] = "priors"
+    extras: ClassVar[tuple[str, ...]] = ()  # attributes that are set after construction, before the snapshot is shared
 
     def __init__(self, settings: Settings, schema: Schema, statistics: S, assigned: list[float] | None = None) -> None:
         self.settings, self.schema, self.statistics = settings, schema, statistics
@@ -56,7 +58,8 @@ class Model(Generic[S]):
         self.named = schema.columns is not None and feature_names(schema.columns) is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.settings, self.schema, self.statistics, self.assigned)
+        extras = {name: getattr(self, name) for name in self.extras}
+        return type(self), (self.settings, self.schema, self.statistics, self.assigned), extras
 
     # Training
 
@@ -79,13 +82,20 @@ class Model(Generic[S]):
 
     def check(self) -> Self:
         """Raise for what no further rows could mend."""
+        self.check_priors()
+        return self
+
+    def check_priors(self) -> None:
         for priors in self.settings.get(self.priors_name), self.assigned:
             if priors is not None:
                 check_length(self.priors_name, priors, len(self.schema.classes), "class")
-        return self
 
     def check_can_learn(self) -> None:
         """Raise if this model's statistics cannot be merged or decayed."""
+
+    def check_ready(self) -> None:
+        """Raise now what prediction would."""
+        self.scorer_for(False, False)
 
     def extended(self, classes: Classes) -> tuple[Schema, S]:
         """The schema and statistics with room for those classes too."""
@@ -106,10 +116,9 @@ class Model(Generic[S]):
             assigned = None
         return type(self)(settings, schema, statistics.add(more, places), assigned)
 
-    def with_priors(self, priors: Any) -> Self:
-        model = type(self)(self.settings, self.schema, self.statistics, check_priors(priors, "class_prior_"))
-        if model.assigned is None:
-            raise ValueError("class_prior_ must be one probability for each class; got None.")
+    def with_priors(self, priors: list[float]) -> Self:
+        model = copy.copy(self)  # by way of __reduce__, so without what was derived from the old priors
+        model.assigned = priors
         return model.check()
 
     # Prediction
@@ -165,7 +174,7 @@ class Model(Generic[S]):
             self.__dict__[key] = self.bound(self.build_scorer(joint, sparse))
         return self.__dict__[key]
 
-    def scorer_input(self, table: Table, n_jobs: int | None) -> Iterable[tuple[int, kernels.Rows]]:
+    def scorer_input(self, table: Table, joint: bool, n_jobs: int | None) -> Iterable[tuple[int, kernels.Rows]]:
         return table.parts()
 
     def accept(self, X: Any) -> Table:
@@ -177,7 +186,7 @@ class Model(Generic[S]):
     def answer(self, table: Table, output: int, n_jobs: int | None) -> Array:
         scorer = self.scorer_for(output == JOINT, table.sparse)
         out = scorer.allocate(table.n_rows, output)
-        for start, rows in self.scorer_input(table, n_jobs):
+        for start, rows in self.scorer_input(table, output == JOINT, n_jobs):
             job = kernels.Prediction(scorer, rows, output, out, start)
             if not run(job, n_jobs):
                 self.refuse_row(table, start + job.failed_row)
@@ -190,6 +199,34 @@ class Model(Generic[S]):
     def refuse_row(self, table: Table, row: int) -> NoReturn:
         table.check_cells(row, self.gaps)
         raise ValueError(f"X is too large at row {row}: its scores overflow float64, so no class can be chosen.")
+
+    @property
+    def n_parameters(self) -> int | None:
+        """The number of free parameters, where that has a meaning."""
+        return None
+
+    @property
+    def n_free_priors(self) -> int:
+        return 0 if self.assigned or self.settings.get(self.priors_name) else len(self.schema.classes) - 1
+
+    # Pictures
+
+    @property
+    def names(self) -> list[str]:
+        columns = self.schema.columns or range(self.schema.n_features)
+        return [name if isinstance(name, str) else f"x{name}" for name in columns]
+
+    def numbers(self, table: Table) -> Table:
+        """An accepted table with a number in every cell."""
+        return table
+
+    def levels(self, j: int) -> list[Any] | None:
+        """The categories that a feature's numbers stand for, if they do."""
+        return None
+
+    def marginal_scores(self, block: Array, columns: list[int]) -> Array:
+        """Rows x classes scores of the numbers in those columns, with all others unknown."""
+        raise NotImplementedError
 
     def describe(self, k: int, j: int | None = None) -> str:
         name = f"class {shown(self.schema.classes.values[k])}"

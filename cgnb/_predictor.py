@@ -6,12 +6,12 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from ._checks import Array, check_weights
+from ._checks import Array, check_priors, check_weights
 from ._input import one_row
 from ._labels import encode_rows
 from ._model import JOINT, LABELS, LOG_PROBA, PROBA, Model, Settings
@@ -48,13 +48,13 @@ class _Unfitted:
 class fitted(property, Generic[T]):
     """An attribute of the snapshot. Arrays come as read-only views, so that an edit raises and is never lost."""
 
-    def __init__(self, read: Callable[[Any], T], doc: str) -> None:
+    def __init__(self, read: Callable[[Any], T | None], doc: str) -> None:
         self.read, self.__doc__ = read, doc
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, estimator: Any, owner: type | None = None) -> T:
+    def __get__(self, estimator: Any, owner: type | None = None) -> T:  # type: ignore[override]
         value: Any = self if estimator is None else self.read(estimator._model)
         if value is None:
             raise AttributeError(f"This {type(estimator).__name__} has no {self.name}.")
@@ -66,7 +66,21 @@ class fitted(property, Generic[T]):
         )
 
 
+class FrozenDict(dict[Any, Any]):
+    """A real dict, for the sake of pandas and json, that refuses edits."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("A fitted attribute cannot be edited. Make a copy with dict(...).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return FrozenDict({key: frozen(item) for key, item in value.items()})
     if isinstance(value, list):
         return tuple(map(frozen, value))
     if isinstance(value, np.ndarray):
@@ -100,6 +114,7 @@ class Predictor(Estimator, Generic[M]):
         lambda model: np.array(model.schema.columns, object) if model.named else None,
         "The column names, if X had them and all were text.",
     )
+    n_parameters_ = fitted[int](lambda model: model.n_parameters, "The number of free parameters.")
 
     @property
     def class_prior_(self) -> Array:
@@ -108,8 +123,12 @@ class Predictor(Estimator, Generic[M]):
 
     @class_prior_.setter
     def class_prior_(self, priors: Any) -> None:
+        checked = check_priors(priors, "class_prior_")
+        if checked is None:
+            raise ValueError("class_prior_ must be one probability for each class; got None.")
+
         def assign(old: M | None) -> M:
-            model = (old or self._model).with_priors(priors)
+            model = (old or self._model).with_priors(checked)
             if model.alive.any():
                 model.check_possible()
             return model
@@ -129,6 +148,11 @@ class Predictor(Estimator, Generic[M]):
                 if self.__dict__.get("_model") is old:
                     self._model = new
                     return
+
+    def _adopt(self, model: M) -> Self:
+        model.check().check_ready()
+        self._update(lambda _: model)
+        return self
 
     def predict(self, X: Any) -> Array:
         """The most probable label of each row. Ties go to the first class."""
@@ -177,7 +201,9 @@ class Predictor(Estimator, Generic[M]):
             raise ValueError("Every sample weight is zero, so there is nothing to score.")
         expected = np.array(classes.places(truth.classes))[truth.codes.array()]
         predicted = model.answer(table, LABELS, self.n_jobs)
-        right = (predicted == (expected if classes.array.dtype.hasobject else classes.array[expected])) & (expected >= 0)
+        right = (predicted == (expected if classes.array.dtype.hasobject else classes.array[expected])) & (
+            expected >= 0
+        )
         return float(np.average(right, weights=None if weights.values is None else weights.values / weights.unit))
 
     # Saving
@@ -188,7 +214,7 @@ class Predictor(Estimator, Generic[M]):
         return next(base for base in cls.__mro__ if "_model_type" in vars(base))
 
     def _saved_params(self) -> dict[str, Any]:
-        return {name: _plain(getattr(self, name)) for name in parameter_defaults(self._public_type())}
+        return {name: getattr(self, name) for name in parameter_defaults(self._public_type())}
 
     def _dump(self) -> State:
         state = State({"format": FORMAT, "estimator": self._public_type().__name__}, {})
@@ -211,7 +237,7 @@ class Predictor(Estimator, Generic[M]):
         from . import _files
 
         state = self._dump()
-        state.put("params", self._saved_params())
+        state.put("params", {name: _plain(value) for name, value in self._saved_params().items()})
         _files.write(state, path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -233,6 +259,8 @@ class Predictor(Estimator, Generic[M]):
 def _plain(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, Mapping):
+        return [[_plain(key), _plain(item)] for key, item in value.items()]  # JSON's keys cannot be numbers
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     array = np.asarray(value)

@@ -6,6 +6,7 @@ import inspect
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -30,10 +31,12 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-@cache
-def parameter_defaults(cls: type) -> dict[str, Any]:
+def _parameter_defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+parameter_defaults: Callable[[type], dict[str, Any]] = cache(_parameter_defaults)
 
 
 class Estimator:

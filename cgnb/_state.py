@@ -52,4 +52,6 @@ def check_version(header: dict[str, Any], what: str) -> None:
     if type(version) is not int or version < 1:
         raise ValueError(f"{what} is corrupt: it has no valid format version.")
     if version > FORMAT:
-        raise ValueError(f"{what} has format {version}, from a newer cgnb; this one reads up to {FORMAT}. Upgrade cgnb.")
+        raise ValueError(
+            f"{what} has format {version}, from a newer cgnb; this one reads up to {FORMAT}. Upgrade cgnb."
+        )

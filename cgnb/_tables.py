@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ._checks import Array, is_masked, is_missing, shown
+from ._checks import Array, is_date, is_masked, is_missing, shown
 from ._dispatch import kernels
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
@@ -60,35 +60,41 @@ class Table:
         part = self.part(start, stop)
         return np.array(part, np.float64).T if isinstance(part, list) else np.asarray(part, np.float64)
 
-    def blocks(self, gaps: bool, cells: int = PART_CELLS, first: int = 0) -> Iterator[tuple[int, Array]]:
-        """Checked float64 blocks, for the work that NumPy does."""
-        for start, stop in self.spans(cells, first):
-            block = self.dense(start, stop)
-            bad = np.isinf(block) if gaps else ~np.isfinite(block)
-            if bad.any():
-                i, j = np.argwhere(bad)[0]
-                self.refuse_cell(start + i, j, block[i, j])
-            yield start, block
+    def blocks(self, cells: int = PART_CELLS, first: int = 0) -> Iterator[tuple[int, Array]]:
+        """Unchecked float64 blocks, for the work that NumPy does."""
+        return ((start, self.dense(start, stop)) for start, stop in self.spans(cells, first))
+
+    def take(self, rows: Array) -> Table:
+        """A copy of those rows, which are in ascending order."""
+        out = np.empty((len(rows), self.n_cols))
+        for start, block in self.blocks():
+            low, high = np.searchsorted(rows, [start, start + len(block)])
+            out[low:high] = block[rows[low:high] - start]
+        return ArrayTable(out)
+
+    def find(self, test: Callable[[Array], Array], first: int = 0) -> Iterator[tuple[int, int, float]]:
+        """The row, column and value of the first cell from that row on to meet the test, if one does."""
+        for start, block in self.blocks(first=first):
+            if (found := test(block)).any():
+                i, j = np.argwhere(found)[0]
+                yield start + i, j, block[i, j]
+                return
 
     def check_cells(self, first: int, gaps: bool) -> None:
         """Raise for the first NaN or infinity from that row on, if there is one."""
-        for _ in self.blocks(gaps, first=first):
-            pass
+        for i, j, value in self.find(np.isinf if gaps else lambda x: ~np.isfinite(x), first):
+            what = "NaN (a missing value)" if value != value else "infinity, or a value too large for float64,"
+            raise ValueError(f"X contains {what} at {self.place(i, j)}.")
 
-    def check_not_negative(self, owner: str) -> None:
-        for start, block in self.blocks(gaps=True):
-            for i, j in np.argwhere(block < 0)[:1]:
-                self.refuse_negative(owner, start + i, j, block[i, j])
+    def check_above(self, low: float, owner: str) -> None:
+        for i, j, value in self.find(lambda x: x <= low):
+            raise ValueError(f"Negative values in data passed to {owner}: X holds {value} at {self.place(i, j)}.")
 
-    def refuse_negative(self, owner: str, i: int, j: int, value: float) -> NoReturn:
-        raise ValueError(f"Negative values in data passed to {owner}: X holds {shown(value)} at {self.place(i, j)}.")
+    def column_name(self, j: int) -> str:
+        return column_name(self.columns, j)
 
     def place(self, i: int, j: int) -> str:
-        return f"row {i}, {column_name(self.columns, j)}"
-
-    def refuse_cell(self, i: int, j: int, value: float) -> NoReturn:
-        what = "NaN (a missing value)" if value != value else "infinity, or a value too large for float64,"
-        raise ValueError(f"X contains {what} at {self.place(i, j)}.")
+        return f"row {i}, {self.column_name(j)}"
 
     def number(self, cell: Any, i: int, j: int, row: Sequence[Any] = ()) -> float:
         if is_missing(cell):
@@ -97,9 +103,9 @@ class Table:
             self.refuse_text(cell, i, j, row)
         if isinstance(cell, complex | np.complexfloating):
             raise ValueError(f"Complex data not supported: X holds {shown(cell)} at {self.place(i, j)}.")
-        if isinstance(cell, np.datetime64 | np.timedelta64) or hasattr(cell, "isoformat") or hasattr(cell, "days"):
+        if is_date(cell):
             raise ValueError(f"X holds a date or a duration at {self.place(i, j)}: convert it to a number first.")
-        if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0):
+        if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0:
             raise ValueError(f"X must have 2 dimensions, but {self.place(i, j)} holds a sequence.")
         try:
             return float(cell)
@@ -124,9 +130,7 @@ class Table:
         out = np.empty((len(rows), self.n_cols))
         i = kernels.read_lists(rows, 0, out)
         while i < len(rows):
-            row = cells_of(rows[i], start + i)
-            if len(row) != self.n_cols:
-                raise ValueError(f"X is ragged: row {start + i} has {len(row)} values, but row 0 has {self.n_cols}.")
+            row = same_length(cells_of(rows[i], start + i), start + i, self.n_cols)
             out[i] = [self.number(cell, start + i, j, row) for j, cell in enumerate(row)]
             i = kernels.read_lists(rows, i + 1, out)
         return out
@@ -150,6 +154,12 @@ def cells_of(row: Any, i: int) -> Sequence[Any]:
         hint = " Reshape your data to a list of rows." if i == 0 else ""
         raise ValueError(f"X must be 2-dimensional, but row {i} is {shown(row)} and not a sequence of numbers.{hint}")
     return row if isinstance(row, list | tuple) else list(row)
+
+
+def same_length(row: Sequence[Any], i: int, n_cols: int) -> Sequence[Any]:
+    if len(row) != n_cols:
+        raise ValueError(f"X is ragged: row {i} has {len(row)} values, but row 0 has {n_cols}.")
+    return row
 
 
 class ListTable(Table):
@@ -202,27 +212,31 @@ class SparseTable(Table):
         matrix = matrix.tocsr()
         if not kernels.readable(matrix.data):
             matrix = matrix.astype(np.float64)
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
         self.matrix = matrix
         self.n_rows, self.n_cols = map(int, matrix.shape)
 
+    def sort(self) -> None:
+        """Put each row's entries in column order, and add up duplicates. The caller's matrix is left alone."""
+        if not self.matrix.has_canonical_format:
+            self.matrix.check_format()
+            self.matrix = self.matrix.copy()
+            self.matrix.sum_duplicates()
+
+    def rows(self) -> kernels.Sparse:
+        return kernels.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
+
     def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
-        return [(0, kernels.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols))]
+        if not self.matrix.has_canonical_format and self.rows().repeats():
+            self.sort()
+        return [(0, self.rows())]
+
+    def take(self, rows: Array) -> Table:
+        return SparseTable(self.matrix[rows])
 
     def part(self, start: int, stop: int) -> Array:
         return self.matrix[start:stop].toarray()
 
-    def first_entry(self, found: Array) -> Iterator[tuple[int, int, float]]:
-        for e in np.flatnonzero(found)[:1]:
-            yield int(np.searchsorted(self.matrix.indptr, e, "right")) - 1, self.matrix.indices[e], self.matrix.data[e]
-
-    def check_cells(self, first: int, gaps: bool) -> None:
+    def find(self, test: Callable[[Array], Array], first: int = 0) -> Iterator[tuple[int, int, float]]:
         self.matrix.check_format()
-        for entry in self.first_entry(np.isinf(self.matrix.data) if gaps else ~np.isfinite(self.matrix.data)):
-            self.refuse_cell(*entry)
-
-    def check_not_negative(self, owner: str) -> None:
-        for entry in self.first_entry(self.matrix.data < 0):
-            self.refuse_negative(owner, *entry)
+        for e in np.flatnonzero(test(self.matrix.data))[:1]:
+            yield int(np.searchsorted(self.matrix.indptr, e, "right")) - 1, self.matrix.indices[e], self.matrix.data[e]

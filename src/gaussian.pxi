@@ -118,7 +118,7 @@ cdef inline void weigh(Balance* balance, double loss) noexcept nogil:
 cdef class GaussianScores(Scorer):
     """What the dense and sparse forms share: the rescue of far rows."""
 
-    cdef bint gaps, joint
+    cdef bint gaps
     cdef void* memory
     cdef double* offsets
 

@@ -13,11 +13,6 @@ cdef enum:
     SUM = REST
     SQUARES = VARIANCE
 
-    BLOCK_CELLS = 65536     # at least, so that a block outweighs handing it to a thread
-    ROWS_PER_CLASS = 128    # at least, on average, so that a block outweighs merging it
-    PARTIAL_BYTES = 1 << 20  # for a wave's partial results, beyond one for each thread
-    FIT_TILE_CELLS = 1024   # converted, and prefetched, at a time
-    COLUMN_RUN = 64         # rows taken at a time from a column-major table, to use whole cache lines
     # A shift far from the mean cancels digits. Past this factor the block is summed again, around its mean.
     MAX_CANCELLATION = 1024
     MAX_PASSES = 48         # each pass brings the shift some 15 digits nearer; float64 spans 630
@@ -124,95 +119,25 @@ cdef inline void add_row(const double* x, vec weight, double* sums, Py_ssize_t p
         v_store(at + SQUARES * pitch, v_fma(weighted, deviation, v_load(at + SQUARES * pitch)))
 
 
-cdef inline bint acceptable(const double* x, Py_ssize_t n, bint gaps) noexcept nogil:
-    """No infinity, and no NaN unless gaps are allowed."""
-    cdef Py_ssize_t j
-    for j in range(n):
-        if not fabs(x[j]) <= DBL_MAX and not (gaps and x[j] != x[j]):
-            return False
-    return True
+@cython.final
+cdef class DenseMoments(DenseTraining):
+    """`cells` is classes x PLANES x features."""
 
-
-cdef class TrainingJob(Job):
-    """Statistics of some rows, whose labels and weights start at `offset`."""
-
-    cdef Codes codes
-    cdef Py_ssize_t offset, n_classes
-    cdef const double* weights  # NULL: all 1
-    cdef object owned
-
-    cdef int take_labels(self, Rows rows, Codes codes, cnp.ndarray weights, Py_ssize_t offset) except -1:
-        if not 0 <= offset <= codes.n_rows - rows.n_rows:
-            raise ValueError("more rows than labels")
-        self.codes, self.offset, self.n_classes, self.owned = codes, offset, codes.n_classes, weights
-        if weights is not None:
-            self.weights = doubles(weights, codes.n_rows) + offset
-        return 0
-
-
-cdef class MomentsJob(TrainingJob):
-    """Merges the moments of `rows` into `weight` (classes) and `cells` (classes x PLANES x features)."""
-
-    cdef object outputs
-    cdef double* total_weight
-    cdef double* total
     cdef double unit    # a power of two that divides the weights, so that their size cannot overflow a sum
     cdef bint gaps
 
-    def __cinit__(self, Rows rows not None, Codes codes not None, cnp.ndarray weights, Py_ssize_t offset,
-                  double unit, bint gaps, cnp.ndarray weight, cnp.ndarray cells):
-        self.take_labels(rows, codes, weights, offset)
-        self.outputs, self.unit, self.gaps = (weight, cells), unit, gaps
-        self.total_weight = doubles(weight, self.n_classes)
-        self.total = doubles(cells, self.n_classes * PLANES * rows.n_cols)
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray cells, double unit, bint gaps):
+        self.unit, self.gaps, self.total = unit, gaps, doubles(cells, self.n_classes * PLANES * self.rows.n_cols)
+        self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch)
 
-
-@cython.final
-cdef class DenseMoments(MomentsJob):
-    """A block is a run of rows. Its slot holds each class's weight, then each class's planes."""
-
-    cdef Dense rows
-    cdef Py_ssize_t block_rows, tile_rows, pitch, head, slot_size
-    cdef void* memory
-
-    def __cinit__(self, Dense rows not None, *_):
-        self.rows, self.pitch, self.head = rows, round_up(rows.n_cols, LANES), round_up(self.n_classes, GROUP)
-        self.slot_size = round_up(self.head + self.n_classes * PLANES * self.pitch, GROUP)
-        self.block_rows = 1
-        while self.block_rows * rows.n_cols < BLOCK_CELLS or self.block_rows < ROWS_PER_CLASS * self.n_classes:
-            self.block_rows *= 2
-        self.tile_rows = max(1, FIT_TILE_CELLS // self.pitch)
-        if not rows.row_major:
-            self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, rows.n_rows // 32))
-        self.tile_rows = min(self.tile_rows, rows.n_rows)
-        self.n_blocks = ceil_div(rows.n_rows, self.block_rows)
-        self.work = rows.n_rows * (2 + 0.4 * rows.n_cols)
-
-    def __dealloc__(self):
-        free(self.memory)
-
-    cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
-        wave = min(wave, threads * (1 + PARTIAL_BYTES // (8 * self.slot_size * threads)))
-        self.memory = malloc(8 * wave * self.slot_size + LINE)
-        if self.memory == NULL:
-            raise MemoryError()
-        return wave
-
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
-        cdef Py_ssize_t first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
-        cdef double* partial = on_line(self.memory) + slot * self.slot_size
-        cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else round_up(self.tile_rows, LANES)
-        cdef void* stage = calloc(8 * (staged * (self.pitch + LANES)) + LINE, 1)
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
         cdef int passes
-        cdef bint valid = True
-        if stage == NULL:
-            return OUT_OF_MEMORY
         for passes in range(MAX_PASSES):
-            valid = self.add_rows(first, stop, partial, on_line(stage), passes == 0)
-            if not valid or not self.recentre(partial):
+            if not self.add_rows(first, stop, partial, stage, passes == 0):
+                return False
+            if not self.recentre(partial):
                 break
-        free(stage)
-        return DONE if valid and self.finish(partial) else first
+        return self.finish(partial)
 
     cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage,
                        bint fresh) noexcept nogil:
@@ -285,7 +210,7 @@ cdef class DenseMoments(MomentsJob):
         return True
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
-        cdef const double* partial = on_line(self.memory) + slot * self.slot_size
+        cdef const double* partial = self.partial(slot)
         cdef Py_ssize_t k, width = self.rows.n_cols
         for k in range(self.n_classes):
             if partial[k]:

@@ -222,7 +222,7 @@ cdef class Dense(Rows):
 
 @cython.final
 cdef class Sparse(Rows):
-    """A CSR matrix without duplicate entries."""
+    """A CSR matrix. All but `repeats` take it to have no duplicate entries."""
 
     cdef Column values
     cdef const int64_t* starts
@@ -257,3 +257,26 @@ cdef class Sparse(Rows):
         widen(self.values, first, count, out.values)
         out.count = count
         return not outside
+
+    cdef inline void prefetch_row(self, Py_ssize_t i) noexcept nogil:
+        cdef uintptr_t line, first = self.starts[i], size = 8 if self.wide_indices else 4
+        for line in range(min(<uintptr_t>16, (<uintptr_t>self.starts[i + 1] - first) // 8 + 1)):
+            prefetch(<uintptr_t>self.values.data + (first + 8 * line) * self.values.step)
+            prefetch(<uintptr_t>self.indices + (first + 8 * line) * size)
+
+    def repeats(self) -> bool:
+        """Whether a row names a column twice, or is malformed. Far cheaper than sorting the rows."""
+        cdef Py_ssize_t i, e
+        cdef Py_ssize_t* last_row = <Py_ssize_t*>zeroed(self.n_cols * (sizeof(Py_ssize_t) + 12) + 8)
+        cdef bint found = False
+        cdef Row row
+        row.values = on_line(last_row + self.n_cols)
+        row.columns = <int32_t*>(row.values + self.n_cols)
+        with nogil:
+            for i in range(self.n_rows):
+                found = found or not self.row(i, &row)
+                for e in range(0 if found else row.count):
+                    found |= last_row[row.columns[e]] == i + 1
+                    last_row[row.columns[e]] = i + 1
+        free(last_row)
+        return found

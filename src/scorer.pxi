@@ -34,6 +34,8 @@ cdef class Scorer:
     cdef double row_work
     cdef bint takes_rows        # whether the caller's own rows can be scored, with no step before
     cdef bint sparse
+    cdef bint joint             # whether the scores are the output, and not the way to a posterior
+    cdef cnp.ndarray fallback   # the scores of a row that is impossible in every class; None refuses it
     cdef cnp.ndarray labels     # fixed-size items, copied into the output
     cdef list plain_labels
 
@@ -48,7 +50,11 @@ cdef class Scorer:
 
     cdef bint rescue(self, const Row* row, double* scores) noexcept nogil:
         """Replace a suspect row's scores with ones that give its posterior, or return False to refuse it."""
-        return False
+        cdef Py_ssize_t k
+        for k in range(self.n_classes):
+            if not scores[k] < INFINITY:
+                return False
+        return True
 
     cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
         cdef Py_ssize_t i, k
@@ -70,6 +76,20 @@ cdef class Scorer:
         key_data(labels)
         self.labels, self.plain_labels = labels, plain_labels
 
+    def fall_back_on(self, cnp.ndarray log_priors not None) -> Scorer:
+        """Give these scores to a row that is impossible in every class. Call it before the scorer is shared."""
+        doubles(log_priors, self.n_classes)
+        self.fallback = log_priors
+        return self
+
+    cdef int check_suits(self, Rows rows) except -1:
+        if rows.n_cols != self.n_features or self.sparse != isinstance(rows, Sparse):
+            raise ValueError("these rows do not suit this scorer")
+        return 0
+
+    cdef double work_for(self, Rows rows) noexcept:
+        return self.row_work * rows.cells / rows.n_cols + 2.0 * rows.n_rows
+
     cdef Py_ssize_t row_doubles(self) noexcept nogil:
         return round_up(2 * self.n_features, GROUP) + self.padded
 
@@ -78,6 +98,25 @@ cdef class Scorer:
         work.row.columns = <int32_t*>(memory + self.n_features)
         work.scores = memory + self.row_doubles()
         work.row_scores = work.scores - self.padded
+
+    cdef void* equip(self, Work* work, Py_ssize_t n_rows, bint tiled) noexcept nogil:
+        """Allocate scratch space for n_rows. The caller frees the result, which may be NULL."""
+        cdef Py_ssize_t extra = self.padded * TILE + 2 * PANEL * TILE if tiled else self.padded * LANES
+        cdef void* memory = malloc(8 * (self.row_doubles() + extra) + LINE)
+        if memory != NULL:
+            self.lay_out(on_line(memory), work)
+        if memory != NULL and tiled:
+            work.panel = work.scores + self.padded * TILE
+            work.stage = work.panel + PANEL * TILE
+            if n_rows % TILE:  # padding lanes could hold subnormal garbage, which is slow
+                memset(work.scores, 0, 8 * extra)
+        return memory
+
+    cdef inline Py_ssize_t first_best(self, const double* scores) noexcept nogil:
+        cdef Py_ssize_t k, winner = 0
+        for k in range(1, self.n_classes):
+            winner = k if scores[k] > scores[winner] else winner
+        return winner
 
     cdef Py_ssize_t row_winner(self, Work* work) noexcept nogil:
         """Score work.row into work.row_scores. Returns the winner, or -1 to refuse the row."""
@@ -92,10 +131,11 @@ cdef class Scorer:
             return winner
         if not self.rescue(&work.row, scores):
             return -1
-        winner = 0
-        for k in range(self.n_classes):
-            winner = k if scores[k] > scores[winner] else winner
-        return winner
+        if not self.joint and scores[self.first_best(scores)] == -INFINITY:
+            if self.fallback is None:
+                return -1
+            memcpy(scores, cnp.PyArray_DATA(self.fallback), 8 * self.n_classes)
+        return self.first_best(scores)
 
     cdef bint answer_row(self, Work* work, Output output, char* out) noexcept nogil:
         """The same bits as the row would get in a tile."""
@@ -156,19 +196,12 @@ cdef class Scorer:
                                 char* out) noexcept nogil:
         """Answer rows[first:stop] into out[first:stop]. Returns what a block does."""
         cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(self.labels) if output == LABELS else 8 * self.n_classes
-        cdef bint tiled = stop - first > FEW_ROWS
-        cdef Py_ssize_t n, outcome = DONE, extra = self.padded * TILE + 2 * PANEL * TILE
-        cdef void* memory = malloc(8 * (self.row_doubles() + (extra if tiled else self.padded * LANES)) + LINE)
-        cdef Work work
+        cdef Py_ssize_t n, outcome = DONE
         cdef bint screening = screen is not None
+        cdef Work work
+        cdef void* memory = self.equip(&work, stop - first, stop - first > FEW_ROWS)
         if memory == NULL:
             return OUT_OF_MEMORY
-        self.lay_out(on_line(memory), &work)
-        if tiled:
-            work.panel = work.scores + self.padded * TILE
-            work.stage = work.panel + PANEL * TILE
-            if (stop - first) % TILE:  # padding lanes could hold subnormal garbage, which is slow
-                memset(work.scores, 0, 8 * extra)
         while first < stop and outcome == DONE:
             n = min(<Py_ssize_t>TILE, stop - first)
             if n <= FEW_ROWS:
@@ -200,9 +233,9 @@ cdef class Scorer:
         write_labels(winners, n, cnp.PyArray_BYTES(self.labels), cnp.PyArray_ITEMSIZE(self.labels), out)
         return True
 
-    cdef Py_ssize_t answer_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
-                                char* out) noexcept nogil:
-        cdef double[TILE] best, winners
+    cdef Py_ssize_t settle_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* best,
+                                double* winners) noexcept nogil:
+        """Sound scores in work.scores, and each row's best and winner. Returns what a block does."""
         cdef Py_ssize_t i, k, winner
         self.score_tile(rows, first, n, work)
         cdef uint64_t suspect = find_winners(work.scores, TILE, self.n_classes, n, self.limit, best, winners)
@@ -214,11 +247,23 @@ cdef class Scorer:
                 winners[i], best[i] = winner, work.row_scores[winner]
                 for k in range(self.n_classes):
                     work.scores[k * TILE + i] = work.row_scores[k]
+        return DONE
+
+    cdef Py_ssize_t answer_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
+                                char* out) noexcept nogil:
+        cdef double[TILE] best, winners
+        cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, winners)
+        if outcome != DONE:
+            return outcome
         if output == LABELS:
             write_labels(winners, n, cnp.PyArray_BYTES(self.labels), cnp.PyArray_ITEMSIZE(self.labels), out)
         else:
             write_scores(work.scores, TILE, self.n_classes, n, best, output, <double*>out)
         return DONE
+
+
+cdef inline Py_ssize_t rows_in_block(Py_ssize_t n_rows, double work) noexcept:
+    return TILE * (1 + <Py_ssize_t>(PREDICT_BLOCK_WORK * <double>n_rows / (work * TILE + 1)))
 
 
 @cython.final
@@ -235,15 +280,14 @@ cdef class Prediction(Job):
 
     def __cinit__(self, Scorer scorer not None, Rows rows not None, Output output, cnp.ndarray out not None,
                   Py_ssize_t offset):
-        if rows.n_cols != scorer.n_features or scorer.sparse != isinstance(rows, Sparse):
-            raise ValueError("these rows do not suit this scorer")
+        scorer.check_suits(rows)
         if not 0 <= offset <= len(out) - rows.n_rows:
             raise ValueError("the output is too short")
         self.scorer, self.rows, self.output, self.out = scorer, rows, output, out
         self.target = cnp.PyArray_BYTES(out) + offset * cnp.PyArray_STRIDE(out, 0)
         self.screen = scorer.screen(rows) if output == LABELS else None
-        self.work = scorer.row_work * rows.cells / rows.n_cols + (2.0 + (output != LABELS) * scorer.n_classes) * rows.n_rows
-        self.block_rows = TILE * (1 + <Py_ssize_t>(PREDICT_BLOCK_WORK * rows.n_rows / (self.work * TILE)))
+        self.work = scorer.work_for(rows) + (0 if output == LABELS else scorer.n_classes * rows.n_rows)
+        self.block_rows = rows_in_block(rows.n_rows, self.work)
         self.n_blocks = ceil_div(rows.n_rows, self.block_rows)
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:

@@ -1,4 +1,4 @@
-# Moments of a sparse table. A block is one class, so its sums stay in cache and there is nothing to fold.
+# Moments of a sparse table. The stored entries are summed, and the zeros merged in afterwards.
 
 cdef struct SparseSums:
     double stored    # weight of the stored entries, gaps included
@@ -9,41 +9,15 @@ cdef struct SparseSums:
 
 
 @cython.final
-cdef class ClassRows:
-    """The row numbers of each class, in order: order[starts[k]:starts[k + 1]]."""
+cdef class SparseMoments(SparseTraining):
+    """Takes the arguments of DenseMoments."""
 
-    cdef Py_ssize_t* starts
-    cdef Py_ssize_t* order
+    cdef double unit
+    cdef bint gaps
 
-    def __cinit__(self, Codes codes not None, Py_ssize_t offset, Py_ssize_t n):
-        cdef Py_ssize_t i
-        cdef int32_t code
-        self.starts = <Py_ssize_t*>zeroed((codes.n_classes + 2) * sizeof(Py_ssize_t))
-        self.order = <Py_ssize_t*>zeroed(n * sizeof(Py_ssize_t))
-        for i in range(n):
-            codes.read(offset + i, 1, &code)
-            self.starts[code + 2] += 1
-        for i in range(codes.n_classes):
-            self.starts[i + 2] += self.starts[i + 1]
-        for i in range(n):
-            codes.read(offset + i, 1, &code)
-            self.order[min(self.starts[code + 1], n - 1)] = i
-            self.starts[code + 1] += 1
-
-    def __dealloc__(self):
-        free(self.starts)
-        free(self.order)
-
-
-@cython.final
-cdef class SparseMoments(MomentsJob):
-    cdef Sparse rows
-    cdef ClassRows members
-
-    def __cinit__(self, Sparse rows not None, *_):
-        self.rows, self.members = rows, ClassRows(self.codes, self.offset, rows.n_rows)
-        self.n_blocks = self.n_classes
-        self.work = 20.0 * rows.n_rows + 4 * rows.cells + 10.0 * self.n_classes * rows.n_cols
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray cells, double unit, bint gaps):
+        self.unit, self.gaps = unit, gaps
+        self.total = doubles(cells, self.n_classes * PLANES * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t j, width = self.rows.n_cols
@@ -72,17 +46,15 @@ cdef class SparseMoments(MomentsJob):
 
     cdef double add_rows(self, Py_ssize_t k, SparseSums* sums, Row* row) noexcept nogil:
         """Returns the class's weight, or -1 at a bad row."""
-        cdef Py_ssize_t member, i, e
-        cdef double weight = 1, class_weight = 0, deviation
+        cdef Py_ssize_t place, e
+        cdef double weight, class_weight = 0, deviation
         cdef SparseSums* at
         for e in range(self.rows.n_cols):
             sums[e] = SparseSums(0, 0, sums[e].shift, 0, 0)
-        for member in range(self.members.starts[k], self.members.starts[k + 1]):
-            i = self.members.order[member]
-            if not self.rows.row(i, row) or not acceptable(row.values, row.count, self.gaps):
+        for place in range(self.starts[k], self.starts[k + 1]):
+            if not self.member(place, row) or not acceptable(row.values, row.count, self.gaps):
                 return -1
-            if self.weights != NULL:
-                weight = self.weights[i] / self.unit
+            weight = self.weight_of(self.order[place]) / self.unit
             class_weight += weight
             for e in range(row.count if weight else 0):
                 at = sums + row.columns[e]

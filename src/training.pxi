@@ -1,0 +1,125 @@
+# What the training jobs share: labels and weights, and the two ways of cutting a table into blocks.
+
+cdef enum:
+    BLOCK_CELLS = 65536     # at least, so that a block outweighs handing it to a thread
+    CELLS_PER_SUM = 32      # at least, for each number in a block's result, so that a block outweighs merging it
+    PARTIAL_BYTES = 1 << 20  # for a wave's partial results, beyond one for each thread
+    FIT_TILE_CELLS = 1024   # converted, and prefetched, at a time
+    COLUMN_RUN = 64         # rows taken at a time from a column-major table, to use whole cache lines
+
+
+cdef inline bint acceptable(const double* x, Py_ssize_t n, bint gaps) noexcept nogil:
+    """No infinity, and no NaN unless gaps are allowed."""
+    cdef Py_ssize_t j
+    for j in range(n):
+        if not fabs(x[j]) <= DBL_MAX and not (gaps and x[j] != x[j]):
+            return False
+    return True
+
+
+cdef class TrainingJob(Job):
+    """Adds the statistics of `rows`, whose labels and weights start at `offset`, to `weight` and `cells`."""
+
+    cdef Codes codes
+    cdef object owned
+    cdef Py_ssize_t offset, n_classes
+    cdef const double* weights  # NULL: all 1
+    cdef double* total_weight   # of each class
+    cdef double* total          # a subclass finds it, since it knows the shape
+
+    def __cinit__(self, Rows rows not None, Codes codes not None, cnp.ndarray weights, Py_ssize_t offset,
+                  cnp.ndarray weight, cnp.ndarray cells, *_):
+        if not 0 <= offset <= codes.n_rows - rows.n_rows:
+            raise ValueError("more rows than labels")
+        self.codes, self.offset, self.n_classes, self.owned = codes, offset, codes.n_classes, (weights, weight, cells)
+        self.total_weight = doubles(weight, self.n_classes)
+        if weights is not None:
+            self.weights = doubles(weights, codes.n_rows) + offset
+
+    cdef inline double weight_of(self, Py_ssize_t i) noexcept nogil:
+        return 1 if self.weights == NULL else self.weights[i]
+
+
+cdef class DenseTraining(TrainingJob):
+    """A block is a run of rows. Its partial result is each class's weight and then, from `head`, each class's sums."""
+
+    cdef Dense rows
+    cdef Py_ssize_t block_rows, tile_rows, pitch, head, slot_size
+    cdef void* memory
+
+    def __cinit__(self, Dense rows not None, *_):
+        self.rows, self.pitch, self.head = rows, round_up(rows.n_cols, LANES), round_up(self.n_classes, GROUP)
+        self.tile_rows = max(1, FIT_TILE_CELLS // self.pitch)
+        if not rows.row_major:
+            self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, rows.n_rows // 32))
+        self.tile_rows = min(self.tile_rows, rows.n_rows)
+        self.work = rows.n_rows * (2 + 0.4 * rows.n_cols)
+
+    def __dealloc__(self):
+        free(self.memory)
+
+    cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
+        """Each class has that many sums, which with their padding take `stored` doubles."""
+        self.slot_size = round_up(self.head + self.n_classes * stored, GROUP)
+        self.block_rows = 1
+        while self.block_rows * self.rows.n_cols < max(<Py_ssize_t>BLOCK_CELLS, CELLS_PER_SUM * self.n_classes * sums):
+            self.block_rows *= 2
+        self.n_blocks = ceil_div(self.rows.n_rows, self.block_rows)
+
+    cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        wave = min(wave, threads * (1 + PARTIAL_BYTES // (8 * self.slot_size * threads)))
+        self.memory = malloc(8 * wave * self.slot_size + LINE)
+        if self.memory == NULL:
+            raise MemoryError()
+        return wave
+
+    cdef inline double* partial(self, Py_ssize_t slot) noexcept nogil:
+        return on_line(self.memory) + slot * self.slot_size
+
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
+        """False if those rows hold a bad cell, or their sums overflow."""
+        return False
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
+        cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else round_up(self.tile_rows, LANES)
+        cdef void* stage = calloc(8 * (staged * (self.pitch + LANES)) + LINE, 1)
+        if stage == NULL:
+            return OUT_OF_MEMORY
+        cdef bint valid = self.summarise(first, stop, self.partial(slot), on_line(stage))
+        free(stage)
+        return DONE if valid else first
+
+
+cdef class SparseTraining(TrainingJob):
+    """A block is one class, so its sums stay in cache and there is nothing to fold."""
+
+    cdef Sparse rows
+    cdef Py_ssize_t* starts     # class k's rows are order[starts[k]:starts[k + 1]], ascending
+    cdef Py_ssize_t* order
+
+    def __cinit__(self, Sparse rows not None, *_):
+        cdef Py_ssize_t i, n = rows.n_rows
+        cdef int32_t code
+        self.rows, self.n_blocks = rows, self.n_classes
+        self.work = 20.0 * n + 4 * rows.cells + 10.0 * self.n_classes * rows.n_cols
+        self.starts = <Py_ssize_t*>zeroed((self.n_classes + 2) * sizeof(Py_ssize_t))
+        self.order = <Py_ssize_t*>zeroed(n * sizeof(Py_ssize_t))
+        for i in range(n):
+            self.codes.read(self.offset + i, 1, &code)
+            self.starts[code + 2] += 1
+        for i in range(self.n_classes):
+            self.starts[i + 2] += self.starts[i + 1]
+        for i in range(n):
+            self.codes.read(self.offset + i, 1, &code)
+            self.order[min(self.starts[code + 1], n - 1)] = i
+            self.starts[code + 1] += 1
+
+    def __dealloc__(self):
+        free(self.starts)
+        free(self.order)
+
+    cdef inline bint member(self, Py_ssize_t place, Row* row) noexcept nogil:
+        """Read the row at that place in `order`. A class's rows lie apart, so the next is fetched meanwhile."""
+        self.rows.prefetch_row(self.order[min(place + 1, self.rows.n_rows - 1)])
+        return self.rows.row(self.order[place], row)
