@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Normals(NamedTuple):
     whiteners: list[Whitener]
     log_priors: Array
 
-    def offset(self, k: Any) -> float:
+    def offset(self, k: Any) -> Any:
         return self.log_priors[k] + self.whiteners[k].log_scale
 
     def scores(self, block: Array, joint: bool) -> Array:

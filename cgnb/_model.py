@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypeVar
 
@@ -58,8 +57,9 @@ class Model(Generic[S]):
         self.named = schema.columns is not None and feature_names(schema.columns) is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        extras = {name: getattr(self, name) for name in self.extras}
-        return type(self), (self.settings, self.schema, self.statistics, self.assigned), extras
+        """For Dask's workers. `restore` copies the arrays, which may come off the wire unaligned."""
+        self.dump(state := State({}, {}))
+        return self.restore, (state, self.settings)
 
     # Training
 
@@ -117,8 +117,8 @@ class Model(Generic[S]):
         return type(self)(settings, schema, statistics.add(more, places), assigned)
 
     def with_priors(self, priors: list[float]) -> Self:
-        model = copy.copy(self)  # by way of __reduce__, so without what was derived from the old priors
-        model.assigned = priors
+        model = type(self)(self.settings, self.schema, self.statistics, priors)
+        vars(model).update({name: getattr(self, name) for name in self.extras})
         return model.check()
 
     # Prediction

@@ -91,7 +91,8 @@ cdef class Histograms(TrainingJob):
             return OUT_OF_MEMORY
         for j in range(width):
             bins[j].width, bins[j].size = self.widths + col + j, self.sizes + col + j
-            bins[j].edges, bins[j].counts = self.edges + (col + j) * ROOM, self.total + (col + j) * ROOM * self.n_classes
+            bins[j].edges = self.edges + (col + j) * ROOM
+            bins[j].counts = self.total + (col + j) * ROOM * self.n_classes
             regroup(bins + j, bins[j].width[0], bins[j].edges, 0)
         cdef Py_ssize_t outcome = self.add_rows(col, width, bins)
         free(bins)

@@ -140,19 +140,20 @@ cdef class GaussianScreen(Screen):
 
     cdef inline void narrow(self, const double* panel, Py_ssize_t col, Py_ssize_t width, float* out) noexcept nogil:
         cdef Py_ssize_t j, v, at
-        cdef vec origin
+        cdef vec origin, low, high
         for j in range(width):
             origin = v_set(self.origins[col + j])
             for v in range(TILE // FLANES):
                 at = j * TILE + v * FLANES
-                f_store(out + at, f_narrow(v_sub(v_load(panel + at), origin), v_sub(v_load(panel + at + LANES), origin)))
+                low, high = v_load(panel + at), v_load(panel + at + LANES)
+                f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
 
     cdef inline uint64_t judge(self, const float* costs, double* out) noexcept nogil:
         """Write the winners. Returns a bit for each one that is certain."""
         cdef float[TILE] winners
         cdef Py_ssize_t v, k
         cdef fvec best, second, winner, cost, number, needed
-        cdef uint64_t certain = 0
+        cdef uint64_t lanes, certain = 0
         for v in range(TILE // FLANES):
             best, second = f_load(costs + v * FLANES), f_set(INFINITY)
             winner = number = f_set(0)
@@ -164,7 +165,8 @@ cdef class GaussianScreen(Screen):
                 best = f_min(cost, best)
             f_store(winners + v * FLANES, winner)
             needed = f_fma(best, f_set(self.ratio), f_set(self.margin))
-            certain |= <uint64_t>(f_bits(f_lt(needed, second)) & f_bits(f_lt(best, f_set(<float>COST_RANGE)))) << (v * FLANES)
+            lanes = f_bits(f_lt(needed, second)) & f_bits(f_lt(best, f_set(<float>COST_RANGE)))
+            certain |= lanes << (v * FLANES)
         for k in range(TILE):
             out[k] = winners[k]
         return certain

@@ -8,6 +8,8 @@ import textwrap
 import numpy as np
 from numpy.testing import assert_array_equal
 
+import cgnb
+
 
 def blobs(n=200, d=5, k=3, seed=0):
     """Overlapping Gaussian classes 0..k-1, all present, in random order."""
@@ -57,3 +59,32 @@ def python(code, *, check=True, **env):
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+KINDS = {0: "lognormal", 1: "kernel", 2: "categorical", 3: "poisson", 4: "bernoulli"}
+STREAMING = {
+    "gaussian": cgnb.GaussianNB,
+    "gaussian, tuned": lambda: cgnb.GaussianNB(smoothing="feature", pooling=0.3, ddof=1, missing="ignore"),
+    "bernoulli": lambda: cgnb.BernoulliNB(binarize=1.5),
+    "multinomial": cgnb.MultinomialNB,
+    "complement": lambda: cgnb.ComplementNB(norm=True),
+    "categorical": cgnb.CategoricalNB,
+    "kernel": cgnb.KernelNB,
+    "mixed": lambda: cgnb.MixedNB(kinds=KINDS),
+    "linear": cgnb.LinearDiscriminantAnalysis,
+    "quadratic": lambda: cgnb.QuadraticDiscriminantAnalysis(reg_param=0.01, ddof=1),
+}
+ESTIMATORS = {
+    **STREAMING,
+    "cv": cgnb.GaussianNBCV,
+    "box-cox": lambda: cgnb.MixedNB(kinds={**KINDS, 5: "boxcox"}),
+    "ledoit-wolf": lambda: cgnb.QuadraticDiscriminantAnalysis(shrinkage="auto"),
+}
+
+
+def sample_for_all(n=240, seed=0):
+    """Rows that every estimator above can take, and text labels."""
+    X, y = blobs(n, 6, 3, seed)
+    X = np.exp(X / 2)
+    X[:, 2:4], X[:, 4] = np.floor(2 * X[:, 2:4]), X[:, 4] > 1
+    return X, np.array(["b", "c", "a"])[y]

@@ -9,7 +9,9 @@ import cgnb
 
 pytestmark = pytest.mark.subprocess
 INFO = cgnb.runtime_info()
-FILES = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "hard_data")]
+FILES = [
+    str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "hard_data", "family_kernels", "sparse")
+]
 
 
 @pytest.mark.parametrize("isa", [isa for isa in INFO["isas"] if isa != INFO["isa"]])

@@ -1,11 +1,13 @@
 """Textbook cases with known answers."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import blobs
 
-from cgnb import GaussianNB, gaussian_naive_bayes
+from cgnb import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis, gaussian_naive_bayes
 
 X, Y = [[2, 3], [3, 4], [4, 5], [6, 2], [7, 1], [8, 3]], list("AAABBB")
 
@@ -64,3 +66,20 @@ def test_the_list_api_adds_exactly_1e_9():
 
 def test_the_list_api_answers_no_test_rows_with_no_labels():
     assert gaussian_naive_bayes(X, Y, []) == []
+
+
+@pytest.mark.parametrize(("k", "d", "naive", "full"), [(2, 10, 41, 131), (10, 100, 2009, 51509)])
+def test_the_numbers_of_parameters(k, d, naive, full):
+    rows, y = blobs(3 * k, d, k)
+    assert GaussianNB().fit(rows, y).n_parameters_ == naive
+    assert QuadraticDiscriminantAnalysis(reg_param=0.1).fit(rows, y).n_parameters_ == full
+
+
+@pytest.mark.parametrize(("pooling", "full"), [(0, QuadraticDiscriminantAnalysis), (1, LinearDiscriminantAnalysis)])
+def test_naive_bayes_is_discriminant_analysis_without_the_correlations(pooling, full):
+    corners = np.array(list(itertools.product([-1, 1], repeat=3)))  # uncorrelated, exactly
+    rows, y = np.r_[corners * [1, 2, 3], corners * [2, 1, 1] + [1, 0, 2]], [0] * 8 + [1] * 8
+    queries, naive = blobs(20, 3)[0], GaussianNB(var_smoothing=0, pooling=pooling).fit(rows, y)
+    assert_allclose(naive.predict_joint_log_proba(queries), full().fit(rows, y).predict_joint_log_proba(queries))
+    odds = np.diff(naive.predict_log_proba(np.linspace(queries[0], queries[1], 3)))[:, 0]
+    assert np.isclose(odds[1], odds.mean()) == (pooling == 1)  # only then is the boundary linear

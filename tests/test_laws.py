@@ -1,0 +1,246 @@
+"""The laws that every estimator obeys."""
+
+import copy
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import softmax
+from support import ESTIMATORS, STREAMING, layouts, sample_for_all
+
+import cgnb
+
+X, Y = sample_for_all()
+QUERIES = sample_for_all(70, seed=1)[0]
+WEIGHTS = np.random.default_rng(0).integers(0, 4, len(Y))
+USES_BLAS = ("linear", "quadratic", "ledoit-wolf")
+NAIVE = [name for name in ESTIMATORS if name not in USES_BLAS]
+
+
+def each(names):
+    return pytest.mark.parametrize("name", names)
+
+
+def fit(name, *data, **params):
+    return ESTIMATORS[name]().set_params(**params).fit(*(data or (X, Y)))
+
+
+def assert_alike(a, b, tolerance=1e-10):
+    assert_array_equal(a.classes_, b.classes_)
+    assert_allclose(a.class_count_, b.class_count_, rtol=tolerance)
+    for method in "predict_proba", "predict_joint_log_proba":
+        assert_allclose(getattr(a, method)(QUERIES), getattr(b, method)(QUERIES), rtol=tolerance, atol=tolerance)
+
+
+def attributes(model):
+    return [name for name in dir(model) if name[0] != "_" and name[-1] == "_" and hasattr(model, name)]
+
+
+@pytest.mark.parametrize("public", [name for name in cgnb.__all__ if hasattr(getattr(cgnb, name), "fit")])
+def test_scikit_learns_checks(public):
+    pytest.importorskip("sklearn", minversion="1.6")
+    pytest.importorskip("pandas")
+    from sklearn.utils import estimator_checks
+
+    estimator = getattr(cgnb, public)(**{"reg_param": 0.01} if public.startswith("Quadratic") else {})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        assert len(estimator_checks.check_estimator(estimator)) > 55
+        estimator_checks.check_dataframe_column_names_consistency(public, estimator)
+
+
+@each(ESTIMATORS)
+def test_the_prediction_methods_agree(name):
+    model = fit(name)
+    proba = model.predict_proba(QUERIES)
+    assert model.score(X, Y) > 0.4
+    assert_array_equal(model.predict(QUERIES), model.classes_[proba.argmax(axis=1)])
+    assert_allclose(np.exp(model.predict_log_proba(QUERIES)), proba, atol=1e-14)
+    joint = model.predict_joint_log_proba(QUERIES) / getattr(model, "temperature_", 1)
+    assert_allclose(softmax(joint), proba, atol=1e-12)
+
+
+@each(ESTIMATORS)
+def test_weights_are_frequencies(name):
+    repeats = np.repeat(np.arange(len(Y)), WEIGHTS)
+    weighted = repeated = {}
+    if name == "cv":  # a row's copies must share a fold
+        weighted, repeated = (
+            {"cv": [(np.flatnonzero(rows % 3 != f), np.flatnonzero(rows % 3 == f)) for f in range(3)]}
+            for rows in (np.arange(len(Y)), repeats)
+        )
+    tolerance = 1e-7 if name == "box-cox" else 1e-10
+    assert_alike(fit(name, X, Y, WEIGHTS, **weighted), fit(name, X[repeats], Y[repeats], **repeated), tolerance)
+
+
+@each(ESTIMATORS)
+def test_a_class_without_weight_is_never_chosen(name):
+    model = fit(name, X, Y, Y != "a")
+    assert not model.predict_proba(QUERIES)[:, 0].any()
+    assert_allclose(model.predict_proba(QUERIES)[:, 1:], fit(name, X[Y != "a"], Y[Y != "a"]).predict_proba(QUERIES))
+
+
+@each(STREAMING)
+@pytest.mark.parametrize("order", [np.arange(len(Y)), np.argsort(Y)[::-1], np.argsort(X[:, 2])])
+def test_batches_and_merges_equal_one_fit(name, order):
+    streamed, parts = STREAMING[name](), []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        for rows in np.split(order, [1, 2, 9, 100, 101]):
+            streamed.partial_fit(X[rows], Y[rows], sample_weight=WEIGHTS[rows])
+            parts.append(STREAMING[name]().partial_fit(X[rows], Y[rows], sample_weight=WEIGHTS[rows]))
+        before = pickle.dumps(parts)
+        merged = parts[4].merge(parts[0].merge(parts[5])).merge(parts[3].merge(parts[1]).merge(parts[2]))
+    assert pickle.dumps(parts) == before
+    assert_alike(streamed, fit(name, X, Y, WEIGHTS))
+    assert_alike(merged, streamed)
+
+
+@each(STREAMING)
+def test_decay_is_a_weight_on_the_past(name):
+    model = fit(name, X[:100], Y[:100])
+    assert model.decay(0.25) is model
+    assert_alike(model.partial_fit(X[100:], Y[100:]), fit(name, X, Y, np.where(np.arange(len(Y)) < 100, 0.25, 1)))
+    for factor in 0, -1, 1.5, np.nan, "1":
+        with pytest.raises(ValueError, match="factor"):
+            model.decay(factor)
+
+
+@each(STREAMING)
+def test_unlike_models_do_not_merge(name):
+    model = fit(name)
+    prior = "priors" if "priors" in model.get_params() else "class_prior"
+    with pytest.raises(ValueError, match=f"different parameters: {prior}"):
+        model.merge(fit(name, **{prior: [0.2, 0.3, 0.5]}))
+    with pytest.raises(ValueError, match="7 features"):
+        model.merge(fit(name, np.c_[X, X[:, 0] ** 2], Y))
+    with pytest.raises(ValueError, match="Cannot merge"):
+        model.merge(fit("kernel" if name != "kernel" else "gaussian"))
+
+
+@each(["box-cox", "ledoit-wolf"])
+def test_what_needs_all_the_rows_refuses_to_stream(name):
+    model = fit(name)
+    for call in (
+        lambda: model.merge(model),
+        lambda: model.partial_fit(X, Y),
+        lambda: ESTIMATORS[name]().partial_fit(X, Y),
+    ):
+        with pytest.raises(ValueError, match="all the rows at once"):
+            call()
+
+
+@each(ESTIMATORS)
+def test_files_and_pickles_keep_every_bit(name, tmp_path):
+    model = fit(name, X, Y, WEIGHTS)
+    model.save(tmp_path / "model")
+    for other in cgnb.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
+        assert type(other) is type(model)
+        assert other.get_params() == model.get_params()
+        assert_alike(other, model, 0)
+        for attribute in attributes(model):
+            np.testing.assert_equal(getattr(other, attribute), getattr(model, attribute))
+        if name in STREAMING:
+            assert_alike(other.partial_fit(X, Y), copy.copy(model).partial_fit(X, Y), 0)
+
+
+@each(STREAMING)
+def test_a_snapshot_survives_unaligned_transport(name):
+    model, buffers = fit(name), []
+    message = pickle.dumps(model._model, 5, buffer_callback=buffers.append)
+    other = copy.copy(model)
+    other._model = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
+    assert_alike(other.merge(other), model.merge(model), 0)
+
+
+@each(ESTIMATORS)
+def test_a_file_with_any_array_missing_or_misshapen_is_refused(name, tmp_path):
+    fit(name).save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as file:
+        arrays = dict(file)
+    for key in arrays.keys() - {"cgnb"}:
+        for change in {}, {key: np.resize(arrays[key], [n + 1 for n in arrays[key].shape])}:
+            np.savez(tmp_path / "bad.npz", **{k: v for k, v in arrays.items() if k != key}, **change)
+            with pytest.raises(ValueError, match="corrupt"):
+                cgnb.load(tmp_path / "bad.npz")
+
+
+@each(ESTIMATORS)
+def test_one_row_agrees_with_a_batch(name):
+    model = fit(name)
+    for x, label, proba in zip(QUERIES[:9], model.predict(QUERIES), model.predict_proba(QUERIES), strict=False):
+        for form in x, x.tolist(), tuple(x), dict(enumerate(x)):
+            assert model.predict_one(form) == label
+            assert type(model.predict_one(form)) is str
+            assert model.predict_proba_one(form) == pytest.approx(dict(zip("abc", proba, strict=True)), abs=1e-13)
+
+
+@each(ESTIMATORS)
+def test_every_layout_gives_the_same_model(name):
+    expected = fit(name)
+    for form in [*layouts(X).values(), X.tolist(), X.astype(object)][:: 1 + 2 * (name == "cv")]:
+        assert_alike(fit(name, form, Y), expected, 1e-12)
+        assert_allclose(expected.predict_proba(form), expected.predict_proba(X), atol=1e-14)
+
+
+@pytest.mark.large
+@each(ESTIMATORS)
+def test_the_same_bits_at_any_n_jobs(name):
+    rows, y = sample_for_all(6000 if name == "cv" else 60_000)
+    one, three = (fit(name, rows, y, np.linspace(0, 1, len(y)), n_jobs=n_jobs) for n_jobs in (1, 3))
+    assert_allclose(one.predict_proba(rows), three.predict_proba(rows), rtol=0, atol=1e-12 * (name in USES_BLAS))
+
+
+@each(ESTIMATORS)
+def test_a_failed_call_names_the_place_and_changes_nothing(name):
+    model = fit(name)
+    before, bad = pickle.dumps(model), X.copy()
+    bad[77, 5] = np.inf
+    weights = np.arange(len(Y)) != 77
+    calls = [model.predict, model.predict_proba, model.predict_joint_log_proba, lambda X: model.fit(X, Y, weights)]
+    calls += [lambda X: model.partial_fit(X, Y)] * (name in STREAMING) + [getattr(model, "explain", model.predict)]
+    for call in calls:
+        with pytest.raises(ValueError, match="infinity.* row 77, column 5"):
+            call(bad)
+    with pytest.raises(ValueError, match="zero"):
+        model.fit(X, Y, np.zeros(len(Y)))
+    assert pickle.dumps(model) == before
+
+
+@each(ESTIMATORS)
+def test_no_edit_of_a_fitted_attribute_is_ignored(name):
+    def edit(value):
+        if isinstance(value, tuple):
+            return edit(value[0])
+        value[next(iter(value)) if isinstance(value, dict) else ...] = 0
+
+    model = fit(name)
+    for attribute in attributes(model):
+        value = getattr(model, attribute)
+        if isinstance(value, np.ndarray | tuple) or (isinstance(value, dict) and value):
+            with pytest.raises((ValueError, TypeError), match="read-only|cannot be edited"):
+                edit(value)
+        if attribute not in ("class_prior_", "priors_") or name == "complement":
+            with pytest.raises(AttributeError, match=attribute):
+                setattr(model, attribute, value)
+
+
+@each([name for name in ESTIMATORS if name != "complement"])
+def test_assigned_priors_take_effect(name):
+    model, priors = fit(name), np.array([0.7, 0.2, 0.1])
+    joint = model.predict_joint_log_proba(QUERIES) + np.log(priors / model.class_prior_)
+    model.class_prior_ = priors
+    assert_allclose(model.predict_proba(QUERIES), softmax(joint / getattr(model, "temperature_", 1)), atol=1e-12)
+
+
+@each(NAIVE)
+def test_votes_add_up_to_the_posterior(name):
+    model = fit(name)
+    why = model.explain(QUERIES)
+    assert why.values.shape == (70, 6, 3)
+    assert_allclose(why.values.sum(axis=2), 0, atol=1e-11)
+    assert_allclose(softmax(why.base_values + why.values.sum(axis=1)), model.predict_proba(QUERIES), atol=1e-12)
+    log_priors = np.log(model.class_prior_) / getattr(model, "temperature_", 1)
+    assert_allclose(why.base_values, 0 if name == "complement" else log_priors)
