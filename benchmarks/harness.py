@@ -44,6 +44,7 @@ SHAPES = [
     Shape(60_000, 784, 10),
     Shape(120_000, 128, 100),
 ]
+SPARSE = Shape(200_000, 50_000, 20)
 
 
 def make_data(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +60,18 @@ def make_data(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         part, labels = X[start : start + step], y[start : start + step]
         part *= spreads[labels]
         part += means[labels]
+    return X, y
+
+
+def make_sparse(shape: Shape, density: float, seed: int = 0) -> tuple[Any, np.ndarray]:
+    """Small counts, a little larger in the columns that belong to the row's class."""
+    from scipy import sparse
+
+    rng = np.random.default_rng(seed)
+    X = sparse.random(shape.rows, shape.features, density, "csr", random_state=rng)
+    y = rng.permutation(np.arange(shape.rows) % shape.classes)
+    own = X.indices % shape.classes == np.repeat(y, np.diff(X.indptr))
+    X.data = np.ceil(3 * X.data) + own
     return X, y
 
 

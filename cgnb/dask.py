@@ -36,7 +36,10 @@ def _whole_rows(X: Any) -> Any:
 
 
 def _partitions(collection: Any) -> list[Any]:
-    return list(np.ravel(collection.to_delayed()) if isinstance(collection, da.Array) else collection.to_delayed())
+    if isinstance(collection, da.Array):
+        return list(collection.to_delayed().ravel())
+    # The optimiser joins small files by how many columns are read, which would cut X and y in different places.
+    return collection.to_delayed(optimize_graph=False)
 
 
 def _lengths(X: Any) -> tuple[int, ...]:

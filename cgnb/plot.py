@@ -144,12 +144,14 @@ def explanation(model: Predictor[Any], x: Any, *, ax: Axes | None = None) -> Axe
     winner, rival, proba, votes = contest(snapshot.explain(table, 1), shown=12)
     lengths = np.array([vote for _, vote in votes])
     reach = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # an infinite vote is drawn this long
-    ax, colours = _axes(ax, "vote (log-odds)", "feature"), _colours(2)
-    bars = ax.barh(range(len(votes)), np.clip(lengths, -reach, reach), color=colours[(lengths < 0).astype(int)])
-    ax.bar_label(bars, [f"{vote:+.3g}" for vote in lengths], padding=3)
+    ax, labels = _axes(ax, "vote (log-odds)", "feature"), snapshot.schema.classes.values
+    colours, drawn = _colours(len(labels))[[labels.index(winner), labels.index(rival)]], np.clip(lengths, -reach, reach)
+    ax.barh(range(len(votes)), drawn, color=colours[(lengths < 0).astype(int)])
+    for place, vote in enumerate(lengths):
+        ax.annotate(f"{vote:+.3g}", (max(drawn[place], 0), place), (4, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(votes)), [name for name, _ in votes], **_AS_TYPED)
     ax.set_ylim(len(votes) - 0.4, -0.6)
-    ax.set_xlim(min(0, max(lengths.min(), -reach)) - 0.2 * reach, min(lengths.max(), reach) + 0.2 * reach)
+    ax.set_xlim(min(drawn.min(), 0) - 0.05 * reach, max(drawn.max(), 0) + 0.35 * reach)
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_title(f"{winner} (p = {proba[0]:.3g}) over {rival} (p = {proba[1]:.3g})", **_AS_TYPED)
+    ax.set_title(f"{winner} (p = {proba[0]:.3g})\nover {rival} (p = {proba[1]:.3g})", **_AS_TYPED)
     return _legend(ax, [Patch(color=colour) for colour in colours], [winner, rival])

@@ -1,6 +1,6 @@
 """A service that loads a model once, answers one row at a time, and learns while it serves.
 
-Run it to see a server on a free local port answer a few requests. In production, give `make_app(path)` to any WSGI server.
+Run it to see a local server answer a few requests. In production, give `make_app(path)` to any WSGI server.
 """
 
 import json
