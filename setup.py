@@ -1,6 +1,7 @@
 """Builds the CPU detector, and the kernels once for each instruction set of the target.
 
 CGNB_OPENMP=0   builds without OpenMP; threads then come from a standard pool
+CGNB_OPENMP=1   stops with an error if OpenMP does not work
 CGNB_ISAS=a,b   builds only those instruction sets beside the baseline
 CGNB_SIMDE=1    builds "avx512" through SIMDe, so that any x86-64 CPU can test it
 """
@@ -9,6 +10,8 @@ import os
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy
@@ -27,23 +30,53 @@ DIRECTIVES = {
 }
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
 UNIX_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-MSVC_FLAGS = ["/O2", "/fp:precise"]
+MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
 UNIX_ISA_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx2", "-mfma"]}
 MSVC_ISA_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 SIMDE = os.environ.get("CGNB_SIMDE") == "1"
+TARGET = sysconfig.get_platform()  # follows _PYTHON_HOST_PLATFORM in a cross build
+MACOS = TARGET.startswith("macosx")
+UNIVERSAL = TARGET.endswith("universal2")  # python.org's macOS Python compiles every file for both CPUs
+
+NO_COMPILER = """cgnb cannot be built from source: no working C compiler was found.
+Install a cgnb wheel, which needs no compiler, or install a compiler and try again:
+  Debian, Ubuntu   apt install gcc
+  Fedora           dnf install gcc
+  Alpine           apk add gcc musl-dev
+  macOS            xcode-select --install
+  Windows          Visual Studio Build Tools, with "Desktop development with C++"
+If CC, CFLAGS or LDFLAGS is set, check that too. The attempt ended with: {error}"""
+NO_HEADERS = """cgnb cannot be built from source: the C compiler works, but cannot compile Python.h.
+Install Python's headers (python3-dev on Debian, Ubuntu and Alpine, python3-devel on Fedora) and try again."""
+NO_OPENMP = """cgnb: the C compiler could not build a test program with {flag}, so {outcome}.
+For OpenMP, install the compiler's runtime (libomp-dev for clang on Debian and Ubuntu) or set CC=gcc, and
+install cgnb again. CGNB_OPENMP=0 chooses the thread pool without this message."""
 
 
 def instruction_sets() -> list[str]:
-    platform = sysconfig.get_platform()
-    if platform.endswith(("aarch64", "arm64")):
+    if sys.maxsize < 2**32:
+        vector = []
+    elif UNIVERSAL:
+        vector = ["avx2", "neon"]
+    elif TARGET.endswith(("aarch64", "arm64")):
         vector = ["neon"]
-    elif platform.endswith(("x86_64", "amd64")) and sys.maxsize > 2**32:
+    elif TARGET.endswith(("x86_64", "amd64")):
         # macOS turns AVX-512 on only at first use, so XGETBV cannot vouch for it.
-        vector = ["avx2"] if platform.startswith("macosx") else ["avx2", "avx512"]
+        vector = ["avx2"] if MACOS else ["avx2", "avx512"]
     else:
         vector = []
     wanted = os.environ.get("CGNB_ISAS", ",".join(vector)).split(",")
     return ["baseline", *(isa for isa in vector if isa in wanted)]
+
+
+def module(name: str, source: Path, *macros: tuple[str, str]) -> Extension:
+    return Extension(
+        f"cgnb.{name}",
+        [source.as_posix()],
+        include_dirs=["src", numpy.get_include()],
+        define_macros=[*macros, *[("CGNB_SIMDE", "1")] * SIMDE],
+        depends=[path.as_posix() for path in Path("src").rglob("*.h")],
+    )
 
 
 def kernels(isa: str) -> Extension:
@@ -52,59 +85,79 @@ def kernels(isa: str) -> Extension:
     if not source.exists():
         source.parent.mkdir(parents=True, exist_ok=True)
         source.write_text('include "kernels.pyx"\n')
-    macros = [(f"CGNB_{isa.upper()}", "1"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
-    return Extension(
-        f"cgnb._kernels_{isa}",
-        [source.as_posix()],
-        include_dirs=["src", numpy.get_include()],
-        define_macros=macros + [("CGNB_SIMDE", "1")] * SIMDE,
-        depends=[path.as_posix() for path in Path("src").rglob("*.h")],
-    )
+    macros = (f"CGNB_{isa.upper()}", "1"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")
+    return module(source.stem, source, *macros)
+
+
+def isa_flags(isa: str, msvc: bool) -> list[str]:
+    if SIMDE and isa == "avx512":
+        return []
+    flags = (MSVC_ISA_FLAGS if msvc else UNIX_ISA_FLAGS).get(isa, [])
+    return [word for flag in flags for word in ("-Xarch_x86_64", flag)] if UNIVERSAL else flags
+
+
+def tell(message: str) -> None:
+    """pip hides the output of a build that succeeds, so the message also goes straight to the terminal."""
+    print(message, file=sys.stderr)
+    if not sys.stderr.isatty():
+        with suppress(OSError), open("CON" if os.name == "nt" else "/dev/tty", "w") as terminal:
+            print(f"\n{message}", file=terminal)
 
 
 class BuildKernels(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        # Modules left in build/ by an earlier `pip install .` may come from another compiler or other switches.
+        self.force = self.force or "bdist_wheel" in self.distribution.commands
 
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
-        if not self.can_build("int main(void) { return 0; }", []):
-            raise PlatformError("cgnb needs a working C compiler to build from source.")
-        openmp = self.openmp_flags(msvc)
+        if error := self.probe("stdlib.h", "rand()"):
+            raise PlatformError(NO_COMPILER.format(error=error))
+        if self.probe("Python.h", "0", link=False):
+            raise PlatformError(NO_HEADERS)
+        compile_openmp, link_openmp = self.openmp_flags(msvc)
         for extension in self.extensions:
             extension.extra_compile_args = list(MSVC_FLAGS if msvc else UNIX_FLAGS)
             if extension.name != "cgnb._cpu":
-                isa = extension.name.rpartition("_")[2]
-                flags = (MSVC_ISA_FLAGS if msvc else UNIX_ISA_FLAGS).get(isa, [])
-                extension.extra_compile_args += openmp + ([] if SIMDE and isa == "avx512" else flags)
-                extension.extra_link_args = [] if msvc else openmp
+                extension.extra_compile_args += compile_openmp + isa_flags(extension.name.rpartition("_")[2], msvc)
+                extension.extra_link_args = link_openmp
         super().build_extensions()
 
-    def openmp_flags(self, msvc: bool) -> list[str]:
+    def openmp_flags(self, msvc: bool) -> tuple[list[str], list[str]]:
+        """For the compiler, and for the linker."""
         # Two copies of libomp in one macOS process can crash it.
-        if os.environ.get("CGNB_OPENMP") == "0" or sys.platform == "darwin":
-            return []
-        flags = ["/openmp" if msvc else "-fopenmp"]
-        if self.can_build("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }", flags):
+        wanted = os.environ.get("CGNB_OPENMP") or ("0" if MACOS else "if it works")
+        if wanted == "0":
+            return [], []
+        # MSVC's is OpenMP 2.0, which is enough for a signed loop index, `guided` and `num_threads`.
+        flags = (["/openmp"], []) if msvc else (["-fopenmp"], ["-fopenmp"])
+        if not self.probe("omp.h", "omp_get_max_threads()", *flags):
             return flags
-        self.warn("this compiler has no working OpenMP, so cgnb will use a thread pool instead.")
-        return []
+        if wanted == "1":
+            raise PlatformError(NO_OPENMP.format(flag=flags[0][0], outcome="CGNB_OPENMP=1 cannot be honoured"))
+        tell(NO_OPENMP.format(flag=flags[0][0], outcome="cgnb will use a thread pool, still on every core"))
+        return [], []
 
-    def can_build(self, program: str, flags: list[str]) -> bool:
+    def probe(
+        self, header: str, value: str, flags: Sequence[str] = (), link_flags: Sequence[str] = (), link: bool = True
+    ) -> str:
+        """Build a one-line library as an extension would be built. Returns what went wrong, or ""."""
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text(program + "\n")
+            source.write_text(f"#include <{header}>\nint probe(void) {{ return {value}; }}\n")
             try:
-                objects = self.compiler.compile([str(source)], output_dir=folder, extra_postargs=flags)
-                self.compiler.link_executable(objects, "probe", output_dir=folder, extra_postargs=flags)
-            except (CCompilerError, ExecError, PlatformError, OSError):
-                return False
-        return True
+                objects = self.compiler.compile([str(source)], output_dir=folder, extra_postargs=list(flags))
+                if link:
+                    self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=list(link_flags))
+            except (CCompilerError, ExecError, PlatformError, OSError) as error:
+                return str(error) or type(error).__name__
+        return ""
 
 
 if __name__ == "__main__":
-    extensions = [Extension("cgnb._cpu", ["src/cpu.pyx"], include_dirs=["src"]), *map(kernels, instruction_sets())]
+    extensions = [module("_cpu", Path("src/cpu.pyx")), *map(kernels, instruction_sets())]
     setup(
         ext_modules=cythonize(extensions, build_dir="build", include_path=["src"], compiler_directives=DIRECTIVES),
         cmdclass={"build_ext": BuildKernels},

@@ -42,3 +42,10 @@ static int x86_level(void) { return 0; }
 #else
 #define HAS_NEON 0
 #endif
+
+/* In a test build the "avx512" kernels go through SIMDe, and need only SSE2. */
+#ifdef CGNB_SIMDE
+#define AVX512_IS_EMULATED 1
+#else
+#define AVX512_IS_EMULATED 0
+#endif

@@ -2,11 +2,12 @@
 
 cdef extern from "cpu.h":
     int x86_level()
-    bint HAS_NEON
+    bint HAS_NEON, AVX512_IS_EMULATED
 
 
 def supported() -> list:
     """The instruction sets that this CPU runs, slowest first."""
     if HAS_NEON:
         return ["baseline", "neon"]
-    return ["baseline", "avx2", "avx512"][:x86_level() + 1]
+    cdef int level = x86_level()
+    return ["baseline"] + ["avx2"] * (level >= 1) + ["avx512"] * (level >= 2 or AVX512_IS_EMULATED)

@@ -6,11 +6,17 @@
 #ifndef CGNB_SIMD_H
 #define CGNB_SIMD_H
 
+/* Before Visual Studio 2022, /fp:precise may fuse a multiply and an add. */
+#if defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)
+#endif
+
+/* A universal macOS build compiles each module for both CPUs. The half that is never loaded gets the baseline. */
 #if defined(CGNB_AVX512)
 #include "avx512.h"
-#elif defined(CGNB_AVX2)
+#elif defined(CGNB_AVX2) && !defined(__aarch64__)
 #include "avx2.h"
-#elif defined(CGNB_NEON)
+#elif defined(CGNB_NEON) && !defined(__x86_64__)
 #include "neon.h"
 #elif defined(__SSE2__) || defined(_M_X64)
 #include "sse2.h"
