@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
@@ -92,6 +93,13 @@ class GaussianModel(NaiveModel[Moments]):
     def alive(self) -> Array:
         weight = self.statistics.weight
         return weight if self.given is None or weight.any() else np.ones(len(weight))
+
+    def check_ready(self) -> None:
+        """With every variance in range no fault is possible, and the scorer can wait for its first use."""
+        variances = self.parameters[1]
+        if not (variances.min() >= sys.float_info.min and variances.max() < np.inf):
+            super().check_ready()
+        self.check_possible()
 
     def build_scorer(self, joint: bool, sparse: bool) -> kernels.Scorer:
         if sparse:

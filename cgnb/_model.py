@@ -159,7 +159,9 @@ class Model(Generic[S]):
     def bound(self, scorer: kernels.Scorer) -> kernels.Scorer:
         classes = self.schema.classes
         # The kernels copy labels of a fixed size. For objects they write class numbers.
-        scorer.bind(np.arange(len(classes)) if classes.array.dtype.hasobject else classes.array, classes.values)
+        labels = np.arange(len(classes)) if classes.array.dtype.hasobject else classes.array
+        keys = self.schema.columns or range(self.schema.n_features)
+        scorer.bind(labels, classes.values, keys if type(keys) is range or len(set(keys)) == len(keys) else None)
         return scorer
 
     @lazy

@@ -40,7 +40,7 @@ cdef class DenseSums(DenseTraining):
         return False
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
-        cdef int32_t[FIT_TILE_CELLS] codes
+        cdef int32_t[FIT_TILE_ROWS] codes
         cdef Py_ssize_t i, k, n, pitch
         cdef const double* x
         memset(partial, 0, 8 * self.slot_size)

@@ -9,6 +9,7 @@ cdef enum:
     SCALE = GROUP
     TOLL = 2 * GROUP
     STRIP = 2 * LANES   # rows held in registers
+    STRIP_LINES = (8 * STRIP + LINE - 1) // LINE
     GROUP_VECTORS = GROUP // LANES
 
 # Scores this far below zero have rounding errors near 1e-9: such rows are rescored as differences between classes.
@@ -41,10 +42,7 @@ cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t 
         for c in range(classes):
             sums[c][0] = sums[c][1] = v_set(0)
         for j in range(width):
-            prefetch(ahead.at)
-            if 8 * STRIP > LINE:
-                prefetch(ahead.at + ahead.step // 2)
-            ahead.at += ahead.step
+            fetch(&ahead, STRIP_LINES)
             x0, x1 = v_load(panel + j * TILE + strip * STRIP), v_load(panel + j * TILE + strip * STRIP + LANES)
             p = table + j * depth_of(gaps)
             for c in range(classes):
@@ -230,7 +228,7 @@ cdef class Gaussian(GaussianScores):
 
     cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
         cdef Py_ssize_t panel, quad, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP))
+        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP) * STRIP_LINES)
         cdef const double* offsets
         for panel in range(ceil_div(self.n_features, PANEL)):
             col = panel * PANEL
@@ -259,7 +257,7 @@ cdef class Gaussian(GaussianScores):
         return (balance.gains - balance.losses) + (self.offsets[k] - self.offsets[rival])
 
     cdef Screen screen(self, Rows rows):
-        if self.n_classes < SCREEN_CLASSES or rows.n_rows < SCREEN_ROWS:
+        if self.n_classes == 1 or rows.n_rows < SCREEN_ROWS:
             return None
         cdef GaussianScreen screen = GaussianScreen(self)
         return screen if screen.usable else None

@@ -99,11 +99,11 @@ cdef class Histograms(TrainingJob):
         return outcome
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t col, Py_ssize_t width, Bins* bins) noexcept nogil:
-        cdef int32_t[FIT_TILE_CELLS] codes
-        cdef double[FIT_TILE_CELLS] x
+        cdef int32_t[FIT_TILE_ROWS] codes
+        cdef double[FIT_TILE_ROWS] x
         cdef Py_ssize_t i, j, n, first = 0
         while first < self.rows.n_rows:
-            n = min(<Py_ssize_t>FIT_TILE_CELLS, self.rows.n_rows - first)
+            n = min(<Py_ssize_t>FIT_TILE_ROWS, self.rows.n_rows - first)
             self.codes.read(self.offset + first, n, codes)
             for i in range(n if col == 0 else 0):
                 self.total_weight[codes[i]] += self.weight_of(first + i)

@@ -11,12 +11,17 @@ ctypedef fused key:
 cdef enum:
     WINDOW = 4096         # integer labels this close together serve as their own keys
     LABEL_BLOCK = 65536
+    # Where loads may not pass stores, as in most cloud machines, addresses are read a few at a time before they are
+    # written to. Otherwise each waits for the last.
+    BATCH = 4
+    LABELS_AHEAD = 2048   # bytes prefetched: about what arrives from memory while one line is on its way
 
 
 cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, uint64_t low_bits,
                          int32_t* out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
+        prefetch(<uintptr_t>(keys + i) + LABELS_AHEAD)
         out[i] = table[keys[i] & low_bits]
 
 
@@ -74,9 +79,16 @@ cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, u
     cdef key low = <key>(keys[0] - WINDOW // 2)
     cdef uint64_t reach = 0
     cdef Py_ssize_t i
-    for i in range(first, stop):
-        reach |= <key>(keys[i] - low)
-        seen[keys[i] % WINDOW] = 1
+    cdef key[BATCH] batch
+    cdef Py_ssize_t run, b
+    for run in range(ceil_div(stop - first, BATCH)):
+        i = first + run * BATCH
+        prefetch(<uintptr_t>(keys + i) + LABELS_AHEAD)
+        for b in range(BATCH):
+            batch[b] = keys[min(i + b, stop - 1)]
+        for b in range(BATCH):
+            reach |= <key>(batch[b] - low)
+            seen[batch[b] % WINDOW] = 1
     return reach < WINDOW
 
 

@@ -4,16 +4,17 @@
 
 
 cdef inline void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                              Py_ssize_t pitch, double* scores, Ahead* ahead) noexcept nogil:
+                              Py_ssize_t pitch, double* scores, Ahead* cursor) noexcept nogil:
     """One panel's terms for QUAD classes."""
     cdef vec[QUAD][2] sums
     cdef Py_ssize_t strip, j, c, half
+    cdef Ahead ahead = cursor[0]
     for strip in range(ceil_div(n, STRIP)):
         for c in range(QUAD):
             for half in range(2):
                 sums[c][half] = v_load(scores + c * TILE + strip * STRIP + half * LANES)
         for j in range(width):
-            prefetch(ahead.at + (strip * width + j) * ahead.step)
+            fetch(&ahead, STRIP_LINES)
             for c in range(QUAD):
                 for half in range(2):
                     sums[c][half] = v_fma(v_load(panel + j * TILE + strip * STRIP + half * LANES),
@@ -21,7 +22,7 @@ cdef inline void add_products(const double* panel, Py_ssize_t width, Py_ssize_t 
         for c in range(QUAD):
             for half in range(2):
                 v_store(scores + c * TILE + strip * STRIP + half * LANES, sums[c][half])
-    ahead.at += ceil_div(n, STRIP) * width * ahead.step
+    cursor[0] = ahead
 
 
 @cython.final
@@ -60,20 +61,20 @@ cdef class Linear(TableScorer):
         return self.entry(row.columns[e] if self.sparse else e)
 
     cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        cdef Py_ssize_t e, line
-        for e in range(row.count if self.sparse else 0):
-            for line in range(min(8, self.padded // GROUP)):
-                prefetch(<uintptr_t>self.weights(row, e) + line * LINE)
+        cdef Py_ssize_t e
         memcpy(scores, self.offsets, 8 * self.padded)
-        for e in range(row.count):
-            self.add_entry(self.weights(row, e), self.count(row, e), scores)
+        for e in range(-ENTRIES_AHEAD if self.sparse else 0, row.count):
+            if self.sparse and e + ENTRIES_AHEAD < row.count:
+                prefetch_entry(self.weights(row, e + ENTRIES_AHEAD), self.n_classes)
+            if e >= 0:
+                self.add_entry(self.weights(row, e), self.count(row, e), scores)
 
     cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
         if self.sparse:
             Scorer.score_tile(self, rows, first, n, work)
             return
         cdef Py_ssize_t panel, j, v, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP))
+        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP) * STRIP_LINES)
         cdef Reading reading = self.reading
         cdef double* at
         for k in range(quads * QUAD):

@@ -1,122 +1,66 @@
-# Weight, mean and variance of each class and feature, in one pass over X.
-#
-# A class's cells are four planes. The mean is MEAN + REST: with one float, the mean of a long stream of
-# timestamps would stop moving. While a block is being summed the same planes hold a shift and two sums.
+# Weight, mean and variance of each class and feature, in one pass over a dense X.
 
 cdef enum:
-    COUNT = 0
-    MEAN = 1
-    REST = 2
-    VARIANCE = 3
-    PLANES = 4
-    SHIFT = MEAN
-    SUM = REST
-    SQUARES = VARIANCE
+    SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
 
-    # A shift far from the mean cancels digits. Past this factor the block is summed again, around its mean.
-    MAX_CANCELLATION = 1024
-    MAX_PASSES = 48         # each pass brings the shift some 15 digits nearer; float64 spans 630
-
-cdef struct Cell:
-    double count
-    double mean
-    double rest
-    double variance
+cdef struct Chain:      # one class's rows in a tile: row i is followed by row following[i], and the last by -1
+    const double* x
+    Py_ssize_t pitch
+    const int32_t* following
+    Py_ssize_t first
+    const double* weights
+    double before       # the class's weight without these rows
 
 
-cdef inline Cell get_cell(const double* at, Py_ssize_t pitch) noexcept nogil:
-    return Cell(at[COUNT * pitch], at[MEAN * pitch], at[REST * pitch], at[VARIANCE * pitch])
+cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssize_t pitch, Ahead* cursor,
+                               int vectors, bint weighted, bint gaps) noexcept nogil:
+    """Add a chain's cells, in a few vectors from `col` on, to sums held in registers. Returns the class's weight."""
+    cdef vec[SPAN] shift, total, squares, count
+    cdef vec value, deviation, scaled, weight = v_set(1)
+    cdef Py_ssize_t v, i = chain.first
+    cdef double class_weight = chain.before
+    cdef Ahead ahead = cursor[0]
+    sums += col
+    for v in range(vectors):
+        shift[v], total[v] = v_load(sums + SHIFT * pitch + v * LANES), v_load(sums + SUM * pitch + v * LANES)
+        count[v], squares[v] = v_load(sums + COUNT * pitch + v * LANES), v_load(sums + SQUARES * pitch + v * LANES)
+    while i >= 0:
+        class_weight += chain.weights[i] if weighted else 1
+        if weighted:
+            weight = v_set(chain.weights[i])
+        fetch(&ahead, ceil_div(8 * LANES * vectors, LINE))
+        for v in range(vectors):
+            value = v_load(chain.x + i * chain.pitch + col + v * LANES)
+            if gaps:  # a cell's first observed value becomes its shift
+                shift[v] = v_select(v_eq(shift[v], shift[v]), shift[v], value)
+                count[v] = v_add(count[v], v_keep(v_eq(value, value), weight))
+            deviation = v_sub(value, shift[v])
+            deviation = v_keep(v_eq(value, value), deviation) if gaps else deviation
+            scaled = v_mul(weight, deviation) if weighted else deviation
+            total[v], squares[v] = v_add(total[v], scaled), v_fma(scaled, deviation, squares[v])
+        i = chain.following[i]
+    for v in range(vectors):
+        v_store(sums + SUM * pitch + v * LANES, total[v])
+        v_store(sums + SQUARES * pitch + v * LANES, squares[v])
+        if gaps:
+            v_store(sums + SHIFT * pitch + v * LANES, shift[v])
+            v_store(sums + COUNT * pitch + v * LANES, count[v])
+    cursor[0] = ahead
+    return class_weight
 
 
-cdef inline void put_cell(double* at, Py_ssize_t pitch, Cell cell) noexcept nogil:
-    at[COUNT * pitch], at[MEAN * pitch] = cell.count, cell.mean
-    at[REST * pitch], at[VARIANCE * pitch] = cell.rest, cell.variance
-
-
-cdef inline Cell cell_around(double count, double origin, double offset, double variance) noexcept nogil:
-    """The cell whose mean is origin + offset, with nothing rounded away (Knuth's two-sum)."""
-    cdef double mean = origin + offset
-    cdef double moved = mean - origin
-    return Cell(count, mean, (origin - (mean - moved)) + (offset - moved), variance)
-
-
-cdef inline Cell merged(Cell a, Cell b) noexcept nogil:
-    """Chan's formula, as a step from the heavier side."""
-    if b.count > a.count:
-        a, b = b, a
-    if b.count == 0:
-        return a
-    cdef double share = b.count / (a.count + b.count)
-    cdef double delta = (b.mean - a.mean) + (b.rest - a.rest)
-    cdef double step = share * delta
-    return cell_around(a.count + b.count, a.mean, a.rest + step,
-                       a.variance + (share * (b.variance - a.variance) + step * (delta - step)))
-
-
-cdef inline Cell summed(double count, double shift, double total, double squares, double unit) noexcept nogil:
-    """The cell of these sums about `shift`. Its count is in the caller's weights, `unit` times the block's."""
-    if count == 0:
-        return Cell(0, 0, 0, 0)
-    cdef double offset = total / count
-    return cell_around(count * unit, shift, offset, max(0.0, squares - total * offset) / count)
-
-
-cdef inline bint cancels(double count, double total, double squares) noexcept nogil:
-    return count > 0 and total * (total / count) > squares * (1 - 1.0 / MAX_CANCELLATION)
-
-
-cdef void merge_class(double* into, Py_ssize_t width, const double* source, Py_ssize_t pitch) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(width):
-        put_cell(into + j, width, merged(get_cell(into + j, width), get_cell(source + j, pitch)))
-
-
-def merge_moments(cnp.ndarray weight, cnp.ndarray cells, cnp.ndarray more_weight, cnp.ndarray more_cells,
-                  list places not None) -> None:
-    """Merge class c of the second pair into class places[c] of the first, in place."""
-    cdef Py_ssize_t c, k, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2), size = PLANES * width
-    cdef double* weights = doubles(weight, n_classes)
-    cdef double* into = doubles(cells, n_classes * size)
-    cdef const double* more_weights = doubles(more_weight, len(places))
-    cdef const double* source = doubles(more_cells, len(places) * size)
-    for c, k in enumerate(places):
-        if not 0 <= k < n_classes:
-            raise IndexError(k)
-        weights[k] += more_weights[c]
-        merge_class(into + k * size, width, source + c * size, width)
-
-
-def all_finite(cnp.ndarray array not None) -> bool:
-    """As numpy.isfinite(array).all(), less a microsecond."""
-    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(array), bad = 0
-    cdef const double* values = doubles(array, size)
-    for i in range(size):
-        bad += not fabs(values[i]) <= DBL_MAX
-    return bad == 0
-
-
-cdef inline void add_row(const double* x, vec weight, double* sums, Py_ssize_t pitch, bint gaps,
-                         Ahead* ahead) noexcept nogil:
-    cdef Py_ssize_t v
-    cdef vec value, shift, deviation, weighted
-    cdef mask seen
-    cdef double* at
-    for v in range(pitch // LANES):
-        prefetch(ahead.at)
-        ahead.at += ahead.step
-        at = sums + v * LANES
-        value, shift = v_load(x + v * LANES), v_load(at + SHIFT * pitch)
-        if gaps:  # a cell's first observed value becomes its shift
-            seen = v_eq(value, value)
-            shift = v_select(v_eq(shift, shift), shift, value)
-            v_store(at + SHIFT * pitch, shift)
-            v_store(at + COUNT * pitch, v_add(v_load(at + COUNT * pitch), v_keep(seen, weight)))
-            deviation = v_keep(seen, v_sub(value, shift))
-        else:
-            deviation = v_sub(value, shift)
-        weighted = v_mul(weight, deviation)
-        v_store(at + SUM * pitch, v_add(v_load(at + SUM * pitch), weighted))
-        v_store(at + SQUARES * pitch, v_fma(weighted, deviation, v_load(at + SQUARES * pitch)))
+cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Ahead* ahead, bint weighted,
+                             bint gaps) noexcept nogil:
+    """Constant arguments let the compiler unroll each case into registers."""
+    cdef Py_ssize_t col = 0
+    cdef double weight = 0
+    while col + SPAN * LANES <= pitch:
+        weight = add_vectors(chain, col, sums, pitch, ahead, SPAN, weighted, gaps)
+        col += SPAN * LANES
+    if col + 2 * LANES <= pitch:
+        weight = add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
+        col += 2 * LANES
+    return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < pitch else weight
 
 
 @cython.final
@@ -128,50 +72,88 @@ cdef class DenseMoments(DenseTraining):
 
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray cells, double unit, bint gaps):
         self.unit, self.gaps, self.total = unit, gaps, doubles(cells, self.n_classes * PLANES * self.rows.n_cols)
-        self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch)
+        self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)  # and one for `firsts`
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
-        cdef int passes
+        cdef Py_ssize_t passes, k
+        cdef bint moved
         for passes in range(MAX_PASSES):
             if not self.add_rows(first, stop, partial, stage, passes == 0):
                 return False
-            if not self.recentre(partial):
+            moved = False
+            for k in range(self.n_classes):
+                if partial[k]:
+                    if not self.gaps:
+                        fill(self.sums(partial, k) + COUNT * self.pitch, partial[k], self.pitch)
+                    moved |= recentre(self.sums(partial, k), self.rows.n_cols, self.pitch)
+            if not moved:
                 break
-        return self.finish(partial)
+        for k in range(self.n_classes):
+            if partial[k] and not finish_sums(self.sums(partial, k), self.rows.n_cols, self.pitch, self.unit):
+                return False
+        return True
+
+    cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
+        return partial + self.head + k * PLANES * self.pitch
 
     cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage,
                        bint fresh) noexcept nogil:
-        cdef int32_t[FIT_TILE_CELLS] codes
-        cdef Py_ssize_t i, n, x_pitch, pitch = self.pitch, width = self.rows.n_cols
-        cdef const double* weights = self.weights
-        cdef double* planes = partial + self.head
-        cdef double weight = 1, shrink = 1 / self.unit
-        cdef bint gaps = self.gaps
-        cdef const double* x
+        """A tile at a time, and within it a class at a time."""
+        cdef int32_t[FIT_TILE_ROWS] codes, following
+        cdef double[FIT_TILE_ROWS] weights
+        cdef Py_ssize_t c, k, n, pitch = self.pitch
+        cdef int32_t* firsts = <int32_t*>self.sums(partial, self.n_classes)
+        cdef Chain chain = Chain(NULL, 0, &following[0], 0, &weights[0], 0)
         cdef double* sums
         cdef Ahead ahead
         memset(partial, 0, 8 * self.head)
+        memset(firsts, -1, 4 * (self.n_classes + 1))
         while first < stop:
             n = min(self.tile_rows, stop - first)
-            x = self.rows.by_rows(first, n, 0, width, stage, &x_pitch)
-            ahead = self.rows.ahead(first + n, n, n * pitch // LANES)
+            chain.x = self.rows.by_rows(first, n, 0, self.rows.n_cols, stage, &chain.pitch)
+            ahead = self.rows.ahead(first + n, n, n * ceil_div(8 * pitch, LINE) + ceil_div(n, BATCH))
             self.codes.read(self.offset + first, n, codes)
-            for i in range(n):
-                if weights != NULL:
-                    weight = weights[first + i] * shrink
-                    if weight == 0:
-                        if not acceptable(x + i * x_pitch, width, gaps):
-                            return False
-                        continue
-                sums = planes + codes[i] * PLANES * pitch
-                if partial[codes[i]] == 0:
-                    self.begin(sums, x + i * x_pitch, fresh)
-                partial[codes[i]] += weight
-                if gaps:
-                    add_row(x + i * x_pitch, v_set(weight), sums, pitch, True, &ahead)
+            if not self.link(first, n, chain, codes, firsts, following, weights, &ahead):
+                return False
+            for c in range(min(self.n_classes, n)):
+                k = c if self.n_classes <= n else codes[c]
+                chain.first, firsts[k], sums = firsts[k], -1, self.sums(partial, k)
+                if chain.first < 0:
+                    continue
+                chain.before = partial[k]
+                if partial[k] == 0:
+                    self.begin(sums, chain.x + chain.first * chain.pitch, fresh)
+                if self.gaps:
+                    partial[k] = add_chain(chain, sums, pitch, &ahead, True, True)
+                elif self.weights != NULL:
+                    partial[k] = add_chain(chain, sums, pitch, &ahead, True, False)
                 else:
-                    add_row(x + i * x_pitch, v_set(weight), sums, pitch, False, &ahead)
+                    partial[k] = add_chain(chain, sums, pitch, &ahead, False, False)
             first += n
+        return True
+
+    cdef inline bint link(self, Py_ssize_t first, Py_ssize_t n, Chain tile, int32_t* codes, int32_t* firsts,
+                          int32_t* following, double* weights, Ahead* cursor) noexcept nogil:
+        """Chain each class's rows in order. Those of weight 0 are checked, and go to a spare class that is dropped."""
+        cdef Py_ssize_t i, b
+        cdef int32_t[BATCH] batch
+        cdef double shrink = 1 / self.unit
+        cdef Ahead ahead = cursor[0]
+        for i in range(n if self.gaps or self.weights != NULL else 0):
+            weights[i] = self.weight_of(first + i) * shrink
+            if weights[i] == 0:
+                codes[i] = <int32_t>self.n_classes
+                if not acceptable(tile.x + i * tile.pitch, self.rows.n_cols, self.gaps):
+                    return False
+        for i in range(n, round_up(n, BATCH)):
+            codes[i] = <int32_t>self.n_classes
+        for i in range(ceil_div(n, BATCH) - 1, -1, -1):
+            fetch(&ahead, 1)
+            for b in range(BATCH):
+                batch[b] = codes[i * BATCH + b]
+            for b in range(BATCH - 1, -1, -1):
+                following[i * BATCH + b], firsts[batch[b]] = firsts[batch[b]], <int32_t>(i * BATCH + b)
+        firsts[self.n_classes], cursor[0] = -1, ahead
         return True
 
     cdef void begin(self, double* sums, const double* x, bint fresh) noexcept nogil:
@@ -181,39 +163,15 @@ cdef class DenseMoments(DenseTraining):
         if fresh:
             memcpy(sums + SHIFT * self.pitch, x, 8 * self.pitch)
 
-    cdef bint recentre(self, double* partial) noexcept nogil:
-        """Move each shift that cancels too much to its mean, and say whether there was one."""
-        cdef Py_ssize_t k, j, pitch = self.pitch
-        cdef double count
-        cdef double* at
-        cdef bint moved = False
-        for k in range(self.n_classes):
-            for j in range(self.rows.n_cols if partial[k] else 0):
-                at = partial + self.head + k * PLANES * pitch + j
-                count = at[COUNT * pitch] if self.gaps else partial[k]
-                if cancels(count, at[SUM * pitch], at[SQUARES * pitch]):
-                    at[SHIFT * pitch] += at[SUM * pitch] / count
-                    moved = True
-        return moved
-
-    cdef bint finish(self, double* partial) noexcept nogil:
-        """Turn sums into cells. False if NaN, infinity or overflow shows in them."""
-        cdef Py_ssize_t k, j, pitch = self.pitch
-        cdef double* at
-        for k in range(self.n_classes):
-            for j in range(self.rows.n_cols if partial[k] else 0):
-                at = partial + self.head + k * PLANES * pitch + j
-                if not at[SQUARES * pitch] <= DBL_MAX:
-                    return False
-                put_cell(at, pitch, summed(at[COUNT * pitch] if self.gaps else partial[k], at[SHIFT * pitch],
-                                           at[SUM * pitch], at[SQUARES * pitch], self.unit))
-        return True
-
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
-        cdef const double* partial = self.partial(slot)
-        cdef Py_ssize_t k, width = self.rows.n_cols
+        cdef double* partial = self.partial(slot)
+        cdef Py_ssize_t k, plane, width = self.rows.n_cols
+        cdef double* into
         for k in range(self.n_classes):
-            if partial[k]:
-                self.total_weight[k] += partial[k] * self.unit
-                merge_class(self.total + k * PLANES * width, width,
-                            partial + self.head + k * PLANES * self.pitch, self.pitch)
+            into = self.total + k * PLANES * width
+            if partial[k] and self.total_weight[k]:
+                merge_class(into, width, self.sums(partial, k), self.pitch)
+            elif partial[k]:
+                for plane in range(PLANES):
+                    memcpy(into + plane * width, self.sums(partial, k) + plane * self.pitch, 8 * width)
+            self.total_weight[k] += partial[k] * self.unit

@@ -6,27 +6,37 @@ cpdef enum Output:
     LOG_PROBA = 2
     JOINT = 3
 
+cdef enum:
+    WAYS = 4    # exponentials computed side by side, since each is one long chain of dependent operations
+
 cdef double LEAST_EXPONENT = -708   # exp below this is subnormal, and is returned as 0
+# exp(r) for |r| <= ln(2) / 2, highest power first: 1 + r + r^2 times a Chebyshev fit, which is within 2e-17.
+cdef double[12] EXP_SERIES = [
+    2.510038549551032e-08, 2.7620088445409746e-07, 2.7557268459997064e-06, 2.4801521295954376e-05,
+    0.00019841269863053618, 0.0013888888917213717, 0.008333333333330062, 0.04166666666662413,
+    0.16666666666666669, 0.5000000000000001, 1, 1,
+]
 
 
-cdef inline vec v_exp(vec x) noexcept nogil:
+cdef inline void exponentiate(vec* x, int ways) noexcept nogil:
     """exp(x) for x <= 0, to about 2 units in the last place: 2^n times a series in x - n ln 2."""
-    cdef vec rounder = v_set(6755399441055744.0 + 1023)  # 1.5 * 2^52 leaves n + 1023 in the low bits
-    cdef mask normal = v_lt(v_set(LEAST_EXPONENT), x)
-    x = v_keep(normal, x)
-    cdef vec biased = v_fma(x, v_set(1.4426950408889634), rounder)
-    cdef vec n = v_sub(biased, rounder)
-    # ln 2 in two parts; n times the first is exact.
-    cdef vec r = v_fma(n, v_set(-1.4286068203094173e-06), v_fma(n, v_set(-0.693145751953125), x))
-    cdef vec r2 = v_mul(r, r)
-    cdef vec even = v_set(1.0 / 479001600), odd = v_set(1.0 / 6227020800.0)  # two chains, to halve the latency
-    even, odd = v_fma(even, r2, v_set(1.0 / 3628800)), v_fma(odd, r2, v_set(1.0 / 39916800))
-    even, odd = v_fma(even, r2, v_set(1.0 / 40320)), v_fma(odd, r2, v_set(1.0 / 362880))
-    even, odd = v_fma(even, r2, v_set(1.0 / 720)), v_fma(odd, r2, v_set(1.0 / 5040))
-    even, odd = v_fma(even, r2, v_set(1.0 / 24)), v_fma(odd, r2, v_set(1.0 / 120))
-    even, odd = v_fma(even, r2, v_set(1.0 / 2)), v_fma(odd, r2, v_set(1.0 / 6))
-    cdef vec series = v_add(v_set(1), v_fma(v_fma(odd, r, even), r2, r))
-    return v_keep(normal, v_mul(series, v_to_exponent(biased)))
+    cdef vec[WAYS] r, series
+    cdef vec n, biased, rounder = v_set(6755399441055744.0 + 1023)  # 1.5 * 2^52 leaves n + 1023 in the low bits
+    cdef mask normal
+    cdef int w, term
+    for w in range(ways):
+        normal = v_lt(v_set(LEAST_EXPONENT), x[w])
+        r[w] = v_keep(normal, x[w])
+        biased = v_fma(r[w], v_set(1.4426950408889634), rounder)
+        n = v_sub(biased, rounder)
+        # ln 2 in two parts; n times the first is exact.
+        r[w] = v_fma(n, v_set(-1.4286068203094173e-06), v_fma(n, v_set(-0.693145751953125), r[w]))
+        x[w], series[w] = v_keep(normal, v_to_exponent(biased)), v_set(EXP_SERIES[0])
+    for term in range(1, 12):
+        for w in range(ways):
+            series[w] = v_fma(series[w], r[w], v_set(EXP_SERIES[term]))
+    for w in range(ways):
+        x[w] = v_mul(x[w], series[w])
 
 
 cdef inline uint64_t first_bits(Py_ssize_t n) noexcept nogil:
@@ -55,48 +65,65 @@ cdef inline uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssi
     return ~sound & first_bits(n)
 
 
+cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, bint logs,
+                           double* divisors, int ways) noexcept nogil:
+    """Some vectors' scores become exp(score - best), or its log. `divisors` get the reciprocal of the sum, or the sum."""
+    cdef vec[WAYS] terms, totals
+    cdef Py_ssize_t k, w
+    for w in range(ways):
+        totals[w] = v_set(0)
+    for k in range(n_classes):
+        for w in range(ways):
+            terms[w] = v_sub(v_load(scores + k * pitch + w * LANES), v_load(best + w * LANES))
+            if logs:
+                v_store(scores + k * pitch + w * LANES, terms[w])
+        exponentiate(terms, ways)
+        for w in range(ways):
+            totals[w] = v_add(totals[w], terms[w])
+            if not logs:
+                v_store(scores + k * pitch + w * LANES, terms[w])
+    for w in range(ways):
+        v_store(divisors + w * LANES, totals[w] if logs else v_div(v_set(1), totals[w]))
+
+
 cdef inline void write_scores(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n,
-                              const double* best, Output output, double* out) noexcept nogil:
+                              const double* best, Output output, double* out, int ways) noexcept nogil:
     """Write n x n_classes values: softmax, log-softmax, or the scores as they are."""
-    cdef double[TILE] totals
-    cdef Py_ssize_t v, k, i, vectors = ceil_div(n, LANES)
-    cdef vec score, term
-    cdef double* at
+    cdef double[TILE] divisors
+    cdef Py_ssize_t at, k, i
     cdef double change
-    if output != JOINT:
-        for v in range(vectors):
-            v_store(totals + v * LANES, v_set(0))
-        for k in range(n_classes):
-            for v in range(vectors):
-                at = scores + k * pitch + v * LANES
-                score = v_sub(v_load(at), v_load(best + v * LANES))
-                term = v_exp(score)
-                v_store(at, term if output == PROBA else score)
-                v_store(totals + v * LANES, v_add(v_load(totals + v * LANES), term))
+    for i in range(ceil_div(n, ways * LANES) if output != JOINT else 0):
+        at = i * ways * LANES
+        normalise(scores + at, pitch, n_classes, best + at, output == LOG_PROBA, divisors + at, ways)
     if output == PROBA:
-        for v in range(vectors):
-            term = v_div(v_set(1), v_load(totals + v * LANES))
-            for k in range(n_classes):
-                at = scores + k * pitch + v * LANES
-                v_store(at, v_mul(v_load(at), term))
+        for k in range(n_classes):
+            for i in range(n):
+                out[i * n_classes + k] = scores[k * pitch + i] * divisors[i]
+        return
     for i in range(n):
-        change = log(totals[i]) if output == LOG_PROBA else 0
+        change = log(divisors[i]) if output == LOG_PROBA else 0
         for k in range(n_classes):
             out[i * n_classes + k] = scores[k * pitch + i] - change
 
 
-cdef inline void write_labels(const double* winners, Py_ssize_t n, const char* labels, Py_ssize_t size,
-                              char* out) noexcept nogil:
+cdef inline void copy_labels(const int32_t* codes, Py_ssize_t n, const char* labels, Py_ssize_t size,
+                             char* out) noexcept nogil:
     cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(out + size * i, labels + size * codes[i], size)
+
+
+cdef void write_labels(const double* winners, Py_ssize_t n, const char* labels, Py_ssize_t size,
+                       char* out) noexcept nogil:
+    cdef int32_t[TILE] codes
+    cdef Py_ssize_t i
+    for i in range(n):  # on its own, so that the compiler vectorises it
+        codes[i] = <int32_t>winners[i]
     if size == 8:  # a constant size makes each copy one move
-        for i in range(n):
-            memcpy(out + 8 * i, labels + 8 * <Py_ssize_t>winners[i], 8)
+        copy_labels(codes, n, labels, 8, out)
     elif size == 4:
-        for i in range(n):
-            memcpy(out + 4 * i, labels + 4 * <Py_ssize_t>winners[i], 4)
+        copy_labels(codes, n, labels, 4, out)
     elif size == 1:
-        for i in range(n):
-            out[i] = labels[<Py_ssize_t>winners[i]]
+        copy_labels(codes, n, labels, 1, out)
     else:
-        for i in range(n):
-            memcpy(out + size * i, labels + size * <Py_ssize_t>winners[i], size)
+        copy_labels(codes, n, labels, size, out)

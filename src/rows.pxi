@@ -27,9 +27,36 @@ cdef struct Row:
     int32_t* columns    # of the values, in a sparse row
     Py_ssize_t count
 
-cdef struct Ahead:      # a cursor that prefetches the next tile while this one is worked on
+cdef struct Ahead:      # a cursor that prefetches the next tile, a little at each step of the work on this one
     uintptr_t at
     uintptr_t step
+    uintptr_t end       # of this column's run; never reached in a row-major table
+    const Column* column
+    Py_ssize_t columns_left
+    Py_ssize_t first
+    Py_ssize_t n
+    Py_ssize_t pace     # 256ths of a column's cell in a step
+
+
+cdef inline void next_column(Ahead* ahead) noexcept nogil:
+    if ahead.columns_left == 0:
+        ahead.step, ahead.end = 0, <uintptr_t>-1
+        return
+    ahead.at = <uintptr_t>ahead.column.data + <uintptr_t>(ahead.first * ahead.column.step)
+    ahead.end = ahead.at + <uintptr_t>(ahead.n * ahead.column.step) + LINE
+    ahead.step = <uintptr_t>(ahead.pace * ahead.column.step) // 256 + 1
+    ahead.column += 1
+    ahead.columns_left -= 1
+
+
+cdef inline void fetch(Ahead* ahead, int steps) noexcept nogil:
+    """A burst of prefetches would stall or be dropped, so the inner loops each take a few steps."""
+    cdef int step
+    for step in range(steps):
+        prefetch(ahead.at)
+        ahead.at += ahead.step
+    if ahead.at >= ahead.end:
+        next_column(ahead)
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
@@ -54,11 +81,25 @@ def readable(cnp.ndarray array not None) -> bool:
     return describe(array, 0, &column)
 
 
+cdef inline double to_double(number x) noexcept nogil:
+    """The nearest double. Before AVX-512 a 64-bit integer has no vector conversion, so its halves become mantissas."""
+    cdef uint64_t bits
+    cdef double high, low
+    if number is int64_t:
+        bits = (<uint64_t>x >> 32) ^ 0x4530000080000000ULL
+        memcpy(&high, &bits, 8)     # 2^84 + 2^63 + the high half * 2^32
+        bits = (<uint64_t>x & 0xFFFFFFFFULL) | 0x4330000000000000ULL
+        memcpy(&low, &bits, 8)      # 2^52 + the low half
+        return (high - (2.0 ** 84 + 2.0 ** 63 + 2.0 ** 52)) + low
+    else:
+        return <double>x
+
+
 cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i
     if step == sizeof(number):  # the compiler vectorises this one
         for i in range(n):
-            out[i] = <double>source[i]
+            out[i] = to_double(source[i])
     else:
         for i in range(n):
             out[i] = <double>(<const number*>(<const char*>source + i * step))[0]
@@ -89,12 +130,12 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
 
 
 cdef inline void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width,
-                           double* target, Py_ssize_t target_pitch) noexcept nogil:
+                           double* panel) noexcept nogil:
     """Transpose n x width, both rounded up to whole vectors."""
     cdef Py_ssize_t i, j
     for j in range(ceil_div(width, LANES)):
         for i in range(ceil_div(n, LANES)):
-            v_transpose(source + (i * pitch + j) * LANES, pitch, target + (j * target_pitch + i) * LANES, target_pitch)
+            transpose_square(source + (i * pitch + j) * LANES, pitch, panel + (j * TILE + i) * LANES, TILE)
 
 
 cdef class Rows:
@@ -118,7 +159,7 @@ cdef class Dense(Rows):
 
     cdef Column across      # an array's first row
     cdef Py_ssize_t down    # bytes from one row to the next
-    cdef Column* columns    # NULL unless the columns are separate arrays
+    cdef Column* columns    # NULL in a row-major table
     cdef bint row_major
     cdef Py_ssize_t safe_rows   # rows that can be read in place, padding included
 
@@ -143,6 +184,10 @@ cdef class Dense(Rows):
             self.row_major = abs(self.across.step) <= abs(self.down) or self.n_rows == 1
             if self.across.kind == REAL + 8 and self.across.step == 8 and self.down >= 8 and self.down % 8 == 0:
                 self.safe_rows = self.n_rows - ceil_div(8 * (round_up(self.n_cols, LANES) - self.n_cols), self.down)
+            if not self.row_major:
+                self.columns = <Column*>zeroed(self.n_cols * sizeof(Column))
+                for j in range(self.n_cols):
+                    self.columns[j] = Column(self.across.data + j * self.across.step, self.down, self.across.kind)
         self.cells = <double>self.n_rows * self.n_cols
 
     def __dealloc__(self):
@@ -168,18 +213,21 @@ cdef class Dense(Rows):
 
     cdef inline Ahead ahead(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil:
         """A cursor that crosses n rows in `steps` steps."""
-        if not self.row_major or self.down < 0:
-            return Ahead(<uintptr_t>&self.down, 0)
-        return Ahead(<uintptr_t>self.across.data + first * self.down, ceil_div(n * self.down, steps))
+        cdef Ahead ahead = Ahead(<uintptr_t>&self.down, 0, <uintptr_t>-1, self.columns, self.n_cols, first, n, 0)
+        if not self.row_major:
+            ahead.pace = 256 * (n + 2 * GROUP) * self.n_cols // steps
+            next_column(&ahead)
+        elif self.down > 0:
+            ahead.at, ahead.step = <uintptr_t>self.across.data + first * self.down, ceil_div(n * self.down, steps)
+        return ahead
 
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                                double* stage, Py_ssize_t* pitch) noexcept nogil:
         """n x width cells, row after row, `pitch` apart: in place if possible, or else in `stage`.
 
-        `stage` holds (n, rounded up) x (width, rounded up) doubles, and LANES more columns if not row-major.
+        `stage` holds (n, rounded up) x (width, rounded up) doubles, and GROUP more columns if not row-major.
         """
         cdef Py_ssize_t i, j, tall = round_up(n, LANES)
-        cdef double* strip
         if first + tall <= self.safe_rows:
             pitch[0] = self.down // 8
             return <const double*>self.run(first).data + col
@@ -192,32 +240,41 @@ cdef class Dense(Rows):
             for i in range(n):
                 widen(self.run(first + i), col, width, stage + i * pitch[0])
             return stage
-        strip = stage + tall * pitch[0]
-        for j in range(pitch[0] // LANES):
-            self.copy_columns(first, n, col + j * LANES, min(<Py_ssize_t>LANES, width - j * LANES), strip, tall)
-            transpose(strip, tall, LANES, n, stage + j * LANES, pitch[0])
+        for j in range(ceil_div(width, GROUP)):  # so that each row gets a whole cache line at once
+            self.turn_columns(first, n, col + j * GROUP, min(<Py_ssize_t>GROUP, width - j * GROUP),
+                              stage + tall * pitch[0], stage + j * GROUP, pitch[0])
         return stage
 
-    cdef inline void copy_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                                  double* out, Py_ssize_t pitch) noexcept nogil:
-        cdef Py_ssize_t j, line
+    cdef inline void turn_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                                  double* strip, double* out, Py_ssize_t pitch) noexcept nogil:
+        """Up to GROUP columns into rows. Those that need converting pass through `strip`."""
+        cdef const double* sources[GROUP]
+        cdef Py_ssize_t i, j, tall = round_up(n, LANES)
         cdef Column column
-        for j in range(width):
-            column = self.column(col + j)
-            for line in range(min(n, ceil_div(n * column.step, LINE))):
-                prefetch(<uintptr_t>column.data + (first + n) * column.step + line * LINE)
-            widen(column, first, n, out + j * pitch)
+        for j in range(GROUP):
+            column = self.columns[col + min(j, width - 1)]
+            if column.kind == REAL + 8 and column.step == 8 and first + tall <= self.n_rows:
+                sources[j] = <const double*>column.data + first
+            elif j < width:
+                widen(column, first, n, strip + j * tall)
+                sources[j] = strip + j * tall
+            else:
+                sources[j] = sources[0]
+        for i in range(tall // LANES):
+            for j in range(ceil_div(width, LANES)):
+                v_transpose(sources + j * LANES, i * LANES, out + (i * pitch + j) * LANES, pitch)
 
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel) noexcept nogil:
         """At most TILE x PANEL cells, column after column, TILE apart."""
-        cdef Py_ssize_t pitch
+        cdef Py_ssize_t j, pitch
         cdef const double* source
         if self.row_major:
             source = self.by_rows(first, n, col, width, stage, &pitch)
-            transpose(source, pitch, n, width, panel, TILE)
+            transpose(source, pitch, n, width, panel)
         else:
-            self.copy_columns(first, n, col, width, panel, TILE)
+            for j in range(width):
+                widen(self.columns[col + j], first, n, panel + j * TILE)
 
 
 @cython.final

@@ -38,6 +38,7 @@ cdef class Scorer:
     cdef cnp.ndarray fallback   # the scores of a row that is impossible in every class; None refuses it
     cdef cnp.ndarray labels     # fixed-size items, copied into the output
     cdef list plain_labels
+    cdef object keys            # of a row that is a dict, in order; None if they repeat
 
     cdef int set_shape(self, Py_ssize_t n_classes, Py_ssize_t n_features) except -1:
         self.n_classes, self.n_features, self.padded = n_classes, n_features, round_up(n_classes, GROUP)
@@ -69,12 +70,12 @@ cdef class Scorer:
     cdef Screen screen(self, Rows rows):
         return None
 
-    def bind(self, cnp.ndarray labels not None, list plain_labels not None) -> None:
-        """Name the classes, before the scorer is shared."""
+    def bind(self, cnp.ndarray labels not None, list plain_labels not None, keys) -> None:
+        """Name the classes and the features, before the scorer is shared."""
         if len(labels) != self.n_classes or len(plain_labels) != self.n_classes or labels.dtype.hasobject:
             raise ValueError("expected one fixed-size label for each class")
         key_data(labels)
-        self.labels, self.plain_labels = labels, plain_labels
+        self.labels, self.plain_labels, self.keys = labels, plain_labels, keys
 
     def fall_back_on(self, cnp.ndarray log_priors not None) -> Scorer:
         """Give these scores to a row that is impossible in every class. Call it before the scorer is shared."""
@@ -150,7 +151,7 @@ cdef class Scorer:
         v_store(best, v_set(work.row_scores[winner]))
         for k in range(self.n_classes):
             v_store(work.scores + k * LANES, v_set(work.row_scores[k]))
-        write_scores(work.scores, LANES, self.n_classes, 1, best, output, <double*>out)
+        write_scores(work.scores, LANES, self.n_classes, 1, best, output, <double*>out, 1)
         return True
 
     def one(self, x, bint proba):
@@ -161,6 +162,8 @@ cdef class Scorer:
         cdef Work work
         self.lay_out(<double*>heap if heap != NULL else stack, &work)
         try:
+            if type(x) is dict and self.keys is not None and len(x) == self.n_features:
+                x = [(<dict>x).get(name, NotImplemented) for name in self.keys]
             if not self.takes_rows or not read_row(x, self.n_features, work.row.values):
                 return None
             if not proba:
@@ -204,6 +207,7 @@ cdef class Scorer:
             return OUT_OF_MEMORY
         while first < stop and outcome == DONE:
             n = min(<Py_ssize_t>TILE, stop - first)
+            prefetch_bytes(<uintptr_t>out + (first + n) * size, min(n * size, <Py_ssize_t>(8 * LINE)))
             if n <= FEW_ROWS:
                 n = 1
                 if not rows.row(first, &work.row) or not self.answer_row(&work, output, out + first * size):
@@ -238,6 +242,8 @@ cdef class Scorer:
         """Sound scores in work.scores, and each row's best and winner. Returns what a block does."""
         cdef Py_ssize_t i, k, winner
         self.score_tile(rows, first, n, work)
+        if n < TILE:  # padding lanes could hold subnormal garbage
+            memset(best, 0, 8 * TILE)
         cdef uint64_t suspect = find_winners(work.scores, TILE, self.n_classes, n, self.limit, best, winners)
         for i in range(n if suspect else 0):
             if suspect >> i & 1:
@@ -258,7 +264,7 @@ cdef class Scorer:
         if output == LABELS:
             write_labels(winners, n, cnp.PyArray_BYTES(self.labels), cnp.PyArray_ITEMSIZE(self.labels), out)
         else:
-            write_scores(work.scores, TILE, self.n_classes, n, best, output, <double*>out)
+            write_scores(work.scores, TILE, self.n_classes, n, best, output, <double*>out, WAYS)
         return DONE
 
 

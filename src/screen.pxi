@@ -3,10 +3,13 @@
 # A class's cost is minus its score. docs/method.md derives |computed - exact| <= rho * exact + beta for it.
 
 cdef enum:
-    SCREEN_CLASSES = 4      # with fewer, reading X takes longer than scoring it in float64
     SCREEN_ROWS = 512       # with fewer, building the tables takes longer than they save
     FLANES = 2 * LANES
     FSTRIP = 2 * FLANES
+    STAGED_ROWS = 16        # converted at a time, so that they stay in L1 beside the panel
+    # Memory must stay busy throughout, so narrowing and scoring each prefetch half a line for each line of X.
+    COST_STEPS = (4 * FSTRIP + LINE - 1) // LINE
+    NARROW_STEPS = (LANES * COST_STEPS + 1) // 2
     MAX_SCREEN_CLASSES = 1 << 24    # float32 counts exactly up to here
 
 cdef double UNIT_ROUNDOFF = 2.0 ** -24
@@ -27,15 +30,13 @@ cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* 
     cdef fvec z0, z1, shift, scale, toll
     cdef const float* p
     cdef float* out
-    cdef Py_ssize_t strip, j, c, half, line
+    cdef Py_ssize_t strip, j, c, half
     cdef Ahead ahead = cursor[0]
     for strip in range(TILE // FSTRIP):
         for c in range(classes):
             sums[c][0] = sums[c][1] = f_set(0)
         for j in range(width):
-            for line in range(ceil_div(8 * FSTRIP, LINE)):
-                prefetch(ahead.at)
-                ahead.at += ahead.step
+            fetch(&ahead, COST_STEPS)
             z0, z1 = f_load(panel + j * TILE + strip * FSTRIP), f_load(panel + j * TILE + strip * FSTRIP + FLANES)
             p = table + j * depth_of(gaps)
             for c in range(classes):
@@ -75,9 +76,9 @@ cdef class GaussianScreen(Screen):
         cdef double shift, spread, widest = 0
         cdef const double* cell
         self.n_classes, self.n_features, self.gaps = scorer.n_classes, width, scorer.gaps
-        self.memory = zeroed(8 * width + 4 * (scorer.padded + size))
+        self.memory = zeroed(8 * (width + LANES) + 4 * (scorer.padded + size))
         self.origins = <double*>self.memory
-        self.starts = <float*>(self.origins + width)
+        self.starts = <float*>(self.origins + width + LANES)
         self.table = self.starts + scorer.padded
         for j in range(width):
             if not self.centre(scorer, j):
@@ -117,17 +118,21 @@ cdef class GaussianScreen(Screen):
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
         cdef Py_ssize_t panel, quad, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = rows.ahead(first + TILE, TILE,
-                                      quads * self.n_features * (TILE // FSTRIP) * ceil_div(8 * FSTRIP, LINE))
-        cdef float* narrow = <float*>work.stage
+        cdef bint direct = rows.row_major and n == TILE
+        cdef Py_ssize_t steps = quads * self.n_features * (TILE // FSTRIP) * COST_STEPS
+        cdef Ahead ahead = rows.ahead(first + TILE, TILE, steps + self.n_features * (TILE // FSTRIP) * COST_STEPS)
+        cdef float* narrow = <float*>(work.panel if direct else work.stage)
         cdef float* costs = <float*>work.scores
         cdef const float* table
         cdef const float* starts
         for panel in range(ceil_div(self.n_features, PANEL)):
             col = panel * PANEL
             width = min(<Py_ssize_t>PANEL, self.n_features - col)
-            rows.by_columns(first, n, col, width, work.stage, work.panel)
-            self.narrow(work.panel, col, width, narrow)
+            if direct:
+                self.narrow_rows(rows, first, col, width, work.stage, narrow, &ahead)
+            else:
+                rows.by_columns(first, n, col, width, work.stage, work.panel)
+                self.narrow(work.panel, col, width, narrow, &ahead)
             for quad in range(quads):
                 k = quad * QUAD
                 table = self.table + (k // GROUP * self.n_features + col) * depth_of(self.gaps) + k % GROUP
@@ -138,15 +143,39 @@ cdef class GaussianScreen(Screen):
                     cost_quad(narrow, width, table, starts, costs + k * TILE, &ahead, self.n_classes - k, False)
         return ~self.judge(costs, out) & first_bits(n)
 
-    cdef inline void narrow(self, const double* panel, Py_ssize_t col, Py_ssize_t width, float* out) noexcept nogil:
+    cdef inline void narrow(self, const double* panel, Py_ssize_t col, Py_ssize_t width, float* out,
+                            Ahead* ahead) noexcept nogil:
         cdef Py_ssize_t j, v, at
         cdef vec origin, low, high
         for j in range(width):
             origin = v_set(self.origins[col + j])
+            fetch(ahead, TILE // FSTRIP * COST_STEPS)
             for v in range(TILE // FLANES):
                 at = j * TILE + v * FLANES
                 low, high = v_load(panel + at), v_load(panel + at + LANES)
                 f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
+
+    cdef inline void narrow_rows(self, Dense rows, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width, double* stage,
+                                 float* out, Ahead* cursor) noexcept nogil:
+        """As `narrow`, from rows that are transposed in registers on the way."""
+        cdef double[LANES * LANES] low, high
+        cdef vec origin
+        cdef const double* x
+        cdef Py_ssize_t strip, v, i, j, pitch
+        cdef Ahead ahead = cursor[0]
+        cdef Py_ssize_t run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
+        for strip in range(TILE // run):
+            x = rows.by_rows(first + strip * run, run, col, width, stage, &pitch)
+            for v in range(ceil_div(width, LANES)):
+                for i in range(run // FLANES):
+                    fetch(&ahead, NARROW_STEPS)
+                    transpose_square(x + i * FLANES * pitch + v * LANES, pitch, low, LANES)
+                    transpose_square(x + (i * FLANES + LANES) * pitch + v * LANES, pitch, high, LANES)
+                    for j in range(LANES):
+                        origin = v_set(self.origins[col + v * LANES + j])
+                        f_store(out + (v * LANES + j) * TILE + strip * run + i * FLANES, f_narrow(
+                            v_sub(v_load(low + j * LANES), origin), v_sub(v_load(high + j * LANES), origin)))
+        cursor[0] = ahead
 
     cdef inline uint64_t judge(self, const float* costs, double* out) noexcept nogil:
         """Write the winners. Returns a bit for each one that is certain."""

@@ -21,7 +21,7 @@ cdef extern from "simd/simd.h" nogil:
     vec v_select(mask, vec yes, vec no)
     int v_bits(mask)                  # bit i is lane i
     vec v_to_exponent(vec)            # the lowest 12 bits become sign and exponent
-    void v_transpose(const double* source, Py_ssize_t pitch, double* target, Py_ssize_t target_pitch)
+    void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_pitch)  # rows[i] + at
 
     ctypedef struct fvec:
         pass
@@ -57,3 +57,52 @@ cdef inline Py_ssize_t ceil_div(Py_ssize_t n, Py_ssize_t size) noexcept nogil:
 
 cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t size) noexcept nogil:
     return ceil_div(n, size) * size
+
+
+cdef inline void prefetch_bytes(uintptr_t start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(ceil_div(n, LINE)):
+        prefetch(start + line * LINE)
+
+
+cdef inline void transpose_square(const double* source, Py_ssize_t pitch, double* target,
+                                  Py_ssize_t target_pitch) noexcept nogil:
+    cdef const double* rows[LANES]
+    cdef int i
+    for i in range(LANES):
+        rows[i] = source + i * pitch
+    v_transpose(rows, 0, target, target_pitch)
+
+
+cdef inline mask positive(vec x) noexcept nogil:
+    return v_lt(v_set(0), x)
+
+
+cdef inline int lanes_among(Py_ssize_t left) noexcept nogil:
+    """A bit for each lane that holds one of the values that are left."""
+    return (1 << min(left, <Py_ssize_t>LANES)) - 1
+
+
+cdef inline vec load_some(const double* source, Py_ssize_t left) noexcept nogil:
+    """A vector, with zeros past the values that are left."""
+    cdef double[LANES] lanes
+    cdef Py_ssize_t i
+    if left >= LANES:
+        return v_load(source)
+    for i in range(LANES):
+        lanes[i] = source[i] if i < left else 0
+    return v_load(lanes)
+
+
+cdef inline void store_some(double* target, vec values, Py_ssize_t left) noexcept nogil:
+    cdef double[LANES] lanes
+    cdef Py_ssize_t i
+    v_store(target if left >= LANES else &lanes[0], values)
+    for i in range(left if left < LANES else 0):
+        target[i] = lanes[i]
+
+
+cdef inline void fill(double* target, double value, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        target[i] = value

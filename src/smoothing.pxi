@@ -7,44 +7,24 @@ cpdef enum Rule:
     FLOOR = 3
 
 
-cdef inline double class_variance(Cell cell, double ddof) noexcept nogil:
+cdef inline vec class_variance(Cells cells, double ddof) noexcept nogil:
     if ddof == 0:
-        return cell.variance
-    return cell.variance * (cell.count / (cell.count - ddof)) if cell.count > ddof else 0
+        return cells.variance
+    cdef vec freedom = v_sub(cells.count, v_set(ddof))
+    return v_keep(positive(freedom), v_mul(cells.variance, v_div(cells.count, freedom)))
 
 
-cdef Cell overall_cell(const double* cells, Py_ssize_t n_classes, Py_ssize_t width) noexcept nogil:
-    """One feature's moments over all classes: two passes, about the heaviest class's mean."""
+cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t width, Py_ssize_t left,
+                         double ddof) noexcept nogil:
     cdef Py_ssize_t k
-    cdef Cell cell, top = get_cell(cells, width)
-    cdef double count = 0, offset = 0, variance = 0, delta
+    cdef vec freedom = v_set(0), variance = v_set(0)
+    cdef Cells cells
     for k in range(n_classes):
-        cell = get_cell(cells + k * PLANES * width, width)
-        count += cell.count
-        if cell.count > top.count:
-            top = cell
-    if count == 0:
-        return Cell(0, 0, 0, 0)
+        freedom = v_add(freedom, v_max(v_set(0), v_sub(load_some(source + k * PLANES * width, left), v_set(ddof))))
     for k in range(n_classes):
-        cell = get_cell(cells + k * PLANES * width, width)
-        if cell.count:
-            offset += cell.count / count * ((cell.mean - top.mean) + (cell.rest - top.rest))
-    for k in range(n_classes):
-        cell = get_cell(cells + k * PLANES * width, width)
-        if cell.count:
-            delta = (cell.mean - top.mean) + (cell.rest - top.rest) - offset
-            variance += cell.count / count * cell.variance + cell.count / count * delta * delta
-    return cell_around(count, top.mean, top.rest + offset, variance)
-
-
-cdef double pooled_variance(const double* cells, Py_ssize_t n_classes, Py_ssize_t width, double ddof) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef double freedom = 0, variance = 0
-    for k in range(n_classes):
-        freedom += max(0.0, cells[(k * PLANES + COUNT) * width] - ddof)
-    for k in range(n_classes if freedom else 0):
-        variance += cells[(k * PLANES + COUNT) * width] / freedom * cells[(k * PLANES + VARIANCE) * width]
-    return variance
+        cells = get_cells(source + k * PLANES * width, width, left)
+        variance = v_add(variance, v_mul(v_div(cells.count, freedom), cells.variance))
+    return v_keep(positive(freedom), variance)
 
 
 def smooth(cnp.ndarray weight, cnp.ndarray cells, amount, Rule rule, double pooling, double ddof) -> tuple:
@@ -52,40 +32,42 @@ def smooth(cnp.ndarray weight, cnp.ndarray cells, amount, Rule rule, double pool
 
     A class that never saw a feature takes its overall moments. A feature that none saw has variance 0.
     """
-    cdef Py_ssize_t k, j, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2)
+    cdef Py_ssize_t k, j, v, left, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2)
     cdef const double* weights = doubles(weight, n_classes)
     cdef const double* source = doubles(cells, n_classes * PLANES * width)
     cdef const double* amounts = NULL if type(amount) is float else doubles(amount, width)
-    cdef double largest = 0, pooled = 0, variance, same = amount if amounts == NULL else 0
+    cdef double largest = 0, same = amount if amounts == NULL else 0
     cdef cnp.ndarray means = new_matrix(n_classes, width), variances = new_matrix(n_classes, width)
     cdef cnp.ndarray epsilon = new_vector(width, cnp.NPY_DOUBLE)
     cdef double* out_mean = doubles(means, n_classes * width)
     cdef double* out_variance = doubles(variances, n_classes * width)
     cdef double* added = doubles(epsilon, width)
-    cdef Cell cell
-    cdef Cell* overall = <Cell*>zeroed(width * sizeof(Cell))
+    cdef Cells own, whole
+    cdef vec variance, extra
+    cdef double* overall = <double*>zeroed(8 * (PLANES + 1) * width)    # and then the pooled variances
+    for k in range(n_classes):
+        merge_class(overall, width, source + k * PLANES * width, width)
     for j in range(width):
-        overall[j] = overall_cell(source + j, n_classes, width)
-        if not overall[j].variance <= largest:
-            largest = overall[j].variance if isfinite(overall[j].variance) else INFINITY
+        if not overall[VARIANCE * width + j] <= largest:
+            largest = overall[VARIANCE * width + j] if isfinite(overall[VARIANCE * width + j]) else INFINITY
     for j in range(width):
         added[j] = same if amounts == NULL else amounts[j]
-        if added[j] and rule == ADD_LARGEST:
-            added[j] *= largest
-        elif added[j] and rule == ADD_OWN:
-            added[j] *= overall[j].variance
-        if pooling:
-            pooled = pooled_variance(source + j, n_classes, width, ddof)
-        for k in range(n_classes):
-            cell = get_cell(source + k * PLANES * width + j, width)
-            variance = class_variance(cell, ddof)
-            if cell.count == 0:
-                cell = overall[j] if weights[k] else Cell(0, 0, 0, 0)
-                variance = cell.variance
+        if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
+            added[j] *= largest if rule == ADD_LARGEST else overall[VARIANCE * width + j]
+        if pooling and j % LANES == 0:
+            variance = pooled_variance(source + j, n_classes, width, width - j, ddof)
+            store_some(overall + PLANES * width + j, v_mul(v_set(pooling), variance), width - j)
+    for k in range(n_classes):
+        for v in range(ceil_div(width, LANES)):
+            j, left = v * LANES, width - v * LANES
+            own, whole = get_cells(source + k * PLANES * width + j, width, left), get_cells(overall + j, width, left)
+            own.variance = class_variance(own, ddof)
+            own = either(positive(own.count), own, whole if weights[k] else no_cells())
+            variance, extra = own.variance, load_some(added + j, left)
             if pooling:
-                variance = (1 - pooling) * variance + pooling * pooled
-            out_mean[k * width + j] = cell.mean
-            variance = max(variance, added[j]) if rule == FLOOR else variance + added[j]
-            out_variance[k * width + j] = variance if overall[j].count else 0
+                variance = v_add(v_mul(v_set(1 - pooling), variance), load_some(overall + PLANES * width + j, left))
+            variance = v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
+            store_some(out_mean + k * width + j, own.mean, left)
+            store_some(out_variance + k * width + j, v_keep(positive(whole.count), variance), left)
     free(overall)
     return means, variances, epsilon

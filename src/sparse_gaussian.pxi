@@ -3,7 +3,15 @@
 # That cancels digits where zero is many deviations from a class's mean, as with timestamps. Those "far" columns
 # are left out of the zero row and scored directly. They are few: a column is far only if mostly stored.
 
+cdef enum:
+    ENTRIES_AHEAD = 6   # a stored entry's parameters are prefetched this many entries early
+
 cdef double FAR_ZERO = 1024     # zero's squared term, past which a column is far
+
+
+cdef inline void prefetch_entry(const double* entry, Py_ssize_t size) noexcept nogil:
+    """The start of a column's parameters. The hardware follows a longer run by itself."""
+    prefetch_bytes(<uintptr_t>entry, min(8 * size, <Py_ssize_t>(8 * LINE)))
 
 
 @cython.final
@@ -65,14 +73,13 @@ cdef class SparseGaussian(GaussianScores):
         return row.values[entry[0]] if entry[0] < row.count and row.columns[entry[0]] == j else 0
 
     cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        cdef Py_ssize_t e, line, entry = 0
+        cdef Py_ssize_t e, entry = 0
         cdef const int32_t* far = self.far
         memcpy(scores, self.offsets, 8 * self.padded)
-        for e in range(row.count):
-            for line in range(min(8, self.pitch // GROUP)):
-                prefetch(<uintptr_t>self.cell(0, row.columns[e]) + line * LINE)
-        for e in range(row.count):
-            if not self.is_far[row.columns[e]]:
+        for e in range(-ENTRIES_AHEAD, row.count):
+            if e + ENTRIES_AHEAD < row.count:
+                prefetch_entry(self.cell(0, row.columns[e + ENTRIES_AHEAD]), self.pitch)
+            if e >= 0 and not self.is_far[row.columns[e]]:
                 self.add_column(row.columns[e], row.values[e], True, scores)
         while far[0] < self.n_features:
             self.add_column(far[0], self.stored(row, far[0], &entry), False, scores)

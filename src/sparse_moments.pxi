@@ -1,11 +1,7 @@
 # Moments of a sparse table. The stored entries are summed, and the zeros merged in afterwards.
 
-cdef struct SparseSums:
-    double stored    # weight of the stored entries, gaps included
-    double count     # and of the observed ones
-    double shift
-    double total
-    double squares
+cdef enum:
+    STORED = PLANES     # a fifth plane: the weight of the stored entries, gaps included
 
 
 @cython.final
@@ -20,37 +16,34 @@ cdef class SparseMoments(SparseTraining):
         self.total = doubles(cells, self.n_classes * PLANES * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot) noexcept nogil:
-        cdef Py_ssize_t j, width = self.rows.n_cols
-        cdef SparseSums* sums = <SparseSums*>malloc(width * (sizeof(SparseSums) + 12))
-        cdef Row row
+        cdef Py_ssize_t passes, width = self.rows.n_cols, pitch = round_up(width, LANES)
+        cdef double* sums = <double*>malloc(pitch * (8 * (PLANES + 1) + 12))
         cdef double weight = 0
-        cdef bint moved
-        cdef int passes
+        cdef Row row
         if sums == NULL:
             return OUT_OF_MEMORY
-        row.values = <double*>(sums + width)
-        row.columns = <int32_t*>(row.values + width)
-        for j in range(width):
-            sums[j].shift = NAN
+        row.values = sums + (PLANES + 1) * pitch
+        row.columns = <int32_t*>(row.values + pitch)
+        fill(sums + SHIFT * pitch, NAN, pitch)
         for passes in range(MAX_PASSES):
-            weight, moved = self.add_rows(k, sums, &row), False
-            for j in range(width):
-                if cancels(sums[j].count, sums[j].total, sums[j].squares):
-                    sums[j].shift += sums[j].total / sums[j].count
-                    moved = True
-            if weight < 0 or not moved:
+            weight = self.add_rows(k, sums, pitch, &row)
+            if weight < 0 or not recentre(sums, width, pitch):
                 break
-        cdef bint valid = weight >= 0 and self.finish(k, sums, weight)
+        cdef bint valid = weight >= 0 and finish_sums(sums, width, pitch, self.unit)
+        if valid:
+            self.add_zeros(sums, pitch, weight)
+            merge_class(self.total + k * PLANES * width, width, sums, pitch)
+            self.total_weight[k] += weight * self.unit
         free(sums)
         return DONE if valid else 0
 
-    cdef double add_rows(self, Py_ssize_t k, SparseSums* sums, Row* row) noexcept nogil:
+    cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t pitch, Row* row) noexcept nogil:
         """Returns the class's weight, or -1 at a bad row."""
         cdef Py_ssize_t place, e
         cdef double weight, class_weight = 0, deviation
-        cdef SparseSums* at
-        for e in range(self.rows.n_cols):
-            sums[e] = SparseSums(0, 0, sums[e].shift, 0, 0)
+        cdef double* at
+        fill(sums + COUNT * pitch, 0, pitch)
+        fill(sums + SUM * pitch, 0, 3 * pitch)
         for place in range(self.starts[k], self.starts[k + 1]):
             if not self.member(place, row) or not acceptable(row.values, row.count, self.gaps):
                 return -1
@@ -58,26 +51,22 @@ cdef class SparseMoments(SparseTraining):
             class_weight += weight
             for e in range(row.count if weight else 0):
                 at = sums + row.columns[e]
-                at.stored += weight
+                at[STORED * pitch] += weight
                 if row.values[e] == row.values[e]:
-                    if at.shift != at.shift:
-                        at.shift = row.values[e]
-                    deviation = row.values[e] - at.shift
-                    at.count += weight
-                    at.total += weight * deviation
-                    at.squares += weight * deviation * deviation
+                    if at[SHIFT * pitch] != at[SHIFT * pitch]:
+                        at[SHIFT * pitch] = row.values[e]
+                    deviation = row.values[e] - at[SHIFT * pitch]
+                    at[COUNT * pitch] += weight
+                    at[SUM * pitch] += weight * deviation
+                    at[SQUARES * pitch] += weight * deviation * deviation
         return class_weight
 
-    cdef bint finish(self, Py_ssize_t k, const SparseSums* sums, double weight) noexcept nogil:
-        """Merge in the zeros. A full column has none: its weight was added in the same order as the class's."""
-        cdef Py_ssize_t j, width = self.rows.n_cols
-        cdef double* into = self.total + k * PLANES * width
-        cdef Cell stored, zeros
-        for j in range(width):
-            if not sums[j].squares <= DBL_MAX:
-                return False
-            stored = summed(sums[j].count, sums[j].shift, sums[j].total, sums[j].squares, self.unit)
-            zeros = Cell(max(0.0, weight - sums[j].stored) * self.unit, 0, 0, 0)
-            put_cell(into + j, width, merged(get_cell(into + j, width), merged(stored, zeros)))
-        self.total_weight[k] += weight * self.unit
-        return True
+    cdef void add_zeros(self, double* cells, Py_ssize_t pitch, double weight) noexcept nogil:
+        """A full column has none: its weight was added in the same order as the class's."""
+        cdef Cells zeros = no_cells()
+        cdef Py_ssize_t v
+        cdef double* at
+        for v in range(pitch // LANES):
+            at = cells + v * LANES
+            zeros.count = v_mul(v_max(v_set(0), v_sub(v_set(weight), v_load(at + STORED * pitch))), v_set(self.unit))
+            put_cells(at, pitch, LANES, merged(get_cells(at, pitch, LANES), zeros))

@@ -77,7 +77,9 @@ cdef class TemperedLoss(Job):
         for k in range(self.scorer.n_classes):
             for v in range(vectors):
                 term = v_sub(v_load(scores + k * TILE + v * LANES), v_load(best + v * LANES))
-                v_store(terms + v * LANES, v_exp(v_mul(term, v_set(cold))))
+                term = v_mul(term, v_set(cold))
+                exponentiate(&term, 1)
+                v_store(terms + v * LANES, term)
             for t in range(TEMPERATURES // 2):
                 for v in range(vectors):
                     term = v_load(terms + v * LANES)

@@ -1,11 +1,16 @@
 # What the training jobs share: labels and weights, and the two ways of cutting a table into blocks.
 
 cdef enum:
-    BLOCK_CELLS = 65536     # at least, so that a block outweighs handing it to a thread
+    BLOCK_CELLS = 131072    # at least, so that a block outweighs handing it to a thread
     CELLS_PER_SUM = 32      # at least, for each number in a block's result, so that a block outweighs merging it
     PARTIAL_BYTES = 1 << 20  # for a wave's partial results, beyond one for each thread
-    FIT_TILE_CELLS = 1024   # converted, and prefetched, at a time
-    COLUMN_RUN = 64         # rows taken at a time from a column-major table, to use whole cache lines
+    # A tile is converted, and prefetched, at a time. It has enough rows of each class to repay loading its sums,
+    # as long as it and the next stay in a 512 KB L2 cache.
+    TILE_ROWS_PER_CLASS = 16
+    LEAST_TILE_CELLS = 2048
+    MOST_TILE_CELLS = 32768
+    FIT_TILE_ROWS = 512     # at most, for the arrays on the stack
+    COLUMN_RUN = 16         # at least, from a column-major table, to use whole cache lines
 
 
 cdef inline bint acceptable(const double* x, Py_ssize_t n, bint gaps) noexcept nogil:
@@ -49,10 +54,11 @@ cdef class DenseTraining(TrainingJob):
 
     def __cinit__(self, Dense rows not None, *_):
         self.rows, self.pitch, self.head = rows, round_up(rows.n_cols, LANES), round_up(self.n_classes, GROUP)
-        self.tile_rows = max(1, FIT_TILE_CELLS // self.pitch)
+        self.tile_rows = max(TILE_ROWS_PER_CLASS * self.n_classes, LEAST_TILE_CELLS // self.pitch)
+        self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.pitch))
         if not rows.row_major:
             self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, rows.n_rows // 32))
-        self.tile_rows = min(self.tile_rows, rows.n_rows)
+        self.tile_rows = min(self.tile_rows, rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
         self.work = rows.n_rows * (2 + 0.4 * rows.n_cols)
 
     def __dealloc__(self):
@@ -83,7 +89,9 @@ cdef class DenseTraining(TrainingJob):
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
         cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else round_up(self.tile_rows, LANES)
-        cdef void* stage = calloc(8 * (staged * (self.pitch + LANES)) + LINE, 1)
+        cdef Py_ssize_t size = 8 * staged * (self.pitch + GROUP) + LINE
+        # Padding lanes are zeroed, since subnormal garbage in them is slow.
+        cdef void* stage = calloc(size, 1) if self.rows.n_cols % LANES else malloc(size)
         if stage == NULL:
             return OUT_OF_MEMORY
         cdef bint valid = self.summarise(first, stop, self.partial(slot), on_line(stage))

@@ -29,10 +29,10 @@ static inline vec halves(const double *low, const double *high) {
     return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(low)), _mm_loadu_pd(high), 1);
 }
 
-static inline void v_transpose(const double *from, ptrdiff_t from_pitch, double *to, ptrdiff_t to_pitch) {
+static inline void v_transpose(const double *const *from, ptrdiff_t at, double *to, ptrdiff_t to_pitch) {
     for (int j = 0; j < 4; j += 2) {
-        vec even = halves(from + j, from + 2 * from_pitch + j);
-        vec odd = halves(from + from_pitch + j, from + 3 * from_pitch + j);
+        vec even = halves(from[0] + at + j, from[2] + at + j);
+        vec odd = halves(from[1] + at + j, from[3] + at + j);
         v_store(to + j * to_pitch, _mm256_unpacklo_pd(even, odd));
         v_store(to + (j + 1) * to_pitch, _mm256_unpackhi_pd(even, odd));
     }

@@ -33,12 +33,12 @@ static inline vec halves(const double *low, const double *high) {
     return _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_loadu_pd(low)), _mm256_loadu_pd(high), 1);
 }
 
-static inline void v_transpose(const double *from, ptrdiff_t from_pitch, double *to, ptrdiff_t to_pitch) {
+static inline void v_transpose(const double *const *from, ptrdiff_t at, double *to, ptrdiff_t to_pitch) {
     const __m512i first = _mm512_set_epi64(13, 12, 5, 4, 9, 8, 1, 0);
     const __m512i second = _mm512_set_epi64(15, 14, 7, 6, 11, 10, 3, 2);
     for (int j = 0; j < 8; j += 4) {
         vec r[4];
-        for (int i = 0; i < 4; i++) r[i] = halves(from + i * from_pitch + j, from + (i + 4) * from_pitch + j);
+        for (int i = 0; i < 4; i++) r[i] = halves(from[i] + at + j, from[i + 4] + at + j);
         vec even01 = _mm512_unpacklo_pd(r[0], r[1]), odd01 = _mm512_unpackhi_pd(r[0], r[1]);
         vec even23 = _mm512_unpacklo_pd(r[2], r[3]), odd23 = _mm512_unpackhi_pd(r[2], r[3]);
         v_store(to + j * to_pitch, _mm512_permutex2var_pd(even01, first, even23));

@@ -25,8 +25,8 @@ typedef uint32x4_t fmask;
 
 static inline int v_bits(mask m) { return (int)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2)); }
 
-static inline void v_transpose(const double *from, ptrdiff_t from_pitch, double *to, ptrdiff_t to_pitch) {
-    vec a = v_load(from), b = v_load(from + from_pitch);
+static inline void v_transpose(const double *const *from, ptrdiff_t at, double *to, ptrdiff_t to_pitch) {
+    vec a = v_load(from[0] + at), b = v_load(from[1] + at);
     v_store(to, vzip1q_f64(a, b));
     v_store(to + to_pitch, vzip2q_f64(a, b));
 }

@@ -22,7 +22,7 @@ typedef int fmask;
 #define v_keep(m, a) ((m) ? (a) : 0.0)
 #define v_select(m, a, b) ((m) ? (a) : (b))
 #define v_bits(m) (m)
-#define v_transpose(from, from_pitch, to, to_pitch) (*(to) = *(from))
+#define v_transpose(from, at, to, to_pitch) (*(to) = (from)[0][at])
 
 static inline vec v_max(vec a, vec b) { return a > b ? a : b; }
 

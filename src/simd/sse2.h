@@ -25,8 +25,8 @@ typedef __m128 fmask;
 
 static inline vec v_select(mask m, vec a, vec b) { return _mm_or_pd(_mm_and_pd(m, a), _mm_andnot_pd(m, b)); }
 
-static inline void v_transpose(const double *from, ptrdiff_t from_pitch, double *to, ptrdiff_t to_pitch) {
-    vec a = v_load(from), b = v_load(from + from_pitch);
+static inline void v_transpose(const double *const *from, ptrdiff_t at, double *to, ptrdiff_t to_pitch) {
+    vec a = v_load(from[0] + at), b = v_load(from[1] + at);
     v_store(to, _mm_unpacklo_pd(a, b));
     v_store(to + to_pitch, _mm_unpackhi_pd(a, b));
 }

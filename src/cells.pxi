@@ -1,0 +1,125 @@
+# The moments of a class and feature, and how two sets of them merge, a vector of features at a time.
+#
+# A class's cells are four planes. The mean is MEAN + REST: with one float, the mean of a long stream of
+# timestamps would stop moving. While rows are being summed the same planes hold a shift and two sums.
+
+cdef enum:
+    COUNT = 0
+    MEAN = 1
+    REST = 2
+    VARIANCE = 3
+    PLANES = 4
+    SHIFT = MEAN
+    SUM = REST
+    SQUARES = VARIANCE
+    # A shift far from the mean cancels digits. Past this factor the rows are summed again, around their mean.
+    MAX_CANCELLATION = 1024
+    MAX_PASSES = 48     # each pass brings the shift some 15 digits nearer; float64 spans 630
+
+cdef struct Cells:
+    vec count
+    vec mean
+    vec rest
+    vec variance
+
+
+cdef inline Cells no_cells() noexcept nogil:
+    return Cells(v_set(0), v_set(0), v_set(0), v_set(0))
+
+
+cdef inline Cells get_cells(const double* at, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
+    return Cells(load_some(at + COUNT * pitch, left), load_some(at + MEAN * pitch, left),
+                 load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
+
+
+cdef inline void put_cells(double* at, Py_ssize_t pitch, Py_ssize_t left, Cells cells) noexcept nogil:
+    store_some(at + COUNT * pitch, cells.count, left)
+    store_some(at + MEAN * pitch, cells.mean, left)
+    store_some(at + REST * pitch, cells.rest, left)
+    store_some(at + VARIANCE * pitch, cells.variance, left)
+
+
+cdef inline Cells either(mask which, Cells yes, Cells no) noexcept nogil:
+    return Cells(v_select(which, yes.count, no.count), v_select(which, yes.mean, no.mean),
+                 v_select(which, yes.rest, no.rest), v_select(which, yes.variance, no.variance))
+
+
+cdef inline Cells cells_around(vec count, vec origin, vec offset, vec variance) noexcept nogil:
+    """The cells whose mean is origin + offset, with nothing rounded away (Knuth's two-sum)."""
+    cdef vec mean = v_add(origin, offset)
+    cdef vec moved = v_sub(mean, origin)
+    return Cells(count, mean, v_add(v_sub(origin, v_sub(mean, moved)), v_sub(offset, moved)), variance)
+
+
+cdef inline Cells merged(Cells one, Cells other) noexcept nogil:
+    """Chan's formula, as a step from the heavier side."""
+    cdef mask swap = v_lt(one.count, other.count)
+    cdef Cells a = either(swap, other, one), b = either(swap, one, other)
+    cdef vec count = v_add(a.count, b.count), share = v_div(b.count, count)
+    cdef vec delta = v_add(v_sub(b.mean, a.mean), v_sub(b.rest, a.rest)), step = v_mul(share, delta)
+    cdef vec change = v_add(v_mul(share, v_sub(b.variance, a.variance)), v_mul(step, v_sub(delta, step)))
+    return either(positive(b.count), cells_around(count, a.mean, v_add(a.rest, step), v_add(a.variance, change)), a)
+
+
+cdef void merge_class(double* into, Py_ssize_t width, const double* source, Py_ssize_t pitch) noexcept nogil:
+    cdef Py_ssize_t j, v
+    for v in range(ceil_div(width, LANES)):
+        j = v * LANES
+        put_cells(into + j, width, width - j,
+                  merged(get_cells(into + j, width, width - j), get_cells(source + j, pitch, width - j)))
+
+
+cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+    """Move each shift that cancels too much to its mean, and say whether there was one."""
+    cdef Py_ssize_t v, moved = 0
+    cdef Cells at
+    cdef vec offset
+    cdef mask cancels
+    for v in range(pitch // LANES):
+        at = get_cells(sums + v * LANES, pitch, LANES)
+        offset = v_div(at.rest, at.count)
+        cancels = v_lt(v_mul(at.variance, v_set(1 - 1.0 / MAX_CANCELLATION)), v_mul(at.rest, offset))
+        if v_bits(cancels) & lanes_among(width - v * LANES):
+            v_store(sums + SHIFT * pitch + v * LANES, v_select(cancels, v_add(at.mean, offset), at.mean))
+            moved = True
+    return moved
+
+
+cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double unit) noexcept nogil:
+    """Turn sums into cells, whose counts are `unit` times theirs. False if NaN, infinity or overflow shows."""
+    cdef Py_ssize_t v
+    cdef Cells at
+    cdef vec offset, variance
+    for v in range(pitch // LANES):
+        at = get_cells(sums + v * LANES, pitch, LANES)
+        if ~v_bits(v_lt(at.variance, v_set(INFINITY))) & lanes_among(width - v * LANES):
+            return False
+        offset = v_div(at.rest, at.count)
+        variance = v_div(v_max(v_set(0), v_sub(at.variance, v_mul(at.rest, offset))), at.count)
+        at = either(positive(at.count), cells_around(v_mul(at.count, v_set(unit)), at.mean, offset, variance), no_cells())
+        put_cells(sums + v * LANES, pitch, LANES, at)
+    return True
+
+
+def merge_moments(cnp.ndarray weight, cnp.ndarray cells, cnp.ndarray more_weight, cnp.ndarray more_cells,
+                  list places not None) -> None:
+    """Merge class c of the second pair into class places[c] of the first, in place."""
+    cdef Py_ssize_t c, k, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2), size = PLANES * width
+    cdef double* weights = doubles(weight, n_classes)
+    cdef double* into = doubles(cells, n_classes * size)
+    cdef const double* more_weights = doubles(more_weight, len(places))
+    cdef const double* source = doubles(more_cells, len(places) * size)
+    for c, k in enumerate(places):
+        if not 0 <= k < n_classes:
+            raise IndexError(k)
+        weights[k] += more_weights[c]
+        merge_class(into + k * size, width, source + c * size, width)
+
+
+def all_finite(cnp.ndarray array not None) -> bool:
+    """As numpy.isfinite(array).all(), less a microsecond."""
+    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(array), bad = 0
+    cdef const double* values = doubles(array, size)
+    for i in range(size):
+        bad += not fabs(values[i]) <= DBL_MAX
+    return bad == 0
