@@ -86,6 +86,11 @@ class Classifier(Predictor[M]):
         If the first call has no `classes`, new ones may arrive later. Otherwise an unknown label is an error.
         """
         kind, settings, seen = self._model_type, self._settings(), self.__dict__.get("_model")
+        check_n_jobs(self.n_jobs)
+        if seen is not None and sample_weight is None and settings == seen.settings and _restates(classes, seen.schema):
+            grown = seen.plus_row(X, y)
+            if grown is not None and self._swap(seen, grown):
+                return self
         batch = Batch.read(kind, kind.read(X) if seen is None else seen.accept(X), y, sample_weight, self.n_jobs)
         declared = None if classes is None else encode(classes, "classes").classes
         if declared is not None:
@@ -141,6 +146,13 @@ class Classifier(Predictor[M]):
     ) -> Self:
         """Ask for metadata to be routed to `partial_fit`."""
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
+
+
+def _restates(classes: Any, schema: Schema) -> bool:
+    """Whether `classes` is absent, or plainly what the model has."""
+    if type(classes) is np.ndarray and classes.dtype == schema.classes.array.dtype != object:
+        return schema.closed and classes.tolist() == schema.classes.values
+    return classes is None
 
 
 def _declare(model: M, declared: Classes, first: bool) -> M:

@@ -54,6 +54,17 @@ class GaussianModel(NaiveModel[Moments]):
     ) -> Moments:
         return Moments.measure(table, labels, weights, settings["missing"] == "ignore", n_jobs)
 
+    def plus_row(self, X: Any, y: Any) -> Self | None:
+        plain = type(X) is list or (type(X) is np.ndarray and X.ndim == 2)
+        if not plain or len(X) != 1 or self.named or self.given is not None:
+            return None
+        moments = self.statistics
+        both = kernels.merge_row(moments.weight, moments.cells, X[0], self.schema.classes.place_of_only(y))
+        if both is None:
+            return None
+        model = type(self)(self.settings, self.schema, Moments(*both), self.assigned)
+        return model.check() if self.settings["ddof"] else model
+
     def check(self) -> Self:
         if self.given is None:
             check_length("var_smoothing", self.smoothing["var_smoothing"], self.schema.n_features, "feature")

@@ -116,6 +116,10 @@ class Model(Generic[S]):
             assigned = None
         return type(self)(settings, schema, statistics.add(more, places), assigned)
 
+    def plus_row(self, X: Any, y: Any) -> Self | None:
+        """`plus`, for one plain row of a known class, without a job's fixed cost. None leaves it to the job."""
+        return None
+
     def with_priors(self, priors: list[float]) -> Self:
         model = type(self)(self.settings, self.schema, self.statistics, priors)
         vars(model).update({name: getattr(self, name) for name in self.extras})

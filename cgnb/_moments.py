@@ -40,7 +40,9 @@ class Moments(Cells):
             if not run(job, n_jobs):
                 table.check_cells(start + job.failed_row, gaps)
                 refuse_overflow("" if table.sparse else f" in {table.column_name(_widest(table))}")
-        return cls(weight, cells).checked()
+            if job.overflowed or not kernels.all_finite(weight):
+                cls(weight, cells).checked()
+        return cls(weight, cells)
 
     def refuse_overflow(self) -> NoReturn:
         refuse_overflow(f" in column {np.argwhere(~np.isfinite(self.cells))[0, 2]}")

@@ -139,15 +139,19 @@ class Predictor(Estimator, Generic[M]):
         """The parameters, checked."""
         raise NotImplementedError
 
+    def _swap(self, old: M | None, new: M) -> bool:
+        """Replace that snapshot, unless another thread already has."""
+        with _swap_lock:
+            if current := self.__dict__.get("_model") is old:
+                self._model = new
+        return current
+
     def _update(self, change: Callable[[M | None], M]) -> None:
         """Replace the snapshot by change(snapshot), starting over if another thread replaced it first."""
         while True:
             old = self.__dict__.get("_model")
-            new = change(old)
-            with _swap_lock:
-                if self.__dict__.get("_model") is old:
-                    self._model = new
-                    return
+            if self._swap(old, change(old)):
+                return
 
     def _adopt(self, model: M) -> Self:
         model.check().check_ready()

@@ -23,13 +23,19 @@ cdef struct Cells:
     vec variance
 
 
+cdef inline Cells cells_of(vec count, vec mean, vec rest, vec variance) noexcept nogil:
+    cdef Cells cells
+    cells.count, cells.mean, cells.rest, cells.variance = count, mean, rest, variance
+    return cells
+
+
 cdef inline Cells no_cells() noexcept nogil:
-    return Cells(v_set(0), v_set(0), v_set(0), v_set(0))
+    return cells_of(v_set(0), v_set(0), v_set(0), v_set(0))
 
 
 cdef inline Cells get_cells(const double* at, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
-    return Cells(load_some(at + COUNT * pitch, left), load_some(at + MEAN * pitch, left),
-                 load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
+    return cells_of(load_some(at + COUNT * pitch, left), load_some(at + MEAN * pitch, left),
+                    load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
 
 
 cdef inline void put_cells(double* at, Py_ssize_t pitch, Py_ssize_t left, Cells cells) noexcept nogil:
@@ -40,15 +46,15 @@ cdef inline void put_cells(double* at, Py_ssize_t pitch, Py_ssize_t left, Cells 
 
 
 cdef inline Cells either(mask which, Cells yes, Cells no) noexcept nogil:
-    return Cells(v_select(which, yes.count, no.count), v_select(which, yes.mean, no.mean),
-                 v_select(which, yes.rest, no.rest), v_select(which, yes.variance, no.variance))
+    return cells_of(v_select(which, yes.count, no.count), v_select(which, yes.mean, no.mean),
+                    v_select(which, yes.rest, no.rest), v_select(which, yes.variance, no.variance))
 
 
 cdef inline Cells cells_around(vec count, vec origin, vec offset, vec variance) noexcept nogil:
     """The cells whose mean is origin + offset, with nothing rounded away (Knuth's two-sum)."""
     cdef vec mean = v_add(origin, offset)
     cdef vec moved = v_sub(mean, origin)
-    return Cells(count, mean, v_add(v_sub(origin, v_sub(mean, moved)), v_sub(offset, moved)), variance)
+    return cells_of(count, mean, v_add(v_sub(origin, v_sub(mean, moved)), v_sub(offset, moved)), variance)
 
 
 cdef inline Cells merged(Cells one, Cells other) noexcept nogil:
@@ -61,12 +67,18 @@ cdef inline Cells merged(Cells one, Cells other) noexcept nogil:
     return either(positive(b.count), cells_around(count, a.mean, v_add(a.rest, step), v_add(a.variance, change)), a)
 
 
-cdef void merge_class(double* into, Py_ssize_t width, const double* source, Py_ssize_t pitch) noexcept nogil:
+cdef bint merge_class(double* into, Py_ssize_t into_pitch, const double* source, Py_ssize_t pitch,
+                      Py_ssize_t width) noexcept nogil:
+    """False if a mean or a variance is no longer finite."""
     cdef Py_ssize_t j, v
+    cdef Cells both
+    cdef vec probe = v_set(0)
     for v in range(ceil_div(width, LANES)):
         j = v * LANES
-        put_cells(into + j, width, width - j,
-                  merged(get_cells(into + j, width, width - j), get_cells(source + j, pitch, width - j)))
+        both = merged(get_cells(into + j, into_pitch, width - j), get_cells(source + j, pitch, width - j))
+        put_cells(into + j, into_pitch, width - j, both)
+        probe = v_add(probe, v_add(v_sub(both.mean, both.mean), v_sub(both.variance, both.variance)))
+    return v_bits(v_eq(probe, probe)) == lanes_among(LANES)
 
 
 cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
@@ -75,7 +87,7 @@ cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept no
     cdef Cells at
     cdef vec offset
     cdef mask cancels
-    for v in range(pitch // LANES):
+    for v in range(ceil_div(width, LANES)):
         at = get_cells(sums + v * LANES, pitch, LANES)
         offset = v_div(at.rest, at.count)
         cancels = v_lt(v_mul(at.variance, v_set(1 - 1.0 / MAX_CANCELLATION)), v_mul(at.rest, offset))
@@ -88,16 +100,16 @@ cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept no
 cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double unit) noexcept nogil:
     """Turn sums into cells, whose counts are `unit` times theirs. False if NaN, infinity or overflow shows."""
     cdef Py_ssize_t v
-    cdef Cells at
+    cdef Cells at, done
     cdef vec offset, variance
-    for v in range(pitch // LANES):
+    for v in range(ceil_div(width, LANES)):
         at = get_cells(sums + v * LANES, pitch, LANES)
         if ~v_bits(v_lt(at.variance, v_set(INFINITY))) & lanes_among(width - v * LANES):
             return False
         offset = v_div(at.rest, at.count)
         variance = v_div(v_max(v_set(0), v_sub(at.variance, v_mul(at.rest, offset))), at.count)
-        at = either(positive(at.count), cells_around(v_mul(at.count, v_set(unit)), at.mean, offset, variance), no_cells())
-        put_cells(sums + v * LANES, pitch, LANES, at)
+        done = cells_around(v_mul(at.count, v_set(unit)), at.mean, offset, variance)
+        put_cells(sums + v * LANES, pitch, LANES, either(positive(at.count), done, no_cells()))
     return True
 
 
@@ -113,7 +125,24 @@ def merge_moments(cnp.ndarray weight, cnp.ndarray cells, cnp.ndarray more_weight
         if not 0 <= k < n_classes:
             raise IndexError(k)
         weights[k] += more_weights[c]
-        merge_class(into + k * size, width, source + c * size, width)
+        merge_class(into + k * size, width, source + c * size, width, width)
+
+
+def merge_row(cnp.ndarray weight, cnp.ndarray cells, row, Py_ssize_t k):
+    """New (weight, cells), with one plain row merged into class k. None leaves the row to a training job."""
+    cdef Py_ssize_t n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2), size = PLANES * width
+    cdef double* own = <double*>zeroed(8 * size)
+    cdef double* into
+    try:
+        if not 0 <= k < n_classes or not read_row(row, width, own + MEAN * width):
+            return None
+        fill(own + COUNT * width, 1, width)
+        weight, cells = cnp.PyArray_Copy(weight), cnp.PyArray_Copy(cells)
+        doubles(weight, n_classes)[k] += 1
+        into = doubles(cells, n_classes * size) + k * size
+        return (weight, cells) if merge_class(into, width, own, width, width) else None
+    finally:
+        free(own)
 
 
 def all_finite(cnp.ndarray array not None) -> bool:

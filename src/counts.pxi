@@ -39,7 +39,8 @@ cdef class DenseSums(DenseTraining):
         """A bad cell gives False, or NaN in the sums."""
         return False
 
-    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS] codes
         cdef Py_ssize_t i, k, n, pitch
         cdef const double* x

@@ -10,11 +10,13 @@ cdef enum:
     TOLL = 2 * GROUP
     STRIP = 2 * LANES   # rows held in registers
     STRIP_LINES = (8 * STRIP + LINE - 1) // LINE
+    TILE_STEPS = TILE // STRIP * STRIP_LINES    # prefetches for each feature and quad of classes
     GROUP_VECTORS = GROUP // LANES
 
 # Scores this far below zero have rounding errors near 1e-9: such rows are rescored as differences between classes.
 cdef double FAR_SCORE = 4194304
-cdef double LOG_TWO_PI = 1.8378770664093453
+cdef double TWO_PI = 6.283185307179586
+cdef double PRODUCT_RANGE = 2.0 ** 500  # a product within it was made of normal numbers, and so kept its digits
 
 
 cdef inline Py_ssize_t depth_of(bint gaps) noexcept nogil:
@@ -154,6 +156,7 @@ cdef class Gaussian(GaussianScores):
     """
 
     cdef double* table  # groups x features x depth
+    cdef double* products   # of each class's relative variances, so that one logarithm serves many features
     cdef readonly object fault
 
     def __cinit__(self, cnp.ndarray means, cnp.ndarray variances, cnp.ndarray priors, cnp.ndarray weight,
@@ -166,14 +169,15 @@ cdef class Gaussian(GaussianScores):
         cdef double top = -INFINITY
         self.set_shape(n_classes, width)
         self.gaps, self.joint, self.limit = gaps, joint, INFINITY if joint else FAR_SCORE
-        self.memory = zeroed(8 * (self.padded + self.padded // GROUP * width * depth_of(gaps)))
+        self.memory = zeroed(8 * (2 * self.padded + self.padded // GROUP * width * depth_of(gaps)))
         self.offsets = on_line(self.memory)
-        self.table = self.offsets + self.padded
+        self.products, self.table = self.offsets + self.padded, self.offsets + 2 * self.padded
+        fill(self.products, 1, n_classes)
         for j in range(width):
             if self.matters(mean + j, variance + j, alive) and not self.enter(j, mean, variance, alive, temperature):
                 return
         for k in range(n_classes):
-            self.offsets[k] += log(prior[k]) / temperature if alive[k] and prior[k] else -INFINITY
+            self.offsets[k] += (log(prior[k]) - log(self.products[k]) / 2) / temperature if alive[k] else -INFINITY
             top = max(top, self.offsets[k])
         if top == -INFINITY:
             self.fault = 0, 0
@@ -196,7 +200,7 @@ cdef class Gaussian(GaussianScores):
     cdef bint enter(self, Py_ssize_t j, const double* mean, const double* variance, const double* alive,
                     double temperature) except -1:
         cdef Py_ssize_t k, width = self.n_features
-        cdef double toll, least = INFINITY, half = 0.5 / temperature, root = sqrt(half)
+        cdef double toll, product, least = INFINITY, half = 0.5 / temperature, root = sqrt(half)
         cdef double* cell
         for k in range(self.n_classes):
             if alive[k]:
@@ -205,16 +209,21 @@ cdef class Gaussian(GaussianScores):
                     return False
                 least = min(least, variance[k * width + j])
         # A posterior needs tolls only relative to the least, which keeps them small and not negative.
-        cdef double base = -LOG_TWO_PI if self.joint else log(least)
+        cdef double unit = TWO_PI if self.joint else 1 / least, base = -log(TWO_PI) if self.joint else log(least)
         for k in range(self.n_classes):
             if alive[k]:
                 cell = self.cell(k, j)
                 cell[CENTRE], cell[SCALE] = mean[k * width + j], root / sqrt(variance[k * width + j])
+                product = self.products[k] * (variance[k * width + j] * unit)
+                if not self.gaps and 1 / PRODUCT_RANGE < product < PRODUCT_RANGE:
+                    self.products[k] = product
+                    continue
                 toll = half * (log(variance[k * width + j]) - base)
                 if self.gaps:
                     cell[TOLL] = toll
                 else:
-                    self.offsets[k] -= toll
+                    self.offsets[k] -= toll + half * log(self.products[k])
+                    self.products[k] = 1
         return True
 
     cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
@@ -228,7 +237,7 @@ cdef class Gaussian(GaussianScores):
 
     cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
         cdef Py_ssize_t panel, quad, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP) * STRIP_LINES)
+        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * TILE_STEPS)
         cdef const double* offsets
         for panel in range(ceil_div(self.n_features, PANEL)):
             col = panel * PANEL

@@ -74,7 +74,7 @@ cdef class Linear(TableScorer):
             Scorer.score_tile(self, rows, first, n, work)
             return
         cdef Py_ssize_t panel, j, v, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * (TILE // STRIP) * STRIP_LINES)
+        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * TILE_STEPS)
         cdef Reading reading = self.reading
         cdef double* at
         for k in range(quads * QUAD):

@@ -2,6 +2,8 @@
 
 cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
+    SLAB_SUMS = 32768   # a table of one block with more sums than fit L2 is cut into slabs of columns instead
+    SLAB_RUN = 256      # columns at least, since memory is slow to read and write in shorter runs
 
 cdef struct Chain:      # one class's rows in a tile: row i is followed by row following[i], and the last by -1
     const double* x
@@ -49,18 +51,18 @@ cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssi
     return class_weight
 
 
-cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Ahead* ahead, bint weighted,
-                             bint gaps) noexcept nogil:
+cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssize_t width, Ahead* ahead,
+                             bint weighted, bint gaps) noexcept nogil:
     """Constant arguments let the compiler unroll each case into registers."""
     cdef Py_ssize_t col = 0
     cdef double weight = 0
-    while col + SPAN * LANES <= pitch:
+    while col + (SPAN - 1) * LANES < width:
         weight = add_vectors(chain, col, sums, pitch, ahead, SPAN, weighted, gaps)
         col += SPAN * LANES
-    if col + 2 * LANES <= pitch:
+    if col + LANES < width:
         weight = add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
         col += 2 * LANES
-    return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < pitch else weight
+    return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
 
 
 @cython.final
@@ -73,35 +75,43 @@ cdef class DenseMoments(DenseTraining):
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray cells, double unit, bint gaps):
         self.unit, self.gaps, self.total = unit, gaps, doubles(cells, self.n_classes * PLANES * self.rows.n_cols)
         self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)  # and one for `firsts`
+        self.work += 2.0 * PLANES * self.n_classes * self.rows.n_cols
+        if self.n_blocks == 1 and self.n_classes * PLANES * self.pitch > SLAB_SUMS:
+            self.set_pitch(min(self.pitch, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
+            self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)
 
-    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
-        cdef Py_ssize_t passes, k
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
+        cdef Py_ssize_t passes, k, width = min(self.pitch, self.rows.n_cols - col)
         cdef bint moved
         for passes in range(MAX_PASSES):
-            if not self.add_rows(first, stop, partial, stage, passes == 0):
+            if not self.add_rows(first, stop, col, partial, stage, passes == 0):
                 return False
             moved = False
             for k in range(self.n_classes):
                 if partial[k]:
                     if not self.gaps:
                         fill(self.sums(partial, k) + COUNT * self.pitch, partial[k], self.pitch)
-                    moved |= recentre(self.sums(partial, k), self.rows.n_cols, self.pitch)
+                    moved |= recentre(self.sums(partial, k), width, self.pitch)
             if not moved:
                 break
         for k in range(self.n_classes):
-            if partial[k] and not finish_sums(self.sums(partial, k), self.rows.n_cols, self.pitch, self.unit):
+            if partial[k] and not finish_sums(self.sums(partial, k), width, self.pitch, self.unit):
                 return False
+        if self.n_slabs > 1:  # no other block has these columns, and the last one brings the weights
+            self.deliver(partial, col, width)
+            memset(partial, 0, 8 * self.head if col + width < self.rows.n_cols else 0)
         return True
 
     cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
         return partial + self.head + k * PLANES * self.pitch
 
-    cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage,
+    cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial, double* stage,
                        bint fresh) noexcept nogil:
         """A tile at a time, and within it a class at a time."""
         cdef int32_t[FIT_TILE_ROWS] codes, following
         cdef double[FIT_TILE_ROWS] weights
-        cdef Py_ssize_t c, k, n, pitch = self.pitch
+        cdef Py_ssize_t c, k, n, pitch = self.pitch, width = min(pitch, self.rows.n_cols - col)
         cdef int32_t* firsts = <int32_t*>self.sums(partial, self.n_classes)
         cdef Chain chain = Chain(NULL, 0, &following[0], 0, &weights[0], 0)
         cdef double* sums
@@ -110,10 +120,11 @@ cdef class DenseMoments(DenseTraining):
         memset(firsts, -1, 4 * (self.n_classes + 1))
         while first < stop:
             n = min(self.tile_rows, stop - first)
-            chain.x = self.rows.by_rows(first, n, 0, self.rows.n_cols, stage, &chain.pitch)
-            ahead = self.rows.ahead(first + n, n, n * ceil_div(8 * pitch, LINE) + ceil_div(n, BATCH))
+            chain.x = self.rows.by_rows(first, n, col, width, stage, &chain.pitch)
+            ahead = self.rows.ahead(first + n, n if self.n_slabs == 1 else 0,
+                                    n * ceil_div(8 * pitch, LINE) + ceil_div(n, BATCH))
             self.codes.read(self.offset + first, n, codes)
-            if not self.link(first, n, chain, codes, firsts, following, weights, &ahead):
+            if not self.link(first, n, width, chain, codes, firsts, following, weights, &ahead):
                 return False
             for c in range(min(self.n_classes, n)):
                 k = c if self.n_classes <= n else codes[c]
@@ -122,18 +133,18 @@ cdef class DenseMoments(DenseTraining):
                     continue
                 chain.before = partial[k]
                 if partial[k] == 0:
-                    self.begin(sums, chain.x + chain.first * chain.pitch, fresh)
+                    self.begin(sums, chain.x + chain.first * chain.pitch, width, fresh)
                 if self.gaps:
-                    partial[k] = add_chain(chain, sums, pitch, &ahead, True, True)
+                    partial[k] = add_chain(chain, sums, pitch, width, &ahead, True, True)
                 elif self.weights != NULL:
-                    partial[k] = add_chain(chain, sums, pitch, &ahead, True, False)
+                    partial[k] = add_chain(chain, sums, pitch, width, &ahead, True, False)
                 else:
-                    partial[k] = add_chain(chain, sums, pitch, &ahead, False, False)
+                    partial[k] = add_chain(chain, sums, pitch, width, &ahead, False, False)
             first += n
         return True
 
-    cdef inline bint link(self, Py_ssize_t first, Py_ssize_t n, Chain tile, int32_t* codes, int32_t* firsts,
-                          int32_t* following, double* weights, Ahead* cursor) noexcept nogil:
+    cdef inline bint link(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t width, Chain tile, int32_t* codes,
+                          int32_t* firsts, int32_t* following, double* weights, Ahead* cursor) noexcept nogil:
         """Chain each class's rows in order. Those of weight 0 are checked, and go to a spare class that is dropped."""
         cdef Py_ssize_t i, b
         cdef int32_t[BATCH] batch
@@ -143,7 +154,7 @@ cdef class DenseMoments(DenseTraining):
             weights[i] = self.weight_of(first + i) * shrink
             if weights[i] == 0:
                 codes[i] = <int32_t>self.n_classes
-                if not acceptable(tile.x + i * tile.pitch, self.rows.n_cols, self.gaps):
+                if not acceptable(tile.x + i * tile.pitch, width, self.gaps):
                     return False
         for i in range(n, round_up(n, BATCH)):
             codes[i] = <int32_t>self.n_classes
@@ -156,22 +167,28 @@ cdef class DenseMoments(DenseTraining):
         firsts[self.n_classes], cursor[0] = -1, ahead
         return True
 
-    cdef void begin(self, double* sums, const double* x, bint fresh) noexcept nogil:
+    cdef void begin(self, double* sums, const double* x, Py_ssize_t width, bint fresh) noexcept nogil:
         """Start a class's sums, on the first pass around its first row."""
         memset(sums + COUNT * self.pitch, 0, 8 * self.pitch)
         memset(sums + SUM * self.pitch, 0, 16 * self.pitch)
         if fresh:
-            memcpy(sums + SHIFT * self.pitch, x, 8 * self.pitch)
+            memcpy(sums + SHIFT * self.pitch, x, 8 * round_up(width, LANES))
 
-    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
-        cdef double* partial = self.partial(slot)
-        cdef Py_ssize_t k, plane, width = self.rows.n_cols
+    cdef void deliver(self, double* partial, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        cdef Py_ssize_t k, plane, n_cols = self.rows.n_cols
         cdef double* into
         for k in range(self.n_classes):
-            into = self.total + k * PLANES * width
+            into = self.total + k * PLANES * n_cols + col
             if partial[k] and self.total_weight[k]:
-                merge_class(into, width, self.sums(partial, k), self.pitch)
+                if not merge_class(into, n_cols, self.sums(partial, k), self.pitch, width):
+                    self.overflowed = True
             elif partial[k]:
                 for plane in range(PLANES):
-                    memcpy(into + plane * width, self.sums(partial, k) + plane * self.pitch, 8 * width)
-            self.total_weight[k] += partial[k] * self.unit
+                    memcpy(into + plane * n_cols, self.sums(partial, k) + plane * self.pitch, 8 * width)
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t k
+        if self.n_slabs == 1:
+            self.deliver(self.partial(slot), 0, self.rows.n_cols)
+        for k in range(self.n_classes):
+            self.total_weight[k] += self.partial(slot)[k] * self.unit

@@ -67,7 +67,7 @@ cdef inline uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssi
 
 cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, bint logs,
                            double* divisors, int ways) noexcept nogil:
-    """Some vectors' scores become exp(score - best), or its log. `divisors` get the reciprocal of the sum, or the sum."""
+    """Scores become exp(score - best) and `divisors` 1 / their sum; with `logs`, score - best and the sum."""
     cdef vec[WAYS] terms, totals
     cdef Py_ssize_t k, w
     for w in range(ways):

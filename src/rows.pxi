@@ -255,11 +255,10 @@ cdef class Dense(Rows):
             column = self.columns[col + min(j, width - 1)]
             if column.kind == REAL + 8 and column.step == 8 and first + tall <= self.n_rows:
                 sources[j] = <const double*>column.data + first
-            elif j < width:
-                widen(column, first, n, strip + j * tall)
-                sources[j] = strip + j * tall
             else:
-                sources[j] = sources[0]
+                sources[j] = strip + min(j, width - 1) * tall
+                if j < width:
+                    widen(column, first, n, strip + j * tall)
         for i in range(tall // LANES):
             for j in range(ceil_div(width, LANES)):
                 v_transpose(sources + j * LANES, i * LANES, out + (i * pitch + j) * LANES, pitch)

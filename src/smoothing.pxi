@@ -27,12 +27,31 @@ cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t 
     return v_keep(positive(freedom), variance)
 
 
+cdef void smooth_class(const double* cells, bint alive, const double* overall, const double* added, Py_ssize_t width,
+                       Rule rule, double pooling, double ddof, double* means, double* variances) noexcept nogil:
+    cdef Py_ssize_t v, j, left
+    cdef Cells own, whole
+    cdef vec variance, extra
+    for v in range(ceil_div(width, LANES)):
+        j, left = v * LANES, width - v * LANES
+        own, whole = get_cells(cells + j, width, left), get_cells(overall + j, width, left)
+        own.variance = class_variance(own, ddof)
+        own = either(positive(own.count), own, whole if alive else no_cells())
+        variance, extra = own.variance, load_some(added + j, left)
+        if pooling:
+            variance = v_add(v_mul(v_set(1 - pooling), variance),
+                             v_mul(v_set(pooling), load_some(overall + PLANES * width + j, left)))
+        variance = v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
+        store_some(means + j, own.mean, left)
+        store_some(variances + j, v_keep(positive(whole.count), variance), left)
+
+
 def smooth(cnp.ndarray weight, cnp.ndarray cells, amount, Rule rule, double pooling, double ddof) -> tuple:
     """(means, variances, epsilon for each feature). `amount` is a float, or an array with one for each feature.
 
     A class that never saw a feature takes its overall moments. A feature that none saw has variance 0.
     """
-    cdef Py_ssize_t k, j, v, left, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2)
+    cdef Py_ssize_t k, j, n_classes = len(weight), width = cnp.PyArray_DIM(cells, 2)
     cdef const double* weights = doubles(weight, n_classes)
     cdef const double* source = doubles(cells, n_classes * PLANES * width)
     cdef const double* amounts = NULL if type(amount) is float else doubles(amount, width)
@@ -42,11 +61,9 @@ def smooth(cnp.ndarray weight, cnp.ndarray cells, amount, Rule rule, double pool
     cdef double* out_mean = doubles(means, n_classes * width)
     cdef double* out_variance = doubles(variances, n_classes * width)
     cdef double* added = doubles(epsilon, width)
-    cdef Cells own, whole
-    cdef vec variance, extra
     cdef double* overall = <double*>zeroed(8 * (PLANES + 1) * width)    # and then the pooled variances
     for k in range(n_classes):
-        merge_class(overall, width, source + k * PLANES * width, width)
+        merge_class(overall, width, source + k * PLANES * width, width, width)
     for j in range(width):
         if not overall[VARIANCE * width + j] <= largest:
             largest = overall[VARIANCE * width + j] if isfinite(overall[VARIANCE * width + j]) else INFINITY
@@ -55,19 +72,10 @@ def smooth(cnp.ndarray weight, cnp.ndarray cells, amount, Rule rule, double pool
         if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
             added[j] *= largest if rule == ADD_LARGEST else overall[VARIANCE * width + j]
         if pooling and j % LANES == 0:
-            variance = pooled_variance(source + j, n_classes, width, width - j, ddof)
-            store_some(overall + PLANES * width + j, v_mul(v_set(pooling), variance), width - j)
+            store_some(overall + PLANES * width + j, pooled_variance(source + j, n_classes, width, width - j, ddof),
+                       width - j)
     for k in range(n_classes):
-        for v in range(ceil_div(width, LANES)):
-            j, left = v * LANES, width - v * LANES
-            own, whole = get_cells(source + k * PLANES * width + j, width, left), get_cells(overall + j, width, left)
-            own.variance = class_variance(own, ddof)
-            own = either(positive(own.count), own, whole if weights[k] else no_cells())
-            variance, extra = own.variance, load_some(added + j, left)
-            if pooling:
-                variance = v_add(v_mul(v_set(1 - pooling), variance), load_some(overall + PLANES * width + j, left))
-            variance = v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
-            store_some(out_mean + k * width + j, own.mean, left)
-            store_some(out_variance + k * width + j, v_keep(positive(whole.count), variance), left)
+        smooth_class(source + k * PLANES * width, weights[k] != 0, overall, added, width, rule, pooling, ddof,
+                     out_mean + k * width, out_variance + k * width)
     free(overall)
     return means, variances, epsilon

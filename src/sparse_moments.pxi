@@ -32,7 +32,7 @@ cdef class SparseMoments(SparseTraining):
         cdef bint valid = weight >= 0 and finish_sums(sums, width, pitch, self.unit)
         if valid:
             self.add_zeros(sums, pitch, weight)
-            merge_class(self.total + k * PLANES * width, width, sums, pitch)
+            valid = merge_class(self.total + k * PLANES * width, width, sums, pitch, width)
             self.total_weight[k] += weight * self.unit
         free(sums)
         return DONE if valid else 0

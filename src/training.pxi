@@ -27,6 +27,7 @@ cdef class TrainingJob(Job):
 
     cdef Codes codes
     cdef object owned
+    cdef readonly bint overflowed   # in merging two blocks' moments
     cdef Py_ssize_t offset, n_classes
     cdef const double* weights  # NULL: all 1
     cdef double* total_weight   # of each class
@@ -50,19 +51,20 @@ cdef class DenseTraining(TrainingJob):
 
     cdef Dense rows
     cdef Py_ssize_t block_rows, tile_rows, pitch, head, slot_size
-    cdef void* memory
+    cdef Py_ssize_t n_slabs     # above 1, a block is instead `pitch` columns of all the rows
+    cdef cnp.ndarray memory
 
     def __cinit__(self, Dense rows not None, *_):
-        self.rows, self.pitch, self.head = rows, round_up(rows.n_cols, LANES), round_up(self.n_classes, GROUP)
+        self.rows, self.head, self.work = rows, round_up(self.n_classes, GROUP), rows.n_rows * (2 + 0.4 * rows.n_cols)
+        self.set_pitch(round_up(rows.n_cols, LANES))
+
+    cdef void set_pitch(self, Py_ssize_t pitch) noexcept:
+        self.pitch, self.n_slabs = pitch, ceil_div(self.rows.n_cols, pitch)
         self.tile_rows = max(TILE_ROWS_PER_CLASS * self.n_classes, LEAST_TILE_CELLS // self.pitch)
         self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.pitch))
-        if not rows.row_major:
-            self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, rows.n_rows // 32))
-        self.tile_rows = min(self.tile_rows, rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
-        self.work = rows.n_rows * (2 + 0.4 * rows.n_cols)
-
-    def __dealloc__(self):
-        free(self.memory)
+        if not self.rows.row_major:
+            self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, self.rows.n_rows // 32))
+        self.tile_rows = min(self.tile_rows, self.rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
 
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
         """Each class has that many sums, which with their padding take `stored` doubles."""
@@ -70,31 +72,31 @@ cdef class DenseTraining(TrainingJob):
         self.block_rows = 1
         while self.block_rows * self.rows.n_cols < max(<Py_ssize_t>BLOCK_CELLS, CELLS_PER_SUM * self.n_classes * sums):
             self.block_rows *= 2
-        self.n_blocks = ceil_div(self.rows.n_rows, self.block_rows)
+        self.n_blocks = ceil_div(self.rows.n_rows, self.block_rows) * self.n_slabs
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
         wave = min(wave, threads * (1 + PARTIAL_BYTES // (8 * self.slot_size * threads)))
-        self.memory = malloc(8 * wave * self.slot_size + LINE)
-        if self.memory == NULL:
-            raise MemoryError()
+        self.memory = new_vector(wave * self.slot_size + LINE // 8, cnp.NPY_DOUBLE)  # NumPy asks for huge pages
         return wave
 
     cdef inline double* partial(self, Py_ssize_t slot) noexcept nogil:
-        return on_line(self.memory) + slot * self.slot_size
+        return on_line(cnp.PyArray_DATA(self.memory)) + slot * self.slot_size
 
-    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
         """False if those rows hold a bad cell, or their sums overflow."""
         return False
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
-        cdef Py_ssize_t first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
+        cdef Py_ssize_t first = index // self.n_slabs * self.block_rows, col = index % self.n_slabs * self.pitch
+        cdef Py_ssize_t stop = min(self.rows.n_rows, first + self.block_rows)
         cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else round_up(self.tile_rows, LANES)
         cdef Py_ssize_t size = 8 * staged * (self.pitch + GROUP) + LINE
         # Padding lanes are zeroed, since subnormal garbage in them is slow.
         cdef void* stage = calloc(size, 1) if self.rows.n_cols % LANES else malloc(size)
         if stage == NULL:
             return OUT_OF_MEMORY
-        cdef bint valid = self.summarise(first, stop, self.partial(slot), on_line(stage))
+        cdef bint valid = self.summarise(first, stop, col, self.partial(slot), on_line(stage))
         free(stage)
         return DONE if valid else first
 

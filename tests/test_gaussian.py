@@ -137,3 +137,25 @@ def test_score_is_weighted_accuracy():
     assert model.score(X, Y + 3) == 0
     with pytest.raises(ValueError, match="mix types"):
         model.score(X, Y.astype(str))
+
+
+@pytest.mark.parametrize(
+    ("row", "label", "classes", "message"),
+    [
+        ([[0, np.nan]], [0], None, "NaN.*row 0, column 1"),
+        (np.array([[np.inf, 0]]), np.array([0]), None, "infinity.*row 0, column 0"),
+        ([[0, "1"]], [0], None, "text"),
+        ([[0, 1e200]], [0], None, "overflows"),
+        ([[0, 1, 2]], [0], None, "3 features"),
+        ([[0, 1]], [7], None, "unknown label 7"),
+        ([[0, 1]], [0.5], None, "continuous"),
+        ([[0, 1]], np.array([0], "M8[ns]"), None, "dates"),
+        ([[0, 1]], [0, 1], None, "Inconsistent"),
+        ([[0, 1]], [0], np.arange(3), "not the same"),
+    ],
+)
+def test_a_single_row_is_checked_like_a_batch(row, label, classes, message):
+    model = GaussianNB().fit([[0, 1], [1, 0], [2, 2]], [0, 0, 1])
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(row, label, classes)
+    assert model.class_count_.tolist() == [2, 1]

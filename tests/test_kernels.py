@@ -38,7 +38,7 @@ def test_scores_equal_the_twin(n, d, k, gaps):
     [(90, d, 3) for d in [*FEATURES, 1023, 1024, 1025]]
     + [(n, 4, 3) for n in (255, 256, 257, 16383, 16384, 16385)]
     + [(n, 65, 2) for n in (1023, 1024, 1025, 5000)]
-    + [(3000, 3, 100)],
+    + [(3000, 3, 100), (600, 4097, 2), (1200, 255, 40), (1200, 257, 40), (1200, 771, 40)],
 )
 def test_moments_equal_the_twin(n, d, k, variant):
     X, y = blobs(n, d, k)
@@ -49,6 +49,44 @@ def test_moments_equal_the_twin(n, d, k, variant):
         model = GaussianNB(var_smoothing=0, missing="ignore" if variant == "gaps" else "raise").fit(form, y, weights)
         assert_allclose(model.theta_, means, rtol=0, atol=1e-13)
         assert_allclose(model.var_, variances, rtol=1e-12)
+
+
+def test_a_short_wide_table_is_cut_into_columns_without_a_trace():
+    X, y = blobs(200, 1030, 40)
+    X[:40] += 1e9 * (np.arange(1030) % 7 == 0)  # some columns must be summed twice
+    whole = GaussianNB(smoothing="absolute").fit(X, y, np.arange(200) % 9)
+    for columns in np.array_split(np.arange(1030), 30):
+        part = GaussianNB(smoothing="absolute").fit(X[:, columns], y, np.arange(200) % 9)
+        assert_array_equal(part.theta_, whole.theta_[:, columns])
+        assert_array_equal(part.var_, whole.var_[:, columns])
+        assert_array_equal(part.class_count_, whole.class_count_)
+    for form in X.astype(np.float32), X.astype(X.dtype.newbyteorder()):
+        assert_same_gaussians(GaussianNB().fit(form, y), GaussianNB().fit(form.astype(float), y))
+    X[9, 1029] = np.inf
+    with pytest.raises(ValueError, match="row 9, column 1029"):
+        GaussianNB().fit(X, y, np.arange(200) % 9)
+
+
+@pytest.mark.parametrize("spread", [1, 30, 140])
+def test_the_normaliser_holds_for_variances_of_any_size(spread):
+    rng = np.random.default_rng(spread)
+    variances = 10 ** rng.uniform(-2 * spread, 2 * spread, (3, 200))
+    variances[1:] = rng.permuted(variances[[0, 0]], axis=1) * [[1.001], [0.999]]
+    model, X = GaussianNB.from_parameters(np.zeros((3, 200)), variances), np.zeros((1, 200))
+    joint = twin_joint(model.theta_, variances, model.class_prior_, X)
+    assert_allclose(model.predict_joint_log_proba(X), joint, rtol=0, atol=1e-10)
+    assert_allclose(model.predict_log_proba(X), log_softmax(joint), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("d", [1, 5, 32])
+def test_one_row_is_learned_with_the_bits_of_a_batch(d):
+    """A weight of 1 sends the row through a training job."""
+    X, y = blobs(60, d, 3)
+    short, long = (GaussianNB().partial_fit(X[:9] + 1.7e9, y[:9], [0, 1, 2, 3]) for _ in range(2))
+    for i, row in enumerate(X + 1.7e9):
+        batch, label = ([row.tolist()], [int(y[i])]) if i % 2 else (row[None], y[i, None] + i // 50)
+        short.partial_fit(batch, label, np.arange(4) if i % 3 else None)
+        assert_same_gaussians(short, long.partial_fit(batch, label, sample_weight=[1]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -130,7 +168,7 @@ def near_ties(model, rng, n):
     return a + span * (rng.choice([-1, 1], (n, 1)) * 10 ** rng.uniform(-16, -2, (n, 1)))
 
 
-@pytest.mark.parametrize(("d", "k"), [(1, 4), (6, 5), (40, 12), (300, 4)])
+@pytest.mark.parametrize(("d", "k"), [(1, 2), (5, 3), (6, 5), (33, 2), (40, 12), (300, 4)])
 @pytest.mark.parametrize(
     ("offset", "scale"), [(0, 1), (1.7e9, 1), (1.7e9, 1e-3), (0, 1e-17), (0, 1e17), (0, 1e-42), (0, 1e39), (0, 1e150)]
 )
