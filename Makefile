@@ -10,6 +10,7 @@ $(BIN)/python:
 
 .venv/built: $(SOURCES) pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q cgnb
 	touch $@
 
 .venv/demo: | $(BIN)/python
@@ -44,8 +45,8 @@ lint: build .venv/lint
 bench: build .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)
 
-test-sanitized test-avx512 test-oldest-sklearn: build .venv/extra-test
-	bash .ci/$@.sh
+test-sanitized test-avx512 test-oldest-sklearn: test-%:
+	PYTHON=$(PYTHON) bash .ci/variants.sh $*
 
 clean:
 	rm -rf build dist wheelhouse cgnb/*.so *.egg-info .venv/built

@@ -14,7 +14,7 @@ short_suite() { suite "$1" -m "not large and not subprocess" "${@:2}"; }
 check_workflows() {
     PATH=$OUT/linters/bin:$PATH
     actionlint .github/workflows/*.yml
-    shellcheck "$SCRIPTS"/*.sh
+    shellcheck -x .ci/run .ci/*.sh "$SCRIPTS"/*.sh
 }
 
 check_matrix() {

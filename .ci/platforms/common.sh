@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What install.sh and check.sh share. Both start in the root of the checkout.
+# What the scripts under .ci share. All start in the root of the checkout.
 set -euo pipefail
 shopt -s failglob inherit_errexit
 unset PYTHONPATH CGNB_ISA CGNB_ISAS CGNB_OPENMP CGNB_SIMDE

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# variants.sh NAME installs cgnb in an unusual way under build/variants/NAME, and tests that copy.
+# shellcheck source=.ci/platforms/common.sh
+source .ci/platforms/common.sh
+HERE=$ROOT/build/variants/$1
+KERNEL_TESTS=(tests/test_{kernels,family_kernels,hard_data,sparse,missing,labels,input,laws}.py)
+
+install() { # REQUIREMENT...
+    rm -rf "$HERE"
+    "${PYTHON:-python3}" -m venv "$HERE"
+    "$HERE/bin/python" -m pip install --quiet --only-binary :all: pytest "$@"
+    "$HERE/bin/python" -m pip install --quiet --no-deps "$ROOT"
+    cp -r tests pyproject.toml "$HERE"
+    cd "$HERE" # away from the checkout's cgnb/
+}
+
+suite() { bin/python -m pytest -q -rfE -m "not large and not subprocess" "$@"; }
+
+sanitized() {
+    local isa isas flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas
+    # Python itself leaks at exit, and its own allocator would hide overruns of small objects.
+    export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
+    export LD_PRELOAD
+    isas=$(bin/python -c 'import cgnb; print(*cgnb.runtime_info()["isas"])')
+    for isa in $isas; do
+        grep -q __asan_report lib/python*/site-packages/cgnb/_kernels_"$isa".* || fail "$isa is not instrumented."
+        CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/test_{threads,gaussian,gaussian_cv,kde}.py
+    done
+}
+
+avx512() {
+    apt_install libsimde-dev
+    CGNB_SIMDE=1 CGNB_ISAS=avx512 install numpy scipy pandas
+    CGNB_ISA=avx512 suite "${KERNEL_TESTS[@]}" tests/test_{gaussian,gaussian_cv,kde}.py
+}
+
+oldest_sklearn() {
+    CGNB_ISAS=baseline install 'scikit-learn==1.4.0' 'numpy<2' 'scipy<1.13' 'pandas<3'
+    suite tests/test_sklearn.py tests/test_gaussian_cv.py tests/test_laws.py
+}
+
+"${1//-/_}"
+echo "test-$1 passed in $SECONDS s."
