@@ -48,7 +48,7 @@ def compare(plain: dict[str, Any], changes: dict[str, Any]) -> dict[str, float]:
             name: partial(getattr(fitted, call), **given if call == "fit" else {"X": given["X"]})
             for name, fitted, given in (("base", base, plain), ("variant", model, data))
         }
-        times = best_times(calls)
+        times = best_times(calls, 1.0, 12)
         ratios[call] = times["variant"] / times["base"]
     return ratios
 

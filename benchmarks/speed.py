@@ -41,7 +41,7 @@ def measure(shape: Shape, limits: Limits) -> dict[str, float]:
     arithmetic = 2 * X.size * shape.classes
     return {
         **times,
-        **best_times(calls, 1.0, 5),
+        **best_times(calls, 2.0, 12),
         "roofline fit": limits.roofline(X.nbytes + y.nbytes),
         "roofline predict": limits.roofline(X.nbytes + labels.nbytes, arithmetic),
         "roofline predict_proba": limits.roofline(X.nbytes + 8 * shape.rows * shape.classes, arithmetic),
