@@ -16,9 +16,6 @@ cdef enum:
     UNSIGNED = 16   # an item's kind is its size in bytes plus one of these
     SIGNED = 32
     REAL = 48
-    # Memory delivers more to several streams, each on its own page, than to one. So a tile is prefetched in quarters.
-    STREAMS = 4
-    PAGE = 4096
 
 cdef struct Column:     # a run of numbers
     const char* data
@@ -33,8 +30,7 @@ cdef struct Row:
 cdef struct Ahead:      # a cursor that prefetches the next tile, a little at each step of the work on this one
     uintptr_t at
     uintptr_t step
-    uintptr_t end       # of this column's run, or of a row-major tile
-    uintptr_t lap       # that tile's size, if each step leaps to the next stream and so goes round and round it
+    uintptr_t end       # of this column's run; never reached in a row-major table
     const Column* column
     Py_ssize_t columns_left
     Py_ssize_t first
@@ -59,11 +55,8 @@ cdef inline void fetch(Ahead* ahead, int steps) noexcept nogil:
     for step in range(steps):
         prefetch(ahead.at)
         ahead.at += ahead.step
-        if ahead.at >= ahead.end:
-            if ahead.lap:
-                ahead.at -= ahead.lap
-            else:
-                next_column(ahead)
+    if ahead.at >= ahead.end:
+        next_column(ahead)
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
@@ -220,15 +213,12 @@ cdef class Dense(Rows):
 
     cdef inline Ahead ahead(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil:
         """A cursor that crosses n rows in `steps` steps."""
-        cdef Ahead ahead = Ahead(<uintptr_t>&self.down, 0, <uintptr_t>-1, 0, self.columns, self.n_cols, first, n, 0)
+        cdef Ahead ahead = Ahead(<uintptr_t>&self.down, 0, <uintptr_t>-1, self.columns, self.n_cols, first, n, 0)
         if not self.row_major:
             ahead.pace = 256 * (n + 2 * GROUP) * self.n_cols // steps
             next_column(&ahead)
         elif self.down > 0:
             ahead.at, ahead.step = <uintptr_t>self.across.data + first * self.down, ceil_div(n * self.down, steps)
-            if n * self.down >= STREAMS * PAGE:
-                ahead.lap = round_up(n * self.down, STREAMS)
-                ahead.end, ahead.step = ahead.at + ahead.lap, ahead.lap // STREAMS + ceil_div(ahead.step, STREAMS)
         return ahead
 
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
