@@ -2,6 +2,7 @@
 
 cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
+    ABREAST_ROWS = 32   # of each class in a tile, to repay the extra loop of `add_abreast`
     SLAB_SUMS = 32768   # a table of one block with more sums than fit L2 is cut into slabs of columns instead
     SLAB_RUN = 256      # columns at least, since memory is slow to read and write in shorter runs
 
@@ -65,6 +66,36 @@ cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssi
     return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
 
 
+cdef inline void add_abreast(Chain tile, int32_t* firsts, double* weights, double* sums, Ahead* cursor,
+                             int classes) noexcept nogil:
+    """A row of one vector has to wait for the last one's link and sums, so 2 or 3 classes advance together.
+
+    It stops when one chain ends, and leaves the rest of the others in `firsts`. The bits are those of `add_chain`.
+    """
+    cdef vec[3] shift, total, squares
+    cdef Py_ssize_t[3] i
+    cdef vec deviation
+    cdef Py_ssize_t c, count = 0
+    cdef Ahead ahead = cursor[0]
+    for c in range(classes):
+        if weights[c] == 0:  # it has no shift yet
+            return
+        i[c], shift[c] = firsts[c], v_load(sums + (c * PLANES + SHIFT) * LANES)
+        total[c], squares[c] = v_load(sums + (c * PLANES + SUM) * LANES), v_load(sums + (c * PLANES + SQUARES) * LANES)
+    while i[0] | i[1] | i[classes - 1] >= 0:
+        fetch(&ahead, classes)
+        count += 1
+        for c in range(classes):
+            deviation = v_sub(v_load(tile.x + i[c] * tile.pitch), shift[c])
+            total[c], squares[c] = v_add(total[c], deviation), v_fma(deviation, deviation, squares[c])
+            i[c] = tile.following[i[c]]
+    for c in range(classes):
+        firsts[c], weights[c] = <int32_t>i[c], weights[c] + count
+        v_store(sums + (c * PLANES + SUM) * LANES, total[c])
+        v_store(sums + (c * PLANES + SQUARES) * LANES, squares[c])
+    cursor[0] = ahead
+
+
 @cython.final
 cdef class DenseMoments(DenseTraining):
     """`cells` is classes x PLANES x features."""
@@ -116,6 +147,8 @@ cdef class DenseMoments(DenseTraining):
         cdef Chain chain = Chain(NULL, 0, &following[0], 0, &weights[0], 0)
         cdef double* sums
         cdef Ahead ahead
+        cdef bint abreast = (pitch == LANES and self.tile_rows >= ABREAST_ROWS * self.n_classes
+                             and self.weights == NULL and not self.gaps)
         memset(partial, 0, 8 * self.head)
         memset(firsts, -1, 4 * (self.n_classes + 1))
         while first < stop:
@@ -126,6 +159,11 @@ cdef class DenseMoments(DenseTraining):
             self.codes.read(self.offset + first, n, codes)
             if not self.link(first, n, width, chain, codes, firsts, following, weights, &ahead):
                 return False
+            for k in range(0, self.n_classes - 1 if abreast else 0, 2):
+                if self.n_classes - k == 3:
+                    add_abreast(chain, firsts + k, partial + k, self.sums(partial, k), &ahead, 3)
+                else:
+                    add_abreast(chain, firsts + k, partial + k, self.sums(partial, k), &ahead, 2)
             for c in range(min(self.n_classes, n)):
                 k = c if self.n_classes <= n else codes[c]
                 chain.first, firsts[k], sums = firsts[k], -1, self.sums(partial, k)

@@ -51,6 +51,26 @@ def test_moments_equal_the_twin(n, d, k, variant):
         assert_allclose(model.var_, variances, rtol=1e-12)
 
 
+@pytest.mark.parametrize("d", [1, 2, 4, 8])
+@pytest.mark.parametrize("order", ["2 classes", "3 classes", "7 classes", "sorted", "rare"])
+def test_narrow_rows_count_once_when_classes_go_abreast(d, order):
+    rng, rows = np.random.default_rng(d), np.arange(1501)
+    y = {
+        **{f"{k} classes": rng.integers(0, k, 1501) for k in (2, 3, 7)},
+        "sorted": rows // 501,
+        "rare": np.isin(rows, [1, 700, 1023, 1500]).astype(int),
+    }[order]
+    X = rng.normal(1000, 1, (1501, d))
+    model, (means, variances) = GaussianNB(var_smoothing=0).fit(X, y), twin_fit(X, y, None)
+    assert_array_equal(model.class_count_, np.bincount(y))
+    assert_allclose(model.theta_, means, rtol=1e-14)
+    assert_allclose(model.var_, variances, rtol=1e-11)
+    assert_same_gaussians(model, GaussianNB(var_smoothing=0).fit(X, y, np.ones(1501)))
+    for row in 1024, 1499:
+        with pytest.raises(ValueError, match=f"row {row}, column 0"):
+            GaussianNB().fit(np.where(rows[:, None] == row, np.nan, X), y)
+
+
 def test_a_short_wide_table_is_cut_into_columns_without_a_trace():
     X, y = blobs(200, 1030, 40)
     X[:40] += 1e9 * (np.arange(1030) % 7 == 0)  # some columns must be summed twice
