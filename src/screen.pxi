@@ -9,7 +9,6 @@ cdef enum:
     STAGED_ROWS = 16        # converted at a time, so that they stay in L1 beside the panel
     # Memory must stay busy throughout, so narrowing and scoring each prefetch half a line for each line of X.
     COST_STEPS = (4 * FSTRIP + LINE - 1) // LINE
-    NARROW_STEPS = (LANES * COST_STEPS + 1) // 2
     MAX_SCREEN_CLASSES = 1 << 24    # float32 counts exactly up to here
 
 cdef double UNIT_ROUNDOFF = 2.0 ** -24
@@ -58,6 +57,24 @@ cdef inline void cost_quad(const float* panel, Py_ssize_t width, const float* ta
         cost_strips(panel, width, table, starts, costs, ahead, 3, gaps)
     else:
         cost_strips(panel, width, table, starts, costs, ahead, 2, gaps)
+
+
+cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n, const double* origins, float* out,
+                                Ahead* cursor, int columns) noexcept nogil:
+    """Centre and round a few columns of n rows. A constant `columns` lets the compiler transpose no others."""
+    cdef double[LANES * LANES] low, high
+    cdef vec origin
+    cdef Py_ssize_t i, j
+    cdef Ahead ahead = cursor[0]
+    for i in range(n // FLANES):
+        fetch(&ahead, ceil_div(columns * COST_STEPS, 2))
+        transpose_square(x + i * FLANES * pitch, pitch, low, LANES)
+        transpose_square(x + (i * FLANES + LANES) * pitch, pitch, high, LANES)
+        for j in range(columns):
+            origin = v_set(origins[j])
+            f_store(out + j * TILE + i * FLANES,
+                    f_narrow(v_sub(v_load(low + j * LANES), origin), v_sub(v_load(high + j * LANES), origin)))
+    cursor[0] = ahead
 
 
 @cython.final
@@ -156,26 +173,21 @@ cdef class GaussianScreen(Screen):
                 f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
 
     cdef inline void narrow_rows(self, Dense rows, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width, double* stage,
-                                 float* out, Ahead* cursor) noexcept nogil:
+                                 float* out, Ahead* ahead) noexcept nogil:
         """As `narrow`, from rows that are transposed in registers on the way."""
-        cdef double[LANES * LANES] low, high
-        cdef vec origin
         cdef const double* x
-        cdef Py_ssize_t strip, v, i, j, pitch
-        cdef Ahead ahead = cursor[0]
+        cdef float* target
+        cdef Py_ssize_t strip, v, j, pitch
         cdef Py_ssize_t run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
         for strip in range(TILE // run):
             x = rows.by_rows(first + strip * run, run, col, width, stage, &pitch)
             for v in range(ceil_div(width, LANES)):
-                for i in range(run // FLANES):
-                    fetch(&ahead, NARROW_STEPS)
-                    transpose_square(x + i * FLANES * pitch + v * LANES, pitch, low, LANES)
-                    transpose_square(x + (i * FLANES + LANES) * pitch + v * LANES, pitch, high, LANES)
-                    for j in range(LANES):
-                        origin = v_set(self.origins[col + v * LANES + j])
-                        f_store(out + (v * LANES + j) * TILE + strip * run + i * FLANES, f_narrow(
-                            v_sub(v_load(low + j * LANES), origin), v_sub(v_load(high + j * LANES), origin)))
-        cursor[0] = ahead
+                j = v * LANES
+                target = out + j * TILE + strip * run
+                if width - j > LANES // 2:
+                    narrow_columns(x + j, pitch, run, self.origins + col + j, target, ahead, LANES)
+                else:
+                    narrow_columns(x + j, pitch, run, self.origins + col + j, target, ahead, LANES // 2)
 
     cdef inline uint64_t judge(self, const float* costs, double* out) noexcept nogil:
         """Write the winners. Returns a bit for each one that is certain."""
