@@ -163,7 +163,7 @@ class Model(Generic[S]):
     def bound(self, scorer: kernels.Scorer) -> kernels.Scorer:
         classes = self.schema.classes
         # The kernels copy labels of a fixed size. For objects they write class numbers.
-        labels = np.arange(len(classes)) if classes.array.dtype.hasobject else classes.array
+        labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
         keys = self.schema.columns or range(self.schema.n_features)
         scorer.bind(labels, classes.values, keys if type(keys) is range or len(set(keys)) == len(keys) else None)
         return scorer
@@ -199,8 +199,8 @@ class Model(Generic[S]):
         return out
 
     def decode(self, out: Array) -> Array:
-        array = self.schema.classes.array
-        return array.take(out) if array.dtype.hasobject else out
+        classes = self.schema.classes
+        return kernels.take_objects(classes.values, out) if classes.array.dtype.hasobject else out
 
     def refuse_row(self, table: Table, row: int) -> NoReturn:
         table.check_cells(row, self.gaps)

@@ -1,6 +1,7 @@
 """Labels come back as they went in."""
 
 import enum
+import sys
 
 import numpy as np
 import pytest
@@ -133,3 +134,14 @@ def test_a_stream_cannot_change_the_type_of_its_labels():
             GaussianNB().partial_fit([[1]], first).partial_fit([[2]], then)
     wide = GaussianNB().partial_fit([[1]], np.array([-1])).partial_fit([[2]], np.array([2**64 - 1], "u8"))
     assert wide.classes_.tolist() == [-1, 2**64 - 1]
+
+
+def test_predicted_objects_are_owned_by_their_array():
+    model = GaussianNB().fit([[0], [1], [9], [10]], [10**30, 10**30, 10**31, 10**31])
+    label, X = model.predict_one([0]), [[0], [10]] * 500
+    before = sys.getrefcount(label)
+    predicted = model.predict(X)
+    assert sys.getrefcount(label) == before + 500
+    assert predicted.tolist() == [10**30, 10**31] * 500
+    del predicted
+    assert sys.getrefcount(label) == before
