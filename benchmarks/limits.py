@@ -6,15 +6,14 @@ import ctypes
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import cycle, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import best_time
 
 BUFFER_DOUBLES = 2**27  # 1 GB, far beyond any cache
-ROUNDS = 20_000_000
+ROUNDS = 10_000_000
 
 
 class Limits(NamedTuple):
@@ -25,23 +24,28 @@ class Limits(NamedTuple):
         return max(n_bytes / self.bandwidth, multiply_adds / self.multiply_adds)
 
 
-def measure_limits(threads: int) -> Limits:
-    with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_suffix(".c"), Path(folder, "limits.so")
-        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, source, "-o", built], check=True)
-        library = ctypes.CDLL(str(built))
-    library.read_all.argtypes = [ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int, ctypes.c_int]
-    library.multiply_add.argtypes = [ctypes.c_ssize_t, ctypes.c_double, ctypes.c_void_p]
-    library.multiply_add.restype = ctypes.c_double
-    shares = np.array_split(np.ones(BUFFER_DOUBLES), threads)
+class Probes:
+    """Two calls to be timed in turn with those that they are the limit of, since a shared machine's limits drift."""
 
-    def read(streams: int, ahead: int) -> None:
-        list(pool.map(lambda x: library.read_all(x.ctypes.data, len(x), streams, ahead), shares))
+    def __init__(self, threads: int) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            source, built = Path(__file__).with_suffix(".c"), Path(folder, "limits.so")
+            flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+            subprocess.run(["cc", *flags, source, "-o", built], check=True)
+            self.library = ctypes.CDLL(str(built))
+        self.library.read_all.argtypes = [ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int, ctypes.c_int]
+        self.library.multiply_add.argtypes = [ctypes.c_ssize_t, ctypes.c_double, ctypes.c_void_p]
+        self.library.multiply_add.restype = ctypes.c_double
+        self.shares, self.pool = np.array_split(np.ones(BUFFER_DOUBLES), threads), ThreadPoolExecutor(threads)
+        self.ways = cycle(product((1, 2, 4), (0, 512)))
 
-    def compute() -> float:
-        return sum(pool.map(lambda x: library.multiply_add(ROUNDS, 0.5, x.ctypes.data), shares))
+    def read(self) -> None:
+        """Each call tries another number of streams and prefetch distance, so the best time is the best way's."""
+        streams, ahead = next(self.ways)
+        list(self.pool.map(lambda x: self.library.read_all(x.ctypes.data, len(x), streams, ahead), self.shares))
 
-    with ThreadPoolExecutor(threads) as pool:
-        seconds = min(best_time(partial(read, streams, ahead), 0.3) for streams in (1, 2, 4) for ahead in (0, 512))
-        return Limits(8 * BUFFER_DOUBLES / seconds, compute() / best_time(compute, 1))
+    def compute(self) -> float:
+        return sum(self.pool.map(lambda x: self.library.multiply_add(ROUNDS, 0.5, x.ctypes.data), self.shares))
+
+    def limits(self, read_seconds: float, compute_seconds: float) -> Limits:
+        return Limits(8 * BUFFER_DOUBLES / read_seconds, self.compute() / compute_seconds)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from harness import SHAPES, Report, Shape, best_time, best_times, make_data, progress, require
-from limits import Limits, measure_limits
+from limits import Probes
 from matplotlib.figure import Figure
 from peers import mlpack_fit, mlpack_predict, numba_predict
 from sklearn import naive_bayes
@@ -17,8 +17,8 @@ import cgnb
 CALLS = "fit", "predict", "predict_proba"
 
 
-def measure(shape: Shape, limits: Limits) -> dict[str, float]:
-    """Seconds."""
+def measure(shape: Shape, probes: Probes) -> dict[str, float]:
+    """Seconds, and the machine's two rates."""
     X, y = make_data(shape)
     ours, alone, theirs = cgnb.GaussianNB().fit(X, y), cgnb.GaussianNB(n_jobs=1).fit(X, y), naive_bayes.GaussianNB()
     times = {"scikit-learn fit": best_time(lambda: theirs.fit(X, y))}
@@ -37,11 +37,15 @@ def measure(shape: Shape, limits: Limits) -> dict[str, float]:
         "predict, 1 thread": lambda: alone.predict(X),
         "Numba": lambda: compiled(X),
         "mlpack": lambda: mlpack_fit(X, y),
+        "read": probes.read,
+        "compute": probes.compute,
     }
+    times |= best_times(calls, 2.0, 12)
+    limits = probes.limits(times["read"], times["compute"])
     arithmetic = 2 * X.size * shape.classes
     return {
         **times,
-        **best_times(calls, 2.0, 12),
+        **limits._asdict(),
         "roofline fit": limits.roofline(X.nbytes + y.nbytes),
         "roofline predict": limits.roofline(X.nbytes + labels.nbytes, arithmetic),
         "roofline predict_proba": limits.roofline(X.nbytes + 8 * shape.rows * shape.classes, arithmetic),
@@ -78,10 +82,8 @@ def main() -> None:
         parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the times here")
 
     report = Report(__doc__, configure)
-    limits = measure_limits(cgnb.runtime_info()["threads"])
-    rates = {"read GB/s": limits.bandwidth / 1e9, "float64 multiply-adds a nanosecond": limits.multiply_adds / 1e9}
-    report.table("The machine's limits", [rates])
-    times = {shape: measure(shape, limits) for shape in progress(report.args.shape)}
+    probes = Probes(cgnb.runtime_info()["threads"])
+    times = {shape: measure(shape, probes) for shape in progress(report.args.shape)}
 
     def table(title: str, columns: dict[str, Any], means: bool = True) -> None:
         rows = [{"shape": str(shape), **{name: f(t) for name, f in columns.items()}} for shape, t in times.items()]
@@ -90,6 +92,8 @@ def main() -> None:
     def ratio(above: str, below: str) -> Any:
         return lambda t: t[above] / t[below]
 
+    rates = {"read GB/s": "bandwidth", "float64 multiply-adds a nanosecond": "multiply_adds"}
+    table("The machine's limits", {name: lambda t, key=key: t[key] / 1e9 for name, key in rates.items()}, means=False)
     names = [f"{who}{call}" for who in ("", "scikit-learn ") for call in CALLS]
     table("Milliseconds", {name: lambda t, name=name: 1e3 * t[name] for name in names}, means=False)
     rivals = {f"scikit-learn {call}": ratio(f"scikit-learn {call}", call) for call in CALLS}
