@@ -74,6 +74,18 @@ cdef class Codes:
         return out
 
 
+cdef inline bint mark_small_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
+    """Labels from 0 to 63 are bits of one word, in a loop that the compiler vectorises. False if there are others."""
+    cdef uint64_t reach = keys[0], bits = 0
+    cdef Py_ssize_t i
+    for i in range(first, stop if reach < 64 else first):
+        reach |= keys[i]
+        bits |= <uint64_t>1 << (<uint64_t>keys[i] % 64)
+    for i in range(64 if reach < 64 else 0):
+        seen[i] |= bits >> i & 1
+    return reach < 64
+
+
 cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
     """Mark each key's slot. False if one lies outside the window around keys[0], where slots could collide."""
     cdef key low = <key>(keys[0] - WINDOW // 2)
@@ -81,6 +93,8 @@ cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, u
     cdef Py_ssize_t i
     cdef key[BATCH] batch
     cdef Py_ssize_t run, b
+    if mark_small_keys(keys, first, stop, seen):
+        return True
     for run in range(ceil_div(stop - first, BATCH)):
         i = first + run * BATCH
         prefetch(<uintptr_t>(keys + i) + LABELS_AHEAD)

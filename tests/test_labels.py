@@ -145,3 +145,14 @@ def test_predicted_objects_are_owned_by_their_array():
     assert predicted.tolist() == [10**30, 10**31] * 500
     del predicted
     assert sys.getrefcount(label) == before
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+@pytest.mark.parametrize("rare", [63, 64, 66, -1, -62])
+@pytest.mark.parametrize("row", [0, 70, 69_999])
+def test_a_rare_label_at_the_edge_of_the_small_ones(dtype, rare, row):
+    y = (np.arange(70_000) % 3).astype(dtype)
+    y[row] = rare
+    model, (classes, counts) = GaussianNB().fit(y[:, None], y), np.unique(y, return_counts=True)
+    assert_array_equal(model.classes_, classes)
+    assert_array_equal(model.class_count_, counts)
