@@ -59,11 +59,13 @@ cdef class DenseTraining(TrainingJob):
         self.set_pitch(round_up(rows.n_cols, LANES))
 
     cdef void set_pitch(self, Py_ssize_t pitch) noexcept:
+        cdef Py_ssize_t run
         self.pitch, self.n_slabs = pitch, ceil_div(self.rows.n_cols, pitch)
         self.tile_rows = max(TILE_ROWS_PER_CLASS * self.n_classes, LEAST_TILE_CELLS // self.pitch)
         self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.pitch))
-        if not self.rows.row_major:
-            self.tile_rows = max(self.tile_rows, min(<Py_ssize_t>COLUMN_RUN, self.rows.n_rows // 32))
+        if not self.rows.row_major:  # memory delivers long runs faster; the tile's turned copy needs room too
+            run = max(<Py_ssize_t>COLUMN_RUN, MOST_TILE_CELLS // 2 // self.pitch)
+            self.tile_rows = max(self.tile_rows, min(run, self.rows.n_rows // 32))
         self.tile_rows = min(self.tile_rows, self.rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
 
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
