@@ -67,8 +67,9 @@ def leaks() -> list[dict[str, Any]]:
                 call()
         return resident("VmRSS")
 
-    growth = {name: -repeat(calls[name], 10**4) + repeat(calls[name], 10**6) for name in progress(calls)}
-    return [{"call": name, "growth, kB": size // 1000} for name, size in growth.items()]
+    # A leak shows in both millions. A step in one alone is the allocator's or the kernel's.
+    growth = {name: np.diff([repeat(calls[name], n) for n in (10**4, 10**6, 10**6)]) for name in progress(calls)}
+    return [{"call": name, "first million": a // 1000, "second million": b // 1000} for name, (a, b) in growth.items()]
 
 
 def main() -> None:
@@ -77,7 +78,7 @@ def main() -> None:
     rows = [*map(dense, progress(shapes)), dense(BASE, "float16"), *map(sparse, progress([0.001, 0.002]))]
     report.table("Time, and peak memory beyond the input and the output", rows)
     if report.args.leaks:
-        report.table("Resident memory over a million calls", leaks())
+        report.table("Growth of resident memory over the calls, kB", leaks())
 
 
 if __name__ == "__main__":
