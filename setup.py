@@ -108,8 +108,14 @@ class BuildKernels(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
-        # Modules left in build/ by an earlier `pip install .` may come from another compiler or other switches.
-        self.force = self.force or "bdist_wheel" in self.distribution.commands
+
+    def run(self) -> None:
+        # A wheel packs all of build_lib, where an earlier `pip install .` may have left modules from another
+        # compiler, other switches or an instruction set that is now left out.
+        if "bdist_wheel" in self.distribution.commands:
+            for stale in Path(self.build_lib, "cgnb").glob(self.get_ext_filename("*")):
+                stale.unlink()
+        super().run()
 
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"

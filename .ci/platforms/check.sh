@@ -50,6 +50,9 @@ check_build_messages() {
     build_says 1 "no working C compiler" CC=no-such-compiler
     build_says 1 "cannot compile Python.h" CFLAGS="-I$here/no-headers"
     build_says 1 "CGNB_OPENMP=1 cannot be honoured" CFLAGS="-I$here/no-openmp" CGNB_OPENMP=1
+    # A module that an earlier build left behind must not reach the wheel.
+    (cd "$here"/cgnb-*/build/lib.*/cgnb &&
+        touch "_kernels_avx2$("$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')")
     build_says 0 "cgnb will use a thread pool" CFLAGS="-I$here/no-openmp"
     "$TOOLS/python" -m zipfile -e "$here"/*.whl "$here/site-packages"
     PYTHONPATH=$here/site-packages expect tools --threading pool --built baseline
