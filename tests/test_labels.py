@@ -137,7 +137,8 @@ def test_a_stream_cannot_change_the_type_of_its_labels():
 
 
 def test_predicted_objects_are_owned_by_their_array():
-    model = GaussianNB().fit([[0], [1], [9], [10]], [10**30, 10**30, 10**31, 10**31])
+    low, high = pow(10, 30), pow(10, 31)  # not constants, which free-threaded Python makes immortal
+    model = GaussianNB().fit([[0], [1], [9], [10]], [low, low, high, high])
     label, X = model.predict_one([0]), [[0], [10]] * 500
     before = sys.getrefcount(label)
     predicted = model.predict(X)
