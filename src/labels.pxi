@@ -78,12 +78,16 @@ cdef inline bint mark_small_keys(const key* keys, Py_ssize_t first, Py_ssize_t s
     """Labels from 0 to 63 are bits of one word, in a loop that the compiler vectorises. False if there are others."""
     cdef uint64_t reach = keys[0], bits = 0
     cdef Py_ssize_t i
-    for i in range(first, stop if reach < 64 else first):
+    if reach >= 64:
+        return False
+    for i in range(first, stop):
         reach |= keys[i]
         bits |= <uint64_t>1 << (<uint64_t>keys[i] % 64)
-    for i in range(64 if reach < 64 else 0):
+    if reach >= 64:
+        return False
+    for i in range(64):
         seen[i] |= bits >> i & 1
-    return reach < 64
+    return True
 
 
 cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
