@@ -38,6 +38,7 @@ class Probes:
         self.library.multiply_add.restype = ctypes.c_double
         self.shares, self.pool = np.array_split(np.ones(BUFFER_DOUBLES), threads), ThreadPoolExecutor(threads)
         self.ways = cycle(product((1, 2, 4), (0, 512)))
+        self.n_multiply_adds = self.compute()
 
     def read(self) -> None:
         """Each call tries another number of streams and prefetch distance, so the best time is the best way's."""
@@ -48,4 +49,4 @@ class Probes:
         return sum(self.pool.map(lambda x: self.library.multiply_add(ROUNDS, 0.5, x.ctypes.data), self.shares))
 
     def limits(self, read_seconds: float, compute_seconds: float) -> Limits:
-        return Limits(8 * BUFFER_DOUBLES / read_seconds, self.compute() / compute_seconds)
+        return Limits(8 * BUFFER_DOUBLES / read_seconds, self.n_multiply_adds / compute_seconds)
