@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := setup.py $(wildcard src/*.* src/simd/*)
+SOURCES := setup.py $(wildcard src/*.* src/*/*)
 
 .PHONY: demo test lint bench build test-sanitized test-avx512 test-oldest-sklearn clean
 
@@ -18,7 +18,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/lint: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet ruff cython-lint mypy
+	$(BIN)/python -m pip install --quiet ruff cython-lint mypy import-linter
 	touch $@
 
 # The packages of one of pyproject.toml's extras.
@@ -39,8 +39,9 @@ test: build .venv/extra-test
 lint: build .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*/*.pxi
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: build .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)
@@ -49,6 +50,6 @@ test-sanitized test-avx512 test-oldest-sklearn: test-%:
 	PYTHON=$(PYTHON) bash .ci/variants.sh $*
 
 clean:
-	rm -rf build dist wheelhouse cgnb/*.so *.egg-info .venv/built
+	rm -rf build dist wheelhouse cgnb/_runtime/*.so *.egg-info .venv/built
 
 -include .ci/platforms.mk

@@ -71,7 +71,7 @@ def instruction_sets() -> list[str]:
 
 def module(name: str, source: Path, *macros: tuple[str, str]) -> Extension:
     return Extension(
-        f"cgnb.{name}",
+        f"cgnb._runtime.{name}",
         [source.as_posix()],
         include_dirs=["src", numpy.get_include()],
         define_macros=[*macros, *[("CGNB_SIMDE", "1")] * SIMDE],
@@ -113,7 +113,7 @@ class BuildKernels(build_ext):
         # A wheel packs all of build_lib, where an earlier `pip install .` may have left modules from another
         # compiler, other switches or an instruction set that is now left out.
         if "bdist_wheel" in self.distribution.commands:
-            for stale in Path(self.build_lib, "cgnb").glob(self.get_ext_filename("*")):
+            for stale in Path(self.build_lib, "cgnb").rglob(self.get_ext_filename("*")):
                 stale.unlink()
         super().run()
 
@@ -126,7 +126,7 @@ class BuildKernels(build_ext):
         compile_openmp, link_openmp = self.openmp_flags(msvc)
         for extension in self.extensions:
             extension.extra_compile_args = list(MSVC_FLAGS if msvc else UNIX_FLAGS)
-            if extension.name != "cgnb._cpu":
+            if extension.name != "cgnb._runtime._cpu":
                 extension.extra_compile_args += compile_openmp + isa_flags(extension.name.rpartition("_")[2], msvc)
                 extension.extra_link_args = link_openmp
         super().build_extensions()

@@ -3,7 +3,7 @@
 # shellcheck source=.ci/platforms/common.sh
 source .ci/platforms/common.sh
 HERE=$ROOT/build/variants/$1
-KERNEL_TESTS=(tests/test_{kernels,family_kernels,hard_data,sparse,missing,labels,input,laws}.py)
+KERNEL_TESTS=(tests/{terms,data,likelihoods,estimators,test_laws.py})
 
 install() { # REQUIREMENT...
     rm -rf "$HERE"
@@ -25,20 +25,20 @@ sanitized() {
     export LD_PRELOAD
     isas=$(bin/python -c 'import cgnb; print(*cgnb.runtime_info()["isas"])')
     for isa in $isas; do
-        grep -q __asan_report lib/python*/site-packages/cgnb/_kernels_"$isa".* || fail "$isa is not instrumented."
-        CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/test_{threads,gaussian,gaussian_cv,kde}.py
+        grep -q __asan_report lib/python*/site-packages/cgnb/_runtime/_kernels_"$isa".* || fail "$isa is not instrumented."
+        CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/runtime/test_threads.py
     done
 }
 
 avx512() {
     apt_install libsimde-dev
     CGNB_SIMDE=1 CGNB_ISAS=avx512 install numpy scipy pandas
-    CGNB_ISA=avx512 suite "${KERNEL_TESTS[@]}" tests/test_{gaussian,gaussian_cv,kde}.py
+    CGNB_ISA=avx512 suite "${KERNEL_TESTS[@]}"
 }
 
 oldest_sklearn() {
     CGNB_ISAS=baseline install 'scikit-learn==1.4.0' 'numpy<2' 'scipy<1.13' 'pandas<3'
-    suite tests/test_sklearn.py tests/test_gaussian_cv.py tests/test_laws.py
+    suite tests/estimators/test_{sklearn,gaussian_cv}.py tests/test_laws.py
 }
 
 "${1//-/_}"

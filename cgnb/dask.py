@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._classifier import Classifier, merged
-from ._model import Model
-from ._predictor import Predictor
+from ._estimators.base import Estimator
+from ._estimators.streaming import StreamingEstimator, merged
+from ._likelihoods.snapshot import Snapshot
 
 try:
     import dask
@@ -22,7 +22,7 @@ except ImportError as error:
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-C = TypeVar("C", bound=Classifier[Any])
+C = TypeVar("C", bound=StreamingEstimator[Any])
 _FAN_IN = 8  # models merged in one task
 
 
@@ -78,7 +78,7 @@ def _in_partition(index: int, call: Callable[..., Any], *arguments: Any) -> Any:
         raise type(error)(f"In partition {index}, counting its own rows from 0: {error}") from None
 
 
-def _summarise(estimator: Classifier[Any], index: int, X: Any, y: Any, weights: Any) -> Model[Any] | None:
+def _summarise(estimator: StreamingEstimator[Any], index: int, X: Any, y: Any, weights: Any) -> Snapshot[Any] | None:
     if not _length(X) and (y is None or not len(y)):
         return None
     model = _in_partition(index, estimator._summarise, X, y, weights)
@@ -86,14 +86,14 @@ def _summarise(estimator: Classifier[Any], index: int, X: Any, y: Any, weights: 
     return model
 
 
-def _merge(*models: Model[Any] | None) -> Model[Any] | None:
+def _merge(*models: Snapshot[Any] | None) -> Snapshot[Any] | None:
     present = [model for model in models if model is not None]
     return reduce(merged, present) if present else None
 
 
 def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
     """A new fitted estimator with the parameters of this one: statistics of each partition, and a tree of merges."""
-    if not isinstance(estimator, Classifier):
+    if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
     estimator._settings()  # a bad parameter stops here, before any work
     result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params())) for _ in range(2))
@@ -108,17 +108,17 @@ def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
     return result._adopt(model)
 
 
-def _answer(X: Any, estimator: Predictor[Any], proba: bool, index: int) -> Any:
+def _answer(X: Any, estimator: Estimator[Any], proba: bool, index: int) -> Any:
     if _length(X):
         return _in_partition(index, estimator.predict_proba if proba else estimator.predict, X)
     return np.empty((0, len(estimator.classes_))) if proba else estimator.classes_[:0]
 
 
-def _answer_block(X: Any, estimator: Predictor[Any], proba: bool, block_id: Any = None) -> Any:
+def _answer_block(X: Any, estimator: Estimator[Any], proba: bool, block_id: Any = None) -> Any:
     return _answer(X, estimator, proba, block_id[0])
 
 
-def _answer_frame(X: Any, estimator: Predictor[Any], proba: bool, partition_info: Any = None) -> Any:
+def _answer_frame(X: Any, estimator: Estimator[Any], proba: bool, partition_info: Any = None) -> Any:
     import pandas as pd
 
     out = _answer(X, estimator, proba, partition_info["number"] if partition_info else 0)
@@ -127,8 +127,8 @@ def _answer_frame(X: Any, estimator: Predictor[Any], proba: bool, partition_info
     return pd.Series(out, X.index, object if out.dtype.kind in "OUS" else None)
 
 
-def _lazily(model: Predictor[Any], X: Any, proba: bool) -> Any:
-    if not isinstance(model, Predictor):
+def _lazily(model: Estimator[Any], X: Any, proba: bool) -> Any:
+    if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     snapshot, X = model._model, _whole_rows(X)
     snapshot.check_ready()
@@ -142,11 +142,11 @@ def _lazily(model: Predictor[Any], X: Any, proba: bool) -> Any:
     return X.map_blocks(_answer_block, shared, proba, dtype=meta.dtype, meta=meta, **shape)
 
 
-def predict(model: Predictor[Any], X: Any) -> Any:
+def predict(model: Estimator[Any], X: Any) -> Any:
     """Lazy labels: a Dask array for an array, and a Dask Series for a DataFrame."""
     return _lazily(model, X, False)
 
 
-def predict_proba(model: Predictor[Any], X: Any) -> Any:
+def predict_proba(model: Estimator[Any], X: Any) -> Any:
     """Lazy probabilities: a Dask array for an array, and a DataFrame with a column for each class for a DataFrame."""
     return _lazily(model, X, True)

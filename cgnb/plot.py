@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import Array, shown
-from ._explanation import contest
-from ._labels import encode_rows
-from ._model import Model
-from ._naive import NaiveModel
-from ._predictor import Predictor, pick_row
+from ._data.checks import Array, shown
+from ._data.labels import encode_rows
+from ._estimators.base import Estimator, pick_row
+from ._estimators.explanation import contest
+from ._estimators.naive import NaiveSnapshot
+from ._likelihoods.snapshot import Snapshot
 
 try:
     import matplotlib
@@ -29,16 +29,16 @@ _MAX_LEVELS = 30  # beyond this, only the commonest get bars, and an axis has nu
 
 
 def _snapshot(model: Any, naive: bool) -> Any:
-    if not isinstance(model, Predictor):
+    if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     snapshot = model._model
-    if naive and not isinstance(snapshot, NaiveModel):
+    if naive and not isinstance(snapshot, NaiveSnapshot):
         raise TypeError(f"This picture needs a naive Bayes model, and {snapshot.owner} does not score features apart.")
     snapshot.check_ready()
     return snapshot
 
 
-def _column(model: Model[Any], feature: Any) -> int:
+def _column(model: Snapshot[Any], feature: Any) -> int:
     if isinstance(feature, str) and feature in model.names:
         return model.names.index(feature)
     if isinstance(feature, Integral) and 0 <= int(feature) < model.schema.n_features:
@@ -70,7 +70,7 @@ def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> Axes:
     return ax
 
 
-def densities(model: Predictor[Any], feature: int | str, *, ax: Axes | None = None) -> Axes:
+def densities(model: Estimator[Any], feature: int | str, *, ax: Axes | None = None) -> Axes:
     """One feature's distribution in each class: curves, or bars where it is discrete."""
     snapshot = _snapshot(model, naive=True)
     j = _column(snapshot, feature)
@@ -107,7 +107,7 @@ def _side(values: Array, levels: list[Any] | None, name: str) -> tuple[Array, Ar
     return positions, np.maximum(positions, low / 2) if low >= 0 else positions  # some models take no other sign
 
 
-def boundary(model: Predictor[Any], X: Any, y: Any, features: Any = (0, 1), *, ax: Axes | None = None) -> Axes:
+def boundary(model: Estimator[Any], X: Any, y: Any, features: Any = (0, 1), *, ax: Axes | None = None) -> Axes:
     """The rows of X over the class that two features alone would predict, with the others unknown."""
     snapshot = _snapshot(model, naive=False)
     columns = [] if isinstance(features, str | Integral) else [_column(snapshot, feature) for feature in features]
@@ -133,7 +133,7 @@ def boundary(model: Predictor[Any], X: Any, y: Any, features: Any = (0, 1), *, a
     return _legend(ax, handles, classes.values)
 
 
-def explanation(model: Predictor[Any], x: Any, *, ax: Axes | None = None) -> Axes:
+def explanation(model: Estimator[Any], x: Any, *, ax: Axes | None = None) -> Axes:
     """The strongest votes for one row's winner over its runner-up. x is a row, or a table of one row."""
     snapshot = _snapshot(model, naive=True)
     nested = isinstance(x, list | tuple) and len(x) > 0 and np.ndim(x[0]) == 1

@@ -1,6 +1,6 @@
 """The one module that is safe to load on any CPU: it says which kernel builds are."""
 
-cdef extern from "cpu.h":
+cdef extern from "core/cpu.h":
     int x86_level()
     bint HAS_NEON, AVX512_IS_EMULATED
 

@@ -67,8 +67,8 @@ def test_chunks_of_unknown_size():
 
 
 def test_each_task_asks_for_one_thread(monkeypatch):
-    asked, real = set(), cgnb._threads.thread_count
-    monkeypatch.setattr(cgnb._threads, "thread_count", lambda n_jobs: asked.add(n_jobs) or real(n_jobs))
+    asked, real = set(), cgnb._runtime.threads.thread_count
+    monkeypatch.setattr(cgnb._runtime.threads, "thread_count", lambda n_jobs: asked.add(n_jobs) or real(n_jobs))
     lazy, y = da.from_array(np.tile(X, (1000, 1)), (120_000, 6)), np.tile(Y, 1000)
     with dask.config.set(scheduler="synchronous"):
         cgnb.dask.predict(cgnb.dask.fit(cgnb.GaussianNB(), lazy, y), lazy).compute()

@@ -51,7 +51,7 @@ check_build_messages() {
     build_says 1 "cannot compile Python.h" CFLAGS="-I$here/no-headers"
     build_says 1 "CGNB_OPENMP=1 cannot be honoured" CFLAGS="-I$here/no-openmp" CGNB_OPENMP=1
     # A module that an earlier build left behind must not reach the wheel.
-    (cd "$here"/cgnb-*/build/lib.*/cgnb &&
+    (cd "$here"/cgnb-*/build/lib.*/cgnb/_runtime &&
         touch "_kernels_avx2$("$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')")
     build_says 0 "cgnb will use a thread pool" CFLAGS="-I$here/no-openmp"
     "$TOOLS/python" -m zipfile -e "$here"/*.whl "$here/site-packages"
@@ -66,13 +66,13 @@ check_wheel() {
     expect portable --threading openmp
     on portable "$SCRIPTS/two_openmps.py" cgnb sklearn
     on portable "$SCRIPTS/two_openmps.py" sklearn cgnb
-    suite portable tests/test_sklearn.py tests/test_threads.py
+    suite portable tests/estimators/test_sklearn.py tests/runtime/test_threads.py
 }
 
 check_old_cpu() {
     local cpu
     expect old-cpu --isas baseline
-    short_suite old-cpu tests/test_kernels.py
+    short_suite old-cpu tests/terms/test_kernels.py
     # AVX without AVX2; AVX2 without FMA; AVX2 whose registers the system does not save; AVX2 without AVX-512.
     for cpu in SandyBridge=baseline Haswell,-fma=baseline Haswell,-xsave=baseline Haswell=baseline,avx2; do
         qemu-x86_64 -cpu "${cpu%=*},check=off" "$OUT/old-cpu/env/bin/python" "$SCRIPTS/expect.py" --isas "${cpu#*=}"
@@ -91,13 +91,13 @@ check_macos() {
 
 check_macos_arm() {
     expect macos-arm --threading pool --isas baseline,neon
-    short_suite macos-arm tests/test_*kernels.py tests/test_threads.py
+    short_suite macos-arm tests/terms tests/runtime/test_threads.py
 }
 
 check_arm() {
     expect arm --threading openmp --isas baseline,neon
     short_suite arm
-    CGNB_ISA=baseline short_suite arm tests/test_*kernels.py
+    CGNB_ISA=baseline short_suite arm tests/terms
 }
 
 check_windows() {

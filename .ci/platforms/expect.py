@@ -13,7 +13,7 @@ import cgnb
 
 def facts() -> dict[str, str]:
     info = cgnb.runtime_info()
-    modules = sorted(module.name for module in pkgutil.iter_modules(cgnb.__path__))
+    modules = sorted(module.name for module in pkgutil.iter_modules(cgnb._runtime.__path__))
     return {
         "python": sysconfig.get_python_version(),
         "numpy": ".".join(np.__version__.split(".")[:2]),

@@ -1,4 +1,4 @@
-/* Picks the vector header of this build. Every header defines the same names; simd.pxi lists them.
+/* Picks the vector header of this build. Every header defines the same names; vectors.pxi lists them.
  *
  * vec holds LANES doubles and fvec twice as many floats. Loads and stores need no alignment.
  * A comparison with NaN is false. What min and max give for NaN is left open.

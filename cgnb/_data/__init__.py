@@ -1,0 +1,1 @@
+"""From the containers that people hold to checked tables, labels and weights."""

@@ -1,0 +1,200 @@
+"""What a label may be, and each row's class number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from .._runtime.dispatch import kernels
+from .._runtime.reporting import their_class, warn
+from .._runtime.threads import run
+from .checks import Array, is_masked, is_missing, shown
+
+SHORT = 64  # so few labels are hashed faster than the integer scan can start
+
+
+class Classes:
+    """Sorted distinct labels, as an array and as plain Python values."""
+
+    __slots__ = ("_index", "array", "values")
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.values = array, array.tolist()
+        self._index: dict[Any, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def index(self) -> dict[Any, int]:
+        if self._index is None:
+            self._index = {value: k for k, value in enumerate(self.values)}
+        return self._index
+
+    def places(self, other: Classes) -> list[int]:
+        """Where each of the other's labels is among these, or -1."""
+        index = self.index
+        return [index.get(value, -1) for value in other.values]
+
+    def place_of_only(self, y: Any) -> int:
+        """The place of the one label in a list or array, or -1 if y needs `encode`."""
+        if type(y) is np.ndarray and y.shape == (1,) and y.dtype.kind not in "mM":
+            label = y.item()
+        elif type(y) is list and len(y) == 1:
+            label = y[0].item() if isinstance(y[0], np.number | np.str_) and y[0].dtype.kind != "m" else y[0]
+        else:
+            return -1
+        return self.index.get(label, -1) if type(label) is type(self.values[0]) else -1
+
+    def check_comparable(self, other: Classes) -> None:
+        if len({isinstance(c.values[0], str) + 2 * isinstance(c.values[0], bytes) for c in (self, other)}) > 1:
+            raise ValueError(f"Labels cannot mix types: {shown(other.values[0])} with {shown(self.values[0])}.")
+
+    def union(self, other: Classes) -> Classes:
+        self.check_comparable(other)
+        if self.array.dtype.kind == other.array.dtype.kind:
+            return Classes(np.unique(np.concatenate([self.array, other.array])))
+        new = [value for value, k in zip(other.values, self.places(other), strict=True) if k < 0]
+        return encode(self.values + new, "the classes").classes if new else self
+
+
+class Labels(NamedTuple):
+    classes: Classes
+    codes: kernels.Codes
+
+
+class _Found(NamedTuple):
+    """The distinct labels before sorting, in the form that the kernels' finders return."""
+
+    keys: Array
+    distinct: Any
+    slots: list[int]
+    name: str
+
+    def row_of(self, c: int) -> int:
+        return int(np.argmax(kernels.Codes(self.keys, self.slots, list(range(len(self.slots)))).array() == c))
+
+    def refuse(self, c: int, why: str, lead: str = "") -> NoReturn:
+        raise ValueError(f"{lead}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
+
+    def refuse_missing(self, c: int) -> NoReturn:
+        self.refuse(c, "NaN and other missing values are not labels")
+
+
+def _plain_values(found: _Found) -> Array:
+    """Python objects as an array that loses nothing."""
+    values = [v.item() if isinstance(v, np.number | np.character | np.bool_) else v for v in found.distinct]
+    kinds: dict[type, int] = {}
+    for c, value in enumerate(values):
+        kind = next((kind for kind in (bool, int, str, float, bytes) if isinstance(value, kind)), None)
+        if kind is not int and kind is not str and is_missing(value):
+            found.refuse_missing(c)
+        if kind is None:
+            found.refuse(c, "a label is an integer, a string, a bool or a whole float", "Unknown label type: ")
+        kinds.setdefault(kind, c)
+    if len(kinds) > 1 and kinds.keys() != {int, float}:
+        first, second = list(kinds.values())[:2]
+        found.refuse(second, f"labels cannot mix types, and row {found.row_of(first)} holds {shown(values[first])}")
+    if float in kinds:
+        if any(isinstance(value, int) and abs(value) > 2**53 for value in values):
+            found.refuse(kinds[float], "floats cannot be mixed with integers beyond 2^53")
+        return np.array(values, np.float64)
+    if int in kinds:
+        return np.array(values, np.int64 if min(values) >= -(2**63) and max(values) < 2**63 else object)
+    if bool in kinds:
+        return np.array(values)
+    values = [str.__str__(value) if str in kinds else bytes(value) for value in values]  # an enum member's value
+    array = np.array(values)
+    if array.tolist() == values:
+        return array
+    if bytes in kinds:  # fixed widths drop trailing NULs, and a model file has no other place for bytes
+        found.refuse(next(c for c, value in enumerate(values) if value.endswith(b"\0")), "it ends in a zero byte")
+    return np.array(values, object)
+
+
+def _as_vector(y: Any, name: str) -> Array:
+    if is_masked(y) and y.mask.any():
+        raise ValueError(f"{name} has a masked (missing) value at row {np.flatnonzero(y.mask)[0]}.")
+    array = np.asarray(y)
+    if array.ndim == 2 and array.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected; its one column is used."
+        warn(message, their_class("DataConversionWarning", UserWarning))
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array with one label for each row; got shape {array.shape}.")
+    return array
+
+
+def _find(y: Any, name: str, n_jobs: int | None) -> tuple[_Found, bool]:
+    """Also says whether the labels came as an array of objects."""
+    if isinstance(y, list | tuple):
+        if y and isinstance(y[0], list | tuple | np.ndarray):
+            y = _as_vector(np.array(y, object), name).tolist()
+        return _find_objects(y, name), False
+    if type(y) is not np.ndarray:
+        if isinstance(y, Set | Mapping | range) and name != "y":
+            return _find_objects(list(y), name), False
+        if hasattr(y, "factorize") and not isinstance(y.dtype, np.dtype):
+            return _find_in_extension(y, name, n_jobs), True
+    array = y if type(y) is np.ndarray and y.ndim == 1 else _as_vector(y, name)
+    kind = array.dtype.kind
+    if kind not in "biufUS":
+        if kind in "cmM":
+            what = "Complex data not supported" if kind == "c" else "Convert dates to integers or text"
+            raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
+        return _find_objects(array.tolist(), name), True
+    if not (array.flags.carray and array.dtype.isnative):
+        array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    if kind in "biu" and len(array) > SHORT and run(job := kernels.NearbyIntegers(array), n_jobs):
+        return _Found(*job.result(), name), False
+    return _Found(*kernels.distinct_items(array), name), False
+
+
+def _find_objects(y: Any, name: str) -> _Found:
+    try:
+        return _Found(*kernels.distinct_objects(y), name)
+    except TypeError:
+        i = next((i for i, label in enumerate(y) if label.__hash__ is None), 0)
+        raise ValueError(f"Unknown label type: {name} holds {shown(y[i])} at row {i}.") from None
+
+
+def _find_in_extension(y: Any, name: str, n_jobs: int | None) -> _Found:
+    """pandas has its own codes for categoricals, and finds them for other types without making objects."""
+    array = getattr(y, "array", y)
+    keys, levels = (array.codes, array.categories) if hasattr(array, "categories") else array.factorize()
+    found = _find(keys, name, n_jobs)[0]
+    if len(keys) and found.distinct.min() < 0:
+        raise ValueError(f"{name} has a missing value (NaN) at row {np.argmin(keys)}: that is not a label.")
+    return found._replace(distinct=levels.take(found.distinct).tolist())
+
+
+def encode(y: Any, name: str = "y", n_jobs: int | None = None) -> Labels:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    found, boxed = _find(y, name, n_jobs)
+    if not found.slots:
+        raise ValueError(f"{name} is empty: it has 0 labels.")
+    values = found.distinct
+    if type(values) is list:
+        values = _plain_values(found)
+        if boxed and values.dtype.kind == "U":
+            values = values.astype(object)
+    if values.dtype.kind == "f":
+        for c in np.flatnonzero(~np.isfinite(values) | (values != np.floor(values)))[:1]:
+            if values[c] != values[c]:
+                found.refuse_missing(c)
+            found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
+    codes = [0]
+    if len(values) > 1:
+        values, inverse = np.unique(values, return_inverse=True)
+        codes = inverse.tolist()
+    return Labels(Classes(values), kernels.Codes(found.keys, found.slots, codes))
+
+
+def encode_rows(y: Any, n_rows: int, n_jobs: int | None) -> Labels:
+    labels = encode(y, "y", n_jobs)
+    if labels.codes.n_rows != n_rows:
+        raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but y has {labels.codes.n_rows}.")
+    return labels

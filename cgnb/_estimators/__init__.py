@@ -1,0 +1,1 @@
+"""Parameters, public methods and their docstrings, and scikit-learn's protocol."""

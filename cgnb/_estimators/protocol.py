@@ -1,0 +1,100 @@
+"""scikit-learn's estimator protocol, without importing scikit-learn until it calls."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+UNCHANGED = "$UNCHANGED$"  # the value of sklearn.utils.metadata_routing.UNCHANGED
+
+
+def _parameter_defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+parameter_defaults: Callable[[type], dict[str, Any]] = cache(_parameter_defaults)
+
+
+class ScikitLearnProtocol:
+    _estimator_type = "classifier"  # read by scikit-learn before 1.6
+    _poor_score: ClassVar[bool] = False
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in sorted(parameter_defaults(type(self)))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments. `n_jobs` counts at once, and the others from the next training call."""
+        valid = sorted(parameter_defaults(type(self)))
+        for name in params:
+            if name not in valid:
+                raise ValueError(f"Invalid parameter {name!r} for {type(self).__name__}. Valid parameters: {valid}.")
+        for name, value in params.items():
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = parameter_defaults(type(self))
+        changed = [f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    def _input_tags(self) -> dict[str, bool]:
+        return {}
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(poor_score=self._poor_score),
+            transformer_tags=TransformerTags() if hasattr(self, "transform") else None,
+            input_tags=InputTags(**self._input_tags()),
+        )
+
+    def _get_tags(self) -> dict[str, Any]:
+        """The tags of scikit-learn before 1.6."""
+        from sklearn.base import BaseEstimator
+
+        allow_nan = self._input_tags().get("allow_nan", False)
+        return {**BaseEstimator()._get_tags(), "requires_y": True, "allow_nan": allow_nan}
+
+    def get_metadata_routing(self) -> Any:
+        """Which methods ask scikit-learn's meta-estimators for `sample_weight`."""
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if hasattr(self, "_metadata_request"):
+            return get_routing_for_object(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in "fit", "partial_fit", "score":
+            if hasattr(self, method):
+                getattr(request, method).add_request(param="sample_weight", alias=None)
+        if hasattr(self, "partial_fit"):
+            request.partial_fit.add_request(param="classes", alias=None)
+        return request
+
+    def _request(self, method: str, **aliases: bool | str | None) -> Self:
+        import sklearn
+
+        if not sklearn.get_config()["enable_metadata_routing"]:
+            raise RuntimeError("This method needs sklearn.set_config(enable_metadata_routing=True).")
+        request = self.get_metadata_routing()
+        for name, alias in aliases.items():
+            if alias != UNCHANGED:
+                getattr(request, method).add_request(param=name, alias=alias)
+        self._metadata_request: Any = request  # sklearn.clone carries this attribute over
+        return self
+
+    def set_fit_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:
+        """Ask for metadata to be routed to `fit`."""
+        return self._request("fit", sample_weight=sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:
+        """Ask for metadata to be routed to `score`."""
+        return self._request("score", sample_weight=sample_weight)

@@ -1,0 +1,1 @@
+"""The snapshot, and one file for each model that turns its statistics into terms."""

@@ -1,0 +1,1 @@
+"""The lowest layer: the kernels' build, threads and warnings."""

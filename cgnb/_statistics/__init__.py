@@ -1,0 +1,1 @@
+"""All that training leaves behind. Statistics merge, scale and save themselves."""

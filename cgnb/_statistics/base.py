@@ -1,0 +1,88 @@
+"""Statistics that merge: all that training leaves behind."""
+
+from __future__ import annotations
+
+import copy
+from typing import ClassVar, NoReturn, Self
+
+import numpy as np
+
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .._storage.state import State
+
+TOO_HEAVY = "The sample weights add up to more than float64 can hold: rescale them."
+
+
+class Statistics:
+    """Each class's weight, and whatever else a model needs. None of it ever changes."""
+
+    __slots__ = ("weight",)
+    weight: Array
+
+    def add(self, other: Self, places: list[int]) -> Self:
+        """These and the other's together. Its class c is class places[c] here."""
+        raise NotImplementedError
+
+    def scaled(self, factor: float) -> Self:
+        """As if every row's weight had been multiplied by `factor`."""
+        raise NotImplementedError
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        """The same among more classes, of which the new ones are empty."""
+        raise NotImplementedError
+
+    def dump(self, state: State) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        raise NotImplementedError
+
+
+class ArrayStatistics(Statistics):
+    """Statistics in one array, with classes on its first axis. By default they are sums."""
+
+    __slots__ = ("values",)
+    name: ClassVar[str]  # of the values, in a model file
+
+    def __init__(self, weight: Array, values: Array) -> None:
+        self.weight, self.values = weight, values
+
+    def holding(self, weight: Array, values: Array) -> Self:
+        other = copy.copy(self)
+        other.weight, other.values = weight, values
+        return other
+
+    def checked(self) -> Self:
+        if not kernels.all_finite(self.weight):
+            raise ValueError(TOO_HEAVY)
+        if not kernels.all_finite(self.values):
+            self.refuse_overflow()
+        return self
+
+    def refuse_overflow(self) -> NoReturn:
+        raise ValueError("The counts in X add up to more than float64 can hold: rescale them.")
+
+    def add(self, other: Self, places: list[int]) -> Self:
+        weight, values = self.weight.copy(), self.values.copy()
+        with np.errstate(over="ignore"):
+            weight[places] += other.weight
+            values[places] += other.values
+        return self.holding(weight, values).checked()
+
+    def scaled(self, factor: float) -> Self:
+        return self.holding(self.weight * factor, self.values * factor)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes))
+
+    def dump(self, state: State) -> None:
+        state.put("weight", self.weight)
+        state.put(self.name, self.values)
+
+
+def widened(array: Array, places: list[int], n_classes: int) -> Array:
+    out = np.zeros((n_classes, *array.shape[1:]))
+    out[places] = array
+    return out

@@ -1,0 +1,61 @@
+"""A model as plain data: the versioned state that files and pickles both carry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._data.checks import Array, floats
+
+FORMAT = 2  # the newest. A model is written in the oldest format that holds it, so that older releases can read it
+
+
+class State:
+    """`header` holds what JSON can, and `arrays` the rest. Reading checks everything, and raises ValueError."""
+
+    def __init__(self, header: dict[str, Any], arrays: dict[str, Array], prefix: str = "") -> None:
+        self.header, self.arrays, self.prefix = header, arrays, prefix
+
+    def section(self, name: str) -> State:
+        return State(self.header, self.arrays, f"{self.prefix}{name}.")
+
+    def put(self, name: str, value: Any) -> None:
+        (self.arrays if isinstance(value, np.ndarray) else self.header)[self.prefix + name] = value
+
+    def needs_format(self, version: int) -> None:
+        """Say that a release which reads only earlier formats would misread this state."""
+        self.header["format"] = max(self.header.get("format", 1), version)
+
+    def has(self, name: str) -> bool:
+        return self.prefix + name in self.arrays or self.prefix + name in self.header
+
+    def require(self, holds: bool, otherwise: str) -> None:
+        if not holds:
+            raise ValueError(f"it has {otherwise}")
+
+    def value(self, name: str, *kinds: type) -> Any:
+        value = self.header.get(self.prefix + name)
+        self.require(type(value) in kinds, f"no valid {self.prefix + name!r}")
+        return value
+
+    def array(self, name: str) -> Array:
+        self.require(self.prefix + name in self.arrays, f"no array {self.prefix + name!r}")
+        return self.arrays[self.prefix + name]
+
+    def floats(self, name: str, shape: tuple[int | None, ...], signed: bool = False) -> Array:
+        """A finite float64 array of that shape, in which None is any length."""
+        array = self.array(name)
+        fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
+        self.require(fits and array.dtype.str[1:] == "f8", f"the wrong shape or type for {self.prefix + name!r}")
+        return floats(self.prefix + name, array, len(shape), signed).copy()
+
+
+def check_version(header: dict[str, Any], what: str) -> None:
+    version = header.get("format")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{what} is corrupt: it has no valid format version.")
+    if version > FORMAT:
+        raise ValueError(
+            f"{what} has format {version}, from a newer cgnb; this one reads up to {FORMAT}. Upgrade cgnb."
+        )

@@ -1,0 +1,45 @@
+"""Files and pickles of every released format keep loading. Their fixtures are never written again."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cgnb
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "format_1"
+ANSWERS = dict(np.load(FOLDER / "answers.npz"))
+NAMES = [name.removeprefix("proba.") for name in ANSWERS if name.startswith("proba.")]
+X, Y = ANSWERS["X"], ANSWERS["y"]
+READERS = {"npz": cgnb.load, "pickle": lambda path: pickle.loads(path.read_bytes())}
+
+
+def read(name, form):
+    return READERS[form](FOLDER / f"{name}.{form}")
+
+
+@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("name", NAMES)
+def test_the_answers_are_those_of_the_writer(name, form):
+    model = read(name, form)
+    assert_array_equal(model.classes_, np.unique(Y))
+    assert_allclose(model.predict_proba(X), ANSWERS[f"proba.{name}"], rtol=0, atol=1e-9)
+    if f"more.{name}" in ANSWERS:
+        assert_allclose(model.partial_fit(X, Y).predict_proba(X), ANSWERS[f"more.{name}"], rtol=0, atol=1e-9)
+
+
+def test_every_estimator_has_a_fixture():
+    estimators = {name for name in cgnb.__all__ if hasattr(getattr(cgnb, name), "save")}
+    assert {type(read(name, "npz")).__name__ for name in NAMES} == estimators
+
+
+@pytest.mark.parametrize("form", READERS)
+def test_arguments_names_and_assigned_priors_are_kept(form):
+    model = read("named", form)
+    assert (model.smoothing, model.pooling, model.missing, model.n_jobs) == ("feature", 0.25, "ignore", 1)
+    assert model.feature_names_in_.tolist() == ["length", "größe"]
+    assert model.class_prior_.tolist() == [0.125, 0.875]
+    assert model.theta_.tolist() == [[1, 10], [5, 30]]
+    assert model.predict_one({"length": 1}) == "no"
