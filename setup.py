@@ -7,6 +7,7 @@ CGNB_SIMDE=1    builds "avx512" through SIMDe, so that any x86-64 CPU can test i
 """
 
 import os
+import re
 import sys
 import sysconfig
 import tempfile
@@ -80,11 +81,13 @@ def module(name: str, source: Path, *macros: tuple[str, str]) -> Extension:
 
 
 def kernels(isa: str) -> Extension:
-    """An extension's name comes from its source's, so each build gets a one-line source."""
+    """An extension's name comes from its source's, so each build gets a two-line source."""
     source = Path("build", "src", f"_kernels_{isa}.pyx")
-    if not source.exists():
+    version = re.findall(r'^__version__ = (".+")$', Path("cgnb/__init__.py").read_text(), re.MULTILINE)[0]
+    text = f'include "kernels.pyx"\nVERSION = {version}\n'
+    if not source.exists() or source.read_text() != text:
         source.parent.mkdir(parents=True, exist_ok=True)
-        source.write_text('include "kernels.pyx"\n')
+        source.write_text(text)
     macros = (f"CGNB_{isa.upper()}", "1"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")
     return module(source.stem, source, *macros)
 

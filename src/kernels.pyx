@@ -19,6 +19,7 @@ cnp.import_array()
 include "simd/vectors.pxi"
 include "core/memory.pxi"
 include "core/jobs.pxi"
+include "core/turns.pxi"
 include "input/objects.pxi"
 include "input/rows.pxi"
 include "input/labels.pxi"

@@ -8,8 +8,14 @@ cdef extern from *:
     #else
     #define openmp_threads() 0
     #endif
+    #if defined(_OPENMP) && _OPENMP >= 201511
+    #define cores_of_places() (omp_get_num_places() ? omp_get_num_procs() : 0)
+    #else
+    #define cores_of_places() 0
+    #endif
     """
     int openmp_threads()
+    int cores_of_places()
 
 cdef enum:
     DONE = -1            # what a block returns, unless it returns the row at which it failed
@@ -22,6 +28,11 @@ cdef enum:
 def openmp_limit() -> int:
     """The calling thread's OpenMP limit, which threadpoolctl sets; 0 in a build without OpenMP."""
     return openmp_threads()
+
+
+def openmp_cores() -> int:
+    """The cores that the process had before OpenMP bound its first thread to one place; 0 if it binds none."""
+    return cores_of_places()
 
 
 cdef class Job:
