@@ -82,7 +82,7 @@ def module(name: str, source: Path, *macros: tuple[str, str]) -> Extension:
 
 def kernels(isa: str) -> Extension:
     """An extension's name comes from its source's, so each build gets a two-line source."""
-    source = Path("build", "src", f"_kernels_{isa}.pyx")
+    source = Path("build", "isas", f"_kernels_{isa}.pyx")  # not build/src, where Cython puts copies of the headers
     version = re.findall(r'^__version__ = (".+")$', Path("cgnb/__init__.py").read_text(), re.MULTILINE)[0]
     text = f'include "kernels.pyx"\nVERSION = {version}\n'
     if not source.exists() or source.read_text() != text:
