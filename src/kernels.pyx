@@ -11,12 +11,12 @@ from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, floor, ilogb, isfinite, ldexp, log, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
 cnp.import_array()
 
 include "simd/vectors.pxi"
+include "core/system.pxi"
 include "core/memory.pxi"
 include "core/jobs.pxi"
 include "core/turns.pxi"

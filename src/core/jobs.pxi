@@ -8,14 +8,8 @@ cdef extern from *:
     #else
     #define openmp_threads() 0
     #endif
-    #if defined(_OPENMP) && _OPENMP >= 201511
-    #define cores_of_places() (omp_get_num_places() ? omp_get_num_procs() : 0)
-    #else
-    #define cores_of_places() 0
-    #endif
     """
     int openmp_threads()
-    int cores_of_places()
 
 cdef enum:
     DONE = -1            # what a block returns, unless it returns the row at which it failed
@@ -30,13 +24,28 @@ def openmp_limit() -> int:
     return openmp_threads()
 
 
-def openmp_cores() -> int:
-    """The cores that the process had before OpenMP bound its first thread to one place; 0 if it binds none."""
-    return cores_of_places()
+cdef struct Share:  # one thread's part of a wave, where OpenMP does not provide the threads
+    PyObject* job
+    Py_ssize_t first, start, stop
+    PyThread_type_lock busy  # held until the share is done; NULL if no thread was started for it
+
+
+cdef void run_share(void* argument) noexcept nogil:
+    cdef Share* share = <Share*>argument
+    (<Job>share.job).run_slots(share.first, share.start, share.stop)
+    if share.busy != NULL:
+        PyThread_release_lock(share.busy)
+
+
+cdef void start_thread(Share* share) noexcept:
+    share.busy = new_held_lock()
+    if share.busy != NULL and PyThread_start_new_thread(run_share, share) == PYTHREAD_INVALID_THREAD_ID:
+        PyThread_free_lock(share.busy)
+        share.busy = NULL
 
 
 cdef class Job:
-    """Blocks run a wave at a time: `plan`, then `run` or `run_share`, then `collect`."""
+    """Blocks run a wave at a time: `plan`, then `run` or `run_without_openmp`, then `collect`."""
 
     cdef readonly Py_ssize_t n_blocks, failed_row
     cdef readonly double work
@@ -71,17 +80,33 @@ cdef class Job:
             for slot in prange(count, nogil=True, schedule="guided", num_threads=threads):
                 self.outcomes[slot] = self.block(first + slot, slot)
         elif self.work < BRIEF_WORK:
-            for slot in range(count):
-                self.outcomes[slot] = self.block(first + slot, slot)
+            self.run_slots(first, 0, count)
         else:
-            self.run_share(first, count, 0, 1)
+            with nogil:
+                self.run_slots(first, 0, count)
 
-    def run_share(self, Py_ssize_t first, Py_ssize_t count, int thread, int threads) -> None:
-        """One thread's part of a wave, for threads that Python owns."""
-        cdef Py_ssize_t slot
+    def run_without_openmp(self, Py_ssize_t first, Py_ssize_t count, int threads) -> None:
+        """On threads that end with the wave, so that a fork or Python's shutdown finds nothing of them to break."""
+        cdef Share* shares = <Share*>zeroed(threads * sizeof(Share))
+        cdef int thread
+        for thread in range(threads):
+            shares[thread].job, shares[thread].first = <PyObject*>self, first
+            shares[thread].start, shares[thread].stop = count * thread // threads, count * (thread + 1) // threads
+            if thread > 0:
+                start_thread(&shares[thread])
         with nogil:
-            for slot in range(count * thread // threads, count * (thread + 1) // threads):
-                self.outcomes[slot] = self.block(first + slot, slot)
+            for thread in range(threads):
+                if shares[thread].busy == NULL:  # this thread's own share, or one that the system refused a thread
+                    run_share(&shares[thread])
+                else:
+                    PyThread_acquire_lock(shares[thread].busy, WAIT_LOCK)
+                    PyThread_free_lock(shares[thread].busy)
+        free(shares)
+
+    cdef void run_slots(self, Py_ssize_t first, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t slot
+        for slot in range(start, stop):
+            self.outcomes[slot] = self.block(first + slot, slot)
 
     def collect(self, Py_ssize_t count) -> bool:
         """Fold the wave in block order. False if a block failed, at `failed_row` or after it."""

@@ -1,24 +1,6 @@
 # The writers of one estimator take turns. This is compiled so that Ctrl-C, which Python raises between two of its own
 # instructions, cannot fall between taking a turn and the promise to end it.
 
-cdef extern from "pythread.h":
-    """
-    #ifdef _WIN32
-    #include <process.h>
-    #define getpid _getpid
-    #else
-    #include <unistd.h>
-    #endif
-    """
-    ctypedef void* PyThread_type_lock
-    PyThread_type_lock PyThread_allocate_lock()
-    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, bint interruptible) nogil
-    void PyThread_release_lock(PyThread_type_lock lock)
-    void PyThread_free_lock(PyThread_type_lock lock)
-    unsigned long PyThread_get_thread_ident()
-    int getpid()
-    enum: PY_LOCK_ACQUIRED
-
 cdef enum:
     SIGNAL_INTERVAL = 50000  # the microseconds that a waiting thread sleeps between looks for Ctrl-C
 
@@ -82,10 +64,9 @@ cdef class Turn:
                     self.waiting = True
                 place += 1
             if self.waiting:
-                self.gate = PyThread_allocate_lock()
+                self.gate = new_held_lock()
                 if self.gate == NULL:
                     raise MemoryError()
-                PyThread_acquire_lock_timed(self.gate, 0, False)
             turns.insert(place, self)
             return self.waiting
 

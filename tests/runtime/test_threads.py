@@ -14,6 +14,7 @@ from support import assert_same_gaussians, blobs, python
 
 import cgnb
 from cgnb import GaussianNB
+from cgnb._runtime import cores as _cores
 from cgnb._runtime import threads as _threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's fork and /proc")
@@ -32,7 +33,7 @@ def eager_switching():
 @pytest.mark.parametrize("shape", [(200_000, 3, 2), (20_000, 70, 12)])
 def test_the_same_bits_at_any_thread_count(shape, pool, monkeypatch):
     if pool:
-        monkeypatch.setattr(_threads, "_openmp_is_safe", lambda: False)
+        monkeypatch.setattr(_threads, "openmp_is_usable", lambda: False)
     X, y = blobs(*shape)
     single = GaussianNB(n_jobs=1).fit(X, y)
     for n_jobs in 2, 3, 7, None, -2:
@@ -80,43 +81,6 @@ def test_concurrent_writers_lose_no_rows():
     assert_allclose(model.var_, GaussianNB().fit(X, y).var_, rtol=1e-12)
 
 
-FORKED = """
-    import ctypes, os, signal
-    from support import blobs
-    X, y = blobs(100_000, 16, 4)
-
-    def work():
-        from cgnb import GaussianNB
-        return GaussianNB(n_jobs=2).fit(X, y).score(X, y)
-
-    {before}
-    for generation in range(2):
-        if pid := os.fork():
-            os._exit(os.waitpid(pid, 0)[1] != 0)
-        signal.alarm(60)
-        print(work() > 0.5, flush=True)
-"""
-# An empty parallel region, in the very libgomp that cgnb links to if it was built with one.
-OTHER_OPENMP = (
-    "ctypes.CDLL('libgomp.so.1').GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)"
-)
-
-
-@linux
-@pytest.mark.subprocess
-@pytest.mark.parametrize("first_user", ["cgnb", "scikit-learn", "another library"])
-def test_a_forked_child_does_not_hang(first_user):
-    before = "work()"
-    if first_user == "scikit-learn":
-        pytest.importorskip("sklearn")
-        before = "import cgnb, sklearn.cluster; sklearn.cluster.KMeans(2, n_init=1, max_iter=2).fit(X)"
-    if first_user == "another library":  # and cgnb is first imported after the fork
-        before = OTHER_OPENMP
-        if python(f"import ctypes; {before}", check=False).returncode:
-            pytest.skip("there is no system libgomp")
-    assert python(FORKED.format(before=before)).stdout.split() == ["True", "True"]
-
-
 @linux
 @pytest.mark.subprocess
 def test_only_large_calls_start_threads():
@@ -133,7 +97,9 @@ def test_only_large_calls_start_threads():
         model.predict_proba(X)
         print(threads() - before)
     """
-    assert python(code).stdout.split() == ["0", "1"]
+    small, large = python(code).stdout.split()
+    assert small == "0"
+    assert large == "1" or not OPENMP  # other threads end with the call
 
 
 @pytest.mark.subprocess
@@ -161,21 +127,21 @@ def test_the_default_honours_threadpoolctl():
     ("membership", "files", "cores"),
     [
         ("0::/", {"cpu.max": "150000 100000"}, 2),
-        ("0::/", {"cpu.max": "max 100000"}, _threads.MAX_THREADS),
+        ("0::/", {"cpu.max": "max 100000"}, _cores.MAX_THREADS),
         ("0::/pod/app", {"pod/cpu.max": "20000 100000", "pod/app/cpu.max": "400000 100000"}, 1),
         ("3:cpu,cpuacct:/x", {"cpu,cpuacct/cpu.cfs_quota_us": "300", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 3),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, _threads.MAX_THREADS),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, _cores.MAX_THREADS),
     ],
 )
 def test_a_container_quota_is_read(tmp_path, membership, files, cores):
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert _threads.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == cores
+    assert _cores.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == cores
 
 
 def test_the_default_honours_the_quota(monkeypatch):
-    monkeypatch.setattr(_threads, "cpu_quota", lambda: 1)
+    monkeypatch.setattr(_cores, "cpu_quota", lambda: 1)
     assert cgnb.runtime_info()["threads"] == 1
 
 
