@@ -1,9 +1,9 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := setup.py $(wildcard src/*.* src/*/*)
+SOURCES := setup.py cgnb/__init__.py $(wildcard src/*.* src/*/*)
 
-.PHONY: demo test lint bench build test-sanitized test-avx512 test-oldest-sklearn clean
+.PHONY: demo test lint docs bench build test-uwsgi test-sanitized test-avx512 test-oldest-sklearn clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -35,6 +35,14 @@ demo: build .venv/demo
 
 test: build .venv/extra-test
 	$(BIN)/python -m pytest
+
+# pip compiles uWSGI, which not every system can do, so `make test` skips this test until it is there.
+test-uwsgi: build .venv/extra-test
+	$(BIN)/python -m pip install --quiet uwsgi
+	$(BIN)/python -m pytest -k uwsgi tests/runtime
+
+docs: .venv/extra-docs
+	$(BIN)/mkdocs build --strict
 
 lint: build .venv/lint
 	$(BIN)/ruff check .

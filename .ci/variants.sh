@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# variants.sh NAME installs cgnb in an unusual way under build/variants/NAME, and tests that copy.
+# variants.sh NAME installs the sdist in an unusual way under build/variants/NAME, and tests that copy.
 # shellcheck source=.ci/platforms/common.sh
 source .ci/platforms/common.sh
 HERE=$ROOT/build/variants/$1
@@ -9,7 +9,7 @@ install() { # REQUIREMENT...
     rm -rf "$HERE"
     "${PYTHON:-python3}" -m venv "$HERE"
     "$HERE/bin/python" -m pip install --quiet --only-binary :all: pytest "$@"
-    "$HERE/bin/python" -m pip install --quiet --no-deps "$ROOT"
+    "$HERE/bin/python" -m pip install --quiet --no-deps --no-cache-dir "$OUT"/sdist/*.tar.gz
     cp -r tests pyproject.toml "$HERE"
     cd "$HERE" # away from the checkout's cgnb/
 }
@@ -31,8 +31,8 @@ sanitized() {
 }
 
 avx512() {
-    apt_install libsimde-dev
-    CGNB_SIMDE=1 CGNB_ISAS=avx512 install numpy scipy pandas
+    CFLAGS="-I$OUT/simde/include -Werror=implicit-function-declaration" CGNB_SIMDE=1 CGNB_ISAS=avx512 \
+        install numpy scipy pandas
     CGNB_ISA=avx512 suite "${KERNEL_TESTS[@]}"
 }
 

@@ -106,6 +106,11 @@ check_windows() {
 }
 
 check_pythons() {
+    local minor
+    for minor in 12 13; do
+        expect "python3$minor" --python "3.$minor"
+        suite "python3$minor"
+    done
     expect newest --python 3.14 --gil on
     suite newest
     expect free-threaded --python 3.14 --gil off

@@ -50,6 +50,9 @@ install_tools() {
 
 install_linters() { conda_install "$HERE" actionlint shellcheck; }
 
+# The oldest that distributions still ship, so that an intrinsic which it lacks is noticed on any host.
+install_simde() { conda_install "$HERE" --no-deps simde=0.7.2; }
+
 # The suite is the sdist without the package, so the tests can only find an installed one.
 install_sdist() {
     rm -rf cgnb.egg-info # its list of files would hide a gap in MANIFEST.in
@@ -82,6 +85,8 @@ install_conda_python() {
     CGNB_OPENMP=1 build_wheel "$HERE/python/bin/python"
     new_venv "$HERE/python/bin/python" "$HERE"/dist/*.whl scipy pandas
 }
+install_python312() { install_conda_python python=3.12; }
+install_python313() { install_conda_python python=3.13 python-gil; }
 install_newest() { install_conda_python python=3.14 python-gil; }
 install_free_threaded() { install_conda_python python=3.14 python-freethreading; }
 

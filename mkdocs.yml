@@ -1,0 +1,52 @@
+site_name: cgnb
+site_dir: build/site
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+hooks: [.ci/home_page.py]
+
+nav:
+  - Home: index.md
+  - Start:
+      - install.md
+      - which-model.md
+      - migration.md
+  - Use:
+      - serving.md
+      - explaining.md
+      - model-files.md
+      - limits.md
+  - api.md
+  - reference.md
+  - Understand:
+      - method.md
+      - benchmarks.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_", "!_$"] # a class's docstring lists its fitted attributes
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
