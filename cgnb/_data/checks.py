@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from numbers import Integral, Real
+from numbers import Integral, Rational, Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +35,8 @@ def is_masked(values: Any) -> bool:
 
 
 def shown(value: Any) -> str:
+    if isinstance(value, int) and value.bit_length() > 1024:  # repr refuses more than 4,300 digits
+        return f"an integer of {value.bit_length()} bits"
     text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
     return text if len(text) <= 60 else text[:57] + "..."
 
@@ -88,6 +90,8 @@ def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array
         for i, value in enumerate(np.asarray(values, dtype=object).flat):
             if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
                 raise refuse(i, value, "not a real number")
+            if isinstance(value, Rational) and not -sys.float_info.max <= value <= sys.float_info.max:
+                raise refuse(i, value, "too large for float64")
     with np.errstate(over="ignore"):
         array = np.require(array, np.float64, ["C", "A"])
     if array.size and not ((-math.inf < array.min() if signed else array.min() >= 0) and array.max() < math.inf):
