@@ -45,6 +45,17 @@ SHAPES = [
     Shape(120_000, 128, 100),
 ]
 SPARSE = Shape(200_000, 50_000, 20)
+DRAWN_NUMBERS = 2**25  # in X and its probabilities together: 256 MB, beyond any cache
+
+
+def drawn_shapes(seed: int, count: int) -> list[Shape]:
+    """2 to 1,000 features and 2 to 300 classes, each spread evenly over its logarithm and paired at random."""
+    rng = np.random.default_rng(seed)
+    features, classes = (
+        np.rint(2 * (most / 2) ** ((rng.permutation(count) + rng.random(count)) / count)).astype(int).tolist()
+        for most in (1000, 300)
+    )
+    return [Shape(DRAWN_NUMBERS // (d + k), d, k) for d, k in sorted(zip(features, classes, strict=True))]
 
 
 def make_data(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 BUFFER_DOUBLES = 2**27  # 1 GB, far beyond any cache
-ROUNDS = 10_000_000
+ROUNDS = 3_000_000
 
 
 class Limits(NamedTuple):
     bandwidth: float  # bytes a second
     multiply_adds: float  # a second
 
-    def roofline(self, n_bytes: float, multiply_adds: float = 0) -> float:
-        return max(n_bytes / self.bandwidth, multiply_adds / self.multiply_adds)
+    def roofline(self, n_bytes: float, multiply_adds: float = 0, filling: float = 0) -> float:
+        """Seconds. `filling` is the time to fill a fresh output, which adds to that of reading."""
+        return max(n_bytes / self.bandwidth + filling, multiply_adds / self.multiply_adds)
 
 
 class Probes:
@@ -37,7 +38,7 @@ class Probes:
         self.library.multiply_add.argtypes = [ctypes.c_ssize_t, ctypes.c_double, ctypes.c_void_p]
         self.library.multiply_add.restype = ctypes.c_double
         self.shares, self.pool = np.array_split(np.ones(BUFFER_DOUBLES), threads), ThreadPoolExecutor(threads)
-        self.ways = cycle(product((1, 2, 4), (0, 512)))
+        self.threads, self.ways = threads, cycle(product((1, 2, 4), (0, 512)))
         self.n_multiply_adds = self.compute()
 
     def read(self) -> None:
