@@ -45,7 +45,7 @@ SHAPES = [
     Shape(120_000, 128, 100),
 ]
 SPARSE = Shape(200_000, 50_000, 20)
-DRAWN_NUMBERS = 2**25  # in X and its probabilities together: 256 MB, beyond any cache
+DRAWN_NUMBERS = 2**25  # in X and y together: 256 MB, beyond any cache
 
 
 def drawn_shapes(seed: int, count: int) -> list[Shape]:
@@ -55,7 +55,7 @@ def drawn_shapes(seed: int, count: int) -> list[Shape]:
         np.rint(2 * (most / 2) ** ((rng.permutation(count) + rng.random(count)) / count)).astype(int).tolist()
         for most in (1000, 300)
     )
-    return [Shape(DRAWN_NUMBERS // (d + k), d, k) for d, k in sorted(zip(features, classes, strict=True))]
+    return [Shape(DRAWN_NUMBERS // (d + 1), d, k) for d, k in sorted(zip(features, classes, strict=True))]
 
 
 def make_data(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from harness import SHAPES, Report, Shape, best_times, drawn_shapes, make_data, progress, require
+from harness import DRAWN_NUMBERS, SHAPES, Report, Shape, best_times, drawn_shapes, make_data, progress, require
 from limits import Probes
 from sklearn import discriminant_analysis
 
@@ -23,26 +23,26 @@ Call = Callable[[], object]
 def over_roofline(shape: Shape, probes: Probes, budget: float) -> dict[str, object]:
     X, y = make_data(shape)
     weights = np.random.default_rng(0).uniform(0.5, 2, shape.rows)
-    model = cgnb.GaussianNB().fit(X, y)
+    model, some = cgnb.GaussianNB().fit(X, y), X[: DRAWN_NUMBERS // shape.classes]  # which bounds the output
     calls: dict[str, Call] = {
         "fit": lambda: cgnb.GaussianNB().fit(X, y),
         "weighted": lambda: cgnb.GaussianNB().fit(X, y, weights),
         "read": probes.read,
         "predict": lambda: model.predict(X),
         "compute": probes.compute,
-        "predict_proba": lambda: model.predict_proba(X),
-        "fill": lambda: np.ones((shape.rows, shape.classes)),
+        "predict_proba": lambda: model.predict_proba(some),
+        "fill": lambda: np.ones((len(some), shape.classes)),
     }
     times = best_times(calls, budget, rounds=6)
     limits = probes.limits(times["read"], times["compute"])
-    arithmetic, filling = 2 * X.size * shape.classes, times["fill"] / probes.threads
+    each_cell, filling = 2 * shape.classes, times["fill"] / probes.threads
     return {
         "shape": str(shape),
         "GB/s": limits.bandwidth / 1e9,
         "multiply-adds a ns": limits.multiply_adds / 1e9,
         "fit": times["fit"] / limits.roofline(X.nbytes + y.nbytes),
-        "predict": times["predict"] / limits.roofline(X.nbytes + y.nbytes, arithmetic),
-        "predict_proba": times["predict_proba"] / limits.roofline(X.nbytes, arithmetic, filling),
+        "predict": times["predict"] / limits.roofline(X.nbytes + y.nbytes, each_cell * X.size),
+        "predict_proba": times["predict_proba"] / limits.roofline(some.nbytes, each_cell * some.size, filling),
         "weighted fit over fit": times["weighted"] / times["fit"],
     }
 

@@ -24,11 +24,12 @@
 #include "portable.h"
 #endif
 
-/* A prefetch never faults. Its address is an integer, so that it may lie past an array's end. */
+/* A prefetch never faults. Its address is an integer, so that it may lie past an array's end.
+ * It asks for the L2 cache, which can wait for more lines at once than L1 can. */
 #if defined(__GNUC__) || defined(__clang__)
-#define prefetch(address) __builtin_prefetch((const void *)(address))
+#define prefetch(address) __builtin_prefetch((const void *)(address), 0, 2)
 #elif defined(_M_X64)
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #else
 #define prefetch(address) ((void)(address))
 #endif

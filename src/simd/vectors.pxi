@@ -97,8 +97,11 @@ cdef inline vec load_some(const double* source, Py_ssize_t left) noexcept nogil:
 cdef inline void store_some(double* target, vec values, Py_ssize_t left) noexcept nogil:
     cdef double[LANES] lanes
     cdef Py_ssize_t i
-    v_store(target if left >= LANES else &lanes[0], values)
-    for i in range(left if left < LANES else 0):
+    if left >= LANES:
+        v_store(target, values)
+        return
+    v_store(lanes, values)
+    for i in range(left):
         target[i] = lanes[i]
 
 

@@ -3,13 +3,15 @@
 cdef enum:
     BLOCK_CELLS = 131072    # at least, so that a block outweighs handing it to a thread
     CELLS_PER_SUM = 32      # at least, for each number in a block's result, so that a block outweighs merging it
+    PART_CELLS = 1 << 20    # converted at a time by Python. Smaller blocks end where its parts do
     PARTIAL_BYTES = 1 << 20  # for a wave's partial results, beyond one for each thread
     # A tile is converted, and prefetched, at a time. It has enough rows of each class to repay loading its sums,
     # as long as it and the next stay in a 512 KB L2 cache.
     TILE_ROWS_PER_CLASS = 16
+    TILE_CELLS_PER_CLASS = 512
     LEAST_TILE_CELLS = 2048
     MOST_TILE_CELLS = 32768
-    FIT_TILE_ROWS = 512     # at most, for the arrays on the stack
+    FIT_TILE_ROWS = 2048    # at most, for the arrays on the stack
     COLUMN_RUN = 16         # at least, from a column-major table, to use whole cache lines
 
 
@@ -20,6 +22,41 @@ cdef inline bint acceptable(const double* x, Py_ssize_t n, bint gaps) noexcept n
         if not fabs(x[j]) <= DBL_MAX and not (gaps and x[j] != x[j]):
             return False
     return True
+
+
+@cython.final
+cdef class LargestWeight(Job):
+    """Finds `largest` in one read of the weights. Fails if one is negative, infinite or NaN."""
+
+    cdef readonly double largest
+    cdef cnp.ndarray owned, partials
+    cdef const double* weights
+    cdef Py_ssize_t n
+
+    def __cinit__(self, cnp.ndarray weights not None):
+        self.owned, self.n = weights, cnp.PyArray_SIZE(weights)
+        self.weights = doubles(weights, self.n)
+        self.n_blocks, self.work = ceil_div(self.n, BLOCK_CELLS), 0.5 * self.n
+
+    cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        self.partials = new_vector(wave * LANES, cnp.NPY_DOUBLE)
+        return wave
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t v, first = index * BLOCK_CELLS, n = min(<Py_ssize_t>BLOCK_CELLS, self.n - first)
+        cdef vec weight, largest = v_set(0)
+        cdef int valid = lanes_among(LANES)
+        for v in range(ceil_div(n, LANES)):
+            weight = load_some(self.weights + first + v * LANES, n - v * LANES)
+            valid &= v_bits(v_lt(weight, v_set(INFINITY))) & ~v_bits(v_lt(weight, v_set(0)))
+            largest = v_max(largest, weight)
+        v_store(<double*>cnp.PyArray_DATA(self.partials) + slot * LANES, largest)
+        return DONE if valid == lanes_among(LANES) else first
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(LANES):
+            self.largest = max(self.largest, (<double*>cnp.PyArray_DATA(self.partials))[slot * LANES + lane])
 
 
 cdef class TrainingJob(Job):
@@ -42,6 +79,22 @@ cdef class TrainingJob(Job):
         if weights is not None:
             self.weights = doubles(weights, codes.n_rows) + offset
 
+    cdef bint read_weights(self, Py_ssize_t first, Py_ssize_t n, double unit, double* out) noexcept nogil:
+        """Write n weights over `unit`, to whole vectors. Returns whether all are above 0."""
+        cdef Py_ssize_t v, i
+        cdef vec weight, shrink = v_set(1 / unit)
+        cdef int zeros = 0
+        if self.weights == NULL:
+            fill(out, 1 / unit, n)
+            return True
+        for v in range(ceil_div(n, LANES)):
+            i = v * LANES
+            prefetch(<uintptr_t>(self.weights + first + n + i))
+            weight = v_mul(load_some(self.weights + first + i, n - i), shrink)
+            v_store(out + i, weight)
+            zeros |= v_bits(v_eq(weight, v_set(0))) & lanes_among(n - i)
+        return not zeros
+
     cdef inline double weight_of(self, Py_ssize_t i) noexcept nogil:
         return 1 if self.weights == NULL else self.weights[i]
 
@@ -61,7 +114,8 @@ cdef class DenseTraining(TrainingJob):
     cdef void set_pitch(self, Py_ssize_t pitch) noexcept:
         cdef Py_ssize_t run
         self.pitch, self.n_slabs = pitch, ceil_div(self.rows.n_cols, pitch)
-        self.tile_rows = max(TILE_ROWS_PER_CLASS * self.n_classes, LEAST_TILE_CELLS // self.pitch)
+        self.tile_rows = self.n_classes * max(<Py_ssize_t>TILE_ROWS_PER_CLASS, TILE_CELLS_PER_CLASS // self.pitch)
+        self.tile_rows = max(self.tile_rows, LEAST_TILE_CELLS // self.pitch)
         self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.pitch))
         if not self.rows.row_major:  # memory delivers long runs faster; the tile's turned copy needs room too
             run = max(<Py_ssize_t>COLUMN_RUN, MOST_TILE_CELLS // 2 // self.pitch)
@@ -71,9 +125,16 @@ cdef class DenseTraining(TrainingJob):
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
         """Each class has that many sums, which with their padding take `stored` doubles."""
         self.slot_size = round_up(self.head + self.n_classes * stored, GROUP)
+        self.cut_rows(CELLS_PER_SUM * self.n_classes * sums)
+
+    cdef void cut_rows(self, Py_ssize_t least_cells) noexcept:
+        cdef Py_ssize_t n_rows = self.rows.n_rows
         self.block_rows = 1
-        while self.block_rows * self.rows.n_cols < max(<Py_ssize_t>BLOCK_CELLS, CELLS_PER_SUM * self.n_classes * sums):
+        while self.block_rows * self.rows.n_cols < max(<Py_ssize_t>BLOCK_CELLS, least_cells):
             self.block_rows *= 2
+        if n_rows > self.block_rows and self.block_rows * self.rows.n_cols > PART_CELLS:
+            # Blocks so large are few: an even number of equal ones keeps threads from waiting for the last.
+            self.block_rows = ceil_div(n_rows, round_up(ceil_div(n_rows, self.block_rows), 2))
         self.n_blocks = ceil_div(self.rows.n_rows, self.block_rows) * self.n_slabs
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
@@ -95,7 +156,8 @@ cdef class DenseTraining(TrainingJob):
         cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else round_up(self.tile_rows, LANES)
         cdef Py_ssize_t size = 8 * staged * (self.pitch + GROUP) + LINE
         # Padding lanes are zeroed, since subnormal garbage in them is slow.
-        cdef void* stage = calloc(size, 1) if self.rows.n_cols % LANES else malloc(size)
+        cdef bint padded = self.rows.n_cols % LANES != 0 and stop + LANES > self.rows.safe_rows
+        cdef void* stage = calloc(size, 1) if padded else malloc(size)
         if stage == NULL:
             return OUT_OF_MEMORY
         cdef bint valid = self.summarise(first, stop, col, self.partial(slot), on_line(stage))
