@@ -249,7 +249,7 @@ cdef class DenseMoments(DenseTraining):
         return n
 
     cdef void add_by_rows(self, Tile* tile, double* partial) noexcept nogil:
-        cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD // WIDE_ROW] order
+        cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD] order
         cdef Py_ssize_t pitch = self.pitch, lead = ceil_div(CELLS_AHEAD, pitch), n = self.order_rows(tile, order)
         cdef Py_ssize_t place, i, k, next_class
         cdef Chain chain = tile.chain
