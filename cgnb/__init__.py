@@ -1,10 +1,13 @@
 """Fast, careful Gaussian naive Bayes and its relatives, with scikit-learn's API."""
 
+__version__ = "0.2.0"
+
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._estimators.base import load
 from ._estimators.gaussian import GaussianNB, gaussian_naive_bayes
+from ._estimators.saving import load
 from ._runtime.threads import runtime_info
 
 if TYPE_CHECKING:
@@ -15,7 +18,6 @@ if TYPE_CHECKING:
     from ._estimators.kernel import KernelNB
     from ._estimators.mixed import MixedNB
 
-__version__ = "0.1.0"
 __all__ = [
     "BernoulliNB",
     "CategoricalNB",
@@ -42,6 +44,12 @@ _HOMES = {
     "KernelNB": "kernel",
     "MixedNB": "mixed",
 }
+
+# Pickles refer to functions by their module. New ones get the public name, and those of version 0.1 still resolve.
+load.__module__ = gaussian_naive_bayes.__module__ = runtime_info.__module__ = __name__
+for _old in "_predictor", "_gaussian", "_threads":
+    sys.modules[f"cgnb.{_old}"] = sys.modules[__name__]
+sys.modules["cgnb._sklearn"] = sys.modules["cgnb._runtime.reporting"]
 
 
 def __getattr__(name: str) -> Any:

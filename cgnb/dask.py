@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ._estimators.base import Estimator
-from ._estimators.streaming import StreamingEstimator, merged
+from ._estimators.streaming import StreamingEstimator
 from ._likelihoods.snapshot import Snapshot
 
 try:
@@ -22,7 +22,7 @@ except ImportError as error:
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-C = TypeVar("C", bound=StreamingEstimator[Any])
+C = TypeVar("C", bound=StreamingEstimator)
 _FAN_IN = 8  # models merged in one task
 
 
@@ -78,17 +78,17 @@ def _in_partition(index: int, call: Callable[..., Any], *arguments: Any) -> Any:
         raise type(error)(f"In partition {index}, counting its own rows from 0: {error}") from None
 
 
-def _summarise(estimator: StreamingEstimator[Any], index: int, X: Any, y: Any, weights: Any) -> Snapshot[Any] | None:
+def _summarise(estimator: StreamingEstimator, index: int, X: Any, y: Any, weights: Any) -> Snapshot | None:
     if not _length(X) and (y is None or not len(y)):
         return None
-    model = _in_partition(index, estimator._summarise, X, y, weights)
+    model = _in_partition(index, estimator._summarise_rows, X, y, weights)
     model.check_can_learn()
     return model
 
 
-def _merge(*models: Snapshot[Any] | None) -> Snapshot[Any] | None:
+def _merge(*models: Snapshot | None) -> Snapshot | None:
     present = [model for model in models if model is not None]
-    return reduce(merged, present) if present else None
+    return reduce(Snapshot.merged, present) if present else None
 
 
 def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
@@ -108,17 +108,17 @@ def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
     return result._adopt(model)
 
 
-def _answer(X: Any, estimator: Estimator[Any], proba: bool, index: int) -> Any:
+def _answer(X: Any, estimator: Estimator, proba: bool, index: int) -> Any:
     if _length(X):
         return _in_partition(index, estimator.predict_proba if proba else estimator.predict, X)
     return np.empty((0, len(estimator.classes_))) if proba else estimator.classes_[:0]
 
 
-def _answer_block(X: Any, estimator: Estimator[Any], proba: bool, block_id: Any = None) -> Any:
+def _answer_block(X: Any, estimator: Estimator, proba: bool, block_id: Any = None) -> Any:
     return _answer(X, estimator, proba, block_id[0])
 
 
-def _answer_frame(X: Any, estimator: Estimator[Any], proba: bool, partition_info: Any = None) -> Any:
+def _answer_frame(X: Any, estimator: Estimator, proba: bool, partition_info: Any = None) -> Any:
     import pandas as pd
 
     out = _answer(X, estimator, proba, partition_info["number"] if partition_info else 0)
@@ -127,13 +127,13 @@ def _answer_frame(X: Any, estimator: Estimator[Any], proba: bool, partition_info
     return pd.Series(out, X.index, object if out.dtype.kind in "OUS" else None)
 
 
-def _lazily(model: Estimator[Any], X: Any, proba: bool) -> Any:
+def _lazily(model: Estimator, X: Any, proba: bool) -> Any:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    snapshot, X = model._model, _whole_rows(X)
+    snapshot, X = model._snapshot, _whole_rows(X)
     snapshot.check_ready()
     worker = model._public_type()(n_jobs=1)  # type: ignore[call-arg]
-    worker._model = snapshot  # training the model later does not change these answers
+    worker._snapshot = snapshot  # training the model later does not change these answers
     shared = dask.delayed(worker, traverse=False)
     if not isinstance(X, da.Array):
         return X.map_partitions(_answer_frame, shared, proba, meta=_answer_frame(X._meta, worker, proba))
@@ -142,11 +142,11 @@ def _lazily(model: Estimator[Any], X: Any, proba: bool) -> Any:
     return X.map_blocks(_answer_block, shared, proba, dtype=meta.dtype, meta=meta, **shape)
 
 
-def predict(model: Estimator[Any], X: Any) -> Any:
+def predict(model: Estimator, X: Any) -> Any:
     """Lazy labels: a Dask array for an array, and a Dask Series for a DataFrame."""
     return _lazily(model, X, False)
 
 
-def predict_proba(model: Estimator[Any], X: Any) -> Any:
+def predict_proba(model: Estimator, X: Any) -> Any:
     """Lazy probabilities: a Dask array for an array, and a DataFrame with a column for each class for a DataFrame."""
     return _lazily(model, X, True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,13 +10,16 @@ import numpy as np
 
 from ._data.checks import Array, shown
 from ._data.labels import encode_rows
-from ._estimators.base import Estimator, pick_row
+from ._estimators.base import Estimator
 from ._estimators.explanation import contest
-from ._estimators.naive import NaiveSnapshot
+from ._estimators.naive import NaiveEstimator
+from ._likelihoods.discrete import ComplementSnapshot
+from ._likelihoods.marginals import domain, marginal_scores, profile
 from ._likelihoods.snapshot import Snapshot
 
 try:
     import matplotlib
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.patches import Patch
 except ImportError as error:
@@ -28,17 +32,19 @@ _GRID = 300  # points along each side of the boundary's image
 _MAX_LEVELS = 30  # beyond this, only the commonest get bars, and an axis has numbers in place of names
 
 
-def _snapshot(model: Any, naive: bool) -> Any:
+def _snapshot(model: Estimator, naive: bool) -> Snapshot:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    snapshot = model._model
-    if naive and not isinstance(snapshot, NaiveSnapshot):
-        raise TypeError(f"This picture needs a naive Bayes model, and {snapshot.owner} does not score features apart.")
+    snapshot = model._snapshot
+    if naive and not snapshot.naive:
+        raise TypeError(
+            f"This picture needs a naive Bayes model, and {snapshot.reader.owner} does not score features apart."
+        )
     snapshot.check_ready()
     return snapshot
 
 
-def _column(model: Snapshot[Any], feature: Any) -> int:
+def _column(model: Snapshot, feature: object) -> int:
     if isinstance(feature, str) and feature in model.names:
         return model.names.index(feature)
     if isinstance(feature, Integral) and 0 <= int(feature) < model.schema.n_features:
@@ -62,7 +68,7 @@ def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
-def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> Axes:
+def _legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object]) -> Axes:
     """The texts are filled in afterwards, because matplotlib may drop a label that starts with an underscore."""
     legend = ax.legend(handles, ["class"] * len(handles), ncols=1 + len(handles) // 14)
     for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -70,14 +76,17 @@ def _legend(ax: Axes, handles: list[Any], labels: list[Any]) -> Axes:
     return ax
 
 
-def densities(model: Estimator[Any], feature: int | str, *, ax: Axes | None = None) -> Axes:
+def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -> Axes:
     """One feature's distribution in each class: curves, or bars where it is discrete."""
     snapshot = _snapshot(model, naive=True)
     j = _column(snapshot, feature)
-    heights, measure, x, levels = snapshot.profile(j)
-    ax = _axes(ax, snapshot.names[j], measure)
+    (x, quantity, bars, labels), logs = profile(snapshot, j)
+    heights, levels = np.exp(logs), (snapshot.levels(j) or labels or x.tolist()) if bars else None
+    if isinstance(snapshot, ComplementSnapshot):  # its scores are not likelihoods
+        heights, quantity = logs, "weight of one count"
+    ax = _axes(ax, snapshot.names[j], quantity)
     live, colours = np.flatnonzero(snapshot.alive), _colours(len(heights))
-    handles: list[Any] = []
+    handles: list[Artist] = []
     if levels is not None:
         kept = np.sort(np.argsort(-heights[live].sum(axis=0), kind="stable")[:_MAX_LEVELS])
         names = [str(levels[i]) for i in kept]
@@ -94,37 +103,42 @@ def densities(model: Estimator[Any], feature: int | str, *, ax: Axes | None = No
     return _legend(ax, handles, [snapshot.schema.classes.values[k] for k in live])
 
 
-def _side(values: Array, levels: list[Any] | None, name: str) -> tuple[Array, Array]:
+def _side(snapshot: Snapshot, j: int, values: Array) -> tuple[Array, Array]:
     """Positions along one side of the image, and the numbers that they stand for."""
-    if levels:
+    if levels := snapshot.levels(j):
         positions = np.linspace(-0.49, len(levels) - 0.51, _GRID)
         return positions, positions.round()
     if np.isnan(values).all():
-        raise ValueError(f"X has no observed value of {name!r} to draw.")
+        raise ValueError(f"X has no observed value of {snapshot.names[j]!r} to draw.")
     low, high = np.nanmin(values), np.nanmax(values)
     margin = (high - low) / 25 or abs(low) / 25 or 0.5
     positions = np.linspace(low - margin, high + margin, _GRID)
-    return positions, np.maximum(positions, low / 2) if low >= 0 else positions  # some models take no other sign
+    allows = domain(snapshot, j)
+    inside = np.clip(positions, low, high)  # the margins may lie outside the column's domain, and so may fractions
+    return positions, np.where(allows(positions), positions, np.where(allows(inside), inside, inside.round()))
 
 
-def boundary(model: Estimator[Any], X: Any, y: Any, features: Any = (0, 1), *, ax: Axes | None = None) -> Axes:
+def boundary(
+    model: Estimator, X: Any, y: Any, features: Sequence[int | str] = (0, 1), *, ax: Axes | None = None
+) -> Axes:
     """The rows of X over the class that two features alone would predict, with the others unknown."""
     snapshot = _snapshot(model, naive=False)
     columns = [] if isinstance(features, str | Integral) else [_column(snapshot, feature) for feature in features]
     if len(set(columns)) != 2 or len(columns) != 2:
         raise ValueError(f"features must be two different features; got {shown(features)}.")
-    table = snapshot.numbers(snapshot.accept(X))
+    table = snapshot.numbers(snapshot.reader.table(X, snapshot.schema))
     table.check_cells(0, snapshot.gaps)
     points = np.concatenate([block[:, columns] for _, block in table.blocks()])
     labels, classes = encode_rows(y, table.n_rows, 1), snapshot.schema.classes
     if -1 in (places := classes.places(labels.classes)):
         raise ValueError(f"y holds {shown(labels.classes.values[places.index(-1)])}, which is not one of the classes.")
     truth, names = np.array(places)[labels.codes.array()], [snapshot.names[j] for j in columns]
-    (x0, across), (x1, up) = map(_side, points.T, map(snapshot.levels, columns), names)
-    winners = [snapshot.marginal_scores(np.c_[across, np.full(_GRID, v)], columns).argmax(axis=1) for v in up]
+    (x0, across), (x1, up) = (_side(snapshot, j, values) for j, values in zip(columns, points.T, strict=True))
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    winners = [marginal_scores(snapshot, part, columns).argmax(axis=1) for part in np.array_split(grid, 10)]
     ax, colours = _axes(ax, *names), _colours(len(classes))
     extent = x0[0], x0[-1], x1[0], x1[-1]
-    ax.imshow(colours[np.array(winners)], extent=extent, origin="lower", aspect="auto", alpha=0.25)
+    ax.imshow(colours[np.reshape(winners, (_GRID, _GRID))], extent=extent, origin="lower", aspect="auto", alpha=0.25)
     for axis, levels in zip((ax.xaxis, ax.yaxis), map(snapshot.levels, columns), strict=True):
         if levels and len(levels) <= _MAX_LEVELS:
             axis.set_ticks(range(len(levels)), list(map(str, levels)), **_AS_TYPED)
@@ -133,15 +147,14 @@ def boundary(model: Estimator[Any], X: Any, y: Any, features: Any = (0, 1), *, a
     return _legend(ax, handles, classes.values)
 
 
-def explanation(model: Estimator[Any], x: Any, *, ax: Axes | None = None) -> Axes:
+def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     """The strongest votes for one row's winner over its runner-up. x is a row, or a table of one row."""
     snapshot = _snapshot(model, naive=True)
-    nested = isinstance(x, list | tuple) and len(x) > 0 and np.ndim(x[0]) == 1
-    table = snapshot.accept(x) if nested or getattr(x, "ndim", len(getattr(x, "shape", ""))) == 2 else None
-    table = table or pick_row(snapshot, x)
-    if table.n_rows != 1:
-        raise ValueError(f"Expected one row; got {table.n_rows}.")
-    winner, rival, proba, votes = contest(snapshot.explain(table, 1), shown=12)
+    assert isinstance(model, NaiveEstimator)
+    why = model.explain(x)
+    if len(why) != 1:
+        raise ValueError(f"Expected one row; got {len(why)}.")
+    winner, rival, proba, votes = contest(why, shown=12)
     lengths = np.array([vote for _, vote in votes])
     reach = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # an infinite vote is drawn this long
     ax, labels = _axes(ax, "vote (log-odds)", "feature"), snapshot.schema.classes.values

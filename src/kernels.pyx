@@ -9,7 +9,7 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cython.parallel cimport prange
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, fabs, floor, ilogb, isfinite, ldexp, log, sqrt
+from libc.math cimport INFINITY, NAN, expm1, fabs, floor, ilogb, isfinite, ldexp, lgamma, log, log1p, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
 
@@ -31,10 +31,16 @@ include "train/counts.pxi"
 include "train/histograms.pxi"
 include "train/smoothing.pxi"
 include "score/posterior.pxi"
-include "score/scorer.pxi"
+include "score/transforms.pxi"
+include "score/term.pxi"
 include "score/normal.pxi"
 include "score/screen.pxi"
 include "score/sparse_normal.pxi"
 include "score/lookup.pxi"
+include "score/knots.pxi"
 include "score/linear.pxi"
+include "score/quadratic.pxi"
+include "score/scorer.pxi"
+include "score/prediction.pxi"
+include "score/votes.pxi"
 include "score/tempering.pxi"

@@ -34,6 +34,12 @@ def assert_alike(a, b, tolerance=1e-10):
         assert_allclose(getattr(a, method)(QUERIES), getattr(b, method)(QUERIES), rtol=tolerance, atol=tolerance)
 
 
+def tempered(model, joint):
+    """A temperature divides the log-likelihood, and leaves the prior alone."""
+    log_priors = np.log(model.class_prior_)
+    return log_priors + (joint - log_priors) / getattr(model, "temperature_", 1)
+
+
 def attributes(model):
     return [name for name in dir(model) if name[0] != "_" and name[-1] == "_" and hasattr(model, name)]
 
@@ -58,8 +64,7 @@ def test_the_prediction_methods_agree(name):
     assert model.score(X, Y) > 0.4
     assert_array_equal(model.predict(QUERIES), model.classes_[proba.argmax(axis=1)])
     assert_allclose(np.exp(model.predict_log_proba(QUERIES)), proba, atol=1e-14)
-    joint = model.predict_joint_log_proba(QUERIES) / getattr(model, "temperature_", 1)
-    assert_allclose(softmax(joint), proba, atol=1e-12)
+    assert_allclose(softmax(tempered(model, model.predict_joint_log_proba(QUERIES))), proba, atol=1e-12)
 
 
 @each(ESTIMATORS)
@@ -149,9 +154,9 @@ def test_files_and_pickles_keep_every_bit(name, tmp_path):
 @each(STREAMING)
 def test_a_snapshot_survives_unaligned_transport(name):
     model, buffers = fit(name), []
-    message = pickle.dumps(model._model, 5, buffer_callback=buffers.append)
+    message = pickle.dumps(model._snapshot, 5, buffer_callback=buffers.append)
     other = copy.copy(model)
-    other._model = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
+    other._snapshot = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
     assert_alike(other.merge(other), model.merge(model), 0)
 
 
@@ -232,7 +237,7 @@ def test_assigned_priors_take_effect(name):
     model, priors = fit(name), np.array([0.7, 0.2, 0.1])
     joint = model.predict_joint_log_proba(QUERIES) + np.log(priors / model.class_prior_)
     model.class_prior_ = priors
-    assert_allclose(model.predict_proba(QUERIES), softmax(joint / getattr(model, "temperature_", 1)), atol=1e-12)
+    assert_allclose(model.predict_proba(QUERIES), softmax(tempered(model, joint)), atol=1e-12)
 
 
 @each(NAIVE)
@@ -242,5 +247,4 @@ def test_votes_add_up_to_the_posterior(name):
     assert why.values.shape == (70, 6, 3)
     assert_allclose(why.values.sum(axis=2), 0, atol=1e-11)
     assert_allclose(softmax(why.base_values + why.values.sum(axis=1)), model.predict_proba(QUERIES), atol=1e-12)
-    log_priors = np.log(model.class_prior_) / getattr(model, "temperature_", 1)
-    assert_allclose(why.base_values, 0 if name == "complement" else log_priors)
+    assert_allclose(why.base_values, 0 if name == "complement" else np.log(model.class_prior_))

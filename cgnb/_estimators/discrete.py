@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.checks import Array, check_shares, flag, floats, number, number_or_each, whole
 from .._likelihoods.discrete import (
@@ -16,24 +17,25 @@ from .._likelihoods.discrete import (
 )
 from .._likelihoods.snapshot import Settings
 from .._runtime.reporting import warn
-from .base import fitted
-from .naive import N, NaiveEstimator
+from .attributes import fitted
+from .naive import NaiveEstimator
+from .saving import M
 from .streaming import StreamingEstimator
 
 
-class DiscreteNB(NaiveEstimator[N], StreamingEstimator[N]):
+class DiscreteNB(NaiveEstimator[M], StreamingEstimator[M]):
     _poor_score = True
 
-    class_log_prior_ = fitted[Array](lambda model: model.class_log_prior, "The log of `class_prior_`.")
-    feature_log_prob_ = fitted[Any](lambda model: model.log_probs, "Each class's smoothed log probabilities.")
+    class_log_prior_ = fitted[Array](lambda snapshot: snapshot.class_log_prior, "The log of `class_prior_`.")
+    feature_log_prob_ = fitted[Any](lambda snapshot: snapshot.log_probs, "Each class's smoothed log probabilities.")
 
     def __init__(
         self,
         *,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -54,14 +56,16 @@ class DiscreteNB(NaiveEstimator[N], StreamingEstimator[N]):
         }
 
 
-class CountingNB(DiscreteNB[MultinomialSnapshot]):
-    feature_count_ = fitted[Array](lambda model: model.statistics.values, "Each class's weighted sum of each feature.")
+class CountingNB(DiscreteNB[M]):
+    feature_count_ = fitted[Array](
+        lambda snapshot: snapshot.statistics.values, "Each class's weighted sum of each feature."
+    )
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "positive_only": True}
 
 
-class MultinomialNB(CountingNB):
+class MultinomialNB(CountingNB[MultinomialSnapshot]):
     """Naive Bayes for counts, dense or sparse.
 
     Parameters
@@ -73,26 +77,28 @@ class MultinomialNB(CountingNB):
     n_jobs : as for GaussianNB
     """
 
-    _model_type = MultinomialSnapshot
+    _snapshot_type = MultinomialSnapshot
 
 
-class ComplementNB(CountingNB):
+class ComplementNB(CountingNB[ComplementSnapshot]):
     """Naive Bayes for counts in unbalanced classes. `norm` scales each class's weights to sum to 1.
 
     The other parameters are MultinomialNB's. As in scikit-learn, the priors do not enter the scores.
     """
 
-    _model_type = ComplementSnapshot
+    _snapshot_type = ComplementSnapshot
 
-    feature_all_ = fitted[Array](lambda model: model.statistics.values.sum(axis=0), "The weighted sum of each feature.")
+    feature_all_ = fitted[Array](
+        lambda snapshot: snapshot.statistics.values.sum(axis=0), "The weighted sum of each feature."
+    )
 
     def __init__(
         self,
         *,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: ArrayLike | None = None,
         norm: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -103,22 +109,22 @@ class ComplementNB(CountingNB):
         return {**super()._settings(), "norm": flag("norm", self.norm)}
 
 
-class BernoulliNB(CountingNB):
+class BernoulliNB(CountingNB[BernoulliSnapshot]):
     """Naive Bayes for binary features, dense or sparse. A cell above `binarize` is 1; with None, X is 0 to 1 already.
 
     The other parameters are MultinomialNB's.
     """
 
-    _model_type = BernoulliSnapshot
+    _snapshot_type = BernoulliSnapshot
 
     def __init__(
         self,
         *,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         force_alpha: bool = True,
         binarize: float | None = 0.0,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
@@ -137,10 +143,14 @@ class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
     `min_categories` is a number, or one for each feature. The other parameters are MultinomialNB's, with one alpha.
     """
 
-    _model_type = CategoricalSnapshot
+    _snapshot_type = CategoricalSnapshot
 
-    category_count_ = fitted[tuple[Array, ...]](lambda model: model.counts, "Classes x categories, for each feature.")
-    n_categories_ = fitted[Array](lambda model: model.statistics.sizes, "The number of categories of each feature.")
+    category_count_ = fitted[tuple[Array, ...]](
+        lambda snapshot: snapshot.counts, "Classes x categories, for each feature."
+    )
+    n_categories_ = fitted[Array](
+        lambda snapshot: snapshot.statistics.sizes, "The number of categories of each feature."
+    )
 
     def __init__(
         self,
@@ -148,8 +158,8 @@ class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
         alpha: float = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
+        class_prior: ArrayLike | None = None,
+        min_categories: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
@@ -157,7 +167,7 @@ class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
 
     def _settings(self) -> Settings:
         number("alpha", self.alpha)
-        least = self.min_categories
+        least: Any = self.min_categories
         if np.ndim(least):
             floats("min_categories", least)
             least = [max(1, whole("each of min_categories", value, 0)) for value in least]

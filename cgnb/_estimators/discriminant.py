@@ -7,12 +7,16 @@ from importlib import import_module
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.checks import PRIOR_TOLERANCE, Array, check_shares, choice, flag, number, whole
-from .._likelihoods.discriminant import LOG_TWO_PI, DiscriminantSnapshot, LinearSnapshot, QuadraticSnapshot
-from .._likelihoods.snapshot import JOINT, LOG_PROBA, Settings
+from .._likelihoods.discriminant import DiscriminantSnapshot, LinearSnapshot, QuadraticSnapshot
+from .._likelihoods.scoring import JOINT, LOG_PROBA
+from .._likelihoods.snapshot import Settings
 from .._runtime.reporting import warn
-from .base import Estimator, fitted
+from .._terms.quadratic import LOG_TWO_PI
+from .attributes import fitted
+from .base import Estimator
 from .streaming import StreamingEstimator
 
 D = TypeVar("D", bound=DiscriminantSnapshot)
@@ -22,13 +26,13 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
     _solvers: ClassVar[tuple[str, ...]]
     solver: str
     shrinkage: float | str | None
-    priors: Any
+    priors: ArrayLike | None
     store_covariance: bool
     tol: float
-    covariance_estimator: Any
+    covariance_estimator: object
     ddof: int
 
-    means_ = fitted[Array](lambda model: model.statistics.means, "Each class's mean of each feature.")
+    means_ = fitted[Array](lambda snapshot: snapshot.statistics.means, "Each class's mean of each feature.")
     priors_ = Estimator.class_prior_
 
     def _settings(self) -> Settings:
@@ -66,21 +70,24 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
     priors, ddof, n_jobs : as for GaussianNB
     """
 
-    _model_type = QuadraticSnapshot
+    _snapshot_type = QuadraticSnapshot
     _solvers = ("svd", "eigen")
 
     covariance_ = fitted[tuple[Array, ...]](
-        lambda model: model.covariances if model.settings["store_covariance"] else None, "Each class's, regularised."
+        lambda snapshot: snapshot.covariances if snapshot.settings["store_covariance"] else None,
+        "Each class's, regularised.",
     )
-    scalings_ = fitted[tuple[Array, ...]](lambda model: model.principal_axes[0], "Each covariance's eigenvalues.")
-    rotations_ = fitted[tuple[Array, ...]](lambda model: model.principal_axes[1], "And its eigenvectors, as columns.")
+    scalings_ = fitted[tuple[Array, ...]](lambda snapshot: snapshot.principal_axes[0], "Each covariance's eigenvalues.")
+    rotations_ = fitted[tuple[Array, ...]](
+        lambda snapshot: snapshot.principal_axes[1], "And its eigenvectors, as columns."
+    )
 
     def __init__(
         self,
         *,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: Any = None,
+        priors: ArrayLike | None = None,
         reg_param: float = 0.0,
         store_covariance: bool = False,
         tol: float = 1e-4,
@@ -97,11 +104,10 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's log joint density without its 2 pi term; for two classes, the log-odds of the second."""
-        model = self._model
-        table = model.accept(X)
-        if len(model.schema.classes) == 2:
-            return np.diff(model.answer(table, LOG_PROBA, self.n_jobs))[:, 0]
-        return model.answer(table, JOINT, self.n_jobs) + table.n_cols * LOG_TWO_PI / 2
+        snapshot = self._snapshot
+        if len(snapshot.schema.classes) == 2:
+            return np.diff(self._predict(snapshot, X, LOG_PROBA))[:, 0]
+        return self._predict(snapshot, X, JOINT) + snapshot.schema.n_features * LOG_TWO_PI / 2
 
 
 class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
@@ -111,28 +117,33 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
     below tol**2 are left out. The other parameters are QuadraticDiscriminantAnalysis's.
     """
 
-    _model_type = LinearSnapshot
+    _snapshot_type = LinearSnapshot
     _solvers = ("svd", "lsqr", "eigen")
 
-    coef_ = fitted[Array](lambda model: model.decision_form[0].T, "The weights of `decision_function`.")
+    coef_ = fitted[Array](lambda snapshot: snapshot.decision_form[0].T, "The weights of `decision_function`.")
     intercept_ = fitted[Array](
-        lambda model: model.decision_form[1] - model.centre @ model.decision_form[0], "And its constant terms."
+        lambda snapshot: snapshot.decision_form[1] - snapshot.centre @ snapshot.decision_form[0],
+        "And its constant terms.",
     )
     covariance_ = fitted[Array](
-        lambda model: (
-            model.pooled(True) if model.settings["store_covariance"] or model.settings["solver"] != "svd" else None
+        lambda snapshot: (
+            snapshot.pooled(True)
+            if snapshot.settings["store_covariance"] or snapshot.settings["solver"] != "svd"
+            else None
         ),
         "The classes' covariances, weighted by the `priors` parameter or else by their rows.",
     )
-    xbar_ = fitted[Array](lambda model: model.centre, "The class means, weighted by the priors.")
-    scalings_ = fitted[Array](lambda model: model.discriminants[0], "The discriminants, as columns.")
-    explained_variance_ratio_ = fitted[Array](lambda model: model.discriminants[1], "Each one's share of separation.")
+    xbar_ = fitted[Array](lambda snapshot: snapshot.centre, "The class means, weighted by the priors.")
+    scalings_ = fitted[Array](lambda snapshot: snapshot.discriminants[0], "The discriminants, as columns.")
+    explained_variance_ratio_ = fitted[Array](
+        lambda snapshot: snapshot.discriminants[1], "Each one's share of separation."
+    )
 
     def __init__(
         self,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: Any = None,
+        priors: ArrayLike | None = None,
         n_components: int | None = None,
         store_covariance: bool = False,
         tol: float = 1e-4,
@@ -151,15 +162,17 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
 
     def decision_function(self, X: Any) -> Array:
         """X @ coef_.T + intercept_, computed about `xbar_`; for two classes, the log-odds of the second."""
-        model = self._model
-        weights, offsets = model.decision_form
-        scores = model.project(model.accept(X), weights) + offsets
-        return scores[:, 0] if len(model.schema.classes) == 2 else scores
+        snapshot = self._snapshot
+        weights, offsets = snapshot.decision_form
+        scores = snapshot.project(snapshot.reader.table(X, snapshot.schema), weights) + offsets
+        return scores[:, 0] if len(snapshot.schema.classes) == 2 else scores
 
     def transform(self, X: Any) -> Any:
         """X's coordinates along the discriminants. Within a class each has variance 1."""
-        model = self._model
-        out = model.project(model.accept(X), model.discriminants[0][:, : model.check_components()])
+        snapshot = self._snapshot
+        out = snapshot.project(
+            snapshot.reader.table(X, snapshot.schema), snapshot.discriminants[0][:, : snapshot.check_components()]
+        )
         config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
         container = getattr(self, "_sklearn_output_config", {}).get("transform", config.get("transform_output"))
         names = self._names(out.shape[1]).tolist()
@@ -167,7 +180,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
             return import_module("pandas").DataFrame(out, X.index if hasattr(X, "iloc") else None, names)
         return import_module("polars").DataFrame(out, names, orient="row") if container == "polars" else out
 
-    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Any:
         return self.fit(X, y, sample_weight).transform(X)
 
     def _names(self, n: int) -> Array:
@@ -175,12 +188,12 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives."""
-        model = self._model
-        if input_features is not None and model.named and tuple(input_features) != model.schema.columns:
+        snapshot = self._snapshot
+        if input_features is not None and snapshot.named and tuple(input_features) != snapshot.schema.columns:
             raise ValueError("input_features is not equal to feature_names_in_.")
-        if input_features is not None and len(input_features) != model.schema.n_features:
-            raise ValueError(f"input_features should have length equal to the {model.schema.n_features} features.")
-        return self._names(min(model.check_components(), model.discriminants[0].shape[1]))
+        if input_features is not None and len(input_features) != snapshot.schema.n_features:
+            raise ValueError(f"input_features should have length equal to the {snapshot.schema.n_features} features.")
+        return self._names(min(snapshot.check_components(), snapshot.discriminants[0].shape[1]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Make `transform` return a "pandas" or "polars" frame, or by "default" an array."""

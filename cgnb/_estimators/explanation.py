@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.checks import Array
+from .saving import PublicClass
 
 SHOWN_VOTES = 8
 
@@ -15,8 +16,8 @@ SHOWN_VOTES = 8
 class Contest(NamedTuple):
     """One row's winner against its runner-up."""
 
-    winner: Any
-    rival: Any
+    winner: object
+    rival: object
     proba: tuple[float, float]
     votes: list[tuple[str, float]]  # log-odds for the winner: the strongest features, then the rest, then the prior
 
@@ -66,5 +67,5 @@ class Explanation:
             lines.append(f"{name:{width}}{vote:+10{'.2f' if abs(vote) < 1e6 else '.2e'}}")
         return "\n".join(lines)
 
-
-Explanation.__module__ = "cgnb"  # the name that pickles use
+    def __reduce__(self) -> tuple[object, ...]:
+        return PublicClass(Explanation), (self.values, self.base_values, self.feature_names, self.classes)

@@ -2,56 +2,69 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._data.batch import Schema
 from .._data.checks import Array, check_priors, check_size, choice, floats, number, number_or_each, whole
 from .._data.labels import encode
+from .._data.tables import Columns
 from .._likelihoods.gaussian import RULES, FixedParameters, GaussianSnapshot
-from .._likelihoods.snapshot import JOINT, Schema, Settings
+from .._likelihoods.scoring import LOG_TOTAL
+from .._likelihoods.snapshot import Settings
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
-from .base import fitted
+from .attributes import fitted
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
+
+G = TypeVar("G", bound=GaussianSnapshot)
 
 SMOOTHINGS = tuple(RULES)
 MISSING = ("raise", "ignore")
 
 
-class GaussianEstimator(NaiveEstimator[GaussianSnapshot]):
+class GaussianEstimator(NaiveEstimator[G]):
     """What GaussianNB and GaussianNBCV share once they are fitted."""
 
     missing: str
 
-    theta_ = fitted[Array](lambda model: model.parameters[0], "Each class's mean of each feature.")
-    var_ = fitted[Array](lambda model: model.parameters[1], "Each class's smoothed variance of each feature.")
-    epsilon_ = fitted[Any](lambda model: model.epsilon, "What smoothing added: a number, or one for each feature.")
-    feature_importances_ = fitted[Array](lambda model: model.importances, "Each feature's share of class separation.")
+    theta_ = fitted[Array](lambda snapshot: snapshot.smoothed.means, "Each class's mean of each feature.")
+    var_ = fitted[Array](
+        lambda snapshot: snapshot.smoothed.variances, "Each class's smoothed variance of each feature."
+    )
+    epsilon_ = fitted[float | Array](
+        lambda snapshot: snapshot.epsilon, "What smoothing added: a number, or one for each feature."
+    )
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "allow_nan": self.missing == "ignore"}
 
     def score_samples(self, X: Any) -> Array:
         """log p(row): low for a row that is unlike any class."""
-        model = self._model
-        joint = model.answer(model.accept(X), JOINT, self.n_jobs)
-        return np.logaddexp.reduce(joint, axis=1) - np.logaddexp.reduce(model.log_priors)
+        snapshot = self._snapshot
+        densities = self._predict(snapshot, X, LOG_TOTAL)
+        densities -= np.logaddexp.reduce(snapshot.log_priors)
+        return densities
 
-    def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
+    def sample(
+        self, n: int, random_state: int | np.random.Generator | np.random.RandomState | None = None
+    ) -> tuple[Array, Array]:
         """n rows and their labels, drawn from the model. `random_state` is a seed or a NumPy generator."""
-        model, n = self._model, whole("n", n, 0)
-        model.check_ready()
-        rng: Any = random_state if hasattr(random_state, "choice") else np.random.default_rng(random_state)
-        priors = np.exp(model.log_priors)
+        snapshot, n = self._snapshot, whole("n", n, 0)
+        snapshot.check_ready()
+        rng = random_state if isinstance(random_state, np.random.RandomState) else np.random.default_rng(random_state)
+        priors = np.exp(snapshot.log_priors)
         codes = rng.choice(len(priors), n, p=priors / priors.sum())
-        means, variances, _ = model.parameters
+        means, variances, _ = snapshot.smoothed
         X = means[codes] + np.sqrt(variances)[codes] * rng.standard_normal((n, means.shape[1]))
-        return X, model.schema.classes.array[codes]
+        return X, snapshot.schema.classes.array[codes]
 
 
-class GaussianNB(GaussianEstimator, StreamingEstimator[GaussianSnapshot]):
+class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[GaussianSnapshot]):
     """Gaussian naive Bayes. The defaults give scikit-learn's model.
 
     Parameters
@@ -66,13 +79,13 @@ class GaussianNB(GaussianEstimator, StreamingEstimator[GaussianSnapshot]):
     n_jobs : threads; None or -1 is every usable core, -2 all but one
     """
 
-    _model_type = GaussianSnapshot
+    _snapshot_type = GaussianSnapshot
 
     def __init__(
         self,
         *,
-        priors: Any = None,
-        var_smoothing: Any = 1e-9,
+        priors: ArrayLike | None = None,
+        var_smoothing: ArrayLike = 1e-9,
         smoothing: str = "max",
         pooling: float = 0.0,
         ddof: int = 0,
@@ -98,7 +111,9 @@ class GaussianNB(GaussianEstimator, StreamingEstimator[GaussianSnapshot]):
         }
 
     @classmethod
-    def from_parameters(cls, means: Any, variances: Any, priors: Any = None, classes: Any = None) -> Self:
+    def from_parameters(
+        cls, means: ArrayLike, variances: ArrayLike, priors: ArrayLike | None = None, classes: ArrayLike | None = None
+    ) -> Self:
         """A model that predicts with exactly these classes x features arrays. It cannot learn more.
 
         By default the priors are equal and the classes are 0, 1, .... Rows follow `classes` as given.
@@ -109,8 +124,8 @@ class GaussianNB(GaussianEstimator, StreamingEstimator[GaussianSnapshot]):
             raise ValueError(f"means and variances need one shape, not empty; got {means.shape} and {variances.shape}.")
         n_classes, n_features = means.shape
         stated = np.array(check_priors(priors) or [1 / n_classes] * n_classes)
-        given = FixedParameters(means, variances, np.zeros(n_features), stated)
-        return cls()._adopt_given(given, range(n_classes) if classes is None else classes, np.zeros(n_classes), None)
+        fixed = FixedParameters(means, variances, np.zeros(n_features), stated)
+        return cls()._adopt_fixed(fixed, range(n_classes) if classes is None else classes, np.zeros(n_classes), None)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
@@ -122,51 +137,48 @@ class GaussianNB(GaussianEstimator, StreamingEstimator[GaussianSnapshot]):
             raise ValueError(f"Expected a fitted scikit-learn GaussianNB; this {type(model).__name__} is not one.")
         means, variances = floats("theta_", model.theta_, 2, signed=True), floats("var_", model.var_, 2)
         epsilon = floats("epsilon_", np.broadcast_to(model.epsilon_, means.shape[1:])).copy()
-        given = FixedParameters(means, variances, epsilon, floats("class_prior_", model.class_prior_))
+        fixed = FixedParameters(means, variances, epsilon, floats("class_prior_", model.class_prior_))
         columns = tuple(map(str, model.feature_names_in_)) if hasattr(model, "feature_names_in_") else None
         estimator = cls(priors=model.priors, var_smoothing=model.var_smoothing)
-        estimator._adopt_given(given, model.classes_, floats("class_count_", model.class_count_), columns)
-        if model.priors is not None and not np.array_equal(estimator.class_prior_, given.priors):
-            estimator.class_prior_ = given.priors  # they were assigned after training, or rounded to float32
+        estimator._adopt_fixed(fixed, model.classes_, floats("class_count_", model.class_count_), columns)
+        if model.priors is not None and not np.array_equal(estimator.class_prior_, fixed.priors):
+            estimator.class_prior_ = fixed.priors  # they were assigned after training, or rounded to float32
         return estimator
 
     def to_sklearn(self) -> Any:
         """A fitted scikit-learn GaussianNB with these means, variances and priors."""
         from sklearn.naive_bayes import GaussianNB
 
-        model = self._model
-        model.check_ready()
-        means, variances, _ = model.parameters
-        priors = np.where(model.alive > 0, model.priors, 0)
-        stated = model.assigned or model.settings["priors"] or (None if model.statistics.weight.any() else priors)
-        amount = model.smoothing["var_smoothing"]
-        theirs = GaussianNB(priors=stated, var_smoothing=amount if type(amount) is float else 1e-9)
-        theirs.classes_, theirs.class_count_ = model.schema.classes.array.copy(), model.statistics.weight.copy()
+        snapshot = self._snapshot
+        snapshot.check_ready()
+        means, variances, _ = snapshot.smoothed
+        priors = np.where(snapshot.alive > 0, snapshot.priors, 0)
+        stated = snapshot.stated_priors or (None if snapshot.statistics.weight.any() else priors)
+        amount = snapshot.smoothing["var_smoothing"]
+        theirs = GaussianNB(priors=copy.copy(stated), var_smoothing=amount if type(amount) is float else 1e-9)
+        theirs.classes_, theirs.class_count_ = snapshot.schema.classes.array.copy(), snapshot.statistics.weight.copy()
         # A variance of 0 is left only where it cannot matter, but scikit-learn would divide by it.
         theirs.theta_, theirs.var_ = means.copy(), np.where(variances > 0, variances, 1)
-        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, model.epsilon + 0, means.shape[1]
-        if model.named:
-            theirs.feature_names_in_ = np.array(model.schema.columns, object)
+        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, snapshot.epsilon + 0, means.shape[1]
+        if snapshot.named:
+            theirs.feature_names_in_ = np.array(snapshot.schema.columns, object)
         return theirs
 
-    def _adopt_given(self, given: FixedParameters, classes: Any, weight: Array, columns: Any) -> Self:
-        n_classes, n_features = given.means.shape
+    def _adopt_fixed(self, fixed: FixedParameters, classes: object, weight: Array, columns: Columns) -> Self:
+        n_classes, n_features = fixed.means.shape
         labels = encode(classes, "classes")
-        if not labels.codes.n_rows == len(labels.classes) == len(given.priors) == n_classes:
+        if not labels.codes.n_rows == len(labels.classes) == len(fixed.priors) == n_classes:
             raise ValueError(
                 f"The means have {n_classes} rows, so as many distinct classes and priors are needed; got "
-                f"{labels.codes.n_rows} classes ({len(labels.classes)} distinct) and {len(given.priors)} priors."
+                f"{labels.codes.n_rows} classes ({len(labels.classes)} distinct) and {len(fixed.priors)} priors."
             )
         order = np.argsort(labels.codes.array())
-        given = FixedParameters(given.means[order], given.variances[order], given.epsilon, given.priors[order])
-        cells = np.zeros((n_classes, 4, n_features))
-        cells[:, COUNT], cells[:, MEAN] = weight[order, None], given.means
-        cells[:, VARIANCE] = np.maximum(given.variances - given.epsilon, 0)
-        model = GaussianSnapshot(
-            self._settings(), Schema(labels.classes, n_features, columns), Moments(weight[order], cells)
-        )
-        model.given = given
-        return self._adopt(model)
+        fixed = FixedParameters(fixed.means[order], fixed.variances[order], fixed.epsilon, fixed.priors[order])
+        values = np.zeros((n_classes, 4, n_features))
+        values[:, COUNT], values[:, MEAN] = weight[order, None], fixed.means
+        values[:, VARIANCE] = np.maximum(fixed.variances - fixed.epsilon, 0)
+        schema, moments = Schema(labels.classes, n_features, columns), Moments(weight[order], values)
+        return self._adopt(GaussianSnapshot(self._settings(), schema, moments, fixed=fixed))
 
 
 def gaussian_naive_bayes(

@@ -1,115 +1,71 @@
-"""Training. `fit`, `partial_fit`, `merge` and `decay` are all one merge of statistics."""
+"""The estimators whose statistics merge, so that they can go on learning."""
 
 from __future__ import annotations
 
 import copy
 from typing import Any, Self
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from .._data.batch import Batch
 from .._data.checks import number, shown
-from .._data.input import check_columns, feature_names
 from .._data.labels import Classes, encode
-from .._likelihoods.snapshot import Schema
-from .._runtime.threads import check_n_jobs
-from .base import Estimator, M
+from .._runtime.locks import updating
+from .base import Estimator
 from .protocol import UNCHANGED
-
-
-def merged(a: M, b: M) -> M:
-    """A model of both sets of rows."""
-    a.check_can_learn()
-    b.check_can_learn()
-    for name, value in a.settings.items():
-        if b.settings[name] != value:
-            raise ValueError(
-                f"Cannot merge models with different parameters: {name} is {value} and {b.settings[name]}."
-            )
-    if a.assigned != b.assigned:
-        raise ValueError("Cannot merge models that were assigned different priors.")
-    if feature_names(a.schema.columns) != feature_names(b.schema.columns) and not (a.named and b.named):
-        raise ValueError("Cannot merge a model that has feature names with one that has none.")
-    check_columns(a.owner, a.schema.n_features, a.schema.columns, b.schema.n_features, b.schema.columns)
-    model = a.plus(a.settings, b.schema.classes, b.statistics)
-    schema = model.schema._replace(closed=a.schema.closed and b.schema.closed)
-    return type(a)(a.settings, schema, model.statistics, a.assigned)
+from .saving import M
 
 
 class StreamingEstimator(Estimator[M]):
-    def _summarise(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        """The model of these rows alone, which need not be fit to predict."""
-        kind, settings = self._model_type, self._settings()
-        batch = Batch.read(kind.read(X), y, sample_weight, self.n_jobs)
-        kind.check_size(len(batch.labels.classes), batch.table.n_cols)
-        batch.warn_of_ids()
-        return kind(settings, batch.schema(), kind.from_batch(settings, *batch, self.n_jobs, None))
+    def _summarise_rows(
+        self, X: object, y: object, sample_weight: object, known: M | None = None, allowed: Classes | None = None
+    ) -> M:
+        schema = None if known is None else known.schema
+        batches = self._snapshot_type.reader.batches(X, y, sample_weight, schema, self.n_jobs)
+        return self._summarise(batches, known, allowed)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from these rows alone. Weights are frequencies: a weight of 2 is the row twice."""
-        return self._adopt(self._summarise(X, y, sample_weight))
+        return self._adopt(self._summarise_rows(X, y, sample_weight))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn from more rows. Any split into batches equals one `fit`.
 
         If the first call has no `classes`, new ones may arrive later. Otherwise an unknown label is an error.
         """
-        kind, settings, seen = self._model_type, self._settings(), self.__dict__.get("_model")
-        check_n_jobs(self.n_jobs)
-        if seen is not None and sample_weight is None and settings == seen.settings and _restates(classes, seen.schema):
-            grown = seen.plus_row(X, y)
-            if grown is not None and self._swap(seen, grown):
-                return self
-        batch = Batch.read(kind.read(X) if seen is None else seen.accept(X), y, sample_weight, self.n_jobs)
-        kind.check_size(len(batch.labels.classes), batch.table.n_cols)
-        declared = None if classes is None else encode(classes, "classes").classes
-        if declared is not None:
-            kind.check_size(len(declared), batch.table.n_cols)
-            batch.check_known(declared)
-        elif seen is None and settings.get(kind.priors_name) is not None:
-            raise ValueError(f"With {kind.priors_name} set, classes must be passed on the first call to partial_fit.")
-        elif seen is None or not seen.schema.closed:
-            batch.warn_of_ids()
-        more = kind.from_batch(settings, *batch, self.n_jobs, seen)
-
-        def learn(old: Any) -> Any:
-            if old is None:
-                new = kind(settings, batch.schema(closed=False), more)
-            else:
-                old.check_can_learn()
-                if old is not seen:  # another thread trained meanwhile
-                    table = batch.table
-                    check_columns(old.owner, old.schema.n_features, old.schema.columns, table.n_cols, table.columns)
-                if old.schema.closed:
-                    batch.check_known(old.schema.classes)
-                new = old.plus(settings, batch.labels.classes, more)
-            new.check_can_learn()
-            return (new if declared is None else _declare(new, declared, old is None)).check()
-
-        self._update(learn)
+        known: M | None = vars(self).get("_snapshot")
+        allowed = declared = None if classes is None else encode(classes, "classes").classes
+        priors_name = self._snapshot_type.priors_name
+        if declared is None and known is None and getattr(self, priors_name) is not None:
+            raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
+        if declared is None and known is not None and known.schema.closed:
+            allowed = known.schema.classes
+        summary = self._summarise_rows(X, y, sample_weight, known, allowed)
+        summary.check_can_learn()
+        with updating(self):
+            old: M | None = vars(self).get("_snapshot")
+            if old is not None and old is not known:  # another thread trained meanwhile
+                old.check_same_columns(summary)
+            new = summary.closed_if(False) if old is None else _extended(old, summary, declared)
+            self._snapshot = (new if declared is None else _declare(new, declared)).check()
         return self
 
     def merge(self, other: Self) -> Self:
         """A new estimator equal to one trained on both sets of rows. Neither of the two changes."""
-        if not isinstance(other, StreamingEstimator) or other._model_type is not self._model_type:
+        if not isinstance(other, StreamingEstimator) or other._snapshot_type is not self._snapshot_type:
             raise ValueError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
         result = object.__new__(type(self))
-        vars(result).update({name: copy.copy(value) for name, value in vars(self).copy().items() if name != "_model"})
-        result._model = merged(self._model, other._model).check()
+        attributes = vars(self).copy()
+        vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_snapshot"})
+        result._snapshot = self._snapshot.merged(other._snapshot).check()
         return result
 
     def decay(self, factor: float) -> Self:
         """Multiply the weight of everything seen so far by `factor`, above 0 and at most 1."""
         if not (factor := number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
-
-        def fade(old: M | None) -> M:
-            old = old or self._model
-            old.check_can_learn()
-            return type(old)(old.settings, old.schema, old.statistics.scaled(factor), old.assigned).check()
-
-        self._update(fade)
-        return self
+        return self._update(lambda old: old.with_statistics(old.statistics.scaled(factor)))
 
     def set_partial_fit_request(
         self, *, classes: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
@@ -118,20 +74,21 @@ class StreamingEstimator(Estimator[M]):
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
 
 
-def _restates(classes: Any, schema: Schema) -> bool:
-    """Whether `classes` is absent, or plainly what the model has."""
-    if type(classes) is np.ndarray and classes.dtype == schema.classes.array.dtype != object:
-        return schema.closed and classes.tolist() == schema.classes.values
-    return classes is None
+def _extended(old: M, summary: M, declared: Classes | None) -> M:
+    """The old model plus the summary. A model that is closed to new classes keeps those that it has."""
+    new = old.plus(summary)
+    if old.schema.closed:
+        known, stated = old.schema.classes, declared or new.schema.classes
+        if stated.values != known.values:
+            raise ValueError(f"classes={shown(stated.values)} is not the same as the model's, {shown(known.values)}.")
+    return new
 
 
-def _declare(model: M, declared: Classes, first: bool) -> M:
+def _declare(snapshot: M, declared: Classes) -> M:
     """The model with exactly the declared classes, and closed to others."""
-    known = model.schema.classes
-    if model.schema.closed and known.values == declared.values:
-        return model
-    places = declared.places(known)
-    if not first and (model.schema.closed or -1 in places):
+    known = snapshot.schema.classes
+    if snapshot.schema.closed:
+        return snapshot
+    if -1 in declared.places(known):
         raise ValueError(f"classes={shown(declared.values)} is not the same as the model's, {shown(known.values)}.")
-    schema = model.schema._replace(classes=declared, closed=True)
-    return type(model)(model.settings, schema, model.statistics.with_classes(places, len(declared)), model.assigned)
+    return snapshot.with_classes(declared).closed_if(True)

@@ -1,22 +1,24 @@
-"""The snapshot of Gaussian naive Bayes: moments, smoothed into means and variances."""
+"""Gaussian naive Bayes: moments, smoothed into one normal term."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.checks import Array, Weights, check_length
-from .._data.labels import Labels
-from .._data.tables import SparseTable, Table
-from .._estimators.naive import CURVE_POINTS, NaiveSnapshot, Profile
+from .._data.batch import Batch
+from .._data.checks import Array, check_length
+from .._data.reader import Reader
 from .._runtime.dispatch import kernels
 from .._runtime.reporting import warn
 from .._statistics.moments import VARIANCE, Moments
 from .._storage.state import State
-from .snapshot import Settings, lazy
+from .._terms.base import Term
+from .._terms.normal import Normal
+from .snapshot import Settings, Snapshot, lazy
 
 RULES = {
     "max": int(kernels.Rule.ADD_LARGEST),
@@ -26,8 +28,17 @@ RULES = {
 }
 
 
+class Smoothed(NamedTuple):
+    means: Array  # classes x features
+    variances: Array
+    epsilon: Array  # what was added to each feature's variances
+
+
 class FixedParameters(NamedTuple):
-    """Parameters that came from elsewhere. They are used as they are, until the model learns more."""
+    """Those that came from elsewhere. They are used as they are, until the model learns more.
+
+    The names of the fields are keys of the model file.
+    """
 
     means: Array
     variances: Array
@@ -35,136 +46,76 @@ class FixedParameters(NamedTuple):
     priors: Array
 
 
-def warn_of_small_weights(weight: Array, spread: Any) -> None:
+def smooth(moments: Moments, amount: float | list[float], rule: str, pooling: float = 0, ddof: int = 0) -> Smoothed:
+    """A class that never saw a feature takes its overall moments. A feature that none saw has variance 0."""
+    amounts = amount if isinstance(amount, float) else np.array(amount)
+    return Smoothed(*kernels.smooth(moments.weight, moments.values, amounts, RULES[rule], pooling, ddof))
+
+
+def check_variances(snapshot: Snapshot, columns: Sequence[int] | Array, means: Array, variances: Array) -> None:
+    """A variance too small for a density is an error, unless all classes are alike in that column."""
+    if kernels.all_normal(np.ascontiguousarray(variances)):
+        return
+    live = np.flatnonzero(snapshot.alive)
+    means, variances = means[live], variances[live]
+    alike = ((means == means[0]) & (variances == variances[0])).all(axis=0)
+    faults = np.argwhere((~(variances < np.inf) | ((variances < sys.float_info.min) & ~alike)).T)
+    if not len(faults):
+        return
+    j, k = faults[0]
+    place = snapshot.describe(live[k], columns[j])
+    if variances[k, j] == 0:
+        remedy = "Use a positive var_smoothing (smoothing='absolute' always adds it), or rescale tiny values"
+        raise ValueError(f"The variance is 0 in {place}, so it has no density. {remedy}.")
+    size = "small" if variances[k, j] < 1 else "large"
+    raise ValueError(f"The variance in {place} is too {size} for float64. Rescale the data.")
+
+
+def warn_of_small_weights(weight: Array, varies: Array | np.bool_) -> None:
     """Two rows that differ weigh 2 or more, unless the weights are not frequencies."""
-    if ((weight > 0) & (weight < 2) & spread).any():
+    if ((weight > 0) & (weight < 2) & varies).any():
         warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 in all. Use ddof=0.")
 
 
-class GaussianSnapshot(NaiveSnapshot[Moments]):
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianSnapshot(Snapshot[Moments]):
+    fixed: FixedParameters | None = None
+
     statistics_type = Moments
-    owner = "GaussianNB"
-    takes_sparse = True
-    extras: ClassVar[tuple[str, ...]] = ("given",)
-    given: FixedParameters | None = None
+    reader = Reader("GaussianNB", takes_sparse=True)
 
     @classmethod
-    def from_batch(
-        cls, settings: Settings, table: Table, labels: Labels, weights: Weights, n_jobs: int | None, old: Self | None
-    ) -> Moments:
-        return Moments.from_batch(table, labels, weights, settings["missing"] == "ignore", n_jobs)
+    def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> Moments:
+        return Moments.from_batch(*batch, settings["missing"] == "ignore", n_jobs)
 
-    def plus_row(self, X: Any, y: Any) -> Self | None:
-        plain = type(X) is list or (type(X) is np.ndarray and X.ndim == 2)
-        if not plain or len(X) != 1 or self.named or self.given is not None:
-            return None
-        moments = self.statistics
-        both = kernels.merge_row(moments.weight, moments.values, X[0], self.schema.classes.place_of_only(y))
-        if both is None:
-            return None
-        model = type(self)(self.settings, self.schema, Moments(*both), self.assigned)
-        return model.check() if self.settings["ddof"] else model
-
-    def check(self) -> Self:
-        if self.given is None:
-            check_length("var_smoothing", self.smoothing["var_smoothing"], self.schema.n_features, "feature")
-            if self.smoothing["ddof"]:
-                warn_of_small_weights(self.statistics.weight, self.statistics.values[:, VARIANCE].any(axis=1))
-        return super().check()
-
-    def check_can_learn(self) -> None:
-        if self.given is not None and not self.statistics.weight.any():
-            raise ValueError("A model from from_parameters has no training statistics, so it cannot be updated.")
+    def build_terms(self) -> list[Term]:
+        means, variances, _ = self.smoothed
+        columns = self.all_columns
+        check_variances(self, columns, means, variances)
+        return [Normal(columns=columns, means=means, variances=variances)]
 
     @property
     def smoothing(self) -> Settings:
         return self.settings
 
     @lazy
-    def parameters(self) -> tuple[Array, Array, Array]:
-        """Means, variances, and each feature's epsilon."""
-        if self.given is not None:
-            return self.given[:3]
-        settings, moments = self.smoothing, self.statistics
-        amount = settings["var_smoothing"]
-        amount = amount if type(amount) is float else np.array(amount)
-        rule = RULES[settings["smoothing"]]
-        return kernels.smooth(moments.weight, moments.values, amount, rule, settings["pooling"], settings["ddof"])
+    def smoothed(self) -> Smoothed:
+        if self.fixed is not None:
+            return Smoothed(*self.fixed[:3])
+        chosen = self.smoothing
+        return smooth(self.statistics, chosen["var_smoothing"], chosen["smoothing"], chosen["pooling"], chosen["ddof"])
 
     @property
     def epsilon(self) -> float | Array:
-        epsilon = self.parameters[2]
         varies = self.smoothing["smoothing"] == "feature" or isinstance(self.smoothing["var_smoothing"], list)
-        return epsilon if varies else epsilon[0]
+        return self.smoothed.epsilon if varies else self.smoothed.epsilon[0]
 
-    def learned_priors(self) -> Array:
-        return super().learned_priors() if self.given is None else self.given.priors
-
-    @property
-    def alive(self) -> Array:
-        weight = self.statistics.weight
-        return weight if self.given is None or weight.any() else np.ones(len(weight))
-
-    def check_ready(self) -> None:
-        """With every variance in range no fault is possible, and the scorer can wait for its first use."""
-        variances = self.parameters[1]
-        if not (variances.min() >= sys.float_info.min and variances.max() < np.inf):
-            super().check_ready()
-        self.check_possible()
-
-    def build_scorer(self, joint: bool, sparse: bool) -> kernels.Scorer:
-        if sparse:
-            return kernels.SparseGaussian(self.scorer_for(joint, False))
-        means, variances, _ = self.parameters
-        temperature = 1.0 if joint else self.temperature
-        scorer = kernels.Gaussian(means, variances, self.priors, self.alive, temperature, self.gaps, joint)
-        if scorer.fault is not None:
-            self.refuse_variance(*scorer.fault)
-        return scorer
-
-    def scorer_input(self, table: Table, joint: bool, n_jobs: int | None) -> Iterable[tuple[int, kernels.Rows]]:
-        if isinstance(table, SparseTable):
-            table.sort()
-        return table.parts()
-
-    def terms(self, block: Array, columns: Any) -> Array:
-        """Relative to the widest class, as a difference times a sum, so that what two classes share cancels."""
-        means, variances = (array[:, columns].T for array in self.parameters[:2])
-        variances = np.where((self.alive > 0) & (variances > 0), variances, np.nan)
-        widest = np.argmax(np.nan_to_num(variances), axis=1)[:, None]
-        scales, logs = np.nan_to_num((2 * variances) ** -0.5), np.nan_to_num(np.log(variances))
-        mean, scale, log = (np.take_along_axis(array, widest, 1) for array in (means, scales, logs))
-        x = block[:, :, None]
-        difference = (x - means) * (scale - scales) + (means - mean) * scale
-        terms = np.where(difference == 0, 0, difference * ((x - mean) * scale + (x - means) * scales))
-        return np.where(x == x, terms + (log - logs) / 2, 0)
-
-    def profile(self, j: int) -> Profile:
-        means, variances = (array[:, j, None] for array in self.parameters[:2])
-        live = self.alive > 0
-        if not variances[live].all():
-            return Profile(live[:, None] * 1.0, levels=means[live][0].tolist())  # a constant
-        spreads = np.sqrt(np.where(live[:, None], variances, np.inf))
-        x = np.unique((means[live] + spreads[live] * np.linspace(-4, 4, CURVE_POINTS)).ravel())
-        return Profile(np.exp(-(((x - means) / spreads) ** 2) / 2) / (spreads * (2 * np.pi) ** 0.5), "density", x)
-
-    @lazy
-    def importances(self) -> Array:
-        """The mean squared Hellinger distance between two classes, with variances pooled halfway."""
-        self.check_ready()
-        live = np.isfinite(self.log_priors)
-        priors = self.priors[live] / self.priors[live].sum()
-        means, variances = (array[live] for array in self.parameters[:2])
-        spreads = np.sqrt(variances / 2 + priors @ variances / 2)
-        spreads[spreads == 0] = 1  # where the classes are alike
-        apart = np.zeros(self.schema.n_features)
-        with np.errstate(over="ignore"):
-            for k in range(1, len(priors)):
-                both = np.hypot(spreads[k], spreads[:k])
-                unlike = np.minimum(((spreads[k] - spreads[:k]) / both) ** 2, 1)
-                overlap = np.sqrt(1 - unlike) * np.exp(-(((means[k] - means[:k]) / both) ** 2) / 4)
-                apart += priors[k] * (priors[:k] @ (1 - overlap))
-        return apart / apart.sum() if apart.any() else apart + 1 / len(apart)
+    def check(self) -> Self:
+        if self.fixed is None:
+            check_length("var_smoothing", self.smoothing["var_smoothing"], self.schema.n_features, "feature")
+            if self.smoothing["ddof"]:
+                warn_of_small_weights(self.statistics.weight, self.statistics.values[:, VARIANCE].any(axis=1))
+        return super().check()
 
     @property
     def n_parameters(self) -> int:
@@ -172,29 +123,45 @@ class GaussianSnapshot(NaiveSnapshot[Moments]):
         n_variances = 1 if self.smoothing["pooling"] == 1 else n_classes
         return (n_classes + n_variances) * n_features + self.n_free_priors
 
-    def refuse_variance(self, k: int, j: int) -> NoReturn:
-        self.check_possible()
-        variance = self.parameters[1][k, j]
-        if variance == 0:
-            remedy = "Use a positive var_smoothing (smoothing='absolute' always adds it), or rescale tiny values"
-            raise ValueError(f"The variance is 0 in {self.describe(k, j)}, so it has no density. {remedy}.")
-        size = "small" if variance < 1 else "large"
-        raise ValueError(f"The variance in {self.describe(k, j)} is too {size} for float64. Rescale the data.")
+    # Fixed parameters
+
+    def check_can_learn(self) -> None:
+        if self.fixed is not None and not self.statistics.weight.any():
+            raise ValueError("A model from from_parameters has no training statistics, so it cannot be updated.")
+
+    def plus(self, other: Self) -> Self:
+        return super().plus(other).unfixed()
+
+    def with_statistics(self, statistics: Moments) -> Self:
+        return super().with_statistics(statistics).unfixed()
+
+    def unfixed(self) -> Self:
+        return self if self.fixed is None else replace(self, fixed=None)
+
+    def learned_priors(self) -> Array:
+        return super().learned_priors() if self.fixed is None else self.fixed.priors
+
+    @property
+    def alive(self) -> Array:
+        weight = self.statistics.weight
+        return weight if self.fixed is None or weight.any() else np.ones(len(weight))
 
     def dump(self, state: State) -> None:
         super().dump(state)
-        for name, array in self.given._asdict().items() if self.given else ():
-            state.put(f"given.{name}", array)
+        if self.fixed is not None:
+            for name, array in self.fixed._asdict().items():
+                state.put(f"given.{name}", array)
 
     @classmethod
     def restore(cls, state: State, settings: Settings) -> Self:
-        model = super().restore(state, settings)
-        if state.has("given.means"):
-            shape, given = (len(model.schema.classes), model.schema.n_features), state.section("given")
-            model.given = FixedParameters(
-                given.floats("means", shape, signed=True),
-                given.floats("variances", shape),
-                given.floats("epsilon", shape[1:]),
-                given.floats("priors", shape[:1]),
-            )
-        return model
+        snapshot = super().restore(state, settings)
+        if not state.has("given.means"):
+            return snapshot
+        shape, given = (len(snapshot.schema.classes), snapshot.schema.n_features), state.section("given")
+        fixed = FixedParameters(
+            given.floats("means", shape, signed=True),
+            given.floats("variances", shape),
+            given.floats("epsilon", shape[1:]),
+            given.floats("priors", shape[:1]),
+        )
+        return replace(snapshot, fixed=fixed)

@@ -1,27 +1,28 @@
-"""The immutable snapshot that a fitted estimator holds. Prediction reads it once; training replaces it."""
+"""One fitted model, which never changes. Prediction reads an estimator's snapshot once, and training replaces it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from .._data.batch import Schema
-from .._data.checks import Array, Weights, check_length, check_priors, check_size, shown
-from .._data.input import check_columns, feature_names, read_table
-from .._data.labels import Classes, Labels, encode
+from .._data.batch import Batch, Schema
+from .._data.checks import Array, check_length, check_priors, check_size, shown
+from .._data.input import check_columns, feature_names
+from .._data.labels import Classes
+from .._data.reader import Reader
 from .._data.tables import Table, column_name
 from .._runtime.dispatch import kernels
-from .._runtime.threads import run
 from .._statistics.base import TOO_HEAVY, Statistics
+from .._storage.schemas import dump_schema, restore_schema
 from .._storage.state import State
+from .._terms.base import Context, Term
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Statistics)
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
-
-LABELS, PROBA, LOG_PROBA, JOINT = map(int, kernels.Output)
 
 
 class lazy(Generic[T]):
@@ -30,101 +31,155 @@ class lazy(Generic[T]):
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute = compute
 
-    def __get__(self, model: Any, owner: type | None = None) -> T:
-        value = model.__dict__[self.compute.__name__] = self.compute(model)
+    def __get__(self, snapshot: object, owner: type | None = None) -> T:
+        value = snapshot.__dict__[self.compute.__name__] = self.compute(snapshot)
         return value
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot(Generic[S]):
-    """A subclass supplies its statistics (`measure`) and its log-likelihood (`build_scorer`)."""
+    """A model supplies `summarise`, from rows to statistics, and `build_terms`, from statistics to terms.
+
+    Every other snapshot is derived from this one by `dataclasses.replace`, which leaves what is `lazy` behind.
+    """
+
+    settings: Settings
+    schema: Schema
+    statistics: S
+    assigned_priors: list[float] | None = None  # after training
 
     statistics_type: ClassVar[type[Statistics]]
-    owner: ClassVar[str]  # the estimator's name, for messages
-    takes_sparse: ClassVar[bool] = False
+    reader: ClassVar[Reader]
     priors_name: ClassVar[str] = "priors"
-    extras: ClassVar[tuple[str, ...]] = ()  # attributes that are set after construction, before the snapshot is shared
+    naive: ClassVar[bool] = True  # whether its terms have votes
 
-    def __init__(self, settings: Settings, schema: Schema, statistics: S, assigned: list[float] | None = None) -> None:
-        self.settings, self.schema, self.statistics = settings, schema, statistics
-        self.assigned = assigned  # priors that were assigned after training
-        self.gaps = settings.get("missing") == "ignore"
-        self.named = schema.columns is not None and feature_names(schema.columns) is not None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For Dask's workers. `restore` copies the arrays, which may come off the wire unaligned."""
-        self.dump(state := State({}, {}))
-        return self.restore, (state, self.settings)
-
-    # Training
+    # What a model supplies
 
     @classmethod
-    def read(cls, X: Any) -> Table:
-        table = read_table(X)
-        if table.sparse and not cls.takes_sparse:
-            raise TypeError(f"{cls.owner} does not take sparse data: pass X.toarray().")
-        return table
+    def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> S:
+        """The statistics of these rows. `known` is the model that they will join, if there is one."""
+        raise NotImplementedError
+
+    def build_terms(self) -> list[Term]:
+        """Those whose sum is log p(row | class). Raises if the statistics define none."""
+        raise NotImplementedError
+
+    # What a model may refine
 
     @classmethod
     def check_size(cls, n_classes: int, n_features: int) -> None:
         check_size(n_classes * n_features)
 
-    @classmethod
-    def from_batch(
-        cls, settings: Settings, table: Table, labels: Labels, weights: Weights, n_jobs: int | None, old: Self | None
-    ) -> S:
-        raise NotImplementedError
-
     def check(self) -> Self:
         """Raise for what no further rows could mend."""
-        self.check_priors()
+        for priors in self.settings.get(self.priors_name), self.assigned_priors:
+            check_length(self.priors_name, priors, len(self.schema.classes), "class")
         return self
 
-    def check_priors(self) -> None:
-        for priors in self.settings.get(self.priors_name), self.assigned:
-            if priors is not None:
-                check_length(self.priors_name, priors, len(self.schema.classes), "class")
-
     def check_can_learn(self) -> None:
-        """Raise if this model's statistics cannot be merged or decayed."""
+        """Raise if the statistics cannot be merged or decayed."""
 
     def check_ready(self) -> None:
         """Raise now what prediction would."""
-        self.scorer_for(False, False)
+        _ = self.log_priors, self.posterior_terms
 
-    def extended(self, classes: Classes) -> tuple[Schema, S]:
-        """The schema and statistics with room for those classes too."""
-        union = self.schema.classes.union(classes)
-        self.check_size(len(union), self.schema.n_features)
-        statistics = self.statistics.with_classes(union.places(self.schema.classes), len(union))
-        return self.schema._replace(classes=union), statistics
+    def check_cells(self, table: Table, first: int) -> None:
+        """Raise for a cell that the terms refuse, from that row on, if there is one."""
+        table.check_cells(first, self.gaps)
 
-    def plus(self, settings: Settings, classes: Classes, more: S) -> Self:
-        """This model with more rows: the one way in which any model learns."""
-        schema, statistics = self.schema, self.statistics
-        places = schema.classes.places(classes)
-        if -1 in places:
-            schema, statistics = self.extended(classes)
-            places = schema.classes.places(classes)
-        assigned = self.assigned
-        if assigned is not None and settings.get(self.priors_name) != self.settings.get(self.priors_name):
-            assigned = None
-        return type(self)(settings, schema, statistics.add(more, places), assigned)
+    @property
+    def gaps(self) -> bool:
+        return self.settings.get("missing") == "ignore"
 
-    def plus_row(self, X: Any, y: Any) -> Self | None:
-        """`plus`, for one plain row of a known class, without a job's fixed cost. None leaves it to the job."""
+    @property
+    def takes_rows(self) -> bool:
+        """Whether a row of numbers needs no step before the terms."""
+        return True
+
+    def numbers(self, table: Table) -> Table:
+        """An accepted table as the terms read it: a level is its code, and a gap NaN."""
+        return table
+
+    def levels(self, j: int) -> Sequence[object] | None:
+        """The levels that a column's numbers stand for, if they do."""
         return None
 
-    def with_priors(self, priors: list[float]) -> Self:
-        model = type(self)(self.settings, self.schema, self.statistics, priors)
-        vars(model).update({name: getattr(self, name) for name in self.extras})
-        return model.check()
+    @lazy
+    def posterior_terms(self) -> list[Term]:
+        """Those that give the posterior. They may leave out what is the same in every class."""
+        return self.terms
 
-    # Prediction
+    @property
+    def n_parameters(self) -> int | None:
+        """The number of free parameters, where that has a meaning."""
+        return None
+
+    # Learning
+
+    @classmethod
+    def of_batch(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None = None) -> Self:
+        """The model of these rows alone, which need not be fit to predict."""
+        cls.check_size(len(batch.labels.classes), batch.table.n_cols)
+        return cls(settings, batch.schema(), cls.summarise(settings, batch, n_jobs, known))
+
+    def plus(self, other: Self) -> Self:
+        """The model of both sets of rows, with the other's settings: the one way in which any model learns."""
+        self.check_can_learn()
+        other.check_can_learn()
+        classes, ours = other.schema.classes, self
+        if -1 in self.schema.classes.places(classes):
+            ours = self.with_classes(self.schema.classes.union(classes))
+        statistics = ours.statistics.add(other.statistics, ours.schema.classes.places(classes))
+        same_priors = other.settings.get(self.priors_name) == self.settings.get(self.priors_name)
+        assigned = self.assigned_priors if same_priors else None
+        return replace(ours, settings=other.settings, statistics=statistics, assigned_priors=assigned)
+
+    def merged(self, other: Self) -> Self:
+        """`plus`, for two models that were trained apart."""
+        self.check_can_learn()
+        other.check_can_learn()
+        for name, value in self.settings.items():
+            if other.settings[name] != value:
+                raise ValueError(
+                    f"Cannot merge models with different parameters: {name} is {value} and {other.settings[name]}."
+                )
+        if self.assigned_priors != other.assigned_priors:
+            raise ValueError("Cannot merge models that were assigned different priors.")
+        if self.named != other.named:
+            raise ValueError("Cannot merge a model that has feature names with one that has none.")
+        self.check_same_columns(other)
+        return self.plus(other).closed_if(self.schema.closed and other.schema.closed)
+
+    def check_same_columns(self, other: Self) -> None:
+        ours, theirs = self.schema, other.schema
+        check_columns(self.reader.owner, ours.n_features, ours.columns, theirs.n_features, theirs.columns)
+
+    def with_classes(self, classes: Classes) -> Self:
+        """Among more classes, of which the new ones have no rows."""
+        self.check_size(len(classes), self.schema.n_features)
+        statistics = self.statistics.with_classes(classes.places(self.schema.classes), len(classes))
+        return replace(self, schema=self.schema._replace(classes=classes), statistics=statistics)
+
+    def closed_if(self, closed: bool) -> Self:
+        return self if closed == self.schema.closed else replace(self, schema=self.schema._replace(closed=closed))
+
+    def with_statistics(self, statistics: S) -> Self:
+        """After a change to what was learned, such as `decay`."""
+        self.check_can_learn()
+        return replace(self, statistics=statistics)
+
+    def with_priors(self, priors: list[float]) -> Self:
+        return replace(self, assigned_priors=priors)
+
+    # Priors
+
+    @property
+    def stated_priors(self) -> list[float] | None:
+        return self.assigned_priors or self.settings.get(self.priors_name)
 
     @lazy
     def priors(self) -> Array:
-        stated = self.assigned or self.settings.get(self.priors_name)
-        return np.array(stated) if stated else self.learned_priors()
+        return np.array(self.stated_priors) if self.stated_priors else self.learned_priors()
 
     def learned_priors(self) -> Array:
         weight = self.statistics.weight
@@ -134,99 +189,89 @@ class Snapshot(Generic[S]):
         return weight / total if total else weight
 
     @property
+    def n_free_priors(self) -> int:
+        return 0 if self.stated_priors else len(self.schema.classes) - 1
+
+    @property
     def alive(self) -> Array:
         """Positive for the classes that take part."""
         return self.statistics.weight
 
     @lazy
     def log_priors(self) -> Array:
-        """Minus infinity for a class without weight, whatever its prior."""
-        self.check_possible()
-        with np.errstate(divide="ignore"):
-            return np.log(np.where(self.alive > 0, self.priors, 0))
-
-    def check_possible(self) -> None:
+        """What the terms are added to. Minus infinity for a class without weight, whatever its prior."""
+        logs = kernels.log_priors(self.priors, self.alive)
+        if logs is not None:
+            return logs
         if not self.alive.any():
             raise ValueError("Every sample weight is zero, so there is nothing to predict from.")
-        if not self.priors[self.alive > 0].any():
-            raise ValueError("No class is possible: every class with training rows has a prior of 0.")
+        raise ValueError("No class is possible: every class with training rows has a prior of 0.")
 
-    def build_scorer(self, joint: bool, sparse: bool) -> kernels.Scorer:
-        raise NotImplementedError
+    @property
+    def base_values(self) -> Array:
+        """What the posterior's terms are added to."""
+        return self.log_priors
 
-    def bound(self, scorer: kernels.Scorer) -> kernels.Scorer:
-        classes = self.schema.classes
-        # The kernels copy labels of a fixed size. For objects they write class numbers.
-        labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
-        keys = self.schema.columns or range(self.schema.n_features)
-        scorer.bind(labels, classes.values, keys if type(keys) is range or len(set(keys)) == len(keys) else None)
-        return scorer
+    # Compiled forms
+
+    @lazy
+    def terms(self) -> list[Term]:
+        _ = self.log_priors  # a model without rows says so first
+        return self.build_terms()
 
     @lazy
     def scorer(self) -> kernels.Scorer:
-        return self.bound(self.build_scorer(False, False))
+        """For the posterior of dense rows."""
+        return self.compile()
+
+    @lazy
+    def scorers(self) -> dict[tuple[bool, bool], kernels.Scorer]:
+        return {}
 
     def scorer_for(self, joint: bool, sparse: bool) -> kernels.Scorer:
         if not joint and not sparse:
             return self.scorer
-        key = f"scorer {joint} {sparse}"
-        if key not in self.__dict__:
-            self.__dict__[key] = self.bound(self.build_scorer(joint, sparse))
-        return self.__dict__[key]
+        if (joint, sparse) not in self.scorers:
+            self.scorers[joint, sparse] = self.compile(joint=joint, sparse=sparse)
+        return self.scorers[joint, sparse]
 
-    def scorer_input(self, table: Table, joint: bool, n_jobs: int | None) -> Iterable[tuple[int, kernels.Rows]]:
-        return table.parts()
+    @lazy
+    def voter(self) -> kernels.Voter:
+        return kernels.Voter(self.compile(votes=True), self.alive, self.vote_names)
 
-    def accept(self, X: Any) -> Table:
-        """X as a table with this model's columns."""
-        table = self.read(X)
-        check_columns(self.owner, self.schema.n_features, self.schema.columns, table.n_cols, table.columns)
-        return table
+    def compile(self, *, joint: bool = False, sparse: bool = False, votes: bool = False) -> kernels.Scorer:
+        classes, columns = self.schema.classes, self.schema.columns
+        context = Context(self.alive, self.schema.n_features, self.gaps, sparse, joint, votes)
+        starts, terms = (self.log_priors, self.terms) if joint else (self.base_values, self.posterior_terms)
+        scorer = kernels.Scorer([term.compile(context) for term in terms], starts, context)
+        # The kernels copy labels of a fixed size. For objects they write class numbers.
+        labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
+        repeats = columns is not None and len(set(columns)) < len(columns)
+        scorer.bind(labels, classes.values, None if repeats else self.keys, self.takes_rows)
+        return scorer
 
-    def answer(self, table: Table, output: int, n_jobs: int | None) -> Array:
-        scorer = self.scorer_for(output == JOINT, table.sparse)
-        out = scorer.allocate(table.n_rows, output)
-        for start, rows in self.scorer_input(table, output == JOINT, n_jobs):
-            job = kernels.Prediction(scorer, rows, output, out, start)
-            if not run(job, n_jobs):
-                self.refuse_row(table, start + job.failed_row)
-        return out
+    # Names
 
-    def decode(self, out: Array) -> Array:
-        classes = self.schema.classes
-        return kernels.take_objects(classes.values, out) if classes.array.dtype.hasobject else out
-
-    def refuse_row(self, table: Table, row: int) -> NoReturn:
-        table.check_cells(row, self.gaps)
-        raise ValueError(f"X is too large at row {row}: its scores overflow float64, so no class can be chosen.")
+    @lazy
+    def named(self) -> bool:
+        return feature_names(self.schema.columns) is not None
 
     @property
-    def n_parameters(self) -> int | None:
-        """The number of free parameters, where that has a meaning."""
-        return None
+    def all_columns(self) -> Array:
+        return np.arange(self.schema.n_features)
 
     @property
-    def n_free_priors(self) -> int:
-        return 0 if self.assigned or self.settings.get(self.priors_name) else len(self.schema.classes) - 1
-
-    # Pictures
+    def keys(self) -> Sequence[str | int]:
+        """Each column's name, or else its number."""
+        return self.schema.columns or range(self.schema.n_features)
 
     @property
     def names(self) -> list[str]:
-        columns = self.schema.columns or range(self.schema.n_features)
-        return [name if isinstance(name, str) else f"x{name}" for name in columns]
+        return [key if isinstance(key, str) else f"x{key}" for key in self.keys]
 
-    def numbers(self, table: Table) -> Table:
-        """An accepted table with a number in every cell."""
-        return table
-
-    def levels(self, j: int) -> list[Any] | None:
-        """The categories that a feature's numbers stand for, if they do."""
-        return None
-
-    def marginal_scores(self, block: Array, columns: list[int]) -> Array:
-        """Rows x classes scores of the numbers in those columns, with all others unknown."""
-        raise NotImplementedError
+    @property
+    def vote_names(self) -> list[str]:
+        return self.names + [str(term.name) for term in self.posterior_terms if term.link]
 
     def describe(self, k: int, j: int | None = None) -> str:
         name = f"class {shown(self.schema.classes.values[k])}"
@@ -235,29 +280,19 @@ class Snapshot(Generic[S]):
     # Saving
 
     def dump(self, state: State) -> None:
-        classes, columns = self.schema.classes, self.schema.columns
         state.put("settings", self.settings)
-        state.put("classes", classes.values if classes.array.dtype.hasobject else classes.array)
-        state.put("n_features", self.schema.n_features)
-        state.put("columns", None if columns is None else list(columns))
-        state.put("closed", self.schema.closed)
-        state.put("assigned_priors", self.assigned)
+        dump_schema(self.schema, state)
+        state.put("assigned_priors", self.assigned_priors)
         self.statistics.dump(state)
 
     @classmethod
     def restore(cls, state: State, settings: Settings) -> Self:
-        listed = "classes" not in state.arrays
-        stored = np.array(state.value("classes", list), object) if listed else state.array("classes")
-        state.require(stored.ndim == 1, "classes that are not a list")
-        classes = encode(stored, "classes").classes
-        state.require(classes.values == stored.tolist(), "classes that are not sorted and distinct")
-        if listed:
-            classes = Classes(classes.array.astype(object))
-        n_features, columns = state.value("n_features", int), state.value("columns", list, type(None))
-        state.require(n_features > 0, "no features")
-        cls.check_size(len(classes), n_features)
-        if columns is not None:
-            state.require(len(columns) == n_features and {*map(type, columns)} <= {str, int}, "invalid columns")
-        schema = Schema(classes, n_features, columns and tuple(columns), state.value("closed", bool))
-        statistics: Any = cls.statistics_type.restore(state, len(classes), n_features)
+        schema = restore_schema(state)
+        cls.check_size(len(schema.classes), schema.n_features)
+        statistics: Any = cls.statistics_type.restore(state, len(schema.classes), schema.n_features)
         return cls(settings, schema, statistics, check_priors(state.value("assigned_priors", list, type(None))))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """For Dask's workers. `restore` copies the arrays, which may come off the wire unaligned."""
+        self.dump(state := State({}, {}))
+        return self.restore, (state, self.settings)

@@ -1,11 +1,9 @@
-# Scores that are linear in the row: offset[k] + the sum over features of (count - origin) * weight[k].
-#
-# Tiles and single rows add the terms in the same order, so their bits agree.
+# The linear form: the sum over columns of (x - origin) * slope + intercept. A gap adds neither.
 
 
 cdef inline void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
                               Py_ssize_t pitch, double* scores, Ahead* cursor) noexcept nogil:
-    """One panel's terms for QUAD classes."""
+    """One panel's products for QUAD classes."""
     cdef vec[QUAD][2] sums
     cdef Py_ssize_t strip, j, c, half
     cdef Ahead ahead = cursor[0]
@@ -26,85 +24,130 @@ cdef inline void add_products(const double* panel, Py_ssize_t width, Py_ssize_t 
 
 
 @cython.final
-cdef class Linear(TableScorer):
-    """`weights` is features x classes. Minus infinity there forbids a count above 0, and infinity one below 1."""
+cdef class LinearTerm(Term):
+    """`slopes` and `intercepts` are columns x classes. The intercepts are None if the constants include them.
 
-    cdef Reading reading
-    cdef cnp.ndarray owned
-    cdef const double* origins
-    cdef Py_ssize_t* required   # each class's number of infinite weights
+    A slope of minus infinity rules out any x but 0, and one of infinity any but 1.
+    """
 
-    def __cinit__(self, cnp.ndarray weights, cnp.ndarray offsets, cnp.ndarray origins, tuple reading not None,
-                  bint sparse, bint joint):
-        cdef Py_ssize_t j, k
-        self.set_shape(len(offsets), len(weights))
-        self.set_table(weights, len(weights), offsets, joint)
-        self.reading, self.sparse, self.takes_rows = reading_of(reading), sparse, not sparse
-        self.owned, self.origins = origins, doubles(origins, self.n_features)
+    cdef double* slopes
+    cdef double* intercepts     # may be NULL
+    cdef double* origins
+    cdef Py_ssize_t* required   # each class's number of slopes of infinity
+
+    def __cinit__(self, term, context, cnp.ndarray slopes, cnp.ndarray intercepts, cnp.ndarray origins,
+                  cnp.ndarray constants):
+        cdef Py_ssize_t j, k, size = self.width * self.padded
+        self.slopes = self.reserve(size * (1 if intercepts is None else 2) + self.width)
+        self.copy_entries(slopes, self.width, self.slopes)
+        self.origins = self.slopes + size
+        if intercepts is not None:
+            self.intercepts, self.origins = self.slopes + size, self.slopes + 2 * size
+            self.copy_entries(intercepts, self.width, self.intercepts)
+        memcpy(self.origins, doubles(origins, self.width), 8 * self.width)
+        self.set_constants(constants)
         self.required = <Py_ssize_t*>zeroed(self.n_classes * sizeof(Py_ssize_t))
-        for j in range(self.n_features):
+        for j in range(self.width):
             for k in range(self.n_classes):
-                self.required[k] += self.entry(j)[k] == INFINITY
-        for k in range(self.n_classes):
-            if self.required[k]:
-                self.limit = -1  # a sparse row may lack that entry, and then nothing in its scores would show it
-        if sparse:
-            self.row_work = self.n_features * (2 + 0.2 * self.padded)
+                if self.slopes[j * self.padded + k] == INFINITY:
+                    self.required[k] += 1
+                    self.limit = -1  # a sparse row may lack that entry, and then nothing in its scores would show it
+        if self.sparse:
+            self.row_work = self.width * (2 + 0.2 * self.padded)
 
     def __dealloc__(self):
         free(self.required)
 
-    cdef inline double count(self, const Row* row, Py_ssize_t e) noexcept nogil:
-        return count_of(row.values[e], self.reading) - (0 if self.sparse else self.origins[e])
+    cdef inline double centred(self, double x, Py_ssize_t j) noexcept nogil:
+        return 0 if self.gaps and x != x else x - self.origins[j]
 
-    cdef inline const double* weights(self, const Row* row, Py_ssize_t e) noexcept nogil:
-        return self.entry(row.columns[e] if self.sparse else e)
-
-    cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        cdef Py_ssize_t e
-        memcpy(scores, self.offsets, 8 * self.padded)
-        for e in range(-ENTRIES_AHEAD if self.sparse else 0, row.count):
-            if self.sparse and e + ENTRIES_AHEAD < row.count:
-                prefetch_entry(self.weights(row, e + ENTRIES_AHEAD), self.n_classes)
-            if e >= 0:
-                self.add_entry(self.weights(row, e), self.count(row, e), scores)
-
-    cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         if self.sparse:
-            Scorer.score_tile(self, rows, first, n, work)
+            self.add_sparse_row(cells, scores)
             return
-        cdef Py_ssize_t panel, j, v, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = (<Dense>rows).ahead(first + TILE, TILE, quads * self.n_features * TILE_STEPS)
-        cdef Reading reading = self.reading
-        cdef double* at
-        for k in range(quads * QUAD):
-            for v in range(TILE // LANES):
-                v_store(work.scores + k * TILE + v * LANES, v_set(self.offsets[k]))
-        for panel in range(ceil_div(self.n_features, PANEL)):
-            col = panel * PANEL
-            width = min(<Py_ssize_t>PANEL, self.n_features - col)
-            (<Dense>rows).by_columns(first, n, col, width, work.stage, work.panel)
-            for j in range(width):
-                for v in range(TILE // LANES):
-                    at = work.panel + j * TILE + v * LANES
-                    v_store(at, v_sub(v_count_of(v_load(at), reading), v_set(self.origins[col + j])))
-            for k in range(quads):
-                add_products(work.panel, width, n, self.entry(col) + k * QUAD, self.padded,
-                             work.scores + k * QUAD * TILE, &ahead)
+        cdef Py_ssize_t v, panel, j, stop
+        cdef vec total
+        for v in range(ceil_div(self.n_classes, LANES)):
+            total = v_load(scores + v * LANES)
+            for panel in range(ceil_div(self.width, PANEL)):
+                stop = min(self.width, (panel + 1) * PANEL)
+                for j in range(panel * PANEL, stop):
+                    total = v_fma(v_set(self.centred(cells.values[j], j)),
+                                  v_load(self.slopes + j * self.padded + v * LANES), total)
+                if self.intercepts != NULL:
+                    for j in range(panel * PANEL, stop):
+                        if cells.values[j] == cells.values[j]:
+                            total = v_add(total, v_load(self.intercepts + j * self.padded + v * LANES))
+            v_store(scores + v * LANES, total)
 
-    cdef bint rescue(self, const Row* row, double* scores) noexcept nogil:
-        """Score again with the infinite weights apart, so that any infinity left is an overflow."""
-        cdef Py_ssize_t e, k, met
-        cdef double count, weight, total
+    cdef inline void add_sparse_row(self, const Row* cells, double* scores) noexcept nogil:
+        """Its origins are 0, and its intercepts among the constants."""
+        cdef Py_ssize_t e
+        for e in range(-ENTRIES_AHEAD, cells.count):
+            if e + ENTRIES_AHEAD < cells.count:
+                prefetch_entry(self.slopes + cells.columns[e + ENTRIES_AHEAD] * self.padded, self.n_classes)
+            if e >= 0:
+                add_times(self.slopes + cells.columns[e] * self.padded, cells.values[e], scores, self.n_classes)
+
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
+        cdef Py_ssize_t panel, quad, at, col, width, quads = ceil_div(self.n_classes, QUAD)
+        cdef Ahead ahead = rows.ahead(first + TILE, TILE, quads * self.width * TILE_STEPS)
+        cdef double* out
+        for panel in range(ceil_div(self.width, PANEL)):
+            col = panel * PANEL
+            width = min(<Py_ssize_t>PANEL, self.width - col)
+            self.load_panel(rows, first, n, col, width, work.stage, work.panel)
+            self.centre_panel(work.panel, col, width, work.stage)
+            for quad in range(quads):
+                at, out = col * self.padded + quad * QUAD, scores + quad * QUAD * TILE
+                add_products(work.panel, width, n, self.slopes + at, self.padded, out, &ahead)
+                if self.intercepts != NULL:
+                    add_products(work.stage, width, n, self.intercepts + at, self.padded, out, &ahead)
+
+    cdef inline void centre_panel(self, double* panel, Py_ssize_t col, Py_ssize_t width,
+                                  double* observed) noexcept nogil:
+        """Subtract the origins, and make gaps 0. For intercepts, `observed` gets 0 for a gap and otherwise 1."""
+        cdef Py_ssize_t j, v, at
+        cdef vec x, origin
+        for j in range(width):
+            if not self.origins[col + j] and not self.gaps and self.intercepts == NULL:
+                continue
+            origin = v_set(self.origins[col + j])
+            for v in range(TILE // LANES):
+                at = j * TILE + v * LANES
+                x = v_sub(v_load(panel + at), origin)
+                v_store(panel + at, v_keep(v_eq(x, x), x) if self.gaps else x)
+                if self.intercepts != NULL:
+                    v_store(observed + at, v_keep(v_eq(x, x), v_set(1)))
+
+    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
+        cdef const double* slopes = self.slopes + j * self.padded
+        cdef Py_ssize_t k
+        x -= self.origins[j]
+        for k in range(self.n_classes):
+            if isfinite(slopes[k]):
+                scores[k] = x * slopes[k]
+            else:
+                scores[k] = 0 if x == (slopes[k] > 0) else -INFINITY
+        if self.intercepts != NULL:
+            add_times(self.intercepts + j * self.padded, 1, scores, self.n_classes)
+
+    cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        """With the infinite slopes apart, so that any infinity left is an overflow."""
+        cdef Py_ssize_t e, j, k, met
+        cdef double x, slope, total
         cdef bint forbidden
         for k in range(self.n_classes):
             total, met, forbidden = 0, 0, False
-            for e in range(row.count):
-                count, weight = self.count(row, e), self.weights(row, e)[k]
-                total += count * (weight if isfinite(weight) else 0)
-                forbidden |= weight == -INFINITY and count > 0
-                met += weight == INFINITY and count == 1
+            for e in range(cells.count):
+                j = cells.columns[e] if self.sparse else e
+                x, slope = self.centred(cells.values[e], j), self.slopes[j * self.padded + k]
+                total += x * (slope if isfinite(slope) else 0)
+                if self.intercepts != NULL and cells.values[e] == cells.values[e]:
+                    total += self.intercepts[j * self.padded + k]
+                forbidden |= slope == -INFINITY and x != 0
+                met += slope == INFINITY and x == 1
             if not isfinite(total):
                 return False
-            scores[k] = -INFINITY if forbidden or met < self.required[k] else self.offsets[k] + total
+            scores[k] += -INFINITY if forbidden or met < self.required[k] else total
         return True

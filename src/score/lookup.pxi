@@ -1,141 +1,113 @@
-# Scores that are read from a table with one entry, of a value for each class, per category or knot.
+# The lookup form: a table with an entry, of one value for each class, for each level or knot of each column.
+
+cdef enum:
+    SKIPPED = 0     # entries that every table starts with: zeros, and NaN. Each has a twin to interpolate towards.
+    REFUSED = 2
+    FIRST_ENTRY = 4
 
 
-cdef class TableScorer(Scorer):
-    cdef void* memory
-    cdef double* offsets
+cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_t* places, const double* shares,
+                            Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+    """One row's sum over a panel, for a vector of classes. `shares` are the next entries', or NULL."""
+    cdef vec low, total = v_set(0)
+    cdef const double* entry
+    cdef Py_ssize_t j
+    if shares == NULL:
+        for j in range(width):
+            total = v_add(total, v_load(table + places[j * pitch] * padded))
+        return total
+    for j in range(width):
+        entry = table + places[j * pitch] * padded
+        low = v_load(entry)
+        total = v_add(total, v_fma(v_set(shares[j * pitch]), v_sub(v_load(entry + padded), low), low))
+    return total
+
+
+cdef class LookupTerm(Term):
+    """`entries` is entries x classes, and column j has sizes[j] of them. A subclass finds a cell's."""
+
     cdef double* table
-
-    def __dealloc__(self):
-        free(self.memory)
-
-    cdef int set_table(self, cnp.ndarray entries, Py_ssize_t n, cnp.ndarray offsets, bint joint) except -1:
-        """`entries` is n x classes."""
-        cdef const double* source = doubles(entries, n * self.n_classes)
-        cdef Py_ssize_t e
-        self.joint, self.memory = joint, zeroed(8 * (n + 1) * self.padded)
-        self.offsets = on_line(self.memory)
-        self.table = self.offsets + self.padded
-        memcpy(self.offsets, doubles(offsets, self.n_classes), 8 * self.n_classes)
-        for e in range(n):
-            memcpy(self.entry(e), source + e * self.n_classes, 8 * self.n_classes)
-        return 0
-
-    cdef inline double* entry(self, Py_ssize_t e) noexcept nogil:
-        return self.table + e * self.padded
-
-    cdef inline void add_entry(self, const double* entry, double times, double* scores) noexcept nogil:
-        cdef Py_ssize_t v
-        for v in range(ceil_div(self.n_classes, LANES)):
-            v_store(scores + v * LANES, v_fma(v_set(times), v_load(entry + v * LANES), v_load(scores + v * LANES)))
-
-
-@cython.final
-cdef class Categories(TableScorer):
-    """Feature j has sizes[j] entries. Higher codes are skipped, and so is a feature with none."""
-
     cdef Py_ssize_t* starts
-    cdef bint gaps
+    cdef bint interpolates
 
-    def __cinit__(self, cnp.ndarray entries, cnp.ndarray offsets, cnp.ndarray sizes, bint gaps, bint joint):
-        self.set_shape(len(offsets), len(sizes))
-        self.starts, self.gaps = starts_of(sizes, self.n_features), gaps
-        self.set_table(entries, self.starts[self.n_features], offsets, joint)
+    def __cinit__(self, term, context, cnp.ndarray entries, cnp.ndarray sizes, *_):
+        self.starts = starts_of(sizes, self.width)
+        self.table = self.reserve((FIRST_ENTRY + self.starts[self.width]) * self.padded)
+        fill(self.table + REFUSED * self.padded, NAN, 2 * self.padded)
+        self.copy_entries(entries, self.starts[self.width], self.table + FIRST_ENTRY * self.padded)
         self.row_work *= 2
 
     def __dealloc__(self):
         free(self.starts)
 
-    cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        cdef Py_ssize_t j, size
-        cdef double x
-        memcpy(scores, self.offsets, 8 * self.padded)
-        for j in range(self.n_features):
-            x, size = row.values[j], self.starts[j + 1] - self.starts[j]
-            if -1 < x < size and size:
-                self.add_entry(self.entry(self.starts[j] + <Py_ssize_t>x), 1, scores)
-            elif size and not is_code(x, self.gaps):
-                scores[0] = NAN
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+                     int32_t* places) noexcept nogil:
+        """Find the entries of n cells in each of some columns. To interpolate, replace each cell by its share."""
 
+    cdef inline int32_t unmatched(self, double x) noexcept nogil:
+        return SKIPPED if fabs(x) <= DBL_MAX or (self.gaps and x != x) else REFUSED
 
-cdef enum:
-    STEPS = 4   # knots in a bandwidth
-    REACH = 4   # bandwidths from a kernel's centre to where it is cut off
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        cdef double[PANEL] values
+        cdef int32_t[PANEL] places
+        cdef const double* shares = &values[0] if self.interpolates else NULL
+        cdef Py_ssize_t panel, v, width
+        cdef vec total
+        for panel in range(ceil_div(self.width, PANEL)):
+            width = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
+            memcpy(values, cells.values + panel * PANEL, 8 * width)
+            self.locate(panel * PANEL, width, 1, 1, values, places)
+            for v in range(ceil_div(self.n_classes, LANES)):
+                total = sum_entries(self.table + v * LANES, self.padded, places, shares, width, 1)
+                v_store(scores + v * LANES, v_add(v_load(scores + v * LANES), total))
 
-cdef double GRID_LIMIT = 2.0 ** 40  # steps from the origin: further out, knots would not be exact
-KNOT_STEPS, KERNEL_REACH, FURTHEST_KNOT = STEPS, REACH, GRID_LIMIT
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
+        cdef int32_t* places = <int32_t*>work.stage
+        cdef Py_ssize_t panel, width, v, strip
+        for panel in range(ceil_div(self.width, PANEL)):
+            width = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
+            self.load_panel(rows, first, n, panel * PANEL, width, work.stage, work.panel)
+            self.locate(panel * PANEL, width, n, TILE, work.panel, places)
+            for v in range(ceil_div(self.n_classes, LANES)):
+                for strip in range(ceil_div(n, LANES)):
+                    self.add_square(places, work.panel, width, strip * LANES, n, v * LANES, scores)
+
+    cdef inline void add_square(self, const int32_t* places, const double* shares, Py_ssize_t width, Py_ssize_t row,
+                                Py_ssize_t n, Py_ssize_t k, double* scores) noexcept nogil:
+        """LANES rows and LANES classes: summed with classes in the lanes, and then turned."""
+        cdef double[LANES * LANES] sums, turned
+        cdef Py_ssize_t lane, i
+        cdef double* out
+        for lane in range(LANES):
+            i = min(row + lane, n - 1)
+            v_store(sums + lane * LANES, sum_entries(self.table + k, self.padded, places + i,
+                                                     shares + i if self.interpolates else NULL, width, TILE))
+        transpose_square(sums, LANES, turned, LANES)
+        for lane in range(min(<Py_ssize_t>LANES, self.n_classes - k)):
+            out = scores + (k + lane) * TILE + row
+            v_store(out, v_add(v_load(out), v_load(turned + lane * LANES)))
+
+    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
+        cdef int32_t place
+        cdef Py_ssize_t v
+        self.locate(j, 1, 1, 1, &x, &place)
+        for v in range(ceil_div(self.n_classes, LANES)):
+            v_store(scores + v * LANES,
+                    sum_entries(self.table + v * LANES, self.padded, &place, &x if self.interpolates else NULL, 1, 1))
 
 
 @cython.final
-cdef class Densities(TableScorer):
-    """Log densities, interpolated between each feature's sizes[j] `knots`, and held beyond the outermost.
+cdef class LevelTerm(LookupTerm):
+    """A cell is its level's code, with any fraction dropped. Codes that have no entry are skipped."""
 
-    Knots are ascending whole numbers of steps from the feature's origin. Empty stretches have none.
-    """
-
-    cdef object owned
-    cdef Py_ssize_t* starts
-    cdef Py_ssize_t* zeros      # the place of each feature's knot 0
-    cdef const double* knots
-    cdef const double* origins
-    cdef const double* steps
-    cdef bint gaps
-
-    def __cinit__(self, cnp.ndarray entries, cnp.ndarray offsets, cnp.ndarray sizes, cnp.ndarray knots,
-                  cnp.ndarray origins, cnp.ndarray steps, bint gaps, bint joint):
-        cdef Py_ssize_t j, width = len(sizes)
-        self.set_shape(len(offsets), width)
-        self.starts, self.gaps, self.owned = starts_of(sizes, width), gaps, (knots, origins, steps)
-        self.set_table(entries, self.starts[width], offsets, joint)
-        self.knots = doubles(knots, self.starts[width])
-        self.origins, self.steps = doubles(origins, width), doubles(steps, width)
-        self.zeros = <Py_ssize_t*>zeroed(width * sizeof(Py_ssize_t))
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+                     int32_t* places) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef int32_t start
+        cdef double x, end
         for j in range(width):
-            self.zeros[j] = self.search(j, 0)
-        self.row_work *= 5
-
-    def __dealloc__(self):
-        free(self.starts)
-        free(self.zeros)
-
-    cdef inline Py_ssize_t search(self, Py_ssize_t j, double t) noexcept nogil:
-        """The interval that holds t, or the nearest."""
-        cdef Py_ssize_t middle, low = self.starts[j], high = self.starts[j + 1] - 1
-        while low + 1 < high:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.knots[middle] <= t else (low, middle)
-        return low
-
-    cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        cdef Py_ssize_t j, k, e
-        cdef double t, within, share, beyond, tails = 0
-        memcpy(scores, self.offsets, 8 * self.padded)
-        for j in range(self.n_features):
-            if self.starts[j + 1] - self.starts[j] < 2 or not fabs(row.values[j]) <= DBL_MAX:
-                tails += 0 if acceptable(row.values + j, 1, self.gaps) else NAN
-                continue
-            t = max(-GRID_LIMIT, min((row.values[j] - self.origins[j]) / self.steps[j], GRID_LIMIT))
-            e = self.zeros[j] + <Py_ssize_t>floor(t)  # right, unless an empty stretch lies between
-            if not (self.starts[j] <= e < self.starts[j + 1] - 1 and self.knots[e] <= t <= self.knots[e + 1]):
-                e = self.search(j, t)
-            within = max(self.knots[e], min(t, self.knots[e + 1]))
-            share = (within - self.knots[e]) / (self.knots[e + 1] - self.knots[e])
-            self.add_entry(self.entry(e), 1 - share, scores)
-            self.add_entry(self.entry(e + 1), share, scores)
-            if self.joint and (within != t or self.knots[e + 1] - self.knots[e] > 1):
-                beyond = min(fabs(t - self.knots[e]), fabs(t - self.knots[e + 1])) / <double>STEPS
-                tails += beyond * (<double>REACH + beyond / 2)  # every class falls away as the nearest kernel does
-        for k in range(self.n_classes if tails else 0):
-            scores[k] -= tails
-
-
-@cython.final
-cdef class Given(Scorer):
-    """For rows that are scores already."""
-
-    def __cinit__(self, Py_ssize_t n_classes, bint joint):
-        self.set_shape(n_classes, n_classes)
-        self.takes_rows, self.joint, self.row_work = False, joint, 3 * n_classes
-
-    cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        memcpy(scores, row.values, 8 * self.n_classes)
+            start = <int32_t>(FIRST_ENTRY + self.starts[col + j])
+            end = (self.starts[col + j + 1] - self.starts[col + j]) or -1
+            for i in range(n):
+                x = cells[j * pitch + i]
+                places[j * pitch + i] = start + <int32_t>x if -1 < x < end else self.unmatched(x)

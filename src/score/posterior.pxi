@@ -5,6 +5,7 @@ cpdef enum Output:
     PROBA = 1
     LOG_PROBA = 2
     JOINT = 3
+    LOG_TOTAL = 4   # one value for each row: the log of the sum of the joint densities
 
 cdef enum:
     WAYS = 4    # exponentials computed side by side, since each is one long chain of dependent operations
@@ -92,9 +93,14 @@ cdef inline void write_scores(double* scores, Py_ssize_t pitch, Py_ssize_t n_cla
     cdef double[TILE] divisors
     cdef Py_ssize_t at, k, i
     cdef double change
-    for i in range(ceil_div(n, ways * LANES) if output != JOINT else 0):
-        at = i * ways * LANES
-        normalise(scores + at, pitch, n_classes, best + at, output == LOG_PROBA, divisors + at, ways)
+    if output != JOINT:
+        for i in range(ceil_div(n, ways * LANES)):
+            at = i * ways * LANES
+            normalise(scores + at, pitch, n_classes, best + at, output == LOG_PROBA, divisors + at, ways)
+    if output == LOG_TOTAL:
+        for i in range(n):
+            out[i] = best[i] - log(divisors[i]) if best[i] > -INFINITY else -INFINITY
+        return
     if output == PROBA:
         for k in range(n_classes):
             for i in range(n):

@@ -1,117 +1,217 @@
-# What every scorer shares: the one-row calls, and the job that takes tiles from scores to answers.
+# The one scorer: log priors plus a list of terms, taken from rows to labels or probabilities.
 
 cdef enum:
     FEW_ROWS = 4            # up to here a tile would be mostly padding, so rows go one by one, classes in lanes
-    PREDICT_BLOCK_WORK = 20000
     STACK_DOUBLES = 1024    # a one-row call that needs no more allocates nothing
     DOUBTFUL_SHARE = 8      # once over 1/8 of a tile fails the screen, the rest of its block skips the screen
 
-cdef struct Work:       # one thread's scratch space
-    Row row
-    double* row_scores  # n_classes, rounded up to GROUP
-    double* scores      # that x TILE, or x LANES for one row
-    double* panel       # PANEL x TILE
-    double* stage       # the same
 
-
-cdef class Screen:
-    """Settles most winners more cheaply than their scores can be computed."""
-
-    cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
-        """Returns a bit for each row that it cannot vouch for."""
-        return first_bits(n)
-
-
+@cython.final
 cdef class Scorer:
-    """An immutable model. A subclass supplies `score_row`, and whatever else it can do better.
-
-    A row with a bad cell must get a NaN score, or no finite one.
-    """
+    """An immutable model. Its scores lead to the posterior, or with `joint` are the log densities themselves."""
 
     cdef readonly Py_ssize_t n_classes, n_features
     cdef Py_ssize_t padded      # n_classes, rounded up to GROUP
+    cdef tuple owned
+    cdef void** terms
+    cdef Py_ssize_t n_terms
+    cdef double* log_priors     # also the scores of a row that is impossible in every class
+    cdef double* offsets        # those, and the terms' constants
     cdef double limit           # a row whose best score is beyond this goes to `rescue`
     cdef double row_work
+    cdef Py_ssize_t tile_spare, widest
+    cdef bint sparse, joint
+    cdef bint shares, linked    # whether any term does, or is
     cdef bint takes_rows        # whether the caller's own rows can be scored, with no step before
-    cdef bint sparse
-    cdef bint joint             # whether the scores are the output, and not the way to a posterior
-    cdef cnp.ndarray fallback   # the scores of a row that is impossible in every class; None refuses it
     cdef cnp.ndarray labels     # fixed-size items, copied into the output
     cdef list plain_labels
     cdef object keys            # of a row that is a dict, in order; None if they repeat
 
-    cdef int set_shape(self, Py_ssize_t n_classes, Py_ssize_t n_features) except -1:
-        self.n_classes, self.n_features, self.padded = n_classes, n_features, round_up(n_classes, GROUP)
-        self.limit, self.takes_rows = INFINITY, True
-        self.row_work = 0.4 * n_features + n_classes * (1 + 0.1 * n_features)
+    def __cinit__(self, list terms not None, cnp.ndarray log_priors, context):
+        cdef Py_ssize_t k
+        cdef double top = -INFINITY
+        self.n_classes, self.n_features = len(log_priors), context.n_features
+        self.sparse, self.joint, self.owned = context.sparse, context.joint, tuple(terms)
+        self.padded, self.limit, self.row_work = round_up(self.n_classes, GROUP), INFINITY, self.n_classes
+        self.terms = <void**>zeroed(len(terms) * sizeof(void*))
+        self.log_priors = <double*>zeroed(16 * self.padded)
+        self.offsets = self.log_priors + self.padded
+        memcpy(self.log_priors, doubles(log_priors, self.n_classes), 8 * self.n_classes)
+        memcpy(self.offsets, self.log_priors, 8 * self.n_classes)
+        for term in self.owned:
+            self.enlist(term)
+        if not self.joint:
+            for k in range(self.n_classes):
+                top = max(top, self.offsets[k])
+            for k in range(self.n_classes):
+                self.offsets[k] -= top
+
+    def __dealloc__(self):
+        free(self.terms)
+        free(self.log_priors)
+
+    cdef int enlist(self, Term term) except -1:
+        if term is None or term.n_classes != self.n_classes or term.sparse != self.sparse:
+            raise ValueError("this term does not suit this scorer")
+        self.terms[self.n_terms] = <void*>term
+        self.n_terms += 1
+        if not term.linked:
+            add_times(term.constants, 1, self.offsets, self.n_classes)
+        self.limit, self.row_work = min(self.limit, term.limit), self.row_work + term.row_work
+        self.tile_spare, self.widest = max(self.tile_spare, term.tile_spare), max(self.widest, term.width)
+        self.shares, self.linked = self.shares or term.shares, self.linked or term.linked
         return 0
 
-    cdef void score_row(self, const Row* row, double* scores) noexcept nogil:
-        """Write one score for each class. There is room for `padded`."""
-
-    cdef bint rescue(self, const Row* row, double* scores) noexcept nogil:
-        """Replace a suspect row's scores with ones that give its posterior, or return False to refuse it."""
-        cdef Py_ssize_t k
-        for k in range(self.n_classes):
-            if not scores[k] < INFINITY:
-                return False
-        return True
-
-    cdef void score_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
-        cdef Py_ssize_t i, k
-        for i in range(n):
-            if rows.row(first + i, &work.row):
-                self.score_row(&work.row, work.row_scores)
-            else:
-                work.row_scores[0] = NAN
-            for k in range(self.n_classes):
-                work.scores[k * TILE + i] = work.row_scores[k]
-
-    cdef Screen screen(self, Rows rows):
-        return None
-
-    def bind(self, cnp.ndarray labels not None, list plain_labels not None, keys) -> None:
+    def bind(self, cnp.ndarray labels not None, list plain_labels not None, keys, bint takes_rows) -> None:
         """Name the classes and the features, before the scorer is shared."""
         if len(labels) != self.n_classes or len(plain_labels) != self.n_classes or labels.dtype.hasobject:
             raise ValueError("expected one fixed-size label for each class")
         key_data(labels)
         self.labels, self.plain_labels, self.keys = labels, plain_labels, keys
+        self.takes_rows = takes_rows and not self.sparse
 
-    def fall_back_on(self, cnp.ndarray log_priors not None) -> Scorer:
-        """Give these scores to a row that is impossible in every class. Call it before the scorer is shared."""
-        doubles(log_priors, self.n_classes)
-        self.fallback = log_priors
-        return self
-
-    cdef int check_suits(self, Rows rows) except -1:
+    cdef int check_suits(self, Rows rows, cnp.ndarray out=None, Py_ssize_t offset=0) except -1:
         if rows.n_cols != self.n_features or self.sparse != isinstance(rows, Sparse):
             raise ValueError("these rows do not suit this scorer")
+        if out is not None and not 0 <= offset <= len(out) - rows.n_rows:
+            raise ValueError("the output is too short")
         return 0
 
     cdef double work_for(self, Rows rows) noexcept:
         return self.row_work * rows.cells / rows.n_cols + 2.0 * rows.n_rows
 
-    cdef Py_ssize_t row_doubles(self) noexcept nogil:
-        return round_up(2 * self.n_features, GROUP) + self.padded
+    # Scratch space
+
+    cdef inline Py_ssize_t row_doubles(self) noexcept nogil:
+        return round_up(self.n_features + ceil_div(self.n_features, 2) + self.widest, GROUP) + 3 * self.padded
 
     cdef inline void lay_out(self, double* memory, Work* work) noexcept nogil:
-        work.row.values, work.row.count = memory, self.n_features
-        work.row.columns = <int32_t*>(memory + self.n_features)
+        work.row.values, work.row.count, work.cells = memory, self.n_features, memory + self.n_features
+        work.row.columns = <int32_t*>(work.cells + self.widest)
         work.scores = memory + self.row_doubles()
         work.row_scores = work.scores - self.padded
+        work.own_scores = work.row_scores - 2 * self.padded
 
     cdef void* equip(self, Work* work, Py_ssize_t n_rows, bint tiled) noexcept nogil:
         """Allocate scratch space for n_rows. The caller frees the result, which may be NULL."""
-        cdef Py_ssize_t extra = self.padded * TILE + 2 * PANEL * TILE if tiled else self.padded * LANES
+        cdef Py_ssize_t tiles = (1 + self.linked) * self.padded * TILE
+        cdef Py_ssize_t extra = tiles + 2 * PANEL * TILE + self.tile_spare if tiled else self.padded * LANES
         cdef void* memory = malloc(8 * (self.row_doubles() + extra) + LINE)
         if memory != NULL:
             self.lay_out(on_line(memory), work)
         if memory != NULL and tiled:
-            work.panel = work.scores + self.padded * TILE
+            work.linked, work.panel = work.scores + self.padded * TILE, work.scores + tiles
             work.stage = work.panel + PANEL * TILE
+            work.spare = work.stage + PANEL * TILE
             if n_rows % TILE:  # padding lanes could hold subnormal garbage, which is slow
                 memset(work.scores, 0, 8 * extra)
         return memory
+
+    # Scores
+
+    cdef double shared(self, const Row* row) noexcept nogil:
+        cdef Py_ssize_t t
+        cdef double total = 0
+        for t in range(self.n_terms):
+            if (<Term>self.terms[t]).shares:
+                total += (<Term>self.terms[t]).shared(row)
+        return total
+
+    cdef inline void add_shared(self, const Row* row, double* scores, Py_ssize_t pitch) noexcept nogil:
+        cdef double shared = self.shared(row)
+        cdef Py_ssize_t k
+        for k in range(self.n_classes):
+            scores[k * pitch] += shared
+
+    cdef inline void score_row(self, Work* work) noexcept nogil:
+        """From work.row to work.row_scores."""
+        cdef Py_ssize_t t, v
+        cdef Row cells
+        for v in range(self.padded // LANES):
+            v_store(work.row_scores + v * LANES, v_load(self.offsets + v * LANES))
+        for t in range(self.n_terms):
+            cells = (<Term>self.terms[t]).cells_of(&work.row, work.cells)
+            if (<Term>self.terms[t]).linked:
+                (<Term>self.terms[t]).add_linked(&cells, work.own_scores, work.row_scores)
+            else:
+                (<Term>self.terms[t]).add_row(&cells, work.row_scores)
+        if self.shares:
+            self.add_shared(&work.row, work.row_scores, 1)
+
+    cdef void score_sparse_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
+        cdef Py_ssize_t i, k
+        for i in range(n):
+            if rows.row(first + i, &work.row):
+                self.score_row(work)
+            else:
+                work.row_scores[0] = NAN
+            for k in range(self.n_classes):
+                work.scores[k * TILE + i] = work.row_scores[k]
+
+    cdef void score_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work) noexcept nogil:
+        cdef Py_ssize_t t, i
+        fill_tile(work.scores, self.offsets, self.n_classes)
+        for t in range(self.n_terms):
+            if (<Term>self.terms[t]).linked:
+                fill_tile(work.linked, (<Term>self.terms[t]).constants, self.n_classes)
+                (<Term>self.terms[t]).add_tile(rows, first, n, work, work.linked)
+                for i in range(n):
+                    (<Term>self.terms[t]).link(work.linked + i, work.scores + i, TILE)
+            else:
+                (<Term>self.terms[t]).add_tile(rows, first, n, work, work.scores)
+        if self.shares:
+            for i in range(n):
+                rows.row(first + i, &work.row)
+                self.add_shared(&work.row, work.scores + i, TILE)
+
+    cdef double lead(self, Work* work, const double* starts, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
+        """Class k's score less the rival's."""
+        cdef Py_ssize_t t
+        cdef double total = 0
+        cdef Row cells
+        for t in range(self.n_terms):
+            if not (<Term>self.terms[t]).linked:
+                cells = (<Term>self.terms[t]).cells_of(&work.row, work.cells)
+                total += (<Term>self.terms[t]).lead(&cells, k, rival)
+        return total + (starts[k] - starts[rival])
+
+    cdef bint rescue(self, Work* work) noexcept nogil:
+        """Score a suspect row again, with care. False refuses it."""
+        cdef double* starts = work.own_scores + self.padded
+        cdef double* scores = work.row_scores
+        cdef Py_ssize_t t, k, winner = -1
+        cdef Row cells
+        memcpy(starts, self.offsets, 8 * self.padded)
+        for t in range(self.n_terms):
+            cells = (<Term>self.terms[t]).cells_of(&work.row, work.cells)
+            if (<Term>self.terms[t]).linked:
+                (<Term>self.terms[t]).add_linked(&cells, work.own_scores, starts)
+            elif not (<Term>self.terms[t]).add_carefully(&cells, starts):
+                return False
+        if self.shares:
+            self.add_shared(&work.row, starts, 1)
+        for k in range(self.n_classes):
+            if not starts[k] < INFINITY:
+                return False
+        if self.joint:
+            memcpy(scores, starts, 8 * self.n_classes)
+            return True
+        for k in range(self.n_classes):
+            if starts[k] > -INFINITY and (winner < 0 or self.lead(work, starts, k, winner) > 0):
+                winner = k
+        if winner < 0:
+            memcpy(scores, self.log_priors, 8 * self.n_classes)
+            return True
+        for k in range(self.n_classes):
+            scores[k] = self.lead(work, starts, k, winner) if starts[k] > -INFINITY else -INFINITY
+            if not scores[k] < INFINITY:
+                return False
+        return True
+
+    cdef Screen screen(self, Rows rows):
+        return (<Term>self.terms[0]).screen(self.offsets, rows) if self.n_terms == 1 and not self.linked else None
+
+    # Predictions
 
     cdef inline Py_ssize_t first_best(self, const double* scores) noexcept nogil:
         cdef Py_ssize_t k, winner = 0
@@ -124,21 +224,15 @@ cdef class Scorer:
         cdef double* scores = work.row_scores
         cdef Py_ssize_t k, winner = 0
         cdef double probe = 0
-        self.score_row(&work.row, scores)
+        self.score_row(work)
         for k in range(self.n_classes):
             probe += scores[k]
             winner = k if scores[k] > scores[winner] else winner
         if probe == probe and fabs(scores[winner]) < self.limit:
             return winner
-        if not self.rescue(&work.row, scores):
-            return -1
-        if not self.joint and scores[self.first_best(scores)] == -INFINITY:
-            if self.fallback is None:
-                return -1
-            memcpy(scores, cnp.PyArray_DATA(self.fallback), 8 * self.n_classes)
-        return self.first_best(scores)
+        return self.first_best(scores) if self.rescue(work) else -1
 
-    cdef bint answer_row(self, Work* work, Output output, char* out) noexcept nogil:
+    cdef bint predict_row(self, Work* work, Output output, char* out) noexcept nogil:
         """The same bits as the row would get in a tile."""
         cdef double[LANES] best
         cdef Py_ssize_t k, winner = self.row_winner(work)
@@ -154,7 +248,7 @@ cdef class Scorer:
         write_scores(work.scores, LANES, self.n_classes, 1, best, output, <double*>out, 1)
         return True
 
-    def one(self, x, bint proba):
+    def predict_one(self, x, bint proba):
         """A plain row's label, or its probabilities by label. None leaves the row to the Python layer."""
         cdef double[STACK_DOUBLES] stack
         cdef Py_ssize_t k, size = self.row_doubles() + self.padded * LANES
@@ -169,19 +263,24 @@ cdef class Scorer:
             if not proba:
                 k = self.row_winner(&work)
                 return None if k < 0 else self.plain_labels[k]
-            if not self.answer_row(&work, PROBA, <char*>work.row_scores):
+            if not self.predict_row(&work, PROBA, <char*>work.row_scores):
                 return None
             return {self.plain_labels[k]: work.row_scores[k] for k in range(self.n_classes)}
         finally:
             free(heap)
 
     cpdef cnp.ndarray allocate(self, Py_ssize_t n, int output):
-        if output != LABELS:
-            return new_matrix(n, self.n_classes)
-        return new_like(self.labels, n)
+        if output == LABELS:
+            return new_like(self.labels, n)
+        return new_vector(n, cnp.NPY_DOUBLE) if output == LOG_TOTAL else new_matrix(n, self.n_classes)
 
-    def brief(self, X, int output):
-        """The answers for a small plain array. None leaves it to the Python layer."""
+    cdef inline Py_ssize_t bytes_in_row(self, Output output) noexcept nogil:
+        if output == LABELS:
+            return cnp.PyArray_ITEMSIZE(self.labels)
+        return 8 if output == LOG_TOTAL else 8 * self.n_classes
+
+    def predict_small(self, X, int output):
+        """The predictions for a small plain array. None leaves it to the Python layer."""
         if type(X) is not cnp.ndarray or not self.takes_rows or cnp.PyArray_NDIM(X) != 2:
             return None
         cdef Py_ssize_t n = cnp.PyArray_DIM(X, 0)
@@ -191,14 +290,14 @@ cdef class Scorer:
         if n > 1 and n * self.row_work > BRIEF_WORK:
             return None
         cdef cnp.ndarray out = self.allocate(n, output)
-        if self.answer_rows(Dense.__new__(Dense, X), 0, n, None, <Output>output, cnp.PyArray_BYTES(out)) != DONE:
+        if self.predict_rows(Dense.__new__(Dense, X), 0, n, None, <Output>output, cnp.PyArray_BYTES(out)) != DONE:
             return None
         return out
 
-    cdef Py_ssize_t answer_rows(self, Rows rows, Py_ssize_t first, Py_ssize_t stop, Screen screen, Output output,
-                                char* out) noexcept nogil:
-        """Answer rows[first:stop] into out[first:stop]. Returns what a block does."""
-        cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(self.labels) if output == LABELS else 8 * self.n_classes
+    cdef Py_ssize_t predict_rows(self, Rows rows, Py_ssize_t first, Py_ssize_t stop, Screen screen, Output output,
+                                 char* out) noexcept nogil:
+        """Predict rows[first:stop] into out[first:stop]. Returns what a block does."""
+        cdef Py_ssize_t size = self.bytes_in_row(output)
         cdef Py_ssize_t n, outcome = DONE
         cdef bint screening = screen is not None
         cdef Work work
@@ -210,11 +309,11 @@ cdef class Scorer:
             prefetch_bytes(<uintptr_t>out + (first + n) * size, min(n * size, <Py_ssize_t>(8 * LINE)))
             if n <= FEW_ROWS:
                 n = 1
-                if not rows.row(first, &work.row) or not self.answer_row(&work, output, out + first * size):
+                if not rows.row(first, &work.row) or not self.predict_row(&work, output, out + first * size):
                     outcome = first
             elif not screening or not self.screen_tile(screen, <Dense>rows, first, n, &work, out + first * size):
                 screening = False
-                outcome = self.answer_tile(rows, first, n, &work, output, out + first * size)
+                outcome = self.predict_tile(rows, first, n, &work, output, out + first * size)
             first += n
         free(memory)
         return outcome
@@ -224,9 +323,9 @@ cdef class Scorer:
         """False if the tile has to be scored in full."""
         cdef double[TILE] winners
         cdef uint64_t doubtful = screen.winners(rows, first, n, work, winners)
-        cdef Py_ssize_t i, rescored = 0
-        for i in range(n if doubtful else 0):
-            if doubtful >> i & 1:
+        cdef Py_ssize_t i = 0, rescored = 0
+        while doubtful:
+            if doubtful & 1:
                 rescored += 1
                 if rescored > TILE // DOUBTFUL_SHARE:
                     return False
@@ -234,6 +333,7 @@ cdef class Scorer:
                 winners[i] = self.row_winner(work)
                 if winners[i] < 0:
                     return False
+            i, doubtful = i + 1, doubtful >> 1
         write_labels(winners, n, cnp.PyArray_BYTES(self.labels), cnp.PyArray_ITEMSIZE(self.labels), out)
         return True
 
@@ -241,11 +341,16 @@ cdef class Scorer:
                                 double* winners) noexcept nogil:
         """Sound scores in work.scores, and each row's best and winner. Returns what a block does."""
         cdef Py_ssize_t i, k, winner
-        self.score_tile(rows, first, n, work)
+        if self.sparse:
+            self.score_sparse_tile(rows, first, n, work)
+        else:
+            self.score_tile(<Dense>rows, first, n, work)
         if n < TILE:  # padding lanes could hold subnormal garbage
             memset(best, 0, 8 * TILE)
         cdef uint64_t suspect = find_winners(work.scores, TILE, self.n_classes, n, self.limit, best, winners)
-        for i in range(n if suspect else 0):
+        if not suspect:
+            return DONE
+        for i in range(n):
             if suspect >> i & 1:
                 winner = self.row_winner(work) if rows.row(first + i, &work.row) else -1
                 if winner < 0:
@@ -255,8 +360,8 @@ cdef class Scorer:
                     work.scores[k * TILE + i] = work.row_scores[k]
         return DONE
 
-    cdef Py_ssize_t answer_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
-                                char* out) noexcept nogil:
+    cdef Py_ssize_t predict_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
+                                 char* out) noexcept nogil:
         cdef double[TILE] best, winners
         cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, winners)
         if outcome != DONE:
@@ -268,35 +373,15 @@ cdef class Scorer:
         return DONE
 
 
-cdef inline Py_ssize_t rows_in_block(Py_ssize_t n_rows, double work) noexcept:
-    return TILE * (1 + <Py_ssize_t>(PREDICT_BLOCK_WORK * <double>n_rows / (work * TILE + 1)))
-
-
-@cython.final
-cdef class Prediction(Job):
-    """Answers `rows` into `out`, which came from the scorer's `allocate`, from row `offset` on."""
-
-    cdef Scorer scorer
-    cdef Rows rows
-    cdef Screen screen
-    cdef cnp.ndarray out
-    cdef char* target
-    cdef Output output
-    cdef Py_ssize_t block_rows
-
-    def __cinit__(self, Scorer scorer not None, Rows rows not None, Output output, cnp.ndarray out not None,
-                  Py_ssize_t offset):
-        scorer.check_suits(rows)
-        if not 0 <= offset <= len(out) - rows.n_rows:
-            raise ValueError("the output is too short")
-        self.scorer, self.rows, self.output, self.out = scorer, rows, output, out
-        self.target = cnp.PyArray_BYTES(out) + offset * cnp.PyArray_STRIDE(out, 0)
-        self.screen = scorer.screen(rows) if output == LABELS else None
-        self.work = scorer.work_for(rows) + (0 if output == LABELS else scorer.n_classes * rows.n_rows)
-        self.block_rows = rows_in_block(rows.n_rows, self.work)
-        self.n_blocks = ceil_div(rows.n_rows, self.block_rows)
-
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
-        cdef Py_ssize_t first = index * self.block_rows
-        return self.scorer.answer_rows(self.rows, first, min(self.rows.n_rows, first + self.block_rows),
-                                       self.screen, self.output, self.target)
+def log_priors(cnp.ndarray priors not None, cnp.ndarray alive):
+    """With minus infinity for a class that is not alive, or None if that leaves no class. NumPy takes far longer."""
+    cdef Py_ssize_t k, n = len(priors)
+    cdef cnp.ndarray out = new_vector(n, cnp.NPY_DOUBLE)
+    cdef const double* prior = doubles(priors, n)
+    cdef const double* weight = doubles(alive, n)
+    cdef double* logs = doubles(out, n)
+    cdef bint possible = False
+    for k in range(n):
+        logs[k] = log(prior[k]) if weight[k] > 0 else -INFINITY
+        possible |= logs[k] > -INFINITY
+    return out if possible else None

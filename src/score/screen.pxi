@@ -39,7 +39,8 @@ cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* 
             z0, z1 = f_load(panel + j * TILE + strip * FSTRIP), f_load(panel + j * TILE + strip * FSTRIP + FLANES)
             p = table + j * depth_of(gaps)
             for c in range(classes):
-                shift, scale, log_deviation = f_set(p[CENTRE + c]), f_set(p[SCALE + c]), f_set(p[LOG_DEVIATION + c] if gaps else 0)
+                shift, scale = f_set(p[CENTRE + c]), f_set(p[SCALE + c])
+                log_deviation = f_set(p[LOG_DEVIATION + c] if gaps else 0)
                 sums[c][0] = add_cost(sums[c][0], z0, shift, scale, log_deviation, gaps)
                 sums[c][1] = add_cost(sums[c][1], z1, shift, scale, log_deviation, gaps)
         for c in range(classes):
@@ -78,59 +79,60 @@ cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n,
 
 
 @cython.final
-cdef class GaussianScreen(Screen):
+cdef class NormalScreen(Screen):
     cdef Py_ssize_t n_classes, n_features
-    cdef bint gaps, usable
+    cdef bint gaps
     cdef void* memory
     cdef double* origins    # each feature is centred once, in float64
     cdef float* starts
-    cdef float* table       # laid out as the scorer's
+    cdef float* table       # laid out as the term's
     cdef float ratio, margin    # the runner-up must cost more than the winner * ratio + margin
 
-    def __cinit__(self, Gaussian scorer not None):
-        cdef Py_ssize_t k, j, at, width = scorer.n_features
-        cdef Py_ssize_t size = scorer.padded // GROUP * width * depth_of(scorer.gaps)
+    cdef bint prepare(self, NormalTerm term, const double* offsets) except -1:
+        """False if float32 cannot hold this term."""
+        cdef Py_ssize_t k, j, at, width = term.width
+        cdef Py_ssize_t size = term.padded // GROUP * width * depth_of(term.gaps)
         cdef double shift, spread, widest = 0
         cdef const double* cell
-        self.n_classes, self.n_features, self.gaps = scorer.n_classes, width, scorer.gaps
-        self.memory = zeroed(8 * (width + LANES) + 4 * (scorer.padded + size))
+        self.n_classes, self.n_features, self.gaps = term.n_classes, width, term.gaps
+        self.memory = zeroed(8 * (width + LANES) + 4 * (term.padded + size))
         self.origins = <double*>self.memory
         self.starts = <float*>(self.origins + width + LANES)
-        self.table = self.starts + scorer.padded
+        self.table = self.starts + term.padded
         for j in range(width):
-            if not self.centre(scorer, j):
-                return
+            if not self.centre(term, j):
+                return False
         for k in range(self.n_classes):
-            self.starts[k], spread = <float>-scorer.offsets[k], 0
+            self.starts[k], spread = <float>-offsets[k], 0
             for j in range(width):
-                cell = scorer.cell(k, j)
-                at, shift = cell - scorer.table, (self.origins[j] - cell[CENTRE]) * cell[SCALE]
+                cell = term.cell(k, j)
+                at, shift = cell - term.table, (self.origins[j] - cell[CENTRE]) * cell[SCALE]
                 self.table[at + CENTRE], self.table[at + SCALE] = <float>shift, <float>cell[SCALE]
                 if self.gaps:
                     self.table[at + LOG_DEVIATION] = <float>cell[LOG_DEVIATION]
                 spread += shift * shift
             if not spread < COST_RANGE:
-                return
+                return False
             widest = max(widest, spread)
         cdef double rho = 1.1 * (64 + PANEL + ceil_div(width, PANEL)) * UNIT_ROUNDOFF
         cdef double beta = (0.6 * widest + 1) * UNIT_ROUNDOFF
         self.ratio, self.margin = <float>(1 + 3 * rho), <float>(3 * beta)
-        self.usable = rho < 0.05 and self.n_classes < MAX_SCREEN_CLASSES
+        return rho < 0.05 and self.n_classes < MAX_SCREEN_CLASSES
 
     def __dealloc__(self):
         free(self.memory)
 
-    cdef bint centre(self, Gaussian scorer, Py_ssize_t j) noexcept:
+    cdef bint centre(self, NormalTerm term, Py_ssize_t j) noexcept:
         """The origin that makes the shifts, and so beta, least: the means weighted by precision."""
         cdef Py_ssize_t k
         cdef double scale, precision = 0
         for k in range(self.n_classes):
-            scale = scorer.cell(k, j)[SCALE]
+            scale = term.cell(k, j)[SCALE]
             if scale:
                 if not 1 / SCALE_RANGE < scale < SCALE_RANGE:
                     return False
                 precision += scale * scale
-                self.origins[j] += (scorer.cell(k, j)[CENTRE] - self.origins[j]) * (scale * scale / precision)
+                self.origins[j] += (term.cell(k, j)[CENTRE] - self.origins[j]) * (scale * scale / precision)
         return True
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:

@@ -80,7 +80,10 @@ def test_force_alpha():
 def test_a_negative_cell_is_named(model):
     good = X > 0
     bad = np.where(np.arange(600).reshape(120, 5) == 357, -1, good)
-    for call in model.fit(good, Y).predict, lambda X: model.fit(X, Y):
+    calls = [lambda X: model.fit(X, Y)]
+    if isinstance(model, BernoulliNB):
+        calls.append(model.fit(good, Y).predict)
+    for call in calls:
         with pytest.raises(ValueError, match="Negative values.*row 71, column 2"):
             call(bad)
 

@@ -21,7 +21,9 @@ def test_it_is_the_best_candidate_tempered():
     assert_same_gaussians(model, plain)
     assert_array_equal(model.predict_joint_log_proba(X), plain.predict_joint_log_proba(X))
     assert_array_equal(model.score_samples(X), plain.score_samples(X))
-    assert_allclose(model.predict_proba(X), softmax(plain.predict_joint_log_proba(X) / model.temperature_))
+    log_priors = np.log(plain.class_prior_)
+    likelihoods = plain.predict_joint_log_proba(X) - log_priors
+    assert_allclose(model.predict_proba(X), softmax(log_priors + likelihoods / model.temperature_))
     assert_allclose(model.explain(X).values * model.temperature_, plain.explain(X).values, atol=1e-13)
     assert not hasattr(model, "partial_fit")
 

@@ -1,19 +1,14 @@
-"""The Box-Cox transform, and the exponent that makes each class most nearly normal."""
+"""The Box-Cox exponent that makes each class most nearly normal."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._data.checks import Array
+from ..._data.checks import Array
+from ..._terms.transforms import box_cox
 
 LARGEST_EXPONENT = 5.0
 LARGEST_POWER = 300.0  # of e, in a transformed training value, so that its square is a number
-
-
-def box_cox(logs: Array, exponent: float) -> Array:
-    """(x^exponent - 1) / exponent, from log x. An exponent of 0 gives log x."""
-    with np.errstate(over="ignore"):
-        return np.expm1(exponent * logs) / exponent if exponent else logs
 
 
 def best_transform(x: Array, codes: Array, weights: Array) -> tuple[float, float]:

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array, shown
-from .._data.raw import Column, Level, RawTable, kind_of, level_of
-from .._data.tables import parses
-from .._runtime.reporting import warn
-from .box_cox import best_transform, box_cox
+from ..._data.checks import Array, shown
+from ..._data.raw import Column, Level, RawTable, kind_of, level_of
+from ..._data.tables import parses
+from ..._runtime.reporting import warn
+from ..._terms.transforms import Transform
+from .box_cox import best_transform
+from .kinds import KINDS
 
-NORMAL, DISCRETE = ("gaussian", "lognormal", "boxcox"), ("bernoulli", "categorical")
-KINDS = (*NORMAL, "kernel", *DISCRETE, "poisson")
-DOMAINS: dict[str | None, tuple[str, Callable[[Array], Array]]] = {
-    **dict.fromkeys(["gaussian", "kernel"], ("finite numbers", np.isfinite)),
-    **dict.fromkeys(["lognormal", "boxcox"], ("finite numbers above 0", lambda x: (x > 0) & (x < np.inf))),
-    "bernoulli": ("bools, or 0 and 1", lambda x: (x == 0) | (x == 1)),
-    "poisson": ("whole numbers from 0 to 2^53", lambda x: (x >= 0) & (x <= 2**53) & (x == np.floor(x))),
-}
 FEW_TEXTS = 20  # with fewer cells, it is no surprise if most are distinct
 
 
-def in_order(levels: Any) -> tuple[Level, ...]:
+def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     return tuple(sorted(set(levels), key=lambda level: (isinstance(level, str), level)))
 
 
 class Encoding(NamedTuple):
+    """The names of the fields are keys of the model file."""
+
     kind: str | None = None  # None until a value is observed
     levels: tuple[Level, ...] = ()
     exponent: float = 0.0  # of the Box-Cox transform
@@ -45,10 +41,12 @@ class Encoding(NamedTuple):
             if not training:
                 self.warn_of_other_type(table.column_name(j), [level for level in levels if level is not None])
             return np.array([np.nan if level is None else known.get(level, np.nan) for level in levels], float)[codes]
-        x, (needs, allows) = table.numbers_in(column, j, self.kind), DOMAINS[self.kind]
-        for i in np.flatnonzero(~allows(x) & (x == x))[:1]:
+        x, domain = table.numbers_in(column, j, self.kind), self.transforms[0]
+        outside = ~domain.allows(x) & (x == x)
+        if outside.any():
+            i = int(np.argmax(outside))
             what = "infinity" if np.isinf(x[i]) else shown(x[i])
-            raise ValueError(f"X holds {what} at {table.place(i, j)}, but a {self.kind} column needs {needs}.")
+            raise ValueError(f"X holds {what} at {table.place(i, j)}, but a {self.kind} column needs {domain.needs}.")
         return x
 
     def warn_of_other_type(self, name: str, levels: list[Level]) -> None:
@@ -57,20 +55,15 @@ class Encoding(NamedTuple):
             now, then = ("text", "numbers") if True in theirs else ("numbers", "text")
             warn(f"{name} holds {now}, but held {then} in training, so all its values are unseen and skipped.")
 
-    def transformed(self, x: Array) -> Array:
-        if self.kind not in ("lognormal", "boxcox"):
-            return x
-        return box_cox(np.log(x, dtype=float) - self.log_centre, self.exponent)
+    @property
+    def keeps(self) -> str | None:
+        return self.kind and KINDS[self.kind].keeps
 
-    def restored(self, z: Array) -> Array:
-        """The inverse of `transformed`, for the kinds that have one. NaN where no x maps to z."""
-        with np.errstate(all="ignore"):
-            return np.exp((np.log1p(self.exponent * z) / self.exponent if self.exponent else z) + self.log_centre)
-
-    def log_jacobian(self, x: Array) -> Array:
-        """The log slope of `transformed`, for the kinds that have one."""
-        logs = np.log(x, dtype=float)
-        return self.exponent * (logs - self.log_centre) - logs
+    @property
+    def transforms(self) -> tuple[Transform, ...]:
+        if self.kind == "boxcox":
+            return (Transform("box-cox", self.exponent, self.log_centre),)
+        return KINDS[self.kind].transforms if self.kind else ()
 
     def joined(self, other: Encoding, name: str) -> Encoding:
         if self.kind and other.kind and self.kind != other.kind:
@@ -83,25 +76,25 @@ class Encoding(NamedTuple):
 def learn_column(
     table: RawTable, j: int, kind: str | None, stated: bool, classes: Array, weights: Array
 ) -> tuple[Encoding, Array]:
-    """The column's spec as these rows show it, and its numbers. `kind` is None if it is still open."""
+    """The column's encoding as these rows show it, and its numbers. `kind` is None if it is still open."""
     column = table.column(j)
     values, distinct, _ = column
     observed = values == values if distinct is None else np.array([value is not None for value in distinct])[values]
     observed &= weights > 0
     if kind is None and observed.any():
         kind = column.kind or kind_of(distinct[values[np.argmax(observed)]] if distinct else 0)
-    spec = Encoding(kind, (False, True) if kind == "bernoulli" else ())
+    encoding = Encoding(kind, (False, True) if kind == "bernoulli" else ())
     if kind == "categorical":
         column = Column(*column.coded(), column.kind)
         counts = np.bincount(column.values[observed], minlength=len(column.distinct or ())).tolist()
         seen = [(level_of(value), count) for value, count in zip(column.distinct or (), counts, strict=True) if count]
-        spec = spec._replace(levels=in_order(level for level, _ in seen))
+        encoding = encoding._replace(levels=in_order(level for level, _ in seen))
         if not stated and column.kind is None:
             _warn_of_odd_text(table.column_name(j), seen)
-    x = spec.numbers(table, column, j, training=True)
+    x = encoding.numbers(table, column, j, training=True)
     if kind == "boxcox" and observed.any():
-        spec = Encoding(kind, (), *best_transform(x.astype(float), classes, weights))
-    return spec, np.where(observed, x, np.nan) if kind == "boxcox" else x
+        encoding = Encoding(kind, (), *best_transform(x.astype(float), classes, weights))
+    return encoding, np.where(observed, x, np.nan) if kind == "boxcox" else x
 
 
 def _warn_of_odd_text(name: str, seen: list[tuple[Level, int]]) -> None:

@@ -1,0 +1,133 @@
+"""Estimators in files and pickles."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from .._likelihoods.snapshot import Settings, Snapshot
+from .._runtime.reporting import NotFittedError, quiet, their_class
+from .._storage.state import State, check_version
+from .protocol import ScikitLearnProtocol, parameter_defaults
+
+M = TypeVar("M", bound=Snapshot)
+
+PICKLED_SNAPSHOT = "_model"  # its key in a pickle
+
+
+class PublicClass:
+    """Stands for one of cgnb's classes in a pickle, by its public name, so that private modules are free to move."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+
+    def __call__(self, *arguments: object) -> object:
+        return self.cls(*arguments)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from pkgutil import resolve_name
+
+        return resolve_name, (f"cgnb:{self.cls.__name__}",)
+
+
+class _Unfitted:
+    """What `_snapshot` finds until training puts one in the instance's own dictionary."""
+
+    def __get__(self, estimator: object, owner: type) -> Self:
+        if estimator is None:
+            return self
+        message = f"This {owner.__name__} instance is not fitted yet. Call 'fit' first."
+        raise their_class("NotFittedError", NotFittedError)(message)
+
+
+class SavedEstimator(ScikitLearnProtocol, Generic[M]):
+    """Parameters and a snapshot: all that an estimator holds."""
+
+    _snapshot: M = _Unfitted()  # type: ignore[assignment]
+    _snapshot_type: ClassVar[type[Any]]
+
+    def _settings(self) -> Settings:
+        """The parameters, checked."""
+        raise NotImplementedError
+
+    @classmethod
+    def _public_type(cls) -> type[Self]:
+        """This class, or the cgnb estimator that it was derived from."""
+        return next(base for base in cls.__mro__ if "_snapshot_type" in vars(base))
+
+    def _saved_params(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in parameter_defaults(self._public_type())}
+
+    @classmethod
+    def _from_saved(cls, params: Settings) -> Self:
+        return cls(**params)
+
+    def _dump(self) -> State:
+        state = State({"format": 1, "estimator": self._public_type().__name__}, {})
+        self._snapshot.dump(state)
+        return state
+
+    @classmethod
+    def _restore(cls, state: State) -> M:
+        with quiet():  # training has given the warnings
+            settings = cls._public_type()._from_saved(state.value("settings", dict))._settings()
+            return cls._snapshot_type.restore(state, settings).check()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, atomically, to exactly that path. `cgnb.load` reads it."""
+        from .._storage import files
+
+        state = self._dump()
+        state.put("params", {name: _plain(value) for name, value in self._saved_params().items()})
+        files.write(state, path)
+
+    def __reduce_ex__(self, protocol: Any) -> str | tuple[object, ...]:
+        if type(self) is self._public_type():
+            return PublicClass(type(self)), (), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, object]:
+        attributes = dict(self.__dict__)
+        if attributes.pop("_snapshot", None) is not None:
+            state = self._dump()
+            attributes[PICKLED_SNAPSHOT] = {"header": state.header, "arrays": state.arrays}
+        return attributes
+
+    def __setstate__(self, attributes: Settings) -> None:
+        attributes = {**parameter_defaults(self._public_type()), **attributes}
+        if PICKLED_SNAPSHOT in attributes:
+            state = State(**attributes.pop(PICKLED_SNAPSHOT))
+            check_version(state.header, "The pickle")
+            attributes["_snapshot"] = self._restore(state)
+        self.__dict__.update(attributes)
+
+
+def _plain(value: object) -> object:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Mapping):
+        return [[_plain(key), _plain(item)] for key, item in value.items()]  # JSON's keys cannot be numbers
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    array = np.asarray(value)
+    return array.tolist() if array.dtype.kind in "biufU" else array.astype(float).tolist()
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is executed."""
+    from .._storage import files
+
+    state = files.read(path)
+    try:
+        package, name = sys.modules["cgnb"], state.value("estimator", str)
+        cls: Any = getattr(package, name) if name in package.__all__ else None
+        state.require(hasattr(cls, "_snapshot_type"), f"the estimator {name!r}, which only a newer cgnb could know")
+        estimator = cls._from_saved(state.value("params", dict))
+        estimator._snapshot = cls._restore(state)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"{os.fspath(path)!r} is corrupt: {error}") from None
+    return estimator

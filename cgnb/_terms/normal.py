@@ -1,0 +1,38 @@
+"""The normal form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .base import Context, Outline, Term, around
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Normal(Term):
+    """-((x - mean)^2 / variance + log(2 pi variance)) / 2 for each column.
+
+    A variance is 0 only in a column that is alike in all classes, and that column adds nothing.
+    """
+
+    means: Array  # classes x columns
+    variances: Array
+
+    def compile(self, context: Context) -> kernels.Term:
+        means, variances = np.ascontiguousarray(self.means), np.ascontiguousarray(self.variances)
+        dense = kernels.NormalTerm(self, context, means, variances, self.folded_weight)
+        return kernels.SparseNormalTerm(self, context, dense) if context.sparse else dense
+
+    def select(self, positions: list[int]) -> Self:
+        return replace(self, means=self.means[:, positions], variances=self.variances[:, positions])
+
+    def outline(self, alive: Array) -> Outline:
+        means, variances = self.means[alive > 0, 0], self.variances[alive > 0, 0]
+        if not variances.all():
+            return Outline(self.transform.invert(means[:1]), "probability", bars=True)
+        points = self.transform.invert(around(means, np.sqrt(variances)))
+        return Outline(points[self.transform.allows(points)], "density")

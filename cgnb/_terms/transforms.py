@@ -1,0 +1,77 @@
+"""What a cell passes through before a term sees it. A transform also says which values its column can hold."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.checks import Array
+
+_FINITE = "finite numbers", np.isfinite
+_POSITIVE = "finite numbers above 0", lambda x: (x > 0) & (x < np.inf)
+DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
+    "identity": _FINITE,
+    "log": _POSITIVE,
+    "box-cox": _POSITIVE,
+    "threshold": _FINITE,
+    "share": ("numbers from 0 to 1", lambda x: (x > -sys.float_info.min) & (x <= 1)),
+    "flag": ("bools, or 0 and 1", lambda x: (x == 0) | (x == 1)),
+    "count": ("whole numbers from 0 to 2^53", lambda x: (x >= 0) & (x <= 2**53) & (x == np.floor(x))),
+}
+
+
+class Transform(NamedTuple):
+    """With p for the parameter, x becomes:
+
+    - "log": log(x / p), keeping the digits of an x near p
+    - "box-cox": (exp(p z) - 1) / p, where z = log x - centre; z itself if p is 0
+    - "threshold": 1 above p, and otherwise 0
+    - any other: x, once it is within the domain
+
+    src/score/transforms.pxi does the same in prediction.
+    """
+
+    name: str = "identity"
+    parameter: float = 1.0
+    centre: float = 0.0
+
+    @property
+    def needs(self) -> str:
+        """The domain, in words."""
+        return DOMAINS[self.name][0]
+
+    def allows(self, x: Array) -> Array:
+        return DOMAINS[self.name][1](x)
+
+    def apply(self, x: Array) -> Array:
+        """For values that it allows, and gaps."""
+        if self.name == "threshold":
+            return np.where(np.isnan(x), np.nan, x > self.parameter)
+        if self.name == "box-cox":
+            return box_cox(np.log(x, dtype=float) - self.centre, self.parameter)
+        if self.name != "log":
+            return x
+        x, scale = np.asarray(x, float), self.parameter
+        logs = np.log(x) - np.log(scale)
+        near = (x > scale / 2) & (x < 2 * scale)
+        logs[near] = np.log1p((x[near] - scale) / scale)
+        return logs
+
+    def invert(self, z: Array) -> Array:
+        """An x that becomes z, or NaN if there is none. Not for a threshold."""
+        with np.errstate(all="ignore"):
+            if self.name == "box-cox":
+                return np.exp((np.log1p(self.parameter * z) / self.parameter if self.parameter else z) + self.centre)
+            return self.parameter * np.exp(z) if self.name == "log" else z
+
+
+IDENTITY, LOG, SHARE, FLAG, COUNT = map(Transform, ("identity", "log", "share", "flag", "count"))
+
+
+def box_cox(logs: Array, exponent: float) -> Array:
+    """(x^exponent - 1) / exponent, from log x. An exponent of 0 gives log x."""
+    with np.errstate(over="ignore"):
+        return np.expm1(exponent * logs) / exponent if exponent else logs
