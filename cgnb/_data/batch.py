@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     weights: Weights
 
     @classmethod
-    def read(cls, table: Table, y: Any, sample_weight: Any, n_jobs: int | None) -> Batch:
+    def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         check_n_jobs(n_jobs)
         labels = encode_rows(y, table.n_rows, n_jobs)
         return cls(table, labels, check_weights(sample_weight, table.n_rows))

@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 import sys
 from numbers import Integral, Rational, Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from .aliases import Array
+from .columns import read_column
+
+T = TypeVar("T")
 
 MAX_MODEL_CELLS = 2**28
 PRIOR_TOLERANCE = 1e-5  # on their sum; scikit-learn's too
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     pandas = sys.modules.get("pandas")
     if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
         return True
@@ -25,16 +27,18 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value is np.ma.masked
 
 
-def is_date(value: Any) -> bool:
-    """Or a time, or a duration."""
-    return isinstance(value, np.datetime64 | np.timedelta64) or hasattr(value, "isoformat") or hasattr(value, "days")
+def is_date(value: object) -> bool:
+    """Or a time, a duration or a period."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return True
+    return hasattr(value, "isoformat") or hasattr(value, "days") or hasattr(value, "asfreq")
 
 
-def is_masked(values: Any) -> bool:
+def is_masked(values: object) -> TypeGuard[np.ma.MaskedArray]:
     return "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 1024:  # repr refuses more than 4,300 digits
         return f"an integer of {value.bit_length()} bits"
     text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
@@ -49,40 +53,40 @@ def check_size(cells: int, what: str = "classes x features", hint: str = "y hold
         )
 
 
-def number(name: str, value: Any, most: float = sys.float_info.max, least: float = 0.0) -> float:
+def number(name: str, value: object, most: float = sys.float_info.max, least: float = 0.0) -> float:
     real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
-    if real and least <= value <= most:
-        return float(value)
+    if real and least <= cast(float, value) <= most:
+        return float(cast(float, value))
     span = f" from {least:g} to {most:g}" if most < 1e308 else f", at least {least:g}" if least > -1e308 else ""
     raise ValueError(f"{name} must be a finite number{span}; got {shown(value)}.")
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: object, least: int) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise ValueError(f"{name} must be an integer, at least {least}; got {shown(value)}.")
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     return bool(choice(name, value, (False, True)))
 
 
-def choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+def choice(name: str, value: object, options: tuple[T, ...]) -> T:
     if (type(value) is str or value is None or np.isscalar(value)) and value in options:
         return options[options.index(value)]
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {shown(value)}.")
 
 
-def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array:
+def floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Array:
     """Finite numbers, not negative unless `signed`, as a contiguous float64 array that may be the caller's own."""
     try:
-        array = values.astype(float).filled(np.nan) if is_masked(values) else np.asarray(values)
+        array = np.ma.filled(values.astype(float), np.nan) if is_masked(values) else np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from None
     if array.ndim != ndim:
         raise ValueError(f"{name} must be a {ndim}-dimensional array of numbers; got shape {array.shape}.")
 
-    def refuse(flat: int, value: Any, why: str) -> ValueError:
+    def refuse(flat: int, value: object, why: str) -> ValueError:
         at = np.unravel_index(flat, array.shape)
         return ValueError(f"{name} holds {shown(value)} at row {', column '.join(map(str, at))}: {why}.")
 
@@ -90,7 +94,7 @@ def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array
         for i, value in enumerate(np.asarray(values, dtype=object).flat):
             if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
                 raise refuse(i, value, "not a real number")
-            if isinstance(value, Rational) and not -sys.float_info.max <= value <= sys.float_info.max:
+            if isinstance(value, Rational) and abs(cast(float, value)) > sys.float_info.max:
                 raise refuse(i, value, "too large for float64")
     with np.errstate(over="ignore"):
         array = np.require(array, np.float64, ["C", "A"])
@@ -100,18 +104,18 @@ def floats(name: str, values: Any, ndim: int = 1, signed: bool = False) -> Array
     return array
 
 
-def number_or_each(name: str, value: Any) -> float | list[float]:
+def number_or_each(name: str, value: object) -> float | list[float]:
     if type(value) is float or np.isscalar(value) or value is None:
         return number(name, value)
-    return number(name, value.item()) if getattr(value, "shape", None) == () else floats(name, value).tolist()
+    return number(name, np.asarray(value).item()) if getattr(value, "shape", 1) == () else floats(name, value).tolist()
 
 
-def check_length(name: str, value: Any, length: int, each: str) -> None:
+def check_length(name: str, value: object, length: int, each: str) -> None:
     if isinstance(value, list) and len(value) != length:
         raise ValueError(f"{name} must have one value for each {each}: expected {length}, got {len(value)}.")
 
 
-def check_priors(value: Any, name: str = "priors") -> list[float] | None:
+def check_priors(value: object, name: str = "priors") -> list[float] | None:
     if value is None:
         return None
     priors = floats(name, value).tolist()
@@ -120,7 +124,7 @@ def check_priors(value: Any, name: str = "priors") -> list[float] | None:
     return priors
 
 
-def check_shares(name: str, value: Any) -> list[float] | None:
+def check_shares(name: str, value: object) -> list[float] | None:
     """Priors that need not sum to 1, as scikit-learn has them outside GaussianNB."""
     shares = None if value is None else floats(name, value).tolist()
     if shares is not None and not 0 < sum(shares) < math.inf:
@@ -136,11 +140,21 @@ class Weights(NamedTuple):
 UNWEIGHTED = Weights()
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Weights:
+def _weight_of(cell: object, row: int) -> float:
+    if is_missing(cell):
+        return math.nan
+    if isinstance(cell, str | bytes | complex) or not hasattr(cell, "__float__"):
+        raise ValueError(f"sample_weight holds {shown(cell)} at row {row}: not a real number.")
+    return math.inf if isinstance(cell, int) and abs(cell) > sys.float_info.max else float(cell)
+
+
+def check_weights(sample_weight: object, n_rows: int) -> Weights:
     if sample_weight is None:
         return UNWEIGHTED
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, number("sample_weight", sample_weight))
+    elif column := read_column(sample_weight):
+        sample_weight = column.numbers(0, len(column), _weight_of)
     values = floats("sample_weight", sample_weight)
     if len(values) != n_rows:
         raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")

@@ -1,93 +1,117 @@
-"""pandas and polars frames as tables."""
+"""Tables that are held by columns: pandas, polars and Arrow."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from .._runtime.dispatch import kernels
-from .checks import Array
-from .tables import ArrayTable, Columns, Table
+from .aliases import Array
+from .columns import Column, pandas_column, polars_column
+from .tables import PART_CELLS, ArrayTable, Columns, SparseTable, Table, rows_for
 
-# Fetching a pandas column costs about as much as copying this many of its cells.
-SHORT_COLUMN = 4096
+if TYPE_CHECKING:
+    import pandas as pd
+
+FEW_CELLS = 8192  # in a pandas frame that does not repay a look at its dtypes
+SHORT_COLUMN = 4096  # fetching a pandas column costs about as much as copying this many of its cells
+SHORT_CHUNK = 4096  # rows, below which chunks are cheaper to copy together than to give a job each
 
 
-def is_pandas(X: Any) -> bool:
+def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
     return hasattr(X, "iloc") and hasattr(X, "columns")
 
 
-def is_polars(X: Any) -> bool:
-    return hasattr(X, "get_columns")
+def is_arrow(X: object) -> bool:
+    return hasattr(type(X), "__arrow_c_stream__") and not hasattr(X, "iloc")
 
 
-def columns_of(X: Any) -> Columns:
+def names_of(names: Iterable[object]) -> Columns:
     """A frame's column names, if each is text or an integer."""
-    names = getattr(X, "column_names", None) if not is_pandas(X) and not is_polars(X) else X.columns
-    if names is None:
-        return None
-    names = names.tolist() if hasattr(names, "tolist") else names
-    if all(isinstance(name, str | int | np.integer) for name in names):
-        return tuple(str(name) if isinstance(name, str) else int(name) for name in names)
-    return None
-
-
-def series_of(frame: Any) -> list[Any]:
-    return frame.get_columns() if is_polars(frame) else [series for _, series in frame.items()]
-
-
-def values_of(series: Any, start: int, stop: int) -> Array:
-    if not hasattr(series, "iloc"):
-        return series.slice(start, stop - start).to_numpy()
-    if isinstance(series.dtype, np.dtype):
-        return series.to_numpy()[start:stop]
-    part = series.iloc[start:stop]
-    return part.to_numpy(np.float64, na_value=np.nan) if part.dtype.kind in "biuf" else np.asarray(part)
-
-
-def is_plain(series: Any) -> bool:
-    """Whether the whole column is a view that the kernels can read."""
-    if hasattr(series, "iloc"):
-        return isinstance(series.dtype, np.dtype) and kernels.readable(series.to_numpy())
-    whole = series.null_count() == 0 and series.n_chunks() == 1 and series.dtype.is_numeric()
-    return whole and kernels.readable(values_of(series, 0, 1))
+    listed = names.tolist() if hasattr(names, "tolist") else list(names)
+    plain = [name for name in listed if isinstance(name, str | int | np.integer)]
+    return (
+        tuple(str(name) if isinstance(name, str) else int(name) for name in plain)
+        if len(plain) == len(listed)
+        else None
+    )
 
 
 class FrameTable(Table):
-    def __init__(self, frame: Any) -> None:
-        self.series = series_of(frame)
-        self.n_rows, self.n_cols = frame.shape
-        self.in_place = all(map(is_plain, self.series))
+    def __init__(self, series: list[Column]) -> None:
+        self.series = series
+        self.n_rows, self.n_cols = series[0].n_rows if series else 0, len(series)
+
+    def column(self, j: int) -> Column:
+        return self.series[j]
 
     def part(self, start: int, stop: int) -> list[Array]:
-        return [self.from_array(values_of(series, start, stop), start, j) for j, series in enumerate(self.series)]
+        return [self.numbers(j, start, stop) for j in range(self.n_cols)]
 
-    def raw_column(self, j: int) -> Iterable[Any]:
-        return self.series[j]
+    def parts(self) -> Iterator[tuple[int, kernels.Rows]]:
+        return ((start, kernels.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series))
+
+
+def chunk_spans(columns: list[Column], most_cells: int = PART_CELLS) -> Iterator[tuple[int, int]]:
+    """Runs of rows that end where chunks do. Only those that must be converted are kept to `most_cells`."""
+    start, n_rows, most_rows = 0, columns[0].n_rows, rows_for(most_cells, len(columns))
+    while start < n_rows:
+        stop = min(column.chunk_end(start) for column in columns)
+        short = stop < n_rows and stop - start < min(SHORT_CHUNK, most_rows)
+        if short or (stop - start > most_rows and any(column.view(start, stop) is None for column in columns)):
+            stop = min(start + most_rows, n_rows)
+        yield start, stop
+        start = stop
 
 
 class ShortFrameTable(Table):
-    """A pandas frame that is cheaper to copy by rows than to take apart."""
+    """A pandas frame whose numbers are cheaper to copy by rows than to take apart."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.n_rows, self.n_cols = frame.shape
+        self.series: list[Column] = []
 
-    def part(self, start: int, stop: int) -> Any:
+    def column(self, j: int) -> Column:
+        self.series = self.series or pandas_columns(self.frame)
+        return self.series[j]
+
+    def part(self, start: int, stop: int) -> Array | list[Array]:
         array = (self.frame if stop - start == self.n_rows else self.frame.iloc[start:stop]).to_numpy()
         if array.dtype.kind in "biuf":
             return self.from_array(array, start)
-        columns = FrameTable(self.frame)  # mixed types: each column knows its own
-        columns.columns = self.columns
-        return columns.part(start, stop)
+        return [self.numbers(j, start, stop) for j in range(self.n_cols)]  # mixed types: each column knows its own
 
 
-def read_frame(frame: Any) -> Table:
-    if is_pandas(frame) and 0 not in frame.shape:
-        if np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()) if len(frame) > 256 else False:
-            return ArrayTable(frame.to_numpy())  # one array underneath
-        if len(frame) < SHORT_COLUMN:
-            return ShortFrameTable(frame)
-    return FrameTable(frame)
+def pandas_columns(frame: pd.DataFrame) -> list[Column]:
+    return [pandas_column(series.array) for _, series in frame.items()]
+
+
+def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
+    if frame.size < FEW_CELLS:
+        return ShortFrameTable(frame)
+    dtypes = set(frame.dtypes)
+    if keep_sparse and all(getattr(dtype, "fill_value", None) == 0 and dtype.kind in "biuf" for dtype in dtypes):
+        with suppress(ImportError):  # without SciPy it is read as dense
+            return SparseTable(frame.sparse.to_coo())
+    if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return FrameTable(pandas_columns(frame))
+    if len(dtypes) == 1 and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
+        return ArrayTable(frame.to_numpy())  # one array underneath
+    return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
+
+
+def read_frame(X: object, keep_sparse: bool) -> Table | None:
+    """All the rows of a frame or an Arrow table. None if X is neither."""
+    if is_pandas(X):
+        return read_pandas(X, keep_sparse).named(names_of(X.columns))
+    if hasattr(X, "get_columns") and hasattr(
+        X, "columns"
+    ):  # a polars frame's own stream would first copy each column into one chunk
+        return FrameTable([polars_column(series) for series in X.get_columns()]).named(tuple(X.columns))
+    if is_arrow(X) and (stream := kernels.ArrowStream(X)).names is not None:
+        return FrameTable(stream.read_table()).named(stream.names)
+    return None

@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
 from .._runtime.reporting import warn
 from .checks import shown
-from .frames import columns_of, is_pandas, is_polars, read_frame
+from .frames import read_frame
 from .tables import ArrayTable, Columns, ListTable, SparseTable, Table, read_array
 
+# By a method that only they have.
+LAZY_TABLES = {
+    "map_partitions": "Use cgnb.dask.fit and cgnb.dask.predict, or pass X.compute().",
+    "sink_parquet": "Pass X.collect(), or stream it with X.collect_batches().",
+    "scanner": "Stream it with X.scanner().to_reader().",
+    "scan_batches": "Stream it with X.to_reader().",
+    "iter_batches": "Stream it with X.iter_batches().",
+}
 
-def is_sparse(X: Any) -> bool:
+
+def is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
-def read_table(X: Any) -> Table:
+def refuse_lazy(X: object) -> None:
+    for method, advice in LAZY_TABLES.items():
+        if hasattr(type(X), method):
+            raise TypeError(f"X is a lazy {type(X).__name__}, which holds no rows yet. {advice}")
+
+
+def read_table(X: object, keep_sparse: bool = False) -> Table:
     table: Table
     if type(X) is np.ndarray:
         table = ArrayTable(X)
@@ -27,8 +42,8 @@ def read_table(X: Any) -> Table:
     elif is_sparse(X):
         table = SparseTable(X)
     else:
-        table = read_frame(X) if is_pandas(X) or is_polars(X) else read_array(X)
-        table.columns = columns_of(X)
+        refuse_lazy(X)
+        table = read_frame(X, keep_sparse) or read_array(X)
     if not table.n_rows or not table.n_cols:
         what = "0 feature(s)" if table.n_rows else "no rows: 0 sample(s)"
         raise ValueError(f"X has {what} (shape={(table.n_rows, table.n_cols)}) while a minimum of 1 is required.")
@@ -40,7 +55,7 @@ def feature_names(columns: Columns) -> Columns:
     return columns if columns and all(type(name) is str for name in columns) else None
 
 
-def _listed(heading: str, names: Collection[Any]) -> str:
+def _listed(heading: str, names: Collection[object]) -> str:
     lines = [f"- {name}\n" for name in sorted(map(str, names))]
     return heading + "".join(lines[:5]) + "- ...\n" * (len(lines) > 5) if names else ""
 
@@ -65,22 +80,24 @@ def check_columns(owner: str, n_features: int, known: Columns, n_cols: int, give
         raise ValueError(f"X has {n_cols} features, but {owner} is expecting {n_features} features as input.")
 
 
-def one_row(x: Any, owner: str, n_features: int, known: Columns, gaps: bool) -> list[Any]:
+def one_row(x: object, owner: str, n_features: int, known: Columns, gaps: bool) -> list[object]:
     """The cells of a single row, in the model's order."""
     if isinstance(x, Mapping):
         return _by_name(x, known or range(n_features), gaps)
     if isinstance(x, str | bytes | set) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) != 1:
         got = f"shape {x.shape}" if hasattr(x, "shape") else shown(x)
         raise ValueError(f"Expected one row: a list, tuple, 1-D array, Series or dict; got {got}.")
-    if hasattr(x, "iloc") and feature_names(known):
+    if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
         names = tuple(x.index.tolist())
         if names != known and any(isinstance(name, str) for name in names):
             check_columns(owner, n_features, known, len(x), names)
     check_columns(owner, n_features, None, len(x), None)
-    return x.tolist() if hasattr(x, "dtype") and getattr(x.dtype, "kind", "m") not in "mM" else list(x)
+    if hasattr(x, "tolist") and getattr(getattr(x, "dtype", None), "kind", "m") not in "mM":
+        return x.tolist()
+    return list(cast(Iterable[object], x))
 
 
-def _by_name(x: Mapping[Any, Any], names: Sequence[str | int], gaps: bool) -> list[Any]:
+def _by_name(x: Mapping[object, object], names: Sequence[str | int], gaps: bool) -> list[object]:
     present = [name in x for name in names]
     if sum(present) != len(x):
         known = set(names)

@@ -11,8 +11,11 @@ from .._runtime.dispatch import kernels
 from .._runtime.reporting import their_class, warn
 from .._runtime.threads import run
 from .checks import Array, is_masked, is_missing, shown
+from .columns import Column, array_column, object_array, read_column
+from .levels import warn_of_spaces
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
+PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept for every row
 
 
 class Classes:
@@ -22,13 +25,13 @@ class Classes:
 
     def __init__(self, array: Array) -> None:
         self.array, self.values = array, array.tolist()
-        self._index: dict[Any, int] | None = None
+        self._index: dict[object, int] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def index(self) -> dict[Any, int]:
+    def index(self) -> dict[object, int]:
         if self._index is None:
             self._index = {value: k for k, value in enumerate(self.values)}
         return self._index
@@ -38,7 +41,7 @@ class Classes:
         index = self.index
         return [index.get(value, -1) for value in other.values]
 
-    def place_of_only(self, y: Any) -> int:
+    def place_of_only(self, y: object) -> int:
         """The place of the one label in a list or array, or -1 if y needs `encode`."""
         if type(y) is np.ndarray and y.shape == (1,) and y.dtype.kind not in "mM":
             label = y.item()
@@ -54,6 +57,7 @@ class Classes:
 
     def union(self, other: Classes) -> Classes:
         self.check_comparable(other)
+        warn_of_spaces("y", self.values, other.values)
         if self.array.dtype.kind == other.array.dtype.kind:
             return Classes(np.unique(np.concatenate([self.array, other.array])))
         new = [value for value, k in zip(other.values, self.places(other), strict=True) if k < 0]
@@ -66,10 +70,10 @@ class Labels(NamedTuple):
 
 
 class _Found(NamedTuple):
-    """The distinct labels before sorting, in the form that the kernels' finders return."""
+    """The distinct labels before sorting. Row i holds distinct[c] where keys[i] has the low bits slots[c]."""
 
     keys: Array
-    distinct: Any
+    distinct: Array | list[object]
     slots: list[int]
     name: str
 
@@ -80,12 +84,16 @@ class _Found(NamedTuple):
         raise ValueError(f"{lead}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
 
     def refuse_missing(self, c: int) -> NoReturn:
-        self.refuse(c, "NaN and other missing values are not labels")
+        _refuse_missing(self.name, self.distinct[c], self.row_of(c))
+
+
+def _refuse_missing(name: str, value: object, row: int) -> NoReturn:
+    raise ValueError(f"{name} holds the missing value {shown(value)} at row {row}: NaN and its like are not labels.")
 
 
 def _plain_values(found: _Found) -> Array:
     """Python objects as an array that loses nothing."""
-    values = [v.item() if isinstance(v, np.number | np.character | np.bool_) else v for v in found.distinct]
+    values: list[Any] = [v.item() if isinstance(v, np.number | np.character | np.bool_) else v for v in found.distinct]
     kinds: dict[type, int] = {}
     for c, value in enumerate(values):
         kind = next((kind for kind in (bool, int, str, float, bytes) if isinstance(value, kind)), None)
@@ -114,7 +122,7 @@ def _plain_values(found: _Found) -> Array:
     return np.array(values, object)
 
 
-def _as_vector(y: Any, name: str) -> Array:
+def _as_vector(y: object, name: str) -> Array:
     if is_masked(y) and y.mask.any():
         raise ValueError(f"{name} has a masked (missing) value at row {np.flatnonzero(y.mask)[0]}.")
     array = np.asarray(y)
@@ -127,65 +135,62 @@ def _as_vector(y: Any, name: str) -> Array:
     return array
 
 
-def _find(y: Any, name: str, n_jobs: int | None) -> tuple[_Found, bool]:
-    """Also says whether the labels came as an array of objects."""
+def _find(y: object, name: str, n_jobs: int | None) -> _Found:
     if isinstance(y, list | tuple):
-        if y and isinstance(y[0], list | tuple | np.ndarray):
-            y = _as_vector(np.array(y, object), name).tolist()
-        return _find_objects(y, name), False
+        nested = y and isinstance(y[0], list | tuple | np.ndarray)
+        return _find_in_column(array_column(_as_vector(np.array(y, object), name) if nested else object_array(y)), name)
     if type(y) is not np.ndarray:
         if isinstance(y, Set | Mapping | range) and name != "y":
-            return _find_objects(list(y), name), False
-        if hasattr(y, "factorize") and not isinstance(y.dtype, np.dtype):
-            return _find_in_extension(y, name, n_jobs), True
+            return _find(list(y), name, n_jobs)
+        if column := read_column(y):
+            if (view := column.view(0, len(column))) is None:
+                return _find_in_column(column, name)
+            y = view
     array = y if type(y) is np.ndarray and y.ndim == 1 else _as_vector(y, name)
     kind = array.dtype.kind
-    if kind not in "biufUS":
-        if kind in "cmM":
-            what = "Complex data not supported" if kind == "c" else "Convert dates to integers or text"
-            raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
-        return _find_objects(array.tolist(), name), True
-    if not (array.flags.carray and array.dtype.isnative):
+    if kind in "cmM":
+        what = "Complex data not supported" if kind == "c" else "Convert dates to integers or text"
+        raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
+    if kind in "biu" and len(array) > SHORT:
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-    if kind in "biu" and len(array) > SHORT and run(job := kernels.NearbyIntegers(array), n_jobs):
-        return _Found(*job.result(), name), False
-    return _Found(*kernels.distinct_items(array), name), False
+        if run(job := kernels.NearbyIntegers(array), n_jobs):
+            return _Found(*job.result(), name)
+    return _find_in_column(array_column(array), name)
 
 
-def _find_objects(y: Any, name: str) -> _Found:
-    try:
-        return _Found(*kernels.distinct_objects(y), name)
-    except TypeError:
-        i = next((i for i, label in enumerate(y) if label.__hash__ is None), 0)
-        raise ValueError(f"Unknown label type: {name} holds {shown(y[i])} at row {i}.") from None
+def _find_in_column(column: Column, name: str) -> _Found:
+    if not column.n_rows:
+        raise ValueError(f"{name} is empty: it has 0 labels.")
+    values = column if column.dictionary is None else column.dictionary
+    if values.holds in ("dates", "nested values"):
+        raise ValueError(f"Unknown label type: {name} holds {values.holds}. Convert them to integers or text.")
+    distinct, parts = kernels.Distinct(column), []
+    for start in range(0, column.n_rows, PART_ROWS):
+        keys = distinct.encode(start, min(start + PART_ROWS, column.n_rows))
+        if np.count_nonzero(keys) < len(keys):
+            _refuse_missing(name, None, start + int(keys.argmin()))
+        parts.append(keys if column.n_rows <= PART_ROWS else keys.astype(np.min_scalar_type(len(distinct))))
+    keys, cells = parts[0] if len(parts) == 1 else np.concatenate(parts), distinct.cells(0)
+    slots = list(range(1, len(cells) + 1))
+    if column.dtype is None or column.dictionary is not None:
+        return _Found(keys, cells, slots, name)
+    return _Found(keys, np.array(cells, column.dtype.newbyteorder("=")), slots, name)
 
 
-def _find_in_extension(y: Any, name: str, n_jobs: int | None) -> _Found:
-    """pandas has its own codes for categoricals, and finds them for other types without making objects."""
-    array = getattr(y, "array", y)
-    keys, levels = (array.codes, array.categories) if hasattr(array, "categories") else array.factorize()
-    found = _find(keys, name, n_jobs)[0]
-    if len(keys) and found.distinct.min() < 0:
-        raise ValueError(f"{name} has a missing value (NaN) at row {np.argmin(keys)}: that is not a label.")
-    return found._replace(distinct=levels.take(found.distinct).tolist())
-
-
-def encode(y: Any, name: str = "y", n_jobs: int | None = None) -> Labels:
+def encode(y: object, name: str = "y", n_jobs: int | None = None) -> Labels:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    found, boxed = _find(y, name, n_jobs)
-    if not found.slots:
-        raise ValueError(f"{name} is empty: it has 0 labels.")
+    found = _find(y, name, n_jobs)
     values = found.distinct
-    if type(values) is list:
+    if isinstance(values, list):
         values = _plain_values(found)
-        if boxed and values.dtype.kind == "U":
+        if values.dtype.kind == "U" and not isinstance(y, list | tuple | Set | Mapping):
             values = values.astype(object)
-    if values.dtype.kind == "f":
-        for c in np.flatnonzero(~np.isfinite(values) | (values != np.floor(values)))[:1]:
-            if values[c] != values[c]:
-                found.refuse_missing(c)
-            found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
+    if values.dtype.kind == "f" and not (whole := np.isfinite(values) & (values == np.floor(values))).all():
+        c = int(whole.argmin())
+        if values[c] != values[c]:
+            found.refuse_missing(c)
+        found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
     codes = [0]
     if len(values) > 1:
         values, inverse = np.unique(values, return_inverse=True)
@@ -193,8 +198,10 @@ def encode(y: Any, name: str = "y", n_jobs: int | None = None) -> Labels:
     return Labels(Classes(values), kernels.Codes(found.keys, found.slots, codes))
 
 
-def encode_rows(y: Any, n_rows: int, n_jobs: int | None) -> Labels:
+def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:
     labels = encode(y, "y", n_jobs)
     if labels.codes.n_rows != n_rows:
         raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but y has {labels.codes.n_rows}.")
+    if isinstance(labels.classes.values[0], str):
+        warn_of_spaces("y", labels.classes.values, labels.classes.values)
     return labels

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_missing, shown
-from .frames import is_pandas, is_polars, series_of, values_of
-from .tables import ArrayTable, ListTable, Table, cells_of, same_length
+from .tables import Table
 
 Level = str | bool | int | float
 
@@ -47,62 +46,26 @@ def level_of(value: Any) -> Level:
 
 
 class RawTable(Table):
-    def __init__(self, X: Any, source: Table) -> None:
+    def __init__(self, X: object, source: Table) -> None:
         """`source` is X as the numeric models would read it."""
         self.source = source
         self.n_rows, self.n_cols, self.columns = source.n_rows, source.n_cols, source.columns
-        self.series: Any = series_of(X) if is_pandas(X) or is_polars(X) else None
-        if isinstance(source, ListTable):
-            rows = [same_length(cells_of(row, i), i, self.n_cols) for i, row in enumerate(source.rows)]
-            self.series = list(zip(*rows, strict=True))
 
-    def column(self, j: int) -> Column:
-        if self.series is None:
-            assert isinstance(self.source, ArrayTable)
-            values, mask = self.source.array[:, j], self.source.mask
-            return self.from_values(values if mask is None else np.where(mask[:, j], np.array(None), values), j)
-        series = self.series[j]
-        if isinstance(series, tuple):
-            return self.from_objects(series, j)
-        if hasattr(series, "iloc") and series.dtype.kind in "OU" and not isinstance(series.dtype, np.dtype):
-            codes, distinct = series.factorize()  # text, or a categorical: only the levels that occur
-            column = self.from_objects([*distinct.tolist(), None], j, codes)
-            return column._replace(kind="categorical" if hasattr(series, "cat") else None)
-        if getattr(series.dtype, "kind", None) == "M":
-            self.refuse_dates(j)
-        column = self.from_values(values_of(series, 0, self.n_rows), j)
-        if getattr(series.dtype, "kind", None) in ("i", "u") and column.values.dtype.kind == "f":
-            return self.from_objects(series.tolist(), j)  # nullable integers may be too large for floats
-        return column._replace(kind="bernoulli") if getattr(series.dtype, "kind", None) == "b" else column
-
-    def from_values(self, values: Array, j: int) -> Column:
-        if values.dtype.kind in "mM":
-            self.refuse_dates(j)
-        if values.dtype.kind in "biuf":
-            return Column(self.from_array(values, 0, j), None, "bernoulli" if values.dtype.kind == "b" else "gaussian")
-        return self.from_objects(values.tolist(), j)
-
-    def from_objects(self, cells: Any, j: int, rows: Array | None = None) -> Column:
-        """`rows`, if given, picks each row's cell."""
-        try:
-            codes, distinct, _ = kernels.distinct_objects(cells)
-        except TypeError:
-            i = next(i for i, cell in enumerate(cells) if cell.__hash__ is None)
-            if not is_missing(cells[i]):
-                self.number(cells[i], i, j)
-            codes, distinct, _ = kernels.distinct_objects([None if is_missing(cell) else cell for cell in cells])
-        codes = codes if rows is None else codes[rows]
+    def column(self, j: int) -> Column:  # type: ignore[override]
+        column = self.source.readable_column(j)
+        kind = {"numbers": "gaussian", "bools": "bernoulli", "categories": "categorical"}.get(column.holds)
+        if (view := column.view(0, self.n_rows)) is not None:
+            return Column(view, None, kind)
+        found = kernels.Distinct(column)
+        codes, distinct = found.encode(0, self.n_rows), [None, *found.cells(0)]
         for c, value in enumerate(distinct):
-            if type(value) is not str and is_missing(value):
+            if is_missing(value):
                 distinct[c] = None
-            elif type(value) is not str and is_date(value):
+            elif is_date(value):
                 self.refuse_dates(j)
-            elif isinstance(value, complex | np.complexfloating):
+            elif isinstance(value, complex | np.complexfloating) or value.__hash__ is None:
                 self.number(value, int(np.argmax(codes == c)), j)
-        return Column(codes, distinct)
-
-    def refuse_dates(self, j: int) -> None:
-        raise ValueError(f"X holds dates or durations in {self.column_name(j)}: convert them to numbers, or drop it.")
+        return Column(codes, distinct, kind)
 
     def numbers_in(self, column: Column, j: int, kind: str) -> Array:
         """A column that must hold numbers, with NaN for the missing ones."""

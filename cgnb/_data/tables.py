@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from itertools import chain
+from typing import TYPE_CHECKING, NoReturn, Self, SupportsFloat, cast
 
 import numpy as np
 
 from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_masked, is_missing, shown
+from .columns import Column, array_column, object_array
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
 Columns = tuple[str | int, ...] | None
@@ -23,7 +28,7 @@ def column_name(columns: Columns, j: int) -> str:
     return f"column {j} ({columns[j]!r})" if columns and columns[j] != j else f"column {j}"
 
 
-def parses(text: Any) -> bool:
+def parses(text: str | bytes | float) -> bool:
     try:
         float(text)
     except ValueError:
@@ -39,13 +44,31 @@ class Table:
     n_rows: int
     n_cols: int
     in_place = False  # whether `part` can give all rows without a copy
+    first_row = 0  # its place in a stream, for messages
 
-    def part(self, start: int, stop: int) -> Any:
+    def named(self, columns: Columns) -> Self:
+        self.columns = columns
+        return self
+
+    def part(self, start: int, stop: int) -> Array | list[Array]:
         """Those rows as an array, or a list of columns, that the kernels can read."""
         raise NotImplementedError
 
-    def raw_column(self, j: int) -> Iterable[Any]:
+    def column(self, j: int) -> Column:
+        """The cells as they were given, be they numbers or not."""
         raise NotImplementedError
+
+    def readable_column(self, j: int) -> Column:
+        column = self.column(j)
+        holds = (column.dictionary if column.dictionary is not None else column).holds
+        if holds == "dates":
+            self.refuse_dates(j)
+        if holds == "nested values":
+            raise ValueError(f"X holds nested values in {self.column_name(j)}: give each its own column, or drop it.")
+        return column
+
+    def numbers(self, j: int, start: int, stop: int) -> Array:
+        return self.readable_column(j).numbers(start, stop, lambda cell, i: self.number(cell, i, j))
 
     def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
         if self.in_place or self.n_rows * self.n_cols <= PART_CELLS:
@@ -94,9 +117,9 @@ class Table:
         return column_name(self.columns, j)
 
     def place(self, i: int, j: int) -> str:
-        return f"row {i}, {self.column_name(j)}"
+        return f"row {self.first_row + i}, {self.column_name(j)}"
 
-    def number(self, cell: Any, i: int, j: int, row: Sequence[Any] = ()) -> float:
+    def number(self, cell: object, i: int, j: int, row: Sequence[object] = ()) -> float:
         if is_missing(cell):
             return np.nan
         if isinstance(cell, str | bytes):
@@ -108,25 +131,28 @@ class Table:
         if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0:
             raise ValueError(f"X must have 2 dimensions, but {self.place(i, j)} holds a sequence.")
         try:
-            return float(cell)
+            return float(cast(SupportsFloat, cell))
         except OverflowError:
             return np.inf
         except TypeError as error:
             raise TypeError(f"X holds {shown(cell)} at {self.place(i, j)}: {error}") from None
 
-    def refuse_text(self, cell: Any, i: int, j: int, row: Sequence[Any]) -> NoReturn:
+    def refuse_dates(self, j: int) -> NoReturn:
+        raise ValueError(f"X holds dates or durations in {self.column_name(j)}: convert them to numbers, or drop it.")
+
+    def refuse_text(self, cell: object, i: int, j: int, row: Sequence[object]) -> NoReturn:
         """One stray "?" turns a whole column into text when it is read, so name that cell if there is one."""
         suspects = [c for c, other in enumerate(row) if isinstance(other, str | bytes)] or [j]
         strays = (
             (r, c, other)
             for c in suspects
-            for r, other in enumerate(self.raw_column(c))
+            for r, other in enumerate(self.column(c))
             if isinstance(other, str | bytes) and not parses(other)
         )
         i, j, cell = next(strays, (i, j, cell))
         raise ValueError(f"X holds the text {shown(cell)} at {self.place(i, j)}, where a number is needed.")
 
-    def from_lists(self, rows: list[Any], start: int) -> Array:
+    def from_lists(self, rows: list[object], start: int) -> Array:
         out = np.empty((len(rows), self.n_cols))
         i = kernels.read_lists(rows, 0, out)
         while i < len(rows):
@@ -135,43 +161,47 @@ class Table:
             i = kernels.read_lists(rows, i + 1, out)
         return out
 
-    def from_array(self, array: Array, start: int, j: int = 0) -> Array:
-        """A 2-D part, or a part of column j."""
-        if array.dtype.kind in "biuf":
-            if kernels.readable(array):
-                return array
-            with np.errstate(over="ignore"):
-                return array.astype(np.float64)
+    def from_array(self, array: Array, start: int) -> Array:
+        """A 2-D part."""
         if array.dtype.kind in "mM":
-            self.number(array.flat[0], start, j)
-        if array.ndim == 2:
+            self.refuse_dates(0)
+        if array.dtype.kind not in "biuf":
             return self.from_lists(array.tolist(), start)
-        return np.array([self.number(cell, start + i, j) for i, cell in enumerate(array.tolist())])
+        if kernels.readable(array):
+            return array
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64)
 
 
-def cells_of(row: Any, i: int) -> Sequence[Any]:
-    if isinstance(row, str | bytes | Mapping | Set) or not hasattr(row, "__len__") or getattr(row, "ndim", 1) == 0:
+def cells_of(row: object, i: int) -> Sequence[object]:
+    if isinstance(row, list | tuple):
+        return row
+    if isinstance(row, str | bytes | Mapping | Set) or not isinstance(row, Sized) or getattr(row, "ndim", 1) == 0:
         hint = " Reshape your data to a list of rows." if i == 0 else ""
         raise ValueError(f"X must be 2-dimensional, but row {i} is {shown(row)} and not a sequence of numbers.{hint}")
-    return row if isinstance(row, list | tuple) else list(row)
+    return list(cast(Iterable[object], row))
 
 
-def same_length(row: Sequence[Any], i: int, n_cols: int) -> Sequence[Any]:
+def same_length(row: Sequence[object], i: int, n_cols: int) -> Sequence[object]:
     if len(row) != n_cols:
         raise ValueError(f"X is ragged: row {i} has {len(row)} values, but row 0 has {n_cols}.")
     return row
 
 
 class ListTable(Table):
-    def __init__(self, rows: list[Any]) -> None:
+    def __init__(self, rows: list[object]) -> None:
         self.rows, self.n_rows = rows, len(rows)
-        self.n_cols = len(rows[0] if type(rows[0]) is list else cells_of(rows[0], 0)) if rows else 0
+        self.n_cols = len(cells_of(rows[0], 0)) if rows else 0
+        self.cells: Array | None = None  # row after row
 
     def part(self, start: int, stop: int) -> Array:
         return self.from_lists(self.rows[start:stop], start)
 
-    def raw_column(self, j: int) -> Iterable[Any]:
-        return (row[j] if isinstance(row, list | tuple) and len(row) > j else None for row in self.rows)
+    def column(self, j: int) -> Column:
+        if self.cells is None:
+            rows = (same_length(cells_of(row, i), i, self.n_cols) for i, row in enumerate(self.rows))
+            self.cells = object_array(chain.from_iterable(rows))
+        return array_column(self.cells[j :: self.n_cols])
 
 
 class ArrayTable(Table):
@@ -191,11 +221,11 @@ class ArrayTable(Table):
             part = np.where(self.mask[start:stop], np.nan if part.dtype.kind in "biuf" else np.array(None), part)
         return part if self.in_place else self.from_array(part, start)
 
-    def raw_column(self, j: int) -> Iterable[Any]:
-        return self.array[:, j]
+    def column(self, j: int) -> Column:
+        return array_column(self.array[:, j], None if self.mask is None else self.mask[:, j])
 
 
-def read_array(X: Any) -> ArrayTable:
+def read_array(X: object) -> ArrayTable:
     if is_masked(X) and X.mask is not np.ma.nomask:
         return ArrayTable(np.asarray(X.data), np.asarray(X.mask))
     return ArrayTable(np.asarray(X))
@@ -204,7 +234,7 @@ def read_array(X: Any) -> ArrayTable:
 class SparseTable(Table):
     sparse = True
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: sparray) -> None:
         if matrix.ndim != 2:
             raise ValueError(f"X must be 2-dimensional; got shape {matrix.shape}. Reshape your data.")
         if matrix.dtype.kind == "c":
@@ -238,5 +268,6 @@ class SparseTable(Table):
 
     def find(self, test: Callable[[Array], Array], first: int = 0) -> Iterator[tuple[int, int, float]]:
         self.matrix.check_format()
-        for e in np.flatnonzero(test(self.matrix.data))[:1]:
+        if (found := test(self.matrix.data)).any():
+            e = np.argmax(found)
             yield int(np.searchsorted(self.matrix.indptr, e, "right")) - 1, self.matrix.indices[e], self.matrix.data[e]

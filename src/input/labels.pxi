@@ -1,6 +1,6 @@
-# Finding the distinct labels. Python decides what a label may be, and sorts them.
+# Each row's class. Integer labels that lie close together serve as their own keys; distinct.pxi numbers all others.
 #
-# Each finder returns (keys, distinct, slots): row i holds distinct[c] where keys[i] has the low bits slots[c].
+# Python decides what a label may be, and sorts them.
 
 ctypedef fused key:
     uint8_t
@@ -151,6 +151,7 @@ cdef class NearbyIntegers(Job):
             seen[i] |= seen[(slot + 1) * WINDOW + i]
 
     def result(self) -> tuple:
+        """(keys, distinct, slots): row i holds distinct[c] where keys[i] has the low bits slots[c]."""
         cdef Py_ssize_t i
         cdef list slots = [i for i in range(WINDOW) if self.seen[i]]
         cdef cnp.ndarray distinct = new_vector(len(slots), cnp.NPY_UINT64)
@@ -158,76 +159,6 @@ cdef class NearbyIntegers(Job):
         for i in range(len(slots)):
             (<uint64_t*>cnp.PyArray_DATA(distinct))[i] = low + (<uint64_t>slots[i] - low) % WINDOW
         return self.keys, distinct.astype(self.keys.dtype), slots
-
-
-cdef inline uint64_t hash_bytes(const char* item, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t word, mixed = 0
-    cdef Py_ssize_t i
-    for i in range(size // 8):
-        memcpy(&word, item + 8 * i, 8)
-        mixed = (mixed ^ word ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL
-    word = 0
-    for i in range(size - size % 8, size):
-        word = word << 8 | <uint8_t>item[i]
-    return ((mixed ^ word ^ (mixed >> 32)) * 0x9E3779B97F4A7C15ULL) >> 32
-
-
-def distinct_items(cnp.ndarray labels not None) -> tuple:
-    """For any array of fixed-size items, told apart by their bytes."""
-    cdef const char* data = key_data(labels)
-    cdef Py_ssize_t i, c, row, n = len(labels), size = cnp.PyArray_ITEMSIZE(labels)
-    cdef cnp.ndarray keys = new_vector(n, cnp.NPY_INT32)
-    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(keys)
-    cdef list first_rows = []
-    cdef uint64_t at, capacity = 256 if n > 8 else 32
-    cdef Py_ssize_t* table = <Py_ssize_t*>zeroed(capacity * sizeof(Py_ssize_t))  # a first row + 1, or 0
-    try:
-        for i in range(n):
-            if i % LABEL_BLOCK == 0:
-                PyErr_CheckSignals()
-            at = hash_bytes(data + i * size, size) & (capacity - 1)
-            while table[at] and memcmp(data + (table[at] - 1) * size, data + i * size, size):
-                at = (at + 1) & (capacity - 1)
-            if table[at]:
-                out[i] = out[table[at] - 1]
-                continue
-            table[at], out[i] = i + 1, <int32_t>len(first_rows)
-            first_rows.append(i)
-            if 4 * <uint64_t>len(first_rows) > capacity:
-                free(table)
-                table, capacity = NULL, 4 * capacity
-                table = <Py_ssize_t*>zeroed(capacity * sizeof(Py_ssize_t))
-                for row in first_rows:
-                    at = hash_bytes(data + row * size, size) & (capacity - 1)
-                    while table[at]:
-                        at = (at + 1) & (capacity - 1)
-                    table[at] = row + 1
-    finally:
-        free(table)
-    return keys, labels.take(first_rows), [c for c in range(len(first_rows))]
-
-
-def distinct_objects(labels) -> tuple:
-    """For a sequence of hashable objects. Equal objects of different types, such as 1 and True, stay apart."""
-    cdef Py_ssize_t i, c, n = len(labels)
-    cdef cnp.ndarray keys = new_vector(n, cnp.NPY_INT32)
-    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(keys)
-    cdef list distinct = []
-    cdef dict by_type = {}, known = None
-    cdef object kind = None
-    for i in range(n):
-        if i % LABEL_BLOCK == 0:
-            PyErr_CheckSignals()
-        label = labels[i]
-        if type(label) is not kind:
-            kind = type(label)
-            known = by_type.setdefault(kind, {})
-        found = known.get(label)
-        if found is None:
-            found = known[label] = len(distinct)
-            distinct.append(label)
-        out[i] = found
-    return keys, distinct, [c for c in range(len(distinct))]
 
 
 def take_objects(list labels not None, cnp.ndarray codes not None) -> cnp.ndarray:
@@ -245,3 +176,8 @@ def take_objects(list labels not None, cnp.ndarray codes not None) -> cnp.ndarra
         Py_INCREF(held[code[i]])
         target[i] = <PyObject*>held[code[i]]
     return out
+
+
+include "input/columns.pxi"
+include "input/arrow.pxi"
+include "input/distinct.pxi"

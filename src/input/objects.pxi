@@ -1,6 +1,22 @@
 # Rows held as Python lists and tuples. Anything unusual is left to the Python layer.
 
 
+cdef inline bint read_number(PyObject* cell, double* out) except -1:
+    """False unless it is a float, an integer that fits one, or None, which gives NaN."""
+    if PyFloat_Check(<object>cell):
+        out[0] = PyFloat_AS_DOUBLE(<object>cell)
+    elif PyLong_Check(<object>cell):
+        try:
+            out[0] = PyLong_AsDouble(<object>cell)
+        except OverflowError:
+            return False
+    elif <object>cell is None:
+        out[0] = NAN
+    else:
+        return False
+    return True
+
+
 cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
     """Read `width` plain numbers, None as NaN. Runs no Python code, so the row cannot change under it."""
     cdef PyObject** cells
@@ -12,16 +28,7 @@ cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
             return False
         cells = PySequence_Fast_ITEMS(row)
         for j in range(width):
-            if PyFloat_Check(<object>cells[j]):
-                out[j] = PyFloat_AS_DOUBLE(<object>cells[j])
-            elif PyLong_Check(<object>cells[j]):
-                try:
-                    out[j] = PyLong_AsDouble(<object>cells[j])
-                except OverflowError:
-                    return False
-            elif <object>cells[j] is None:
-                out[j] = NAN
-            else:
+            if not read_number(cells[j], out + j):
                 return False
     return True
 

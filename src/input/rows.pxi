@@ -16,11 +16,14 @@ cdef enum:
     UNSIGNED = 16   # an item's kind is its size in bytes plus one of these
     SIGNED = 32
     REAL = 48
+    CODED = 64      # int32 places in a table of numbers
 
 cdef struct Column:     # a run of numbers
     const char* data
     Py_ssize_t step     # in bytes
     int kind
+    uint32_t last           # of CODED items; higher ones are read as this
+    const double* meanings  # of CODED items
 
 cdef struct Row:
     double* values
@@ -75,6 +78,18 @@ cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
     return cnp.PyArray_ISBEHAVED_RO(array)
 
 
+cdef Py_ssize_t describe_column(source, Column* column) except -1:
+    """Returns its length."""
+    array, meanings = source if type(source) is tuple else (source, None)
+    if not isinstance(array, cnp.ndarray) or array.ndim != 1 or not describe(array, 0, column):
+        raise TypeError("expected a readable column")
+    if meanings is not None:
+        if column.kind != SIGNED + 4 or column.step != 4 or len(meanings) == 0:
+            raise TypeError("expected contiguous int32 codes")
+        column.kind, column.last, column.meanings = CODED, len(meanings) - 1, doubles(meanings, len(meanings))
+    return len(array)
+
+
 def readable(cnp.ndarray array not None) -> bool:
     """Whether the kernels read this array in place."""
     cdef Column column
@@ -107,7 +122,11 @@ cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, d
 
 cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
     cdef const char* at = column.data + first * column.step
-    if column.kind == REAL + 8:
+    cdef Py_ssize_t i
+    if column.kind == CODED:
+        for i in range(n):
+            out[i] = column.meanings[min((<const uint32_t*>at)[i], column.last)]
+    elif column.kind == REAL + 8:
         widen_as(<const double*>at, column.step, n, out)
     elif column.kind == REAL + 4:
         widen_as(<const float*>at, column.step, n, out)
@@ -152,7 +171,7 @@ cdef class Rows:
 
 @cython.final
 cdef class Dense(Rows):
-    """A 2-D array, or a list of equally long 1-D arrays that are its columns.
+    """A 2-D array, or a list of its columns: each a 1-D array, or a pair of int32 codes and the numbers they stand for.
 
     Tiles are padded to whole vectors with whatever lies beside them; those lanes' results are never used.
     """
@@ -168,11 +187,12 @@ cdef class Dense(Rows):
         cdef cnp.ndarray array
         if type(source) is list:
             self.owner = tuple(source)
-            self.n_cols, self.n_rows = len(source), len(source[0])
+            self.n_cols = len(source)
             self.columns = <Column*>zeroed(self.n_cols * sizeof(Column))
-            for j, array in enumerate(self.owner):
-                if array.ndim != 1 or len(array) != self.n_rows or not describe(array, 0, self.columns + j):
-                    raise TypeError("expected readable columns of one length")
+            lengths = {describe_column(self.owner[j], self.columns + j) for j in range(self.n_cols)}
+            if len(lengths) != 1:
+                raise TypeError("expected columns of one length")
+            self.n_rows = lengths.pop()
         else:
             self.owner = array = source
             if array.ndim != 2 or not describe(array, 1, &self.across):
@@ -187,19 +207,20 @@ cdef class Dense(Rows):
             if not self.row_major:
                 self.columns = <Column*>zeroed(self.n_cols * sizeof(Column))
                 for j in range(self.n_cols):
-                    self.columns[j] = Column(self.across.data + j * self.across.step, self.down, self.across.kind)
+                    self.columns[j] = self.strided(j)
         self.cells = <double>self.n_rows * self.n_cols
 
     def __dealloc__(self):
         free(self.columns)
 
     cdef inline Column column(self, Py_ssize_t j) noexcept nogil:
-        if self.columns != NULL:
-            return self.columns[j]
-        return Column(self.across.data + j * self.across.step, self.down, self.across.kind)
+        return self.strided(j) if self.columns == NULL else self.columns[j]
+
+    cdef inline Column strided(self, Py_ssize_t j) noexcept nogil:
+        return Column(self.across.data + j * self.across.step, self.down, self.across.kind, 0, NULL)
 
     cdef inline Column run(self, Py_ssize_t i) noexcept nogil:
-        return Column(self.across.data + i * self.down, self.across.step, self.across.kind)
+        return Column(self.across.data + i * self.down, self.across.step, self.across.kind, 0, NULL)
 
     cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
         cdef Py_ssize_t j

@@ -1,0 +1,23 @@
+"""The types of what people pass, and of what cgnb makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
+
+
+class ArrowSource(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class SparseMatrix(Protocol):
+    def tocsr(self) -> object: ...
+
+
+Array: TypeAlias = NDArray[Any]
+OneTable: TypeAlias = ArrayLike | Sequence[Sequence[object]] | ArrowSource | SparseMatrix
+TableLike: TypeAlias = OneTable | Iterator[OneTable]  # X
+ColumnLike: TypeAlias = ArrayLike | Sequence[object] | ArrowSource | str  # y or sample_weight; text names a column of X
+RowLike: TypeAlias = ArrayLike | Sequence[object] | Mapping[Hashable, object] | Mapping[str, object]

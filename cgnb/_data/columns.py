@@ -1,0 +1,67 @@
+"""One column of NumPy, pandas, polars or Arrow, as the kernels read it: in the buffers that it already has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._runtime.dispatch import kernels
+from .aliases import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+    from .._runtime._kernels import ChunkedColumn as Column
+else:
+    Column = kernels.ChunkedColumn
+
+
+def array_column(array: Array, gaps: Array | None = None) -> Column:
+    if array.dtype.kind in "cT":  # complex numbers and NumPy's variable strings
+        array = array.astype(object)
+    elif array.dtype.kind == "f" and array.itemsize > 8:
+        with np.errstate(over="ignore"):
+            array = array.astype(np.float64)
+    if gaps is None or not gaps.any():
+        return kernels.column_of(array)
+    return kernels.column_of(array, ~np.packbits(gaps, bitorder="little"))
+
+
+def object_array(cells: Iterable[object]) -> Array:
+    """One dimension, even if the cells are sequences."""
+    return np.fromiter(cells, object)
+
+
+def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
+    if getattr(values.dtype, "storage", None) == "pyarrow":
+        return arrow_column(values.__arrow_array__())
+    if hasattr(values, "categories"):
+        return kernels.column_of(values.codes, None, array_column(np.asarray(values.categories)))
+    if hasattr(values, "_mask"):  # nullable numbers and bools, whose two arrays pandas offers under no other names
+        return array_column(values._data, values._mask)
+    return array_column(np.asarray(values))
+
+
+def polars_column(series: pl.Series) -> Column:
+    if str(series.dtype) == "Object":  # Arrow would get the objects' addresses
+        return array_column(object_array(series))
+    return arrow_column(series)
+
+
+def arrow_column(source: object) -> Column:
+    return kernels.ArrowStream(source).read_column()
+
+
+def read_column(values: object) -> Column | None:
+    """A column of Arrow, or of pandas in a type of its own. None for anything that NumPy reads as well."""
+    if isinstance(values, Column):
+        return values
+    if hasattr(values, "factorize") and hasattr(values, "dtype"):
+        return None if isinstance(values.dtype, np.dtype) else pandas_column(getattr(values, "array", values))
+    if hasattr(type(values), "__arrow_c_stream__") and not hasattr(values, "columns"):
+        column = polars_column(values) if hasattr(values, "dtype") else arrow_column(values)
+        return None if column.holds == "nested values" else column
+    return None

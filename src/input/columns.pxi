@@ -1,0 +1,322 @@
+# One column of a table, in the chunks and the layout that its owner gave it. Nothing is copied until it is read.
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* data, cnp.dtype dtype, object base)
+    object PyArray_NewFromDescr(type kind, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
+                                void* data, int flags, void* parent)
+
+cdef enum Layout:
+    NULLS       # no cell has a value
+    ITEMS       # of one size: numbers, decimals, NumPy's text, or indices into a dictionary
+    BITS
+    OFFSETS     # text: cell i lies between offsets i and i + 1
+    VIEWS       # text: 16 bytes hold a cell's length, and then the cell or its place
+    OBJECTS
+
+cdef enum:
+    INLINE = 12     # bytes of text that fit in a view
+
+cdef struct Chunk:
+    Py_ssize_t start, stop      # its rows in the column
+    Py_ssize_t shift            # row i is item i + shift of its buffers
+    const uint8_t* valid        # a bit for each item; NULL if all are
+    const char* items
+    Py_ssize_t step             # bytes from one item to the next
+    const char** texts          # the buffers that offsets and views point into
+
+cdef struct Bytes:
+    const char* data
+    Py_ssize_t length
+    Py_ssize_t room             # bytes before `data` that may be read
+
+
+cdef inline bint bit(const void* bits, size_t i) noexcept nogil:
+    return (<const uint8_t*>bits)[i // 8] >> (i % 8) & 1
+
+
+cdef inline bint is_valid(const Chunk* chunk, Py_ssize_t item) noexcept nogil:
+    return chunk.valid == NULL or bit(chunk.valid, item)
+
+
+cdef inline int64_t load_integer(const char* at, Py_ssize_t size, bint signed_) noexcept nogil:
+    """Arrow does not promise aligned buffers."""
+    cdef int16_t short_
+    cdef int32_t medium
+    cdef int64_t long_
+    if size == 8:
+        memcpy(&long_, at, 8)
+        return long_
+    if size == 4:
+        memcpy(&medium, at, 4)
+        return <int64_t>medium if signed_ else <int64_t><uint32_t>medium
+    if size == 2:
+        memcpy(&short_, at, 2)
+        return <int64_t>short_ if signed_ else <int64_t><uint16_t>short_
+    return <int64_t><int8_t>at[0] if signed_ else <int64_t><uint8_t>at[0]
+
+
+cdef inline Bytes bytes_at(const Chunk* chunk, Py_ssize_t item, Layout layout, Py_ssize_t size) noexcept nogil:
+    """A cell of ITEMS, OFFSETS or VIEWS. `size` is that of an item, an offset or a view."""
+    cdef const char* at = chunk.items + item * chunk.step
+    cdef Py_ssize_t place, length
+    if layout == ITEMS:
+        return Bytes(at, size, item * chunk.step)
+    if layout == OFFSETS:
+        place = load_integer(at, size, True)
+        return Bytes(chunk.texts[0] + place, load_integer(at + size, size, True) - place, place)
+    length = load_integer(at, 4, True)
+    if length <= INLINE:
+        return Bytes(at + 4, length, 16 * item + 4)
+    place = load_integer(at + 12, 4, True)
+    return Bytes(chunk.texts[load_integer(at + 8, 4, True)] + place, length, place)
+
+
+cpdef object parse_number(str text):
+    """The finite number that the text spells, NaN if it is blank, or else None."""
+    cdef double x
+    try:
+        x = float(text)
+    except ValueError:
+        return None if text.strip() else NAN
+    return x if isfinite(x) and "_" not in text else None
+
+
+@cython.final
+cdef class ChunkedColumn:
+    """Made by `column_of` or an `ArrowStream`, and never changed after that.
+
+    `holds` is "numbers", "bools", "decimals", "text", "bytes", "objects" or "categories". What no model can read holds
+    "dates" or "nested values".
+    """
+
+    cdef readonly Py_ssize_t n_rows
+    cdef readonly str holds
+    cdef readonly cnp.dtype dtype           # of ITEMS, where NumPy has one for them
+    cdef readonly ChunkedColumn dictionary  # its chunk c holds the values that the items of chunk c pick
+    cdef Layout layout
+    cdef Py_ssize_t size, scale             # a decimal is an integer of `size` bytes over 10^scale
+    cdef bint signed_items
+    cdef Chunk* chunks
+    cdef Py_ssize_t n_chunks
+    cdef list owners                        # of the chunks' memory
+
+    def __cinit__(self):
+        self.owners, self.holds = [], "numbers"
+
+    def __dealloc__(self):
+        free(self.chunks)
+
+    cdef void set_dtype(self, cnp.dtype dtype) noexcept:
+        self.layout, self.dtype, self.size, self.signed_items = ITEMS, dtype, dtype.itemsize, dtype.kind == b"i"
+
+    cdef Chunk* append(self, Py_ssize_t n_rows, Py_ssize_t first_item, object owner) except NULL:
+        """A new chunk, whose buffers the caller fills in."""
+        cdef Chunk* chunks = self.chunks
+        if self.n_chunks & (self.n_chunks - 1) == 0:    # full at each power of two
+            chunks = <Chunk*>realloc(chunks, max(1, 2 * self.n_chunks) * sizeof(Chunk))
+            if chunks == NULL:
+                raise MemoryError()
+            self.chunks = chunks
+        self.owners.append(owner)
+        chunks[self.n_chunks] = Chunk(self.n_rows, self.n_rows + n_rows, first_item - self.n_rows, NULL, NULL, 0, NULL)
+        self.n_chunks, self.n_rows = self.n_chunks + 1, self.n_rows + n_rows
+        return chunks + self.n_chunks - 1
+
+    cdef const Chunk* chunk_of(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.n_chunks - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self.chunks[middle].stop <= row:
+                low = middle + 1
+            else:
+                high = middle
+        return self.chunks + low
+
+    cdef int check_span(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        if not 0 <= start < stop <= self.n_rows:
+            raise IndexError("no such rows")
+        return 0
+
+    cdef inline Py_ssize_t entry_of(self, const Chunk* chunk, Py_ssize_t item) noexcept nogil:
+        """The dictionary's row that an item picks, or -1. pandas writes a gap as an index out of range."""
+        cdef const Chunk* entries = self.dictionary.chunks + (chunk - self.chunks)
+        cdef int64_t index = load_integer(chunk.items + item * chunk.step, self.size, self.signed_items)
+        return entries.start + index if 0 <= index < entries.stop - entries.start else -1
+
+    def chunk_end(self, Py_ssize_t row) -> int:
+        self.check_span(row, row + 1)
+        return self.chunk_of(row).stop
+
+    cpdef object cell(self, Py_ssize_t row):
+        """As a Python object, which is None for a null."""
+        self.check_span(row, row + 1)
+        cdef const Chunk* chunk = self.chunk_of(row)
+        cdef Py_ssize_t item = row + chunk.shift
+        cdef Bytes found
+        if self.layout == NULLS or not is_valid(chunk, item):
+            return None
+        if self.dictionary is not None:
+            row = self.entry_of(chunk, item)
+            return None if row < 0 else self.dictionary.cell(row)
+        if self.layout == BITS:
+            return bit(chunk.items, item)
+        if self.layout == OBJECTS:
+            return <object>object_at(chunk, item)
+        found = bytes_at(chunk, item, self.layout, self.size)
+        if self.dtype is not None:
+            return PyArray_Scalar(<void*>found.data, self.dtype, None).item()
+        if found.length == 0:
+            return "" if self.holds == "text" else b""
+        if self.holds == "text":
+            return found.data[:found.length].decode("utf-8", "surrogateescape")
+        return self.decimal(found.data[:found.length]) if self.holds == "decimals" else found.data[:found.length]
+
+    cdef object decimal(self, bytes item):
+        whole = int.from_bytes(item, "little", signed=self.signed_items)
+        if self.scale == 0:
+            return whole
+        from decimal import Decimal
+        return Decimal(f"{whole}E{-self.scale}")
+
+    def __len__(self):
+        return self.n_rows
+
+    def __iter__(self):
+        return map(self.cell, range(self.n_rows))
+
+    cdef cnp.ndarray items_view(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop):
+        cdef cnp.npy_intp shape = stop - start, step = chunk.step
+        Py_INCREF(self.dtype)   # PyArray_NewFromDescr takes this reference
+        cdef cnp.ndarray array = PyArray_NewFromDescr(
+            cnp.ndarray, self.dtype, 1, &shape, &step, <char*>chunk.items + (start + chunk.shift) * step, 0, NULL)
+        cnp.set_array_base(array, self)
+        return array
+
+    cpdef cnp.ndarray view(self, Py_ssize_t start, Py_ssize_t stop):
+        """Those rows where they lie, if they are numbers in one chunk with no nulls that the kernels can read."""
+        self.check_span(start, stop)
+        cdef const Chunk* chunk = self.chunk_of(start)
+        if self.dtype is None or self.dictionary is not None or chunk.stop < stop or chunk.valid != NULL:
+            return None
+        array = self.items_view(chunk, start, stop)
+        return array if readable(array) else None
+
+    def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, bint parse=False) -> cnp.ndarray:
+        """Those rows as an array that the kernels can read, with NaN for the nulls.
+
+        A cell that is not plainly a number, nor with `parse` the text of one, becomes convert(cell, row).
+        """
+        cdef cnp.ndarray out = self.view(start, stop)
+        if out is not None:
+            return out
+        out = new_vector(stop - start, cnp.NPY_DOUBLE)
+        cdef double* target = doubles(out, stop - start)
+        cdef Py_ssize_t row, end, first = start
+        cdef const Chunk* chunk
+        if self.dictionary is not None:
+            distinct = Distinct(self)
+            codes = distinct.encode(start, stop)
+            known = [NAN] + [self.number(row, convert, parse) for row in distinct.first_rows(0)]
+            return cnp.PyArray_FROM_OT(known, cnp.NPY_DOUBLE).take(codes, out=out)
+        while first < stop:
+            chunk = self.chunk_of(first)
+            end = min(stop, chunk.stop)
+            if self.dtype is not None and self.holds in ("numbers", "bools"):
+                out[first - start:end - start] = self.items_view(chunk, first, end)
+            elif self.layout == BITS:
+                for row in range(first, end):
+                    target[row - start] = bit(chunk.items, row + chunk.shift)
+            else:
+                for row in range(first, end):
+                    if not self.read_plain(chunk, row + chunk.shift, target + row - start):
+                        target[row - start] = self.number(row, convert, parse)
+            if chunk.valid != NULL:
+                mark_nulls(chunk.valid, first + chunk.shift, end - first, target + first - start)
+            first = end
+        return out
+
+    cdef inline bint read_plain(self, const Chunk* chunk, Py_ssize_t item, double* out) except -1:
+        if self.layout == OBJECTS:
+            return read_number(object_at(chunk, item), out)
+        if self.holds is DECIMALS:
+            return read_decimal(chunk.items + item * chunk.step, self.size, self.scale, self.signed_items, out)
+        return False
+
+    cdef double number(self, Py_ssize_t row, convert, bint parse) except? -1:
+        cell = self.cell(row)
+        if cell is None:
+            return NAN
+        parsed = parse_number(cell) if parse and type(cell) is str else None
+        return convert(cell, row) if parsed is None else parsed
+
+    def examples(self, cnp.ndarray weights) -> list:
+        """A cell of each type among the objects that have weight, NaN aside. The search ends at the first text."""
+        cdef const double* weight = NULL if weights is None else doubles(weights, self.n_rows)
+        cdef dict found = {}
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            cell = self.cell(row)
+            if type(cell) in found or (weight != NULL and weight[row] == 0):
+                continue
+            if not isinstance(cell, (float, cnp.floating)) or cell == cell:
+                found[type(cell)] = cell
+            if isinstance(cell, str):
+                break
+        return list(found.values())
+
+
+cdef str DECIMALS = "decimals"
+cdef dict HOLDS = {"b": "bools", "U": "text", "S": "bytes", "m": "dates", "M": "dates", "V": "nested values"}
+cdef double[23] EXACT_POWERS = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22]
+
+
+cdef inline PyObject* object_at(const Chunk* chunk, Py_ssize_t item) noexcept nogil:
+    cdef PyObject* cell
+    memcpy(&cell, chunk.items + item * chunk.step, sizeof(cell))
+    return <PyObject*>None if cell == NULL else cell
+
+
+cdef inline bint read_decimal(const char* item, Py_ssize_t size, Py_ssize_t scale, bint signed_,
+                              double* out) noexcept nogil:
+    """False unless both the integer and the power of ten are exact floats, so that one division rounds rightly."""
+    cdef int64_t low = load_integer(item, min(size, 8), True)
+    cdef Py_ssize_t word
+    if not (0 <= scale <= 22 and -2.0 ** 53 < low < 2.0 ** 53 and (signed_ or low >= 0)):
+        return False
+    for word in range(1, size // 8):
+        if load_integer(item + 8 * word, 8, True) != (-1 if low < 0 else 0):
+            return False
+    out[0] = <double>low / EXACT_POWERS[scale]
+    return True
+
+
+cdef void mark_nulls(const uint8_t* valid, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i < n:
+        if valid[(first + i) // 8] == 0xFF:
+            i += 8 - (first + i) % 8
+        else:
+            out[i] = out[i] if bit(valid, first + i) else NAN
+            i += 1
+
+
+def column_of(cnp.ndarray array not None, cnp.ndarray valid=None, ChunkedColumn dictionary=None) -> ChunkedColumn:
+    """A 1-D array as a column. `valid` has Arrow's bit for each row. With a dictionary, the array holds indices."""
+    cdef ChunkedColumn column = ChunkedColumn()
+    cdef str kind = array.dtype.kind
+    if array.ndim != 1 or kind not in "biufUSOmMV" or (valid is not None and 8 * len(valid) < len(array)):
+        raise TypeError("expected a 1-D array of a plain type")
+    if dictionary is not None and (kind != "i" or dictionary.n_chunks != 1 or dictionary.dictionary is not None):
+        raise TypeError("expected indices into one chunk of values")
+    if kind == "O":
+        column.layout, column.holds = OBJECTS, "objects"
+    else:
+        column.set_dtype(array.dtype)
+        column.holds = HOLDS.get(kind, "numbers") if dictionary is None else "categories"
+        column.dictionary = dictionary
+    cdef Chunk* chunk = column.append(len(array), 0, (array, valid))
+    chunk.items, chunk.step = cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0)
+    if valid is not None:
+        chunk.valid = <const uint8_t*>key_data(valid)
+    return column
