@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,11 +22,13 @@ except ImportError as error:
 
 __all__ = ["fit", "predict", "predict_proba"]
 
+Collection: TypeAlias = Any  # a Dask array, frame or series, or one partition of it. Dask has no type for them
+T = TypeVar("T")
 C = TypeVar("C", bound=StreamingEstimator)
 _FAN_IN = 8  # models merged in one task
 
 
-def _whole_rows(X: Any) -> Any:
+def _whole_rows(X: Collection) -> Collection:
     if isinstance(X, da.Array) and X.ndim == 2:
         return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
     if hasattr(X, "map_partitions") and X.ndim == 2:
@@ -35,50 +37,62 @@ def _whole_rows(X: Any) -> Any:
     raise TypeError(f"X must be a 2-dimensional Dask array or a Dask DataFrame; got {got}.")
 
 
-def _partitions(collection: Any) -> list[Any]:
+def _partitions(collection: Collection) -> list[object]:
     if isinstance(collection, da.Array):
         return list(collection.to_delayed().ravel())
     # The optimiser joins small files by how many columns are read, which would cut X and y in different places.
     return collection.to_delayed(optimize_graph=False)
 
 
-def _lengths(X: Any) -> tuple[int, ...]:
-    if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
-        return X.chunks[0]
-    return dask.compute(*map(dask.delayed(_length), _partitions(X)))
+def _lengths(collection: Collection) -> Sequence[int]:
+    if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
+        return collection.chunks[0]
+    return dask.compute(*map(dask.delayed(_length), _partitions(collection)))
 
 
-def _length(part: Any) -> int:
+def _length(part: Collection) -> int:
     return part.shape[0]
 
 
-def _beside(X: Any, column: Any, name: str) -> list[Any]:
+def _beside(X: Collection, column: Collection, name: str) -> list[object]:
     """y or the weights, in the partitions of X. Rows are matched by position."""
     if column is None or np.isscalar(column):
         return [column] * X.npartitions
+    if hasattr(X, "map_partitions") and hasattr(column, "map_partitions") and column.npartitions == X.npartitions:
+        return _partitions(column)  # of one frame, as a rule, so that no rows need counting
     lazy = dask.is_dask_collection(column)
-    counted = isinstance(column, da.Array) and not np.isnan(column.shape[0])
-    if lazy and not counted:
-        if column.npartitions != X.npartitions:
-            raise ValueError(f"X has {X.npartitions} partitions, but {name} has {column.npartitions}.")
-        return _partitions(column)
-    lengths = _lengths(X)
-    if len(column) != sum(lengths):
-        raise ValueError(f"Inconsistent numbers of samples: X has {sum(lengths)} rows, but {name} has {len(column)}.")
-    if lazy:
-        return _partitions(column.rechunk((lengths, *column.shape[1:])))
-    rows, spans = getattr(column, "iloc", column), pairwise(np.cumsum([0, *lengths]))
-    return [dask.delayed(rows[start:stop], traverse=False) for start, stop in spans]
+    parts = _partitions(column) if lazy else [column]
+    ours, theirs = np.cumsum([0, *_lengths(X)]), np.cumsum([0, *(_lengths(column) if lazy else [len(column)])])
+    if ours[-1] != theirs[-1]:
+        raise ValueError(f"Inconsistent numbers of samples: X has {ours[-1]} rows, but {name} has {theirs[-1]}.")
+    if not lazy:
+        return [dask.delayed(_rows(column, start, stop), traverse=False) for start, stop in pairwise(ours)]
+    recut = []
+    for start, stop in pairwise(ours):
+        first = min(np.searchsorted(theirs, start, "right"), len(parts)) - 1
+        last = max(first + 1, np.searchsorted(theirs, stop))
+        recut.append(dask.delayed(_joined_rows)(parts[first:last], start - theirs[first], stop - theirs[first]))
+    return recut
 
 
-def _in_partition(index: int, call: Callable[..., Any], *arguments: Any) -> Any:
+def _rows(column: Collection, start: int, stop: int) -> object:
+    return getattr(column, "iloc", column)[start:stop]
+
+
+def _joined_rows(parts: list[Collection], start: int, stop: int) -> object:
+    return _rows(parts[0] if len(parts) == 1 else np.concatenate(parts), start, stop)
+
+
+def _in_partition(index: int, call: Callable[..., T], *arguments: object) -> T:
     try:
         return call(*arguments)
     except ValueError as error:
         raise type(error)(f"In partition {index}, counting its own rows from 0: {error}") from None
 
 
-def _summarise(estimator: StreamingEstimator, index: int, X: Any, y: Any, weights: Any) -> Snapshot | None:
+def _summarise(
+    estimator: StreamingEstimator, index: int, X: Collection, y: Collection, weights: Collection
+) -> Snapshot | None:
     if not _length(X) and (y is None or not len(y)):
         return None
     model = _in_partition(index, estimator._summarise_rows, X, y, weights)
@@ -91,7 +105,7 @@ def _merge(*models: Snapshot | None) -> Snapshot | None:
     return reduce(Snapshot.merged, present) if present else None
 
 
-def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
+def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = None) -> C:
     """A new fitted estimator with the parameters of this one: statistics of each partition, and a tree of merges."""
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
@@ -108,26 +122,28 @@ def fit(estimator: C, X: Any, y: Any, sample_weight: Any = None) -> C:
     return result._adopt(model)
 
 
-def _answer(X: Any, estimator: Estimator, proba: bool, index: int) -> Any:
+def _predict_part(X: Collection, estimator: Estimator, proba: bool, index: int) -> Collection:
     if _length(X):
         return _in_partition(index, estimator.predict_proba if proba else estimator.predict, X)
     return np.empty((0, len(estimator.classes_))) if proba else estimator.classes_[:0]
 
 
-def _answer_block(X: Any, estimator: Estimator, proba: bool, block_id: Any = None) -> Any:
-    return _answer(X, estimator, proba, block_id[0])
+def _predict_block(X: Collection, estimator: Estimator, proba: bool, block_id: Sequence[int] = (0,)) -> Collection:
+    return _predict_part(X, estimator, proba, block_id[0])
 
 
-def _answer_frame(X: Any, estimator: Estimator, proba: bool, partition_info: Any = None) -> Any:
+def _predict_frame(
+    X: Collection, estimator: Estimator, proba: bool, partition_info: dict[str, int] | None = None
+) -> Collection:
     import pandas as pd
 
-    out = _answer(X, estimator, proba, partition_info["number"] if partition_info else 0)
+    out = _predict_part(X, estimator, proba, partition_info["number"] if partition_info else 0)
     if proba:
         return pd.DataFrame(out, X.index, estimator.classes_.tolist())
     return pd.Series(out, X.index, object if out.dtype.kind in "OUS" else None)
 
 
-def _lazily(model: Estimator, X: Any, proba: bool) -> Any:
+def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     snapshot, X = model._snapshot, _whole_rows(X)
@@ -136,17 +152,17 @@ def _lazily(model: Estimator, X: Any, proba: bool) -> Any:
     worker._snapshot = snapshot  # training the model later does not change these answers
     shared = dask.delayed(worker, traverse=False)
     if not isinstance(X, da.Array):
-        return X.map_partitions(_answer_frame, shared, proba, meta=_answer_frame(X._meta, worker, proba))
-    meta = _answer(np.empty((0, 0)), worker, proba, 0)
+        return X.map_partitions(_predict_frame, shared, proba, meta=_predict_frame(X._meta, worker, proba))
+    meta = _predict_part(np.empty((0, 0)), worker, proba, 0)
     shape = {"chunks": (X.chunks[0], meta.shape[1:])} if proba else {"drop_axis": 1}
-    return X.map_blocks(_answer_block, shared, proba, dtype=meta.dtype, meta=meta, **shape)
+    return X.map_blocks(_predict_block, shared, proba, dtype=meta.dtype, meta=meta, **shape)
 
 
-def predict(model: Estimator, X: Any) -> Any:
+def predict(model: Estimator, X: Collection) -> Collection:
     """Lazy labels: a Dask array for an array, and a Dask Series for a DataFrame."""
     return _lazily(model, X, False)
 
 
-def predict_proba(model: Estimator, X: Any) -> Any:
+def predict_proba(model: Estimator, X: Collection) -> Collection:
     """Lazy probabilities: a Dask array for an array, and a DataFrame with a column for each class for a DataFrame."""
     return _lazily(model, X, True)

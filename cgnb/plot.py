@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ._data.checks import Array, shown
-from ._data.labels import encode_rows
+from ._data.checks import Array, shown, whole
+from ._data.labels import Labels
 from ._estimators.base import Estimator
 from ._estimators.explanation import contest
 from ._estimators.naive import NaiveEstimator
 from ._likelihoods.discrete import ComplementSnapshot
 from ._likelihoods.marginals import domain, marginal_scores, profile
+from ._likelihoods.scoring import PROBA, predict
 from ._likelihoods.snapshot import Snapshot
 
 try:
@@ -25,7 +26,7 @@ try:
 except ImportError as error:
     raise ImportError("cgnb.plot needs matplotlib: install cgnb with its `plot` extra.") from error
 
-__all__ = ["boundary", "densities", "explanation"]
+__all__ = ["boundary", "calibration", "densities", "explanation"]
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GRID = 300  # points along each side of the boundary's image
@@ -118,6 +119,12 @@ def _side(snapshot: Snapshot, j: int, values: Array) -> tuple[Array, Array]:
     return positions, np.where(allows(positions), positions, np.where(allows(inside), inside, inside.round()))
 
 
+def _class_numbers(snapshot: Snapshot, labels: Labels) -> Array:
+    if -1 in (places := snapshot.schema.classes.places(labels.classes)):
+        raise ValueError(f"y holds {shown(labels.classes.values[places.index(-1)])}, which is not one of the classes.")
+    return np.array(places)[labels.codes.array()]
+
+
 def boundary(
     model: Estimator, X: Any, y: Any, features: Sequence[int | str] = (0, 1), *, ax: Axes | None = None
 ) -> Axes:
@@ -126,13 +133,11 @@ def boundary(
     columns = [] if isinstance(features, str | Integral) else [_column(snapshot, feature) for feature in features]
     if len(set(columns)) != 2 or len(columns) != 2:
         raise ValueError(f"features must be two different features; got {shown(features)}.")
-    table = snapshot.numbers(snapshot.reader.table(X, snapshot.schema))
+    batch = snapshot.reader.batch(X, y, None, snapshot.schema, 1)
+    table, classes = snapshot.numbers(batch.table), snapshot.schema.classes
     table.check_cells(0, snapshot.gaps)
     points = np.concatenate([block[:, columns] for _, block in table.blocks()])
-    labels, classes = encode_rows(y, table.n_rows, 1), snapshot.schema.classes
-    if -1 in (places := classes.places(labels.classes)):
-        raise ValueError(f"y holds {shown(labels.classes.values[places.index(-1)])}, which is not one of the classes.")
-    truth, names = np.array(places)[labels.codes.array()], [snapshot.names[j] for j in columns]
+    truth, names = _class_numbers(snapshot, batch.labels), [snapshot.names[j] for j in columns]
     (x0, across), (x1, up) = (_side(snapshot, j, values) for j, values in zip(columns, points.T, strict=True))
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     winners = [marginal_scores(snapshot, part, columns).argmax(axis=1) for part in np.array_split(grid, 10)]
@@ -168,3 +173,54 @@ def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_title(f"{winner} (p = {proba[0]:.3g})\nover {rival} (p = {proba[1]:.3g})", **_AS_TYPED)
     return _legend(ax, [Patch(color=colour) for colour in colours], [winner, rival])
+
+
+def calibration(model: Estimator, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes:
+    """How often a class is the true one, against the probability that the model gave it.
+
+    Points on the diagonal are probabilities that can be acted on. A curve flatter than it is too sure.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted cgnb estimator.
+    X : table
+        Rows that the model was not trained on.
+    y : array-like or str
+        Their labels, or the name of the column that holds them.
+    n_bins : int, default=10
+        Rows are pooled in this many equal ranges of probability. An empty range has no point.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        With a curve for each class. Of two classes only the second is drawn, since the first is its mirror image.
+
+    Examples
+    --------
+    >>> import cgnb
+    >>> X, y = [[1.0], [2.0], [4.0], [3.0], [5.0], [6.0]], ["no", "no", "no", "yes", "yes", "yes"]
+    >>> cgnb.plot.calibration(cgnb.GaussianNB().fit(X, y), X, y).get_xlabel()
+    'predicted probability'
+    """
+    snapshot, n_bins = _snapshot(model, naive=False), whole("n_bins", n_bins, 1)
+    labels = snapshot.schema.classes.values
+    drawn = [1] if len(labels) == 2 else np.flatnonzero(snapshot.alive).tolist()
+    rows, predicted, observed = np.zeros((3, len(labels), n_bins))
+    for batch in snapshot.reader.batches(X, y, None, snapshot.schema, model.n_jobs):
+        proba, truth = predict(snapshot, batch.table, PROBA, model.n_jobs), _class_numbers(snapshot, batch.labels)
+        for k in drawn:
+            bins = np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], proba[:, k])
+            rows[k] += np.bincount(bins, minlength=n_bins)
+            predicted[k] += np.bincount(bins, proba[:, k], n_bins)
+            observed[k] += np.bincount(bins, truth == k, n_bins)
+    ax, colours = _axes(ax, "predicted probability", "share of rows in that class"), _colours(len(labels))
+    handles: list[Artist] = []
+    for k in drawn:
+        filled = rows[k] > 0
+        x, share = predicted[k, filled] / rows[k, filled], observed[k, filled] / rows[k, filled]
+        handles += ax.plot(x, share, "o-", color=colours[k])
+    ax.plot([0, 1], [0, 1], ":", color="grey", zorder=0)
+    return _legend(ax, handles, [labels[k] for k in drawn])

@@ -66,6 +66,15 @@ def test_chunks_of_unknown_size():
     assert_array_equal(cgnb.dask.predict(model, lazy[lazy[:, 0] > 1]).compute(), model.predict(X[X[:, 0] > 1]))
 
 
+def test_columns_of_parquet_files_in_any_form(tmp_path):
+    table, names = pd.DataFrame(X, columns=list("uvwxyz")).assign(label=Y, weight=WEIGHTS), list("uvwx")
+    dd.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+    lazy, expected = dd.read_parquet(tmp_path), cgnb.GaussianNB().fit(table[names], Y, WEIGHTS)
+    for rows in lazy[names], lazy[names].values:
+        for y, weights in (lazy.label, lazy.weight.values), (lazy.label.repartition(npartitions=4), lazy.weight):
+            assert_allclose(cgnb.dask.fit(cgnb.GaussianNB(), rows, y, weights).var_, expected.var_)
+
+
 def test_each_task_asks_for_one_thread(monkeypatch):
     asked, real = set(), cgnb._runtime.threads.thread_count
     monkeypatch.setattr(cgnb._runtime.threads, "thread_count", lambda n_jobs: asked.add(n_jobs) or real(n_jobs))

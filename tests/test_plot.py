@@ -26,6 +26,7 @@ def axes():
 def test_every_estimator_is_drawn_with_named_axes_and_a_legend(name):
     model = ESTIMATORS[name]().fit(X, Y)
     pictures = [plot.boundary(model, X, Y, features, ax=axes()) for features in ((0, 5), (3, 2))]
+    pictures.append(plot.calibration(model, X, Y, ax=axes()))
     if hasattr(model, "explain"):
         pictures += [plot.densities(model, j, ax=axes()) for j in range(6)] + [plot.explanation(model, X[0], ax=axes())]
     else:
@@ -70,6 +71,7 @@ def test_text_shows_as_typed():
         plot.densities(model, "$a^$", ax=axes()): ["$a^$"],
         plot.densities(model, "_b", ax=axes()): ["_b", r"$\nope$", "&lt;i&gt;"],
         plot.boundary(model, frame, labels, ax=axes()): ["$a^$", "_b", r"$\nope$"],
+        plot.calibration(model.merge(cgnb.MixedNB().fit(frame, ["c"] * 60)), frame, labels, ax=axes()): [],
         plot.explanation(model, frame.iloc[0], ax=axes()): ["$a^$", "_b"],
     }
     for ax, texts in pictures.items():
@@ -89,3 +91,35 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_calibration_curve_is_scikit_learns(n_classes):
+    curve = pytest.importorskip("sklearn.calibration").calibration_curve
+    rows, y = blobs(500, 4, n_classes)
+    model = cgnb.GaussianNB().fit(rows, y)
+    ax = plot.calibration(model, rows, y, n_bins=7, ax=axes())
+    drawn = [int(text.get_text()) for text in ax.get_legend().get_texts()]
+    assert drawn == ([1] if n_classes == 2 else [0, 1, 2])
+    for k, line in zip(drawn, ax.lines, strict=False):
+        assert_allclose(line.get_data()[::-1], curve(y == k, model.predict_proba(rows)[:, k], n_bins=7))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_shaps_plots_draw_the_votes():
+    shap = pytest.importorskip("shap")
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    frame = pd.DataFrame({"size": X[:, 0], "town": np.where(X[:, 4], "Oslo", None), "age": X[:, 1]})
+    why = cgnb.MixedNB().fit(frame, Y).explain(frame)
+    votes = why.to_shap()
+    assert_allclose(votes[:, :, "b"].values, why.values[:, :, 1])
+    assert_allclose(why[3:5].to_shap().data[:, 0], X[3:5, 0])
+    shap.plots.waterfall(votes[int(np.argmax(X[:, 4])), :, 1], show=False)
+    assert any("Oslo = town" in text.get_text() for text in pyplot.gcf().axes[0].get_yticklabels())
+    for draw, part in (shap.plots.beeswarm, slice(None)), (shap.plots.bar, slice(None)), (shap.plots.scatter, "size"):
+        pyplot.close("all")
+        draw(votes[:, part, 1], show=False)
+        assert pyplot.gcf().axes[0].has_data()
+    pyplot.close("all")

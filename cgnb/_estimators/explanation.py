@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.checks import Array
 from .saving import PublicClass
+
+if TYPE_CHECKING:
+    import shap
 
 SHOWN_VOTES = 8
 
@@ -47,12 +51,43 @@ class Explanation:
     base_values: Array  # the log priors
     feature_names: list[str]
     classes: Array
+    data: Array | None = None  # rows x columns: the cells as numbers, with a level as its code
+    levels: dict[int, list[object]] | None = None  # what the codes stand for, by column number
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> Explanation:
-        return replace(self, values=self.values[rows, :, :].reshape(-1, *self.values.shape[1:]))
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Explanation:
+        picked = np.arange(len(self))[rows].reshape(-1)  # type: ignore[index]
+        return replace(self, values=self.values[picked], data=None if self.data is None else self.data[picked])
+
+    def to_shap(self) -> shap.Explanation:
+        """The votes in the form that shap's plots draw. It needs shap.
+
+        Votes are not Shapley values: each is measured from the feature being unknown, not from background rows.
+
+        Returns
+        -------
+        shap.Explanation
+            Rows x features x classes, as shap gives for any classifier. Pick a class to draw it, as in
+            ``shap.plots.waterfall(votes[0, :, 1])`` or ``shap.plots.beeswarm(votes[:, :, 1])``.
+        """
+        import shap
+
+        data = np.full(self.values.shape[:2], np.nan)
+        if self.data is not None:
+            data[:, : self.data.shape[1]] = self.data
+        display = data.astype(object)
+        for j, levels in (self.levels or {}).items():
+            display[:, j] = [str(levels[int(code)]) if code == code else "(skipped)" for code in data[:, j]]
+        return shap.Explanation(
+            self.values.copy(),
+            np.tile(self.base_values, (len(self), 1)),
+            data,
+            display if self.levels else None,
+            feature_names=list(self.feature_names),
+            output_names=[str(label) for label in self.classes.tolist()],
+        )
 
     def __repr__(self) -> str:
         if len(self) != 1:
@@ -68,4 +103,4 @@ class Explanation:
         return "\n".join(lines)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PublicClass(Explanation), (self.values, self.base_values, self.feature_names, self.classes)
+        return PublicClass(Explanation), tuple(getattr(self, field.name) for field in fields(self))

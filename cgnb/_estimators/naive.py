@@ -30,7 +30,7 @@ class NaiveEstimator(Estimator[M]):
 
         snapshot = self._snapshot
         table = snapshot.reader.rows(X, snapshot.schema, snapshot.gaps)
-        votes = scoring.votes(snapshot, table, self.n_jobs)
-        return Explanation(
-            votes, snapshot.base_values.copy(), snapshot.vote_names, snapshot.schema.classes.array.copy()
-        )
+        votes, data = scoring.votes(snapshot, table, self.n_jobs)
+        levels = {j: list(each) for j in range(table.n_cols) if snapshot.reader.raw and (each := snapshot.levels(j))}
+        classes = snapshot.schema.classes.array.copy()
+        return Explanation(votes, snapshot.base_values.copy(), snapshot.vote_names, classes, data, levels)

@@ -61,17 +61,17 @@ def check_votes(snapshot: Snapshot, n_rows: int) -> tuple[int, int, int]:
     return shape
 
 
-def votes(snapshot: Snapshot, table: Table, n_jobs: int | None) -> Array:
-    """Rows x votes x classes: each log-likelihood less its mean over the classes that have weight."""
+def votes(snapshot: Snapshot, table: Table, n_jobs: int | None) -> tuple[Array, Array]:
+    """Rows x votes x classes: each log-likelihood less its mean over the classes. And the numbers that voted."""
     shape = check_votes(snapshot, table.n_rows)
     predict(snapshot, table, LABELS, n_jobs)  # refuses what prediction does
-    out, numbers = np.empty(shape), snapshot.numbers(table)
+    out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), snapshot.numbers(table)
     dense = ((start, kernels.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
     for start, rows in dense if numbers.sparse else numbers.parts():
-        job = kernels.Voting(snapshot.voter, rows, out, start)
+        job = kernels.Voting(snapshot.voter, rows, out, data, start)
         if not run(job, n_jobs):
             i = start + job.failed_row
             j = np.argwhere(~(out[i] < np.inf))[0, 0]
             place = table.place(i, j) if j < table.n_cols else f"row {i}"
             raise ValueError(f"X is too large at {place}: its votes overflow float64.")
-    return out
+    return out, data

@@ -55,8 +55,8 @@ cdef class Voter:
         self.sources[self.starts[vote + 1]] = Source(<void*>term, j)
         self.starts[vote + 1] += 1
 
-    cdef inline bint cast(self, Py_ssize_t vote, Work* work, double* scores) noexcept nogil:
-        """Write the log-likelihoods behind one vote of work.row. False if nothing votes there."""
+    cdef inline void cast(self, Py_ssize_t vote, Work* work, double* scores) noexcept nogil:
+        """Write the log-likelihoods behind one vote of work.row. They are 0 for a gap."""
         cdef Py_ssize_t s, first = self.starts[vote]
         cdef Source source
         cdef Row cells
@@ -65,31 +65,21 @@ cdef class Voter:
             cells = (<Term>self.sources[first].term).cells_of(&work.row, work.cells)
             memset(scores, 0, 8 * self.scorer.padded)
             (<Term>self.sources[first].term).add_linked(&cells, work.own_scores, scores)
-            return True
-        if work.row.values[vote] != work.row.values[vote]:
-            return False
+            return
+        if work.row.values[vote] != work.row.values[vote] or first == self.starts[vote + 1]:
+            memset(scores, 0, 8 * self.scorer.padded)
+            return
         for s in range(first, self.starts[vote + 1]):
             source = self.sources[s]
             x = transformed(work.row.values[vote], (<Term>source.term).transform)
             (<Term>source.term).vote(source.j, x, scores if s == first else work.own_scores)
             if s > first:
                 add_times(work.own_scores, 1, scores, self.scorer.n_classes)
-        return self.starts[vote + 1] > first
 
-    cdef inline double mean_of(self, const double* scores, bint* ordinary) noexcept nogil:
+    cdef double careful_mean(self, const double* scores) noexcept nogil:
         """Over the classes that have weight, and in which the value is possible."""
-        cdef Py_ssize_t k, v, counted = 0
-        cdef double[LANES] lanes
-        cdef vec total = v_set(0)
+        cdef Py_ssize_t k, counted = 0
         cdef double mean = 0
-        for v in range(ceil_div(self.scorer.n_classes, LANES)):
-            total = v_add(total, v_keep(positive(v_load(self.alive + v * LANES)), v_load(scores + v * LANES)))
-        v_store(lanes, total)
-        for v in range(LANES):
-            mean += lanes[v]
-        if fabs(mean) <= DBL_MAX:
-            return mean / self.n_alive
-        ordinary[0], mean = False, 0
         for k in range(self.scorer.n_classes):
             counted += self.alive[k] > 0 and scores[k] > -INFINITY
         for k in range(self.scorer.n_classes):
@@ -97,21 +87,45 @@ cdef class Voter:
                 mean += scores[k] / counted
         return mean
 
+    cdef inline bint find_means(self, const double* scores, Py_ssize_t n, double* means) noexcept nogil:
+        """Of up to LANES votes, `padded` apart. Turned, their sums fill one vector. False if one is not finite."""
+        cdef double[LANES * LANES] sums, turned
+        cdef Py_ssize_t lane, v, padded = self.scorer.padded
+        cdef vec total
+        for lane in range(LANES):
+            total = v_set(0)
+            for v in range(ceil_div(self.scorer.n_classes, LANES)):
+                total = v_add(total, v_keep(positive(v_load(self.alive + v * LANES)),
+                                            v_load(scores + min(lane, n - 1) * padded + v * LANES)))
+            v_store(sums + lane * LANES, total)
+        transpose_square(sums, LANES, turned, LANES)
+        total = v_load(turned)
+        for lane in range(1, LANES):
+            total = v_add(total, v_load(turned + lane * LANES))
+        v_store(means, v_div(total, v_set(self.n_alive)))
+        if v_bits(v_eq(v_sub(total, total), v_set(0))) == lanes_among(LANES):
+            return True
+        for lane in range(n):
+            means[lane] = self.careful_mean(scores + lane * padded)
+        return False
+
     cdef bint vote_row(self, Work* work, double* out) noexcept nogil:
         """Write n_votes x n_classes values. False if a vote overflows."""
-        cdef Py_ssize_t vote, v, at, n_classes = self.scorer.n_classes, size = self.n_votes * n_classes
-        cdef double* scores = work.row_scores
+        cdef Py_ssize_t n_classes = self.scorer.n_classes, padded = self.scorer.padded, size = self.n_votes * n_classes
+        cdef Py_ssize_t run, n, lane, v, at
+        cdef double[LANES] means
         cdef bint ordinary = True
-        cdef vec mean, centred
-        for vote in range(self.n_votes):
-            if not self.cast(vote, work, scores):
-                memset(out + vote * n_classes, 0, 8 * n_classes)
-                continue
-            mean = v_set(self.mean_of(scores, &ordinary))
-            for v in range(ceil_div(n_classes, LANES)):  # what spills past the classes, the next vote overwrites
-                at = vote * n_classes + v * LANES
-                centred = v_keep(positive(v_load(self.alive + v * LANES)), v_sub(v_load(scores + v * LANES), mean))
-                store_some(out + at, centred, size - at)
+        cdef vec centred
+        for run in range(ceil_div(self.n_votes, LANES)):
+            n = min(<Py_ssize_t>LANES, self.n_votes - run * LANES)
+            for lane in range(n):
+                self.cast(run * LANES + lane, work, work.scores + lane * padded)
+            ordinary &= self.find_means(work.scores, n, means)
+            for lane in range(n):
+                for v in range(ceil_div(n_classes, LANES)):  # what spills past the classes, the next vote overwrites
+                    at = (run * LANES + lane) * n_classes + v * LANES
+                    centred = v_sub(v_load(work.scores + lane * padded + v * LANES), v_set(means[lane]))
+                    store_some(out + at, v_keep(positive(v_load(self.alive + v * LANES)), centred), size - at)
         return ordinary or self.settle(out)
 
     cdef bint settle(self, double* votes) noexcept nogil:
@@ -132,18 +146,21 @@ cdef class Voter:
 
 @cython.final
 cdef class Voting(Job):
-    """Writes the votes of `rows`, which prediction has accepted, to `out` from row `offset` on."""
+    """Writes the votes of `rows`, which prediction has accepted, to `out`, and the rows to `data`, from `offset` on."""
 
     cdef Voter voter
     cdef Dense rows
-    cdef cnp.ndarray out
+    cdef object owned
     cdef double* target
+    cdef double* data
     cdef Py_ssize_t size, block_rows
 
-    def __cinit__(self, Voter voter not None, Dense rows not None, cnp.ndarray out not None, Py_ssize_t offset):
+    def __cinit__(self, Voter voter not None, Dense rows not None, cnp.ndarray out not None, cnp.ndarray data,
+                  Py_ssize_t offset):
         voter.scorer.check_suits(rows, out, offset)
-        self.voter, self.rows, self.out, self.size = voter, rows, out, voter.n_votes * voter.scorer.n_classes
+        self.voter, self.rows, self.owned, self.size = voter, rows, (out, data), voter.n_votes * voter.scorer.n_classes
         self.target = doubles(out, len(out) * self.size) + offset * self.size
+        self.data = doubles(data, len(out) * rows.n_cols) + offset * rows.n_cols
         self.work = rows.n_rows * (5.0 * voter.n_votes + self.size)
         self.block_rows = rows_in_block(rows.n_rows, self.work)
         self.n_blocks = ceil_div(rows.n_rows, self.block_rows)
@@ -155,6 +172,7 @@ cdef class Voting(Job):
         if memory == NULL:
             return OUT_OF_MEMORY
         for i in range(first, min(self.rows.n_rows, first + self.block_rows)):
+            work.row.values = self.data + i * self.rows.n_cols
             if not self.rows.row(i, &work.row) or not self.voter.vote_row(&work, self.target + i * self.size):
                 outcome = i
                 break

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import softmax, twin_joint
 from support import blobs, with_gaps
 
+import cgnb
 from cgnb import GaussianNB
 
 X, Y = blobs(300, 12)
@@ -94,3 +95,32 @@ def test_samples_follow_the_model():
         assert_array_equal(model.sample(5, seed())[0], model.sample(5, seed())[0])
     with pytest.raises(ValueError, match="n must be an integer"):
         model.sample(-1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "draw"),
+    [
+        ("gamma", lambda rng, y: rng.gamma(2 + 3 * y)),
+        ("poisson", lambda rng, y: rng.poisson(2 + 3 * y)),
+        ("kernel", lambda rng, y: rng.normal(y)),
+        ("categorical", lambda rng, y: rng.binomial(3, 0.3 + 0.4 * y)),
+    ],
+)
+def test_every_kinds_importance_is_its_hellinger_distance(kind, draw):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    rows = np.c_[draw(rng, y), rng.random(2000) < 0.2 + 0.5 * y]
+    model = cgnb.MixedNB(kinds={0: kind, 1: "bernoulli"}).fit(rows, y)
+    grids = {"poisson": np.arange(40), "categorical": np.arange(4), "kernel": np.arange(-6, 7, 0.01)}
+    distances = []
+    for j, x in enumerate([grids.get(kind, np.arange(0.01, 40, 0.01)), [0, 1]]):
+        points = np.where(np.arange(2) == j, np.c_[x], np.nan)
+        masses = np.exp(model.predict_joint_log_proba(points))
+        distances.append(1 - np.sqrt((masses / masses.sum(axis=0)).prod(axis=1)).sum())
+    assert_allclose(model.feature_importances_, distances / np.sum(distances), rtol=0.02)
+
+
+@pytest.mark.parametrize("name", ["Multinomial", "Complement", "Bernoulli", "Categorical", "Kernel", "Mixed"])
+def test_recursive_elimination_finds_the_feature_that_matters(name):
+    selection = pytest.importorskip("sklearn.feature_selection")
+    rows = np.random.default_rng(0).poisson(1 + 3 * np.outer(Y == 1, np.arange(6) == 4))
+    assert selection.RFE(getattr(cgnb, f"{name}NB")(), n_features_to_select=2).fit(rows, Y).support_[4]
