@@ -31,4 +31,7 @@ if TYPE_CHECKING:
 else:
     kernels = import_module(f"cgnb._runtime._kernels_{ISA}")
 
+if getattr(kernels, "VERSION", None) != sys.modules["cgnb"].__version__:
+    raise ImportError(f"cgnb's kernels at {kernels.__file__} are left from another version: install cgnb again.")
+
 __all__ = ["ISA", "ISAS", "kernels"]

@@ -1,5 +1,6 @@
 """The choice of instruction set, and the kernels' tests on each one that is not in use already."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,11 @@ def test_importing_and_using_cgnb_loads_no_other_library():
         print(*{"sklearn", "pandas", "scipy", "matplotlib", "dask", "polars"} & set(sys.modules))
     """
     assert python(code).stdout.strip() == ""
+
+
+def test_kernels_of_another_version_are_refused(tmp_path):
+    copied = shutil.copytree(Path(cgnb.__file__).parent, tmp_path / "cgnb", ignore=shutil.ignore_patterns("*.pyc"))
+    source = (copied / "__init__.py").read_text("utf-8")
+    (copied / "__init__.py").write_text(source.replace(f'"{cgnb.__version__}"', '"99.0"'), "utf-8")
+    error = python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import cgnb", check=False).stderr
+    assert error.strip().endswith("are left from another version: install cgnb again.")
