@@ -66,24 +66,127 @@ class CountingNB(DiscreteNB[M]):
 
 
 class MultinomialNB(CountingNB[MultinomialSnapshot]):
-    """Naive Bayes for counts, dense or sparse.
+    """Naive Bayes for counts, such as those of words in a text.
+
+    X may be dense or sparse, and may hold fractions such as tf-idf. A negative value is an error in training, and
+    accepted in prediction.
 
     Parameters
     ----------
-    alpha : added to every count: a number, or one for each feature; 0 gives the plain counts' estimate
-    force_alpha : False raises an alpha below 1e-10 to that
-    fit_prior : False gives equal priors
-    class_prior : one for each class, in sorted order
-    n_jobs : as for GaussianNB
+    alpha : float or array-like of shape (n_features,), default=1.0
+        What is added to every count. With 0, a row that is impossible in every class gets the prior.
+    force_alpha : bool, default=True
+        False raises an alpha below 1e-10 to that, with a warning.
+    fit_prior : bool, default=True
+        False gives the classes equal priors.
+    class_prior : array-like of shape (n_classes,), optional
+        One prior for each class, in sorted order. It overrides `fit_prior`.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        Each class's weighted sum of each feature.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The log of each feature's smoothed share of its class's counts.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log of `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    ComplementNB : For classes of very unequal size.
+    BernoulliNB : Where only a feature's presence counts.
+
+    Examples
+    --------
+    >>> from cgnb import MultinomialNB
+    >>> counts = [[3, 0, 1], [2, 0, 0], [0, 2, 1], [0, 3, 2]]  # of "win", "meeting" and "today"
+    >>> labels = ["spam", "spam", "ham", "ham"]
+    >>> model = MultinomialNB().fit(counts, labels)
+    >>> model.predict_one([2, 0, 1])
+    'spam'
+    >>> model.feature_count_
+    array([[0., 5., 3.],
+           [5., 0., 1.]])
     """
 
     _snapshot_type = MultinomialSnapshot
 
 
 class ComplementNB(CountingNB[ComplementSnapshot]):
-    """Naive Bayes for counts in unbalanced classes. `norm` scales each class's weights to sum to 1.
+    """Naive Bayes for counts, in classes of very unequal size.
 
-    The other parameters are MultinomialNB's. As in scikit-learn, the priors do not enter the scores.
+    A class's weights are estimated from the rows of all the other classes. It takes what MultinomialNB takes. As in
+    scikit-learn, the priors do not enter the scores.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        What is added to every count.
+    force_alpha : bool, default=True
+        False raises an alpha below 1e-10 to that, with a warning.
+    fit_prior : bool, default=True
+        False makes `class_prior_` equal.
+    class_prior : array-like of shape (n_classes,), optional
+        What `class_prior_` reports.
+    norm : bool, default=False
+        True scales each class's weights to sum to 1.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        Each class's weighted sum of each feature.
+    feature_all_ : ndarray of shape (n_features,)
+        The weighted sum of each feature over all classes.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weights: minus the log of each feature's smoothed share in the other classes.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log of `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability, which plays no part and so cannot be assigned.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    MultinomialNB : The plain model of counts.
+
+    Examples
+    --------
+    >>> from cgnb import ComplementNB
+    >>> counts = [[3, 0, 1], [2, 0, 0], [0, 2, 1], [0, 3, 2]]  # of "win", "meeting" and "today"
+    >>> labels = ["spam", "spam", "ham", "ham"]
+    >>> ComplementNB().fit(counts, labels).predict([[2, 0, 1], [0, 1, 1]]).tolist()
+    ['spam', 'ham']
     """
 
     _snapshot_type = ComplementSnapshot
@@ -110,9 +213,62 @@ class ComplementNB(CountingNB[ComplementSnapshot]):
 
 
 class BernoulliNB(CountingNB[BernoulliSnapshot]):
-    """Naive Bayes for binary features, dense or sparse. A cell above `binarize` is 1; with None, X is 0 to 1 already.
+    """Naive Bayes for features that are present or absent. An absent feature is evidence too.
 
-    The other parameters are MultinomialNB's.
+    X may be dense or sparse.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        What is added to every count. With 0, a row that is impossible in every class gets the prior.
+    force_alpha : bool, default=True
+        False raises an alpha below 1e-10 to that, with a warning.
+    binarize : float or None, default=0.0
+        A cell above this is 1, and any other 0. As in scikit-learn, they are compared in the array's own
+        precision, so dtype matters here: float32(0.1) is not above 0.1, but the same value as a float64 is.
+        With None, X must lie from 0 to 1 already.
+    fit_prior : bool, default=True
+        False gives the classes equal priors.
+    class_prior : array-like of shape (n_classes,), optional
+        One prior for each class, in sorted order. It overrides `fit_prior`.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        The weight of each class's rows in which each feature is present.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The smoothed log probability that each feature is present.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log of `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    MultinomialNB : Where it matters how often a feature occurs.
+
+    Examples
+    --------
+    >>> from cgnb import BernoulliNB
+    >>> counts = [[3, 0, 1], [2, 0, 0], [0, 2, 1], [0, 3, 2]]  # of "win", "meeting" and "today"
+    >>> labels = ["spam", "spam", "ham", "ham"]
+    >>> BernoulliNB().fit(counts, labels).predict_proba([[1, 0, 0]]).round(2)
+    array([[0.05, 0.95]])
     """
 
     _snapshot_type = BernoulliSnapshot
@@ -138,9 +294,64 @@ class BernoulliNB(CountingNB[BernoulliSnapshot]):
 
 
 class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
-    """Naive Bayes for features coded 0, 1, 2, .... A code at or above `n_categories_` is skipped.
+    """Naive Bayes for features whose categories are coded 0, 1, 2, ....
 
-    `min_categories` is a number, or one for each feature. The other parameters are MultinomialNB's, with one alpha.
+    Fractions are truncated. In prediction, a code at or above `n_categories_` is skipped, and so is a negative one,
+    such as an encoder's -1.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        What is added to every count. With 0, a row that is impossible in every class gets the prior.
+    force_alpha : bool, default=True
+        False raises an alpha below 1e-10 to that, with a warning.
+    fit_prior : bool, default=True
+        False gives the classes equal priors.
+    class_prior : array-like of shape (n_classes,), optional
+        One prior for each class, in sorted order. It overrides `fit_prior`.
+    min_categories : int or array-like of shape (n_features,), optional
+        The fewest categories that a feature has. By default, one more than its highest code.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    category_count_ : tuple of ndarray
+        For each feature, the classes x categories weights.
+    feature_log_prob_ : tuple of ndarray
+        For each feature, the classes x categories smoothed log probabilities.
+    n_categories_ : ndarray of shape (n_features,)
+        The number of categories of each feature.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log of `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    MixedNB : Takes the categories as text, with no encoder.
+
+    Examples
+    --------
+    >>> from cgnb import CategoricalNB
+    >>> model = CategoricalNB().fit([[0, 2], [0, 1], [1, 0], [1, 1]], ["out", "out", "in", "in"])
+    >>> model.n_categories_.tolist()
+    [2, 3]
+    >>> model.predict_one([0, 7])  # the 7 is skipped
+    'out'
     """
 
     _snapshot_type = CategoricalSnapshot

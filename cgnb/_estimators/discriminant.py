@@ -58,16 +58,71 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
 
 
 class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
-    """A normal distribution with its own full covariance for each class.
+    """A normal distribution for each class, each with its own full covariance.
+
+    It suits correlated features, with many rows for each class. A singular covariance is a `LinAlgError` that names
+    the class: `fit` and prediction raise it, while `partial_fit` may pass through it.
 
     Parameters
     ----------
-    shrinkage : s from 0 to 1, for (1 - s) x the covariance + s x its mean variance x I; or "auto" for Ledoit-Wolf's
-    reg_param : r from 0 to 1, applied last: (1 - r) x the covariance + r x I
-    tol : a covariance is singular if its correlation matrix has an eigenvalue below tol**2
-    store_covariance : whether `covariance_` exists
-    solver, covariance_estimator : scikit-learn's; the first changes nothing, and the second must be None
-    priors, ddof, n_jobs : as for GaussianNB
+    solver : {"svd", "eigen"}, default="svd"
+        scikit-learn's argument. It changes no answer.
+    shrinkage : float or "auto", optional
+        A share s from 0 to 1: a covariance becomes (1 - s) times itself plus s times its mean variance times I.
+        "auto" is Ledoit and Wolf's estimate, which needs all the rows at once.
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight. Priors
+        that do not sum to 1 are scaled, with a warning.
+    reg_param : float, default=0.0
+        A share r from 0 to 1, applied last: a covariance becomes (1 - r) times itself plus r times I.
+    store_covariance : bool, default=False
+        Whether `covariance_` exists.
+    tol : float, default=1e-4
+        A covariance is singular if its correlation matrix has an eigenvalue below `tol**2`.
+    covariance_estimator : None
+        scikit-learn's argument. Anything else is refused, since it would need the raw rows.
+    ddof : {0, 1}, default=0
+        1 applies Bessel's correction to the covariances, as R's MASS does.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It does
+        not limit NumPy's matrix algebra.
+
+    Attributes
+    ----------
+    covariance_ : tuple of ndarray
+        Each class's, regularised. Only with `store_covariance=True`.
+    scalings_ : tuple of ndarray
+        Each covariance's eigenvalues.
+    rotations_ : tuple of ndarray
+        Each covariance's eigenvectors, as columns.
+    means_ : ndarray of shape (n_classes, n_features)
+        The class means.
+    priors_ : ndarray of shape (n_classes,)
+        Another name for `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    LinearDiscriminantAnalysis : One covariance for all the classes, which needs fewer rows.
+
+    Examples
+    --------
+    >>> from cgnb import QuadraticDiscriminantAnalysis
+    >>> X = [[-2, -1], [-1, -1], [-3, -2], [1, 1], [2, 1], [3, 2]]
+    >>> y = [1, 1, 1, 2, 2, 2]
+    >>> QuadraticDiscriminantAnalysis().fit(X, y).predict([[-0.8, -1]]).tolist()
+    [1]
     """
 
     _snapshot_type = QuadraticSnapshot
@@ -103,7 +158,18 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
         return {**super()._settings(), "reg_param": number("reg_param", self.reg_param, 1)}
 
     def decision_function(self, X: Any) -> Array:
-        """Each class's log joint density without its 2 pi term; for two classes, the log-odds of the second."""
+        """Give each class's log joint density, without its 2 pi term.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            For two classes, the log-odds of the second.
+        """
         snapshot = self._snapshot
         if len(snapshot.schema.classes) == 2:
             return np.diff(self._predict(snapshot, X, LOG_PROBA))[:, 0]
@@ -111,10 +177,81 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
 
 
 class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
-    """Normal distributions that share one full covariance. It also reduces X to its discriminants.
+    """A normal distribution for each class, all with one full covariance.
 
-    `n_components` is the most that `transform` gives. Directions in which the correlation matrix has an eigenvalue
-    below tol**2 are left out. The other parameters are QuadraticDiscriminantAnalysis's.
+    It suits correlated features with few rows for each class. `transform` reduces X to the directions that separate
+    the classes.
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        scikit-learn's argument. It changes no prediction. With "eigen", `transform` always gives `n_components`
+        columns; otherwise it gives fewer if the class means span fewer directions.
+    shrinkage : float or "auto", optional
+        A share s from 0 to 1: a covariance becomes (1 - s) times itself plus s times its mean variance times I.
+        "auto" is Ledoit and Wolf's estimate, which needs all the rows at once.
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight. Priors
+        that do not sum to 1 are scaled, with a warning.
+    n_components : int, optional
+        The most columns that `transform` gives. By default the lesser of n_classes - 1 and n_features.
+    store_covariance : bool, default=False
+        Whether `covariance_` exists with `solver="svd"`. With the other solvers it always does.
+    tol : float, default=1e-4
+        Directions in which the correlation matrix has an eigenvalue below `tol**2` are left out.
+    covariance_estimator : None
+        scikit-learn's argument. Anything else is refused, since it would need the raw rows.
+    ddof : {0, 1}, default=0
+        1 applies Bessel's correction to the covariances, as R's MASS does.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It does
+        not limit NumPy's matrix algebra.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The weights of `decision_function`.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        Its constant terms.
+    covariance_ : ndarray of shape (n_features, n_features)
+        The classes' covariances, weighted by `priors` or else by their rows. See `store_covariance`.
+    xbar_ : ndarray of shape (n_features,)
+        The mean of the class means, weighted by the priors.
+    scalings_ : ndarray of shape (n_features, n_discriminants)
+        The discriminants, as columns.
+    explained_variance_ratio_ : ndarray
+        Each discriminant's share of the variance between the classes.
+    means_ : ndarray of shape (n_classes, n_features)
+        The class means.
+    priors_ : ndarray of shape (n_classes,)
+        Another name for `class_prior_`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    QuadraticDiscriminantAnalysis : A covariance for each class.
+
+    Examples
+    --------
+    >>> from cgnb import LinearDiscriminantAnalysis
+    >>> X = [[-2, -1], [-1, -1], [-3, -2], [1, 1], [2, 1], [3, 2]]
+    >>> y = [1, 1, 1, 2, 2, 2]
+    >>> model = LinearDiscriminantAnalysis().fit(X, y)
+    >>> model.predict([[-0.8, -1]]).tolist()
+    [1]
+    >>> model.transform(X).shape
+    (6, 1)
     """
 
     _snapshot_type = LinearSnapshot
@@ -161,14 +298,36 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         return {**super()._settings(), "n_components": n_components}
 
     def decision_function(self, X: Any) -> Array:
-        """X @ coef_.T + intercept_, computed about `xbar_`; for two classes, the log-odds of the second."""
+        """Give `X @ coef_.T + intercept_`, computed so that large means lose no digits.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            For two classes, the log-odds of the second.
+        """
         snapshot = self._snapshot
         weights, offsets = snapshot.decision_form
         scores = snapshot.project(snapshot.reader.table(X, snapshot.schema), weights) + offsets
         return scores[:, 0] if len(snapshot.schema.classes) == 2 else scores
 
     def transform(self, X: Any) -> Any:
-        """X's coordinates along the discriminants. Within a class each has variance 1."""
+        """Give X's coordinates along the discriminants. Within a class, each has variance 1.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            Or the frame that `set_output` asks for.
+        """
         snapshot = self._snapshot
         out = snapshot.project(
             snapshot.reader.table(X, snapshot.schema), snapshot.discriminants[0][:, : snapshot.check_components()]
@@ -181,13 +340,40 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         return import_module("polars").DataFrame(out, names, orient="row") if container == "polars" else out
 
     def fit_transform(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Any:
+        """Learn from these rows alone, and transform them.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            What `transform` gives.
+        """
         return self.fit(X, y, sample_weight).transform(X)
 
     def _names(self, n: int) -> Array:
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(n)], object)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` gives."""
+        """Name the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Only checked against the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of str
+            "lineardiscriminantanalysis0", "lineardiscriminantanalysis1", ....
+        """
         snapshot = self._snapshot
         if input_features is not None and snapshot.named and tuple(input_features) != snapshot.schema.columns:
             raise ValueError("input_features is not equal to feature_names_in_.")
@@ -196,7 +382,18 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         return self._names(min(snapshot.check_components(), snapshot.discriminants[0].shape[1]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Make `transform` return a "pandas" or "polars" frame, or by "default" an array."""
+        """Choose what `transform` returns.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+            A frame of that library, or by "default" an array. None changes nothing.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         if choice("transform", transform, (None, "default", "pandas", "polars")):
             self._sklearn_output_config = {"transform": transform}  # sklearn.clone carries this attribute over
         return self

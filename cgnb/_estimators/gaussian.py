@@ -44,7 +44,18 @@ class GaussianEstimator(NaiveEstimator[G]):
         return {"sparse": True, "allow_nan": self.missing == "ignore"}
 
     def score_samples(self, X: Any) -> Array:
-        """log p(row): low for a row that is unlike any class."""
+        """Give log p(row), which is low for a row that is unlike any class.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log density of the mixture of the classes.
+        """
         snapshot = self._snapshot
         densities = self._predict(snapshot, X, LOG_TOTAL)
         densities -= np.logaddexp.reduce(snapshot.log_priors)
@@ -53,7 +64,22 @@ class GaussianEstimator(NaiveEstimator[G]):
     def sample(
         self, n: int, random_state: int | np.random.Generator | np.random.RandomState | None = None
     ) -> tuple[Array, Array]:
-        """n rows and their labels, drawn from the model. `random_state` is a seed or a NumPy generator."""
+        """Draw rows and their labels from the model.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        random_state : int, Generator or RandomState, optional
+            A seed, or a source of random numbers.
+
+        Returns
+        -------
+        X : ndarray of shape (n, n_features)
+            The rows.
+        y : ndarray of shape (n,)
+            Their labels, drawn by the priors.
+        """
         snapshot, n = self._snapshot, whole("n", n, 0)
         snapshot.check_ready()
         rng = random_state if isinstance(random_state, np.random.RandomState) else np.random.default_rng(random_state)
@@ -65,18 +91,84 @@ class GaussianEstimator(NaiveEstimator[G]):
 
 
 class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[GaussianSnapshot]):
-    """Gaussian naive Bayes. The defaults give scikit-learn's model.
+    """Gaussian naive Bayes: within each class, every feature is normal and independent of the others.
+
+    It trains in one pass, learns in batches, and takes sparse input and gaps. The defaults give scikit-learn's
+    model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep their digits.
 
     Parameters
     ----------
-    priors : one probability for each class, in sorted order; by default each class's share of the weight
-    var_smoothing : a number s, or one for each feature
-    smoothing : "max" adds s x the largest overall feature variance, "feature" adds s x the feature's own overall
-        variance, "absolute" adds s, and "floor" takes max(variance, s)
-    pooling : p from 0 to 1, applied first: (1 - p) x the class's variance + p x the pooled variance
-    ddof : 0, or 1 for Bessel's correction
-    missing : "raise", or "ignore" to leave missing cells out of training and prediction
-    n_jobs : threads; None or -1 is every usable core, -2 all but one
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight.
+    var_smoothing : float or array-like of shape (n_features,), default=1e-9
+        The amount s by which `smoothing` keeps variances away from 0.
+    smoothing : {"max", "feature", "absolute", "floor"}, default="max"
+        What is done to each variance:
+
+        - "max" adds s times the largest overall variance of any feature.
+        - "feature" adds s times the feature's own overall variance, so that units do not matter.
+        - "absolute" adds s.
+        - "floor" raises it to s, if it is lower.
+    pooling : float, default=0.0
+        A share p from 0 to 1, applied before smoothing: a variance becomes (1 - p) times itself plus p times
+        the pooled within-class variance. It steadies classes that have few rows.
+    ddof : {0, 1}, default=0
+        1 applies Bessel's correction to the variances.
+    missing : {"raise", "ignore"}, default="raise"
+        "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
+        a row with nothing observed gets the prior. Infinity is still an error. A feature that a class never saw
+        takes its overall moments, and one that no class saw is left out.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    theta_ : ndarray of shape (n_classes, n_features)
+        The means.
+    var_ : ndarray of shape (n_classes, n_features)
+        The variances, smoothed.
+    epsilon_ : float or ndarray of shape (n_features,)
+        What smoothing added to the variances.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    GaussianNBCV : Chooses the smoothing and pooling, and tempers the probabilities.
+    KernelNB : For features that are skewed or have several peaks.
+    MixedNB : For a table that also has text.
+
+    Examples
+    --------
+    >>> from cgnb import GaussianNB
+    >>> X = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+    >>> y = ["apple", "apple", "apple", "lime", "lime", "lime"]
+    >>> model = GaussianNB().fit(X, y)
+    >>> model.predict([[155, 7.2], [100, 5.8]]).tolist()
+    ['apple', 'lime']
+    >>> model.predict_proba([[130, 6.6]]).round(2)
+    array([[0.44, 0.56]])
+
+    It can go on learning, and leave out what is missing:
+
+    >>> model = GaussianNB(missing="ignore").fit(X, y).partial_fit([[105, None]], ["lime"])
+    >>> model.class_count_
+    array([3., 4.])
+    >>> model.predict_one([None, 5.8])
+    'lime'
     """
 
     _snapshot_type = GaussianSnapshot
@@ -114,9 +206,28 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
     def from_parameters(
         cls, means: ArrayLike, variances: ArrayLike, priors: ArrayLike | None = None, classes: ArrayLike | None = None
     ) -> Self:
-        """A model that predicts with exactly these classes x features arrays. It cannot learn more.
+        """Build a model that predicts with exactly these values. It has no statistics, so it cannot learn more.
 
-        By default the priors are equal and the classes are 0, 1, .... Rows follow `classes` as given.
+        Parameters
+        ----------
+        means, variances : array-like of shape (n_classes, n_features)
+            A row for each class, in the order of `classes` as given.
+        priors : array-like of shape (n_classes,), optional
+            By default they are equal.
+        classes : array-like of shape (n_classes,), optional
+            The labels; by default 0, 1, ....
+
+        Returns
+        -------
+        GaussianNB
+            A fitted model.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> model = GaussianNB.from_parameters([[0.0], [4.0]], [[1.0], [1.0]], classes=["off", "on"])
+        >>> model.predict_proba_one([2.0])
+        {'off': 0.5, 'on': 0.5}
         """
         check_size(getattr(means, "size", 0))
         means, variances = floats("means", means, 2, signed=True), floats("variances", variances, 2)
@@ -129,9 +240,19 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
-        """A model that predicts with exactly the means, variances and priors of a fitted scikit-learn GaussianNB.
+        """Take over a fitted scikit-learn model, with exactly its means, variances and priors.
 
         Further learning is approximate, because scikit-learn does not keep its unsmoothed variances.
+
+        Parameters
+        ----------
+        model : sklearn.naive_bayes.GaussianNB
+            A fitted one.
+
+        Returns
+        -------
+        GaussianNB
+            A fitted model.
         """
         if not all(hasattr(model, name) for name in ("theta_", "var_", "class_prior_", "class_count_")):
             raise ValueError(f"Expected a fitted scikit-learn GaussianNB; this {type(model).__name__} is not one.")
@@ -146,7 +267,13 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
         return estimator
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn GaussianNB with these means, variances and priors."""
+        """Give a scikit-learn model with these means, variances and priors.
+
+        Returns
+        -------
+        sklearn.naive_bayes.GaussianNB
+            A fitted one, which shares no memory with this.
+        """
         from sklearn.naive_bayes import GaussianNB
 
         snapshot = self._snapshot
@@ -184,6 +311,29 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
 def gaussian_naive_bayes(
     X_train: Sequence[Sequence[float]], y_train: Sequence[Any], X_test: Sequence[Sequence[float]]
 ) -> list[Any]:
-    """The label of each test row: prior n_k / n, population variance plus exactly 1e-9, highest posterior wins."""
+    """Train Gaussian naive Bayes and label some rows: lists in, a list out.
+
+    The priors are the classes' shares of the rows, and each population variance gets exactly 1e-9 added.
+
+    Parameters
+    ----------
+    X_train : list of list of float
+        The training rows.
+    y_train : list
+        Their labels.
+    X_test : list of list of float
+        The rows to label.
+
+    Returns
+    -------
+    list
+        The most probable label of each, as a plain Python value.
+
+    Examples
+    --------
+    >>> from cgnb import gaussian_naive_bayes
+    >>> gaussian_naive_bayes([[1.0], [2.0], [8.0], [9.0]], [0, 0, 1, 1], [[1.5], [7.0]])
+    [0, 1]
+    """
     model = GaussianNB(var_smoothing=1e-9, smoothing="absolute").fit(X_train, y_train)
     return [] if isinstance(X_test, list | tuple) and not X_test else model.predict(X_test).tolist()

@@ -20,12 +20,72 @@ from .protocol import UNCHANGED
 
 
 class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
-    """GaussianNB with its smoothing, pooling and softmax temperature chosen by held-out log-loss.
+    """Gaussian naive Bayes that chooses its smoothing, its pooling and a temperature by held-out log-loss.
+
+    The temperature divides the log-likelihoods, which tempers naive Bayes's overconfidence and leaves the priors
+    alone. It predicts as fast as GaussianNB. It needs all its rows at once: to go on learning, use
+    `GaussianNB(**model.best_params_)`.
 
     Parameters
     ----------
-    cv : a number of stratified folds, a scikit-learn splitter, or a list of (train, test) row numbers
-    priors, missing, n_jobs : as for GaussianNB
+    cv : int, splitter or iterable, default=5
+        A number of stratified folds, which are not shuffled; a scikit-learn splitter; or (train, test) pairs of
+        row numbers.
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight.
+    missing : {"raise", "ignore"}, default="raise"
+        "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
+        a row with nothing observed gets the prior. Infinity is still an error.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen arguments of GaussianNB.
+    temperature_ : float
+        What the log-likelihoods are divided by, in probabilities and in `explain`. `predict_joint_log_proba`
+        and `score_samples` are untempered.
+    cv_results_ : dict
+        For each candidate: "params", "param_*", its best "temperature", "mean_test_score" (minus the log-loss)
+        and "rank_test_score".
+    theta_ : ndarray of shape (n_classes, n_features)
+        The means.
+    var_ : ndarray of shape (n_classes, n_features)
+        The variances, smoothed.
+    epsilon_ : float or ndarray of shape (n_features,)
+        What smoothing added to the variances.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters.
+
+    See Also
+    --------
+    GaussianNB : The same model, with stated arguments.
+
+    Examples
+    --------
+    Ten copies of one feature count its evidence ten times, and the temperature undoes most of that:
+
+    >>> import numpy as np
+    >>> from cgnb import GaussianNBCV
+    >>> y = np.arange(400) % 2
+    >>> X = np.tile(np.random.RandomState(0).normal(y)[:, None], 10)
+    >>> model = GaussianNBCV().fit(X, y)
+    >>> 5 < model.temperature_ < 15
+    True
     """
 
     _snapshot_type = TunedSnapshot
@@ -61,7 +121,24 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
         return folds.stratified(codes, rows, whole("cv", 5 if cv is None else cv, 2))
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
-        """Choose among the candidates, and learn from all the rows. `groups` goes to the splitter."""
+        """Choose among the candidates, and learn from all the rows.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that GaussianNB takes.
+        y : array-like of shape (n_rows,)
+            The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
+        groups : array-like of shape (n_rows,), optional
+            For the splitter, such as `GroupKFold`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         batch = TunedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)
         untuned = self._summarise([batch]).check()
         _ = untuned.log_priors  # raises if no class is possible
@@ -70,7 +147,24 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
     def set_fit_request(
         self, *, sample_weight: bool | str | None = UNCHANGED, groups: bool | str | None = UNCHANGED
     ) -> Self:
-        """Ask for metadata to be routed to `fit`."""
+        """Ask scikit-learn's meta-estimators to route metadata to `fit`.
+
+        It needs `sklearn.set_config(enable_metadata_routing=True)`.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None, optional
+            True asks for `sample_weight`, False declines it, and a string asks for it under that name. None makes
+            passing it an error. By default the request stays as it is.
+        groups : bool, str or None, optional
+            True asks for `groups`, False declines it, and a string asks for it under that name. None makes passing
+            it an error. By default the request stays as it is.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         return self._request("fit", sample_weight=sample_weight, groups=groups)
 
     def _saved_params(self) -> dict[str, object]:

@@ -15,12 +15,56 @@ from .streaming import StreamingEstimator
 
 
 class KernelNB(NaiveEstimator[KernelSnapshot], StreamingEstimator[KernelSnapshot]):
-    """Naive Bayes with a kernel density for each class and feature: for features that are skewed or have several modes.
+    """Naive Bayes with a kernel density for each class and feature.
+
+    It learns each feature's shape, so it suits numbers that are skewed, zero-heavy or many-peaked. It keeps
+    histograms and not rows: its size is bounded, and it learns in batches.
 
     Parameters
     ----------
-    bandwidth : the kernel's standard deviation: a number, or one for each feature; by default Silverman's rule
-    priors, missing, n_jobs : as for GaussianNB
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight.
+    bandwidth : float or array-like of shape (n_features,), optional
+        The kernel's standard deviation, in the feature's units. By default it is chosen from the data.
+    missing : {"raise", "ignore"}, default="raise"
+        "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
+        a row with nothing observed gets the prior. Infinity is still an error.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (n_features,)
+        Each feature's typical bandwidth, in its own units; 0 if it is constant.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        Absent, since a kernel density has no fixed number of parameters.
+
+    See Also
+    --------
+    GaussianNB : Faster, for features that are roughly normal.
+
+    Examples
+    --------
+    A class with two peaks, on either side of another:
+
+    >>> from cgnb import KernelNB
+    >>> X = [[0.9], [1.1], [8.9], [9.1], [4.8], [4.9], [5.1], [5.2]]
+    >>> model = KernelNB(bandwidth=0.5).fit(X, ["edge"] * 4 + ["middle"] * 4)
+    >>> model.predict([[1.0], [5.0], [9.0]]).tolist()
+    ['edge', 'middle', 'edge']
     """
 
     _snapshot_type = KernelSnapshot

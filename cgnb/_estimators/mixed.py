@@ -24,16 +24,73 @@ def _columns(snapshot: MixedSnapshot) -> Iterator[tuple[str | int, Encoding]]:
 
 
 class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
-    """Naive Bayes for a raw table of numbers, bools, text and gaps. Missing cells and unseen categories are skipped.
+    """Naive Bayes for a raw table of numbers, bools, text and gaps, with no encoder or imputer.
+
+    Each column has a kind of distribution. Missing cells and unseen levels are skipped, and a level that is
+    declared but never observed does not count. In a stream, a column's first observed value fixes its kind. A value
+    outside its kind, or a datetime column, is an error. Text that is mostly distinct or mostly numbers gets a
+    warning, unless `kinds` names the column.
 
     Parameters
     ----------
-    kinds : maps a column's name or position to "gaussian", "lognormal", "boxcox", "gamma", "kernel",
-        "bernoulli", "categorical" or "poisson". Otherwise numbers are Gaussian, bools Bernoulli, and the rest
-        categorical.
-    alpha : added to each category's count; a Poisson column's classes each get that many rows at its overall mean
-    var_smoothing : a Gaussian column's variances each get this share of its overall variance
-    priors, ddof, n_jobs : as for GaussianNB
+    kinds : dict, optional
+        From a column's name or position to its kind:
+
+        - "gaussian": any numbers. The default for numbers.
+        - "lognormal", "gamma", "boxcox": numbers above 0. "boxcox" needs all the rows at once.
+        - "kernel": numbers of any shape, as in KernelNB.
+        - "poisson": whole numbers from 0.
+        - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
+        - "categorical": text or numbers. The default for text and categoricals.
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. By default, each class's share of the weight.
+    alpha : float, default=1.0
+        What is added to each level's count. In a Poisson column, each class gets that many rows at the overall
+        mean.
+    var_smoothing : float, default=1e-9
+        The share of a column's overall variance that is added to its variance in each class.
+    ddof : {0, 1}, default=0
+        1 applies Bessel's correction to the variances.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    kinds_ : dict
+        Each column's kind; None while nothing was observed in it.
+    categories_ : dict
+        The levels of each categorical or Bernoulli column.
+    lambdas_ : dict
+        The exponent of each Box-Cox column.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        The number of free parameters; absent with a "kernel" column.
+
+    See Also
+    --------
+    WeightedNB : Takes the same tables, and gives better probabilities.
+
+    Examples
+    --------
+    >>> from cgnb import MixedNB
+    >>> X = [[34, "paid", 0], [51, "paid", 1], [45, None, 0], [22, "trial", 3], [29, "trial", None], [25, "paid", 2]]
+    >>> model = MixedNB(kinds={2: "poisson"}).fit(X, ["stays"] * 3 + ["leaves"] * 3)
+    >>> model.kinds_
+    {0: 'gaussian', 1: 'categorical', 2: 'poisson'}
+    >>> model.predict_one([None, "trial", 2])
+    'leaves'
     """
 
     _snapshot_type = MixedSnapshot

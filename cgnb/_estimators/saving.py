@@ -78,7 +78,13 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
             return cls._snapshot_type.restore(state, settings).check()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, atomically, to exactly that path. `cgnb.load` reads it."""
+        """Write the model to a file that `cgnb.load` reads, without pickle.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Exactly where to write. A reader sees the old file or the whole new one.
+        """
         from .._storage import files
 
         state = self._dump()
@@ -118,7 +124,30 @@ def _plain(value: object) -> object:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is executed."""
+    """Read a model that `save` wrote. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, from this release or any earlier one.
+
+    Returns
+    -------
+    estimator
+        It gives the answers that it gave, and can go on learning.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, corrupt, not a cgnb model, or from a newer cgnb.
+
+    Examples
+    --------
+    >>> import cgnb
+    >>> cgnb.GaussianNB().fit([[1.0], [2.0], [8.0], [9.0]], ["low", "low", "high", "high"]).save("model.npz")
+    >>> cgnb.load("model.npz").predict_one([7.5])
+    'high'
+    """
     from .._storage import files
 
     state = files.read(path)

@@ -24,7 +24,30 @@ class StreamingEstimator(Estimator[M]):
         return self._summarise(batches, known, allowed)
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these rows alone. Weights are frequencies: a weight of 2 is the row twice."""
+        """Learn from these rows alone.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            Nested lists; a NumPy array of any real dtype, order, stride or byte order, `np.memmap` and `np.matrix`
+            too; or a pandas or polars frame. The Gaussian, Bernoulli, multinomial and complement models also take
+            SciPy's sparse matrices and arrays, and never make them dense.
+        y : array-like of shape (n_rows,)
+            The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Raises
+        ------
+        ValueError, TypeError
+            For bad input. The message names the cause and the place, with rows and columns counted from 0, and the
+            model stays as it was.
+        """
         return self._adopt(self._summarise_rows(X, y, sample_weight))
 
     def partial_fit(
@@ -32,7 +55,24 @@ class StreamingEstimator(Estimator[M]):
     ) -> Self:
         """Learn from more rows. Any split into batches equals one `fit`.
 
-        If the first call has no `classes`, new ones may arrive later. Otherwise an unknown label is an error.
+        Other threads may predict or train meanwhile. A call that fails changes nothing.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        classes : array-like of shape (n_classes,), optional
+            Every label that may ever come; any other is then an error, as it is after `fit`. If the first call has
+            none, new classes may arrive later. With stated priors, the first call needs them.
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+            This estimator.
         """
         known: M | None = vars(self).get("_snapshot")
         allowed = declared = None if classes is None else encode(classes, "classes").classes
@@ -52,7 +92,26 @@ class StreamingEstimator(Estimator[M]):
         return self
 
     def merge(self, other: Self) -> Self:
-        """A new estimator equal to one trained on both sets of rows. Neither of the two changes."""
+        """Combine two models that were trained apart. Neither of the two changes.
+
+        Parameters
+        ----------
+        other : estimator
+            A fitted estimator of this class, with the same features and parameters.
+
+        Returns
+        -------
+        estimator
+            A new one, equal to one trained on both sets of rows, with the union of their classes.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> monday = GaussianNB().fit([[1.0], [1.2], [0.8]], ["a", "a", "a"])
+        >>> tuesday = GaussianNB().fit([[3.0], [3.4]], ["b", "b"])
+        >>> monday.decay(0.5).merge(tuesday).class_count_
+        array([1.5, 2. ])
+        """
         if not isinstance(other, StreamingEstimator) or other._snapshot_type is not self._snapshot_type:
             raise ValueError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
         result = object.__new__(type(self))
@@ -62,7 +121,18 @@ class StreamingEstimator(Estimator[M]):
         return result
 
     def decay(self, factor: float) -> Self:
-        """Multiply the weight of everything seen so far by `factor`, above 0 and at most 1."""
+        """Let the past fade, so that later rows count for more.
+
+        Parameters
+        ----------
+        factor : float
+            What the weight of everything seen so far is multiplied by: above 0, and at most 1.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         if not (factor := number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
         return self._update(lambda old: old.with_statistics(old.statistics.scaled(factor)))
@@ -70,7 +140,24 @@ class StreamingEstimator(Estimator[M]):
     def set_partial_fit_request(
         self, *, classes: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
     ) -> Self:
-        """Ask for metadata to be routed to `partial_fit`."""
+        """Ask scikit-learn's meta-estimators to route metadata to `partial_fit`.
+
+        It needs `sklearn.set_config(enable_metadata_routing=True)`.
+
+        Parameters
+        ----------
+        classes : bool, str or None, optional
+            True asks for `classes`, False declines it, and a string asks for it under that name. None makes passing
+            it an error. By default the request stays as it is.
+        sample_weight : bool, str or None, optional
+            True asks for `sample_weight`, False declines it, and a string asks for it under that name. None makes
+            passing it an error. By default the request stays as it is.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
 
 
