@@ -106,7 +106,35 @@ def _merge(*models: Snapshot | None) -> Snapshot | None:
 
 
 def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = None) -> C:
-    """A new fitted estimator with the parameters of this one: statistics of each partition, and a tree of merges."""
+    """Train on each partition apart, and merge the results in a tree.
+
+    Empty partitions, and partitions that lack a class, are fine.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A cgnb estimator that can learn in batches. Only its parameters are used.
+    X : Dask array or Dask DataFrame of shape (n_rows, n_features)
+        The rows.
+    y : Dask collection or array-like of shape (n_rows,)
+        The labels, matched with the rows by position.
+    sample_weight : Dask collection or array-like of shape (n_rows,), optional
+        Frequencies, matched in the same way.
+
+    Returns
+    -------
+    estimator
+        A new, ordinary fitted one.
+
+    Examples
+    --------
+    >>> import cgnb.dask
+    >>> import dask.array as da
+    >>> X = da.from_array([[1.0], [2.0], [8.0], [9.0]], chunks=(2, 1))
+    >>> model = cgnb.dask.fit(cgnb.GaussianNB(), X, [0, 0, 1, 1])
+    >>> model.theta_.tolist()
+    [[1.5], [8.5]]
+    """
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
     estimator._settings()  # a bad parameter stops here, before any work
@@ -159,10 +187,54 @@ def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
 
 
 def predict(model: Estimator, X: Collection) -> Collection:
-    """Lazy labels: a Dask array for an array, and a Dask Series for a DataFrame."""
+    """Give the most probable labels, lazily.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted cgnb estimator. Training it later does not change these answers.
+    X : Dask array or Dask DataFrame of shape (n_rows, n_features)
+        The rows.
+
+    Returns
+    -------
+    Dask array or Dask Series
+        An array for an array, and a Series for a DataFrame.
+
+    Examples
+    --------
+    >>> import cgnb.dask
+    >>> import dask.array as da
+    >>> X = da.from_array([[1.0], [2.0], [8.0], [9.0]], chunks=(2, 1))
+    >>> model = cgnb.dask.fit(cgnb.GaussianNB(), X, [0, 0, 1, 1])
+    >>> cgnb.dask.predict(model, X).compute().tolist()
+    [0, 0, 1, 1]
+    """
     return _lazily(model, X, False)
 
 
 def predict_proba(model: Estimator, X: Collection) -> Collection:
-    """Lazy probabilities: a Dask array for an array, and a DataFrame with a column for each class for a DataFrame."""
+    """Give the probabilities, lazily.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted cgnb estimator. Training it later does not change these answers.
+    X : Dask array or Dask DataFrame of shape (n_rows, n_features)
+        The rows.
+
+    Returns
+    -------
+    Dask array or Dask DataFrame
+        An array for an array, and a DataFrame for a DataFrame, with a column for each class.
+
+    Examples
+    --------
+    >>> import cgnb.dask
+    >>> import dask.array as da
+    >>> X = da.from_array([[1.0], [2.0], [8.0], [9.0]], chunks=(2, 1))
+    >>> model = cgnb.dask.fit(cgnb.GaussianNB(), X, [0, 0, 1, 1])
+    >>> cgnb.dask.predict_proba(model, X).compute().shape
+    (4, 2)
+    """
     return _lazily(model, X, True)

@@ -78,7 +78,31 @@ def _legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object]) -> Ax
 
 
 def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -> Axes:
-    """One feature's distribution in each class: curves, or bars where it is discrete."""
+    """Draw one feature's distribution in each class: curves, or bars where it is discrete.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted naive Bayes model.
+    feature : int or str
+        Its number or name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> from cgnb import GaussianNB, plot
+    >>> X = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+    >>> y = ["apple", "apple", "apple", "lime", "lime", "lime"]
+    >>> ax = plot.densities(GaussianNB().fit(X, y), 0)
+    >>> len(ax.lines)
+    2
+    """
     snapshot = _snapshot(model, naive=True)
     j = _column(snapshot, feature)
     (x, quantity, bars, labels), logs = profile(snapshot, j)
@@ -128,7 +152,34 @@ def _class_numbers(snapshot: Snapshot, labels: Labels) -> Array:
 def boundary(
     model: Estimator, X: Any, y: Any, features: Sequence[int | str] = (0, 1), *, ax: Axes | None = None
 ) -> Axes:
-    """The rows of X over the class that two features alone would predict, with the others unknown."""
+    """Draw the rows over the class that two features alone would predict, with the others unknown.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model.
+    X : array-like or table of shape (n_rows, n_features)
+        The rows to draw, with all their columns.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    features : pair of int or str, default=(0, 1)
+        Those across and up, by number or name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> from cgnb import GaussianNB, plot
+    >>> X = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+    >>> y = ["apple", "apple", "apple", "lime", "lime", "lime"]
+    >>> plot.boundary(GaussianNB().fit(X, y), X, y).get_ylabel()
+    'x1'
+    """
     snapshot = _snapshot(model, naive=False)
     columns = [] if isinstance(features, str | Integral) else [_column(snapshot, feature) for feature in features]
     if len(set(columns)) != 2 or len(columns) != 2:
@@ -153,7 +204,30 @@ def boundary(
 
 
 def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
-    """The strongest votes for one row's winner over its runner-up. x is a row, or a table of one row."""
+    """Draw the strongest votes for one row's winner over its runner-up.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted naive Bayes model.
+    x : row, or table of one row
+        A row is what `predict_one` takes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> from cgnb import GaussianNB, plot
+    >>> X = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+    >>> y = ["apple", "apple", "apple", "lime", "lime", "lime"]
+    >>> plot.explanation(GaussianNB().fit(X, y), [130, 6.6]).get_xlabel()
+    'vote (log-odds)'
+    """
     snapshot = _snapshot(model, naive=True)
     assert isinstance(model, NaiveEstimator)
     why = model.explain(x)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.checks import Array
+from . import notebook
 from .saving import PublicClass
 
 if TYPE_CHECKING:
@@ -45,14 +46,49 @@ def contest(explanation: Explanation, shown: int = SHOWN_VOTES) -> Contest:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """Each feature's vote for each class. Index it to pick rows, and print one row to read it."""
+    """Each feature's vote for each class, as `explain` returns them.
 
-    values: Array  # rows x features x classes
-    base_values: Array  # the log priors
+    A vote is the feature's log-likelihood in a class, less its mean over the classes. Index or slice an explanation
+    to pick rows. Printed, one row lists the strongest votes for its winner over the runner-up.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows, n_features, n_classes)
+        The votes. softmax(`base_values + values.sum(axis=1)`) is `predict_proba`.
+    base_values : ndarray of shape (n_classes,)
+        The log priors; 0 for ComplementNB, and with the biases for WeightedNB.
+    feature_names : list of str
+        What the second axis stands for: "x0", "x1", ... if the model has no names.
+    classes : ndarray of shape (n_classes,)
+        What the last axis stands for.
+    data : ndarray of shape (n_rows, n_features), optional
+        The cells that voted, as numbers: a level is its code, and a gap NaN.
+    levels : dict, optional
+        By column number, the levels that the codes stand for.
+
+    Examples
+    --------
+    >>> from cgnb import GaussianNB
+    >>> X = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+    >>> y = ["apple", "apple", "apple", "lime", "lime", "lime"]
+    >>> why = GaussianNB().fit(X, y).explain([[155, 7.2], [130, 6.6]])
+    >>> why.values.shape
+    (2, 2, 2)
+    >>> print(why[1])
+    lime (p = 0.561) over apple (p = 0.439)
+    feature        vote
+    x1            +0.48
+    x0            -0.23
+    (prior)       +0.00
+    log-odds      +0.24
+    """
+
+    values: Array
+    base_values: Array
     feature_names: list[str]
     classes: Array
-    data: Array | None = None  # rows x columns: the cells as numbers, with a level as its code
-    levels: dict[int, list[object]] | None = None  # what the codes stand for, by column number
+    data: Array | None = None
+    levels: dict[int, list[object]] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -89,18 +125,32 @@ class Explanation:
             output_names=[str(label) for label in self.classes.tolist()],
         )
 
-    def __repr__(self) -> str:
-        if len(self) != 1:
-            shape = "{} rows x {} features x {} classes".format(*self.values.shape)
-            return f"<Explanation of {shape}; print explanation[i] for one row>"
+    def _report(self) -> tuple[str, list[tuple[str, str]]]:
+        """Of the first row: a headline, and the strongest votes with their sum."""
         winner, rival, proba, votes = contest(self)
         if len(self.classes) == 1:
-            return f"{winner} is the only class"
-        width = max(len(name) for name, _ in votes) + 2
-        lines = [f"{winner} (p = {proba[0]:.3g}) over {rival} (p = {proba[1]:.3g})", f"{'feature':{width}}{'vote':>10}"]
-        for name, vote in [*votes, ("log-odds", sum(vote for _, vote in votes))]:
-            lines.append(f"{name:{width}}{vote:+10{'.2f' if abs(vote) < 1e6 else '.2e'}}")
-        return "\n".join(lines)
+            return f"{winner} is the only class", []
+        votes.append(("log-odds", sum(vote for _, vote in votes)))
+        lines = [(name, f"{vote:+{'.2f' if abs(vote) < 1e6 else '.2e'}}") for name, vote in votes]
+        return f"{winner} (p = {proba[0]:.3g}) over {rival} (p = {proba[1]:.3g})", [("feature", "vote"), *lines]
+
+    def _shape(self) -> str:
+        return "Explanation of {} rows x {} features x {} classes".format(*self.values.shape)
+
+    def __repr__(self) -> str:
+        if len(self) != 1:
+            return f"<{self._shape()}; print explanation[i] for one row>"
+        headline, votes = self._report()
+        width = max((len(name) for name, _ in votes), default=0) + 2
+        return "\n".join([headline, *(f"{name:{width}}{vote:>10}" for name, vote in votes)])
+
+    def _repr_html_(self) -> str:
+        """One row's votes, or else the first rows' winners."""
+        if len(self) != 1:
+            shown = range(min(len(self), notebook.SHOWN_ITEMS))
+            return notebook.table(self._shape(), [(f"row {i}", [self[i]._report()[0]]) for i in shown])
+        headline, votes = self._report()
+        return notebook.table(headline, [(name, [vote]) for name, vote in votes])
 
     def __reduce__(self) -> tuple[object, ...]:
         return PublicClass(Explanation), tuple(getattr(self, field.name) for field in fields(self))

@@ -25,7 +25,18 @@ class NaiveEstimator(Estimator[M]):
     feature_importances_ = fitted[Array](_importances, "Each feature's share of the separation between classes.")
 
     def explain(self, X: Any) -> Explanation:
-        """Each feature's vote for each class: softmax(base_values + values.sum(axis=1)) is `predict_proba`."""
+        """Give each feature's vote for each class.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes; or one row, as a dict.
+
+        Returns
+        -------
+        Explanation
+            It is exact: softmax(`base_values + values.sum(axis=1)`) is `predict_proba`.
+        """
         from .explanation import Explanation
 
         snapshot = self._snapshot
