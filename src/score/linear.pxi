@@ -120,17 +120,22 @@ cdef class LinearTerm(Term):
                 if self.intercepts != NULL:
                     v_store(observed + at, v_keep(v_eq(x, x), v_set(1)))
 
-    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        cdef const double* slopes = self.slopes + j * self.padded
-        cdef Py_ssize_t k
-        x -= self.origins[j]
-        for k in range(self.n_classes):
-            if isfinite(slopes[k]):
-                scores[k] = x * slopes[k]
-            else:
-                scores[k] = 0 if x == (slopes[k] > 0) else -INFINITY
-        if self.intercepts != NULL:
-            add_times(self.intercepts + j * self.padded, 1, scores, self.n_classes)
+    cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
+        cdef Py_ssize_t v, j, at, padded = self.padded
+        cdef const double* slopes = self.slopes + col * padded
+        cdef const double* intercepts = self.intercepts + col * padded if self.intercepts != NULL else NULL
+        cdef const double* origins = self.origins + col
+        cdef vec x, slope, product, allowed, zero = v_set(0)
+        for v in range(ceil_div(self.n_classes, LANES)):
+            for j in range(width):
+                at = j * padded + v * LANES
+                x, slope = v_set(cells[j] - origins[j]), v_load(slopes + at)
+                allowed = v_keep(positive(slope), v_set(1))  # by an infinite slope
+                product = v_select(v_eq(v_sub(slope, slope), zero), v_mul(x, slope),
+                                   v_select(v_eq(x, allowed), zero, v_set(-INFINITY)))
+                if intercepts != NULL:
+                    product = v_add(product, v_load(intercepts + at))
+                v_store(scores + at, v_keep(v_eq(x, x), product))
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
         """With the infinite slopes apart, so that any infinity left is an overflow."""

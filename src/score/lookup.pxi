@@ -87,13 +87,18 @@ cdef class LookupTerm(Term):
             out = scores + (k + lane) * TILE + row
             v_store(out, v_add(v_load(out), v_load(turned + lane * LANES)))
 
-    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        cdef int32_t place
-        cdef Py_ssize_t v
-        self.locate(j, 1, 1, 1, &x, &place)
+    cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
+        cdef double[PANEL] values
+        cdef int32_t[PANEL] places
+        cdef const double* table = self.table
+        cdef bint interpolates = self.interpolates
+        cdef Py_ssize_t v, j, padded = self.padded
+        memcpy(values, cells, 8 * width)
+        self.locate(col, width, 1, 1, values, places)
         for v in range(ceil_div(self.n_classes, LANES)):
-            v_store(scores + v * LANES,
-                    sum_entries(self.table + v * LANES, self.padded, &place, &x if self.interpolates else NULL, 1, 1))
+            for j in range(width):
+                v_store(scores + j * padded + v * LANES,
+                        sum_entries(table + v * LANES, padded, places + j, values + j if interpolates else NULL, 1, 1))
 
 
 @cython.final

@@ -194,17 +194,26 @@ cdef class NormalTerm(Squares):
                 else:
                     score_quad(work.panel, width, n, table, scores + k * TILE, &ahead, self.n_classes - k, False)
 
-    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        cdef const double* reference = self.cell(self.first_alive, j)
+    cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
+        cdef Py_ssize_t v, j, padded = self.padded
+        cdef const double* table
         cdef const double* cell
-        cdef Py_ssize_t v, k
-        cdef vec scaled
-        if ((x - reference[CENTRE]) * reference[SCALE]) ** 2 <= FAR_VOTE:
-            for v in range(ceil_div(self.n_classes, LANES)):
-                cell = self.cell(v * LANES, j)
-                scaled = v_mul(v_sub(v_set(x), v_load(cell + CENTRE)), v_load(cell + SCALE))
-                v_store(scores + v * LANES, v_sub(v_set(0), v_fma(scaled, scaled, v_load(cell + LOG_DEVIATION))))
-            return
+        cdef vec x, square
+        for v in range(ceil_div(self.n_classes, LANES)):
+            table = self.cell(v * LANES, col)
+            for j in range(width):
+                x, cell = v_set(cells[j]), table + j * depth_of(True)
+                square = add_square(v_set(0), x, v_load(cell + CENTRE), v_load(cell + SCALE),
+                                    v_load(cell + LOG_DEVIATION), True)
+                v_store(scores + j * padded + v * LANES, v_sub(v_set(0), square))
+        cdef const double* references = scores + self.first_alive
+        for j in range(width):
+            if not references[j * padded] >= -FAR_VOTE:
+                self.vote_from_afar(col + j, cells[j], scores + j * padded)
+
+    cdef void vote_from_afar(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
+        cdef const double* reference = self.cell(self.first_alive, j)
+        cdef Py_ssize_t k
         for k in range(self.n_classes):  # the widest class, whose square is the last to overflow
             if 0 < self.cell(k, j)[SCALE] < reference[SCALE]:
                 reference = self.cell(k, j)

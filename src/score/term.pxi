@@ -134,8 +134,8 @@ cdef class Term:
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
         """Add to each class's run of TILE scores."""
 
-    cdef void vote(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        """Write what the transformed value x of column j adds, give or take what all classes share. x is no gap."""
+    cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
+        """Write what each of up to PANEL columns adds, `padded` apart, give or take what all classes share."""
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
         """For a suspect row: add all but what `lead` gives. False refuses the row."""

@@ -1,8 +1,27 @@
 # Each column's vote for each class: its log-likelihood there, less the mean over the classes that have weight.
 
-cdef struct Source:     # one term's part in a column's vote
-    void* term
-    Py_ssize_t j
+
+cdef inline bint find_means(const double* scores, Py_ssize_t n, Py_ssize_t padded, const double* alive, double n_alive,
+                            double* means) noexcept nogil:
+    """Of up to LANES votes, `padded` apart. Turned, their sums fill one vector. False if one is not finite."""
+    cdef double[LANES * LANES] sums, turned
+    cdef Py_ssize_t lane, v
+    cdef vec[LANES] totals
+    cdef mask counts
+    for lane in range(LANES):
+        totals[lane] = v_set(0)
+    for v in range(padded // LANES):
+        counts = positive(v_load(alive + v * LANES))
+        for lane in range(LANES):
+            totals[lane] = v_add(totals[lane], v_keep(counts, v_load(scores + lane * padded + v * LANES)))
+    for lane in range(LANES):
+        v_store(sums + lane * LANES, totals[lane])
+    transpose_square(sums, LANES, turned, LANES)
+    cdef vec total = v_load(turned)
+    for lane in range(1, LANES):
+        total = v_add(total, v_load(turned + lane * LANES))
+    v_store(means, v_div(total, v_set(n_alive)))
+    return not ~v_bits(v_eq(v_sub(total, total), v_set(0))) & lanes_among(n)
 
 
 @cython.final
@@ -11,70 +30,23 @@ cdef class Voter:
 
     cdef Scorer scorer
     cdef readonly Py_ssize_t n_votes
-    cdef Py_ssize_t* starts     # vote v comes from sources[starts[v]:starts[v + 1]]
-    cdef Source* sources
-    cdef double* alive          # 1 or 0
+    cdef double* alive  # 1 or 0
     cdef double n_alive
     cdef list names
 
     def __cinit__(self, Scorer scorer not None, cnp.ndarray alive, list names not None):
         cdef const double* weight = doubles(alive, scorer.n_classes)
-        cdef Py_ssize_t j, k, vote
-        cdef Term term
+        cdef Py_ssize_t k
         self.scorer, self.names, self.n_votes = scorer, names, len(names)
-        if scorer.sparse or self.n_votes != scorer.n_features + sum([term.linked for term in scorer.owned]):
+        if scorer.sparse or self.n_votes != scorer.n_features + sum([(<Term>term).linked for term in scorer.owned]):
             raise ValueError("expected a dense scorer, and a name for each vote")
         self.alive = <double*>zeroed(8 * scorer.padded)
         for k in range(scorer.n_classes):
             self.alive[k] = weight[k] > 0
             self.n_alive += self.alive[k]
-        # A counting sort of the sources by their vote.
-        self.starts = <Py_ssize_t*>zeroed((self.n_votes + 2) * sizeof(Py_ssize_t))
-        self.sources = <Source*>zeroed(sum([term.width for term in scorer.owned]) * sizeof(Source))
-        for term in scorer.owned:
-            if not term.linked:
-                for j in range(term.width):
-                    self.starts[term.column(j) + 2] += 1
-        for vote in range(self.n_votes):
-            self.starts[vote + 2] += self.starts[vote + 1] + (vote >= scorer.n_features)
-        vote = scorer.n_features
-        for term in scorer.owned:
-            if term.linked:
-                self.file(vote, term, 0)
-                vote += 1
-            else:
-                for j in range(term.width):
-                    self.file(term.column(j), term, j)
 
     def __dealloc__(self):
-        free(self.starts)
-        free(self.sources)
         free(self.alive)
-
-    cdef void file(self, Py_ssize_t vote, Term term, Py_ssize_t j) noexcept:
-        self.sources[self.starts[vote + 1]] = Source(<void*>term, j)
-        self.starts[vote + 1] += 1
-
-    cdef inline void cast(self, Py_ssize_t vote, Work* work, double* scores) noexcept nogil:
-        """Write the log-likelihoods behind one vote of work.row. They are 0 for a gap."""
-        cdef Py_ssize_t s, first = self.starts[vote]
-        cdef Source source
-        cdef Row cells
-        cdef double x
-        if vote >= self.scorer.n_features:
-            cells = (<Term>self.sources[first].term).cells_of(&work.row, work.cells)
-            memset(scores, 0, 8 * self.scorer.padded)
-            (<Term>self.sources[first].term).add_linked(&cells, work.own_scores, scores)
-            return
-        if work.row.values[vote] != work.row.values[vote] or first == self.starts[vote + 1]:
-            memset(scores, 0, 8 * self.scorer.padded)
-            return
-        for s in range(first, self.starts[vote + 1]):
-            source = self.sources[s]
-            x = transformed(work.row.values[vote], (<Term>source.term).transform)
-            (<Term>source.term).vote(source.j, x, scores if s == first else work.own_scores)
-            if s > first:
-                add_times(work.own_scores, 1, scores, self.scorer.n_classes)
 
     cdef double careful_mean(self, const double* scores) noexcept nogil:
         """Over the classes that have weight, and in which the value is possible."""
@@ -87,45 +59,65 @@ cdef class Voter:
                 mean += scores[k] / counted
         return mean
 
-    cdef inline bint find_means(self, const double* scores, Py_ssize_t n, double* means) noexcept nogil:
-        """Of up to LANES votes, `padded` apart. Turned, their sums fill one vector. False if one is not finite."""
-        cdef double[LANES * LANES] sums, turned
-        cdef Py_ssize_t lane, v, padded = self.scorer.padded
-        cdef vec total
-        for lane in range(LANES):
-            total = v_set(0)
-            for v in range(ceil_div(self.scorer.n_classes, LANES)):
-                total = v_add(total, v_keep(positive(v_load(self.alive + v * LANES)),
-                                            v_load(scores + min(lane, n - 1) * padded + v * LANES)))
-            v_store(sums + lane * LANES, total)
-        transpose_square(sums, LANES, turned, LANES)
-        total = v_load(turned)
-        for lane in range(1, LANES):
-            total = v_add(total, v_load(turned + lane * LANES))
-        v_store(means, v_div(total, v_set(self.n_alive)))
-        if v_bits(v_eq(v_sub(total, total), v_set(0))) == lanes_among(LANES):
-            return True
-        for lane in range(n):
-            means[lane] = self.careful_mean(scores + lane * padded)
-        return False
+    cdef inline bint centre(self, const double* scores, Py_ssize_t n, double* out, Py_ssize_t room) noexcept nogil:
+        """From n runs of scores to n x n_classes votes. `out` has that much room. False if one is not finite."""
+        cdef Py_ssize_t run, j, v, at, n_classes = self.scorer.n_classes, padded = self.scorer.padded
+        cdef const double* alive = self.alive
+        cdef double[PANEL] means
+        cdef bint ordinary = True
+        cdef mask counts
+        for run in range(ceil_div(n, LANES)):
+            j = run * LANES
+            ordinary &= find_means(scores + j * padded, n - j, padded, alive, self.n_alive, means + j)
+        if not ordinary:
+            for j in range(n):
+                means[j] = self.careful_mean(scores + j * padded)
+        for v in range(ceil_div(n_classes, LANES) - 1, -1, -1):  # what spills past the classes is overwritten later
+            counts = positive(v_load(alive + v * LANES))
+            for j in range(n):
+                at = j * n_classes + v * LANES
+                store_some(out + at, v_keep(counts, v_sub(v_load(scores + j * padded + v * LANES), v_set(means[j]))),
+                           room - at)
+        return ordinary
+
+    cdef bint add_votes(self, Term term, Work* work, Py_ssize_t first_vote, double* out) noexcept nogil:
+        """Add one term's votes. False if one is not finite."""
+        cdef Py_ssize_t panel, col, n, j, k, n_classes = self.scorer.n_classes
+        cdef Row cells = term.cells_of(&work.row, work.cells)
+        cdef double* centred = work.scores + PANEL * self.scorer.padded
+        cdef double* vote
+        cdef bint ordinary = True
+        if term.linked:
+            memset(work.scores, 0, 8 * self.scorer.padded)
+            term.add_linked(&cells, work.own_scores, work.scores)
+            return self.centre(work.scores, 1, out + first_vote * n_classes, n_classes)
+        for panel in range(ceil_div(term.width, PANEL)):
+            col = panel * PANEL
+            n = min(<Py_ssize_t>PANEL, term.width - col)
+            term.vote(col, n, cells.values + col, work.scores)
+            if self.alone():
+                ordinary &= self.centre(work.scores, n, out + col * n_classes, (term.width - col) * n_classes)
+                continue
+            ordinary &= self.centre(work.scores, n, centred, PANEL * self.scorer.padded)
+            for j in range(n):
+                vote = out + term.column(col + j) * n_classes
+                for k in range(n_classes):
+                    vote[k] += centred[j * n_classes + k]
+        return ordinary
+
+    cdef inline bint alone(self) noexcept nogil:
+        """Whether one term casts every vote, in order."""
+        return self.scorer.n_terms == 1 and not self.scorer.linked and (<Term>self.scorer.terms[0]).columns == NULL
 
     cdef bint vote_row(self, Work* work, double* out) noexcept nogil:
         """Write n_votes x n_classes values. False if a vote overflows."""
-        cdef Py_ssize_t n_classes = self.scorer.n_classes, padded = self.scorer.padded, size = self.n_votes * n_classes
-        cdef Py_ssize_t run, n, lane, v, at
-        cdef double[LANES] means
+        cdef Py_ssize_t t, next_linked = self.scorer.n_features
         cdef bint ordinary = True
-        cdef vec centred
-        for run in range(ceil_div(self.n_votes, LANES)):
-            n = min(<Py_ssize_t>LANES, self.n_votes - run * LANES)
-            for lane in range(n):
-                self.cast(run * LANES + lane, work, work.scores + lane * padded)
-            ordinary &= self.find_means(work.scores, n, means)
-            for lane in range(n):
-                for v in range(ceil_div(n_classes, LANES)):  # what spills past the classes, the next vote overwrites
-                    at = (run * LANES + lane) * n_classes + v * LANES
-                    centred = v_sub(v_load(work.scores + lane * padded + v * LANES), v_set(means[lane]))
-                    store_some(out + at, v_keep(positive(v_load(self.alive + v * LANES)), centred), size - at)
+        if not self.alone():
+            memset(out, 0, 8 * self.n_votes * self.scorer.n_classes)
+        for t in range(self.scorer.n_terms):
+            ordinary &= self.add_votes(<Term>self.scorer.terms[t], work, next_linked, out)
+            next_linked += (<Term>self.scorer.terms[t]).linked
         return ordinary or self.settle(out)
 
     cdef bint settle(self, double* votes) noexcept nogil:
@@ -168,7 +160,7 @@ cdef class Voting(Job):
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t i, outcome = DONE, first = index * self.block_rows
         cdef Work work
-        cdef void* memory = self.voter.scorer.equip(&work, 1, False)
+        cdef void* memory = self.voter.scorer.equip(&work, 1, True)
         if memory == NULL:
             return OUT_OF_MEMORY
         for i in range(first, min(self.rows.n_rows, first + self.block_rows)):
