@@ -2,88 +2,132 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import os
+import re
 import shutil
-import tokenize
+import struct
 import zipfile
-from typing import Any, BinaryIO
+import zlib
+from typing import IO, TypeAlias
 
 import numpy as np
 
 from .._data.checks import Array
 from .state import State, check_version
 
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+PATHS = (str, bytes, os.PathLike)
 HEADER = "cgnb"
 ZIP_MAGIC = b"PK\x03\x04"
-DAMAGE = (
-    zipfile.BadZipFile, ValueError, TypeError, EOFError, OSError, OverflowError, RuntimeError, SyntaxError,
-    tokenize.TokenError,
-)  # fmt: skip
+DAMAGE = (zipfile.BadZipFile, struct.error, ValueError, TypeError, OverflowError, RuntimeError)
+
+# NumPy's own reader parses this header as Python source, which takes longer than fitting a small model.
+ARRAY_HEADER = re.compile(
+    rb"(?s)\x93NUMPY\x01\x00(..)\{'descr': '([<>|][biufUS]\d+)', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\)"
+)
 
 
-def write(state: State, path: str | os.PathLike[str]) -> None:
-    """Readers see the old file or the whole new one."""
+def name_of(file: File) -> str:
+    """What to call it in a message."""
+    name = file if isinstance(file, PATHS) else getattr(file, "name", None)
+    return repr(os.fspath(name)) if isinstance(name, PATHS) else "The file"
+
+
+def _check_open(file: IO[bytes], method: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"Expected a path, or a file that is open in binary mode; got {type(file).__name__}.")
+
+
+def write(state: State, file: File) -> None:
+    """Readers of a path see the old file or the whole new one. An open file is written where it stands."""
     header = np.frombuffer(json.dumps(state.header, allow_nan=False).encode("ascii"), np.uint8)
-    arrays: dict[str, Any] = {HEADER: header, **state.arrays}
+    arrays = {HEADER: header, **state.arrays}
+    if isinstance(file, PATHS):
+        _replace(os.fsdecode(file), arrays)
+        return
+    _check_open(file, "write")
+    archive = io.BytesIO()  # zipfile seeks, and counts its offsets from the start of the file
+    _archive(archive, arrays)
+    left = archive.getvalue()
+    while left:
+        written = file.write(left)  # an unbuffered file may take only a part
+        left = left[written:] if written else b""
+
+
+def _archive(file: IO[bytes], arrays: dict[str, Array]) -> None:
+    np.savez(file, **arrays)  # type: ignore[arg-type]
+
+
+def _replace(path: str, arrays: dict[str, Array]) -> None:
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".cgnb-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
-            np.savez(file, **arrays)
+            _archive(file, arrays)
             file.flush()
             os.fsync(file.fileno())
         if os.path.isfile(target):
             shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise OSError(error.errno, error.strerror, path) from None
     finally:
         if os.path.exists(draft):
             os.remove(draft)
 
 
-def read(path: str | os.PathLike[str]) -> State:
-    what = repr(os.fspath(path))
-    with open(path, "rb") as file:
-        if not ZIP_MAGIC.startswith(file.read(4)):
-            raise ValueError(f"{what} is not a cgnb model file: it is not an .npz archive.")
-        try:
-            archive = zipfile.ZipFile(file)
-        except DAMAGE:
-            raise ValueError(f"{what} is truncated or corrupt: the archive's directory is unreadable.") from None
-        if f"{HEADER}.npy" not in archive.namelist():
-            raise ValueError(f"{what} is not a cgnb model file: it has no {HEADER!r} header.")
-        try:
-            _check_sizes(archive, file)
-            header = json.loads(_read_array(archive, f"{HEADER}.npy").tobytes())
-            if not isinstance(header, dict):
-                raise ValueError("its header is not a JSON object")
-        except DAMAGE as error:
-            raise ValueError(f"{what} is corrupt: {error}") from None
-        check_version(header, what)
-        try:
-            return State(header, {name.removesuffix(".npy"): _read_array(archive, name) for name in archive.namelist()})
-        except DAMAGE as error:
-            raise ValueError(f"{what} is corrupt: {error}") from None
+def read(file: File) -> State:
+    """An open file is read from where it stands to its end."""
+    if isinstance(file, bytes) and file.startswith(ZIP_MAGIC):
+        raise TypeError("Expected a path or an open file, but got a file's contents: pass io.BytesIO(contents).")
+    if isinstance(file, PATHS):
+        with open(file, "rb", buffering=0) as opened:
+            return read(opened)
+    _check_open(file, "read")
+    what, data = name_of(file), file.read(len(ZIP_MAGIC))
+    if not ZIP_MAGIC.startswith(data):
+        raise ValueError(f"{what} is not a cgnb model file: it is not an .npz archive.")
+    data += file.read()
+    try:
+        members = {member.filename.removesuffix(".npy"): member for member in zipfile.ZipFile(io.BytesIO(data)).filelist}
+    except DAMAGE:
+        raise ValueError(f"{what} is truncated or corrupt: the archive's directory is unreadable.") from None
+    if HEADER not in members:
+        raise ValueError(f"{what} is not a cgnb model file: it has no {HEADER!r} header.")
+    try:
+        if sum(member.compress_size for member in members.values()) > len(data):
+            raise ValueError("it claims more data than it holds")
+        header = json.loads(_read_array(data, members.pop(HEADER)).tobytes().decode())
+        if not isinstance(header, dict):
+            raise ValueError("its header is not a JSON object")
+    except DAMAGE as error:
+        raise ValueError(f"{what} is corrupt: {error}") from None
+    check_version(header, what)
+    try:
+        return State(header, {name: _read_array(data, member) for name, member in members.items()})
+    except DAMAGE as error:
+        raise ValueError(f"{what} is corrupt: {error}") from None
 
 
-def _check_sizes(archive: zipfile.ZipFile, file: BinaryIO) -> None:
-    """Nothing read can be larger than the file itself."""
-    members = archive.infolist()
-    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+def _read_array(data: bytes, member: zipfile.ZipInfo) -> Array:
+    """A view of the file's own bytes, so that nothing read can be larger than the file."""
+    if member.compress_type != zipfile.ZIP_STORED:
         raise ValueError("it is compressed, and cgnb writes and reads only uncompressed archives")
-    if sum(max(member.file_size, member.compress_size) for member in members) > file.seek(0, os.SEEK_END):
-        raise ValueError("it claims more data than it holds")
-
-
-def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    with archive.open(name) as member:
-        if np.lib.format.read_magic(member) != (1, 0):
-            raise ValueError(f"{name} has an unknown array format")
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-        data = member.read()  # to the end, which checks the CRC
-    if dtype.kind not in "biufUS" or math.prod(shape) * dtype.itemsize != len(data):
-        raise ValueError(f"{name} does not hold the plain array that its header claims")
-    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    magic, name_size, extra_size = struct.unpack_from("<4s22xHH", data, member.header_offset)
+    start = member.header_offset + 30 + name_size + extra_size
+    content = memoryview(data)[start : start + member.file_size]
+    named = data.startswith(member.filename.encode(), member.header_offset + 30)
+    if magic != ZIP_MAGIC or not named or zlib.crc32(content) != member.CRC:
+        raise ValueError(f"{member.filename} is damaged")
+    if not (header := ARRAY_HEADER.match(content)):
+        raise ValueError(f"{member.filename} is not a plain array in a known format")
+    header_size, descr, fortran, lengths = header.groups()
+    dtype, shape = np.dtype(descr), [*map(int, lengths.replace(b",", b" ").split())]
+    items = content[10 + int.from_bytes(header_size, "little") :]
+    if math.prod(shape) * dtype.itemsize != len(items):
+        raise ValueError(f"{member.filename} does not hold the plain array that its header claims")
+    return np.frombuffer(items, dtype).reshape(shape, order="F" if fortran == b"True" else "C")

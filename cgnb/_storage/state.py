@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.checks import Array, floats
+from .._runtime.dispatch import kernels
 
 FORMAT = 2  # the newest. A model is written in the oldest format that holds it, so that older releases can read it
 
@@ -20,7 +21,7 @@ class State:
     def section(self, name: str) -> State:
         return State(self.header, self.arrays, f"{self.prefix}{name}.")
 
-    def put(self, name: str, value: Any) -> None:
+    def put(self, name: str, value: object) -> None:
         (self.arrays if isinstance(value, np.ndarray) else self.header)[self.prefix + name] = value
 
     def needs_format(self, version: int) -> None:
@@ -36,19 +37,27 @@ class State:
 
     def value(self, name: str, *kinds: type) -> Any:
         value = self.header.get(self.prefix + name)
-        self.require(type(value) in kinds, f"no valid {self.prefix + name!r}")
+        if type(value) not in kinds:
+            raise ValueError(f"it has no valid {self.prefix + name!r}")
         return value
 
     def array(self, name: str) -> Array:
-        self.require(self.prefix + name in self.arrays, f"no array {self.prefix + name!r}")
+        if self.prefix + name not in self.arrays:
+            raise ValueError(f"it has no array {self.prefix + name!r}")
         return self.arrays[self.prefix + name]
 
     def floats(self, name: str, shape: tuple[int | None, ...], signed: bool = False) -> Array:
         """A finite float64 array of that shape, in which None is any length."""
         array = self.array(name)
-        fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
-        self.require(fits and array.dtype.str[1:] == "f8", f"the wrong shape or type for {self.prefix + name!r}")
-        return floats(self.prefix + name, array, len(shape), signed).copy()
+        fits = array.shape == shape or (
+            array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
+        )
+        if not fits or array.dtype.kind != "f" or array.itemsize != 8:
+            raise ValueError(f"it has the wrong shape or type for {self.prefix + name!r}")
+        array = array.astype(float, order="C")
+        if kernels.all_finite(array, signed):
+            return array
+        return floats(self.prefix + name, array, len(shape), signed)  # names the cell
 
 
 def check_version(header: dict[str, Any], what: str) -> None:

@@ -145,10 +145,11 @@ def merge_row(cnp.ndarray weight, cnp.ndarray moments, row, Py_ssize_t k):
         free(own)
 
 
-def all_finite(cnp.ndarray array not None) -> bool:
-    """As numpy.isfinite(array).all(), less a microsecond."""
+def all_finite(cnp.ndarray array not None, bint either_sign=True) -> bool:
+    """As numpy.isfinite(array).all(), less a microsecond. Unless `either_sign`, a negative value fails too."""
     cdef Py_ssize_t i, size = cnp.PyArray_SIZE(array), bad = 0
     cdef const double* values = doubles(array, size)
+    cdef double least = -DBL_MAX if either_sign else 0
     for i in range(size):
-        bad += not fabs(values[i]) <= DBL_MAX
+        bad += not (values[i] >= least) & (values[i] <= DBL_MAX)
     return bad == 0
