@@ -8,7 +8,7 @@ from cpython.long cimport PyLong_AsDouble, PyLong_Check
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cython.parallel cimport prange
-from libc.float cimport DBL_MAX, DBL_MIN
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, expm1, fabs, floor, ilogb, isfinite, ldexp, lgamma, log, log1p, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
@@ -16,15 +16,18 @@ from libc.string cimport memcmp, memcpy, memset
 cnp.import_array()
 
 include "simd/vectors.pxi"
+include "simd/pairs.pxi"
 include "core/system.pxi"
 include "core/memory.pxi"
 include "core/jobs.pxi"
 include "core/turns.pxi"
 include "input/objects.pxi"
 include "input/rows.pxi"
+include "input/entries.pxi"
 include "input/labels.pxi"
 include "train/training.pxi"
 include "train/merging.pxi"
+include "train/forgetting.pxi"
 include "train/moments.pxi"
 include "train/sparse_moments.pxi"
 include "train/counts.pxi"
@@ -44,3 +47,7 @@ include "score/scorer.pxi"
 include "score/prediction.pxi"
 include "score/votes.pxi"
 include "score/tempering.pxi"
+include "live/learner.pxi"
+include "live/moments.pxi"
+include "live/counts.pxi"
+include "live/scatter.pxi"

@@ -20,4 +20,4 @@ Array: TypeAlias = NDArray[Any]
 OneTable: TypeAlias = ArrayLike | Sequence[Sequence[object]] | ArrowSource | SparseMatrix
 TableLike: TypeAlias = OneTable | Iterator[OneTable]  # X
 ColumnLike: TypeAlias = ArrayLike | Sequence[object] | ArrowSource | str  # y or sample_weight; text names a column of X
-RowLike: TypeAlias = ArrayLike | Sequence[object] | Mapping[Hashable, object] | Mapping[str, object]
+RowLike: TypeAlias = ArrayLike | Sequence[object] | Mapping[Hashable, object] | Mapping[str, object] | SparseMatrix

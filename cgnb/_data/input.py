@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import cast
+from collections.abc import Collection
 
 import numpy as np
 
 from .._runtime.reporting import warn
-from .checks import shown
 from .frames import read_frame
 from .tables import ArrayTable, Columns, ListTable, SparseTable, Table, read_array
 
@@ -78,33 +76,3 @@ def check_columns(owner: str, n_features: int, known: Columns, n_cols: int, give
             warn(f"X has feature names, but {owner} was fitted without feature names")
     if n_cols != n_features:
         raise ValueError(f"X has {n_cols} features, but {owner} is expecting {n_features} features as input.")
-
-
-def one_row(x: object, owner: str, n_features: int, known: Columns, gaps: bool) -> list[object]:
-    """The cells of a single row, in the model's order."""
-    if isinstance(x, Mapping):
-        return _by_name(x, known or range(n_features), gaps)
-    if isinstance(x, str | bytes | set) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) != 1:
-        got = f"shape {x.shape}" if hasattr(x, "shape") else shown(x)
-        raise ValueError(f"Expected one row: a list, tuple, 1-D array, Series or dict; got {got}.")
-    if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
-        names = tuple(x.index.tolist())
-        if names != known and any(isinstance(name, str) for name in names):
-            check_columns(owner, n_features, known, len(x), names)
-    check_columns(owner, n_features, None, len(x), None)
-    if hasattr(x, "tolist") and getattr(getattr(x, "dtype", None), "kind", "m") not in "mM":
-        return x.tolist()
-    return list(cast(Iterable[object], x))
-
-
-def _by_name(x: Mapping[object, object], names: Sequence[str | int], gaps: bool) -> list[object]:
-    present = [name in x for name in names]
-    if sum(present) != len(x):
-        known = set(names)
-        if len(known) != len(names):
-            raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
-        hint = " The model has no feature names, so keys are column numbers." * isinstance(names, range)
-        raise ValueError(f"Unknown feature {shown(next(key for key in x if key not in known))}.{hint}")
-    if not gaps and not all(present):
-        raise ValueError(f"The row is missing the feature {names[present.index(False)]!r}.")
-    return [x.get(name) for name in names]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .batch import Batch, Schema
-from .input import check_columns, one_row, read_table
+from .input import check_columns, is_sparse, read_table
+from .one_row import cells_of, is_one_row, sparse_row
 from .raw import RawTable
 from .tables import Table
 
@@ -17,6 +18,7 @@ class Reader(NamedTuple):
     owner: str  # the estimator's name, for messages
     takes_sparse: bool = False
     raw: bool = False  # whether columns may hold text and categories
+    absent_zeros: bool = False  # whether a key that a dict lacks is a zero
 
     def table(self, X: object, schema: Schema | None = None) -> Table:
         """X as a table. With a schema, it must have those columns."""
@@ -29,19 +31,22 @@ class Reader(NamedTuple):
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table
 
+    def plain_row(self, x: object, schema: Schema, gaps: bool) -> object:
+        """One row, in any form that `predict_one` takes, as a list of cells or a CSR matrix."""
+        if is_sparse(x):
+            return sparse_row(x, self.owner, schema)
+        return cells_of(x, self.owner, schema, gaps, self.absent_zeros)
+
     def row(self, x: object, schema: Schema, gaps: bool) -> Table:
-        """One row, in any form that `predict_one` takes, as a table."""
-        table = self.table([one_row(x, self.owner, schema.n_features, schema.columns, gaps)])
+        """The same as a table."""
+        row = self.plain_row(x, schema, gaps)
+        table = self.table([row] if isinstance(row, list) else row)
         table.columns = schema.columns
         return table
 
     def rows(self, X: object, schema: Schema, gaps: bool) -> Table:
         """A table, or one row."""
-        if isinstance(X, list | tuple):
-            is_table = not X or isinstance(X[0], list | tuple) or getattr(X[0], "ndim", 0) > 0
-        else:
-            is_table = not isinstance(X, Mapping) and getattr(X, "ndim", 2) != 1
-        return self.table(X, schema) if is_table else self.row(X, schema, gaps)
+        return self.row(X, schema, gaps) if is_one_row(X) else self.table(X, schema)
 
     def batches(
         self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None

@@ -8,10 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import RowLike
 from .._data.batch import Batch
 from .._data.checks import Array, check_priors
 from .._data.labels import Classes
+from .._data.one_row import only_row
 from .._likelihoods import scoring
+from .._likelihoods.draft import Draft
 from .._likelihoods.scoring import JOINT, LABELS, LOG_PROBA, PROBA
 from .._runtime.locks import updating
 from .attributes import fitted, frozen
@@ -81,8 +84,13 @@ class Estimator(SavedEstimator[M]):
 
     # Prediction
 
-    def _predict(self, snapshot: M, X: object, output: int) -> Array:
+    def _predict(self, state: M | Draft[M], X: object, output: int) -> Array:
         """The one way from X to an output of the kernels."""
+        if isinstance(state, Draft) and output <= LOG_PROBA and not state.named:
+            out = state.learner.predict_table(only_row(X), output)
+            if out is not None:
+                return out
+        snapshot = state.settled if isinstance(state, Draft) else state
         if type(X) is np.ndarray and output <= LOG_PROBA and not snapshot.named:
             out = snapshot.scorer.predict_small(X, output)
             if out is not None:
@@ -91,31 +99,64 @@ class Estimator(SavedEstimator[M]):
 
     def predict(self, X: Any) -> Array:
         """The most probable label of each row. Ties go to the first class."""
-        snapshot = self._snapshot
-        return scoring.decode(snapshot, self._predict(snapshot, X, LABELS))
+        state = self._state
+        return scoring.decode(state, self._predict(state, X, LABELS))
 
     def predict_proba(self, X: Any) -> Array:
         """Rows x classes probabilities, in the order of `classes_`."""
-        return self._predict(self._snapshot, X, PROBA)
+        return self._predict(self._state, X, PROBA)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate also where that underflows."""
-        return self._predict(self._snapshot, X, LOG_PROBA)
+        return self._predict(self._state, X, LOG_PROBA)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log p(class) + log p(row | class), rows x classes."""
         return self._predict(self._snapshot, X, JOINT)
 
-    def predict_one(self, x: Any) -> Any:
-        """The plain label of one row: a list, tuple, 1-D array, Series, or dict by feature name."""
-        snapshot = self._snapshot
-        label = snapshot.scorer.predict_one(x, False)
-        return scoring.decode(snapshot, scoring.predict_row(snapshot, x, LABELS)).item() if label is None else label
+    def predict_one(self, x: RowLike) -> Any:
+        """The most probable label of one row.
 
-    def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        """One row's probabilities, by label."""
-        snapshot = self._snapshot
-        return snapshot.scorer.predict_one(x, True) or scoring.probabilities_of_row(snapshot, x)
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            A dict is keyed by feature name, or by column number if the model has no names. Its absent keys are zeros
+            in the count and Bernoulli models, and gaps in those that skip gaps.
+
+        Returns
+        -------
+        label
+            A plain Python value. Ties go to the first class.
+        """
+        label = self._state.row_scorer.predict_one(x, False)
+        return self._predict_other_row(x, False) if label is None else label
+
+    def predict_proba_one(self, x: RowLike) -> dict[Any, float]:
+        """Each class's probability for one row.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            As for `predict_one`.
+
+        Returns
+        -------
+        dict
+            From label to probability.
+        """
+        return self._state.row_scorer.predict_one(x, True) or self._predict_other_row(x, True)
+
+    def _predict_other_row(self, x: object, proba: bool) -> Any:
+        """For a row that the scorer declined: for its form, for a bad cell, or because a learner was not sure."""
+        state = self._state
+        row = state.reader.plain_row(x, state.schema, state.gaps)
+        answer = state.row_scorer.predict_one(row, proba)
+        if answer is not None:
+            return answer
+        snapshot = state.settled if isinstance(state, Draft) else state
+        if proba:
+            return scoring.probabilities_of_row(snapshot, row)
+        return scoring.decode(snapshot, scoring.predict_row(snapshot, row, LABELS)).item()
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The weighted share of rows that are predicted rightly."""

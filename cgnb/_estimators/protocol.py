@@ -42,7 +42,7 @@ class ScikitLearnProtocol:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_snapshot" in self.__dict__
+        return "_state" in self.__dict__
 
     def _input_tags(self) -> dict[str, bool]:
         return {}

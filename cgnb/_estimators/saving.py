@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import IO, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from .._likelihoods.draft import Draft
 from .._likelihoods.snapshot import Settings, Snapshot
 from .._runtime.reporting import NotFittedError, quiet, their_class
 from .._storage.state import State, check_version
@@ -35,7 +36,7 @@ class PublicClass:
 
 
 class _Unfitted:
-    """What `_snapshot` finds until training puts one in the instance's own dictionary."""
+    """What `_state` finds until training puts one in the instance's own dictionary."""
 
     def __get__(self, estimator: object, owner: type) -> Self:
         if estimator is None:
@@ -47,8 +48,22 @@ class _Unfitted:
 class SavedEstimator(ScikitLearnProtocol, Generic[M]):
     """Parameters and a snapshot: all that an estimator holds."""
 
-    _snapshot: M = _Unfitted()  # type: ignore[assignment]
+    _state: M | Draft[M] = _Unfitted()  # type: ignore[assignment]
     _snapshot_type: ClassVar[type[Any]]
+
+    @property
+    def _snapshot(self) -> M:
+        state = self._state
+        return state.settled if isinstance(state, Draft) else state
+
+    @_snapshot.setter
+    def _snapshot(self, snapshot: M) -> None:
+        self._state = snapshot
+
+    @property
+    def _known(self) -> M | None:
+        """The snapshot, if there is one."""
+        return self._snapshot if self.__sklearn_is_fitted__() else None
 
     def _settings(self) -> Settings:
         """The parameters, checked."""
@@ -77,13 +92,14 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
             settings = cls._public_type()._from_saved(state.value("settings", dict))._settings()
             return cls._snapshot_type.restore(state, settings).check()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write the model to a file that `cgnb.load` reads, without pickle.
 
         Parameters
         ----------
-        path : str or path-like
-            Exactly where to write. A reader sees the old file or the whole new one.
+        path : str, path-like or binary file
+            Exactly where to write. A reader of a path sees the old file or the whole new one. An open file is written
+            where it stands, and left open.
         """
         from .._storage import files
 
@@ -98,7 +114,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
 
     def __getstate__(self) -> dict[str, object]:
         attributes = dict(self.__dict__)
-        if attributes.pop("_snapshot", None) is not None:
+        if attributes.pop("_state", None) is not None:
             state = self._dump()
             attributes[PICKLED_SNAPSHOT] = {"header": state.header, "arrays": state.arrays}
         return attributes
@@ -108,7 +124,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
         if PICKLED_SNAPSHOT in attributes:
             state = State(**attributes.pop(PICKLED_SNAPSHOT))
             check_version(state.header, "The pickle")
-            attributes["_snapshot"] = self._restore(state)
+            attributes["_state"] = self._restore(state)
         self.__dict__.update(attributes)
 
 
@@ -123,13 +139,14 @@ def _plain(value: object) -> object:
     return array.tolist() if array.dtype.kind in "biufU" else array.astype(float).tolist()
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
     """Read a model that `save` wrote. Nothing in the file is executed.
 
     Parameters
     ----------
-    path : str or path-like
-        The file, from this release or any earlier one.
+    path : str, path-like or binary file
+        The file, from this release or any earlier one. An open one is read from where it stands to its end, and
+        left open. It need not be able to seek.
 
     Returns
     -------
@@ -158,5 +175,5 @@ def load(path: str | os.PathLike[str]) -> Any:
         estimator = cls._from_saved(state.value("params", dict))
         estimator._snapshot = cls._restore(state)
     except (ValueError, TypeError, OverflowError) as error:
-        raise ValueError(f"{os.fspath(path)!r} is corrupt: {error}") from None
+        raise ValueError(f"{files.name_of(path)} is corrupt: {error}") from None
     return estimator

@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import ColumnLike, RowLike, TableLike
+from .._data.batch import Batch, Schema
 from .._data.checks import number, shown
 from .._data.labels import Classes, encode
+from .._data.one_row import first_schema, only_item, only_row
+from .._likelihoods.draft import Draft
 from .._runtime.locks import updating
+from .._runtime.threads import check_n_jobs
 from .base import Estimator
-from .protocol import UNCHANGED
+from .protocol import UNCHANGED, parameter_defaults
 from .saving import M
+
+LEARN, FORGET = 1, -1
 
 
 class StreamingEstimator(Estimator[M]):
-    def _summarise_rows(
-        self, X: object, y: object, sample_weight: object, known: M | None = None, allowed: Classes | None = None
-    ) -> M:
+    def _batches(self, X: object, y: object, sample_weight: object, known: M | None) -> Iterable[Batch]:
         schema = None if known is None else known.schema
-        batches = self._snapshot_type.reader.batches(X, y, sample_weight, schema, self.n_jobs)
-        return self._summarise(batches, known, allowed)
+        return self._snapshot_type.reader.batches(X, y, sample_weight, schema, self.n_jobs)
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> M:
+        return self._summarise(self._batches(X, y, sample_weight, None))
+
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Learn from these rows alone.
 
         Parameters
@@ -51,7 +60,7 @@ class StreamingEstimator(Estimator[M]):
         return self._adopt(self._summarise_rows(X, y, sample_weight))
 
     def partial_fit(
-        self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self, X: TableLike, y: ColumnLike, classes: ArrayLike | None = None, sample_weight: ColumnLike | None = None
     ) -> Self:
         """Learn from more rows. Any split into batches equals one `fit`.
 
@@ -74,22 +83,148 @@ class StreamingEstimator(Estimator[M]):
         self
             This estimator.
         """
-        known: M | None = vars(self).get("_snapshot")
+        if not self._change_by_only_row(X, y, classes, sample_weight, LEARN):
+            known = self._known
+            self._learn(self._batches(X, y, sample_weight, known), known, classes)
+        return self
+
+    def learn_one(self, x: RowLike, y: object, weight: float = 1.0) -> Self:
+        """Learn from one row, at a cost that follows the row and not the model's size.
+
+        A stream of calls equals one `fit`, to rounding. It can start a model from nothing: the first row then fixes
+        the columns, and new labels may arrive later.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            As for `predict_one`.
+        y : label
+            A new one is an error after `fit`, or after `partial_fit` with `classes`.
+        weight : float, default 1.0
+            A frequency: a weight of 2 is the row twice.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        state = self.__dict__.get("_state")
+        if type(state) is not Draft or not state.learner.learn(self, x, y, weight, LEARN):
+            self._change_by_row(x, y, weight, LEARN)
+        return self
+
+    def forget(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Take rows back out, so that the model equals one that never saw them.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows as they were learned, in any form that `fit` takes.
+        y : array-like of shape (n_rows,)
+            The labels that they were learned with.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weights that they were learned with, times every factor of `decay` since.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the rows cannot have been learned, or if the result might be wrong by more than 1e-6, as when they
+            are wild outliers. The model is then as it was.
+        """
+        if not self._change_by_only_row(X, y, None, sample_weight, FORGET):
+            known = self._snapshot
+            self._forget(self._batches(X, y, sample_weight, known), known)
+        return self
+
+    def forget_one(self, x: RowLike, y: object, weight: float = 1.0) -> Self:
+        """Take one row back out, as `forget` does, at the cost of `learn_one`.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            The row as it was learned.
+        y : label
+            The label that it was learned with.
+        weight : float, default 1.0
+            The weight that it was learned with, times every factor of `decay` since.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        state = self._state
+        if type(state) is not Draft or not state.learner.learn(self, x, y, weight, FORGET):
+            self._change_by_row(x, y, weight, FORGET)
+        return self
+
+    # The general merge
+
+    def _learn(self, batches: Iterable[Batch], known: M | None, classes: object = None) -> None:
         allowed = declared = None if classes is None else encode(classes, "classes").classes
         priors_name = self._snapshot_type.priors_name
         if declared is None and known is None and getattr(self, priors_name) is not None:
             raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
         if declared is None and known is not None and known.schema.closed:
             allowed = known.schema.classes
-        summary = self._summarise_rows(X, y, sample_weight, known, allowed)
+        summary = self._summarise(batches, known, allowed)
         summary.check_can_learn()
         with updating(self):
-            old: M | None = vars(self).get("_snapshot")
+            old = self._known
             if old is not None and old is not known:  # another thread trained meanwhile
                 old.check_same_columns(summary)
             new = summary.closed_if(False) if old is None else _extended(old, summary, declared)
             self._snapshot = (new if declared is None else _declare(new, declared)).check()
-        return self
+
+    def _forget(self, batches: Iterable[Batch], known: M) -> None:
+        summary = self._summarise(batches, known, known.schema.classes)
+        self._update(lambda old: old.minus(summary))
+
+    # One row in place
+
+    def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
+        """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
+        weight, reader = number("weight", weight), self._snapshot_type.reader
+        with updating(self):
+            state = self.__dict__.get("_state")
+            schema, gaps = (first_schema(x), True) if state is None else (state.schema, state.gaps)
+            row = reader.plain_row(x, schema, gaps)
+            if state is not None and self._change_in_place(row, y, weight, sign):
+                return
+            batch = Batch.read(reader.row(row, schema, gaps), [y], None if weight == 1 else weight, self.n_jobs)
+            if sign == LEARN:
+                self._learn([batch], self._known)
+            else:
+                self._forget([batch], self._snapshot)
+
+    def _change_by_only_row(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
+        """Whether X was one plain row, which a learner has now taken."""
+        state, row = self.__dict__.get("_state"), only_row(X)
+        if state is None or row is None or state.named or not _restates(classes, state.schema):
+            return False
+        label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
+        if type(state) is Draft and state.learner.learn(self, row, label, weight, sign):
+            return True
+        with updating(self):
+            return self._state is state and self._change_in_place(row, label, weight, sign)
+
+    def _change_in_place(self, row: object, label: object, weight: object, sign: int) -> bool:
+        """By the draft's learner, or by that of a new draft. The caller is the one writer."""
+        state = self._state
+        if isinstance(state, Draft) and "settled" not in vars(state):
+            return state.learner.learn(self, row, label, weight, sign)
+        check_n_jobs(self.n_jobs)
+        snapshot, parameters = self._snapshot, {name: getattr(self, name) for name in parameter_defaults(type(self))}
+        draft = Draft.of(snapshot, parameters) if self._settings() == snapshot.settings else None
+        if draft is None or not draft.learner.learn(self, row, label, weight, sign):
+            return False
+        self._state = draft
+        return True
 
     def merge(self, other: Self) -> Self:
         """Combine two models that were trained apart. Neither of the two changes.
@@ -116,7 +251,7 @@ class StreamingEstimator(Estimator[M]):
             raise ValueError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
         result = object.__new__(type(self))
         attributes = vars(self).copy()
-        vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_snapshot"})
+        vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_state"})
         result._snapshot = self._snapshot.merged(other._snapshot).check()
         return result
 
@@ -135,7 +270,7 @@ class StreamingEstimator(Estimator[M]):
         """
         if not (factor := number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
-        return self._update(lambda old: old.with_statistics(old.statistics.scaled(factor)))
+        return self._update(lambda old: old.decayed(factor))
 
     def set_partial_fit_request(
         self, *, classes: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
@@ -159,6 +294,15 @@ class StreamingEstimator(Estimator[M]):
             This estimator.
         """
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
+
+
+def _restates(classes: object, schema: Schema) -> bool:
+    """Whether `classes` is absent, or plainly what the model has."""
+    if classes is None:
+        return True
+    listed = classes.tolist() if type(classes) is np.ndarray and classes.dtype.kind not in "mM" else classes
+    known = schema.classes.values
+    return schema.closed and type(listed) is list and type(known[0]) in map(type, listed[:1]) and listed == known
 
 
 def _extended(old: M, summary: M, declared: Classes | None) -> M:

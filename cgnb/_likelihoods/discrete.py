@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,9 +12,12 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_length
 from .._data.reader import Reader
 from .._data.tables import Table
+from .._runtime.dispatch import kernels
 from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading
+from .._statistics.removal import Removal, refuse
 from .._terms.base import Term
 from .._terms.linear import Linear
+from .._terms.live import Live
 from .._terms.lookup import LevelLookup
 from .._terms.transforms import SHARE, Transform
 from .snapshot import S, Settings, Snapshot, lazy
@@ -50,6 +54,17 @@ class DiscreteSnapshot(Snapshot[S]):
         return super().learned_priors() if self.settings["fit_prior"] else np.full(n_classes, 1 / n_classes)
 
     @property
+    def fixed_log_priors(self) -> Array | None:
+        return super().fixed_log_priors if self.stated_priors or self.settings["fit_prior"] else self.class_log_prior
+
+    @property
+    def can_be_live(self) -> bool:
+        return isinstance(self.settings["alpha"], float)
+
+    def live(self, form: type[kernels.LiveTerm], *arguments: object) -> Live:
+        return Live(columns=self.all_columns, form=form, arguments=(self.statistics, float(self.alpha), *arguments))
+
+    @property
     def n_free_priors(self) -> int:
         return super().n_free_priors * self.settings["fit_prior"]
 
@@ -61,7 +76,7 @@ class DiscreteSnapshot(Snapshot[S]):
 
 class MultinomialSnapshot(DiscreteSnapshot[Counts]):
     statistics_type = Counts
-    reader = Reader("MultinomialNB", takes_sparse=True)
+    reader = Reader("MultinomialNB", takes_sparse=True, absent_zeros=True)
 
     @classmethod
     def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> Counts:
@@ -69,6 +84,13 @@ class MultinomialSnapshot(DiscreteSnapshot[Counts]):
 
     def build_terms(self) -> list[Term]:
         return [Linear(columns=self.all_columns, slopes=self.log_probs)]
+
+    def live_terms(self) -> list[Term]:
+        return [self.live(kernels.LiveMultinomial)]
+
+    @property
+    def skips_zeros(self) -> bool:
+        return True
 
     @lazy
     def log_probs(self) -> Array:
@@ -82,22 +104,34 @@ class MultinomialSnapshot(DiscreteSnapshot[Counts]):
 class ComplementSnapshot(MultinomialSnapshot):
     """A class's weights come from the counts of all the other classes. Priors play no part."""
 
-    reader = Reader("ComplementNB", takes_sparse=True)
+    reader = Reader("ComplementNB", takes_sparse=True, absent_zeros=True)
 
-    @lazy
-    def log_probs(self) -> Array:
+    def live_terms(self) -> list[Term]:
+        with np.errstate(divide="ignore"):
+            log_sums = np.log(self.others()).sum(axis=1) if self.settings["norm"] else None
+        return [self.live(kernels.LiveComplement, log_sums)]
+
+    def others(self) -> Array:
         counts = self.statistics.values
         others = np.zeros_like(counts) + self.alpha  # summed from both ends: a subtraction would cancel
         others[1:] += np.cumsum(counts[:-1], axis=0)
         others[:-1] += np.cumsum(counts[:0:-1], axis=0)[::-1]
+        return others
+
+    @lazy
+    def log_probs(self) -> Array:
         # With alpha=0, a feature that only one class has gets the largest weight that is still a number.
-        logs = np.maximum(log_shares(others), np.log(sys.float_info.min))
+        logs = np.maximum(log_shares(self.others()), np.log(sys.float_info.min))
         total = logs.sum(axis=1, keepdims=True)
         return logs / np.where(total < 0, total, -1) if self.settings["norm"] else -logs
 
     @lazy
     def log_priors(self) -> Array:
         return np.where(self.alive > 0, 0, -np.inf) if self.alive.any() else super().log_priors
+
+    @property
+    def fixed_log_priors(self) -> Array:
+        return np.zeros(len(self.schema.classes))
 
     def with_priors(self, priors: list[float]) -> Self:
         raise AttributeError("ComplementNB does not use priors, so assigning class_prior_ could have no effect.")
@@ -109,7 +143,7 @@ class ComplementSnapshot(MultinomialSnapshot):
 
 class BernoulliSnapshot(DiscreteSnapshot[Counts]):
     statistics_type = Counts
-    reader = Reader("BernoulliNB", takes_sparse=True)
+    reader = Reader("BernoulliNB", takes_sparse=True, absent_zeros=True)
 
     @classmethod
     def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> Counts:
@@ -117,10 +151,30 @@ class BernoulliSnapshot(DiscreteSnapshot[Counts]):
         return Counts.from_batch(*batch, reading, cls.reader.owner, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        (off, on), threshold = self.both_logs, self.settings["binarize"]
-        transform = SHARE if threshold is None else Transform("threshold", threshold)
+        off, on = self.both_logs
         intercepts = np.where(off > -np.inf, off, 0)
-        return [Linear(columns=self.all_columns, transform=transform, slopes=on - off, intercepts=intercepts)]
+        return [Linear(columns=self.all_columns, transform=self.transform, slopes=on - off, intercepts=intercepts)]
+
+    def live_terms(self) -> list[Term]:
+        return [replace(self.live(kernels.LiveBernoulli), transform=self.transform)]
+
+    @property
+    def transform(self) -> Transform:
+        return SHARE if self.settings["binarize"] is None else Transform("threshold", self.settings["binarize"])
+
+    @property
+    def skips_zeros(self) -> bool:
+        return (self.settings["binarize"] or 0) >= 0
+
+    @property
+    def can_be_live(self) -> bool:
+        return self.skips_zeros and super().can_be_live
+
+    def statistics_without(self, taken: Counts, removal: Removal) -> Counts:
+        """The count of zeros cannot go below zero either."""
+        left = self.statistics.subtract(taken, removal)
+        refuse(left.values > (left.weight + kernels.RESIDUE * removal.peaks)[:, None], learned=False)
+        return left
 
     @lazy
     def both_logs(self) -> tuple[Array, Array]:
@@ -170,6 +224,16 @@ class CategoricalSnapshot(DiscreteSnapshot[CategoryCounts]):
 
     def build_terms(self) -> list[Term]:
         return [LevelLookup(columns=self.all_columns, tables=self.tables)]
+
+    def live_terms(self) -> list[Term]:
+        return [self.live(kernels.LiveLevels)]
+
+    def statistics_without(self, taken: CategoryCounts, removal: Removal) -> CategoryCounts:
+        """A feature's categories end at the largest code that is left."""
+        left = self.statistics.subtract(taken, removal)
+        least = np.broadcast_to(self.settings["min_categories"] or 1, self.schema.n_features)
+        ends = [np.flatnonzero(run.any(axis=0)).max(initial=0) + 1 for run in left.split(left.values)]
+        return left.only([np.arange(int(size)) for size in np.minimum(np.maximum(ends, least), left.sizes)])
 
     @lazy
     def tables(self) -> tuple[Array, ...]:

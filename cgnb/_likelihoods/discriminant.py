@@ -10,11 +10,13 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_size
 from .._data.reader import Reader
 from .._data.tables import Table, column_name
+from .._runtime.dispatch import kernels
 from .._runtime.reporting import warn
 from .._statistics.scatter import Scatter, spreads_of, standardised, towards_identity
 from .._storage.state import State
 from .._terms.base import Term
 from .._terms.linear import Linear
+from .._terms.live import Live
 from .._terms.quadratic import Quadratic, Whitener, whiten
 from .gaussian import warn_of_small_weights
 from .scoring import refuse_row
@@ -60,6 +62,16 @@ class DiscriminantSnapshot(Snapshot[Scatter]):
         means, tolerance = self.statistics.means, self.settings["tol"]
         return Quadratic.of_normals(self.all_columns, means, covariances, tolerance, whiteners)
 
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live(self, shares: Array | None, ridge: float) -> list[Term]:
+        scatter, settings = self.statistics, self.settings
+        parameters = shares, settings["shrinkage"] or 0.0, ridge, settings["tol"]
+        arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
+        return [Live(columns=self.all_columns, form=kernels.LiveScatter, arguments=arguments)]
+
     @classmethod
     def restore(cls, state: State, settings: Settings) -> Self:
         state.require(state.has("intensities") == (settings["shrinkage"] == "auto"), "no valid 'intensities'")
@@ -90,6 +102,9 @@ class QuadraticSnapshot(DiscriminantSnapshot):
                     "Raise reg_param or shrinkage, or drop the redundant features."
                 )
         return [self.normals(np.array(self.covariances), whiteners)]
+
+    def live_terms(self) -> list[Term]:
+        return self.live(None, self.settings["reg_param"])
 
     @lazy
     def principal_axes(self) -> tuple[list[Array], list[Array]]:
@@ -130,6 +145,10 @@ class LinearSnapshot(DiscriminantSnapshot):
 
     def build_terms(self) -> list[Term]:
         return [self.normals(self.covariance[None], [self.whitener])]
+
+    def live_terms(self) -> list[Term]:
+        stated = self.settings["priors"] if self.settings["shrinkage"] is not None else None
+        return self.live(np.array(stated or [-1.0] * len(self.schema.classes)), 0.0)
 
     @lazy
     def posterior_terms(self) -> list[Term]:

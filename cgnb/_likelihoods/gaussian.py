@@ -17,6 +17,7 @@ from .._runtime.reporting import warn
 from .._statistics.moments import VARIANCE, Moments
 from .._storage.state import State
 from .._terms.base import Term
+from .._terms.live import Live
 from .._terms.normal import Normal
 from .snapshot import Settings, Snapshot, lazy
 
@@ -50,6 +51,14 @@ def smooth(moments: Moments, amount: float | list[float], rule: str, pooling: fl
     """A class that never saw a feature takes its overall moments. A feature that none saw has variance 0."""
     amounts = amount if isinstance(amount, float) else np.array(amount)
     return Smoothed(*kernels.smooth(moments.weight, moments.values, amounts, RULES[rule], pooling, ddof))
+
+
+def live_normal(
+    moments: Moments, columns: Array, amount: float | list[float], rule: str, pooling: float = 0, ddof: int = 0
+) -> Live:
+    """As `smooth`, for those columns."""
+    arguments = moments, ddof, np.zeros(len(columns)) + amount, RULES[rule], pooling
+    return Live(columns=columns, form=kernels.LiveNormal, arguments=arguments)
 
 
 def check_variances(snapshot: Snapshot, columns: Sequence[int] | Array, means: Array, variances: Array) -> None:
@@ -93,6 +102,14 @@ class GaussianSnapshot(Snapshot[Moments]):
         columns = self.all_columns
         check_variances(self, columns, means, variances)
         return [Normal(columns=columns, means=means, variances=variances)]
+
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live_terms(self) -> list[Term]:
+        chosen = (self.smoothing[name] for name in ("var_smoothing", "smoothing", "pooling", "ddof"))
+        return [live_normal(self.statistics, self.all_columns, *chosen)]
 
     @property
     def smoothing(self) -> Settings:

@@ -11,6 +11,7 @@ from .._data.tables import PART_CELLS, SparseTable, Table
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._terms.normal import Normal
+from .draft import Draft
 from .snapshot import Snapshot
 
 LABELS, PROBA, LOG_PROBA, JOINT, LOG_TOTAL = map(int, kernels.Output)
@@ -43,7 +44,7 @@ def scorer_input(snapshot: Snapshot, table: Table) -> Table:
     return snapshot.numbers(table)
 
 
-def decode(snapshot: Snapshot, labels: Array) -> Array:
+def decode(snapshot: Snapshot | Draft, labels: Array) -> Array:
     classes = snapshot.schema.classes
     return kernels.take_objects(classes.values, labels) if classes.array.dtype.hasobject else labels
 

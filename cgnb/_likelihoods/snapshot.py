@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -15,7 +15,8 @@ from .._data.labels import Classes
 from .._data.reader import Reader
 from .._data.tables import Table, column_name
 from .._runtime.dispatch import kernels
-from .._statistics.base import TOO_HEAVY, Statistics
+from .._statistics.base import TOO_HEAVY, Statistics, widened
+from .._statistics.removal import CannotForget, Removal, is_exact
 from .._storage.schemas import dump_schema, restore_schema
 from .._storage.state import State
 from .._terms.base import Context, Term
@@ -23,6 +24,8 @@ from .._terms.base import Context, Term
 T = TypeVar("T")
 S = TypeVar("S", bound=Statistics)
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
+
+WIDE = 1024  # features, beyond which one row is scored as a sparse one if it can be
 
 
 class lazy(Generic[T]):
@@ -47,6 +50,7 @@ class Snapshot(Generic[S]):
     schema: Schema
     statistics: S
     assigned_priors: list[float] | None = None  # after training
+    peaks: Array | None = field(default=None, kw_only=True)  # the most each class has weighed, if forgetting rounded it
 
     statistics_type: ClassVar[type[Statistics]]
     reader: ClassVar[Reader]
@@ -92,6 +96,20 @@ class Snapshot(Generic[S]):
         return self.settings.get("missing") == "ignore"
 
     @property
+    def skips_zeros(self) -> bool:
+        """Whether a row's cost can follow its entries that are not 0."""
+        return False
+
+    @property
+    def can_be_live(self) -> bool:
+        """Whether it has `live_terms`. Without them, one row takes the same merge as many."""
+        return False
+
+    def live_terms(self) -> list[Term]:
+        """Those that change this snapshot's statistics in place. Only a `Draft` may ask for them."""
+        raise NotImplementedError
+
+    @property
     def takes_rows(self) -> bool:
         """Whether a row of numbers needs no step before the terms."""
         return True
@@ -132,7 +150,43 @@ class Snapshot(Generic[S]):
         statistics = ours.statistics.add(other.statistics, ours.schema.classes.places(classes))
         same_priors = other.settings.get(self.priors_name) == self.settings.get(self.priors_name)
         assigned = self.assigned_priors if same_priors else None
-        return replace(ours, settings=other.settings, statistics=statistics, assigned_priors=assigned)
+        peaks = ours.peaks
+        if other.peaks is not None:
+            peaks = np.maximum(other.with_classes(ours.schema.classes).known_peaks, ours.known_peaks)
+        return replace(ours, settings=other.settings, statistics=statistics, assigned_priors=assigned, peaks=peaks)
+
+    def minus(self, other: Self) -> Self:
+        """The model without the other's rows, and with the other's settings."""
+        self.check_can_learn()
+        other.check_can_learn()
+        if -1 in self.schema.classes.places(other.schema.classes):
+            raise ValueError("These rows cannot have been learned: the model no longer has their label.")
+        weight, taken = self.statistics.weight, other.with_classes(self.schema.classes).statistics
+        try:
+            removal = Removal.of(weight, taken.weight, self.known_peaks)
+            statistics = self.statistics_without(taken, removal)
+        except CannotForget as refusal:
+            raise ValueError(refusal.message(self.describe(refusal.k, refusal.j))) from None
+        exact = is_exact(weight, taken.weight, removal.peaks)
+        peaks = np.where(exact, self.known_peaks, removal.peaks) * (removal.weight > 0)
+        same_priors = other.settings.get(self.priors_name) == self.settings.get(self.priors_name)
+        assigned = self.assigned_priors if same_priors else None
+        left = replace(self.with_statistics(statistics), settings=other.settings, assigned_priors=assigned, peaks=peaks)
+        gone = (removal.weight == 0) & (weight > 0)
+        if left.schema.closed or left.stated_priors or gone.all() or not gone.any():
+            return left
+        return left.with_classes(Classes(left.schema.classes.array[~gone]))
+
+    def statistics_without(self, taken: S, removal: Removal) -> S:
+        return self.statistics.subtract(taken, removal)
+
+    def decayed(self, factor: float) -> Self:
+        faded = self.with_statistics(self.statistics.scaled(factor))
+        return faded if self.peaks is None else replace(faded, peaks=self.peaks * factor)
+
+    @property
+    def known_peaks(self) -> Array:
+        return np.zeros(len(self.schema.classes)) if self.peaks is None else self.peaks
 
     def merged(self, other: Self) -> Self:
         """`plus`, for two models that were trained apart."""
@@ -155,10 +209,12 @@ class Snapshot(Generic[S]):
         check_columns(self.reader.owner, ours.n_features, ours.columns, theirs.n_features, theirs.columns)
 
     def with_classes(self, classes: Classes) -> Self:
-        """Among more classes, of which the new ones have no rows."""
+        """Among those classes, of which the new ones have no rows."""
         self.check_size(len(classes), self.schema.n_features)
-        statistics = self.statistics.with_classes(classes.places(self.schema.classes), len(classes))
-        return replace(self, schema=self.schema._replace(classes=classes), statistics=statistics)
+        places = classes.places(self.schema.classes)
+        statistics = self.statistics.with_classes(places, len(classes))
+        peaks = None if self.peaks is None else widened(self.peaks, places, len(classes))
+        return replace(self, schema=self.schema._replace(classes=classes), statistics=statistics, peaks=peaks)
 
     def closed_if(self, closed: bool) -> Self:
         return self if closed == self.schema.closed else replace(self, schema=self.schema._replace(closed=closed))
@@ -187,6 +243,17 @@ class Snapshot(Generic[S]):
         if total == np.inf:
             raise ValueError(TOO_HEAVY)
         return weight / total if total else weight
+
+    @property
+    def fixed_log_priors(self) -> Array | None:
+        """Up to a constant, if learning leaves them as they are."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.stated_priors) if self.stated_priors else None
+
+    @property
+    def biases(self) -> float | Array:
+        """What the posterior adds to the log priors, beside its terms."""
+        return 0.0
 
     @property
     def n_free_priors(self) -> int:
@@ -225,6 +292,11 @@ class Snapshot(Generic[S]):
         return self.compile()
 
     @lazy
+    def row_scorer(self) -> kernels.Scorer:
+        """For one-row calls."""
+        return self.scorer_for(False, self.skips_zeros and self.schema.n_features > WIDE)
+
+    @lazy
     def scorers(self) -> dict[tuple[bool, bool], kernels.Scorer]:
         return {}
 
@@ -240,14 +312,17 @@ class Snapshot(Generic[S]):
         return kernels.Voter(self.compile(votes=True), self.alive, self.vote_names)
 
     def compile(self, *, joint: bool = False, sparse: bool = False, votes: bool = False) -> kernels.Scorer:
-        classes, columns = self.schema.classes, self.schema.columns
         context = Context(self.alive, self.schema.n_features, self.gaps, sparse, joint, votes)
         starts, terms = (self.log_priors, self.terms) if joint else (self.base_values, self.posterior_terms)
-        scorer = kernels.Scorer([term.compile(context) for term in terms], starts, context)
+        return self.bound(kernels.Scorer([term.compile(context) for term in terms], starts, context))
+
+    def bound(self, scorer: kernels.Scorer) -> kernels.Scorer:
+        """The scorer, told of the labels and of how to read a row."""
+        classes, columns = self.schema.classes, self.schema.columns
         # The kernels copy labels of a fixed size. For objects they write class numbers.
         labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
         repeats = columns is not None and len(set(columns)) < len(columns)
-        scorer.bind(labels, classes.values, None if repeats else self.keys, self.takes_rows)
+        scorer.bind(labels, classes.values, None if repeats else self.keys, self.takes_rows, self.reader)
         return scorer
 
     # Names
@@ -284,13 +359,17 @@ class Snapshot(Generic[S]):
         dump_schema(self.schema, state)
         state.put("assigned_priors", self.assigned_priors)
         self.statistics.dump(state)
+        if self.peaks is not None and self.peaks.any():
+            state.put("peaks", self.peaks)
 
     @classmethod
     def restore(cls, state: State, settings: Settings) -> Self:
         schema = restore_schema(state)
         cls.check_size(len(schema.classes), schema.n_features)
         statistics: Any = cls.statistics_type.restore(state, len(schema.classes), schema.n_features)
-        return cls(settings, schema, statistics, check_priors(state.value("assigned_priors", list, type(None))))
+        assigned = check_priors(state.value("assigned_priors", list, type(None)))
+        peaks = state.floats("peaks", (len(schema.classes),)) if state.has("peaks") else None
+        return cls(settings, schema, statistics, assigned, peaks=peaks)
 
     def __reduce__(self) -> tuple[object, ...]:
         """For Dask's workers. `restore` copies the arrays, which may come off the wire unaligned."""

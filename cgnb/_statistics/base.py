@@ -10,6 +10,7 @@ import numpy as np
 from .._data.checks import Array
 from .._runtime.dispatch import kernels
 from .._storage.state import State
+from .removal import Removal
 
 TOO_HEAVY = "The sample weights add up to more than float64 can hold: rescale them."
 
@@ -24,12 +25,20 @@ class Statistics:
         """These and the other's together. Its class c is class places[c] here."""
         raise NotImplementedError
 
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        """These without the other's rows, which are among the same classes. Raises CannotForget."""
+        raise NotImplementedError
+
+    def drafted(self, weight: Array) -> Self:
+        """A copy for live terms to change, in which every part shares that array of weights."""
+        raise NotImplementedError
+
     def scaled(self, factor: float) -> Self:
         """As if every row's weight had been multiplied by `factor`."""
         raise NotImplementedError
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        """The same among more classes, of which the new ones are empty."""
+        """The same among more classes, of which the new ones are empty. A class whose place is -1 is dropped."""
         raise NotImplementedError
 
     def dump(self, state: State) -> None:
@@ -41,17 +50,20 @@ class Statistics:
 
 
 class ArrayStatistics(Statistics):
-    """Statistics in one array, with classes on its first axis. By default they are sums."""
+    """Statistics in one array, with classes on its first axis. By default they are sums.
 
-    __slots__ = ("values",)
+    `fine` is what forgetting needs to know of their rounding, beyond what it would assume of one `fit`.
+    """
+
+    __slots__ = ("fine", "values")
     name: ClassVar[str]  # of the values, in a model file
 
-    def __init__(self, weight: Array, values: Array) -> None:
-        self.weight, self.values = weight, values
+    def __init__(self, weight: Array, values: Array, fine: Array | None = None) -> None:
+        self.weight, self.values, self.fine = weight, values, fine
 
-    def holding(self, weight: Array, values: Array) -> Self:
+    def holding(self, weight: Array, values: Array, fine: Array | None = None) -> Self:
         other = copy.copy(self)
-        other.weight, other.values = weight, values
+        other.weight, other.values, other.fine = weight, values, fine
         return other
 
     def checked(self) -> Self:
@@ -69,20 +81,30 @@ class ArrayStatistics(Statistics):
         with np.errstate(over="ignore"):
             weight[places] += other.weight
             values[places] += other.values
-        return self.holding(weight, values).checked()
+        fine = self.fine
+        if other.fine is not None:
+            fine = np.maximum(widened(other.fine, places, len(weight)), 0 if fine is None else fine)
+        return self.holding(weight, values, fine).checked()
+
+    def drafted(self, weight: Array) -> Self:
+        return self.holding(weight, self.values.copy())
 
     def scaled(self, factor: float) -> Self:
-        return self.holding(self.weight * factor, self.values * factor)
+        fine = None if self.fine is None else self.fine * factor
+        return self.holding(self.weight * factor, self.values * factor, fine)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes))
+        fine = None if self.fine is None else widened(self.fine, places, n_classes)
+        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), fine)
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)
         state.put(self.name, self.values)
+        if self.fine is not None and self.fine.any():
+            state.put("fine", self.fine)
 
 
 def widened(array: Array, places: list[int], n_classes: int) -> Array:
-    out = np.zeros((n_classes, *array.shape[1:]))
+    out = np.zeros((n_classes + 1, *array.shape[1:]))
     out[places] = array
-    return out
+    return out[:-1]

@@ -15,6 +15,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics
+from .removal import Removal, is_exact
 
 
 class Reading(NamedTuple):
@@ -37,7 +38,7 @@ SHARES = Reading(COUNTS.low, 1 + sys.float_info.epsilon)
 
 
 class Counts(ArrayStatistics):
-    """values[k, j] is class k's weighted sum of feature j."""
+    """values[k, j] is class k's weighted sum of feature j. `fine` has its peak, if forgetting has rounded it."""
 
     __slots__ = ()
     name = "counts"
@@ -55,9 +56,23 @@ class Counts(ArrayStatistics):
                 counts.refuse_overflow()
         return counts.checked()
 
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        fine = self.fine_copy()
+        values, at = removal.cells_less(self.values, other.values, peaks=fine), np.nonzero(other.values)
+        exact = is_exact(self.values[at], other.values[at], fine[at])
+        fine[at] = np.where(exact, fine[at], np.maximum(fine[at], self.values[at])) * (values[at] > 0)
+        return type(self)(removal.weight, values, fine)
+
+    def drafted(self, weight: Array) -> Self:
+        return type(self)(weight, self.values.copy(), self.fine_copy())
+
+    def fine_copy(self) -> Array:
+        return np.zeros(self.values.shape) if self.fine is None else self.fine.copy()
+
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        return cls(state.floats("weight", (n_classes,)), state.floats(cls.name, (n_classes, n_features)))
+        fine = state.floats("fine", (n_classes, n_features)) if state.has("fine") else None
+        return cls(state.floats("weight", (n_classes,)), state.floats(cls.name, (n_classes, n_features)), fine)
 
 
 class Runs(ArrayStatistics):
@@ -127,6 +142,16 @@ class CategoryCounts(Runs):
     def add(self, other: Self, places: list[int]) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
         return ArrayStatistics.add(self.resized(sizes), other.resized(sizes), places)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        sizes = np.maximum(self.sizes, other.sizes)
+        ours, columns = self.resized(sizes), np.repeat(np.arange(len(sizes)), sizes)
+        return ours.holding(removal.weight, removal.cells_less(ours.values, other.resized(sizes).values, columns))
+
+    def only(self, kept: list[Array]) -> Self:
+        """With just those categories of each feature, given as a mask or as codes."""
+        runs = [run[:, codes] for run, codes in zip(self.split(self.values), kept, strict=True)]
+        return type(self)(self.weight, np.ascontiguousarray(np.hstack(runs)), np.array([run.shape[1] for run in runs]))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         check_categories(n_classes, self.sizes)

@@ -6,15 +6,17 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from .._data.checks import Weights
+from .._data.checks import Array, Weights
 from .._data.labels import Labels
 from .._data.tables import Table
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ArrayStatistics
+from .base import ArrayStatistics, widened
+from .fine_moments import COUNT, COUNT_ERROR, COUNT_REST, MEAN, REST, VARIANCE, assumed_fine, moments_less
+from .removal import Removal
 
-COUNT, MEAN, REST, VARIANCE = range(4)
+__all__ = ["COUNT", "MEAN", "REST", "VARIANCE", "Moments", "refuse_overflow"]
 
 
 def refuse_overflow(where: str = "") -> NoReturn:
@@ -24,7 +26,8 @@ def refuse_overflow(where: str = "") -> NoReturn:
 class Moments(ArrayStatistics):
     """values[k, :, j] is the weight observed, the mean as a sum of two floats, and the unsmoothed variance.
 
-    A variance in place of a sum of squares means that no size of weight can overflow or underflow it.
+    A variance in place of a sum of squares means that no size of weight can overflow or underflow it. `fine` has
+    the planes of src/train/forgetting.pxi, from the first row that is learned in place or forgotten.
     """
 
     __slots__ = ()
@@ -47,21 +50,41 @@ class Moments(ArrayStatistics):
     def refuse_overflow(self) -> NoReturn:
         refuse_overflow(f" in column {np.argwhere(~np.isfinite(self.values))[0, 2]}")
 
+    def fine_copy(self) -> Array:
+        return assumed_fine(self.values) if self.fine is None else self.fine.copy()
+
     def add(self, other: Self, places: list[int]) -> Self:
         weight, values = self.weight.copy(), self.values.copy()
         kernels.merge_moments(weight, values, other.weight, other.values, places)
-        return type(self)(weight, values).checked()
+        both = type(self)(weight, values).checked()
+        if self.fine is None and other.fine is None:
+            return both
+        values, fine = self.values.copy(), self.fine_copy()
+        more = (widened(array, places, len(weight)) for array in (other.values, other.fine_copy()))
+        kernels.merge_finely(values, fine, *more)
+        return type(self)(weight, values, fine) if kernels.all_finite(values) and kernels.all_finite(fine) else both
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        return type(self)(removal.weight, *moments_less(self.values, self.fine_copy(), other.values, removal))
+
+    def drafted(self, weight: Array) -> Self:
+        return type(self)(weight, self.values.copy(), self.fine_copy())
 
     def scaled(self, factor: float) -> Self:
-        values = self.values.copy()
+        values, fine = self.values.copy(), None if self.fine is None else self.fine.copy()
         values[:, COUNT] *= factor
-        return type(self)(self.weight * factor, values)
+        if fine is not None:
+            fine[:, COUNT_REST] *= factor
+            fine[:, COUNT_ERROR] += 2.0**-53
+        return type(self)(self.weight * factor, values, fine)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         values = state.floats(cls.name, (n_classes, 4, n_features), signed=True)
-        state.require(bool((values[:, [COUNT, VARIANCE]] >= 0).all()), "a negative count or variance")
-        return cls(state.floats("weight", (n_classes,)), values)
+        state.require(kernels.all_finite(values[:, ::VARIANCE].copy(), False), "a negative count or variance")
+        fine = state.floats("fine", (n_classes, 5, n_features), signed=True) if state.has("fine") else None
+        state.require(fine is None or fine[:, COUNT_ERROR:].min() >= 0, "a negative estimate of an error")
+        return cls(state.floats("weight", (n_classes,)), values, fine)
 
 
 def _widest(table: Table) -> int:

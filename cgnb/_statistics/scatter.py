@@ -10,9 +10,11 @@ import numpy as np
 from .._data.checks import Array, Weights
 from .._data.labels import Labels
 from .._data.tables import PART_CELLS, Table
+from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .base import Statistics, widened
 from .moments import MEAN, REST, VARIANCE, Moments, refuse_overflow
+from .removal import Removal, refuse
 
 ROWS_PER_PRODUCT = 256  # at least, on average, so that a product outweighs adding it up
 
@@ -85,6 +87,22 @@ class Scatter(Statistics):
                     gap *= np.sqrt(old * new)
                     covariances[k] = old * covariances[k] + new * other.covariances[c] + np.outer(gap, gap)
         return type(self)(moments, covariances)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        """The moments have more digits, so the diagonal's distance from them shows what a covariance has lost."""
+        moments, covariances = self.moments.subtract(other.moments, removal), self.covariances.copy()
+        for k in np.flatnonzero(other.weight).tolist():
+            left, variances = moments.weight[k] or np.inf, moments.values[k, VARIANCE]
+            old, gone = self.weight[k] / left, other.weight[k] / left
+            gap = (other.moments.values[k] - self.moments.values[k])[[MEAN, REST]].sum(axis=0) * np.sqrt(old * gone)
+            covariances[k] = old * covariances[k] - gone * other.covariances[k] - np.outer(gap, gap)
+            covariances[k, variances == 0] = covariances[k, :, variances == 0] = 0
+        drift = np.abs(np.diagonal(covariances, 0, 1, 2) - moments.values[:, VARIANCE])
+        refuse((other.weight > 0)[:, None] & ~(drift <= kernels.DIAGONAL_TOLERANCE * moments.values[:, VARIANCE]), True)
+        return type(self)(moments, covariances)
+
+    def drafted(self, weight: Array) -> Self:
+        return type(self)(self.moments.drafted(weight), self.covariances.copy())
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.moments.scaled(factor), self.covariances)

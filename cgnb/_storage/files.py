@@ -93,7 +93,9 @@ def read(file: File) -> State:
         raise ValueError(f"{what} is not a cgnb model file: it is not an .npz archive.")
     data += file.read()
     try:
-        members = {member.filename.removesuffix(".npy"): member for member in zipfile.ZipFile(io.BytesIO(data)).filelist}
+        members = {
+            member.filename.removesuffix(".npy"): member for member in zipfile.ZipFile(io.BytesIO(data)).filelist
+        }
     except DAMAGE:
         raise ValueError(f"{what} is truncated or corrupt: the archive's directory is unreadable.") from None
     if HEADER not in members:
@@ -126,7 +128,7 @@ def _read_array(data: bytes, member: zipfile.ZipInfo) -> Array:
     if not (header := ARRAY_HEADER.match(content)):
         raise ValueError(f"{member.filename} is not a plain array in a known format")
     header_size, descr, fortran, lengths = header.groups()
-    dtype, shape = np.dtype(descr), [*map(int, lengths.replace(b",", b" ").split())]
+    dtype, shape = np.dtype(descr.decode()), [*map(int, lengths.replace(b",", b" ").split())]
     items = content[10 + int.from_bytes(header_size, "little") :]
     if math.prod(shape) * dtype.itemsize != len(items):
         raise ValueError(f"{member.filename} does not hold the plain array that its header claims")

@@ -22,7 +22,10 @@ class State:
         return State(self.header, self.arrays, f"{self.prefix}{name}.")
 
     def put(self, name: str, value: object) -> None:
-        (self.arrays if isinstance(value, np.ndarray) else self.header)[self.prefix + name] = value
+        if isinstance(value, np.ndarray):
+            self.arrays[self.prefix + name] = value
+        else:
+            self.header[self.prefix + name] = value
 
     def needs_format(self, version: int) -> None:
         """Say that a release which reads only earlier formats would misread this state."""

@@ -5,6 +5,11 @@ cdef enum:
     STACK_DOUBLES = 1024    # a one-row call that needs no more allocates nothing
     DOUBTFUL_SHARE = 8      # once over 1/8 of a tile fails the screen, the rest of its block skips the screen
 
+cdef enum:          # what became of one of the caller's own rows
+    UNREAD          # it is left to the Python layer
+    KNOWN_ROW
+    NOVEL_ROW       # it can be scored, but learning it would add to the model's levels or kinds
+
 
 @cython.final
 cdef class Scorer:
@@ -26,6 +31,8 @@ cdef class Scorer:
     cdef cnp.ndarray labels     # fixed-size items, copied into the output
     cdef list plain_labels
     cdef object keys            # of a row that is a dict, in order; None if they repeat
+    cdef bint takes_sparse, absent_zeros
+    cdef dict places            # with `absent_zeros`, each name's column; None if the keys are column numbers
 
     def __cinit__(self, list terms not None, cnp.ndarray log_priors, context):
         cdef Py_ssize_t k
@@ -62,13 +69,16 @@ cdef class Scorer:
         self.shares, self.linked = self.shares or term.shares, self.linked or term.linked
         return 0
 
-    def bind(self, cnp.ndarray labels not None, list plain_labels not None, keys, bint takes_rows) -> None:
+    def bind(self, cnp.ndarray labels not None, list plain_labels not None, keys, bint takes_rows, reader) -> None:
         """Name the classes and the features, before the scorer is shared."""
         if len(labels) != self.n_classes or len(plain_labels) != self.n_classes or labels.dtype.hasobject:
             raise ValueError("expected one fixed-size label for each class")
         key_data(labels)
         self.labels, self.plain_labels, self.keys = labels, plain_labels, keys
-        self.takes_rows = takes_rows and not self.sparse
+        self.takes_rows, self.takes_sparse = takes_rows, reader.takes_sparse
+        self.absent_zeros = reader.absent_zeros and keys is not None
+        if self.absent_zeros and type(keys) is not range:
+            self.places = {name: j for j, name in enumerate(keys)}
 
     cdef int check_suits(self, Rows rows, cnp.ndarray out=None, Py_ssize_t offset=0) except -1:
         if rows.n_cols != self.n_features or self.sparse != isinstance(rows, Sparse):
@@ -82,13 +92,13 @@ cdef class Scorer:
 
     # Scratch space
 
-    cdef inline Py_ssize_t row_doubles(self) noexcept nogil:
-        return round_up(self.n_features + ceil_div(self.n_features, 2) + self.widest, GROUP) + 3 * self.padded
+    cdef inline Py_ssize_t row_doubles(self, Py_ssize_t n_cells) noexcept nogil:
+        return round_up(n_cells + ceil_div(n_cells, 2) + min(n_cells, self.widest), GROUP) + 3 * self.padded
 
-    cdef inline void lay_out(self, double* memory, Work* work) noexcept nogil:
-        work.row.values, work.row.count, work.cells = memory, self.n_features, memory + self.n_features
-        work.row.columns = <int32_t*>(work.cells + self.widest)
-        work.scores = memory + self.row_doubles()
+    cdef inline void lay_out(self, double* memory, Py_ssize_t n_cells, Work* work) noexcept nogil:
+        work.row.values, work.row.count, work.cells = memory, n_cells, memory + n_cells
+        work.row.columns = <int32_t*>(work.cells + min(n_cells, self.widest))
+        work.scores = memory + self.row_doubles(n_cells)
         work.row_scores = work.scores - self.padded
         work.own_scores = work.row_scores - 2 * self.padded
 
@@ -96,9 +106,9 @@ cdef class Scorer:
         """Allocate scratch space for n_rows. The caller frees the result, which may be NULL."""
         cdef Py_ssize_t tiles = (1 + self.linked) * self.padded * TILE
         cdef Py_ssize_t extra = tiles + 2 * PANEL * TILE + self.tile_spare if tiled else self.padded * LANES
-        cdef void* memory = malloc(8 * (self.row_doubles() + extra) + LINE)
+        cdef void* memory = malloc(8 * (self.row_doubles(self.n_features) + extra) + LINE)
         if memory != NULL:
-            self.lay_out(on_line(memory), work)
+            self.lay_out(on_line(memory), self.n_features, work)
         if memory != NULL and tiled:
             work.linked, work.panel = work.scores + self.padded * TILE, work.scores + tiles
             work.stage = work.panel + PANEL * TILE
@@ -106,6 +116,47 @@ cdef class Scorer:
             if n_rows % TILE:  # padding lanes could hold subnormal garbage, which is slow
                 memset(work.scores, 0, 8 * extra)
         return memory
+
+    cdef inline int equip_one(self, Py_ssize_t n_cells, double* stack, void** heap, Work* work) except -1:
+        cdef Py_ssize_t size = self.row_doubles(n_cells) + self.padded * LANES
+        if size > STACK_DOUBLES:
+            heap[0] = zeroed(8 * size)
+        self.lay_out(<double*>heap[0] if size > STACK_DOUBLES else stack, n_cells, work)
+        return 0
+
+    # One of the caller's own rows
+
+    cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1:
+        """Put it in work.row, and say what became of it. `stack` has STACK_DOUBLES, and the caller frees heap[0]."""
+        if not self.takes_rows:
+            return UNREAD
+        if type(x) is dict:
+            if self.absent_zeros and (self.sparse or len(x) != self.n_features):
+                return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
+            if self.keys is None or len(x) != self.n_features:
+                return UNREAD
+            x = [(<dict>x).get(name, NotImplemented) for name in self.keys]
+        elif type(x) is not list and type(x) is not cnp.ndarray and type(x) is not tuple and self.takes_sparse:
+            return self.read_sparse(entries_of_matrix(x, self.n_features), stack, heap, work)
+        self.equip_one(self.n_features, stack, heap, work)
+        if not read_row(x, self.n_features, work.row.values):
+            return UNREAD
+        if self.sparse:
+            drop_zeros(&work.row)
+        return KNOWN_ROW
+
+    cdef int read_sparse(self, tuple entries, double* stack, void** heap, Work* work) except -1:
+        if entries is None:
+            return UNREAD
+        cdef Py_ssize_t count = len(entries[1]), n_dense = 0 if self.sparse else self.n_features
+        self.equip_one(n_dense + count, stack, heap, work)
+        cdef Row row = Row(work.row.values + n_dense, work.row.columns, count)
+        if not read_entries(entries, self.n_features, &row):
+            return UNREAD
+        if not self.sparse:
+            work.row.count = n_dense
+            add_zeros(&row, &work.row)
+        return KNOWN_ROW
 
     # Scores
 
@@ -248,17 +299,14 @@ cdef class Scorer:
         write_scores(work.scores, LANES, self.n_classes, 1, best, output, <double*>out, 1)
         return True
 
-    def predict_one(self, x, bint proba):
+    cpdef predict_one(self, x, bint proba):
         """A plain row's label, or its probabilities by label. None leaves the row to the Python layer."""
         cdef double[STACK_DOUBLES] stack
-        cdef Py_ssize_t k, size = self.row_doubles() + self.padded * LANES
-        cdef void* heap = zeroed(8 * size) if size > STACK_DOUBLES else NULL
+        cdef void* heap = NULL
+        cdef Py_ssize_t k
         cdef Work work
-        self.lay_out(<double*>heap if heap != NULL else stack, &work)
         try:
-            if type(x) is dict and self.keys is not None and len(x) == self.n_features:
-                x = [(<dict>x).get(name, NotImplemented) for name in self.keys]
-            if not self.takes_rows or not read_row(x, self.n_features, work.row.values):
+            if self.read_one(x, stack, &heap, &work) == UNREAD:
                 return None
             if not proba:
                 k = self.row_winner(&work)
@@ -281,7 +329,7 @@ cdef class Scorer:
 
     def predict_small(self, X, int output):
         """The predictions for a small plain array. None leaves it to the Python layer."""
-        if type(X) is not cnp.ndarray or not self.takes_rows or cnp.PyArray_NDIM(X) != 2:
+        if type(X) is not cnp.ndarray or not self.takes_rows or self.sparse or cnp.PyArray_NDIM(X) != 2:
             return None
         cdef Py_ssize_t n = cnp.PyArray_DIM(X, 0)
         cdef Column column

@@ -35,7 +35,7 @@ cdef inline Moments no_moments() noexcept nogil:
 
 cdef inline Moments load_moments(const double* at, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
     return moments_of(load_some(at + COUNT * pitch, left), load_some(at + MEAN * pitch, left),
-                    load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
+                      load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
 
 
 cdef inline void store_moments(double* at, Py_ssize_t pitch, Py_ssize_t left, Moments moments) noexcept nogil:
@@ -47,7 +47,7 @@ cdef inline void store_moments(double* at, Py_ssize_t pitch, Py_ssize_t left, Mo
 
 cdef inline Moments either(mask which, Moments yes, Moments no) noexcept nogil:
     return moments_of(v_select(which, yes.count, no.count), v_select(which, yes.mean, no.mean),
-                    v_select(which, yes.rest, no.rest), v_select(which, yes.variance, no.variance))
+                      v_select(which, yes.rest, no.rest), v_select(which, yes.variance, no.variance))
 
 
 cdef inline Moments moments_around(vec count, vec origin, vec offset, vec variance) noexcept nogil:
@@ -126,23 +126,6 @@ def merge_moments(cnp.ndarray weight, cnp.ndarray moments, cnp.ndarray more_weig
             raise IndexError(k)
         weights[k] += more_weights[c]
         merge_class(into + k * size, width, source + c * size, width, width)
-
-
-def merge_row(cnp.ndarray weight, cnp.ndarray moments, row, Py_ssize_t k):
-    """New (weight, moments), with one plain row merged into class k. None leaves the row to a training job."""
-    cdef Py_ssize_t n_classes = len(weight), width = cnp.PyArray_DIM(moments, 2), size = PLANES * width
-    cdef double* own = <double*>zeroed(8 * size)
-    cdef double* into
-    try:
-        if not 0 <= k < n_classes or not read_row(row, width, own + MEAN * width):
-            return None
-        fill(own + COUNT * width, 1, width)
-        weight, moments = cnp.PyArray_Copy(weight), cnp.PyArray_Copy(moments)
-        doubles(weight, n_classes)[k] += 1
-        into = doubles(moments, n_classes * size) + k * size
-        return (weight, moments) if merge_class(into, width, own, width, width) else None
-    finally:
-        free(own)
 
 
 def all_finite(cnp.ndarray array not None, bint either_sign=True) -> bool:

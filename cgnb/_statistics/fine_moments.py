@@ -1,0 +1,86 @@
+"""Moments to 32 digits, with estimates of their errors: what it takes to subtract rows from them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .removal import Removal, refuse
+
+COUNT, MEAN, REST, VARIANCE = range(4)
+COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/train/forgetting.pxi
+TOLERANCE = kernels.TOLERANCE
+NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
+
+
+def rows_in(counts: Array) -> Array:
+    """About how many rows were summed in a run. Weights that are not whole do not tell."""
+    return np.where(counts == np.floor(counts), np.clip(counts, 16, 1024), 1024)
+
+
+def assumed_fine(values: Array) -> Array:
+    """The fine planes of moments that were measured in float64."""
+    counts, variances = values[:, COUNT], values[:, VARIANCE]
+    fine, rounding = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(rows_in(counts))
+    fine[:, COUNT_ERROR] = 2.0**-50 * ((counts != np.floor(counts)) | (counts >= kernels.LARGEST_EXACT))
+    fine[:, MEAN_ERROR] = rounding / 4 * np.sqrt(variances)
+    fine[:, VARIANCE_ERROR] = rounding * variances
+    return fine
+
+
+@np.errstate(all="ignore")  # an emptied class divides by zero
+def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
+    """The moments that are left, and their fine planes."""
+    counts = removal.cells_less(old[:, COUNT], taken[:, COUNT])
+    values, fine, less, taken_fine = old.copy(), old_fine.copy(), taken.copy(), assumed_fine(taken)
+    less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
+    kernels.merge_finely(values, fine, less, taken_fine)
+
+    emptied = (counts == 0) & (taken[:, COUNT] > 0)
+    gap = np.abs((old - taken)[:, [MEAN, REST]].sum(axis=1))
+    allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_fine[:, MEAN_ERROR]
+    refuse(emptied & (gap > allowed + TOLERANCE * np.abs(old[:, MEAN])), learned=False)
+    values, fine = (np.where(emptied[:, None], 0, array) for array in (values, fine))
+
+    # A block is summed about its first row. If that was an outlier, more was lost than `assumed_fine` allows for.
+    had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
+    lost = old_fine[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * rows_in(counts) / 2 * (old[:, COUNT] / counts)
+    fine[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
+
+    variances, errors = values[:, VARIANCE], fine[:, VARIANCE_ERROR]
+    refuse(variances < -errors, learned=False)
+    doubtful = (less[:, COUNT] < 0) & ~(errors <= TOLERANCE * variances)
+    if doubtful.any():
+        _make_constant(values, fine, doubtful)
+    return values, fine
+
+
+def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
+    """A variance that has lost its digits is 0 if the rows that are left are all alike. Otherwise refuse.
+
+    It counts as 0 if its error is negligible beside the feature's variance in another class. With no such class, the
+    mean must be one that a constant would have.
+    """
+    means, variances = values[:, MEAN], values[:, VARIANCE]
+    constants = _likely_constants(values, fine[:, MEAN_ERROR], ~doubtful & (values[:, COUNT] > 0) & (variances == 0))
+    widest = np.where(doubtful, 0, variances).max(axis=0)
+    scale = np.where(widest > 0, widest, 1e6 * ~np.isnan(constants) + means**2 * (values[:, COUNT] == 1))
+    errors = fine[:, VARIANCE_ERROR]
+    refuse(doubtful & ~((np.abs(variances) <= errors) & (errors <= NEGLIGIBLE * scale)), learned=True)
+    known = doubtful & ~np.isnan(constants)
+    means[known], values[:, REST][known] = constants[known], 0
+    variances[doubtful] = fine[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
+
+
+def _likely_constants(values: Array, errors: Array, constant: Array) -> Array:
+    """A number that each mean equals within its error, and hardly by chance; or NaN.
+
+    It is another class's constant, or a float or decimal with far fewer digits than the error leaves.
+    """
+    means = values[:, MEAN]
+    power = 10.0 ** np.clip(np.floor(-np.log10(1000 * errors)), 0, 22)
+    short = np.where(1000 * errors < np.spacing(np.abs(means)), means, np.round(means * power) / power + 0.0)
+    shared = np.fmax.reduce(np.where(constant, means, np.nan), axis=0)
+    fits = [np.abs(guess - means - values[:, REST]) <= errors for guess in (shared, short)]
+    return np.select(fits, [shared, short], np.nan)

@@ -1,0 +1,19 @@
+"""Terms that learn a row in place. src/live has their forms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._runtime.dispatch import kernels
+from .base import Context, Term
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Live(Term):
+    """It scores one row straight from a draft's statistics, as the term that they would build does."""
+
+    form: type[kernels.LiveTerm]
+    arguments: tuple[object, ...]  # the statistics that it changes, and then the form's parameters
+
+    def compile(self, context: Context) -> kernels.Term:
+        return self.form(self, context, *self.arguments)

@@ -1,0 +1,177 @@
+# Learning one row in place. A live term holds a private copy of some statistics, and scores a row straight from them,
+# so nothing is rebuilt between rows. It takes only the ordinary cases: the general merge decides all the others.
+
+cdef enum:
+    LEAST_READS = 1000  # in a row, after which an ordinary scorer has earned the cost of building it
+
+cdef struct Change:     # to one class
+    Py_ssize_t k
+    double weight       # of the row; negative to forget it
+    double left         # the class's weight afterwards
+    double peak         # the most that it has weighed
+    double total        # all classes' weight afterwards
+
+
+cdef inline vec logarithm(vec x) noexcept nogil:
+    cdef double[LANES] lanes
+    cdef int i
+    v_store(lanes, x)
+    for i in range(LANES):
+        lanes[i] = log(lanes[i])
+    return v_load(lanes)
+
+
+cdef inline vec log_or_nan(vec x) noexcept nogil:
+    return v_select(v_lt(v_set(2.0 ** -1021), v_keep(v_lt(x, v_set(2.0 ** 1021)), x)), logarithm(x), v_set(NAN))
+
+
+cdef inline double sum_of_lanes(vec x) noexcept nogil:
+    cdef double[LANES] lanes
+    cdef double total = 0
+    cdef int i
+    v_store(lanes, x)
+    for i in range(LANES):
+        total += lanes[i]
+    return total
+
+
+cdef inline double changed_sum(double value, double amount, double peak, double class_peak,
+                               double total) noexcept nogil:
+    """NaN unless it is a sound sum. A negative amount is forgotten."""
+    value = value + amount if amount >= 0 else sum_less(value, -amount, peak, class_peak, total)
+    return value if 0 <= value <= DBL_MAX else NAN
+
+
+cdef class LiveTerm(Term):
+    """A form supplies `admits`, `commit` and `add_row`. A NaN score declines the row."""
+
+    cdef cnp.ndarray class_weights
+    cdef const double* weight   # of each class, as it stands
+    cdef Py_ssize_t pitch       # the width, rounded up to LANES
+    cdef Py_ssize_t size        # of its statistics
+
+    def __cinit__(self, term, context, *_):
+        self.class_weights, self.weights = context.alive, term.column_weights
+        self.weight, self.pitch = doubles(self.class_weights, self.n_classes), round_up(self.width, LANES)
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Whether `commit` can follow. Nothing that a score depends on changes."""
+        return False
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Called just before the class's weight changes."""
+
+    def settle(self) -> None:
+        """Bring the statistics that it was given up to date. This may be repeated."""
+
+    cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        return False
+
+    cdef inline vec column_weights(self, Py_ssize_t j) noexcept nogil:
+        return load_some(<const double*>cnp.PyArray_DATA(self.weights) + j, self.width - j)
+
+
+@cython.final
+cdef class Learner:
+    """A scorer of live terms, and the class weights. Each call is atomic. Once closed, it declines them all."""
+
+    cdef Scorer scorer
+    cdef cnp.ndarray arrays     # 3 x n_classes, which the next three point into
+    cdef double* weight
+    cdef double* peaks
+    cdef const double* biases
+    cdef bint learns_priors, closed
+    cdef dict places, parameters
+    cdef type label_type
+    cdef Py_ssize_t reads, patience
+
+    def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, bint learns_priors, dict parameters not None):
+        """`arrays` has each class's weight, its peak, and what is added to its score beside a learned prior."""
+        cdef Py_ssize_t k, n_classes = scorer.n_classes
+        cdef LiveTerm term
+        self.scorer, self.arrays, self.learns_priors, self.parameters = scorer, arrays, learns_priors, parameters
+        self.weight = doubles(arrays, 3 * n_classes)
+        self.peaks, self.biases = self.weight + n_classes, self.weight + 2 * n_classes
+        self.places = {label: k for k, label in enumerate(scorer.plain_labels)}
+        self.label_type, self.patience = type(scorer.plain_labels[0]), LEAST_READS
+        for term in scorer.owned:
+            self.patience += term.size // 16
+        for k in range(n_classes):
+            self.set_prior(k)
+
+    cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
+        cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
+        self.scorer.offsets[k] = self.biases[k] + log_weight if self.weight[k] else -INFINITY
+
+    def close(self) -> None:
+        with cython.critical_section(self):
+            self.closed = True
+        for term in self.scorer.owned:
+            term.settle()
+
+    cdef inline bint answers(self) noexcept:
+        self.reads += 1
+        return not self.closed and self.reads <= self.patience
+
+    def predict_one(self, x, bint proba):
+        with cython.critical_section(self):
+            return self.scorer.predict_one(x, proba) if self.answers() else None
+
+    def predict_table(self, x, Output output):
+        """What a table of this one row would get, or None."""
+        cdef cnp.ndarray out = self.scorer.allocate(1, output)
+        cdef double[STACK_DOUBLES] stack
+        cdef void* heap = NULL
+        cdef Work work
+        try:
+            if self.scorer.read_one(x, stack, &heap, &work) == UNREAD:
+                return None
+            with cython.critical_section(self):
+                if self.answers() and self.scorer.predict_row(&work, output, cnp.PyArray_BYTES(out)):
+                    return out
+        finally:
+            free(heap)
+
+    def learn(self, estimator, x, y, weight, double sign) -> bool:
+        """Learn a plain row, or with a sign of -1 forget it. False changes nothing, and leaves it to the merge."""
+        cdef double[STACK_DOUBLES] stack
+        cdef void* heap = NULL
+        cdef Work work
+        if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
+            y = y.item()
+        k = self.places.get(y) if type(y) is self.label_type else None
+        if k is None or not (PyFloat_Check(weight) or type(weight) is int) or not 0 < weight <= DBL_MAX:
+            return False
+        for name, value in self.parameters.items():
+            if getattr(estimator, name) is not value:
+                return False
+        cdef Change change = Change(k, sign * <double>weight, 0, 0, 0)
+        try:
+            if self.scorer.read_one(x, stack, &heap, &work) != KNOWN_ROW:
+                return False
+            with cython.critical_section(self):
+                return not self.closed and self.apply(&work, change)
+        finally:
+            free(heap)
+
+    cdef bint apply(self, Work* work, Change change) noexcept nogil:
+        cdef Py_ssize_t t, k = change.k
+        cdef Row cells
+        change.total, change.peak = change.weight, max(self.peaks[k], self.weight[k])
+        for t in range(self.scorer.n_classes):
+            change.total += self.weight[t]
+        change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
+        if not (change.left > 0 and change.total <= DBL_MAX):
+            return False
+        for t in range(self.scorer.n_terms):
+            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            if not (<LiveTerm>self.scorer.terms[t]).admits(&cells, change):
+                return False
+        for t in range(self.scorer.n_terms):
+            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            (<LiveTerm>self.scorer.terms[t]).commit(&cells, change)
+        if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):
+            self.peaks[k] = change.peak
+        self.weight[k], self.reads = change.left, 0
+        self.set_prior(k)
+        return True
