@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         check_n_jobs(n_jobs)
         labels = encode_rows(y, table.n_rows, n_jobs)
-        return cls(table, labels, check_weights(sample_weight, table.n_rows))
+        return cls(table, labels, check_weights(sample_weight, table.n_rows, n_jobs))
 
     def warn_of_ids(self) -> None:
         n_rows, n_classes = self.table.n_rows, self.labels.codes.n_classes

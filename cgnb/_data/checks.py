@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
 
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
 from .aliases import Array
 from .columns import read_column
 
@@ -77,30 +79,35 @@ def choice(name: str, value: object, options: tuple[T, ...]) -> T:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {shown(value)}.")
 
 
-def floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Array:
-    """Finite numbers, not negative unless `signed`, as a contiguous float64 array that may be the caller's own."""
+def _bad_number(name: str, shape: tuple[int, ...], flat: int, value: object, why: str) -> ValueError:
+    at = np.unravel_index(flat, shape)
+    return ValueError(f"{name} holds {shown(value)} at row {', column '.join(map(str, at))}: {why}.")
+
+
+def _unchecked_floats(name: str, values: object, ndim: int) -> Array:
     try:
         array = np.ma.filled(values.astype(float), np.nan) if is_masked(values) else np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from None
     if array.ndim != ndim:
         raise ValueError(f"{name} must be a {ndim}-dimensional array of numbers; got shape {array.shape}.")
-
-    def refuse(flat: int, value: object, why: str) -> ValueError:
-        at = np.unravel_index(flat, array.shape)
-        return ValueError(f"{name} holds {shown(value)} at row {', column '.join(map(str, at))}: {why}.")
-
     if array.dtype.kind not in "biuf":
         for i, value in enumerate(np.asarray(values, dtype=object).flat):
             if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
-                raise refuse(i, value, "not a real number")
+                raise _bad_number(name, array.shape, i, value, "not a real number")
             if isinstance(value, Rational) and abs(cast(float, value)) > sys.float_info.max:
-                raise refuse(i, value, "too large for float64")
+                raise _bad_number(name, array.shape, i, value, "too large for float64")
     with np.errstate(over="ignore"):
-        array = np.require(array, np.float64, ["C", "A"])
+        return np.require(array, np.float64, ["C", "A"])
+
+
+def floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Array:
+    """Finite numbers, not negative unless `signed`, as a contiguous float64 array that may be the caller's own."""
+    array = _unchecked_floats(name, values, ndim)
     if array.size and not ((-math.inf < array.min() if signed else array.min() >= 0) and array.max() < math.inf):
         bad = int(np.argmin(np.isfinite(array) & (signed | (array >= 0))))
-        raise refuse(bad, array.flat[bad], "NaN, infinity" + " and negative values" * (not signed) + " are not allowed")
+        why = "NaN, infinity" + " and negative values" * (not signed) + " are not allowed"
+        raise _bad_number(name, array.shape, bad, array.flat[bad], why)
     return array
 
 
@@ -148,15 +155,17 @@ def _weight_of(cell: object, row: int) -> float:
     return math.inf if isinstance(cell, int) and abs(cell) > sys.float_info.max else float(cell)
 
 
-def check_weights(sample_weight: object, n_rows: int) -> Weights:
+def check_weights(sample_weight: object, n_rows: int, n_jobs: int | None = None) -> Weights:
     if sample_weight is None:
         return UNWEIGHTED
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, number("sample_weight", sample_weight))
     elif column := read_column(sample_weight):
         sample_weight = column.numbers(0, len(column), _weight_of)
-    values = floats("sample_weight", sample_weight)
+    values = _unchecked_floats("sample_weight", sample_weight, 1)
+    if not run(job := kernels.LargestWeight(values), n_jobs):
+        floats("sample_weight", values)  # names the bad one
     if len(values) != n_rows:
         raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")
-    exponent = math.frexp(values.max())[1]
+    exponent = math.frexp(job.largest)[1]
     return Weights(values, math.ldexp(1.0, max(-1000, min(exponent, 1000))))

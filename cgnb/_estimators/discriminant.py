@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.checks import PRIOR_TOLERANCE, Array, check_shares, choice, flag, number, whole
-from .._likelihoods.discriminant import DiscriminantSnapshot, LinearSnapshot, QuadraticSnapshot
-from .._likelihoods.scoring import JOINT, LOG_PROBA
+from .._likelihoods.discriminant import DiscriminantSnapshot, QuadraticSnapshot
+from .._likelihoods.linear_discriminant import LinearSnapshot
 from .._likelihoods.snapshot import Settings
 from .._runtime.reporting import warn
-from .._terms.quadratic import LOG_TWO_PI
 from .attributes import fitted
 from .base import Estimator
 from .streaming import StreamingEstimator
@@ -55,6 +54,26 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
             "tol": number("tol", self.tol),
             "ddof": choice("ddof", self.ddof, (0, 1)),
         }
+
+    def decision_function(self, X: Any) -> Array:
+        """Give each class's score. The highest is always that of `predict`'s label.
+
+        In linear analysis a score is `X @ coef_.T + intercept_`, computed so that large means lose no digits. In
+        quadratic analysis it is the log joint density, without its 2 pi term. A row whose scores are so large that
+        float64 would round the winner's lead away has them all shifted, so that the best is 0.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            For two classes, the log-odds of the second.
+        """
+        snapshot = self._snapshot
+        return snapshot.decision_scores(snapshot.reader.table(X, snapshot.schema), self.n_jobs)
 
 
 class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
@@ -157,30 +176,13 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
     def _settings(self) -> Settings:
         return {**super()._settings(), "reg_param": number("reg_param", self.reg_param, 1)}
 
-    def decision_function(self, X: Any) -> Array:
-        """Give each class's log joint density, without its 2 pi term.
-
-        Parameters
-        ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that `fit` takes, with the columns that the model was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
-            For two classes, the log-odds of the second.
-        """
-        snapshot = self._snapshot
-        if len(snapshot.schema.classes) == 2:
-            return np.diff(self._predict(snapshot, X, LOG_PROBA))[:, 0]
-        return self._predict(snapshot, X, JOINT) + snapshot.schema.n_features * LOG_TWO_PI / 2
-
 
 class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
     """A normal distribution for each class, all with one full covariance.
 
     It suits correlated features with few rows for each class. `transform` reduces X to the directions that separate
-    the classes.
+    the classes. With fewer rows than features, as in genomics, it keeps a low-rank form of the covariance. The rows
+    then say nothing of most directions, which are left out unless `shrinkage` is set: do set it.
 
     Parameters
     ----------
@@ -196,9 +198,10 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
     n_components : int, optional
         The most columns that `transform` gives. By default the lesser of n_classes - 1 and n_features.
     store_covariance : bool, default=False
-        Whether `covariance_` exists with `solver="svd"`. With the other solvers it always does.
+        Whether `covariance_` exists with `solver="svd"`. With the other solvers it does, up to 16,384 features.
     tol : float, default=1e-4
-        Directions in which the correlation matrix has an eigenvalue below `tol**2` are left out.
+        Directions in which the correlation matrix has an eigenvalue below `tol**2` are left out, with a warning
+        if one of them separates the classes.
     covariance_estimator : None
         scikit-learn's argument. Anything else is refused, since it would need the raw rows.
     ddof : {0, 1}, default=0
@@ -263,11 +266,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         "And its constant terms.",
     )
     covariance_ = fitted[Array](
-        lambda snapshot: (
-            snapshot.pooled(True)
-            if snapshot.settings["store_covariance"] or snapshot.settings["solver"] != "svd"
-            else None
-        ),
+        lambda snapshot: snapshot.stored_covariance,
         "The classes' covariances, weighted by the `priors` parameter or else by their rows.",
     )
     xbar_ = fitted[Array](lambda snapshot: snapshot.centre, "The class means, weighted by the priors.")
@@ -296,24 +295,6 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
     def _settings(self) -> Settings:
         n_components = None if self.n_components is None else whole("n_components", self.n_components, 1)
         return {**super()._settings(), "n_components": n_components}
-
-    def decision_function(self, X: Any) -> Array:
-        """Give `X @ coef_.T + intercept_`, computed so that large means lose no digits.
-
-        Parameters
-        ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that `fit` takes, with the columns that the model was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
-            For two classes, the log-odds of the second.
-        """
-        snapshot = self._snapshot
-        weights, offsets = snapshot.decision_form
-        scores = snapshot.project(snapshot.reader.table(X, snapshot.schema), weights) + offsets
-        return scores[:, 0] if len(snapshot.schema.classes) == 2 else scores
 
     def transform(self, X: Any) -> Any:
         """Give X's coordinates along the discriminants. Within a class, each has variance 1.

@@ -107,7 +107,7 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
     def _settings(self) -> Settings:
         return {"priors": check_priors(self.priors), "missing": choice("missing", self.missing, MISSING)}
 
-    def _splits(self, X: object, batch: Batch, groups: ArrayLike | None) -> list[folds.Split]:
+    def _splits(self, X: object, batch: Batch, groups: ArrayLike | None) -> Iterable[folds.Split]:
         codes, cv, weights = batch.labels.codes.array(), self.cv, batch.weights.values
         if hasattr(cv, "get_n_splits") or (hasattr(cv, "split") and not isinstance(cv, str | bytes)):
             return folds.given(cv.split(X, codes, groups), len(codes))
@@ -143,6 +143,21 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
         untuned = self._summarise([batch]).check()
         _ = untuned.log_priors  # raises if no class is possible
         return self._adopt(untuned.tuned(batch, self._splits(X, batch, groups), self.n_jobs))
+
+    def get_metadata_routing(self) -> Any:
+        """Say which metadata the methods ask for. `fit` asks for `groups` if its splitter does.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            The requests of each method.
+        """
+        from sklearn.utils.metadata_routing import get_routing_for_object
+
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            request.fit.add_request(param="groups", alias=get_routing_for_object(self.cv).split.requests.get("groups"))
+        return request
 
     def set_fit_request(
         self, *, sample_weight: bool | str | None = UNCHANGED, groups: bool | str | None = UNCHANGED

@@ -1,47 +1,41 @@
-"""Discriminant analysis: one quadratic term, whose posterior is linear if the classes share a covariance."""
+"""Discriminant analysis: normal densities with full covariances, as one quadratic term."""
 
 from __future__ import annotations
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_size
+from .._data.checks import Array
 from .._data.reader import Reader
 from .._data.tables import Table, column_name
 from .._runtime.dispatch import kernels
-from .._runtime.reporting import warn
+from .._statistics.moments import VARIANCE
 from .._statistics.scatter import Scatter, spreads_of, standardised, towards_identity
 from .._storage.state import State
 from .._terms.base import Term
-from .._terms.linear import Linear
 from .._terms.live import Live
-from .._terms.quadratic import Quadratic, Whitener, whiten
+from .._terms.quadratic import Quadratic
+from .._terms.whitening import LOG_TWO_PI, whiten
 from .gaussian import warn_of_small_weights
-from .scoring import refuse_row
+from .scoring import JOINT, predict, run_scorer
 from .snapshot import Settings, Snapshot, lazy
 
-FAR_CLASS = 2048  # deviations from the centre. Beyond it, the linear form's rounding errors are near 1e-9
-CACHED_CELLS = 2**16  # of X at a time, so that its products with every class stay in cache
-LEAST_ROWS = 256  # at a time, however wide, for the sake of BLAS
+BLUR = 2.0**32  # a score this many times the winner's lead keeps only 6 digits of that lead
 
 
 class DiscriminantSnapshot(Snapshot[Scatter]):
-    statistics_type = Scatter
+    statistics_type: ClassVar[type[Scatter]] = Scatter
     naive = False
 
     @classmethod
-    def check_size(cls, n_classes: int, n_features: int) -> None:
-        check_size(n_classes * n_features**2, "classes x features x features")
-
-    @classmethod
     def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> Scatter:
-        return Scatter.from_batch(*batch, settings["shrinkage"] == "auto", n_jobs)
+        return Scatter.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
 
     def check(self) -> Self:
         if self.settings["ddof"]:
-            warn_of_small_weights(self.statistics.weight, self.statistics.covariances.any(axis=(1, 2)))
+            warn_of_small_weights(self.statistics.weight, self.statistics.moments.values[:, VARIANCE].any(axis=1))
         return super().check()
 
     def check_can_learn(self) -> None:
@@ -58,9 +52,25 @@ class DiscriminantSnapshot(Snapshot[Scatter]):
         spreads = spreads_of(covariance)
         return towards_identity(standardised(covariance), self.statistics.intensities[k]) * spreads * spreads[:, None]
 
-    def normals(self, covariances: Array, whiteners: list[Whitener]) -> Quadratic:
-        means, tolerance = self.statistics.means, self.settings["tol"]
-        return Quadratic.of_normals(self.all_columns, means, covariances, tolerance, whiteners)
+    def plain_scores(self, table: Table, n_jobs: int | None) -> Array:
+        """Rows x classes, as scikit-learn defines `decision_function`."""
+        raise NotImplementedError
+
+    def decision_scores(self, table: Table, n_jobs: int | None) -> Array:
+        """The differences between classes are those that prediction finds, and the best score is the plain one.
+
+        Where that is so large that it would round the winner's lead away, the best score is 0 instead.
+        """
+        scores = run_scorer(self, self.scorer, table, JOINT, n_jobs)
+        if scores.shape[1] == 2:
+            return scores[:, 1] - scores[:, 0]
+        scores -= scores.max(axis=1, keepdims=True)
+        losing = scores < 0
+        leads = -scores.max(axis=1, keepdims=True, where=losing, initial=-np.inf)
+        best = self.plain_scores(table, n_jobs).max(axis=1, keepdims=True)
+        best[~(np.abs(best) / BLUR < np.maximum(leads, 1))] = 0
+        scores += best
+        return np.minimum(scores, np.nextafter(best, -np.inf), out=scores, where=losing)
 
     @property
     def can_be_live(self) -> bool:
@@ -89,7 +99,8 @@ class QuadraticSnapshot(DiscriminantSnapshot):
         return [(1 - reg) * scale * self.shrunk(k) + ridge for k, scale in enumerate(scales)]
 
     def build_terms(self) -> list[Term]:
-        whiteners = [whiten(covariance, self.settings["tol"]) for covariance in self.covariances]
+        means, tolerance = self.statistics.means, self.settings["tol"]
+        whiteners = [whiten(covariance, tolerance) for covariance in self.covariances]
         for k in np.flatnonzero(self.alive).tolist():
             width, rank = whiteners[k].matrix.shape
             if rank < width:
@@ -101,7 +112,10 @@ class QuadraticSnapshot(DiscriminantSnapshot):
                     f"The covariance matrix of {self.describe(k)} is singular (not full rank): {cause}. "
                     "Raise reg_param or shrinkage, or drop the redundant features."
                 )
-        return [self.normals(np.array(self.covariances), whiteners)]
+        return [Quadratic.of_normals(self.all_columns, means, np.array(self.covariances), tolerance, whiteners)]
+
+    def plain_scores(self, table: Table, n_jobs: int | None) -> Array:
+        return predict(self, table, JOINT, n_jobs) + self.schema.n_features * LOG_TWO_PI / 2
 
     def live_terms(self) -> list[Term]:
         return self.live(None, self.settings["reg_param"])
@@ -116,114 +130,3 @@ class QuadraticSnapshot(DiscriminantSnapshot):
     def n_parameters(self) -> int:
         d = self.schema.n_features
         return len(self.schema.classes) * (d + d * (d + 1) // 2) + self.n_free_priors
-
-
-class LinearSnapshot(DiscriminantSnapshot):
-    reader = Reader("LinearDiscriminantAnalysis")
-
-    def pooled(self, by_priors: bool) -> Array:
-        """The mean of the classes' covariances, weighted by their rows or by the `priors` parameter."""
-        _ = self.log_priors  # a model without rows says so first
-        weight, stated = self.statistics.weight, self.settings["priors"]
-        shares = np.array(stated) * (weight > 0) if by_priors and stated else self.learned_priors()
-        freedom = np.maximum(weight - self.settings["ddof"], 0).sum()
-        total = np.zeros(self.statistics.covariances.shape[1:])
-        for k in np.flatnonzero(shares).tolist():
-            total += shares[k] * self.shrunk(k)
-        return total * (weight.sum() / freedom / (shares.sum() or 1) if freedom else 0)
-
-    @lazy
-    def covariance(self) -> Array:
-        # scikit-learn weights by the priors in just those solvers that can shrink.
-        return self.pooled(by_priors=self.settings["shrinkage"] is not None)
-
-    @lazy
-    def whitener(self) -> Whitener:
-        if not self.covariance.any() and np.ptp(self.statistics.means[self.alive > 0], axis=0).any():
-            raise ValueError("No class has two different rows, so there is no covariance to estimate.")
-        return whiten(self.covariance, self.settings["tol"])
-
-    def build_terms(self) -> list[Term]:
-        return [self.normals(self.covariance[None], [self.whitener])]
-
-    def live_terms(self) -> list[Term]:
-        stated = self.settings["priors"] if self.settings["shrinkage"] is not None else None
-        return self.live(np.array(stated or [-1.0] * len(self.schema.classes)), 0.0)
-
-    @lazy
-    def posterior_terms(self) -> list[Term]:
-        """With a class very far from the rest, the linear form would round away the differences among those."""
-        if np.hypot.reduce(self.positions, axis=1, initial=0).max() >= FAR_CLASS:
-            return self.terms
-        return [self.linear_form]
-
-    @lazy
-    def centre(self) -> Array:
-        priors, means = np.exp(self.log_priors), self.statistics.means
-        anchor = means[np.argmax(priors)]  # keeps a constant column exact
-        return anchor + priors / priors.sum() @ np.where(priors[:, None] > 0, means - anchor, 0)
-
-    @lazy
-    def positions(self) -> Array:
-        """The class means about the centre, whitened."""
-        offsets = np.where(self.alive[:, None] > 0, self.statistics.means - self.centre, 0)
-        return offsets @ self.whitener.matrix
-
-    @lazy
-    def linear_form(self) -> Linear:
-        with np.errstate(over="ignore"):
-            slopes, constants = self.positions @ self.whitener.matrix.T, -(self.positions**2).sum(axis=1) / 2
-        return Linear(columns=self.all_columns, slopes=slopes, origins=self.centre, constants=constants)
-
-    def check_ready(self) -> None:
-        super().check_ready()
-        self.check_components()
-        ignored = (np.diag(self.covariance) == 0) & (np.ptp(self.statistics.means[self.alive > 0], axis=0) > 0)
-        if ignored.any():
-            name = column_name(self.schema.columns, int(np.argmax(ignored)))
-            warn(
-                f"{name} differs between classes but is constant within each, so it is ignored. shrinkage would use it."
-            )
-
-    def check_components(self) -> int:
-        n_features, n_classes = self.schema.n_features, len(self.schema.classes)
-        if (self.settings["n_components"] or 0) > (most := min(n_features, n_classes - 1)):
-            raise ValueError(
-                "n_components cannot be larger than min(n_features, n_classes - 1); "
-                f"the model has {n_features} feature(s) and {n_classes} class(es)."
-            )
-        return self.settings["n_components"] or most
-
-    @lazy
-    def discriminants(self) -> tuple[Array, Array]:
-        """The directions that separate the classes, best first, as columns; and each one's share of the separation."""
-        between = np.exp(self.log_priors / 2)[:, None] * self.positions
-        _, lengths, axes = np.linalg.svd(between, full_matrices=False)
-        longest = lengths.max(initial=0)
-        directions = self.whitener.matrix @ axes[lengths > self.settings["tol"] * longest].T
-        # LAPACK's signs are arbitrary. These make a model's transform the same however it was batched.
-        lead = np.take_along_axis(directions, np.abs(directions).argmax(axis=0)[None], 0)
-        shares = (lengths / (longest or 1)) ** 2
-        return directions * np.sign(lead), (shares / (shares.sum() or 1))[: self.check_components()]
-
-    @lazy
-    def decision_form(self) -> tuple[Array, Array]:
-        """The scores are (x - centre) @ weights + offsets; for two classes, the second's less the first's."""
-        weights, offsets = self.linear_form.slopes.T, self.log_priors + self.linear_form.constants
-        return (np.diff(weights), np.diff(offsets)) if len(offsets) == 2 else (weights, offsets)
-
-    def project(self, table: Table, matrix: Array) -> Array:
-        """(X - centre) @ matrix"""
-        out = np.empty((table.n_rows, matrix.shape[1]))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start, block in table.blocks(max(CACHED_CELLS, LEAST_ROWS * table.n_cols)):
-                part = out[start : start + len(block)] = (block - self.centre) @ matrix
-                sound = np.isfinite(part).all(axis=1) & np.isfinite(block).all(axis=1)
-                if not sound.all():
-                    refuse_row(self, table, start + int(np.argmin(sound)))
-        return out
-
-    @property
-    def n_parameters(self) -> int:
-        d = self.schema.n_features
-        return len(self.schema.classes) * d + d * (d + 1) // 2 + self.n_free_priors

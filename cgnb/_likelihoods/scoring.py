@@ -20,7 +20,11 @@ MAX_VOTES = 2**30
 
 def predict(snapshot: Snapshot, table: Table, output: int, n_jobs: int | None) -> Array:
     """For an accepted table. Labels that are objects come as class numbers, which `decode` turns into labels."""
-    scorer = snapshot.scorer_for(output in (JOINT, LOG_TOTAL), table.sparse)
+    return run_scorer(snapshot, snapshot.scorer_for(output in (JOINT, LOG_TOTAL), table.sparse), table, output, n_jobs)
+
+
+def run_scorer(snapshot: Snapshot, scorer: kernels.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
+    """With any of the snapshot's scorers. JOINT gives its scores as they are."""
     out, numbers = scorer.allocate(table.n_rows, output), scorer_input(snapshot, table)
     for start, rows in numbers.parts():
         job = kernels.Prediction(scorer, rows, output, out, start)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,13 +11,11 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, choice, number
 from .._data.reader import Reader
-from .._runtime.dispatch import kernels
-from .._runtime.threads import run
-from .._statistics import folds
+from .._statistics.folds import Split
 from .._storage.state import State
 from .._terms.base import Term
 from .gaussian import RULES, GaussianSnapshot
-from .scoring import scorer_input
+from .held_out import TEMPERATURES, mean_losses
 from .snapshot import Settings, lazy
 
 CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
@@ -26,8 +24,6 @@ CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
     for exponent in range(-9, 1)
     for smoothing in ("max", "feature")
 ]
-HOTTEST = 1024.0
-TEMPERATURES = HOTTEST * 2 ** (-np.arange(kernels.N_TEMPERATURES) / 2)
 MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
 
 
@@ -42,8 +38,8 @@ class TunedSnapshot(GaussianSnapshot):
 
     reader = Reader("GaussianNBCV", takes_sparse=True)
 
-    def tuned(self, batch: Batch, splits: list[folds.Split], n_jobs: int | None) -> Self:
-        losses = held_out_losses(self.settings, batch, splits, n_jobs)
+    def tuned(self, batch: Batch, splits: Iterable[Split], n_jobs: int | None) -> Self:
+        losses = mean_losses(self.settings, CANDIDATES, batch, splits, n_jobs)
         best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
         temperatures, least = TEMPERATURES[best].tolist(), losses.min(axis=1).tolist()
         return replace(self, candidates=CANDIDATES, temperatures=temperatures, losses=least)
@@ -108,30 +104,3 @@ def _check_candidate(smoothing: object, var_smoothing: object, pooling: object) 
         "var_smoothing": number("var_smoothing", var_smoothing),
         "pooling": number("pooling", pooling, 1),
     }
-
-
-def held_out_losses(settings: Settings, batch: Batch, splits: list[folds.Split], n_jobs: int | None) -> Array:
-    """Candidates x temperatures: the weighted mean log-loss of all held-out rows."""
-    schema, codes, (weights, unit) = batch.schema(), batch.labels.codes.array(), batch.weights
-    losses, total = np.zeros((len(CANDIDATES), len(TEMPERATURES))), 0.0
-    all_moments = folds.training_moments(batch, splits, settings["missing"] == "ignore", n_jobs)
-    for (_, rows), moments in zip(splits, all_moments, strict=True):
-        # A row whose class is not among the training rows says nothing about the candidates.
-        rows = rows[(moments.weight[codes[rows]] > 0) & (True if weights is None else weights[rows] > 0)]
-        if not len(rows):
-            continue
-        table, truth = batch.table.take(rows), codes[rows].astype(float)
-        shares = np.ones(len(rows)) if weights is None else weights[rows] / unit
-        total += shares.sum()
-        for candidate, loss in zip(CANDIDATES, losses, strict=True):
-            snapshot = GaussianSnapshot({**settings, **candidate, "ddof": 0}, schema, moments)
-            try:
-                scorer = snapshot.scorer_for(False, table.sparse)
-            except ValueError:  # a variance of 0
-                loss += kernels.LARGEST_LOSS * shares.sum()
-                continue
-            [(_, part)] = scorer_input(snapshot, table).parts()
-            out = np.zeros(len(TEMPERATURES))
-            scored = run(kernels.TemperedLoss(scorer, part, truth, shares, HOTTEST, out), n_jobs)
-            loss += out if scored else kernels.LARGEST_LOSS * shares.sum()
-    return losses / (total or 1)

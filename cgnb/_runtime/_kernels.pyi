@@ -22,6 +22,7 @@ KNOT_STEPS: int
 KERNEL_REACH: int
 FURTHEST_KNOT: float
 N_TEMPERATURES: int
+N_CANDIDATES: int
 LARGEST_LOSS: float
 
 class Output(IntEnum):
@@ -123,6 +124,10 @@ class NearbyIntegers(Job):
     def __init__(self, keys: _Array) -> None: ...
     def result(self) -> _Found: ...
 
+class LargestWeight(Job):
+    largest: float
+    def __init__(self, weights: _Array) -> None: ...
+
 class TrainingJob(Job):
     overflowed: bool
     def __init__(
@@ -130,6 +135,7 @@ class TrainingJob(Job):
     ) -> None: ...
 
 class DenseMoments(TrainingJob): ...
+class DenseScatter(TrainingJob): ...
 class SparseMoments(TrainingJob): ...
 class DenseCounts(TrainingJob): ...
 class SparseCounts(TrainingJob): ...
@@ -188,7 +194,17 @@ class Voting(Job):
 class Prediction(Job):
     def __init__(self, scorer: Scorer, rows: Rows, output: int, out: _Array, offset: int) -> None: ...
 
-class TemperedLoss(Job):
+class HeldOutLoss(Job):
     def __init__(
-        self, scorer: Scorer, rows: Rows, truth: _Array, weights: _Array, hottest: float, out: _Array
+        self,
+        rows: Rows,
+        truth: _Array,
+        weights: _Array | None,
+        priors: _Array,
+        hottest: float,
+        out: _Array,
+        *own: object,
     ) -> None: ...
+
+class ScorerLoss(HeldOutLoss): ...
+class NormalLosses(HeldOutLoss): ...

@@ -12,15 +12,6 @@ cdef struct Change:     # to one class
     double total        # all classes' weight afterwards
 
 
-cdef inline vec logarithm(vec x) noexcept nogil:
-    cdef double[LANES] lanes
-    cdef int i
-    v_store(lanes, x)
-    for i in range(LANES):
-        lanes[i] = log(lanes[i])
-    return v_load(lanes)
-
-
 cdef inline vec log_or_nan(vec x) noexcept nogil:
     return v_select(v_lt(v_set(2.0 ** -1021), v_keep(v_lt(x, v_set(2.0 ** 1021)), x)), logarithm(x), v_set(NAN))
 

@@ -9,6 +9,7 @@ cpdef enum Output:
 
 cdef enum:
     WAYS = 4    # exponentials computed side by side, since each is one long chain of dependent operations
+    MOST_WAYS = 6
 
 cdef double LEAST_EXPONENT = -708   # exp below this is subnormal, and is returned as 0
 # exp(r) for |r| <= ln(2) / 2, highest power first: 1 + r + r^2 times a Chebyshev fit, which is within 2e-17.
@@ -17,11 +18,16 @@ cdef double[12] EXP_SERIES = [
     0.00019841269863053618, 0.0013888888917213717, 0.008333333333330062, 0.04166666666662413,
     0.16666666666666669, 0.5000000000000001, 1, 1,
 ]
+# 2 atanh(s) / s for |s| <= 0.1716, in powers of s^2, highest first: 2 + s^2 times a Chebyshev fit, within 1e-17.
+cdef double[8] LOG_SERIES = [
+    0.14617807153417323, 0.15331611722055008, 0.1818289243253687, 0.22222211089379496,
+    0.28571428626253836, 0.3999999999989889, 0.666666666666667, 2,
+]
 
 
 cdef inline void exponentiate(vec* x, int ways) noexcept nogil:
     """exp(x) for x <= 0, to about 2 units in the last place: 2^n times a series in x - n ln 2."""
-    cdef vec[WAYS] r, series
+    cdef vec[MOST_WAYS] r, series
     cdef vec n, biased, rounder = v_set(6755399441055744.0 + 1023)  # 1.5 * 2^52 leaves n + 1023 in the low bits
     cdef mask normal
     cdef int w, term
@@ -38,6 +44,18 @@ cdef inline void exponentiate(vec* x, int ways) noexcept nogil:
             series[w] = v_fma(series[w], r[w], v_set(EXP_SERIES[term]))
     for w in range(ways):
         x[w] = v_mul(x[w], series[w])
+
+
+cdef inline vec logarithm(vec x) noexcept nogil:
+    """log(x) for x from 2^-1021 to 2^1021, to about 2 units in the last place: n ln 2 + 2 atanh(s)."""
+    cdef vec biased = v_exponent(v_mul(x, v_set(1.4142135623730951)))   # 2^52 + 1023 + n
+    cdef vec m = v_mul(x, v_to_exponent(v_sub(v_set(2.0 ** 53 + 2046), biased)))  # x / 2^n: within sqrt(2) of 1
+    cdef vec s = v_div(v_sub(m, v_set(1)), v_add(m, v_set(1)))
+    cdef vec square = v_mul(s, s), series = v_set(LOG_SERIES[0])
+    cdef int term
+    for term in range(1, 8):
+        series = v_fma(series, square, v_set(LOG_SERIES[term]))
+    return v_fma(v_sub(biased, v_set(2.0 ** 52 + 1023)), v_set(0.6931471805599453), v_mul(s, series))
 
 
 cdef inline uint64_t first_bits(Py_ssize_t n) noexcept nogil:

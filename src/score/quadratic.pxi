@@ -7,8 +7,8 @@ cdef enum:
     BAND = ABREAST * LANES
 
 
-cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const double* table, double* scores,
-                                  Ahead* ahead) noexcept nogil:
+cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const double* table, double sign,
+                                  double* scores, Ahead* ahead) noexcept nogil:
     """QUAD rows of A times a band of centred rows, over `depth` columns."""
     cdef vec[QUAD][ABREAST] sums
     cdef vec[ABREAST] x
@@ -28,7 +28,7 @@ cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const
         total = v_set(0)
         for i in range(QUAD):
             total = v_fma(sums[i][v], sums[i][v], total)
-        v_store(scores + v * LANES, v_sub(v_load(scores + v * LANES), total))
+        v_store(scores + v * LANES, v_fma(total, v_set(-sign), v_load(scores + v * LANES)))
 
 
 @cython.final
@@ -36,12 +36,13 @@ cdef class QuadraticTerm(Squares):
     """`factors` is classes x rank x columns, or has one matrix for all classes. A gap stands at `origins`."""
 
     cdef Py_ssize_t n_blocks, table_pitch
+    cdef double sign    # -1 adds the squares
     cdef double* means
     cdef double* origins
     cdef double* table
 
     def __cinit__(self, term, context, cnp.ndarray means, cnp.ndarray factors, cnp.ndarray constants,
-                  cnp.ndarray origins):
+                  cnp.ndarray origins, bint negative):
         cdef Py_ssize_t k, i, j, width = self.width, n_tables = len(factors), rank = cnp.PyArray_DIM(factors, 1)
         cdef const double* source = doubles(factors, n_tables * rank * width)
         if rank > width or n_tables not in (1, self.n_classes):
@@ -59,6 +60,7 @@ cdef class QuadraticTerm(Squares):
                     self.entry(k, i, j)[0] = source[(k * rank + i) * width + j]
         self.table_pitch = size if n_tables > 1 else 0
         self.set_constants(constants)
+        self.sign = -1 if negative else 1
         self.row_work = self.n_classes * (width + 0.04 * size)
         self.tile_spare = round_up(width, PANEL) * TILE + width * BAND
 
@@ -98,7 +100,7 @@ cdef class QuadraticTerm(Squares):
                     for i in range(quad * QUAD, (quad + 1) * QUAD):
                         total = v_fma(v_set(products[i]), v_set(products[i]), total)
                     v_store(lanes, total)
-                    scores[k] -= lanes[0]
+                    scores[k] -= self.sign * lanes[0]
 
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
         cdef Py_ssize_t panel, k, band, quad, i, j, v, width = self.width
@@ -123,7 +125,7 @@ cdef class QuadraticTerm(Squares):
                                 v_sub(v_load(columns + j * TILE + band * BAND + v * LANES), mean))
                 for quad in range(quads):
                     i = quad * QUAD
-                    subtract_squares(centred + i * BAND, width - i, self.entry(k, i, i),
+                    subtract_squares(centred + i * BAND, width - i, self.entry(k, i, i), self.sign,
                                      scores + k * TILE + band * BAND, &ahead)
 
     cdef double lead(self, const Row* cells, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
@@ -140,5 +142,5 @@ cdef class QuadraticTerm(Squares):
                 difference += (x - rival_mean[j]) * (ours - theirs) + (rival_mean[j] - mean[j]) * ours
                 total += (x - mean[j]) * ours + (x - rival_mean[j]) * theirs
             if difference != 0:
-                weigh(&balance, difference * total)
+                weigh(&balance, self.sign * difference * total)
         return balance.gains - balance.losses

@@ -23,6 +23,7 @@ typedef __m256 fmask;
 #define v_select(m, a, b) _mm256_blendv_pd(b, a, m)
 #define v_bits _mm256_movemask_pd
 #define v_to_exponent(a) _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(a), 52))
+#define v_exponent(a) _mm256_castsi256_pd(_mm256_or_si256(_mm256_srli_epi64(_mm256_castpd_si256(a), 52), _mm256_set1_epi64x(TWO_TO_52)))
 
 /* Loading halves does the cross-lane step of a transpose in the load unit. */
 static inline vec halves(const double *low, const double *high) {

@@ -22,6 +22,7 @@ typedef uint32x4_t fmask;
 #define v_keep(m, a) vreinterpretq_f64_u64(vandq_u64(m, vreinterpretq_u64_f64(a)))
 #define v_select vbslq_f64
 #define v_to_exponent(a) vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(a), 52))
+#define v_exponent(a) vreinterpretq_f64_u64(vorrq_u64(vshrq_n_u64(vreinterpretq_u64_f64(a), 52), vdupq_n_u64(TWO_TO_52)))
 
 static inline int v_bits(mask m) { return (int)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2)); }
 

@@ -34,6 +34,14 @@ static inline vec v_to_exponent(vec a) {
     return a;
 }
 
+static inline vec v_exponent(vec a) {
+    uint64_t bits;
+    memcpy(&bits, &a, 8);
+    bits = bits >> 52 | TWO_TO_52;
+    memcpy(&a, &bits, 8);
+    return a;
+}
+
 static inline fvec f_pair(float a, float b) { fvec r = {a, b}; return r; }
 static inline fvec f_load(const float *p) { return f_pair(p[0], p[1]); }
 static inline void f_store(float *p, fvec x) { p[0] = x.a; p[1] = x.b; }

@@ -11,6 +11,8 @@
 #pragma fp_contract(off)
 #endif
 
+#define TWO_TO_52 0x4330000000000000LL /* the bits of that double */
+
 /* A universal macOS build compiles each module for both CPUs. The half that is never loaded gets the baseline. */
 #if defined(CGNB_AVX512)
 #include "avx512.h"

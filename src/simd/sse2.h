@@ -22,6 +22,7 @@ typedef __m128 fmask;
 #define v_keep _mm_and_pd
 #define v_bits _mm_movemask_pd
 #define v_to_exponent(a) _mm_castsi128_pd(_mm_slli_epi64(_mm_castpd_si128(a), 52))
+#define v_exponent(a) _mm_castsi128_pd(_mm_or_si128(_mm_srli_epi64(_mm_castpd_si128(a), 52), _mm_set1_epi64x(TWO_TO_52)))
 
 static inline vec v_select(mask m, vec a, vec b) { return _mm_or_pd(_mm_and_pd(m, a), _mm_andnot_pd(m, b)); }
 

@@ -21,6 +21,7 @@ cdef extern from "simd/simd.h" nogil:
     vec v_select(mask, vec yes, vec no)
     int v_bits(mask)                  # bit i is lane i
     vec v_to_exponent(vec)            # the lowest 12 bits become sign and exponent
+    vec v_exponent(vec)               # 2^52 + sign and exponent, as a whole number
     void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_pitch)  # rows[i] + at
 
     ctypedef struct fvec:

@@ -179,14 +179,15 @@ cdef class DenseMoments(DenseTraining):
                         bint fresh) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS + 1] codes, following
         cdef double[FIT_TILE_ROWS] weights
-        cdef Py_ssize_t in_place
-        cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, min(self.pitch, self.rows.n_cols - col),
-                              &codes[0], <int32_t*>self.sums(partial, self.n_classes), fresh)
+        cdef Py_ssize_t in_place, width = min(self.pitch, self.rows.n_cols - col)
+        cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, width, &codes[0],
+                              <int32_t*>self.sums(partial, self.n_classes), fresh)
         memset(partial, 0, 8 * self.head)
         memset(tile.firsts, -1, 4 * (self.n_classes + 1))
         while first < stop:
             in_place = (self.rows.safe_rows - first) // LANES * LANES if self.by_rows else 0
-            tile.n_rows = min(stop - first, min(in_place, <Py_ssize_t>FIT_TILE_ROWS) if in_place > 0 else self.tile_rows)
+            tile.n_rows = min(in_place, <Py_ssize_t>FIT_TILE_ROWS) if in_place > 0 else self.tile_rows
+            tile.n_rows = min(tile.n_rows, stop - first)
             tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.pitch)
             self.codes.read(self.offset + first, tile.n_rows, codes)
             if self.gaps or self.weights != NULL:

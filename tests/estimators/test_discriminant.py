@@ -1,8 +1,11 @@
 """Quadratic and linear discriminant analysis."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import softmax
 from support import blobs
 
 import cgnb
@@ -122,7 +125,7 @@ def test_a_bad_parameter_is_named(params):
 @both
 def test_the_size_limit_counts_features_twice(make):
     with pytest.raises(ValueError, match="classes x features x features"):
-        make().fit(np.zeros((2, 12_000)), [0, 1])
+        make().fit(np.broadcast_to(0.0, (12_000, 12_000)), np.arange(12_000) % 2)
 
 
 def test_transform_gives_frames_on_request():
@@ -130,3 +133,59 @@ def test_transform_gives_frames_on_request():
     frame = LDA().set_output(transform="pandas").fit_transform(pd.DataFrame(X, range(5, 205)), Y)
     assert (frame.index[0], frame.columns[2]) == (5, "lineardiscriminantanalysis2")
     assert_allclose(frame, LDA().fit_transform(X, Y))
+
+
+@both
+@pytest.mark.parametrize("shape", [(700, 1, 2), (3000, 13, 7), (20_000, 33, 2), (900, 260, 2)])
+def test_covariances_are_numpys_in_any_layout(make, shape):
+    rows, y = blobs(*shape)
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    rows = np.round(rows * 1024) / 1024
+    each = [np.atleast_2d(np.cov(rows[y == k].T, fweights=weights[y == k], ddof=0)) for k in range(shape[2])]
+    expected = each if make is QDA else np.average(each, axis=0, weights=np.bincount(y, weights))
+    forms = rows + 1.7e9, np.asfortranarray(rows), rows.astype(np.float32)
+    extra = {"reg_param": 1e-14} if make is QDA else {}
+    for form in forms:
+        model = make(store_covariance=True, **extra).partial_fit(form, y, sample_weight=weights)
+        assert_allclose(model.covariance_, expected, atol=1e-12)
+
+
+@both
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+@pytest.mark.parametrize("distance", [3, 1e4, 1.7e9])
+def test_decision_function_agrees_with_predict(make, n_classes, distance):
+    y = np.arange(300) % n_classes
+    rows = np.random.default_rng(0).normal(size=(300, 2)) + np.array([[distance, 0], [0, 0], [3, 0], [1, 2]])[y]
+    model = make().fit(rows, y)
+    means = model.means_
+    rows = np.r_[rows, (means[:, None] / 2 + means / 2).reshape(-1, 2), [[1e100, 1], [1, -1e30]]]
+    scores = model.decision_function(rows)
+    scores = np.c_[np.zeros(len(rows)), scores] if n_classes == 2 else scores
+    assert_array_equal(scores.argmax(axis=1), model.predict(rows))
+    assert_allclose(softmax(scores), model.predict_proba(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [1, 4])
+def test_the_eigen_solver_gives_all_the_components(rank):
+    y, rng = np.arange(30) % 3, np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(10, rank)), 3, 0) * np.ones(4) + 2.0 * y[:, None]  # the means lie on a line
+    model = LDA("eigen").fit(rows, y)
+    out = model.transform(rows)
+    assert (out.shape[1], len(model.get_feature_names_out()), len(model.explained_variance_ratio_)) == (2, 2, 2)
+    assert_allclose(out[y == 0].var(axis=0), [1, rank > 1], atol=1e-9)
+    assert_allclose(out[:, :1], LDA().fit_transform(rows, y), atol=1e-9)
+
+
+def test_a_separating_direction_is_not_dropped_in_silence():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    start, duration = 1.7e9 + rng.uniform(0, 3e7, 3000), 60 + 10 * rng.normal(size=3000)
+    rows = np.c_[start, rng.normal(size=3000), start + duration + 120 * y]
+    for call in lambda: LDA().fit(rows, y), lambda: LDA().partial_fit(rows, y).predict(rows):
+        with pytest.warns(UserWarning, match="column 0 and column 2, separates.*set tol below 4e-07"):
+            call()
+    assert LDA(tol=4e-7).fit(rows, y).score(rows, y) > 0.99
+    with pytest.warns(UserWarning, match="separates.*To use it, make it a column"):
+        LDA().fit(np.c_[start, start + 120 * y], y)
+    with warnings.catch_warnings(action="error"):
+        LDA().fit(np.c_[start, start + duration], y)
+        LDA().fit(*blobs(15, 40))

@@ -88,7 +88,8 @@ def test_held_out_losses_at_every_temperature(n, k):
     for c in 0, 19, 57, 99:
         model = cgnb.GaussianNB(**results["params"][c]).fit(X[train], y[train], weights[train])
         joint = twin_joint(model.theta_, model.var_, model.class_prior_, X[:n])
-        proba = [softmax(joint / t)[held_out, y[:n]].clip(2**-52) for t in temperatures]
+        log_priors = np.log(model.class_prior_)
+        proba = [softmax((joint - log_priors) / t + log_priors)[held_out, y[:n]].clip(2**-52) for t in temperatures]
         losses = np.average(-np.log(proba), 1, weights[:n])
         assert results["mean_test_score"][c] == pytest.approx(-losses.min(), rel=1e-9)
         assert results["temperature"][c] == pytest.approx(temperatures[losses.argmin()])

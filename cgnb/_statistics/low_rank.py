@@ -1,0 +1,133 @@
+"""Each class's covariance matrix as a few rows, for data with fewer rows than features."""
+
+from __future__ import annotations
+
+import sys
+from typing import Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, check_size
+from .._storage.state import State
+from .moments import VARIANCE, Moments
+from .removal import Removal
+from .scatter import Scatter, check_dense_size, check_drift, deviations, intensity, mean_gap
+
+LEAST_FEATURES = 128  # with fewer, whole matrices are small and quick however few the rows
+
+
+class LowRankScatter(Scatter):
+    """Class k's covariance is factors[k].T @ factors[k]. A factor has one row fewer than its class had.
+
+    Once the factors have as many rows in all as there are features, merging gives a plain Scatter.
+    """
+
+    __slots__ = ("factors",)
+
+    def __init__(self, moments: Moments, factors: list[Array], intensities: Array | None = None) -> None:
+        self.weight, self.moments, self.factors, self.intensities = moments.weight, moments, factors, intensities
+
+    @staticmethod
+    def suits(n_rows: int, n_features: int) -> bool:
+        return n_rows < n_features and n_features >= LEAST_FEATURES
+
+    @property
+    def covariances(self) -> Array:  # type: ignore[override]
+        check_dense_size(*self.means.shape)
+        return np.array([factor.T @ factor for factor in self.factors])
+
+    def dense(self) -> Scatter:
+        return Scatter(self.moments, self.covariances, self.intensities)
+
+    @classmethod
+    def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None) -> Self:
+        _check_size(batch.table.n_rows, batch.table.n_cols)
+        moments = Moments.from_batch(*batch, False, n_jobs)
+        factors, intensities = [np.zeros((0, batch.table.n_cols))] * len(moments.weight), np.zeros(len(moments.weight))
+        for k, centred, shares in deviations(batch, moments, 2 * batch.table.n_rows * batch.table.n_cols):
+            if ledoit_wolf:
+                intensities[k] = _intensity(centred, shares, moments.values[k, VARIANCE], moments.weight[k])
+            # The weighted deviations sum to 0, so a Householder reflection can make the first row 0.
+            roots = np.sqrt(shares)[:, None]
+            factors[k] = roots[1:] * (centred[1:] - centred[0] * (roots[0] / (1 + roots[0])))
+        return cls(moments, factors, intensities if ledoit_wolf else None)
+
+    def add(self, other: Scatter, places: list[int]) -> Scatter:  # type: ignore[override]
+        if not isinstance(other, LowRankScatter):
+            return self.dense().add(other, places)
+        moments, factors = self.moments.add(other.moments, places), list(self.factors)
+        for c, k in enumerate(places):
+            if other.weight[c] and not self.weight[k]:
+                factors[k] = other.factors[c]
+            elif other.weight[c]:
+                old, new = np.sqrt(self.weight[k] / moments.weight[k]), np.sqrt(other.weight[c] / moments.weight[k])
+                gap = mean_gap(self.moments.values[k], other.moments.values[c])
+                factors[k] = np.vstack([old * factors[k], new * other.factors[c], old * new * gap])
+        merged, rank, n_features = LowRankScatter(moments, factors), sum(map(len, factors)), self.means.shape[1]
+        _check_size(rank, n_features)
+        return merged if rank < n_features else merged.dense()
+
+    def subtract(self, other: Scatter, removal: Removal) -> Scatter:  # type: ignore[override]
+        if not isinstance(other, LowRankScatter):
+            return self.dense().subtract(other, removal)
+        moments, factors = self.moments.subtract(other.moments, removal), list(self.factors)
+        for k in np.flatnonzero(other.weight).tolist():
+            left = moments.weight[k] or np.inf
+            old, gone = np.sqrt(self.weight[k] / left), np.sqrt(other.weight[k] / left)
+            gap = mean_gap(self.moments.values[k], other.moments.values[k])
+            factors[k] = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * gap]))
+            factors[k][:, moments.values[k, VARIANCE] == 0] = 0
+        check_drift(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, other.weight > 0)
+        return LowRankScatter(moments, factors)
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.moments.scaled(factor), self.factors)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        known = dict(zip(places, self.factors, strict=True))
+        factors = [known.get(k, self.factors[0][:0]) for k in range(n_classes)]
+        return type(self)(self.moments.with_classes(places, n_classes), factors)
+
+    def dump(self, state: State) -> None:
+        state.needs_format(2)
+        self.moments.dump(state)
+        state.put("factors", np.concatenate(self.factors))
+        state.put("ranks", [len(factor) for factor in self.factors])
+        if self.intensities is not None:
+            state.put("intensities", self.intensities)
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Scatter:  # type: ignore[override]
+        """Either form, whichever was saved."""
+        if not state.has("factors"):
+            return Scatter.restore(state, n_classes, n_features)
+        ranks = state.value("ranks", list)
+        state.require(len(ranks) == n_classes and all(type(r) is int and r >= 0 for r in ranks), "no valid 'ranks'")
+        state.require(sum(ranks) < n_features, "more factors than features")
+        factors = np.split(state.floats("factors", (sum(ranks), n_features), signed=True), np.cumsum(ranks)[:-1])
+        intensities = state.floats("intensities", (n_classes,)) if state.has("intensities") else None
+        return cls(Moments.restore(state, n_classes, n_features), factors, intensities)
+
+
+def _check_size(n_rows: int, n_features: int) -> None:
+    check_size(n_rows * n_features, "rows x features", "X's columns hold features")
+
+
+def _difference(factor: Array, less: Array) -> Array:
+    """A factor of factor.T @ factor - less.T @ less, where the rows of `less` are combinations of the factor's."""
+    lengths = np.linalg.norm(factor, axis=0)
+    lengths[lengths == 0] = 1
+    basis, ours = np.linalg.qr((factor / lengths).T)
+    theirs = (less / lengths) @ basis
+    values, vectors = np.linalg.eigh(ours @ ours.T - theirs.T @ theirs)
+    kept = values > 4 * len(lengths) * sys.float_info.epsilon  # what rounding alone can leave
+    return (vectors[:, kept] * np.sqrt(values[kept])).T @ basis.T * lengths
+
+
+def _intensity(centred: Array, shares: Array, variances: Array, weight: float) -> float:
+    """The correlations' sum of squares is that of the much smaller matrix of the rows' products."""
+    rows = centred / np.sqrt(np.where(variances > 0, variances, 1))
+    products = rows @ rows.T
+    squares, trace = float(shares @ products**2 @ shares), int(np.count_nonzero(variances))
+    return intensity(float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight)
