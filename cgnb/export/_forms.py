@@ -1,0 +1,195 @@
+"""One emitter for each form of term. Each follows its scorer in src/score."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import singledispatch
+
+import numpy as np
+
+from .._data.checks import Array
+from .._terms.base import Term, times_weight
+from .._terms.knots import KnotLookup
+from .._terms.linear import Linear
+from .._terms.lookup import LevelLookup, Lookup
+from .._terms.normal import Normal
+from .._terms.quadratic import Quadratic
+from ._graph import (
+    Codes,
+    Constant,
+    Node,
+    Numbers,
+    Product,
+    Search,
+    Take,
+    as_index,
+    best,
+    clip,
+    dot,
+    equal,
+    log,
+    missing,
+    square,
+    sum_columns,
+    where,
+)
+from ._inputs import doubles_of
+from ._tally import Reach, Squares, Tally, Winner
+from ._transforms import LARGEST
+
+SQUARE_REACH, LINEAR_REACH = 1e140, 1e304  # deviations, such that a sum of many squares, or products, is still finite
+
+
+@singledispatch
+def emit(term: Term, tally: Tally) -> None:
+    raise NotImplementedError(f"A {type(term).__name__} term cannot be exported.")
+
+
+@emit.register
+def emit_normal(term: Normal, tally: Tally) -> None:
+    means, variances = term.means[stand_in_classes(tally)], term.variances[stand_in_classes(tally)]
+    matters = (means != means[0]).any(axis=0) | (variances != variances[0]).any(axis=0)
+    halves, variances = term.column_weights / 2 * matters, np.where(matters, variances, 1)
+    scales = np.sqrt(halves) / np.sqrt(variances)
+    log_deviations = halves * (np.log(variances) - np.log(variances.min(axis=0)))
+    x, present = tally.read(term, means[0])
+    reach = Reach(means, scales, SQUARE_REACH)
+
+    def observed(losses: Node) -> Node:
+        return losses if present is None else losses * present
+
+    exact = tally.within(reach, x, forgiving=True)
+
+    def excess(winner: Winner) -> Node:
+        """As a difference times a sum, so that what two classes share cancels exactly."""
+        mean, scale = Take(means.T, winner.index), Take(scales.T, winner.index)
+        offset = exact - mean
+        difference = observed((mean - means) * scales - offset * (scale - scales))
+        return sum_columns(difference * clip((exact - means) * scales + offset * scale, -LARGEST, LARGEST))
+
+    tally.scores.append(for_each_cell(-log_deviations, present))
+    tally.squares.append(Squares(sum_columns(observed(square((reach.hold(x) - means) * scales))), excess))
+
+
+@emit.register
+def emit_linear(term: Linear, tally: Tally) -> None:
+    weight = term.folded_weight
+    origins = np.zeros(len(term.columns)) if term.origins is None else term.origins
+    slopes = times_weight(term.slopes.T, weight).T
+    finite = np.where(np.isfinite(slopes), slopes, 0)
+    x, present = tally.read(term, origins)
+    x = tally.within(Reach(origins[None], finite, LINEAR_REACH), x) - origins
+    score = dot(finite, x) + (0 if term.constants is None else term.constants[:, None] * weight)
+    if term.intercepts is not None:
+        score += for_each_cell(times_weight(term.intercepts.T, weight).T, present)
+    for slope, allowed in (-np.inf, 0), (np.inf, 1):
+        if (slopes == slope).any():
+            tally.vetoes.append(where(dot(slopes == slope, where(equal(x, allowed), 0, 1)) < 1, 0, -np.inf))
+    tally.scores.append(score if term.link is None else linked(term, score, tally))
+
+
+@emit.register
+def emit_quadratic(term: Quadratic, tally: Tally) -> None:
+    weight, means = term.folded_weight, term.means[stand_in_classes(tally)]
+    factors = term.factors * np.sqrt(weight / 2)
+    factors = factors[stand_in_classes(tally)] if len(factors) > 1 else factors
+    if not factors.size:  # every column is constant
+        factors = np.zeros((1, 1, len(term.columns)))
+    x, _ = tally.read(term, term.origins)
+    reach = Reach(means, np.abs(factors).max(axis=1), SQUARE_REACH)
+    exact = tally.within(reach, x, forgiving=term.link is None)
+    constants = Constant(term.constants[:, None] * weight)
+
+    def loss(x: Node) -> Node:
+        whitened = Product(factors, x - means)
+        return sum_columns(whitened * whitened)
+
+    def excess(winner: Winner) -> Node:
+        """As differences times sums. What the classes' factors have in common never enters a difference."""
+        common = np.take_along_axis(factors, np.abs(factors).argmin(axis=0)[None], 0)
+        mean = Take(means.T, winner.index)
+        offset = exact - mean
+        difference: Node = Product(factors, mean - means)
+        theirs: Node = Product(common, offset)
+        if len(factors) > 1:
+            own = Product(factors - common, offset)
+            winners = winner.pick(own)
+            difference, theirs = difference + (own - winners), theirs + winners
+        return tally.sum_of_held(difference * (difference + theirs * 2))
+
+    if term.link is None:
+        tally.scores.append(constants)
+        tally.squares.append(Squares(loss(reach.hold(x)), excess))
+    else:
+        tally.scores.append(linked(term, constants - loss(exact), tally))
+
+
+@emit.register
+def emit_levels(term: LevelLookup, tally: Tally) -> None:
+    inputs, tables = [tally.inputs[j] for j in term.columns], weighted_tables(term)
+    arrivals = [(each.levels is not None, each.is_text) for each in inputs]
+    for has_levels, is_text in sorted(set(arrivals)):
+        positions = [p for p, arrival in enumerate(arrivals) if arrival == (has_levels, is_text)]
+        columns, levels = term.columns[positions], [inputs[p].levels or [] for p in positions]
+        sizes = np.array([len(tables[p]) for p in positions])
+        if not has_levels:
+            index = given_codes(replace(term, columns=columns), sizes, tally)
+        else:
+            index = Codes(columns, levels) if is_text else matched_codes(Numbers(columns), levels)
+            if tally.refuses_unseen:
+                tally.count_faults(Take([np.arange(size + 2) > size for size in sizes], index))
+        entries = Take([np.pad(tables[p], [(0, 2), (0, 0)]) for p in positions], index)  # for a gap, and the unseen
+        vetoes = any(np.isinf(table).any() for table in entries.tables)
+        (tally.vetoes if vetoes else tally.scores).append(sum_columns(entries))
+
+
+@emit.register
+def emit_knots(term: KnotLookup, tally: Tally) -> None:
+    knots, tables = [], weighted_tables(term)
+    for j, own in enumerate(term.knots):
+        knots.append(own * term.steps[j] if len(own) > 1 else np.arange(2.0))
+        tables[j] = tables[j] if len(own) > 1 else np.zeros((2, len(tally.alive)))
+    x, present = tally.read(term)
+    x = clip(x - term.origins, np.array([each[0] for each in knots]), np.array([each[-1] for each in knots]))
+    index = Search([each[:-1] for each in knots], x)
+    width = Take(map(np.diff, knots), index)
+    share = (x - Take([each[:-1] for each in knots], index) + width) / width - 1  # a quotient that cannot underflow
+    rises = Take([np.diff(table, axis=0) for table in tables], index)
+    entries = Take([table[:-1] for table in tables], index) + rises * share
+    tally.scores.append(sum_columns(entries if present is None else entries * present))
+
+
+def stand_in_classes(tally: Tally) -> Array:
+    """Each class itself, or one that has weight in place of one whose values mean nothing."""
+    return np.where(tally.alive, np.arange(len(tally.alive)), np.argmax(tally.alive))
+
+
+def for_each_cell(values: Array, present: Node | None) -> Node:
+    """Each class's sum of its values, over the cells that are not gaps."""
+    return Constant(values.sum(axis=1, keepdims=True)) if present is None else dot(values, present)
+
+
+def linked(term: Term, scores: Node, tally: Tally) -> Node:
+    assert term.link is not None
+    gap = best(scores) - scores
+    tally.require(gap <= np.inf)
+    gap = where(gap < term.link.largest_gap, gap, term.link.largest_gap)
+    return log(gap + 1) * (-2 * term.weight) if term.link.logarithmic else gap * -term.weight
+
+
+def weighted_tables(term: Lookup) -> list[Array]:
+    return [times_weight(table, weight) for table, weight in zip(term.tables, term.column_weights, strict=True)]
+
+
+def given_codes(term: LevelLookup, sizes: Array, tally: Tally) -> Node:
+    """For cells that are codes already. One that has no entry is taken as a gap."""
+    x, _ = tally.read(term, sizes)
+    return as_index(where((x < sizes) & (x > -1), x, sizes))
+
+
+def matched_codes(raw: Node, levels: list[list[str]]) -> Node:
+    """`Codes`, for levels that are numbers."""
+    doubles, codes = zip(*map(doubles_of, levels), strict=True)
+    nearest, sizes = Search(list(doubles), raw), np.array([len(each) for each in levels])
+    unmatched = where(missing(raw), sizes, sizes + 1)
+    return as_index(where(equal(raw, Take(doubles, nearest)), Take(codes, nearest), unmatched))

@@ -1,0 +1,267 @@
+"""The few operations in which a model is written once, and which every target implements.
+
+A node is what one row gives: an array of classes x columns, where an axis of length 1 broadcasts. Arithmetic is
+IEEE 754's. Engines disagree on how NaN and NULL compare, so a value that may be either stands only on the left of
+`<`, `<=` or `equal`. The test then fails everywhere, and no test is ever negated.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence, Sized
+from typing import TypeAlias
+
+import numpy as np
+
+from .._data.checks import Array
+
+Operand: TypeAlias = "Node | Array | float"
+
+TESTS = "less", "at_most", "equal", "both", "missing"
+SMALL = 256  # cells. A larger node is computed again at each use, which spares SQL's columns and C's stack.
+
+
+class Node:
+    __array_ufunc__ = None  # so that an array on the left defers to these methods
+
+    def __init__(self, shape: tuple[int, ...], *operands: Node) -> None:
+        self.n_classes, self.width = self.shape = shape
+        self.operands = operands
+
+    @property
+    def size(self) -> int:
+        return self.n_classes * self.width
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        """What it holds of the model."""
+        return ()
+
+    def __add__(self, other: Operand) -> Node:
+        return self._apply("add", other, neutral=0)
+
+    def __sub__(self, other: Operand) -> Node:
+        return self._apply("subtract", other, neutral=0)
+
+    def __mul__(self, other: Operand) -> Node:
+        return self._apply("multiply", other, neutral=1)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return self._apply("divide", other, neutral=1)
+
+    def __lt__(self, other: Operand) -> Node:
+        return Cellwise("less", self, other)
+
+    def __le__(self, other: float) -> Node:
+        return Cellwise("at_most", self, other)
+
+    def __gt__(self, other: float) -> Node:
+        return Cellwise("less", other, self)
+
+    def __ge__(self, other: float) -> Node:
+        return Cellwise("at_most", other, self)
+
+    def __and__(self, other: Node) -> Node:
+        return Cellwise("both", self, other)
+
+    def __abs__(self) -> Node:
+        return Cellwise("abs", self)
+
+    def _apply(self, operation: str, other: Operand, neutral: float) -> Node:
+        result = Cellwise(operation, self, other)
+        right = result.operands[1]
+        idle = isinstance(right, Constant) and result.shape == self.shape and (right.values == neutral).all()
+        return self if idle else result
+
+
+class Constant(Node):
+    def __init__(self, values: Array | float) -> None:
+        self.values = np.atleast_2d(np.asarray(values, float))
+        super().__init__(self.values.shape)
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return [self.values]
+
+
+class Numbers(Node):
+    """The row's cells in some columns."""
+
+    def __init__(self, columns: Array) -> None:
+        super().__init__((1, len(columns)))
+        self.columns: list[int] = columns.tolist()
+
+
+class Codes(Node):
+    """The index of each text among its column's n levels: n for a gap, and n + 1 for any other text."""
+
+    def __init__(self, columns: Array, levels: list[list[str]]) -> None:
+        super().__init__((1, len(columns)))
+        self.columns: list[int] = columns.tolist()
+        self.levels = levels
+
+
+class Cellwise(Node):
+    def __init__(self, operation: str, *operands: Operand) -> None:
+        nodes = [each if isinstance(each, Node) else Constant(each) for each in operands]
+        super().__init__(np.broadcast_shapes(*(each.shape for each in nodes)), *nodes)
+        self.operation = operation
+
+
+class Search(Node):
+    """The index of the last of a column's ascending keys that is at most x, or else 0. For NaN, any index."""
+
+    def __init__(self, keys: list[Array], x: Node) -> None:
+        super().__init__(x.shape, x)
+        self.keys = keys
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return self.keys
+
+
+class Take(Node):
+    """One entry from each column's table, which is entries x classes, or has one axis."""
+
+    def __init__(self, tables: Iterable[Array], index: Node) -> None:
+        self.tables = [table.reshape(len(table), -1).astype(float) for table in tables]
+        super().__init__((self.tables[0].shape[1], len(self.tables)), index)
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return self.tables
+
+
+class Product(Node):
+    """Each class's matrix times its finite x. `matrices` is classes x results x columns."""
+
+    def __init__(self, matrices: Array, x: Node) -> None:
+        super().__init__((max(len(matrices), x.n_classes), matrices.shape[1]), x)
+        self.matrices = matrices.astype(float, copy=False)
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return [self.matrices]
+
+
+class Reduction(Node):
+    """The "add" or "maximum" of x along an axis."""
+
+    def __init__(self, operation: str, axis: int, x: Node) -> None:
+        super().__init__((x.n_classes, 1) if axis else (1, x.width), x)
+        self.operation, self.axis = operation, axis
+
+
+class Branch(Node):
+    """`usual` where the test holds, and otherwise `rare`, which other rows need not pay for."""
+
+    def __init__(self, test: Node, usual: Node, rare: Node) -> None:
+        super().__init__(usual.shape, test, usual, rare)
+
+
+def where(test: Node, yes: Operand, no: Operand) -> Node:
+    return Cellwise("where", test, yes, no)
+
+
+def equal(x: Node, y: Operand) -> Node:
+    return Cellwise("equal", x, y)
+
+
+def missing(x: Node) -> Node:
+    return Cellwise("missing", x)
+
+
+def clip(x: Node, low: Operand, high: Operand) -> Node:
+    return Cellwise("minimum", Cellwise("maximum", x, low), high)
+
+
+def square(x: Node) -> Node:
+    return Cellwise("square", x)
+
+
+def floor(x: Node) -> Node:
+    return Cellwise("floor", x)
+
+
+def exp(x: Node) -> Node:
+    """For x within 700 of 0: beyond that, PostgreSQL may raise."""
+    return Cellwise("exp", x)
+
+
+def log(x: Node) -> Node:
+    """For x above 0."""
+    return Cellwise("log", x)
+
+
+def as_index(x: Node) -> Node:
+    """Drops the fraction. An index serves only in `Take`."""
+    return Cellwise("index", x)
+
+
+def dot(slopes: Array, x: Node) -> Node:
+    return Product(slopes[:, None], x)
+
+
+def sum_columns(x: Node) -> Node:
+    return x if x.width == 1 else Reduction("add", 1, x)
+
+
+def sum_classes(x: Node) -> Node:
+    return Reduction("add", 0, x)
+
+
+def best(x: Node) -> Node:
+    """The largest over the classes. With a NaN among them, it may be anything."""
+    return Reduction("maximum", 0, x)
+
+
+def total(parts: Sequence[Node]) -> Node:
+    """By halves, so that the expression stays shallow."""
+    half = len(parts) // 2
+    return total(parts[:half]) + total(parts[half:]) if half else parts[0]
+
+
+def is_test(node: Node) -> bool:
+    return isinstance(node, Cellwise) and node.operation in TESTS
+
+
+def is_index(node: Node) -> bool:
+    return isinstance(node, Codes | Search) or (isinstance(node, Cellwise) and node.operation == "index")
+
+
+def starts_of(arrays: Sequence[Sized]) -> Array:
+    """Where each begins once they are joined, and then where the last ends."""
+    return np.cumsum([0, *map(len, arrays)])
+
+
+class Schedule:
+    """The nodes that some results need, each after its operands."""
+
+    def __init__(self, *results: Node) -> None:
+        self.nodes: list[Node] = []
+        self.branch_of: dict[Node, Branch | None] = {}  # the one whose rare side alone needs the node
+        self.uses = Counter(results)
+        for result in results:
+            self.visit(result, None)
+
+    def visit(self, node: Node, branch: Branch | None) -> None:
+        if node in self.branch_of:
+            assert self.branch_of[node] in (None, branch), "what both sides need must come before the branch"
+            return
+        self.branch_of[node] = branch
+        for operand in node.operands:
+            self.visit(operand, node if isinstance(node, Branch) and operand is node.operands[2] else branch)
+            broadcast = isinstance(node, Cellwise | Take) and operand.size < node.size
+            self.uses[operand] += node.size if broadcast or isinstance(node, Product) else 1
+            self.uses[operand] += isinstance(node, Search)
+        self.nodes.append(node)
+
+    @property
+    def n_numbers(self) -> int:
+        return sum(array.size for node in self.nodes for array in node.arrays)
+
+    def worth_keeping(self, node: Node) -> bool:
+        """Whether to store its value, and not compute it at each use."""
+        if isinstance(node, Constant) or is_test(node) or self.uses[node] == 1:
+            return False
+        return node.size <= SMALL or not isinstance(node, Cellwise | Take) or node.width == 1

@@ -1,0 +1,210 @@
+"""A program as ONNX. Each node is a tensor of classes x columns x rows, so that every operator runs along the rows."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import __version__
+from .._data.checks import Array, shown
+from .._likelihoods.mixed.snapshot import MixedSnapshot
+from .._likelihoods.snapshot import Snapshot
+from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, Reduction, Search, Take, starts_of
+from ._inputs import check_distinct
+from ._program import Program, program_of
+
+try:
+    from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise ImportError("An export to ONNX needs onnx: install cgnb with its `onnx` extra.") from error
+
+OPSET, IR_VERSION = 17, 8
+ML_OPSET = 2  # for LabelEncoder
+MOST_NUMBERS = 2**28 - 2**20  # a protocol buffer ends at 2 GB
+DOUBLE, FLOAT, INT64, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
+
+OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "less": "Less",
+    "at_most": "LessOrEqual",
+    "equal": "Equal",
+    "both": "And",
+    "where": "Where",
+    "missing": "IsNaN",
+    "abs": "Abs",
+    "floor": "Floor",
+    "exp": "Exp",
+    "log": "Log",
+    "minimum": "Min",
+    "maximum": "Max",
+}
+
+
+def write_onnx(snapshot: Snapshot) -> ModelProto:
+    program, outputs = program_of(snapshot), ["label", "probabilities"]
+    inputs = [helper.make_tensor_value_info("X", DOUBLE, ["N", len(program.inputs)])]
+    if isinstance(snapshot, MixedSnapshot):
+        kinds = [(each.name, STRING if each.is_text else DOUBLE) for each in program.inputs]
+        inputs = [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds]
+    names = [each.name for each in inputs]
+    check_distinct(names + outputs, names + outputs, "among the inputs and outputs in ONNX")
+    if "" in names:
+        raise ValueError("A name in ONNX cannot be empty: rename that column.")
+    taken = set(names)
+    fresh = (name for n in itertools.count() if (name := f"v{n}") not in taken)
+    writer, labels = Writer(program, names, fresh.__next__, OPSET), labels_of(snapshot)
+    writer.finish(labels, DOUBLE, outputs)
+    results = [
+        helper.make_tensor_value_info(outputs[0], helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
+        helper.make_tensor_value_info(outputs[1], DOUBLE, ["N", len(labels) - 1]),
+    ]
+    opsets = {node.domain: ML_OPSET if node.domain else OPSET for node in writer.nodes}
+    return helper.make_model(
+        helper.make_graph(writer.nodes, snapshot.reader.owner, inputs, results),
+        opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
+        ir_version=IR_VERSION,
+        producer_name="cgnb",
+        producer_version=__version__,
+    )
+
+
+def labels_of(snapshot: Snapshot) -> Array:
+    """The classes, and then the label of a refused row."""
+    labels = snapshot.schema.classes.values
+    if isinstance(labels[0], str | bytes):
+        return np.array([*labels, ""], object)
+    if isinstance(labels[0], bool | float):
+        return np.array([*labels, False if isinstance(labels[0], bool) else np.nan])
+    for label in labels[0], labels[-1]:
+        if not -(2**63) <= label < 2**63:
+            raise ValueError(f"The label {shown(label)} is too large for ONNX, whose integers have 64 bits.")
+    return np.array([*labels, -(2**63) if -1 in labels else -1], np.int64)
+
+
+class Writer:
+    """`inputs` names one matrix of all the columns, or one for each. `fresh` gives names that are not in use."""
+
+    def __init__(self, program: Program, inputs: list[str], fresh: Callable[[], str], opset: int) -> None:
+        if (n_numbers := program.schedule.n_numbers) > MOST_NUMBERS:
+            raise ValueError(f"The model is too large for ONNX: its {n_numbers:,} numbers do not fit in 2 GB.")
+        self.program, self.inputs, self.fresh, self.opset = program, inputs, fresh, opset
+        self.nodes: list[NodeProto] = []
+        self.names: dict[Node, str] = {}
+        self.block(None)
+
+    def finish(self, labels: Array, float_type: int, outputs: Sequence[str]) -> None:
+        _, accepted, winner, probabilities, _ = self.program
+        # A model that reads no column would otherwise give one row.
+        n_rows = self.add("Gather", self.add("Shape", self.inputs[0]), self.constant([0]))
+        test = self.add("Expand", self.names[accepted], n_rows)
+        index = self.add("Where", test, self.names[winner], self.constant(len(labels) - 1))
+        self.add("Gather", self.constant(labels), self.reshape(index, -1), output=outputs[0])
+        by_class = self.add("Where", test, self.names[probabilities], self.constant(np.nan))
+        by_row = self.add("Transpose", self.add("Squeeze", by_class, self.constant([1])))
+        self.add("Cast", by_row, to=float_type, output=outputs[1])
+
+    def add(self, operator: str, *operands: str, output: str = "", domain: str = "", **attributes: object) -> str:
+        node = helper.make_node(operator, operands, [output or self.fresh()], self.fresh(), domain=domain)
+        node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
+        self.nodes.append(node)
+        return node.output[0]
+
+    def constant(self, values: ArrayLike) -> str:
+        array = np.asarray(values)
+        array = array.astype(np.int64) if array.dtype.kind == "i" else array
+        return self.add("Constant", value=numpy_helper.from_array(array))
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.add("Reshape", x, self.constant(shape))
+
+    def block(self, branch: Branch | None) -> None:
+        for node in self.program.schedule.nodes:
+            if self.program.schedule.branch_of[node] is branch:
+                self.names[node] = self.branch(node) if isinstance(node, Branch) else self.tensor(node)
+
+    def tensor(self, node: Node) -> str:
+        operands = [self.names[operand] for operand in node.operands]
+        match node:
+            case Constant():
+                return self.constant(node.values[:, :, None])
+            case Numbers():
+                return self.turned(self.add("Cast", self.columns(node.columns), to=DOUBLE))
+            case Codes():
+                return self.turned(self.add("Concat", *map(self.codes, node.columns, node.levels), axis=1))
+            case Cellwise(operation="square"):
+                return self.add("Mul", *operands, *operands)
+            case Cellwise(operation="index"):
+                return self.add("Cast", *operands, to=INT64)
+            case Cellwise():
+                return self.add(OPERATORS[node.operation], *operands)
+            case Search():
+                return self.search(node.keys, *operands)
+            case Take():
+                places = self.add("Add", *operands, self.constant(starts_of(node.tables)[:-1, None]))
+                entries = self.add("Gather", self.constant(np.concatenate(node.tables).T), places, axis=1)
+                return self.add("Squeeze", entries, self.constant([1]))
+            case Product():
+                return self.add("MatMul", self.constant(node.matrices), *operands)
+            case Reduction(operation="add"):
+                return self.add("ReduceSum", *operands, self.constant([node.axis]))
+            case Reduction() if self.opset < 18:
+                return self.add("ReduceMax", *operands, axes=[node.axis])
+            case Reduction():
+                return self.add("ReduceMax", *operands, self.constant([node.axis]))
+        raise NotImplementedError(node)
+
+    def columns(self, columns: list[int]) -> str:
+        """Rows x columns."""
+        if len(self.inputs) > 1:
+            return self.add("Concat", *(self.add("Cast", self.inputs[j], to=DOUBLE) for j in columns), axis=1)
+        if columns == list(range(len(self.program.inputs))):
+            return self.inputs[0]
+        return self.add("Gather", self.inputs[0], self.constant(columns), axis=1)
+
+    def turned(self, matrix: str) -> str:
+        return self.add("Unsqueeze", self.add("Transpose", matrix), self.constant([0]))
+
+    def codes(self, j: int, levels: list[str]) -> str:
+        codes = {"": len(levels)} | {level: code for code, level in enumerate(levels)}
+        return self.add(
+            "LabelEncoder",
+            self.inputs[j] if len(self.inputs) > 1 else self.columns([j]),
+            domain="ai.onnx.ml",
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
+            default_int64=len(levels) + 1,
+        )
+
+    def search(self, keys: list[Array], x: str) -> str:
+        """By bisection, of all columns at once."""
+        starts, joined = starts_of(keys)[None, :, None], self.constant(np.concatenate(keys))
+        place = first = self.constant(starts[:, :-1])
+        last = self.constant(starts[:, 1:] - 1)
+        for power in reversed(range(max(map(len, keys)).bit_length())):
+            probe = self.add("Min", self.add("Add", place, self.constant(2**power)), last)
+            place = self.add("Where", self.add("LessOrEqual", self.add("Gather", joined, probe), x), probe, place)
+        return self.add("Sub", place, first)
+
+    def branch(self, node: Branch) -> str:
+        """The rare side runs only for a batch in which some row needs it."""
+        test, usual = (self.names[operand] for operand in node.operands[:2])
+        n_rare = self.add("ReduceSum", self.add("Where", test, self.constant(0.0), self.constant(1.0)), keepdims=0)
+        outer, self.nodes = self.nodes, []
+        self.block(node)
+        self.add("Where", test, usual, self.names[node.operands[2]])
+        some = self.subgraph()
+        self.add("Identity", usual)
+        none, self.nodes = self.subgraph(), outer
+        return self.add("If", self.add("Less", self.constant(0.0), n_rare), then_branch=some, else_branch=none)
+
+    def subgraph(self) -> GraphProto:
+        """Takes the nodes so far. The last gives its result."""
+        nodes, self.nodes = self.nodes, []
+        result = helper.make_tensor_value_info(nodes[-1].output[0], DOUBLE, [None] * 3)
+        return helper.make_graph(nodes, self.fresh(), [], [result])

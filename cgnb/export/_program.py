@@ -1,0 +1,64 @@
+"""A whole model as a graph, from a row's cells to its winner and probabilities. It follows src/score/scorer.pxi."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._likelihoods.snapshot import Snapshot
+from ._forms import emit
+from ._graph import Branch, Constant, Node, Schedule, best, exp, sum_classes, total, where
+from ._inputs import Input
+from ._tally import Tally, Winner
+from ._transforms import LARGEST, LARGEST_POWER
+
+FAR_SCORE = 2.0**18  # beyond it, rounding errors pass 1e-10, so the row is scored again as differences
+ROUNDING = 1e-12  # of a sum of many scores, relative to it
+
+
+class Program(NamedTuple):
+    inputs: list[Input]
+    accepted: Node  # the test of whether the next two mean anything
+    winner: Node  # an index
+    probabilities: Node
+    schedule: Schedule
+
+
+def program_of(snapshot: Snapshot, raises: bool = False) -> Program:
+    tally = Tally(snapshot, raises)
+    for term in snapshot.posterior_terms:
+        emit(term, tally)
+    if tally.held:
+        tally.faults.append(total(tally.held) * (total(tally.huge) - 1))
+    faults = total(tally.faults or [Constant(0)])
+    scores = scores_of(tally, Constant(snapshot.base_values[:, None]))
+    top = best(scores)
+    gaps = scores - top
+    odds = where(gaps < -LARGEST_POWER, 0, exp(gaps))
+    whole = sum_classes(odds)  # NaN if the scores overflowed
+    accepted, winner, probabilities = (faults < 1) & (whole <= LARGEST), Winner(scores, top).index, odds / whole
+    return Program(tally.inputs, accepted, winner, probabilities, Schedule(accepted, winner, probabilities))
+
+
+def scores_of(tally: Tally, base_values: Node) -> Node:
+    possible = total([base_values, *tally.vetoes])
+    starts = scores = total([possible, *tally.scores])
+    if tally.squares:
+        scores = starts - total([each.loss for each in tally.squares])
+        top = best(scores)
+        scores = Branch(abs(top) < FAR_SCORE, scores, differences(tally, starts, Winner(scores, top)))
+    if tally.vetoes:  # a row that is impossible in every class gets the priors, unless it overflows
+        fallback = total([base_values, *(each * 0 for each in tally.scores)])
+        scores = where(best(possible) < -LARGEST, fallback, scores)
+    return scores
+
+
+def differences(tally: Tally, starts: Node, winner: Winner) -> Node:
+    """Each class's score less that of the class which seemed to win."""
+    excess = total([each.excess(winner) for each in tally.squares])
+    leads = where(starts < -LARGEST, -np.inf, starts - winner.pick(starts) - excess)
+    # If that class lost by far, rounding may hide which of two others won. NaN then refuses the row.
+    top = best(leads)
+    contenders = sum_classes(where(leads < top * (1 - ROUNDING) - LARGEST_POWER, 0, 1))
+    return where((contenders > 1) & (top > FAR_SCORE), np.nan, leads)

@@ -1,0 +1,80 @@
+"""Our estimators as the last step of a pipeline that skl2onnx converts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from skl2onnx import update_registered_converter
+from skl2onnx._parse import _apply_zipmap
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, Int64TensorType, StringTensorType
+
+import cgnb
+
+from .._data.checks import shown
+from .._estimators.base import Estimator
+from ._inputs import Input
+from ._onnx import DOUBLE, FLOAT, ML_OPSET, Writer, labels_of
+from ._program import program_of
+
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope, Variable
+
+ALIAS = "Cgnb"
+OLDEST_OPSET = 13
+
+
+def register() -> None:
+    options = {"zipmap": [True, False, "columns"], "nocl": [True, False]}
+    for public in (getattr(cgnb, name) for name in cgnb.__all__):
+        if isinstance(public, type) and issubclass(public, Estimator):
+            update_registered_converter(public, ALIAS, set_shapes, convert, parser=parse, options=options)
+
+
+def parse(scope: Scope, model: Estimator, inputs: list[Variable], custom_parsers: object = None) -> list[Variable]:
+    """skl2onnx's own parser gives a classifier's outputs only to a subclass of scikit-learn's mixin."""
+    operator = scope.declare_local_operator(ALIAS, model)
+    operator.inputs = inputs
+    label_type = StringTensorType if labels_of(model._snapshot).dtype == object else Int64TensorType
+    zipmap = scope.get_options(model, {"zipmap": True})["zipmap"]
+    doubles = any(isinstance(each.type, DoubleTensorType) for each in inputs)
+    float_type = DoubleTensorType if doubles and zipmap is not True else FloatTensorType  # a map holds only floats
+    operator.outputs.append(scope.declare_local_variable("label", label_type()))
+    operator.outputs.append(scope.declare_local_variable("probabilities", float_type()))
+    return _apply_zipmap(zipmap, scope, model, float_type(), operator.outputs) if zipmap else operator.outputs
+
+
+def set_shapes(operator: Operator) -> None:
+    label, probabilities = operator.outputs
+    n_rows = operator.inputs[0].get_first_dimension()
+    label.type.shape, probabilities.type.shape = [n_rows], [n_rows, len(operator.raw_operator.classes_)]
+
+
+def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
+    if container.target_opset < OLDEST_OPSET:
+        raise ValueError(f"cgnb's estimators need a target_opset of {OLDEST_OPSET} or more.")
+    snapshot = operator.raw_operator._snapshot
+    program, inputs = program_of(snapshot), list(operator.inputs)
+    check_inputs(inputs, program.inputs)
+    labels = labels_of(snapshot)
+    if labels.dtype.kind in "bf":  # skl2onnx's labels are integers or text
+        labels = np.append(labels[:-1].astype(np.int64), np.iinfo(np.int64).min)
+    names = [each.full_name for each in inputs]
+    writer = Writer(program, names, lambda: scope.get_unique_variable_name("cgnb"), container.target_opset)
+    float_type = DOUBLE if isinstance(operator.outputs[1].type, DoubleTensorType) else FLOAT
+    writer.finish(labels, float_type, [each.full_name for each in operator.outputs])
+    container.nodes.extend(writer.nodes)
+    for node in writer.nodes:
+        container.node_domain_version_pair_sets.add((node.domain, ML_OPSET if node.domain else container.target_opset))
+
+
+def check_inputs(given: list[Variable], columns: list[Input]) -> None:
+    """One matrix of all the columns, or one input for each, with strings for just those that are text."""
+    widths = [each.get_second_dimension() for each in given]
+    if widths not in ([None], [len(columns)], [1] * len(columns)):
+        raise ValueError(f"The model has {len(columns)} columns, but its inputs have the widths {shown(widths)}.")
+    for variable, column in zip(given * (len(columns) // len(given)), columns, strict=True):
+        if isinstance(variable.type, StringTensorType) != column.is_text:
+            needs = "strings" if column.is_text else "numbers"
+            raise ValueError(f"The column {shown(column.name)} needs {needs}, but its input is a {variable.type}.")
