@@ -47,9 +47,9 @@ OPERATIONS = {
     "exp": "exp({})",
     "log": "log({})",
     "index": "(long){}",
-    "square": "cgnb_square({})",
-    "minimum": "cgnb_minimum({}, {})",
-    "maximum": "cgnb_maximum({}, {})",
+    "square": "{model}_square({})",
+    "minimum": "{model}_minimum({}, {})",
+    "maximum": "{model}_maximum({}, {})",
 }
 
 HEAD = """\
@@ -71,22 +71,22 @@ HEAD = """\
 {signature};
 """
 
-HELPERS = {
-    "cgnb_square": "static double cgnb_square(double x) { return x * x; }",
-    "cgnb_minimum": "static double cgnb_minimum(double x, double y) { return x < y ? x : y; }",
-    "cgnb_maximum": "static double cgnb_maximum(double x, double y) { return x > y ? x : y; }",
-    "cgnb_search": """\
+HELPERS = {  # only those in use are written, since any other draws a warning
+    "square": "static double NAME_square(double x) { return x * x; }",
+    "minimum": "static double NAME_minimum(double x, double y) { return x < y ? x : y; }",
+    "maximum": "static double NAME_maximum(double x, double y) { return x > y ? x : y; }",
+    "search": """\
 /* The place of the last key that is at most x, or else 0. */
-static long cgnb_search(const double *keys, long n, double x)
+static long NAME_search(const double *keys, long n, double x)
 {
     long low = 0;
     for (; n > 1; n -= n / 2)
         low = keys[low + n / 2] <= x ? low + n / 2 : low;
     return low;
 }""",
-    "cgnb_code": """\
+    "code": """\
 /* The code of a text among n sorted levels: n for a gap, and n + 1 if it is none of them. */
-static long cgnb_code(const char *const *levels, const long *codes, long n, const char *text)
+static long NAME_code(const char *const *levels, const long *codes, long n, const char *text)
 {
     long low = 0, high = n;
     if (!text)
@@ -110,13 +110,13 @@ def write_c(snapshot: Snapshot, name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier, such as 'fruit'; got {shown(name)}.")
     program = program_of(snapshot)
-    writer = Writer(program)
+    writer = Writer(program, name)
     body = "\n".join(writer.body())
     signature = f"int {name}_predict(const double *numbers, const char *const *text, double *probabilities)"
     legend = [f"column {j}: {string(each.name)}{', text' * each.is_text}" for j, each in enumerate(program.inputs)]
     legend += [f"class {k}: {string(str(label))}" for k, label in enumerate(snapshot.schema.classes.values)]
     head = HEAD.format(legend="\n".join(f" * {line}" for line in legend), signature=signature)
-    helpers = [code for helper, code in HELPERS.items() if f"{helper}(" in body]  # an unused one draws a warning
+    helpers = [code.replace("NAME", name) for helper, code in HELPERS.items() if f"{name}_{helper}(" in body]
     return "\n\n".join([head.rstrip(), *writer.tables.values(), *helpers, f"{signature}\n{{\n{body}\n}}\n"])
 
 
@@ -150,8 +150,8 @@ def subscripts(shape: Sequence[int], *variables: str) -> str:
 class Writer:
     """Classes are the last axis of every array and the innermost loop, so that compilers can vectorise over them."""
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.schedule = program, program.schedule
+    def __init__(self, program: Program, name: str) -> None:
+        self.program, self.schedule, self.name = program, program.schedule, name
         self.tables: dict[str, str] = {}  # declarations by name
         self.table_names: dict[tuple[str, str], str] = {}
         stored = filter(self.is_stored, self.schedule.nodes)
@@ -187,7 +187,7 @@ class Writer:
                 first, lines = "0", loops(f"{target} += {factor} * {self.cell(x, j='i')};", i=x.width, **axes)
             case Reduction(), [x]:
                 first = "0" if node.operation == "add" else number(-math.inf)
-                update = OPERATIONS[node.operation].format(target, self.cell(x))
+                update = OPERATIONS[node.operation].format(target, self.cell(x), model=self.name)
                 lines = loops(f"{target} = {update};", j=x.width, k=x.n_classes)
             case Branch(), [test, usual, rare]:
                 inner = [*self.block(node), *loops(f"{target} = {self.cell(rare)};", **axes)]
@@ -212,19 +212,19 @@ class Writer:
             case Numbers():
                 return f"numbers[{self.places(node.columns, j)}]"
             case Cellwise():
-                return OPERATIONS[node.operation].format(*operands)
+                return OPERATIONS[node.operation].format(*operands, model=self.name)
             case Take():
                 entry = f"{self.places(starts_of(node.tables)[:-1], j)} + {operands[0]}"
                 return self.table(np.concatenate(node.tables)) + subscripts((2, node.n_classes), entry, "k")
             case Search():
                 starts, sizes = self.spans(node.keys, j)
-                return f"cgnb_search({self.table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
+                return f"{self.name}_search({self.table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
             case Codes():
                 ordered = [sorted(zip(levels, range(len(levels)), strict=True)) for levels in node.levels]
                 texts = self.declare("char *const", "[]", [level(text) for each in ordered for text, _ in each])
                 codes = self.declare("long", "[]", [str(code) for each in ordered for _, code in each])
                 (starts, sizes), column = self.spans(ordered, j), self.places(node.columns, j)
-                return f"cgnb_code({texts} + {starts}, {codes} + {starts}, {sizes}, text[{column}])"
+                return f"{self.name}_code({texts} + {starts}, {codes} + {starts}, {sizes}, text[{column}])"
         raise NotImplementedError(node)
 
     # Tables
@@ -254,7 +254,7 @@ class Writer:
         """The name of a constant array. Equal ones are shared."""
         declaration = f"static const {kind} {{}}{shape} = "
         contents = wrapped(items)
-        name = self.table_names.setdefault((declaration, contents), f"cgnb_table{len(self.table_names)}")
+        name = self.table_names.setdefault((declaration, contents), f"{self.name}_table{len(self.table_names)}")
         self.tables[name] = f"{declaration.format(name)}{{\n{contents}\n}};"
         return name
 

@@ -184,7 +184,7 @@ def weighted_tables(term: Lookup) -> list[Array]:
 def given_codes(term: LevelLookup, sizes: Array, tally: Tally) -> Node:
     """For cells that are codes already. One that has no entry is taken as a gap."""
     x, _ = tally.read(term, sizes)
-    return as_index(where((x < sizes) & (x > -1), x, sizes))
+    return as_index(where((x < Constant(sizes)) & (x > -1), x, sizes))
 
 
 def matched_codes(raw: Node, levels: list[list[str]]) -> Node:

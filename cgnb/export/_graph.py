@@ -49,7 +49,7 @@ class Node:
     def __truediv__(self, other: Operand) -> Node:
         return self._apply("divide", other, neutral=1)
 
-    def __lt__(self, other: Operand) -> Node:
+    def __lt__(self, other: Node | float) -> Node:
         return Cellwise("less", self, other)
 
     def __le__(self, other: float) -> Node:

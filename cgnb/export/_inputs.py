@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +52,12 @@ def doubles_of(levels: list[str]) -> tuple[Array, Array]:
     return np.array(doubles), np.array([codes[double] for double in doubles])
 
 
-def check_distinct(names: Iterable[str], keys: Iterable[object], where: str) -> None:
-    """`keys` are the names as the target compares them."""
+def check_distinct(names: Iterable[str], identity: Callable[[str], object], target: str) -> None:
+    """`identity` gives what the target compares."""
     seen: dict[object, str] = {}
-    for name, key in zip(names, keys, strict=True):
-        if key in seen:
-            raise ValueError(f"The names {shown(seen[key])} and {shown(name)} collide {where}: rename a column.")
+    for name in names:
+        if (key := identity(name)) in seen:
+            raise ValueError(f"The names {shown(seen[key])} and {shown(name)} collide in {target}: rename a column.")
         seen[key] = name
 
 

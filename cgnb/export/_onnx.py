@@ -53,7 +53,7 @@ def write_onnx(snapshot: Snapshot) -> ModelProto:
         kinds = [(each.name, STRING if each.is_text else DOUBLE) for each in program.inputs]
         inputs = [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds]
     names = [each.name for each in inputs]
-    check_distinct(names + outputs, names + outputs, "among the inputs and outputs in ONNX")
+    check_distinct(names + outputs, str, "ONNX")
     if "" in names:
         raise ValueError("A name in ONNX cannot be empty: rename that column.")
     taken = set(names)

@@ -38,7 +38,8 @@ def program_of(snapshot: Snapshot, raises: bool = False) -> Program:
     odds = where(gaps < -LARGEST_POWER, 0, exp(gaps))
     whole = sum_classes(odds)  # NaN if the scores overflowed
     accepted, winner, probabilities = (faults < 1) & (whole <= LARGEST), Winner(scores, top).index, odds / whole
-    return Program(tally.inputs, accepted, winner, probabilities, Schedule(accepted, winner, probabilities))
+    schedule = Schedule(faults, accepted, winner, probabilities)  # `faults` is stored, as every output needs it
+    return Program(tally.inputs, accepted, winner, probabilities, schedule)
 
 
 def scores_of(tally: Tally, base_values: Node) -> Node:

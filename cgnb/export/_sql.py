@@ -40,11 +40,10 @@ def write_sql(snapshot: Snapshot, table: str | tuple[str, ...], dialect_name: st
     if not parts:
         raise ValueError("table must be a name, or a tuple for a qualified one; got ().")
     labels = snapshot.schema.classes.values
-    outputs = [*kept, "prediction", *(f"probability_{k}" for k in range(len(labels)))]
-    check_distinct(outputs, map(dialect.identity, outputs), "in the query's output")
+    results = ["prediction", *(f"probability_{k}" for k in range(len(labels)))]
     program = program_of(snapshot, dialect.raises)
-    names = [each.name for each in program.inputs]
-    check_distinct(names, map(dialect.identity, names), f"in {dialect.name}")
+    for names in kept + results, [each.name for each in program.inputs] + results:
+        check_distinct(names, dialect.identity, dialect.name)
     writer = Writer(program, dialect)
     writer.check_size(len(kept))
 
@@ -61,7 +60,9 @@ def write_sql(snapshot: Snapshot, table: str | tuple[str, ...], dialect_name: st
     answers = [f"CASE {writer.text(program.winner)} {cases} END"]
     answers += [writer.text(program.probabilities, k) for k in range(len(labels))]
     values = [*carried, *(f"CASE WHEN {writer.text(program.accepted)} THEN {answer} END" for answer in answers)]
-    columns = ",\n  ".join(f"{value} AS {dialect.quoted(name)}" for value, name in zip(values, outputs, strict=True))
+    columns = ",\n  ".join(
+        f"{value} AS {dialect.quoted(name)}" for value, name in zip(values, kept + results, strict=True)
+    )
     return f"SELECT\n  {columns}\nFROM (WITH {', '.join(steps)}\nSELECT * FROM {source}) AS scored"
 
 

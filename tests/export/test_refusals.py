@@ -29,6 +29,7 @@ def named(*names, level="a"):
         (lambda: to_sql(MODEL, "t", keep=["id", "id"]), ValueError, "'id' and 'id' collide"),
         (lambda: to_sql(MODEL, "t", keep=["Prediction"]), ValueError, "'Prediction' and 'prediction' collide"),
         (lambda: to_sql(MODEL, "t", keep=["probability_2"], dialect="postgres"), ValueError, "collide"),
+        (lambda: to_sql(named("prediction"), "t"), ValueError, "collide in DuckDB"),
         (lambda: to_sql(named("age", "Age"), "t", dialect="sqlite"), ValueError, "collide in SQLite"),
         (lambda: to_sql(named("é" * 32 + "a", "é" * 32), "t", dialect="postgres"), ValueError, "collide in Postgre"),
         (lambda: to_sql(named("a", level="\0"), "t", dialect="postgres"), ValueError, "NUL"),
