@@ -44,6 +44,7 @@ class FrameTable(Table):
     def __init__(self, series: list[Column]) -> None:
         self.series = series
         self.n_rows, self.n_cols = series[0].n_rows if series else 0, len(series)
+        self.in_place = all(column.in_place for column in series)
 
     def column(self, j: int) -> Column:
         return self.series[j]
@@ -52,17 +53,18 @@ class FrameTable(Table):
         return [self.numbers(j, start, stop) for j in range(self.n_cols)]
 
     def parts(self) -> Iterator[tuple[int, kernels.Rows]]:
-        return ((start, kernels.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series))
+        most_rows = self.n_rows if self.in_place else rows_for(PART_CELLS, self.n_cols)
+        return ((start, kernels.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series, most_rows))
 
 
-def chunk_spans(columns: list[Column], most_cells: int = PART_CELLS) -> Iterator[tuple[int, int]]:
-    """Runs of rows that end where chunks do. Only those that must be converted are kept to `most_cells`."""
-    start, n_rows, most_rows = 0, columns[0].n_rows, rows_for(most_cells, len(columns))
+def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, int]]:
+    """Runs of rows that end where a chunk does, so that its numbers need no copy. Short chunks are copied together."""
+    start, n_rows = 0, columns[0].n_rows
     while start < n_rows:
         stop = min(column.chunk_end(start) for column in columns)
-        short = stop < n_rows and stop - start < min(SHORT_CHUNK, most_rows)
-        if short or (stop - start > most_rows and any(column.view(start, stop) is None for column in columns)):
-            stop = min(start + most_rows, n_rows)
+        if stop < n_rows and stop - start < SHORT_CHUNK:
+            stop = min(start + rows_for(PART_CELLS, len(columns)), n_rows)
+        stop = min(stop, start + most_rows)
         yield start, stop
         start = stop
 

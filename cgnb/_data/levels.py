@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from .._runtime.reporting import warn
-from .checks import shown
+from .checks import is_missing, shown
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 Level = str | bool | int | float
 
 FLOAT32_NOISE = 3  # digits at least, that widening a float32 must have added for it to be undone
+
+
+def is_decimal(value: object) -> TypeGuard[Decimal]:
+    return "decimal" in sys.modules and isinstance(value, sys.modules["decimal"].Decimal)
 
 
 def level_of(value: object) -> Level:
@@ -26,11 +34,10 @@ def level_of(value: object) -> Level:
         return int(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
         return int(value) if float(value).is_integer() else _as_typed(float(value))
-    decimal = sys.modules.get("decimal")
-    if decimal is not None and isinstance(value, decimal.Decimal) and math.isfinite(value):
+    if is_decimal(value) and value.is_finite() and math.isfinite(value):
         if value == int(value):
             return int(value)
-        return level_of(float(value)) if decimal.Decimal(repr(float(value))) == value else f"{value:f}".rstrip("0")
+        return level_of(float(value)) if type(value)(repr(float(value))) == value else f"{value:f}".rstrip("0")
     return str(value)
 
 
@@ -47,6 +54,49 @@ def spelling(value: object) -> str:
     """Two cells are one level if they have the same spelling. Text is its own, and a bool is 0 or 1."""
     level = value if type(value) is str else level_of(value)
     return str(int(level) if isinstance(level, bool) else level)
+
+
+def in_order(levels: Sequence[Level]) -> list[int]:
+    """The levels' places, sorted by level: numbers first, and then text."""
+    numbers = [code for code, level in enumerate(levels) if not isinstance(level, str)]
+    texts = [code for code, level in enumerate(levels) if isinstance(level, str)]
+    return sorted(numbers, key=levels.__getitem__) + sorted(texts, key=levels.__getitem__)
+
+
+class Levels(tuple[Level, ...]):
+    """A level's code is its place. New levels go at the end, so a code never changes."""
+
+    _codes: dict[str, int] | None = None
+
+    @property
+    def codes(self) -> dict[str, int]:
+        """By spelling."""
+        if self._codes is None:
+            self._codes = {spelling(level): code for code, level in enumerate(self)}
+        return self._codes
+
+    def code(self, cell: object) -> int | None:
+        if type(cell) is str:
+            return self.codes.get(cell)
+        if is_missing(cell):
+            return None
+        code = self.codes.get(spelling(cell))
+        if code is None and is_decimal(cell):
+            return self.codes.get(str(cell))  # format 1 kept a decimal as text, at its own scale
+        return code
+
+    def plus(self, others: Iterable[Level]) -> Levels:
+        """These, and after them those of the others that are new."""
+        known = self.codes
+        new: dict[str, Level] = {}
+        for level in others:
+            if (key := spelling(level)) not in known:
+                new.setdefault(key, level)
+        if not new:
+            return self
+        longer = Levels((*self, *new.values()))
+        longer._codes = known | {key: code for code, key in enumerate(new, len(self))}
+        return longer
 
 
 def warn_of_spaces(name: str, known: Iterable[object], new: Iterable[object]) -> None:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from .batch import Batch, Schema
 from .input import check_columns, is_sparse, read_table
 from .one_row import cells_of, is_one_row, sparse_row
-from .raw import RawTable
 from .tables import Table
 
 
@@ -25,8 +24,6 @@ class Reader(NamedTuple):
         table = read_table(X)
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
-        if self.raw:
-            table = RawTable(X, table)
         if schema is not None:
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table

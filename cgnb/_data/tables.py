@@ -43,7 +43,7 @@ class Table:
     columns: Columns = None
     n_rows: int
     n_cols: int
-    in_place = False  # whether `part` can give all rows without a copy
+    in_place = False  # whether it is all numbers that the kernels read where they lie
     first_row = 0  # its place in a stream, for messages
 
     def named(self, columns: Columns) -> Self:

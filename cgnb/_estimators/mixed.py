@@ -9,11 +9,12 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from .._data.checks import check_priors, choice, number, shown
-from .._data.raw import Level
+from .._data.levels import Level, in_order
 from .._likelihoods.mixed.columns import Encoding
 from .._likelihoods.mixed.kinds import KINDS
 from .._likelihoods.mixed.snapshot import MixedSnapshot
 from .._likelihoods.snapshot import Settings
+from .._storage.state import State
 from .attributes import fitted
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
@@ -23,13 +24,23 @@ def _columns(snapshot: MixedSnapshot) -> Iterator[tuple[str | int, Encoding]]:
     return zip(snapshot.keys, snapshot.encodings, strict=True)
 
 
+def _without_default_unseen(params: dict[str, object]) -> dict[str, object]:
+    """Format 1 does not know that parameter."""
+    return {name: value for name, value in params.items() if name != "unseen" or value != "skip"}
+
+
+def _sorted(column: Encoding) -> tuple[Level, ...]:
+    return tuple(column.levels[code] for code in in_order(column.levels))
+
+
 class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
     """Naive Bayes for a raw table of numbers, bools, text and gaps, with no encoder or imputer.
 
     Each column has a kind of distribution. Missing cells and unseen levels are skipped, and a level that is
-    declared but never observed does not count. In a stream, a column's first observed value fixes its kind. A value
-    outside its kind, or a datetime column, is an error. Text that is mostly distinct or mostly numbers gets a
-    warning, unless `kinds` names the column.
+    declared but never observed does not count. A level is its value, whatever the dtype: 10, 10.0 and "10" are one,
+    but "010" is another. A column with any text in it is categorical. In a stream, the first batch with a value fixes
+    a column's kind. A value outside its kind, or a datetime column, is an error. Text that is mostly distinct or mostly
+    numbers gets a warning, unless `kinds` names the column.
 
     Parameters
     ----------
@@ -42,6 +53,9 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         - "poisson": whole numbers from 0.
         - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
         - "categorical": text or numbers. The default for text and categoricals.
+
+        A column that is declared with any other kind than "categorical" may write its numbers as text, with blank
+        cells as gaps.
     priors : array-like of shape (n_classes,), optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     alpha : float, default=1.0
@@ -51,6 +65,8 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         The share of a column's overall variance that is added to its variance in each class.
     ddof : {0, 1}, default=0
         1 applies Bessel's correction to the variances.
+    unseen : {"skip", "raise"}, default="skip"
+        What prediction does with a level that training never saw. Skipping can hide a broken feed.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -60,7 +76,7 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
     kinds_ : dict
         Each column's kind; None while nothing was observed in it.
     categories_ : dict
-        The levels of each categorical or Bernoulli column.
+        The sorted levels of each categorical or Bernoulli column, as they were first spelled.
     lambdas_ : dict
         The exponent of each Box-Cox column.
     classes_ : ndarray of shape (n_classes,)
@@ -100,8 +116,8 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         "Each column's kind; None while it is open.",
     )
     categories_ = fitted[dict[str | int, tuple[Level, ...]]](
-        lambda snapshot: {key: column.levels for key, column in _columns(snapshot) if column.levels},
-        "The levels of each categorical or Bernoulli column.",
+        lambda snapshot: {key: _sorted(column) for key, column in _columns(snapshot) if column.levels},
+        "The sorted levels of each categorical or Bernoulli column, as they were first spelled.",
     )
     lambdas_ = fitted[dict[str | int, float]](
         lambda snapshot: {key: column.exponent for key, column in _columns(snapshot) if column.kind == "boxcox"},
@@ -116,6 +132,7 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         alpha: float = 1.0,
         var_smoothing: float = 1e-9,
         ddof: int = 0,
+        unseen: str = "skip",
         n_jobs: int | None = None,
     ) -> None:
         self.kinds = kinds
@@ -123,6 +140,7 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         self.alpha = alpha
         self.var_smoothing = var_smoothing
         self.ddof = ddof
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -139,7 +157,19 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
             "alpha": number("alpha", self.alpha),
             "var_smoothing": number("var_smoothing", self.var_smoothing),
             "ddof": choice("ddof", self.ddof, (0, 1)),
+            "unseen": choice("unseen", self.unseen, ("skip", "raise")),
         }
+
+    def _saved_params(self) -> dict[str, object]:
+        return _without_default_unseen(super()._saved_params())
+
+    def _dump(self) -> State:
+        state = super()._dump()
+        settings = _without_default_unseen(state.value("settings", dict))
+        state.put("settings", settings)
+        if "unseen" in settings or "unseen" in self._saved_params():
+            state.needs_format(2)
+        return state
 
     @classmethod
     def _from_saved(cls, params: Settings) -> Self:

@@ -25,7 +25,7 @@ def predict(snapshot: Snapshot, table: Table, output: int, n_jobs: int | None) -
 
 def run_scorer(snapshot: Snapshot, scorer: kernels.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """With any of the snapshot's scorers. JOINT gives its scores as they are."""
-    out, numbers = scorer.allocate(table.n_rows, output), scorer_input(snapshot, table)
+    out, numbers = scorer.allocate(table.n_rows, output), scorer_input(snapshot, table, n_jobs)
     for start, rows in numbers.parts():
         job = kernels.Prediction(scorer, rows, output, out, start)
         if not run(job, n_jobs):
@@ -42,10 +42,10 @@ def probabilities_of_row(snapshot: Snapshot, x: object) -> dict[object, float]:
     return dict(zip(snapshot.schema.classes.values, predict_row(snapshot, x, PROBA)[0].tolist(), strict=True))
 
 
-def scorer_input(snapshot: Snapshot, table: Table) -> Table:
+def scorer_input(snapshot: Snapshot, table: Table, n_jobs: int | None = 1) -> Table:
     if isinstance(table, SparseTable) and any(isinstance(term, Normal) for term in snapshot.terms):
         table.sort()  # that form walks a row's entries beside its far columns
-    return snapshot.numbers(table)
+    return snapshot.numbers(table, n_jobs)
 
 
 def decode(snapshot: Snapshot | Draft, labels: Array) -> Array:
@@ -55,7 +55,9 @@ def decode(snapshot: Snapshot | Draft, labels: Array) -> Array:
 
 def refuse_row(snapshot: Snapshot, numbers: Table, row: int) -> NoReturn:
     snapshot.check_cells(numbers, row)
-    raise ValueError(f"X is too large at row {row}: its scores overflow float64, so no class can be chosen.")
+    raise ValueError(
+        f"X is too large at row {numbers.first_row + row}: its scores overflow float64, so no class can be chosen."
+    )
 
 
 def check_votes(snapshot: Snapshot, n_rows: int) -> tuple[int, int, int]:
@@ -70,7 +72,7 @@ def votes(snapshot: Snapshot, table: Table, n_jobs: int | None) -> tuple[Array, 
     """Rows x votes x classes: each log-likelihood less its mean over the classes. And the numbers that voted."""
     shape = check_votes(snapshot, table.n_rows)
     predict(snapshot, table, LABELS, n_jobs)  # refuses what prediction does
-    out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), snapshot.numbers(table)
+    out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), snapshot.numbers(table, n_jobs)
     dense = ((start, kernels.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
     for start, rows in dense if numbers.sparse else numbers.parts():
         job = kernels.Voting(snapshot.voter, rows, out, data, start)

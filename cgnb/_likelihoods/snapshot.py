@@ -114,7 +114,7 @@ class Snapshot(Generic[S]):
         """Whether a row of numbers needs no step before the terms."""
         return True
 
-    def numbers(self, table: Table) -> Table:
+    def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
         """An accepted table as the terms read it: a level is its code, and a gap NaN."""
         return table
 

@@ -75,6 +75,7 @@ class Sparse(Rows):
 class ChunkedColumn:
     n_rows: int
     holds: str
+    in_place: bool
     dtype: np.dtype | None
     dictionary: ChunkedColumn | None
     def __len__(self) -> int: ...

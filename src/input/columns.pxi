@@ -201,6 +201,15 @@ cdef class ChunkedColumn:
         array = self.items_view(chunk, start, stop)
         return array if readable(array) else None
 
+    @property
+    def in_place(self) -> bool:
+        """Whether each chunk has a `view`."""
+        cdef Chunk chunk
+        for chunk in self.chunks[:self.n_chunks]:
+            if chunk.start < chunk.stop and self.view(chunk.start, chunk.stop) is None:
+                return False
+        return True
+
     def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, bint parse=False) -> cnp.ndarray:
         """Those rows as an array that the kernels can read, with NaN for the nulls.
 
@@ -246,7 +255,7 @@ cdef class ChunkedColumn:
         cell = self.cell(row)
         if cell is None:
             return NAN
-        parsed = parse_number(cell) if parse and type(cell) is str else None
+        parsed = parse_number(str(cell)) if parse and isinstance(cell, str) else None
         return convert(cell, row) if parsed is None else parsed
 
     def examples(self, cnp.ndarray weights) -> list:

@@ -96,8 +96,9 @@ def test_numbers_and_intervals_as_categories(tmp_path):
     model, codes = cgnb.load(tmp_path / "model"), X.apply(lambda column: column.cat.codes)
     expected = cgnb.CategoricalNB().fit(codes, Y).predict_proba(codes)
     assert_allclose(model.predict_proba(X.astype({"code": float})), expected)
+    assert_allclose(model.predict_proba(X.astype({"code": str})), expected)
     with pytest.warns(UserWarning, match="'code'.* holds text, but held numbers"):
-        model.predict(X.astype({"code": str}))
+        model.predict(X.assign(code="0" + X["code"].astype(str)))
 
 
 def test_in_a_stream_the_first_observed_value_fixes_the_kind():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..._terms.base import Term
 from ..._terms.lookup import LevelLookup
 from ..._terms.normal import Normal
@@ -22,7 +24,9 @@ def normal_terms(group: Group) -> list[Term]:
 
 
 def level_terms(group: Group) -> list[Term]:
-    tables = level_tables(group.counts, group.snapshot.settings["alpha"])
+    """A class that never saw a column has the counts of all the classes there, so that it gains nothing from it."""
+    counts = [np.where(each.any(axis=1, keepdims=True), each, each.sum(axis=0)) for each in group.counts]
+    tables = level_tables(counts, group.snapshot.settings["alpha"])
     return [LevelLookup(columns=group.columns, transform=group.transforms[0], tables=tables)]
 
 

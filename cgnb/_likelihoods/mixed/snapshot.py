@@ -9,17 +9,19 @@ import numpy as np
 
 from ..._data.batch import Batch
 from ..._data.checks import shown
-from ..._data.raw import ColumnTable, Level, RawTable
+from ..._data.levels import Levels, warn_of_spaces
 from ..._data.reader import Reader
 from ..._data.tables import Columns, Table, column_name
 from ..._statistics.moments import VARIANCE, Moments
 from ..._terms.base import Term
 from ..gaussian import warn_of_small_weights
-from ..snapshot import Settings, Snapshot
+from ..snapshot import Settings, Snapshot, lazy
 from .columns import Encoding
 from .kind import Group
 from .kinds import KINDS, normal_terms
+from .reading import MixedReader
 from .statistics import MixedStatistics
+from .training import summarise
 
 
 def stated_kinds(pairs: list[tuple[str | int, str]], columns: Columns, n_features: int) -> list[str | None]:
@@ -46,10 +48,7 @@ class MixedSnapshot(Snapshot[MixedStatistics]):
     def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> MixedStatistics:
         table = batch.table
         stated = stated_kinds(settings["kinds"], table.columns if known is None else known.schema.columns, table.n_cols)
-        kinds = stated
-        if known is not None:
-            kinds = [kind or encoding.kind for kind, encoding in zip(stated, known.encodings, strict=True)]
-        return MixedStatistics.from_batch(batch, kinds, stated, n_jobs)
+        return summarise(batch, stated, [Encoding()] * table.n_cols if known is None else known.encodings, n_jobs)
 
     def build_terms(self) -> list[Term]:
         statistics, groups = self.statistics, defaultdict(list)
@@ -75,13 +74,19 @@ class MixedSnapshot(Snapshot[MixedStatistics]):
 
     @property
     def takes_rows(self) -> bool:
-        return all(encoding.kind != "categorical" for encoding in self.encodings)
+        return all(encoding.is_numeric for encoding in self.encodings)
 
-    def numbers(self, table: Table) -> ColumnTable:
-        assert isinstance(table, RawTable)
-        return ColumnTable(table, [each.numbers(table, table.column(j), j) for j, each in enumerate(self.encodings)])
+    @lazy
+    def declared(self) -> list[bool]:
+        kinds = stated_kinds(self.settings["kinds"], self.schema.columns, self.schema.n_features)
+        return [kind is not None for kind in kinds]
 
-    def levels(self, j: int) -> tuple[Level, ...] | None:
+    def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
+        return MixedReader(table, self.encodings, self.declared, n_jobs).for_terms(
+            self.settings.get("unseen") == "raise"
+        )
+
+    def levels(self, j: int) -> Levels | None:
         return self.encodings[j].levels or None
 
     def check(self) -> Self:
@@ -100,7 +105,14 @@ class MixedSnapshot(Snapshot[MixedStatistics]):
                 )
 
     def plus(self, other: Self) -> Self:
-        self.statistics.joined(other.statistics, self.schema.columns)  # names a column whose kinds conflict
+        for j, (ours, theirs) in enumerate(zip(self.encodings, other.encodings, strict=True)):
+            if ours.kind and theirs.kind and ours.kind != theirs.kind:
+                name = column_name(self.schema.columns, j)
+                raise ValueError(
+                    f"Cannot merge: {name} is {ours.kind} in some rows and {theirs.kind} in others. Set kinds."
+                )
+            if new := [level for level in theirs.levels if ours.levels.code(level) is None]:
+                warn_of_spaces(column_name(self.schema.columns, j), ours.levels, new)
         return super().plus(other)
 
     @property
