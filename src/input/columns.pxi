@@ -65,10 +65,10 @@ cdef inline Bytes bytes_at(const Chunk* chunk, Py_ssize_t item, Layout layout, P
         place = load_integer(at, size, True)
         return Bytes(chunk.texts[0] + place, load_integer(at + size, size, True) - place, place)
     length = load_integer(at, 4, True)
-    if length <= INLINE:
-        return Bytes(at + 4, length, 16 * item + 4)
-    place = load_integer(at + 12, 4, True)
-    return Bytes(chunk.texts[load_integer(at + 8, 4, True)] + place, length, place)
+    cdef Py_ssize_t outside = -<Py_ssize_t>(length > INLINE)     # a mask, since short and long cells come in any order
+    cdef uintptr_t text = <uintptr_t>chunk.texts[load_integer(at + 8, 4, True) & outside]
+    place = (load_integer(at + 12, 4, True) & outside) | ((16 * item + 4) & ~outside)
+    return Bytes(<const char*>((text & outside) | (<uintptr_t>chunk.items & ~outside)) + place, length, place)
 
 
 cpdef object parse_number(str text):
@@ -141,7 +141,7 @@ cdef class ChunkedColumn:
         """The dictionary's row that an item picks, or -1. pandas writes a gap as an index out of range."""
         cdef const Chunk* entries = self.dictionary.chunks + (chunk - self.chunks)
         cdef int64_t index = load_integer(chunk.items + item * chunk.step, self.size, self.signed_items)
-        return entries.start + index if 0 <= index < entries.stop - entries.start else -1
+        return entries.start + index if is_valid(chunk, item) and 0 <= index < entries.stop - entries.start else -1
 
     def chunk_end(self, Py_ssize_t row) -> int:
         self.check_span(row, row + 1)

@@ -18,7 +18,9 @@ cdef enum:
     TAIL = 32
     WORDS = 4           # in a tail
     SLOTS_EACH = 4      # at least, for each distinct cell
-    ROOMY_SLOTS = 2048  # at first, in a long column, since each collision is a mispredicted branch
+    FIRST_SLOT_BITS = 5
+    RECENT_BITS = 11
+    RECENT = 1 << RECENT_BITS
     OBJECTS_AHEAD = 24  # prefetched
 
 cdef struct Tail:
@@ -34,10 +36,11 @@ cdef struct Entry:
 cdef struct HashTable:
     int32_t* slots      # 2^(64 - shift) of them, each an entry's number or 0
     int shift
-    Entry* entries      # number c is entries[c - 1]
+    Entry* entries      # by number; the null's matches no cell
     Py_ssize_t count
     char* heads
     Py_ssize_t heads_used, heads_size
+    uint16_t[RECENT] recent     # guesses at numbers, under a cheap hash
 
 cdef uint32_t[2 * WORDS] SECRET
 cdef uint64_t ODD_SECRET = int.from_bytes(urandom(8), "little") | 1
@@ -82,12 +85,21 @@ cdef inline uint64_t hash_bytes(const char* data, Py_ssize_t length) noexcept no
 
 
 cdef inline int32_t number_of(HashTable* table, Bytes cell, Py_ssize_t row) noexcept nogil:
-    """The cell's number, or OUT_OF_MEMORY. This finds a short cell in its own slot, and leaves the rest to `search`."""
-    cdef Tail tail = tail_of(cell)
-    cdef int32_t number = table.slots[stir(cell.length, tail) >> table.shift]
-    if number and cell.length <= TAIL and same_tail(table.entries + number - 1, tail, cell.length):
-        return number
-    return search(table, cell.data, cell.length, cell.room, row)
+    """The cell's number, or OUT_OF_MEMORY. A short cell is most often the last that had its length and its end."""
+    cdef const char* end = cell.data + cell.length
+    cdef uint64_t word, keep
+    cdef int32_t number
+    if cell.length > TAIL or cell.room + cell.length < TAIL:
+        return search(table, cell.data, cell.length, cell.room, row)
+    memcpy(&word, end - 8, 8)
+    memcpy(&keep, &TAIL_MASKS[cell.length + TAIL - 8], 8)
+    cdef uint16_t* recent = &table.recent[(((word & keep) + cell.length) * ODD_SECRET) >> (64 - RECENT_BITS)]
+    cdef const Entry* entry = table.entries + recent[0]
+    if entry.length == cell.length and same_32_bytes(end - <Py_ssize_t>TAIL, &entry.tail, &TAIL_MASKS[cell.length]):
+        return recent[0]
+    number = search(table, cell.data, cell.length, cell.room, row)
+    recent[0] = <uint16_t>max(number, 0)
+    return number
 
 
 cdef inline bint same_tail(const Entry* entry, Tail tail, Py_ssize_t length) noexcept nogil:
@@ -105,11 +117,11 @@ cdef int32_t search(HashTable* table, const char* data, Py_ssize_t length, Py_ss
     cdef uint64_t hash = stir(length + hash_bytes(data, head), tail), at = hash >> table.shift
     cdef Entry* entry
     while table.slots[at]:
-        entry = table.entries + table.slots[at] - 1
+        entry = table.entries + table.slots[at]
         if same_tail(entry, tail, length) and (head == 0 or memcmp(table.heads + entry.head, data, head) == 0):
             return table.slots[at]
         at = (at + 1) & (<uint64_t>-1 >> table.shift)
-    entry = table.entries + table.count
+    entry = table.entries + table.count + 1
     entry.tail, entry.length, entry.head, entry.row, entry.hash = tail, length, table.heads_used, row, hash
     if head and not keep_head(table, data, head):
         return OUT_OF_MEMORY
@@ -136,18 +148,20 @@ cdef bint keep_head(HashTable* table, const char* data, Py_ssize_t length) noexc
 cdef bint resize(HashTable* table, int shift) noexcept nogil:
     cdef Py_ssize_t c, n_slots = <Py_ssize_t>1 << (64 - shift)
     cdef uint64_t at
-    cdef Entry* entries = <Entry*>realloc(table.entries, n_slots // SLOTS_EACH * sizeof(Entry)) if shift > 31 else NULL
+    if shift < 32:  # numbers are int32
+        return False
+    cdef Entry* entries = <Entry*>realloc(table.entries, (n_slots // SLOTS_EACH + 1) * sizeof(Entry))
     if entries == NULL:
         return False
     table.entries = entries
     cdef int32_t* slots = <int32_t*>calloc(n_slots, sizeof(int32_t))
     if slots == NULL:
         return False
-    for c in range(table.count):
+    for c in range(1, table.count + 1):
         at = entries[c].hash >> shift
         while slots[at]:
             at = (at + 1) & (n_slots - 1)
-        slots[at] = <int32_t>(c + 1)
+        slots[at] = <int32_t>c
     free(table.slots)
     table.slots, table.shift = slots, shift
     return True
@@ -207,8 +221,9 @@ cdef class Distinct:
     def __cinit__(self, ChunkedColumn column not None):
         self.column = column
         self.has_objects = (column if column.dictionary is None else column.dictionary).layout == OBJECTS
-        if not resize(&self.table, 64 - ilogb(ROOMY_SLOTS if column.n_rows > ROOMY_SLOTS else 32)):
+        if not resize(&self.table, 64 - FIRST_SLOT_BITS):
             raise MemoryError()
+        memset(self.table.entries, -1, sizeof(Entry))
 
     def __dealloc__(self):
         free(self.table.slots)
@@ -220,10 +235,10 @@ cdef class Distinct:
 
     def first_rows(self, size_t known) -> list:
         """Where each of the distinct cells first occurs, after the first `known` of them."""
-        return [self.table.entries[c].row for c in range(<Py_ssize_t>known, self.table.count)]
+        return [self.table.entries[c].row for c in range(<Py_ssize_t>known + 1, self.table.count + 1)]
 
     def cells(self, size_t known) -> list:
-        return [self.column.cell(self.table.entries[c].row) for c in range(<Py_ssize_t>known, self.table.count)]
+        return [self.column.cell(row) for row in self.first_rows(known)]
 
     def encode(self, Py_ssize_t start, Py_ssize_t stop) -> cnp.ndarray:
         """Those rows' numbers, as int32."""
@@ -312,25 +327,32 @@ cdef class Distinct:
         return True
 
     cdef bint write_picks(self, const Chunk* chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out) except -1 nogil:
-        """Of a dictionary, only the entries that occur are hashed: once each, unless they outnumber the rows."""
+        """Of a dictionary, only the entries that occur are hashed: once each, unless they far outnumber the rows."""
         cdef const Chunk* entries = self.column.dictionary.chunks + (chunk - self.column.chunks)
-        cdef Py_ssize_t row, entry, count, n_kept = min(entries.stop - entries.start, 4 * (stop - first))
+        cdef uint64_t n_kept = min(entries.stop - entries.start, 4 * (stop - first))
         cdef int32_t* kept = <int32_t*>calloc(n_kept + 1, sizeof(int32_t))
+        cdef Py_ssize_t row, entry, count
+        cdef uint64_t index
+        cdef Chunk picks = chunk[0]
+        cdef Py_ssize_t size = self.column.size
+        cdef bint signed_ = self.column.signed_items
         if kept == NULL:
             return False
         try:
             for row in range(first, stop):
-                entry = self.column.entry_of(chunk, row + chunk.shift) if is_valid(chunk, row + chunk.shift) else -1
-                out[row - first] = 0 if entry < 0 else kept[min(entry - entries.start, n_kept)]
-                if entry < 0 or out[row - first]:
+                index = load_integer(picks.items + (row + picks.shift) * picks.step, size, signed_)
+                out[row - first] = kept[min(index, n_kept)] if is_valid(&picks, row + picks.shift) else 0
+                if out[row - first]:
                     continue
-                count = self.table.count
+                entry, count = self.column.entry_of(chunk, row + picks.shift), self.table.count
+                if entry < 0:
+                    continue
                 if not self.write_chunk(self.column.dictionary, entries, entry, entry + 1, out + row - first):
                     return False
                 if self.table.count > count:
-                    self.table.entries[count].row = row
-                if entry - entries.start < n_kept:
-                    kept[entry - entries.start] = out[row - first]
+                    self.table.entries[count + 1].row = row
+                if index < n_kept:
+                    kept[index] = out[row - first]
             return True
         finally:
             free(kept)

@@ -26,6 +26,21 @@
 #include "portable.h"
 #endif
 
+/* Whether two runs of 32 bytes are the same wherever a third has its bits set. */
+#include <stdint.h>
+#include <string.h>
+static inline int same_32_bytes(const void *a, const void *b, const void *mask) {
+#if defined(__AVX2__) && (defined(CGNB_AVX2) || defined(CGNB_AVX512)) && !defined(CGNB_SIMDE)
+    __m256i different = _mm256_xor_si256(_mm256_loadu_si256(a), _mm256_loadu_si256(b));
+    return _mm256_testz_si256(different, _mm256_loadu_si256(mask));
+#else
+    uint64_t x[4], y[4], kept[4], different = 0;
+    memcpy(x, a, 32), memcpy(y, b, 32), memcpy(kept, mask, 32);
+    for (int w = 0; w < 4; w++) different |= (x[w] ^ y[w]) & kept[w];
+    return !different;
+#endif
+}
+
 /* A prefetch never faults. Its address is an integer, so that it may lie past an array's end.
  * It asks for the L2 cache, which can wait for more lines at once than L1 can. */
 #if defined(__GNUC__) || defined(__clang__)

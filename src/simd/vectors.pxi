@@ -42,6 +42,7 @@ cdef extern from "simd/simd.h" nogil:
     int f_bits(fmask)
     fvec f_narrow(vec low, vec high)
 
+    bint same_32_bytes(const void*, const void*, const void* mask)
     void prefetch(uintptr_t address)
 
 cdef enum:
