@@ -17,6 +17,7 @@ from .._likelihoods import scoring
 from .._likelihoods.draft import Draft
 from .._likelihoods.scoring import JOINT, LABELS, LOG_PROBA, PROBA
 from .._runtime.locks import updating
+from .._runtime.threads import check_n_jobs
 from .attributes import fitted, frozen
 from .saving import M, SavedEstimator
 
@@ -52,6 +53,19 @@ class Estimator(SavedEstimator[M]):
 
         self._update(assign)
 
+    def _repr_html_(self) -> str:
+        """For notebooks: the arguments that differ from their defaults, and what the model was trained on."""
+        from .notebook import listed, table
+
+        rows: list[tuple[str, list[object]]] = [(name, [value]) for name, value in self._changed_params().items()]
+        if not self.__sklearn_is_fitted__():
+            return table(f"{type(self).__name__}, not fitted", rows)
+        snapshot = self._snapshot
+        rows.append(("classes", listed(snapshot.schema.classes.values)))
+        rows.append(("columns", listed(snapshot.names)))
+        rows.append(("weight seen", [f"{sum(snapshot.statistics.weight.tolist()):,.12g}"]))
+        return table(type(self).__name__, rows)
+
     # Training
 
     def _summarise(self, batches: Iterable[Batch], known: M | None = None, allowed: Classes | None = None) -> M:
@@ -86,6 +100,8 @@ class Estimator(SavedEstimator[M]):
 
     def _predict(self, state: M | Draft[M], X: object, output: int) -> Array:
         """The one way from X to an output of the kernels."""
+        if self.n_jobs is not None:
+            check_n_jobs(self.n_jobs)
         if isinstance(state, Draft) and output <= LOG_PROBA and not state.named:
             out = state.learner.predict_table(only_row(X), output)
             if out is not None:
@@ -98,20 +114,70 @@ class Estimator(SavedEstimator[M]):
         return scoring.predict(snapshot, snapshot.reader.table(X, snapshot.schema), output, self.n_jobs)
 
     def predict(self, X: Any) -> Array:
-        """The most probable label of each row. Ties go to the first class."""
+        """Give the most probable label of each row. Ties go to the first class.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+
+        Raises
+        ------
+        NotFittedError
+            Before training, as every method that needs a model does. It is both a `ValueError` and an
+            `AttributeError`, and is scikit-learn's own class if scikit-learn is imported.
+        """
         state = self._state
         return scoring.decode(state, self._predict(state, X, LABELS))
 
     def predict_proba(self, X: Any) -> Array:
-        """Rows x classes probabilities, in the order of `classes_`."""
+        """Give each row's probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`. A probability below e^-708 is 0.
+        """
         return self._predict(self._state, X, PROBA)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, accurate also where that underflows."""
+        """Give the logarithm of `predict_proba`, accurate also where that underflows.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`.
+        """
         return self._predict(self._state, X, LOG_PROBA)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
-        """log p(class) + log p(row | class), rows x classes."""
+        """Give log p(class) + log p(row | class).
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`.
+        """
         return self._predict(self._snapshot, X, JOINT)
 
     def predict_one(self, x: RowLike) -> Any:
@@ -128,6 +194,8 @@ class Estimator(SavedEstimator[M]):
         label
             A plain Python value. Ties go to the first class.
         """
+        if self.n_jobs is not None:
+            check_n_jobs(self.n_jobs)
         label = self._state.row_scorer.predict_one(x, False)
         return self._predict_other_row(x, False) if label is None else label
 
@@ -144,6 +212,8 @@ class Estimator(SavedEstimator[M]):
         dict
             From label to probability.
         """
+        if self.n_jobs is not None:
+            check_n_jobs(self.n_jobs)
         return self._state.row_scorer.predict_one(x, True) or self._predict_other_row(x, True)
 
     def _predict_other_row(self, x: object, proba: bool) -> Any:
@@ -159,7 +229,22 @@ class Estimator(SavedEstimator[M]):
         return scoring.decode(snapshot, scoring.predict_row(snapshot, row, LABELS)).item()
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The weighted share of rows that are predicted rightly."""
+        """Give the accuracy: the weighted share of rows that are predicted rightly.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+        y : array-like of shape (n_rows,)
+            The true labels. One that the model does not know counts as a miss.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
         snapshot, right, total = self._snapshot, 0.0, 0.0
         classes, unit = snapshot.schema.classes, 0.0
         for table, truth, weights in snapshot.reader.batches(X, y, sample_weight, snapshot.schema, self.n_jobs):

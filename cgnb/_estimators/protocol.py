@@ -23,11 +23,33 @@ class ScikitLearnProtocol:
     _poor_score: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
+        """Give the constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of any argument that is itself an estimator, as `name__argument`.
+
+        Returns
+        -------
+        dict
+            From each name to its value.
+        """
         return {name: getattr(self, name) for name in sorted(parameter_defaults(type(self)))}
 
     def set_params(self, **params: Any) -> Self:
-        """Change arguments. `n_jobs` counts at once, and the others from the next training call."""
+        """Change arguments. `n_jobs` counts at once, and the others from the next training call.
+
+        Parameters
+        ----------
+        **params : dict
+            New values, by the names that `get_params` gives.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         valid = sorted(parameter_defaults(type(self)))
         for name in params:
             if name not in valid:
@@ -36,9 +58,14 @@ class ScikitLearnProtocol:
             setattr(self, name, value)
         return self
 
-    def __repr__(self) -> str:
+    def _changed_params(self) -> dict[str, str]:
+        """The repr of each argument that is not its default."""
         defaults = parameter_defaults(type(self))
-        changed = [f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])]
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        return {name: text for name, text in shown.items() if text != repr(defaults[name])}
+
+    def __repr__(self) -> str:
+        changed = [f"{name}={text}" for name, text in self._changed_params().items()]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -66,7 +93,13 @@ class ScikitLearnProtocol:
         return {**BaseEstimator()._get_tags(), "requires_y": True, "allow_nan": allow_nan}
 
     def get_metadata_routing(self) -> Any:
-        """Which methods ask scikit-learn's meta-estimators for `sample_weight`."""
+        """Say which metadata the methods ask of scikit-learn's meta-estimators.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            What the `set_*_request` methods have asked for.
+        """
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if hasattr(self, "_metadata_request"):
@@ -92,9 +125,37 @@ class ScikitLearnProtocol:
         return self
 
     def set_fit_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:
-        """Ask for metadata to be routed to `fit`."""
+        """Ask scikit-learn's meta-estimators to route metadata to `fit`.
+
+        It needs `sklearn.set_config(enable_metadata_routing=True)`.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None, optional
+            True asks for `sample_weight`, False declines it, and a string asks for it under that name. None makes
+            passing it an error. By default the request stays as it is.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         return self._request("fit", sample_weight=sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:
-        """Ask for metadata to be routed to `score`."""
+        """Ask scikit-learn's meta-estimators to route metadata to `score`.
+
+        It needs `sklearn.set_config(enable_metadata_routing=True)`.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None, optional
+            True asks for `sample_weight`, False declines it, and a string asks for it under that name. None makes
+            passing it an error. By default the request stays as it is.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         return self._request("score", sample_weight=sample_weight)

@@ -15,12 +15,14 @@ POOL_WORK = 250_000
 
 
 def check_n_jobs(n_jobs: object) -> None:
-    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
+    """Every call checks it, however small, so that a bad value does not wait for the first large one."""
+    if n_jobs is None or (type(n_jobs) is int and n_jobs):
+        return
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    check_n_jobs(n_jobs)
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), MAX_THREADS)
     return max(1, usable_cores() + 1 + int(n_jobs or -1))
@@ -41,6 +43,7 @@ def _run_without_openmp(job: kernels.Job, first: int, count: int, threads: int) 
 
 def run(job: kernels.Job, n_jobs: int | None) -> bool:
     """Run every block. False if one failed; `job.failed_row` then says where to look."""
+    check_n_jobs(n_jobs)
     threads, pooled = 1, False
     if job.work >= 2 * OPENMP_WORK:
         pooled = not openmp_is_usable()

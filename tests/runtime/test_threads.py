@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_gaussians, blobs, python
+from support import ESTIMATORS, assert_same_gaussians, blobs, python, sample_for_all
 
 import cgnb
 from cgnb import GaussianNB
@@ -189,3 +189,18 @@ def test_calls_leak_no_objects_or_references():
         tracemalloc.stop()
     assert after - before < 2000 * 8
     assert later == references
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("n_jobs", [0, "2"])
+def test_a_bad_n_jobs_assigned_after_training_fails_the_next_call(name, n_jobs):
+    X, y = sample_for_all(60)
+    model = ESTIMATORS[name]().fit(X, y)
+    model.n_jobs = n_jobs
+    calls = [(method, [X[0]]) for method in ("predict_one", "predict_proba_one")]
+    calls += [(method, [X[:1], y[:1]]) for method in ("score", "partial_fit")]
+    calls += [(method, [X[:1]]) for method in ("predict", "predict_proba", "explain")]
+    for method, arguments in calls:
+        if hasattr(model, method):
+            with pytest.raises(ValueError, match="n_jobs must be"):
+                getattr(model, method)(*arguments)
