@@ -88,7 +88,8 @@ class DuckDB(Dialect):
 class PostgreSQL(Dialect):
     name = "PostgreSQL"
     most_columns = 1600
-    fence = " OFFSET 0"
+    # No limit, but the planner takes a tenth of the cost at each. Otherwise JIT compiles the query, for minutes.
+    fence = " LIMIT (SELECT NULL::bigint)"
     raises = True
 
     def identity(self, name: str) -> bytes:

@@ -18,6 +18,7 @@ from .._data.checks import Array
 Operand: TypeAlias = "Node | Array | float"
 
 TESTS = "less", "at_most", "equal", "both", "missing"
+NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 SMALL = 256  # cells. A larger node is computed again at each use, which spares SQL's columns and C's stack.
 
 
@@ -38,16 +39,16 @@ class Node:
         return ()
 
     def __add__(self, other: Operand) -> Node:
-        return self._apply("add", other, neutral=0)
+        return self._apply("add", other)
 
     def __sub__(self, other: Operand) -> Node:
-        return self._apply("subtract", other, neutral=0)
+        return self._apply("subtract", other)
 
     def __mul__(self, other: Operand) -> Node:
-        return self._apply("multiply", other, neutral=1)
+        return self._apply("multiply", other)
 
     def __truediv__(self, other: Operand) -> Node:
-        return self._apply("divide", other, neutral=1)
+        return self._apply("divide", other)
 
     def __lt__(self, other: Node | float) -> Node:
         return Cellwise("less", self, other)
@@ -67,11 +68,11 @@ class Node:
     def __abs__(self) -> Node:
         return Cellwise("abs", self)
 
-    def _apply(self, operation: str, other: Operand, neutral: float) -> Node:
+    def _apply(self, operation: str, other: Operand) -> Node:
         result = Cellwise(operation, self, other)
         right = result.operands[1]
-        idle = isinstance(right, Constant) and result.shape == self.shape and (right.values == neutral).all()
-        return self if idle else result
+        idle = isinstance(right, Constant) and (right.values == NEUTRAL[operation]).all()
+        return self if idle and result.shape == self.shape else result
 
 
 class Constant(Node):

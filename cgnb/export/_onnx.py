@@ -12,7 +12,20 @@ from .. import __version__
 from .._data.checks import Array, shown
 from .._likelihoods.mixed.snapshot import MixedSnapshot
 from .._likelihoods.snapshot import Snapshot
-from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, Reduction, Search, Take, starts_of
+from ._graph import (
+    NEUTRAL,
+    Branch,
+    Cellwise,
+    Codes,
+    Constant,
+    Node,
+    Numbers,
+    Product,
+    Reduction,
+    Search,
+    Take,
+    starts_of,
+)
 from ._inputs import check_distinct
 from ._program import Program, program_of
 
@@ -87,6 +100,13 @@ def labels_of(snapshot: Snapshot) -> Array:
     return np.array([*labels, -(2**63) if -1 in labels else -1], np.int64)
 
 
+def looks_idle(node: Cellwise) -> bool:
+    """onnxruntime drops arithmetic with one number that is 0 or 1 in float32, unless that number adds an axis."""
+    neutral, other = NEUTRAL.get(node.operation), node.operands[-1]
+    with np.errstate(over="ignore"):
+        return isinstance(other, Constant) and other.size == 1 and np.float32(other.values.item()) == neutral
+
+
 class Writer:
     """`inputs` names one matrix of all the columns, or one for each. `fresh` gives names that are not in use."""
 
@@ -141,6 +161,9 @@ class Writer:
                 return self.add("Mul", *operands, *operands)
             case Cellwise(operation="index"):
                 return self.add("Cast", *operands, to=INT64)
+            case Cellwise() if looks_idle(node):
+                lifted = self.add("Unsqueeze", operands[1], self.constant([0]))
+                return self.add("Squeeze", self.add(OPERATORS[node.operation], operands[0], lifted), self.constant([0]))
             case Cellwise():
                 return self.add(OPERATORS[node.operation], *operands)
             case Search():

@@ -43,15 +43,15 @@ def program_of(snapshot: Snapshot, raises: bool = False) -> Program:
 
 
 def scores_of(tally: Tally, base_values: Node) -> Node:
-    possible = total([base_values, *tally.vetoes])
-    starts = scores = total([possible, *tally.scores])
+    """Where a row needs care, cgnb refuses any sum that overflows. `sums * 0` is NaN then."""
+    possible, sums = total([base_values, *tally.vetoes]), total(tally.scores or [Constant(0)])
+    starts = scores = possible + sums
     if tally.squares:
         scores = starts - total([each.loss for each in tally.squares])
         top = best(scores)
-        scores = Branch(abs(top) < FAR_SCORE, scores, differences(tally, starts, Winner(scores, top)))
-    if tally.vetoes:  # a row that is impossible in every class gets the priors, unless it overflows
-        fallback = total([base_values, *(each * 0 for each in tally.scores)])
-        scores = where(best(possible) < -LARGEST, fallback, scores)
+        scores = Branch(abs(top) < FAR_SCORE, scores, differences(tally, starts, Winner(scores, top)) + sums * 0)
+    if tally.vetoes:  # a row that is impossible in every class gets the priors
+        scores = where(best(possible) < -LARGEST, base_values, scores) + sums * 0
     return scores
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from .._data.checks import Array
 from .._likelihoods.snapshot import Snapshot
 from .._terms.base import Term
-from ._graph import Node, Numbers, as_index, best, clip, equal, missing, sum_classes, sum_columns, where
+from ._graph import Node, Numbers, as_index, best, clip, equal, missing, sum_classes, sum_columns, total, where
 from ._inputs import inputs_of
 from ._transforms import LARGEST, transformed
 
 HUGE = 1e50  # deviations, far beyond any data, and yet as nothing beside a cell that is held at a `Reach`
-HELD_PRODUCT = 1e270  # about the square of such a cell
+HELD_PRODUCT = 1e200  # only the square of such a cell comes to more
 
 
 class Winner:
@@ -98,4 +98,5 @@ class Tally:
         if not self.raises:
             return sum_columns(products)
         gains, losses = sum_columns(clip(products, 0, np.inf)), sum_columns(clip(products, -np.inf, 0))
-        return where((gains > HELD_PRODUCT) & (losses < -HELD_PRODUCT), np.nan, gains + losses)
+        both_ways = (total(self.held) > 0) & (gains > HELD_PRODUCT) & (losses < -HELD_PRODUCT)
+        return where(both_ways, np.nan, gains + losses)

@@ -82,3 +82,9 @@ def test_only_onnx_needs_onnx():
         else:
             raise AssertionError
     """)
+
+
+def test_postgres_does_not_compile_the_query(postgres):
+    postgres.execute("CREATE TEMPORARY VIEW many AS SELECT n AS x0 FROM generate_series(1, 10000000) AS n")
+    query = to_sql(cgnb.GaussianNB().fit(*blobs(d=1)), "many", dialect="postgres")
+    assert "JIT" not in postgres.execute(f"EXPLAIN (FORMAT JSON) {query}").fetchone()[0][0]

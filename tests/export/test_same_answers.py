@@ -39,6 +39,12 @@ def test_timestamps_keep_their_digits(engine, name):
     assert not assert_same_answers(engine, model, rows[:40]).any()
 
 
+def test_a_lone_number_that_float32_would_round_away_counts(engine):
+    rows, y = blobs(d=1)
+    model = cgnb.LinearDiscriminantAnalysis().fit(1e-60 * (rows + 5), y)
+    assert_same_answers(engine, model, 1e-60 * (rows[:5] + 5))
+
+
 def test_every_kind_of_column(engine):
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     kinds = ["gamma", "gamma", "lognormal", "boxcox", "poisson", "bernoulli", "kernel", "kernel", "gaussian", None]

@@ -1,0 +1,110 @@
+"""Users' text stays text, and columns are read rightly whatever their type."""
+
+import numpy as np
+import pytest
+from engines import assert_same_answers, own_answers, quoted
+from numpy.testing import assert_allclose
+
+import cgnb
+
+AWKWARD = ["it's", 'a "b"', "back\\slash\\", "new\nline\r", "*/ /* --", "??/", "%s {0} $1 ?", "ünï 💥\u2028", "\x017"]
+RNG = np.random.default_rng(0)
+
+
+def fit(columns, y, **params):
+    return cgnb.MixedNB(**params).fit(pytest.importorskip("pandas").DataFrame(columns), y)
+
+
+def drawn(levels, n=300):
+    return [levels[i] for i in np.random.default_rng(len(levels)).integers(len(levels), size=n)]
+
+
+def test_names_labels_and_levels_may_hold_anything(engine):
+    names = [name for name in AWKWARD if "%" not in name] + ["v0", "v0_0_0", "kept0", "t", "select"]
+    columns = {name: RNG.normal(size=300) for name in names[1:]} | {names[0]: drawn([*AWKWARD, "A", "a"])}
+    model = fit(columns, RNG.choice(AWKWARD, 300))
+    queries = {name: cells[:40] for name, cells in columns.items()}
+    queries[names[0]][:4] = None, "unseen", "a ", "IT'S"
+    assert not assert_same_answers(engine, model, queries).any()
+
+
+@pytest.mark.filterwarnings("ignore:.*(numbers|text)")
+def test_levels_are_text_if_a_double_cannot_hold_them(engine):
+    columns = {
+        "mixed": drawn([7, "007", 0.2, True, "word"]),
+        "long": drawn([2**53 + 1, 2**53, 3]),
+        "short": drawn([2**60, -1, 0.2, np.float32(0.7), 0.1 + 0.2, 0]),
+    }
+    model = fit(columns, RNG.integers(2, size=300), kinds=dict.fromkeys(columns, "categorical"))
+    queries = {
+        "mixed": ["7", "007", "0.2", "1", "word", "7.0", "True", None, "7", "7"],
+        "long": [str(2**53 + 1), str(2**53), "3", "3.0", None] * 2,
+        "short": np.array([2**60, -1, 0.2, float(np.float32(0.2)), 0.7, 0.1 + 0.2, 0.3, -0.0, np.nan, np.inf]),
+    }
+    assert not assert_same_answers(engine, model, queries).any()
+
+
+def test_the_empty_text_can_be_a_level(engine):
+    model = fit({"note": ["", "", "a"]}, [0, 0, 1])
+    assert_same_answers(engine, model, {"note": ["", "a", "b"]})
+
+
+@pytest.mark.parametrize("table", ['it\'s "a" table; --\n', "step0", "STEP1", "scored", "a.b"])
+def test_a_table_is_a_name_and_never_sql(database, table):
+    model, columns = cgnb.GaussianNB().fit([[0], [1], [2], [4]], [0, 0, 1, 1]), {"x0": np.arange(3.0)}
+    database.create(table, columns)
+    for name in table, ("public" if database.dialect == "postgres" else "main", table):
+        assert_allclose(database.answers(model, name)[1], own_answers(model, columns)[1])
+    database.execute(f"DROP TABLE {quoted(table)}")
+
+
+def test_the_output_has_the_kept_columns_first(database):
+    model = fit({"size": [0, 1, 2, 4]}, [0, 0, 1, 1])
+    database.create("queries", {"size": np.ones(1), 'the "key"': ["k"]})
+    query = cgnb.export.to_sql(model, "queries", dialect=database.dialect, keep=['the "key"', "size"])
+    result = database.execute(f"SELECT * FROM ({query}) AS wrapped")
+    names = [column[0] for column in result.description]
+    assert names == ['the "key"', "size", "prediction", "probability_0", "probability_1"]
+    assert result.fetchall()[0][:3] == ("k", 1, 0)
+
+
+def test_a_missing_column_is_an_error(database):
+    database.create("queries", {"other": np.ones(1)})
+    with pytest.raises(Exception, match="size"):
+        database.answers(fit({"size": [0, 1, 2, 4]}, [0, 0, 1, 1]), "queries")
+
+
+def test_integers_decimals_and_booleans_are_read_as_doubles(database):
+    y = np.arange(30) % 2
+    columns = {
+        "big": (4e18 + 1e17 * RNG.normal(y)).astype(np.int64),
+        "small": RNG.integers(30_000 + 1000 * y),
+        "price": RNG.normal(y).round(2),
+        "flag": RNG.random(30) < 0.2 + 0.6 * y,
+        "code": RNG.integers(2 + y) + 2**60 + 1,
+    }
+    model = fit(columns, y, kinds={"code": "categorical"})
+    types = ["bigint", "smallint", "decimal(6, 2)", "boolean", "bigint"]
+    database.create("queries", columns, dict(zip(columns, types, strict=True)))
+    assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("dialect", "collation"), [("sqlite", "NOCASE"), ("duckdb", "NOCASE"), ("postgres", '"C"')])
+def test_levels_match_whatever_the_collation(request, dialect, collation):
+    database, columns = request.getfixturevalue(dialect), {"note": ["a", "A", "b", "B"]}
+    model = fit({"note": ["a", "a", "A", "b"]}, [0, 0, 1, 1])
+    database.create("queries", columns, {"note": f"text COLLATE {collation}"})
+    assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1])
+
+
+def test_sqlite_refuses_text_that_is_no_number(sqlite):
+    model = cgnb.GaussianNB().fit([[0], [1], [2], [4]], [0, 0, 1, 1])
+    sqlite.create("queries", {"x0": ["4", "0.5e0", "four", "4 kg", ""]})
+    assert sqlite.answers(model, "queries")[0] == [1, 0, None, None, None]
+
+
+def test_an_unseen_level_is_refused_on_request(engine):
+    columns = {"word": drawn(["a", "b"]), "code": drawn([1, 2, 5])}
+    model = fit(columns, RNG.integers(2, size=300), kinds={"code": "categorical"}, unseen="raise")
+    queries = {"word": ["a", None, "c", "b", "b"], "code": np.array([5, 1, 1, np.nan, 3])}
+    assert assert_same_answers(engine, model, queries).tolist() == [False, False, True, False, True]
