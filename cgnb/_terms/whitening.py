@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ def least_eigenvalue(tolerance: float, n_features: int) -> float:
 
 
 def _whitener(values: Array, vectors: Array, variances: Array) -> Whitener:
-    """From the correlation matrix's eigenvalues and eigenvectors that count."""
+    """The columns of `vectors` take standardised features to uncorrelated ones, whose variances are `values`."""
     deviations = np.where(variances > 0, np.sqrt(variances), 1)
     matrix = vectors / np.sqrt(values) * ((variances > 0) / deviations)[:, None]
     return Whitener(matrix, -(np.log(values) + LOG_TWO_PI).sum() / 2 - np.log(deviations).sum())
@@ -35,8 +36,15 @@ def whiten(covariance: Array, tolerance: float) -> Whitener:
     """By way of the correlation matrix, so that the rank does not depend on the features' units."""
     variances = np.diag(covariance)
     deviations = np.where(variances > 0, np.sqrt(variances), 1)
-    values, vectors = np.linalg.eigh(covariance / deviations / deviations[:, None])
-    kept = values >= least_eigenvalue(tolerance, len(values))
+    correlation, least = covariance / deviations / deviations[:, None], least_eigenvalue(tolerance, len(variances))
+    with suppress(np.linalg.LinAlgError), np.errstate(over="ignore"):
+        # Cholesky's factor is far quicker to find. No eigenvalue is below 1 over the sum of its inverse's squares.
+        root = np.linalg.cholesky(correlation)
+        inverse = np.linalg.inv(root)
+        if (inverse**2).sum() * least < 1:
+            return _whitener(np.diag(root) ** 2, inverse.T * np.diag(root), variances)
+    values, vectors = np.linalg.eigh(correlation)
+    kept = values >= least
     return _whitener(values[kept], vectors[:, kept], variances)
 
 

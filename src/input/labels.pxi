@@ -20,8 +20,12 @@ cdef enum:
 cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, uint64_t low_bits,
                          int32_t* out) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        prefetch(<uintptr_t>(keys + i) + LABELS_AHEAD)
+    cdef Py_ssize_t run, b
+    for run in range(n // GROUP):
+        prefetch(<uintptr_t>(keys + run * GROUP) + LABELS_AHEAD)
+        for b in range(GROUP):
+            out[run * GROUP + b] = table[keys[run * GROUP + b] & low_bits]
+    for i in range(n - n % GROUP, n):
         out[i] = table[keys[i] & low_bits]
 
 

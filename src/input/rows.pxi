@@ -16,6 +16,7 @@ cdef enum:
     UNSIGNED = 16   # an item's kind is its size in bytes plus one of these
     SIGNED = 32
     REAL = 48
+    LOAD_STEPS = TILE * 8 // LINE // 2  # prefetches for each column of a tile that is loaded: half of its lines
     CODED = 64      # int32 places in a table of numbers
 
 cdef struct Column:     # a run of numbers
@@ -40,6 +41,8 @@ cdef struct Ahead:      # a cursor that prefetches the next tile, a little at ea
     Py_ssize_t n
     Py_ssize_t pace     # 256ths of a column's cell in a step
 
+cdef char IDLE_TARGET   # what a cursor with nothing to do prefetches, since an unmapped address is slow
+
 
 cdef inline void next_column(Ahead* ahead) noexcept nogil:
     if ahead.columns_left == 0:
@@ -50,6 +53,10 @@ cdef inline void next_column(Ahead* ahead) noexcept nogil:
     ahead.step = <uintptr_t>(ahead.pace * ahead.column.step) // 256 + 1
     ahead.column += 1
     ahead.columns_left -= 1
+
+
+cdef inline Ahead idle_cursor() noexcept nogil:
+    return Ahead(<uintptr_t>&IDLE_TARGET, 0, <uintptr_t>-1, NULL, 0, 0, 0, 0)
 
 
 cdef inline void fetch(Ahead* ahead, int steps) noexcept nogil:
@@ -148,13 +155,16 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
         widen_as(<const uint8_t*>at, column.step, n, out)
 
 
-cdef inline void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width,
-                           double* panel) noexcept nogil:
+cdef inline void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, double* panel,
+                           Ahead* cursor) noexcept nogil:
     """Transpose n x width, both rounded up to whole vectors."""
     cdef Py_ssize_t i, j
+    cdef Ahead ahead = cursor[0]
     for j in range(ceil_div(width, LANES)):
         for i in range(ceil_div(n, LANES)):
+            fetch(&ahead, ceil_div(LANES * LANES * 8, 2 * LINE))
             transpose_square(source + (i * pitch + j) * LANES, pitch, panel + (j * TILE + i) * LANES, TILE)
+    cursor[0] = ahead
 
 
 cdef class Rows:
@@ -285,15 +295,22 @@ cdef class Dense(Rows):
                 v_transpose(sources + j * LANES, i * LANES, out + (i * pitch + j) * LANES, pitch)
 
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                         double* stage, double* panel) noexcept nogil:
-        """At most TILE x PANEL cells, column after column, TILE apart."""
+                         double* stage, double* panel, Ahead* ahead=NULL) noexcept nogil:
+        """At most TILE x PANEL cells, column after column, TILE apart.
+
+        So that memory stays busy, `ahead` takes about LOAD_STEPS for each column.
+        """
+        cdef Ahead idle = idle_cursor()
         cdef Py_ssize_t j, pitch
         cdef const double* source
+        if ahead == NULL:
+            ahead = &idle
         if self.row_major:
             source = self.by_rows(first, n, col, width, stage, &pitch)
-            transpose(source, pitch, n, width, panel)
+            transpose(source, pitch, n, width, panel, ahead)
         else:
             for j in range(width):
+                fetch(ahead, LOAD_STEPS)
                 widen(self.columns[col + j], first, n, panel + j * TILE)
 
 

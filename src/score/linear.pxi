@@ -1,26 +1,48 @@
 # The linear form: the sum over columns of (x - origin) * slope + intercept. A gap adds neither.
 
 
-cdef inline void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                              Py_ssize_t pitch, double* scores, Ahead* cursor) noexcept nogil:
-    """One panel's products for QUAD classes."""
-    cdef vec[QUAD][2] sums
+cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins,
+                            const double* table, Py_ssize_t pitch, double* scores, Ahead* cursor,
+                            int classes) noexcept nogil:
+    """One panel's products for a few classes. `origins` is NULL if there are none left to subtract."""
+    cdef vec[QUAD + 1][2] sums
+    cdef vec[2] x
     cdef Py_ssize_t strip, j, c, half
     cdef Ahead ahead = cursor[0]
     for strip in range(ceil_div(n, STRIP)):
-        for c in range(QUAD):
+        for c in range(classes):
             for half in range(2):
                 sums[c][half] = v_load(scores + c * TILE + strip * STRIP + half * LANES)
         for j in range(width):
             fetch(&ahead, STRIP_LINES)
-            for c in range(QUAD):
+            for half in range(2):
+                x[half] = v_load(panel + j * TILE + strip * STRIP + half * LANES)
+                if origins != NULL:
+                    x[half] = v_sub(x[half], v_set(origins[j]))
+            for c in range(classes):
                 for half in range(2):
-                    sums[c][half] = v_fma(v_load(panel + j * TILE + strip * STRIP + half * LANES),
-                                          v_set(table[j * pitch + c]), sums[c][half])
-        for c in range(QUAD):
+                    sums[c][half] = v_fma(x[half], v_set(table[j * pitch + c]), sums[c][half])
+        for c in range(classes):
             for half in range(2):
                 v_store(scores + c * TILE + strip * STRIP + half * LANES, sums[c][half])
     cursor[0] = ahead
+
+
+cdef inline Py_ssize_t passes_for(Py_ssize_t n_classes) noexcept nogil:
+    """A pass takes 4 or 5 classes: fewer sums would wait on one another, and more not fit AVX2's registers."""
+    return ceil_div(n_classes, QUAD + 1)
+
+
+cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
+                       Py_ssize_t n_classes, double* scores, Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t left, k = 0, pitch = round_up(n_classes, GROUP)
+    for left in range(passes_for(n_classes), 0, -1):
+        if n_classes - k > left * QUAD:
+            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD + 1)
+            k += QUAD + 1
+        else:
+            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD)
+            k += QUAD
 
 
 @cython.final
@@ -33,6 +55,7 @@ cdef class LinearTerm(Term):
     cdef double* slopes
     cdef double* intercepts     # may be NULL
     cdef double* origins
+    cdef bint centres           # whether any origin is other than 0
     cdef Py_ssize_t* required   # each class's number of slopes of infinity
 
     def __cinit__(self, term, context, cnp.ndarray slopes, cnp.ndarray intercepts, cnp.ndarray origins,
@@ -48,6 +71,7 @@ cdef class LinearTerm(Term):
         self.set_constants(constants)
         self.required = <Py_ssize_t*>zeroed(self.n_classes * sizeof(Py_ssize_t))
         for j in range(self.width):
+            self.centres |= self.origins[j] != 0
             for k in range(self.n_classes):
                 if self.slopes[j * self.padded + k] == INFINITY:
                     self.required[k] += 1
@@ -90,19 +114,21 @@ cdef class LinearTerm(Term):
                 add_times(self.slopes + cells.columns[e] * self.padded, cells.values[e], scores, self.n_classes)
 
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
-        cdef Py_ssize_t panel, quad, at, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = rows.ahead(first + TILE, TILE, quads * self.width * TILE_STEPS)
-        cdef double* out
+        cdef Py_ssize_t panel, col, width, steps = passes_for(self.n_classes) * TILE_STEPS + self.load_steps()
+        cdef Ahead ahead = rows.ahead(first + TILE, TILE, self.width * steps)
+        cdef bint plain = not self.gaps and self.intercepts == NULL
+        cdef const double* origins
         for panel in range(ceil_div(self.width, PANEL)):
             col = panel * PANEL
             width = min(<Py_ssize_t>PANEL, self.width - col)
-            self.load_panel(rows, first, n, col, width, work.stage, work.panel)
-            self.centre_panel(work.panel, col, width, work.stage)
-            for quad in range(quads):
-                at, out = col * self.padded + quad * QUAD, scores + quad * QUAD * TILE
-                add_products(work.panel, width, n, self.slopes + at, self.padded, out, &ahead)
-                if self.intercepts != NULL:
-                    add_products(work.stage, width, n, self.intercepts + at, self.padded, out, &ahead)
+            self.load_panel(rows, first, n, col, width, work.stage, work.panel, &ahead)
+            if not plain:
+                self.centre_panel(work.panel, col, width, work.stage)
+            origins = self.origins + col if plain and self.centres else NULL
+            add_products(work.panel, width, n, origins, self.slopes + col * self.padded, self.n_classes, scores, &ahead)
+            if self.intercepts != NULL:
+                add_products(work.stage, width, n, NULL, self.intercepts + col * self.padded, self.n_classes, scores,
+                             &ahead)
 
     cdef inline void centre_panel(self, double* panel, Py_ssize_t col, Py_ssize_t width,
                                   double* observed) noexcept nogil:
@@ -110,8 +136,6 @@ cdef class LinearTerm(Term):
         cdef Py_ssize_t j, v, at
         cdef vec x, origin
         for j in range(width):
-            if not self.origins[col + j] and not self.gaps and self.intercepts == NULL:
-                continue
             origin = v_set(self.origins[col + j])
             for v in range(TILE // LANES):
                 at = j * TILE + v * LANES

@@ -180,12 +180,12 @@ cdef class NormalTerm(Squares):
 
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
         cdef Py_ssize_t panel, quad, k, col, width, quads = ceil_div(self.n_classes, QUAD)
-        cdef Ahead ahead = rows.ahead(first + TILE, TILE, quads * self.width * TILE_STEPS)
+        cdef Ahead ahead = rows.ahead(first + TILE, TILE, self.width * (quads * TILE_STEPS + self.load_steps()))
         cdef const double* table
         for panel in range(ceil_div(self.width, PANEL)):
             col = panel * PANEL
             width = min(<Py_ssize_t>PANEL, self.width - col)
-            self.load_panel(rows, first, n, col, width, work.stage, work.panel)
+            self.load_panel(rows, first, n, col, width, work.stage, work.panel, &ahead)
             for quad in range(quads):
                 k = quad * QUAD
                 table = self.cell(k, col)

@@ -84,50 +84,79 @@ cdef inline uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssi
     return ~sound & first_bits(n)
 
 
-cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, bint logs,
-                           double* divisors, int ways) noexcept nogil:
-    """Scores become exp(score - best) and `divisors` 1 / their sum; with `logs`, score - best and the sum."""
+cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, Output output,
+                           const double* out, int ways) noexcept nogil:
+    """Turn a few vectors of rows' scores into the output, in place. Meanwhile `out`, where it will go, is fetched."""
     cdef vec[WAYS] terms, totals
     cdef Py_ssize_t k, w
+    cdef double* at
     for w in range(ways):
         totals[w] = v_set(0)
     for k in range(n_classes):
+        at = scores + k * pitch
+        if output != LOG_TOTAL:
+            prefetch_bytes(<uintptr_t>out + 8 * k * ways * LANES, 8 * ways * LANES)
         for w in range(ways):
-            terms[w] = v_sub(v_load(scores + k * pitch + w * LANES), v_load(best + w * LANES))
-            if logs:
-                v_store(scores + k * pitch + w * LANES, terms[w])
+            terms[w] = v_sub(v_load(at + w * LANES), v_load(best + w * LANES))
+            if output == LOG_PROBA:
+                v_store(at + w * LANES, terms[w])
         exponentiate(terms, ways)
         for w in range(ways):
             totals[w] = v_add(totals[w], terms[w])
-            if not logs:
-                v_store(scores + k * pitch + w * LANES, terms[w])
+            if output == PROBA:
+                v_store(at + w * LANES, terms[w])
     for w in range(ways):
-        v_store(divisors + w * LANES, totals[w] if logs else v_div(v_set(1), totals[w]))
+        totals[w] = v_div(v_set(1), totals[w]) if output == PROBA else logarithm(totals[w])
+    if output == LOG_TOTAL:
+        for w in range(ways):
+            v_store(scores + w * LANES, v_add(v_load(best + w * LANES), totals[w]))
+        return
+    for k in range(n_classes):
+        for w in range(ways):
+            at = scores + k * pitch + w * LANES
+            v_store(at, v_mul(v_load(at), totals[w]) if output == PROBA else v_sub(v_load(at), totals[w]))
+
+
+cdef inline void copy_by_rows(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t first,
+                              Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(first, n):
+        for k in range(n_classes):
+            out[i * n_classes + k] = scores[k * pitch + i]
+
+
+cdef inline void write_rows(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n,
+                            double* out) noexcept nogil:
+    """n x n_classes values. With a constant number of classes the compiler interleaves whole vectors."""
+    cdef Py_ssize_t i, v, k
+    if n_classes == 2:
+        copy_by_rows(scores, pitch, 2, 0, n, out)
+    elif n_classes == 3:
+        copy_by_rows(scores, pitch, 3, 0, n, out)
+    elif n_classes == 4:
+        copy_by_rows(scores, pitch, 4, 0, n, out)
+    elif n_classes < LANES:
+        copy_by_rows(scores, pitch, n_classes, 0, n, out)
+    else:
+        for i in range(n // LANES):
+            for v in range(ceil_div(n_classes, LANES)):
+                k = min(v * LANES, n_classes - LANES)   # the last square overlaps the one before
+                transpose_square(scores + k * pitch + i * LANES, pitch, out + i * LANES * n_classes + k, n_classes)
+        copy_by_rows(scores, pitch, n_classes, n // LANES * LANES, n, out)
 
 
 cdef inline void write_scores(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n,
                               const double* best, Output output, double* out, int ways) noexcept nogil:
-    """Write n x n_classes values: softmax, log-softmax, or the scores as they are."""
-    cdef double[TILE] divisors
-    cdef Py_ssize_t at, k, i
-    cdef double change
+    """Write n rows of an output other than LABELS. The scores are spoiled."""
+    cdef Py_ssize_t run, i
     if output != JOINT:
-        for i in range(ceil_div(n, ways * LANES)):
-            at = i * ways * LANES
-            normalise(scores + at, pitch, n_classes, best + at, output == LOG_PROBA, divisors + at, ways)
+        for run in range(ceil_div(n, ways * LANES)):
+            i = run * ways * LANES
+            normalise(scores + i, pitch, n_classes, best + i, output, out + i * n_classes, ways)
     if output == LOG_TOTAL:
-        for i in range(n):
-            out[i] = best[i] - log(divisors[i]) if best[i] > -INFINITY else -INFINITY
-        return
-    if output == PROBA:
-        for k in range(n_classes):
-            for i in range(n):
-                out[i * n_classes + k] = scores[k * pitch + i] * divisors[i]
-        return
-    for i in range(n):
-        change = log(divisors[i]) if output == LOG_PROBA else 0
-        for k in range(n_classes):
-            out[i * n_classes + k] = scores[k * pitch + i] - change
+        memcpy(out, scores, 8 * n)
+    else:
+        write_rows(scores, pitch, n_classes, n, out)
 
 
 cdef inline void copy_labels(const int32_t* codes, Py_ssize_t n, const char* labels, Py_ssize_t size,

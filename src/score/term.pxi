@@ -113,12 +113,16 @@ cdef class Term:
         transform_run(room, count, self.transform)
         return Row(room, row.columns, count)
 
+    cdef inline Py_ssize_t load_steps(self) noexcept nogil:
+        """That `load_panel` takes of its cursor, for each column."""
+        return LOAD_STEPS if self.columns == NULL else 0
+
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                         double* stage, double* panel) noexcept nogil:
+                         double* stage, double* panel, Ahead* ahead=NULL) noexcept nogil:
         """Up to PANEL of this term's columns from `col` on, transformed, TILE apart."""
         cdef Py_ssize_t j
         if self.columns == NULL:
-            rows.by_columns(first, n, col, width, stage, panel)
+            rows.by_columns(first, n, col, width, stage, panel, ahead)
         else:
             for j in range(width):
                 widen(rows.column(self.columns[col + j]), first, n, panel + j * TILE)

@@ -146,7 +146,7 @@ cdef class DenseMoments(DenseTraining):
         if self.n_blocks == 1 and self.n_classes * PLANES * self.pitch > SLAB_SUMS:
             self.set_pitch(min(self.pitch, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
             self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)
-        self.by_rows = self.pitch >= WIDE_ROW and self.n_slabs == 1 and not gaps
+        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not gaps
         self.gathers = self.pitch >= GATHERED_ROW and self.n_classes * PLANES * self.pitch > CACHED_SUMS
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
@@ -235,7 +235,7 @@ cdef class DenseMoments(DenseTraining):
     cdef Py_ssize_t order_rows(self, Tile* tile, int32_t* order) noexcept nogil:
         """List the rows that have weight, in the order in which to read them, and count them."""
         cdef Py_ssize_t i, k, n = 0
-        cdef Ahead idle = self.rows.ahead(0, 0, 1)
+        cdef Ahead idle = idle_cursor()
         if self.gathers:
             self.link(tile, &idle)
             for k in range(self.n_classes):
