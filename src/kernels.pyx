@@ -9,9 +9,9 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cython.parallel cimport prange
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, expm1, fabs, floor, ilogb, isfinite, ldexp, lgamma, log, log1p, sqrt
+from libc.math cimport INFINITY, NAN, erf, exp, expm1, fabs, floor, ilogb, isfinite, ldexp, lgamma, log, log1p, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 cnp.import_array()
 
@@ -33,6 +33,7 @@ include "train/sparse_moments.pxi"
 include "train/scatter.pxi"
 include "train/counts.pxi"
 include "train/histograms.pxi"
+include "train/densities.pxi"
 include "train/smoothing.pxi"
 include "score/posterior.pxi"
 include "score/transforms.pxi"

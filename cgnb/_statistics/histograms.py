@@ -2,111 +2,185 @@
 
 from __future__ import annotations
 
-import math
 import sys
-from bisect import bisect_left
-from typing import Self
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.checks import Array, Weights, check_size
+from .._data.checks import Array, Weights, check_size, number
 from .._data.labels import Labels
 from .._data.tables import PART_CELLS, Table
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
+from .base import TOO_HEAVY, Statistics, widened
 from .counts import Runs
 
 BINS = kernels.MAX_BINS
-FINEST = sys.float_info.min  # the width while every distinct value has a bin of its own
 LARGEST = kernels.LARGEST_BINNED
-ROWS_PER_JOB = 16 * BINS  # at least, so that a job outweighs indexing the bins
+JOB_CELLS = 4 * PART_CELLS  # of a table that must be converted, so that a job outweighs sorting and merging its bins
+FADED = 1e-7  # of a row: what weighs no more holds no bin, so that the forgotten past does not coarsen the present
+FINEST = sys.float_info.min  # format 1's width for bins that each hold one value
 
 
 def check_histograms(n_classes: int, n_features: int) -> None:
     check_size(n_classes * n_features * BINS, f"classes x features x {BINS} bins")
 
 
-def edges_below(values: Array, width: float) -> Array:
-    with np.errstate(over="ignore"):
-        edges = np.where(np.abs(values) < width * 2.0**52, np.floor(values / width) * width, values)
-    return np.where(edges > values, edges - width, edges) + 0.0
+def grain_of(weights: Weights) -> float:
+    """The sum of the squared weights over the sum of the weights."""
+    if weights.values is None:
+        return 1.0
+    shares = weights.values / weights.unit
+    return weights.unit * float(np.square(shares).sum() / (shares.sum() or 1))
 
 
-def coarsened(edges: Array, width: float) -> tuple[float, Array, Array]:
-    """The finest width, from this one up, at which they fit; the bins then; and the bin of each edge."""
-
-    def fits(exponent: int) -> bool:
-        return len(np.unique(edges_below(edges, 2.0**exponent))) <= BINS
-
-    if not fits(least := int(math.log2(width))):
-        width = 2.0 ** (least + bisect_left(range(least, 512), True, key=fits))
-    return width, *np.unique(edges_below(edges, width), return_inverse=True)
+def row_weight(grain: float) -> float:
+    """The weight that counts as one row. The number of rows is then the larger of their weight and Kish's size."""
+    return max(min(grain, 1.0), sys.float_info.min)
 
 
-class Histograms(Runs):
-    """Feature j's bins have the width widths[j]. `edges` holds their ascending lower edges, in the same runs."""
+class Bins(NamedTuple):
+    """One feature's occupied bins, in ascending order."""
 
-    __slots__ = ("edges", "widths")
-    name = "bin_counts"
-
-    def __init__(self, weight: Array, values: Array, sizes: Array, edges: Array, widths: Array) -> None:
-        super().__init__(weight, values, sizes)
-        self.edges, self.widths = edges, widths
+    centres: Array
+    shifts: Array  # uint8: how many of a float's last bits each bin ignores
+    counts: Array  # bins x classes
 
     @classmethod
-    def of_features(cls, weight: Array, counts: list[Array], edges: list[Array], widths: Array) -> Self:
-        sizes = np.array([len(run) for run in edges])
-        return cls(weight, np.ascontiguousarray(np.hstack(counts)), sizes, np.hstack(edges), widths).checked()
+    def empty(cls, n_classes: int) -> Bins:
+        return cls(np.empty(0), np.empty(0, np.uint8), np.empty((0, n_classes)))
+
+    @property
+    def widths(self) -> Array:
+        return np.ldexp(np.spacing(np.abs(self.centres)), self.shifts)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Bins:
+        return self._replace(counts=np.ascontiguousarray(widened(self.counts.T, places, n_classes).T))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Histograms(Statistics):
+    """Each feature's bins, and the `grain_of` the rows' weights.
+
+    `old_widths` is 0 for a feature, unless it began in format 1: then it is the width that all its bins had.
+    """
+
+    weight: Array
+    features: list[Bins]
+    grain: float
+    old_widths: Array
+
+    def __post_init__(self) -> None:
+        if not kernels.all_finite(self.weight):
+            raise ValueError(TOO_HEAVY)
+
+    @property
+    def row(self) -> float:
+        return row_weight(self.grain)
+
+    @classmethod
+    def empty(cls, weight: Array, weights: Weights, n_features: int) -> Self:
+        """Of rows in which no feature was observed."""
+        return cls(weight, [Bins.empty(len(weight))] * n_features, grain_of(weights), np.zeros(n_features))
 
     @classmethod
     def from_batch(cls, table: Table, labels: Labels, weights: Weights, gaps: bool, n_jobs: int | None) -> Self:
-        n_classes, n_features = len(labels.classes), table.n_cols
+        n_classes, n_features, grain = len(labels.classes), table.n_cols, grain_of(weights)
         check_histograms(n_classes, n_features)
-        weight, values = np.zeros(n_classes), np.zeros((n_features, BINS + 1, n_classes))
-        widths, sizes, edges = np.full(n_features, FINEST), np.zeros(n_features), np.zeros((n_features, BINS + 1))
-        for start, stop in table.spans(max(PART_CELLS, ROWS_PER_JOB * n_features * table.in_place)):
-            rows = kernels.Dense(table.part(start, stop))
-            job = kernels.Histograms(
-                rows, labels.codes, weights.values, start, weight, values, widths, sizes, edges, gaps
-            )
+        weight, faded = np.zeros(n_classes), FADED * row_weight(grain)
+
+        def count(span: tuple[int, int]) -> list[Bins]:
+            start, stop = span
+            rows, room = kernels.Dense(table.part(*span)), np.empty((n_features, min(stop - start, BINS), n_classes))
+            job = kernels.Histograms(rows, labels.codes, weights.values, start, weight, room, faded, gaps)
             if not run(job, n_jobs):
                 table.check_cells(start, gaps)
                 i, j, value = next(table.find(lambda x: np.abs(x) >= LARGEST, start))
                 raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")
-        orders = list(enumerate(np.argsort(run[: int(size)]) for run, size in zip(edges, sizes, strict=True)))
-        return cls.of_features(
-            weight, [values[j, at].T for j, at in orders], [edges[j, at] for j, at in orders], widths
-        )
+            return [Bins(*arrays) for arrays in job.features()]
 
-    def features(self) -> list[tuple[Array, Array, float]]:
-        """Each feature's counts (classes x bins), edges and width."""
-        return list(zip(self.split(self.values), self.split(self.edges), self.widths.tolist(), strict=True))
+        spans = [(0, table.n_rows)] if table.in_place else table.spans(JOB_CELLS)
+        features = reduce(lambda ours, theirs: _merged(ours, theirs, faded), map(count, spans))
+        return cls(weight, features, grain, np.zeros(n_features))
+
+    def spread(self, places: list[int], n_features: int) -> Self:
+        """The same among more features, of which the new ones are empty."""
+        features, empty = dict(zip(places, self.features, strict=True)), Bins.empty(len(self.weight))
+        wider = [features.get(j, empty) for j in range(n_features)]
+        return replace(self, features=wider, old_widths=widened(self.old_widths, places, n_features))
 
     def add(self, other: Self, places: list[int]) -> Self:
-        weight, widths, all_counts, all_edges = self.weight.copy(), np.maximum(self.widths, other.widths), [], []
+        if places != list(range(len(self.weight))):
+            other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
-            weight[places] += other.weight
-            for j, (ours, theirs) in enumerate(zip(self.features(), other.features(), strict=True)):
-                widths[j], edges, bins = coarsened(np.hstack([ours[1], theirs[1]]), widths[j])
-                counts = np.zeros((len(weight), len(edges)))
-                np.add.at(counts, (np.arange(len(weight))[:, None], bins[: len(ours[1])]), ours[0])
-                np.add.at(counts, (np.array(places)[:, None], bins[len(ours[1]) :]), theirs[0])
-                all_counts.append(counts)
-                all_edges.append(edges)
-        return self.of_features(weight, all_counts, all_edges, widths)
+            weight = self.weight + other.weight
+        ours, theirs = sum(self.weight.tolist()), sum(other.weight.tolist())
+        grain = self.grain if self.grain == other.grain else _mean_of(self.grain, ours, other.grain, theirs)
+        features = _merged(self.features, other.features, FADED * row_weight(grain))
+        return type(self)(weight, features, grain, np.maximum(self.old_widths, other.old_widths))
+
+    def scaled(self, factor: float) -> Self:
+        features = [bins._replace(counts=bins.counts * factor) for bins in self.features]
+        return type(self)(self.weight * factor, features, self.grain * factor, self.old_widths)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        features = [bins.with_classes(places, n_classes) for bins in self.features]
+        return replace(self, weight=widened(self.weight, places, n_classes), features=features)
 
     def dump(self, state: State) -> None:
-        super().dump(state)
-        state.put("edges", self.edges)
-        state.put("widths", self.widths)
+        centres, shifts, counts = map(np.concatenate, zip(*self.features, strict=True))
+        _StoredCounts(self.weight, counts.T.copy(), np.array([len(bins.centres) for bins in self.features])).dump(state)
+        state.put("grain", self.grain)
+        if len(centres):
+            state.needs_format(2)
+            state.put("centres", centres)
+            state.put("shifts", shifts.astype(float))
+            state.put("old_widths", self.old_widths)
+        else:  # as in a mixed model with no kernel column, which format 1 holds
+            state.put("edges", centres)
+            state.put("widths", np.full(len(self.features), FINEST))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        weight, values, sizes = cls.restore_runs(state, n_classes, n_features)
-        edges, widths = state.floats("edges", values.shape[1:], signed=True), state.floats("widths", (n_features,))
-        histograms = cls(weight, values, sizes, edges, widths)
-        bounded = (np.abs(edges) <= 2 * LARGEST).all() and ((widths >= FINEST) & (widths <= LARGEST)).all()
-        valid = bounded and (np.frexp(widths)[0] == 0.5).all() and sizes.max() <= BINS
-        state.require(bool(valid) and all((np.diff(run) > 0).all() for run in histograms.split(edges)), "invalid bins")
-        return histograms
+        stored = _StoredCounts(*_StoredCounts.restore_runs(state, n_classes, n_features))
+        shape = stored.values.shape[1:]
+        if state.has("centres"):
+            centres, shifts = state.floats("centres", shape, signed=True), state.floats("shifts", shape)
+            widths = state.floats("old_widths", (n_features,))
+        else:  # each of format 1's bins stands for the value at its centre
+            widths, shifts = state.floats("widths", (n_features,)) * (stored.sizes > 0), np.zeros(shape)
+            centres = state.floats("edges", shape, signed=True) + np.repeat(
+                widths * (widths > FINEST) / 2, stored.sizes
+            )
+        bounded = (np.abs(centres) <= 2 * LARGEST).all() and widths.max() <= LARGEST and stored.sizes.max() <= BINS
+        ascending = all((np.diff(run) >= 0).all() for run in stored.split(centres))
+        state.require(
+            bool(bounded and ascending and np.isin(shifts, range(kernels.MAX_SHIFT + 1)).all()), "invalid bins"
+        )
+        features = [
+            Bins(centres[start:stop], shifts[start:stop].astype(np.uint8), stored.values[:, start:stop].T.copy())
+            for start, stop in pairwise(stored.starts.tolist())
+        ]
+        grain = number("grain", state.value("grain", float)) if state.has("grain") else 1.0
+        return cls(stored.weight, features, grain, widths)
+
+
+class _StoredCounts(Runs):
+    __slots__ = ()
+    name = "bin_counts"
+
+
+def _merged(ours: list[Bins], theirs: list[Bins], faded: float) -> list[Bins]:
+    return [
+        Bins(*kernels.merge_bins(a, b, faded)) if len(a.centres) or len(b.centres) else a
+        for a, b in zip(ours, theirs, strict=True)
+    ]
+
+
+def _mean_of(a: float, a_weight: float, b: float, b_weight: float) -> float:
+    total = a_weight + b_weight
+    return a * (a_weight / total) + b * (b_weight / total) if 0 < total < np.inf else max(a, b)

@@ -23,17 +23,23 @@ class KnotLookup(Lookup):
     knots: tuple[Array, ...]  # ascending
     origins: Array
     steps: Array
+    per_interval: Array  # of bools: whether a joint score divides the entry by the width of its interval
 
     def compile(self, context: Context) -> kernels.Term:
         return kernels.KnotTerm(self, context, *self.stacked(), np.concatenate(self.knots), self.origins, self.steps)
 
     def select(self, positions: list[int]) -> Self:
-        knots = tuple(self.knots[j] for j in positions)
         return replace(
-            super().select(positions), knots=knots, origins=self.origins[positions], steps=self.steps[positions]
+            super().select(positions),
+            knots=tuple(self.knots[j] for j in positions),
+            origins=self.origins[positions],
+            steps=self.steps[positions],
+            per_interval=self.per_interval[positions],
         )
 
     def outline(self, alive: Array) -> Outline:
         if not len(self.knots[0]):
             return Outline(self.origins, "probability", bars=True)
-        return Outline(self.origins + self.knots[0] * self.steps, "density")
+        knots = self.knots[0]
+        positions = (knots[:-1] + knots[1:]) / 2 if self.per_interval[0] else knots
+        return Outline(self.origins + positions * self.steps, "density")

@@ -1,130 +1,386 @@
-# Each feature's weighted histogram, at the finest power-of-two bin width that leaves at most BINS occupied.
+# Each feature's weighted histogram, in at most BINS occupied bins that follow the data's scale.
 #
-# Bins of that kind nest, so the result does not depend on the order of the rows or on how they were batched.
+# The floats are cut into spans of four octaves. A bin is the floats of one span that agree in all but their last
+# `shift` bits. Every span has the same allowance of bins, the largest that the feature can afford, and takes the least
+# shift that keeps within it. More rows can only raise a shift, and the bins nest. So the result does not depend on the
+# order of the rows or on how they were batched.
 
 cdef enum:
     BINS = 1024
-    ROOM = BINS + 1         # the bin too many that makes a histogram coarsen
-    HASH_SLOTS = 4096
-    WIDEST = 512            # exponent of a width that takes every value allowed into two bins
+    SPAN_SHIFT = 54         # what a float's bits keep beyond this is its span
+    SPANS = 1024            # no more than BINS, so that each can have a bin
+    ROOM = BINS + 256       # bins gathered before they are sorted and coarsened
+    SLOT_BITS = 12          # of a hash: few enough slots are in use that a search seldom takes a second step
+    SLAB_ROWS = 4096         # of one feature at a time, to repay bringing its bins into the L1 cache
 
 cdef double LARGEST_VALUE = 2.0 ** 500  # so that a variance cannot overflow
-MAX_BINS, LARGEST_BINNED = BINS, LARGEST_VALUE
+MAX_BINS, LARGEST_BINNED, MAX_SHIFT = BINS, LARGEST_VALUE, SPAN_SHIFT
 
 cdef struct Bins:
-    double* width
-    double* size
-    double* edges       # ROOM of them, in order of arrival
-    double* counts      # ROOM x classes
-    uint16_t[HASH_SLOTS] slots  # a bin's number + 1, or 0
+    Py_ssize_t size
+    Py_ssize_t n_classes
+    double* centres
+    uint8_t* shifts
+    double* counts          # bins x classes
 
 
-cdef inline double edge_below(double x, double width) noexcept nogil:
-    cdef double edge = floor(x / width) * width if fabs(x) < width * 2.0 ** 52 else x
-    return (edge - width if edge > x else edge) + 0.0  # x / width may underflow, and -0 must hash as 0
+cdef inline uint64_t bits_of(double x) noexcept nogil:
+    cdef uint64_t bits
+    x += 0.0  # -0 is 0
+    memcpy(&bits, &x, 8)
+    return bits
 
 
-cdef inline uint16_t* slot_of(uint16_t* slots, const double* edges, double edge) noexcept nogil:
-    cdef uint64_t at = hash_bytes(<const char*>&edge, 8) % HASH_SLOTS
-    while slots[at] and edges[slots[at] - 1] != edge:
-        at = (at + 1) % HASH_SLOTS
-    return slots + at
+cdef inline Py_ssize_t span_of(double x) noexcept nogil:
+    return bits_of(x) >> SPAN_SHIFT
 
 
-cdef Py_ssize_t regroup(Bins* bins, double width, double* edges, Py_ssize_t n_classes) noexcept nogil:
-    """Index the bins at that width into `edges`, and count them. The counts follow if n_classes is not 0."""
-    cdef Py_ssize_t b, k, size = 0
-    cdef uint16_t* slot
-    cdef double edge
-    memset(bins.slots, 0, sizeof(bins.slots))
-    for b in range(<Py_ssize_t>bins.size[0]):
-        edge = edge_below(bins.edges[b], width)
-        slot = slot_of(bins.slots, edges, edge)
-        if slot[0] == 0:
-            edges[size] = edge
-            size += 1
-            slot[0] = <uint16_t>size
-        for k in range(n_classes if slot[0] - 1 != b else 0):
-            bins.counts[(slot[0] - 1) * n_classes + k] += bins.counts[b * n_classes + k]
-            bins.counts[b * n_classes + k] = 0
-    return size
+cdef inline double centre_of(double x, int shift) noexcept nogil:
+    """The middle of the bin that holds x."""
+    cdef uint64_t bits = (bits_of(x) >> shift << shift) | (<uint64_t>1 << shift >> 1)
+    memcpy(&x, &bits, 8)
+    return x
 
 
-cdef void coarsen(Bins* bins, Py_ssize_t n_classes) noexcept nogil:
-    cdef double[ROOM] trial
-    cdef int too_fine = ilogb(bins.width[0]), enough = WIDEST, exponent = too_fine + 1  # usually the answer
-    while too_fine + 1 < enough:
-        if regroup(bins, ldexp(1, exponent), trial, 0) <= BINS:
-            enough = exponent
+cdef inline double total_of(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(n):
+        total += values[i]
+    return total
+
+
+cdef inline void copy_bins(const Bins* source, Py_ssize_t first, Py_ssize_t n, Bins* target,
+                           Py_ssize_t at) noexcept nogil:
+    cdef Py_ssize_t width = source.n_classes
+    memmove(target.centres + at, source.centres + first, 8 * n)
+    memmove(target.shifts + at, source.shifts + first, n)
+    memmove(target.counts + at * width, source.counts + first * width, 8 * n * width)
+
+
+cdef inline Py_ssize_t occupied(const double* centres, Py_ssize_t n, int shift) noexcept nogil:
+    """How many bins those ascending values of one span fill."""
+    cdef Py_ssize_t b, count = 1
+    for b in range(1, n):
+        count += (bits_of(centres[b - 1]) ^ bits_of(centres[b])) >> shift != 0
+    return count
+
+
+cdef int least_shift(const double* centres, Py_ssize_t n, int shift, Py_ssize_t allowance) noexcept nogil:
+    """From `shift` up, the first at which those values fill no more bins than the allowance."""
+    cdef int trial = shift, enough = SPAN_SHIFT
+    while shift < enough:
+        if occupied(centres, n, trial) <= allowance:
+            enough = trial
         else:
-            too_fine = exponent
-        exponent = too_fine + (enough - too_fine) // 2
-    bins.width[0] = ldexp(1, enough)
-    bins.size[0] = regroup(bins, bins.width[0], bins.edges, n_classes)
+            shift = trial + 1
+        trial = (shift + enough) // 2
+    return shift
+
+
+cdef Py_ssize_t largest_allowance(const Py_ssize_t* wants, Py_ssize_t n_spans) noexcept nogil:
+    """The most bins that each span can be offered, if none takes more than it wants."""
+    cdef Py_ssize_t s, trial, taken, affordable = 1, too_many = BINS + 1
+    while affordable + 1 < too_many:
+        trial, taken = (affordable + too_many) // 2, 0
+        for s in range(n_spans):
+            taken += min(wants[s], trial)
+        if taken <= BINS:
+            affordable = trial
+        else:
+            too_many = trial
+    return affordable
+
+
+cdef void coarsen(Bins* bins) noexcept nogil:
+    """Give ascending bins the shifts that the rule names, and join those that then coincide."""
+    cdef Py_ssize_t[SPANS + 1] starts
+    cdef Py_ssize_t[SPANS] wants
+    cdef uint8_t[SPANS] shifts
+    cdef Py_ssize_t b, k, s, allowance, n_spans = 0, size = 0, n_classes = bins.n_classes
+    cdef double centre
+    for b in range(bins.size):
+        if b == 0 or span_of(bins.centres[b]) != span_of(bins.centres[b - 1]):
+            starts[n_spans], shifts[n_spans] = b, 0
+            n_spans += 1
+        shifts[n_spans - 1] = max(shifts[n_spans - 1], bins.shifts[b])
+    starts[n_spans] = bins.size
+    for s in range(n_spans):  # one that has a shift has already been refused what it wanted
+        wants[s] = BINS if shifts[s] else occupied(bins.centres + starts[s], starts[s + 1] - starts[s], 0)
+    allowance = largest_allowance(wants, n_spans)
+    for s in range(n_spans):
+        shifts[s] = least_shift(bins.centres + starts[s], starts[s + 1] - starts[s], shifts[s], allowance)
+        for b in range(starts[s], starts[s + 1]):
+            centre = centre_of(bins.centres[b], shifts[s])
+            if size and centre == bins.centres[size - 1]:
+                for k in range(n_classes):
+                    bins.counts[(size - 1) * n_classes + k] += bins.counts[b * n_classes + k]
+                continue
+            if size < b:
+                memcpy(bins.counts + size * n_classes, bins.counts + b * n_classes, 8 * n_classes)
+            bins.centres[size], bins.shifts[size] = centre, shifts[s]
+            size += 1
+    bins.size = size
+
+
+cdef struct Order:
+    uint64_t[ROOM] keys     # ascending as the centres do: integers compare sooner than floats
+    uint16_t[ROOM] bins
+
+
+cdef inline void merge_runs(const Order* runs, Py_ssize_t left, Py_ssize_t middle, Py_ssize_t stop,
+                            Order* merged) noexcept nogil:
+    """With no branch on the keys, unless the runs are in order already, as all are but the newest."""
+    cdef Py_ssize_t taken, right = middle, at = left
+    cdef bint from_right
+    if middle == stop or runs.keys[middle - 1] < runs.keys[middle]:
+        middle = right = stop
+    while left < middle and right < stop:
+        from_right = runs.keys[right] < runs.keys[left]
+        taken = left + from_right * (right - left)
+        merged.keys[at], merged.bins[at] = runs.keys[taken], runs.bins[taken]
+        at, left, right = at + 1, left + 1 - from_right, right + from_right
+    taken = left if left < middle else right
+    while at < stop:
+        merged.keys[at], merged.bins[at] = runs.keys[taken], runs.bins[taken]
+        at, taken = at + 1, taken + 1
+
+
+cdef void sort_bins(const Bins* source, Bins* target) noexcept nogil:
+    cdef Order[2] orders
+    cdef Order* order = orders
+    cdef Order* merged = orders + 1
+    cdef Py_ssize_t b, pair, run = 1, n = source.size, n_classes = source.n_classes
+    cdef uint64_t bits
+    for b in range(n):
+        bits = bits_of(source.centres[b])
+        order.keys[b], order.bins[b] = ~bits if bits >> 63 else bits | <uint64_t>1 << 63, <uint16_t>b
+    while run < n:
+        for pair in range(ceil_div(n, 2 * run)):
+            b = 2 * run * pair
+            merge_runs(order, b, min(b + run, n), min(b + 2 * run, n), merged)
+        order, merged, run = merged, order, 2 * run
+    for b in range(n):
+        target.centres[b], target.shifts[b] = source.centres[order.bins[b]], source.shifts[order.bins[b]]
+        memcpy(target.counts + b * n_classes, source.counts + order.bins[b] * n_classes, 8 * n_classes)
+    target.size = n
+
+
+cdef Bins bins_in(tuple arrays) except *:
+    """A view of one feature's centres, shifts and counts."""
+    cdef cnp.ndarray centres = arrays[0], shifts = arrays[1], counts = arrays[2]
+    cdef Py_ssize_t size = len(centres)
+    if counts.ndim != 2 or cnp.PyArray_NBYTES(shifts) != size or not cnp.PyArray_ISCARRAY_RO(shifts):
+        raise ValueError("expected a feature's bins")
+    return Bins(size, counts.shape[1], doubles(centres, size), <uint8_t*>cnp.PyArray_DATA(shifts),
+                doubles(counts, size * counts.shape[1]))
+
+
+cdef tuple new_bins(Py_ssize_t size, Py_ssize_t n_classes):
+    return new_vector(size, cnp.NPY_DOUBLE), new_vector(size, cnp.NPY_UINT8), new_matrix(size, n_classes)
+
+
+cdef tuple arrays_of(const Bins* bins):
+    cdef tuple arrays = new_bins(bins.size, bins.n_classes)
+    cdef Bins copy = bins_in(arrays)
+    copy_bins(bins, 0, bins.size, &copy, 0)
+    return arrays
+
+
+def merge_bins(ours, theirs, double faded) -> tuple:
+    """The bins of two features that have the same classes. Those that weigh no more than `faded` are dropped."""
+    cdef Bins[2] sides = [bins_in(tuple(ours)), bins_in(tuple(theirs))]
+    cdef Py_ssize_t[2] at = [0, 0]
+    cdef Py_ssize_t side, n_classes = sides[0].n_classes
+    if sides[1].n_classes != n_classes:
+        raise ValueError("expected the same classes")
+    cdef tuple room = new_bins(sides[0].size + sides[1].size, n_classes)
+    cdef Bins both = bins_in(room)
+    both.size = 0
+    while at[0] < sides[0].size or at[1] < sides[1].size:
+        side = at[0] == sides[0].size or (at[1] < sides[1].size and sides[1].centres[at[1]] < sides[0].centres[at[0]])
+        if total_of(sides[side].counts + at[side] * n_classes, n_classes) > faded:
+            copy_bins(&sides[side], at[side], 1, &both, both.size)
+            both.size += 1
+        at[side] += 1
+    coarsen(&both)
+    return arrays_of(&both)
+
+
+cdef struct Tally:      # bins in order of arrival, and a hash table that finds them
+    Bins bins
+    uint8_t[SPANS] shifts
+    uint64_t[SPANS] masks       # the bits that each span keeps: what they leave of a float is its bin's key
+    uint64_t[SPANS] multipliers
+    uint64_t[ROOM] keys
+    int16_t[1 << SLOT_BITS] slots  # a bin's number, or -1
+
+
+cdef inline void set_shift(Tally* tally, Py_ssize_t span, uint8_t shift) noexcept nogil:
+    """Neighbouring bins then hash a golden ratio apart, so that they seldom collide."""
+    tally.shifts[span], tally.masks[span] = shift, ~(<uint64_t>0) << shift
+    tally.multipliers[span] = 0x9E3779B97F4A7C15ULL >> shift | 1
+
+
+cdef inline uint64_t bin_key(const Tally* tally, uint64_t bits) noexcept nogil:
+    return bits & tally.masks[bits >> SPAN_SHIFT]
+
+
+cdef inline Py_ssize_t first_slot(const Tally* tally, uint64_t bits) noexcept nogil:
+    return bin_key(tally, bits) * tally.multipliers[bits >> SPAN_SHIFT] >> (64 - SLOT_BITS)
+
+
+cdef inline int16_t* slot_of(Tally* tally, double x) noexcept nogil:
+    cdef Py_ssize_t at = first_slot(tally, bits_of(x))
+    while tally.slots[at] >= 0 and tally.keys[tally.slots[at]] != bin_key(tally, bits_of(x)):
+        at = (at + 1) % (1 << SLOT_BITS)
+    return tally.slots + at
+
+
+cdef void start_tally(Tally* tally) noexcept nogil:
+    cdef Py_ssize_t span
+    memset(tally.slots, -1, sizeof(tally.slots))
+    for span in range(SPANS):
+        set_shift(tally, span, 0)
+
+
+cdef void make_room(Tally* tally, Bins* spare) noexcept nogil:
+    """Coarsen the bins into the spare memory, which takes the place of theirs."""
+    cdef Py_ssize_t b
+    sort_bins(&tally.bins, spare)
+    coarsen(spare)
+    tally.bins, spare[0] = spare[0], tally.bins
+    memset(tally.slots, -1, sizeof(tally.slots))
+    for b in range(tally.bins.size):
+        set_shift(tally, span_of(tally.bins.centres[b]), tally.bins.shifts[b])
+        tally.keys[b] = bin_key(tally, bits_of(tally.bins.centres[b]))
+        slot_of(tally, tally.bins.centres[b])[0] = <int16_t>b
+
+
+cdef Py_ssize_t bin_of(Tally* tally, double x) noexcept nogil:
+    """The bin that holds x, which is added if there is none."""
+    cdef Bins* bins = &tally.bins
+    cdef int16_t* slot = slot_of(tally, x)
+    cdef Py_ssize_t b = bins.size
+    if slot[0] < 0:
+        bins.shifts[b] = tally.shifts[span_of(x)]
+        bins.centres[b], tally.keys[b] = centre_of(x, bins.shifts[b]), bin_key(tally, bits_of(x))
+        memset(bins.counts + b * bins.n_classes, 0, 8 * bins.n_classes)
+        bins.size, slot[0] = b + 1, <int16_t>b
+    return slot[0]
+
+
+cdef struct Slab:       # some rows of a block's features
+    Py_ssize_t n_rows
+    int32_t[SLAB_ROWS] codes
+    double[SLAB_ROWS] weights
+    double[SLAB_ROWS * GROUP] values  # tiles x features x rows
 
 
 @cython.final
 cdef class Histograms(TrainingJob):
-    """A block is a cache line's worth of features. `totals` is features x ROOM x classes.
+    """A block is a cache line's worth of features. Rows that weigh no more than `faded` are left out.
 
-    `widths`, `sizes` and `edges` (features x ROOM) carry the histograms from one job to the next.
+    `totals` is room for the counts: features x min(rows, BINS) x classes.
     """
 
     cdef Dense rows
     cdef bint gaps
-    cdef object outputs
-    cdef double* widths
-    cdef double* sizes
-    cdef double* edges
+    cdef double faded
+    cdef cnp.ndarray centres, shifts
+    cdef Bins* results
 
-    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray widths,
-                  cnp.ndarray sizes, cnp.ndarray edges, bint gaps):
-        self.rows, self.gaps, self.outputs = rows, gaps, (widths, sizes, edges)
-        self.widths, self.sizes = doubles(widths, rows.n_cols), doubles(sizes, rows.n_cols)
-        self.edges, self.total = doubles(edges, rows.n_cols * ROOM), doubles(totals, rows.n_cols * ROOM * self.n_classes)
-        self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 6 * rows.cells
+    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals, double faded,
+                  bint gaps):
+        cdef Py_ssize_t j, most = min(rows.n_rows, <Py_ssize_t>BINS), size = rows.n_cols * most
+        self.rows, self.faded, self.gaps, self.total = rows, faded, gaps, doubles(totals, size * self.n_classes)
+        self.centres, self.shifts = new_vector(size, cnp.NPY_DOUBLE), new_vector(size, cnp.NPY_UINT8)
+        self.results = <Bins*>zeroed(rows.n_cols * sizeof(Bins))
+        for j in range(rows.n_cols):
+            self.results[j] = Bins(0, self.n_classes, doubles(self.centres, size) + j * most,
+                                   <uint8_t*>cnp.PyArray_DATA(self.shifts) + j * most,
+                                   self.total + j * most * self.n_classes)
+        self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), rows.n_cols * (4.0 * rows.n_rows + 50 * most)
+
+    def __dealloc__(self):
+        free(self.results)
+
+    def features(self) -> list:
+        """Each feature's centres, shifts and counts."""
+        return [arrays_of(self.results + j) for j in range(self.rows.n_cols)]
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t j, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
-        cdef Bins* bins = <Bins*>malloc(width * sizeof(Bins))
-        if bins == NULL:
+        cdef Py_ssize_t room = min(self.rows.n_rows, <Py_ssize_t>ROOM), each = room * (self.n_classes + 2)
+        cdef Slab* slab = <Slab*>malloc(sizeof(Slab) + (width + 1) * (sizeof(Tally) + 8 * each))
+        if slab == NULL:
             return OUT_OF_MEMORY
-        for j in range(width):
-            bins[j].width, bins[j].size = self.widths + col + j, self.sizes + col + j
-            bins[j].edges = self.edges + (col + j) * ROOM
-            bins[j].counts = self.total + (col + j) * ROOM * self.n_classes
-            regroup(bins + j, bins[j].width[0], bins[j].edges, 0)
-        cdef Py_ssize_t outcome = self.add_rows(col, width, bins)
-        free(bins)
+        cdef Tally* tallies = <Tally*>(slab + 1)  # the last one's bins are the spare
+        cdef double* own
+        for j in range(width + 1):
+            own = <double*>(tallies + width + 1) + j * each
+            tallies[j].bins = Bins(0, self.n_classes, own, <uint8_t*>(own + room), own + 2 * room)
+            start_tally(tallies + j)
+        cdef Py_ssize_t outcome = self.add_rows(col, width, slab, tallies, &tallies[width].bins)
+        free(slab)
         return outcome
 
-    cdef Py_ssize_t add_rows(self, Py_ssize_t col, Py_ssize_t width, Bins* bins) noexcept nogil:
-        cdef int32_t[FIT_TILE_ROWS] codes
-        cdef double[FIT_TILE_ROWS] x
-        cdef Py_ssize_t i, j, n, first = 0
+    cdef Py_ssize_t add_rows(self, Py_ssize_t col, Py_ssize_t width, Slab* slab, Tally* tallies,
+                             Bins* spare) noexcept nogil:
+        cdef Py_ssize_t j, tile, first = 0
         while first < self.rows.n_rows:
-            n = min(<Py_ssize_t>FIT_TILE_ROWS, self.rows.n_rows - first)
-            self.codes.read(self.offset + first, n, codes)
-            for i in range(n if col == 0 else 0):
-                self.total_weight[codes[i]] += self.weight_of(first + i)
+            self.read_slab(first, col, width, slab)
             for j in range(width):
-                widen(self.rows.column(col + j), first, n, x)
-                for i in range(n):
-                    if not self.add(bins + j, x[i], codes[i], self.weight_of(first + i)):
-                        return 0
-            first += n
+                for tile in range(ceil_div(slab.n_rows, TILE)):
+                    if tallies[j].bins.size + TILE > ROOM:
+                        make_room(tallies + j, spare)
+                    if not self.add_tile(tallies + j, slab, tile, j):
+                        return first
+            first += slab.n_rows
+        for j in range(width):
+            sort_bins(&tallies[j].bins, spare)
+            coarsen(spare)
+            copy_bins(spare, 0, spare.size, self.results + col + j, 0)
+            self.results[col + j].size = spare.size
         return DONE
 
-    cdef inline bint add(self, Bins* bins, double x, Py_ssize_t k, double weight) noexcept nogil:
-        if weight == 0 or not fabs(x) < LARGEST_VALUE:
-            return (weight == 0 or x != x) and acceptable(&x, 1, self.gaps)
-        cdef double edge = edge_below(x, bins.width[0])
-        cdef uint16_t* slot = slot_of(bins.slots, bins.edges, edge)
-        if slot[0] == 0:
-            bins.size[0] += 1
-            slot[0] = <uint16_t>bins.size[0]
-            bins.edges[slot[0] - 1] = edge
-        bins.counts[(slot[0] - 1) * self.n_classes + k] += weight
-        if slot[0] > BINS:
-            coarsen(bins, self.n_classes)
+    cdef void read_slab(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width, Slab* slab) noexcept nogil:
+        cdef double[TILE * GROUP] stage
+        cdef Py_ssize_t i, tile
+        cdef Column left = self.rows.column(col), right = self.rows.column(col + width - 1)
+        memset(stage, 0, sizeof(stage))
+        slab.n_rows = min(<Py_ssize_t>SLAB_ROWS, self.rows.n_rows - first)
+        self.codes.read(self.offset + first, slab.n_rows, slab.codes)
+        for i in range(slab.n_rows):
+            slab.weights[i] = self.weight_of(first + i)
+            if col == 0:
+                self.total_weight[slab.codes[i]] += slab.weights[i]
+            if slab.weights[i] <= self.faded:
+                slab.weights[i] = 0
+        for tile in range(ceil_div(slab.n_rows, TILE)):
+            if self.rows.row_major:  # the next tile's cells lie too far apart for the hardware to foresee
+                for i in range(first + (tile + 1) * TILE, first + (tile + 2) * TILE):
+                    prefetch(<uintptr_t>left.data + <uintptr_t>(i * left.step))
+                    prefetch(<uintptr_t>right.data + <uintptr_t>(i * right.step))
+            self.rows.by_columns(first + tile * TILE, min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE), col, width,
+                                 stage, slab.values + tile * GROUP * TILE)
+
+    cdef inline bint add_tile(self, Tally* tally, const Slab* slab, Py_ssize_t tile, Py_ssize_t j) noexcept nogil:
+        """False at a value that is not allowed. One that is found in a bin needs no check."""
+        cdef const double* x = slab.values + (tile * GROUP + j) * TILE
+        cdef const double* weights = slab.weights + tile * TILE
+        cdef const int32_t* codes = slab.codes + tile * TILE
+        cdef Py_ssize_t i, b, n_classes = self.n_classes
+        cdef double* counts = tally.bins.counts
+        cdef uint64_t bits
+        for i in range(min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE)):
+            memcpy(&bits, x + i, 8)
+            b = tally.slots[first_slot(tally, bits)]
+            if b < 0 or tally.keys[b] != bin_key(tally, bits):
+                if not acceptable(x + i, 1, self.gaps) or (weights[i] > 0 and fabs(x[i]) >= LARGEST_VALUE):
+                    return False
+                if weights[i] == 0 or x[i] != x[i]:
+                    continue
+                b = bin_of(tally, x[i])
+            counts[b * n_classes + codes[i]] += weights[i]
         return True

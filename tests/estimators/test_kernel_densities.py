@@ -1,5 +1,6 @@
 """KernelNB."""
 
+import tracemalloc
 from functools import reduce
 
 import numpy as np
@@ -42,12 +43,85 @@ def test_sorted_shards_merge_to_the_bins_that_the_rule_names(x, tmp_path):
     assert_array_equal(merged.predict_joint_log_proba(x), whole.predict_joint_log_proba(x))
     whole.save(tmp_path / "model")
     with np.load(tmp_path / "model") as file:
-        width, edges, counts = file["widths"].item(), file["edges"], file["bin_counts"]
-    exact = len(np.unique(x)) <= 1024
-    expected = np.unique(x if exact else x // width * width, return_counts=True)
-    assert_array_equal([edges, counts.sum(axis=0)], expected)
-    assert len(edges) <= 1024
-    assert exact or len(np.unique(x // (width / 2))) > 1024
+        centres, counts = file["centres"], file["bin_counts"]
+    assert_array_equal([centres, counts.sum(axis=0)], np.unique(binned(x[:, 0]), return_counts=True))
+    assert len(centres) <= 1024
+
+
+def binned(x):
+    """Each value's bin's centre, by the rule in docs/method.md."""
+    bits = (x + 0.0).view(np.uint64)
+    spans = [bits >> 54 == span for span in np.unique(bits >> 54)]
+    wants = np.array([len(np.unique(bits[span])) for span in spans])
+    allowance = max(n for n in range(1, 1025) if np.minimum(wants, n).sum() <= 1024)
+    for span in spans:
+        shift = next(shift for shift in range(55) if len(np.unique(bits[span] >> shift)) <= allowance)
+        bits[span] = bits[span] >> shift << shift | (1 << shift >> 1)
+    return bits.view(float)
+
+
+def accuracy(x, y):
+    half = len(y) // 2
+    return KernelNB().fit(x[:half, None], y[:half]).score(x[half:, None], y[half:])
+
+
+MANY_Y = np.arange(100_000) % 2
+MANY_NOISE = RNG.normal(size=len(MANY_Y))
+
+
+@pytest.mark.parametrize("shape", [np.exp, np.sinh, lambda z: -np.exp(-z), lambda z: np.exp(5 * z) * 1e-30])
+def test_a_heavy_tail_costs_nothing(shape):
+    assert accuracy(shape(3 * (MANY_NOISE + 1.5 * MANY_Y)), MANY_Y) > 0.765  # 0.773 is attainable
+
+
+@pytest.mark.parametrize(("centre", "low", "high"), [(0, 0, 1e6), (1000, -1e9, 1e9), (1.7e9, 0, 1e6)])
+def test_one_per_cent_of_junk_costs_only_those_rows(centre, low, high):
+    x = centre + MANY_NOISE + 3 * MANY_Y
+    x[::101] = np.random.default_rng(1).uniform(low, high, len(x[::101]))
+    assert accuracy(x, MANY_Y) > 0.92  # 0.929
+
+
+def test_narrow_classes_beside_wide_ones():
+    y = np.arange(N) % 4
+    assert accuracy(np.array([0, 0.1, 50, -60])[y] + np.array([0.01, 0.01, 10, 10])[y] * NOISE, y) > 0.99
+
+
+@pytest.mark.parametrize("n", [100, N])
+def test_a_few_rows_apart_from_the_rest_keep_their_class(n):
+    y = np.arange(n) < 3
+    x = (NOISE[:n] + 100 * y)[:, None]
+    assert KernelNB().fit(x, y).score(x, y) == 1
+
+
+@pytest.mark.parametrize("centre", [0, 1000])
+def test_rows_that_have_faded_hold_no_bins(centre):
+    model, x = KernelNB().partial_fit(1e4 * NOISE[:, None], Y).decay(1e-12), (centre + Y + 0.1 * NOISE)[:, None]
+    assert_allclose(model.partial_fit(x, Y).predict_proba(x), KernelNB().fit(x, Y).predict_proba(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("bandwidth", [None, 0.2])
+@pytest.mark.parametrize("weight", [1 / N, 1e-200])
+def test_small_weights_count_as_the_rows_that_they_are(weight, bandwidth):
+    x = TWO_MODES[:, None]
+    light, plain = (KernelNB(bandwidth=bandwidth).fit(x, Y, np.full(N, each)) for each in (weight, 1))
+    assert_allclose(light.predict_joint_log_proba(x), plain.predict_joint_log_proba(x), atol=1e-8)
+    assert_allclose(light.bandwidth_, plain.bandwidth_)
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_the_density_is_near_the_true_one(skewed):
+    z, y = np.linspace(-1, 2, 50), MANY_Y[:20_000]
+    x, queries = (np.exp(2 * each) if skewed else each for each in (MANY_NOISE[:20_000] + y, z))
+    truth = -((z[:, None] - [0, 1]) ** 2 + np.log(8 * np.pi)) / 2 - skewed * (2 * z + np.log(2))[:, None]
+    error = np.abs(KernelNB().fit(x[:, None], y).predict_joint_log_proba(queries[:, None]) - truth)
+    assert error.mean() < 0.05
+    assert error.max() < 0.2
+
+
+@pytest.mark.parametrize("values", [(1, 1 + 2**-52), (1e-300, 1e150), (-(2.0**499), 2.0**499), (-0.0, 1e-290)])
+def test_two_values_are_told_apart_however_they_lie(values):
+    x = np.array(values)[Y[:40], None]
+    assert KernelNB().fit(x, Y[:40]).score(x, Y[:40]) == 1
 
 
 def test_the_bandwidth_is_silvermans_unless_given():
@@ -85,3 +159,13 @@ def test_limits():
         KernelNB().fit([[0], [1e200]], [0, 1])
     with pytest.raises(ValueError, match="1024 bins"):
         KernelNB().fit(np.zeros((2, 200_000)), [0, 1])
+
+
+def test_too_many_knots_are_refused_before_any_is_made():
+    X, y = RNG.random((1000, 9)), np.arange(1000)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="classes x knots"), pytest.warns(UserWarning, match="IDs"):
+        KernelNB(bandwidth=1e-9).fit(X, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4 * 8 * X.size * len(y)  # the bins and the room to count them; the knots would take 32

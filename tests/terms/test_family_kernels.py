@@ -69,13 +69,27 @@ def test_linear_discriminants(n, d, k):
 @pytest.mark.parametrize(("d", "k"), [(1, 2), (7, 3), (8, 5), (9, 9), (17, 1)])
 def test_kernel_densities(d, k):
     X, y = blobs(1500, d, k)
-    model = cgnb.KernelNB().fit(X, y)
+    model = cgnb.KernelNB(bandwidth=cgnb.KernelNB().fit(X, y).bandwidth_).fit(X, y)
     queries, h, sizes = X[:70], model.bandwidth_, np.bincount(y)
     bumps = np.exp(-(((queries[:, None] - X) / h) ** 2) / 2) / (h * np.sqrt(2 * np.pi))
     densities = (bumps.swapaxes(1, 2) @ np.eye(k)[y] + bumps.mean(axis=1)[:, :, None]) / (sizes + 1)
     error = model.predict_joint_log_proba(queries) - np.log(densities).sum(axis=1) - np.log(sizes / 1500)
     assert np.median(np.abs(error)) < 0.005 * d
     assert np.abs(error).max() < 0.15 * d**0.5
+
+
+@pytest.mark.parametrize(("d", "k"), [(1, 2), (7, 3), (33, 9), (70, 17)])
+def test_knots_are_found_however_they_are_spaced(d, k):
+    X, y = blobs(1200, d, k)
+    X[:, ::2], X[:, 1::3] = np.sinh(4 * X[:, ::2]), X[:, 1::3].round()
+    model = cgnb.KernelNB(missing="ignore").fit(X[:1000], y[:1000])
+    [term], queries = model._snapshot.terms, X[900:] * 1.1
+    queries[::97, -1] = np.nan
+    scores = np.log(model.class_prior_) + sum(
+        np.nan_to_num([np.interp(x - origin, knots, logs) for logs in table.T]).T
+        for x, origin, knots, table in zip(queries.T, term.origins, term.knots, term.tables, strict=True)
+    )
+    assert_allclose(model.predict_proba(queries), softmax(scores), atol=1e-11)
 
 
 @pytest.mark.parametrize(("n", "k"), [(10, 2), (130, 5), (262, 9)])

@@ -49,11 +49,7 @@ class MixedStatistics(Statistics):
         encodings = [ours.joined(theirs) for ours, theirs in zip(self.encodings, other.encodings, strict=True)]
         categories = self.categories.add(other.recoded(encodings), places)
         moments = [ours.add(theirs, places) for ours, theirs in zip(self.moments, other.moments, strict=True)]
-        if self.histograms.values.size or other.histograms.values.size:
-            histograms = self.histograms.add(other.histograms, places)
-        else:
-            histograms = self.histograms.holding(moments[0].weight, self.histograms.values)
-        return type(self)(encodings, moments, categories, histograms)
+        return type(self)(encodings, moments, categories, self.histograms.add(other.histograms, places))
 
     def scaled(self, factor: float) -> Self:
         moments = [each.scaled(factor) for each in self.moments]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._data.batch import Batch
@@ -10,7 +12,7 @@ from ..._data.levels import Levels, in_order, warn_of_spaces
 from ..._runtime.dispatch import kernels
 from ..._runtime.threads import run
 from ..._statistics.counts import CategoryCounts, check_categories
-from ..._statistics.histograms import FINEST, Histograms
+from ..._statistics.histograms import Histograms
 from ..._statistics.moments import COUNT, Moments
 from .box_cox import best_transform
 from .columns import FLAGS, Encoding, warn_of_odd_text
@@ -44,7 +46,7 @@ def summarise(batch: Batch, stated: list[str | None], known: list[Encoding], n_j
     observed = np.count_nonzero(first.values[:, COUNT], axis=0).tolist()
     encodings = [each if fixed[j] or observed[j] or each.levels else Encoding() for j, each in enumerate(encodings)]
     categories = CategoryCounts(weight, np.hstack(counts), sizes_of(encodings)).checked()
-    return MixedStatistics(encodings, moments, categories, histograms.holding(weight, histograms.values))
+    return MixedStatistics(encodings, moments, categories, replace(histograms, weight=weight))
 
 
 def _box_cox_encoding(batch: Batch, x: Array) -> Encoding:
@@ -68,18 +70,10 @@ def _moments(batch: Batch, reader: MixedReader, nth: int) -> Moments:
 
 
 def _histograms(batch: Batch, reader: MixedReader) -> Histograms:
-    width, weight = batch.table.n_cols, np.zeros(len(batch.labels.classes))
-    values, edges, sizes, widths = np.zeros((len(weight), 0)), np.empty(0), np.zeros(width), np.full(width, FINEST)
-    if places := _places(reader, "histograms"):
-        some = Histograms.from_batch(reader.transformed(places), batch.labels, batch.weights, True, reader.n_jobs)
-        weight, values, edges, sizes[places], widths[places] = (
-            some.weight,
-            some.values,
-            some.edges,
-            some.sizes,
-            some.widths,
-        )
-    return Histograms(weight, values, sizes, edges, widths)
+    if not (places := _places(reader, "histograms")):
+        return Histograms.empty(np.zeros(len(batch.labels.classes)), batch.weights, batch.table.n_cols)
+    some = Histograms.from_batch(reader.transformed(places), batch.labels, batch.weights, True, reader.n_jobs)
+    return some.spread(places, batch.table.n_cols)
 
 
 def _level_counts(

@@ -1,0 +1,201 @@
+# Kernel densities on the scale of ranks, where one bandwidth suits any column.
+#
+# A bin stands at the normal score of its middle rank. Knots are evenly spaced on that scale, and so lie close together
+# in the column's own units wherever the rows do. A bin's position is counted in knots, where the kernel smooths.
+
+cdef enum:
+    RANK_RADIUS = 11        # knots from a kernel's centre to where it is cut off, at four bandwidths
+    MOST_STEPS = 228        # from the median to either end, with MOST_ROWS
+    NEIGHBOURS = 4          # bins on each side, with whose extent a gap is compared
+    MOST_STRETCH = 128      # knots that all of a feature's gaps may add
+    EVENING_PASSES = 16     # enough to spread a knot's noise over a bandwidth on either side
+    MOST_KNOTS = 2 * (MOST_STEPS + RANK_RADIUS) + MOST_STRETCH + 2
+
+cdef double RANK_STEPS = 2.75       # knots in a bandwidth: between them a density loses about 0.1% of its area
+cdef double PADDING = 20            # rows imagined beyond each end, so that a bandwidth spans some six rows even there
+cdef double MOST_ROWS = 2.0 ** 20   # with more, the bandwidth would be finer than the bins
+cdef double BACKGROUND = 1e-9       # rows at every knot, so that where there are no others the classes tie
+cdef double[2 * RANK_RADIUS + 1] RANK_KERNEL
+
+cdef struct Ranking:
+    double[BINS] positions      # of the bins, from the first knot
+    double[MOST_KNOTS] knots    # in the column's units, from the origin
+    Py_ssize_t n_knots
+    double origin
+
+
+cdef void sample_kernel() noexcept:
+    """A normal curve, scaled to sum to 1."""
+    cdef Py_ssize_t tap
+    for tap in range(2 * RANK_RADIUS + 1):
+        RANK_KERNEL[tap] = exp(-0.5 * pow((tap - <Py_ssize_t>RANK_RADIUS) / RANK_STEPS, 2))
+    cdef double total = total_of(RANK_KERNEL, 2 * RANK_RADIUS + 1)
+    for tap in range(2 * RANK_RADIUS + 1):
+        RANK_KERNEL[tap] /= total
+
+
+sample_kernel()
+
+
+cdef void rank_bins(const double* totals, Py_ssize_t size, double row, double* positions) noexcept nogil:
+    """Each bin's normal score, in knots. `row` is the weight that counts as one row.
+
+    The bandwidth is a little under Silverman's, since each class is narrower than all together. Padding shrinks it
+    as it does the scores' spread.
+    """
+    cdef double[2 * MOST_STEPS + 1] ranks  # of the knots: the weight below each
+    cdef double rank, below = 0, total = total_of(totals, size), n = min(max(total / row, 1), MOST_ROWS)
+    cdef double padded = 1 + 2 * PADDING / n, step = 0.8 * pow(n, -0.2) / padded / RANK_STEPS
+    cdef Py_ssize_t b, i = MOST_STEPS
+    ranks[i] = total / 2
+    while i > 0 and ranks[i] > 0:
+        i -= 1
+        ranks[i] = total * (0.5 - padded / 2 * erf((MOST_STEPS - i) * step * sqrt(0.5)))
+        ranks[2 * MOST_STEPS - i] = total - ranks[i]
+    for b in range(size):
+        rank = below + totals[b] / 2
+        while ranks[i + 1] < rank:
+            i += 1
+        positions[b] = i + (rank - ranks[i]) / max(ranks[i + 1] - ranks[i], DBL_MIN)
+        below += totals[b]
+
+
+cdef void stretch_gaps(const double* centres, Py_ssize_t size, double* positions) noexcept nogil:
+    """Ranks cannot see an empty stretch. One that is wider than its neighbourhood gets up to a kernel's reach."""
+    cdef double[BINS] added
+    cdef double gap, around, total = 0
+    cdef Py_ssize_t b
+    for b in range(1, size):
+        gap = centres[b] - centres[b - 1]
+        around = centres[b - 1] - centres[max(b - 1 - NEIGHBOURS, 0)]
+        around += centres[min(b + NEIGHBOURS, size - 1)] - centres[b]
+        if gap > around:
+            total += min(RANK_STEPS * (gap - around) / max(around, DBL_MIN), <double>RANK_RADIUS)
+        added[b] = total
+    cdef double share = <double>MOST_STRETCH / max(total, <double>MOST_STRETCH)
+    for b in range(1, size):
+        positions[b] += share * added[b]
+
+
+cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
+    """Quantiles are noisy, so each inner knot moves towards its neighbours' middle, unless one is far the nearer."""
+    cdef double[MOST_KNOTS] widths
+    cdef double excess, contrast, likeness
+    cdef Py_ssize_t i
+    for _ in range(EVENING_PASSES):
+        for i in range(n - 1):
+            widths[i] = knots[i + 1] - knots[i]
+        for i in range(1, n - 1):
+            excess = widths[i] - widths[i - 1]
+            contrast = excess / (widths[i] + widths[i - 1] + DBL_MIN)
+            likeness = 1 - contrast * contrast
+            knots[i] += excess * likeness * likeness / 3
+
+
+cdef void place_knots(const Bins* bins, const double* totals, double row, Ranking* ranking) noexcept nogil:
+    """For two bins or more. Between bins, and for a kernel's reach beyond them, position is linear in x."""
+    cdef double* positions = ranking.positions
+    cdef double* knots = ranking.knots
+    cdef const double* centres = bins.centres
+    cdef Py_ssize_t b, i, first, last, end = bins.size - 1
+    rank_bins(totals, bins.size, row, positions)
+    stretch_gaps(centres, bins.size, positions)
+    cdef double share, low_slope, high_slope, start = floor(positions[0]) + 1 - RANK_RADIUS
+    for b in range(bins.size):
+        positions[b] -= start
+    # The value nearest 0: subtracting it costs no column any digits, and leaves timestamps room for knots.
+    cdef double origin = min(max(0, centres[0]), centres[end])
+    first, last, b = RANK_RADIUS, <Py_ssize_t>positions[end], 0
+    for i in range(first, last + 1):
+        while positions[b + 1] < i:
+            b += 1
+        share = (i - positions[b]) / (positions[b + 1] - positions[b])
+        knots[i] = (centres[b] - origin) + share * (centres[b + 1] - centres[b])
+    even_out(knots + first, last + 1 - first)
+    low_slope = outer_slope(centres, positions, end, 1)
+    high_slope = outer_slope(centres + end, positions + end, end, -1)
+    for i in range(first):
+        knots[i] = (centres[0] - origin) + (i - positions[0]) * low_slope
+    for i in range(last + 1, last + RANK_RADIUS + 1):
+        knots[i] = (centres[end] - origin) + (i - positions[end]) * high_slope
+    ranking.origin, ranking.n_knots = origin, last + RANK_RADIUS + 1
+    for i in range(1, ranking.n_knots):  # rounding may have made neighbours equal
+        if knots[i] - knots[i - 1] < DBL_MIN:
+            knots[i] = knots[i - 1] + max(fabs(knots[i - 1]) * DBL_EPSILON, DBL_MIN)
+    i = 0
+    for b in range(bins.size):
+        while i + 2 < ranking.n_knots and knots[i + 1] <= centres[b] - origin:
+            i += 1
+        positions[b] = i + (centres[b] - origin - knots[i]) / (knots[i + 1] - knots[i])
+
+
+cdef inline double outer_slope(const double* centres, const double* positions, Py_ssize_t n_others,
+                               Py_ssize_t inward) noexcept nogil:
+    """The column's units in a knot, from an outermost bin to the first that is a bandwidth further in."""
+    cdef Py_ssize_t b = 1
+    while b < n_others and fabs(positions[b * inward] - positions[0]) < RANK_STEPS:
+        b += 1
+    return fabs(centres[b * inward] - centres[0]) / max(fabs(positions[b * inward] - positions[0]), 1)
+
+
+cdef void smooth_bins(const Bins* bins, const Ranking* ranking, const double* seen, double row, Py_ssize_t first,
+                      Py_ssize_t n, double* mass, double* logs) noexcept nogil:
+    """The log of each class's share of its rows at n knots. `mass` is room for n + 2 RANK_RADIUS + 2 knots.
+
+    `seen` is each class's weight. A class gets one more row, spread as all are together, so that no feature is a veto.
+    """
+    cdef Py_ssize_t b, i, k, tap, n_classes = bins.n_classes, reach = n + 2 * RANK_RADIUS + 1
+    cdef double position, share, pooled, total = total_of(seen, n_classes)
+    cdef double* out
+    memset(mass, 0, 8 * (reach + 1) * n_classes)
+    for b in range(bins.size):  # each is shared between the two knots beside it
+        position = ranking.positions[b] - (first - RANK_RADIUS - 1)
+        if 0 <= position < reach:
+            i = <Py_ssize_t>position
+            add_scaled(mass + i * n_classes, 1 - (position - i), bins.counts + b * n_classes, n_classes)
+            add_scaled(mass + (i + 1) * n_classes, position - i, bins.counts + b * n_classes, n_classes)
+    memset(logs, 0, 8 * n * n_classes)
+    for tap in range(2 * RANK_RADIUS + 1):
+        add_scaled(logs, RANK_KERNEL[tap], mass + (tap + 1) * n_classes, n * n_classes)
+    cdef double background = max(BACKGROUND * min(row / total, 1), DBL_MIN)
+    for i in range(n):
+        out = logs + i * n_classes
+        pooled = total_of(out, n_classes) / total
+        for k in range(n_classes):
+            out[k] = log((out[k] + row * pooled) / (seen[k] + row) + background)
+
+
+cdef inline void add_scaled(double* target, double times, const double* source, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        target[i] += times * source[i]
+
+
+cdef void sum_counts(const Bins* bins, double* totals, double* seen) noexcept nogil:
+    """Each bin's weight, and each class's."""
+    cdef Py_ssize_t b
+    memset(seen, 0, 8 * bins.n_classes)
+    for b in range(bins.size):
+        totals[b] = total_of(bins.counts + b * bins.n_classes, bins.n_classes)
+        add_scaled(seen, 1, bins.counts + b * bins.n_classes, bins.n_classes)
+
+
+def smooth_by_rank(arrays, double row) -> tuple:
+    """A feature's origin, its knots, and the log of each class's share of its rows at each (knots x classes)."""
+    cdef Bins bins = bins_in(tuple(arrays))
+    cdef Ranking ranking
+    cdef double[BINS] totals
+    if not 2 <= bins.size <= BINS:
+        raise ValueError("expected from 2 to 1024 bins")
+    cdef cnp.ndarray seen = new_vector(bins.n_classes, cnp.NPY_DOUBLE)
+    sum_counts(&bins, totals, doubles(seen, bins.n_classes))
+    if not 0 < total_of(totals, bins.size) <= DBL_MAX / 2:
+        raise ValueError("The sample weights add up to more than float64 can hold: rescale them.")
+    place_knots(&bins, totals, row, &ranking)
+    cdef Py_ssize_t n = ranking.n_knots, room = n + 2 * RANK_RADIUS + 2
+    cdef cnp.ndarray knots = new_vector(n, cnp.NPY_DOUBLE), logs = new_matrix(n, bins.n_classes)
+    cdef cnp.ndarray mass = new_matrix(room, bins.n_classes)
+    memcpy(doubles(knots, n), ranking.knots, 8 * n)
+    smooth_bins(&bins, &ranking, doubles(seen, bins.n_classes), row, 0, n, doubles(mass, room * bins.n_classes),
+                doubles(logs, n * bins.n_classes))
+    return ranking.origin, knots, logs
