@@ -1,5 +1,6 @@
-"""A service that loads a model once, answers one row at a time, and learns while it serves.
+"""A service that loads a model once, answers one row at a time, and learns from feedback while it serves.
 
+It keeps a window of the latest feedback, and a second label for the same id takes back the first.
 Run it to see a local server answer a few requests. In production, give `make_app(path)` to any WSGI server.
 """
 
@@ -14,19 +15,40 @@ from wsgiref.simple_server import make_server
 
 import cgnb
 
+REQUESTS = {
+    "a question": {"row": [135, 6.6]},
+    "feedback": {"id": 1, "row": [135, 6.6], "label": "lime"},
+    "that label was wrong": {"id": 1, "row": [135, 6.6], "label": "apple"},
+    "more feedback": {"id": 2, "row": [100, 5.9], "label": "lime"},
+    "the first leaves the window": {"id": 3, "row": [165, 7.6], "label": "apple"},
+    "a bad row": {"row": [135, "?"]},
+}
 
-def make_app(path: str | Path) -> Callable[..., list[bytes]]:
+
+def make_app(path: str | Path, window: int = 1000) -> Callable[..., list[bytes]]:
     model = cgnb.load(path)
+    learned: dict[str, tuple[Any, Any]] = {}  # each id's row and label, oldest first
+    lock = threading.Lock()  # keeps that in step with the model. Predictions do not wait for it
+
+    def learn(key: str, row: Any, label: Any) -> None:
+        with lock:
+            model.learn_one(row, label)  # first, so that bad feedback changes nothing
+            dropped = learned.pop(key, None)
+            learned[key] = row, label
+            if len(learned) > window:
+                dropped = learned.pop(next(iter(learned)))
+            if dropped:
+                model.forget_one(*dropped)
 
     def answer(request: dict[str, Any]) -> dict[str, Any]:
         if "label" in request:
-            model.partial_fit([request["row"]], [request["label"]])  # other threads go on predicting
+            learn(str(request["id"]), request["row"], request["label"])
         return {"label": model.predict_one(request["row"]), "proba": model.predict_proba_one(request["row"])}
 
     def app(environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
         try:
             status, body = "200 OK", answer(json.loads(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))
-        except (ValueError, TypeError, KeyError) as error:  # the model is as it was
+        except (ValueError, TypeError, KeyError) as error:
             status, body = "400 Bad Request", {"error": str(error)}
         start_response(status, [("Content-Type", "application/json")])
         return [json.dumps(body).encode()]
@@ -41,13 +63,13 @@ def main() -> None:
             ["apple"] * 3 + ["lime"] * 3,
         )
         cgnb.GaussianNB().fit(rows, labels).save(Path(folder, "fruit.npz"))
-        app = make_app(Path(folder, "fruit.npz"))
+        app = make_app(Path(folder, "fruit.npz"), window=2)
     with make_server("127.0.0.1", 0, app) as server:
         threading.Thread(target=server.serve_forever).start()
-        for request in {"row": [135, 6.6]}, {"row": [135, 6.6], "label": "lime"}, {"row": [135, "?"]}:
+        for story, request in REQUESTS.items():
             connection = HTTPConnection("127.0.0.1", server.server_port)
             connection.request("POST", "/", json.dumps(request))
-            print(request, "->", connection.getresponse().read().decode())
+            print(f"{story}: {request}\n   ", connection.getresponse().read().decode())
         server.shutdown()
 
 

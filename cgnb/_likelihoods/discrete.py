@@ -226,7 +226,7 @@ class CategoricalSnapshot(DiscreteSnapshot[CategoryCounts]):
         return [LevelLookup(columns=self.all_columns, tables=self.tables)]
 
     def live_terms(self) -> list[Term]:
-        return [self.live(kernels.LiveLevels)]
+        return [self.live(kernels.LiveLevels, False)]
 
     def statistics_without(self, taken: CategoryCounts, removal: Removal) -> CategoryCounts:
         """A feature's categories end at the largest code that is left."""

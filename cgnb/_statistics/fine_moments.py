@@ -11,19 +11,17 @@ from .removal import Removal, refuse
 COUNT, MEAN, REST, VARIANCE = range(4)
 COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/train/forgetting.pxi
 TOLERANCE = kernels.TOLERANCE
+LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again about their mean
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
-
-
-def rows_in(counts: Array) -> Array:
-    """About how many rows were summed in a run. Weights that are not whole do not tell."""
-    return np.where(counts == np.floor(counts), np.clip(counts, 16, 1024), 1024)
 
 
 def assumed_fine(values: Array) -> Array:
     """The fine planes of moments that were measured in float64."""
     counts, variances = values[:, COUNT], values[:, VARIANCE]
-    fine, rounding = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(rows_in(counts))
-    fine[:, COUNT_ERROR] = 2.0**-50 * ((counts != np.floor(counts)) | (counts >= kernels.LARGEST_EXACT))
+    whole = counts == np.floor(counts)  # weights that are not whole do not tell how many rows were summed
+    rounding = 2.0**-50 * np.sqrt(np.where(whole, np.clip(counts, 16, LONG_RUN), LONG_RUN))
+    fine = np.zeros((len(values), 5, values.shape[2]))
+    fine[:, COUNT_ERROR] = 2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= kernels.LARGEST_EXACT))
     fine[:, MEAN_ERROR] = rounding / 4 * np.sqrt(variances)
     fine[:, VARIANCE_ERROR] = rounding * variances
     return fine
@@ -44,12 +42,13 @@ def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) ->
     values, fine = (np.where(emptied[:, None], 0, array) for array in (values, fine))
 
     # A block is summed about its first row. If that was an outlier, more was lost than `assumed_fine` allows for.
-    had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
-    lost = old_fine[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * rows_in(counts) / 2 * (old[:, COUNT] / counts)
+    n_rows, growth = np.minimum(counts / np.minimum(taken[:, COUNT], 1), LONG_RUN), old[:, COUNT] / counts
+    had_outlier = (less[:, COUNT] < 0) & (n_rows > 16) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
+    lost = old_fine[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * n_rows / 2 * growth
     fine[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
 
     variances, errors = values[:, VARIANCE], fine[:, VARIANCE_ERROR]
-    refuse(variances < -errors, learned=False)
+    refuse(variances < -errors - TOLERANCE * growth * old[:, VARIANCE], learned=False)
     doubtful = (less[:, COUNT] < 0) & ~(errors <= TOLERANCE * variances)
     if doubtful.any():
         _make_constant(values, fine, doubtful)
@@ -60,13 +59,16 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
     """A variance that has lost its digits is 0 if the rows that are left are all alike. Otherwise refuse.
 
     It counts as 0 if its error is negligible beside the feature's variance in another class. With no such class, the
-    mean must be one that a constant would have.
+    classes' means must differ by far more, or the mean be one that a constant would have. Of one row, only the mean
+    matters, and that has twice the digits.
     """
     means, variances = values[:, MEAN], values[:, VARIANCE]
     constants = _likely_constants(values, fine[:, MEAN_ERROR], ~doubtful & (values[:, COUNT] > 0) & (variances == 0))
     widest = np.where(doubtful, 0, variances).max(axis=0)
-    scale = np.where(widest > 0, widest, 1e6 * ~np.isnan(constants) + means**2 * (values[:, COUNT] == 1))
-    errors = fine[:, VARIANCE_ERROR]
+    observed = np.where(values[:, COUNT] > 0, means, np.nan)
+    between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
+    scale = np.where(widest > 0, widest, between + 1e6 * ~np.isnan(constants) + means**2 * (values[:, COUNT] < 2))
+    scale, errors = np.where(values[:, COUNT] == 1, 1e4 * (scale + between), scale), fine[:, VARIANCE_ERROR]
     refuse(doubtful & ~((np.abs(variances) <= errors) & (errors <= NEGLIGIBLE * scale)), learned=True)
     known = doubtful & ~np.isnan(constants)
     means[known], values[:, REST][known] = constants[known], 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 
 from .._data.batch import Schema
@@ -17,14 +19,22 @@ def dump_schema(schema: Schema, state: State) -> None:
     state.put("closed", schema.closed)
 
 
-def restore_schema(state: State) -> Schema:
+def restore_classes(state: State) -> Classes:
     listed = "classes" not in state.arrays
     stored = np.array(state.value("classes", list), object) if listed else state.array("classes")
-    state.require(stored.ndim == 1, "classes that are not a list")
-    classes = encode(stored, "classes").classes
-    state.require(classes.values == stored.tolist(), "classes that are not sorted and distinct")
-    if listed:
-        classes = Classes(classes.array.astype(object))
+    state.require(stored.ndim == 1 and len(stored) > 0, "classes that are not a list")
+    values = stored.tolist()
+    if stored.dtype.kind in "biuUS" and stored.dtype.isnative:  # any such value is a label
+        array, in_order = stored.copy(), all(map(operator.lt, values, values[1:]))
+    else:
+        array = encode(stored, "classes").classes.array
+        in_order = array.tolist() == values
+    state.require(in_order, "classes that are not sorted and distinct")
+    return Classes(array.astype(object) if listed else array)
+
+
+def restore_schema(state: State) -> Schema:
+    classes = restore_classes(state)
     n_features, columns = state.value("n_features", int), state.value("columns", list, type(None))
     state.require(n_features > 0, "no features")
     if columns is not None:

@@ -1,22 +1,64 @@
 # The live terms that keep counts. Those of features take sparse rows, and read only the counts that a row names.
 
+cdef double LEAST_SHARE = 2.0 ** -26  # of a sum, in what is left of it after a subtraction that a score relies on
 
-cdef class LiveCounts(LiveTerm):
-    """Changes a `Counts` in place."""
 
-    cdef object owner
+cdef class LiveSums(LiveTerm):
+    """Changes a classes x `stride` array of counts in place, and scores a panel of a row's cells at a time."""
+
+    cdef cnp.ndarray array
     cdef double* counts
-    cdef double* peaks
-    cdef double* totals         # of each class's counts
-    cdef double* spare          # two numbers and a vector for each class, for a form to use
+    cdef Py_ssize_t stride
     cdef double alpha
+    cdef double* panels     # PANEL counts for each class
+    cdef double* sums       # a vector for each class
 
-    def __cinit__(self, term, context, counts, double alpha, *_):
-        self.owner, self.alpha, self.size = (counts.values, counts.fine), alpha, self.n_classes * self.width
-        self.counts, self.peaks = doubles(counts.values, self.size), doubles(counts.fine, self.size)
-        self.totals = self.reserve((3 + LANES) * self.n_classes)
-        self.spare = self.totals + self.n_classes
-        memcpy(self.totals, doubles(counts.values.sum(axis=1), self.n_classes), 8 * self.n_classes)
+    def __cinit__(self, term, context, statistics, double alpha, *_):
+        self.array, self.alpha, self.stride = statistics.values, alpha, statistics.values.shape[1]
+        self.size = self.n_classes * self.stride
+        self.counts = doubles(self.array, self.size)
+
+    cdef double* reserve_more(self, Py_ssize_t n_doubles) except NULL:
+        self.panels = self.reserve((PANEL + LANES) * self.n_classes + n_doubles)
+        self.sums = self.panels + PANEL * self.n_classes
+        return self.sums + LANES * self.n_classes
+
+    cdef inline Py_ssize_t gather(self, Py_ssize_t k, const int32_t* places, Py_ssize_t left) noexcept nogil:
+        """Put class k's counts at the next places in its panel, with zeros to fill a vector. Returns their number."""
+        cdef Py_ssize_t i, n = min(left, <Py_ssize_t>PANEL)
+        cdef const double* counts = self.counts + k * self.stride
+        cdef double* panel = self.panels + k * PANEL
+        v_store(panel + (n - 1) // LANES * LANES, v_set(0))
+        for i in range(n):
+            panel[i] = counts[places[i]]
+        return n
+
+    cdef inline vec gathered(self, Py_ssize_t k, Py_ssize_t v) noexcept nogil:
+        return v_load(self.panels + k * PANEL + v * LANES)
+
+    cdef inline void add_logs(self, Py_ssize_t k, vec times, vec values) noexcept nogil:
+        """To class k's sums. Where `times` is 0, a value that has no logarithm does not matter."""
+        cdef vec terms = v_keep(positive(times), v_mul(times, log_or_nan(values)))
+        v_store(self.sums + k * LANES, v_add(v_load(self.sums + k * LANES), terms))
+
+    cdef inline double take_sum(self, Py_ssize_t k) noexcept nogil:
+        cdef double total = sum_of_lanes(v_load(self.sums + k * LANES))
+        v_store(self.sums + k * LANES, v_set(0))
+        return total
+
+
+cdef class LiveCounts(LiveSums):
+    """Of a `Counts`. A form supplies `weigh`, and what its sums mean."""
+
+    cdef cnp.ndarray fine
+    cdef double* peaks
+    cdef double* totals     # of each class's counts
+    cdef double* spare      # a number for each class, for the form
+
+    def __cinit__(self, term, context, counts, *_):
+        self.fine, self.totals = counts.fine, self.reserve_more(2 * self.n_classes)
+        self.peaks, self.spare = doubles(self.fine, self.size), self.totals + self.n_classes
+        memcpy(self.totals, doubles(self.array.sum(axis=1), self.n_classes), 8 * self.n_classes)
 
     cdef inline bint readable(self, const Row* cells) noexcept nogil:
         cdef Py_ssize_t e, faults = 0
@@ -46,132 +88,119 @@ cdef class LiveCounts(LiveTerm):
             gain, self.counts[at] = gain + (count - self.counts[at]), count
         self.totals[change.k] += gain
 
-    cdef inline vec gathered(self, Py_ssize_t k, const int32_t* columns, Py_ssize_t left) noexcept nogil:
-        """Class k's counts of the next columns, and zeros past those that are left."""
-        cdef double[LANES] lanes
-        cdef const double* counts = self.counts + k * self.width
-        cdef int i
-        for i in range(LANES):
-            lanes[i] = counts[columns[i]] if i < left else 0
-        return v_load(lanes)
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        """Add to each class's sums for n cells, whose counts are in the panels."""
 
+    cdef void visit(self, const Row* cells, const Change* change) noexcept nogil:
+        cdef Py_ssize_t k, panel, first, n = 0
+        for panel in range(ceil_div(cells.count, PANEL)):
+            first = panel * PANEL
+            for k in range(self.n_classes):
+                n = self.gather(k, cells.columns + first, cells.count - first)
+            self.weigh(cells.values + first, n, change)
 
-cdef inline vec times(vec x, vec logs) noexcept nogil:
-    """Where x is 0, a log that is NaN does not matter."""
-    return v_keep(positive(x), v_mul(x, logs))
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        """From what `weigh` added, and the sum of the row."""
+        return NAN
+
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        cdef Py_ssize_t k, v
+        cdef vec total = v_set(0)
+        for v in range(ceil_div(cells.count, LANES)):
+            total = v_add(total, load_some(cells.values + v * LANES, cells.count - v * LANES))
+        cdef double length = sum_of_lanes(total) if self.readable(cells) else NAN
+        self.visit(cells, NULL)
+        for k in range(self.n_classes):
+            scores[k] += self.score_of(k, self.take_sum(k), length)
 
 
 @cython.final
 cdef class LiveMultinomial(LiveCounts):
-    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        cdef Py_ssize_t k, v, e
-        cdef vec unit, shares, total
-        for k in range(self.n_classes):
-            unit, total = v_set(1 / (self.totals[k] + self.alpha * self.width)), v_set(0)
-            for v in range(ceil_div(cells.count, LANES)):
-                e = v * LANES
-                shares = v_mul(v_add(self.gathered(k, cells.columns + e, cells.count - e), v_set(self.alpha)), unit)
-                total = v_add(total, times(load_some(cells.values + e, cells.count - e), log_or_nan(shares)))
-            scores[k] += sum_of_lanes(total)
-        if not self.readable(cells):
-            scores[0] = NAN
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        cdef Py_ssize_t k, v
+        cdef vec times
+        for v in range(ceil_div(n, LANES)):
+            times = load_some(x + v * LANES, n - v * LANES)
+            for k in range(self.n_classes):
+                self.add_logs(k, times, v_add(self.gathered(k, v), v_set(self.alpha)))
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        return logs - length * log(self.totals[k] + self.alpha * self.width)
 
 
 @cython.final
 cdef class LiveComplement(LiveCounts):
-    cdef double* sums           # of a row's logs, for each class
-    cdef double* others         # a vector for each class
-    cdef double* log_sums       # with `norm`, each class's sum over all features of log(others + alpha)
+    """With `norm`, `spare` has each class's sum of log(alpha + the others' counts) over all the features."""
+
     cdef bint norm
 
-    def __cinit__(self, term, context, counts, double alpha, cnp.ndarray log_sums):
-        self.sums, self.log_sums, self.others = self.spare, self.spare + self.n_classes, self.spare + 2 * self.n_classes
+    def __cinit__(self, term, context, counts, alpha, cnp.ndarray log_sums):
         self.norm = log_sums is not None
         if self.norm:
-            memcpy(self.log_sums, doubles(log_sums, self.n_classes), 8 * self.n_classes)
+            memcpy(self.spare, doubles(log_sums, self.n_classes), 8 * self.n_classes)
 
-    cdef inline void find_others(self, const int32_t* columns, Py_ssize_t left) noexcept nogil:
-        """For each class, alpha plus the other classes' counts. From both ends: a subtraction would cancel."""
-        cdef vec own, before = v_set(self.alpha), after = v_set(0)
-        cdef Py_ssize_t k
-        for k in range(self.n_classes):
-            v_store(self.others + k * LANES, before)
-            before = v_add(before, self.gathered(k, columns, left))
-        for k in range(self.n_classes - 1, -1, -1):
-            own = self.gathered(k, columns, left)
-            v_store(self.others + k * LANES, v_add(v_load(self.others + k * LANES), after))
-            after = v_add(after, own)
-
-    cdef void count_logs(self, const Row* cells, double sign) noexcept nogil:
-        cdef Py_ssize_t k, v, e
-        cdef vec x, logs
-        for v in range(ceil_div(cells.count, LANES)):
-            e = v * LANES
-            x = load_some(cells.values + e, cells.count - e)
-            self.find_others(cells.columns + e, cells.count - e)
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        """Or, for a change, add what it does to those logs."""
+        cdef Py_ssize_t k, v
+        cdef vec times, whole, others
+        for v in range(ceil_div(n, LANES)):
+            times, whole = load_some(x + v * LANES, n - v * LANES), v_set(0)
             for k in range(self.n_classes):
-                logs = log_or_nan(v_load(self.others + k * LANES))
-                self.log_sums[k] += sign * sum_of_lanes(v_keep(positive(x), logs))
+                whole = v_add(whole, self.gathered(k, v))
+            for k in range(self.n_classes):
+                others = v_add(v_sub(whole, self.gathered(k, v)), v_set(self.alpha))
+                others = v_keep(v_lt(v_mul(whole, v_set(LEAST_SHARE)), others), others)
+                if change == NULL:
+                    self.add_logs(k, times, others)
+                elif k != change.k:
+                    self.add_logs(k, v_keep(positive(times), v_set(1)),
+                                  v_div(v_fma(times, v_set(change.weight), others), others))
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t k
         if self.norm:
-            self.count_logs(cells, -1)
-        LiveCounts.commit(self, cells, change)
-        if self.norm:
-            self.count_logs(cells, 1)
-
-    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        cdef Py_ssize_t k, c, v, e
-        cdef double length = 0, log_total, total
-        cdef vec x
-        memset(self.sums, 0, 8 * self.n_classes)
-        for v in range(ceil_div(cells.count, LANES)):
-            e = v * LANES
-            x = load_some(cells.values + e, cells.count - e)
-            length += sum_of_lanes(x)
-            self.find_others(cells.columns + e, cells.count - e)
+            self.visit(cells, &change)
             for k in range(self.n_classes):
-                self.sums[k] += sum_of_lanes(times(x, log_or_nan(v_load(self.others + k * LANES))))
-        for k in range(self.n_classes):
-            total = self.alpha * self.width
-            for c in range(self.n_classes):
-                total += self.totals[c] if c != k else 0
-            log_total = log(total)
-            total = self.log_sums[k] - self.width * log_total if self.norm and self.width > 1 else -1
-            scores[k] += (self.sums[k] - length * log_total) / total
-        if not self.readable(cells):
-            scores[0] = NAN
+                self.spare[k] += self.take_sum(k)
+        LiveCounts.commit(self, cells, change)
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        cdef Py_ssize_t c
+        cdef double others = self.alpha * self.width
+        for c in range(self.n_classes):
+            others += self.totals[c] if c != k else 0
+        cdef double log_total = log(others)
+        cdef double scale = self.spare[k] - self.width * log_total if self.norm and self.width > 1 else -1
+        return (logs - length * log_total) / scale
 
 
 @cython.final
 cdef class LiveBernoulli(LiveCounts):
-    """Every absent feature counts too. Those that no row has had are all alike, so only the others are visited."""
+    """`spare` has each class's score for a row of zeros. Features that no row has had add alike to that."""
 
-    cdef cnp.ndarray used       # their columns, in no order
+    cdef cnp.ndarray used       # the others' columns, in no order
     cdef cnp.ndarray is_used
     cdef Py_ssize_t n_used
-    cdef double* blanks         # each class's score for a row of zeros
 
-    def __cinit__(self, term, context, counts, double alpha):
+    def __cinit__(self, *_):
         cdef Py_ssize_t k
-        self.is_used, self.used = counts.values.any(axis=0), new_vector(self.width, cnp.NPY_INT32)
-        self.n_used, self.blanks = self.is_used.sum(), self.spare
+        self.is_used, self.used = self.array.any(axis=0), new_vector(self.width, cnp.NPY_INT32)
+        self.n_used = self.is_used.sum()
         self.used[:self.n_used] = self.is_used.nonzero()[0]
         for k in range(self.n_classes):
-            self.score_blank(k, self.weight[k])
+            self.score_zeros(k, self.weight[k])
 
     cdef inline vec zeros_of(self, vec ones, double weight) noexcept nogil:
         return v_add(v_max(v_set(0), v_sub(v_set(weight), ones)), v_set(self.alpha))
 
-    cdef void score_blank(self, Py_ssize_t k, double weight) noexcept nogil:
+    cdef void score_zeros(self, Py_ssize_t k, double weight) noexcept nogil:
         cdef const int32_t* used = <const int32_t*>cnp.PyArray_DATA(self.used)
-        cdef vec zeros, total = v_set(0), unit = v_set(1 / (weight + 2 * self.alpha))
-        cdef Py_ssize_t v, n_vectors = ceil_div(self.n_used, LANES)
-        for v in range(n_vectors):
-            zeros = self.zeros_of(self.gathered(k, used + v * LANES, self.n_used - v * LANES), weight)
-            total = v_add(total, log_or_nan(v_mul(zeros, unit)))
-        cdef double unused = (self.width - n_vectors * LANES) * log1p(-self.alpha / (weight + 2 * self.alpha))
-        self.blanks[k] = sum_of_lanes(total) + unused
+        cdef Py_ssize_t v, panel, n_unused = self.width - round_up(self.n_used, LANES)
+        cdef double unit = 1 / (weight + 2 * self.alpha)
+        for panel in range(ceil_div(self.n_used, PANEL)):
+            for v in range(ceil_div(self.gather(k, used + panel * PANEL, self.n_used - panel * PANEL), LANES)):
+                self.add_logs(k, v_set(1), v_mul(self.zeros_of(self.gathered(k, v), weight), v_set(unit)))
+        self.spare[k] = self.take_sum(k) + n_unused * log1p(-self.alpha * unit)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
         """No count may end above its class's weight."""
@@ -194,40 +223,39 @@ cdef class LiveBernoulli(LiveCounts):
             if not is_used[cells.columns[e]]:
                 (<int32_t*>cnp.PyArray_DATA(self.used))[self.n_used] = cells.columns[e]
                 is_used[cells.columns[e]], self.n_used = True, self.n_used + 1
-        self.score_blank(change.k, change.left)
+        self.score_zeros(change.k, change.left)
 
-    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        cdef Py_ssize_t k, v, e
-        cdef vec ones, odds, total
-        for k in range(self.n_classes):
-            total = v_set(0)
-            for v in range(ceil_div(cells.count, LANES)):
-                e = v * LANES
-                ones = self.gathered(k, cells.columns + e, cells.count - e)
-                odds = v_div(v_add(ones, v_set(self.alpha)), self.zeros_of(ones, self.weight[k]))
-                total = v_add(total, times(load_some(cells.values + e, cells.count - e), log_or_nan(odds)))
-            scores[k] += sum_of_lanes(total) + self.blanks[k]
-        if not self.readable(cells):
-            scores[0] = NAN
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        cdef Py_ssize_t k, v
+        cdef vec times, ones
+        for v in range(ceil_div(n, LANES)):
+            times = load_some(x + v * LANES, n - v * LANES)
+            for k in range(self.n_classes):
+                ones = self.gathered(k, v)
+                self.add_logs(k, times, v_div(v_add(ones, v_set(self.alpha)), self.zeros_of(ones, self.weight[k])))
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        return logs + self.spare[k] if length == length else NAN
 
 
 @cython.final
-cdef class LiveLevels(LiveTerm):
-    """Changes its columns of a `CategoryCounts` in place. It declines a row that would add a level or remove one."""
+cdef class LiveLevels(LiveSums):
+    """Of its columns of a `CategoryCounts`. It declines a row that would add a level or remove one.
 
-    cdef object owner
-    cdef double* counts
-    cdef Py_ssize_t n_levels    # in all the model's columns
-    cdef double* starts         # of each column's run
+    If it `borrows`, a class with no count in a column takes all the classes' counts there.
+    """
+
+    cdef double* starts     # of each column's run
     cdef double* sizes
-    cdef double* totals         # n_classes x pitch
-    cdef double alpha
+    cdef double* totals     # n_classes x pitch
+    cdef bint borrows
 
-    def __cinit__(self, term, context, categories, double alpha):
+    def __cinit__(self, term, context, categories, alpha, bint borrows):
         cdef Py_ssize_t k, j, level
-        self.owner, self.alpha, self.n_levels = categories.values, alpha, categories.starts[-1]
-        self.size = self.n_classes * self.n_levels
-        self.counts, self.starts = doubles(self.owner, self.size), self.reserve((2 + self.n_classes) * self.pitch)
+        if not self.stride:
+            raise ValueError("expected some levels")
+        self.borrows = borrows
+        self.starts = self.reserve_more((2 + self.n_classes) * self.pitch)
         self.sizes, self.totals = self.starts + self.pitch, self.starts + 2 * self.pitch
         for j in range(self.width):
             self.starts[j], self.sizes[j] = categories.starts[self.column(j)], categories.sizes[self.column(j)]
@@ -236,7 +264,7 @@ cdef class LiveLevels(LiveTerm):
                     self.totals[k * self.pitch + j] += self.count_of(k, j, level)[0]
 
     cdef inline double* count_of(self, Py_ssize_t k, Py_ssize_t j, double x) noexcept nogil:
-        return self.counts + k * self.n_levels + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
+        return self.counts + k * self.stride + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
 
     cdef inline double count_after(self, Py_ssize_t j, double x, Change change) noexcept nogil:
         return changed_sum(self.count_of(change.k, j, x)[0], change.weight, 0, change.peak, change.total)
@@ -263,25 +291,38 @@ cdef class LiveLevels(LiveTerm):
                 self.count_of(change.k, j, cells.values[j])[0] = self.count_after(j, cells.values[j], change)
                 self.totals[change.k * self.pitch + j] += change.weight
 
+    cdef inline void weigh(self, Py_ssize_t v, Py_ssize_t j, vec times) noexcept nogil:
+        """Add to each class's sums for vector v of the panels, whose first column is j."""
+        cdef vec counts, totals, lent_counts = v_set(0), lent_totals = v_set(0), alpha = v_set(self.alpha)
+        cdef Py_ssize_t k
+        if self.borrows:
+            for k in range(self.n_classes):
+                lent_counts = v_add(lent_counts, self.gathered(k, v))
+                lent_totals = v_add(lent_totals, v_load(self.totals + k * self.pitch + j))
+        for k in range(self.n_classes):
+            totals = v_load(self.totals + k * self.pitch + j)
+            counts = v_add(v_select(positive(totals), self.gathered(k, v), lent_counts), alpha)
+            totals = v_fma(v_load(self.sizes + j), alpha, v_select(positive(totals), totals, lent_totals))
+            self.add_logs(k, times, v_div(counts, totals))
+
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        cdef Py_ssize_t[LANES] places
-        cdef double[LANES] known, counts
-        cdef Py_ssize_t k, v, i, j
-        cdef vec weights, extra, shares
+        cdef int32_t[PANEL] places
+        cdef double[PANEL] known
+        cdef Py_ssize_t k, v, i, j, n, panel
         cdef double x
-        for v in range(self.pitch // LANES):
-            j = v * LANES
-            for i in range(LANES):
-                x = cells.values[j + i] if j + i < self.width else 0
-                known[i] = 0 <= x < self.sizes[j + i]
-                places[i] = self.count_of(0, j + i, x) - self.counts if known[i] else 0
+        for panel in range(ceil_div(self.width, PANEL)):
+            n = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
+            for i in range(n):
+                j = panel * PANEL + i
+                x = cells.values[j]
+                known[i] = 0 <= x < self.sizes[j]
+                places[i] = <int32_t>self.starts[j] + <int32_t>x if known[i] else 0
                 if not (0 <= x <= DBL_MAX or x != x and self.gaps):
                     scores[0] = NAN
-            weights = v_mul(v_load(known), self.column_weights(j))
-            extra = v_mul(v_load(self.sizes + j), v_set(self.alpha))
             for k in range(self.n_classes):
-                for i in range(LANES):
-                    counts[i] = self.counts[k * self.n_levels + places[i]] if known[i] else 0
-                shares = v_div(v_add(v_load(counts), v_set(self.alpha)),
-                               v_add(v_load(self.totals + k * self.pitch + j), extra))
-                scores[k] += sum_of_lanes(times(weights, log_or_nan(shares)))
+                self.gather(k, places, n)
+            for v in range(ceil_div(n, LANES)):
+                j = panel * PANEL + v * LANES
+                self.weigh(v, j, v_mul(load_some(known + v * LANES, self.width - j), self.column_weights(j)))
+        for k in range(self.n_classes):
+            scores[k] += self.take_sum(k)

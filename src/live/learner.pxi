@@ -18,12 +18,13 @@ cdef inline vec log_or_nan(vec x) noexcept nogil:
 
 cdef inline double sum_of_lanes(vec x) noexcept nogil:
     cdef double[LANES] lanes
-    cdef double total = 0
-    cdef int i
+    cdef int i, half = LANES // 2
     v_store(lanes, x)
-    for i in range(LANES):
-        total += lanes[i]
-    return total
+    while half:
+        for i in range(half):
+            lanes[i] += lanes[half + i]
+        half //= 2
+    return lanes[0]
 
 
 cdef inline double changed_sum(double value, double amount, double peak, double class_peak,
@@ -128,15 +129,16 @@ cdef class Learner:
         cdef double[STACK_DOUBLES] stack
         cdef void* heap = NULL
         cdef Work work
+        cdef double size
         if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
             y = y.item()
         k = self.places.get(y) if type(y) is self.label_type else None
-        if k is None or not (PyFloat_Check(weight) or type(weight) is int) or not 0 < weight <= DBL_MAX:
+        if k is None or type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
             return False
         for name, value in self.parameters.items():
             if getattr(estimator, name) is not value:
                 return False
-        cdef Change change = Change(k, sign * <double>weight, 0, 0, 0)
+        cdef Change change = Change(k, sign * size, 0, 0, 0)
         try:
             if self.scorer.read_one(x, stack, &heap, &work) != KNOWN_ROW:
                 return False

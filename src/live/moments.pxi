@@ -83,7 +83,7 @@ cdef inline int doubts(Fine before, Fine after, Change change) noexcept nogil:
     cdef int outliers = v_bits(v_lt(v_mul(variance, v_set(OUTLIER_FALL)), before.variance.high))
     return (v_bits(v_lt(count, v_set(TOLERANCE * change.peak))) & v_bits(v_lt(count, v_set(-change.weight)))
             | v_bits(v_lt(v_mul(variance, v_set(TOLERANCE)), after.errors.variance))
-            | outliers & v_bits(v_lt(v_set(-16 * change.weight), count)))
+            | outliers & v_bits(v_lt(v_set(16 * min(-change.weight, 1)), count)))
 
 
 @cython.final
@@ -104,14 +104,17 @@ cdef class LiveNormal(LiveMoments):
         cdef double* costs = self.whole + PLANES * self.pitch
         cdef Py_ssize_t k, v, j
         cdef double largest = 0
-        cdef vec x, extra, pooled, weights, variance, cost
+        cdef vec x, extra, pooled, weights, variance, cost, probe = v_set(0), widest = v_set(0)
         cdef Moments own, whole
         cdef mask counts
         for v in range(self.pitch // LANES):
-            store_moments(self.whole + v * LANES, self.pitch, LANES, self.overall(v * LANES))
-        for j in range(self.width):
-            largest = max(largest, self.whole[VARIANCE * self.pitch + j])
-        if not (acceptable(cells.values, self.width, self.gaps) and acceptable(self.whole, PLANES * self.pitch, False)):
+            whole = self.overall(v * LANES)
+            store_moments(self.whole + v * LANES, self.pitch, LANES, whole)
+            probe, widest = v_add(probe, whole.variance), v_max(widest, whole.variance)
+        v_store(costs, widest)
+        for j in range(LANES):
+            largest = max(largest, costs[j])
+        if not (acceptable(cells.values, self.width, self.gaps) and sum_of_lanes(probe) <= DBL_MAX):
             scores[0] = NAN
         memset(costs, 0, 8 * LANES * self.n_classes)
         for v in range(self.pitch // LANES):

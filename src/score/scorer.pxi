@@ -131,7 +131,7 @@ cdef class Scorer:
         if not self.takes_rows:
             return UNREAD
         if type(x) is dict:
-            if self.absent_zeros and (self.sparse or len(x) != self.n_features):
+            if self.absent_zeros and len(x) != self.n_features:
                 return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
             if self.keys is None or len(x) != self.n_features:
                 return UNREAD

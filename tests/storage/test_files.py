@@ -36,6 +36,39 @@ def test_exactly_that_path_is_written(path):
     assert os.listdir(path.parent) == ["model"]
 
 
+class Pipe:
+    """As a socket or an object store's body: it cannot seek, and takes a little at a time."""
+
+    def __init__(self, content=b""):
+        self.buffer = io.BytesIO(content)
+        self.read = self.buffer.read
+
+    def write(self, data):
+        return self.buffer.write(data[:500])
+
+
+def test_open_files(path):
+    MODEL.save(pipe := Pipe())
+    assert_same_gaussians(cgnb.load(Pipe(pipe.buffer.getvalue())), MODEL)
+    with open(path, "w+b") as file:
+        file.write(b"a prefix")
+        MODEL.save(file)
+        file.seek(8)
+        assert_same_gaussians(cgnb.load(file), MODEL)
+        assert not file.closed
+        with pytest.raises(ValueError, match="model' is truncated"):
+            cgnb.load(file)
+    with pytest.raises(ValueError, match="The file is not a cgnb model"):
+        cgnb.load(io.BytesIO(b"a,b"))
+
+
+@pytest.mark.parametrize("call", [cgnb.load, MODEL.save])
+@pytest.mark.parametrize("file", [io.StringIO(), 3, None])
+def test_what_is_not_a_binary_file(call, file):
+    with pytest.raises(TypeError, match="open in binary mode"):
+        call(file)
+
+
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     def full_disk(file, **arrays):
         file.write(b"half")
@@ -122,6 +155,9 @@ def test_newer_files_and_pickles(path):
         {"moments": np.full((3, 4, 2), np.nan)},
         {"moments": -np.ones((3, 4, 2))},
         {"classes": np.array([2, 1, 0])},
+        {"classes": np.array([0, 0, 1])},
+        {"fine": -np.ones((3, 5, 2))},
+        {"peaks": np.ones(2)},
         {"classes": np.array([0, 1, 2], object)},
         {"header": {"n_features": 10**12}},
         {"header": {"columns": ["a"]}},

@@ -1,0 +1,156 @@
+"""Learning one row at a time, beside River and scikit-learn; and loading small models."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import pickle
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import Report, Shape, best_times, make_data, progress, read_set, require
+from river import naive_bayes as river_bayes
+from sklearn import naive_bayes as sklearn_bayes
+from sklearn.feature_extraction.text import HashingVectorizer
+
+import cgnb
+
+SHAPE, FITTED, ROUNDS = Shape(12_000, 32, 10), 2000, 5
+Rows = Sequence[tuple[Any, Any]]
+
+
+def each_row(step: Callable[[Any, Any], object], rows: Rows, budget: float = 0.03) -> float:
+    """Microseconds for a row: the best of a few runs, each of which goes on with rows that the model has not seen."""
+    times = []
+    for run in range(ROUNDS):
+        start, done = time.perf_counter(), 0
+        while done < len(rows) // ROUNDS and time.perf_counter() - start < budget:
+            first = run * (len(rows) // ROUNDS) + done
+            some = rows[first : first + min(done + 1, 100)]
+            for x, y in some:
+                step(x, y)
+            done += len(some)
+        times.append((time.perf_counter() - start) / done)
+    return min(times) * 1e6
+
+
+def learning(model: Any, rows: Rows) -> float:
+    def step(x: Any, y: Any) -> None:
+        model.learn_one(x, y)
+        model.predict_one(x)
+
+    return each_row(step, rows)
+
+
+def measure(model: Any, X: Any, y: Any, rows: Rows) -> dict[str, float]:
+    model.fit(X, y)
+    predict = each_row(lambda x, _: model.predict_one(x), rows)
+    learn = learning(model, rows)
+    window = each_row(lambda x, y: model.learn_one(x, y).forget_one(x, y), rows)
+    return {
+        "predict_one, µs": predict,
+        "learn_one then predict_one, µs": learn,
+        "learn_one then forget_one, µs": window,
+    }
+
+
+def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str, int]]:
+    """A name, the model, what it is fitted on, the rows that follow, whose `predict_one` it is over, and the target."""
+    X, y = make_data(SHAPE)
+    counts = np.floor(np.minimum(np.abs(2 * X), 4))
+    for names, data, over, target in [
+        (["GaussianNB"], X, "its own", 8),
+        (["MultinomialNB", "ComplementNB", "BernoulliNB", "CategoricalNB"], counts, "its own", 10),
+        (["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], X, "GaussianNB's", 300),
+        (["KernelNB", "WeightedNB"], X, "GaussianNB's", 1000),
+    ]:
+        rows = list(zip(data[FITTED:].tolist(), y[FITTED:].tolist(), strict=True))
+        for name in names:
+            if hasattr(cgnb, name):
+                yield name, getattr(cgnb, name)(), data[:FITTED], y[:FITTED], rows, over, target
+    if folder:
+        frame, labels = read_set(folder, "adult")
+        rows = list(zip(frame[22_000:].to_dict("records"), labels[22_000:], strict=True))
+        yield "MixedNB on adult", cgnb.MixedNB(), frame[:22_000], labels[:22_000], rows, "its own", 10
+
+
+def ratios(folder: Path | None) -> list[dict[str, Any]]:
+    table: list[dict[str, Any]] = []
+    for name, model, X, y, rows, over, target in models(folder):
+        times = measure(model, X, y, rows)
+        unit = (times if over == "its own" else table[0])["predict_one, µs"]
+        ratio = times["learn_one then predict_one, µs"] / unit
+        table.append({"model": name, **times, "over predict_one": over, "ratio": ratio, "target": target})
+    return table
+
+
+def beside_river() -> list[dict[str, Any]]:
+    X, y = make_data(SHAPE)
+    table = []
+    for name, data in ("GaussianNB", X), ("MultinomialNB", np.floor(np.abs(2 * X))):
+        rows = [
+            ({f"x{j}": value for j, value in enumerate(x)}, label)
+            for x, label in zip(data.tolist(), y.tolist(), strict=True)
+        ]
+        ours, theirs = getattr(cgnb, name)(), getattr(river_bayes, name)()
+        for x, label in rows[:200]:
+            ours.learn_one(x, label)
+            theirs.learn_one(x, label)
+        times = {"cgnb, µs": learning(ours, rows[200:]), "River, µs": learning(theirs, rows[200:])}
+        table.append({"model": name, **times, "times faster": times["River, µs"] / times["cgnb, µs"]})
+    return table
+
+
+def hashed_text(folder: Path, name: str) -> dict[str, Any]:
+    frame, labels = read_set(folder, "sms_spam", keep_default_na=False)
+    X, y = (
+        HashingVectorizer(n_features=2**20, alternate_sign=False, norm=None).transform(frame["text"]),
+        labels.tolist(),
+    )
+    ours, theirs = (getattr(library, name)().fit(X[:500], y[:500]) for library in (cgnb, sklearn_bayes))
+    require((ours.predict(X) == theirs.predict(X)).all(), name)
+    rows = list(zip(X[500:], y[500:], strict=True))
+    times = {
+        "cgnb, µs": learning(ours, rows),
+        "scikit-learn, µs": each_row(lambda x, y: theirs.partial_fit(x, [y]).predict(x), rows),
+    }
+    return {"model": name, **times, "times faster": times["scikit-learn, µs"] / times["cgnb, µs"], "target": 300}
+
+
+def small_models() -> list[dict[str, Any]]:
+    X, y = make_data(Shape(50, 10, 2))
+    model, file = cgnb.GaussianNB().fit(X, y), io.BytesIO()
+    pickled = pickle.dumps(model)
+    model.save(file)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.npz"))
+        calls = {
+            "fit": lambda: cgnb.GaussianNB().fit(X, y),
+            "pickle.loads": lambda: pickle.loads(pickled),
+            "load from a path": lambda: cgnb.load(path),
+            "load from memory": lambda: cgnb.load(io.BytesIO(file.getvalue())),
+        }
+        times = best_times(calls, 0.1)
+    return [{"call": name, "µs": seconds * 1e6, "over fit": seconds / times["fit"]} for name, seconds in times.items()]
+
+
+def main() -> None:
+    def configure(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--data", type=Path, metavar="FOLDER", help="with adult.csv.gz and sms_spam.csv.gz")
+
+    report = Report(__doc__, configure)
+    folder = report.args.data
+    report.table("One row of 32 features, 10 classes", ratios(folder))
+    report.table("learn_one then predict_one, on dicts", beside_river())
+    if folder:
+        rows = [hashed_text(folder, name) for name in progress(["MultinomialNB", "ComplementNB"])]
+        report.table("Learning then predicting one message, hashed to 2^20 features", rows)
+    report.table("A GaussianNB of 50 rows and 10 features", small_models())
+
+
+if __name__ == "__main__":
+    main()
