@@ -22,6 +22,7 @@ class Schema(NamedTuple):
     n_features: int
     columns: Columns = None
     closed: bool = True  # whether an unknown label is an error
+    targets: tuple[str, ...] = ()  # columns that training took as labels or weights, and prediction ignores
 
 
 class Batch(NamedTuple):
@@ -34,8 +35,15 @@ class Batch(NamedTuple):
     @classmethod
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         check_n_jobs(n_jobs)
-        labels = encode_rows(y, table.n_rows, n_jobs)
-        return cls(table, labels, check_weights(sample_weight, table.n_rows, n_jobs))
+        y, sample_weight = _named(table, y, "y"), _named(table, sample_weight, "sample_weight")
+        try:
+            return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
+        except ValueError as error:
+            if table.first_row:
+                raise ValueError(
+                    f"In the batch that starts at row {table.first_row}, counting from 0 there: {error}"
+                ) from None
+            raise
 
     def warn_of_ids(self) -> None:
         n_rows, n_classes = self.table.n_rows, self.labels.codes.n_classes
@@ -43,7 +51,7 @@ class Batch(NamedTuple):
             warn(f"y has {n_classes} distinct values in {n_rows} rows. Are they IDs or a regression target?")
 
     def schema(self, closed: bool = True) -> Schema:
-        return Schema(self.labels.classes, self.table.n_cols, self.table.columns, closed)
+        return Schema(self.labels.classes, self.table.n_cols, self.table.columns, closed, tuple(self.table.targets))
 
     def check_known(self, classes: Classes) -> None:
         places = classes.places(self.labels.classes)
@@ -51,5 +59,16 @@ class Batch(NamedTuple):
             c = places.index(-1)
             raise ValueError(
                 f"y holds the unknown label {shown(self.labels.classes.values[c])} at row "
-                f"{np.argmax(self.labels.codes.array() == c)}: the classes are {shown(classes.values)}."
+                f"{self.table.first_row + np.argmax(self.labels.codes.array() == c)}: "
+                f"the classes are {shown(classes.values)}."
             )
+
+
+def _named(table: Table, values: object, name: str) -> object:
+    """The column of X that text names."""
+    if not isinstance(values, str):
+        return values
+    if values not in table.targets:
+        has = f"its columns are {shown(table.columns)}" if table.columns else "it has no names, so pass a 1d array"
+        raise ValueError(f"{name}={shown(values)} names no column of X: {has}.")
+    return table.targets[values]

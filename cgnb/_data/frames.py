@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .._runtime.dispatch import kernels
 from .aliases import Array
+from .checks import shown
 from .columns import Column, pandas_column, polars_column
 from .tables import PART_CELLS, ArrayTable, Columns, SparseTable, Table, rows_for
 
@@ -106,14 +107,33 @@ def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
     return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
 
 
-def read_frame(X: object, keep_sparse: bool) -> Table | None:
-    """All the rows of a frame or an Arrow table. None if X is neither."""
+def named_frame(columns: list[Column], names: Sequence[str], targets: Collection[str]) -> Table:
+    kept = [j for j, name in enumerate(names) if name not in targets]
+    table = FrameTable([columns[j] for j in kept]).named(tuple(names[j] for j in kept))
+    table.targets = {name: columns[j] for name, j in target_places(names, targets).items()}
+    return table
+
+
+def target_places(names: Sequence[object], targets: Collection[str]) -> dict[str, int]:
+    places = {name: j for j, name in enumerate(names) if isinstance(name, str) and name in targets}
+    for name in places:
+        if names.count(name) > 1:
+            raise ValueError(f"X has more than one column called {shown(name)}.")
+    return places
+
+
+def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table | None:
+    """All the rows of a frame or an Arrow table, with the target columns set aside. None if X is neither."""
     if is_pandas(X):
-        return read_pandas(X, keep_sparse).named(names_of(X.columns))
-    if hasattr(X, "get_columns") and hasattr(
-        X, "columns"
-    ):  # a polars frame's own stream would first copy each column into one chunk
-        return FrameTable([polars_column(series) for series in X.get_columns()]).named(tuple(X.columns))
+        frame, aside = X, {}
+        if targets and (places := target_places(frame.columns.tolist(), targets)):
+            frame = frame.copy(deep=False)
+            aside = {name: pandas_column(frame.pop(name).array) for name in places}
+        table = read_pandas(frame, keep_sparse).named(names_of(frame.columns))
+        table.targets = aside
+        return table
+    if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy each column into one chunk
+        return named_frame([polars_column(series) for series in X.get_columns()], X.columns, targets)
     if is_arrow(X) and (stream := kernels.ArrowStream(X)).names is not None:
-        return FrameTable(stream.read_table()).named(stream.names)
+        return named_frame(stream.read_table(), stream.names, targets)
     return None

@@ -31,7 +31,8 @@ def refuse_lazy(X: object) -> None:
             raise TypeError(f"X is a lazy {type(X).__name__}, which holds no rows yet. {advice}")
 
 
-def read_table(X: object, keep_sparse: bool = False) -> Table:
+def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = ()) -> Table:
+    """It may be empty."""
     table: Table
     if type(X) is np.ndarray:
         table = ArrayTable(X)
@@ -41,11 +42,14 @@ def read_table(X: object, keep_sparse: bool = False) -> Table:
         table = SparseTable(X)
     else:
         refuse_lazy(X)
-        table = read_frame(X, keep_sparse) or read_array(X)
-    if not table.n_rows or not table.n_cols:
-        what = "0 feature(s)" if table.n_rows else "no rows: 0 sample(s)"
-        raise ValueError(f"X has {what} (shape={(table.n_rows, table.n_cols)}) while a minimum of 1 is required.")
+        table = read_frame(X, keep_sparse, targets) or read_array(X)
     return table
+
+
+def check_not_empty(n_rows: int, n_cols: int) -> None:
+    if not n_rows or not n_cols:
+        what = "0 feature(s)" if n_rows else "no rows: 0 sample(s)"
+        raise ValueError(f"X has {what} (shape={(n_rows, n_cols)}) while a minimum of 1 is required.")
 
 
 def feature_names(columns: Columns) -> Columns:

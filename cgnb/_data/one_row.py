@@ -69,9 +69,12 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
     """The cells of a row that is not sparse, in the model's order."""
     n_features, known = schema.n_features, schema.columns
     if isinstance(x, Mapping):
+        x = {key: cell for key, cell in x.items() if key not in schema.targets} if schema.targets else x
         cells = _by_name(x, known or range(n_features), gaps or absent_zeros, 0 if absent_zeros else None)
     else:
         _check_flat(x)
+        if schema.targets and hasattr(x, "iloc") and hasattr(x, "drop"):
+            x = x.drop(list(schema.targets), errors="ignore")
         if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
             names = tuple(x.index.tolist())
             if names != known and any(isinstance(name, str) for name in names):

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, TypeGuard
 
+from .aliases import Array
 from .batch import Batch, Schema
-from .input import check_columns, is_sparse, read_table
+from .frames import is_arrow
+from .input import check_columns, check_not_empty, is_sparse, read_table
 from .one_row import cells_of, is_one_row, sparse_row
+from .streams import collect, is_stream, stacked, stream_tables
 from .tables import Table
 
 
@@ -19,14 +22,36 @@ class Reader(NamedTuple):
     raw: bool = False  # whether columns may hold text and categories
     absent_zeros: bool = False  # whether a key that a dict lacks is a zero
 
-    def table(self, X: object, schema: Schema | None = None) -> Table:
-        """X as a table. With a schema, it must have those columns."""
-        table = read_table(X)
+    def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
+        """All the rows of X. With a schema, it must have those columns, and may have its targets too."""
+        if isinstance(X, Iterator) and not is_arrow(X):
+            return collect(list(self.tables(X, schema, targets)))
+        table = read_table(X, self.takes_sparse, _targets(schema, targets))
+        check_not_empty(table.n_rows, table.n_cols)
+        return self.accepted(table, schema)
+
+    def tables(self, X: object, schema: Schema | None, targets: Collection[str] = ()) -> Iterator[Table]:
+        """The same, a batch at a time if X is a stream."""
+        if not is_stream(X):
+            yield self.table(X, schema, targets)
+            return
+        expected = None
+        for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
+            expected = expected or (table.n_cols, table.columns)
+            if schema is None:
+                check_columns(self.owner, *expected, table.n_cols, table.columns)
+            yield self.accepted(table, schema)
+
+    def accepted(self, table: Table, schema: Schema | None) -> Table:
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
         if schema is not None:
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table
+
+    def apply(self, function: Callable[[Table], Array], X: object, schema: Schema) -> Array:
+        """What a function of a table gives for each row of X."""
+        return stacked(map(function, self.tables(X, schema))) if is_stream(X) else function(self.table(X, schema))
 
     def plain_row(self, x: object, schema: Schema, gaps: bool) -> object:
         """One row, in any form that `predict_one` takes, as a list of cells or a CSR matrix."""
@@ -49,8 +74,36 @@ class Reader(NamedTuple):
         self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None
     ) -> Iterator[Batch]:
         """The training rows, in at least one batch."""
-        yield self.batch(X, y, sample_weight, schema, n_jobs)
+        if not is_stream(X):
+            yield self.batch(X, y, sample_weight, schema, n_jobs)
+            return
+        stop = 0
+        for table in self.tables(X, schema, _names(y, sample_weight)):
+            start, stop = stop, stop + table.n_rows
+            yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
+        for name, values in ("y", y), ("sample_weight", sample_weight):
+            if _has_rows(values) and len(values) != stop:
+                raise ValueError(f"Inconsistent numbers of samples: X has {stop} rows, but {name} has {len(values)}.")
 
     def batch(self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None) -> Batch:
         """All the training rows at once."""
-        return Batch.read(self.table(X, schema), y, sample_weight, n_jobs)
+        return Batch.read(self.table(X, schema, _names(y, sample_weight)), y, sample_weight, n_jobs)
+
+
+def _names(*arguments: object) -> list[str]:
+    return [argument for argument in arguments if isinstance(argument, str)]
+
+
+def _targets(schema: Schema | None, named: Collection[str]) -> Collection[str]:
+    return named if schema is None else (*named, *schema.targets)
+
+
+def _has_rows(values: object) -> TypeGuard[Sequence[object]]:
+    return hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+
+
+def _rows_of(values: object, start: int, stop: int) -> object:
+    """The labels or weights that go with one batch of a stream."""
+    if is_stream(values):
+        raise ValueError("Beside a stream, y and sample_weight must name its columns, or be in memory.")
+    return getattr(values, "iloc", values)[start:stop] if _has_rows(values) else values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NoReturn, Self, SupportsFloat, cast
 
 import numpy as np
@@ -45,6 +46,7 @@ class Table:
     n_cols: int
     in_place = False  # whether it is all numbers that the kernels read where they lie
     first_row = 0  # its place in a stream, for messages
+    targets: Mapping[str, Column] = MappingProxyType({})  # columns that were set aside, as labels or weights
 
     def named(self, columns: Columns) -> Self:
         self.columns = columns

@@ -111,7 +111,9 @@ class Estimator(SavedEstimator[M]):
             out = snapshot.scorer.predict_small(X, output)
             if out is not None:
                 return out
-        return scoring.predict(snapshot, snapshot.reader.table(X, snapshot.schema), output, self.n_jobs)
+        return snapshot.reader.apply(
+            lambda table: scoring.predict(snapshot, table, output, self.n_jobs), X, snapshot.schema
+        )
 
     def predict(self, X: Any) -> Array:
         """Give the most probable label of each row. Ties go to the first class.

@@ -73,7 +73,7 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
             For two classes, the log-odds of the second.
         """
         snapshot = self._snapshot
-        return snapshot.decision_scores(snapshot.reader.table(X, snapshot.schema), self.n_jobs)
+        return snapshot.reader.apply(lambda table: snapshot.decision_scores(table, self.n_jobs), X, snapshot.schema)
 
 
 class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
@@ -310,9 +310,8 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
             Or the frame that `set_output` asks for.
         """
         snapshot = self._snapshot
-        out = snapshot.project(
-            snapshot.reader.table(X, snapshot.schema), snapshot.discriminants[0][:, : snapshot.check_components()]
-        )
+        directions = snapshot.discriminants[0][:, : snapshot.check_components()]
+        out = snapshot.reader.apply(lambda table: snapshot.project(table, directions), X, snapshot.schema)
         config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
         container = getattr(self, "_sklearn_output_config", {}).get("transform", config.get("transform_output"))
         names = self._names(out.shape[1]).tolist()

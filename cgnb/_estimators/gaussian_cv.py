@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._data.batch import Batch
 from .._data.checks import check_priors, choice, shown, whole
+from .._data.streams import is_stream
 from .._likelihoods.snapshot import Settings
 from .._likelihoods.tuned import TunedSnapshot
 from .._statistics import folds
@@ -110,7 +111,7 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
     def _splits(self, X: object, batch: Batch, groups: ArrayLike | None) -> Iterable[folds.Split]:
         codes, cv, weights = batch.labels.codes.array(), self.cv, batch.weights.values
         if hasattr(cv, "get_n_splits") or (hasattr(cv, "split") and not isinstance(cv, str | bytes)):
-            return folds.given(cv.split(X, codes, groups), len(codes))
+            return folds.given(cv.split(codes if is_stream(X) else X, codes, groups), len(codes))
         if groups is not None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
         if isinstance(cv, Iterable) and not isinstance(cv, str | bytes):
@@ -126,7 +127,7 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
         Parameters
         ----------
         X : array-like, table or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that GaussianNB takes.
+            The rows, in any form that GaussianNB takes. A stream is collected in memory.
         y : array-like of shape (n_rows,)
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
         sample_weight : array-like of shape (n_rows,), optional

@@ -48,7 +48,8 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
         From a column's name or position to its kind:
 
         - "gaussian": any numbers. The default for numbers.
-        - "lognormal", "gamma", "boxcox": numbers above 0. "boxcox" needs all the rows at once.
+        - "lognormal", "gamma", "boxcox": numbers above 0. "boxcox" needs all the rows at once, so `fit`
+          collects a stream.
         - "kernel": numbers of any shape, as in KernelNB.
         - "poisson": whole numbers from 0.
         - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
@@ -159,6 +160,11 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
             "ddof": choice("ddof", self.ddof, (0, 1)),
             "unseen": choice("unseen", self.unseen, ("skip", "raise")),
         }
+
+    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> MixedSnapshot:
+        if any(kind == "boxcox" for _, kind in self._settings()["kinds"]):  # its exponent needs all the rows at once
+            return self._summarise([MixedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)])
+        return super()._summarise_rows(X, y, sample_weight)
 
     def _saved_params(self) -> dict[str, object]:
         return _without_default_unseen(super()._saved_params())

@@ -114,6 +114,11 @@ class Snapshot(Generic[S]):
         """Whether a row of numbers needs no step before the terms."""
         return True
 
+    @property
+    def row_coder(self) -> kernels.RowCoder | None:
+        """Reads one row, if its cells need not be numbers."""
+        return None
+
     def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
         """An accepted table as the terms read it: a level is its code, and a gap NaN."""
         return table
@@ -153,7 +158,10 @@ class Snapshot(Generic[S]):
         peaks = ours.peaks
         if other.peaks is not None:
             peaks = np.maximum(other.with_classes(ours.schema.classes).known_peaks, ours.known_peaks)
-        return replace(ours, settings=other.settings, statistics=statistics, assigned_priors=assigned, peaks=peaks)
+        schema = ours.schema._replace(targets=tuple(dict.fromkeys(ours.schema.targets + other.schema.targets)))
+        return replace(
+            ours, settings=other.settings, schema=schema, statistics=statistics, assigned_priors=assigned, peaks=peaks
+        )
 
     def minus(self, other: Self) -> Self:
         """The model without the other's rows, and with the other's settings."""
@@ -323,6 +331,7 @@ class Snapshot(Generic[S]):
         labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
         repeats = columns is not None and len(set(columns)) < len(columns)
         scorer.bind(labels, classes.values, None if repeats else self.keys, self.takes_rows, self.reader)
+        scorer.targets, scorer.coder = self.schema.targets, self.row_coder
         return scorer
 
     # Names

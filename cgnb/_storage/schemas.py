@@ -17,6 +17,8 @@ def dump_schema(schema: Schema, state: State) -> None:
     state.put("n_features", schema.n_features)
     state.put("columns", None if schema.columns is None else list(schema.columns))
     state.put("closed", schema.closed)
+    if schema.targets:
+        state.put("targets", list(schema.targets))
 
 
 def restore_classes(state: State) -> Classes:
@@ -39,4 +41,6 @@ def restore_schema(state: State) -> Schema:
     state.require(n_features > 0, "no features")
     if columns is not None:
         state.require(len(columns) == n_features and {*map(type, columns)} <= {str, int}, "invalid columns")
-    return Schema(classes, n_features, columns and tuple(columns), state.value("closed", bool))
+    targets = state.value("targets", list, type(None)) or []
+    state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
+    return Schema(classes, n_features, columns and tuple(columns), state.value("closed", bool), tuple(targets))

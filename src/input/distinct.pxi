@@ -390,3 +390,6 @@ cdef class Hashing(Job):
         if (<Distinct>distinct).try_write(self.start, self.stop, <int32_t*>cnp.PyArray_GETPTR1(self.out, index)):
             return DONE
         return OUT_OF_MEMORY
+
+
+include "input/levels.pxi"

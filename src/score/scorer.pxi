@@ -5,11 +5,6 @@ cdef enum:
     STACK_DOUBLES = 1024    # a one-row call that needs no more allocates nothing
     DOUBTFUL_SHARE = 8      # once over 1/8 of a tile fails the screen, the rest of its block skips the screen
 
-cdef enum:          # what became of one of the caller's own rows
-    UNREAD          # it is left to the Python layer
-    KNOWN_ROW
-    NOVEL_ROW       # it can be scored, but learning it would add to the model's levels or kinds
-
 
 @cython.final
 cdef class Scorer:
@@ -31,6 +26,8 @@ cdef class Scorer:
     cdef cnp.ndarray labels     # fixed-size items, copied into the output
     cdef list plain_labels
     cdef object keys            # of a row that is a dict, in order; None if they repeat
+    cdef public tuple targets   # keys that such a row may also have
+    cdef public RowCoder coder  # None if a row holds only numbers
     cdef bint takes_sparse, absent_zeros
     cdef dict places            # with `absent_zeros`, each name's column; None if the keys are column numbers
 
@@ -128,22 +125,36 @@ cdef class Scorer:
 
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1:
         """Put it in work.row, and say what became of it. `stack` has STACK_DOUBLES, and the caller frees heap[0]."""
-        if not self.takes_rows:
-            return UNREAD
         if type(x) is dict:
             if self.absent_zeros and len(x) != self.n_features:
                 return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
-            if self.keys is None or len(x) != self.n_features:
+            if self.keys is None:
                 return UNREAD
-            x = [(<dict>x).get(name, NotImplemented) for name in self.keys]
+            x = self.cells_by_name(x)
         elif type(x) is not list and type(x) is not cnp.ndarray and type(x) is not tuple and self.takes_sparse:
             return self.read_sparse(entries_of_matrix(x, self.n_features), stack, heap, work)
         self.equip_one(self.n_features, stack, heap, work)
-        if not read_row(x, self.n_features, work.row.values):
+        if self.coder is not None and not (self.takes_rows and type(x) is cnp.ndarray):
+            return self.coder.read(x, self.n_features, work.row.values)
+        if not self.takes_rows or not read_row(x, self.n_features, work.row.values):
             return UNREAD
         if self.sparse:
             drop_zeros(&work.row)
         return KNOWN_ROW
+
+    cdef list cells_by_name(self, dict row):
+        """None if it has an unknown key. An absent key is a gap, which the terms refuse unless they skip gaps."""
+        cdef list cells = [row.get(name, NotImplemented) for name in self.keys]
+        cdef Py_ssize_t j, n_known = 0
+        for j in range(len(cells)):
+            if cells[j] is NotImplemented:
+                cells[j] = None
+            else:
+                n_known += 1
+        if n_known < len(row) and self.targets is not None:
+            for name in self.targets:
+                n_known += name in row
+        return cells if n_known == len(row) else None
 
     cdef int read_sparse(self, tuple entries, double* stack, void** heap, Work* work) except -1:
         if entries is None:

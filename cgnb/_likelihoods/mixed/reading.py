@@ -19,7 +19,7 @@ from ..._terms.transforms import IDENTITY
 from .columns import Encoding
 
 UNDECLARED = (
-    "The first rows chose that kind. Set another in kinds, or the same to read numbers that are written as text."
+    "That kind was inferred. Set another in kinds, or the same to read numbers that are written as text."
 )
 KIND_OF_TYPE = {"numbers": "gaussian", "decimals": "gaussian", "bools": "bernoulli"}
 

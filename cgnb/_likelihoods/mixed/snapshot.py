@@ -12,6 +12,7 @@ from ..._data.checks import shown
 from ..._data.levels import Levels, warn_of_spaces
 from ..._data.reader import Reader
 from ..._data.tables import Columns, Table, column_name
+from ..._runtime.dispatch import kernels
 from ..._statistics.moments import VARIANCE, Moments
 from ..._terms.base import Term
 from ..gaussian import warn_of_small_weights
@@ -81,10 +82,17 @@ class MixedSnapshot(Snapshot[MixedStatistics]):
         kinds = stated_kinds(self.settings["kinds"], self.schema.columns, self.schema.n_features)
         return [kind is not None for kind in kinds]
 
+    @property
+    def refuses_unseen(self) -> bool:
+        return self.settings.get("unseen") == "raise"
+
+    @lazy
+    def row_coder(self) -> kernels.RowCoder:
+        levels = [None if encoding.is_numeric else encoding.levels for encoding in self.encodings]
+        return kernels.RowCoder(levels, self.declared, self.refuses_unseen)
+
     def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
-        return MixedReader(table, self.encodings, self.declared, n_jobs).for_terms(
-            self.settings.get("unseen") == "raise"
-        )
+        return MixedReader(table, self.encodings, self.declared, n_jobs).for_terms(self.refuses_unseen)
 
     def levels(self, j: int) -> Levels | None:
         return self.encodings[j].levels or None

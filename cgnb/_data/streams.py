@@ -1,0 +1,103 @@
+"""Rows that arrive a batch at a time and can be read only once: an Arrow stream, or an iterator of tables."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from .._runtime.dispatch import kernels
+from .aliases import Array
+from .columns import Column, array_column, object_array
+from .frames import FrameTable, is_arrow, named_frame
+from .input import check_not_empty, read_table
+from .tables import PART_CELLS, SparseTable, Table
+
+LEAST_ROWS = 2**15  # short batches are gathered to this many rows, or PART_CELLS, to share a table's fixed costs
+
+
+def is_stream(X: object) -> bool:
+    """What can become an array is already in memory."""
+    return type(X) is not np.ndarray and (isinstance(X, Iterator) or is_arrow(X)) and not hasattr(type(X), "__array__")
+
+
+def stream_tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
+    """At least one table, and no empty one."""
+    n_rows, n_cols = 0, 0
+    for table in _tables(X, keep_sparse, targets):
+        table.first_row, n_rows, n_cols = n_rows, n_rows + table.n_rows, table.n_cols
+        if table.n_rows:
+            check_not_empty(table.n_rows, n_cols)
+            yield table
+        del table  # before the next is read
+    if not n_rows:
+        raise ValueError("X has no rows: 0 sample(s) came from the stream. Has it been read already?")
+
+
+def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
+    if not is_stream(X):
+        yield read_table(X, keep_sparse, targets)
+    elif isinstance(X, Iterator) and not is_arrow(X):
+        for item in X:
+            yield from _tables(item, keep_sparse, targets)
+    else:
+        stream = kernels.ArrowStream(X)
+        try:
+            if stream.names is None:
+                raise ValueError("X must be 2-dimensional, but this stream is a single column.")
+            least_rows = min(LEAST_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
+            while (columns := stream.read_table(least_rows)) and columns[0].n_rows:
+                yield named_frame(columns, stream.names, targets)
+                del columns
+        finally:
+            stream.release()
+
+
+def collect(tables: list[Table]) -> Table:
+    """One table of the rows of several that have the same columns."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    if matrices := [table.matrix for table in tables if isinstance(table, SparseTable)]:
+        if len(matrices) < len(tables):
+            raise ValueError("X mixes sparse and dense batches.")
+        whole: Table = SparseTable(sys.modules["scipy.sparse"].vstack(matrices))
+    else:
+        whole = FrameTable([_joined([table.readable_column(j) for table in tables]) for j in range(first.n_cols)])
+    shared = [name for name in first.targets if all(name in table.targets for table in tables)]
+    whole.targets = {name: _joined([table.targets[name] for table in tables]) for name in shared}
+    return whole.named(first.columns)
+
+
+def _joined(columns: list[Column]) -> Column:
+    views = [view for column in columns if (view := column.view(0, column.n_rows)) is not None]
+    if len(views) == len(columns) and len({view.dtype for view in views}) == 1:
+        return array_column(np.concatenate(views))
+    cells = array_column(np.concatenate([_cells(column) for column in columns]))
+    return cells if columns[0].dictionary is None else kernels.column_of(np.arange(cells.n_rows), None, cells)
+
+
+def _cells(column: Column) -> Array:
+    """As objects, of which equal ones are shared."""
+    distinct = kernels.Distinct(column)
+    codes = distinct.encode(0, column.n_rows)
+    return object_array([None, *distinct.cells(0)])[codes]
+
+
+def stacked(arrays: Iterable[Array]) -> Array:
+    """One after another. The result grows in place, since joining them at the end would hold them twice."""
+    out, n_rows = None, 0
+    for array in arrays:
+        if out is None:
+            out = array
+        else:
+            if n_rows + len(array) > len(out):
+                out = out if out.flags.owndata and out.flags.c_contiguous else out.copy()
+                out.resize((n_rows + len(array) + n_rows // 64, *out.shape[1:]), refcheck=False)
+            out[n_rows : n_rows + len(array)] = array
+        n_rows += len(array)
+    assert out is not None
+    if n_rows < len(out):
+        out.resize((n_rows, *out.shape[1:]), refcheck=False)
+    return out
