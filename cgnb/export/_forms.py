@@ -91,18 +91,18 @@ def emit_linear(term: Linear, tally: Tally) -> None:
 @emit.register
 def emit_quadratic(term: Quadratic, tally: Tally) -> None:
     weight, means = term.folded_weight, term.means[stand_in_classes(tally)]
-    factors = term.factors * np.sqrt(weight / 2)
+    factors = term.factors * np.sqrt(np.abs(weight) / 2)
     factors = factors[stand_in_classes(tally)] if len(factors) > 1 else factors
     if not factors.size:  # every column is constant
         factors = np.zeros((1, 1, len(term.columns)))
     x, _ = tally.read(term, term.origins)
     reach = Reach(means, np.abs(factors).max(axis=1), SQUARE_REACH)
     exact = tally.within(reach, x, forgiving=term.link is None)
-    constants = Constant(term.constants[:, None] * weight)
+    constants, sign = Constant(term.constants[:, None] * weight), np.sign(weight)
 
     def loss(x: Node) -> Node:
         whitened = Product(factors, x - means)
-        return sum_columns(whitened * whitened)
+        return sum_columns(whitened * whitened) * sign
 
     def excess(winner: Winner) -> Node:
         """As differences times sums. What the classes' factors have in common never enters a difference."""
@@ -115,7 +115,7 @@ def emit_quadratic(term: Quadratic, tally: Tally) -> None:
             own = Product(factors - common, offset)
             winners = winner.pick(own)
             difference, theirs = difference + (own - winners), theirs + winners
-        return tally.sum_of_held(difference * (difference + theirs * 2))
+        return tally.sum_of_held(difference * (difference + theirs * 2)) * sign
 
     if term.link is None:
         tally.scores.append(constants)

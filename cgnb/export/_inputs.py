@@ -15,7 +15,7 @@ from .._likelihoods.snapshot import Snapshot
 
 class Input(NamedTuple):
     name: str
-    levels: list[str] | None = None  # their plain spellings, if the column is categorical
+    levels: list[str] | None = None  # their plain spellings, if the column is categorical or was always empty
     is_text: bool = False
     is_flag: bool = False  # whether a database may well hold it as booleans
 
@@ -26,7 +26,7 @@ def inputs_of(snapshot: Snapshot) -> list[Input]:
     inputs = [Input(name if snapshot.named else f"x{j}", is_flag=j in flags) for j, name in enumerate(snapshot.names)]
     if isinstance(snapshot, MixedSnapshot):
         for j, encoding in enumerate(snapshot.encodings):
-            if encoding.kind == "categorical":
+            if not encoding.is_numeric:
                 inputs[j] = categorical(inputs[j].name, list(encoding.levels))
     return inputs
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._likelihoods.snapshot import Snapshot
 from ._forms import emit
-from ._graph import Branch, Constant, Node, Schedule, best, exp, sum_classes, total, where
+from ._graph import Branch, Constant, Node, Numbers, Schedule, best, exp, missing, sum_classes, total, where
 from ._inputs import Input
 from ._tally import Tally, Winner
 from ._transforms import LARGEST, LARGEST_POWER
@@ -29,6 +29,9 @@ def program_of(snapshot: Snapshot, raises: bool = False) -> Program:
     tally = Tally(snapshot, raises)
     for term in snapshot.posterior_terms:
         emit(term, tally)
+    empty = np.flatnonzero([each.levels == [] for each in tally.inputs])
+    if tally.refuses_unseen and len(empty):  # any value there is an unseen level
+        tally.require(missing(Numbers(empty)))
     if tally.held:
         tally.faults.append(total(tally.held) * (total(tally.huge) - 1))
     faults = total(tally.faults or [Constant(0)])

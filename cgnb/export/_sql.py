@@ -13,7 +13,7 @@ from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, R
 from ._inputs import check_distinct
 from ._program import Program, program_of
 
-MOST_OPERATIONS = 2**20
+MOST_OPERATIONS = 2**19  # engines take minutes to plan more
 CHAIN = 32  # operands in one chain or call: engines limit an expression's depth, and a function's arguments
 
 OPERATIONS = {
@@ -119,17 +119,19 @@ class Writer:
         if n_columns > (most := self.dialect.most_columns):
             raise ValueError(f"{too_large} {n_columns:,} columns in one SELECT, and the limit is {most:,}.")
         if (n_operations := self.count_operations()) > MOST_OPERATIONS:
-            raise ValueError(f"{too_large} about {n_operations:,.0f} operations, and the limit is 2^20.")
+            raise ValueError(f"{too_large} about {n_operations:,.0f} operations, and the limit is 2^19.")
 
     def count_operations(self) -> float:
         """In the query's text, without writing it."""
         in_a_cell: dict[Node, float] = {}
         for node in self.schedule.nodes:
             operands = sum(1 if operand in self.names else in_a_cell[operand] for operand in node.operands)
-            if isinstance(node, Product | Reduction):
-                operands *= node.operands[0].width if isinstance(node, Product) else node.operands[0].size / node.size
-            own = sum(array.size for array in node.arrays) / node.size if isinstance(node, Take | Search) else 1
-            in_a_cell[node] = own + operands
+            if isinstance(node, Product):
+                in_a_cell[node] = (operands + 1) * np.count_nonzero(node.matrices, axis=2).mean()
+            elif isinstance(node, Reduction):
+                in_a_cell[node] = operands * node.operands[0].shape[node.axis]
+            else:
+                in_a_cell[node] = operands + max(1, sum(array.size for array in node.arrays) / node.size)
         return sum(node.size * in_a_cell[node] for node in self.names)
 
     def columns(self, step: int) -> list[str]:

@@ -17,6 +17,7 @@ def with_odd_cells(row, values=ODD):
     return [np.where(np.arange(len(row)) == j, value, row) for j in range(len(row)) for value in values]
 
 
+@pytest.mark.filterwarnings("ignore:.*unseen and skipped")
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_an_export_gives_the_same_answers(engine, name):
     """With weights, a class that has none, and assigned priors."""
@@ -62,6 +63,13 @@ def test_far_rows_keep_the_differences_between_near_classes(engine, model):
     rows += np.array([[-1e4, 0, 0], [0, 0, 0], [0, 0, 1]])[y]
     queries = [[x, z, 0.4] for x in (0, 1e3, 1e7) for z in (0, 1e5)]
     assert not assert_same_answers(engine, model.fit(rows, y), queries).any()
+
+
+def test_wide_discriminant_analysis_with_a_far_class(engine):
+    rows, y = blobs(12, 40, 3)
+    rows[y == 0, 0] += 1e5
+    model = cgnb.LinearDiscriminantAnalysis(shrinkage=0.5).fit(rows, y)
+    assert not assert_same_answers(engine, model, [*rows, *(rows + 0.3), *(rows + 1e4)]).any()
 
 
 @pytest.mark.parametrize("kind", [cgnb.MultinomialNB, cgnb.BernoulliNB, cgnb.CategoricalNB])

@@ -104,7 +104,8 @@ def test_sqlite_refuses_text_that_is_no_number(sqlite):
 
 
 def test_an_unseen_level_is_refused_on_request(engine):
-    columns = {"word": drawn(["a", "b"]), "code": drawn([1, 2, 5])}
+    columns = {"word": drawn(["a", "b"]), "code": drawn([1, 2, 5]), "empty": np.full(300, np.nan)}
     model = fit(columns, RNG.integers(2, size=300), kinds={"code": "categorical"}, unseen="raise")
-    queries = {"word": ["a", None, "c", "b", "b"], "code": np.array([5, 1, 1, np.nan, 3])}
-    assert assert_same_answers(engine, model, queries).tolist() == [False, False, True, False, True]
+    queries = {"word": ["a", None, "c", "b", "b", "b"], "code": np.array([5, 1, 1, np.nan, 3, 1])}
+    queries["empty"] = np.array([np.nan] * 5 + [0])
+    assert assert_same_answers(engine, model, queries).tolist() == [False, False, True, False, True, True]
