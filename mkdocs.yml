@@ -16,6 +16,7 @@ nav:
       - serving.md
       - explaining.md
       - model-files.md
+      - export.md
       - limits.md
   - api.md
   - reference.md
