@@ -13,8 +13,9 @@ import numpy as np
 
 from .._data.checks import MAX_MODEL_CELLS, Array, check_size
 from .._runtime.dispatch import kernels
-from .._statistics.histograms import Bins, Histograms
+from .._statistics.histograms import FADED, Bins, Histograms
 from .._terms.knots import KnotLookup
+from .._terms.live import Live
 
 STEPS, FURTHEST = kernels.KNOT_STEPS, kernels.FURTHEST_KNOT
 RADIUS = STEPS * kernels.KERNEL_REACH
@@ -135,6 +136,11 @@ def check_knots(smoothers: list[Smoother], n_classes: int) -> None:
     if n_classes * most_knots > MAX_MODEL_CELLS:
         n_knots = sum(smoother.n_knots_by_width() for smoother in by_width if smoother.varies)
         check_size(n_classes * n_knots, "classes x knots", "bandwidth is not far too small, and that y holds classes")
+
+
+def live_densities(histograms: Histograms, columns: Array) -> Live:
+    """As `density_term`, for columns that are all smoothed by rank: none has a stated bandwidth or an old width."""
+    return Live(columns=columns, form=kernels.LiveDensities, arguments=(histograms, FADED))
 
 
 def density_term(histograms: Histograms, columns: Array, bandwidth: float | list[float] | None) -> KnotLookup:

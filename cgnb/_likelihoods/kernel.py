@@ -11,7 +11,7 @@ from .._data.checks import Array, check_length
 from .._data.reader import Reader
 from .._statistics.histograms import Histograms, check_histograms
 from .._terms.base import Term
-from .densities import Smoother, check_knots, density_term, smoothers_of
+from .densities import Smoother, check_knots, density_term, live_densities, smoothers_of
 from .snapshot import Settings, Snapshot, lazy
 
 
@@ -26,6 +26,13 @@ class KernelSnapshot(Snapshot[Histograms]):
     def build_terms(self) -> list[Term]:
         self.learned_priors()  # refuses weights whose sum overflows
         return [density_term(self.statistics, self.all_columns, self.settings["bandwidth"])]
+
+    @property
+    def can_be_live(self) -> bool:
+        return self.settings["bandwidth"] is None and not self.statistics.old_widths.any()
+
+    def live_terms(self) -> list[Term]:
+        return [live_densities(self.statistics, self.all_columns)]
 
     @property
     def smoothers(self) -> list[Smoother]:

@@ -62,7 +62,7 @@ class Bins(NamedTuple):
         return self._replace(counts=np.ascontiguousarray(widened(self.counts.T, places, n_classes).T))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Histograms(Statistics):
     """Each feature's bins, and the `grain_of` the rows' weights.
 
@@ -122,6 +122,10 @@ class Histograms(Statistics):
         grain = self.grain if self.grain == other.grain else _mean_of(self.grain, ours, other.grain, theirs)
         features = _merged(self.features, other.features, FADED * row_weight(grain))
         return type(self)(weight, features, grain, np.maximum(self.old_widths, other.old_widths))
+
+    def drafted(self, weight: Array) -> Self:
+        """The live term copies the bins."""
+        return replace(self, weight=weight, features=list(self.features))
 
     def scaled(self, factor: float) -> Self:
         features = [bins._replace(counts=bins.counts * factor) for bins in self.features]

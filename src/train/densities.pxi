@@ -18,7 +18,6 @@ cdef double BACKGROUND = 1e-9       # rows at every knot, so that where there ar
 cdef double[2 * RANK_RADIUS + 1] RANK_KERNEL
 
 cdef struct Ranking:
-    double[BINS] positions      # of the bins, from the first knot
     double[MOST_KNOTS] knots    # in the column's units, from the origin
     Py_ssize_t n_knots
     double origin
@@ -37,40 +36,48 @@ cdef void sample_kernel() noexcept:
 sample_kernel()
 
 
-cdef void rank_bins(const double* totals, Py_ssize_t size, double row, double* positions) noexcept nogil:
+cdef void rank_bins(const double* totals, Py_ssize_t size, double total, double row, double* positions) noexcept nogil:
     """Each bin's normal score, in knots. `row` is the weight that counts as one row.
 
     The bandwidth is a little under Silverman's, since each class is narrower than all together. Padding shrinks it
     as it does the scores' spread.
     """
     cdef double[2 * MOST_STEPS + 1] ranks  # of the knots: the weight below each
-    cdef double rank, below = 0, total = total_of(totals, size), n = min(max(total / row, 1), MOST_ROWS)
+    cdef double knot, sharpness, below = 0, n = min(max(total / row, 1), MOST_ROWS)
     cdef double padded = 1 + 2 * PADDING / n, step = 0.8 * pow(n, -0.2) / padded / RANK_STEPS
-    cdef Py_ssize_t b, i = MOST_STEPS
+    cdef Py_ssize_t b = 0, i = MOST_STEPS
     ranks[i] = total / 2
     while i > 0 and ranks[i] > 0:
         i -= 1
         ranks[i] = total * (0.5 - padded / 2 * erf((MOST_STEPS - i) * step * sqrt(0.5)))
         ranks[2 * MOST_STEPS - i] = total - ranks[i]
-    for b in range(size):
-        rank = below + totals[b] / 2
-        while ranks[i + 1] < rank:
-            i += 1
-        positions[b] = i + (rank - ranks[i]) / max(ranks[i + 1] - ranks[i], DBL_MIN)
-        below += totals[b]
+    while b < size:
+        knot, sharpness = i, 1 / max(ranks[i + 1] - ranks[i], DBL_MIN)
+        while b < size and (below + totals[b] / 2 <= ranks[i + 1] or ranks[i + 1] >= total):
+            positions[b] = knot + min((below + totals[b] / 2 - ranks[i]) * sharpness, 1)
+            below += totals[b]
+            b += 1
+        i += 1
 
 
 cdef void stretch_gaps(const double* centres, Py_ssize_t size, double* positions) noexcept nogil:
     """Ranks cannot see an empty stretch. One that is wider than its neighbourhood gets up to a kernel's reach."""
+    cdef double[BINS + 2 * NEIGHBOURS] padded
     cdef double[BINS] added
+    cdef double* at = padded + <Py_ssize_t>NEIGHBOURS
     cdef double gap, around, total = 0
-    cdef Py_ssize_t b
+    cdef Py_ssize_t b, n_gaps = 0
+    fill(padded, centres[0], NEIGHBOURS)
+    memcpy(at, centres, 8 * size)
+    fill(at + size, centres[size - 1], NEIGHBOURS)
     for b in range(1, size):
-        gap = centres[b] - centres[b - 1]
-        around = centres[b - 1] - centres[max(b - 1 - NEIGHBOURS, 0)]
-        around += centres[min(b + NEIGHBOURS, size - 1)] - centres[b]
-        if gap > around:
-            total += min(RANK_STEPS * (gap - around) / max(around, DBL_MIN), <double>RANK_RADIUS)
+        gap, around = at[b] - at[b - 1], (at[b - 1] - at[b - 1 - NEIGHBOURS]) + (at[b + NEIGHBOURS] - at[b])
+        added[b] = RANK_STEPS * (gap - around) / max(around, DBL_MIN)
+        n_gaps += gap > around
+    if not n_gaps:
+        return
+    for b in range(1, size):
+        total += min(max(added[b], 0), <double>RANK_RADIUS)
         added[b] = total
     cdef double share = <double>MOST_STRETCH / max(total, <double>MOST_STRETCH)
     for b in range(1, size):
@@ -92,13 +99,14 @@ cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
             knots[i] += excess * likeness * likeness / 3
 
 
-cdef void place_knots(const Bins* bins, const double* totals, double row, Ranking* ranking) noexcept nogil:
+cdef void place_knots(const Bins* bins, const double* totals, double total, double row,
+                      Ranking* ranking) noexcept nogil:
     """For two bins or more. Between bins, and for a kernel's reach beyond them, position is linear in x."""
-    cdef double* positions = ranking.positions
+    cdef double[BINS] positions
     cdef double* knots = ranking.knots
     cdef const double* centres = bins.centres
     cdef Py_ssize_t b, i, first, last, end = bins.size - 1
-    rank_bins(totals, bins.size, row, positions)
+    rank_bins(totals, bins.size, total, row, positions)
     stretch_gaps(centres, bins.size, positions)
     cdef double share, low_slope, high_slope, start = floor(positions[0]) + 1 - RANK_RADIUS
     for b in range(bins.size):
@@ -113,7 +121,7 @@ cdef void place_knots(const Bins* bins, const double* totals, double row, Rankin
         knots[i] = (centres[b] - origin) + share * (centres[b + 1] - centres[b])
     even_out(knots + first, last + 1 - first)
     low_slope = outer_slope(centres, positions, end, 1)
-    high_slope = outer_slope(centres + end, positions + end, end, -1)
+    high_slope = outer_slope(centres + end, &positions[end], end, -1)
     for i in range(first):
         knots[i] = (centres[0] - origin) + (i - positions[0]) * low_slope
     for i in range(last + 1, last + RANK_RADIUS + 1):
@@ -122,11 +130,6 @@ cdef void place_knots(const Bins* bins, const double* totals, double row, Rankin
     for i in range(1, ranking.n_knots):  # rounding may have made neighbours equal
         if knots[i] - knots[i - 1] < DBL_MIN:
             knots[i] = knots[i - 1] + max(fabs(knots[i - 1]) * DBL_EPSILON, DBL_MIN)
-    i = 0
-    for b in range(bins.size):
-        while i + 2 < ranking.n_knots and knots[i + 1] <= centres[b] - origin:
-            i += 1
-        positions[b] = i + (centres[b] - origin - knots[i]) / (knots[i + 1] - knots[i])
 
 
 cdef inline double outer_slope(const double* centres, const double* positions, Py_ssize_t n_others,
@@ -138,26 +141,41 @@ cdef inline double outer_slope(const double* centres, const double* positions, P
     return fabs(centres[b * inward] - centres[0]) / max(fabs(positions[b * inward] - positions[0]), 1)
 
 
+cdef void share_out(const Bins* bins, const Ranking* ranking, Py_ssize_t first, Py_ssize_t n,
+                    double* mass) noexcept nogil:
+    """Each class's weight at n knots, which may reach past the ends. A bin is shared by the two knots beside it."""
+    cdef Py_ssize_t i, k, n_classes = bins.n_classes, low = max(first, 0), high = min(first + n, ranking.n_knots) - 1
+    cdef Py_ssize_t b = 0
+    cdef double knot, next_knot, share, sharpness, origin = ranking.origin
+    cdef double* below
+    cdef const double* counts
+    memset(mass, 0, 8 * n * n_classes)
+    while b < bins.size and bins.centres[b] - origin < ranking.knots[low]:
+        b += 1
+    for i in range(low, high):
+        knot, next_knot, below = ranking.knots[i], ranking.knots[i + 1], mass + (i - first) * n_classes
+        sharpness = 1 / (next_knot - knot)
+        while b < bins.size and bins.centres[b] - origin < next_knot:
+            share, counts = (bins.centres[b] - origin - knot) * sharpness, bins.counts + b * n_classes
+            for k in range(n_classes):
+                below[k] += (1 - share) * counts[k]
+                below[n_classes + k] += share * counts[k]
+            b += 1
+
+
 cdef void smooth_bins(const Bins* bins, const Ranking* ranking, const double* seen, double row, Py_ssize_t first,
                       Py_ssize_t n, double* mass, double* logs) noexcept nogil:
     """The log of each class's share of its rows at n knots. `mass` is room for n + 2 RANK_RADIUS + 2 knots.
 
     `seen` is each class's weight. A class gets one more row, spread as all are together, so that no feature is a veto.
     """
-    cdef Py_ssize_t b, i, k, tap, n_classes = bins.n_classes, reach = n + 2 * RANK_RADIUS + 1
-    cdef double position, share, pooled, total = total_of(seen, n_classes)
+    cdef Py_ssize_t i, k, tap, n_classes = bins.n_classes
+    cdef double pooled, total = total_of(seen, n_classes), background = max(BACKGROUND * min(row / total, 1), DBL_MIN)
     cdef double* out
-    memset(mass, 0, 8 * (reach + 1) * n_classes)
-    for b in range(bins.size):  # each is shared between the two knots beside it
-        position = ranking.positions[b] - (first - RANK_RADIUS - 1)
-        if 0 <= position < reach:
-            i = <Py_ssize_t>position
-            add_scaled(mass + i * n_classes, 1 - (position - i), bins.counts + b * n_classes, n_classes)
-            add_scaled(mass + (i + 1) * n_classes, position - i, bins.counts + b * n_classes, n_classes)
+    share_out(bins, ranking, first - RANK_RADIUS - 1, n + 2 * RANK_RADIUS + 2, mass)
     memset(logs, 0, 8 * n * n_classes)
     for tap in range(2 * RANK_RADIUS + 1):
         add_scaled(logs, RANK_KERNEL[tap], mass + (tap + 1) * n_classes, n * n_classes)
-    cdef double background = max(BACKGROUND * min(row / total, 1), DBL_MIN)
     for i in range(n):
         out = logs + i * n_classes
         pooled = total_of(out, n_classes) / total
@@ -189,9 +207,10 @@ def smooth_by_rank(arrays, double row) -> tuple:
         raise ValueError("expected from 2 to 1024 bins")
     cdef cnp.ndarray seen = new_vector(bins.n_classes, cnp.NPY_DOUBLE)
     sum_counts(&bins, totals, doubles(seen, bins.n_classes))
-    if not 0 < total_of(totals, bins.size) <= DBL_MAX / 2:
+    cdef double total = total_of(totals, bins.size)
+    if not 0 < total <= DBL_MAX / 2:
         raise ValueError("The sample weights add up to more than float64 can hold: rescale them.")
-    place_knots(&bins, totals, row, &ranking)
+    place_knots(&bins, totals, total, row, &ranking)
     cdef Py_ssize_t n = ranking.n_knots, room = n + 2 * RANK_RADIUS + 2
     cdef cnp.ndarray knots = new_vector(n, cnp.NPY_DOUBLE), logs = new_matrix(n, bins.n_classes)
     cdef cnp.ndarray mass = new_matrix(room, bins.n_classes)

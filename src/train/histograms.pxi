@@ -92,33 +92,61 @@ cdef Py_ssize_t largest_allowance(const Py_ssize_t* wants, Py_ssize_t n_spans) n
     return affordable
 
 
+cdef struct Spans:      # those that have bins
+    Py_ssize_t count
+    Py_ssize_t allowance
+    Py_ssize_t[SPANS + 1] starts
+    uint8_t[SPANS] shifts   # the largest among each one's bins
+
+
+cdef void survey(const Bins* bins, Spans* spans) noexcept nogil:
+    """Of ascending bins."""
+    cdef Py_ssize_t[SPANS] wants
+    cdef Py_ssize_t b, stop, start = 0, s = 0
+    cdef uint8_t shift
+    while start < bins.size:
+        stop, shift = start + 1, 0
+        while stop < bins.size and span_of(bins.centres[stop]) == span_of(bins.centres[start]):
+            stop += 1
+        for b in range(start, stop):
+            shift = max(shift, bins.shifts[b])
+        # A span that has a shift has already been refused what it wanted.
+        wants[s] = BINS if shift else occupied(bins.centres + start, stop - start, 0)
+        spans.starts[s], spans.shifts[s] = start, shift
+        start, s = stop, s + 1
+    spans.count, spans.starts[s], spans.allowance = s, bins.size, largest_allowance(wants, s)
+
+
+cdef bint is_crowded(const Bins* bins) noexcept nogil:
+    """Whether a span has more than its allowance."""
+    cdef Spans spans
+    cdef Py_ssize_t s
+    survey(bins, &spans)
+    for s in range(spans.count):
+        if spans.starts[s + 1] - spans.starts[s] > spans.allowance:
+            return True
+    return False
+
+
 cdef void coarsen(Bins* bins) noexcept nogil:
     """Give ascending bins the shifts that the rule names, and join those that then coincide."""
-    cdef Py_ssize_t[SPANS + 1] starts
-    cdef Py_ssize_t[SPANS] wants
-    cdef uint8_t[SPANS] shifts
-    cdef Py_ssize_t b, k, s, allowance, n_spans = 0, size = 0, n_classes = bins.n_classes
+    cdef Spans spans
+    cdef Py_ssize_t b, k, s, start, stop, size = 0, n_classes = bins.n_classes
     cdef double centre
-    for b in range(bins.size):
-        if b == 0 or span_of(bins.centres[b]) != span_of(bins.centres[b - 1]):
-            starts[n_spans], shifts[n_spans] = b, 0
-            n_spans += 1
-        shifts[n_spans - 1] = max(shifts[n_spans - 1], bins.shifts[b])
-    starts[n_spans] = bins.size
-    for s in range(n_spans):  # one that has a shift has already been refused what it wanted
-        wants[s] = BINS if shifts[s] else occupied(bins.centres + starts[s], starts[s + 1] - starts[s], 0)
-    allowance = largest_allowance(wants, n_spans)
-    for s in range(n_spans):
-        shifts[s] = least_shift(bins.centres + starts[s], starts[s + 1] - starts[s], shifts[s], allowance)
-        for b in range(starts[s], starts[s + 1]):
-            centre = centre_of(bins.centres[b], shifts[s])
+    cdef uint8_t shift
+    survey(bins, &spans)
+    for s in range(spans.count):
+        start, stop = spans.starts[s], spans.starts[s + 1]
+        shift = <uint8_t>least_shift(bins.centres + start, stop - start, spans.shifts[s], spans.allowance)
+        for b in range(start, stop):
+            centre = centre_of(bins.centres[b], shift)
             if size and centre == bins.centres[size - 1]:
                 for k in range(n_classes):
                     bins.counts[(size - 1) * n_classes + k] += bins.counts[b * n_classes + k]
                 continue
             if size < b:
                 memcpy(bins.counts + size * n_classes, bins.counts + b * n_classes, 8 * n_classes)
-            bins.centres[size], bins.shifts[size] = centre, shifts[s]
+            bins.centres[size], bins.shifts[size] = centre, shift
             size += 1
     bins.size = size
 

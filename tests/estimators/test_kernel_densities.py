@@ -60,6 +60,17 @@ def binned(x):
     return bits.view(float)
 
 
+@pytest.mark.parametrize("weights", [np.ones(N), RNG.random(N)], ids=["equal", "unequal"])
+def test_rows_learned_in_place_reach_the_bins_and_answers_of_one_fit(weights):
+    X, n = with_gaps(np.column_stack(list(COLUMNS.values()))), 1500
+    model = KernelNB(missing="ignore").fit(X[:20], Y[:20], weights[:20])
+    for x, y, weight in zip(X[20:n].tolist(), Y[20:n].tolist(), weights[20:n].tolist(), strict=True):
+        model.learn_one(x, y, weight)
+    live = [list(model.predict_proba_one(x).values()) for x in X[-30:]]
+    expected = KernelNB(missing="ignore").fit(X[:n], Y[:n], weights[:n]).predict_proba(X[-30:])
+    assert_allclose([live, model.predict_proba(X[-30:])], [expected, expected], atol=1e-10)
+
+
 def accuracy(x, y):
     half = len(y) // 2
     return KernelNB().fit(x[:half, None], y[:half]).score(x[half:, None], y[half:])
