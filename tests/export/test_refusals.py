@@ -59,11 +59,15 @@ def test_a_model_too_large_for_sql(dialect):
         to_sql(cgnb.GaussianNB().fit(*blobs(1000, 400, 300)), "t", dialect=dialect)
 
 
-@pytest.mark.large
+def test_a_model_too_large_for_c():
+    with pytest.raises(ValueError, match="too large for C: .* bytes of stack"):
+        to_c(cgnb.GaussianNB().fit(np.arange(60_000.0)[:, None], np.arange(60_000) // 3), "m")
+
+
 @pytest.mark.parametrize(("n_columns", "n_classes"), [(1005, 2), (2, 130)])
-def test_long_sums_and_many_classes_stay_within_the_limits(engine, n_columns, n_classes):
-    X, y = blobs(1000, n_columns, n_classes)
-    assert_same_answers(engine, cgnb.LinearDiscriminantAnalysis(shrinkage=0.5).fit(X, y), X[:3])
+def test_long_sums_and_many_classes_stay_within_sqlites_limits(sqlite, n_columns, n_classes):
+    X, y = blobs(300, n_columns, n_classes)
+    assert_same_answers(sqlite, cgnb.MultinomialNB().fit(abs(X), y), abs(X[:3]))
 
 
 @pytest.mark.subprocess

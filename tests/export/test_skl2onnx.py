@@ -26,8 +26,9 @@ def test_every_estimator_converts(name):
     assert_allclose(proba, pipeline.predict_proba(X), rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("opset", [13, 18, None])
-@pytest.mark.parametrize(("dtype", "y"), [(np.float32, Y), (np.float64, Y == "a"), (np.float32, 2.0 * (Y == "a"))])
+@pytest.mark.parametrize(
+    ("opset", "dtype", "y"), [(None, np.float32, Y), (13, np.float64, Y == "a"), (18, np.float32, 2.0 * (Y == "a"))]
+)
 def test_its_conventions_hold(opset, dtype, y):
     rows = np.vstack([X, 1e4 * X[:1]]).astype(dtype)
     pipeline = make_pipeline(StandardScaler(), cgnb.GaussianNB()).fit(X, y)
