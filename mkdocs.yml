@@ -16,6 +16,7 @@ nav:
       - serving.md
       - explaining.md
       - model-files.md
+      - online.md
       - export.md
       - limits.md
   - api.md

@@ -55,7 +55,7 @@ sys.modules["cgnb._sklearn"] = sys.modules["cgnb._runtime.reporting"]
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"cgnb._estimators.{_HOMES[name]}"), name)
-    if name in ("dask", "export", "plot"):
+    if name in ("dask", "export", "plot", "river"):
         return import_module(f"cgnb.{name}")
     raise AttributeError(f"module 'cgnb' has no attribute {name!r}")
 

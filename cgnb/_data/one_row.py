@@ -82,7 +82,12 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
         listed = hasattr(x, "tolist") and getattr(getattr(x, "dtype", None), "kind", "m") not in "mM"
         cells = cast(np.ndarray, x).tolist() if listed else list(cast(Iterable[object], x))
         check_columns(owner, n_features, None, len(cells), None)
-    return cells
+    return list(map(_plain, cells))
+
+
+def _plain(cell: object) -> object:
+    """The kernels read Python's own numbers and text."""
+    return cell.item() if isinstance(cell, np.generic) and cell.dtype.kind in "biufU" else cell
 
 
 def _refuse(x: object) -> NoReturn:

@@ -18,9 +18,9 @@ NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing add
 def assumed_fine(values: Array) -> Array:
     """The fine planes of moments that were measured in float64."""
     counts, variances = values[:, COUNT], values[:, VARIANCE]
-    whole = counts == np.floor(counts)  # weights that are not whole do not tell how many rows were summed
-    rounding = 2.0**-50 * np.sqrt(np.where(whole, np.clip(counts, 16, LONG_RUN), LONG_RUN))
-    fine = np.zeros((len(values), 5, values.shape[2]))
+    whole = counts == np.floor(counts)
+    n_rows = np.where(counts > 1, np.clip(counts, 16, LONG_RUN), LONG_RUN)  # weights that sum to 1 do not tell
+    fine, rounding = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(n_rows)
     fine[:, COUNT_ERROR] = 2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= kernels.LARGEST_EXACT))
     fine[:, MEAN_ERROR] = rounding / 4 * np.sqrt(variances)
     fine[:, VARIANCE_ERROR] = rounding * variances

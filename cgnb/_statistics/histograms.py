@@ -18,6 +18,7 @@ from .._runtime.threads import run
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .counts import Runs
+from .removal import CannotForget, Removal
 
 BINS = kernels.MAX_BINS
 LARGEST = kernels.LARGEST_BINNED
@@ -57,6 +58,22 @@ class Bins(NamedTuple):
     @property
     def widths(self) -> Array:
         return np.ldexp(np.spacing(np.abs(self.centres)), self.shifts)
+
+    def without(self, taken: Bins, removal: Removal, faded: float, j: int) -> Bins:
+        """Less the counts of bins that are no wider. Those that are emptied go."""
+        bits, sides = np.concatenate([self.centres, taken.centres]).view(np.uint64), [len(self.centres)]
+        spans, shifts = bits >> np.uint64(kernels.MAX_SHIFT), np.zeros(2 ** (64 - kernels.MAX_SHIFT), np.uint64)
+        np.maximum.at(shifts, spans, np.concatenate([self.shifts, taken.shifts]))
+        shifts = shifts[spans]
+        middles = (bits >> shifts << shifts) | (np.uint64(1) << shifts >> np.uint64(1))
+        centres, firsts, bins = np.unique(middles.view(float), return_index=True, return_inverse=True)
+        ours, theirs = both = np.zeros((2, len(centres), self.counts.shape[1]))
+        for counts, places, side in zip(both, np.split(bins, sides), (self, taken), strict=True):
+            np.add.at(counts, places, side.counts)
+        theirs = np.where(theirs <= faded, np.minimum(ours, theirs), theirs)  # its bin may have been dropped
+        left = removal.cells_less(ours.T, theirs.T, np.full(len(centres), j)).T
+        held = left.any(axis=1)
+        return Bins(centres[held], shifts[firsts[held]].astype(np.uint8), np.ascontiguousarray(left[held]))
 
     def with_classes(self, places: list[int], n_classes: int) -> Bins:
         return self._replace(counts=np.ascontiguousarray(widened(self.counts.T, places, n_classes).T))
@@ -126,6 +143,29 @@ class Histograms(Statistics):
     def drafted(self, weight: Array) -> Self:
         """The live term copies the bins."""
         return replace(self, weight=weight, features=list(self.features))
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        features = list(self.features)
+        for j, taken in enumerate(other.features):
+            try:
+                if len(taken.centres) or len(features[j].centres):
+                    features[j] = features[j].without(taken, removal, FADED * self.row, j)
+            except CannotForget as refusal:
+                refusal.learned |= self.old_widths[j] > FINEST  # format 1 moved each value to its bin's centre
+                raise
+        old_widths = self.old_widths * [len(bins.centres) > 0 for bins in features]
+        return type(self)(removal.weight, features, self.grain_without(other, removal.weight), old_widths)
+
+    def grain_without(self, other: Self, weight: Array) -> float:
+        left, taken = sum(weight.tolist()), sum(other.weight.tolist())
+        if not left:
+            return 1.0
+        grain, error = self.grain + (self.grain - other.grain) * (taken / left), 2.0**-48 * other.grain * (taken / left)
+        if min(self.grain, other.grain) >= 1 and not (weight % 1).any():  # a weight of 2 may stand for two rows of 1
+            return max(grain if error < 1 else 1, 1.0)
+        if self.grain != other.grain and not error <= kernels.TOLERANCE * grain and not grain - error >= 1:
+            raise CannotForget(True, int(np.argmax(other.weight)), None)
+        return grain
 
     def scaled(self, factor: float) -> Self:
         features = [bins._replace(counts=bins.counts * factor) for bins in self.features]

@@ -70,6 +70,13 @@ class Moments(ArrayStatistics):
     def drafted(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.fine_copy())
 
+    def with_columns(self, n_features: int) -> Self:
+        """With empty columns after these."""
+        more = (0, 0), (0, 0), (0, n_features - self.values.shape[2])
+        return type(self)(
+            self.weight, np.pad(self.values, more), None if self.fine is None else np.pad(self.fine, more)
+        )
+
     def scaled(self, factor: float) -> Self:
         values, fine = self.values.copy(), None if self.fine is None else self.fine.copy()
         values[:, COUNT] *= factor

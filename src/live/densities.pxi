@@ -106,6 +106,8 @@ cdef class LiveDensities(LiveTerm):
         """Dropping what has faded is left to the general merge."""
         cdef double x, grain = self.grain_after(change)
         cdef Py_ssize_t j, b
+        if change.weight < -1 and grain < 1 <= self.grain:  # that weight may stand for several rows of 1
+            return False
         if not grain > max(TOLERANCE * self.grain, DBL_MIN) or change.total > DBL_MAX / 2:
             return False
         if min(self.lightest, fabs(change.weight)) <= self.faded_share * min(grain, 1):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._runtime.dispatch import kernels
 from ..._statistics.moments import COUNT, MEAN
 from ..._terms.base import Term
 from ..._terms.linear import Linear
-from .kind import Group
+from ..._terms.live import Live
+from .kind import Group, LiveGroup
 
 
 def poisson_terms(group: Group) -> list[Term]:
@@ -26,3 +28,7 @@ def poisson_terms(group: Group) -> list[Term]:
         moments=(rates, np.sqrt(rates)),
     )
     return [term.weighted(1.0 * rates.any(axis=0))]
+
+
+def live_poisson(group: LiveGroup) -> Term:
+    return Live(columns=group.columns, form=kernels.LivePoisson, arguments=(group.moments, 0, group.settings["alpha"]))

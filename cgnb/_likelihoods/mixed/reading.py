@@ -18,9 +18,7 @@ from ..._runtime.reporting import warn
 from ..._terms.transforms import IDENTITY
 from .columns import Encoding
 
-UNDECLARED = (
-    "That kind was inferred. Set another in kinds, or the same to read numbers that are written as text."
-)
+UNDECLARED = "That kind was inferred. Set another in kinds, or the same to read numbers that are written as text."
 KIND_OF_TYPE = {"numbers": "gaussian", "decimals": "gaussian", "bools": "bernoulli"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from ..._data.reader import Reader
 from ..._data.tables import Columns, Table, column_name
 from ..._runtime.dispatch import kernels
 from ..._statistics.moments import VARIANCE, Moments
+from ..._statistics.removal import Removal
 from ..._terms.base import Term
 from ..gaussian import warn_of_small_weights
 from ..snapshot import Settings, Snapshot, lazy
 from .columns import Encoding
-from .kind import Group
+from .kind import Group, LiveGroup
 from .kinds import KINDS, normal_terms
 from .reading import MixedReader
 from .statistics import MixedStatistics
@@ -64,6 +66,27 @@ class MixedSnapshot(Snapshot[MixedStatistics]):
             )
             terms += KINDS[kind].build_terms(group)
         return terms
+
+    @property
+    def can_be_live(self) -> bool:
+        kinds = {encoding.kind for encoding in self.encodings}
+        return all(KINDS[kind].build_live for kind in kinds if kind) and not self.statistics.histograms.old_widths.any()
+
+    def live_terms(self) -> list[Term]:
+        """A column that has no kind or no level yet needs none: a value there is left to the general merge."""
+        statistics, groups, terms = self.statistics, defaultdict(list), []
+        for j, encoding in enumerate(self.encodings):
+            if encoding.is_numeric or encoding.levels:
+                groups[KINDS[str(encoding.kind)]].append(j)
+        for kind, columns in groups.items():
+            assert kind.build_live is not None
+            parts = statistics.moments[0], statistics.categories, statistics.histograms
+            term = kind.build_live(LiveGroup(self.settings, np.array(columns), *parts))
+            terms.append(replace(term, transform=kind.transforms[0]))
+        return terms
+
+    def statistics_without(self, taken: MixedStatistics, removal: Removal) -> MixedStatistics:
+        return self.statistics.subtract(taken, removal).pruned(self.declared)
 
     @property
     def encodings(self) -> list[Encoding]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..._data.levels import Level, Levels, in_order
 from ..._statistics.base import Statistics
 from ..._statistics.counts import CategoryCounts
 from ..._statistics.histograms import Histograms
-from ..._statistics.moments import Moments
+from ..._statistics.moments import COUNT, Moments
+from ..._statistics.removal import Removal, refuse
 from ..._storage.state import State
 from .columns import FLAGS, Encoding
 from .kinds import KINDS
@@ -50,6 +52,49 @@ class MixedStatistics(Statistics):
         categories = self.categories.add(other.recoded(encodings), places)
         moments = [ours.add(theirs, places) for ours, theirs in zip(self.moments, other.moments, strict=True)]
         return type(self)(encodings, moments, categories, self.histograms.add(other.histograms, places))
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        pairs = list(zip(self.encodings, other.encodings, strict=True))
+        unlike = np.array([theirs.kind not in (None, ours.kind) for ours, theirs in pairs])
+        refuse((other.weight > 0)[:, None] & unlike, learned=False)
+        encodings = [ours.joined(theirs) for ours, theirs in pairs]
+        categories = self.categories.subtract(other.recoded(encodings), removal)
+        moments = [ours.subtract(theirs, removal) for ours, theirs in zip(self.moments, other.moments, strict=True)]
+        return type(self)(encodings, moments, categories, self.histograms.subtract(other.histograms, removal))
+
+    def pruned(self, declared: list[bool]) -> Self:
+        """Without the levels that no row has. A column that no row has is open again, unless its kind is declared."""
+        encodings, kept = [], []
+        observed = self.moments[0].values[:, COUNT].sum(axis=0) + [len(b.centres) for b in self.histograms.features]
+        for j, (encoding, counts) in enumerate(
+            zip(self.encodings, self.categories.split(self.categories.values), strict=True)
+        ):
+            held = counts.sum(axis=0) > 0
+            if not (declared[j] or observed[j] or held.any()):
+                encoding = Encoding()
+            elif encoding.kind == "bernoulli":
+                held[:] = True
+            elif not held.all():
+                encoding = encoding._replace(levels=Levels(compress(encoding.levels, held)))
+            encodings.append(encoding)
+            kept.append(held)
+        return type(self)(encodings, self.moments, self.categories.only(kept), self.histograms)
+
+    def drafted(self, weight: Array) -> Self:
+        first, second = self.moments
+        moments = [first.drafted(weight), Moments(weight, second.values)]
+        return type(self)(self.encodings, moments, self.categories.drafted(weight), self.histograms.drafted(weight))
+
+    def with_columns(self, n_features: int) -> Self:
+        new = n_features - len(self.encodings)
+        encodings, moments = (
+            self.encodings + [Encoding()] * new,
+            [each.with_columns(n_features) for each in self.moments],
+        )
+        categories = CategoryCounts(self.weight, self.categories.values, sizes_of(encodings))
+        return type(self)(
+            encodings, moments, categories, self.histograms.spread(list(range(n_features - new)), n_features)
+        )
 
     def scaled(self, factor: float) -> Self:
         moments = [each.scaled(factor) for each in self.moments]

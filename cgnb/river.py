@@ -1,0 +1,141 @@
+"""cgnb's models as River classifiers. Needs the extra `river`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from river import base
+from river.base.typing import ClfTarget
+
+from ._estimators.gaussian import GaussianNB
+from ._estimators.mixed import MixedNB
+
+__all__ = ["Classifier"]
+
+
+class Classifier(base.Classifier):
+    """A River classifier around `GaussianNB` or `MixedNB`, for River's pipelines and evaluation.
+
+    Features may come and go. A new one becomes a column when it is first learned, and until then it is skipped, as
+    an absent one always is. Before the first row the label is None and there are no probabilities.
+
+    Parameters
+    ----------
+    estimator : GaussianNB or MixedNB
+        It is copied and never changed. If it is fitted, learning goes on from there.
+
+    Attributes
+    ----------
+    estimator_ : GaussianNB or MixedNB
+        The copy that learns, with `missing="ignore"` if it is a `GaussianNB`. Use it to explain or to save.
+
+    Examples
+    --------
+    >>> import cgnb.river
+    >>> model = cgnb.river.Classifier(cgnb.MixedNB())
+    >>> model.learn_one({"grams": 150}, "apple")
+    >>> model.learn_one({"grams": 90, "colour": "green"}, "lime")
+    >>> model.predict_one({"grams": 100, "price": 0.3})
+    'lime'
+    """
+
+    def __init__(self, estimator: GaussianNB | MixedNB) -> None:
+        if not isinstance(estimator, GaussianNB | MixedNB):
+            raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
+        self.estimator, self.estimator_ = estimator, copy.copy(estimator)
+        known = self.estimator_._known
+        self._features: dict[Hashable, None] = dict.fromkeys(known.keys if known else ())  # in the columns' order
+        if isinstance(self.estimator_, GaussianNB):
+            self.estimator_.missing = "ignore"
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, object]]:
+        yield {"estimator": GaussianNB()}
+        yield {"estimator": MixedNB()}
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float = 1.0) -> None:
+        """Learn from one row.
+
+        Parameters
+        ----------
+        x : dict
+            From feature to value.
+        y : label
+            A new one becomes a class.
+        w : float, default 1.0
+            The row's weight, as a frequency.
+        """
+        if not self._features:
+            self._start(x, y, w)
+            return
+        if not x.keys() <= self._features.keys():
+            features = self._features | dict.fromkeys(x)
+            self.estimator_._update(lambda old: _with_columns(old, _names(features)))
+            self._features = features
+        self.estimator_.learn_one(self._row(x), y, w)
+
+    def forget_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float = 1.0) -> None:
+        """Take a row back out, as the estimator's `forget_one` does.
+
+        Parameters
+        ----------
+        x : dict
+            The row as it was learned.
+        y : label
+            The label that it was learned with.
+        w : float, default 1.0
+            The weight that it was learned with.
+        """
+        for feature in x:
+            if feature not in self._features:
+                raise ValueError(f"This row cannot have been learned: the model has never seen {feature!r}.")
+        self.estimator_.forget_one(self._row(x), y, w)
+
+    def predict_proba_one(self, x: Mapping[Hashable, object], **kwargs: object) -> dict[ClfTarget, float]:
+        """Each class's probability for one row.
+
+        Parameters
+        ----------
+        x : dict
+            From feature to value.
+        **kwargs : dict
+            Ignored. River may pass them.
+
+        Returns
+        -------
+        dict
+            From label to probability. It is empty while the model has no rows.
+        """
+        try:
+            return self.estimator_.predict_proba_one(self._row(x))
+        except ValueError:
+            if self._features and self.estimator_._snapshot.alive.any():
+                raise
+            return {}
+
+    def _start(self, x: Mapping[Hashable, object], y: ClfTarget, w: float) -> None:
+        """A model needs at least one column, and every one that `kinds` names."""
+        features = [*x, *(getattr(self.estimator_, "kinds", None) or ())] or [""]
+        by_name: dict[Hashable, Hashable] = dict(zip(_names(features), features, strict=True))
+        self.estimator_.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
+        self._features = dict.fromkeys(by_name[name] for name in self.estimator_._snapshot.keys)
+
+    def _row(self, x: Mapping[Hashable, object]) -> list[object]:
+        return list(map(x.get, self._features))
+
+
+def _names(features: Iterable[Hashable]) -> tuple[str | int, ...]:
+    """River's features may be any hashable values."""
+    return tuple(feature if isinstance(feature, str | int) else repr(feature) for feature in features)
+
+
+def _with_columns(snapshot: Any, names: tuple[str | int, ...]) -> Any:
+    wider = snapshot.with_statistics(snapshot.statistics.with_columns(len(names)))
+    return replace(wider, schema=snapshot.schema._replace(n_features=len(names), columns=names))

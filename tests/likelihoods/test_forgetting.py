@@ -1,0 +1,190 @@
+"""Forgetting is right to 1e-6 or refused, and what is emptied leaves no residue."""
+
+import io
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import blobs, with_gaps
+
+import cgnb
+from cgnb import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+
+NORMAL = [GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis]
+
+
+def is_refused(model, call):
+    before = pickle.dumps(model)
+    try:
+        call()
+    except ValueError as error:
+        assert "Refit" in str(error)
+        assert pickle.dumps(model) == before
+        return True
+    return False
+
+
+def assert_moments_of(model, X, y, weights=None, tolerance=1e-6):
+    """NumPy's two passes are the oracle, about each class's first row so that timestamps keep their digits."""
+    for k in np.unique(y):
+        rows, shares = X[y == k], None if weights is None else weights[y == k]
+        mean = np.average(rows - rows[0], 0, shares)
+        variance = np.average((rows - rows[0] - mean) ** 2, 0, shares)
+        values = getattr(model._snapshot.statistics, "moments", model._snapshot.statistics).values[k]
+        assert_allclose(values[3], variance, rtol=tolerance)
+        assert (np.abs(values[1] - rows[0] + values[2] - mean) <= tolerance * np.sqrt(variance) + 1e-12).all()
+
+
+@pytest.mark.parametrize("make", NORMAL)
+@pytest.mark.parametrize("n", [12, 200, 2000])
+def test_an_outlier_in_a_fit(make, n):
+    (X, y), refused = blobs(n, 3, 2), []
+    for size in 10.0 ** np.r_[1:9:0.25, 12, 30, 100]:
+        for place in 0, n // 2:
+            outlier = X[0] * [size, 1, 1]
+            model = make().fit(np.insert(X, place, outlier, 0), np.insert(y, place, 1))
+            if is_refused(model, lambda model=model, outlier=outlier: model.forget_one(outlier, 1)):
+                refused.append(size)
+            else:
+                assert_moments_of(model, X, y)
+                assert_allclose(model.predict_proba(X[:9]), make().fit(X, y).predict_proba(X[:9]), atol=1e-6)
+    assert 1e3 < min(refused) < 1e8
+
+
+def test_an_outlier_that_was_learned_in_place_can_be_far_wilder():
+    X, y = blobs(100, 3, 2)
+    model = GaussianNB().fit(X, y).learn_one([1e8, 0, 0], 1)
+    assert_moments_of(pickle.loads(pickle.dumps(model)).forget_one([1e8, 0, 0], 1), X, y)
+    assert is_refused(model.learn_one([1e30, 0, 0], 1), lambda: model.forget_one([1e30, 0, 0], 1))
+
+
+def test_digits_that_are_lost_in_stages_stay_lost_in_a_file():
+    (X, y), outliers = blobs(40, 1, 2), 10.0 ** np.arange(10, 0, -1)[:, None]
+    model, refusals = GaussianNB().fit(np.r_[X, outliers], np.r_[y, [0] * 10]), 0
+    for outlier in outliers:
+        model = pickle.loads(pickle.dumps(model))
+        if refusals := is_refused(model, lambda model=model, outlier=outlier: model.forget_one(outlier, 0)):
+            break
+    assert refusals
+
+
+@pytest.mark.parametrize("make", [GaussianNB, cgnb.MultinomialNB, cgnb.CategoricalNB, cgnb.KernelNB])
+def test_a_wild_weight(make):
+    X, y = blobs(60, 3, 2)
+    X, weights = np.abs(3 * X).round(), np.linspace(0.1, 2, 60)
+    expected, refused = make().fit(X, y, weights).predict_proba(X), []
+    for weight in 10.0 ** np.arange(0, 30):
+        model = make().fit(X, y, weights).learn_one(X[0], 1, weight)
+        if is_refused(model, lambda model=model, weight=weight: model.forget_one(X[0], 1, weight)):
+            refused.append(weight)
+        else:
+            assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+    assert 1e4 < min(refused) < 1e17
+
+
+def test_a_wild_count():
+    model = cgnb.MultinomialNB().fit([[0.3, 1], [2, 0.7]], [0, 1]).learn_one([1e17, 1], 0)
+    assert is_refused(model, lambda: model.forget_one([1e17, 1], 0))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("step", [1, 500])
+def test_a_window_over_a_million_timestamps(step, weighted):
+    rng, n = np.random.default_rng(step), 1_001_000
+    X, y = (
+        1.7e9 + rng.exponential(1, (n, 1)).cumsum(0),
+        rng.choice(3, n, p=[0.7, 0.28, 0.02] if weighted else [0.7, 0.295, 0.005]),
+    )
+    weights, y[-3:] = rng.uniform(0.1, 2, n) if weighted else np.ones(n), range(3)
+    model = GaussianNB().partial_fit(X[:1000], y[:1000], range(3), weights[:1000])
+    if step == 1:
+        rows = list(zip(X.tolist(), y.tolist(), weights.tolist(), strict=True))
+        for old, new in zip(rows, rows[1000:], strict=False):
+            model.learn_one(*new).forget_one(*old)
+    else:
+        for start in range(0, n - 1000, step):
+            old, new = slice(start, start + step), slice(start + 1000, start + 1000 + step)
+            model.partial_fit(X[new], y[new], sample_weight=weights[new]).forget(X[old], y[old], weights[old])
+    assert_moments_of(model, X[-1000:], y[-1000:], weights[-1000:])
+
+
+@pytest.mark.parametrize("make", [GaussianNB, lambda: GaussianNB(smoothing="feature"), LinearDiscriminantAnalysis])
+@pytest.mark.parametrize("constant", [0.0, 3.7, np.pi, 1.7e9])
+def test_a_column_that_becomes_constant(make, constant):
+    X, y = blobs(300, 3, 3)
+    X[:, 1], X[0, 1] = constant, constant + 17
+    model, expected = make().fit(X, y).forget_one(X[0], y[0]), make().fit(X[1:], y[1:])
+    assert_moments_of(model, X[1:], y[1:])
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_forgetting_down_to_nothing_with_gaps(seed):
+    X, y = blobs(60, 4, 2, seed)
+    X, weights = with_gaps(X, 0.3, seed), np.linspace(0.1, 1.9, 60) if seed % 2 else np.ones(60)
+    model = GaussianNB(missing="ignore").fit(X, y, weights)
+    for i in range(57):
+        expected = GaussianNB(missing="ignore").fit(X, y, weights * (np.arange(60) > i))
+        model.forget_one(X[i], y[i], weights[i])
+        assert_allclose(model.var_, expected.var_, rtol=1e-6)
+        assert_allclose(model.theta_, expected.theta_, atol=1e-9)
+    model.forget(X[57:], y[57:], weights[57:]).save(file := io.BytesIO())
+    with np.load(io.BytesIO(file.getvalue())) as arrays:
+        assert not any(arrays[name].any() for name in arrays.keys() - {"cgnb", "classes"})
+
+
+def test_the_last_category_goes_with_its_rows():
+    X, y = [[0, 1], [1, 0], [5, 3]], [0, 1, 1]
+    model = cgnb.CategoricalNB(min_categories=[1, 3]).fit(X, y, [0.1, 0.2, 0.3]).learn_one(X[2], 1, 0.6)
+    assert_array_equal(model.forget_one(X[2], 1, 0.9).n_categories_, [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("make", "row"),
+    [
+        (GaussianNB, [9, 1]),
+        (cgnb.MultinomialNB, [0, 4]),
+        (cgnb.BernoulliNB, [1, 0]),
+        (cgnb.CategoricalNB, [2, 1]),
+        (cgnb.KernelNB, [0.5, 1]),
+        (cgnb.MixedNB, [9, 1]),
+    ],
+)
+def test_a_row_that_was_never_learned(make, row):
+    model = make().fit([[0, 1], [1, 1], [2, 0]], [0, 0, 1]).learn_one([1, 1], 0)
+    with pytest.raises(ValueError, match="cannot have been learned.* class 0, column"):
+        model.forget_one(row, 0)
+
+
+def test_a_level_that_only_they_had_is_gone_from_the_file():
+    rows = [
+        {"name": name, "age": age, "pet": None} for name, age in [("ann", 30), ("bob", 41), ("ann", 35), ("bob", 52)]
+    ]
+    secret, model, expected = {"name": "zelda", "age": 77.5, "pet": "axolotl"}, cgnb.MixedNB(), cgnb.MixedNB()
+    model.learn_one(secret, 0, 0.1).learn_one(secret, 1, 0.7).learn_one(secret, 0, 0.2)
+    for i, row in enumerate(rows * 2):
+        model.learn_one(row, i % 3 % 2)
+        expected.learn_one(row, i % 3 % 2)
+    model.forget_one(secret, 0, 0.3).forget_one(secret, 1, 0.7).save(file := io.BytesIO())
+    assert (model.categories_, model.kinds_) == (expected.categories_, expected.kinds_)
+    assert b"zelda" not in file.getvalue() and b"axolotl" not in file.getvalue()
+    assert model.predict_proba_one(secret) == pytest.approx(expected.predict_proba_one(secret))
+    with pytest.raises(ValueError, match="cannot have been learned.*'name'"):
+        model.forget_one({**rows[0], "name": "zelda"}, 0)
+
+
+def test_bins_stay_wide_and_those_that_are_emptied_go():
+    X, y = blobs(6000, 2, 2)
+    model = cgnb.KernelNB().fit(np.r_[X, X[:9] + 1e6], np.r_[y, y[:9]]).forget(X[:9] + 1e6, y[:9])
+    expected = cgnb.KernelNB().fit(X[3000:], y[3000:]).predict_proba(X)
+    assert np.abs(model.forget(X[:3000], y[:3000]).predict_proba(X) - expected).mean() < 0.005
+    assert all(bins.centres.max() < 100 for bins in model._snapshot.statistics.features)
+
+
+@pytest.mark.parametrize("make", [cgnb.KernelNB, GaussianNB])
+def test_a_weight_of_two_takes_back_two_rows(make):
+    X, y = blobs(40, 2, 2)
+    model = make().fit(X, y).learn_one([0.5, 1], 0).learn_one([0.5, 1], 0).forget_one([0.5, 1], 0, 2)
+    assert_allclose(model.predict_proba(X), make().fit(X, y).predict_proba(X), atol=1e-12)
