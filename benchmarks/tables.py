@@ -122,7 +122,9 @@ def row(folder: Path) -> Rows:
         require(list(map(predict_one, dicts)) == model.predict(frame[:1000]).tolist(), "one row and many")
         calls = timeit.repeat(lambda: list(map(predict_one, dicts)), number=1, repeat=100)  # noqa: B023
         times[type(model).__name__] = min(calls) / len(dicts)
-    return [{"model": name, "ns": 1e9 * time, "over GaussianNB": time / times["GaussianNB"]} for name, time in times.items()]
+    return [
+        {"model": name, "ns": 1e9 * time, "over GaussianNB": time / times["GaussianNB"]} for name, time in times.items()
+    ]
 
 
 def memory(folder: Path) -> Rows:

@@ -328,7 +328,9 @@ class Snapshot(Generic[S]):
         """The scorer, told of the labels and of how to read a row."""
         classes, columns = self.schema.classes, self.schema.columns
         # The kernels copy labels of a fixed size. For objects they write class numbers.
-        labels = np.arange(len(classes), dtype=np.intp) if classes.array.dtype.hasobject else classes.array
+        labels = classes.array
+        if labels.dtype.hasobject:
+            labels = np.arange(len(classes), dtype=np.min_scalar_type(len(classes)))
         repeats = columns is not None and len(set(columns)) < len(columns)
         scorer.bind(labels, classes.values, None if repeats else self.keys, self.takes_rows, self.reader)
         scorer.targets, scorer.coder = self.schema.targets, self.row_coder

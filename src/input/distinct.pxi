@@ -22,6 +22,7 @@ cdef enum:
     RECENT_BITS = 11
     RECENT = 1 << RECENT_BITS
     OBJECTS_AHEAD = 24  # prefetched
+    BYTES_AHEAD = 1024
 
 cdef struct Tail:
     uint64_t[WORDS] words
@@ -172,10 +173,16 @@ cdef inline bint number_cells(HashTable* table, Chunk chunk, Py_ssize_t first, P
     """Constant arguments give each layout a loop of its own."""
     cdef Py_ssize_t row
     cdef int32_t number
+    cdef Bytes cell
+    if layout != ITEMS:
+        chunk.step = size
     for row in range(first, stop):
         number = 0
         if is_valid(&chunk, row + chunk.shift):
-            number = number_of(table, bytes_at(&chunk, row + chunk.shift, layout, size), row)
+            cell = bytes_at(&chunk, row + chunk.shift, layout, size)
+            prefetch(<uintptr_t>cell.data + BYTES_AHEAD)
+            prefetch(<uintptr_t>chunk.items + (row + chunk.shift) * chunk.step + BYTES_AHEAD)
+            number = number_of(table, cell, row)
             if number < 0:
                 return False
         out[row - first] = number

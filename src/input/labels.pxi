@@ -167,18 +167,19 @@ cdef class NearbyIntegers(Job):
 
 def take_objects(list labels not None, cnp.ndarray codes not None) -> cnp.ndarray:
     """The labels as an array of objects. NumPy's `take` would cost half as much again as the prediction."""
-    cdef const Py_ssize_t* code = <const Py_ssize_t*>key_data(codes)
-    cdef cnp.npy_intp i, n = len(codes)
+    cdef const char* items = key_data(codes)
+    cdef cnp.npy_intp i, code, n = len(codes), size = cnp.PyArray_ITEMSIZE(codes)
     cdef tuple held = tuple(labels)
-    if cnp.PyArray_ITEMSIZE(codes) != sizeof(Py_ssize_t):
+    if not cnp.PyArray_ISINTEGER(codes):
         raise TypeError("expected indices")
     cdef cnp.ndarray out = cnp.PyArray_SimpleNew(1, &n, cnp.NPY_OBJECT)  # of NULLs
     cdef PyObject** target = <PyObject**>cnp.PyArray_DATA(out)
     for i in range(n):
-        if <size_t>code[i] >= <size_t>len(held):
+        code = load_integer(items + i * size, size, False)
+        if <size_t>code >= <size_t>len(held):
             raise IndexError("no such label")
-        Py_INCREF(held[code[i]])
-        target[i] = <PyObject*>held[code[i]]
+        Py_INCREF(held[code])
+        target[i] = <PyObject*>held[code]
     return out
 
 

@@ -1,5 +1,7 @@
 # One row of a mixed table, as a list of Python objects, to the numbers that the terms read.
 
+from libc.math cimport isnan
+
 cdef enum:          # what became of one of the caller's own rows
     UNREAD          # it is left to the Python layer
     KNOWN_ROW
@@ -37,15 +39,15 @@ cdef class RowCoder:
                 code = parse_number(cell) if type(cell) is str and self.declared[j] else None
                 if code is None:
                     return UNREAD
-            elif cell is None or (type(cell) is float and cell != cell):
-                code = NAN
+            elif cell is None or (type(cell) is float and isnan(PyFloat_AS_DOUBLE(cell))):
+                code = None
             else:
                 code = self.code_of(cell, j)
                 if code is None:
                     if not self.skips(cell, j):
                         return UNREAD
-                    code, outcome = NAN, NOVEL_ROW
-            out[j] = code
+                    outcome = NOVEL_ROW
+            read_number(<PyObject*>code, out + j)   # None is a gap
         return outcome
 
     cdef inline object code_of(self, cell, Py_ssize_t j):

@@ -107,12 +107,8 @@ cdef class LevelTerm(LookupTerm):
 
     cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
                      int32_t* places) noexcept nogil:
-        cdef Py_ssize_t i, j
-        cdef int32_t start
-        cdef double x, end
+        cdef Strays strays = Strays(SKIPPED, SKIPPED, REFUSED, SKIPPED if self.gaps else REFUSED)
+        cdef Py_ssize_t j, start, size
         for j in range(width):
-            start = <int32_t>(FIRST_ENTRY + self.starts[col + j])
-            end = (self.starts[col + j + 1] - self.starts[col + j]) or -1
-            for i in range(n):
-                x = cells[j * pitch + i]
-                places[j * pitch + i] = start + <int32_t>x if -1 < x < end else self.unmatched(x)
+            start, size = FIRST_ENTRY + self.starts[col + j], self.starts[col + j + 1] - self.starts[col + j]
+            locate_codes(cells + j * pitch, n, <int32_t>start, size, strays, places + j * pitch)
