@@ -10,8 +10,8 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .aliases import Array
 from .columns import Column
-from .frames import chunk_spans
-from .tables import PART_CELLS, Table, rows_for
+from .frames import chunk_spans, part_rows
+from .tables import Table
 
 NumberReader = Callable[[int, int], Array]  # from a start and a stop to those rows of one column
 
@@ -90,7 +90,7 @@ class CodedTable(Table):
         if not self.readers:
             yield from self.source.parts()
             return
-        most_rows = min(self.n_rows, rows_for(PART_CELLS, self.n_cols))
+        most_rows = min(self.n_rows, part_rows(self.n_cols))
         room = np.empty((len(self.hashed), most_rows), np.int32)
         for start, stop in chunk_spans([self.source.column(j) for j in self.places], most_rows):
             yield start, kernels.Dense(self.read(start, stop, room))

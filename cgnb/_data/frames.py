@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FEW_CELLS = 8192  # in a pandas frame that does not repay a look at its dtypes
 SHORT_COLUMN = 4096  # fetching a pandas column costs about as much as copying this many of its cells
+LEAST_PART_ROWS = 512  # each part has a cost for each column, which would otherwise grow with their square
 SHORT_CHUNK = 4096  # rows, below which chunks are cheaper to copy together than to give a job each
 
 
@@ -54,8 +55,12 @@ class FrameTable(Table):
         return [self.numbers(j, start, stop) for j in range(self.n_cols)]
 
     def parts(self) -> Iterator[tuple[int, kernels.Rows]]:
-        most_rows = self.n_rows if self.in_place else rows_for(PART_CELLS, self.n_cols)
+        most_rows = self.n_rows if self.in_place else part_rows(self.n_cols)
         return ((start, kernels.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series, most_rows))
+
+
+def part_rows(n_cols: int) -> int:
+    return max(LEAST_PART_ROWS, rows_for(PART_CELLS, n_cols))
 
 
 def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, int]]:
@@ -64,7 +69,7 @@ def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, in
     while start < n_rows:
         stop = min(column.chunk_end(start) for column in columns)
         if stop < n_rows and stop - start < SHORT_CHUNK:
-            stop = min(start + rows_for(PART_CELLS, len(columns)), n_rows)
+            stop = min(start + part_rows(len(columns)), n_rows)
         stop = min(stop, start + most_rows)
         yield start, stop
         start = stop

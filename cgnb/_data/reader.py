@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeGuard
 
 from .aliases import Array
@@ -10,7 +11,7 @@ from .batch import Batch, Schema
 from .frames import is_arrow
 from .input import check_columns, check_not_empty, is_sparse, read_table
 from .one_row import cells_of, is_one_row, sparse_row
-from .streams import collect, is_stream, stacked, stream_tables
+from .streams import collect, in_batches, is_stream, stacked, stream_tables
 from .tables import Table
 
 
@@ -74,11 +75,11 @@ class Reader(NamedTuple):
         self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None
     ) -> Iterator[Batch]:
         """The training rows, in at least one batch."""
-        if not is_stream(X):
+        if not is_stream(X) and not isinstance(y, str):
             yield self.batch(X, y, sample_weight, schema, n_jobs)
             return
         stop = 0
-        for table in self.tables(X, schema, _names(y, sample_weight)):
+        for table in chain.from_iterable(map(in_batches, self.tables(X, schema, _names(y, sample_weight)))):
             start, stop = stop, stop + table.n_rows
             yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
         for name, values in ("y", y), ("sample_weight", sample_weight):

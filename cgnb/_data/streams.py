@@ -14,6 +14,7 @@ from .frames import FrameTable, is_arrow, named_frame
 from .input import check_not_empty, read_table
 from .tables import PART_CELLS, SparseTable, Table
 
+BATCH_ROWS = 2**20
 LEAST_ROWS = 2**15  # short batches are gathered to this many rows, or PART_CELLS, to share a table's fixed costs
 
 
@@ -52,6 +53,23 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
                 del columns
         finally:
             stream.release()
+
+
+def in_batches(table: Table) -> Iterator[Table]:
+    """A long frame as a stream, so that its labels and weights are never converted whole.
+
+    Not one with Python objects, since a column's kind depends on them all.
+    """
+    short = table.n_rows <= BATCH_ROWS
+    if short or not isinstance(table, FrameTable) or any(column.holds == "objects" for column in table.series):
+        yield table
+        return
+    for start in range(0, table.n_rows, BATCH_ROWS):
+        stop = min(start + BATCH_ROWS, table.n_rows)
+        batch = FrameTable([column.rows(start, stop) for column in table.series]).named(table.columns)
+        batch.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
+        batch.first_row = table.first_row + start
+        yield batch
 
 
 def collect(tables: list[Table]) -> Table:

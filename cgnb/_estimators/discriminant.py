@@ -55,6 +55,9 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
             "ddof": choice("ddof", self.ddof, (0, 1)),
         }
 
+    def _needs_all_rows(self) -> bool:
+        return isinstance(self.shrinkage, str)
+
     def decision_function(self, X: Any) -> Array:
         """Give each class's score. The highest is always that of `predict`'s label.
 

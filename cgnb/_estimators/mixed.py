@@ -161,10 +161,8 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
             "unseen": choice("unseen", self.unseen, ("skip", "raise")),
         }
 
-    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> MixedSnapshot:
-        if any(kind == "boxcox" for _, kind in self._settings()["kinds"]):  # its exponent needs all the rows at once
-            return self._summarise([MixedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)])
-        return super()._summarise_rows(X, y, sample_weight)
+    def _needs_all_rows(self) -> bool:
+        return any(kind == "boxcox" for _, kind in self._settings()["kinds"])
 
     def _saved_params(self) -> dict[str, object]:
         return _without_default_unseen(super()._saved_params())

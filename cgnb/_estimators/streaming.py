@@ -30,7 +30,13 @@ class StreamingEstimator(Estimator[M]):
         return self._snapshot_type.reader.batches(X, y, sample_weight, schema, self.n_jobs)
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> M:
+        if self._needs_all_rows():
+            return self._summarise([self._snapshot_type.reader.batch(X, y, sample_weight, None, self.n_jobs)])
         return self._summarise(self._batches(X, y, sample_weight, None))
+
+    def _needs_all_rows(self) -> bool:
+        """Whether a parameter keeps the statistics from merging, so that `fit` must collect a stream."""
+        return False
 
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Learn from these rows alone.

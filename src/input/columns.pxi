@@ -143,6 +143,32 @@ cdef class ChunkedColumn:
         cdef int64_t index = load_integer(chunk.items + item * chunk.step, self.size, self.signed_items)
         return entries.start + index if is_valid(chunk, item) and 0 <= index < entries.stop - entries.start else -1
 
+    def rows(self, Py_ssize_t start, Py_ssize_t stop) -> ChunkedColumn:
+        """A column of those rows, in the same buffers."""
+        self.check_span(start, stop)
+        cdef ChunkedColumn part = self.empty_like()
+        cdef const Chunk* chunk
+        cdef Py_ssize_t c
+        for c in range(self.chunk_of(start) - self.chunks, self.chunk_of(stop - 1) - self.chunks + 1):
+            part.append_rows(self, c, max(start, self.chunks[c].start), min(stop, self.chunks[c].stop))
+            if self.dictionary is not None:
+                chunk = self.dictionary.chunks + c
+                part.dictionary.append_rows(self.dictionary, c, chunk.start, chunk.stop)
+        return part
+
+    cdef ChunkedColumn empty_like(self):
+        cdef ChunkedColumn other = ChunkedColumn()
+        other.holds, other.dtype, other.layout = self.holds, self.dtype, self.layout
+        other.size, other.scale, other.signed_items = self.size, self.scale, self.signed_items
+        other.dictionary = None if self.dictionary is None else self.dictionary.empty_like()
+        return other
+
+    cdef int append_rows(self, ChunkedColumn source, Py_ssize_t c, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Chunk given = source.chunks[c]
+        cdef Chunk* chunk = self.append(stop - start, start + given.shift, source.owners[c])
+        chunk.valid, chunk.items, chunk.step, chunk.texts = given.valid, given.items, given.step, given.texts
+        return 0
+
     def chunk_end(self, Py_ssize_t row) -> int:
         self.check_span(row, row + 1)
         return self.chunk_of(row).stop

@@ -77,11 +77,14 @@ cdef inline uint64_t stir(uint64_t hash, Tail tail) noexcept nogil:
     return (hash ^ (hash >> 32)) * ODD_SECRET
 
 
-cdef inline uint64_t hash_bytes(const char* data, Py_ssize_t length) noexcept nogil:
-    cdef uint64_t hash = length
-    while length > 0:
-        hash = stir(hash, tail_of(Bytes(data, length, 0)))
-        length -= TAIL
+cdef inline uint64_t hash_head(const char* data, Py_ssize_t length) noexcept nogil:
+    """Of the bytes before a tail, into which the last run of them may reach."""
+    cdef uint64_t hash = 0
+    cdef Py_ssize_t run
+    cdef Tail piece
+    for run in range(ceil_div(length, TAIL)):
+        memcpy(&piece, data + run * TAIL, TAIL)
+        hash = stir(hash, piece)
     return hash
 
 
@@ -115,7 +118,7 @@ cdef int32_t search(HashTable* table, const char* data, Py_ssize_t length, Py_ss
                     Py_ssize_t row) noexcept nogil:
     cdef Tail tail = tail_of(Bytes(data, length, room))
     cdef Py_ssize_t head = max(0, length - <Py_ssize_t>TAIL)
-    cdef uint64_t hash = stir(length + hash_bytes(data, head), tail), at = hash >> table.shift
+    cdef uint64_t hash = stir(length + hash_head(data, head), tail), at = hash >> table.shift
     cdef Entry* entry
     while table.slots[at]:
         entry = table.entries + table.slots[at]
@@ -397,6 +400,3 @@ cdef class Hashing(Job):
         if (<Distinct>distinct).try_write(self.start, self.stop, <int32_t*>cnp.PyArray_GETPTR1(self.out, index)):
             return DONE
         return OUT_OF_MEMORY
-
-
-include "input/levels.pxi"

@@ -181,8 +181,3 @@ def take_objects(list labels not None, cnp.ndarray codes not None) -> cnp.ndarra
         Py_INCREF(held[code])
         target[i] = <PyObject*>held[code]
     return out
-
-
-include "input/columns.pxi"
-include "input/arrow.pxi"
-include "input/distinct.pxi"

@@ -68,6 +68,7 @@ def test_cells_codes_and_numbers_are_pyarrows(kind):
         for j in range(2):
             expected, column = source[j].to_pylist(), table.column(j)
             assert list(column) == expected
+            assert list(column.rows(start // 2, start + 1)) == expected[start // 2 : start + 1]
             distinct = kernels.Distinct(column)
             codes = [*distinct.encode(start, n), *distinct.encode(0, n)]
             cells = [None, *distinct.cells(0)]

@@ -315,10 +315,23 @@ def test_a_stream_is_read_once_and_must_keep_its_columns():
 
 
 @each_container
-def test_box_cox_collects_a_stream(hold):
+def test_what_cannot_stream_collects_the_rows(hold):
     table = COUNTS.set_column(0, "x0", pa.array(RNG.lognormal(Y)))
     fitted = [MixedNB(kinds={"x0": "boxcox"}).fit(X, "label").lambdas_["x0"] for X in (table, hold(table))]
     assert fitted[0] == pytest.approx(fitted[1])
+    models = [
+        cgnb.LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(X, "label") for X in (table, hold(table))
+    ]
+    assert_allclose(models[0].coef_, models[1].coef_)
+
+
+def test_a_long_frame_is_cut_into_batches(monkeypatch):
+    whole = MixedNB(kinds=KINDS).fit(MIXED, "label", "weight")
+    monkeypatch.setattr("cgnb._data.streams.BATCH_ROWS", 32)
+    for weights in "weight", MIXED["weight"].to_numpy():
+        table = MIXED if isinstance(weights, str) else MIXED.drop_columns("weight")
+        model = MixedNB(kinds=KINDS).fit(chunked(table), "label", weights)
+        assert_allclose(model.predict_proba(table), whole.predict_proba(MIXED))
 
 
 @pytest.mark.large
