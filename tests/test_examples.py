@@ -12,6 +12,7 @@ PAGES = {path.stem: path.read_text("utf-8") for path in [*ROOT.glob("README.md")
 EXAMPLES = {
     "demo": (["sklearn"], "cgnb              92.3%"),
     "digits": (["sklearn", "matplotlib"], "learned images"),
+    "duckdb_stream": (["duckdb", "pyarrow"], "600,000 rows"),
     "mixed_table": (["pandas"], "'autopay': 'bernoulli'"),
     "parquet_folder": (["dask", "pyarrow"], "600,000 rows"),
     "pictures": (["sklearn", "matplotlib", "pandas"], "pictures.png"),
