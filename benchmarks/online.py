@@ -8,6 +8,7 @@ import pickle
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,43 +20,47 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import cgnb
 
-SHAPE, FITTED, ROUNDS = Shape(12_000, 32, 10), 2000, 5
+SHAPE, FITTED = Shape(12_000, 32, 10), 2000
 Rows = Sequence[tuple[Any, Any]]
 
 
-def each_row(step: Callable[[Any, Any], object], rows: Rows, budget: float = 0.03) -> float:
-    """Microseconds for a row: the best of a few runs, each of which goes on with rows that the model has not seen."""
-    times = []
-    for run in range(ROUNDS):
-        start, done = time.perf_counter(), 0
-        while done < len(rows) // ROUNDS and time.perf_counter() - start < budget:
-            first = run * (len(rows) // ROUNDS) + done
-            some = rows[first : first + min(done + 1, 100)]
-            for x, y in some:
-                step(x, y)
-            done += len(some)
-        times.append((time.perf_counter() - start) / done)
-    return min(times) * 1e6
+def each_row(loop: Callable[[Rows], object], rows: Rows, budget: float = 0.1) -> float:
+    """Microseconds for a row, in the quickest short run. Each goes on with rows that the model has not seen."""
+    best, size, done, stop = np.inf, 1, 0, time.perf_counter() + budget
+    while done + size <= len(rows) and (time.perf_counter() < stop or size < 8):
+        some = pickle.loads(pickle.dumps(rows[done : done + size]))  # in the cache, as a request just parsed is
+        start = time.perf_counter()
+        loop(some)
+        best = min(best, (time.perf_counter() - start) / size) if size >= 4 else best
+        done, size = done + size, min(2 * size, 64)
+    return best * 1e6
 
 
-def learning(model: Any, rows: Rows) -> float:
-    def step(x: Any, y: Any) -> None:
+def predicting(model: Any, rows: Rows) -> None:
+    for x, _ in rows:
+        model.predict_one(x)
+
+
+def learning(model: Any, rows: Rows) -> None:
+    for x, y in rows:
         model.learn_one(x, y)
         model.predict_one(x)
 
-    return each_row(step, rows)
+
+def forgetting(model: Any, rows: Rows) -> None:
+    for x, y in rows:
+        model.learn_one(x, y)
+        model.forget_one(x, y)
 
 
-def measure(model: Any, X: Any, y: Any, rows: Rows) -> dict[str, float]:
-    model.fit(X, y)
-    predict = each_row(lambda x, _: model.predict_one(x), rows)
-    learn = learning(model, rows)
-    window = each_row(lambda x, y: model.learn_one(x, y).forget_one(x, y), rows)
-    return {
-        "predict_one, µs": predict,
-        "learn_one then predict_one, µs": learn,
-        "learn_one then forget_one, µs": window,
-    }
+def by_partial_fit(model: Any, rows: Rows) -> None:
+    for x, y in rows:
+        model.partial_fit(x, [y]).predict(x)
+
+
+def measure(model: Any, rows: Rows) -> dict[str, float]:
+    loops = {"predict_one": predicting, "learn_one, predict_one": learning, "learn_one, forget_one": forgetting}
+    return {f"{name}, µs": each_row(partial(loop, model), rows) for name, loop in loops.items()}
 
 
 def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str, int]]:
@@ -81,9 +86,9 @@ def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str,
 def ratios(folder: Path | None) -> list[dict[str, Any]]:
     table: list[dict[str, Any]] = []
     for name, model, X, y, rows, over, target in models(folder):
-        times = measure(model, X, y, rows)
+        times = measure(model.fit(X, y), rows)
         unit = (times if over == "its own" else table[0])["predict_one, µs"]
-        ratio = times["learn_one then predict_one, µs"] / unit
+        ratio = times["learn_one, predict_one, µs"] / unit
         table.append({"model": name, **times, "over predict_one": over, "ratio": ratio, "target": target})
     return table
 
@@ -100,7 +105,10 @@ def beside_river() -> list[dict[str, Any]]:
         for x, label in rows[:200]:
             ours.learn_one(x, label)
             theirs.learn_one(x, label)
-        times = {"cgnb, µs": learning(ours, rows[200:]), "River, µs": learning(theirs, rows[200:])}
+        times = {
+            "cgnb, µs": each_row(partial(learning, ours), rows[200:]),
+            "River, µs": each_row(partial(learning, theirs), rows[200:]),
+        }
         table.append({"model": name, **times, "times faster": times["River, µs"] / times["cgnb, µs"]})
     return table
 
@@ -115,8 +123,8 @@ def hashed_text(folder: Path, name: str) -> dict[str, Any]:
     require((ours.predict(X) == theirs.predict(X)).all(), name)
     rows = list(zip(X[500:], y[500:], strict=True))
     times = {
-        "cgnb, µs": learning(ours, rows),
-        "scikit-learn, µs": each_row(lambda x, y: theirs.partial_fit(x, [y]).predict(x), rows),
+        "cgnb, µs": each_row(partial(learning, ours), rows),
+        "scikit-learn, µs": each_row(partial(by_partial_fit, theirs), rows),
     }
     return {"model": name, **times, "times faster": times["scikit-learn, µs"] / times["cgnb, µs"], "target": 300}
 

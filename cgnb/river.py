@@ -45,11 +45,16 @@ class Classifier(base.Classifier):
     def __init__(self, estimator: GaussianNB | MixedNB) -> None:
         if not isinstance(estimator, GaussianNB | MixedNB):
             raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
-        self.estimator, self.estimator_ = estimator, copy.copy(estimator)
-        known = self.estimator_._known
+        self.estimator, self._model = estimator, copy.copy(estimator)
+        known = self._model._known
         self._features: dict[Hashable, None] = dict.fromkeys(known.keys if known else ())  # in the columns' order
-        if isinstance(self.estimator_, GaussianNB):
-            self.estimator_.missing = "ignore"
+        if isinstance(self._model, GaussianNB):
+            self._model.missing = "ignore"
+
+    @property
+    def estimator_(self) -> GaussianNB | MixedNB:
+        """The copy that learns."""
+        return self._model
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, object]]:
@@ -77,9 +82,9 @@ class Classifier(base.Classifier):
             return
         if not x.keys() <= self._features.keys():
             features = self._features | dict.fromkeys(x)
-            self.estimator_._update(lambda old: _with_columns(old, _names(features)))
+            self._model._update(lambda old: _with_columns(old, _names(features)))
             self._features = features
-        self.estimator_.learn_one(self._row(x), y, w)
+        self._model.learn_one(self._row(x), y, w)
 
     def forget_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float = 1.0) -> None:
         """Take a row back out, as the estimator's `forget_one` does.
@@ -96,7 +101,7 @@ class Classifier(base.Classifier):
         for feature in x:
             if feature not in self._features:
                 raise ValueError(f"This row cannot have been learned: the model has never seen {feature!r}.")
-        self.estimator_.forget_one(self._row(x), y, w)
+        self._model.forget_one(self._row(x), y, w)
 
     def predict_proba_one(self, x: Mapping[Hashable, object], **kwargs: object) -> dict[ClfTarget, float]:
         """Each class's probability for one row.
@@ -114,18 +119,18 @@ class Classifier(base.Classifier):
             From label to probability. It is empty while the model has no rows.
         """
         try:
-            return self.estimator_.predict_proba_one(self._row(x))
+            return self._model.predict_proba_one(self._row(x))
         except ValueError:
-            if self._features and self.estimator_._snapshot.alive.any():
+            if self._features and self._model._snapshot.alive.any():
                 raise
             return {}
 
     def _start(self, x: Mapping[Hashable, object], y: ClfTarget, w: float) -> None:
         """A model needs at least one column, and every one that `kinds` names."""
-        features = [*x, *(getattr(self.estimator_, "kinds", None) or ())] or [""]
+        features = [*x, *(getattr(self._model, "kinds", None) or ())] or [""]
         by_name: dict[Hashable, Hashable] = dict(zip(_names(features), features, strict=True))
-        self.estimator_.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
-        self._features = dict.fromkeys(by_name[name] for name in self.estimator_._snapshot.keys)
+        self._model.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
+        self._features = dict.fromkeys(by_name[name] for name in self._model._snapshot.keys)
 
     def _row(self, x: Mapping[Hashable, object]) -> list[object]:
         return list(map(x.get, self._features))
