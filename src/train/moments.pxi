@@ -8,7 +8,7 @@ cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
     ABREAST_ROWS = 32   # of each class in a tile, to repay the extra loop of `add_abreast`
     WIDE_ROW = 16       # cells at least, for a row to outlast the wait for the sums that the last one stored
-    CACHED_SUMS = 32768     # with more, rows are fetched in order of class, so that one class's sums stay in cache
+    CACHED_SUMS = 8192      # with more, rows are fetched in order of class, so that one class's sums stay in cache
     GATHERED_ROW = 64   # cells at least, since memory is slow to give shorter runs out of order
     CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
     SLAB_SUMS = 32768   # a table of one block with more sums than fit L2 is cut into slabs of columns instead
