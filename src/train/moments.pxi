@@ -7,7 +7,7 @@
 cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
     ABREAST_ROWS = 32   # of each class in a tile, to repay the extra loop of `add_abreast`
-    WIDE_ROW = 16       # cells at least, for a row to outlast the wait for the sums that the last one stored
+    WIDE_ROW = 32       # cells at least, for a row to outlast the wait for the sums that the last one stored
     CACHED_SUMS = 8192      # with more, rows are fetched in order of class, so that one class's sums stay in cache
     GATHERED_ROW = 64   # cells at least, since memory is slow to give shorter runs out of order
     CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
@@ -76,9 +76,10 @@ cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssi
     while col + (SPAN - 1) * LANES < width:
         weight = add_vectors(chain, col, sums, pitch, ahead, SPAN, weighted, gaps)
         col += SPAN * LANES
+    if col + 2 * LANES < width:
+        return add_vectors(chain, col, sums, pitch, ahead, 3, weighted, gaps)
     if col + LANES < width:
-        weight = add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
-        col += 2 * LANES
+        return add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
     return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
 
 

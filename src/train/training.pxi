@@ -125,7 +125,9 @@ cdef class DenseTraining(TrainingJob):
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
         """Each class has that many sums, which with their padding take `stored` doubles."""
         self.slot_size = round_up(self.head + self.n_classes * stored, GROUP)
-        self.cut_rows(CELLS_PER_SUM * self.n_classes * sums)
+        cdef Py_ssize_t least_cells = CELLS_PER_SUM * self.n_classes * sums
+        # Four times as many make the merging cheaper still, as long as that leaves blocks for the threads.
+        self.cut_rows(max(least_cells, min(4 * least_cells, PART_CELLS // 2)))
 
     cdef void cut_rows(self, Py_ssize_t least_cells) noexcept:
         cdef Py_ssize_t n_rows = self.rows.n_rows
