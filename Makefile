@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py cgnb/__init__.py $(wildcard src/*.* src/*/*)
 
-.PHONY: demo test lint docs bench build test-uwsgi test-sanitized test-avx512 test-oldest-sklearn clean
+.PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 test-oldest-sklearn clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -53,6 +53,9 @@ lint: build .venv/lint
 
 bench: build .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)
+
+targets: build
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/targets.py $(ARGS)
 
 test-sanitized test-avx512 test-oldest-sklearn: test-%:
 	PYTHON=$(PYTHON) bash .ci/variants.sh $*

@@ -48,7 +48,6 @@ def measure(shape: Shape, probes: Probes) -> dict[str, float]:
         **limits._asdict(),
         "roofline fit": limits.roofline(X.nbytes + y.nbytes),
         "roofline predict": limits.roofline(X.nbytes + labels.nbytes, arithmetic),
-        "roofline predict_proba": limits.roofline(X.nbytes + 8 * shape.rows * shape.classes, arithmetic),
         "arithmetic": limits.roofline(0, arithmetic),
     }
 
@@ -101,7 +100,6 @@ def main() -> None:
         "Times faster than",
         {**rivals, "mlpack fit": ratio("mlpack", "fit"), "Numba predict": ratio("Numba", "predict")},
     )
-    table("Time over the roofline", {call: ratio(call, f"roofline {call}") for call in CALLS})
     bound = {"limit": lambda t: "arithmetic" if t["arithmetic"] >= t["roofline predict"] else "memory"}
     table("predict on all threads against one", {**bound, "times faster": ratio("predict, 1 thread", "predict")}, False)
     report.table("The list API", [list_api()])

@@ -170,7 +170,8 @@ cdef class DenseMoments(DenseTraining):
                 return False
         if self.n_slabs > 1:  # no other block has these columns, and the last one brings the weights
             self.deliver(partial, col, width)
-            memset(partial, 0, 8 * self.head if col + width < self.rows.n_cols else 0)
+            if col + width < self.rows.n_cols:
+                memset(partial, 0, 8 * self.head)
         return True
 
     cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
