@@ -1,74 +1,132 @@
-"""Accuracy and log-loss on real data: 5 stratified folds, shuffled with seed 0."""
+"""Accuracy and log-loss on real data, untuned: 5 stratified folds, shuffled with seed 0. And what it costs in time."""
 
 from __future__ import annotations
 
+import argparse
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from harness import Report, best_time, progress, read_set
 from sklearn import datasets, naive_bayes
+from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import cgnb
 
+Data = tuple[pd.DataFrame, np.ndarray]
+Models = dict[str, Callable[[], BaseEstimator]]
+
 FILES = "wheat_seeds sonar ionosphere glass banknote segment letter spambase magic shuttle".split()  # noqa: SIM905
-MODELS: dict[str, Callable[[], Any]] = {
+MIXED_FILES = ["adult", "credit_approval", "horse_colic", "house_votes_84", "mushroom", "penguins"]
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
+
+
+def logistic_regression() -> BaseEstimator:
+    """On standardised numbers with gaps at the mean, and one-hot categories."""
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+    )
+    return make_pipeline(columns, LogisticRegression(max_iter=1000))
+
+
+FOR_ANY_TABLE: Models = {
+    "WeightedNB": cgnb.WeightedNB,
+    "with correlations": partial(cgnb.WeightedNB, correlations=True),
+    "logistic regression": logistic_regression,
+    "boosting": partial(HistGradientBoostingClassifier, categorical_features="from_dtype", random_state=0),
+}
+FOR_NUMBERS: Models = {
     "scikit-learn GaussianNB": naive_bayes.GaussianNB,
     "GaussianNBCV": cgnb.GaussianNBCV,
     "KernelNB": cgnb.KernelNB,
     "LDA": cgnb.LinearDiscriminantAnalysis,
-    "QDA, shrinkage auto": lambda: cgnb.QuadraticDiscriminantAnalysis(shrinkage="auto"),
+    "QDA, shrinkage auto": partial(cgnb.QuadraticDiscriminantAnalysis, shrinkage="auto"),
 }
 
 
-def load(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(datasets, f"load_{name}"):
-        return getattr(datasets, f"load_{name}")(return_X_y=True)
-    X, y = read_set(folder, name)
-    return X.to_numpy(float), np.unique(y, return_inverse=True)[1]
+def load(name: str, folder: Path) -> Data:
+    """With text as categories."""
+    bundled = getattr(datasets, f"load_{name}", None)
+    X, y = bundled(return_X_y=True, as_frame=True) if bundled else read_set(folder, name)
+    texts = X.select_dtypes(exclude="number").columns
+    return X.astype(dict.fromkeys(texts, "category")), np.unique(y, return_inverse=True)[1]
 
 
-def evaluate(make: Callable[[], Any], X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def evaluate(make: Callable[[], BaseEstimator], X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
     """Mean accuracy, in per cent, and mean log-loss."""
     scores = []
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-        model = make().fit(X[train], y[train])
-        loss = log_loss(y[test], model.predict_proba(X[test]), labels=model.classes_)
-        scores.append((100 * model.score(X[test], y[test]), loss))
+    for train, test in FOLDS.split(X, y):
+        model = make().fit(X.iloc[train], y[train])
+        proba = model.predict_proba(X.iloc[test])
+        right = model.classes_[proba.argmax(axis=1)] == y[test]
+        scores.append((100 * right.mean(), log_loss(y[test], proba, labels=model.classes_)))
     return np.mean(scores, axis=0)
 
 
-def search_times(X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    candidates = len(cgnb.GaussianNBCV().fit(X, y).cv_results_["params"])
-    grid = {"var_smoothing": np.logspace(-9, 0, candidates)}
-    theirs = best_time(lambda: GridSearchCV(naive_bayes.GaussianNB(), grid, scoring="neg_log_loss").fit(X, y), least=1)
-    ours = best_time(lambda: cgnb.GaussianNBCV().fit(X, y))
+def compare(report: Report, kind: str, data: dict[str, Data], models: Models) -> None:
+    scores = np.array([[evaluate(make, *data[name]) for make in models.values()] for name in progress(data)])
+    for measure, title in enumerate(["Accuracy, per cent", "Log-loss"]):
+        table = dict(zip(data, scores[:, :, measure], strict=True), mean=scores[:, :, measure].mean(axis=0))
+        rows = [{"set": name, **dict(zip(models, row.tolist(), strict=True))} for name, row in table.items()]
+        report.table(f"{title}: {kind} sets", rows)
+
+
+def times_over_boosting(frame: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
+    """On the first fold."""
+    X, (train, test), seconds = frame.to_numpy(float), next(FOLDS.split(frame, y)), {}
+    for name in "boosting", "WeightedNB", "with correlations":
+        model = FOR_ANY_TABLE[name]()
+        seconds[name, "fit"] = best_time(partial(model.fit, X[train], y[train]), 0.1, least=1)
+        seconds[name, "predict"] = best_time(partial(model.predict, X[test]), 0.02)
+    return {f"{name} {call}": time / seconds["boosting", call] for (name, call), time in list(seconds.items())[2:]}
+
+
+def search_times(X: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
+    rows = X.to_numpy(float)
+    candidates = len(cgnb.GaussianNBCV().fit(rows, y).cv_results_["params"])
+    search = GridSearchCV(
+        naive_bayes.GaussianNB(), {"var_smoothing": np.logspace(-9, 0, candidates)}, scoring="neg_log_loss"
+    )
+    theirs, ours = best_time(partial(search.fit, rows, y), least=1), best_time(lambda: cgnb.GaussianNBCV().fit(rows, y))
     return {"candidates": candidates, "GridSearchCV s": theirs, "GaussianNBCV s": ours, "times faster": theirs / ours}
 
 
 def main() -> None:
-    def configure(parser: Any) -> None:
+    parts = ["quality", "times", "search"]
+
+    def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "folder", type=Path, help="holds NAME.csv.gz for each set that scikit-learn does not bundle"
         )
-        parser.add_argument("--sets", nargs="+", default=["digits", "breast_cancer", *FILES], metavar="NAME")
+        sets = ["digits", "breast_cancer", *FILES, *MIXED_FILES]
+        parser.add_argument("--sets", nargs="+", default=sets, metavar="NAME")
+        parser.add_argument("--part", nargs="+", default=parts, choices=parts)
 
     report = Report(__doc__, configure)
     warnings.simplefilter("ignore")
     data = {name: load(name, report.args.folder) for name in report.args.sets}
-    scores = np.array([[evaluate(make, *data[name]) for make in MODELS.values()] for name in progress(data)])
-    for measure, title in enumerate(["Accuracy, per cent", "Log-loss"]):
-        table = dict(zip(data, scores[:, :, measure], strict=True), mean=scores[:, :, measure].mean(axis=0))
-        if measure == 0:
-            table["worst change"] = (scores[:, :, 0] - scores[:, :1, 0]).min(axis=0)
-        report.table(
-            title, [{"set": name, **dict(zip(MODELS, row.tolist(), strict=True))} for name, row in table.items()]
-        )
-    if "letter" in data:
+    numeric = {name: (X, y) for name, (X, y) in data.items() if X.select_dtypes("number").count().sum() == X.size}
+    mixed = {name: data[name] for name in data if name not in numeric}
+    if "quality" in report.args.part and numeric:
+        compare(report, "numeric", numeric, FOR_NUMBERS | FOR_ANY_TABLE)
+    if "quality" in report.args.part and mixed:
+        compare(report, "mixed", mixed, {"MixedNB": cgnb.MixedNB} | FOR_ANY_TABLE)
+    if "times" in report.args.part and numeric:
+        rows = [{"set": name, **times_over_boosting(*numeric[name])} for name in progress(numeric)]
+        report.table("Time as a share of boosting's", rows, list(rows[0])[1:])
+    if "search" in report.args.part and "letter" in data:
         report.table("The search, on letter", [search_times(*data["letter"])])
 
 

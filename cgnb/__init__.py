@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._estimators.gaussian_cv import GaussianNBCV
     from ._estimators.kernel import KernelNB
     from ._estimators.mixed import MixedNB
+    from ._estimators.weighted import WeightedNB
 
 __all__ = [
     "BernoulliNB",
@@ -30,6 +31,7 @@ __all__ = [
     "MixedNB",
     "MultinomialNB",
     "QuadraticDiscriminantAnalysis",
+    "WeightedNB",
     "gaussian_naive_bayes",
     "load",
     "runtime_info",
@@ -43,6 +45,7 @@ _HOMES = {
     "GaussianNBCV": "gaussian_cv",
     "KernelNB": "kernel",
     "MixedNB": "mixed",
+    "WeightedNB": "weighted",
 }
 
 # Pickles refer to functions by their module. New ones get the public name, and those of version 0.1 still resolve.

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.batch import Batch
-from .._data.checks import check_priors, choice, shown, whole
-from .._data.streams import is_stream
+from .._data.checks import check_priors, choice
 from .._likelihoods.snapshot import Settings
 from .._likelihoods.tuned import TunedSnapshot
-from .._statistics import folds
 from .attributes import fitted
 from .gaussian import MISSING, GaussianEstimator
-from .protocol import UNCHANGED
+from .splitting import CrossValidated
 
 
-class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
+class GaussianNBCV(CrossValidated, GaussianEstimator[TunedSnapshot]):
     """Gaussian naive Bayes that chooses its smoothing, its pooling and a temperature by held-out log-loss.
 
     The temperature divides the log-likelihoods, which tempers naive Bayes's overconfidence and leaves the priors
@@ -108,19 +102,6 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
     def _settings(self) -> Settings:
         return {"priors": check_priors(self.priors), "missing": choice("missing", self.missing, MISSING)}
 
-    def _splits(self, X: object, batch: Batch, groups: ArrayLike | None) -> Iterable[folds.Split]:
-        codes, cv, weights = batch.labels.codes.array(), self.cv, batch.weights.values
-        if hasattr(cv, "get_n_splits") or (hasattr(cv, "split") and not isinstance(cv, str | bytes)):
-            return folds.given(cv.split(codes if is_stream(X) else X, codes, groups), len(codes))
-        if groups is not None:
-            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-        if isinstance(cv, Iterable) and not isinstance(cv, str | bytes):
-            return folds.given(cv, len(codes))
-        if cv is not None and not isinstance(cv, Integral):
-            raise ValueError(f"cv must be a number of folds, a splitter or a list of splits; got {shown(cv)}.")
-        rows = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
-        return folds.stratified(codes, rows, whole("cv", 5 if cv is None else cv, 2))
-
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Choose among the candidates, and learn from all the rows.
 
@@ -144,45 +125,3 @@ class GaussianNBCV(GaussianEstimator[TunedSnapshot]):
         untuned = self._summarise([batch]).check()
         _ = untuned.log_priors  # raises if no class is possible
         return self._adopt(untuned.tuned(batch, self._splits(X, batch, groups), self.n_jobs))
-
-    def get_metadata_routing(self) -> Any:
-        """Say which metadata the methods ask for. `fit` asks for `groups` if its splitter does.
-
-        Returns
-        -------
-        sklearn.utils.metadata_routing.MetadataRequest
-            The requests of each method.
-        """
-        from sklearn.utils.metadata_routing import get_routing_for_object
-
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups") is None:
-            request.fit.add_request(param="groups", alias=get_routing_for_object(self.cv).split.requests.get("groups"))
-        return request
-
-    def set_fit_request(
-        self, *, sample_weight: bool | str | None = UNCHANGED, groups: bool | str | None = UNCHANGED
-    ) -> Self:
-        """Ask scikit-learn's meta-estimators to route metadata to `fit`.
-
-        It needs `sklearn.set_config(enable_metadata_routing=True)`.
-
-        Parameters
-        ----------
-        sample_weight : bool, str or None, optional
-            True asks for `sample_weight`, False declines it, and a string asks for it under that name. None makes
-            passing it an error. By default the request stays as it is.
-        groups : bool, str or None, optional
-            True asks for `groups`, False declines it, and a string asks for it under that name. None makes passing
-            it an error. By default the request stays as it is.
-
-        Returns
-        -------
-        self
-            This estimator.
-        """
-        return self._request("fit", sample_weight=sample_weight, groups=groups)
-
-    def _saved_params(self) -> dict[str, object]:
-        """A file holds no objects, so a splitter is saved as the default."""
-        return {**super()._saved_params(), "cv": self.cv if isinstance(self.cv, Integral) else 5}

@@ -1,16 +1,20 @@
-"""Cross-validation splits, and each one's moments without a refit. One split's row numbers are held at a time."""
+"""Cross-validation splits, and each one's statistics without a refit. One split's row numbers are held at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sized
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Weights, shown
+from .._data.labels import Classes, Labels
 from .._runtime.dispatch import kernels
+from .base import Statistics
 from .moments import Moments
+
+S = TypeVar("S", bound=Statistics)
 
 FOLD_CELLS = 2**20  # folds x classes x features, at most, in one pass over X: 32 MB of moments
 
@@ -51,39 +55,47 @@ def given(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[Split]:
         raise ValueError("cv gave no splits. A generator can be used only once: pass a list, or the splitter.")
 
 
-def training_moments(
-    batch: Batch, splits: Iterable[Split], gaps: bool, n_jobs: int | None
-) -> Iterator[tuple[Array, Moments]]:
-    """Each split's held-out rows, and the moments of its training rows. Folds that do not overlap share a pass."""
-    table, labels, weights = batch
-    most = max(1, FOLD_CELLS // (len(labels.classes) * table.n_cols))
+def training_statistics(
+    batch: Batch, splits: Iterable[Split], summarise: Callable[[Batch], S], most: int
+) -> Iterator[tuple[Array, S]]:
+    """Each split's held-out rows, and its training rows' statistics. Up to `most` disjoint folds share a pass."""
+    table, _, weights = batch
     folds, n_folds = np.zeros(table.n_rows, np.int32), 0  # each row's fold, from 1; 0 for a row in none so far
     for train, held_out in splits:
         if train is not None:
             times = np.bincount(train, minlength=table.n_rows) * (1.0 if weights.values is None else weights.values)
-            yield held_out, Moments.from_batch(table, labels, Weights(times, weights.unit), gaps, n_jobs)
+            yield held_out, summarise(batch._replace(weights=Weights(times, weights.unit)))
             continue
         if n_folds == most or folds[held_out].any():
-            yield from _leaving_each_out(batch, folds, n_folds, gaps, n_jobs)
+            yield from _leaving_each_out(batch, folds, n_folds, summarise)
             folds[:] = n_folds = 0
         folds[held_out] = n_folds = n_folds + 1
     if n_folds:
-        yield from _leaving_each_out(batch, folds, n_folds, gaps, n_jobs)
+        yield from _leaving_each_out(batch, folds, n_folds, summarise)
+
+
+def training_moments(
+    batch: Batch, splits: Iterable[Split], gaps: bool, n_jobs: int | None
+) -> Iterator[tuple[Array, Moments]]:
+    most = max(1, FOLD_CELLS // (len(batch.labels.classes) * batch.table.n_cols))
+    return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, gaps, n_jobs), most)
 
 
 def _leaving_each_out(
-    batch: Batch, folds: Array, n_folds: int, gaps: bool, n_jobs: int | None
-) -> Iterator[tuple[Array, Moments]]:
-    table, labels, weights = batch
-    n_classes = len(labels.classes)
-    slots = list(range((n_folds + 1) * n_classes))
-    codes = kernels.Codes(labels.codes.array() + folds * n_classes, slots, slots)
-    apart = Moments.from_batch(table, labels._replace(codes=codes), weights, gaps, n_jobs)
-    before, *each = map(Moments, np.split(apart.weight, n_folds + 1), np.split(apart.values, n_folds + 1))
-    places = slots[:n_classes]
-    after = [before.scaled(0)]
-    for moments in each[:0:-1]:
-        after.append(after[-1].add(moments, places))
-    for fold, moments in enumerate(each, 1):
+    batch: Batch, folds: Array, n_folds: int, summarise: Callable[[Batch], S]
+) -> Iterator[tuple[Array, S]]:
+    """In one pass, in which each fold's rows of each class are a class of their own."""
+    n_classes = len(batch.labels.classes)
+    slots = np.arange((n_folds + 1) * n_classes)
+    codes = kernels.Codes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
+    apart = summarise(batch._replace(labels=Labels(Classes(slots), codes)))
+    before, *each = (
+        apart.with_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)
+        for fold in range(n_folds + 1)
+    )
+    places, after = list(range(n_classes)), [before.scaled(0)]
+    for statistics in each[:0:-1]:
+        after.append(after[-1].add(statistics, places))
+    for fold, statistics in enumerate(each, 1):
         yield np.flatnonzero(folds == fold), before.add(after.pop(), places)
-        before = before.add(moments, places)
+        before = before.add(statistics, places)

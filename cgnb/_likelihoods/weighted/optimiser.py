@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array
+from ..._data.checks import Array
 
 # The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
 TIE = 10.0  # weights lie about 0.3 from a common level, which is itself free: near 1 if the voters are independent

@@ -1,0 +1,237 @@
+"""WeightedNB."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import NoReturn, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.aliases import ColumnLike, TableLike
+from .._data.batch import Batch
+from .._data.checks import Array, flag, whole
+from .._data.labels import Classes
+from .._data.streams import is_stream
+from .._likelihoods.mixed.snapshot import MixedSnapshot
+from .._likelihoods.snapshot import Settings
+from .._likelihoods.weighted.snapshot import WeightedSnapshot
+from .._likelihoods.weighted.tuning import sample_batch, tuned
+from .attributes import fitted
+from .mixed import MixedNB
+from .splitting import CrossValidated
+
+Key = TypeVar("Key", bound=str | int)
+
+
+class WeightedNB(CrossValidated, MixedNB):
+    """Naive Bayes for a raw table, with probabilities to act on: each column's vote is weighted by what it adds.
+
+    Plain naive Bayes counts the same evidence once for each column that carries it. This model learns a weight for
+    each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
+    numbers kernel densities unless `kinds` says otherwise.
+
+    The first training call learns the weights: for a stream, a first `partial_fit` or `cgnb.dask.fit`, from a sample of
+    at most 65,536 rows. Later calls update the densities, and keep the weights.
+
+    Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of
+    the rows. And an explanation's `base_values` are the log priors plus the biases.
+
+    Parameters
+    ----------
+    correlations : bool, default=False
+        Whether a linear and two quadratic terms over all the numeric columns vote too, as in discriminant analysis.
+        Each is one named row of an explanation. In them, a gap stands at its column's mean.
+    kinds : dict, optional
+        From a column's name or position to its kind, as for MixedNB. Here the default for numbers is "kernel".
+    priors : array-like of shape (n_classes,), optional
+        One probability for each class, in sorted order. They do not change the weights or the biases, and so shift the
+        answers as Bayes's rule says. By default, each class's share of the weight.
+    cv : int, splitter or iterable, default=5
+        A number of shuffled, stratified folds; a scikit-learn splitter; or pairs of training and held-out row numbers.
+        A splitter is saved as 5.
+    random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=0
+        Shuffles the rows for a number of folds, and chooses which are held out if there are over 15,000.
+    unseen : {"skip", "raise"}, default="skip"
+        What prediction does with a level that training never saw.
+    n_jobs : int, optional
+        The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
+        changes an answer.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features,)
+        What each column's vote is multiplied by; never negative. A useless column gets little, and copies share.
+    correlation_weights_ : dict
+        The weight of each term over the numeric columns, by its name. Empty without `correlations`.
+    biases_ : ndarray of shape (n_classes,)
+        What is added to each class's log prior.
+    kinds_ : dict
+        Each column's kind; None while nothing was observed in it.
+    categories_ : dict
+        The sorted levels of each categorical or Bernoulli column, as they were first spelled.
+    lambdas_ : dict
+        The exponent of each Box-Cox column.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The weight seen of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's probability. It can be assigned, while any other edit of a fitted attribute raises.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the separation between the classes, after its weight. They sum to 1.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had them and all were text.
+    n_parameters_ : int
+        Absent: kernel densities have no such number.
+
+    See Also
+    --------
+    MixedNB : The same tables without weights. It merges.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cgnb import WeightedNB
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(0, 2, 5000)
+    >>> first, second, noise = rng.normal(size=(3, 5000)) + [y, y, 0 * y]
+    >>> model = WeightedNB().fit(np.column_stack([first, second, second, noise]), y)
+    >>> model.weights_.round(1)
+    array([1. , 0.5, 0.5, 0. ])
+    """
+
+    _snapshot_type = WeightedSnapshot  # type: ignore[assignment]
+    alpha, var_smoothing, ddof = 1.0, 1e-9, 0  # MixedNB's defaults: the weights do the tuning
+
+    weights_ = fitted[Array](
+        lambda snapshot: snapshot.weights[: snapshot.schema.n_features], "What each column's vote is multiplied by."
+    )
+    correlation_weights_ = fitted[dict[str, float]](
+        lambda snapshot: {term.name: term.weight for term in snapshot.terms if term.link},
+        "The weight of each term over the numeric columns.",
+    )
+    biases_ = fitted[Array](lambda snapshot: snapshot.biases, "What is added to each class's log prior.")
+
+    def __init__(
+        self,
+        *,
+        correlations: bool = False,
+        kinds: Mapping[Key, str] | None = None,
+        priors: ArrayLike | None = None,
+        cv: object = 5,
+        random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+        unseen: str = "skip",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.correlations = correlations
+        self.kinds = kinds
+        self.priors = priors
+        self.cv = cv
+        self.random_state = random_state
+        self.unseen = unseen
+        self.n_jobs = n_jobs
+
+    def _settings(self) -> Settings:
+        return {**super()._settings(), "correlations": flag("correlations", self.correlations)}
+
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Learn the densities from all the rows, and the weights from held-out ones.
+
+        Parameters
+        ----------
+        X : array-like, table or stream of shape (n_rows, n_features)
+            The rows, in any form that MixedNB takes. A stream is collected if there are `groups`, or if `cv` lists
+            row numbers.
+        y : array-like of shape (n_rows,), or str
+            The labels, or the name of their column in X.
+        sample_weight : array-like of shape (n_rows,), or str, optional
+            Frequencies, not negative: a weight of 2 is the row twice, in one fold, and 0 leaves it out.
+        groups : array-like of shape (n_rows,), optional
+            For the splitter, such as `GroupKFold`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        settings = self._settings()
+        collects = groups is not None or self._lists_splits or any(kind == "boxcox" for _, kind in settings["kinds"])
+        if is_stream(X) and not collects:
+            return super().fit(X, y, sample_weight)
+        batch = WeightedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)
+        model = super()._summarise([batch]).check()
+        assert isinstance(model, WeightedSnapshot)
+        return self._adopt(self._tuned(replace(model, samples=()), batch, X, groups))
+
+    def merge(self, other: Self) -> NoReturn:
+        """Refuse: weights that were learned apart are not those that all the rows would give.
+
+        Parameters
+        ----------
+        other : estimator
+            Another model.
+
+        Returns
+        -------
+        NoReturn
+            It always raises.
+
+        Raises
+        ------
+        ValueError
+            Always. Use `partial_fit`, a stream or `cgnb.dask.fit`.
+        """
+        raise ValueError("WeightedNB cannot merge, since its weights do not. Use partial_fit or cgnb.dask.fit.")
+
+    # The first training call
+
+    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> MixedSnapshot:
+        """With a sample and no weights yet, so that Dask can merge it with others."""
+        return super()._summarise(self._batches(X, y, sample_weight, None))
+
+    def _summarise(
+        self, batches: Iterable[Batch], known: MixedSnapshot | None = None, allowed: Classes | None = None
+    ) -> MixedSnapshot:
+        return self._tuned_by_sample(super()._summarise(batches, known, allowed))
+
+    def _adopt(self, snapshot: MixedSnapshot) -> Self:
+        return super()._adopt(self._tuned_by_sample(snapshot))
+
+    def _tuned_by_sample(self, model: MixedSnapshot) -> MixedSnapshot:
+        """The same model, if it has its weights."""
+        assert isinstance(model, WeightedSnapshot)
+        if not model.samples:
+            return model
+        batch = sample_batch(model)
+        if self._lists_splits and batch.table.n_rows < sum(sample.n_seen for sample in model.samples):
+            raise ValueError("cv lists row numbers, but this call keeps only a sample of the rows. Call fit instead.")
+        return self._tuned(model, batch, None, None)
+
+    def _tuned(self, model: WeightedSnapshot, batch: Batch, X: object, groups: ArrayLike | None) -> WeightedSnapshot:
+        state = self.random_state
+        if not isinstance(state, np.random.Generator | np.random.RandomState):
+            state = np.random.default_rng(None if state is None else whole("random_state", state, 0))
+        return tuned(model, batch, self._splits(X, batch, groups, state.permutation), state.random, self.n_jobs)
+
+    def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
+        _ = self._state  # raises before the first training call, since one row cannot teach the weights
+        super()._change_by_row(x, y, weight, sign)
+
+    # Saving
+
+    def _saved_params(self) -> dict[str, object]:
+        """A file holds no objects, so a generator is saved as no seed."""
+        seed = self.random_state if isinstance(self.random_state, Integral) else None
+        return {**super()._saved_params(), "random_state": seed}
+
+    @classmethod
+    def _from_saved(cls, params: Settings) -> Self:
+        """The settings also hold those of MixedNB that are fixed here."""
+        return super()._from_saved({name: params[name] for name in params.keys() - {"alpha", "var_smoothing", "ddof"}})

@@ -1,0 +1,220 @@
+"""WeightedNB."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import softmax
+from support import blobs, with_gaps
+
+import cgnb
+from cgnb import MixedNB, WeightedNB
+from cgnb._likelihoods.weighted import optimiser, sampling, tuning
+
+N = 4000
+RNG = np.random.default_rng(0)
+Y = (RNG.random(N) < 0.3).astype(int)
+FIRST, SECOND, NOISE = RNG.normal(size=(3, N)) + np.outer([1, 1, 0], Y)
+TEXT = np.array(["a", "b", "c"], object)[(FIRST[::-1] > 1) + Y * (RNG.random(N) < 0.5)]
+TABLE = np.column_stack([with_gaps(FIRST).astype(object), SECOND, TEXT, NOISE > 0])
+both = pytest.mark.parametrize("correlations", [False, True])
+
+
+def loss(model, X, y):
+    return -model.predict_log_proba(X)[np.arange(len(y)), y].mean()
+
+
+def test_copies_share_a_weight_and_useless_columns_get_none():
+    X = np.column_stack([FIRST, SECOND, SECOND, SECOND, NOISE, np.ones(N), np.full(N, np.nan)])
+    model = WeightedNB().fit(X[:3000], Y[:3000])
+    assert_allclose(model.weights_, [1, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0], atol=0.12)
+    ideal = softmax(np.column_stack([0 * Y, FIRST + SECOND - 1 + np.log(3 / 7)]))[np.arange(N), Y]
+    assert loss(model, X[3000:], Y[3000:]) < -np.log(ideal[3000:]).mean() + 0.01
+    assert loss(MixedNB().fit(X[:3000], Y[:3000]), X[3000:], Y[3000:]) > loss(model, X[3000:], Y[3000:]) + 0.05
+
+
+def test_a_column_of_ids_earns_nothing_though_it_fits_the_training_rows():
+    model = WeightedNB(kinds={1: "categorical"}).fit(np.column_stack([FIRST, np.arange(N)]), Y)
+    assert model.weights_[1] == pytest.approx(0, abs=1e-9)
+
+
+def test_numbers_get_kernels_and_an_empty_column_stays_open():
+    model = WeightedNB(kinds={1: "gaussian"}).fit(np.column_stack([TABLE, np.full(N, None)]), Y)
+    assert model.kinds_ == {0: "kernel", 1: "gaussian", 2: "categorical", 3: "bernoulli", 4: None}
+    assert WeightedNB().fit(np.c_[FIRST, FIRST * np.nan], Y).kinds_ == {0: "kernel", 1: None}
+
+
+def test_the_answers_are_the_weighted_votes_of_a_mixed_model():
+    model, plain = WeightedNB().fit(TABLE, Y), MixedNB(kinds={0: "kernel", 1: "kernel"}).fit(TABLE, Y)
+    votes = plain.explain(TABLE[:50]).values * model.weights_[:, None]
+    assert_allclose(model.explain(TABLE[:50]).values, votes, atol=1e-12)
+    expected = softmax(np.log(plain.class_prior_) + model.biases_ + votes.sum(axis=1))
+    assert_allclose(model.predict_proba(TABLE[:50]), expected, atol=1e-12)
+
+
+def test_correlations_find_what_no_column_shows():
+    X = with_gaps(np.column_stack([NOISE, NOISE * np.where(Y, 1, -1) + 0.3 * NOISE[::-1]]), 0.02)
+    assert WeightedNB().fit(X, Y).score(X, Y) < 0.72
+    model = WeightedNB(correlations=True).fit(X, Y)
+    assert model.score(X, Y) > 0.87
+    names = ["linear term", "quadratic term", "shrunk quadratic term"]
+    assert list(model.correlation_weights_) == names
+    assert list(model.explain(X[:3]).feature_names) == ["x0", "x1", *names]
+    at_mean = model.explain([[np.nanmean(X[:, 0]), 1], [np.nan, 1]]).values[:, 2:]
+    assert_allclose(at_mean[0], at_mean[1], atol=1e-9)
+
+
+def test_the_terms_over_several_columns_are_softened_discriminants():
+    X, y = blobs(600, 4, 3)
+    model, z = WeightedNB(correlations=True).fit(1.7e9 + X * [1, 10, 100, 1000], y), X / X.std(axis=0)
+    votes = model.explain(1.7e9 + X * [1, 10, 100, 1000]).values[:, 4:]
+    own = [np.cov(z[y == k].T, bias=True) for k in range(3)]
+    cases = [([np.mean(own, axis=0)] * 3, 1e-4), (own, 0.01), (own, 0.3)]
+    for place, (weight, (covariances, shrinkage)) in enumerate(
+        zip(model.correlation_weights_.values(), cases, strict=True)
+    ):
+        scores = []
+        for k, covariance in enumerate(covariances):
+            shrunk, centred = (1 - shrinkage) * covariance + shrinkage * np.eye(4), z - z[y == k].mean(axis=0)
+            scores.append(-((centred @ np.linalg.inv(shrunk) * centred).sum(axis=1) + np.linalg.slogdet(shrunk)[1]) / 2)
+        gaps = (np.max(scores, axis=0) - scores).T
+        linked = weight * (-2 * np.log1p(gaps) if place else -np.minimum(gaps, 50))
+        assert_allclose(votes[:, place], linked - linked.mean(axis=1, keepdims=True), atol=1e-5)
+
+
+@both
+def test_priors_shift_the_answers_by_bayes_rule(correlations):
+    model, stated = (WeightedNB(correlations=correlations, priors=p).fit(TABLE, Y) for p in (None, [0.1, 0.9]))
+    expected = softmax(model.predict_log_proba(TABLE[:50]) + np.log(stated.class_prior_ / model.class_prior_))
+    assert_allclose(stated.predict_proba(TABLE[:50]), expected, atol=1e-12)
+
+
+@both
+@pytest.mark.parametrize("kind", ["kernel", "gaussian", "lognormal", "gamma", "boxcox"])
+def test_twenty_rows_with_a_lone_class_and_a_constant(correlations, kind):
+    y = np.r_[2, np.arange(19) % 2]
+    X = np.column_stack([np.exp(NOISE[:20] / 4 + 2 * y), np.ones(20), np.full(20, np.nan), NOISE[20:40]])
+    model = WeightedNB(correlations=correlations, kinds={0: kind, 1: kind}).fit(X, y)
+    assert model.score(X[1:], y[1:]) > 0.9
+    assert_allclose(model.weights_[1:3], 0, atol=1e-9)
+
+
+def test_without_rows_to_hold_out_every_weight_is_one():
+    with pytest.warns(UserWarning, match="every weight stays at 1"):
+        model = WeightedNB().fit([[0.0], [1.0]], [0, 1])
+    assert model.weights_.tolist() == [1]
+    assert model.predict([[0.0], [1.0]]).tolist() == [0, 1]
+
+
+@both
+def test_later_calls_keep_the_weights_and_update_the_rest(correlations):
+    model = WeightedNB(correlations=correlations).partial_fit(TABLE[:1000, 1:], Y[:1000])
+    weights, first = model.weights_, WeightedNB(correlations=correlations).fit(TABLE[:1000, 1:], Y[:1000])
+    assert_allclose(model.predict_proba(TABLE[:, 1:]), first.predict_proba(TABLE[:, 1:]), atol=1e-9)
+    model.decay(0.5).partial_fit(TABLE[1001:, 1:], Y[1001:]).learn_one(TABLE[1000, 1:].tolist(), Y[1000])
+    assert_array_equal(model.weights_, weights)
+    times = np.where(np.arange(N) < 1000, 0.5, 1)
+    whole = WeightedNB(correlations=correlations).fit(TABLE[:, 1:], Y, times)
+    ours, theirs = ([*each.weights_, *each.correlation_weights_.values()] for each in (model, whole))
+    votes, expected = (each.explain(TABLE[:50, 1:]).values.transpose(0, 2, 1) for each in (model, whole))
+    assert_allclose(votes * theirs, expected * ours, atol=1e-9)
+
+
+@both
+def test_a_class_that_arrives_later_has_no_bias(correlations):
+    model = WeightedNB(correlations=correlations).partial_fit(np.c_[FIRST, SECOND], Y)
+    biases = model.biases_
+    model.partial_fit(np.c_[FIRST, SECOND][:500] + 9, [-1] * 500)
+    assert_array_equal(model.biases_, [0, *biases])
+    assert model.predict_one([9, 9]) == -1
+
+
+def test_it_neither_merges_nor_starts_from_one_row():
+    with pytest.raises(ValueError, match="cannot merge"):
+        WeightedNB().fit(TABLE, Y).merge(WeightedNB().fit(TABLE, Y))
+    with pytest.raises(ValueError, match="not fitted"):
+        WeightedNB().learn_one([1.0], 0)
+
+
+@both
+def test_a_stream_that_fits_in_the_sample_equals_one_fit(correlations):
+    order = np.argsort(TEXT)[::-1]  # so that levels arrive out of order
+    X, y = TABLE[order], Y[order]
+    streamed = WeightedNB(correlations=correlations).fit(iter(np.split(X, [1, 5, 100, 2000])), y)
+    assert_allclose(streamed.predict_proba(X), WeightedNB(correlations=correlations).fit(X, y).predict_proba(X))
+
+
+@both
+def test_a_long_stream_sorted_by_class_is_sampled(correlations, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
+    y = np.r_[np.sort(Y), [2] * 10]
+    X = np.column_stack([np.r_[NOISE, NOISE[:10] + 6] + y] * 2)
+    model = WeightedNB(correlations=correlations).fit(iter(np.array_split(X, 150)), y)
+    assert_array_equal(model.class_count_, np.bincount(y))
+    assert loss(model, X, y) < loss(WeightedNB().fit(X, y), X, y) + 0.01
+    assert model.predict_one([8.5, 8.5]) == 2
+    with pytest.raises(ValueError, match="only a sample"):
+        WeightedNB(cv=[(range(10), range(10, 20))]).partial_fit(X, y)
+
+
+@both
+def test_dask_learns_the_weights_from_all_partitions(correlations):
+    da = pytest.importorskip("dask.array")
+    X, y = np.column_stack([FIRST, SECOND, SECOND])[np.argsort(Y)], np.sort(Y)
+    model = cgnb.dask.fit(WeightedNB(correlations=correlations), da.from_array(X, (300, 3)), y)
+    assert_allclose(model.predict_proba(X), WeightedNB(correlations=correlations).fit(X, y).predict_proba(X))
+    part = WeightedNB()._summarise_rows(X, y, None)
+    assert_array_equal(pickle.loads(pickle.dumps(part)).samples[0].numbers, X)
+
+
+def test_the_folds_are_what_refits_would_give():
+    """A split whose training rows are not all the others is refitted."""
+    rows = np.arange(N)
+    splits = [(rows[rows % 3 != fold], rows[rows % 3 == fold]) for fold in range(3)]
+    X, y = np.vstack([TABLE, TABLE[:1]])[:, 2:], np.r_[Y, 0]
+    X[:, 1], times = np.r_[FIRST.round(1), 0], np.r_[np.ones(N), 0]
+    merged = WeightedNB(cv=splits, correlations=True).fit(X[:N], Y)
+    refitted = WeightedNB(cv=splits, correlations=True).fit(X, y, times)
+    assert_allclose(merged.predict_proba(X), refitted.predict_proba(X), atol=1e-10)
+
+
+def test_splitters_and_seeds():
+    selection = pytest.importorskip("sklearn.model_selection")
+    X = np.column_stack([FIRST, SECOND, SECOND])
+    for cv, groups in (selection.GroupKFold(3), np.arange(N) // 50), (selection.ShuffleSplit(8, random_state=0), None):
+        assert_allclose(WeightedNB(cv=cv).fit(X, Y, groups=groups).weights_, [1, 0.5, 0.5], atol=0.15)
+    weights = [WeightedNB(random_state=seed).fit(X, Y).weights_ for seed in (1, 1, 2, np.random.RandomState(0), None)]
+    assert len({tuple(each) for each in weights}) == 4
+    for bad in {"cv": 1}, {"cv": "five"}, {"random_state": -1}, {"random_state": 0.5}, {"correlations": "yes"}:
+        with pytest.raises(ValueError, match=next(iter(bad))):
+            WeightedNB(**bad).fit(X, Y)
+
+
+def test_few_held_out_rows_keep_a_rare_class_and_its_share(monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_ROWS", 600)
+    y = np.arange(N) < 200
+    X = (NOISE + 2 * y)[:, None]
+    assert WeightedNB().fit(X, y).predict_proba(X)[:, 1].mean() == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("dense_voters", [0, 1000])
+def test_the_optimiser_finds_what_scipy_does(dense_voters, monkeypatch):
+    minimize = pytest.importorskip("scipy.optimize").minimize
+    monkeypatch.setattr(optimiser, "DENSE_VOTERS", dense_voters)
+    rng, log_priors = np.random.default_rng(1), np.log([0.2, 0.3, 0.5])
+    truth, times = rng.integers(0, 3, 400), rng.random(400)
+    values = rng.normal(size=(5, 3, 400)) + np.eye(3)[truth].T * np.array([1, 0.5, 0.2, 0, -1])[:, None, None]
+    blocks = [optimiser.Votes(values[..., rows], log_priors, truth[rows], times[rows]) for rows in np.s_[:99, 99:]]
+    useful = optimiser.relevance(blocks)
+
+    def objective(point):
+        weights, biases = np.split(point, [5])
+        proba = softmax(np.einsum("v,vkn->nk", weights, values) + log_priors + biases)
+        strays = weights - useful * (useful @ weights) / (useful @ useful)
+        penalty = 5 * strays @ strays + 0.05 * weights @ weights + 0.5 * biases @ biases
+        return penalty - times @ np.log(proba[np.arange(400), truth])
+
+    best = minimize(objective, np.zeros(8), bounds=[(0, None)] * 5 + [(None, None)] * 3, tol=1e-14).x
+    assert best[4] == 0
+    assert_allclose(np.concatenate(optimiser.learn_weights(blocks)), best, atol=1e-4)
