@@ -76,7 +76,7 @@ def _beside(X: Collection, column: Collection, name: str) -> list[object]:
 
 
 def _rows(column: Collection, start: int, stop: int) -> object:
-    return getattr(column, "iloc", column)[start:stop]
+    return column.iloc[start:stop] if hasattr(column, "iloc") else column[start:stop]
 
 
 def _joined_rows(parts: list[Collection], start: int, stop: int) -> object:
@@ -138,7 +138,7 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
     estimator._settings()  # a bad parameter stops here, before any work
-    result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params())) for _ in range(2))
+    result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))) for _ in range(2))
     worker.n_jobs = 1
     X, shared = _whole_rows(X), dask.delayed(worker, traverse=False)
     parts = zip(_partitions(X), _beside(X, y, "y"), _beside(X, sample_weight, "sample_weight"), strict=True)

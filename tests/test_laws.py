@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -248,3 +249,48 @@ def test_votes_add_up_to_the_posterior(name):
     assert_allclose(why.values.sum(axis=2), 0, atol=1e-11)
     assert_allclose(softmax(why.base_values + why.values.sum(axis=1)), model.predict_proba(QUERIES), atol=1e-12)
     assert_allclose(why.base_values, 0 if name == "complement" else np.log(model.class_prior_))
+
+
+@each(ESTIMATORS)
+def test_a_decision_has_the_least_expected_cost(name):
+    model, costs = fit(name), np.random.default_rng(0).normal(size=(3, 4))
+    actions = ["keep", "drop", 7, ("ask", "twice")]
+    by_name = {action: dict(zip("abc", column, strict=True)) for action, column in zip(actions, costs.T, strict=True)}
+    expected = model.predict_proba(QUERIES) @ costs
+    assert model.decide(QUERIES, by_name).tolist() == [actions[a] for a in expected.argmin(axis=1)]
+    assert_array_equal(model.decide(QUERIES, costs[:, :3]), model.classes_[expected[:, :3].argmin(axis=1)])
+    assert_array_equal(model.decide(QUERIES, 1 - np.eye(3)), model.predict(QUERIES))
+    assert [model.decide_one(x, by_name) for x in QUERIES[:9]] == model.decide(QUERIES[:9], by_name).tolist()
+
+
+@each(NAIVE)
+def test_reasons_are_the_largest_votes_for_the_winner(name):
+    model = fit(name)
+    for x, scores in zip(QUERIES[:9], model.predict_log_proba(QUERIES), strict=False):
+        why, (winner, rival) = model.explain(dict(enumerate(x))), np.argsort(-scores, kind="stable")[:2]
+        margins = dict(zip(why.feature_names, why.values[0, :, winner] - why.values[0, :, rival], strict=True))
+        for form in x, x.tolist(), dict(enumerate(x)), list(map(Fraction, x)):
+            names, values, votes = zip(*model.reasons_one(form, top=4), strict=True)
+            assert_allclose(votes, sorted(margins.values(), reverse=True)[:4], atol=1e-11)
+            assert_allclose(votes, [margins[name] for name in names], atol=1e-11)
+            assert values == tuple(dict(zip(why.feature_names, x, strict=False)).get(name) for name in names)
+
+
+@each(NAIVE)
+def test_importances_are_shares(name):
+    shares = fit(name).feature_importances_
+    assert shares.shape == (6,)
+    assert shares.min() >= 0
+    assert shares.sum() == pytest.approx(1)
+
+
+@each(ESTIMATORS)
+def test_a_wrapper_can_copy_the_fitted_attributes_from_vars(name):
+    model = fit(name)
+    before, found = pickle.dumps(model), {key: value for key, value in vars(model).items() if key.endswith("_")}
+    assert found.keys() == set(attributes(model)) - {"feature_importances_"}
+    for key, value in found.items():
+        np.testing.assert_equal(value, getattr(model, key))
+        setattr(model, key, value)
+    assert pickle.dumps(model) == before
+    assert vars(model.fit(X[Y != "a"], Y[Y != "a"]))["classes_"].tolist() == ["b", "c"]

@@ -79,8 +79,13 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
             names = tuple(x.index.tolist())
             if names != known and any(isinstance(name, str) for name in names):
                 check_columns(owner, n_features, known, len(names), names)
-        listed = hasattr(x, "tolist") and getattr(getattr(x, "dtype", None), "kind", "m") not in "mM"
-        cells = cast(np.ndarray, x).tolist() if listed else list(cast(Iterable[object], x))
+        dtype = getattr(x, "dtype", None)
+        if dtype in (np.float16, np.float32):  # they keep their type, which says how a level or a threshold compares
+            cells = list(np.asarray(x))
+        elif hasattr(x, "tolist") and getattr(dtype, "kind", "m") not in "mM":
+            cells = x.tolist()
+        else:
+            cells = list(cast(Iterable[object], x))
         check_columns(owner, n_features, None, len(cells), None)
     return list(map(_plain, cells))
 

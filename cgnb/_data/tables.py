@@ -52,6 +52,15 @@ class Table:
         self.columns = columns
         return self
 
+    @property
+    def float_type(self) -> np.dtype:
+        """The type that holds all its numbers, if that is a float; otherwise float64."""
+        dtype = np.result_type(*self.dtypes())
+        return dtype if dtype.kind == "f" else np.dtype(float)
+
+    def dtypes(self) -> set[np.dtype]:
+        return {np.dtype(self.column(j).dtype) for j in range(self.n_cols)}  # float64 for those that NumPy lacks
+
     def part(self, start: int, stop: int) -> Array | list[Array]:
         """Those rows as an array, or a list of columns, that the kernels can read."""
         raise NotImplementedError
@@ -196,6 +205,9 @@ class ListTable(Table):
         self.n_cols = len(cells_of(rows[0], 0)) if rows else 0
         self.cells: Array | None = None  # row after row
 
+    def dtypes(self) -> set[np.dtype]:
+        return {cell.dtype if isinstance(cell, np.floating) else np.dtype(float) for cell in cells_of(self.rows[0], 0)}
+
     def part(self, start: int, stop: int) -> Array:
         return self.from_lists(self.rows[start:stop], start)
 
@@ -216,6 +228,9 @@ class ArrayTable(Table):
         self.array, self.mask = array, mask
         self.n_rows, self.n_cols = array.shape
         self.in_place = mask is None and kernels.readable(array)
+
+    def dtypes(self) -> set[np.dtype]:
+        return {self.array.dtype}
 
     def part(self, start: int, stop: int) -> Array:
         part = self.array[start:stop]
@@ -246,6 +261,9 @@ class SparseTable(Table):
             matrix = matrix.astype(np.float64)
         self.matrix = matrix
         self.n_rows, self.n_cols = map(int, matrix.shape)
+
+    def dtypes(self) -> set[np.dtype]:
+        return {self.matrix.dtype}
 
     def sort(self) -> None:
         """Put each row's entries in column order, and add up duplicates. The caller's matrix is left alone."""

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.aliases import RowLike
+from .._data.aliases import RowLike, TableLike
 from .._data.batch import Batch
 from .._data.checks import Array, check_priors
+from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
 from .._data.one_row import only_row
 from .._likelihoods import scoring
 from .._likelihoods.draft import Draft
 from .._likelihoods.scoring import JOINT, LABELS, LOG_PROBA, PROBA
+from .._runtime.dispatch import kernels
 from .._runtime.locks import updating
 from .._runtime.threads import check_n_jobs
-from .attributes import fitted, frozen
+from .attributes import fitted
 from .saving import M, SavedEstimator
 
 
@@ -28,19 +31,9 @@ class Estimator(SavedEstimator[M]):
     classes_ = fitted[Array](lambda snapshot: snapshot.schema.classes.array, "The labels, sorted.")
     class_count_ = fitted[Array](lambda snapshot: snapshot.statistics.weight, "The weight seen of each class.")
     n_features_in_ = fitted[int](lambda snapshot: snapshot.schema.n_features, "The number of features.")
-    feature_names_in_ = fitted[Array](
-        lambda snapshot: np.array(snapshot.schema.columns, object) if snapshot.named else None,
-        "The column names, if X had them and all were text.",
-    )
     n_parameters_ = fitted[int](lambda snapshot: snapshot.n_parameters, "The number of free parameters.")
 
-    @property
-    def class_prior_(self) -> Array:
-        """The probability of each class. Assigned priors hold until `fit` or a change of the parameter."""
-        return frozen(self._snapshot.priors)
-
-    @class_prior_.setter
-    def class_prior_(self, priors: ArrayLike) -> None:
+    def _assign_priors(self, priors: object) -> None:
         checked = check_priors(priors, "class_prior_")
         if checked is None:
             raise ValueError("class_prior_ must be one probability for each class; got None.")
@@ -52,6 +45,23 @@ class Estimator(SavedEstimator[M]):
             return new
 
         self._update(assign)
+
+    def _clear_names(self, names: object) -> None:
+        """shap clears the names on a copy of the model, before it passes arrays."""
+        if names is not None:
+            raise AttributeError("feature_names_in_ is learned. It can only be cleared, by assigning None.")
+        self._update(lambda old: replace(old, schema=old.schema._replace(columns=None)))
+
+    class_prior_ = fitted[Array](
+        lambda snapshot: snapshot.priors,
+        "The probability of each class. Assigned priors hold until `fit` or a change of the parameter.",
+        _assign_priors,
+    )
+    feature_names_in_ = fitted[Array](
+        lambda snapshot: np.array(snapshot.schema.columns, object) if snapshot.named else None,
+        "The column names, if X had them and all were text. Assigning None clears them.",
+        _clear_names,
+    )
 
     def _repr_html_(self) -> str:
         """For notebooks: the arguments that differ from their defaults, and what the model was trained on."""
@@ -229,6 +239,63 @@ class Estimator(SavedEstimator[M]):
         if proba:
             return scoring.probabilities_of_row(snapshot, row)
         return scoring.decode(snapshot, scoring.predict_row(snapshot, row, LABELS)).item()
+
+    def decide(self, X: TableLike, costs: CostsLike) -> Array:
+        """Give each row the action of least expected cost.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes.
+        costs : array-like of shape (n_classes, n_classes), DataFrame or dict of dicts
+            A matrix has a row for each true class and a column for each decided class, both in the order of
+            `classes_`. A dict is `{action: {true class: cost}}`, and a frame has a column for each action and the
+            true classes as its index. Their actions need not be classes. A negative cost is a gain.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels or actions. Ties go to the first.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> model = GaussianNB().fit([[1.0], [3.0], [5.0], [7.0]], ["bad", "bad", "good", "good"])
+        >>> costs = {
+        ...     "approve": {"bad": 5, "good": 0},
+        ...     "refuse": {"bad": 0, "good": 1},
+        ...     "review": {"bad": 0.3, "good": 0.3},
+        ... }
+        >>> model.decide([[2.0], [4.3], [6.0]], costs).tolist()
+        ['refuse', 'review', 'approve']
+        """
+        snapshot = self._snapshot
+        checked = read_costs(costs, snapshot.schema.classes)
+        chosen = snapshot.reader.apply(
+            lambda table: scoring.decide(snapshot, table, checked.matrix, self.n_jobs), X, snapshot.schema
+        )
+        return checked.names(snapshot.schema.classes)[chosen]
+
+    def decide_one(self, x: RowLike, costs: CostsLike) -> Hashable:
+        """Give one row the action of least expected cost.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            As for `predict_one`.
+        costs : array-like of shape (n_classes, n_classes), DataFrame or dict of dicts
+            As for `decide`.
+
+        Returns
+        -------
+        label or action
+            A plain Python value. Ties go to the first.
+        """
+        proba, classes = self.predict_proba_one(x), self._state.schema.classes
+        if list(proba) != classes.values:  # another thread trained meanwhile
+            classes = Classes(np.array(list(proba), object))
+        matrix, actions = read_costs(costs, classes)
+        return actions[kernels.cheapest_action(proba, matrix)]
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
-from .._data.checks import Array
+from .._data.aliases import RowLike
+from .._data.checks import Array, whole
 from .._likelihoods import scoring
 from .._likelihoods.snapshot import Snapshot
+from .._runtime.threads import check_n_jobs
 from .attributes import fitted
 from .base import Estimator
 from .saving import M
@@ -45,3 +48,34 @@ class NaiveEstimator(Estimator[M]):
         levels = {j: list(each) for j in range(table.n_cols) if snapshot.reader.raw and (each := snapshot.levels(j))}
         classes = snapshot.schema.classes.array.copy()
         return Explanation(votes, snapshot.base_values.copy(), snapshot.vote_names, classes, data, levels)
+
+    def reasons_one(self, x: RowLike, top: int = 3) -> list[tuple[str, object, float]]:
+        """Give the features that most favour one row's winner over its runner-up.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            As for `predict_one`.
+        top : int, default=3
+            The most features to give.
+
+        Returns
+        -------
+        list of (str, object, float)
+            Each feature's name, its value in the row, and its vote, largest first. The vote is what the feature adds
+            to the log-odds of the winner, so a negative one favours the runner-up. The prior is not among them.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> model = GaussianNB.from_parameters([[160, 0], [180, 1]], [[25, 1], [25, 1]])
+        >>> [(name, value, round(vote, 2)) for name, value, vote in model.reasons_one([172, 0])]
+        [('x0', 172, 1.6), ('x1', 0, -0.5)]
+        """
+        if self.n_jobs is not None:
+            check_n_jobs(self.n_jobs)
+        if type(top) is not int or not 0 <= top <= sys.maxsize:
+            top = min(whole("top", top, 0), sys.maxsize)
+        snapshot = self._snapshot
+        reasons = snapshot.voter.reasons(snapshot.scorer, x, top)
+        return scoring.reasons_of_row(snapshot, x, top) if reasons is None else reasons

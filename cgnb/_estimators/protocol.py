@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, Self
 
+from .attributes import ShowsAttributes, own_dict
+
 UNCHANGED = "$UNCHANGED$"  # the value of sklearn.utils.metadata_routing.UNCHANGED
 
 
@@ -18,7 +20,7 @@ def _parameter_defaults(cls: type) -> dict[str, Any]:
 parameter_defaults: Callable[[type], dict[str, Any]] = cache(_parameter_defaults)
 
 
-class ScikitLearnProtocol:
+class ScikitLearnProtocol(ShowsAttributes):
     _estimator_type = "classifier"  # read by scikit-learn before 1.6
     _poor_score: ClassVar[bool] = False
 
@@ -35,7 +37,12 @@ class ScikitLearnProtocol:
         dict
             From each name to its value.
         """
-        return {name: getattr(self, name) for name in sorted(parameter_defaults(type(self)))}
+        params = {name: getattr(self, name) for name in sorted(parameter_defaults(type(self)))}
+        if deep:
+            for name, value in list(params.items()):
+                if hasattr(value, "get_params") and not isinstance(value, type):
+                    params.update({f"{name}__{inner}": item for inner, item in value.get_params().items()})
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change arguments. `n_jobs` counts at once, and the others from the next training call.
@@ -51,11 +58,18 @@ class ScikitLearnProtocol:
             This estimator.
         """
         valid = sorted(parameter_defaults(type(self)))
-        for name in params:
-            if name not in valid:
+        nested: dict[str, dict[str, object]] = {}
+        for name, value in params.items():
+            outer, _, inner = name.partition("__")
+            if outer in valid and inner and hasattr(params.get(outer, getattr(self, outer)), "set_params"):
+                nested.setdefault(outer, {})[inner] = value
+            elif name not in valid:
                 raise ValueError(f"Invalid parameter {name!r} for {type(self).__name__}. Valid parameters: {valid}.")
         for name, value in params.items():
-            setattr(self, name, value)
+            if name in valid:
+                setattr(self, name, value)
+        for name, values in nested.items():
+            getattr(self, name).set_params(**values)
         return self
 
     def _changed_params(self) -> dict[str, str]:
@@ -69,7 +83,7 @@ class ScikitLearnProtocol:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_state" in self.__dict__
+        return "_state" in own_dict(self)
 
     def _input_tags(self) -> dict[str, bool]:
         return {}

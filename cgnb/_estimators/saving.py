@@ -13,6 +13,7 @@ from .._likelihoods.draft import Draft
 from .._likelihoods.snapshot import Settings, Snapshot
 from .._runtime.reporting import NotFittedError, quiet, their_class
 from .._storage.state import State, check_version
+from .attributes import own_dict
 from .protocol import ScikitLearnProtocol, parameter_defaults
 
 M = TypeVar("M", bound=Snapshot)
@@ -113,7 +114,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, object]:
-        attributes = dict(self.__dict__)
+        attributes = self._own_attributes()
         if attributes.pop("_state", None) is not None:
             state = self._dump()
             attributes[PICKLED_SNAPSHOT] = {"header": state.header, "arrays": state.arrays}
@@ -125,7 +126,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
             state = State(**attributes.pop(PICKLED_SNAPSHOT))
             check_version(state.header, "The pickle")
             attributes["_state"] = self._restore(state)
-        self.__dict__.update(attributes)
+        own_dict(self).update(attributes)
 
 
 def _plain(value: object) -> object:

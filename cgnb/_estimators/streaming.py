@@ -114,7 +114,7 @@ class StreamingEstimator(Estimator[M]):
         self
             This estimator.
         """
-        state = self.__dict__.get("_state")
+        state = getattr(self, "_state", None)
         if type(state) is not Draft or not state.learner.learn(self, x, y, weight, LEARN):
             self._change_by_row(x, y, weight, LEARN)
         return self
@@ -197,7 +197,7 @@ class StreamingEstimator(Estimator[M]):
         """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
         weight, reader = number("weight", weight), self._snapshot_type.reader
         with updating(self):
-            state = self.__dict__.get("_state")
+            state = getattr(self, "_state", None)
             schema, gaps = (first_schema(x), True) if state is None else (state.schema, state.gaps)
             row = reader.plain_row(x, schema, gaps)
             if state is not None and self._change_in_place(row, y, weight, sign):
@@ -210,7 +210,7 @@ class StreamingEstimator(Estimator[M]):
 
     def _change_by_only_row(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
         """Whether X was one plain row, which a learner has now taken."""
-        state, row = self.__dict__.get("_state"), only_row(X)
+        state, row = getattr(self, "_state", None), only_row(X)
         if state is None or row is None or state.named or not _restates(classes, state.schema):
             return False
         label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
@@ -256,7 +256,7 @@ class StreamingEstimator(Estimator[M]):
         if not isinstance(other, StreamingEstimator) or other._snapshot_type is not self._snapshot_type:
             raise ValueError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
         result = object.__new__(type(self))
-        attributes = vars(self).copy()
+        attributes = self._own_attributes()
         vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_state"})
         result._snapshot = self._snapshot.merged(other._snapshot).check()
         return result

@@ -141,13 +141,23 @@ class ComplementSnapshot(MultinomialSnapshot):
         return 0
 
 
+def rounded_like(threshold: float, table: Table) -> float:
+    """NumPy, and so scikit-learn, compares an array with a float in the array's own precision."""
+    with np.errstate(over="ignore"):
+        return threshold and min(float(table.float_type.type(threshold)), sys.float_info.max)
+
+
 class BernoulliSnapshot(DiscreteSnapshot[Counts]):
     statistics_type = Counts
     reader = Reader("BernoulliNB", takes_sparse=True, absent_zeros=True)
 
     @classmethod
     def summarise(cls, settings: Settings, batch: Batch, n_jobs: int | None, known: Self | None) -> Counts:
-        reading = SHARES if settings["binarize"] is None else Reading(threshold=settings["binarize"])
+        reading = (
+            SHARES
+            if settings["binarize"] is None
+            else Reading(threshold=rounded_like(settings["binarize"], batch.table))
+        )
         return Counts.from_batch(*batch, reading, cls.reader.owner, n_jobs)
 
     def build_terms(self) -> list[Term]:
@@ -157,6 +167,24 @@ class BernoulliSnapshot(DiscreteSnapshot[Counts]):
 
     def live_terms(self) -> list[Term]:
         return [replace(self.live(kernels.LiveBernoulli), transform=self.transform)]
+
+    def suiting(self, table: Table) -> Self:
+        threshold = self.settings["binarize"]
+        if not threshold or (rounded := rounded_like(threshold, table)) <= threshold:  # no cell can lie between
+            return self
+        if rounded not in self.by_threshold:
+            self.by_threshold[rounded] = replace(self, settings={**self.settings, "binarize": rounded})
+        return self.by_threshold[rounded]
+
+    @lazy
+    def by_threshold(self) -> dict[float, Self]:
+        return {}
+
+    def bound(self, scorer: kernels.Scorer) -> kernels.Scorer:
+        threshold = self.settings["binarize"]
+        if threshold and (threshold > 2048 or float(np.float16(threshold)) != threshold):
+            scorer.threshold = threshold
+        return super().bound(scorer)
 
     @property
     def transform(self) -> Transform:

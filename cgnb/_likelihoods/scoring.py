@@ -20,7 +20,8 @@ MAX_VOTES = 2**30
 
 def predict(snapshot: Snapshot, table: Table, output: int, n_jobs: int | None) -> Array:
     """For an accepted table. Labels that are objects come as class numbers, which `decode` turns into labels."""
-    return run_scorer(snapshot, snapshot.scorer_for(output in (JOINT, LOG_TOTAL), table.sparse), table, output, n_jobs)
+    scorer = snapshot.suiting(table).scorer_for(output in (JOINT, LOG_TOTAL), table.sparse)
+    return run_scorer(snapshot, scorer, table, output, n_jobs)
 
 
 def run_scorer(snapshot: Snapshot, scorer: kernels.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
@@ -28,6 +29,17 @@ def run_scorer(snapshot: Snapshot, scorer: kernels.Scorer, table: Table, output:
     out, numbers = scorer.allocate(table.n_rows, output), scorer_input(snapshot, table, n_jobs)
     for start, rows in numbers.parts():
         job = kernels.Prediction(scorer, rows, output, out, start)
+        if not run(job, n_jobs):
+            refuse_row(snapshot, numbers, start + job.failed_row)
+    return out
+
+
+def decide(snapshot: Snapshot, table: Table, costs: Array, n_jobs: int | None) -> Array:
+    """The number of each row's cheapest action. `costs` is actions x classes."""
+    scorer = snapshot.suiting(table).scorer_for(False, table.sparse)
+    out, numbers = np.empty(table.n_rows, np.intp), scorer_input(snapshot, table, n_jobs)
+    for start, rows in numbers.parts():
+        job = kernels.Decision(scorer, rows, costs, out, start)
         if not run(job, n_jobs):
             refuse_row(snapshot, numbers, start + job.failed_row)
     return out
@@ -75,10 +87,25 @@ def votes(snapshot: Snapshot, table: Table, n_jobs: int | None) -> tuple[Array, 
     out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), snapshot.numbers(table, n_jobs)
     dense = ((start, kernels.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
     for start, rows in dense if numbers.sparse else numbers.parts():
-        job = kernels.Voting(snapshot.voter, rows, out, data, start)
+        job = kernels.Voting(snapshot.suiting(table).voter, rows, out, data, start)
         if not run(job, n_jobs):
             i = start + job.failed_row
             j = np.argwhere(~(out[i] < np.inf))[0, 0]
             place = table.place(i, j) if j < table.n_cols else f"row {i}"
             raise ValueError(f"X is too large at {place}: its votes overflow float64.")
     return out, data
+
+
+def reasons_of_row(snapshot: Snapshot, x: object, top: int) -> list[tuple[str, object, float]]:
+    """For one row that the voter's own `reasons` declined: for its form, or because it is impossible in every class."""
+    row = snapshot.reader.plain_row(x, snapshot.schema, snapshot.gaps)
+    reasons = snapshot.voter.reasons(snapshot.scorer, row, top)
+    if reasons is not None:
+        return reasons
+    table = snapshot.reader.row(row, snapshot.schema, snapshot.gaps)
+    ([values], [numbers]), [scores] = votes(snapshot, table, 1), predict(snapshot, table, LOG_PROBA, 1)
+    winner, rival = np.resize([k for k in np.argsort(-scores, kind="stable") if snapshot.alive[k]], 2)
+    margins, names = values[:, winner] - values[:, rival], snapshot.vote_names
+    cells = row if isinstance(row, list) else numbers.tolist()
+    order = np.argsort(-margins, kind="stable")[:top].tolist()
+    return [(names[j], cells[j] if j < len(cells) else None, float(margins[j])) for j in order]

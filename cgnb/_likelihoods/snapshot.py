@@ -123,6 +123,10 @@ class Snapshot(Generic[S]):
         """An accepted table as the terms read it: a level is its code, and a gap NaN."""
         return table
 
+    def suiting(self, table: Table) -> Self:
+        """The model for that table, if its answers depend on the precision of X."""
+        return self
+
     def levels(self, j: int) -> Sequence[object] | None:
         """The levels that a column's numbers stand for, if they do."""
         return None

@@ -28,6 +28,7 @@ cdef class Scorer:
     cdef object keys            # of a row that is a dict, in order; None if they repeat
     cdef public tuple targets   # keys that such a row may also have
     cdef public RowCoder coder  # None if a row holds only numbers
+    cdef public object threshold    # that cells are compared with, if a narrower float would round it
     cdef bint takes_sparse, absent_zeros
     cdef dict places            # with `absent_zeros`, each name's column; None if the keys are column numbers
 
@@ -125,6 +126,8 @@ cdef class Scorer:
 
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1:
         """Put it in work.row, and say what became of it. `stack` has STACK_DOUBLES, and the caller frees heap[0]."""
+        if self.threshold is not None and not self.compares_alike(x):
+            return UNREAD
         if type(x) is dict:
             if self.absent_zeros and len(x) != self.n_features:
                 return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
@@ -141,6 +144,17 @@ cdef class Scorer:
         if self.sparse:
             drop_zeros(&work.row)
         return KNOWN_ROW
+
+    cdef bint compares_alike(self, x) except -1:
+        """False for narrow floats that may hold the rounded threshold: in their own precision it is not above."""
+        if type(x) is dict:
+            x = list(x.values())
+        if type(x) is list or type(x) is tuple:
+            return not len(x) or not isinstance(x[0], cnp.floating) or x[0].itemsize >= 8
+        dtype = getattr(x, "dtype", None)
+        if not isinstance(dtype, cnp.dtype) or dtype.kind != "f" or dtype.itemsize >= 8:
+            return True
+        return type(x) is cnp.ndarray and self.threshold not in x
 
     cdef list cells_by_name(self, dict row):
         """None if it has an unknown key. An absent key is a gap, which the terms refuse unless they skip gaps."""
@@ -347,6 +361,8 @@ cdef class Scorer:
         if n == 0 or cnp.PyArray_DIM(X, 1) != self.n_features or not describe(X, 1, &column):
             return None
         if n > 1 and n * self.row_work > BRIEF_WORK:
+            return None
+        if self.threshold is not None and not self.compares_alike(X):
             return None
         cdef cnp.ndarray out = self.allocate(n, output)
         if self.predict_rows(Dense.__new__(Dense, X), 0, n, None, <Output>output, cnp.PyArray_BYTES(out)) != DONE:

@@ -1,5 +1,8 @@
 # Each column's vote for each class: its log-likelihood there, less the mean over the classes that have weight.
 
+cdef enum:
+    FEW_VOTES = 256     # one row's reasons allocate nothing for these
+
 
 cdef inline bint find_means(const double* scores, Py_ssize_t n, Py_ssize_t padded, const double* alive, double n_alive,
                             double* means) noexcept nogil:
@@ -134,6 +137,90 @@ cdef class Voter:
         if not any_possible:
             memset(votes, 0, 8 * self.n_votes * n_classes)
         return True
+
+    # One row's reasons
+
+    def reasons(self, Scorer judge not None, x, Py_ssize_t top):
+        """(name, cell, vote) for the largest votes for the judge's winner. None leaves the row to the Python layer."""
+        cdef double[STACK_DOUBLES] stack
+        cdef double[FEW_VOTES] few_margins
+        cdef double* margins = few_margins
+        cdef void* heap = NULL
+        cdef Py_ssize_t winner
+        cdef Work work
+        if judge.sparse or judge.padded != self.scorer.padded or judge.widest != self.scorer.widest:
+            raise ValueError("expected a scorer of the same terms")
+        try:
+            if judge.read_one(x, stack, &heap, &work) == UNREAD:
+                return None
+            if self.n_votes > FEW_VOTES:
+                margins = <double*>zeroed(8 * self.n_votes)
+            winner = judge.row_winner(&work)
+            if winner < 0 or not self.find_margins(&work, winner, self.runner_up(work.row_scores, winner), margins):
+                return None
+            return [(self.names[j], self.cell(judge, x, &work.row, j), margins[j])
+                    for j in largest(margins, self.n_votes, top)]
+        finally:
+            free(heap)
+            if margins != few_margins:
+                free(margins)
+
+    cdef Py_ssize_t runner_up(self, const double* scores, Py_ssize_t winner) noexcept nogil:
+        """The winner itself, if no other class has weight."""
+        cdef Py_ssize_t k, rival = winner
+        for k in range(self.scorer.n_classes):
+            if self.alive[k] and k != winner and (rival == winner or scores[k] > scores[rival]):
+                rival = k
+        return rival
+
+    cdef bint find_margins(self, Work* work, Py_ssize_t winner, Py_ssize_t rival, double* margins) noexcept nogil:
+        """Each vote for the winner less that for the rival. False if the row is impossible in the winner too."""
+        cdef Py_ssize_t t, run, n, j, padded = self.scorer.padded, next_linked = self.scorer.n_features
+        cdef double* scores = work.scores
+        cdef void* term
+        cdef Row cells
+        memset(margins, 0, 8 * self.n_votes)
+        for t in range(self.scorer.n_terms):
+            term = self.scorer.terms[t]
+            cells = (<Term>term).cells_of(&work.row, work.cells)
+            if (<Term>term).linked:
+                memset(scores, 0, 8 * padded)
+                (<Term>term).add_linked(&cells, work.own_scores, scores)
+                margins[next_linked] = scores[winner] - scores[rival]
+                next_linked += 1
+                continue
+            for run in range(ceil_div((<Term>term).width, LANES)):
+                n = min(<Py_ssize_t>LANES, (<Term>term).width - run * LANES)
+                (<Term>term).vote(run * LANES, n, cells.values + run * LANES, scores)
+                for j in range(n):
+                    if not fabs(scores[j * padded + winner]) <= DBL_MAX:
+                        return False
+                    margins[(<Term>term).column(run * LANES + j)] += (scores[j * padded + winner]
+                                                                      - scores[j * padded + rival])
+        return True
+
+    cdef cell(self, Scorer judge, x, const Row* row, Py_ssize_t j):
+        """As the caller gave it."""
+        if j >= judge.n_features:
+            return None
+        if type(x) is dict:
+            return (<dict>x).get(judge.keys[j], 0 if judge.absent_zeros else None)
+        return x[j] if type(x) is list or type(x) is tuple else row.values[j]
+
+
+cdef list largest(const double* values, Py_ssize_t n, Py_ssize_t top):
+    """The places of the largest values, in descending order, and among equals the first."""
+    cdef Py_ssize_t[PANEL + 1] best
+    cdef Py_ssize_t i, at, count = 0
+    if top > PANEL:
+        return [place for _, place in sorted([(-values[i], i) for i in range(n)])[:top]]
+    for i in range(n):
+        at = count
+        while at and values[best[at - 1]] < values[i]:
+            best[at] = best[at - 1]
+            at -= 1
+        best[at], count = i, min(count + 1, top)
+    return [best[i] for i in range(count)]
 
 
 @cython.final

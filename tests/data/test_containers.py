@@ -47,7 +47,7 @@ MIXED = pa.table(
 )
 KINDS = {"visits": "poisson", "zone": "categorical", "id": "categorical", "rate": "categorical", "dose": "categorical"}
 COUNTS = pa.table(
-    {**{f"x{j}": RNG.poisson(1 + (Y == j)) for j in range(3)}, **{name: MIXED[name] for name in ("label", "weight")}}
+    {**{f"x{j}": RNG.poisson(1 + (j == Y)) for j in range(3)}, **{name: MIXED[name] for name in ("label", "weight")}}
 )
 
 

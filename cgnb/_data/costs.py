@@ -1,0 +1,78 @@
+"""The cost of each action when each class is the true one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._runtime.dispatch import kernels
+from .checks import Array, floats, number, shown
+from .labels import Classes
+
+CostsLike: TypeAlias = ArrayLike | Mapping[Any, Mapping[Any, float]]
+
+
+class Costs(NamedTuple):
+    matrix: Array  # actions x classes
+    actions: list[Hashable]
+
+    def names(self, classes: Classes) -> Array:
+        """The actions as an array that changes none of them."""
+        if self.actions is classes.values:
+            return classes.array
+        if len(set(map(type, self.actions))) == 1 and isinstance(self.actions[0], str | int | float):
+            plain = np.array(self.actions)
+            if plain.tolist() == self.actions:
+                return plain
+        return np.fromiter(self.actions, object, len(self.actions))
+
+
+def read_costs(costs: Any, classes: Classes) -> Costs:
+    """From a matrix of true x decided classes, a frame of true classes x actions, or a dict of dicts by action."""
+    if hasattr(costs, "iloc") and hasattr(costs, "columns"):
+        if not (costs.index.is_unique and costs.columns.is_unique):
+            raise ValueError("costs names a class or an action twice.")
+        costs = costs.to_dict()
+    elif hasattr(costs, "get_columns"):  # polars has no index, so its rows are the classes in order
+        return Costs(_transposed(costs.to_numpy(), len(classes), len(costs.columns)), costs.columns)
+    if not isinstance(costs, Mapping):
+        return Costs(_transposed(costs, len(classes), len(classes)), classes.values)
+    if not costs:
+        raise ValueError("costs is empty: it needs at least one action.")
+    rows = [_costs_of(action, by_class, classes) for action, by_class in costs.items()]
+    matrix = np.empty((len(rows), len(classes)))
+    if kernels.read_lists(list(rows), 0, matrix) < len(rows) or not kernels.all_finite(matrix):
+        for action, row, out in zip(costs, rows, matrix, strict=True):
+            for k, label in enumerate(classes.values):
+                out[k] = number(f"The cost of {shown(action)} in class {shown(label)}", row[k], least=-1.7e308)
+    return Costs(matrix, list(costs))
+
+
+def _transposed(costs: object, n_classes: int, n_actions: int) -> Array:
+    matrix = floats("costs", costs, 2, signed=True)
+    if matrix.shape != (n_classes, n_actions):
+        raise ValueError(
+            f"costs needs a row for each true class and a column for each decision, {n_classes} x {n_actions}; got "
+            f"{matrix.shape[0]} x {matrix.shape[1]}. For other actions, pass {{action: {{true class: cost}}}}."
+        )
+    return np.ascontiguousarray(matrix.T)
+
+
+def _costs_of(action: object, by_class: Any, classes: Classes) -> list[object]:
+    if hasattr(by_class, "to_dict"):
+        by_class = by_class.to_dict()
+    if not isinstance(by_class, Mapping):
+        raise ValueError(f"costs[{shown(action)}] must map each true class to a cost; got {shown(by_class)}.")
+    for label in classes.values:
+        if label not in by_class:
+            raise ValueError(
+                f"costs has no cost of the action {shown(action)} for the true class {shown(label)}; "
+                f"it has them for {shown(list(by_class))}."
+            )
+    if len(by_class) > len(classes):
+        unknown = next(label for label in by_class if label not in classes.index)
+        raise ValueError(f"costs names {shown(unknown)}, which is not one of the classes {shown(classes.values)}.")
+    return [by_class[label] for label in classes.values]
