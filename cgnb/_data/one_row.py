@@ -14,6 +14,8 @@ from .input import check_columns, feature_names, is_sparse
 from .labels import Classes
 from .tables import Columns
 
+NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how a level or a threshold compares
+
 
 def is_one_row(X: object) -> bool:
     """As opposed to a table."""
@@ -80,7 +82,7 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
             if names != known and any(isinstance(name, str) for name in names):
                 check_columns(owner, n_features, known, len(names), names)
         dtype = getattr(x, "dtype", None)
-        if dtype in (np.float16, np.float32):  # they keep their type, which says how a level or a threshold compares
+        if dtype in NARROW_FLOATS:
             cells = list(np.asarray(x))
         elif hasattr(x, "tolist") and getattr(dtype, "kind", "m") not in "mM":
             cells = x.tolist()
@@ -92,7 +94,8 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
 
 def _plain(cell: object) -> object:
     """The kernels read Python's own numbers and text."""
-    return cell.item() if isinstance(cell, np.generic) and cell.dtype.kind in "biufU" else cell
+    plain = isinstance(cell, np.generic) and cell.dtype.kind in "biufU" and cell.dtype not in NARROW_FLOATS
+    return cast(np.generic, cell).item() if plain else cell
 
 
 def _refuse(x: object) -> NoReturn:

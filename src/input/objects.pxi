@@ -1,5 +1,7 @@
 # Rows held as Python lists and tuples. Anything unusual is left to the Python layer.
 
+cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind in (cnp.NPY_FLOAT, cnp.NPY_HALF)])
+
 
 cdef inline bint read_number(PyObject* cell, double* out) except -1:
     """False unless it is a float, an integer that fits one, or None, which gives NaN."""
@@ -12,6 +14,8 @@ cdef inline bint read_number(PyObject* cell, double* out) except -1:
             return False
     elif <object>cell is None:
         out[0] = NAN
+    elif type(<object>cell) in NARROW_FLOATS:
+        out[0] = <object>cell
     else:
         return False
     return True
