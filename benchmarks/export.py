@@ -17,7 +17,7 @@ import cgnb
 
 MODELS = {
     "MixedNB": cgnb.MixedNB,
-    "WeightedNB": lambda: cgnb.WeightedNB(),
+    "WeightedNB": cgnb.WeightedNB,
     "WeightedNB, correlations": lambda: cgnb.WeightedNB(correlations=True),
 }
 ONE_BY_ONE = 1000  # different rows, so that branches are not learned

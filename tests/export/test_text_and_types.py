@@ -44,6 +44,17 @@ def test_levels_are_text_if_a_double_cannot_hold_them(engine):
     assert not assert_same_answers(engine, model, queries).any()
 
 
+def test_learned_weights_and_correlations_beside_text(engine):
+    rng, y = np.random.default_rng(1), np.arange(300) % 3
+    shared = rng.normal(size=300)
+    columns = {"a": shared + y, "word": drawn(["x", "y", "z"]), "b": shared + rng.normal(0, 0.3 + y / 3)}
+    frame = pytest.importorskip("pandas").DataFrame(columns)
+    model = cgnb.WeightedNB(correlations=True).fit(frame, y, sample_weight=y > 0)
+    queries = {name: cells[:30].copy() for name, cells in columns.items()}
+    queries["a"][:4], queries["word"][3:5] = [np.nan, 30, 1e9, 1e200], [None, "w"]
+    assert np.flatnonzero(assert_same_answers(engine, model, queries)).tolist() == [3]
+
+
 def test_the_empty_text_can_be_a_level(engine):
     model = fit({"note": ["", "", "a"]}, [0, 0, 1])
     assert_same_answers(engine, model, {"note": ["", "a", "b"]})
