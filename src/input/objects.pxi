@@ -1,6 +1,6 @@
 # Rows held as Python lists and tuples. Anything unusual is left to the Python layer.
 
-cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind in (cnp.NPY_FLOAT, cnp.NPY_HALF)])
+cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT16)])
 
 
 cdef inline bint read_number(PyObject* cell, double* out) except -1:
