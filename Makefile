@@ -54,7 +54,7 @@ lint: build .venv/lint
 bench: build .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)
 
-targets: build
+targets: build .venv/demo
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/targets.py $(ARGS)
 
 test-sanitized test-avx512 test-oldest-sklearn: test-%:

@@ -14,6 +14,7 @@ from .._likelihoods.discriminant import DiscriminantSnapshot, QuadraticSnapshot
 from .._likelihoods.linear_discriminant import LinearSnapshot
 from .._likelihoods.snapshot import Settings
 from .._runtime.reporting import warn
+from .._runtime.threads import check_n_jobs
 from .attributes import fitted
 from .base import Estimator
 from .streaming import StreamingEstimator
@@ -313,6 +314,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
             Or the frame that `set_output` asks for.
         """
         snapshot = self._snapshot
+        check_n_jobs(self.n_jobs)
         directions = snapshot.discriminants[0][:, : snapshot.check_components()]
         out = snapshot.reader.apply(lambda table: snapshot.project(table, directions), X, snapshot.schema)
         config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}

@@ -92,7 +92,7 @@ cdef class NormalScreen(Screen):
         """False if float32 cannot hold this term."""
         cdef Py_ssize_t k, j, at, width = term.width
         cdef Py_ssize_t size = term.padded // GROUP * width * depth_of(term.gaps)
-        cdef double shift, spread, widest = 0
+        cdef double shift, shift_squares, widest = 0
         cdef const double* cell
         self.n_classes, self.n_features, self.gaps = term.n_classes, width, term.gaps
         self.memory = zeroed(8 * (width + LANES) + 4 * (term.padded + size))
@@ -103,17 +103,17 @@ cdef class NormalScreen(Screen):
             if not self.centre(term, j):
                 return False
         for k in range(self.n_classes):
-            self.starts[k], spread = <float>-offsets[k], 0
+            self.starts[k], shift_squares = <float>-offsets[k], 0
             for j in range(width):
                 cell = term.cell(k, j)
                 at, shift = cell - term.table, (self.origins[j] - cell[CENTRE]) * cell[SCALE]
                 self.table[at + CENTRE], self.table[at + SCALE] = <float>shift, <float>cell[SCALE]
                 if self.gaps:
                     self.table[at + LOG_DEVIATION] = <float>cell[LOG_DEVIATION]
-                spread += shift * shift
-            if not spread < COST_RANGE:
+                shift_squares += shift * shift
+            if not shift_squares < COST_RANGE:
                 return False
-            widest = max(widest, spread)
+            widest = max(widest, shift_squares)
         cdef double rho = 1.1 * (64 + PANEL + ceil_div(width, PANEL)) * UNIT_ROUNDOFF
         cdef double beta = (0.6 * widest + 1) * UNIT_ROUNDOFF
         self.ratio, self.margin = <float>(1 + 3 * rho), <float>(3 * beta)

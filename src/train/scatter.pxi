@@ -5,19 +5,20 @@
 
 cdef enum:
     QUEUE_ROWS = 32         # enough to repay loading the sums, while a queue of 64 features stays in L1
+    PRODUCT_STEPS = 16      # prefetches for each block of sums
     BLOCK_ROWS_PER_CLASS = 512  # at least, so that a block outweighs adding up its matrices
 
 
 cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_t pitch, Py_ssize_t i, Py_ssize_t j,
                                     double* matrix, Ahead* ahead, int vectors) noexcept nogil:
-    """To QUAD rows of the matrix from row i on, and 1 or 2 vectors of its columns from column j on."""
-    cdef vec[QUAD][2] sums
+    """To QUAD rows of the matrix from row i on, and up to 3 vectors of its columns from column j on."""
+    cdef vec[QUAD][3] sums
     cdef Py_ssize_t row, q, v
     for q in range(QUAD):
         for v in range(vectors):
             sums[q][v] = v_set(0)
+    fetch(ahead, PRODUCT_STEPS)
     for row in range(n):
-        fetch(ahead, 1)
         for q in range(QUAD):
             for v in range(vectors):
                 sums[q][v] = v_fma(v_set(queue[i + q]), v_load(queue + j + v * LANES), sums[q][v])
@@ -30,15 +31,19 @@ cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_
 
 cdef void add_queue(const double* queue, Py_ssize_t n, Py_ssize_t width, Py_ssize_t pitch, double* matrix,
                     Ahead* cursor) noexcept nogil:
-    cdef Py_ssize_t quad, i, j
+    cdef Py_ssize_t quad, i, j, left
     cdef Ahead ahead = cursor[0]
     for quad in range(ceil_div(width, QUAD)):
         i = quad * QUAD
         j = i // LANES * LANES
-        while j + LANES < width:
+        left = ceil_div(width - j, LANES)
+        while left > 4 or left == 3:    # one vector alone has too few sums to keep the multipliers busy
+            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 3)
+            j, left = j + 3 * LANES, left - 3
+        while left > 1:
             add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 2)
-            j += 2 * LANES
-        if j < width:
+            j, left = j + 2 * LANES, left - 2
+        if left:
             add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 1)
     cursor[0] = ahead
 
@@ -81,14 +86,14 @@ cdef class DenseScatter(DenseTraining):
                         double* stage) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS] codes
         cdef Py_ssize_t i, k, n, pitch, width = self.rows.n_cols
-        cdef Py_ssize_t steps = ceil_div(width, QUAD) * ceil_div(width, 4 * LANES)  # for each row, or a few more
+        cdef Py_ssize_t products = ceil_div(width, QUAD) * ceil_div(width, 5 * LANES)   # for each queue, roughly
         cdef const double* x
         cdef Ahead ahead
         memset(partial, 0, 8 * self.slot_size)
         while first < stop:
             n = min(self.tile_rows, stop - first)
             x = self.rows.by_rows(first, n, 0, width, stage, &pitch)
-            ahead = self.rows.ahead(first + n, n, n * steps)
+            ahead = self.rows.ahead(first + n, n, ceil_div(n * products * PRODUCT_STEPS, QUEUE_ROWS))
             self.codes.read(self.offset + first, n, codes)
             for i in range(n):
                 k = codes[i]

@@ -49,7 +49,9 @@ cdef class SparseMoments(SparseTraining):
                 return -1
             weight = self.weight_of(self.order[place]) / self.unit
             class_weight += weight
-            for e in range(row.count if weight else 0):
+            if weight == 0:
+                continue
+            for e in range(row.count):
                 at = sums + row.columns[e]
                 at[STORED * pitch] += weight
                 if row.values[e] == row.values[e]:

@@ -71,6 +71,34 @@ def test_narrow_rows_count_once_when_classes_go_abreast(d, order):
             GaussianNB().fit(np.where(rows[:, None] == row, np.nan, X), y)
 
 
+@pytest.mark.parametrize(("d", "k"), [(3, 3), (20, 4), (32, 3), (45, 7), (67, 60), (300, 9)])
+def test_every_way_through_the_rows_gives_the_same_bits(d, k):
+    X, y = blobs(4500, d, k)
+    weights = np.random.default_rng(0).integers(0, 4, 4500) / 3
+    weights[2048:4200] = 0
+    for given in None, weights:
+        in_place, turned = (GaussianNB().fit(form, y, given) for form in (X, np.asfortranarray(X)))
+        assert_array_equal(in_place.theta_, turned.theta_)
+        assert_array_equal(in_place.var_, turned.var_)
+    X[3000, d - 1] = np.inf
+    with pytest.raises(ValueError, match=f"row 3000, column {d - 1}"):
+        GaussianNB().fit(X, y, weights)
+
+
+@pytest.mark.parametrize("bad", [-1e-320, np.nan, np.inf])
+@pytest.mark.parametrize("row", [0, 131_072, 140_002])
+def test_a_bad_weight_is_found_wherever_it_lies(bad, row):
+    rows = np.arange(140_003)
+    with pytest.raises(ValueError, match=f"sample_weight holds .* at row {row}"):
+        GaussianNB().fit(rows[:, None], rows % 2, np.where(rows == row, bad, 1))
+
+
+def test_the_logarithm_is_accurate():
+    model = GaussianNB.from_parameters([[0]] + [[1]] * 40, [[1]] * 41)
+    X = np.linspace(-9, 0.5, 20001)[:, None]
+    assert_allclose(model.predict_log_proba(X)[:, 0], -np.log1p(40 * np.exp(X[:, 0] - 0.5)), rtol=1e-14, atol=5e-15)
+
+
 def test_a_short_wide_table_is_cut_into_columns_without_a_trace():
     X, y = blobs(200, 1030, 40)
     X[:40] += 1e9 * (np.arange(1030) % 7 == 0)  # some columns must be summed twice
