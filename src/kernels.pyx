@@ -5,13 +5,16 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsDouble, PyLong_Check
+from cpython.object cimport PyObject_GenericSetAttr
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cython.parallel cimport prange
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, erf, exp, expm1, fabs, floor, ilogb, isfinite, ldexp, lgamma, log, log1p, pow, sqrt
+from libc.math cimport INFINITY, NAN, erf, exp, expm1, fabs, floor, isfinite, lgamma, log, log1p, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memmove, memset
+
+from numbers import Integral
 
 cnp.import_array()
 
@@ -21,6 +24,7 @@ include "core/system.pxi"
 include "core/memory.pxi"
 include "core/jobs.pxi"
 include "core/turns.pxi"
+include "core/sharing.pxi"
 include "input/objects.pxi"
 include "input/rows.pxi"
 include "input/entries.pxi"

@@ -10,7 +10,7 @@ from typing import IO, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from .._likelihoods.draft import Draft
-from .._likelihoods.snapshot import Settings, Snapshot
+from .._likelihoods.snapshot import Settings, Snapshot, lazy
 from .._runtime.reporting import NotFittedError, quiet, their_class
 from .._storage.state import State, check_version
 from .attributes import own_dict
@@ -36,21 +36,16 @@ class PublicClass:
         return resolve_name, (f"cgnb:{self.cls.__name__}",)
 
 
-class _Unfitted:
-    """What `_state` finds until training puts one in the instance's own dictionary."""
-
-    def __get__(self, estimator: object, owner: type) -> Self:
-        if estimator is None:
-            return self
-        message = f"This {owner.__name__} instance is not fitted yet. Call 'fit' first."
-        raise their_class("NotFittedError", NotFittedError)(message)
-
-
 class SavedEstimator(ScikitLearnProtocol, Generic[M]):
     """Parameters and a snapshot: all that an estimator holds."""
 
-    _state: M | Draft[M] = _Unfitted()  # type: ignore[assignment]
     _snapshot_type: ClassVar[type[Any]]
+
+    @lazy
+    def _state(self) -> M | Draft[M]:
+        """What is found until training puts a state in the instance's own dictionary."""
+        message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+        raise their_class("NotFittedError", NotFittedError)(message)
 
     @property
     def _snapshot(self) -> M:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -21,22 +21,15 @@ from .._storage.schemas import dump_schema, restore_schema
 from .._storage.state import State
 from .._terms.base import Context, Term
 
-T = TypeVar("T")
 S = TypeVar("S", bound=Statistics)
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
 
 WIDE = 1024  # features, beyond which one row is scored as a sparse one if it can be
+lazy = kernels.lazy
 
-
-class lazy(Generic[T]):
-    """A cached property with no lock: Python 3.11's has one for all instances, which a fork can leave held."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, snapshot: object, owner: type | None = None) -> T:
-        value = snapshot.__dict__[self.compute.__name__] = self.compute(snapshot)
-        return value
+# In parameters. A larger model's one-row calls outweigh their reference counts, and its memory should not wait for the
+# garbage collector.
+SMALL_MODEL = 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -306,7 +299,11 @@ class Snapshot(Generic[S]):
     @lazy
     def row_scorer(self) -> kernels.Scorer:
         """For one-row calls."""
-        return self.scorer_for(False, self.skips_zeros and self.schema.n_features > WIDE)
+        scorer = self.scorer_for(False, self.skips_zeros and self.schema.n_features > WIDE)
+        if kernels.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
+            kernels.stop_counting(self)
+            kernels.stop_counting(scorer)
+        return scorer
 
     @lazy
     def scorers(self) -> dict[tuple[bool, bool], kernels.Scorer]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+_T = TypeVar("_T")
 _Array: TypeAlias = NDArray[Any]
 _Bins: TypeAlias = tuple[_Array, _Array, _Array]
 _Found: TypeAlias = tuple[_Array, _Array, list[int]]
 
 VERSION: str
+FREE_THREADED: bool
 MAX_BINS: int
 MAX_SHIFT: int
 TOLERANCE: float
@@ -40,11 +42,18 @@ class Rule(IntEnum):
     ADD_ABSOLUTE = 2
     FLOOR = 3
 
+class lazy(Generic[_T]):
+    def __init__(self, compute: Callable[[Any], _T]) -> None: ...
+    def __get__(self, instance: object, owner: type | None = None) -> _T: ...
+    def __set__(self, instance: object, value: _T) -> None: ...  # the instance's own dictionary does this
+
 class Turn:
     def __init__(self, estimator: object) -> None: ...
     def __enter__(self) -> None: ...
     def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
 
+def stop_counting(shared: object) -> None: ...
+def check_n_jobs(n_jobs: object) -> None: ...
 def openmp_limit() -> int: ...
 def readable(array: _Array) -> bool: ...
 def read_lists(rows: list[object], first: int, out: _Array) -> int: ...

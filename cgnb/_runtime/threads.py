@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from numbers import Integral
 from typing import TypedDict
 
 from .cores import MAX_THREADS, openmp_is_usable, unbound_cores, usable_cores
@@ -13,13 +12,7 @@ from .dispatch import ISA, ISAS, kernels
 OPENMP_WORK = 50_000
 POOL_WORK = 250_000
 
-
-def check_n_jobs(n_jobs: object) -> None:
-    """Every call checks it, however small, so that a bad value does not wait for the first large one."""
-    if n_jobs is None or (type(n_jobs) is int and n_jobs):
-        return
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+check_n_jobs = kernels.check_n_jobs
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -19,6 +19,14 @@ cdef enum:
     WAVE_WORK = 50000000  # per thread between returns to Python, where Ctrl-C is noticed
 
 
+def check_n_jobs(n_jobs) -> None:
+    """Every call checks it, however small, so that a bad value does not wait for the first large one."""
+    if n_jobs is None or (type(n_jobs) is int and n_jobs):
+        return
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+
+
 def openmp_limit() -> int:
     """The calling thread's OpenMP limit, which threadpoolctl sets; 0 in a build without OpenMP."""
     return openmp_threads()

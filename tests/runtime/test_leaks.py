@@ -4,13 +4,15 @@ import gc
 import re
 import sys
 import tracemalloc
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ESTIMATORS, STREAMING, sample_for_all
+from support import ESTIMATORS, STREAMING, blobs, sample_for_all
 
+from cgnb import GaussianNB
 from cgnb._runtime.dispatch import kernels
 
 X, Y = sample_for_all(90)
@@ -51,7 +53,8 @@ def test_no_call_of_any_estimator_leaks(name, traced):
     def use_every_method():
         model.fit(X, Y, np.ones(len(Y)))
         if name in STREAMING:
-            model.partial_fit(X, Y).partial_fit([row], Y[:1]).decay(0.5).merge(model)
+            model.partial_fit(X, Y).forget(X[:9], Y[:9]).decay(0.5).merge(model)
+            model.learn_one(row, "a").learn_one(row, "b").forget_one(row, "a")
         model.predict_one(row), model.predict_proba_one(dict(enumerate(row)))
         for method in "predict", "predict_proba", "explain", "score_samples", "decision_function":
             for rows in (X, X[:2], X.tolist(), bad, [row, "?"]) if hasattr(model, method) else ():
@@ -73,3 +76,15 @@ def test_no_call_of_any_estimator_leaks(name, traced):
             break
     assert held == before
     assert later == references
+
+
+@pytest.mark.parametrize(("n_features", "collect"), [(4, True), (2000, False)])
+def test_a_replaced_model_is_freed_and_a_large_one_at_once(n_features, collect):
+    rows, labels = blobs(20, n_features)
+    model = GaussianNB().fit(rows, labels)
+    model.predict_one(rows[0])
+    old = weakref.ref(model._snapshot)
+    model.decay(0.5)
+    if collect:
+        gc.collect()
+    assert old() is None
