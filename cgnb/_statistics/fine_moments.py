@@ -31,7 +31,7 @@ def assumed_fine(values: Array) -> Array:
 def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
     """The moments that are left, and their fine planes."""
     counts = removal.cells_less(old[:, COUNT], taken[:, COUNT])
-    values, fine, less, taken_fine = old.copy(), old_fine.copy(), taken.copy(), assumed_fine(taken)
+    values, fine, less, taken_fine = sharpened(old, old_fine, taken), old_fine.copy(), taken.copy(), assumed_fine(taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
     kernels.merge_finely(values, fine, less, taken_fine)
 
@@ -62,27 +62,41 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
     classes' means must differ by far more, or the mean be one that a constant would have. Of one row, only the mean
     matters, and that has twice the digits.
     """
-    means, variances = values[:, MEAN], values[:, VARIANCE]
-    constants = _likely_constants(values, fine[:, MEAN_ERROR], ~doubtful & (values[:, COUNT] > 0) & (variances == 0))
+    counts, means, variances, errors = values[:, COUNT], values[:, MEAN], values[:, VARIANCE], fine[:, VARIANCE_ERROR]
+    constants = _likely_constants(values, fine[:, MEAN_ERROR], (counts > 0) & (doubtful | (variances == 0)))
+    known, observed = ~np.isnan(constants), np.where(counts > 0, means, np.nan)
     widest = np.where(doubtful, 0, variances).max(axis=0)
-    observed = np.where(values[:, COUNT] > 0, means, np.nan)
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
-    scale = np.where(widest > 0, widest, between + 1e6 * ~np.isnan(constants) + means**2 * (values[:, COUNT] < 2))
-    scale, errors = np.where(values[:, COUNT] == 1, 1e4 * (scale + between), scale), fine[:, VARIANCE_ERROR]
+    scale = np.where(widest > 0, widest, between + 1e6 * known + means**2 * (counts < 2))
+    scale = np.where(counts == 1, 1e4 * (scale + between), scale)
     refuse(doubtful & ~((np.abs(variances) <= errors) & (errors <= NEGLIGIBLE * scale)), learned=True)
-    known = doubtful & ~np.isnan(constants)
+    known &= doubtful.any(axis=0)
     means[known], values[:, REST][known] = constants[known], 0
     variances[doubtful] = fine[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
 
 
 def _likely_constants(values: Array, errors: Array, constant: Array) -> Array:
-    """A number that each mean equals within its error, and hardly by chance; or NaN.
+    """For those cells, a number that the mean equals within its error and hardly by chance, or NaN.
 
-    It is another class's constant, or a float or decimal with far fewer digits than the error leaves.
+    It is a float or a decimal with far fewer digits than the error leaves, or what another class has too.
     """
-    means = values[:, MEAN]
+    means, rests = values[:, MEAN], values[:, REST]
     power = 10.0 ** np.clip(np.floor(-np.log10(1000 * errors)), 0, 22)
     short = np.where(1000 * errors < np.spacing(np.abs(means)), means, np.round(means * power) / power + 0.0)
-    shared = np.fmax.reduce(np.where(constant, means, np.nan), axis=0)
-    fits = [np.abs(guess - means - values[:, REST]) <= errors for guess in (shared, short)]
-    return np.select(fits, [shared, short], np.nan)
+    is_short = constant & (np.abs(short - means - rests) <= errors)
+    best = np.where(constant, errors, np.inf).argmin(axis=0), np.arange(means.shape[1])
+    common = np.where(is_short, short, means)[best]
+    agrees = constant & (np.abs(common - means - rests) <= errors + errors[best])
+    agrees &= agrees.sum(axis=0) > 1
+    return np.select([agrees, is_short], [common, short], np.nan)
+
+
+def sharpened(values: Array, fine: Array, rows: Array) -> Array:
+    """The moments, with each constant that forgetting left inexact made the value that these rows show it to be."""
+    errors = np.where((values[:, COUNT] > 0) & (values[:, VARIANCE] == 0), fine[:, MEAN_ERROR], -1)
+    values = values.copy()
+    if (errors > 0).any():
+        for counts, means, _, variances in rows[rows[:, COUNT].any(axis=1)]:
+            same = (counts > 0) & (variances == 0) & (np.abs(means - values[:, MEAN]) <= errors)
+            values[:, MEAN], values[:, REST] = np.where(same, means, values[:, MEAN]), values[:, REST] * ~same
+    return values

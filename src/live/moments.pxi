@@ -47,12 +47,26 @@ cdef class LiveMoments(LiveTerm):
             after = finely_merged(before, row, True)
             probe = v_add(v_add(after.mean.high, after.variance.high), after.errors.variance)
             faults = ~v_bits(v_eq(v_sub(probe, probe), zero))
+            faults |= self.sharpens(x, j, before)
             if change.weight < 0:
                 faults |= v_bits(v_eq(x, x)) & doubts(before, after, change)
             if faults & lanes_among(self.width - j):
                 return False
             store_fine(new + j, new + fine + j, self.pitch, min(<Py_ssize_t>LANES, self.width - j), after)
         return True
+
+    cdef inline int sharpens(self, vec x, Py_ssize_t j, Fine own) noexcept nogil:
+        """A bit for each cell that shows the exact value of a constant that forgetting left inexact, in any class."""
+        cdef int found = 0, constant = v_bits(v_eq(own.variance.high, v_set(0)))
+        cdef Py_ssize_t k
+        cdef Moments other
+        cdef vec gap, error
+        if constant & lanes_among(self.width - j):
+            for k in range(self.n_classes):
+                other, error = self.moments_at(k, j), v_load(self.of_class(k) + (PLANES + MEAN_ERROR) * self.pitch + j)
+                gap = v_keep(v_eq(other.variance, v_set(0)), magnitude(v_sub(x, other.mean)))
+                found |= v_bits(positive(gap)) & v_bits(v_lt(gap, error))
+        return found & constant
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
         memcpy(self.of_class(change.k), self.of_class(self.n_classes), 8 * ALL_PLANES * self.pitch)

@@ -188,3 +188,15 @@ def test_a_weight_of_two_takes_back_two_rows(make):
     X, y = blobs(40, 2, 2)
     model = make().fit(X, y).learn_one([0.5, 1], 0).learn_one([0.5, 1], 0).forget_one([0.5, 1], 0, 2)
     assert_allclose(model.predict_proba(X), make().fit(X, y).predict_proba(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("make", [cgnb.MixedNB, LinearDiscriminantAnalysis])
+@pytest.mark.parametrize("step", [1, 5])
+def test_a_window_in_which_a_scaled_column_is_often_constant(make, step):
+    X, y = blobs(300, 2, 2)
+    X[:, 1] = np.where(np.isin(np.arange(300), [3, 4, 6, 8, 150]), X[:, 1], np.e / 7)
+    model = make().fit(X[:40], y[:40])
+    for i in range(step, 260, step):
+        model.partial_fit(X[i + 40 - step : i + 40], y[i + 40 - step : i + 40]).forget(X[i - step : i], y[i - step : i])
+        expected = make().fit(X[i : i + 40], y[i : i + 40]).predict_proba(X[i : i + 1])
+        assert_allclose(model.predict_proba(X[i : i + 1]), expected, atol=1e-7)
