@@ -43,7 +43,7 @@ def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) ->
 
     # A block is summed about its first row. If that was an outlier, more was lost than `assumed_fine` allows for.
     n_rows, growth = np.minimum(counts / np.minimum(taken[:, COUNT], 1), LONG_RUN), old[:, COUNT] / counts
-    had_outlier = (less[:, COUNT] < 0) & (n_rows > 16) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
+    had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
     lost = old_fine[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * n_rows / 2 * growth
     fine[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
 
@@ -67,9 +67,10 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
     known, observed = ~np.isnan(constants), np.where(counts > 0, means, np.nan)
     widest = np.where(doubtful, 0, variances).max(axis=0)
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
-    scale = np.where(widest > 0, widest, between + 1e6 * known + means**2 * (counts < 2))
+    scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * (counts < 2))
     scale = np.where(counts == 1, 1e4 * (scale + between), scale)
-    refuse(doubtful & ~((np.abs(variances) <= errors) & (errors <= NEGLIGIBLE * scale)), learned=True)
+    negligible = (np.abs(variances) <= np.minimum(4 * errors, NEGLIGIBLE * scale)) & (errors <= 10 * NEGLIGIBLE * scale)
+    refuse(doubtful & ~negligible, learned=True)
     known &= doubtful.any(axis=0)
     means[known], values[:, REST][known] = constants[known], 0
     variances[doubtful] = fine[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0

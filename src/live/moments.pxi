@@ -96,7 +96,7 @@ cdef inline int doubts(Fine before, Fine after, Change change) noexcept nogil:
     cdef vec count = after.count.high, variance = after.variance.high
     cdef int outliers = v_bits(v_lt(v_mul(variance, v_set(OUTLIER_FALL)), before.variance.high))
     return (v_bits(v_lt(count, v_set(TOLERANCE * change.peak))) & v_bits(v_lt(count, v_set(-change.weight)))
-            | v_bits(v_lt(v_mul(variance, v_set(TOLERANCE)), after.errors.variance))
+            | v_bits(v_lt(v_mul(variance, v_set(TOLERANCE / 4)), after.errors.variance))
             | outliers & v_bits(v_lt(v_set(16 * min(-change.weight, 1)), count)))
 
 
