@@ -14,6 +14,7 @@ nav:
       - migration.md
   - Use:
       - serving.md
+      - decisions.md
       - explaining.md
       - model-files.md
       - online.md

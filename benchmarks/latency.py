@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
@@ -74,6 +75,11 @@ def one_row(shape: Shape) -> list[dict[str, Any]]:
     groups = [
         predictions,
         {
+            "predict_one, list, again": (ours.predict_one, X.tolist()),
+            "reasons_one": (ours.reasons_one, X.tolist()),
+            "decide_one": (partial(ours.decide_one, costs=1 - np.eye(shape.classes)), X.tolist()),
+        },
+        {
             "scikit-learn predict_proba": (theirs.predict_proba, batches),
             "predict_proba, 1 x d": (ours.predict_proba, batches),
             "predict_proba_one": (ours.predict_proba_one, arrays),
@@ -102,7 +108,8 @@ def batches() -> list[dict[str, Any]]:
 
 
 def import_times() -> dict[str, float]:
-    code = "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
+    code = "from functools import partial
+from time import perf_counter as now; start = now(); import {}; print(now() - start)"
     run = partial(subprocess.check_output, text=True)
     samples = [[float(run([sys.executable, "-c", code.format(name)])) for name in ("numpy", "cgnb")] for _ in range(21)]
     numpy, ours = 1e3 * np.median(samples, axis=0)

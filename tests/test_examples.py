@@ -10,6 +10,7 @@ pytestmark = pytest.mark.subprocess
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path.read_text("utf-8") for path in [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]}
 EXAMPLES = {
+    "decisions": (["pandas", "matplotlib"], "refuse, as most likely bad"),
     "demo": (["sklearn"], "cgnb              92.3%"),
     "digits": (["sklearn", "matplotlib"], "learned images"),
     "duckdb_stream": (["duckdb", "pyarrow"], "600,000 rows"),

@@ -94,8 +94,10 @@ class Explanation:
         return len(self.values)
 
     def __getitem__(self, rows: int | slice | ArrayLike) -> Explanation:
-        picked = np.arange(len(self))[rows].reshape(-1)  # type: ignore[index]
-        return replace(self, values=self.values[picked], data=None if self.data is None else self.data[picked])
+        def picked(array: Array) -> Array:
+            return array[rows, ...].reshape(-1, *array.shape[1:])  # type: ignore[index]
+
+        return replace(self, values=picked(self.values), data=None if self.data is None else picked(self.data))
 
     def to_shap(self) -> shap.Explanation:
         """The votes in the form that shap's plots draw. It needs shap.

@@ -43,3 +43,16 @@ def test_arguments_names_and_assigned_priors_are_kept(form):
     assert model.class_prior_.tolist() == [0.125, 0.875]
     assert model.theta_.tolist() == [[1, 10], [5, 30]]
     assert model.predict_one({"length": 1}) == "no"
+
+
+def test_pickles_that_name_functions_classes_and_errors():
+    pytest.importorskip("numpy", minversion="1.26.1")  # the first to read NumPy 2's pickles
+    things = pickle.loads((FOLDER / "others.pickle").read_bytes())
+    for copy in things, pickle.loads(pickle.dumps(things)):
+        for name in "load", "gaussian_naive_bayes", "runtime_info":
+            assert copy[name] is getattr(cgnb, name)
+        assert isinstance(copy["error"], ValueError) and isinstance(copy["error"], AttributeError)
+        assert copy["cls"] is cgnb.MixedNB
+        assert copy["unfitted"].get_params() == cgnb.MixedNB(alpha=2).get_params()
+        assert copy["method"]([1.5]) == 1
+        assert_allclose(copy["explanation"][0].values, [[[-1, 1]]])
