@@ -10,14 +10,14 @@ import numpy as np
 
 from .._runtime.dispatch import kernels
 from .aliases import Array
-from .checks import shown
+from .checks import is_missing, shown
 from .columns import Column, pandas_column, polars_column
 from .tables import PART_CELLS, ArrayTable, Columns, SparseTable, Table, rows_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEW_CELLS = 8192  # in a pandas frame that does not repay a look at its dtypes
+FEW_CELLS = 2**15  # in a pandas frame that does not repay a look at its dtypes
 SHORT_COLUMN = 4096  # fetching a pandas column costs about as much as copying this many of its cells
 LEAST_PART_ROWS = 512  # each part has a cost for each column, which would otherwise grow with their square
 SHORT_CHUNK = 4096  # rows, below which chunks are cheaper to copy together than to give a job each
@@ -98,11 +98,17 @@ def pandas_columns(frame: pd.DataFrame) -> list[Column]:
     return [pandas_column(series.array) for _, series in frame.items()]
 
 
+def is_sparse_dtype(dtype: object) -> bool:
+    """Whether it leaves out zeros, and not some other value."""
+    fill = getattr(dtype, "fill_value", None)
+    return not is_missing(fill) and fill == 0 and getattr(dtype, "kind", "O") in "biuf"
+
+
 def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
     if frame.size < FEW_CELLS:
         return ShortFrameTable(frame)
     dtypes = set(frame.dtypes)
-    if keep_sparse and all(getattr(dtype, "fill_value", None) == 0 and dtype.kind in "biuf" for dtype in dtypes):
+    if keep_sparse and all(map(is_sparse_dtype, dtypes)):
         with suppress(ImportError):  # without SciPy it is read as dense
             return SparseTable(frame.sparse.to_coo())
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):

@@ -31,7 +31,6 @@ def stream_tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Ite
         if table.n_rows:
             check_not_empty(table.n_rows, n_cols)
             yield table
-        del table  # before the next is read
     if not n_rows:
         raise ValueError("X has no rows: 0 sample(s) came from the stream. Has it been read already?")
 
@@ -50,7 +49,6 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
             least_rows = min(LEAST_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
             while (columns := stream.read_table(least_rows)) and columns[0].n_rows:
                 yield named_frame(columns, stream.names, targets)
-                del columns
         finally:
             stream.release()
 

@@ -19,8 +19,8 @@ cdef enum:
     WORDS = 4           # in a tail
     SLOTS_EACH = 4      # at least, for each distinct cell
     FIRST_SLOT_BITS = 5
-    RECENT_BITS = 11
-    RECENT = 1 << RECENT_BITS
+    GUESS_BITS = 11
+    GUESSES = 1 << GUESS_BITS
     OBJECTS_AHEAD = 24  # prefetched
     BYTES_AHEAD = 1024
 
@@ -41,7 +41,7 @@ cdef struct HashTable:
     Py_ssize_t count
     char* heads
     Py_ssize_t heads_used, heads_size
-    uint16_t[RECENT] recent     # guesses at numbers, under a cheap hash
+    uint16_t[GUESSES] guesses   # recent numbers, under a cheap hash
 
 cdef uint32_t[2 * WORDS] SECRET
 cdef uint64_t ODD_SECRET = int.from_bytes(urandom(8), "little") | 1
@@ -50,11 +50,14 @@ SECRET[:] = memoryview(urandom(sizeof(SECRET))).cast("I").tolist()
 memset(&TAIL_MASKS[TAIL], 0xFF, TAIL)
 
 
+cdef inline uint64_t word_at(const void* at) noexcept nogil:
+    return load_integer(<const char*>at, 8, True)
+
+
 cdef inline Tail tail_of(Bytes cell) noexcept nogil:
     cdef Py_ssize_t w, kept = min(cell.length, <Py_ssize_t>TAIL)
     cdef const char* end = cell.data + cell.length
     cdef char[TAIL] padded
-    cdef uint64_t word, keep
     cdef Tail tail
     if cell.room + cell.length < TAIL:
         memset(padded, 0, TAIL)
@@ -62,9 +65,7 @@ cdef inline Tail tail_of(Bytes cell) noexcept nogil:
             memcpy(&padded[TAIL - kept], end - kept, kept)
         end = &padded[0] + <Py_ssize_t>TAIL
     for w in range(WORDS):
-        memcpy(&word, end - <Py_ssize_t>TAIL + 8 * w, 8)
-        memcpy(&keep, &TAIL_MASKS[kept + 8 * w], 8)
-        tail.words[w] = word & keep
+        tail.words[w] = word_at(end - <Py_ssize_t>TAIL + 8 * w) & word_at(&TAIL_MASKS[kept + 8 * w])
     return tail
 
 
@@ -89,20 +90,37 @@ cdef inline uint64_t hash_head(const char* data, Py_ssize_t length) noexcept nog
 
 
 cdef inline int32_t number_of(HashTable* table, Bytes cell, Py_ssize_t row) noexcept nogil:
-    """The cell's number, or OUT_OF_MEMORY. A short cell is most often the last that had its length and its end."""
-    cdef const char* end = cell.data + cell.length
-    cdef uint64_t word, keep
-    cdef int32_t number
-    if cell.length > TAIL or cell.room + cell.length < TAIL:
+    """The cell's number, or OUT_OF_MEMORY. It is most often that of the last cell with its length and a few bytes."""
+    if cell.length > TAIL:
+        return number_of_long(table, cell.data, cell.length, row)
+    if cell.room + cell.length < TAIL:
         return search(table, cell.data, cell.length, cell.room, row)
-    memcpy(&word, end - 8, 8)
-    memcpy(&keep, &TAIL_MASKS[cell.length + TAIL - 8], 8)
-    cdef uint16_t* recent = &table.recent[(((word & keep) + cell.length) * ODD_SECRET) >> (64 - RECENT_BITS)]
-    cdef const Entry* entry = table.entries + recent[0]
+    cdef const char* end = cell.data + cell.length
+    cdef uint64_t sample = word_at(end - 8) & word_at(&TAIL_MASKS[cell.length + TAIL - 8])
+    cdef uint16_t* guess = guess_for(table, sample, cell.length)
+    cdef const Entry* entry = table.entries + guess[0]
     if entry.length == cell.length and same_32_bytes(end - <Py_ssize_t>TAIL, &entry.tail, &TAIL_MASKS[cell.length]):
-        return recent[0]
-    number = search(table, cell.data, cell.length, cell.room, row)
-    recent[0] = <uint16_t>max(number, 0)
+        return guess[0]
+    return remember(guess, search(table, cell.data, cell.length, cell.room, row))
+
+
+cdef int32_t number_of_long(HashTable* table, const char* data, Py_ssize_t length, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t head = length - <Py_ssize_t>TAIL
+    cdef uint64_t sample = word_at(data + head + 24) + 3 * word_at(data + length // 2) + 5 * word_at(data + length // 8)
+    cdef uint16_t* guess = guess_for(table, sample, length)
+    cdef const Entry* entry = table.entries + guess[0]
+    if entry.length == length and same_32_bytes(data + head, &entry.tail, &TAIL_MASKS[TAIL]):
+        if memcmp(table.heads + entry.head, data, head) == 0:
+            return guess[0]
+    return remember(guess, search(table, data, length, 0, row))
+
+
+cdef inline uint16_t* guess_for(HashTable* table, uint64_t sample, Py_ssize_t length) noexcept nogil:
+    return &table.guesses[((sample + length) * ODD_SECRET) >> (64 - GUESS_BITS)]
+
+
+cdef inline int32_t remember(uint16_t* guess, int32_t number) noexcept nogil:
+    guess[0] = <uint16_t>max(number, 0)     # a number that does not fit becomes a wrong guess, which is harmless
     return number
 
 

@@ -112,7 +112,7 @@ def test_every_estimator_takes_every_container(name, hold):
 def test_every_method_ignores_the_named_columns(hold):
     X = features(COUNTS)
     for model, methods in [
-        (GaussianNB(), ["predict", "predict_log_proba", "predict_joint_log_proba"]),
+        (GaussianNB(), ["predict", "predict_log_proba", "predict_joint_log_proba", "score_samples"]),
         (cgnb.LinearDiscriminantAnalysis(), ["decision_function", "transform"]),
     ]:
         model = pickle.loads(pickle.dumps(model.partial_fit(hold(COUNTS), "label", sample_weight="weight")))
@@ -135,6 +135,21 @@ def test_labels_and_weights_beside_the_table(hold):
     for y in Y[:-1], np.append(Y, 0):
         with pytest.raises(ValueError, match="Inconsistent numbers"):
             GaussianNB().fit(hold(features(COUNTS)), y)
+
+
+def test_a_stream_can_be_forgotten():
+    model = MixedNB(kinds=KINDS).fit(MIXED, "label", "weight").forget(MIXED[80:].to_reader(7), "label", "weight")
+    expected = MixedNB(kinds=KINDS).fit(MIXED[:80], "label", "weight")
+    assert_allclose(model.predict_proba(MIXED), expected.predict_proba(MIXED))
+
+
+def test_dask_takes_the_names_too():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(COUNTS.to_pandas(), npartitions=2)
+    import cgnb.dask
+
+    model = cgnb.dask.fit(GaussianNB(), frame, "label", "weight")
+    expected = GaussianNB().fit(COUNTS, "label", "weight").predict(COUNTS)
+    assert cgnb.dask.predict(model, frame).compute().tolist() == expected.tolist()
 
 
 def test_a_name_must_be_one_column():
@@ -352,7 +367,7 @@ def test_memory_does_not_grow_with_a_stream():
 
 def test_sparse_columns_stay_sparse():
     pytest.importorskip("scipy")
-    X = RNG.poisson(0.2, (N, 100))
+    X = RNG.poisson(0.2, (N, 300))
     frame = pd.DataFrame(X).add_prefix("x").astype(pd.SparseDtype(int, 0))
     assert read_table(frame, keep_sparse=True).sparse
     for make in cgnb.MultinomialNB, MixedNB:
