@@ -10,7 +10,7 @@ from .removal import Removal, refuse
 
 COUNT, MEAN, REST, VARIANCE = range(4)
 COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/train/forgetting.pxi
-TOLERANCE = kernels.TOLERANCE
+TOLERANCE, SLACK = kernels.TOLERANCE, kernels.SLACK
 LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again about their mean
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
 
@@ -69,7 +69,9 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
     scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * (counts < 2))
     scale = np.where(counts == 1, 1e4 * (scale + between), scale)
-    negligible = (np.abs(variances) <= np.minimum(4 * errors, NEGLIGIBLE * scale)) & (errors <= 10 * NEGLIGIBLE * scale)
+    negligible = (np.abs(variances) <= np.minimum(SLACK * errors, NEGLIGIBLE * scale)) & (
+        errors <= 10 * NEGLIGIBLE * scale
+    )
     refuse(doubtful & ~negligible, learned=True)
     known &= doubtful.any(axis=0)
     means[known], values[:, REST][known] = constants[known], 0
@@ -87,14 +89,14 @@ def _likely_constants(values: Array, errors: Array, constant: Array) -> Array:
     is_short = constant & (np.abs(short - means - rests) <= errors)
     best = np.where(constant, errors, np.inf).argmin(axis=0), np.arange(means.shape[1])
     common = np.where(is_short, short, means)[best]
-    agrees = constant & (np.abs(common - means - rests) <= errors + errors[best])
+    agrees = constant & (np.abs(common - means - rests) <= SLACK * (errors + errors[best]))
     agrees &= agrees.sum(axis=0) > 1
     return np.select([agrees, is_short], [common, short], np.nan)
 
 
 def sharpened(values: Array, fine: Array, rows: Array) -> Array:
     """The moments, with each constant that forgetting left inexact made the value that these rows show it to be."""
-    errors = np.where((values[:, COUNT] > 0) & (values[:, VARIANCE] == 0), fine[:, MEAN_ERROR], -1)
+    errors = np.where((values[:, COUNT] > 0) & (values[:, VARIANCE] == 0), SLACK * fine[:, MEAN_ERROR], -1)
     values = values.copy()
     if (errors > 0).any():
         for counts, means, _, variances in rows[rows[:, COUNT].any(axis=1)]:

@@ -65,7 +65,7 @@ cdef class LiveMoments(LiveTerm):
             for k in range(self.n_classes):
                 other, error = self.moments_at(k, j), v_load(self.of_class(k) + (PLANES + MEAN_ERROR) * self.pitch + j)
                 gap = v_keep(v_eq(other.variance, v_set(0)), magnitude(v_sub(x, other.mean)))
-                found |= v_bits(positive(gap)) & v_bits(v_lt(gap, error))
+                found |= v_bits(positive(gap)) & v_bits(v_lt(gap, v_mul(error, v_set(SLACK))))
         return found & constant
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
@@ -96,7 +96,7 @@ cdef inline int doubts(Fine before, Fine after, Change change) noexcept nogil:
     cdef vec count = after.count.high, variance = after.variance.high
     cdef int outliers = v_bits(v_lt(v_mul(variance, v_set(OUTLIER_FALL)), before.variance.high))
     return (v_bits(v_lt(count, v_set(TOLERANCE * change.peak))) & v_bits(v_lt(count, v_set(-change.weight)))
-            | v_bits(v_lt(v_mul(variance, v_set(TOLERANCE / 4)), after.errors.variance))
+            | v_bits(v_lt(v_mul(variance, v_set(TOLERANCE / SLACK)), after.errors.variance))
             | outliers & v_bits(v_lt(v_set(16 * min(-change.weight, 1)), count)))
 
 

@@ -13,13 +13,14 @@ cdef enum:
 
 cdef double TOLERANCE = 1e-6
 cdef double DIAGONAL_TOLERANCE = 1e-7   # between a covariance's diagonal and the fine moments
+cdef double SLACK = 8                   # an error is estimated, and may be this many times larger in a constant
 cdef double OUTLIER_FALL = 4            # a variance that falls by this factor has lost an outlier
 cdef double PAIR_ROUNDING = 2.0 ** -100
 cdef double SUM_ROUNDING = 2.0 ** -42   # of a sum of many floats, as a share of the most that it has been
 cdef double RESIDUE = 2.0 ** -34        # less than this share of that is taken for nothing
 cdef double LARGEST_EXACT = 2.0 ** 32   # beyond this a sum may look whole only because its fraction was rounded away
 globals().update(TOLERANCE=TOLERANCE, DIAGONAL_TOLERANCE=DIAGONAL_TOLERANCE, OUTLIER_FALL=OUTLIER_FALL,
-                 RESIDUE=RESIDUE, LARGEST_EXACT=LARGEST_EXACT)
+                 SLACK=SLACK, RESIDUE=RESIDUE, LARGEST_EXACT=LARGEST_EXACT)
 
 cdef struct Errors:
     vec count
