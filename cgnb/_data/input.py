@@ -38,6 +38,8 @@ def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = 
         table = ArrayTable(X)
     elif isinstance(X, list | tuple):
         table = ListTable(X if type(X) is list else list(X))
+    elif isinstance(X, Table):  # a stream that was collected
+        table = X
     elif is_sparse(X):
         table = SparseTable(X)
     else:

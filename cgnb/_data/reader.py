@@ -79,7 +79,7 @@ class Reader(NamedTuple):
             yield self.batch(X, y, sample_weight, schema, n_jobs)
             return
         stop = 0
-        for table in chain.from_iterable(map(in_batches, self.tables(X, schema, _names(y, sample_weight)))):
+        for table in chain.from_iterable(map(in_batches, self.tables(X, schema, named_columns(y, sample_weight)))):
             start, stop = stop, stop + table.n_rows
             yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
         for name, values in ("y", y), ("sample_weight", sample_weight):
@@ -88,10 +88,10 @@ class Reader(NamedTuple):
 
     def batch(self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None) -> Batch:
         """All the training rows at once."""
-        return Batch.read(self.table(X, schema, _names(y, sample_weight)), y, sample_weight, n_jobs)
+        return Batch.read(self.table(X, schema, named_columns(y, sample_weight)), y, sample_weight, n_jobs)
 
 
-def _names(*arguments: object) -> list[str]:
+def named_columns(*arguments: object) -> list[str]:
     return [argument for argument in arguments if isinstance(argument, str)]
 
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._data.aliases import RowLike, TableLike
+from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
 from .._data.checks import Array, check_priors
 from .._data.costs import CostsLike, read_costs
@@ -125,12 +124,12 @@ class Estimator(SavedEstimator[M]):
             lambda table: scoring.predict(snapshot, table, output, self.n_jobs), X, snapshot.schema
         )
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Give the most probable label of each row. Ties go to the first class.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns
@@ -147,12 +146,12 @@ class Estimator(SavedEstimator[M]):
         state = self._state
         return scoring.decode(state, self._predict(state, X, LABELS))
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Give each row's probability of each class.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns
@@ -162,12 +161,12 @@ class Estimator(SavedEstimator[M]):
         """
         return self._predict(self._state, X, PROBA)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """Give the logarithm of `predict_proba`, accurate also where that underflows.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns
@@ -177,12 +176,12 @@ class Estimator(SavedEstimator[M]):
         """
         return self._predict(self._state, X, LOG_PROBA)
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: TableLike) -> Array:
         """Give log p(class) + log p(row | class).
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns
@@ -245,7 +244,7 @@ class Estimator(SavedEstimator[M]):
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes.
         costs : array-like of shape (n_classes, n_classes), DataFrame or dict of dicts
             A matrix has a row for each true class and a column for each decided class, both in the order of
@@ -297,16 +296,16 @@ class Estimator(SavedEstimator[M]):
         matrix, actions = read_costs(costs, classes)
         return actions[kernels.cheapest_action(proba, matrix)]
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,), or the name of a column of X
             The true labels. One that the model does not know counts as a miss.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             How much each row counts.
 
         Returns

@@ -9,7 +9,11 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import ColumnLike, TableLike
 from .._data.checks import PRIOR_TOLERANCE, Array, check_shares, choice, flag, number, whole
+from .._data.frames import is_pandas
+from .._data.reader import named_columns
+from .._data.streams import is_stream
 from .._likelihoods.discriminant import DiscriminantSnapshot, QuadraticSnapshot
 from .._likelihoods.linear_discriminant import LinearSnapshot
 from .._likelihoods.snapshot import Settings
@@ -59,7 +63,7 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
     def _needs_all_rows(self) -> bool:
         return isinstance(self.shrinkage, str)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """Give each class's score. The highest is always that of `predict`'s label.
 
         In linear analysis a score is `X @ coef_.T + intercept_`, computed so that large means lose no digits. In
@@ -300,12 +304,12 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         n_components = None if self.n_components is None else whole("n_components", self.n_components, 1)
         return {**super()._settings(), "n_components": n_components}
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Any:
         """Give X's coordinates along the discriminants. Within a class, each has variance 1.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns
@@ -321,19 +325,19 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         container = getattr(self, "_sklearn_output_config", {}).get("transform", config.get("transform_output"))
         names = self._names(out.shape[1]).tolist()
         if container == "pandas":
-            return import_module("pandas").DataFrame(out, X.index if hasattr(X, "iloc") else None, names)
+            return import_module("pandas").DataFrame(out, X.index if is_pandas(X) else None, names)
         return import_module("polars").DataFrame(out, names, orient="row") if container == "polars" else out
 
-    def fit_transform(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Any:
+    def fit_transform(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Any:
         """Learn from these rows alone, and transform them.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that `fit` takes.
-        y : array-like of shape (n_rows,)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes. A stream is collected in memory.
+        y : array-like of shape (n_rows,), or the name of a column of X
             Their labels.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
         Returns
@@ -341,7 +345,8 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         ndarray of shape (n_rows, n_components)
             What `transform` gives.
         """
-        return self.fit(X, y, sample_weight).transform(X)
+        rows: Any = self._snapshot_type.reader.table(X, None, named_columns(y, sample_weight)) if is_stream(X) else X
+        return self.fit(rows, y, sample_weight).transform(rows)
 
     def _names(self, n: int) -> Array:
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(n)], object)

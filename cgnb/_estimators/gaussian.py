@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import TableLike
 from .._data.batch import Schema
 from .._data.checks import Array, check_priors, check_size, choice, floats, number, number_or_each, whole
 from .._data.labels import encode
@@ -43,12 +44,12 @@ class GaussianEstimator(NaiveEstimator[G]):
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "allow_nan": self.missing == "ignore"}
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: TableLike) -> Array:
         """Give log p(row), which is low for a row that is unlike any class.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes, with the columns that the model was trained on.
 
         Returns

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from .._data.aliases import ColumnLike, TableLike
 from .._data.checks import check_priors, choice
 from .._likelihoods.snapshot import Settings
 from .._likelihoods.tuned import TunedSnapshot
@@ -102,16 +103,18 @@ class GaussianNBCV(CrossValidated, GaussianEstimator[TunedSnapshot]):
     def _settings(self) -> Settings:
         return {"priors": check_priors(self.priors), "missing": choice("missing", self.missing, MISSING)}
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Choose among the candidates, and learn from all the rows.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that GaussianNB takes. A stream is collected in memory.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,), or the name of a column of X
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
         groups : array-like of shape (n_rows,), optional
             For the splitter, such as `GroupKFold`.

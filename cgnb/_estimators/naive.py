@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._data.aliases import RowLike
+from .._data.aliases import RowLike, TableLike
 from .._data.checks import Array, whole
 from .._likelihoods import scoring
 from .._likelihoods.snapshot import Snapshot
@@ -27,13 +27,13 @@ def _importances(snapshot: Snapshot) -> Array:
 class NaiveEstimator(Estimator[M]):
     feature_importances_ = fitted[Array](_importances, "Each feature's share of the separation between classes.")
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: TableLike) -> Explanation:
         """Give each feature's vote for each class.
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that `fit` takes; or one row, as a dict.
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes; or one row, as a dict. A stream is collected in memory.
 
         Returns
         -------

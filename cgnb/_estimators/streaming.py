@@ -43,13 +43,15 @@ class StreamingEstimator(Estimator[M]):
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             Nested lists; a NumPy array of any real dtype, order, stride or byte order, `np.memmap` and `np.matrix`
-            too; or a pandas or polars frame. The Gaussian, Bernoulli, multinomial and complement models also take
-            SciPy's sparse matrices and arrays, and never make them dense.
-        y : array-like of shape (n_rows,)
+            too; a pandas or polars frame; or any object with `__arrow_c_stream__`. A stream, such as a DuckDB query
+            or an iterator of tables, is read in one pass. The Gaussian, Bernoulli, multinomial and complement models
+            also take SciPy's sparse matrices and arrays, and never make them dense.
+        y : array-like of shape (n_rows,), or the name of a column of X
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
-        sample_weight : array-like of shape (n_rows,), optional
+            Prediction ignores a column that was named here or as `sample_weight`.
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
         Returns
@@ -74,14 +76,14 @@ class StreamingEstimator(Estimator[M]):
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows, in any form that `fit` takes.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,), or the name of a column of X
             Their labels.
         classes : array-like of shape (n_classes,), optional
             Every label that may ever come; any other is then an error, as it is after `fit`. If the first call has
             none, new classes may arrive later. With stated priors, the first call needs them.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
         Returns
@@ -124,11 +126,11 @@ class StreamingEstimator(Estimator[M]):
 
         Parameters
         ----------
-        X : array-like, table or sparse matrix of shape (n_rows, n_features)
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
             The rows as they were learned, in any form that `fit` takes.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,), or the name of a column of X
             The labels that they were learned with.
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             The weights that they were learned with, times every factor of `decay` since.
 
         Returns

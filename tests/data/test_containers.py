@@ -338,6 +338,7 @@ def test_what_cannot_stream_collects_the_rows(hold):
         cgnb.LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(X, "label") for X in (table, hold(table))
     ]
     assert_allclose(models[0].coef_, models[1].coef_)
+    assert_allclose(*(cgnb.LinearDiscriminantAnalysis().fit_transform(X, "label") for X in (table, hold(table))))
 
 
 def test_a_long_frame_is_cut_into_batches(monkeypatch):
