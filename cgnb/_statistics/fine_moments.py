@@ -31,7 +31,8 @@ def assumed_fine(values: Array) -> Array:
 def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
     """The moments that are left, and their fine planes."""
     counts = removal.cells_less(old[:, COUNT], taken[:, COUNT])
-    values, fine, less, taken_fine = sharpened(old, old_fine, taken), old_fine.copy(), taken.copy(), assumed_fine(taken)
+    values, fine, less, taken_fine = old.copy(), old_fine.copy(), taken.copy(), assumed_fine(taken)
+    sharpen(values, fine, taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
     kernels.merge_finely(values, fine, less, taken_fine)
 
@@ -63,8 +64,8 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
     matters, and that has twice the digits.
     """
     counts, means, variances, errors = values[:, COUNT], values[:, MEAN], values[:, VARIANCE], fine[:, VARIANCE_ERROR]
-    constants = _likely_constants(values, fine[:, MEAN_ERROR], (counts > 0) & (doubtful | (variances == 0)))
-    known, observed = ~np.isnan(constants), np.where(counts > 0, means, np.nan)
+    known = _round_constants(values, fine, (counts > 0) & (doubtful | (variances == 0)) & doubtful.any(axis=0))
+    observed = np.where(counts > 0, means, np.nan)
     widest = np.where(doubtful, 0, variances).max(axis=0)
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
     scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * (counts < 2))
@@ -73,33 +74,37 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
         errors <= 10 * NEGLIGIBLE * scale
     )
     refuse(doubtful & ~negligible, learned=True)
-    known &= doubtful.any(axis=0)
-    means[known], values[:, REST][known] = constants[known], 0
     variances[doubtful] = fine[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
 
 
-def _likely_constants(values: Array, errors: Array, constant: Array) -> Array:
-    """For those cells, a number that the mean equals within its error and hardly by chance, or NaN.
+def _round_constants(values: Array, fine: Array, constant: Array) -> Array:
+    """Give those cells' means the values that they equal within their errors, and hardly by chance. Says which have one.
 
     It is a float or a decimal with far fewer digits than the error leaves, or what another class has too.
     """
-    means, rests = values[:, MEAN], values[:, REST]
+    means, rests, errors = values[:, MEAN], values[:, REST], fine[:, MEAN_ERROR]
     power = 10.0 ** np.clip(np.floor(-np.log10(1000 * errors)), 0, 22)
     short = np.where(1000 * errors < np.spacing(np.abs(means)), means, np.round(means * power) / power + 0.0)
     is_short = constant & (np.abs(short - means - rests) <= errors)
+    _set_means(values, fine, is_short, short)
     best = np.where(constant, errors, np.inf).argmin(axis=0), np.arange(means.shape[1])
-    common = np.where(is_short, short, means)[best]
-    agrees = constant & (np.abs(common - means - rests) <= SLACK * (errors + errors[best]))
+    common, error = means[best], errors[best]
+    agrees = constant & (np.abs(common - means - rests) <= SLACK * (errors + error))
     agrees &= agrees.sum(axis=0) > 1
-    return np.select([agrees, is_short], [common, short], np.nan)
+    _set_means(values, fine, agrees, common)
+    errors += agrees * error
+    return is_short | agrees
 
 
-def sharpened(values: Array, fine: Array, rows: Array) -> Array:
-    """The moments, with each constant that forgetting left inexact made the value that these rows show it to be."""
-    errors = np.where((values[:, COUNT] > 0) & (values[:, VARIANCE] == 0), SLACK * fine[:, MEAN_ERROR], -1)
-    values = values.copy()
-    if (errors > 0).any():
+def sharpen(values: Array, fine: Array, rows: Array) -> None:
+    """Give each constant that forgetting left inexact the value that these moments of rows show it to have."""
+    reach = SLACK * fine[:, MEAN_ERROR] * (values[:, VARIANCE] == 0)
+    if reach.any():
         for counts, means, _, variances in rows[rows[:, COUNT].any(axis=1)]:
-            same = (counts > 0) & (variances == 0) & (np.abs(means - values[:, MEAN]) <= errors)
-            values[:, MEAN], values[:, REST] = np.where(same, means, values[:, MEAN]), values[:, REST] * ~same
-    return values
+            _set_means(values, fine, (counts > 0) & (variances == 0) & (np.abs(means - values[:, MEAN]) < reach), means)
+
+
+def _set_means(values: Array, fine: Array, where: Array, means: Array) -> None:
+    """As exact ones."""
+    values[:, MEAN] = np.where(where, means, values[:, MEAN])
+    values[:, REST][where] = fine[:, MEAN_ERROR][where] = 0

@@ -13,7 +13,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics, widened
-from .fine_moments import COUNT, COUNT_ERROR, COUNT_REST, MEAN, REST, VARIANCE, assumed_fine, moments_less, sharpened
+from .fine_moments import COUNT, COUNT_ERROR, COUNT_REST, MEAN, REST, VARIANCE, assumed_fine, moments_less, sharpen
 from .removal import Removal
 
 __all__ = ["COUNT", "MEAN", "REST", "VARIANCE", "Moments", "refuse_overflow"]
@@ -59,8 +59,8 @@ class Moments(ArrayStatistics):
         both = type(self)(weight, values).checked()
         if self.fine is None and other.fine is None:
             return both
-        fine = self.fine_copy()
-        values = sharpened(self.values, fine, other.values)
+        values, fine = self.values.copy(), self.fine_copy()
+        sharpen(values, fine, other.values)
         more = (widened(array, places, len(weight)) for array in (other.values, other.fine_copy()))
         kernels.merge_finely(values, fine, *more)
         return type(self)(weight, values, fine) if kernels.all_finite(values) and kernels.all_finite(fine) else both

@@ -64,9 +64,10 @@ cdef class LiveMoments(LiveTerm):
         if constant & lanes_among(self.width - j):
             for k in range(self.n_classes):
                 other, error = self.moments_at(k, j), v_load(self.of_class(k) + (PLANES + MEAN_ERROR) * self.pitch + j)
-                gap = v_keep(v_eq(other.variance, v_set(0)), magnitude(v_sub(x, other.mean)))
-                found |= v_bits(positive(gap)) & v_bits(v_lt(gap, v_mul(error, v_set(SLACK))))
-        return found & constant
+                error = v_keep(v_eq(other.variance, v_set(0)), v_mul(error, v_set(SLACK)))
+                gap = v_max(magnitude(v_sub(x, other.mean)), v_mul(magnitude(x), v_set(2.0 ** -70)))
+                found |= v_bits(v_lt(gap, error))
+        return found & constant & v_bits(v_eq(x, x))
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
         memcpy(self.of_class(change.k), self.of_class(self.n_classes), 8 * ALL_PLANES * self.pitch)
