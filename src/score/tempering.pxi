@@ -12,6 +12,7 @@ cdef double WORST_LOSS = 36.04365338911715  # -log(2^-52), where scikit-learn's 
 cdef double NEGLIGIBLE = 1e-100     # added to each square, which would otherwise become subnormal and slow
 cdef double LEAST_PRIOR = 1e-80     # a smaller one counts as this, beside which NEGLIGIBLE still is
 cdef double[TEMPERATURES] COLDNESS = [2 ** (rung / 2) for rung in range(28)]    # the hottest temperature over each
+cdef double[9] TAYLOR_SERIES = [1 / 40320.0, 1 / 5040.0, 1 / 720.0, 1 / 120.0, 1 / 24.0, 1 / 6.0, 0.5, 1, 1]
 N_TEMPERATURES, N_CANDIDATES, LARGEST_LOSS = TEMPERATURES, CANDIDATES, WORST_LOSS
 
 cdef struct Truths:     # of each row in a tile
@@ -19,6 +20,24 @@ cdef struct Truths:     # of each row in a tile
     double[TILE] log_priors
     double[TILE] weights
     double widest       # of the gaps
+
+
+cdef inline void exponentiate_hot(vec* x, int ways) noexcept nogil:
+    """At the hottest temperatures most x are above -1/16, where Taylor's series to x^8 is within 16^-9 / 9! < 2^-54."""
+    cdef vec[MOST_WAYS] series
+    cdef int w, term, near = lanes_among(LANES)
+    for w in range(1, ways, 2):     # the odd rungs' are the larger
+        near &= v_bits(v_lt(v_set(-1.0 / 16), x[w]))
+    if near != lanes_among(LANES):
+        exponentiate(x, ways)
+        return
+    for w in range(ways):
+        series[w] = v_set(TAYLOR_SERIES[0])
+    for term in range(1, 9):
+        for w in range(ways):
+            series[w] = v_fma(series[w], x[w], v_set(TAYLOR_SERIES[term]))
+    for w in range(ways):
+        x[w] = series[w]
 
 
 cdef inline void add_likelihoods(const double* scores, vec best, const double* priors, double hottest, double* totals,
@@ -31,7 +50,7 @@ cdef inline void add_likelihoods(const double* scores, vec best, const double* p
     for c in range(classes):
         gap, prior[c] = v_sub(v_load(scores + c * TILE), best), v_set(priors[c])
         terms[2 * c], terms[2 * c + 1] = v_mul(gap, v_set(1 / hottest)), v_mul(gap, v_set(sqrt(2) / hottest))
-    exponentiate(terms, 2 * classes)
+    exponentiate_hot(terms, 2 * classes)
     for pair in range(TEMPERATURES // 2):
         for odd in range(2):
             total = v_load(totals)
