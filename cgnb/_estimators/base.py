@@ -85,6 +85,7 @@ class Estimator(SavedEstimator[M]):
         settings, summary = self._settings(), None
         for batch in batches:
             if allowed is not None:
+                self._snapshot_type.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
             part = self._snapshot_type.of_batch(settings, batch, self.n_jobs, summary or known)
             if allowed is None:

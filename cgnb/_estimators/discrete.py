@@ -384,6 +384,7 @@ class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
             least = [max(1, whole("each of min_categories", value, 0)) for value in least]
         elif least is not None:
             least = whole("min_categories", least, 1)
+            number("min_categories", least)  # so that a float can hold it
         return {**super()._settings(), "min_categories": least}
 
     def _input_tags(self) -> dict[str, bool]:

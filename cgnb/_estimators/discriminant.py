@@ -56,7 +56,7 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
             "shrinkage": shrinkage,
             "priors": priors,
             "store_covariance": flag("store_covariance", self.store_covariance),
-            "tol": number("tol", self.tol),
+            "tol": number("tol", self.tol, 1e150),
             "ddof": choice("ddof", self.ddof, (0, 1)),
         }
 
@@ -81,6 +81,7 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
             For two classes, the log-odds of the second.
         """
         snapshot = self._snapshot
+        check_n_jobs(self.n_jobs)
         return snapshot.reader.apply(lambda table: snapshot.decision_scores(table, self.n_jobs), X, snapshot.schema)
 
 

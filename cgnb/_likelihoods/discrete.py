@@ -13,7 +13,7 @@ from .._data.checks import Array, check_length
 from .._data.reader import Reader
 from .._data.tables import Table
 from .._runtime.dispatch import kernels
-from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading
+from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading, check_categories
 from .._statistics.removal import Removal, refuse
 from .._terms.base import Term
 from .._terms.linear import Linear
@@ -23,17 +23,18 @@ from .._terms.transforms import SHARE, Transform
 from .snapshot import S, Settings, Snapshot, lazy
 
 LEAST_ALPHA = 1e-10  # with force_alpha=False
+TOO_MANY = "The counts and alpha add up to more than float64 can hold: rescale them."
 
 
 def log_shares(counts: Array) -> Array:
-    """The log of each count's share along the last axis. With no counts at all, the shares are equal."""
+    """Replaces each count by the log of its share along the last axis. With no counts, the shares are equal."""
     with np.errstate(over="ignore", divide="ignore"):
         total = counts.sum(axis=-1, keepdims=True)
         if not np.isfinite(total).all():
-            raise ValueError("The counts and alpha add up to more than float64 can hold: rescale them.")
+            raise ValueError(TOO_MANY)
         if not total.all():
             counts, total = np.where(total > 0, counts, 1), np.where(total > 0, total, counts.shape[-1])
-        logs = np.log(counts)
+        logs = np.log(counts, out=counts)
         logs -= np.log(total)
         return logs
 
@@ -208,8 +209,10 @@ class BernoulliSnapshot(DiscreteSnapshot[Counts]):
     def both_logs(self) -> tuple[Array, Array]:
         """The log probabilities of 0 and of 1."""
         weight, ones = self.statistics.weight[:, None], self.statistics.values
-        zeros = np.maximum(weight - ones, 0) + self.alpha
-        total = weight + 2 * self.alpha
+        with np.errstate(over="ignore"):
+            zeros, total = np.maximum(weight - ones, 0) + self.alpha, weight + 2 * self.alpha
+        if not np.isfinite(total).all():
+            raise ValueError(TOO_MANY)
         with np.errstate(divide="ignore"):
             logs = [np.log(np.where(total > 0, part, 0.5)) for part in (zeros, ones + self.alpha)]
             scale = np.log(np.where(total > 0, total, 1))
@@ -248,6 +251,8 @@ class CategoricalSnapshot(DiscreteSnapshot[CategoryCounts]):
             sizes = np.maximum(sizes, np.trunc(counted.max(axis=0, initial=0)) + 1)
         if not np.isfinite(sizes).all():
             table.check_cells(0, False)
+        if known is not None:
+            check_categories(len(known.schema.classes), np.maximum(sizes, known.statistics.sizes), table)
         return CategoryCounts.from_batch(*batch, sizes, False, n_jobs)
 
     def build_terms(self) -> list[Term]:

@@ -12,7 +12,7 @@ from .._data.reader import Reader
 from .._data.tables import Table, column_name
 from .._runtime.dispatch import kernels
 from .._statistics.moments import VARIANCE
-from .._statistics.scatter import Scatter, spreads_of, standardised, towards_identity
+from .._statistics.scatter import Scatter, check_dense_size, spreads_of, standardised, towards_identity
 from .._storage.state import State
 from .._terms.base import Term
 from .._terms.live import Live
@@ -90,6 +90,10 @@ class DiscriminantSnapshot(Snapshot[Scatter]):
 
 class QuadraticSnapshot(DiscriminantSnapshot):
     reader = Reader("QuadraticDiscriminantAnalysis")
+
+    @classmethod
+    def check_size(cls, n_classes: int, n_features: int) -> None:
+        check_dense_size(n_classes, n_features)
 
     @lazy
     def covariances(self) -> list[Array]:
