@@ -69,6 +69,11 @@ def _named(table: Table, values: object, name: str) -> object:
     if not isinstance(values, str):
         return values
     if values not in table.targets:
-        has = f"its columns are {shown(table.columns)}" if table.columns else "it has no names, so pass a 1d array"
+        has = "it has no names, so pass a 1d array"
+        if table.columns:
+            from difflib import get_close_matches
+
+            near = get_close_matches(values, [str(column) for column in table.columns], 1)
+            has = f"the nearest is {shown(near[0])}" if near else f"its columns are {shown(table.columns)}"
         raise ValueError(f"{name}={shown(values)} names no column of X: {has}.")
     return table.targets[values]

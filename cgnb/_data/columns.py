@@ -19,6 +19,17 @@ else:
     Column = kernels.ChunkedColumn
 
 
+def values_of(column: Column) -> Column:
+    """What says the type of its cells: its dictionary, if it has one."""
+    return column if column.dictionary is None else column.dictionary
+
+
+def dtype_of(column: Column) -> np.dtype:
+    """float64 for a type that NumPy lacks."""
+    values = values_of(column)
+    return np.dtype(bool if values.holds == "bools" else values.dtype)
+
+
 def array_column(array: Array, gaps: Array | None = None) -> Column:
     if array.dtype.kind in "cT":  # complex numbers and NumPy's variable strings
         array = array.astype(object)

@@ -11,7 +11,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.reporting import their_class, warn
 from .._runtime.threads import run
 from .checks import Array, is_masked, is_missing, shown
-from .columns import Column, array_column, object_array, read_column
+from .columns import Column, array_column, object_array, read_column, values_of
 from .levels import warn_of_spaces
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
@@ -161,9 +161,8 @@ def _find(y: object, name: str, n_jobs: int | None) -> _Found:
 def _find_in_column(column: Column, name: str) -> _Found:
     if not column.n_rows:
         raise ValueError(f"{name} is empty: it has 0 labels.")
-    values = column if column.dictionary is None else column.dictionary
-    if values.holds in ("dates", "nested values"):
-        raise ValueError(f"Unknown label type: {name} holds {values.holds}. Convert them to integers or text.")
+    if (holds := values_of(column).holds) in ("dates", "nested values"):
+        raise ValueError(f"Unknown label type: {name} holds {holds}. Convert them to integers or text.")
     distinct, parts = kernels.Distinct(column), []
     for start in range(0, column.n_rows, PART_ROWS):
         keys = distinct.encode(start, min(start + PART_ROWS, column.n_rows))

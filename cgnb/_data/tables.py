@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_masked, is_missing, shown
-from .columns import Column, array_column, object_array
+from .columns import Column, array_column, dtype_of, object_array, values_of
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -59,7 +59,7 @@ class Table:
         return dtype if dtype.kind == "f" else np.dtype(float)
 
     def dtypes(self) -> set[np.dtype]:
-        return {np.dtype(self.column(j).dtype) for j in range(self.n_cols)}  # float64 for those that NumPy lacks
+        return {dtype_of(self.column(j)) for j in range(self.n_cols)}
 
     def part(self, start: int, stop: int) -> Array | list[Array]:
         """Those rows as an array, or a list of columns, that the kernels can read."""
@@ -71,7 +71,7 @@ class Table:
 
     def readable_column(self, j: int) -> Column:
         column = self.column(j)
-        holds = (column.dictionary if column.dictionary is not None else column).holds
+        holds = values_of(column).holds
         if holds == "dates":
             self.refuse_dates(j)
         if holds == "nested values":

@@ -155,6 +155,8 @@ def test_dask_takes_the_names_too():
 def test_a_name_must_be_one_column():
     with pytest.raises(ValueError, match="y='class' names no column of X.*'x0'"):
         GaussianNB().fit(COUNTS, "class")
+    with pytest.raises(ValueError, match="the nearest is ' label'"):
+        GaussianNB().fit(COUNTS.rename_columns({"label": " label"}), "label")
     with pytest.raises(ValueError, match="more than one column called 'label'"):
         GaussianNB().fit(COUNTS.append_column("label", COUNTS["x0"]), "label")
     frame = COUNTS.to_pandas()
