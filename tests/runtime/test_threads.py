@@ -200,6 +200,8 @@ def test_a_bad_n_jobs_assigned_after_training_fails_the_next_call(name, n_jobs):
     calls = [(method, [X[0]]) for method in ("predict_one", "predict_proba_one")]
     calls += [(method, [X[:1], y[:1]]) for method in ("score", "partial_fit")]
     calls += [(method, [X[:1]]) for method in ("predict", "predict_proba", "explain")]
+    calls += [(method, [X[:1]]) for method in ("decision_function", "transform", "score_samples")]
+    calls += [("reasons_one", [X[0]]), ("decide_one", [X[0], 1 - np.eye(3)]), ("learn_one", [X[0], y[0]])]
     for method, arguments in calls:
         if hasattr(model, method):
             with pytest.raises(ValueError, match="n_jobs must be"):
