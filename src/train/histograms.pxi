@@ -360,6 +360,7 @@ cdef class Histograms(TrainingJob):
             self.read_slab(first, col, width, slab)
             for j in range(width):
                 for tile in range(ceil_div(slab.n_rows, TILE)):
+                    self.fetch(first + SLAB_ROWS + (j * SLAB_ROWS + tile * TILE) // GROUP, col, width)
                     if tallies[j].bins.size + TILE > ROOM:
                         make_room(tallies + j, spare)
                     if not self.add_tile(tallies + j, slab, tile, j):
@@ -372,10 +373,18 @@ cdef class Histograms(TrainingJob):
             self.results[col + j].size = spare.size
         return DONE
 
+    cdef inline void fetch(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        """One tile's share of the next slab, whose cells lie too far apart for the hardware to foresee."""
+        cdef Column left = self.rows.column(col), right = self.rows.column(col + width - 1)
+        cdef Py_ssize_t i
+        if self.rows.row_major:
+            for i in range(first, first + TILE // GROUP):
+                prefetch(<uintptr_t>left.data + <uintptr_t>(i * left.step))
+                prefetch(<uintptr_t>right.data + <uintptr_t>(i * right.step))
+
     cdef void read_slab(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width, Slab* slab) noexcept nogil:
         cdef double[TILE * GROUP] stage
         cdef Py_ssize_t i, tile
-        cdef Column left = self.rows.column(col), right = self.rows.column(col + width - 1)
         memset(stage, 0, sizeof(stage))
         slab.n_rows = min(<Py_ssize_t>SLAB_ROWS, self.rows.n_rows - first)
         self.codes.read(self.offset + first, slab.n_rows, slab.codes)
@@ -386,10 +395,6 @@ cdef class Histograms(TrainingJob):
             if slab.weights[i] <= self.faded:
                 slab.weights[i] = 0
         for tile in range(ceil_div(slab.n_rows, TILE)):
-            if self.rows.row_major:  # the next tile's cells lie too far apart for the hardware to foresee
-                for i in range(first + (tile + 1) * TILE, first + (tile + 2) * TILE):
-                    prefetch(<uintptr_t>left.data + <uintptr_t>(i * left.step))
-                    prefetch(<uintptr_t>right.data + <uintptr_t>(i * right.step))
             self.rows.by_columns(first + tile * TILE, min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE), col, width,
                                  stage, slab.values + tile * GROUP * TILE)
 
