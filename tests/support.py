@@ -77,6 +77,8 @@ STREAMING = {
 ESTIMATORS = {
     **STREAMING,
     "cv": cgnb.GaussianNBCV,
+    "weighted": cgnb.WeightedNB,
+    "weighted, correlations": lambda: cgnb.WeightedNB(correlations=True, kinds=KINDS),
     "box-cox": lambda: cgnb.MixedNB(kinds={**KINDS, 5: "boxcox"}),
     "ledoit-wolf": lambda: cgnb.QuadraticDiscriminantAnalysis(shrinkage="auto"),
 }

@@ -72,7 +72,7 @@ def test_the_prediction_methods_agree(name):
 def test_weights_are_frequencies(name):
     repeats = np.repeat(np.arange(len(Y)), WEIGHTS)
     weighted = repeated = {}
-    if name == "cv":  # a row's copies must share a fold
+    if "cv" in ESTIMATORS[name]().get_params():  # a row's copies must share a fold
         weighted, repeated = (
             {"cv": [(np.flatnonzero(rows % 3 != f), np.flatnonzero(rows % 3 == f)) for f in range(3)]}
             for rows in (np.arange(len(Y)), repeats)
@@ -245,10 +245,11 @@ def test_assigned_priors_take_effect(name):
 def test_votes_add_up_to_the_posterior(name):
     model = fit(name)
     why = model.explain(QUERIES)
-    assert why.values.shape == (70, 6, 3)
+    assert why.values.shape == (70, 6 + 3 * (name == "weighted, correlations"), 3)
     assert_allclose(why.values.sum(axis=2), 0, atol=1e-11)
     assert_allclose(softmax(why.base_values + why.values.sum(axis=1)), model.predict_proba(QUERIES), atol=1e-12)
-    assert_allclose(why.base_values, 0 if name == "complement" else np.log(model.class_prior_))
+    log_priors = 0 if name == "complement" else np.log(model.class_prior_)
+    assert_allclose(why.base_values, log_priors + getattr(model, "biases_", 0))
 
 
 @each(ESTIMATORS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import log_softmax, softmax, twin_fit, twin_joint
-from support import blobs
+from support import blobs, with_gaps
 
 import cgnb
 
@@ -90,6 +90,19 @@ def test_knots_are_found_however_they_are_spaced(d, k):
         for x, origin, knots, table in zip(queries.T, term.origins, term.knots, term.tables, strict=True)
     )
     assert_allclose(model.predict_proba(queries), softmax(scores), atol=1e-11)
+
+
+@pytest.mark.parametrize(("d", "k"), [(1, 2), (5, 1), (33, 3), (7, 17)])
+def test_the_screen_of_knots_gives_the_labels_of_float64(d, k):
+    X, y = blobs(600, d, k)
+    weights = np.r_[np.ones(600), 1 + 1e-7 * np.cos(np.arange(600))]  # each class gets a twin that nearly ties
+    queries = np.repeat(with_gaps(X, 0.01), 4 * k, axis=0) * np.linspace(0.5, 2, 2400 * k)[:, None]
+    plain = cgnb.KernelNB(missing="ignore").fit(X, y)
+    for model in plain, cgnb.KernelNB(missing="ignore").fit(np.r_[X, X], np.r_[y, y + k], weights):
+        assert np.array_equal(model.predict(queries), model.predict_log_proba(queries).argmax(axis=1))
+    queries[777, -1] = np.inf
+    with pytest.raises(ValueError, match="row 777"):
+        plain.predict(queries)
 
 
 @pytest.mark.parametrize(("n", "k"), [(10, 2), (130, 5), (262, 9)])
