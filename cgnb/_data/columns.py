@@ -57,8 +57,13 @@ def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
 
 
 def polars_column(series: pl.Series) -> Column:
-    if str(series.dtype) == "Object":  # Arrow would get the objects' addresses
+    kind = type(series.dtype).__name__
+    if kind == "Object":  # Arrow would get their addresses
         return array_column(object_array(series))
+    if not hasattr(series, "__arrow_c_stream__"):  # before polars 1.3
+        return array_column(series.to_numpy())
+    if kind in ("Categorical", "Enum"):  # in some versions, the stream of such a series alone fails
+        return kernels.ArrowStream(series.to_frame()).read_table()[0]
     return arrow_column(series)
 
 

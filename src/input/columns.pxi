@@ -1,7 +1,6 @@
 # One column of a table, in the chunks and the layout that its owner gave it. Nothing is copied until it is read.
 
 cdef extern from "numpy/arrayobject.h":
-    object PyArray_Scalar(void* data, cnp.dtype dtype, object base)
     object PyArray_NewFromDescr(type kind, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
                                 void* data, int flags, void* parent)
 
@@ -188,9 +187,9 @@ cdef class ChunkedColumn:
             return bit(chunk.items, item)
         if self.layout == OBJECTS:
             return <object>object_at(chunk, item)
-        found = bytes_at(chunk, item, self.layout, self.size)
         if self.dtype is not None:
-            return PyArray_Scalar(<void*>found.data, self.dtype, None).item()
+            return self.items_view(chunk, row, row + 1).item()
+        found = bytes_at(chunk, item, self.layout, self.size)
         if found.length == 0:
             return "" if self.holds == "text" else b""
         if self.holds == "text":

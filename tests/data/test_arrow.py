@@ -13,7 +13,7 @@ from cgnb import GaussianNB
 from cgnb._data.input import read_table
 from cgnb._runtime.dispatch import kernels
 
-pa = pytest.importorskip("pyarrow")
+pa = pytest.importorskip("pyarrow", "19")  # for the narrow decimals
 
 INTEGERS = [getattr(pa, f"{sign}int{bits}")() for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DECIMALS = [pa.decimal32(9, 2), pa.decimal64(18, 5), pa.decimal128(38, 0), pa.decimal128(38, 25), pa.decimal256(70, -3)]

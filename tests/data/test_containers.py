@@ -66,7 +66,7 @@ CONTAINERS = {
     "reader": lambda table: chunked(table).to_reader(),
     "batches": lambda table: iter(chunked(table).to_batches()),
     "polars": lambda table: pl.from_arrow(chunked(table), rechunk=False),
-    "duckdb": lambda table: duckdb.connect().from_arrow(table),
+    "duckdb": duckdb.from_arrow,
     "arrow-backed": lambda table: chunked(table).to_pandas(types_mapper=pd.ArrowDtype),
     "nullable": nullable,
     "objects": lambda table: pd.DataFrame(table.to_pydict(), dtype=object),
