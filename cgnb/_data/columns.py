@@ -57,14 +57,14 @@ def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
 
 
 def polars_column(series: pl.Series) -> Column:
-    kind = type(series.dtype).__name__
-    if kind == "Object":  # Arrow would get their addresses
+    if str(series.dtype) == "Object":  # Arrow would get their addresses
         return array_column(object_array(series))
     if not hasattr(series, "__arrow_c_stream__"):  # before polars 1.3
         return array_column(series.to_numpy())
-    if kind in ("Categorical", "Enum"):  # in some versions, the stream of such a series alone fails
+    try:
+        return arrow_column(series)
+    except OSError:  # early versions stream a categorical only within a frame, which joins its chunks
         return kernels.ArrowStream(series.to_frame()).read_table()[0]
-    return arrow_column(series)
 
 
 def arrow_column(source: object) -> Column:
