@@ -74,7 +74,8 @@ def pipeline(folder: Path) -> Rows:
     from sklearn.preprocessing import OrdinalEncoder
 
     X = adult(folder).to_pandas()
-    y, texts = X.pop("label"), X.select_dtypes(exclude="number").columns
+    y = X.pop("label").factorize(sort=True)[0]  # integers, which scikit-learn takes fastest
+    texts = X.select_dtypes(exclude="number").columns
     encoder, levels, numbers = OrdinalEncoder(encoded_missing_value=-1), CategoricalNB(), GaussianNB()
 
     def fit() -> None:  # a gap is one more level, since scikit-learn cannot skip it
