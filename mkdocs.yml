@@ -13,6 +13,7 @@ nav:
       - which-model.md
       - migration.md
   - Use:
+      - tables.md
       - serving.md
       - decisions.md
       - explaining.md
