@@ -41,16 +41,6 @@ class Classes:
         index = self.index
         return [index.get(value, -1) for value in other.values]
 
-    def place_of_only(self, y: object) -> int:
-        """The place of the one label in a list or array, or -1 if y needs `encode`."""
-        if type(y) is np.ndarray and y.shape == (1,) and y.dtype.kind not in "mM":
-            label = y.item()
-        elif type(y) is list and len(y) == 1:
-            label = y[0].item() if isinstance(y[0], np.number | np.str_) and y[0].dtype.kind != "m" else y[0]
-        else:
-            return -1
-        return self.index.get(label, -1) if type(label) is type(self.values[0]) else -1
-
     def check_comparable(self, other: Classes) -> None:
         if len({isinstance(c.values[0], str) + 2 * isinstance(c.values[0], bytes) for c in (self, other)}) > 1:
             raise ValueError(f"Labels cannot mix types: {shown(other.values[0])} with {shown(self.values[0])}.")
