@@ -96,27 +96,29 @@ cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
             excess = widths[i] - widths[i - 1]
             contrast = excess / (widths[i] + widths[i - 1] + DBL_MIN)
             likeness = 1 - contrast * contrast
-            knots[i] += excess * likeness * likeness / 3
+            knots[i] += excess * likeness * likeness * (1.0 / 3)
 
 
 cdef void place_knots(const Bins* bins, const double* totals, double total, double row,
                       Ranking* ranking) noexcept nogil:
     """For two bins or more. Between bins, and for a kernel's reach beyond them, position is linear in x."""
     cdef double[BINS] positions
+    cdef int16_t[MOST_KNOTS] last_bins  # before the next knot, where there is one
     cdef double* knots = ranking.knots
     cdef const double* centres = bins.centres
     cdef Py_ssize_t b, i, first, last, end = bins.size - 1
+    memset(last_bins, 0, sizeof(last_bins))
     rank_bins(totals, bins.size, total, row, positions)
     stretch_gaps(centres, bins.size, positions)
     cdef double share, low_slope, high_slope, start = floor(positions[0]) + 1 - RANK_RADIUS
     for b in range(bins.size):
         positions[b] -= start
+        last_bins[<Py_ssize_t>positions[b]] = <int16_t>b
     # The value nearest 0: subtracting it costs no column any digits, and leaves timestamps room for knots.
     cdef double origin = min(max(0, centres[0]), centres[end])
     first, last, b = RANK_RADIUS, <Py_ssize_t>positions[end], 0
     for i in range(first, last + 1):
-        while positions[b + 1] < i:
-            b += 1
+        b = max(b, last_bins[i - 1])
         share = (i - positions[b]) / (positions[b + 1] - positions[b])
         knots[i] = (centres[b] - origin) + share * (centres[b + 1] - centres[b])
     even_out(knots + first, last + 1 - first)
@@ -144,23 +146,30 @@ cdef inline double outer_slope(const double* centres, const double* positions, P
 cdef void share_out(const Bins* bins, const Ranking* ranking, Py_ssize_t first, Py_ssize_t n,
                     double* mass) noexcept nogil:
     """Each class's weight at n knots, which may reach past the ends. A bin is shared by the two knots beside it."""
-    cdef Py_ssize_t i, k, n_classes = bins.n_classes, low = max(first, 0), high = min(first + n, ranking.n_knots) - 1
-    cdef Py_ssize_t b = 0
-    cdef double knot, next_knot, share, sharpness, origin = ranking.origin
-    cdef double* below
-    cdef const double* counts
+    cdef Py_ssize_t i, k, b, v, start, stop = 0, n_classes = bins.n_classes, size = bins.size * n_classes
+    cdef Py_ssize_t low = max(first, 0), high = min(first + n, ranking.n_knots) - 1
+    cdef double knot, sharpness, share, origin = ranking.origin
+    cdef double[LANES] lower, upper
+    cdef vec counts, below, above
     memset(mass, 0, 8 * n * n_classes)
-    while b < bins.size and bins.centres[b] - origin < ranking.knots[low]:
-        b += 1
+    while stop < bins.size and bins.centres[stop] - origin < ranking.knots[low]:
+        stop += 1
     for i in range(low, high):
-        knot, next_knot, below = ranking.knots[i], ranking.knots[i + 1], mass + (i - first) * n_classes
-        sharpness = 1 / (next_knot - knot)
-        while b < bins.size and bins.centres[b] - origin < next_knot:
-            share, counts = (bins.centres[b] - origin - knot) * sharpness, bins.counts + b * n_classes
-            for k in range(n_classes):
-                below[k] += (1 - share) * counts[k]
-                below[n_classes + k] += share * counts[k]
-            b += 1
+        knot, sharpness = ranking.knots[i], 1 / (ranking.knots[i + 1] - ranking.knots[i])
+        start = stop
+        while stop < bins.size and bins.centres[stop] - origin < ranking.knots[i + 1]:
+            stop += 1
+        for v in range(ceil_div(n_classes, LANES)):  # lanes past the classes read the next bin, and are dropped
+            below = above = v_set(0)
+            for b in range(start, stop):
+                share, k = (bins.centres[b] - origin - knot) * sharpness, b * n_classes + v * LANES
+                counts = load_some(bins.counts + k, size - k)
+                below, above = v_fma(v_set(1 - share), counts, below), v_fma(v_set(share), counts, above)
+            v_store(lower, below)
+            v_store(upper, above)
+            for k in range(min(<Py_ssize_t>LANES, n_classes - v * LANES)):
+                mass[(i - first) * n_classes + v * LANES + k] += lower[k]
+                mass[(i - first + 1) * n_classes + v * LANES + k] = upper[k]
 
 
 cdef void smooth_bins(const Bins* bins, const Ranking* ranking, const double* seen, double row, Py_ssize_t first,
