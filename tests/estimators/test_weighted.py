@@ -122,6 +122,25 @@ def test_later_calls_keep_the_weights_and_update_the_rest(correlations):
 
 
 @both
+def test_rows_can_be_taken_back(correlations):
+    X = np.column_stack([with_gaps(FIRST), SECOND])[:600]
+    model = WeightedNB(correlations=correlations).fit(X[:500], Y[:500])
+    before = model.predict_proba(X)
+    assert_allclose(model.partial_fit(X[500:], Y[500:600]).forget(X[500:], Y[500:600]).predict_proba(X), before)
+
+
+def test_priors_may_cover_classes_that_the_first_batch_lacks():
+    model = WeightedNB(priors=[0.2, 0.3, 0.5]).partial_fit(TABLE, Y, classes=[0, 1, 2])
+    assert_array_equal(model.weights_, WeightedNB().partial_fit(TABLE, Y).weights_)
+
+
+def test_a_wild_cell_spoils_nothing():
+    X = np.column_stack([FIRST, SECOND]) * 1e-8
+    X[0] = 1e150
+    assert WeightedNB(correlations=True).fit(X, Y).score(X[1:], Y[1:]) > 0.78
+
+
+@both
 def test_a_class_that_arrives_later_has_no_bias(correlations):
     model = WeightedNB(correlations=correlations).partial_fit(np.c_[FIRST, SECOND], Y)
     biases = model.biases_
@@ -206,13 +225,16 @@ def test_the_optimiser_finds_what_scipy_does(dense_voters, monkeypatch):
     truth, times = rng.integers(0, 3, 400), rng.random(400)
     values = rng.normal(size=(5, 3, 400)) + np.eye(3)[truth].T * np.array([1, 0.5, 0.2, 0, -1])[:, None, None]
     blocks = [optimiser.Votes(values[..., rows], log_priors, truth[rows], times[rows]) for rows in np.s_[:99, 99:]]
-    useful = optimiser.relevance(blocks)
+    margins = optimiser.margins(blocks)
+    bar = np.clip(margins.max() / 5, 1.5, 4)
+    useful = np.where(margins > bar, 1 - (bar / margins) ** 2, 0)
+    ties = 4 * useful + 2 * bar**2 * (1 - useful)
 
     def objective(point):
         weights, biases = np.split(point, [5])
         proba = softmax(np.einsum("v,vkn->nk", weights, values) + log_priors + biases)
-        strays = weights - useful * (useful @ weights) / (useful @ useful)
-        penalty = 5 * strays @ strays + 0.05 * weights @ weights + 0.5 * biases @ biases
+        strays = weights - useful * (ties * useful @ weights) / (ties @ useful**2)
+        penalty = 0.5 * ties @ strays**2 + 0.05 * weights @ weights + 0.5 * biases @ biases
         return penalty - times @ np.log(proba[np.arange(400), truth])
 
     best = minimize(objective, np.zeros(8), bounds=[(0, None)] * 5 + [(None, None)] * 3, tol=1e-14).x

@@ -77,13 +77,14 @@ class Correlations(NamedTuple):
         overall = np.diag(np.diag(pooled) + shares @ (means - centre) ** 2)
 
         matrix, _ = whiten((1 - LINEAR_SHRINKAGE) * pooled + LINEAR_SHRINKAGE * overall, TOLERANCE)
-        positions = (means - self.origins) @ matrix
+        positions = (means - centre) @ matrix
+        slopes = positions @ matrix.T
         terms: list[Term] = [
             Linear(
                 columns=self.columns,
-                slopes=positions @ matrix.T,
+                slopes=slopes,
                 origins=self.origins,
-                constants=possible - (positions**2).sum(axis=1) / 2,
+                constants=possible + slopes @ (self.origins - centre) - (positions**2).sum(axis=1) / 2,
                 name=LINEAR_NAME,
                 link=LINEAR_LINK,
             )

@@ -10,10 +10,12 @@ import numpy as np
 from ..._data.checks import Array
 
 # The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
-TIE = 10.0  # weights lie about 0.3 from a common level, which is itself free: near 1 if the voters are independent
-RIDGE = 0.1  # and stay below about 3, even if the classes can be separated
+TIE = 4.0  # a useful voter's weight lies about 1/2 from a common level, which is free: near 1 if they are independent
+RIDGE = 0.1  # weights stay below about 3, even if the classes can be separated
 BIAS_RIDGE = 1.0  # the biases are about 1
-SIGNIFICANT = 2.0  # standard errors by which a voter must beat chance before it is drawn to that level, and not to 0
+# To count as useful a voter must beat chance by a bar, in standard errors: a share of the best voter's margin, since
+# doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
+BAR_SHARE, LOWEST_BAR, HIGHEST_BAR = 0.2, 1.5, 4.0
 ENOUGH = 1e-4  # a Newton step that promises less than this is the last
 MOST_STEPS = 50  # about six are taken
 DENSE_VOTERS = 1000  # with more, the Hessian is never formed
@@ -81,8 +83,8 @@ class Penalty(NamedTuple):
         return self.stiffness * point - self.level * (self.level @ point)
 
 
-def relevance(blocks: list[Votes]) -> Array:
-    """From 0 to 1 for each voter: how surely its votes alone, at a small weight, improve on the priors."""
+def margins(blocks: list[Votes]) -> Array:
+    """By how many standard errors each voter alone, at a small weight, improves on the priors."""
     n_voters, n_classes, _ = blocks[0].values.shape
     gains, variances = np.zeros(n_voters), np.zeros(n_voters)
     for votes in blocks:
@@ -90,8 +92,7 @@ def relevance(blocks: list[Votes]) -> Array:
         spread = votes.spread(proba)
         gains -= votes.gradient(proba)[:n_voters]
         variances += np.einsum("vkn,vkn->v", spread, spread)
-    chance = SIGNIFICANT * np.sqrt(variances)
-    return 1 - np.divide(chance, gains, out=np.ones(n_voters), where=gains > chance) ** 2
+    return np.divide(gains, np.sqrt(variances), out=np.zeros(n_voters), where=variances > 0)
 
 
 def conjugate_gradients(times: Callable[[Array], Array], target: Array) -> Array:
@@ -157,9 +158,12 @@ class Problem(NamedTuple):
 def learn_weights(blocks: list[Votes]) -> tuple[Array, Array]:
     """The voters' weights, which are not negative, and the classes' biases."""
     n_voters, n_classes, _ = blocks[0].values.shape
-    useful, zeros = relevance(blocks), np.zeros(n_classes)
-    level = np.concatenate([useful * np.sqrt(TIE / (useful @ useful or 1)), zeros])
-    stiffness = np.repeat([TIE + RIDGE, BIAS_RIDGE], [n_voters, n_classes])
+    margin, zeros = margins(blocks), np.zeros(n_classes)
+    bar = np.clip(BAR_SHARE * margin.max(), LOWEST_BAR, HIGHEST_BAR)
+    useful = 1 - (bar / np.maximum(margin, bar)) ** 2
+    ties = TIE * useful + 2 * bar**2 * (1 - useful)  # for a useless voter, a weight of 1 costs bar^2
+    level = np.concatenate([ties * useful / np.sqrt(ties @ useful**2 or 1), zeros])
+    stiffness = np.concatenate([ties + RIDGE, zeros + BIAS_RIDGE])
     problem = Problem(blocks, Penalty(stiffness, level), np.repeat([0, -np.inf], [n_voters, n_classes]))
     # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
     point = problem.minimise(np.concatenate([useful / np.sqrt(useful.sum() + 1), zeros]))

@@ -48,6 +48,9 @@ class WeightedStatistics(MixedStatistics):
                 refusal.j = int(self.correlations.columns[refusal.j])
             raise
 
+    def pruned(self, declared: list[bool]) -> Self:
+        return self.of(super().pruned(declared), self.correlations)
+
     def scaled(self, factor: float) -> Self:
         return self.changed(super().scaled(factor), lambda ours: ours.scaled(factor))
 

@@ -49,7 +49,6 @@ def tuned(
 
     `random` gives that many uniform numbers, which choose among the rows.
     """
-    _ = model.log_priors  # raises if no class is possible
     with quiet():  # training has given the warnings
         teacher = _Teacher(model, batch, n_jobs)
         blocks = list(teacher.held_out_votes(splits, random))
@@ -67,6 +66,7 @@ class _Teacher:
     def __init__(self, model: WeightedSnapshot, batch: Batch, n_jobs: int | None) -> None:
         self.batch, self.n_jobs, self.kinds = batch, n_jobs, [encoding.kind for encoding in model.encodings]
         self.model = replace(model, settings={**model.settings, "priors": None}, samples=())
+        self.log_priors = self.model.log_priors  # raises if no row has weight
         self.encodings, self.numbers = model.encodings, batch.table
         if model.samples:
             self.encodings = [_with_codes_for_levels(encoding) for encoding in model.encodings]
@@ -124,7 +124,7 @@ class _Teacher:
 
     def votes_of(self, fold: WeightedSnapshot, numbers: Array, truth: Array, evidence: Array) -> Iterator[Votes]:
         """In blocks. One with a row so far out that its votes overflow is left out."""
-        log_priors = np.where(fold.alive > 0, self.model.log_priors, -np.inf)
+        log_priors = np.where(fold.alive > 0, self.log_priors, -np.inf)
         step = max(BLOCK_VOTES // (fold.n_votes * len(log_priors)), 16)
         for start in range(0, len(truth), step):
             block = slice(start, start + step)
