@@ -5,14 +5,14 @@
 
 cdef enum:
     RANK_RADIUS = 11        # knots from a kernel's centre to where it is cut off, at four bandwidths
-    MOST_STEPS = 228        # from the median to either end, with MOST_ROWS
+    MOST_STEPS = 247        # from the median to either end, with MOST_ROWS
     NEIGHBOURS = 4          # bins on each side, with whose extent a gap is compared
     MOST_STRETCH = 128      # knots that all of a feature's gaps may add
     EVENING_PASSES = 16     # enough to spread a knot's noise over a bandwidth on either side
     MOST_KNOTS = 2 * (MOST_STEPS + RANK_RADIUS) + MOST_STRETCH + 2
 
 cdef double RANK_STEPS = 2.75       # knots in a bandwidth: between them a density loses about 0.1% of its area
-cdef double PADDING = 20            # rows imagined beyond each end, so that a bandwidth spans some six rows even there
+cdef double PADDING = 50            # rows imagined beyond each end, so that a bandwidth spans some ten rows even there
 cdef double MOST_ROWS = 2.0 ** 20   # with more, the bandwidth would be finer than the bins
 cdef double BACKGROUND = 1e-9       # rows at every knot, so that where there are no others the classes tie
 cdef double[2 * RANK_RADIUS + 1] RANK_KERNEL
@@ -39,12 +39,12 @@ sample_kernel()
 cdef void rank_bins(const double* totals, Py_ssize_t size, double total, double row, double* positions) noexcept nogil:
     """Each bin's normal score, in knots. `row` is the weight that counts as one row.
 
-    The bandwidth is a little under Silverman's, since each class is narrower than all together. Padding shrinks it
+    The bandwidth is under Silverman's 0.9 n^(-1/5), since each class is narrower than all together. Padding shrinks it
     as it does the scores' spread.
     """
     cdef double[2 * MOST_STEPS + 1] ranks  # of the knots: the weight below each
     cdef double knot, sharpness, below = 0, n = min(max(total / row, 1), MOST_ROWS)
-    cdef double padded = 1 + 2 * PADDING / n, step = 0.8 * pow(n, -0.2) / padded / RANK_STEPS
+    cdef double padded = 1 + 2 * PADDING / n, step = 0.7 * pow(n, -0.2) / padded / RANK_STEPS
     cdef Py_ssize_t b = 0, i = MOST_STEPS
     ranks[i] = total / 2
     while i > 0 and ranks[i] > 0:
