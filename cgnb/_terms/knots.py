@@ -26,7 +26,12 @@ class KnotLookup(Lookup):
     per_interval: Array  # of bools: whether a joint score divides the entry by the width of its interval
 
     def compile(self, context: Context) -> kernels.Term:
-        return kernels.KnotTerm(self, context, *self.stacked(), np.concatenate(self.knots), self.origins, self.steps)
+        term = self
+        if context.joint:
+            pairs = zip(self.tables, self.per_interval, strict=True)
+            tables = tuple(table - _log_area(table[:, context.alive > 0]) if own else table for table, own in pairs)
+            term = replace(self, tables=tables)
+        return kernels.KnotTerm(term, context, *term.stacked(), np.concatenate(self.knots), self.origins, self.steps)
 
     def select(self, positions: list[int]) -> Self:
         return replace(
@@ -43,3 +48,10 @@ class KnotLookup(Lookup):
         knots = self.knots[0]
         positions = (knots[:-1] + knots[1:]) / 2 if self.per_interval[0] else knots
         return Outline(self.origins + positions * self.steps, "density")
+
+
+def _log_area(logs: Array) -> float:
+    """Under the interpolated curves, on average. Straight lines between the logs lose a little of it."""
+    falls = np.maximum(np.abs(np.diff(logs, axis=0)), 1e-9)
+    areas = np.exp(np.maximum(logs[:-1], logs[1:])) * -np.expm1(-falls) / falls
+    return float(np.log(areas.sum(axis=0).mean()))

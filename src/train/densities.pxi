@@ -11,7 +11,7 @@ cdef enum:
     EVENING_PASSES = 16     # enough to spread a knot's noise over a bandwidth on either side
     MOST_KNOTS = 2 * (MOST_STEPS + RANK_RADIUS) + MOST_STRETCH + 2
 
-cdef double RANK_STEPS = 2.75       # knots in a bandwidth: between them a density loses about 0.1% of its area
+cdef double RANK_STEPS = 2.75       # knots in a bandwidth: interpolation then errs by about 1% at most
 cdef double PADDING = 50            # rows imagined beyond each end, so that a bandwidth spans some ten rows even there
 cdef double MOST_ROWS = 2.0 ** 20   # with more, the bandwidth would be finer than the bins
 cdef double BACKGROUND = 1e-9       # rows at every knot, so that where there are no others the classes tie
