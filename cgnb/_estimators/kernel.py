@@ -25,7 +25,8 @@ class KernelNB(NaiveEstimator[KernelSnapshot], StreamingEstimator[KernelSnapshot
     priors : array-like of shape (n_classes,), optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     bandwidth : float or array-like of shape (n_features,), optional
-        The kernel's standard deviation, in the feature's units. By default it is chosen from the data.
+        The kernel's standard deviation, in the feature's units. By default it follows the rows: narrow where they
+        are dense and wide where they are sparse, so heavy tails and junk values do no harm.
     missing : {"raise", "ignore"}, default="raise"
         "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
         a row with nothing observed gets the prior. Infinity is still an error.
