@@ -125,7 +125,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes")
     parser.add_argument("--count", type=int, default=8, help="of the drawn shapes")
     parser.add_argument("--only", default="", metavar="TEXT", help="only the family's calls whose names hold this")
-    parser.add_argument("--budget", type=float, default=0.2, metavar="SECONDS", help="for timing each call")
+    parser.add_argument("--budget", type=float, default=0.15, metavar="SECONDS", help="for timing each call")
 
 
 def main() -> None:
