@@ -31,6 +31,8 @@ DIRECTIVES = {
 }
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
 UNIX_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# The kernels count on being inlined with constant arguments, which GCC's default limits refuse. clang ignores these.
+UNIX_FLAGS += ["--param=max-inline-insns-single=600", "--param=large-stack-frame=65536"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
 UNIX_ISA_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx2", "-mfma"]}
 MSVC_ISA_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}

@@ -26,42 +26,48 @@ cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_devi
 
 
 cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                              double* scores, Ahead* cursor, int classes, bint gaps) noexcept nogil:
-    """One panel's squares for up to QUAD classes."""
-    cdef vec[QUAD][2] sums
-    cdef vec x0, x1, centre, scale, log_deviation
+                              double* scores, Ahead* cursor, int classes, int vectors, bint gaps) noexcept nogil:
+    """One panel's squares for up to QUAD classes, so many vectors of rows at a time."""
+    cdef vec[QUAD][2 * ABREAST] sums
+    cdef vec[2 * ABREAST] x
+    cdef vec centre, scale, log_deviation
     cdef const double* p
     cdef double* out
-    cdef Py_ssize_t strip, j, c, half
+    cdef Py_ssize_t strip, i, j, c, v
     cdef Ahead ahead = cursor[0]
-    for strip in range(ceil_div(n, STRIP)):
+    for strip in range(ceil_div(n, vectors * LANES)):
+        i = strip * vectors * LANES
         for c in range(classes):
-            sums[c][0] = sums[c][1] = v_set(0)
+            for v in range(vectors):
+                sums[c][v] = v_set(0)
         for j in range(width):
-            fetch(&ahead, STRIP_LINES)
-            x0, x1 = v_load(panel + j * TILE + strip * STRIP), v_load(panel + j * TILE + strip * STRIP + LANES)
+            fetch(&ahead, STRIP_LINES * vectors // 2)
+            for v in range(vectors):
+                x[v] = v_load(panel + j * TILE + i + v * LANES)
             p = table + j * depth_of(gaps)
             for c in range(classes):
                 centre, scale = v_set(p[CENTRE + c]), v_set(p[SCALE + c])
                 log_deviation = v_set(p[LOG_DEVIATION + c] if gaps else 0)
-                sums[c][0] = add_square(sums[c][0], x0, centre, scale, log_deviation, gaps)
-                sums[c][1] = add_square(sums[c][1], x1, centre, scale, log_deviation, gaps)
+                for v in range(vectors):
+                    sums[c][v] = add_square(sums[c][v], x[v], centre, scale, log_deviation, gaps)
         for c in range(classes):
-            for half in range(2):
-                out = scores + c * TILE + strip * STRIP + half * LANES
-                v_store(out, v_sub(v_load(out), sums[c][half]))
+            for v in range(vectors):
+                out = scores + c * TILE + i + v * LANES
+                v_store(out, v_sub(v_load(out), sums[c][v]))
     cursor[0] = ahead
 
 
 cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
                             double* scores, Ahead* ahead, Py_ssize_t classes, bint gaps) noexcept nogil:
-    """Constant arguments let the compiler unroll each case into registers."""
-    if classes >= 4:
-        score_strips(panel, width, n, table, scores, ahead, 4, gaps)
+    """Constant arguments let the compiler unroll each case into registers. The more sums, the fewer stalls."""
+    if n <= STRIP:
+        score_strips(panel, width, n, table, scores, ahead, 4, 2, gaps)
+    elif classes >= 4:
+        score_strips(panel, width, n, table, scores, ahead, 4, ABREAST, gaps)
     elif classes == 3:
-        score_strips(panel, width, n, table, scores, ahead, 3, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 3, ABREAST, gaps)
     else:
-        score_strips(panel, width, n, table, scores, ahead, 2, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 2, 2 * ABREAST, gaps)
 
 
 cdef inline void score_group(const double* x, Py_ssize_t n_features, const double* table, double* scores,

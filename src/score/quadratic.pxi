@@ -3,7 +3,6 @@
 # A class's table holds A in blocks of GROUP rows: for each column from the block's diagonal on, its GROUP entries.
 
 cdef enum:
-    ABREAST = 2 + LANES // 8 * 2    # vectors of rows whose QUAD sums fit the registers: AVX-512 has twice as many
     BAND = ABREAST * LANES
 
 

@@ -3,6 +3,7 @@
 cdef enum:
     GROUP_VECTORS = GROUP // LANES
     STRIP = 2 * LANES   # rows held in registers
+    ABREAST = 2 + LANES // 8 * 2    # vectors of rows whose QUAD sums fit the registers: AVX-512 has twice as many
     STRIP_LINES = (8 * STRIP + LINE - 1) // LINE
     TILE_STEPS = TILE // STRIP * STRIP_LINES    # prefetches for each column and quad of classes
 

@@ -198,12 +198,8 @@ cdef class DenseMoments(DenseTraining):
             first += tile.n_rows
             if in_place > 0:
                 self.add_by_rows(&tile, partial)
-            elif self.gaps:
-                self.add_by_classes(&tile, partial, first, True, True)
-            elif self.weights != NULL:
-                self.add_by_classes(&tile, partial, first, True, False)
             else:
-                self.add_by_classes(&tile, partial, first, False, False)
+                self.add_by_classes(&tile, partial, first)
         return True
 
     cdef bint drop_weightless(self, Tile* tile) noexcept nogil:
@@ -275,18 +271,16 @@ cdef class DenseMoments(DenseTraining):
                 partial[k] += chain.weights[i]
                 add_row(chain.x + i * chain.pitch, chain.weights[i], sums + k * PLANES * pitch, pitch, later)
 
-    cdef inline void add_by_classes(self, Tile* tile, double* partial, Py_ssize_t next_row, bint weighted,
-                                    bint gaps) noexcept nogil:
+    cdef void add_by_classes(self, Tile* tile, double* partial, Py_ssize_t next_row) noexcept nogil:
         cdef Py_ssize_t c, k, n = tile.n_rows, steps = n * ceil_div(8 * self.pitch, LINE) + ceil_div(n, BATCH)
         cdef Ahead ahead = self.rows.ahead(next_row, n if self.n_slabs == 1 else 0, steps)
         cdef Chain chain = tile.chain
         self.link(tile, &ahead)
-        if not gaps and self.pitch == LANES and self.tile_rows >= ABREAST_ROWS * self.n_classes:
-            for k in range(0, self.n_classes - 1, 2):
-                if self.n_classes - k == 3:
-                    add_abreast(chain, tile.firsts + k, partial + k, self.sums(partial, k), &ahead, 3, weighted)
-                else:
-                    add_abreast(chain, tile.firsts + k, partial + k, self.sums(partial, k), &ahead, 2, weighted)
+        if not self.gaps and self.pitch == LANES and self.tile_rows >= ABREAST_ROWS * self.n_classes:
+            if self.weights == NULL:
+                self.add_in_pairs(tile, partial, &ahead, False)
+            else:
+                self.add_in_pairs(tile, partial, &ahead, True)
         for c in range(min(self.n_classes, n)):
             k = c if self.n_classes <= n else tile.codes[c]
             chain.first, tile.firsts[k] = tile.firsts[k], -1
@@ -295,7 +289,21 @@ cdef class DenseMoments(DenseTraining):
             chain.before = partial[k]
             if partial[k] == 0:
                 self.begin(self.sums(partial, k), chain.x + chain.first * chain.pitch, tile.width, tile.fresh)
-            partial[k] = add_chain(chain, self.sums(partial, k), self.pitch, tile.width, &ahead, weighted, gaps)
+            if self.gaps:
+                partial[k] = add_chain(chain, self.sums(partial, k), self.pitch, tile.width, &ahead, True, True)
+            elif self.weights != NULL:
+                partial[k] = add_chain(chain, self.sums(partial, k), self.pitch, tile.width, &ahead, True, False)
+            else:
+                partial[k] = add_chain(chain, self.sums(partial, k), self.pitch, tile.width, &ahead, False, False)
+
+    cdef inline void add_in_pairs(self, Tile* tile, double* partial, Ahead* ahead, bint weighted) noexcept nogil:
+        """With an odd number of classes, the last three go together."""
+        cdef Py_ssize_t k
+        for k in range(0, self.n_classes - 1, 2):
+            if self.n_classes - k == 3:
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 3, weighted)
+            else:
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 2, weighted)
 
     cdef void begin(self, double* sums, const double* x, Py_ssize_t width, bint fresh) noexcept nogil:
         """Start a class's sums, on the first pass around its first row."""
