@@ -113,6 +113,8 @@ def test_later_calls_keep_the_weights_and_update_the_rest(correlations):
     weights, first = model.weights_, WeightedNB(correlations=correlations).fit(TABLE[:1000, 1:], Y[:1000])
     assert_allclose(model.predict_proba(TABLE[:, 1:]), first.predict_proba(TABLE[:, 1:]), atol=1e-9)
     model.decay(0.5).partial_fit(TABLE[1001:, 1:], Y[1001:]).learn_one(TABLE[1000, 1:].tolist(), Y[1000])
+    live = list(model.predict_proba_one(TABLE[1, 1:].tolist()).values())
+    assert_allclose(live, model.predict_proba(TABLE[1:2, 1:])[0], atol=1e-12)
     assert_array_equal(model.weights_, weights)
     times = np.where(np.arange(N) < 1000, 0.5, 1)
     whole = WeightedNB(correlations=correlations).fit(TABLE[:, 1:], Y, times)
