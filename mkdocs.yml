@@ -9,6 +9,7 @@ hooks: [.ci/home_page.py]
 nav:
   - Home: index.md
   - Start:
+      - tutorial.md
       - install.md
       - which-model.md
       - migration.md
@@ -21,12 +22,12 @@ nav:
       - online.md
       - export.md
       - limits.md
-  - api.md
   - reference.md
   - Understand:
       - method.md
       - benchmarks.md
       - architecture.md
+  - contributing.md
 
 validation:
   omitted_files: warn

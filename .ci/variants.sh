@@ -3,7 +3,7 @@
 # shellcheck source=.ci/platforms/common.sh
 source .ci/platforms/common.sh
 HERE=$ROOT/build/variants/$1
-KERNEL_TESTS=(tests/{terms,data,likelihoods,estimators,test_laws.py})
+KERNEL_TESTS=(tests/{terms,data,likelihoods,estimators,test_laws.py,test_online.py})
 
 install() { # REQUIREMENT...
     rm -rf "$HERE"
@@ -18,7 +18,7 @@ suite() { bin/python -m pytest -q -rfE -m "not large and not subprocess" "$@"; }
 
 sanitized() {
     local isa isas flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas pyarrow polars duckdb
+    CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas pyarrow pyarrow polars duckdb
     # Python itself leaks at exit, and its own allocator would hide overruns of small objects.
     export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc
     LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
@@ -26,7 +26,7 @@ sanitized() {
     isas=$(bin/python -c 'import cgnb; print(*cgnb.runtime_info()["isas"])')
     for isa in $isas; do
         grep -q __asan_report lib/python*/site-packages/cgnb/_runtime/_kernels_"$isa".* || fail "$isa is not instrumented."
-        CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/runtime/test_threads.py
+        CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/runtime/test_{threads,locks}.py
     done
 }
 
