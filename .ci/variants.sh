@@ -18,7 +18,7 @@ suite() { bin/python -m pytest -q -rfE -m "not large and not subprocess" "$@"; }
 
 sanitized() {
     local isa isas flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas pyarrow pyarrow polars duckdb
+    CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas pyarrow polars duckdb
     # Python itself leaks at exit, and its own allocator would hide overruns of small objects.
     export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc
     LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
