@@ -75,8 +75,7 @@ def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str,
     ]:
         rows = list(zip(data[FITTED:].tolist(), y[FITTED:].tolist(), strict=True))
         for name in names:
-            if hasattr(cgnb, name):
-                yield name, getattr(cgnb, name)(), data[:FITTED], y[:FITTED], rows, over, target
+            yield name, getattr(cgnb, name)(), data[:FITTED], y[:FITTED], rows, over, target
     if folder:
         frame, labels = read_set(folder, "adult")
         rows = list(zip(frame[22_000:].to_dict("records"), labels[22_000:], strict=True))

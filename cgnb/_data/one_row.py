@@ -72,23 +72,22 @@ def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bo
     n_features, known = schema.n_features, schema.columns
     if isinstance(x, Mapping):
         x = {key: cell for key, cell in x.items() if key not in schema.targets} if schema.targets else x
-        cells = _by_name(x, known or range(n_features), gaps or absent_zeros, 0 if absent_zeros else None)
+        return _by_name(x, known or range(n_features), gaps or absent_zeros, 0 if absent_zeros else None)
+    _check_flat(x)
+    if schema.targets and hasattr(x, "iloc") and hasattr(x, "drop"):
+        x = x.drop(list(schema.targets), errors="ignore")
+    if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
+        names = tuple(x.index.tolist())
+        if names != known and any(isinstance(name, str) for name in names):
+            check_columns(owner, n_features, known, len(names), names)
+    dtype = getattr(x, "dtype", None)
+    if dtype in NARROW_FLOATS:
+        cells = list(np.asarray(x))
+    elif hasattr(x, "tolist") and getattr(dtype, "kind", "m") not in "mM":
+        cells = x.tolist()
     else:
-        _check_flat(x)
-        if schema.targets and hasattr(x, "iloc") and hasattr(x, "drop"):
-            x = x.drop(list(schema.targets), errors="ignore")
-        if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
-            names = tuple(x.index.tolist())
-            if names != known and any(isinstance(name, str) for name in names):
-                check_columns(owner, n_features, known, len(names), names)
-        dtype = getattr(x, "dtype", None)
-        if dtype in NARROW_FLOATS:
-            cells = list(np.asarray(x))
-        elif hasattr(x, "tolist") and getattr(dtype, "kind", "m") not in "mM":
-            cells = x.tolist()
-        else:
-            cells = list(cast(Iterable[object], x))
-        check_columns(owner, n_features, None, len(cells), None)
+        cells = list(cast(Iterable[object], x))
+    check_columns(owner, n_features, None, len(cells), None)
     return list(map(_plain, cells))
 
 
@@ -109,13 +108,17 @@ def _check_flat(x: object) -> None:
 
 
 def _by_name(x: Mapping[object, object], names: Sequence[str | int], may_lack: bool, absent: object) -> list[object]:
-    present = [name in x for name in names]
-    if sum(present) != len(x):
-        known = set(names)
-        if len(known) != len(names):
-            raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
-        hint = " The model has no feature names, so keys are column numbers." * isinstance(names, range)
-        raise ValueError(f"Unknown feature {shown(next(key for key in x if key not in known))}.{hint}")
-    if not may_lack and not all(present):
-        raise ValueError(f"The row is missing the feature {names[present.index(False)]!r}.")
-    return [x.get(name, absent) for name in names]
+    numbered = isinstance(names, range)  # there may be millions, so they get no dict
+    places: dict[object, int] = {} if numbered else {name: j for j, name in enumerate(names)}
+    if not numbered and len(places) < len(names):
+        raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
+    cells = [absent] * len(names)
+    for key, cell in x.items():
+        j = int(key) if numbered and isinstance(key, Integral) else places.get(key, -1)
+        if not 0 <= j < len(names):
+            hint = " The model has no feature names, so keys are column numbers." * numbered
+            raise ValueError(f"Unknown feature {shown(key)}.{hint}")
+        cells[j] = _plain(cell)
+    if not may_lack and len(x) < len(names):
+        raise ValueError(f"The row is missing the feature {next(name for name in names if name not in x)!r}.")
+    return cells

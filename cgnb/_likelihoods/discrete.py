@@ -89,10 +89,6 @@ class MultinomialSnapshot(DiscreteSnapshot[Counts]):
     def live_terms(self) -> list[Term]:
         return [self.live(kernels.LiveMultinomial)]
 
-    @property
-    def skips_zeros(self) -> bool:
-        return True
-
     @lazy
     def log_probs(self) -> Array:
         return log_shares(self.statistics.values + self.alpha)
@@ -190,14 +186,6 @@ class BernoulliSnapshot(DiscreteSnapshot[Counts]):
     @property
     def transform(self) -> Transform:
         return SHARE if self.settings["binarize"] is None else Transform("threshold", self.settings["binarize"])
-
-    @property
-    def skips_zeros(self) -> bool:
-        return (self.settings["binarize"] or 0) >= 0
-
-    @property
-    def can_be_live(self) -> bool:
-        return self.skips_zeros and super().can_be_live
 
     def statistics_without(self, taken: Counts, removal: Removal) -> Counts:
         """The count of zeros cannot go below zero either."""

@@ -34,7 +34,7 @@ class Draft(Generic[M]):
         biases = snapshot.biases + (zeros if fixed is None else fixed)
         arrays = np.array([snapshot.statistics.weight, snapshot.known_peaks, biases])
         copy = replace(snapshot.with_statistics(snapshot.statistics.drafted(arrays[0])), peaks=arrays[1])
-        context = Context(arrays[0], copy.schema.n_features, copy.gaps, sparse=copy.skips_zeros)
+        context = Context(arrays[0], copy.schema.n_features, copy.gaps, sparse=copy.reader.absent_zeros)
         scorer = copy.bound(kernels.Scorer([term.compile(context) for term in copy.live_terms()], zeros, context))
         return cls(copy, kernels.Learner(scorer, arrays, fixed is None, parameters))
 

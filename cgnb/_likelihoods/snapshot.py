@@ -89,11 +89,6 @@ class Snapshot(Generic[S]):
         return self.settings.get("missing") == "ignore"
 
     @property
-    def skips_zeros(self) -> bool:
-        """Whether a row's cost can follow its entries that are not 0."""
-        return False
-
-    @property
     def can_be_live(self) -> bool:
         """Whether it has `live_terms`. Without them, one row takes the same merge as many."""
         return False
@@ -299,7 +294,7 @@ class Snapshot(Generic[S]):
     @lazy
     def row_scorer(self) -> kernels.Scorer:
         """For one-row calls."""
-        scorer = self.scorer_for(False, self.skips_zeros and self.schema.n_features > WIDE)
+        scorer = self.scorer_for(False, self.reader.absent_zeros and self.schema.n_features > WIDE)
         if kernels.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
             kernels.stop_counting(self)
             kernels.stop_counting(scorer)

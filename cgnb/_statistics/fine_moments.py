@@ -78,7 +78,7 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
 
 
 def _round_constants(values: Array, fine: Array, constant: Array) -> Array:
-    """Give those cells' means the values that they equal within their errors, and hardly by chance. Says which have one.
+    """Give those means the values that they equal within their errors, and hardly by chance. Says which have one.
 
     It is a float or a decimal with far fewer digits than the error leaves, or what another class has too.
     """

@@ -1,10 +1,15 @@
 # One row given as its entries: a dict whose absent keys are zeros, or a SciPy matrix or array of one row.
 
 
-cdef tuple entries_of_dict(dict row, dict places):
+cdef inline object plain_integer(cell):
+    return int(cell) if isinstance(cell, cnp.integer) and cell.dtype.kind != "m" else cell
+
+
+cdef tuple entries_of_dict(mapping, dict places):
     """(columns, values). `places` has each name's column, or is None if the keys are column numbers."""
-    row = row.copy()  # another thread may change the caller's
-    return list(row) if places is None else [places.get(name) for name in row], list(row.values())
+    cdef dict row = dict(mapping)  # another thread may change the caller's
+    columns = [plain_integer(name) if places is None else places.get(name) for name in row]
+    return columns, [plain_integer(cell) for cell in row.values()]
 
 
 cdef tuple entries_of_matrix(row, Py_ssize_t width):

@@ -128,9 +128,9 @@ cdef class Scorer:
         """Put it in work.row, and say what became of it. `stack` has STACK_DOUBLES, and the caller frees heap[0]."""
         if self.threshold is not None and not self.compares_alike(x):
             return UNREAD
+        if self.absent_zeros and isinstance(x, dict) and len(x) != self.n_features:
+            return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
         if type(x) is dict:
-            if self.absent_zeros and len(x) != self.n_features:
-                return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
             if self.keys is None:
                 return UNREAD
             x = self.cells_by_name(x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from itertools import compress
 from typing import Self
 
@@ -64,11 +65,9 @@ class MixedStatistics(Statistics):
 
     def pruned(self, declared: list[bool]) -> Self:
         """Without the levels that no row has. A column that no row has is open again, unless its kind is declared."""
-        encodings, kept = [], []
+        encodings, kept, runs = [], [], self.categories.split(self.categories.values)
         observed = self.moments[0].values[:, COUNT].sum(axis=0) + [len(b.centres) for b in self.histograms.features]
-        for j, (encoding, counts) in enumerate(
-            zip(self.encodings, self.categories.split(self.categories.values), strict=True)
-        ):
+        for j, (encoding, counts) in enumerate(zip(self.encodings, runs, strict=True)):
             held = counts.sum(axis=0) > 0
             if not (declared[j] or observed[j] or held.any()):
                 encoding = Encoding()
@@ -78,7 +77,9 @@ class MixedStatistics(Statistics):
                 encoding = encoding._replace(levels=Levels(compress(encoding.levels, held)))
             encodings.append(encoding)
             kept.append(held)
-        return type(self)(encodings, self.moments, self.categories.only(kept), self.histograms)
+        pruned = copy.copy(self)  # with whatever a subclass adds
+        pruned.encodings, pruned.categories = encodings, self.categories.only(kept)
+        return pruned
 
     def drafted(self, weight: Array) -> Self:
         first, second = self.moments
