@@ -157,13 +157,14 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
 
 cdef inline void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, double* panel,
                            Ahead* cursor) noexcept nogil:
-    """Transpose n x width, both rounded up to whole vectors."""
-    cdef Py_ssize_t i, j
+    """Transpose n x width, in whole squares. The last rows' square overlaps the one before, if there is one."""
+    cdef Py_ssize_t i, j, row, last = max(0, n - LANES)
     cdef Ahead ahead = cursor[0]
     for j in range(ceil_div(width, LANES)):
         for i in range(ceil_div(n, LANES)):
             fetch(&ahead, ceil_div(LANES * LANES * 8, 2 * LINE))
-            transpose_square(source + (i * pitch + j) * LANES, pitch, panel + (j * TILE + i) * LANES, TILE)
+            row = min(i * LANES, last)
+            transpose_square(source + row * pitch + j * LANES, pitch, panel + j * LANES * TILE + row, TILE)
     cursor[0] = ahead
 
 
@@ -305,7 +306,9 @@ cdef class Dense(Rows):
         cdef const double* source
         if ahead == NULL:
             ahead = &idle
-        if self.row_major:
+        if first + max(n, <Py_ssize_t>LANES) <= self.safe_rows:
+            transpose(<const double*>self.run(first).data + col, self.down // 8, n, width, panel, ahead)
+        elif self.row_major:
             source = self.by_rows(first, n, col, width, stage, &pitch)
             transpose(source, pitch, n, width, panel, ahead)
         else:

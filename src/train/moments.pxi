@@ -277,10 +277,7 @@ cdef class DenseMoments(DenseTraining):
         cdef Chain chain = tile.chain
         self.link(tile, &ahead)
         if not self.gaps and self.pitch == LANES and self.tile_rows >= ABREAST_ROWS * self.n_classes:
-            if self.weights == NULL:
-                self.add_in_pairs(tile, partial, &ahead, False)
-            else:
-                self.add_in_pairs(tile, partial, &ahead, True)
+            self.add_in_pairs(tile, partial, &ahead)
         for c in range(min(self.n_classes, n)):
             k = c if self.n_classes <= n else tile.codes[c]
             chain.first, tile.firsts[k] = tile.firsts[k], -1
@@ -296,14 +293,18 @@ cdef class DenseMoments(DenseTraining):
             else:
                 partial[k] = add_chain(chain, self.sums(partial, k), self.pitch, tile.width, &ahead, False, False)
 
-    cdef inline void add_in_pairs(self, Tile* tile, double* partial, Ahead* ahead, bint weighted) noexcept nogil:
+    cdef void add_in_pairs(self, Tile* tile, double* partial, Ahead* ahead) noexcept nogil:
         """With an odd number of classes, the last three go together."""
         cdef Py_ssize_t k
         for k in range(0, self.n_classes - 1, 2):
-            if self.n_classes - k == 3:
-                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 3, weighted)
+            if self.n_classes - k == 3 and self.weights == NULL:
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 3, False)
+            elif self.n_classes - k == 3:
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 3, True)
+            elif self.weights == NULL:
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 2, False)
             else:
-                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 2, weighted)
+                add_abreast(tile.chain, tile.firsts + k, partial + k, self.sums(partial, k), ahead, 2, True)
 
     cdef void begin(self, double* sums, const double* x, Py_ssize_t width, bint fresh) noexcept nogil:
         """Start a class's sums, on the first pass around its first row."""
