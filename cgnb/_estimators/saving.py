@@ -54,6 +54,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
 
     @_snapshot.setter
     def _snapshot(self, snapshot: M) -> None:
+        snapshot.share_cheaply(self, SavedEstimator._state)
         self._state = snapshot
 
     @property
@@ -120,7 +121,7 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
         if PICKLED_SNAPSHOT in attributes:
             state = State(**attributes.pop(PICKLED_SNAPSHOT))
             check_version(state.header, "The pickle")
-            attributes["_state"] = self._restore(state)
+            self._snapshot = self._restore(state)
         own_dict(self).update(attributes)
 
 

@@ -295,10 +295,14 @@ class Snapshot(Generic[S]):
     def row_scorer(self) -> kernels.Scorer:
         """For one-row calls."""
         scorer = self.scorer_for(False, self.reader.absent_zeros and self.schema.n_features > WIDE)
-        if kernels.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
-            kernels.stop_counting(self)
-            kernels.stop_counting(scorer)
+        self.share_cheaply(self, scorer)
         return scorer
+
+    def share_cheaply(self, *shared: object) -> None:
+        """Without the GIL, keep a small model's one-row calls from counting their references to those objects."""
+        if kernels.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
+            for each in shared:
+                kernels.stop_counting(each)
 
     @lazy
     def scorers(self) -> dict[tuple[bool, bool], kernels.Scorer]:
