@@ -60,28 +60,26 @@ cdef void rank_bins(const double* totals, Py_ssize_t size, double total, double 
         i += 1
 
 
-cdef void stretch_gaps(const double* centres, Py_ssize_t size, double* positions) noexcept nogil:
-    """Ranks cannot see an empty stretch. One that is wider than its neighbourhood gets up to a kernel's reach."""
+cdef double stretch_gaps(const double* centres, Py_ssize_t size, double* added) noexcept nogil:
+    """Ranks cannot see an empty stretch. One that is wider than its neighbourhood gets up to a kernel's reach.
+
+    Writes the knots that the gap before each bin asks for, and returns the share of them that can be afforded.
+    """
     cdef double[BINS + 2 * NEIGHBOURS] padded
-    cdef double[BINS] added
     cdef double* at = padded + <Py_ssize_t>NEIGHBOURS
-    cdef double gap, around, total = 0
+    cdef double gap, around
     cdef Py_ssize_t b, n_gaps = 0
     fill(padded, centres[0], NEIGHBOURS)
     memcpy(at, centres, 8 * size)
     fill(at + size, centres[size - 1], NEIGHBOURS)
+    added[0] = 0
     for b in range(1, size):
         gap, around = at[b] - at[b - 1], (at[b - 1] - at[b - 1 - NEIGHBOURS]) + (at[b + NEIGHBOURS] - at[b])
-        added[b] = RANK_STEPS * (gap - around) / max(around, DBL_MIN)
+        added[b] = min(max(RANK_STEPS * (gap - around) / max(around, DBL_MIN), 0), <double>RANK_RADIUS)
         n_gaps += gap > around
-    if not n_gaps:
-        return
-    for b in range(1, size):
-        total += min(max(added[b], 0), <double>RANK_RADIUS)
-        added[b] = total
-    cdef double share = <double>MOST_STRETCH / max(total, <double>MOST_STRETCH)
-    for b in range(1, size):
-        positions[b] += share * added[b]
+    if n_gaps * RANK_RADIUS <= MOST_STRETCH:
+        return 1
+    return <double>MOST_STRETCH / max(total_of(added, size), <double>MOST_STRETCH)
 
 
 cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
@@ -102,17 +100,18 @@ cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
 cdef void place_knots(const Bins* bins, const double* totals, double total, double row,
                       Ranking* ranking) noexcept nogil:
     """For two bins or more. Between bins, and for a kernel's reach beyond them, position is linear in x."""
-    cdef double[BINS] positions
+    cdef double[BINS] positions, added
     cdef int16_t[MOST_KNOTS] last_bins  # before the next knot, where there is one
     cdef double* knots = ranking.knots
     cdef const double* centres = bins.centres
     cdef Py_ssize_t b, i, first, last, end = bins.size - 1
     memset(last_bins, 0, sizeof(last_bins))
     rank_bins(totals, bins.size, total, row, positions)
-    stretch_gaps(centres, bins.size, positions)
+    cdef double stretch = 0, afforded = stretch_gaps(centres, bins.size, added)
     cdef double share, low_slope, high_slope, start = floor(positions[0]) + 1 - RANK_RADIUS
     for b in range(bins.size):
-        positions[b] -= start
+        stretch += added[b]
+        positions[b] += afforded * stretch - start
         last_bins[<Py_ssize_t>positions[b]] = <int16_t>b
     # The value nearest 0: subtracting it costs no column any digits, and leaves timestamps room for knots.
     cdef double origin = min(max(0, centres[0]), centres[end])
