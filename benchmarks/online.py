@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import io
 import pickle
 import tempfile
@@ -20,7 +21,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import cgnb
 
-SHAPE, FITTED = Shape(12_000, 32, 10), 2000
+SHAPE, FITTED, TURNS = Shape(12_000, 32, 10), 2000, 8
 Rows = Sequence[tuple[Any, Any]]
 
 
@@ -59,8 +60,11 @@ def by_partial_fit(model: Any, rows: Rows) -> None:
 
 
 def measure(model: Any, rows: Rows) -> dict[str, float]:
+    """The loops take turns, each on its own copy, so that a noisy moment does not fall on one alone."""
     loops = {"predict_one": predicting, "learn_one, predict_one": learning, "learn_one, forget_one": forgetting}
-    return {f"{name}, µs": each_row(partial(loop, model), rows) for name, loop in loops.items()}
+    calls = {f"{name}, µs": partial(loop, copy.copy(model)) for name, loop in loops.items()}
+    turns = [{name: each_row(call, rows[turn::TURNS], 0.015) for name, call in calls.items()} for turn in range(TURNS)]
+    return {name: min(turn[name] for turn in turns) for name in calls}
 
 
 def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str, int]]:

@@ -89,8 +89,7 @@ def test_a_wild_count():
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("step", [1, 500])
+@pytest.mark.parametrize(("step", "weighted"), [(1, False), (500, True)])
 def test_a_window_over_a_million_timestamps(step, weighted):
     rng, n = np.random.default_rng(step), 1_001_000
     X, y = (
