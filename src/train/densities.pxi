@@ -177,8 +177,8 @@ cdef void smooth_bins(const Bins* bins, const Ranking* ranking, const double* se
 
     `seen` is each class's weight. A class gets one more row, spread as all are together, so that no feature is a veto.
     """
-    cdef Py_ssize_t i, k, tap, n_classes = bins.n_classes
-    cdef double pooled, total = total_of(seen, n_classes), background = max(BACKGROUND * min(row / total, 1), DBL_MIN)
+    cdef Py_ssize_t i, k, tap, left, n_classes = bins.n_classes
+    cdef double pooled, total = total_of(seen, n_classes), background = BACKGROUND * min(row / total, 1)
     cdef double* out
     share_out(bins, ranking, first - RANK_RADIUS - 1, n + 2 * RANK_RADIUS + 2, mass)
     memset(logs, 0, 8 * n * n_classes)
@@ -188,7 +188,10 @@ cdef void smooth_bins(const Bins* bins, const Ranking* ranking, const double* se
         out = logs + i * n_classes
         pooled = total_of(out, n_classes) / total
         for k in range(n_classes):
-            out[k] = log((out[k] + row * pooled) / (seen[k] + row) + background)
+            out[k] = (out[k] + row * pooled) / (seen[k] + row) + background
+    for i in range(ceil_div(n * n_classes, LANES)):
+        out, left = logs + i * LANES, n * n_classes - i * LANES
+        store_some(out, logarithm(v_max(load_some(out, left), v_set(2 * DBL_MIN))), left)
 
 
 cdef inline void add_scaled(double* target, double times, const double* source, Py_ssize_t n) noexcept nogil:
