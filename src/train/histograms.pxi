@@ -158,11 +158,9 @@ cdef struct Order:
 
 cdef inline void merge_runs(const Order* runs, Py_ssize_t left, Py_ssize_t middle, Py_ssize_t stop,
                             Order* merged) noexcept nogil:
-    """With no branch on the keys, unless the runs are in order already, as all are but the newest."""
+    """With no branch on the keys."""
     cdef Py_ssize_t taken, right = middle, at = left
     cdef bint from_right
-    if middle == stop or runs.keys[middle - 1] < runs.keys[middle]:
-        middle = right = stop
     while left < middle and right < stop:
         from_right = runs.keys[right] < runs.keys[left]
         taken = left + from_right * (right - left)
@@ -175,22 +173,27 @@ cdef inline void merge_runs(const Order* runs, Py_ssize_t left, Py_ssize_t middl
 
 
 cdef void sort_bins(const Bins* source, Bins* target) noexcept nogil:
+    """Only the newest are out of order. They are sorted, and then merged with the rest."""
     cdef Order[2] orders
     cdef Order* order = orders
     cdef Order* merged = orders + 1
-    cdef Py_ssize_t b, pair, run = 1, n = source.size, n_classes = source.n_classes
+    cdef Py_ssize_t b, pair, run = 1, n = source.size, n_old = min(n, 1), n_classes = source.n_classes
     cdef uint64_t bits
     for b in range(n):
         bits = bits_of(source.centres[b])
         order.keys[b], order.bins[b] = ~bits if bits >> 63 else bits | <uint64_t>1 << 63, <uint16_t>b
-    while run < n:
-        for pair in range(ceil_div(n, 2 * run)):
-            b = 2 * run * pair
+        merged.keys[b], merged.bins[b] = order.keys[b], order.bins[b]
+    while n_old < n and order.keys[n_old - 1] < order.keys[n_old]:
+        n_old += 1
+    while run < n - n_old:
+        for pair in range(ceil_div(n - n_old, 2 * run)):
+            b = n_old + 2 * run * pair
             merge_runs(order, b, min(b + run, n), min(b + 2 * run, n), merged)
         order, merged, run = merged, order, 2 * run
+    merge_runs(order, 0, n_old, n, merged)
     for b in range(n):
-        target.centres[b], target.shifts[b] = source.centres[order.bins[b]], source.shifts[order.bins[b]]
-        memcpy(target.counts + b * n_classes, source.counts + order.bins[b] * n_classes, 8 * n_classes)
+        target.centres[b], target.shifts[b] = source.centres[merged.bins[b]], source.shifts[merged.bins[b]]
+        memcpy(target.counts + b * n_classes, source.counts + merged.bins[b] * n_classes, 8 * n_classes)
     target.size = n
 
 
