@@ -108,8 +108,7 @@ def batches() -> list[dict[str, Any]]:
 
 
 def import_times() -> dict[str, float]:
-    code = "from functools import partial
-from time import perf_counter as now; start = now(); import {}; print(now() - start)"
+    code = "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
     run = partial(subprocess.check_output, text=True)
     samples = [[float(run([sys.executable, "-c", code.format(name)])) for name in ("numpy", "cgnb")] for _ in range(21)]
     numpy, ours = 1e3 * np.median(samples, axis=0)

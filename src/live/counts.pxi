@@ -58,7 +58,8 @@ cdef class LiveCounts(LiveSums):
     def __cinit__(self, term, context, counts, *_):
         self.fine, self.totals = counts.fine, self.reserve_more(2 * self.n_classes)
         self.peaks, self.spare = doubles(self.fine, self.size), self.totals + self.n_classes
-        memcpy(self.totals, doubles(self.array.sum(axis=1), self.n_classes), 8 * self.n_classes)
+        sums = self.array.sum(axis=1)  # named, since a temporary would be freed before its data is read
+        memcpy(self.totals, doubles(sums, self.n_classes), 8 * self.n_classes)
 
     cdef inline bint readable(self, const Row* cells) noexcept nogil:
         cdef Py_ssize_t e, faults = 0
