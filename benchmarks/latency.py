@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
-from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
