@@ -212,6 +212,7 @@ cdef class KnotScreen(Screen):
         cdef float* shares = <float*>(places + PANEL * TILE)
         cdef float* scores = <float*>work.scores  # rows x pitch
         cdef uint64_t doubtful = 0
+        cdef Ahead ahead = rows.ahead(first + n, n, n * ceil_div(self.term.width, PANEL) * (PANEL * 8 // LINE))
         for i in range(n):
             for v in range(pitch // FLANES):
                 f_store(scores + i * pitch + v * FLANES, f_load(self.offsets + v * FLANES))
@@ -222,6 +223,7 @@ cdef class KnotScreen(Screen):
             for i in range(width * TILE):
                 shares[i] = <float>work.panel[i]
             for i in range(n):
+                fetch(&ahead, PANEL * 8 // LINE)
                 for v in range(pitch // FLANES):
                     self.add_row(places + i, shares + i, width, v * FLANES, scores + i * pitch)
         for i in range(n):
