@@ -288,10 +288,10 @@ def test_importances_are_shares(name):
 @each(ESTIMATORS)
 def test_a_wrapper_can_copy_the_fitted_attributes_from_vars(name):
     model = fit(name)
-    before, found = pickle.dumps(model), {key: value for key, value in vars(model).items() if key.endswith("_")}
+    before, found = pickle.dumps(model, 4), {key: value for key, value in vars(model).items() if key.endswith("_")}
     assert found.keys() == set(attributes(model)) - {"feature_importances_"}
     for key, value in found.items():
         np.testing.assert_equal(value, getattr(model, key))
         setattr(model, key, value)
-    assert pickle.dumps(model) == before
+    assert pickle.dumps(model, 4) == before  # protocol 5 also records which arrays are read-only
     assert vars(model.fit(X[Y != "a"], Y[Y != "a"]))["classes_"].tolist() == ["b", "c"]

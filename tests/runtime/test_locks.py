@@ -122,8 +122,8 @@ def test_a_waiting_writer_hears_signals():
 
 def test_quiet_silences_one_thread_and_leaves_the_filters():
     inside = threading.Event()
-    other = started(lambda: inside.wait() and warn("another thread"))
     with pytest.warns(UserWarning) as heard:
+        other = started(lambda: inside.wait() and warn("another thread"))
         filters = list(warnings.filters)
         with quiet():
             inside.set()
