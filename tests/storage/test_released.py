@@ -9,30 +9,31 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cgnb
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format_1"
-ANSWERS = dict(np.load(FOLDER / "answers.npz"))
-NAMES = [name.removeprefix("proba.") for name in ANSWERS if name.startswith("proba.")]
-X, Y = ANSWERS["X"], ANSWERS["y"]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ANSWERS = {version: dict(np.load(FIXTURES / f"format_{version}" / "answers.npz")) for version in (1, 2)}
+CASES = [(version, key.removeprefix("proba.")) for version in ANSWERS for key in ANSWERS[version] if "proba." in key]
 READERS = {"npz": cgnb.load, "pickle": lambda path: pickle.loads(path.read_bytes())}
 
 
-def read(name, form):
-    return READERS[form](FOLDER / f"{name}.{form}")
+def read(name, form, version=1):
+    return READERS[form](FIXTURES / f"format_{version}" / f"{name}.{form}")
 
 
 @pytest.mark.parametrize("form", READERS)
-@pytest.mark.parametrize("name", NAMES)
-def test_the_answers_are_those_of_the_writer(name, form):
-    model = read(name, form)
-    assert_array_equal(model.classes_, np.unique(Y))
-    assert_allclose(model.predict_proba(X), ANSWERS[f"proba.{name}"], rtol=0, atol=1e-9)
-    if f"more.{name}" in ANSWERS:
-        assert_allclose(model.partial_fit(X, Y).predict_proba(X), ANSWERS[f"more.{name}"], rtol=0, atol=1e-9)
+@pytest.mark.parametrize(("version", "name"), CASES)
+def test_the_answers_are_those_of_the_writer(version, name, form):
+    model, answers = read(name, form, version), ANSWERS[version]
+    X = answers.get(f"X.{name}", answers.get("X"))
+    y = answers["y"][: len(X)]
+    assert_array_equal(model.classes_, np.unique(y))
+    assert_allclose(model.predict_proba(X), answers[f"proba.{name}"], rtol=0, atol=1e-9)
+    if f"more.{name}" in answers:
+        assert_allclose(model.partial_fit(X, y).predict_proba(X), answers[f"more.{name}"], rtol=0, atol=1e-9)
 
 
 def test_every_estimator_has_a_fixture():
     estimators = {name for name in cgnb.__all__ if hasattr(getattr(cgnb, name), "save")}
-    assert {type(read(name, "npz")).__name__ for name in NAMES} == estimators
+    assert {type(read(name, "npz", version)).__name__ for version, name in CASES} == estimators
 
 
 @pytest.mark.parametrize("form", READERS)
@@ -47,7 +48,7 @@ def test_arguments_names_and_assigned_priors_are_kept(form):
 
 def test_pickles_that_name_functions_classes_and_errors():
     pytest.importorskip("numpy", minversion="1.26.1")  # the first to read NumPy 2's pickles
-    things = pickle.loads((FOLDER / "others.pickle").read_bytes())
+    things = pickle.loads((FIXTURES / "format_1" / "others.pickle").read_bytes())
     for copy in things, pickle.loads(pickle.dumps(things)):
         for name in "load", "gaussian_naive_bayes", "runtime_info":
             assert copy[name] is getattr(cgnb, name)
