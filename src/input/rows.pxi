@@ -371,8 +371,10 @@ cdef class Sparse(Rows):
         row.columns = <int32_t*>(row.values + self.n_cols)
         with nogil:
             for i in range(self.n_rows):
-                found = found or not self.row(i, &row)
-                for e in range(0 if found else row.count):
+                if found or not self.row(i, &row):
+                    found = True
+                    break
+                for e in range(row.count):
                     found |= last_row[row.columns[e]] == i + 1
                     last_row[row.columns[e]] = i + 1
         free(last_row)
