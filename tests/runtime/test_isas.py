@@ -44,7 +44,10 @@ def test_importing_and_using_cgnb_loads_no_other_library():
 
 
 def test_kernels_of_another_version_are_refused(tmp_path):
-    copied = shutil.copytree(Path(cgnb.__file__).parent, tmp_path / "cgnb", ignore=shutil.ignore_patterns("*.pyc"))
+    package = Path(cgnb.__file__).parent
+    copied = shutil.copytree(package, tmp_path / "cgnb", ignore=shutil.ignore_patterns("*.pyc"))
+    if package.with_suffix(".libs").exists():  # a repaired wheel's OpenMP runtime
+        shutil.copytree(package.with_suffix(".libs"), copied.with_suffix(".libs"))
     source = (copied / "__init__.py").read_text("utf-8")
     (copied / "__init__.py").write_text(source.replace(f'"{cgnb.__version__}"', '"99.0"'), "utf-8")
     error = python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import cgnb", check=False).stderr
