@@ -6,15 +6,6 @@ cdef struct Feature:
     double* seen        # of each class
 
 
-cdef inline Py_ssize_t count_below(const double* values, Py_ssize_t n, double x) noexcept nogil:
-    """In ascending values."""
-    cdef Py_ssize_t middle, low = 0
-    while low < n:
-        middle = (low + n) // 2
-        low, n = (middle + 1, n) if values[middle] < x else (low, middle)
-    return low
-
-
 cdef inline uint8_t shift_near(const Bins* bins, double x) noexcept nogil:
     """That of x's span. If the span has any bin, one is next to x."""
     cdef Py_ssize_t b, above = count_below(bins.centres, bins.size, x)
@@ -152,18 +143,23 @@ cdef class LiveDensities(LiveTerm):
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
         cdef Py_ssize_t j
+        cdef Ladder ladder
+        ladder.total = NAN
         if not acceptable(cells.values, self.width, self.gaps):
             scores[0] = NAN
             return
         for j in range(self.width):
             if cells.values[j] == cells.values[j] and self.features[j].bins.size > 1 and weights[j]:
-                self.add_density(self.features + j, cells.values[j], weights[j], scores)
+                self.add_density(self.features + j, cells.values[j], weights[j], &ladder, scores)
 
-    cdef void add_density(self, const Feature* feature, double x, double weight, double* scores) noexcept nogil:
+    cdef void add_density(self, const Feature* feature, double x, double weight, Ladder* ladder,
+                          double* scores) noexcept nogil:
         cdef Ranking ranking
         cdef const double* knots = ranking.knots
-        cdef double row = max(min(self.grain, 1), DBL_MIN)
-        place_knots(&feature.bins, feature.totals, total_of(feature.seen, self.n_classes), row, &ranking)
+        cdef double row = max(min(self.grain, 1), DBL_MIN), total = total_of(feature.seen, self.n_classes)
+        if total != ladder.total:
+            build_ladder(total, row, ladder)
+        place_knots(&feature.bins, feature.totals, ladder, &ranking)
         cdef double position = min(max(x - ranking.origin, knots[0]), knots[ranking.n_knots - 1])
         cdef Py_ssize_t i = max(count_below(knots, ranking.n_knots, position) - 1, 0)
         cdef double share = (position - knots[i]) / (knots[i + 1] - knots[i])

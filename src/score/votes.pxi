@@ -79,6 +79,7 @@ cdef class Voter:
             counts = positive(v_load(alive + v * LANES))
             for j in range(n):
                 at = j * n_classes + v * LANES
+                prefetch(<uintptr_t>(out + at) + 4096)
                 store_some(out + at, v_keep(counts, v_sub(v_load(scores + j * padded + v * LANES), v_set(means[j]))),
                            room - at)
         return ordinary

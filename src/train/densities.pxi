@@ -17,6 +17,12 @@ cdef double MOST_ROWS = 2.0 ** 20   # with more, the bandwidth would be finer th
 cdef double BACKGROUND = 1e-9       # rows at every knot, so that where there are no others the classes tie
 cdef double[2 * RANK_RADIUS + 1] RANK_KERNEL
 
+cdef struct Ladder:     # the knots' ranks, which features of the same weight can share
+    double total
+    Py_ssize_t lowest                   # the first step that is in use
+    double[2 * MOST_STEPS + 1] ranks    # the weight below each step
+    double[2 * MOST_STEPS] sharpness    # 1 over the weight up to the next
+
 cdef struct Ranking:
     double[MOST_KNOTS] knots    # in the column's units, from the origin
     Py_ssize_t n_knots
@@ -36,28 +42,55 @@ cdef void sample_kernel() noexcept:
 sample_kernel()
 
 
-cdef void rank_bins(const double* totals, Py_ssize_t size, double total, double row, double* positions) noexcept nogil:
-    """Each bin's normal score, in knots. `row` is the weight that counts as one row.
+cdef inline Py_ssize_t count_below(const double* values, Py_ssize_t n, double x) noexcept nogil:
+    """In ascending values."""
+    cdef Py_ssize_t middle, low = 0
+    while low < n:
+        middle = (low + n) // 2
+        low, n = (middle + 1, n) if values[middle] < x else (low, middle)
+    return low
+
+
+cdef void build_ladder(double total, double row, Ladder* ladder) noexcept nogil:
+    """Steps of equal normal score. `row` is the weight that counts as one row.
 
     The bandwidth is under Silverman's 0.9 n^(-1/5), since each class is narrower than all together. Padding shrinks it
     as it does the scores' spread.
     """
-    cdef double[2 * MOST_STEPS + 1] ranks  # of the knots: the weight below each
-    cdef double knot, sharpness, below = 0, n = min(max(total / row, 1), MOST_ROWS)
+    cdef double* ranks = ladder.ranks
+    cdef double n = min(max(total / row, 1), MOST_ROWS)
     cdef double padded = 1 + 2 * PADDING / n, step = 0.7 * pow(n, -0.2) / padded / RANK_STEPS
-    cdef Py_ssize_t b = 0, i = MOST_STEPS
+    cdef Py_ssize_t i = MOST_STEPS
     ranks[i] = total / 2
     while i > 0 and ranks[i] > 0:
         i -= 1
         ranks[i] = total * (0.5 - padded / 2 * erf((MOST_STEPS - i) * step * sqrt(0.5)))
         ranks[2 * MOST_STEPS - i] = total - ranks[i]
-    while b < size:
-        knot, sharpness = i, 1 / max(ranks[i + 1] - ranks[i], DBL_MIN)
-        while b < size and (below + totals[b] / 2 <= ranks[i + 1] or ranks[i + 1] >= total):
-            positions[b] = knot + min((below + totals[b] / 2 - ranks[i]) * sharpness, 1)
+    ladder.total, ladder.lowest = total, i
+    for i in range(ladder.lowest, 2 * MOST_STEPS - ladder.lowest):
+        ladder.sharpness[i] = 1 / max(ranks[i + 1] - ranks[i], DBL_MIN)
+
+
+cdef void rank_bins(const Bins* bins, const double* totals, const Ladder* ladder, double* positions,
+                    int16_t* last_bins) noexcept nogil:
+    """Each bin's position, and the last bin in each interval. The first bin is a kernel's reach from knot 0."""
+    cdef double[BINS] added
+    cdef double afforded = stretch_gaps(bins.centres, bins.size, added)
+    cdef double low, high, sharpness, position, knot = RANK_RADIUS - 1, below = 0, stretch = 0
+    cdef Py_ssize_t b = 0, i = ladder.lowest
+    while b < bins.size:
+        low, high, sharpness = ladder.ranks[i], ladder.ranks[i + 1], ladder.sharpness[i]
+        if high >= ladder.total:
+            high = INFINITY
+        while b < bins.size and below + totals[b] / 2 <= high:
+            stretch += added[b]
+            position = knot + min((below + totals[b] / 2 - low) * sharpness, 1) + afforded * stretch
+            positions[b], last_bins[<Py_ssize_t>position] = position, <int16_t>b
             below += totals[b]
             b += 1
         i += 1
+        if b:
+            knot += 1
 
 
 cdef double stretch_gaps(const double* centres, Py_ssize_t size, double* added) noexcept nogil:
@@ -97,22 +130,16 @@ cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
             knots[i] += excess * likeness * likeness * (1.0 / 3)
 
 
-cdef void place_knots(const Bins* bins, const double* totals, double total, double row,
-                      Ranking* ranking) noexcept nogil:
+cdef void place_knots(const Bins* bins, const double* totals, const Ladder* ladder, Ranking* ranking) noexcept nogil:
     """For two bins or more. Between bins, and for a kernel's reach beyond them, position is linear in x."""
-    cdef double[BINS] positions, added
+    cdef double[BINS] positions
     cdef int16_t[MOST_KNOTS] last_bins  # before the next knot, where there is one
     cdef double* knots = ranking.knots
     cdef const double* centres = bins.centres
     cdef Py_ssize_t b, i, first, last, end = bins.size - 1
     memset(last_bins, 0, sizeof(last_bins))
-    rank_bins(totals, bins.size, total, row, positions)
-    cdef double stretch = 0, afforded = stretch_gaps(centres, bins.size, added)
-    cdef double share, low_slope, high_slope, start = floor(positions[0]) + 1 - RANK_RADIUS
-    for b in range(bins.size):
-        stretch += added[b]
-        positions[b] += afforded * stretch - start
-        last_bins[<Py_ssize_t>positions[b]] = <int16_t>b
+    rank_bins(bins, totals, ladder, positions, last_bins)
+    cdef double share, low_slope, high_slope
     # The value nearest 0: subtracting it costs no column any digits, and leaves timestamps room for knots.
     cdef double origin = min(max(0, centres[0]), centres[end])
     first, last, b = RANK_RADIUS, <Py_ssize_t>positions[end], 0
@@ -145,11 +172,12 @@ cdef inline double outer_slope(const double* centres, const double* positions, P
 cdef void share_out(const Bins* bins, const Ranking* ranking, Py_ssize_t first, Py_ssize_t n,
                     double* mass) noexcept nogil:
     """Each class's weight at n knots, which may reach past the ends. A bin is shared by the two knots beside it."""
-    cdef Py_ssize_t i, k, b, v, start, stop = 0, n_classes = bins.n_classes, size = bins.size * n_classes
+    cdef Py_ssize_t i, k, b, v, start, n_classes = bins.n_classes, size = bins.size * n_classes
     cdef Py_ssize_t low = max(first, 0), high = min(first + n, ranking.n_knots) - 1
     cdef double knot, sharpness, share, origin = ranking.origin
     cdef double[LANES] lower, upper
     cdef vec counts, below, above
+    cdef Py_ssize_t stop = count_below(bins.centres, bins.size, ranking.knots[low] + origin)  # or a little short
     memset(mass, 0, 8 * n * n_classes)
     while stop < bins.size and bins.centres[stop] - origin < ranking.knots[low]:
         stop += 1
@@ -212,6 +240,7 @@ cdef void sum_counts(const Bins* bins, double* totals, double* seen) noexcept no
 def smooth_by_rank(arrays, double row) -> tuple:
     """A feature's origin, its knots, and the log of each class's share of its rows at each (knots x classes)."""
     cdef Bins bins = bins_in(tuple(arrays))
+    cdef Ladder ladder
     cdef Ranking ranking
     cdef double[BINS] totals
     if not 2 <= bins.size <= BINS:
@@ -221,7 +250,8 @@ def smooth_by_rank(arrays, double row) -> tuple:
     cdef double total = total_of(totals, bins.size)
     if not 0 < total <= DBL_MAX / 2:
         raise ValueError("The sample weights add up to more than float64 can hold: rescale them.")
-    place_knots(&bins, totals, total, row, &ranking)
+    build_ladder(total, row, &ladder)
+    place_knots(&bins, totals, &ladder, &ranking)
     cdef Py_ssize_t n = ranking.n_knots, room = n + 2 * RANK_RADIUS + 2
     cdef cnp.ndarray knots = new_vector(n, cnp.NPY_DOUBLE), logs = new_matrix(n, bins.n_classes)
     cdef cnp.ndarray mass = new_matrix(room, bins.n_classes)
