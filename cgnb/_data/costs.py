@@ -19,6 +19,10 @@ class Costs(NamedTuple):
     matrix: Array  # actions x classes
     actions: list[Hashable]
 
+    def by_action(self, classes: Classes) -> dict[Hashable, dict[Hashable, float]]:
+        rows = (dict(zip(classes.values, row, strict=True)) for row in self.matrix.tolist())
+        return dict(zip(self.actions, rows, strict=True))
+
     def names(self, classes: Classes) -> Array:
         """The actions as an array that changes none of them."""
         if self.actions is classes.values:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -112,18 +113,17 @@ class Estimator(SavedEstimator[M]):
         """The one way from X to an output of the kernels."""
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
-        if isinstance(state, Draft) and output <= LOG_PROBA and not state.named:
-            out = state.learner.predict_table(only_row(X), output)
+        direct = output <= LOG_PROBA and not state.named
+        if isinstance(state, Draft):
+            out = state.learner.predict_table(only_row(X), output) if direct else None
             if out is not None:
                 return out
-        snapshot = state.settled if isinstance(state, Draft) else state
-        if type(X) is np.ndarray and output <= LOG_PROBA and not snapshot.named:
-            out = snapshot.scorer.predict_small(X, output)
+            state = state.settled
+        if direct and type(X) is np.ndarray:
+            out = state.scorer.predict_small(X, output)
             if out is not None:
                 return out
-        return snapshot.reader.apply(
-            lambda table: scoring.predict(snapshot, table, output, self.n_jobs), X, snapshot.schema
-        )
+        return state.reader.apply(partial(scoring.predict, state, output=output, n_jobs=self.n_jobs), X, state.schema)
 
     def predict(self, X: TableLike) -> Array:
         """Give the most probable label of each row. Ties go to the first class.
@@ -284,18 +284,21 @@ class Estimator(SavedEstimator[M]):
         x : list, tuple, 1-D array, Series, dict or sparse row
             As for `predict_one`.
         costs : array-like of shape (n_classes, n_classes), DataFrame or dict of dicts
-            As for `decide`.
+            As for `decide`. A frame takes far longer to read than the others, so call its `to_dict()` once.
 
         Returns
         -------
         label or action
             A plain Python value. Ties go to the first.
         """
-        proba, classes = self.predict_proba_one(x), self._state.schema.classes
+        proba = self.predict_proba_one(x)
+        action = kernels.cheapest_action(proba, costs)
+        if action is not None:
+            return action
+        classes = self._state.schema.classes
         if list(proba) != classes.values:  # another thread trained meanwhile
             classes = Classes(np.array(list(proba), object))
-        matrix, actions = read_costs(costs, classes)
-        return actions[kernels.cheapest_action(proba, matrix)]
+        return kernels.cheapest_action(proba, read_costs(costs, classes).by_action(classes))
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.

@@ -1,6 +1,6 @@
 """The interface of every cgnb._kernels_<instruction set> module. src/ documents it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -215,7 +215,7 @@ class Voter:
     def __init__(self, scorer: Scorer, alive: _Array, names: list[str]) -> None: ...
     def reasons(self, judge: Scorer, x: object, top: int) -> list[tuple[str, object, float]] | None: ...
 
-def cheapest_action(proba: dict[object, float], costs: _Array) -> int: ...
+def cheapest_action(proba: dict[Any, float], costs: object) -> Hashable: ...
 
 class Decision(Job):
     def __init__(self, scorer: Scorer, rows: Rows, costs: _Array, out: _Array, offset: int) -> None: ...

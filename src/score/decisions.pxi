@@ -17,13 +17,46 @@ cdef inline Py_ssize_t cheapest(const double* proba, const double* costs, Py_ssi
     return best
 
 
-def cheapest_action(dict proba not None, cnp.ndarray costs not None) -> int:
-    """For one row's probabilities, by label."""
-    cdef Py_ssize_t n_classes = len(proba)
+cdef cnp.ndarray costs_by_action(dict costs, list labels):
+    """From {action: {true class: cost}}. None unless they are plain."""
+    cdef list rows = []
+    cdef cnp.ndarray matrix = new_matrix(len(costs), len(labels))
+    for by_class in costs.values():
+        if type(by_class) is not dict or len(by_class) != len(labels):
+            return None
+        rows.append([(<dict>by_class).get(label) for label in labels])
+    return matrix if rows and read_lists(rows, 0, matrix) == len(costs) else None
+
+
+cdef cnp.ndarray costs_by_class(costs, Py_ssize_t n_classes):
+    """From a matrix of true x decided classes. None unless it is plain."""
+    cdef Py_ssize_t k, action
+    if type(costs) is cnp.ndarray and cnp.PyArray_ISNUMBER(costs):
+        costs = costs.tolist()
+    if type(costs) is not list or len(costs) != n_classes:
+        return None
+    cdef cnp.ndarray matrix = new_matrix(n_classes, n_classes)
+    if read_lists(costs, 0, matrix) < n_classes:
+        return None
+    cdef double* cells = doubles(matrix, n_classes * n_classes)
+    for k in range(n_classes):
+        for action in range(k):
+            cells[k * n_classes + action], cells[action * n_classes + k] = (
+                cells[action * n_classes + k], cells[k * n_classes + action])
+    return matrix
+
+
+def cheapest_action(dict proba not None, costs):
+    """For one row's probabilities, by label. None leaves the costs to the Python layer."""
+    cdef list labels = list(proba), actions = list(costs) if type(costs) is dict else labels
+    cdef Py_ssize_t n_classes = len(labels), n_actions = len(actions)
     cdef cnp.ndarray values = new_vector(n_classes, cnp.NPY_DOUBLE)
+    matrix = costs_by_action(costs, labels) if type(costs) is dict else costs_by_class(costs, n_classes)
+    if matrix is None or not all_finite(matrix):
+        return None
     if not read_cells(list(proba.values()), n_classes, doubles(values, n_classes)):
         raise TypeError("expected probabilities")
-    return cheapest(doubles(values, n_classes), doubles(costs, len(costs) * n_classes), len(costs), n_classes)
+    return actions[cheapest(doubles(values, n_classes), doubles(matrix, n_actions * n_classes), n_actions, n_classes)]
 
 
 @cython.final

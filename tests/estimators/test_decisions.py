@@ -24,6 +24,18 @@ def test_a_dict_and_frames_agree():
     assert_array_equal(MODEL.decide(X, pytest.importorskip("polars").DataFrame(in_order)), EXPECTED)
 
 
+def test_one_row_reads_costs_in_every_form():
+    rng = np.random.default_rng(0)
+    rows, costs = rng.normal(size=(60, 2)), rng.integers(1, 9, (4, 4)) * (1 - np.eye(4, dtype=int))
+    model = cgnb.GaussianNB().fit(rows + np.arange(60)[:, None] % 4 / 2, np.arange(60) % 4)
+    expected = (model.predict_proba(rows) @ costs).argmin(axis=1).tolist()
+    assert expected != (model.predict_proba(rows) @ costs.T).argmin(axis=1).tolist()
+    by_action = {action: {k: int(costs[k, action]) for k in (3, 1, 0, 2)} for action in range(4)}
+    for form in costs, costs.astype(np.float32, "F"), costs.tolist(), list(costs), tuple(costs), by_action:
+        assert [model.decide_one(row, form) for row in rows] == expected
+    assert model.decide_one(rows[0], {"act": dict.fromkeys(range(4), 1), None: dict.fromkeys(range(4), 0)}) is None
+
+
 def test_ties_go_to_the_first_however_the_sums_round():
     for seed in range(30):
         priors = np.random.default_rng(seed).dirichlet(np.ones(4))[[0, 1, 2, 3, 0]] * [1, 0.2, 0.2, 0.2, 1]
