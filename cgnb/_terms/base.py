@@ -41,7 +41,7 @@ class Outline(NamedTuple):
     labels: list[object] | None = None  # of the bars, if not the points themselves
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Term:
     """Each class's log-likelihood of some columns, as plain data with no prior in it. A gap adds nothing.
 

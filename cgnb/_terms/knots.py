@@ -13,7 +13,7 @@ from .base import Context, Outline
 from .lookup import Lookup
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class KnotLookup(Lookup):
     """Piecewise linear in (x - origin) / step, with an entry at each knot, and held beyond the outermost.
 

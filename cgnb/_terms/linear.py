@@ -12,7 +12,7 @@ from .._runtime.dispatch import kernels
 from .base import Context, Outline, Term, around, times_weight
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Linear(Term):
     """(x - origin) slope + intercept for each column, and a constant for each class.
 

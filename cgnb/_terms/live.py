@@ -8,7 +8,7 @@ from .._runtime.dispatch import kernels
 from .base import Context, Term
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Live(Term):
     """It scores one row straight from a draft's statistics, as the term that they would build does."""
 

@@ -12,7 +12,7 @@ from .._runtime.dispatch import kernels
 from .base import Context, Outline, Term, times_weight
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Lookup(Term):
     """A table for each column. A subclass says how a cell chooses its entry."""
 
@@ -28,7 +28,7 @@ class Lookup(Term):
         return times_weight(np.concatenate(self.tables), weights), sizes.astype(float)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LevelLookup(Lookup):
     """A cell is the number of its entry, once any fraction is dropped. A finite cell that has none adds nothing."""
 

@@ -12,7 +12,7 @@ from .._runtime.dispatch import kernels
 from .base import Context, Outline, Term, around
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Normal(Term):
     """-((x - mean)^2 / variance + log(2 pi variance)) / 2 for each column.
 

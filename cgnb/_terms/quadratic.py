@@ -13,7 +13,7 @@ from .base import Context, Term
 from .whitening import LowRank, Whitener, whiten
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Quadratic(Term):
     """constant - |A (x - mean)|^2 / 2 over all its columns. The first axis of `factors` may be 1, for all classes.
 
