@@ -106,12 +106,13 @@ def batches() -> list[dict[str, Any]]:
     return rows
 
 
-def import_times() -> dict[str, float]:
-    code = "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
+def import_times() -> list[dict[str, Any]]:
+    code = "from time import perf_counter as now; start = now(); {}; print(now() - start)"
+    lines = "import numpy", "import cgnb", "from cgnb import GaussianNB"
     run = partial(subprocess.check_output, text=True)
-    samples = [[float(run([sys.executable, "-c", code.format(name)])) for name in ("numpy", "cgnb")] for _ in range(21)]
-    numpy, ours = 1e3 * np.median(samples, axis=0)
-    return {"import numpy, ms": numpy, "import cgnb, ms": ours, "ratio": ours / numpy}
+    samples = [[float(run([sys.executable, "-c", code.format(line)])) for line in lines] for _ in range(21)]
+    times = 1e3 * np.median(samples, axis=0)
+    return [{"line": line, "ms": ms, "ratio": ms / times[0]} for line, ms in zip(lines, times, strict=True)]
 
 
 def main() -> None:
@@ -119,7 +120,7 @@ def main() -> None:
     for shape in progress(SIZES):
         report.table(f"One row of {shape.features} features, {shape.classes} classes", one_row(shape))
     report.table("predict by batch size, median", batches())
-    report.table("The import, median", [import_times()])
+    report.table("The import, median", import_times())
 
 
 if __name__ == "__main__":

@@ -6,17 +6,18 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._estimators.gaussian import GaussianNB, gaussian_naive_bayes
-from ._estimators.saving import load
+from ._runtime import reporting as _reporting
 from ._runtime.threads import runtime_info
 
 if TYPE_CHECKING:
     from ._estimators.discrete import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
     from ._estimators.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
     from ._estimators.explanation import Explanation
+    from ._estimators.gaussian import GaussianNB, gaussian_naive_bayes
     from ._estimators.gaussian_cv import GaussianNBCV
     from ._estimators.kernel import KernelNB
     from ._estimators.mixed import MixedNB
+    from ._estimators.saving import load
     from ._estimators.weighted import WeightedNB
 
 __all__ = [
@@ -41,23 +42,28 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"], "discrete"),
     **dict.fromkeys(["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], "discriminant"),
+    **dict.fromkeys(["GaussianNB", "gaussian_naive_bayes"], "gaussian"),
     "Explanation": "explanation",
     "GaussianNBCV": "gaussian_cv",
     "KernelNB": "kernel",
     "MixedNB": "mixed",
     "WeightedNB": "weighted",
+    "load": "saving",
 }
 
 # Pickles refer to functions by their module. New ones get the public name, and those of version 0.1 still resolve.
-load.__module__ = gaussian_naive_bayes.__module__ = runtime_info.__module__ = __name__
+runtime_info.__module__ = __name__
 for _old in "_predictor", "_gaussian", "_threads":
     sys.modules[f"cgnb.{_old}"] = sys.modules[__name__]
-sys.modules["cgnb._sklearn"] = sys.modules["cgnb._runtime.reporting"]
+sys.modules["cgnb._sklearn"] = _reporting
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(f"cgnb._estimators.{_HOMES[name]}"), name)
+        found = globals()[name] = getattr(import_module(f"cgnb._estimators.{_HOMES[name]}"), name)
+        if not isinstance(found, type):
+            found.__module__ = __name__
+        return found
     if name in ("dask", "export", "plot", "river"):
         return import_module(f"cgnb.{name}")
     raise AttributeError(f"module 'cgnb' has no attribute {name!r}")

@@ -76,6 +76,6 @@ class NaiveEstimator(Estimator[M]):
             check_n_jobs(self.n_jobs)
         if type(top) is not int or not 0 <= top <= sys.maxsize:
             top = min(whole("top", top, 0), sys.maxsize)
-        snapshot = self._snapshot
-        reasons = snapshot.voter.reasons(snapshot.scorer, x, top)
-        return scoring.reasons_of_row(snapshot, x, top) if reasons is None else reasons
+        state = self._state
+        reasons = state.voter.reasons(state.scorer, x, top)
+        return scoring.reasons_of_row(self._snapshot, x, top) if reasons is None else reasons

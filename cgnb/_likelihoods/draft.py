@@ -48,3 +48,11 @@ class Draft(Generic[M]):
     def row_scorer(self) -> kernels.Scorer | kernels.Learner:
         """The learner, until the draft is settled."""
         return self.settled.row_scorer
+
+    @lazy
+    def scorer(self) -> kernels.Scorer:
+        return self.settled.scorer
+
+    @lazy
+    def voter(self) -> kernels.Voter:
+        return self.settled.voter
