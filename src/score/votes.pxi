@@ -2,6 +2,7 @@
 
 cdef enum:
     FEW_VOTES = 256     # one row's reasons allocate nothing for these
+    VOTES_AHEAD = 4096  # bytes prefetched, since a fresh output is not in the nearest caches and its stores would wait
 
 
 cdef inline bint find_means(const double* scores, Py_ssize_t n, Py_ssize_t padded, const double* alive, double n_alive,
@@ -79,7 +80,7 @@ cdef class Voter:
             counts = positive(v_load(alive + v * LANES))
             for j in range(n):
                 at = j * n_classes + v * LANES
-                prefetch(<uintptr_t>(out + at) + 4096)
+                prefetch(<uintptr_t>(out + at) + VOTES_AHEAD)
                 store_some(out + at, v_keep(counts, v_sub(v_load(scores + j * padded + v * LANES), v_set(means[j]))),
                            room - at)
         return ordinary
