@@ -19,10 +19,6 @@ class Costs(NamedTuple):
     matrix: Array  # actions x classes
     actions: list[Hashable]
 
-    def by_action(self, classes: Classes) -> dict[Hashable, dict[Hashable, float]]:
-        rows = (dict(zip(classes.values, row, strict=True)) for row in self.matrix.tolist())
-        return dict(zip(self.actions, rows, strict=True))
-
     def names(self, classes: Classes) -> Array:
         """The actions as an array that changes none of them."""
         if self.actions is classes.values:
@@ -36,6 +32,8 @@ class Costs(NamedTuple):
 
 def read_costs(costs: Any, classes: Classes) -> Costs:
     """From a matrix of true x decided classes, a frame of true classes x actions, or a dict of dicts by action."""
+    if (plain := kernels.plain_costs(costs, classes.values)) is not None:
+        return Costs(plain, list(costs) if isinstance(costs, dict) else classes.values)
     if hasattr(costs, "iloc") and hasattr(costs, "columns"):
         if not (costs.index.is_unique and costs.columns.is_unique):
             raise ValueError("costs names a class or an action twice.")

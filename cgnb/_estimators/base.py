@@ -291,14 +291,11 @@ class Estimator(SavedEstimator[M]):
         label or action
             A plain Python value. Ties go to the first.
         """
-        proba = self.predict_proba_one(x)
-        action = kernels.cheapest_action(proba, costs)
-        if action is not None:
-            return action
-        classes = self._state.schema.classes
+        proba, classes = self.predict_proba_one(x), self._state.schema.classes
         if list(proba) != classes.values:  # another thread trained meanwhile
             classes = Classes(np.array(list(proba), object))
-        return kernels.cheapest_action(proba, read_costs(costs, classes).by_action(classes))
+        matrix, actions = read_costs(costs, classes)
+        return actions[kernels.cheapest_action(proba, matrix)]
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.

@@ -46,17 +46,19 @@ cdef cnp.ndarray costs_by_class(costs, Py_ssize_t n_classes):
     return matrix
 
 
-def cheapest_action(dict proba not None, costs):
-    """For one row's probabilities, by label. None leaves the costs to the Python layer."""
-    cdef list labels = list(proba), actions = list(costs) if type(costs) is dict else labels
-    cdef Py_ssize_t n_classes = len(labels), n_actions = len(actions)
+def plain_costs(costs, list labels not None):
+    """As actions x classes. None leaves them to the Python layer."""
+    matrix = costs_by_action(costs, labels) if type(costs) is dict else costs_by_class(costs, len(labels))
+    return matrix if matrix is not None and all_finite(matrix) else None
+
+
+def cheapest_action(dict proba not None, cnp.ndarray costs not None) -> int:
+    """For one row's probabilities, by label."""
+    cdef Py_ssize_t n_classes = len(proba)
     cdef cnp.ndarray values = new_vector(n_classes, cnp.NPY_DOUBLE)
-    matrix = costs_by_action(costs, labels) if type(costs) is dict else costs_by_class(costs, n_classes)
-    if matrix is None or not all_finite(matrix):
-        return None
     if not read_cells(list(proba.values()), n_classes, doubles(values, n_classes)):
         raise TypeError("expected probabilities")
-    return actions[cheapest(doubles(values, n_classes), doubles(matrix, n_actions * n_classes), n_actions, n_classes)]
+    return cheapest(doubles(values, n_classes), doubles(costs, len(costs) * n_classes), len(costs), n_classes)
 
 
 @cython.final
