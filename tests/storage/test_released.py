@@ -10,7 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cgnb
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-ANSWERS = {version: dict(np.load(FIXTURES / f"format_{version}" / "answers.npz")) for version in (1, 2)}
+ANSWERS = {
+    version: {
+        key: array for path in FIXTURES.glob(f"format_{version}/answers*") for key, array in np.load(path).items()
+    }
+    for version in (1, 2)
+}
 CASES = [(version, key.removeprefix("proba.")) for version in ANSWERS for key in ANSWERS[version] if "proba." in key]
 READERS = {"npz": cgnb.load, "pickle": lambda path: pickle.loads(path.read_bytes())}
 
@@ -24,7 +29,7 @@ def read(name, form, version=1):
 def test_the_answers_are_those_of_the_writer(version, name, form):
     model, answers = read(name, form, version), ANSWERS[version]
     X = answers.get(f"X.{name}", answers.get("X"))
-    y = answers["y"][: len(X)]
+    y = answers.get(f"y.{name}", answers["y"])[: len(X)]
     assert_array_equal(model.classes_, np.unique(y))
     assert_allclose(model.predict_proba(X), answers[f"proba.{name}"], rtol=0, atol=1e-9)
     if f"more.{name}" in answers:
@@ -46,14 +51,16 @@ def test_arguments_names_and_assigned_priors_are_kept(form):
     assert model.predict_one({"length": 1}) == "no"
 
 
-def test_pickles_that_name_functions_classes_and_errors():
+@pytest.mark.parametrize("version", ANSWERS)
+def test_pickles_that_name_functions_classes_and_errors(version):
     pytest.importorskip("numpy", minversion="1.26.1")  # the first to read NumPy 2's pickles
-    things = pickle.loads((FIXTURES / "format_1" / "others.pickle").read_bytes())
+    things = read("others", "pickle", version)
     for copy in things, pickle.loads(pickle.dumps(things)):
         for name in "load", "gaussian_naive_bayes", "runtime_info":
             assert copy[name] is getattr(cgnb, name)
         assert isinstance(copy["error"], ValueError) and isinstance(copy["error"], AttributeError)
         assert copy["cls"] is cgnb.MixedNB
-        assert copy["unfitted"].get_params() == cgnb.MixedNB(alpha=2).get_params()
+        assert copy["unfitted"].get_params().keys() == cgnb.MixedNB().get_params().keys()
+        assert (copy["unfitted"].alpha, copy["unfitted"].var_smoothing) == (2, 1e-9)
         assert copy["method"]([1.5]) == 1
         assert_allclose(copy["explanation"][0].values, [[[-1, 1]]])
