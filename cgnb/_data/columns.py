@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -48,12 +49,19 @@ def object_array(cells: Iterable[object]) -> Array:
 
 def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
     if getattr(values.dtype, "storage", None) == "pyarrow":
-        return arrow_column(values.__arrow_array__())
+        return pyarrow_column(values.__arrow_array__())
     if hasattr(values, "categories"):
         return kernels.column_of(values.codes, None, array_column(np.asarray(values.categories)))
     if hasattr(values, "_mask"):  # nullable numbers and bools, whose two arrays pandas offers under no other names
         return array_column(values._data, values._mask)
     return array_column(np.asarray(values))
+
+
+def pyarrow_column(chunks: object) -> Column:
+    if hasattr(chunks, "__arrow_c_stream__"):
+        return arrow_column(chunks)
+    table = sys.modules["pyarrow"].table([chunks], names=[""])  # before pyarrow 16, only a table is a stream
+    return kernels.ArrowStream(table).read_table()[0]
 
 
 def polars_column(series: pl.Series) -> Column:

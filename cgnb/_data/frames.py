@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from .._runtime.dispatch import kernels
 from .aliases import Array
 from .checks import is_missing, shown
 from .columns import Column, pandas_column, polars_column
-from .tables import PART_CELLS, ArrayTable, Columns, SparseTable, Table, rows_for
+from .names import names_of
+from .tables import PART_CELLS, ArrayTable, SparseTable, Table, rows_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 FEW_CELLS = 2**15  # in a pandas frame that does not repay a look at its dtypes
 SHORT_COLUMN = 4096  # fetching a pandas column costs about as much as copying this many of its cells
 LEAST_PART_ROWS = 512  # each part has a cost for each column, which would otherwise grow with their square
@@ -29,17 +32,6 @@ def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
 
 def is_arrow(X: object) -> bool:
     return hasattr(type(X), "__arrow_c_stream__") and not hasattr(X, "iloc")
-
-
-def names_of(names: Iterable[object]) -> Columns:
-    """A frame's column names, if each is text or an integer."""
-    listed = names.tolist() if hasattr(names, "tolist") else list(names)
-    plain = [name for name in listed if isinstance(name, str | int | np.integer)]
-    return (
-        tuple(str(name) if isinstance(name, str) else int(name) for name in plain)
-        if len(plain) == len(listed)
-        else None
-    )
 
 
 class FrameTable(Table):
@@ -118,8 +110,15 @@ def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
     return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
 
 
-def named_frame(columns: list[Column], names: Sequence[str], targets: Collection[str]) -> Table:
-    kept = [j for j, name in enumerate(names) if name not in targets]
+def index_columns(X: Any, names: Sequence[str]) -> set[str]:
+    """Those in which pandas wrote its index to an Arrow table. An index without a name is known without metadata."""
+    metadata = getattr(X.schema, "pandas_metadata", None) if is_arrow(X) and hasattr(type(X), "schema") else None
+    named = [name for name in (metadata or {}).get("index_columns", ()) if isinstance(name, str)]
+    return {*named, *filter(UNNAMED_INDEX.fullmatch, names)}
+
+
+def named_frame(columns: list[Column], names: Sequence[str], targets: Collection[str], index: Collection[str]) -> Table:
+    kept = [j for j, name in enumerate(names) if name not in targets and name not in index]
     table = FrameTable([columns[j] for j in kept]).named(tuple(names[j] for j in kept))
     table.targets = {name: columns[j] for name, j in target_places(names, targets).items()}
     return table
@@ -144,7 +143,9 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
         table.targets = aside
         return table
     if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy each column into one chunk
-        return named_frame([polars_column(series) for series in X.get_columns()], X.columns, targets)
+        return named_frame(
+            [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(None, X.columns)
+        )
     if is_arrow(X) and (stream := kernels.ArrowStream(X)).names is not None:
-        return named_frame(stream.read_table(), stream.names, targets)
+        return named_frame(stream.read_table(), stream.names, targets, index_columns(X, stream.names))
     return None

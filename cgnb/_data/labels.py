@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._runtime.reporting import their_class, warn
 from .._runtime.threads import run
 from .checks import Array, is_masked, is_missing, shown
 from .columns import Column, array_column, object_array, read_column, values_of
-from .levels import warn_of_spaces
+from .levels import twin_key
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
 PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept for every row
@@ -47,11 +47,28 @@ class Classes:
 
     def union(self, other: Classes) -> Classes:
         self.check_comparable(other)
-        warn_of_spaces("y", self.values, other.values)
+        new = [value for value, k in zip(other.values, self.places(other), strict=True) if k < 0]
+        refuse_twins(new, self.values)
         if self.array.dtype.kind == other.array.dtype.kind:
             return Classes(np.unique(np.concatenate([self.array, other.array])))
-        new = [value for value, k in zip(other.values, self.places(other), strict=True) if k < 0]
         return encode(self.values + new, "the classes").classes if new else self
+
+
+def refuse_twins(new: list[Any], known: Iterable[Any] = ()) -> None:
+    """Raise if a new label is another spelling of a known one, or of another new one."""
+    if not new or not isinstance(new[0], str | bytes):
+        return
+    first = {_twin_key(label): label for label in known}
+    for label in new:
+        if (twin := first.setdefault(_twin_key(label), label)) != label:
+            raise ValueError(
+                f"The labels {shown(twin)} and {shown(label)} differ only by white space, case or Unicode form. "
+                "Give them one spelling, or rename one if they are two classes."
+            )
+
+
+def _twin_key(label: str | bytes) -> str:
+    return twin_key(label if isinstance(label, str) else label.decode(errors="surrogateescape"))
 
 
 class Labels(NamedTuple):
@@ -191,6 +208,5 @@ def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:
     labels = encode(y, "y", n_jobs)
     if labels.codes.n_rows != n_rows:
         raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but y has {labels.codes.n_rows}.")
-    if isinstance(labels.classes.values[0], str):
-        warn_of_spaces("y", labels.classes.values, labels.classes.values)
+    refuse_twins(labels.classes.values)
     return labels

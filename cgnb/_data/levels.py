@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Level = str | bool | int | float
 
+CASE_LETTERS = 3  # in shorter text, such as the genotypes AA and Aa, case often has a meaning
 FLOAT32_NOISE = 3  # digits at least, that widening a float32 must have added for it to be undone
 
 
@@ -54,6 +56,17 @@ def spelling(value: object) -> str:
     """Two cells are one level if they have the same spelling. Text is its own, and a bool is 0 or 1."""
     level = value if type(value) is str else level_of(value)
     return str(int(level) if isinstance(level, bool) else level)
+
+
+def folded(text: str) -> str:
+    """Without case, the white space around it, or a choice of Unicode form."""
+    return text.strip().lower() if text.isascii() else unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def twin_key(text: str) -> str:
+    """Two texts with the same key are taken for two spellings of one word, even where both could be learned."""
+    bare = unicodedata.normalize("NFC", text.strip())
+    return folded(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
 
 
 def in_order(levels: Sequence[Level]) -> list[int]:

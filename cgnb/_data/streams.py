@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.dispatch import kernels
 from .aliases import Array
 from .columns import Column, array_column, object_array
-from .frames import FrameTable, is_arrow, named_frame
+from .frames import FrameTable, index_columns, is_arrow, named_frame
 from .input import check_not_empty, read_table
 from .tables import PART_CELLS, SparseTable, Table
 
@@ -47,8 +47,9 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
             if stream.names is None:
                 raise ValueError("X must be 2-dimensional, but this stream is a single column.")
             least_rows = min(LEAST_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
+            index = index_columns(X, stream.names)
             while (columns := stream.read_table(least_rows)) and columns[0].n_rows:
-                yield named_frame(columns, stream.names, targets)
+                yield named_frame(columns, stream.names, targets, index)
         finally:
             stream.release()
 

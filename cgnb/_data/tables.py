@@ -12,21 +12,17 @@ import numpy as np
 from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
+from .names import Columns, column_name, names_in_row
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
-Columns = tuple[str | int, ...] | None
 
 
 def rows_for(cells: int, width: int) -> int:
     """A power of two, as the kernels' blocks are, so that parts end where blocks do."""
     return 1 << max(0, (cells // max(width, 1)).bit_length() - 1)
-
-
-def column_name(columns: Columns, j: int) -> str:
-    return f"column {j} ({columns[j]!r})" if columns and columns[j] != j else f"column {j}"
 
 
 def parses(text: str | bytes | float) -> bool:
@@ -204,6 +200,16 @@ class ListTable(Table):
         self.rows, self.n_rows = rows, len(rows)
         self.n_cols = len(cells_of(rows[0], 0)) if rows else 0
         self.cells: Array | None = None  # row after row
+        if rows and (names := names_in_row(rows[0])):
+            self.columns = names
+            self.check_same_names()
+
+    def check_same_names(self) -> None:
+        """Of rows that are named tuples or Series. A named tuple's type has its names."""
+        checked = type(self.rows[0]) if isinstance(self.rows[0], tuple) else None
+        for i, row in enumerate(self.rows):
+            if type(row) is not checked and (names := names_in_row(row)) not in (None, self.columns):
+                raise ValueError(f"Row {i} of X names its cells {shown(names)}, but row 0 has {shown(self.columns)}.")
 
     def dtypes(self) -> set[np.dtype]:
         return {cell.dtype if isinstance(cell, np.floating) else np.dtype(float) for cell in cells_of(self.rows[0], 0)}

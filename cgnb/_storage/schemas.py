@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.batch import Schema
 from .._data.labels import Classes, encode
+from .._data.names import restored_names, saved_names
 from .state import State
 
 
@@ -15,7 +16,7 @@ def dump_schema(schema: Schema, state: State) -> None:
     classes = schema.classes
     state.put("classes", classes.values if classes.array.dtype.hasobject else classes.array)
     state.put("n_features", schema.n_features)
-    state.put("columns", None if schema.columns is None else list(schema.columns))
+    state.put("columns", saved_names(schema.columns))
     state.put("closed", schema.closed)
     if schema.targets:
         state.put("targets", list(schema.targets))
@@ -37,10 +38,10 @@ def restore_classes(state: State) -> Classes:
 
 def restore_schema(state: State) -> Schema:
     classes = restore_classes(state)
-    n_features, columns = state.value("n_features", int), state.value("columns", list, type(None))
+    n_features, columns = state.value("n_features", int), restored_names(state.value("columns", list, type(None)))
     state.require(n_features > 0, "no features")
     if columns is not None:
-        state.require(len(columns) == n_features and {*map(type, columns)} <= {str, int}, "invalid columns")
+        state.require(len(columns) == n_features, "invalid columns")
     targets = state.value("targets", list, type(None)) or []
     state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
-    return Schema(classes, n_features, columns and tuple(columns), state.value("closed", bool), tuple(targets))
+    return Schema(classes, n_features, columns, state.value("closed", bool), tuple(targets))

@@ -256,14 +256,6 @@ def test_in_a_stream_a_later_conflict_points_to_kinds():
         MixedNB().fit(iter([[[None]], [[10], [12]], [[10], ["XL"]]]), Y[:5])
 
 
-def test_white_space_gets_a_warning_in_one_batch_or_across_two():
-    texts = ["sick", "well", "sick ", "well"]
-    for X, y in ([[1]] * 4, texts), ([[text] for text in texts], [0, 1, 0, 1]):
-        for rows in X, iter([X[:2], X[2:]]):
-            with pytest.warns(UserWarning, match="'sick' and 'sick '.*white space"):
-                MixedNB().fit(rows, y)
-
-
 @pytest.mark.parametrize(
     "kind", ["gaussian", "lognormal", "boxcox", "gamma", "kernel", "poisson", "bernoulli", "categorical"]
 )

@@ -157,3 +157,21 @@ def test_a_rare_label_at_the_edge_of_the_small_ones(dtype, rare, row):
     model, (classes, counts) = GaussianNB().fit(y[:, None], y), np.unique(y, return_counts=True)
     assert_array_equal(model.classes_, classes)
     assert_array_equal(model.class_count_, counts)
+
+
+@pytest.mark.parametrize(
+    "twins", [("sick", "sick "), ("a", "\ta"), ("Yes", "yes"), ("ÉTÉ", "été"), ("é", "e\u0301"), (b"sick", b" sick")]
+)
+def test_two_spellings_of_one_label_are_an_error_that_names_both(twins):
+    X, y = [[1.0], [2.0]], list(twins)
+    one_each = [GaussianNB().partial_fit(X, [label] * 2) for label in y]
+    for train in lambda: GaussianNB().fit(X, y), lambda: GaussianNB().fit(iter([X[:1], X[1:]]), y):
+        with pytest.raises(ValueError, match="differ only") as error:
+            train()
+        assert all(repr(label) in str(error.value) for label in twins)
+    with pytest.raises(ValueError, match="differ only"):
+        one_each[0].merge(one_each[1])
+
+
+def test_short_labels_may_differ_by_case():
+    assert GaussianNB().fit([[1.0], [2.0], [3.0], [4.0]], ["AA", "Aa", "x-1a", "X-1A"]).classes_.size == 4
