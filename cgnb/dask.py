@@ -168,7 +168,9 @@ def _predict_frame(
     out = _predict_part(X, estimator, proba, partition_info["number"] if partition_info else 0)
     if proba:
         return pd.DataFrame(out, X.index, estimator.classes_.tolist())
-    return pd.Series(out, X.index, object if out.dtype.kind in "OUS" else None)
+    label = estimator.classes_[0]  # a column of objects would not tell Parquet its type
+    dtype = "string[pyarrow]" if isinstance(label, str) else "binary[pyarrow]" if isinstance(label, bytes) else None
+    return pd.Series(out.astype(object) if dtype else out, X.index, dtype)
 
 
 def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:

@@ -59,6 +59,14 @@ def test_frames_with_empty_partitions(make):
     assert (proba.columns.tolist(), proba.index.tolist()) == (["a", "b", "c"], frame.index.tolist())
 
 
+@pytest.mark.parametrize("labels", [["a", "b"], [b"a", b"\xff"], [False, True]])
+def test_predictions_can_be_written_to_parquet(labels, tmp_path):
+    frame, y = pd.DataFrame({"x": [1.0, 2, 8, 9]}), np.repeat(labels, 2).tolist()
+    lazy = dd.from_pandas(frame, 2)
+    lazy.assign(prediction=cgnb.dask.predict(cgnb.GaussianNB().fit(frame, y), lazy)).to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path).prediction.tolist() == y
+
+
 def test_chunks_of_unknown_size():
     lazy, y = da.from_array(X, (50, 6)), da.from_array(Y, 50)
     model = cgnb.dask.fit(cgnb.GaussianNB(), lazy[lazy[:, 0] > 1], y[lazy[:, 0] > 1])

@@ -70,13 +70,14 @@ def to_onnx(model: Estimator) -> ModelProto:
     -------
     onnx.ModelProto
         A model of numbers has one double input, ``"X"``. MixedNB and WeightedNB have an [N, 1] input for each
-        column, by its name: double, or string for text, where ``""`` is a gap unless it is a level. The outputs are
-        ``"label"`` and ``"probabilities"``. A row that the model would refuse gets NaN probabilities.
+        column, by its name: double, or string for text, where ``""`` is a gap. The outputs are
+        ``"label"`` and ``"probabilities"``. A row that the model would refuse gets NaN probabilities, and a
+        label that is no class. Labels that are bools become 0 and 1.
 
     Raises
     ------
     ValueError
-        If two names collide, or the model is too large for ONNX.
+        If two names collide, ``""`` is a level, or the model is too large for ONNX.
 
     Examples
     --------

@@ -68,6 +68,15 @@ HEAD = """\
 #error "This model needs IEEE 754 doubles, with infinity and NaN."
 #endif
 
+/* A fused multiply-add would round differently from one machine to the next. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#elif defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
 {signature};
 """
 

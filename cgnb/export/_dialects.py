@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import struct
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from .._data.checks import shown
 from ._inputs import check_no_nul
@@ -13,6 +14,8 @@ from ._inputs import check_no_nul
 Cell: TypeAlias = str | float  # an expression, or a constant
 
 BRANCHES = 4  # of each CASE in a search
+MANY_KEYS = 100
+NUMERAL = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9][0-9]?)?$"  # with under 200 digits, it fits a double
 
 
 class Dialect:
@@ -21,6 +24,8 @@ class Dialect:
     fence = ""  # ends a step, so that the planner does not copy its expressions into every use
     minimum, maximum = "least", "greatest"
     raises = False  # on overflow and underflow
+    double_type = "float8"
+    types: ClassVar[dict[str, str]]  # the engine's names for each sort of cell that `holds` asks about
 
     def identity(self, name: str) -> bytes:
         """Two names are one if this is the same."""
@@ -61,25 +66,67 @@ class Dialect:
     def index(self, x: str) -> str:
         return f"CAST(trunc({x}) AS integer)"
 
-    def read(self, column: str, is_flag: bool) -> str:
-        """As a double, with NULL for a gap."""
-        return f"nullif(CAST({column} AS float8), 'nan'::float8)"
-
-    def code(self, column: str, levels: list[str]) -> str:
-        """The index of a text among the levels, by its bytes and whatever the column's collation. NULL if none."""
-        raise NotImplementedError
+    def search(self, x: str, keys: Sequence[str], results: Sequence[str]) -> str:
+        return search(x, keys, results)
 
     def take(self, values: list[float], index: str) -> str:
+        raise NotImplementedError
+
+    # Cells. Each expression must be valid for a column of any type, though it runs only where its sort is held.
+
+    def holds(self, column: str, *sorts: str) -> str:
+        raise NotImplementedError
+
+    def double(self, column: str) -> str:
+        """A number or a bool as a double, with NULL for NaN."""
+        raise NotImplementedError
+
+    def spelling(self, column: str) -> str:
+        """Any cell as text, which compares by its bytes whatever the column's collation."""
+        raise NotImplementedError
+
+    def trim(self, text: str, characters: str) -> str:
+        return f"trim({text}, {self.string(characters)})"
+
+    def is_numeral(self, text: str) -> str:
+        return f"{text} ~ '{NUMERAL}' AND length({text}) < 200"
+
+    def find_text(self, text: str, codes: dict[str, int]) -> str:
+        """Its code, or NULL."""
+        raise NotImplementedError
+
+    def find_double(self, x: str, codes: dict[float, int]) -> str:
         raise NotImplementedError
 
 
 class DuckDB(Dialect):
     name = "DuckDB"
     most_columns = 10_000  # it has no limit of its own, but plans wide queries slowly
+    types: ClassVar = {
+        "floats": "FLOAT|DOUBLE",
+        "integers": "[A-Z]*INT|U?INTEGER|BIGNUM",
+        "decimals": "DECIMAL.*",
+        "bools": "BOOLEAN",
+        "bytes": "BLOB",
+        "times": "DATE|TIME.*|INTERVAL",
+    }
 
-    def code(self, column: str, levels: list[str]) -> str:
-        enumeration = f"ENUM({', '.join(map(self.string, levels))})"
-        return f"CAST(enum_code(TRY_CAST(CAST({column} AS text) AS {enumeration})) AS integer)"
+    def holds(self, column: str, *sorts: str) -> str:
+        return f"typeof({column}) ~ '{'|'.join(self.types[sort] for sort in sorts)}'"
+
+    def double(self, column: str) -> str:
+        return f"nullif(TRY_CAST({column} AS float8), 'nan'::float8)"
+
+    def spelling(self, column: str) -> str:
+        return f"CAST({column} AS text)"
+
+    def find_text(self, text: str, codes: dict[str, int]) -> str:
+        place = f"CAST(enum_code(TRY_CAST({text} AS ENUM({', '.join(map(self.string, codes))}))) AS integer)"
+        return place if list(codes.values()) == list(range(len(codes))) else f"{list(codes.values())}[{place} + 1]"
+
+    def find_double(self, x: str, codes: dict[float, int]) -> str:
+        keys = {f"{key:.16e}": code for key, code in codes.items()} | ({f"{-0.0:.16e}": codes[0]} if 0 in codes else {})
+        return self.find_text(f"printf('%.16e', {x})", keys)
 
     def take(self, values: list[float], index: str) -> str:
         return f"[{', '.join(map(self.number, values))}][{index} + 1]"
@@ -91,6 +138,14 @@ class PostgreSQL(Dialect):
     # No limit, but the planner takes a tenth of the cost at each. Otherwise JIT compiles the query, for minutes.
     fence = " LIMIT (SELECT NULL::bigint)"
     raises = True
+    types: ClassVar = {
+        "floats": "float4,float8",
+        "integers": "int2,int4,int8",
+        "decimals": "numeric",
+        "bools": "bool",
+        "bytes": "bytea",
+        "times": "date,time,timetz,timestamp,timestamptz,interval",
+    }
 
     def identity(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -116,16 +171,28 @@ class PostgreSQL(Dialect):
     def flushed(self, x: Cell) -> str:
         return f"({self.text(x)} + 1e-145 - 1e-145)"
 
-    def read(self, column: str, is_flag: bool) -> str:
-        if is_flag:  # a boolean has no cast to a double
-            spelt = f"CAST({column} AS text)"
-            column = f"CASE {spelt} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {spelt} END"
-        return super().read(column, is_flag)
+    def holds(self, column: str, *sorts: str) -> str:
+        """`coalesce` turns a domain into its base type."""
+        names = ",".join(self.types[sort] for sort in sorts)
+        return f"pg_typeof(coalesce({column}, NULL)) = ANY('{{{names}}}'::regtype[])"
 
-    def code(self, column: str, levels: list[str]) -> str:
-        check_no_nul("".join(levels), "SQL")
-        codes = json.dumps({level: code for code, level in enumerate(levels)}, ensure_ascii=False)
-        return f"CAST({self.string(codes)}::jsonb ->> CAST({column} AS text) AS integer)"
+    def double(self, column: str) -> str:
+        """By way of text, the one type that every other has a cast to."""
+        text = f"{column}::text"
+        casts = f"WHEN 'bool'::regtype THEN {text}::bool::int WHEN 'float4'::regtype THEN {text}::float4"
+        return f"nullif(CASE pg_typeof(coalesce({column}, NULL)) {casts} ELSE {text}::float8 END, 'nan')"
+
+    def spelling(self, column: str) -> str:
+        """As a client gets it. A cast would drop the padding of a char(n), and add a mask to an inet."""
+        return f'concat({column}) COLLATE "C"'
+
+    def find_text(self, text: str, codes: dict[str, int]) -> str:
+        check_no_nul("".join(codes), "SQL")
+        return f"CAST({self.string(json.dumps(codes, ensure_ascii=False))}::jsonb ->> ({text}) AS integer)"
+
+    def find_double(self, x: str, codes: dict[float, int]) -> str:
+        keys = {struct.pack(">d", key).hex(): code for key, code in codes.items()}
+        return self.find_text(f"encode(float8send({x} + 0), 'hex')", keys)  # the sum makes 0 of -0
 
     def take(self, values: list[float], index: str) -> str:
         return f"('{{{','.join(map(repr, values))}}}'::float8[])[{index} + 1]"
@@ -138,11 +205,16 @@ class SQLite(Dialect):
     most_columns = 2000
     fence = " LIMIT -1 OFFSET 0"
     minimum, maximum = "min", "max"
+    double_type = "real"
+    types: ClassVar = {"floats": "real", "integers": "integer", "bytes": "blob"}
 
     def number(self, x: float) -> str:
         """Its parser can be off in the last bit, unless the digits lie well within the double's interval."""
         if not math.isfinite(x):
             return {"inf": "9e999", "-inf": "-9e999", "nan": "NULL"}[repr(x)]
+        if x and not 1e-99 < abs(x) < 1e99:  # there some versions are further off, and can even overflow
+            power = max(math.frexp(x)[1] - 53, -1074)
+            return f"({int(math.ldexp(x, -power))} * pow(2, {power}))"
         digits = f"{x:.18g}"
         return digits + ".0" * digits.lstrip("-").isdigit()
 
@@ -157,19 +229,51 @@ class SQLite(Dialect):
     def index(self, x: str) -> str:
         return f"CAST({x} AS integer)"
 
-    def read(self, column: str, is_flag: bool) -> str:
-        """Any column may hold text, and a cast would make 0 of what is no number. Infinity refuses it."""
-        return f"CASE WHEN CAST({column} AS numeric) <> {column} THEN 9e999 ELSE CAST({column} AS real) END"
+    def search(self, x: str, keys: Sequence[str], results: Sequence[str]) -> str:
+        return search(x, self.operands(x, keys), results)
 
-    def code(self, column: str, levels: list[str]) -> str:
-        cases = " ".join(f"WHEN {self.string(level)} THEN {code}" for code, level in enumerate(levels))
-        return f"CASE CAST({column} AS text) COLLATE BINARY {cases} END"
+    def operands(self, x: str, keys: Sequence[str]) -> Sequence[str]:
+        """SQLite compares each constant operand with all before it, so many must seem to depend on x."""
+        return keys if len(keys) < MANY_KEYS else [f"ifnull({key}, {x})" for key in keys]
 
     def take(self, values: list[float], index: str) -> str:
-        return search(index, list(map(str, range(len(values)))), list(map(self.number, values)))
+        return self.search(index, list(map(str, range(len(values)))), list(map(self.number, values)))
+
+    def holds(self, column: str, *sorts: str) -> str:
+        names = ", ".join(f"'{self.types[sort]}'" for sort in sorts if sort in self.types)
+        return f"typeof({column}) IN ({names})"
+
+    def double(self, column: str) -> str:
+        return f"CAST({column} AS real)"
+
+    def spelling(self, column: str) -> str:
+        return f"CAST({column} AS text) COLLATE BINARY"
+
+    def is_numeral(self, text: str) -> str:
+        """The comparison converts the text only if all of it is a number."""
+        return f"CAST({text} AS numeric) = {text}"
+
+    def find_text(self, text: str, codes: dict[str, int]) -> str:
+        return self.find(text, [(self.string(key), codes[key]) for key in sorted(codes)])
+
+    def find_double(self, x: str, codes: dict[float, int]) -> str:
+        return self.find(x, [(self.number(key), codes[key]) for key in sorted(codes)])
+
+    def find(self, x: str, entries: list[tuple[str, int]]) -> str:
+        """Among ascending keys."""
+        if len(entries) < MANY_KEYS:
+            return f"CASE {x} {' '.join(f'WHEN {key} THEN {code}' for key, code in entries)} END"
+        keys = self.operands("x", [key for key, _ in entries])
+        results = [f"iif(x = {key}, {code}, NULL)" for key, (_, code) in zip(keys, entries, strict=True)]
+        return f"(SELECT {search('x', keys, results)} FROM (SELECT {x} AS x))"
 
 
 DIALECTS = {"duckdb": DuckDB(), "postgres": PostgreSQL(), "sqlite": SQLite()}
+
+
+def choose(*cases: tuple[str, object], otherwise: object) -> str:
+    """The result of the first test that holds."""
+    return f"CASE {' '.join(f'WHEN {test} THEN {result}' for test, result in cases)} ELSE {otherwise} END"
 
 
 def search(x: str, keys: Sequence[str], results: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ from ._graph import (
     sum_columns,
     where,
 )
-from ._inputs import doubles_of
+from ._inputs import Input, doubles_of
 from ._tally import Reach, Squares, Tally, Winner
 from ._transforms import LARGEST
 
@@ -52,6 +52,7 @@ def emit_normal(term: Normal, tally: Tally) -> None:
     halves, variances = term.column_weights / 2 * matters, np.where(matters, variances, 1)
     scales = np.sqrt(halves) / np.sqrt(variances)
     log_deviations = halves * (np.log(variances) - np.log(variances.min(axis=0)))
+    tally.check_spread(term, np.where(halves > 0, np.sqrt(variances), np.inf), means)
     x, present = tally.read(term, means[0])
     reach = Reach(means, scales, SQUARE_REACH)
 
@@ -77,6 +78,9 @@ def emit_linear(term: Linear, tally: Tally) -> None:
     origins = np.zeros(len(term.columns)) if term.origins is None else term.origins
     slopes = times_weight(term.slopes.T, weight).T
     finite = np.where(np.isfinite(slopes), slopes, 0)
+    if term.moments is not None and term.transform.name == "log":
+        means, deviations = (each[tally.alive] for each in term.moments)
+        tally.check_spread(term, np.where(term.column_weights > 0, deviations / means, np.inf), np.ones_like(means))
     x, present = tally.read(term, origins)
     x = tally.within(Reach(origins[None], finite, LINEAR_REACH), x) - origins
     score = dot(finite, x) + (0 if term.constants is None else term.constants[:, None] * weight)
@@ -130,12 +134,12 @@ def emit_levels(term: LevelLookup, tally: Tally) -> None:
     arrivals = [(each.levels is not None, each.is_text) for each in inputs]
     for has_levels, is_text in sorted(set(arrivals)):
         positions = [p for p, arrival in enumerate(arrivals) if arrival == (has_levels, is_text)]
-        columns, levels = term.columns[positions], [inputs[p].levels or [] for p in positions]
+        columns, chosen = term.columns[positions], [inputs[p] for p in positions]
         sizes = np.array([len(tables[p]) for p in positions])
         if not has_levels:
             index = given_codes(replace(term, columns=columns), sizes, tally)
         else:
-            index = Codes(columns, levels) if is_text else matched_codes(Numbers(columns), levels)
+            index = coded(columns, chosen)
             if tally.refuses_unseen:
                 tally.count_faults(Take([np.arange(size + 2) > size for size in sizes], index))
         entries = Take([np.pad(tables[p], [(0, 2), (0, 0)]) for p in positions], index)  # for a gap, and the unseen
@@ -187,9 +191,14 @@ def given_codes(term: LevelLookup, sizes: Array, tally: Tally) -> Node:
     return as_index(where((x < Constant(sizes)) & (x > -1), x, sizes))
 
 
-def matched_codes(raw: Node, levels: list[list[str]]) -> Node:
-    """`Codes`, for levels that are numbers."""
-    doubles, codes = zip(*map(doubles_of, levels), strict=True)
-    nearest, sizes = Search(list(doubles), raw), np.array([len(each) for each in levels])
+def coded(columns: Array, inputs: list[Input]) -> Node:
+    """`Codes`, whether the levels all arrive as text or all as doubles."""
+    levels = [each.levels or [] for each in inputs]
+    if inputs[0].is_text:
+        return Codes(columns, levels)
+    raw, sizes = Numbers(columns), np.array([len(each) for each in levels])
+    found = [doubles_of(each) | {np.inf: size + 1} for each, size in zip(inputs, sizes, strict=True)]
+    doubles, codes = [np.array(list(each)) for each in found], [np.array(list(each.values())) for each in found]
+    nearest = Search(doubles, raw)
     unmatched = where(missing(raw), sizes, sizes + 1)
     return as_index(where(equal(raw, Take(doubles, nearest)), Take(codes, nearest), unmatched))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array, shown
-from .._data.levels import spelling
+from .._data.checks import shown
+from .._data.levels import Levels, spelling
 from .._likelihoods.mixed.snapshot import MixedSnapshot
 from .._likelihoods.snapshot import Snapshot
 
@@ -17,39 +19,47 @@ class Input(NamedTuple):
     name: str
     levels: list[str] | None = None  # their plain spellings, if the column is categorical or was always empty
     is_text: bool = False
-    is_flag: bool = False  # whether a database may well hold it as booleans
+    code: Callable[[object], int | None] = Levels().code  # the model's own, of a cell of any type
+    takes_text: bool = False  # whether the model reads numbers from text
 
 
 def inputs_of(snapshot: Snapshot) -> list[Input]:
-    terms = [term for term in snapshot.posterior_terms if term.transform.name in ("flag", "threshold")]
-    flags = {j for term in terms for j in term.columns.tolist()}
-    inputs = [Input(name if snapshot.named else f"x{j}", is_flag=j in flags) for j, name in enumerate(snapshot.names)]
-    if isinstance(snapshot, MixedSnapshot):
-        for j, encoding in enumerate(snapshot.encodings):
-            if not encoding.is_numeric:
-                inputs[j] = categorical(inputs[j].name, list(encoding.levels))
-    return inputs
+    names = [name if snapshot.named else f"x{j}" for j, name in enumerate(snapshot.names)]
+    if not isinstance(snapshot, MixedSnapshot):
+        return [Input(name) for name in names]
+    return [
+        Input(name, takes_text=True) if encoding.is_numeric else categorical(name, encoding.levels)
+        for name, encoding in zip(names, snapshot.encodings, strict=True)
+    ]
 
 
-def categorical(name: str, levels: Sequence[str | float]) -> Input:
-    is_text = not all(map(fits_double, levels))
-    return Input(name, list(map(spelling, levels)), is_text, any(isinstance(level, bool) for level in levels))
+def categorical(name: str, levels: Levels) -> Input:
+    return Input(name, list(map(spelling, levels)), not all(map(fits_double, levels)), levels.code)
 
 
 def fits_double(level: str | float) -> bool:
     return not isinstance(level, str) and abs(level) <= np.finfo(float).max.item() and float(level) == level
 
 
-def doubles_of(levels: list[str]) -> tuple[Array, Array]:
-    """The ascending doubles that are spelt as one of the levels, and their codes. The last is unseen infinity."""
-    codes = {np.inf: len(levels) + 1}
+def numbers_in(each: Input) -> list[Decimal]:
+    """The levels that are spelt as numbers within a double's range."""
+    numbers = []
+    for level in each.levels or ():
+        with suppress(InvalidOperation):
+            numbers.append(Decimal(level))
+    return [number for number in numbers if number.is_finite() and abs(number.adjusted()) < 400]
+
+
+def numerals_of(each: Input) -> dict[Decimal, int]:
+    """The code of every decimal that the model takes for a level."""
+    return {number: code for number in numbers_in(each) if (code := each.code(number)) is not None}
+
+
+def doubles_of(each: Input) -> dict[float, int]:
+    """The same for doubles. One that was widened from a float32 can keep its short spelling."""
     with np.errstate(over="ignore"):
-        for code, level in enumerate(levels):
-            for double in float(level), float(np.float32(level)):  # a widened float32 can keep its short spelling
-                if spelling(double) == level:
-                    codes[double] = code
-    doubles = sorted(codes)
-    return np.array(doubles), np.array([codes[double] for double in doubles])
+        doubles = {0.0 + float(x) for number in numbers_in(each) for x in (number, np.float32(number))}
+    return {double: code for double in sorted(doubles) if (code := each.code(double)) is not None}
 
 
 def check_distinct(names: Iterable[str], identity: Callable[[str], object], target: str) -> None:

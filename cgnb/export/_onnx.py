@@ -88,16 +88,22 @@ def write_onnx(snapshot: Snapshot) -> ModelProto:
 
 
 def labels_of(snapshot: Snapshot) -> Array:
-    """The classes, and then the label of a refused row."""
+    """The classes, and then the label of a refused row, which is none of them. So bools become integers."""
     labels = snapshot.schema.classes.values
+    if isinstance(labels[0], float):
+        return np.array([*labels, np.nan])
     if isinstance(labels[0], str | bytes):
-        return np.array([*labels, ""], object)
-    if isinstance(labels[0], bool | float):
-        return np.array([*labels, False if isinstance(labels[0], bool) else np.nan])
+        taken = {label if isinstance(label, bytes) else label.encode() for label in labels}
+        return np.array([*labels, next("?" * n for n in itertools.count() if b"?" * n not in taken)], object)
+    return whole_labels(labels)
+
+
+def whole_labels(labels: Sequence[float]) -> Array:
     for label in labels[0], labels[-1]:
         if not -(2**63) <= label < 2**63:
             raise ValueError(f"The label {shown(label)} is too large for ONNX, whose integers have 64 bits.")
-    return np.array([*labels, -(2**63) if -1 in labels else -1], np.int64)
+    taken, fillers = set(labels), itertools.chain([-1], itertools.count(-(2**63)))
+    return np.array([*map(int, labels), next(filler for filler in fillers if filler not in taken)], np.int64)
 
 
 def looks_idle(node: Cellwise) -> bool:
@@ -194,6 +200,9 @@ class Writer:
         return self.add("Unsqueeze", self.add("Transpose", matrix), self.constant([0]))
 
     def codes(self, j: int, levels: list[str]) -> str:
+        if "" in levels:
+            name = shown(self.program.inputs[j].name)
+            raise ValueError(f'The column {name} has the level "", which ONNX cannot tell from a gap: rename it.')
         codes = {"": len(levels)} | {level: code for code, level in enumerate(levels)}
         return self.add(
             "LabelEncoder",

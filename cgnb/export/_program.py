@@ -9,7 +9,7 @@ import numpy as np
 from .._likelihoods.snapshot import Snapshot
 from ._forms import emit
 from ._graph import Branch, Constant, Node, Numbers, Schedule, best, exp, missing, sum_classes, total, where
-from ._inputs import Input
+from ._inputs import Input, inputs_of
 from ._tally import Tally, Winner
 from ._transforms import LARGEST, LARGEST_POWER
 
@@ -25,8 +25,8 @@ class Program(NamedTuple):
     schedule: Schedule
 
 
-def program_of(snapshot: Snapshot, raises: bool = False) -> Program:
-    tally = Tally(snapshot, raises)
+def program_of(snapshot: Snapshot, inputs: list[Input] | None = None, raises: bool = False) -> Program:
+    tally = Tally(snapshot, inputs or inputs_of(snapshot), raises)
     for term in snapshot.posterior_terms:
         emit(term, tally)
     empty = np.flatnonzero([each.levels == [] for each in tally.inputs])

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from skl2onnx import update_registered_converter
 from skl2onnx._parse import _apply_zipmap
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, Int64TensorType, StringTensorType
 
 import cgnb
 
-from .._data.checks import shown
+from .._data.checks import Array, shown
 from .._estimators.base import Estimator
 from ._inputs import Input
-from ._onnx import DOUBLE, FLOAT, ML_OPSET, Writer, labels_of
+from ._onnx import DOUBLE, FLOAT, ML_OPSET, Writer, labels_of, whole_labels
 from ._program import program_of
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ OLDEST_OPSET = 13
 
 
 def register() -> None:
-    options = {"zipmap": [True, False, "columns"], "nocl": [True, False]}
+    options = {"zipmap": [True, False, "columns"], "nocl": [True, False], "output_class_labels": [True, False]}
     for public in (getattr(cgnb, name) for name in cgnb.__all__):
         if isinstance(public, type) and issubclass(public, Estimator):
             update_registered_converter(public, ALIAS, set_shapes, convert, parser=parse, options=options)
@@ -36,13 +35,30 @@ def parse(scope: Scope, model: Estimator, inputs: list[Variable], custom_parsers
     """skl2onnx's own parser gives a classifier's outputs only to a subclass of scikit-learn's mixin."""
     operator = scope.declare_local_operator(ALIAS, model)
     operator.inputs = inputs
-    label_type = StringTensorType if labels_of(model._snapshot).dtype == object else Int64TensorType
-    zipmap = scope.get_options(model, {"zipmap": True})["zipmap"]
+    labels = labels_in(scope, model)
+    label_type = StringTensorType if labels.dtype == object else Int64TensorType
+    options = scope.get_options(model, {"zipmap": True, "output_class_labels": False})
+    zipmap = options["zipmap"]
     doubles = any(isinstance(each.type, DoubleTensorType) for each in inputs)
     float_type = DoubleTensorType if doubles and zipmap is not True else FloatTensorType  # a map holds only floats
     operator.outputs.append(scope.declare_local_variable("label", label_type()))
     operator.outputs.append(scope.declare_local_variable("probabilities", float_type()))
+    if options["output_class_labels"]:
+        if zipmap:
+            raise ValueError("The option output_class_labels needs zipmap=False.")
+        listing = scope.declare_local_operator("SklearnClassLabels")
+        listing.classes = labels[:-1]
+        listing.outputs.append(scope.declare_local_variable("class_labels", label_type([len(labels) - 1])))
+        return [*operator.outputs, *listing.outputs]
     return _apply_zipmap(zipmap, scope, model, float_type(), operator.outputs) if zipmap else operator.outputs
+
+
+def labels_in(scope: Scope, model: Estimator) -> Array:
+    """skl2onnx's labels are integers or text. With its option `nocl`, they are the classes' places."""
+    labels = labels_of(model._snapshot)
+    if scope.get_options(model, {"nocl": False})["nocl"]:
+        return whole_labels(range(len(labels) - 1))
+    return whole_labels(labels[:-1].tolist()) if labels.dtype.kind == "f" else labels
 
 
 def set_shapes(operator: Operator) -> None:
@@ -57,13 +73,10 @@ def convert(scope: Scope, operator: Operator, container: ModelComponentContainer
     snapshot = operator.raw_operator._snapshot
     program, inputs = program_of(snapshot), list(operator.inputs)
     check_inputs(inputs, program.inputs)
-    labels = labels_of(snapshot)
-    if labels.dtype.kind in "bf":  # skl2onnx's labels are integers or text
-        labels = np.append(labels[:-1].astype(np.int64), np.iinfo(np.int64).min)
     names = [each.full_name for each in inputs]
     writer = Writer(program, names, lambda: scope.get_unique_variable_name("cgnb"), container.target_opset)
     float_type = DOUBLE if isinstance(operator.outputs[1].type, DoubleTensorType) else FLOAT
-    writer.finish(labels, float_type, [each.full_name for each in operator.outputs])
+    writer.finish(labels_in(scope, operator.raw_operator), float_type, [each.full_name for each in operator.outputs])
     container.nodes.extend(writer.nodes)
     for node in writer.nodes:
         container.node_domain_version_pair_sets.add((node.domain, ML_OPSET if node.domain else container.target_opset))

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._data.checks import shown
 from .._likelihoods.snapshot import Snapshot
-from ._dialects import DIALECTS, Cell, Dialect, search
+from ._cells import read_cell
+from ._dialects import DIALECTS, Cell, Dialect
 from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, Reduction, Search, Take
-from ._inputs import check_distinct
+from ._inputs import check_distinct, inputs_of
 from ._program import Program, program_of
 
 MOST_OPERATIONS = 2**19  # engines take minutes to plan more
@@ -41,7 +42,8 @@ def write_sql(snapshot: Snapshot, table: str | tuple[str, ...], dialect_name: st
         raise ValueError("table must be a name, or a tuple for a qualified one; got ().")
     labels = snapshot.schema.classes.values
     results = ["prediction", *(f"probability_{k}" for k in range(len(labels)))]
-    program = program_of(snapshot, dialect.raises)
+    inputs = [each._replace(is_text=bool(each.levels)) for each in inputs_of(snapshot)]  # `read_cell` finds all codes
+    program = program_of(snapshot, inputs, dialect.raises)
     for names in kept + results, [each.name for each in program.inputs] + results:
         check_distinct(names, dialect.identity, dialect.name)
     writer = Writer(program, dialect)
@@ -50,16 +52,19 @@ def write_sql(snapshot: Snapshot, table: str | tuple[str, ...], dialect_name: st
     carried = [f"kept{n}" for n in range(len(kept))]
     source, steps = ".".join(map(dialect.quoted, parts)) + " AS t", []
     stem = "stage" if dialect.identity(parts[-1]).startswith(b"step") else "step"  # or a step might hide the table
-    for n in range(writer.n_steps):
-        passed = carried if n else [f"t.{dialect.quoted(a)} AS {b}" for a, b in zip(kept, carried, strict=True)]
-        columns = ",\n    ".join([*passed, *writer.columns(n)] or ["0"])
+    selections = [[f"t.{dialect.quoted(a)} AS {b}" for a, b in zip(kept, carried, strict=True)] + writer.readings()]
+    selections.append([*carried, f"{writer.all_read()} AS all_read", *writer.columns(0)])
+    selections += [[*carried, "all_read", *writer.columns(n)] for n in range(1, writer.n_steps)]
+    for n, selection in enumerate(selections):
+        columns = ",\n    ".join(selection or ["0"])
         steps.append(f"{stem}{n} AS (\n  SELECT {columns}\n  FROM {source}{dialect.fence}\n)")
         source = f"{stem}{n}"
 
     cases = " ".join(f"WHEN {k} THEN {dialect.label(label)}" for k, label in enumerate(labels))
     answers = [f"CASE {writer.text(program.winner)} {cases} END"]
     answers += [writer.text(program.probabilities, k) for k in range(len(labels))]
-    values = [*carried, *(f"CASE WHEN {writer.text(program.accepted)} THEN {answer} END" for answer in answers)]
+    accepted = f"all_read AND {writer.text(program.accepted)}"
+    values = [*carried, *(f"CASE WHEN {accepted} THEN {answer} END" for answer in answers)]
     columns = ",\n  ".join(
         f"{value} AS {dialect.quoted(name)}" for value, name in zip(values, kept + results, strict=True)
     )
@@ -81,7 +86,7 @@ def chained(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
 
 
 class Writer:
-    """Step 0 reads the table. A stored node is made in the first step that has its operands, and passed on."""
+    """Step 0 takes the readings. A stored node is made in the first step that has its operands, and passed on."""
 
     def __init__(self, program: Program, dialect: Dialect) -> None:
         self.program, self.schedule, self.dialect = program, program.schedule, dialect
@@ -96,6 +101,8 @@ class Writer:
         results = set().union(
             *(self.sources[each] for each in (program.accepted, program.winner, program.probabilities))
         )
+        readers = [node for node in self.names if isinstance(node, Numbers | Codes)]
+        self.read = sorted({j for node in readers for j in node.columns})
         self.n_steps = 1 + max(self.first_step.values(), default=0)
         self.last_step.update(dict.fromkeys(results, self.n_steps - 1))
 
@@ -114,7 +121,7 @@ class Writer:
 
     def check_size(self, n_kept: int) -> None:
         widths = [sum(node.size for node in self.held_by(step)) for step in range(self.n_steps)]
-        n_columns = n_kept + max(*widths, 1 + self.program.probabilities.size)
+        n_columns = n_kept + 1 + max(*widths, self.program.probabilities.size)
         too_large = f"The model is too large for {self.dialect.name}: it needs"
         if n_columns > (most := self.dialect.most_columns):
             raise ValueError(f"{too_large} {n_columns:,} columns in one SELECT, and the limit is {most:,}.")
@@ -133,6 +140,13 @@ class Writer:
             else:
                 in_a_cell[node] = operands + max(1, sum(array.size for array in node.arrays) / node.size)
         return sum(node.size * in_a_cell[node] for node in self.names)
+
+    def readings(self) -> list[str]:
+        return [f"{read_cell(self.program.inputs[j], self.dialect)} AS cell{j}" for j in self.read]
+
+    def all_read(self) -> str:
+        tests = [f"cell{j} IS NOT NULL" for j in self.read if self.program.inputs[j].levels]
+        return chained(tests or ["TRUE"], lambda group: f"({' AND '.join(group)})")
 
     def columns(self, step: int) -> list[str]:
         passed, made = [], []
@@ -161,18 +175,16 @@ class Writer:
             case Constant(), _:
                 return float(node.values[k, j])
             case Numbers(), _:
-                return dialect.read(self.column(node.columns[j]), self.program.inputs[node.columns[j]].is_flag)
+                return f"cell{node.columns[j]}"
             case Codes(), _:
-                column, n = self.column(node.columns[j]), len(node.levels[j])
-                code = dialect.code(column, node.levels[j])
-                return f"coalesce({code}, CASE WHEN {column} IS NULL THEN {n} ELSE {n + 1} END)"
+                return f"coalesce(cell{node.columns[j]}, 0)"
             case Cellwise(), operands:
                 return self.apply(node.operation, [self.cell(operand, k, j) for operand in operands])
             case Branch(), operands:
                 return self.apply("where", [self.cell(operand, k, j) for operand in operands])
             case Search(), [x]:
                 keys = list(map(dialect.number, node.keys[j].tolist()))
-                return search(self.text(x, k, j), keys, list(map(str, range(len(keys)))))
+                return dialect.search(self.text(x, k, j), keys, list(map(str, range(len(keys)))))
             case Take(), [index]:
                 return dialect.take(node.tables[j][:, k].tolist(), self.text(index, k, j))
             case Product(), [x]:
@@ -183,10 +195,6 @@ class Writer:
                 places = [(k, i) if node.axis else (i, j) for i in range(x.shape[node.axis])]
                 return self.reduce(node.operation, [self.text(x, *place) for place in places])
         raise NotImplementedError(node)
-
-    def column(self, j: int) -> str:
-        """Qualified, since SQLite takes a lone quoted name for a string if the table has no such column."""
-        return "t." + self.dialect.quoted(self.program.inputs[j].name)
 
     def apply(self, operation: str, cells: list[Cell]) -> str:
         if operation in ("multiply", "square"):

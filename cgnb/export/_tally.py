@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array
+from .._data.checks import Array, shown
 from .._likelihoods.snapshot import Snapshot
 from .._terms.base import Term
 from ._graph import Node, Numbers, as_index, best, clip, equal, missing, sum_classes, sum_columns, total, where
-from ._inputs import inputs_of
+from ._inputs import Input
 from ._transforms import LARGEST, transformed
 
 HUGE = 1e50  # deviations, far beyond any data, and yet as nothing beside a cell that is held at a `Reach`
-HELD_PRODUCT = 1e200  # only the square of such a cell comes to more
+HELD_PRODUCT = HUGE**2  # only a product with such a cell comes to more
+LAST_BIT = 1e-9  # deviations, that the last bit of a logarithm may be worth
 
 
 class Winner:
@@ -56,8 +57,8 @@ class Reach(NamedTuple):
 class Tally:
     """Each emitter adds its term here. `raises` is for an engine in which overflow is an error, and not infinity."""
 
-    def __init__(self, snapshot: Snapshot, raises: bool) -> None:
-        self.inputs, self.alive, self.gaps, self.raises = inputs_of(snapshot), snapshot.alive > 0, snapshot.gaps, raises
+    def __init__(self, snapshot: Snapshot, inputs: list[Input], raises: bool) -> None:
+        self.inputs, self.alive, self.gaps, self.raises = inputs, snapshot.alive > 0, snapshot.gaps, raises
         self.refuses_unseen = snapshot.settings.get("unseen") == "raise"
         self.scores: list[Node] = []
         self.vetoes: list[Node] = []  # the scores in which minus infinity rules a class out, and is no overflow
@@ -71,6 +72,20 @@ class Tally:
 
     def count_faults(self, faults: Node) -> None:
         self.faults.append(sum_columns(faults if faults.n_classes == 1 else sum_classes(faults)))
+
+    def check_spread(self, term: Term, deviations: Array, means: Array) -> None:
+        """Maths libraries round a logarithm differently. Both arrays are classes x columns, after the transform."""
+        name, power, centre = term.transform
+        if name == "box-cox":
+            growth = np.maximum(1 + power * means, 1e-300)
+            means, deviations = centre + (np.log(growth) / power if power else means), deviations / growth
+        elif name != "log":
+            return
+        for j in term.columns[(np.spacing(np.abs(means)) > LAST_BIT * deviations).any(axis=0)]:
+            raise ValueError(
+                f"The column {shown(self.inputs[j].name)} varies so little within a class that the last bit of its "
+                "logarithm would change an export's answers. Make it gaussian in kinds."
+            )
 
     def read(self, term: Term, stand_ins: Array | None = None) -> tuple[Node, Node | None]:
         """A term's transformed cells, all finite, and if there can be gaps, 0 for each and 1 for the rest."""
@@ -95,8 +110,10 @@ class Tally:
 
     def sum_of_held(self, products: Node) -> Node:
         """Their sum, which is NaN if they overflow both ways, or would have done had their cell not been held."""
+        # Apart, since a fused multiply-add would hide an overflow that follows one of the other sign.
+        gains = sum_columns(where(products < 0, 0, products))
+        losses = sum_columns(where(products < 0, products, 0))
         if not self.raises:
-            return sum_columns(products)
-        gains, losses = sum_columns(clip(products, 0, np.inf)), sum_columns(clip(products, -np.inf, 0))
+            return gains + losses
         both_ways = (total(self.held) > 0) & (gains > HELD_PRODUCT) & (losses < -HELD_PRODUCT)
         return where(both_ways, np.nan, gains + losses)

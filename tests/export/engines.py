@@ -105,6 +105,7 @@ def run_onnx(model, columns):
         inputs = {"X": np.column_stack(list(columns.values()))}
     labels, probabilities = session.run(["label", "probabilities"], inputs)
     refused = np.isnan(probabilities).all(axis=1)
+    assert not set(labels[refused].tolist()) & set(model.classes_.tolist()), "a refused row has a real label"
     return [None if no else label for no, label in zip(refused, labels.tolist(), strict=True)], probabilities
 
 

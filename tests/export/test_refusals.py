@@ -51,6 +51,19 @@ def test_names_that_onnx_cannot_take(names, message):
         to_onnx(named(*names))
 
 
+def test_onnx_cannot_tell_a_gap_from_the_empty_level():
+    pytest.importorskip("onnx")
+    with pytest.raises(ValueError, match="'a' has the level"):
+        to_onnx(named("a", level=""))
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "boxcox", "gamma"])
+def test_a_column_whose_answers_hang_on_the_last_bit_of_a_logarithm(kind):
+    X, y = blobs(d=1)
+    with pytest.raises(ValueError, match="'x0' varies so little"):
+        to_c(cgnb.MixedNB(kinds={0: kind}).fit(1.7e9 + X, y), "m")
+
+
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres", "sqlite"])
 def test_a_model_too_large_for_sql(dialect):
     with pytest.raises(ValueError, match="too large for .* columns in one SELECT"):

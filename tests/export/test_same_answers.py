@@ -79,10 +79,12 @@ def test_without_smoothing_classes_are_ruled_out(engine, kind):
     assert not assert_same_answers(engine, model, list(np.ndindex(2, 2, 2))).any()
 
 
-@pytest.mark.parametrize("labels", [[5, -1], [2.0, 1e300], [True, False], [2**63 - 1, -(2**63)], ["only", "only"]])
+@pytest.mark.parametrize(
+    "labels", [[5, -1], [2.0, 1e300], [True, False], [2**63 - 1, -(2**63)], [-1, -(2**63)], ["", "?"], ["only", "only"]]
+)
 def test_labels_keep_their_type_and_ties_go_to_the_first(engine, labels):
     model = cgnb.GaussianNB().fit([[-2], [0], [0], [2]], np.repeat(labels, 2))
-    assert_same_answers(engine, model, [[-1], [1]])
+    assert_same_answers(engine, model, [[-1], [1], [np.nan]])
     assert engine(model, {"x0": np.zeros(1)})[0] == [min(labels)]
 
 

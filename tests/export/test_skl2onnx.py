@@ -37,6 +37,16 @@ def test_its_conventions_hold(opset, dtype, y):
     assert_allclose([[each[k] for k in pipeline.classes_] for each in maps], pipeline.predict_proba(rows), atol=1e-5)
 
 
+@pytest.mark.parametrize("y", [Y, Y == "a", 2.0 * (Y == "a")])
+@pytest.mark.parametrize("nocl", [False, True])
+def test_the_classes_can_be_an_output(y, nocl):
+    pipeline = make_pipeline(StandardScaler(), cgnb.GaussianNB()).fit(X, y)
+    options = {"zipmap": False, "output_class_labels": True, "nocl": nocl}
+    labels, proba, classes = session_of(skl2onnx.to_onnx(pipeline, X, options=options)).run(None, {"X": X})
+    assert_array_equal(classes, range(len(classes)) if nocl else pipeline.classes_)
+    assert_array_equal(labels, classes[proba.argmax(axis=1)])
+
+
 def test_text_comes_in_an_input_of_its_own():
     rows = np.array([["a", 1.0], ["b", 2.0], ["b", 2.5], ["a", 4.0]], object)
     pipeline = make_pipeline(cgnb.MixedNB()).fit(rows, [0, 0, 1, 1])

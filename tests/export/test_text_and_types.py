@@ -1,5 +1,7 @@
 """Users' text stays text, and columns are read rightly whatever their type."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from engines import assert_same_answers, own_answers, quoted
@@ -55,9 +57,33 @@ def test_learned_weights_and_correlations_beside_text(engine):
     assert np.flatnonzero(assert_same_answers(engine, model, queries)).tolist() == [3]
 
 
-def test_the_empty_text_can_be_a_level(engine):
-    model = fit({"note": ["", "", "a"]}, [0, 0, 1])
-    assert_same_answers(engine, model, {"note": ["", "a", "b"]})
+LONG = "0.1234567890123456789012"
+
+
+@pytest.mark.parametrize(
+    ("dialects", "sql_type", "levels"),
+    [
+        (["postgres"], "char(6)", ["paid  ", "trial "]),
+        (["postgres"], "inet", ["10.0.0.1", "10.0.0.0/8"]),
+        (["postgres", "duckdb"], "uuid", [f"{n}0000000-0000-0000-0000-000000000000" for n in "ab"]),
+        (
+            ["postgres", "duckdb"],
+            "decimal(38, 30)",
+            [Decimal(LONG + "1"), Decimal(LONG + "2"), Decimal("-1e-5"), 0, 10],
+        ),
+        (["postgres", "duckdb", "sqlite"], "float8", [2, 0, 0.1 + 0.2, 0.3, 1e-120]),
+        (["postgres", "duckdb", "sqlite"], "float8", list(range(-150, 150))),
+        (["postgres", "duckdb", "sqlite"], "text", [f"é{n}" for n in range(300)]),
+        (["postgres", "duckdb", "sqlite"], "boolean", [True, False]),
+    ],
+)
+def test_levels_are_found_in_a_column_of_any_type(request, dialects, sql_type, levels):
+    """A word among the levels makes the column text."""
+    model = fit({"plan": drawn([*levels, "more"], 2000)}, np.arange(2000) % 3, kinds={"plan": "categorical"})
+    columns = {"plan": [*levels, None]}
+    for database in map(request.getfixturevalue, dialects):
+        database.create("queries", columns, {"plan": sql_type})
+        assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("table", ['it\'s "a" table; --\n', "step0", "STEP1", "scored", "a.b"])
@@ -108,10 +134,22 @@ def test_levels_match_whatever_the_collation(request, dialect, collation):
     assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1])
 
 
-def test_sqlite_refuses_text_that_is_no_number(sqlite):
+def test_text_that_is_no_number_refuses_only_its_row(database):
     model = cgnb.GaussianNB().fit([[0], [1], [2], [4]], [0, 0, 1, 1])
-    sqlite.create("queries", {"x0": ["4", "0.5e0", "four", "4 kg", ""]})
-    assert sqlite.answers(model, "queries")[0] == [1, 0, None, None, None]
+    database.create("queries", {"x0": ["4", " 0.5e0", "four", "4 kg", "", "1e999", "1_0"]})
+    assert database.answers(model, "queries")[0] == [1, 0, None, None, None, None, None]
+
+
+def test_a_blank_among_numbers_is_a_gap(database):
+    model = fit({"size": [0, 1, 2, 4]}, [0, 0, 1, 1], kinds={"size": "gaussian"})
+    assert not assert_same_answers(database, model, {"size": ["1.5", "", " ", None]}).any()
+
+
+def test_sqlite_reads_every_number_exactly(sqlite):
+    from cgnb.export._dialects import DIALECTS
+
+    for x in np.finfo(float).max, -np.finfo(float).tiny, 5e-324, *RNG.normal(size=200) * np.logspace(-300, 300, 200):
+        assert sqlite.execute(f"SELECT {DIALECTS['sqlite'].number(float(x))}").fetchone()[0] == x
 
 
 def test_an_unseen_level_is_refused_on_request(engine):
