@@ -20,6 +20,7 @@ nav:
       - explaining.md
       - model-files.md
       - online.md
+      - clusters.md
       - export.md
       - limits.md
   - reference.md

@@ -18,6 +18,7 @@ EXAMPLES = {
     "parquet_folder": (["dask", "pyarrow"], "600,000 rows"),
     "pictures": (["sklearn", "matplotlib", "pandas"], "pictures.png"),
     "serve": ([], "text '?' at row 0, column 1"),
+    "spark": (["pyspark", "pyarrow", "pandas"], "20,000 rows"),
     "tumours": (["sklearn", "pandas"], "log-odds"),
 }
 

@@ -11,6 +11,14 @@ expect() { on "$1" "$SCRIPTS/expect.py" "${@:2}"; }
 suite() { on "$1" -m pytest -q -rfE -m "not large" "${@:2}"; }
 short_suite() { suite "$1" -m "not large and not subprocess" "${@:2}"; }
 
+# Writes a `cc` whose flags come last, and so win over its caller's. Prints its path.
+compiler_with() { # COMPILER FLAG...
+    mkdir -p "$OUT/compilers/$1$2"
+    printf '#!/bin/sh\nexec %s "$@" %s\n' "$1" "${*:2}" >"$OUT/compilers/$1$2/cc"
+    chmod +x "$OUT/compilers/$1$2/cc"
+    echo "$OUT/compilers/$1$2/cc"
+}
+
 check_workflows() {
     PATH=$OUT/linters/bin:$PATH
     actionlint .github/workflows/*.yml
@@ -18,7 +26,7 @@ check_workflows() {
 }
 
 check_matrix() {
-    local expected=(cp{311,312,313,314,314t}-{{many,musl}linux_{x86_64,aarch64},macosx_{arm64,x86_64},win_amd64})
+    local expected=(cp{311,312,313,314,314t,315,315t}-{{many,musl}linux_{x86_64,aarch64},macosx_{arm64,x86_64},win_amd64})
     sed -nE 's/.*platform: (\w+), arch: (\w+).*/--platform \1 --archs \2/p' .github/workflows/release.yml |
         xargs -L 1 "$TOOLS/cibuildwheel" --print-build-identifiers | sort |
         diff <(printf '%s\n' "${expected[@]}" | sort) - ||
@@ -35,27 +43,28 @@ check_sdist() {
 build_says() { # STATUS MESSAGE VARIABLE=VALUE...
     local status=0 log=$OUT/messages/build.log
     # `script` gives pip a terminal, as a user would.
-    (cd "$OUT"/messages/cgnb-* && env CGNB_ISAS=baseline "${@:3}" PATH="$TOOLS:$PATH" \
+    (cd "$OUT/messages/source" && env CGNB_ISAS=baseline "${@:3}" PATH="$TOOLS:$PATH" \
         script -qec "pip wheel --no-deps --no-build-isolation -w .. ." /dev/null </dev/null >"$log") || status=$?
     ((status == $1)) || fail "a build with ${*:3} ended with status $status: see $log."
     grep -F "$2" "$log" || fail "a build with ${*:3} did not say '$2': see $log."
 }
 
 check_build_messages() {
-    local here=$OUT/messages
-    rm -rf "$here"
-    mkdir -p "$here"/no-{openmp,headers}
-    tar -xf "$OUT"/sdist/*.tar.gz -C "$here"
-    echo '#error not installed' | tee "$here/no-openmp/omp.h" >"$here/no-headers/Python.h"
+    local HERE=$OUT/messages suffix
+    rm -rf "$HERE"
+    mkdir -p "$HERE"/no-{openmp,headers}
+    copy_source
+    echo '#error not installed' | tee "$HERE/no-openmp/omp.h" >"$HERE/no-headers/Python.h"
     build_says 1 "no working C compiler" CC=no-such-compiler
-    build_says 1 "cannot compile Python.h" CFLAGS="-I$here/no-headers"
-    build_says 1 "CGNB_OPENMP=1 cannot be honoured" CFLAGS="-I$here/no-openmp" CGNB_OPENMP=1
+    build_says 1 "cannot compile Python.h" CFLAGS="-I$HERE/no-headers"
+    build_says 1 "CGNB_OPENMP=1 cannot be honoured" CFLAGS="-I$HERE/no-openmp" CGNB_OPENMP=1
     # A module that an earlier build left behind must not reach the wheel.
-    (cd "$here"/cgnb-*/build/lib.*/cgnb/_runtime &&
-        touch "_kernels_avx2$("$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')")
-    build_says 0 "cgnb will use a thread pool" CFLAGS="-I$here/no-openmp"
-    "$TOOLS/python" -m zipfile -e "$here"/*.whl "$here/site-packages"
-    PYTHONPATH=$here/site-packages expect tools --threading pool --built baseline
+    suffix=$("$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
+    (cd "$HERE"/source/build/lib.*/cgnb && touch "_stale$suffix")
+    build_says 0 "cgnb will use a thread pool" CC="$(compiler_with gcc -O0)" CFLAGS="-I$HERE/no-openmp"
+    "$TOOLS/python" -m zipfile -e "$HERE"/*.whl "$HERE/site-packages"
+    [[ ! -e $HERE/site-packages/cgnb/_stale$suffix ]] || fail "a stale module reached the wheel."
+    PYTHONPATH=$HERE/site-packages expect tools --threading pool --built baseline
 }
 
 check_wheel() {
@@ -79,14 +88,73 @@ check_old_cpu() {
     done
 }
 
-check_oldest_numpy() {
-    expect oldest-numpy --numpy 1.26
-    short_suite oldest-numpy
+check_oldest() {
+    expect oldest --numpy "$(sed -nE 's/^dependencies = .*numpy>=([0-9.]+).*/\1/p' pyproject.toml)"
+    short_suite oldest
 }
 
-check_macos() {
-    expect macos --threading pool --built avx2,baseline
-    suite macos
+check_clang() {
+    expect clang --threading pool --built avx2,avx512,baseline
+    suite clang
+}
+
+check_macos() { expect macos --threading pool --built avx2,baseline; }
+
+# The linker leaves a symbol that macOS lacks to be looked up at import, so each of those must be Python's.
+mach_o_is_sound() { # CPU MODULE_OF_ITS_INSTRUCTION_SET
+    local here=$OUT/mach-o-$1 module modules
+    mapfile -t modules < <(find "$here/site-packages" -name '*.so')
+    [[ ${modules[*]} == *"$2.so"* && ${modules[*]} != *avx512* ]] || fail "the modules for $1 are: ${modules[*]}"
+    llvm-nm --extern-only --defined-only --just-symbol-name "$here"/python/lib/libpython3*.dylib >"$here/python.symbols"
+    for module in "${modules[@]}"; do
+        llvm-objdump --file-headers "$module" | grep -i "format mach-o.* ${1/_/-}$" >/dev/null || fail "$module is not for $1."
+        llvm-nm --extern-only --defined-only "$module" | grep " _PyInit_$(basename "$module" .so)$" >/dev/null ||
+            fail "$module cannot be imported."
+        if llvm-objdump --macho --dylibs-used "$module" | grep compatibility | grep -vE "/usr/lib/libSystem|/${module##*/} "; then
+            fail "$module needs the library above."
+        fi
+        if llvm-nm -m --undefined-only "$module" | awk '!/from libSystem/ { print $3 }' | grep -vxFf "$here/python.symbols"; then
+            fail "$module needs the symbols above, which neither macOS nor Python has."
+        fi
+    done
+    echo "${#modules[@]} modules for $1 need only libSystem and Python."
+}
+
+check_mach_o() {
+    mach_o_is_sound x86_64 avx2
+    mach_o_is_sound arm64 neon
+}
+
+check_musl() {
+    expect musl --threading openmp --built avx2,avx512,baseline
+    on musl "$SCRIPTS/small_stacks.py"
+    PATH=$OUT/musl-toolchain/bin:$PATH suite musl # its `cc` compiles the exports to C
+}
+
+check_sqlite() {
+    local folder version
+    for folder in "$OUT"/sqlites/*; do
+        version=$(sed -nE 's/^#define SQLITE_VERSION +"(.*)"/\1/p' "$folder/include/sqlite3.h")
+        LD_PRELOAD=$folder/lib/libsqlite3.so expect portable --sqlite "$version"
+        LD_PRELOAD=$folder/lib/libsqlite3.so suite portable tests/export -k sqlite
+    done
+}
+
+# GCC fuses in its own dialect of C and clang in any, wherever the CPU can: so both do by default on Arm.
+check_fused() {
+    local cc
+    for cc in "$(compiler_with gcc -mfma -O2 -std=gnu99)" "$(compiler_with clang -mfma -O2)"; do
+        echo 'double f(double a, double b, double c) { return a * b + c; }' | "$cc" -S -x c -o - - | grep vfmadd >/dev/null ||
+            fail "$cc does not fuse."
+        PATH=${cc%/*}:$PATH suite portable tests/export -m subprocess
+    done
+}
+
+check_spark() {
+    export PYTHONPATH=$OUT/pyspark PYSPARK_PYTHON=$OUT/spark/bin/python SPARK_LOCAL_IP=127.0.0.1
+    export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC" # for a short life
+    on spark -c "import pyspark.sql" # or the tests would be skipped
+    suite spark tests/test_spark.py "tests/test_examples.py::test_an_example[spark]"
 }
 
 check_macos_arm() {
@@ -105,21 +173,23 @@ check_windows() {
     suite windows
 }
 
-check_pythons() {
-    local minor
-    for minor in 12 13; do
-        expect "python3$minor" --python "3.$minor"
-        suite "python3$minor"
-    done
-    expect newest --python 3.14 --gil on
-    suite newest
+check_python() { # MINOR_VERSION
+    expect "python3$1" --python "3.$1" --gil on
+    suite "python3$1"
+}
+check_python312() { check_python 12; }
+check_python313() { check_python 13; }
+check_python314() { check_python 14; }
+check_python315() { check_python 15; }
+
+check_free_threaded() {
     expect free-threaded --python 3.14 --gil off
     suite free-threaded
     on free-threaded "$ROOT/benchmarks/free_threading.py" --threads 2 --at-least 1.3
 }
 
 check_model_files() {
-    local platform platforms=(linux old-cpu oldest-numpy macos arm windows free-threaded)
+    local platform platforms=(linux old-cpu oldest macos musl arm windows free-threaded)
     rm -rf "$OUT/models"
     for platform in "${platforms[@]}"; do
         on "$platform" "$SCRIPTS/model_files.py" write "$OUT/models/$platform"

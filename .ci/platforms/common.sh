@@ -8,6 +8,7 @@ ROOT=$PWD
 SCRIPTS=$ROOT/.ci/platforms
 OUT=$ROOT/build/platforms
 TOOLS=$OUT/tools/bin
+export CCACHE_DIR=${CCACHE_DIR:-$OUT/ccache} CCACHE_NOHASHDIR=1
 
 fail() {
     echo "error: $*" >&2
@@ -25,4 +26,20 @@ apt_install() {
             return
         fi
     done
+}
+
+conda_install() { # FOLDER PACKAGE...
+    command -v micromamba >/dev/null || fail "this check installs from conda-forge, and needs micromamba on PATH."
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+pip() { "$TOOLS/python" -m pip --quiet "$@"; }
+host_version() { "$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_python_version())'; }
+
+# The sdist's source, in which Cython has already run, so that a build only compiles.
+copy_source() { cp -a "$OUT/sdist/source" "$HERE"; }
+
+build_wheel() { # into $HERE/dist
+    copy_source
+    pip wheel --no-deps --no-build-isolation -w "$HERE/dist" "$HERE/source"
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import pkgutil
+import sqlite3
 import sys
 import sysconfig
 from pathlib import Path
@@ -17,6 +18,7 @@ def facts() -> dict[str, str]:
     return {
         "python": sysconfig.get_python_version(),
         "numpy": ".".join(np.__version__.split(".")[:2]),
+        "sqlite": sqlite3.sqlite_version,
         "gil": "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off",
         "built": ",".join(name.removeprefix("_kernels_") for name in modules if name.startswith("_kernels_")),
         "isas": ",".join(info["isas"]),

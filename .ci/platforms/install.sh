@@ -5,29 +5,13 @@
 source .ci/platforms/common.sh
 HERE=$OUT/$1
 
-pip() { "$TOOLS/python" -m pip --quiet "$@"; }
-host_version() { "$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_python_version())'; }
-
-conda_install() { # FOLDER PACKAGE...
-    command -v micromamba >/dev/null || fail "this check installs from conda-forge, and needs micromamba on PATH."
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
-}
-
-# From the sdist, so that every build also shows that the sdist is complete.
-build_wheel() { # PYTHON OPTION...
-    pip --python "$1" wheel --no-deps --no-cache-dir -w "$HERE/dist" "${@:2}" "$OUT"/sdist/*.tar.gz
-}
-
-# An isolated build would fetch the target's NumPy, which the host cannot import.
-build_for() { _PYTHON_HOST_PLATFORM=$1 CC=$2 LDSHARED="$2 -shared" build_wheel "$TOOLS/python" --no-build-isolation; }
-
 new_venv() { # PYTHON REQUIREMENT...
     "$1" -m venv --without-pip "$HERE"
-    pip --python "$HERE/bin/python" install --only-binary :all: pytest "${@:2}"
+    pip --python "$HERE/bin/python" install --no-compile --only-binary :all: pytest "${@:2}"
 }
 
 install_for() { # PLATFORM_TAG FOLDER REQUIREMENT...
-    pip install --only-binary :all: --platform "$1" --target "${@:2}"
+    pip install --no-compile --only-binary :all: --platform "$1" --target "${@:2}"
 }
 
 launcher() { # COMMAND...
@@ -36,34 +20,28 @@ launcher() { # COMMAND...
     chmod +x "$HERE/bin/python"
 }
 
+unpack_wheel() { "$TOOLS/python" -m zipfile -e "$HERE"/dist/*.whl "$1"; }
+
 # The host's Python runs setup.py, with the compiler and headers of the target.
 cross_build() { # PLATFORM COMPILER PYTHON_HEADERS SITE_PACKAGES SUFFIX
-    CFLAGS="-DNDEBUG -I$3 -I$4/numpy/_core/include" SETUPTOOLS_EXT_SUFFIX=$5 build_for "$1" "$2"
+    CFLAGS="-DNDEBUG -I$3 -I$4/numpy/_core/include ${CFLAGS:-}" SETUPTOOLS_EXT_SUFFIX=$5 \
+        _PYTHON_HOST_PLATFORM=$1 CC=$2 LDSHARED="$2 -shared" build_wheel
 }
 
-install_tools() {
-    apt_install gcc libc6-dev
-    [[ $(command -v "${PYTHON:-python3}") != /usr/bin/* ]] || apt_install python3-venv python3-dev
-    "${PYTHON:-python3}" -m venv "$HERE"
-    pip install --upgrade pip build twine cibuildwheel auditwheel patchelf delvewheel setuptools cython numpy
-}
-
-install_linters() { conda_install "$HERE" actionlint shellcheck; }
-
-# The oldest that distributions still ship, so that an intrinsic which it lacks is noticed on any host.
-install_simde() { conda_install "$HERE" --no-deps simde=0.7.2; }
-
-# The suite is the sdist without the package, so the tests can only find an installed one.
+# Every build starts from the sdist, and so shows that it is complete. The suite is what cibuildwheel's tests get.
+# It lacks the package, so they can only find an installed one.
 install_sdist() {
     rm -rf cgnb.egg-info # its list of files would hide a gap in MANIFEST.in
-    "$TOOLS/python" -m build --quiet --sdist --outdir "$HERE" .
-    mkdir "$HERE/suite"
-    tar -xf "$HERE"/*.tar.gz -C "$HERE/suite" --strip-components 1
-    rm -r "$HERE"/suite/{cgnb,cgnb.egg-info}
+    mkdir "$HERE"/{source,suite}
+    "$TOOLS/python" -m build --quiet --sdist --no-isolation --outdir "$HERE" .
+    tar -xf "$HERE"/*.tar.gz -C "$HERE/source" --strip-components 1
+    cd "$HERE/source"
+    sed -nE 's/^test-sources = \[(.*)\]/\1/p' pyproject.toml | tr -d , | xargs cp -r -t ../suite
+    "$TOOLS/python" setup.py --quiet --version >/dev/null # runs Cython
 }
 
 install_linux() {
-    CGNB_OPENMP=1 build_wheel "$TOOLS/python"
+    CGNB_OPENMP=1 build_wheel
     new_venv "$TOOLS/python" "$HERE"/dist/*.whl
 }
 
@@ -78,24 +56,66 @@ install_old_cpu() {
     launcher qemu-x86_64 -cpu Nehalem "$HERE/env/bin/python"
 }
 
-install_oldest_numpy() { new_venv "$TOOLS/python" "$OUT"/portable/dist/*.whl 'numpy==1.26.0'; }
+# The versions are those of the table in docs/install.md.
+install_oldest() {
+    local pins
+    mapfile -t pins < <(sed -nE 's/^\| .([a-z-]+). \| ([0-9.]+) \|.*/\1==\2/p' docs/install.md)
+    ((${#pins[@]} >= 5)) || fail "docs/install.md no longer has its table of the oldest versions."
+    new_venv "$TOOLS/python" "$OUT"/portable/dist/*.whl "${pins[@]}"
+}
 
+install_spark() { new_venv "$TOOLS/python" "$OUT"/portable/dist/*.whl pyarrow pandas; }
+
+# As a user installs it: pip runs Cython and setuptools on that Python.
 install_conda_python() {
     conda_install "$HERE/python" "$@"
-    CGNB_OPENMP=1 build_wheel "$HERE/python/bin/python"
+    CGNB_OPENMP=1 pip --python "$HERE/python/bin/python" wheel --no-deps --no-cache-dir -w "$HERE/dist" "$OUT"/sdist/*.tar.gz
     new_venv "$HERE/python/bin/python" "$HERE"/dist/*.whl scipy pandas
 }
 install_python312() { install_conda_python python=3.12; }
 install_python313() { install_conda_python python=3.13 python-gil; }
-install_newest() { install_conda_python python=3.14 python-gil; }
+install_python314() { install_conda_python python=3.14 python-gil; }
+install_python315() { install_conda_python 'python=3.15=*_cp315'; }
 install_free_threaded() { install_conda_python python=3.14 python-freethreading; }
+
+# Without OpenMP. This build and the next differ only in which modules they have, so ccache compiles each once.
+install_clang() {
+    apt_install clang ccache
+    CC="ccache clang" CGNB_OPENMP=0 build_wheel
+    new_venv "$TOOLS/python" "$HERE"/dist/*.whl scipy
+}
 
 # setup.py takes its macOS branch, and clang makes Linux binaries of it.
 install_macos() {
-    apt_install clang
-    build_for macosx-11.0-x86_64 clang
-    new_venv "$TOOLS/python" numpy scipy
-    "$TOOLS/python" -m zipfile -e "$HERE"/dist/*.whl "$HERE"/lib/python*/site-packages
+    _PYTHON_HOST_PLATFORM=macosx-11.0-x86_64 CC="ccache clang" build_wheel
+    new_venv "$TOOLS/python" numpy
+    unpack_wheel "$HERE"/lib/python*/site-packages
+}
+
+# Real macOS binaries, for the oldest macOS that cibuildwheel builds for.
+install_mach_o() { # CPU ZIG_CPU CONDA_PLATFORM MACOS_VERSION
+    local version zig="$OUT/zig/ziglang/zig cc -target $2-macos.$4"
+    version=$(host_version)
+    apt_install llvm
+    conda_install "$HERE/python" --platform "$3" "python=$version"
+    install_for "macosx_14_0_$1" "$HERE/numpy" numpy
+    ZIG_GLOBAL_CACHE_DIR=$OUT/zig/cache ZIG_LOCAL_CACHE_DIR=$OUT/zig/cache LDFLAGS="-undefined dynamic_lookup" \
+        CFLAGS="-Werror=unguarded-availability" \
+        cross_build "macosx-$4-$1" "$zig" "$HERE/python/include/python$version" "$HERE/numpy" .so
+    unpack_wheel "$HERE/site-packages"
+}
+install_mach_o_x86_64() { install_mach_o x86_64 x86_64 osx-64 10.9; }
+install_mach_o_arm64() { install_mach_o arm64 aarch64 osx-arm64 11.0; }
+
+# No function may take more than half of a thread's stack, which is 128 KiB here.
+install_musl() {
+    local version toolchain=$OUT/musl-toolchain site=$HERE/site-packages
+    version=$(host_version)
+    install_for musllinux_1_2_x86_64 "$site" numpy scipy pandas pytest
+    CGNB_OPENMP=1 CFLAGS=-Werror=stack-usage=65536 \
+        cross_build linux-x86_64 "$toolchain/bin/cc" "$toolchain/include/python$version" "$site" .so
+    unpack_wheel "$site"
+    launcher env PYTHONPATH="$site" "$toolchain/bin/python3"
 }
 
 install_aarch64() { # PLATFORM COMPILER
@@ -105,7 +125,7 @@ install_aarch64() { # PLATFORM COMPILER
     conda_install "$HERE/python" --platform linux-aarch64 "python=$version"
     install_for manylinux_2_28_aarch64 "$site" --platform manylinux2014_aarch64 --upgrade numpy scipy pytest
     cross_build "$1" "$2" "$HERE/python/include/python$version" "$site" .so
-    "$TOOLS/python" -m zipfile -e "$HERE"/dist/*.whl "$site"
+    unpack_wheel "$site"
     launcher qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$HERE/python/bin/python"
 }
 install_arm() { CGNB_OPENMP=1 install_aarch64 linux-aarch64 aarch64-linux-gnu-gcc; }
