@@ -12,7 +12,8 @@ import numpy as np
 
 from ._estimators.base import Estimator
 from ._estimators.streaming import StreamingEstimator
-from ._likelihoods.snapshot import Snapshot
+from ._model.learning import check_can_learn, merge_peers
+from ._model.model import Model
 
 try:
     import dask
@@ -92,17 +93,17 @@ def _in_partition(index: int, call: Callable[..., T], *arguments: object) -> T:
 
 def _summarise(
     estimator: StreamingEstimator, index: int, X: Collection, y: Collection, weights: Collection
-) -> Snapshot | None:
+) -> Model | None:
     if not _length(X) and (y is None or not len(y)):
         return None
     model = _in_partition(index, estimator._summarise_rows, X, y, weights)
-    model.check_can_learn()
+    check_can_learn(model)
     return model
 
 
-def _merge(*models: Snapshot | None) -> Snapshot | None:
+def _merge(*models: Model | None) -> Model | None:
     present = [model for model in models if model is not None]
-    return reduce(Snapshot.merged, present) if present else None
+    return reduce(merge_peers, present) if present else None
 
 
 def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = None) -> C:
@@ -176,10 +177,10 @@ def _predict_frame(
 def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    snapshot, X = model._snapshot, _whole_rows(X)
-    snapshot.check_ready()
+    fitted, X = model._model, _whole_rows(X)
+    fitted.check_ready()
     worker = model._public_type()(n_jobs=1)  # type: ignore[call-arg]
-    worker._snapshot = snapshot  # training the model later does not change these answers
+    worker._model = fitted  # training the model later does not change these answers
     shared = dask.delayed(worker, traverse=False)
     if not isinstance(X, da.Array):
         return X.map_partitions(_predict_frame, shared, proba, meta=_predict_frame(X._meta, worker, proba))

@@ -13,10 +13,10 @@ from ._data.labels import Labels
 from ._estimators.base import Estimator
 from ._estimators.explanation import contest
 from ._estimators.naive import NaiveEstimator
-from ._likelihoods.discrete import ComplementSnapshot
-from ._likelihoods.marginals import domain, marginal_scores, profile
-from ._likelihoods.scoring import PROBA, predict
-from ._likelihoods.snapshot import Snapshot
+from ._families.discrete import Complement
+from ._model.marginals import domain, levels_of, marginal_scores, profile
+from ._model.model import Model
+from ._model.scoring import PROBA, predict
 
 try:
     import matplotlib
@@ -33,24 +33,24 @@ _GRID = 300  # points along each side of the boundary's image
 _MAX_LEVELS = 30  # beyond this, only the commonest get bars, and an axis has numbers in place of names
 
 
-def _snapshot(model: Estimator, naive: bool) -> Snapshot:
+def _fitted(model: Estimator, naive: bool) -> Model:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    snapshot = model._snapshot
-    if naive and not snapshot.naive:
+    fitted = model._model
+    if naive and not fitted.recipe.family.naive:
         raise TypeError(
-            f"This picture needs a naive Bayes model, and {snapshot.reader.owner} does not score features apart."
+            f"This picture needs a naive Bayes model, and {fitted.encoder.reader.owner} does not score features apart."
         )
-    snapshot.check_ready()
-    return snapshot
+    fitted.check_ready()
+    return fitted
 
 
-def _column(model: Snapshot, feature: object) -> int:
-    if isinstance(feature, str) and feature in model.names:
-        return model.names.index(feature)
-    if isinstance(feature, Integral) and 0 <= int(feature) < model.schema.n_features:
+def _column(model: Model, feature: object) -> int:
+    if isinstance(feature, str) and feature in model.encoder.names:
+        return model.encoder.names.index(feature)
+    if isinstance(feature, Integral) and 0 <= int(feature) < model.encoder.schema.n_features:
         return int(feature)
-    raise ValueError(f"Unknown feature {shown(feature)}: give a name, or a number below {model.schema.n_features}.")
+    raise ValueError(f"Unknown feature {shown(feature)}: give a name, or a number below {model.encoder.schema.n_features}.")
 
 
 def _colours(n: int) -> Array:
@@ -103,14 +103,14 @@ def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -
     >>> len(ax.lines)
     2
     """
-    snapshot = _snapshot(model, naive=True)
-    j = _column(snapshot, feature)
-    (x, quantity, bars, labels), logs = profile(snapshot, j)
-    heights, levels = np.exp(logs), (snapshot.levels(j) or labels or x.tolist()) if bars else None
-    if isinstance(snapshot, ComplementSnapshot):  # its scores are not likelihoods
+    fitted = _fitted(model, naive=True)
+    j = _column(fitted, feature)
+    (x, quantity, bars, labels), logs = profile(fitted, j)
+    heights, levels = np.exp(logs), (levels_of(fitted, j) or labels or x.tolist()) if bars else None
+    if fitted.recipe.family is Complement:  # its scores are not likelihoods
         heights, quantity = logs, "weight of one count"
-    ax = _axes(ax, snapshot.names[j], quantity)
-    live, colours = np.flatnonzero(snapshot.alive), _colours(len(heights))
+    ax = _axes(ax, fitted.encoder.names[j], quantity)
+    live, colours = np.flatnonzero(fitted.class_weights), _colours(len(heights))
     handles: list[Artist] = []
     if levels is not None:
         kept = np.sort(np.argsort(-heights[live].sum(axis=0), kind="stable")[:_MAX_LEVELS])
@@ -125,26 +125,26 @@ def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -
             ax.bar(np.arange(len(kept)) - 0.4 + (place + 0.5) * width, heights[k, kept], width, color=colours[k])
             handles.append(Patch(color=colours[k]))
     ax.set_ylim(bottom=0)
-    return _legend(ax, handles, [snapshot.schema.classes.values[k] for k in live])
+    return _legend(ax, handles, [fitted.classes.values[k] for k in live])
 
 
-def _side(snapshot: Snapshot, j: int, values: Array) -> tuple[Array, Array]:
+def _side(fitted: Model, j: int, values: Array) -> tuple[Array, Array]:
     """Positions along one side of the image, and the numbers that they stand for."""
-    if levels := snapshot.levels(j):
+    if levels := levels_of(fitted, j):
         positions = np.linspace(-0.49, len(levels) - 0.51, _GRID)
         return positions, positions.round()
     if np.isnan(values).all():
-        raise ValueError(f"X has no observed value of {snapshot.names[j]!r} to draw.")
+        raise ValueError(f"X has no observed value of {fitted.encoder.names[j]!r} to draw.")
     low, high = np.nanmin(values), np.nanmax(values)
     margin = (high - low) / 25 or abs(low) / 25 or 0.5
     positions = np.linspace(low - margin, high + margin, _GRID)
-    allows = domain(snapshot, j)
+    allows = domain(fitted, j)
     inside = np.clip(positions, low, high)  # the margins may lie outside the column's domain, and so may fractions
     return positions, np.where(allows(positions), positions, np.where(allows(inside), inside, inside.round()))
 
 
-def _class_numbers(snapshot: Snapshot, labels: Labels) -> Array:
-    if -1 in (places := snapshot.schema.classes.places(labels.classes)):
+def _class_numbers(fitted: Model, labels: Labels) -> Array:
+    if -1 in (places := fitted.classes.places(labels.classes)):
         raise ValueError(f"y holds {shown(labels.classes.values[places.index(-1)])}, which is not one of the classes.")
     return np.array(places)[labels.codes.array()]
 
@@ -180,22 +180,22 @@ def boundary(
     >>> plot.boundary(GaussianNB().fit(X, y), X, y).get_ylabel()
     'x1'
     """
-    snapshot = _snapshot(model, naive=False)
-    columns = [] if isinstance(features, str | Integral) else [_column(snapshot, feature) for feature in features]
+    fitted = _fitted(model, naive=False)
+    columns = [] if isinstance(features, str | Integral) else [_column(fitted, feature) for feature in features]
     if len(set(columns)) != 2 or len(columns) != 2:
         raise ValueError(f"features must be two different features; got {shown(features)}.")
-    batch = snapshot.reader.batch(X, y, None, snapshot.schema, 1)
-    table, classes = snapshot.numbers(batch.table), snapshot.schema.classes
-    table.check_cells(0, snapshot.gaps)
+    batch = fitted.encoder.reader.batch(X, y, None, fitted.encoder.schema, 1)
+    table, classes = fitted.encoder.numbers(batch.table), fitted.classes
+    table.check_cells(0, fitted.encoder.gaps)
     points = np.concatenate([block[:, columns] for _, block in table.blocks()])
-    truth, names = _class_numbers(snapshot, batch.labels), [snapshot.names[j] for j in columns]
-    (x0, across), (x1, up) = (_side(snapshot, j, values) for j, values in zip(columns, points.T, strict=True))
+    truth, names = _class_numbers(fitted, batch.labels), [fitted.encoder.names[j] for j in columns]
+    (x0, across), (x1, up) = (_side(fitted, j, values) for j, values in zip(columns, points.T, strict=True))
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    winners = [marginal_scores(snapshot, part, columns).argmax(axis=1) for part in np.array_split(grid, 10)]
+    winners = [marginal_scores(fitted, part, columns).argmax(axis=1) for part in np.array_split(grid, 10)]
     ax, colours = _axes(ax, *names), _colours(len(classes))
     extent = x0[0], x0[-1], x1[0], x1[-1]
     ax.imshow(colours[np.reshape(winners, (_GRID, _GRID))], extent=extent, origin="lower", aspect="auto", alpha=0.25)
-    for axis, levels in zip((ax.xaxis, ax.yaxis), map(snapshot.levels, columns), strict=True):
+    for axis, levels in zip((ax.xaxis, ax.yaxis), (levels_of(fitted, j) for j in columns), strict=True):
         if levels and len(levels) <= _MAX_LEVELS:
             axis.set_ticks(range(len(levels)), list(map(str, levels)), **_AS_TYPED)
     style: dict[str, Any] = {"s": 22, "edgecolors": "white", "linewidths": 0.4}
@@ -228,7 +228,7 @@ def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.explanation(GaussianNB().fit(X, y), [130, 6.6]).get_xlabel()
     'vote (log-odds)'
     """
-    snapshot = _snapshot(model, naive=True)
+    fitted = _fitted(model, naive=True)
     assert isinstance(model, NaiveEstimator)
     why = model.explain(x)
     if len(why) != 1:
@@ -236,7 +236,7 @@ def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     winner, rival, proba, votes = contest(why, shown=12)
     lengths = np.array([vote for _, vote in votes])
     reach = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # an infinite vote is drawn this long
-    ax, labels = _axes(ax, "vote (log-odds)", "feature"), snapshot.schema.classes.values
+    ax, labels = _axes(ax, "vote (log-odds)", "feature"), fitted.classes.values
     colours, drawn = _colours(len(labels))[[labels.index(winner), labels.index(rival)]], np.clip(lengths, -reach, reach)
     ax.barh(range(len(votes)), drawn, color=colours[(lengths < 0).astype(int)])
     for place, vote in enumerate(lengths):
@@ -279,12 +279,12 @@ def calibration(model: Estimator, X: Any, y: Any, *, n_bins: int = 10, ax: Axes 
     >>> cgnb.plot.calibration(cgnb.GaussianNB().fit(X, y), X, y).get_xlabel()
     'predicted probability'
     """
-    snapshot, n_bins = _snapshot(model, naive=False), whole("n_bins", n_bins, 1)
-    labels = snapshot.schema.classes.values
-    drawn = [1] if len(labels) == 2 else np.flatnonzero(snapshot.alive).tolist()
+    fitted, n_bins = _fitted(model, naive=False), whole("n_bins", n_bins, 1)
+    labels = fitted.classes.values
+    drawn = [1] if len(labels) == 2 else np.flatnonzero(fitted.class_weights).tolist()
     rows, predicted, observed = np.zeros((3, len(labels), n_bins))
-    for batch in snapshot.reader.batches(X, y, None, snapshot.schema, model.n_jobs):
-        proba, truth = predict(snapshot, batch.table, PROBA, model.n_jobs), _class_numbers(snapshot, batch.labels)
+    for batch in fitted.encoder.reader.batches(X, y, None, fitted.encoder.schema, model.n_jobs):
+        proba, truth = predict(fitted, batch.table, PROBA, model.n_jobs), _class_numbers(fitted, batch.labels)
         for k in drawn:
             bins = np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], proba[:, k])
             rows[k] += np.bincount(bins, minlength=n_bins)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
 
 from river import base
 from river.base.typing import ClfTarget
 
 from ._estimators.gaussian import GaussianNB
 from ._estimators.mixed import MixedNB
+from ._model.learning import with_names
 
 __all__ = ["Classifier"]
 
@@ -45,16 +44,18 @@ class Classifier(base.Classifier):
     def __init__(self, estimator: GaussianNB | MixedNB) -> None:
         if not isinstance(estimator, GaussianNB | MixedNB):
             raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
-        self.estimator, self._model = estimator, copy.copy(estimator)
-        known = self._model._known
-        self._features: dict[Hashable, None] = dict.fromkeys(known.keys if known else ())  # in the columns' order
-        if isinstance(self._model, GaussianNB):
-            self._model.missing = "ignore"
+        self.estimator, self._learner = estimator, copy.copy(estimator)
+        known = self._learner._known
+        self._features: dict[Hashable, None] = dict.fromkeys(
+            known.encoder.keys if known else ()
+        )  # in the columns' order
+        if isinstance(self._learner, GaussianNB):
+            self._learner.missing = "ignore"
 
     @property
     def estimator_(self) -> GaussianNB | MixedNB:
         """The copy that learns."""
-        return self._model
+        return self._learner
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, object]]:
@@ -82,9 +83,9 @@ class Classifier(base.Classifier):
             return
         if not x.keys() <= self._features.keys():
             features = self._features | dict.fromkeys(x)
-            self._model._update(lambda old: _with_columns(old, _names(features)))
+            self._learner._update(lambda old: with_names(old, _names(features)))
             self._features = features
-        self._model.learn_one(self._row(x), y, w)
+        self._learner.learn_one(self._row(x), y, w)
 
     def forget_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float = 1.0) -> None:
         """Take a row back out, as the estimator's `forget_one` does.
@@ -101,7 +102,7 @@ class Classifier(base.Classifier):
         for feature in x:
             if feature not in self._features:
                 raise ValueError(f"This row cannot have been learned: the model has never seen {feature!r}.")
-        self._model.forget_one(self._row(x), y, w)
+        self._learner.forget_one(self._row(x), y, w)
 
     def predict_proba_one(self, x: Mapping[Hashable, object], **kwargs: object) -> dict[ClfTarget, float]:
         """Each class's probability for one row.
@@ -119,18 +120,18 @@ class Classifier(base.Classifier):
             From label to probability. It is empty while the model has no rows.
         """
         try:
-            return self._model.predict_proba_one(self._row(x))
+            return self._learner.predict_proba_one(self._row(x))
         except ValueError:
-            if self._features and self._model._snapshot.alive.any():
+            if self._features and self._learner._model.class_weights.any():
                 raise
             return {}
 
     def _start(self, x: Mapping[Hashable, object], y: ClfTarget, w: float) -> None:
         """A model needs at least one column, and every one that `kinds` names."""
-        features = [*x, *(getattr(self._model, "kinds", None) or ())] or [""]
+        features = [*x, *(getattr(self._learner, "kinds", None) or ())] or [""]
         by_name: dict[Hashable, Hashable] = dict(zip(_names(features), features, strict=True))
-        self._model.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
-        self._features = dict.fromkeys(by_name[name] for name in self._model._snapshot.keys)
+        self._learner.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
+        self._features = dict.fromkeys(by_name[name] for name in self._learner._model.encoder.keys)
 
     def _row(self, x: Mapping[Hashable, object]) -> list[object]:
         return list(map(x.get, self._features))
@@ -139,8 +140,3 @@ class Classifier(base.Classifier):
 def _names(features: Iterable[Hashable]) -> tuple[str | int, ...]:
     """River's features may be any hashable values."""
     return tuple(feature if isinstance(feature, str | int) else repr(feature) for feature in features)
-
-
-def _with_columns(snapshot: Any, names: tuple[str | int, ...]) -> Any:
-    wider = snapshot.with_statistics(snapshot.statistics.with_columns(len(names)))
-    return replace(wider, schema=snapshot.schema._replace(n_features=len(names), columns=names))

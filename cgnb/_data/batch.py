@@ -16,12 +16,10 @@ MANY_ROWS = 100  # from here, labels that are mostly distinct are taken for a mi
 
 
 class Schema(NamedTuple):
-    """The classes and columns of a model."""
+    """The columns of a model."""
 
-    classes: Classes
     n_features: int
     columns: Columns = None
-    closed: bool = True  # whether an unknown label is an error
     targets: tuple[str, ...] = ()  # columns that training took as labels or weights, and prediction ignores
 
 
@@ -50,8 +48,9 @@ class Batch(NamedTuple):
         if n_rows >= MANY_ROWS and 2 * n_classes > n_rows:
             warn(f"y has {n_classes} distinct values in {n_rows} rows. Are they IDs or a regression target?")
 
-    def schema(self, closed: bool = True) -> Schema:
-        return Schema(self.labels.classes, self.table.n_cols, self.table.columns, closed, tuple(self.table.targets))
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.table.n_cols, self.table.columns, tuple(self.table.targets))
 
     def check_known(self, classes: Classes) -> None:
         places = classes.places(self.labels.classes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from numbers import Integral, Rational, Real
-from typing import NamedTuple, TypeGuard, TypeVar, cast
+from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .aliases import Array
 from .columns import read_column
 
 T = TypeVar("T")
+Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
 
 MAX_MODEL_CELLS = 2**28
 PRIOR_TOLERANCE = 1e-5  # on their sum; scikit-learn's too

@@ -1,4 +1,4 @@
-"""Fitted attributes. They are read from the snapshot, and an edit raises, so that none is ever lost."""
+"""Fitted attributes. They are read from the model, and an edit raises, so that none is ever lost."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._runtime.reporting import quiet
 
 T = TypeVar("T")
 
-SHOWN = "_shown"  # the key of a snapshot, and of the attributes that vars() shows for it
+SHOWN = "_shown"  # the key of a model, and of the attributes that vars() shows for it
 COSTLY = ("feature_importances_",)  # computed when asked for, as in scikit-learn, and so absent from vars()
 
 
@@ -28,13 +28,13 @@ class ShowsAttributes(HasDict):
 
     @property
     def __dict__(self) -> dict[str, Any]:
-        attributes, snapshot = own_dict(self), getattr(self, "_snapshot", None)
+        attributes, model = own_dict(self), getattr(self, "_model", None)
         shown_for, stale = attributes.get(SHOWN, (None, {}))
-        if snapshot is not shown_for:
+        if model is not shown_for:
             values = _fitted_values(self)
             for name in stale.keys() - values.keys():
                 attributes.pop(name, None)
-            attributes.update(values, **{SHOWN: (snapshot, values)})
+            attributes.update(values, **{SHOWN: (model, values)})
         return attributes
 
     @__dict__.setter
@@ -60,7 +60,7 @@ def _fitted_values(estimator: object) -> dict[str, object]:
 
 
 class fitted(property, Generic[T]):
-    """`read` takes the snapshot, and gives None for an absent attribute. `assign` takes the estimator."""
+    """`read` takes the model, and gives None for an absent attribute. `assign` takes the estimator."""
 
     def __init__(
         self, read: Callable[[Any], T | None], doc: str, assign: Callable[[Any, object], None] | None = None
@@ -71,7 +71,7 @@ class fitted(property, Generic[T]):
         self.name = getattr(self, "name", name)  # the first, if it has two
 
     def __get__(self, estimator: Any, owner: type | None = None) -> T:  # type: ignore[override]
-        value = self if estimator is None else self.read(estimator._snapshot)
+        value = self if estimator is None else self.read(estimator._model)
         if value is None:
             raise AttributeError(f"This {type(estimator).__name__} has no {self.name}.")
         return frozen(value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,33 +13,35 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_priors
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
-from .._data.one_row import only_row
-from .._likelihoods import scoring
-from .._likelihoods.draft import Draft
-from .._likelihoods.scoring import JOINT, LABELS, LOG_PROBA, PROBA
+from .._encoding.rows import only_row
+from .._model import learning, scoring
+from .._model.draft import Draft
+from .._model.measuring import measure
+from .._model.model import Model
+from .._model.scoring import JOINT, LABELS, LOG_PROBA, PROBA
 from .._runtime.dispatch import kernels
 from .._runtime.locks import updating
 from .._runtime.threads import check_n_jobs
 from .attributes import fitted
-from .saving import M, SavedEstimator
+from .saving import SavedEstimator
 
 
-class Estimator(SavedEstimator[M]):
+class Estimator(SavedEstimator):
     n_jobs: int | None
 
-    classes_ = fitted[Array](lambda snapshot: snapshot.schema.classes.array, "The labels, sorted.")
-    class_count_ = fitted[Array](lambda snapshot: snapshot.statistics.weight, "The weight seen of each class.")
-    n_features_in_ = fitted[int](lambda snapshot: snapshot.schema.n_features, "The number of features.")
-    n_parameters_ = fitted[int](lambda snapshot: snapshot.n_parameters, "The number of free parameters.")
+    classes_ = fitted[Array](lambda model: model.classes.array, "The labels, sorted.")
+    class_count_ = fitted[Array](lambda model: model.weight, "The weight seen of each class.")
+    n_features_in_ = fitted[int](lambda model: model.encoder.schema.n_features, "The number of features.")
+    n_parameters_ = fitted[int](lambda model: model.n_parameters, "The number of free parameters.")
 
     def _assign_priors(self, priors: object) -> None:
         checked = check_priors(priors, "class_prior_")
         if checked is None:
             raise ValueError("class_prior_ must be one probability for each class; got None.")
 
-        def assign(old: M) -> M:
-            new = old.with_priors(checked).check()
-            if new.alive.any():
+        def assign(old: Model) -> Model:
+            new = learning.with_priors(old, checked).check()
+            if new.class_weights.any():
                 _ = new.log_priors  # raises if no class is possible
             return new
 
@@ -50,15 +51,15 @@ class Estimator(SavedEstimator[M]):
         """shap clears the names on a copy of the model, before it passes arrays."""
         if names is not None:
             raise AttributeError("feature_names_in_ is learned. It can only be cleared, by assigning None.")
-        self._update(lambda old: replace(old, schema=old.schema._replace(columns=None)))
+        self._update(lambda old: learning.with_names(old, None))
 
     class_prior_ = fitted[Array](
-        lambda snapshot: snapshot.priors,
+        lambda model: model.priors.values,
         "The probability of each class. Assigned priors hold until `fit` or a change of the parameter.",
         _assign_priors,
     )
     feature_names_in_ = fitted[Array](
-        lambda snapshot: np.array(snapshot.schema.columns, object) if snapshot.named else None,
+        lambda model: np.array(model.encoder.schema.columns, object) if model.encoder.named else None,
         "The column names, if X had them and all were text. Assigning None clears them.",
         _clear_names,
     )
@@ -70,15 +71,15 @@ class Estimator(SavedEstimator[M]):
         rows: list[tuple[str, list[object]]] = [(name, [value]) for name, value in self._changed_params().items()]
         if not self.__sklearn_is_fitted__():
             return table(f"{type(self).__name__}, not fitted", rows)
-        snapshot = self._snapshot
-        rows.append(("classes", listed(snapshot.schema.classes.values)))
-        rows.append(("columns", listed(snapshot.names)))
-        rows.append(("weight seen", [f"{sum(snapshot.statistics.weight.tolist()):,.12g}"]))
+        model = self._model
+        rows.append(("classes", listed(model.classes.values)))
+        rows.append(("columns", listed(model.encoder.names)))
+        rows.append(("weight seen", [f"{sum(model.weight.tolist()):,.12g}"]))
         return table(type(self).__name__, rows)
 
     # Training
 
-    def _summarise(self, batches: Iterable[Batch], known: M | None = None, allowed: Classes | None = None) -> M:
+    def _summarise(self, batches: Iterable[Batch], known: Model | None = None, allowed: Classes | None = None) -> Model:
         """The one way into training: the model of these rows alone, which need not be fit to predict.
 
         `known` is the model that they will join. `allowed` are the only labels that they may have.
@@ -86,44 +87,44 @@ class Estimator(SavedEstimator[M]):
         settings, summary = self._settings(), None
         for batch in batches:
             if allowed is not None:
-                self._snapshot_type.check_size(len(allowed), batch.table.n_cols)
+                self._recipe.family.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
-            part = self._snapshot_type.of_batch(settings, batch, self.n_jobs, summary or known)
+            part = measure(self._recipe, settings, batch, self.n_jobs, summary or known)
             if allowed is None:
                 batch.warn_of_ids()
-            summary = part if summary is None else summary.plus(part)
+            summary = part if summary is None else learning.merge(summary, part)
         assert summary is not None
         return summary
 
-    def _update(self, change: Callable[[M], M]) -> Self:
-        """Replace the snapshot by change(snapshot). Writers take turns, and readers see one or the other."""
+    def _update(self, change: Callable[[Model], Model]) -> Self:
+        """Replace the model by change(model). Writers take turns, and readers see one or the other."""
         with updating(self):
-            self._snapshot = change(self._snapshot).check()
+            self._model = change(self._model).check()
         return self
 
-    def _adopt(self, snapshot: M) -> Self:
-        snapshot.check().check_ready()
+    def _adopt(self, model: Model) -> Self:
+        model.check().check_ready()
         with updating(self):
-            self._snapshot = snapshot
+            self._model = model
         return self
 
     # Prediction
 
-    def _predict(self, state: M | Draft[M], X: object, output: int) -> Array:
+    def _predict(self, state: Model | Draft, X: object, output: int) -> Array:
         """The one way from X to an output of the kernels."""
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
-        direct = output <= LOG_PROBA and not state.named
+        direct = output <= LOG_PROBA and not state.encoder.named
         if isinstance(state, Draft):
             out = state.learner.predict_table(only_row(X), output) if direct else None
             if out is not None:
                 return out
-            state = state.settled
+            state = state.finished
         if direct and type(X) is np.ndarray:
             out = state.scorer.predict_small(X, output)
             if out is not None:
                 return out
-        return state.reader.apply(partial(scoring.predict, state, output=output, n_jobs=self.n_jobs), X, state.schema)
+        return state.encoder.apply(partial(scoring.predict, state, output=output, n_jobs=self.n_jobs), X)
 
     def predict(self, X: TableLike) -> Array:
         """Give the most probable label of each row. Ties go to the first class.
@@ -190,7 +191,7 @@ class Estimator(SavedEstimator[M]):
         ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(self._snapshot, X, JOINT)
+        return self._predict(self._model, X, JOINT)
 
     def predict_one(self, x: RowLike) -> Any:
         """The most probable label of one row.
@@ -231,14 +232,14 @@ class Estimator(SavedEstimator[M]):
     def _predict_other_row(self, x: object, proba: bool) -> Any:
         """For a row that the scorer declined: for its form, for a bad cell, or because a learner was not sure."""
         state = self._state
-        row = state.reader.plain_row(x, state.schema, state.gaps)
+        row = state.encoder.plain_row(x)
         answer = state.row_scorer.predict_one(row, proba)
         if answer is not None:
             return answer
-        snapshot = state.settled if isinstance(state, Draft) else state
+        model = state.finished if isinstance(state, Draft) else state
         if proba:
-            return scoring.probabilities_of_row(snapshot, row)
-        return scoring.decode(snapshot, scoring.predict_row(snapshot, row, LABELS)).item()
+            return scoring.probabilities_of_row(model, row)
+        return scoring.decode(model, scoring.predict_row(model, row, LABELS)).item()
 
     def decide(self, X: TableLike, costs: CostsLike) -> Array:
         """Give each row the action of least expected cost.
@@ -269,12 +270,10 @@ class Estimator(SavedEstimator[M]):
         >>> model.decide([[2.0], [4.3], [6.0]], costs).tolist()
         ['refuse', 'review', 'approve']
         """
-        snapshot = self._snapshot
-        checked = read_costs(costs, snapshot.schema.classes)
-        chosen = snapshot.reader.apply(
-            lambda table: scoring.decide(snapshot, table, checked.matrix, self.n_jobs), X, snapshot.schema
-        )
-        return checked.names(snapshot.schema.classes)[chosen]
+        model = self._model
+        checked = read_costs(costs, model.classes)
+        chosen = model.encoder.apply(lambda table: scoring.decide(model, table, checked.matrix, self.n_jobs), X)
+        return checked.names(model.classes)[chosen]
 
     def decide_one(self, x: RowLike, costs: CostsLike) -> Hashable:
         """Give one row the action of least expected cost.
@@ -291,7 +290,7 @@ class Estimator(SavedEstimator[M]):
         label or action
             A plain Python value. Ties go to the first.
         """
-        proba, classes = self.predict_proba_one(x), self._state.schema.classes
+        proba, classes = self.predict_proba_one(x), self._state.classes
         if list(proba) != classes.values:  # another thread trained meanwhile
             classes = Classes(np.array(list(proba), object))
         matrix, actions = read_costs(costs, classes)
@@ -314,12 +313,12 @@ class Estimator(SavedEstimator[M]):
         float
             From 0 to 1.
         """
-        snapshot, right, total = self._snapshot, 0.0, 0.0
-        classes, unit = snapshot.schema.classes, 0.0
-        for table, truth, weights in snapshot.reader.batches(X, y, sample_weight, snapshot.schema, self.n_jobs):
+        model, right, total = self._model, 0.0, 0.0
+        classes, unit = model.classes, 0.0
+        for table, truth, weights in model.encoder.batches(X, y, sample_weight, self.n_jobs):
             classes.check_comparable(truth.classes)
             expected = np.array(classes.places(truth.classes))[truth.codes.array()]
-            predicted = scoring.predict(snapshot, table, LABELS, self.n_jobs)
+            predicted = scoring.predict(model, table, LABELS, self.n_jobs)
             hits = predicted == (expected if classes.array.dtype.hasobject else classes.array[expected])
             hits &= expected >= 0
             if weights.unit > unit:  # sums are kept in the largest unit, so that they cannot overflow

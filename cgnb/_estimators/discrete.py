@@ -7,27 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import Array, check_shares, flag, floats, number, number_or_each, whole
-from .._likelihoods.discrete import (
-    LEAST_ALPHA,
-    BernoulliSnapshot,
-    CategoricalSnapshot,
-    ComplementSnapshot,
-    MultinomialSnapshot,
-)
-from .._likelihoods.snapshot import Settings
+from .._data.checks import Array, Settings, check_shares, flag, floats, number, number_or_each, whole
+from .._encoding.reader import Reader
+from .._families.base import Family
+from .._families.discrete import LEAST_ALPHA, Bernoulli, Codes, Complement, Multinomial
+from .._model.model import Model, Recipe
 from .._runtime.reporting import warn
 from .attributes import fitted
 from .naive import NaiveEstimator
-from .saving import M
 from .streaming import StreamingEstimator
 
 
-class DiscreteNB(NaiveEstimator[M], StreamingEstimator[M]):
+def _recipe_for_counts(owner: str, family: type[Family]) -> Recipe:
+    return Recipe(Reader(owner, takes_sparse=True, absent_zeros=True), family, priors_name="class_prior")
+
+
+@np.errstate(divide="ignore")
+def _class_log_prior(model: Model) -> Array:
+    return np.log(model.priors.values)
+
+
+class DiscreteNB(NaiveEstimator, StreamingEstimator):
     _poor_score = True
 
-    class_log_prior_ = fitted[Array](lambda snapshot: snapshot.class_log_prior, "The log of `class_prior_`.")
-    feature_log_prob_ = fitted[Any](lambda snapshot: snapshot.log_probs, "Each class's smoothed log probabilities.")
+    class_log_prior_ = fitted[Array](_class_log_prior, "The log of `class_prior_`.")
+    feature_log_prob_ = fitted[Any](lambda model: model.family.log_probs, "Each class's smoothed log probabilities.")
 
     def __init__(
         self,
@@ -56,16 +60,16 @@ class DiscreteNB(NaiveEstimator[M], StreamingEstimator[M]):
         }
 
 
-class CountingNB(DiscreteNB[M]):
+class CountingNB(DiscreteNB):
     feature_count_ = fitted[Array](
-        lambda snapshot: snapshot.statistics.values, "Each class's weighted sum of each feature."
+        lambda model: model.family.statistics.values, "Each class's weighted sum of each feature."
     )
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "positive_only": True}
 
 
-class MultinomialNB(CountingNB[MultinomialSnapshot]):
+class MultinomialNB(CountingNB):
     """Naive Bayes for counts, such as those of words in a text.
 
     X may be dense or sparse, and may hold fractions such as tf-idf. A negative value is an error in training, and
@@ -126,10 +130,10 @@ class MultinomialNB(CountingNB[MultinomialSnapshot]):
            [5., 0., 1.]])
     """
 
-    _snapshot_type = MultinomialSnapshot
+    _recipe = _recipe_for_counts("MultinomialNB", Multinomial)
 
 
-class ComplementNB(CountingNB[ComplementSnapshot]):
+class ComplementNB(CountingNB):
     """Naive Bayes for counts, in classes of very unequal size.
 
     A class's weights are estimated from the rows of all the other classes. It takes what MultinomialNB takes. As in
@@ -189,10 +193,10 @@ class ComplementNB(CountingNB[ComplementSnapshot]):
     ['spam', 'ham']
     """
 
-    _snapshot_type = ComplementSnapshot
+    _recipe = _recipe_for_counts("ComplementNB", Complement)._replace(priors_count=False)
 
     feature_all_ = fitted[Array](
-        lambda snapshot: snapshot.statistics.values.sum(axis=0), "The weighted sum of each feature."
+        lambda model: model.family.statistics.values.sum(axis=0), "The weighted sum of each feature."
     )
 
     def __init__(
@@ -212,7 +216,7 @@ class ComplementNB(CountingNB[ComplementSnapshot]):
         return {**super()._settings(), "norm": flag("norm", self.norm)}
 
 
-class BernoulliNB(CountingNB[BernoulliSnapshot]):
+class BernoulliNB(CountingNB):
     """Naive Bayes for features that are present or absent. An absent feature is evidence too.
 
     X may be dense or sparse.
@@ -271,7 +275,7 @@ class BernoulliNB(CountingNB[BernoulliSnapshot]):
     array([[0.05, 0.95]])
     """
 
-    _snapshot_type = BernoulliSnapshot
+    _recipe = _recipe_for_counts("BernoulliNB", Bernoulli)
 
     def __init__(
         self,
@@ -293,7 +297,7 @@ class BernoulliNB(CountingNB[BernoulliSnapshot]):
         return {"sparse": True}
 
 
-class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
+class CategoricalNB(DiscreteNB):
     """Naive Bayes for features whose categories are coded 0, 1, 2, ....
 
     Fractions are truncated. In prediction, a code at or above `n_categories_` is skipped, and so is a negative one,
@@ -354,13 +358,13 @@ class CategoricalNB(DiscreteNB[CategoricalSnapshot]):
     'out'
     """
 
-    _snapshot_type = CategoricalSnapshot
+    _recipe = Recipe(Reader("CategoricalNB"), Codes, priors_name="class_prior")
 
     category_count_ = fitted[tuple[Array, ...]](
-        lambda snapshot: snapshot.counts, "Classes x categories, for each feature."
+        lambda model: model.family.counts, "Classes x categories, for each feature."
     )
     n_categories_ = fitted[Array](
-        lambda snapshot: snapshot.statistics.sizes, "The number of categories of each feature."
+        lambda model: model.family.statistics.sizes, "The number of categories of each feature."
     )
 
     def __init__(

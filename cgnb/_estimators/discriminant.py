@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, TableLike
-from .._data.checks import PRIOR_TOLERANCE, Array, check_shares, choice, flag, number, whole
+from .._data.checks import PRIOR_TOLERANCE, Array, Settings, check_shares, choice, flag, number, whole
 from .._data.frames import is_pandas
-from .._data.reader import named_columns
 from .._data.streams import is_stream
-from .._likelihoods.discriminant import DiscriminantSnapshot, QuadraticSnapshot
-from .._likelihoods.linear_discriminant import LinearSnapshot
-from .._likelihoods.snapshot import Settings
+from .._encoding.reader import Reader, named_columns
+from .._families.discriminant import QuadraticDiscriminant
+from .._families.linear_discriminant import LinearDiscriminant
+from .._model.discriminants import decision_scores, project
+from .._model.model import Model, Recipe
 from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
 from .attributes import fitted
 from .base import Estimator
 from .streaming import StreamingEstimator
 
-D = TypeVar("D", bound=DiscriminantSnapshot)
 
-
-class DiscriminantAnalysis(StreamingEstimator[D]):
+class DiscriminantAnalysis(StreamingEstimator):
     _solvers: ClassVar[tuple[str, ...]]
     solver: str
     shrinkage: float | str | None
@@ -36,7 +35,7 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
     covariance_estimator: object
     ddof: int
 
-    means_ = fitted[Array](lambda snapshot: snapshot.statistics.means, "Each class's mean of each feature.")
+    means_ = fitted[Array](lambda model: model.family.statistics.means, "Each class's mean of each feature.")
     priors_ = Estimator.class_prior_
 
     def _settings(self) -> Settings:
@@ -80,12 +79,12 @@ class DiscriminantAnalysis(StreamingEstimator[D]):
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
             For two classes, the log-odds of the second.
         """
-        snapshot = self._snapshot
+        model = self._model
         check_n_jobs(self.n_jobs)
-        return snapshot.reader.apply(lambda table: snapshot.decision_scores(table, self.n_jobs), X, snapshot.schema)
+        return model.encoder.apply(lambda table: decision_scores(model, table, self.n_jobs), X)
 
 
-class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
+class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     """A normal distribution for each class, each with its own full covariance.
 
     It suits correlated features, with many rows for each class. A singular covariance is a `LinAlgError` that names
@@ -153,16 +152,18 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
     [1]
     """
 
-    _snapshot_type = QuadraticSnapshot
+    _recipe = Recipe(Reader("QuadraticDiscriminantAnalysis"), QuadraticDiscriminant)
     _solvers = ("svd", "eigen")
 
     covariance_ = fitted[tuple[Array, ...]](
-        lambda snapshot: snapshot.covariances if snapshot.settings["store_covariance"] else None,
+        lambda model: model.family.covariances if model.settings["store_covariance"] else None,
         "Each class's, regularised.",
     )
-    scalings_ = fitted[tuple[Array, ...]](lambda snapshot: snapshot.principal_axes[0], "Each covariance's eigenvalues.")
+    scalings_ = fitted[tuple[Array, ...]](
+        lambda model: model.family.principal_axes[0], "Each covariance's eigenvalues."
+    )
     rotations_ = fitted[tuple[Array, ...]](
-        lambda snapshot: snapshot.principal_axes[1], "And its eigenvectors, as columns."
+        lambda model: model.family.principal_axes[1], "And its eigenvectors, as columns."
     )
 
     def __init__(
@@ -186,7 +187,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis[QuadraticSnapshot]):
         return {**super()._settings(), "reg_param": number("reg_param", self.reg_param, 1)}
 
 
-class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
+class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     """A normal distribution for each class, all with one full covariance.
 
     It suits correlated features with few rows for each class. `transform` reduces X to the directions that separate
@@ -266,22 +267,22 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
     (6, 1)
     """
 
-    _snapshot_type = LinearSnapshot
+    _recipe = Recipe(Reader("LinearDiscriminantAnalysis"), LinearDiscriminant)
     _solvers = ("svd", "lsqr", "eigen")
 
-    coef_ = fitted[Array](lambda snapshot: snapshot.decision_form[0].T, "The weights of `decision_function`.")
+    coef_ = fitted[Array](lambda model: model.family.decision_form[0].T, "The weights of `decision_function`.")
     intercept_ = fitted[Array](
-        lambda snapshot: snapshot.decision_form[1] - snapshot.centre @ snapshot.decision_form[0],
+        lambda model: model.family.decision_form[1] - model.family.centre @ model.family.decision_form[0],
         "And its constant terms.",
     )
     covariance_ = fitted[Array](
-        lambda snapshot: snapshot.stored_covariance,
+        lambda model: model.family.stored_covariance,
         "The classes' covariances, weighted by the `priors` parameter or else by their rows.",
     )
-    xbar_ = fitted[Array](lambda snapshot: snapshot.centre, "The class means, weighted by the priors.")
-    scalings_ = fitted[Array](lambda snapshot: snapshot.discriminants[0], "The discriminants, as columns.")
+    xbar_ = fitted[Array](lambda model: model.family.centre, "The class means, weighted by the priors.")
+    scalings_ = fitted[Array](lambda model: model.family.discriminants[0], "The discriminants, as columns.")
     explained_variance_ratio_ = fitted[Array](
-        lambda snapshot: snapshot.discriminants[1], "Each one's share of separation."
+        lambda model: model.family.discriminants[1], "Each one's share of separation."
     )
 
     def __init__(
@@ -305,6 +306,11 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         n_components = None if self.n_components is None else whole("n_components", self.n_components, 1)
         return {**super()._settings(), "n_components": n_components}
 
+    def _adopt(self, model: Model) -> Self:
+        model.check().check_ready()
+        model.family.check_components()
+        return super()._adopt(model)
+
     def transform(self, X: TableLike) -> Any:
         """Give X's coordinates along the discriminants. Within a class, each has variance 1.
 
@@ -318,10 +324,10 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         ndarray of shape (n_rows, n_components)
             Or the frame that `set_output` asks for.
         """
-        snapshot = self._snapshot
+        model = self._model
         check_n_jobs(self.n_jobs)
-        directions = snapshot.discriminants[0][:, : snapshot.check_components()]
-        out = snapshot.reader.apply(lambda table: snapshot.project(table, directions), X, snapshot.schema)
+        directions = model.family.discriminants[0][:, : model.family.check_components()]
+        out = model.encoder.apply(lambda table: project(model, table, directions), X)
         config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
         container = getattr(self, "_sklearn_output_config", {}).get("transform", config.get("transform_output"))
         names = self._names(out.shape[1]).tolist()
@@ -346,7 +352,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         ndarray of shape (n_rows, n_components)
             What `transform` gives.
         """
-        rows: Any = self._snapshot_type.reader.table(X, None, named_columns(y, sample_weight)) if is_stream(X) else X
+        rows: Any = self._recipe.reader.table(X, None, named_columns(y, sample_weight)) if is_stream(X) else X
         return self.fit(rows, y, sample_weight).transform(rows)
 
     def _names(self, n: int) -> Array:
@@ -365,12 +371,14 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis[LinearSnapshot]):
         ndarray of str
             "lineardiscriminantanalysis0", "lineardiscriminantanalysis1", ....
         """
-        snapshot = self._snapshot
-        if input_features is not None and snapshot.named and tuple(input_features) != snapshot.schema.columns:
+        model = self._model
+        if input_features is not None and model.encoder.named and tuple(input_features) != model.encoder.schema.columns:
             raise ValueError("input_features is not equal to feature_names_in_.")
-        if input_features is not None and len(input_features) != snapshot.schema.n_features:
-            raise ValueError(f"input_features should have length equal to the {snapshot.schema.n_features} features.")
-        return self._names(min(snapshot.check_components(), snapshot.discriminants[0].shape[1]))
+        if input_features is not None and len(input_features) != model.encoder.schema.n_features:
+            raise ValueError(
+                f"input_features should have length equal to the {model.encoder.schema.n_features} features."
+            )
+        return self._names(min(model.family.check_components(), model.family.discriminants[0].shape[1]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose what `transform` returns.

@@ -4,41 +4,42 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import TableLike
 from .._data.batch import Schema
-from .._data.checks import Array, check_priors, check_size, choice, floats, number, number_or_each, whole
+from .._data.checks import Array, Settings, check_priors, check_size, choice, floats, number, number_or_each, whole
 from .._data.labels import encode
 from .._data.tables import Columns
-from .._likelihoods.gaussian import RULES, FixedParameters, GaussianSnapshot
-from .._likelihoods.scoring import LOG_TOTAL
-from .._likelihoods.snapshot import Settings
+from .._encoding.encoder import Encoder
+from .._encoding.reader import Reader
+from .._families.gaussian import RULES, Gaussian, Smoothed
+from .._model.model import Model, Part, Recipe
+from .._model.scoring import LOG_TOTAL
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
+from .._storage.state import State
 from .attributes import fitted
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
-
-G = TypeVar("G", bound=GaussianSnapshot)
 
 SMOOTHINGS = tuple(RULES)
 MISSING = ("raise", "ignore")
 
 
-class GaussianEstimator(NaiveEstimator[G]):
+class GaussianEstimator(NaiveEstimator):
     """What GaussianNB and GaussianNBCV share once they are fitted."""
 
     missing: str
 
-    theta_ = fitted[Array](lambda snapshot: snapshot.smoothed.means, "Each class's mean of each feature.")
+    theta_ = fitted[Array](lambda model: model.family.smoothed.means, "Each class's mean of each feature.")
     var_ = fitted[Array](
-        lambda snapshot: snapshot.smoothed.variances, "Each class's smoothed variance of each feature."
+        lambda model: model.family.smoothed.variances, "Each class's smoothed variance of each feature."
     )
     epsilon_ = fitted[float | Array](
-        lambda snapshot: snapshot.epsilon, "What smoothing added: a number, or one for each feature."
+        lambda model: model.family.epsilon, "What smoothing added: a number, or one for each feature."
     )
 
     def _input_tags(self) -> dict[str, bool]:
@@ -57,9 +58,9 @@ class GaussianEstimator(NaiveEstimator[G]):
         ndarray of shape (n_rows,)
             The log density of the mixture of the classes.
         """
-        snapshot = self._snapshot
-        densities = self._predict(snapshot, X, LOG_TOTAL)
-        densities -= np.logaddexp.reduce(snapshot.log_priors)
+        model = self._model
+        densities = self._predict(model, X, LOG_TOTAL)
+        densities -= np.logaddexp.reduce(model.log_priors)
         return densities
 
     def sample(
@@ -81,17 +82,17 @@ class GaussianEstimator(NaiveEstimator[G]):
         y : ndarray of shape (n,)
             Their labels, drawn by the priors.
         """
-        snapshot, n = self._snapshot, whole("n", n, 0)
-        snapshot.check_ready()
+        model, n = self._model, whole("n", n, 0)
+        model.check_ready()
         rng = random_state if isinstance(random_state, np.random.RandomState) else np.random.default_rng(random_state)
-        priors = np.exp(snapshot.log_priors)
+        priors = np.exp(model.log_priors)
         codes = rng.choice(len(priors), n, p=priors / priors.sum())
-        means, variances, _ = snapshot.smoothed
+        means, variances, _ = model.family.smoothed
         X = means[codes] + np.sqrt(variances)[codes] * rng.standard_normal((n, means.shape[1]))
-        return X, snapshot.schema.classes.array[codes]
+        return X, model.classes.array[codes]
 
 
-class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[GaussianSnapshot]):
+class GaussianNB(GaussianEstimator, StreamingEstimator):
     """Gaussian naive Bayes: within each class, every feature is normal and independent of the others.
 
     It trains in one pass, learns in batches, and takes sparse input and gaps. The defaults give scikit-learn's
@@ -172,7 +173,7 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
     'lime'
     """
 
-    _snapshot_type = GaussianSnapshot
+    _recipe = Recipe(Reader("GaussianNB", takes_sparse=True), Gaussian)
 
     def __init__(
         self,
@@ -236,8 +237,11 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
             raise ValueError(f"means and variances need one shape, not empty; got {means.shape} and {variances.shape}.")
         n_classes, n_features = means.shape
         stated = np.array(check_priors(priors) or [1 / n_classes] * n_classes)
-        fixed = FixedParameters(means, variances, np.zeros(n_features), stated)
-        return cls()._adopt_fixed(fixed, range(n_classes) if classes is None else classes, np.zeros(n_classes), None)
+        given, labels = (
+            Smoothed(means, variances, np.zeros(n_features)),
+            range(n_classes) if classes is None else classes,
+        )
+        return cls()._adopt_given(given, stated, labels, np.zeros(n_classes), None)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
@@ -259,12 +263,12 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
             raise ValueError(f"Expected a fitted scikit-learn GaussianNB; this {type(model).__name__} is not one.")
         means, variances = floats("theta_", model.theta_, 2, signed=True), floats("var_", model.var_, 2)
         epsilon = floats("epsilon_", np.broadcast_to(model.epsilon_, means.shape[1:])).copy()
-        fixed = FixedParameters(means, variances, epsilon, floats("class_prior_", model.class_prior_))
+        given, priors = Smoothed(means, variances, epsilon), floats("class_prior_", model.class_prior_)
         columns = tuple(map(str, model.feature_names_in_)) if hasattr(model, "feature_names_in_") else None
         estimator = cls(priors=model.priors, var_smoothing=model.var_smoothing)
-        estimator._adopt_fixed(fixed, model.classes_, floats("class_count_", model.class_count_), columns)
-        if model.priors is not None and not np.array_equal(estimator.class_prior_, fixed.priors):
-            estimator.class_prior_ = fixed.priors  # they were assigned after training, or rounded to float32
+        estimator._adopt_given(given, priors, model.classes_, floats("class_count_", model.class_count_), columns)
+        if model.priors is not None and not np.array_equal(estimator.class_prior_, priors):
+            estimator.class_prior_ = priors  # they were assigned after training, or rounded to float32
         return estimator
 
     def to_sklearn(self) -> Any:
@@ -277,36 +281,39 @@ class GaussianNB(GaussianEstimator[GaussianSnapshot], StreamingEstimator[Gaussia
         """
         from sklearn.naive_bayes import GaussianNB
 
-        snapshot = self._snapshot
-        snapshot.check_ready()
-        means, variances, _ = snapshot.smoothed
-        priors = np.where(snapshot.alive > 0, snapshot.priors, 0)
-        stated = snapshot.stated_priors or (None if snapshot.statistics.weight.any() else priors)
-        amount = snapshot.smoothing["var_smoothing"]
+        model = self._model
+        model.check_ready()
+        means, variances, _ = model.family.smoothed
+        priors = np.where(model.class_weights > 0, model.priors.values, 0)
+        stated = model.priors.stated or (None if model.weight.any() else priors)
+        amount = model.family.smoothing.amount
         theirs = GaussianNB(priors=copy.copy(stated), var_smoothing=amount if type(amount) is float else 1e-9)
-        theirs.classes_, theirs.class_count_ = snapshot.schema.classes.array.copy(), snapshot.statistics.weight.copy()
+        theirs.classes_, theirs.class_count_ = model.classes.array.copy(), model.weight.copy()
         # A variance of 0 is left only where it cannot matter, but scikit-learn would divide by it.
         theirs.theta_, theirs.var_ = means.copy(), np.where(variances > 0, variances, 1)
-        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, snapshot.epsilon + 0, means.shape[1]
-        if snapshot.named:
-            theirs.feature_names_in_ = np.array(snapshot.schema.columns, object)
+        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, model.family.epsilon + 0, means.shape[1]
+        if model.encoder.named:
+            theirs.feature_names_in_ = np.array(model.encoder.schema.columns, object)
         return theirs
 
-    def _adopt_fixed(self, fixed: FixedParameters, classes: object, weight: Array, columns: Columns) -> Self:
-        n_classes, n_features = fixed.means.shape
+    def _adopt_given(self, given: Smoothed, priors: Array, classes: object, weight: Array, columns: Columns) -> Self:
+        n_classes, n_features = given.means.shape
         labels = encode(classes, "classes")
-        if not labels.codes.n_rows == len(labels.classes) == len(fixed.priors) == n_classes:
+        if not labels.codes.n_rows == len(labels.classes) == len(priors) == n_classes:
             raise ValueError(
                 f"The means have {n_classes} rows, so as many distinct classes and priors are needed; got "
-                f"{labels.codes.n_rows} classes ({len(labels.classes)} distinct) and {len(fixed.priors)} priors."
+                f"{labels.codes.n_rows} classes ({len(labels.classes)} distinct) and {len(priors)} priors."
             )
         order = np.argsort(labels.codes.array())
-        fixed = FixedParameters(fixed.means[order], fixed.variances[order], fixed.epsilon, fixed.priors[order])
+        means, variances, epsilon = given.means[order], given.variances[order], given.epsilon
         values = np.zeros((n_classes, 4, n_features))
-        values[:, COUNT], values[:, MEAN] = weight[order, None], fixed.means
-        values[:, VARIANCE] = np.maximum(fixed.variances - fixed.epsilon, 0)
-        schema, moments = Schema(labels.classes, n_features, columns), Moments(weight[order], values)
-        return self._adopt(GaussianSnapshot(self._settings(), schema, moments, fixed=fixed))
+        values[:, COUNT], values[:, MEAN] = weight[order, None], means
+        values[:, VARIANCE] = np.maximum(variances - epsilon, 0)
+        settings, moments = self._settings(), Moments(weight[order], values)
+        encoder = Encoder.of(self._recipe.reader, Schema(n_features, columns), settings)
+        parts = (Part(Gaussian, np.arange(n_features), moments),)
+        state = State({}, {"means": means, "variances": variances, "epsilon": epsilon, "priors": priors[order]})
+        return self._adopt(Model(self._recipe, settings, encoder, labels.classes, moments.weight, parts, given=state))
 
 
 def gaussian_naive_bayes(

@@ -7,15 +7,17 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, TableLike
-from .._data.checks import check_priors, choice
-from .._likelihoods.snapshot import Settings
-from .._likelihoods.tuned import TunedSnapshot
+from .._data.checks import Settings, check_priors, choice
+from .._encoding.reader import Reader
+from .._families.tuned import TunedGaussian
+from .._model.model import Recipe
+from .._tuning.smoothing import searched
 from .attributes import fitted
 from .gaussian import MISSING, GaussianEstimator
 from .splitting import CrossValidated
 
 
-class GaussianNBCV(CrossValidated, GaussianEstimator[TunedSnapshot]):
+class GaussianNBCV(CrossValidated, GaussianEstimator):
     """Gaussian naive Bayes that chooses its smoothing, its pooling and a temperature by held-out log-loss.
 
     The temperature divides the log-likelihoods, which tempers naive Bayes's overconfidence and leaves the priors
@@ -84,13 +86,13 @@ class GaussianNBCV(CrossValidated, GaussianEstimator[TunedSnapshot]):
     True
     """
 
-    _snapshot_type = TunedSnapshot
+    _recipe = Recipe(Reader("GaussianNBCV", takes_sparse=True), TunedGaussian)
 
-    best_params_ = fitted[Settings](
-        lambda snapshot: snapshot.candidates[snapshot.best], "The chosen arguments of GaussianNB."
+    best_params_ = fitted[Settings](lambda model: model.family.best_params, "The chosen arguments of GaussianNB.")
+    temperature_ = fitted[float](lambda model: model.family.temperature, "What the log-likelihoods are divided by.")
+    cv_results_ = fitted[Settings](
+        lambda model: model.family.search.results, "Each candidate's best temperature and score."
     )
-    temperature_ = fitted[float](lambda snapshot: snapshot.temperature, "What the log-likelihoods are divided by.")
-    cv_results_ = fitted[Settings](lambda snapshot: snapshot.results, "Each candidate's best temperature and score.")
 
     def __init__(
         self, cv: Any = 5, *, priors: ArrayLike | None = None, missing: str = "raise", n_jobs: int | None = None
@@ -124,7 +126,8 @@ class GaussianNBCV(CrossValidated, GaussianEstimator[TunedSnapshot]):
         self
             This estimator.
         """
-        batch = TunedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)
-        untuned = self._summarise([batch]).check()
+        batch = self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)
+        untuned = self._summarise([batch])
+        untuned.check_priors()
         _ = untuned.log_priors  # raises if no class is possible
-        return self._adopt(untuned.tuned(batch, self._splits(X, batch, groups), self.n_jobs))
+        return self._adopt(searched(untuned, batch, self._splits(X, batch, groups), self.n_jobs))

@@ -5,16 +5,17 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import Array, check_priors, choice, number_or_each
-from .._likelihoods.kernel import KernelSnapshot
-from .._likelihoods.snapshot import Settings
+from .._data.checks import Array, Settings, check_priors, choice, number_or_each
+from .._encoding.reader import Reader
+from .._families.kernel import Kernel
+from .._model.model import Recipe
 from .attributes import fitted
 from .gaussian import MISSING
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
 
-class KernelNB(NaiveEstimator[KernelSnapshot], StreamingEstimator[KernelSnapshot]):
+class KernelNB(NaiveEstimator, StreamingEstimator):
     """Naive Bayes with a kernel density for each class and feature.
 
     It learns each feature's shape, so it suits numbers that are skewed, zero-heavy or many-peaked. It keeps
@@ -68,9 +69,9 @@ class KernelNB(NaiveEstimator[KernelSnapshot], StreamingEstimator[KernelSnapshot
     ['edge', 'middle', 'edge']
     """
 
-    _snapshot_type = KernelSnapshot
+    _recipe = Recipe(Reader("KernelNB"), Kernel)
 
-    bandwidth_ = fitted[Array](lambda snapshot: snapshot.bandwidths, "Each feature's bandwidth; 0 if it is constant.")
+    bandwidth_ = fitted[Array](lambda model: model.family.bandwidths, "Each feature's bandwidth; 0 if it is constant.")
 
     def __init__(
         self,

@@ -4,36 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._data.checks import check_priors, choice, number, shown
+from .._data.checks import Settings, check_priors, choice, number, shown
 from .._data.levels import Level, in_order
-from .._likelihoods.mixed.columns import Encoding
-from .._likelihoods.mixed.kinds import KINDS
-from .._likelihoods.mixed.snapshot import MixedSnapshot
-from .._likelihoods.snapshot import Settings
-from .._storage.state import State
+from .._encoding.encoding import Encoding
+from .._encoding.reader import Reader
+from .._families.box_cox import BoxCox
+from .._families.gaussian import Gaussian
+from .._families.kinds import KINDS
+from .._model.model import Model, Recipe
 from .attributes import fitted
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
 
-def _columns(snapshot: MixedSnapshot) -> Iterator[tuple[str | int, Encoding]]:
-    return zip(snapshot.keys, snapshot.encodings, strict=True)
+def _columns(model: Model) -> Iterator[tuple[str | int, Encoding]]:
+    return zip(model.encoder.keys, model.encoder.encodings, strict=True)
 
 
-def _without_default_unseen(params: dict[str, object]) -> dict[str, object]:
-    """Format 1 does not know that parameter."""
-    return {name: value for name, value in params.items() if name != "unseen" or value != "skip"}
+def _exponents(model: Model) -> dict[str | int, float]:
+    families = (family for family in model.families if isinstance(family, BoxCox))
+    pairs = (zip(family.columns, family.statistics.fixed["exponents"].tolist(), strict=True) for family in families)
+    return {model.encoder.keys[j]: exponent for each in pairs for j, exponent in each}
 
 
 def _sorted(column: Encoding) -> tuple[Level, ...]:
     return tuple(column.levels[code] for code in in_order(column.levels))
 
 
-class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
+class MixedNB(NaiveEstimator, StreamingEstimator):
     """Naive Bayes for a raw table of numbers, bools, text and gaps, with no encoder or imputer.
 
     Each column has a kind of distribution. Missing cells and unseen levels are skipped, and a level that is
@@ -110,20 +112,17 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
     'leaves'
     """
 
-    _snapshot_type = MixedSnapshot
+    _recipe = Recipe(Reader("MixedNB", raw=True), Gaussian, KINDS)
 
     kinds_ = fitted[dict[str | int, str | None]](
-        lambda snapshot: {key: column.kind for key, column in _columns(snapshot)},
+        lambda model: {key: column.kind for key, column in _columns(model)},
         "Each column's kind; None while it is open.",
     )
     categories_ = fitted[dict[str | int, tuple[Level, ...]]](
-        lambda snapshot: {key: _sorted(column) for key, column in _columns(snapshot) if column.levels},
+        lambda model: {key: _sorted(column) for key, column in _columns(model) if column.levels},
         "The sorted levels of each categorical or Bernoulli column, as they were first spelled.",
     )
-    lambdas_ = fitted[dict[str | int, float]](
-        lambda snapshot: {key: column.exponent for key, column in _columns(snapshot) if column.kind == "boxcox"},
-        "The exponent of each Box-Cox column.",
-    )
+    lambdas_ = fitted[dict[str | int, float]](_exponents, "The exponent of each Box-Cox column.")
 
     def __init__(
         self,
@@ -159,26 +158,16 @@ class MixedNB(NaiveEstimator[MixedSnapshot], StreamingEstimator[MixedSnapshot]):
             "var_smoothing": number("var_smoothing", self.var_smoothing),
             "ddof": choice("ddof", self.ddof, (0, 1)),
             "unseen": choice("unseen", self.unseen, ("skip", "raise")),
+            "missing": "ignore",
         }
 
     def _needs_all_rows(self) -> bool:
         return any(kind == "boxcox" for _, kind in self._settings()["kinds"])
 
-    def _saved_params(self) -> dict[str, object]:
-        return _without_default_unseen(super()._saved_params())
-
-    def _dump(self) -> State:
-        state = super()._dump()
-        settings = _without_default_unseen(state.value("settings", dict))
-        state.put("settings", settings)
-        if "unseen" in settings or "unseen" in self._saved_params():
-            state.needs_format(2)
-        return state
-
     @classmethod
-    def _from_saved(cls, params: Settings) -> Self:
+    def _arguments(cls, saved: Settings) -> Settings:
         """`kinds` is saved as a list of pairs."""
-        return cls(**{**params, "kinds": None if params.get("kinds") is None else dict(params["kinds"])})
+        return {**saved, "kinds": None if saved.get("kinds") is None else dict(saved["kinds"])}
 
     def _input_tags(self) -> dict[str, bool]:
         return {"allow_nan": True, "string": True}

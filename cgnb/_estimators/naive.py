@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING
 
 from .._data.aliases import RowLike, TableLike
 from .._data.checks import Array, whole
-from .._likelihoods import scoring
-from .._likelihoods.snapshot import Snapshot
+from .._model import scoring
+from .._model.model import Model
 from .._runtime.threads import check_n_jobs
 from .attributes import fitted
 from .base import Estimator
-from .saving import M
 
 if TYPE_CHECKING:
     from .explanation import Explanation
 
 
-def _importances(snapshot: Snapshot) -> Array:
-    from .._likelihoods.importances import importances
+def _importances(model: Model) -> Array:
+    from .._model.importances import importances
 
-    return importances(snapshot)
+    return importances(model)
 
 
-class NaiveEstimator(Estimator[M]):
+class NaiveEstimator(Estimator):
     feature_importances_ = fitted[Array](_importances, "Each feature's share of the separation between classes.")
 
     def explain(self, X: TableLike) -> Explanation:
@@ -42,12 +41,12 @@ class NaiveEstimator(Estimator[M]):
         """
         from .explanation import Explanation
 
-        snapshot = self._snapshot
-        table = snapshot.reader.rows(X, snapshot.schema, snapshot.gaps)
-        votes, data = scoring.votes(snapshot, table, self.n_jobs)
-        levels = {j: list(each) for j in range(table.n_cols) if snapshot.reader.raw and (each := snapshot.levels(j))}
-        classes = snapshot.schema.classes.array.copy()
-        return Explanation(votes, snapshot.base_values.copy(), snapshot.vote_names, classes, data, levels)
+        model = self._model
+        table = model.encoder.table_or_row(X)
+        votes, data = scoring.votes(model, table, self.n_jobs)
+        levels = {j: list[object](each.levels) for j, each in enumerate(model.encoder.encodings) if each.levels}
+        classes = model.classes.array.copy()
+        return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, levels)
 
     def reasons_one(self, x: RowLike, top: int = 3) -> list[tuple[str, object, float]]:
         """Give the features that most favour one row's winner over its runner-up.
@@ -78,4 +77,4 @@ class NaiveEstimator(Estimator[M]):
             top = min(whole("top", top, 0), sys.maxsize)
         state = self._state
         reasons = state.voter.reasons(state.scorer, x, top)
-        return scoring.reasons_of_row(self._snapshot, x, top) if reasons is None else reasons
+        return scoring.reasons_of_row(self._model, x, top) if reasons is None else reasons

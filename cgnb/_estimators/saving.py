@@ -5,20 +5,20 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from typing import IO, Any, ClassVar, Generic, Self, TypeVar
+from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 
-from .._likelihoods.draft import Draft
-from .._likelihoods.snapshot import Settings, Snapshot, lazy
+from .._data.checks import Settings
+from .._model import stored
+from .._model.draft import Draft
+from .._model.model import Model, Recipe, lazy
 from .._runtime.reporting import NotFittedError, quiet, their_class
-from .._storage.state import State, check_version
+from .._storage.state import FORMAT, State, check_version
 from .attributes import own_dict
 from .protocol import ScikitLearnProtocol, parameter_defaults
 
-M = TypeVar("M", bound=Snapshot)
-
-PICKLED_SNAPSHOT = "_model"  # its key in a pickle
+PICKLED_MODEL = "_model"  # its key in a pickle
 
 
 class PublicClass:
@@ -36,31 +36,31 @@ class PublicClass:
         return resolve_name, (f"cgnb:{self.cls.__name__}",)
 
 
-class SavedEstimator(ScikitLearnProtocol, Generic[M]):
-    """Parameters and a snapshot: all that an estimator holds."""
+class SavedEstimator(ScikitLearnProtocol):
+    """Parameters and a model: all that an estimator holds."""
 
-    _snapshot_type: ClassVar[type[Any]]
+    _recipe: ClassVar[Recipe]
 
     @lazy
-    def _state(self) -> M | Draft[M]:
+    def _state(self) -> Model | Draft:
         """What is found until training puts a state in the instance's own dictionary."""
         message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
         raise their_class("NotFittedError", NotFittedError)(message)
 
     @property
-    def _snapshot(self) -> M:
+    def _model(self) -> Model:
         state = self._state
-        return state.settled if isinstance(state, Draft) else state
+        return state.finished if isinstance(state, Draft) else state
 
-    @_snapshot.setter
-    def _snapshot(self, snapshot: M) -> None:
-        snapshot.share_cheaply(self, SavedEstimator._state)
-        self._state = snapshot
+    @_model.setter
+    def _model(self, model: Model) -> None:
+        model.share_cheaply(self, SavedEstimator._state)
+        self._state = model
 
     @property
-    def _known(self) -> M | None:
-        """The snapshot, if there is one."""
-        return self._snapshot if self.__sklearn_is_fitted__() else None
+    def _known(self) -> Model | None:
+        """The model, if there is one."""
+        return self._model if self.__sklearn_is_fitted__() else None
 
     def _settings(self) -> Settings:
         """The parameters, checked."""
@@ -69,25 +69,28 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
     @classmethod
     def _public_type(cls) -> type[Self]:
         """This class, or the cgnb estimator that it was derived from."""
-        return next(base for base in cls.__mro__ if "_snapshot_type" in vars(base))
+        return next(base for base in cls.__mro__ if "_recipe" in vars(base))
 
     def _saved_params(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in parameter_defaults(self._public_type())}
 
     @classmethod
-    def _from_saved(cls, params: Settings) -> Self:
-        return cls(**params)
+    def _arguments(cls, saved: Settings) -> Settings:
+        """From saved parameters or settings to what the constructor takes."""
+        return saved
 
     def _dump(self) -> State:
-        state = State({"format": 1, "estimator": self._public_type().__name__}, {})
-        self._snapshot.dump(state)
+        state = State({"format": FORMAT, "estimator": self._public_type().__name__}, {})
+        stored.dump(self._model, state)
         return state
 
     @classmethod
-    def _restore(cls, state: State) -> M:
+    def _restore(cls, state: State) -> Model:
+        """The settings are checked as an estimator's parameters would be."""
+        checker = cls._public_type()()
+        own_dict(checker).update(cls._arguments(state.value("settings", dict)))
         with quiet():  # training has given the warnings
-            settings = cls._public_type()._from_saved(state.value("settings", dict))._settings()
-            return cls._snapshot_type.restore(state, settings).check()
+            return stored.restore(cls._recipe, checker._settings(), state).check()
 
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write the model to a file that `cgnb.load` reads, without pickle.
@@ -113,16 +116,24 @@ class SavedEstimator(ScikitLearnProtocol, Generic[M]):
         attributes = self._own_attributes()
         if attributes.pop("_state", None) is not None:
             state = self._dump()
-            attributes[PICKLED_SNAPSHOT] = {"header": state.header, "arrays": state.arrays}
+            attributes[PICKLED_MODEL] = {"header": state.header, "arrays": state.arrays}
         return attributes
 
     def __setstate__(self, attributes: Settings) -> None:
         attributes = {**parameter_defaults(self._public_type()), **attributes}
-        if PICKLED_SNAPSHOT in attributes:
-            state = State(**attributes.pop(PICKLED_SNAPSHOT))
+        if PICKLED_MODEL in attributes:
+            state = State(**attributes.pop(PICKLED_MODEL))
             check_version(state.header, "The pickle")
-            self._snapshot = self._restore(state)
+            self._model = self._restore(_current(state))
         own_dict(self).update(attributes)
+
+
+def _current(state: State) -> State:
+    if state.header["format"] == FORMAT:
+        return state
+    from .._storage.migrations import migrated
+
+    return migrated(state)
 
 
 def _plain(value: object) -> object:
@@ -166,11 +177,12 @@ def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
 
     state = files.read(path)
     try:
+        state = _current(state)
         package, name = sys.modules["cgnb"], state.value("estimator", str)
         cls: Any = getattr(package, name) if name in package.__all__ else None
-        state.require(hasattr(cls, "_snapshot_type"), f"the estimator {name!r}, which only a newer cgnb could know")
-        estimator = cls._from_saved(state.value("params", dict))
-        estimator._snapshot = cls._restore(state)
+        state.require(hasattr(cls, "_recipe"), f"the estimator {name!r}, which only a newer cgnb could know")
+        estimator = cls(**cls._arguments(state.value("params", dict)))
+        estimator._model = cls._restore(state)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{files.name_of(path)} is corrupt: {error}") from None
     return estimator

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._data.batch import Batch
 from .._data.checks import Array, shown, whole
 from .._data.streams import is_stream
-from .._statistics import folds
+from .._tuning import folds
 from .protocol import UNCHANGED
 from .saving import SavedEstimator
 

@@ -4,34 +4,37 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
-from .._data.batch import Batch, Schema
+from .._data.batch import Batch
 from .._data.checks import number, shown
 from .._data.labels import Classes, encode
-from .._data.one_row import first_schema, only_item, only_row
-from .._likelihoods.draft import Draft
+from .._encoding.encoder import Encoder
+from .._encoding.rows import first_schema, only_item, only_row
+from .._model import learning
+from .._model.draft import Draft
+from .._model.model import Model
 from .._runtime.locks import updating
 from .._runtime.threads import check_n_jobs
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
-from .saving import M
 
 LEARN, FORGET = 1, -1
 
 
-class StreamingEstimator(Estimator[M]):
-    def _batches(self, X: object, y: object, sample_weight: object, known: M | None) -> Iterable[Batch]:
-        schema = None if known is None else known.schema
-        return self._snapshot_type.reader.batches(X, y, sample_weight, schema, self.n_jobs)
+class StreamingEstimator(Estimator):
+    def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
+        schema = None if known is None else known.encoder.schema
+        return self._recipe.reader.batches(X, y, sample_weight, schema, self.n_jobs)
 
-    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> M:
+    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
         if self._needs_all_rows():
-            return self._summarise([self._snapshot_type.reader.batch(X, y, sample_weight, None, self.n_jobs)])
+            return self._summarise([self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)])
         return self._summarise(self._batches(X, y, sample_weight, None))
 
     def _needs_all_rows(self) -> bool:
@@ -145,7 +148,7 @@ class StreamingEstimator(Estimator[M]):
             are wild outliers. The model is then as it was.
         """
         if not self._change_by_only_row(X, y, None, sample_weight, FORGET):
-            known = self._snapshot
+            known = self._model
             self._forget(self._batches(X, y, sample_weight, known), known)
         return self
 
@@ -173,47 +176,47 @@ class StreamingEstimator(Estimator[M]):
 
     # The general merge
 
-    def _learn(self, batches: Iterable[Batch], known: M | None, classes: object = None) -> None:
+    def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
         allowed = declared = None if classes is None else encode(classes, "classes").classes
-        priors_name = self._snapshot_type.priors_name
+        priors_name = self._recipe.priors_name
         if declared is None and known is None and getattr(self, priors_name) is not None:
             raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
-        if declared is None and known is not None and known.schema.closed:
-            allowed = known.schema.classes
+        if declared is None and known is not None and known.closed:
+            allowed = known.classes
         summary = self._summarise(batches, known, allowed)
-        summary.check_can_learn()
+        learning.check_can_learn(summary)
         with updating(self):
             old = self._known
             if old is not None and old is not known:  # another thread trained meanwhile
-                old.check_same_columns(summary)
-            new = summary.closed_if(False) if old is None else _extended(old, summary, declared)
-            self._snapshot = (new if declared is None else _declare(new, declared)).check()
+                old.encoder.check_same_columns(summary.encoder)
+            new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
+            self._model = (new if declared is None else _declare(new, declared)).check()
 
-    def _forget(self, batches: Iterable[Batch], known: M) -> None:
-        summary = self._summarise(batches, known, known.schema.classes)
-        self._update(lambda old: old.minus(summary))
+    def _forget(self, batches: Iterable[Batch], known: Model) -> None:
+        summary = self._summarise(batches, known, known.classes)
+        self._update(lambda old: learning.subtract(old, summary))
 
     # One row in place
 
     def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
         """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
-        weight, reader = number("weight", weight), self._snapshot_type.reader
+        weight = number("weight", weight)
         with updating(self):
             state = getattr(self, "_state", None)
-            schema, gaps = (first_schema(x), True) if state is None else (state.schema, state.gaps)
-            row = reader.plain_row(x, schema, gaps)
+            encoder = Encoder(self._recipe.reader, first_schema(x), True, False) if state is None else state.encoder
+            row = encoder.plain_row(x)
             if state is not None and self._change_in_place(row, y, weight, sign):
                 return
-            batch = Batch.read(reader.row(row, schema, gaps), [y], None if weight == 1 else weight, self.n_jobs)
+            batch = Batch.read(encoder.row(row), [y], None if weight == 1 else weight, self.n_jobs)
             if sign == LEARN:
                 self._learn([batch], self._known)
             else:
-                self._forget([batch], self._snapshot)
+                self._forget([batch], self._model)
 
     def _change_by_only_row(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
         """Whether X was one plain row, which a learner has now taken."""
         state, row = getattr(self, "_state", None), only_row(X)
-        if state is None or row is None or state.named or not _restates(classes, state.schema):
+        if state is None or row is None or state.encoder.named or not _restates(classes, state):
             return False
         label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
         if type(state) is Draft and state.learner.learn(self, row, label, weight, sign):
@@ -224,11 +227,11 @@ class StreamingEstimator(Estimator[M]):
     def _change_in_place(self, row: object, label: object, weight: object, sign: int) -> bool:
         """By the draft's learner, or by that of a new draft. The caller is the one writer."""
         state = self._state
-        if isinstance(state, Draft) and "settled" not in vars(state):
+        if isinstance(state, Draft) and not state.is_finished:
             return state.learner.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
-        snapshot, parameters = self._snapshot, {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        draft = Draft.of(snapshot, parameters) if self._settings() == snapshot.settings else None
+        model, parameters = self._model, {name: getattr(self, name) for name in parameter_defaults(type(self))}
+        draft = Draft.of(model, parameters) if self._settings() == model.settings else None
         if draft is None or not draft.learner.learn(self, row, label, weight, sign):
             return False
         self._state = draft
@@ -255,12 +258,12 @@ class StreamingEstimator(Estimator[M]):
         >>> monday.decay(0.5).merge(tuesday).class_count_
         array([1.5, 2. ])
         """
-        if not isinstance(other, StreamingEstimator) or other._snapshot_type is not self._snapshot_type:
+        if not isinstance(other, StreamingEstimator) or other._recipe is not self._recipe:
             raise ValueError(f"Cannot merge a {type(self).__name__} with a {type(other).__name__}.")
         result = object.__new__(type(self))
         attributes = self._own_attributes()
         vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_state"})
-        result._snapshot = self._snapshot.merged(other._snapshot).check()
+        result._model = learning.merge_peers(self._model, other._model).check()
         return result
 
     def decay(self, factor: float) -> Self:
@@ -278,7 +281,7 @@ class StreamingEstimator(Estimator[M]):
         """
         if not (factor := number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
-        return self._update(lambda old: old.decayed(factor))
+        return self._update(lambda old: learning.scaled(old, factor))
 
     def set_partial_fit_request(
         self, *, classes: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
@@ -304,30 +307,30 @@ class StreamingEstimator(Estimator[M]):
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
 
 
-def _restates(classes: object, schema: Schema) -> bool:
+def _restates(classes: object, model: Model | Draft) -> bool:
     """Whether `classes` is absent, or plainly what the model has."""
     if classes is None:
         return True
     listed = classes.tolist() if type(classes) is np.ndarray and classes.dtype.kind not in "mM" else classes
-    known = schema.classes.values
-    return schema.closed and type(listed) is list and type(known[0]) in map(type, listed[:1]) and listed == known
+    known = model.classes.values
+    return model.closed and type(listed) is list and type(known[0]) in map(type, listed[:1]) and listed == known
 
 
-def _extended(old: M, summary: M, declared: Classes | None) -> M:
+def _extended(old: Model, summary: Model, declared: Classes | None) -> Model:
     """The old model plus the summary. A model that is closed to new classes keeps those that it has."""
-    new = old.plus(summary)
-    if old.schema.closed:
-        known, stated = old.schema.classes, declared or new.schema.classes
+    new = learning.merge(old, summary)
+    if old.closed:
+        known, stated = old.classes, declared or new.classes
         if stated.values != known.values:
             raise ValueError(f"classes={shown(stated.values)} is not the same as the model's, {shown(known.values)}.")
     return new
 
 
-def _declare(snapshot: M, declared: Classes) -> M:
+def _declare(model: Model, declared: Classes) -> Model:
     """The model with exactly the declared classes, and closed to others."""
-    known = snapshot.schema.classes
-    if snapshot.schema.closed:
-        return snapshot
+    known = model.classes
+    if model.closed:
+        return model
     if -1 in declared.places(known):
         raise ValueError(f"classes={shown(declared.values)} is not the same as the model's, {shown(known.values)}.")
-    return snapshot.with_classes(declared).closed_if(True)
+    return replace(learning.with_classes(model, declared), closed=True)

@@ -12,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Array, flag, whole
+from .._data.checks import Array, Settings, flag, whole
 from .._data.labels import Classes
 from .._data.streams import is_stream
-from .._likelihoods.mixed.snapshot import MixedSnapshot
-from .._likelihoods.snapshot import Settings
-from .._likelihoods.weighted.snapshot import WeightedSnapshot
-from .._likelihoods.weighted.tuning import sample_batch, tuned
+from .._encoding.reader import Reader
+from .._families.correlations import Correlations
+from .._families.kernel import Kernel
+from .._families.kinds import KINDS
+from .._model.measuring import measure
+from .._model.model import Model, Recipe
+from .._tuning.sampling import Sampled
+from .._tuning.weights import as_batch, sample_of, tuned
 from .attributes import fitted
 from .mixed import MixedNB
 from .splitting import CrossValidated
@@ -105,17 +109,18 @@ class WeightedNB(CrossValidated, MixedNB):
     array([1. , 0.5, 0.5, 0. ])
     """
 
-    _snapshot_type = WeightedSnapshot  # type: ignore[assignment]
+    _recipe = Recipe(Reader("WeightedNB", raw=True), Kernel, KINDS, (Correlations,), Sampled)
     alpha, var_smoothing, ddof = 1.0, 1e-9, 0  # MixedNB's defaults: the weights do the tuning
 
     weights_ = fitted[Array](
-        lambda snapshot: snapshot.weights[: snapshot.schema.n_features], "What each column's vote is multiplied by."
+        lambda model: model.calibration.weights[: model.encoder.schema.n_features],
+        "What each column's vote is multiplied by.",
     )
     correlation_weights_ = fitted[dict[str, float]](
-        lambda snapshot: {term.name: term.weight for term in snapshot.terms if term.link},
+        lambda model: {term.name: term.weight for term in model.terms if term.name},
         "The weight of each term over the numeric columns.",
     )
-    biases_ = fitted[Array](lambda snapshot: snapshot.biases, "What is added to each class's log prior.")
+    biases_ = fitted[Array](lambda model: model.calibration.biases, "What is added to each class's log prior.")
 
     def __init__(
         self,
@@ -165,10 +170,10 @@ class WeightedNB(CrossValidated, MixedNB):
         collects = groups is not None or self._lists_splits or any(kind == "boxcox" for _, kind in settings["kinds"])
         if is_stream(X) and not collects:
             return super().fit(X, y, sample_weight)
-        batch = WeightedSnapshot.reader.batch(X, y, sample_weight, None, self.n_jobs)
-        model = super()._summarise([batch]).check()
-        assert isinstance(model, WeightedSnapshot)
-        return self._adopt(self._tuned(replace(model, samples=()), batch, X, groups))
+        batch = self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)
+        model = measure(self._recipe._replace(first_overlay=None), settings, batch, self.n_jobs).check()
+        batch.warn_of_ids()
+        return self._adopt(self._tuned(replace(model, recipe=self._recipe), batch, X, groups))
 
     def merge(self, other: Self) -> NoReturn:
         """Refuse: weights that were learned apart are not those that all the rows would give.
@@ -192,29 +197,25 @@ class WeightedNB(CrossValidated, MixedNB):
 
     # The first training call
 
-    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> MixedSnapshot:
+    def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
         """With a sample and no weights yet, so that Dask can merge it with others."""
         return super()._summarise(self._batches(X, y, sample_weight, None))
 
-    def _summarise(
-        self, batches: Iterable[Batch], known: MixedSnapshot | None = None, allowed: Classes | None = None
-    ) -> MixedSnapshot:
+    def _summarise(self, batches: Iterable[Batch], known: Model | None = None, allowed: Classes | None = None) -> Model:
         return self._tuned_by_sample(super()._summarise(batches, known, allowed))
 
-    def _adopt(self, snapshot: MixedSnapshot) -> Self:
-        return super()._adopt(self._tuned_by_sample(snapshot))
+    def _adopt(self, model: Model) -> Self:
+        return super()._adopt(self._tuned_by_sample(model))
 
-    def _tuned_by_sample(self, model: MixedSnapshot) -> MixedSnapshot:
+    def _tuned_by_sample(self, model: Model) -> Model:
         """The same model, if it has its weights."""
-        assert isinstance(model, WeightedSnapshot)
-        if not model.samples:
+        if (sample := sample_of(model)) is None:
             return model
-        batch = sample_batch(model)
-        if self._lists_splits and batch.table.n_rows < sum(sample.n_seen for sample in model.samples):
+        if self._lists_splits and len(sample.keys) < sample.n_seen:
             raise ValueError("cv lists row numbers, but this call keeps only a sample of the rows. Call fit instead.")
-        return self._tuned(model, batch, None, None)
+        return self._tuned(model, as_batch(sample, model), None, None)
 
-    def _tuned(self, model: WeightedSnapshot, batch: Batch, X: object, groups: ArrayLike | None) -> WeightedSnapshot:
+    def _tuned(self, model: Model, batch: Batch, X: object, groups: ArrayLike | None) -> Model:
         state = self.random_state
         if not isinstance(state, np.random.Generator | np.random.RandomState):
             state = np.random.default_rng(None if state is None else whole("random_state", state, 0))
@@ -230,8 +231,3 @@ class WeightedNB(CrossValidated, MixedNB):
         """A file holds no objects, so a generator is saved as no seed."""
         seed = self.random_state if isinstance(self.random_state, Integral) else None
         return {**super()._saved_params(), "random_state": seed}
-
-    @classmethod
-    def _from_saved(cls, params: Settings) -> Self:
-        """The settings also hold those of MixedNB that are fixed here."""
-        return super()._from_saved({name: params[name] for name in params.keys() - {"alpha", "var_smoothing", "ddof"}})

@@ -21,7 +21,7 @@ class Statistics:
     __slots__ = ("weight",)
     weight: Array
 
-    def add(self, other: Self, places: list[int]) -> Self:
+    def merge(self, other: Self, places: list[int]) -> Self:
         """These and the other's together. Its class c is class places[c] here."""
         raise NotImplementedError
 
@@ -41,11 +41,31 @@ class Statistics:
         """The same among more classes, of which the new ones are empty. A class whose place is -1 is dropped."""
         raise NotImplementedError
 
+    def with_weight(self, weight: Array) -> Self:
+        """With those class weights, as when more rows came in which none of its columns was observed."""
+        other = copy.copy(self)
+        other.weight = weight
+        return other
+
     def dump(self, state: State) -> None:
         raise NotImplementedError
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        raise NotImplementedError
+
+    # Only the statistics of a kind of column need the rest
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        """As `with_classes`, for columns."""
+        raise NotImplementedError
+
+    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
+        """With sizes[j] levels in column j, whose level c becomes codes[j][c], or is dropped for -1."""
+        return self
+
+    def totals(self) -> list[Array]:
+        """For each column, the weight observed in all classes: of each level, or else as one number."""
         raise NotImplementedError
 
 
@@ -76,7 +96,7 @@ class ArrayStatistics(Statistics):
     def refuse_overflow(self) -> NoReturn:
         raise ValueError("The counts in X add up to more than float64 can hold: rescale them.")
 
-    def add(self, other: Self, places: list[int]) -> Self:
+    def merge(self, other: Self, places: list[int]) -> Self:
         weight, values = self.weight.copy(), self.values.copy()
         with np.errstate(over="ignore"):
             weight[places] += other.weight
@@ -104,7 +124,8 @@ class ArrayStatistics(Statistics):
             state.put("fine", self.fine)
 
 
-def widened(array: Array, places: list[int], n_classes: int) -> Array:
-    out = np.zeros((n_classes + 1, *array.shape[1:]))
-    out[places] = array
-    return out[:-1]
+def widened(array: Array, places: list[int] | Array, length: int, axis: int = 0) -> Array:
+    """Entry i along the axis moves to places[i], or is dropped for -1. The others are 0."""
+    out = np.zeros((*array.shape[:axis], length + 1, *array.shape[axis + 1 :]))
+    out[(slice(None),) * axis + (places,)] = array
+    return np.ascontiguousarray(out[(slice(None),) * axis + (slice(-1),)])

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._data.batch import Batch
 from .._data.checks import Array, Weights, check_size
 from .._data.labels import Labels
 from .._data.tables import Table
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ArrayStatistics
+from .base import ArrayStatistics, widened
 from .removal import Removal, is_exact
 
 
@@ -113,45 +115,50 @@ class CategoryCounts(Runs):
     name = "category_counts"
 
     @classmethod
-    def from_batch(
-        cls, table: Table, labels: Labels, weights: Weights, sizes: Array, gaps: bool, n_jobs: int | None
-    ) -> Self:
-        """Codes beyond the sizes are skipped."""
+    def from_batch(cls, batch: Batch, sizes_so_far: Callable[[], Array], gaps: bool, n_jobs: int | None) -> Self:
+        """The sizes may grow as the table is read. Codes beyond them are skipped."""
+        table, labels, weights = batch
         n_classes = len(labels.classes)
-        check_categories(n_classes, sizes, table)
-        weight, values = np.zeros(n_classes), np.zeros((n_classes, int(sizes.sum())))
+        counts = cls(np.zeros(n_classes), np.zeros((n_classes, 0)), np.zeros(table.n_cols))
         for start, rows in table.parts():
-            job = kernels.CategoryCounts(rows, labels.codes, weights.values, start, weight, values, sizes, gaps)
-            if not run(job, n_jobs):
+            check_categories(n_classes, sizes := sizes_so_far(), table)
+            counts = counts.resized(sizes)
+            arguments = labels.codes, weights.values, start, counts.weight, counts.values, sizes, gaps
+            if not run(job := kernels.CategoryCounts(rows, *arguments), n_jobs):
                 table.check_cells(start + job.failed_row, gaps)
                 table.check_above(-1, "CategoricalNB")
-                cls(weight, values, sizes).refuse_overflow()
-        return cls(weight, values, sizes).checked()
+                counts.refuse_overflow()
+        return counts.checked()
 
-    def resized(self, sizes: Array, codes: Array | None = None) -> Self:
-        """With more categories. The present ones keep their codes, or take those given, in one array."""
-        if codes is None and np.array_equal(sizes, self.sizes):
+    def resized(self, sizes: Array) -> Self:
+        """With more or fewer categories at the end of each column's."""
+        if np.array_equal(sizes, self.sizes):
             return self
-        check_categories(len(self.weight), sizes)
-        if codes is None:
-            codes = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.sizes)
-        wider = type(self)(self.weight, np.zeros((len(self.weight), int(sizes.sum()))), sizes)
-        wider.values[:, np.repeat(wider.starts[:-1], self.sizes) + codes] = self.values
-        return wider
+        pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
+        return self.with_levels([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
 
-    def add(self, other: Self, places: list[int]) -> Self:
+    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
+        check_categories(len(self.weight), sizes)
+        new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))
+        places = np.where(new_codes < 0, -1, starts + new_codes).astype(np.intp)
+        return type(self)(self.weight, widened(self.values, places, int(sizes.sum()), axis=1), sizes)
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        """The columns keep their order."""
+        values = np.ascontiguousarray(self.values[:, np.repeat(np.array(places) >= 0, self.sizes)])
+        return type(self)(self.weight, values, widened(self.sizes, places, n_columns))
+
+    def totals(self) -> list[Array]:
+        return self.split(self.values.sum(axis=0))
+
+    def merge(self, other: Self, places: list[int]) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
-        return ArrayStatistics.add(self.resized(sizes), other.resized(sizes), places)
+        return ArrayStatistics.merge(self.resized(sizes), other.resized(sizes), places)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
         ours, columns = self.resized(sizes), np.repeat(np.arange(len(sizes)), sizes)
         return ours.holding(removal.weight, removal.cells_less(ours.values, other.resized(sizes).values, columns))
-
-    def only(self, kept: list[Array]) -> Self:
-        """With just those categories of each feature, given as a mask or as codes."""
-        runs = [run[:, codes] for run, codes in zip(self.split(self.values), kept, strict=True)]
-        return type(self)(self.weight, np.ascontiguousarray(np.hstack(runs)), np.array([run.shape[1] for run in runs]))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         check_categories(n_classes, self.sizes)

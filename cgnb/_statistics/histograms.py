@@ -100,11 +100,6 @@ class Histograms(Statistics):
         return row_weight(self.grain)
 
     @classmethod
-    def empty(cls, weight: Array, weights: Weights, n_features: int) -> Self:
-        """Of rows in which no feature was observed."""
-        return cls(weight, [Bins.empty(len(weight))] * n_features, grain_of(weights), np.zeros(n_features))
-
-    @classmethod
     def from_batch(cls, table: Table, labels: Labels, weights: Weights, gaps: bool, n_jobs: int | None) -> Self:
         n_classes, n_features, grain = len(labels.classes), table.n_cols, grain_of(weights)
         check_histograms(n_classes, n_features)
@@ -124,13 +119,15 @@ class Histograms(Statistics):
         features = reduce(lambda ours, theirs: _merged(ours, theirs, faded), map(count, spans))
         return cls(weight, features, grain, np.zeros(n_features))
 
-    def spread(self, places: list[int], n_features: int) -> Self:
-        """The same among more features, of which the new ones are empty."""
+    def with_columns(self, places: list[int], n_features: int) -> Self:
         features, empty = dict(zip(places, self.features, strict=True)), Bins.empty(len(self.weight))
         wider = [features.get(j, empty) for j in range(n_features)]
         return replace(self, features=wider, old_widths=widened(self.old_widths, places, n_features))
 
-    def add(self, other: Self, places: list[int]) -> Self:
+    def totals(self) -> list[Array]:
+        return [bins.counts.sum(keepdims=True)[0] for bins in self.features]
+
+    def merge(self, other: Self, places: list[int]) -> Self:
         if places != list(range(len(self.weight))):
             other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
@@ -179,27 +176,16 @@ class Histograms(Statistics):
         centres, shifts, counts = map(np.concatenate, zip(*self.features, strict=True))
         _StoredCounts(self.weight, counts.T.copy(), np.array([len(bins.centres) for bins in self.features])).dump(state)
         state.put("grain", self.grain)
-        if len(centres):
-            state.needs_format(2)
-            state.put("centres", centres)
-            state.put("shifts", shifts.astype(float))
-            state.put("old_widths", self.old_widths)
-        else:  # as in a mixed model with no kernel column, which format 1 holds
-            state.put("edges", centres)
-            state.put("widths", np.full(len(self.features), FINEST))
+        state.put("centres", centres)
+        state.put("shifts", shifts.astype(float))
+        state.put("old_widths", self.old_widths)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         stored = _StoredCounts(*_StoredCounts.restore_runs(state, n_classes, n_features))
         shape = stored.values.shape[1:]
-        if state.has("centres"):
-            centres, shifts = state.floats("centres", shape, signed=True), state.floats("shifts", shape)
-            widths = state.floats("old_widths", (n_features,))
-        else:  # each of format 1's bins stands for the value at its centre
-            widths, shifts = state.floats("widths", (n_features,)) * (stored.sizes > 0), np.zeros(shape)
-            centres = state.floats("edges", shape, signed=True) + np.repeat(
-                widths * (widths > FINEST) / 2, stored.sizes
-            )
+        centres, shifts = state.floats("centres", shape, signed=True), state.floats("shifts", shape)
+        widths = state.floats("old_widths", (n_features,))
         bounded = (np.abs(centres) <= 2 * LARGEST).all() and widths.max() <= LARGEST and stored.sizes.max() <= BINS
         ascending = all((np.diff(run) >= 0).all() for run in stored.split(centres))
         state.require(
@@ -209,7 +195,7 @@ class Histograms(Statistics):
             Bins(centres[start:stop], shifts[start:stop].astype(np.uint8), stored.values[:, start:stop].T.copy())
             for start, stop in pairwise(stored.starts.tolist())
         ]
-        grain = number("grain", state.value("grain", float)) if state.has("grain") else 1.0
+        grain = number("grain", state.value("grain", float))
         return cls(stored.weight, features, grain, widths)
 
 

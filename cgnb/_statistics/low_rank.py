@@ -53,10 +53,10 @@ class LowRankScatter(Scatter):
             factors[k] = roots[1:] * (centred[1:] - centred[0] * (roots[0] / (1 + roots[0])))
         return cls(moments, factors, intensities if ledoit_wolf else None)
 
-    def add(self, other: Scatter, places: list[int]) -> Scatter:  # type: ignore[override]
+    def merge(self, other: Scatter, places: list[int]) -> Scatter:  # type: ignore[override]
         if not isinstance(other, LowRankScatter):
-            return self.dense().add(other, places)
-        moments, factors = self.moments.add(other.moments, places), list(self.factors)
+            return self.dense().merge(other, places)
+        moments, factors = self.moments.merge(other.moments, places), list(self.factors)
         for c, k in enumerate(places):
             if other.weight[c] and not self.weight[k]:
                 factors[k] = other.factors[c]
@@ -90,7 +90,6 @@ class LowRankScatter(Scatter):
         return type(self)(self.moments.with_classes(places, n_classes), factors)
 
     def dump(self, state: State) -> None:
-        state.needs_format(2)
         self.moments.dump(state)
         state.put("factors", np.concatenate(self.factors))
         state.put("ranks", [len(factor) for factor in self.factors])

@@ -53,7 +53,7 @@ class Moments(ArrayStatistics):
     def fine_copy(self) -> Array:
         return assumed_fine(self.values) if self.fine is None else self.fine.copy()
 
-    def add(self, other: Self, places: list[int]) -> Self:
+    def merge(self, other: Self, places: list[int]) -> Self:
         weight, values = self.weight.copy(), self.values.copy()
         kernels.merge_moments(weight, values, other.weight, other.values, places)
         both = type(self)(weight, values).checked()
@@ -71,12 +71,12 @@ class Moments(ArrayStatistics):
     def drafted(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.fine_copy())
 
-    def with_columns(self, n_features: int) -> Self:
-        """With empty columns after these."""
-        more = (0, 0), (0, 0), (0, n_features - self.values.shape[2])
-        return type(self)(
-            self.weight, np.pad(self.values, more), None if self.fine is None else np.pad(self.fine, more)
-        )
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        fine = None if self.fine is None else widened(self.fine, places, n_columns, axis=2)
+        return type(self)(self.weight, widened(self.values, places, n_columns, axis=2), fine)
+
+    def totals(self) -> list[Array]:
+        return list(self.values[:, COUNT].sum(axis=0)[:, None])
 
     def scaled(self, factor: float) -> Self:
         values, fine = self.values.copy(), None if self.fine is None else self.fine.copy()

@@ -11,7 +11,7 @@ from .._runtime.dispatch import kernels
 
 
 class CannotForget(Exception):
-    """Statistics know a class and a column only by number, so the snapshot puts this into words."""
+    """Statistics know a class and a column only by number, so the model puts this into words."""
 
     def __init__(self, learned: bool, k: int, j: int | None) -> None:
         self.learned = learned  # if so, too few digits would be left

@@ -111,8 +111,8 @@ class Scatter(Statistics):
             scatter.intensities = np.array(list(map(_intensity, covariances, fourth, moments.weight)))
         return scatter
 
-    def add(self, other: Self, places: list[int]) -> Self:
-        moments, covariances = self.moments.add(other.moments, places), self.covariances.copy()
+    def merge(self, other: Self, places: list[int]) -> Self:
+        moments, covariances = self.moments.merge(other.moments, places), self.covariances.copy()
         theirs = other.covariances
         with np.errstate(over="ignore", invalid="ignore"):
             for c, k in enumerate(places):
@@ -143,6 +143,9 @@ class Scatter(Statistics):
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         check_dense_size(n_classes, self.means.shape[1])
         return type(self)(self.moments.with_classes(places, n_classes), widened(self.covariances, places, n_classes))
+
+    def with_weight(self, weight: Array) -> Self:
+        return type(self)(self.moments.with_weight(weight), self.covariances)
 
     def dump(self, state: State) -> None:
         self.moments.dump(state)

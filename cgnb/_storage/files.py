@@ -6,11 +6,9 @@ import io
 import json
 import math
 import os
-import re
 import shutil
-import struct
 import zipfile
-import zlib
+from tokenize import TokenError
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -23,12 +21,7 @@ File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 PATHS = (str, bytes, os.PathLike)
 HEADER = "cgnb"
 ZIP_MAGIC = b"PK\x03\x04"
-DAMAGE = (zipfile.BadZipFile, struct.error, ValueError, TypeError, OverflowError, RuntimeError)
-
-# NumPy's own reader parses this header as Python source, which takes longer than fitting a small model.
-ARRAY_HEADER = re.compile(
-    rb"(?s)\x93NUMPY\x01\x00(..)\{'descr': '([<>|][biufUS]\d+)', 'fortran_order': (True|False), 'shape': \(([\d, ]*)\)"
-)
+DAMAGE = (zipfile.BadZipFile, EOFError, SyntaxError, TokenError, ValueError, TypeError, OverflowError, RuntimeError)
 
 
 def name_of(file: File) -> str:
@@ -43,13 +36,20 @@ def _check_open(file: IO[bytes], method: str) -> None:
 
 
 def write(state: State, file: File) -> None:
-    """Readers of a path see the old file or the whole new one. An open file is written where it stands."""
+    """Readers of a path see the old file or the whole new one. An open file or a pipe is written where it stands."""
     header = np.frombuffer(json.dumps(state.header, allow_nan=False).encode("ascii"), np.uint8)
     arrays = {HEADER: header, **state.arrays}
-    if isinstance(file, PATHS):
+    if not isinstance(file, PATHS):
+        _check_open(file, "write")
+        _write_to(file, arrays)
+    elif os.path.exists(file) and not os.path.isfile(file):  # a pipe or a device, which a rename would replace
+        with open(file, "wb") as opened:
+            _write_to(opened, arrays)
+    else:
         _replace(os.fsdecode(file), arrays)
-        return
-    _check_open(file, "write")
+
+
+def _write_to(file: IO[bytes], arrays: dict[str, Array]) -> None:
     archive = io.BytesIO()  # zipfile seeks, and counts its offsets from the start of the file
     _archive(archive, arrays)
     left = archive.getvalue()
@@ -93,9 +93,8 @@ def read(file: File) -> State:
         raise ValueError(f"{what} is not a cgnb model file: it is not an .npz archive.")
     data += file.read()
     try:
-        members = {
-            member.filename.removesuffix(".npy"): member for member in zipfile.ZipFile(io.BytesIO(data)).filelist
-        }
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = {member.filename.removesuffix(".npy"): member for member in archive.filelist}
     except DAMAGE:
         raise ValueError(f"{what} is truncated or corrupt: the archive's directory is unreadable.") from None
     if HEADER not in members:
@@ -103,33 +102,25 @@ def read(file: File) -> State:
     try:
         if sum(member.compress_size for member in members.values()) > len(data):
             raise ValueError("it claims more data than it holds")
-        header = json.loads(_read_array(data, members.pop(HEADER)).tobytes().decode())
+        header = json.loads(_read_array(archive, members.pop(HEADER)).tobytes().decode())
         if not isinstance(header, dict):
             raise ValueError("its header is not a JSON object")
     except DAMAGE as error:
         raise ValueError(f"{what} is corrupt: {error}") from None
     check_version(header, what)
     try:
-        return State(header, {name: _read_array(data, member) for name, member in members.items()})
+        return State(header, {name: _read_array(archive, member) for name, member in members.items()})
     except DAMAGE as error:
         raise ValueError(f"{what} is corrupt: {error}") from None
 
 
-def _read_array(data: bytes, member: zipfile.ZipInfo) -> Array:
-    """A view of the file's own bytes, so that nothing read can be larger than the file."""
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    """A view of the member's own bytes. `numpy.load` would first allocate whatever its header claims."""
     if member.compress_type != zipfile.ZIP_STORED:
         raise ValueError("it is compressed, and cgnb writes and reads only uncompressed archives")
-    magic, name_size, extra_size = struct.unpack_from("<4s22xHH", data, member.header_offset)
-    start = member.header_offset + 30 + name_size + extra_size
-    content = memoryview(data)[start : start + member.file_size]
-    named = data.startswith(member.filename.encode(), member.header_offset + 30)
-    if magic != ZIP_MAGIC or not named or zlib.crc32(content) != member.CRC:
-        raise ValueError(f"{member.filename} is damaged")
-    if not (header := ARRAY_HEADER.match(content)):
-        raise ValueError(f"{member.filename} is not a plain array in a known format")
-    header_size, descr, fortran, lengths = header.groups()
-    dtype, shape = np.dtype(descr.decode()), [*map(int, lengths.replace(b",", b" ").split())]
-    items = content[10 + int.from_bytes(header_size, "little") :]
-    if math.prod(shape) * dtype.itemsize != len(items):
+    content = archive.read(member)
+    np.lib.format.read_magic(stream := io.BytesIO(content))
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "biufUS" or math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError(f"{member.filename} does not hold the plain array that its header claims")
-    return np.frombuffer(items, dtype).reshape(shape, order="F" if fortran == b"True" else "C")
+    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")

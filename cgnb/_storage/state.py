@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array, floats
 from .._runtime.dispatch import kernels
 
-FORMAT = 2  # the newest. A model is written in the oldest format that holds it, so that older releases can read it
+FORMAT = 3
 
 
 class State:
@@ -27,9 +27,21 @@ class State:
         else:
             self.header[self.prefix + name] = value
 
-    def needs_format(self, version: int) -> None:
-        """Say that a release which reads only earlier formats would misread this state."""
-        self.header["format"] = max(self.header.get("format", 1), version)
+    def update(self, other: State) -> None:
+        """Put all that the other holds."""
+        for name, value in (*other.header.items(), *other.arrays.items()):
+            self.put(name, value)
+
+    def extracted(self) -> State | None:
+        """This section as a state of its own, or None if it is empty."""
+        header, arrays = (
+            {name.removeprefix(self.prefix): value for name, value in each.items() if name.startswith(self.prefix)}
+            for each in (self.header, self.arrays)
+        )
+        return State(header, arrays) if header or arrays else None
+
+    def without(self, name: str) -> State:
+        return State(self.header, {key: array for key, array in self.arrays.items() if key != self.prefix + name})
 
     def has(self, name: str) -> bool:
         return self.prefix + name in self.arrays or self.prefix + name in self.header

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array
+from .._data.tables import Table
 
 _FINITE = "finite numbers", np.isfinite
 _POSITIVE = "finite numbers above 0", lambda x: (x > 0) & (x < np.inf)
@@ -75,3 +76,24 @@ def box_cox(logs: Array, exponent: float) -> Array:
     """(x^exponent - 1) / exponent, from log x. An exponent of 0 gives log x."""
     with np.errstate(over="ignore"):
         return np.expm1(exponent * logs) / exponent if exponent else logs
+
+
+def rounded_like(threshold: float, float_type: np.dtype) -> float:
+    """NumPy, and so scikit-learn, compares an array with a float in the array's own precision."""
+    with np.errstate(over="ignore"):
+        return threshold and min(float(float_type.type(threshold)), sys.float_info.max)
+
+
+class Transformed(Table):
+    """A table of numbers that are within their domain, each column after its transform."""
+
+    def __init__(self, source: Table, transforms: list[Transform]) -> None:
+        self.source, self.transforms = source, transforms
+        self.n_rows, self.n_cols, self.first_row = source.n_rows, source.n_cols, source.first_row
+
+    def column_name(self, j: int) -> str:
+        return self.source.column_name(j)
+
+    def part(self, start: int, stop: int) -> list[Array]:
+        part = self.source.part(start, stop)
+        return list(map(Transform.apply, self.transforms, part if isinstance(part, list) else part.T))

@@ -259,7 +259,7 @@ cdef class LiveLevels(LiveSums):
         self.starts = self.reserve_more((2 + self.n_classes) * self.pitch)
         self.sizes, self.totals = self.starts + self.pitch, self.starts + 2 * self.pitch
         for j in range(self.width):
-            self.starts[j], self.sizes[j] = categories.starts[self.column(j)], categories.sizes[self.column(j)]
+            self.starts[j], self.sizes[j] = categories.starts[j], categories.sizes[j]
             for k in range(self.n_classes):
                 for level in range(<Py_ssize_t>self.sizes[j]):
                     self.totals[k * self.pitch + j] += self.count_of(k, j, level)[0]

@@ -65,7 +65,7 @@ cdef class LiveDensities(LiveTerm):
         self.logs = self.reserve(self.width * each + (2 * RANK_RADIUS + 6) * self.n_classes) + self.width * each
         self.mass = self.logs + 2 * self.n_classes
         for j in range(self.width):
-            given = bins_in(tuple(histograms.features[self.column(j)]))
+            given = bins_in(tuple(histograms.features[j]))
             if given.size > BINS or given.n_classes != self.n_classes:
                 raise ValueError("these bins do not suit this term")
             feature, own = self.features + j, on_line(self.memory) + j * each
@@ -83,7 +83,7 @@ cdef class LiveDensities(LiveTerm):
     def settle(self) -> None:
         cdef list features = self.histograms.features
         for j in range(self.width):
-            features[self.column(j)] = features[self.column(j)]._make(arrays_of(&self.features[j].bins))
+            features[j] = features[j]._make(arrays_of(&self.features[j].bins))
         self.histograms.grain = self.grain
 
     cdef inline double grain_after(self, Change change) noexcept nogil:

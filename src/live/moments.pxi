@@ -7,22 +7,22 @@ cdef enum:
 cdef class LiveMoments(LiveTerm):
     """Its columns of a `Moments`, with the fine planes after the others, padded to whole vectors."""
 
-    cdef object moments, places
+    cdef object moments
     cdef cnp.ndarray table      # one class more than there are: the last holds a change until it is committed
     cdef double* planes
     cdef double ddof
 
     def __cinit__(self, term, context, moments, double ddof, *_):
-        self.moments, self.places, self.ddof = moments, term.columns, ddof
+        self.moments, self.ddof = moments, ddof
         cdef cnp.npy_intp[3] shape = [self.n_classes + 1, ALL_PLANES, self.pitch]
         self.table = cnp.PyArray_ZEROS(3, shape, cnp.NPY_DOUBLE, 0)
-        self.table[:-1, :PLANES, :self.width] = moments.values.take(self.places, 2)
-        self.table[:-1, PLANES:, :self.width] = moments.fine.take(self.places, 2)
+        self.table[:-1, :PLANES, :self.width] = moments.values
+        self.table[:-1, PLANES:, :self.width] = moments.fine
         self.planes, self.size = <double*>cnp.PyArray_DATA(self.table), self.n_classes * self.width
 
     def settle(self) -> None:
-        self.moments.values[:, :, self.places] = self.table[:-1, :PLANES, :self.width]
-        self.moments.fine[:, :, self.places] = self.table[:-1, PLANES:, :self.width]
+        self.moments.values[:] = self.table[:-1, :PLANES, :self.width]
+        self.moments.fine[:] = self.table[:-1, PLANES:, :self.width]
 
     cdef inline double* of_class(self, Py_ssize_t k) noexcept nogil:
         return self.planes + k * ALL_PLANES * self.pitch

@@ -1,0 +1,1 @@
+"""All reading of users' cells: from a table or a row to the numbers and level codes that terms take."""

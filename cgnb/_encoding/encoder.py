@@ -1,0 +1,196 @@
+"""The part of a model that reads users' tables and rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .._data.batch import Batch, Schema
+from .._data.checks import Array, Settings, shown
+from .._data.input import check_columns, feature_names, is_sparse
+from .._data.levels import Levels, warn_of_spaces
+from .._data.streams import is_stream, stacked
+from .._data.tables import Table, column_name
+from .._runtime.dispatch import kernels
+from .._storage.state import State
+from .._terms.transforms import Transform
+from .cells import Cells
+from .encoding import FLAGS, Encoding
+from .reader import Reader
+from .rows import cells_of, is_one_row, sparse_row
+
+lazy = kernels.lazy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoder:
+    """It accepts a table or a row that has the model's columns, and turns its cells into numbers and level codes."""
+
+    reader: Reader
+    schema: Schema
+    gaps: bool  # whether a missing cell is skipped, or an error
+    refuses_unseen: bool
+    encodings: tuple[Encoding, ...] = ()  # of each column, if the reader takes raw tables
+
+    @classmethod
+    def of(cls, reader: Reader, schema: Schema, settings: Settings, encodings: Sequence[Encoding] = ()) -> Encoder:
+        gaps, refuses_unseen = settings.get("missing") == "ignore", settings.get("unseen") == "raise"
+        return cls(reader, schema, gaps, refuses_unseen, tuple(encodings))
+
+    # Names
+
+    @lazy
+    def named(self) -> bool:
+        return feature_names(self.schema.columns) is not None
+
+    @property
+    def keys(self) -> Sequence[str | int]:
+        """Each column's name, or else its number."""
+        return self.schema.columns or range(self.schema.n_features)
+
+    @property
+    def names(self) -> list[str]:
+        return [key if isinstance(key, str) else f"x{key}" for key in self.keys]
+
+    def column_name(self, j: int) -> str:
+        return column_name(self.schema.columns, j)
+
+    # From containers to tables that have the model's columns
+
+    def table(self, X: object) -> Table:
+        return self.reader.table(X, self.schema)
+
+    def batches(self, X: object, y: object, sample_weight: object, n_jobs: int | None) -> Iterator[Batch]:
+        return self.reader.batches(X, y, sample_weight, self.schema, n_jobs)
+
+    def apply(self, function: Callable[[Table], Array], X: object) -> Array:
+        """What a function of a table gives for each row of X."""
+        if is_stream(X):
+            return stacked(map(function, self.reader.tables(X, self.schema)))
+        return function(self.table(X))
+
+    def plain_row(self, x: object) -> object:
+        """One row, in any form that `predict_one` takes, as a list of cells or a CSR matrix."""
+        if is_sparse(x):
+            return sparse_row(x, self.reader.owner, self.schema)
+        return cells_of(x, self.reader.owner, self.schema, self.gaps, self.reader.absent_zeros)
+
+    def row(self, x: object) -> Table:
+        """The same as a table."""
+        row = self.plain_row(x)
+        return self.reader.table([row] if isinstance(row, list) else row).named(self.schema.columns)
+
+    def table_or_row(self, X: object) -> Table:
+        return self.row(X) if is_one_row(X) else self.table(X)
+
+    # From cells to numbers
+
+    def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
+        """An accepted table as the terms read it: a level is its code, and a gap NaN."""
+        return Cells(table, self.encodings, n_jobs).for_scoring(self.refuses_unseen) if self.encodings else table
+
+    def bind(self, scorer: kernels.Scorer, labels: Array, plain_labels: list[object]) -> None:
+        """Tell a scorer how to read a plain row by itself, and how to name the classes."""
+        columns, numeric = self.schema.columns, [encoding.is_numeric for encoding in self.encodings]
+        repeats = columns is not None and len(set(columns)) < len(columns)
+        scorer.bind(labels, plain_labels, None if repeats else self.keys, all(numeric), self.reader)
+        scorer.targets = self.schema.targets
+        if self.encodings:
+            levels = [None if encoding.is_numeric else encoding.levels for encoding in self.encodings]
+            scorer.coder = kernels.RowCoder(levels, [each.declared for each in self.encodings], self.refuses_unseen)
+
+    # Learning
+
+    def columns_by_kind(self) -> dict[str, list[int]]:
+        columns = defaultdict(list)
+        for j, encoding in enumerate(self.encodings):
+            if encoding.kind is not None:
+                columns[encoding.kind].append(j)
+        return columns
+
+    def check_same_columns(self, other: Encoder) -> None:
+        ours, theirs = self.schema, other.schema
+        check_columns(self.reader.owner, ours.n_features, ours.columns, theirs.n_features, theirs.columns)
+
+    def other_kinds(self, other: Encoder) -> list[int]:
+        """The columns that have one kind here and another there."""
+        pairs = enumerate(zip(self.encodings, other.encodings, strict=True))
+        return [j for j, (ours, theirs) in pairs if ours.kind and theirs.kind and ours.kind != theirs.kind]
+
+    def merge(self, other: Encoder) -> Encoder:
+        """With our names and the other's settings. Our levels keep their codes."""
+        for j in self.other_kinds(other):
+            ours, theirs = self.encodings[j], other.encodings[j]
+            raise ValueError(
+                f"Cannot merge: {self.column_name(j)} is {ours.kind} in some rows and {theirs.kind} in others. "
+                "Set kinds."
+            )
+        encodings = tuple(map(Encoding.merge, self.encodings, other.encodings))
+        for j, (ours, both) in enumerate(zip(self.encodings, encodings, strict=True)):
+            if new := both.levels[len(ours.levels) :]:
+                warn_of_spaces(self.column_name(j), ours.levels, new)
+        targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
+        return Encoder(self.reader, self.schema._replace(targets=targets), other.gaps, other.refuses_unseen, encodings)
+
+    def with_names(self, names: tuple[str | int, ...] | None) -> Encoder:
+        """Those beyond the present columns are new ones, which are open."""
+        schema = self.schema._replace(n_features=len(names or self.keys), columns=names)
+        n_new = schema.n_features - len(self.encodings) if self.encodings else 0
+        return replace(self, schema=schema, encodings=self.encodings + (Encoding(),) * n_new)
+
+    # Saving
+
+    def dump(self, state: State) -> None:
+        n_features, columns, targets = self.schema
+        state.put("n_features", n_features)
+        state.put("columns", None if columns is None else list(columns))
+        state.put("targets", list(targets))
+        if self.encodings:
+            fields = [{"kind": e.kind, "declared": e.declared, "levels": list(e.levels)} for e in self.encodings]
+            state.put("encodings", fields)
+
+    @classmethod
+    def restore(cls, state: State, reader: Reader, settings: Settings, domains: Mapping[str, Transform]) -> Encoder:
+        """`domains` has each kind's."""
+        n_features, columns = state.value("n_features", int), state.value("columns", list, type(None))
+        state.require(n_features > 0, "no features")
+        if columns is not None:
+            state.require(len(columns) == n_features and {*map(type, columns)} <= {str, int}, "invalid columns")
+        targets = state.value("targets", list)
+        state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
+        encodings = []
+        if reader.raw:
+            encodings = [_restore_encoding(state, domains, **fields) for fields in state.value("encodings", list)]
+            state.require(len(encodings) == n_features, "not one encoding for each column")
+        return cls.of(reader, Schema(n_features, columns and tuple(columns), tuple(targets)), settings, encodings)
+
+
+def _restore_encoding(
+    state: State, domains: Mapping[str, Transform], kind: str | None, declared: bool, levels: list
+) -> Encoding:
+    plain = type(levels) is list and {*map(type, levels)} <= {str, bool, int, float}
+    state.require(kind in (*domains, None) and type(declared) is bool and plain, "an invalid column")
+    blank = Encoding() if kind is None else Encoding.of_kind(kind, domains[kind], declared)
+    if kind != "categorical":
+        state.require(tuple(levels) == (FLAGS if blank.levels else ()), "levels in a column of numbers")
+        return blank
+    encoding = blank._replace(levels=Levels(levels))
+    state.require(len(encoding.levels.codes) == len(levels), "a level twice")
+    return encoding
+
+
+def stated_kinds(pairs: list[tuple[str | int, str]], schema: Schema) -> list[str | None]:
+    """The kind that `kinds` gives each column, by its name or else by its position."""
+    places = defaultdict(list)
+    for j, name in enumerate(schema.columns or ()):
+        places[name].append(j)
+    kinds: list[str | None] = [None] * schema.n_features
+    for key, kind in pairs:
+        if key not in places and isinstance(key, int) and 0 <= key < schema.n_features:
+            kinds[key] = kind
+        elif key not in places:
+            raise ValueError(f"kinds names {shown(key)}, which is not a column of X.")
+        for j in places.get(key, ()):
+            kinds[j] = kind
+    return kinds

@@ -1,0 +1,87 @@
+"""From the containers that an estimator takes to tables and batches, with or without a model's columns to match."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, TypeGuard
+
+from .._data.batch import Batch, Schema
+from .._data.frames import is_arrow
+from .._data.input import check_columns, check_not_empty, read_table
+from .._data.streams import collect, in_batches, is_stream, stream_tables
+from .._data.tables import Table
+
+
+class Reader(NamedTuple):
+    """What one estimator takes."""
+
+    owner: str  # the estimator's name, for messages
+    takes_sparse: bool = False
+    raw: bool = False  # whether columns may hold text and categories
+    absent_zeros: bool = False  # whether a key that a dict lacks is a zero
+
+    def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
+        """All the rows of X. With a schema, it must have those columns, and may have its targets too."""
+        if isinstance(X, Iterator) and not is_arrow(X):
+            return collect(list(self.tables(X, schema, targets)))
+        table = read_table(X, self.takes_sparse, _targets(schema, targets))
+        check_not_empty(table.n_rows, table.n_cols)
+        return self.accepted(table, schema)
+
+    def tables(self, X: object, schema: Schema | None, targets: Collection[str] = ()) -> Iterator[Table]:
+        """The same, a batch at a time if X is a stream."""
+        if not is_stream(X):
+            yield self.table(X, schema, targets)
+            return
+        expected = None
+        for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
+            expected = expected or (table.n_cols, table.columns)
+            if schema is None:
+                check_columns(self.owner, *expected, table.n_cols, table.columns)
+            yield self.accepted(table, schema)
+
+    def accepted(self, table: Table, schema: Schema | None) -> Table:
+        if table.sparse and not self.takes_sparse:
+            raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
+        if schema is not None:
+            check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
+        return table
+
+    def batches(
+        self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None
+    ) -> Iterator[Batch]:
+        """The training rows, in at least one batch."""
+        if not is_stream(X) and not isinstance(y, str):
+            yield self.batch(X, y, sample_weight, schema, n_jobs)
+            return
+        stop = 0
+        for table in chain.from_iterable(map(in_batches, self.tables(X, schema, named_columns(y, sample_weight)))):
+            start, stop = stop, stop + table.n_rows
+            yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
+        for name, values in ("y", y), ("sample_weight", sample_weight):
+            if _has_rows(values) and len(values) != stop:
+                raise ValueError(f"Inconsistent numbers of samples: X has {stop} rows, but {name} has {len(values)}.")
+
+    def batch(self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None) -> Batch:
+        """All the training rows at once."""
+        return Batch.read(self.table(X, schema, named_columns(y, sample_weight)), y, sample_weight, n_jobs)
+
+
+def named_columns(*arguments: object) -> list[str]:
+    return [argument for argument in arguments if isinstance(argument, str)]
+
+
+def _targets(schema: Schema | None, named: Collection[str]) -> Collection[str]:
+    return named if schema is None else (*named, *schema.targets)
+
+
+def _has_rows(values: object) -> TypeGuard[Sequence[object]]:
+    return hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+
+
+def _rows_of(values: object, start: int, stop: int) -> object:
+    """The labels or weights that go with one batch of a stream."""
+    if is_stream(values):
+        raise ValueError("Beside a stream, y and sample_weight must name its columns, or be in memory.")
+    return getattr(values, "iloc", values)[start:stop] if _has_rows(values) else values

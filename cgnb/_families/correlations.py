@@ -1,0 +1,106 @@
+"""The numeric columns' covariances, and the linear and quadratic terms that vote by them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from types import MappingProxyType
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._data.tables import Table
+from .._statistics.bundle import Bundle
+from .._statistics.moments import COUNT, MEAN, Moments
+from .._statistics.scatter import Scatter
+from .._terms.base import Link, Term
+from .._terms.linear import Linear
+from .._terms.quadratic import Quadratic
+from .._terms.whitening import whiten
+from .base import Family
+
+# Each is how far its covariances are drawn towards the columns' overall variances.
+LINEAR_SHRINKAGE = 1e-4  # all the rows estimate the pooled one, so it needs only to be invertible
+QUADRATIC_SHRINKAGES = {"quadratic term": 0.01, "shrunk quadratic term": 0.3}  # for large classes, and for small ones
+LINEAR_NAME = "linear term"
+TOLERANCE = 1e-4  # on a deviation: far below any that shrinkage leaves
+# Real tails are heavier than normal ones. A class is as good as ruled out at e^-50, and a quadratic term's lead
+# counts only by its logarithm.
+LINEAR_LINK, QUADRATIC_LINK = Link(50.0, False), Link(700.0, True)
+
+
+class Filled(Table):
+    """A table of numbers, with each gap at its column's origin."""
+
+    def __init__(self, source: Table, origins: Array) -> None:
+        self.source, self.origins = source, origins
+        self.n_rows, self.n_cols, self.first_row = source.n_rows, source.n_cols, source.first_row
+
+    def column_name(self, j: int) -> str:
+        return self.source.column_name(j)
+
+    def part(self, start: int, stop: int) -> Array:
+        block = self.source.dense(start, stop)
+        return np.where(np.isnan(block), self.origins, block)
+
+
+def overall_mean(weights: Array, means: Array) -> Array:
+    """Of classes x columns means, about those of the heaviest class, so that a constant column's is exact."""
+    weights = np.broadcast_to(weights, means.shape)
+    anchors = np.take_along_axis(means, weights.argmax(axis=0)[None], 0)[0]
+    shares = np.divide(weights, weights.sum(axis=0), out=np.zeros(means.shape), where=weights > 0)
+    return anchors + (shares * (means - anchors)).sum(axis=0)
+
+
+class FilledScatter(Bundle):
+    member_types = MappingProxyType({"scatter": Scatter})
+    fixed_names = ("origins",)  # where gaps stand: the columns' means in the first training call
+
+
+class Correlations(Family[FilledScatter]):
+    name = "correlations"
+    statistics_type = FilledScatter
+    overlay = True
+    vote_names = (LINEAR_NAME, *QUADRATIC_SHRINKAGES)
+
+    @classmethod
+    def measure(
+        cls, batch: Batch, settings: Settings, n_jobs: int | None, known: FilledScatter | None
+    ) -> FilledScatter:
+        if known is None:
+            moments = Moments.from_batch(*batch, True, n_jobs).values
+            origins = overall_mean(moments[:, COUNT], moments[:, MEAN])
+        else:
+            origins = known.fixed["origins"]
+        scatter = Scatter.from_batch(batch._replace(table=Filled(batch.table, origins)), False, n_jobs)
+        return FilledScatter({"scatter": scatter}, {"origins": origins})
+
+    def build_terms(self) -> list[Term]:
+        scatter, origins = self.statistics.members["scatter"], self.statistics.fixed["origins"]
+        weight, covariances = scatter.weight, scatter.covariances
+        shares, centre = weight / weight.sum(), overall_mean(weight[:, None], scatter.means)
+        means = np.where(weight[:, None] > 0, scatter.means, centre)
+        possible = np.where(weight > 0, 0, -np.inf)  # a link measures from the best class, which must have rows
+        pooled = np.tensordot(shares, covariances, 1)
+        overall = np.diag(np.diag(pooled) + shares @ (means - centre) ** 2)
+
+        matrix, _ = whiten((1 - LINEAR_SHRINKAGE) * pooled + LINEAR_SHRINKAGE * overall, TOLERANCE)
+        positions = (means - centre) @ matrix
+        slopes = positions @ matrix.T
+        terms: list[Term] = [
+            Linear(
+                columns=self.columns,
+                slopes=slopes,
+                origins=origins,
+                constants=possible + slopes @ (origins - centre) - (positions**2).sum(axis=1) / 2,
+                name=LINEAR_NAME,
+                link=LINEAR_LINK,
+            )
+        ]
+        covariances = np.where(weight[:, None, None] > 0, covariances, overall)
+        for name, shrinkage in QUADRATIC_SHRINKAGES.items():
+            shrunk = (1 - shrinkage) * covariances + shrinkage * overall
+            normals = Quadratic.of_normals(self.columns, means, shrunk, TOLERANCE)
+            constants = possible + normals.constants
+            terms.append(replace(normals, constants=constants, origins=origins, name=name, link=QUADRATIC_LINK))
+        return terms

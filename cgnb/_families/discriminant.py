@@ -1,0 +1,104 @@
+"""Discriminant analysis: normal densities with full covariances, as one quadratic term."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._data.tables import column_name
+from .._runtime.dispatch import kernels
+from .._statistics.moments import VARIANCE
+from .._statistics.scatter import Scatter, check_dense_size, spreads_of, standardised, towards_identity
+from .._terms.base import Term
+from .._terms.live import Live
+from .._terms.quadratic import Quadratic
+from .._terms.whitening import whiten
+from .base import Family, lazy
+from .gaussian import warn_of_small_weights
+
+
+class Discriminant(Family[Scatter]):
+    statistics_type: ClassVar[type[Scatter]] = Scatter
+    naive = False
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Scatter | None) -> Scatter:
+        return Scatter.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
+
+    def check(self) -> None:
+        if (self.statistics.intensities is not None) != (self.settings["shrinkage"] == "auto"):
+            raise ValueError("shrinkage='auto' needs all the rows at once, so it cannot stream or merge.")
+        if self.settings["ddof"]:
+            warn_of_small_weights(self.statistics.weight, self.statistics.moments.values[:, VARIANCE].any(axis=1))
+
+    def check_can_learn(self) -> None:
+        if self.settings["shrinkage"] == "auto":
+            raise ValueError(
+                "shrinkage='auto' needs all the rows at once, so it cannot stream or merge. Give a number."
+            )
+
+    def shrunk(self, k: int) -> Array:
+        """Class k's covariance, with ddof 0."""
+        covariance, shrinkage = self.statistics.covariances[k], self.settings["shrinkage"]
+        if self.statistics.intensities is None:
+            return towards_identity(covariance, shrinkage) if shrinkage else covariance
+        spreads = spreads_of(covariance)
+        return towards_identity(standardised(covariance), self.statistics.intensities[k]) * spreads * spreads[:, None]
+
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live(self, shares: Array | None, ridge: float) -> list[Term]:
+        scatter, settings = self.statistics, self.settings
+        parameters = shares, settings["shrinkage"] or 0.0, ridge, settings["tol"]
+        arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
+        return [Live(columns=self.columns, form=kernels.LiveScatter, arguments=arguments)]
+
+
+class QuadraticDiscriminant(Discriminant):
+    name = "quadratic"
+
+    @classmethod
+    def check_size(cls, n_classes: int, n_features: int) -> None:
+        check_dense_size(n_classes, n_features)
+
+    @lazy
+    def covariances(self) -> list[Array]:
+        ddof, reg = self.settings["ddof"], self.settings["reg_param"]
+        scales = [weight / (weight - ddof) if weight > ddof else 0 for weight in self.statistics.weight]
+        ridge = reg * np.eye(len(self.columns))
+        return [(1 - reg) * scale * self.shrunk(k) + ridge for k, scale in enumerate(scales)]
+
+    def build_terms(self) -> list[Term]:
+        means, tolerance = self.statistics.means, self.settings["tol"]
+        whiteners = [whiten(covariance, tolerance) for covariance in self.covariances]
+        for k in np.flatnonzero(self.class_weights).tolist():
+            width, rank = whiteners[k].matrix.shape
+            if rank < width:
+                constant = np.flatnonzero(np.diag(self.covariances[k]) == 0)
+                cause = f"its rank is {rank} of {width}, from collinear features or too few rows"
+                if len(constant):
+                    cause = f"{column_name(self.background.names, constant[0])} is constant in it"
+                raise np.linalg.LinAlgError(
+                    f"The covariance matrix of {self.background.describe(k)} is singular (not full rank): {cause}. "
+                    "Raise reg_param or shrinkage, or drop the redundant features."
+                )
+        return [Quadratic.of_normals(self.columns, means, np.array(self.covariances), tolerance, whiteners)]
+
+    def live_terms(self) -> list[Term]:
+        return self.live(None, self.settings["reg_param"])
+
+    @lazy
+    def principal_axes(self) -> tuple[list[Array], list[Array]]:
+        """Each class's variances along its axes, largest first, and those axes as columns."""
+        values, vectors = np.linalg.eigh(np.array(self.covariances))
+        return list(values[:, ::-1]), list(vectors[:, :, ::-1])
+
+    @property
+    def n_parameters(self) -> int:
+        d = len(self.columns)
+        return len(self.class_weights) * (d + d * (d + 1) // 2)

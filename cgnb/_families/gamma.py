@@ -1,0 +1,85 @@
+"""The kind "gamma": shape log x - rate x, for numbers above 0, by maximum likelihood."""
+
+from __future__ import annotations
+
+import math
+from types import MappingProxyType
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Settings
+from .._statistics.bundle import Bundle
+from .._statistics.moments import Moments
+from .._terms.base import Term
+from .._terms.linear import Linear
+from .._terms.transforms import LOG, Transform
+from .base import Family
+from .gaussian import Gaussian, LogNormal, check_variances, smooth
+
+
+class GammaMoments(Bundle):
+    member_types = MappingProxyType({"logs": Moments, "values": Moments})
+
+
+class Gamma(Family[GammaMoments]):
+    name = "gamma"
+    statistics_type = GammaMoments
+    domain = LOG
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: GammaMoments | None) -> GammaMoments:
+        logs, values = (family.measure(batch, settings, n_jobs, None) for family in (LogNormal, Gaussian))
+        return GammaMoments({"logs": logs, "values": values})
+
+    def build_terms(self) -> list[Term]:
+        log_means, log_variances, epsilon = smooth(
+            self.statistics.members["logs"], self.settings["var_smoothing"], "feature"
+        )
+        means, variances, _ = smooth(self.statistics.members["values"], 0.0, "absolute")
+        means = np.where(means > 0, means, 1)  # where nothing was observed
+        # The shape follows from log(mean) - mean(log). Where that cancels, the variances give it to third order.
+        gaps = np.where(
+            log_variances - epsilon < 1e-9,
+            variances / means / means / 6 + (log_variances - epsilon) / 3,
+            np.log(means) - log_means,
+        )
+        gaps = np.maximum(gaps, 0) + epsilon / 2
+        check_variances(self, means, gaps)
+        alive = self.class_weights > 0
+        terms: list[Term] = []
+        for column, mean, gap in zip(self.columns[:, None], means.T, gaps.T, strict=True):
+            shape = np.array([[shape_for(value) if value > 1e-300 else 1.0] for value in gap])
+            origin = mean[alive].min()  # both terms are taken about it, so that timestamps keep their digits
+            log, mean = Transform("log", origin), np.where(alive, mean, origin)[:, None]
+            intercepts = shape * ((mean - origin) / mean - log.apply(mean)) + np.vectorize(log_peak)(shape)
+            moments, weight = (mean, mean / np.sqrt(shape)), float(gap[alive].all())  # a constant is left out
+            terms += [
+                Linear(
+                    columns=column, transform=log, weight=weight, slopes=shape, intercepts=intercepts, moments=moments
+                ),
+                Linear(columns=column, weight=weight, slopes=-shape / mean, origins=np.array([origin])),
+            ]
+        return terms
+
+    @property
+    def n_parameters(self) -> int:
+        return 2 * len(self.class_weights) * len(self.columns)
+
+
+def shape_for(gap: float) -> float:
+    """Solve log(shape) - digamma(shape) = gap. Shape times that changes slowly, so rescaling converges."""
+    shape = 0.5 / gap
+    for _ in range(25):
+        far = shape + 20  # where the asymptotic series is exact to rounding
+        r = 1 / (far * far)
+        series = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
+        shape *= (series + sum(1 / (shape + i) for i in range(20)) - math.log1p(20 / shape)) / gap
+    return shape
+
+
+def log_peak(shape: float) -> float:
+    """shape log(shape) - shape - lgamma(shape), by Stirling's series where those would cancel."""
+    if shape > 1e4:
+        return math.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
+    return shape * math.log(shape) - shape - math.lgamma(shape)

@@ -1,0 +1,15 @@
+"""The families that a column of a raw table may have, by the names that `kinds` takes."""
+
+from __future__ import annotations
+
+from .base import Family
+from .box_cox import BoxCox
+from .gamma import Gamma
+from .gaussian import Gaussian, LogNormal
+from .kernel import Kernel
+from .levels import Categorical, Flag
+from .poisson import Poisson
+
+KINDS: dict[str, type[Family]] = {
+    family.name: family for family in (Gaussian, LogNormal, BoxCox, Gamma, Kernel, Flag, Categorical, Poisson)
+}

@@ -1,0 +1,214 @@
+"""Linear discriminant analysis: the classes share one covariance, so the posterior is a linear term."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import MAX_MODEL_CELLS, Array, Settings
+from .._data.tables import column_name
+from .._runtime.reporting import warn
+from .._statistics.low_rank import LowRankScatter
+from .._statistics.moments import VARIANCE
+from .._statistics.scatter import Scatter, spreads_of, standardised
+from .._terms.base import Term
+from .._terms.linear import Linear
+from .._terms.normal import Normal
+from .._terms.quadratic import Quadratic
+from .._terms.whitening import LowRank, Whitener, least_eigenvalue, whiten
+from .base import lazy
+from .discriminant import Discriminant
+
+FAR_CLASS = 2048  # deviations from the centre. Beyond it, the linear form's rounding errors are near 1e-9
+# A direction separates the classes if the variance of their means in it, over the variance within them, is above:
+SEPARATION = 0.01
+CHANCE = 20  # plus this many times what chance gives, which it exceeds about once in 100,000
+
+
+class LinearDiscriminant(Discriminant):
+    name = "linear"
+    statistics_type = LowRankScatter  # which restores either form
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Scatter | None) -> Scatter:
+        form = LowRankScatter if LowRankScatter.suits(batch.table.n_rows, batch.table.n_cols) else Scatter
+        return form.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
+
+    # The covariance
+
+    def pooled(self, by_priors: bool) -> Array | LowRank:
+        """The mean of the classes' covariances, weighted by their rows or by the `priors` parameter."""
+        _ = self.background.priors.logs  # a model without rows says so first
+        weight, stated = self.statistics.weight, self.settings["priors"]
+        shares = np.array(stated) * (weight > 0) if by_priors and stated else self.background.priors.shares
+        freedom = np.maximum(weight - self.settings["ddof"], 0).sum()
+        scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
+        if isinstance(self.statistics, LowRankScatter):
+            return self.pooled_factors(self.statistics.factors, shares * scale)
+        total = np.zeros(self.statistics.covariances.shape[1:])
+        for k in np.flatnonzero(shares).tolist():
+            total += shares[k] * self.shrunk(k)
+        return total * scale
+
+    def pooled_factors(self, factors: list[Array], shares: Array) -> LowRank:
+        """Each class shrinks towards a diagonal matrix, as in `shrunk`."""
+        variances, intensities = self.statistics.moments.values[:, VARIANCE], self.statistics.intensities
+        if intensities is None:
+            intensities = np.full(len(shares), self.settings["shrinkage"] or 0)
+            targets = np.broadcast_to(variances.mean(axis=1, keepdims=True), variances.shape)
+        else:
+            targets = (variances > 0).mean(axis=1, keepdims=True) * np.where(variances > 0, variances, 1)
+        scales = np.sqrt(shares * (1 - intensities))
+        factor = np.concatenate([scale * factor for scale, factor in zip(scales, factors, strict=True)])
+        diagonal, unshrunk = shares * intensities @ targets, LowRank(np.zeros(len(self.columns)), factor)
+        # A diagonal too slight to lift any direction above `tol` is none.
+        least = least_eigenvalue(self.settings["tol"], len(self.columns)) * unshrunk.variances
+        slight = least.any() and (diagonal < least)[least > 0].all()
+        return unshrunk if slight or not diagonal.all() else LowRank(diagonal, factor)
+
+    @lazy
+    def covariance(self) -> Array | LowRank:
+        # scikit-learn weights by the priors in just those solvers that can shrink.
+        return self.pooled(by_priors=self.settings["shrinkage"] is not None)
+
+    @property
+    def stored_covariance(self) -> Array | None:
+        if not self.settings["store_covariance"] and self.settings["solver"] == "svd":
+            return None
+        pooled = self.pooled(by_priors=True)
+        if isinstance(pooled, LowRank):
+            return pooled.dense() if len(self.columns) ** 2 <= MAX_MODEL_CELLS else None
+        return pooled
+
+    @lazy
+    def whitener(self) -> Whitener:
+        """For a low rank plus a diagonal, it has only the directions that the posterior needs."""
+        covariance, tolerance = self.covariance, self.settings["tol"]
+        variances = covariance.variances if isinstance(covariance, LowRank) else np.diag(covariance)
+        if not variances.any() and np.ptp(self.statistics.means[self.class_weights > 0], axis=0).any():
+            raise ValueError("No class has two different rows, so there is no covariance to estimate.")
+        if not isinstance(covariance, LowRank):
+            whitener = whiten(covariance, tolerance)
+            self.warn_of_lost_directions(covariance, whitener.matrix.shape[1])
+            return whitener
+        if covariance.diagonal.any():
+            return Whitener(covariance.whiten_span(self.offsets), 0)
+        return covariance.whiten(tolerance)
+
+    def warn_of_lost_directions(self, covariance: Array, rank: int) -> None:
+        """Unless the rows are too few to give a higher rank, when to lose some is inherent."""
+        n_features, n_rows, live = len(covariance), self.statistics.weight.sum(), self.class_weights > 0
+        if rank in (n_features, n_rows - live.sum()):
+            return
+        constant = (np.diag(covariance) == 0) & (np.ptp(self.statistics.means[live], axis=0) > 0)
+        if constant.any():
+            name = column_name(self.background.names, int(np.argmax(constant)))
+            warn(
+                f"{name} differs between classes but is constant within each, so it is ignored. shrinkage would use it."
+            )
+            return
+        values, vectors = np.linalg.eigh(standardised(covariance))
+        offsets = np.exp(self.background.priors.logs / 2)[:, None] * self.offsets / spreads_of(covariance)
+        rounding = least_eigenvalue(0, n_features)
+        with np.errstate(over="ignore", invalid="ignore"):
+            between = ((offsets @ vectors) ** 2).sum(axis=0)
+            within = np.maximum(values, rounding * (1 + between.sum()))
+            separation = (between / within)[: n_features - rank]
+        lost = int(np.argmax(separation))
+        if separation[lost] > SEPARATION + CHANCE * (live.sum() - 1) / max(n_rows, live.sum()):
+            leading = np.sort(np.argsort(np.abs(vectors[:, lost]))[-2:]).tolist()
+            names = " and ".join(column_name(self.background.names, j) for j in leading)
+            lower = f"set tol below {np.sqrt(values[lost]) / 2:.1g}, or " if values[lost] > 4 * rounding else ""
+            warn(
+                f"A combination of features, chiefly {names}, separates the classes but varies too little within "
+                f"them for tol={self.settings['tol']:g}, so it is ignored. To use it, {lower}make it a column."
+            )
+
+    # Terms
+
+    def build_terms(self) -> list[Term]:
+        covariance, columns, means = self.covariance, self.columns, self.statistics.means
+        if not isinstance(covariance, LowRank) or not covariance.diagonal.any():
+            return [self.distances]
+        diagonal = Normal(columns=columns, means=means, variances=np.broadcast_to(covariance.diagonal, means.shape))
+        return [diagonal, Quadratic.of_low_rank(columns, means, covariance, self.settings["tol"])]
+
+    @property
+    def can_be_live(self) -> bool:
+        return not isinstance(self.statistics, LowRankScatter)
+
+    def live_terms(self) -> list[Term]:
+        stated = self.settings["priors"] if self.settings["shrinkage"] is not None else None
+        return self.live(np.array(stated or [-1.0] * len(self.class_weights)), 0.0)
+
+    @lazy
+    def distances(self) -> Quadratic:
+        """To the class means, in the whitener's directions."""
+        covariances = self.covariance if isinstance(self.covariance, LowRank) else self.covariance[None]
+        means, tolerance = self.statistics.means, self.settings["tol"]
+        return Quadratic.of_whiteners(self.columns, means, covariances, tolerance, [self.whitener])
+
+    @lazy
+    def posterior_terms(self) -> list[Term]:
+        """With a class very far from the rest, the linear form would round away the differences among those."""
+        far = np.hypot.reduce(self.positions, axis=1, initial=0).max() >= FAR_CLASS
+        return [self.distances if far else self.linear_form]
+
+    @lazy
+    def centre(self) -> Array:
+        priors, means = np.exp(self.background.priors.logs), self.statistics.means
+        anchor = means[np.argmax(priors)]  # keeps a constant column exact
+        return anchor + priors / priors.sum() @ np.where(priors[:, None] > 0, means - anchor, 0)
+
+    @lazy
+    def offsets(self) -> Array:
+        """The class means about the centre."""
+        return np.where(self.class_weights[:, None] > 0, self.statistics.means - self.centre, 0)
+
+    @lazy
+    def positions(self) -> Array:
+        return self.offsets @ self.whitener.matrix
+
+    @lazy
+    def linear_form(self) -> Linear:
+        with np.errstate(over="ignore"):
+            slopes, constants = self.positions @ self.whitener.matrix.T, -(self.positions**2).sum(axis=1) / 2
+        return Linear(columns=self.columns, slopes=slopes, origins=self.centre, constants=constants)
+
+    # Discriminants
+
+    def check_components(self) -> int:
+        n_features, n_classes = len(self.columns), len(self.class_weights)
+        if (self.settings["n_components"] or 0) > (most := min(n_features, n_classes - 1)):
+            raise ValueError(
+                "n_components cannot be larger than min(n_features, n_classes - 1); "
+                f"the model has {n_features} feature(s) and {n_classes} class(es)."
+            )
+        return self.settings["n_components"] or most
+
+    @lazy
+    def discriminants(self) -> tuple[Array, Array]:
+        """The directions that separate the classes, best first, as columns; and each one's share of the separation."""
+        between = np.exp(self.background.priors.logs / 2)[:, None] * self.positions
+        _, lengths, axes = np.linalg.svd(between, full_matrices=False)
+        longest = lengths.max(initial=0)
+        n_kept, n_components = int((lengths > self.settings["tol"] * longest).sum()), self.check_components()
+        shares = (lengths / (longest or 1)) ** 2
+        if self.settings["solver"] == "eigen":  # as in scikit-learn, even those that separate nothing
+            n_kept, missing = max(n_kept, n_components), max(0, n_components - len(axes))
+            axes, shares = np.pad(axes, ((0, missing), (0, 0))), np.pad(shares, (0, missing))
+        directions = self.whitener.matrix @ axes[:n_kept].T
+        # LAPACK's signs are arbitrary. These make a model's transform the same however it was batched.
+        lead = np.take_along_axis(directions, np.abs(directions).argmax(axis=0)[None], 0)
+        return directions * np.sign(lead), (shares / (shares.sum() or 1))[:n_components]
+
+    @lazy
+    def decision_form(self) -> tuple[Array, Array]:
+        """The scores are (x - centre) @ weights + offsets; for two classes, the second's less the first's."""
+        weights, offsets = self.linear_form.slopes.T, self.background.priors.logs + self.linear_form.constants
+        return (np.diff(weights), np.diff(offsets)) if len(offsets) == 2 else (weights, offsets)
+
+    @property
+    def n_parameters(self) -> int:
+        d = len(self.columns)
+        return len(self.class_weights) * d + d * (d + 1) // 2

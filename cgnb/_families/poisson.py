@@ -1,0 +1,49 @@
+"""The kind "poisson": x log(rate) - rate, for whole numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Settings
+from .._runtime.dispatch import kernels
+from .._statistics.moments import COUNT, MEAN, Moments
+from .._terms import transforms
+from .._terms.base import Term
+from .._terms.linear import Linear
+from .._terms.live import Live
+from .base import Family
+
+
+class Poisson(Family[Moments]):
+    name = "poisson"
+    statistics_type = Moments
+    domain = transforms.COUNT
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Moments | None) -> Moments:
+        return Moments.from_batch(*batch, True, n_jobs)
+
+    def build_terms(self) -> list[Term]:
+        """A class's rate is its mean, with `alpha` rows at the overall mean added. A column of zeros is left out."""
+        counts, means = self.statistics.values[:, COUNT], self.statistics.values[:, MEAN]
+        overall = (counts / np.where(counts.any(axis=0), counts.sum(axis=0), 1) * means).sum(axis=0)
+        own = counts / np.where(counts > 0, counts + self.settings["alpha"], 1)
+        rates = own * means + (1 - own) * overall
+        with np.errstate(divide="ignore"):
+            slopes = np.log(rates)
+        moments = rates, np.sqrt(rates)
+        term = Linear(columns=self.columns, transform=self.domain, slopes=slopes, intercepts=-rates, moments=moments)
+        return [term.weighted(1.0 * rates.any(axis=0))]
+
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live_terms(self) -> list[Term]:
+        arguments = self.statistics, 0, self.settings["alpha"]
+        return [Live(columns=self.columns, transform=self.domain, form=kernels.LivePoisson, arguments=arguments)]
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.class_weights) * len(self.columns)

@@ -1,0 +1,53 @@
+"""How likely each class is before any cell is seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .._statistics.base import TOO_HEAVY
+
+lazy = kernels.lazy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Priors:
+    class_weights: Array  # a class without weight takes no part
+    stated: list[float] | None
+    unlearned: Array | None  # what stands in for the classes' shares of the weight, if anything does
+    count: bool  # whether they enter the scores
+
+    @property
+    def shares(self) -> Array:
+        """Each class's share of the weight."""
+        total = sum(self.class_weights.tolist())
+        if total == np.inf:
+            raise ValueError(TOO_HEAVY)
+        return self.class_weights / total if total else self.class_weights
+
+    @lazy
+    def values(self) -> Array:
+        if self.stated:
+            return np.array(self.stated)
+        return self.shares if self.unlearned is None else self.unlearned
+
+    @lazy
+    def logs(self) -> Array:
+        """What the scores start from. Minus infinity for a class without weight, whatever its prior."""
+        logs = kernels.log_priors(self.values if self.count else np.ones(len(self.class_weights)), self.class_weights)
+        if logs is not None:
+            return logs
+        if not self.class_weights.any():
+            raise ValueError("Every sample weight is zero, so there is nothing to predict from.")
+        raise ValueError("No class is possible: every class with training rows has a prior of 0.")
+
+    @property
+    def fixed_logs(self) -> Array | None:
+        """Of every class, up to a constant. None if they follow the rows."""
+        if self.count and not self.stated and self.unlearned is None:
+            return None
+        with np.errstate(divide="ignore"):
+            return np.log(self.values) if self.count else np.zeros(len(self.class_weights))

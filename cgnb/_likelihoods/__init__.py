@@ -1,1 +1,0 @@
-"""The snapshot, and one file for each model that turns its statistics into terms."""

@@ -1,0 +1,1 @@
+"""The one model, and all that is done with it: learning, scoring and saving."""

@@ -1,0 +1,62 @@
+"""A model between one-row updates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._runtime.dispatch import kernels
+from .learning import known_peaks, with_statistics
+from .model import Model, lazy
+from .scorers import Scorers
+
+
+class Draft:
+    """A private copy of a model, which a compiled learner changes in place while it answers one-row calls.
+
+    Any other use finishes it: the learner stops, and the copy is from then on a model like any other.
+    """
+
+    def __init__(self, model: Model, learner: kernels.Learner) -> None:
+        self._model, self.learner = model, learner
+        self.encoder, self.classes, self.closed = model.encoder, model.classes, model.closed
+        vars(self)["row_scorer"] = learner
+
+    @classmethod
+    def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
+        """None if the model has no live form. The learner declines once the estimator has other `parameters`."""
+        if not all(family.can_be_live for family in model.families):
+            return None
+        zeros = np.zeros(len(model.classes))
+        weight, peaks, biases = arrays = np.array([model.weight, known_peaks(model), zeros])
+        copy = replace(with_statistics(model, weight, lambda each: each.drafted(weight)), peaks=peaks)
+        fixed = copy.priors.fixed_logs
+        biases += zeros if fixed is None else fixed
+        biases += zeros if copy.calibration is None else copy.calibration.biases
+        terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
+        scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
+        return cls(copy, kernels.Learner(scorer, arrays, fixed is None, parameters))
+
+    @lazy
+    def finished(self) -> Model:
+        self.learner.close()
+        vars(self).pop("row_scorer", None)
+        return replace(self._model)  # without what was computed from the statistics before they changed
+
+    @property
+    def is_finished(self) -> bool:
+        return "finished" in vars(self)
+
+    @lazy
+    def row_scorer(self) -> kernels.Scorer | kernels.Learner:
+        """The learner, until the draft is finished."""
+        return self.finished.row_scorer
+
+    @lazy
+    def scorer(self) -> kernels.Scorer:
+        return self.finished.scorer
+
+    @lazy
+    def voter(self) -> kernels.Voter:
+        return self.finished.voter

@@ -1,0 +1,64 @@
+"""Which family has which columns, and how the statistics follow when the encoder's kinds or levels change."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.checks import Array
+from .._encoding.encoder import Encoder
+from .._families.base import Family
+from .model import Model, Part, Recipe
+
+
+def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
+    """Each family's columns, apart from the overlays. An open column has no family."""
+    if not encoder.encodings:
+        return {recipe.family: np.arange(encoder.schema.n_features)}
+    return {recipe.kinds[kind]: np.array(columns) for kind, columns in encoder.columns_by_kind().items()}
+
+
+def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, recode: bool = True) -> Model:
+    """The same rows' statistics among that encoder's columns and levels. What it lacks is dropped.
+
+    A family that is new here starts as the lender's without its rows. `recode` is needless if levels only follow ours.
+    """
+    ours = {part.family: part for part in model.parts}
+    layout = layout_of(model.recipe, encoder) | {
+        family: part.columns for family, part in ours.items() if family.overlay
+    }
+    parts = []
+    for family, columns in layout.items():
+        if family in ours:
+            _, old_columns, statistics = ours[family]
+        else:
+            assert lender is not None
+            _, lent, statistics = next(part for part in lender.parts if part.family is family)
+            old_columns, statistics = np.full(len(lent), -1), statistics.with_weight(model.weight)
+        if not np.array_equal(old_columns, columns):
+            places = np.where(np.isin(old_columns, columns), np.searchsorted(columns, old_columns), -1)
+            statistics = statistics.with_columns(places.tolist(), len(columns))
+        if recode and encoder.encodings:
+            pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
+            if any(old.levels is not new.levels for old, new in pairs):
+                sizes = np.array([len(new.levels) for _, new in pairs])
+                statistics = statistics.with_levels([old.codes_in(new) for old, new in pairs], sizes)
+        parts.append(Part(family, columns, statistics))
+    return replace(model, encoder=encoder, parts=tuple(parts))
+
+
+def totals_of(model: Model) -> dict[int, Array]:
+    """For each column that has a kind, the weight observed: of each level, or else as one number."""
+    own = (part for part in model.parts if not part.family.overlay)
+    return {
+        j: each for _, columns, statistics in own for j, each in zip(columns.tolist(), statistics.totals(), strict=True)
+    }
+
+
+def pruned_encoder(model: Model, known: Model | None = None) -> Encoder:
+    """Without the levels and kinds that no row has. A kind that the known model has stays."""
+    encodings = list(model.encoder.encodings)
+    for j, totals in totals_of(model).items():
+        encodings[j] = encodings[j].pruned(totals, known is not None and known.encoder.encodings[j].kind is not None)
+    return replace(model.encoder, encodings=tuple(encodings))

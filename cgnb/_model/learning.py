@@ -1,0 +1,162 @@
+"""From models to other models. Every model learns by `merge`, and forgets by `subtract` or `scaled`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.checks import Array
+from .._data.labels import Classes
+from .._runtime.dispatch import kernels
+from .._statistics.base import TOO_HEAVY, Statistics, widened
+from .._statistics.removal import CannotForget, Removal, is_exact
+from .layout import pruned_encoder, with_encoder
+from .model import Model, Part
+
+
+def merge(ours: Model, theirs: Model) -> Model:
+    """The model of both sets of rows, with their settings."""
+    if -1 in ours.classes.places(theirs.classes):
+        ours = with_classes(ours, ours.classes.union(theirs.classes))
+    ours, theirs = _alike(ours, theirs)
+    places, weight = ours.classes.places(theirs.classes), ours.weight.copy()
+    with np.errstate(over="ignore"):
+        weight[places] += theirs.weight
+    if not kernels.all_finite(weight):
+        raise ValueError(TOO_HEAVY)
+    parts = tuple(
+        part._replace(statistics=part.statistics.merge(other.statistics, places))
+        for part, other in zip(ours.parts, theirs.parts, strict=True)
+    )
+    peaks = ours.peaks
+    if theirs.peaks is not None:
+        peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
+    return replace(ours, weight=weight, parts=parts, peaks=peaks)
+
+
+def merge_peers(ours: Model, theirs: Model) -> Model:
+    """`merge`, for two models that were trained apart."""
+    check_can_learn(ours)
+    check_can_learn(theirs)
+    for name, value in ours.settings.items():
+        if theirs.settings[name] != value:
+            raise ValueError(
+                f"Cannot merge models with different parameters: {name} is {value} and {theirs.settings[name]}."
+            )
+    if ours.assigned_priors != theirs.assigned_priors:
+        raise ValueError("Cannot merge models that were assigned different priors.")
+    if ours.encoder.named != theirs.encoder.named:
+        raise ValueError("Cannot merge a model that has feature names with one that has none.")
+    ours.encoder.check_same_columns(theirs.encoder)
+    return replace(merge(ours, theirs), closed=ours.closed and theirs.closed)
+
+
+def subtract(ours: Model, theirs: Model) -> Model:
+    """The model without their rows, and with their settings."""
+    if -1 in ours.classes.places(theirs.classes):
+        raise ValueError("These rows cannot have been learned: the model no longer has their label.")
+    theirs, parts, columns = with_classes(theirs, ours.classes), [], np.arange(ours.encoder.schema.n_features)
+    try:
+        for j in ours.encoder.other_kinds(theirs.encoder):
+            raise CannotForget(False, int(np.argmax(theirs.weight > 0)), j)
+        ours, theirs = _alike(ours, theirs)
+        removal = Removal.of(ours.weight, theirs.weight, known_peaks(ours))
+        for family, taken in zip(ours.families, theirs.parts, strict=True):
+            columns = family.columns
+            parts.append(Part(type(family), columns, family.subtract(taken.statistics, removal)))
+    except CannotForget as refusal:
+        column = None if refusal.j is None else int(columns[refusal.j])
+        raise ValueError(refusal.message(ours.background.describe(refusal.k, column))) from None
+    exact = is_exact(ours.weight, theirs.weight, removal.peaks)
+    peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
+    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
+    if left.encoder.encodings:
+        left = with_encoder(left, pruned_encoder(left))
+    gone = (removal.weight == 0) & (ours.weight > 0)
+    if left.closed or left.priors.stated or gone.all() or not gone.any():
+        return left
+    return with_classes(left, Classes(left.classes.array[~gone]))
+
+
+def scaled(model: Model, factor: float) -> Model:
+    """As if every row's weight had been multiplied by the factor."""
+    faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
+    return faded if model.peaks is None else replace(faded, peaks=model.peaks * factor)
+
+
+def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
+    """After the same change to what each family has learned."""
+    check_can_learn(model)
+    parts = tuple(part._replace(statistics=change(part.statistics)) for part in model.parts)
+    return replace(model, weight=weight, parts=parts, given=None)
+
+
+def with_classes(model: Model, classes: Classes) -> Model:
+    """Among those classes, of which the new ones have no rows."""
+    places, n_classes, parts = classes.places(model.classes), len(classes), []
+    for family, columns, statistics in model.parts:
+        family.check_size(n_classes, len(columns))
+        parts.append(Part(family, columns, statistics.with_classes(places, n_classes)))
+    return replace(
+        model,
+        classes=classes,
+        weight=widened(model.weight, places, n_classes),
+        parts=tuple(parts),
+        peaks=None if model.peaks is None else widened(model.peaks, places, n_classes),
+        calibration=model.calibration and model.calibration.with_classes(places, n_classes),
+    )
+
+
+def with_names(model: Model, names: tuple[str | int, ...] | None) -> Model:
+    """Those beyond the present columns are new ones, in which nothing was observed."""
+    encoder = model.encoder.with_names(names)
+    if encoder.schema.n_features == model.encoder.schema.n_features:
+        return replace(model, encoder=encoder)
+    check_can_learn(model)
+    return with_encoder(replace(model, given=None), encoder, recode=False)
+
+
+def with_priors(model: Model, priors: list[float]) -> Model:
+    if not model.recipe.priors_count:
+        owner = model.recipe.reader.owner
+        raise AttributeError(f"{owner} does not use priors, so assigning class_prior_ could have no effect.")
+    return replace(model, assigned_priors=priors, given=model.given and model.given.without("biases"))
+
+
+def check_can_learn(model: Model) -> None:
+    if model.given is not None and not model.weight.any():
+        raise ValueError("A model from from_parameters has no training statistics, so it cannot be updated.")
+    for family in model.families:
+        family.check_can_learn()
+
+
+def known_peaks(model: Model) -> Array:
+    return np.zeros(len(model.classes)) if model.peaks is None else model.peaks
+
+
+def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
+    """The two with one encoder, so that their families pair off. Ours takes their settings."""
+    check_can_learn(ours)
+    check_can_learn(theirs)
+    encoder, name = ours.encoder.merge(theirs.encoder), ours.recipe.priors_name
+    if encoder.encodings:
+        if _overlays(ours) != _overlays(theirs):
+            raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
+        lenders = (ours, theirs), (theirs, ours)
+        ours, theirs = (
+            with_encoder(model, encoder, _lending(lender, model), recode=model is theirs) for model, lender in lenders
+        )
+    assigned = ours.assigned_priors if ours.settings.get(name) == theirs.settings.get(name) else None
+    return replace(ours, settings=theirs.settings, encoder=encoder, assigned_priors=assigned, given=None), theirs
+
+
+def _lending(lender: Model, model: Model) -> Model | None:
+    """The lender among the model's classes, if it has a family that the model lacks."""
+    lacks = {part.family for part in lender.parts} - {part.family for part in model.parts}
+    return with_classes(lender, model.classes) if lacks else None
+
+
+def _overlays(model: Model) -> list[tuple[str, list[int]]]:
+    return [(family.name, columns.tolist()) for family, columns, _ in model.parts if family.overlay]

@@ -1,0 +1,93 @@
+"""From a batch of rows to the model of those rows alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._data.levels import Levels, in_order, warn_of_spaces
+from .._data.tables import Table
+from .._encoding.cells import Cells, suggested_kind
+from .._encoding.encoder import Encoder, stated_kinds
+from .._encoding.encoding import Encoding, warn_of_odd_text
+from .._families.base import Family
+from .layout import layout_of, pruned_encoder, totals_of, with_encoder
+from .model import Model, Part, Recipe
+
+
+def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None, known: Model | None = None) -> Model:
+    """It need not be fit to predict. `known` is the model that it will join, if there is one."""
+    classes, encoder = batch.labels.classes, Encoder.of(recipe.reader, batch.schema, settings)
+    if not recipe.reader.raw:
+        recipe.family.check_size(len(classes), batch.table.n_cols)
+        statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
+        part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
+        return Model(recipe, settings, encoder, classes, statistics.weight, (part,))
+
+    cells = Cells(batch.table, _first_encodings(recipe, settings, batch, known), n_jobs)
+    layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
+    if known is not None:
+        layout |= {family: columns for family, columns, _ in known.parts if family.overlay}
+    elif recipe.first_overlay is not None:
+        layout[recipe.first_overlay] = np.arange(batch.table.n_cols)
+    parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, known)
+    weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
+    parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
+    model = Model(recipe, settings, replace(encoder, encodings=cells.encodings_found()), classes, weight, parts)
+    model = with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
+    _warn_of_odd_levels(model, batch.table, known)
+    return model
+
+
+def measure_parts(
+    layout: dict[type[Family], Array],
+    numbers_of: Callable[[list[int]], Table],
+    batch: Batch,
+    settings: Settings,
+    n_jobs: int | None,
+    known: Model | None,
+) -> tuple[Part, ...]:
+    """Each family's statistics of its columns, which `numbers_of` reads."""
+    parts, known_parts = [], {part.family: part for part in known.parts} if known else {}
+    for family, columns in layout.items():
+        family.check_size(len(batch.labels.classes), len(columns))
+        old = known_parts.get(family)
+        joins = old.statistics if old is not None and np.array_equal(old.columns, columns) else None
+        statistics = family.measure(batch._replace(table=numbers_of(columns.tolist())), settings, n_jobs, joins)
+        parts.append(Part(family, columns, statistics))
+    return tuple(parts)
+
+
+def _first_encodings(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Encoding]:
+    """A column's kind is the stated one, or else the known one, or else what its cells suggest."""
+    schema = batch.schema if known is None else known.encoder.schema
+    old_encodings = [Encoding()] * schema.n_features if known is None else known.encoder.encodings
+    encodings = []
+    for j, (stated, old) in enumerate(zip(stated_kinds(settings["kinds"], schema), old_encodings, strict=True)):
+        kind = stated or old.kind or suggested_kind(batch.table, j, batch.weights.values, recipe.family.name)
+        same = old if kind == old.kind else Encoding.of_kind(kind, recipe.kinds[kind].domain, False)
+        encodings.append(same._replace(declared=stated is not None))
+    return encodings
+
+
+def _with_sorted_levels(encoder: Encoder) -> Encoder:
+    """So that the order of the rows plays no part."""
+    encodings = (
+        each if each.is_numeric else each._replace(levels=Levels(each.levels[code] for code in in_order(each.levels)))
+        for each in encoder.encodings
+    )
+    return replace(encoder, encodings=tuple(encodings))
+
+
+def _warn_of_odd_levels(model: Model, table: Table, known: Model | None) -> None:
+    for j, counts in totals_of(model).items():
+        encoding = model.encoder.encodings[j]
+        if encoding.kind == "categorical":
+            warn_of_spaces(table.column_name(j), encoding.levels, encoding.levels)
+            inferred = not encoding.declared and not (known and known.encoder.encodings[j].kind)
+            if inferred and table.column(j).dictionary is None:
+                warn_of_odd_text(table.column_name(j), encoding.levels, counts / model.weight.sum() * table.n_rows)

@@ -1,0 +1,101 @@
+"""Cross-validation splits, and each one's statistics without a refit. One split's row numbers are held at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Weights, shown
+from .._data.labels import Classes, Labels
+from .._runtime.dispatch import kernels
+from .._statistics.base import Statistics
+from .._statistics.moments import Moments
+
+S = TypeVar("S", bound=Statistics)
+
+FOLD_CELLS = 2**20  # folds x classes x features, at most, in one pass over X: 32 MB of moments
+
+
+class Split(NamedTuple):
+    train: Array | None  # None: all the other rows
+    held_out: Array  # ascending
+
+
+def stratified(codes: Array, rows: Array, n_folds: int) -> Iterator[Split]:
+    """The folds of an unshuffled StratifiedKFold over those rows. A rare class is absent from some."""
+    n_folds, codes, places = min(n_folds, len(rows)), codes[rows], np.arange(len(rows))
+    first_places = np.full(codes.max(initial=0) + 1, len(rows))
+    np.minimum.at(first_places, codes, places)
+    ranks = np.argsort(np.argsort(first_places))[codes]  # of the classes, as they first appear
+    order = np.argsort(ranks.astype(np.min_scalar_type(len(first_places))), kind="stable")
+    folds = np.empty(len(rows), int)
+    # Deal the rows out class by class, then give each fold its share of a class as one run.
+    folds[order] = np.sort(ranks[order] * n_folds + places % n_folds) % n_folds
+    return (Split(None, rows[folds == fold]) for fold in range(n_folds))
+
+
+def _row_numbers(rows: Sized, n_rows: int) -> Array:
+    try:
+        return np.sort(np.arange(n_rows)[np.asarray(rows) if len(rows) else []])
+    except (IndexError, TypeError):
+        raise ValueError(f"cv gave {shown(rows)}, which are not row numbers of X's {n_rows} rows.") from None
+
+
+def given(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[Split]:
+    empty = True
+    for pair in pairs:
+        train, held_out = (_row_numbers(rows, n_rows) for rows in pair)
+        complementary = (np.bincount(np.concatenate([train, held_out]), minlength=n_rows) == 1).all()
+        yield Split(None if complementary else train, held_out)
+        empty = False
+    if empty:
+        raise ValueError("cv gave no splits. A generator can be used only once: pass a list, or the splitter.")
+
+
+def training_statistics(
+    batch: Batch, splits: Iterable[Split], summarise: Callable[[Batch], S], most: int
+) -> Iterator[tuple[Array, S]]:
+    """Each split's held-out rows, and its training rows' statistics. Up to `most` disjoint folds share a pass."""
+    table, _, weights = batch
+    folds, n_folds = np.zeros(table.n_rows, np.int32), 0  # each row's fold, from 1; 0 for a row in none so far
+    for train, held_out in splits:
+        if train is not None:
+            times = np.bincount(train, minlength=table.n_rows) * (1.0 if weights.values is None else weights.values)
+            yield held_out, summarise(batch._replace(weights=Weights(times, weights.unit)))
+            continue
+        if n_folds == most or folds[held_out].any():
+            yield from _leaving_each_out(batch, folds, n_folds, summarise)
+            folds[:] = n_folds = 0
+        folds[held_out] = n_folds = n_folds + 1
+    if n_folds:
+        yield from _leaving_each_out(batch, folds, n_folds, summarise)
+
+
+def training_moments(
+    batch: Batch, splits: Iterable[Split], gaps: bool, n_jobs: int | None
+) -> Iterator[tuple[Array, Moments]]:
+    most = max(1, FOLD_CELLS // (len(batch.labels.classes) * batch.table.n_cols))
+    return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, gaps, n_jobs), most)
+
+
+def _leaving_each_out(
+    batch: Batch, folds: Array, n_folds: int, summarise: Callable[[Batch], S]
+) -> Iterator[tuple[Array, S]]:
+    """In one pass, in which each fold's rows of each class are a class of their own."""
+    n_classes = len(batch.labels.classes)
+    slots = np.arange((n_folds + 1) * n_classes)
+    codes = kernels.Codes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
+    apart = summarise(batch._replace(labels=Labels(Classes(slots), codes)))
+    before, *each = (
+        apart.with_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)
+        for fold in range(n_folds + 1)
+    )
+    places, after = list(range(n_classes)), [before.scaled(0)]
+    for statistics in each[:0:-1]:
+        after.append(after[-1].merge(statistics, places))
+    for fold, statistics in enumerate(each, 1):
+        yield np.flatnonzero(folds == fold), before.merge(after.pop(), places)
+        before = before.merge(statistics, places)

@@ -1,0 +1,128 @@
+"""The search for a Gaussian model's smoothing: each candidate's log-loss on held-out rows, at each temperature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._data.tables import Table
+from .._families.gaussian import Gaussian, smooth
+from .._families.tuned import Search
+from .._model.model import Model, Part
+from .._model.scoring import scorer_input
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
+from .._terms.base import Context
+from .folds import Split, training_moments
+
+HOTTEST = 1024.0
+TEMPERATURES = HOTTEST * 2 ** (-np.arange(kernels.N_TEMPERATURES) / 2)
+MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
+CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
+    {"smoothing": smoothing, "var_smoothing": float(f"1e{exponent}"), "pooling": pooling}
+    for pooling in (0.0, 0.25, 0.5, 0.75, 1.0)
+    for exponent in range(-9, 1)
+    for smoothing in ("max", "feature")
+]
+TOGETHER_CELLS = 2**18  # classes x (features + a tile's 64 rows), at most, to score candidates together: about 100 MB
+VARIANCE_RANGE = 2.0**900  # within it, a squared deviation that matters neither overflows nor underflows
+
+
+class HeldOut(NamedTuple):
+    """One split's held-out rows, and the model of its training rows."""
+
+    model: Model
+    table: Table
+    truth: Array
+    weights: Array | None
+    n_jobs: int | None
+
+    @property
+    def weight(self) -> float:
+        return len(self.truth) if self.weights is None else self.weights.sum()
+
+    @property
+    def priors(self) -> Array:
+        """1 for an impossible class, whose likelihood is made 0 instead."""
+        return np.where(self.possible, self.model.priors.values, 1)
+
+    @property
+    def possible(self) -> Array:
+        return (self.model.class_weights > 0) & (self.model.priors.values > 0)
+
+    def losses(self, candidates: Sequence[Settings]) -> Array:
+        """Candidates x temperatures, summed over the rows."""
+        out, pending = np.zeros((len(candidates), len(TEMPERATURES))), np.ones(len(candidates))
+        small = len(self.possible) * (self.table.n_cols + 64) <= TOGETHER_CELLS
+        if small and self.possible.any() and not self.table.sparse:
+            for first in range(0, len(candidates) - kernels.N_CANDIDATES + 1, kernels.N_CANDIDATES):
+                group = slice(first, first + kernels.N_CANDIDATES)
+                pending[group] = self.score_together(candidates[group], out[group])
+        for c in np.flatnonzero(pending).tolist():
+            out[c] = self.score_alone(candidates[c])
+        return out
+
+    def score_together(self, candidates: Sequence[Settings], out: Array) -> Array:
+        """Fill `out`. Returns 1 for each candidate whose variances or scores are too extreme for this way."""
+        possible, moments, gaps = self.possible, self.model.family.statistics, self.model.encoder.gaps
+        each = [smooth(moments, c["var_smoothing"], c["smoothing"], c["pooling"]) for c in candidates]
+        means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
+        alive = self.model.class_weights > 0
+        live_means, live = means[alive, :, None], variances[alive]
+        alike = ((live_means == live_means[0]) & (live == live[0]) & (live < np.inf)).all(axis=0)
+        matters = alive[:, None, None] & ~alike
+        usable = matters & (variances > 1 / VARIANCE_RANGE) & (variances < VARIANCE_RANGE)
+        unsound = (matters & ~usable).any(axis=(0, 1)).astype(float)
+        variances[~usable] = 1
+        slopes, logs = -0.5 * usable / variances, np.log(variances)
+        constants = (logs[alive].min(axis=0) - logs) / 2 * usable  # relative to the least, which keeps them small
+        starts = np.where(possible[:, None], np.zeros(len(candidates)) if gaps else constants.sum(axis=1), -np.inf)
+        [(_, rows)] = self.table.parts()
+        tables = means, slopes, constants if gaps else None, starts
+        job = kernels.NormalLosses(rows, self.truth, self.weights, self.priors, HOTTEST, out, *tables, unsound)
+        run(job, self.n_jobs)
+        return unsound
+
+    def score_alone(self, candidate: Settings) -> Array:
+        """By the candidate's own scorer. One that cannot answer gets the largest loss for every row."""
+        model = replace(self.model, settings={**self.model.settings, **candidate})
+        context = Context(model.class_weights, self.table.n_cols, model.encoder.gaps, self.table.sparse)
+        worst, out = np.full(len(TEMPERATURES), kernels.LARGEST_LOSS * self.weight), np.zeros((1, len(TEMPERATURES)))
+        try:
+            terms = [term.compile(context) for term in model.terms]
+        except ValueError:  # a variance of 0, or no possible class
+            return worst
+        scorer = kernels.Scorer(terms, np.where(self.possible, 0, -np.inf), context)
+        [(_, rows)] = scorer_input(model, self.table).parts()
+        job = kernels.ScorerLoss(rows, self.truth, self.weights, self.priors, HOTTEST, out, scorer)
+        return out[0] if run(job, self.n_jobs) else worst
+
+
+def searched(model: Model, batch: Batch, splits: Iterable[Split], n_jobs: int | None) -> Model:
+    """The model of that batch, given its search."""
+    losses = mean_losses(model, CANDIDATES, batch, splits, n_jobs)
+    best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
+    return replace(model, given=Search(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)).as_given())
+
+
+def mean_losses(
+    model: Model, candidates: Sequence[Settings], batch: Batch, splits: Iterable[Split], n_jobs: int | None
+) -> Array:
+    """Candidates x temperatures: the weighted mean log-loss of all held-out rows."""
+    codes, (weights, unit) = batch.labels.codes.array(), batch.weights
+    losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
+    for held_out, moments in training_moments(batch, splits, model.encoder.gaps, n_jobs):
+        # A row whose class is not among the training rows says nothing about the candidates.
+        rows = held_out[(moments.weight[codes[held_out]] > 0) & (True if weights is None else weights[held_out] > 0)]
+        if len(rows):
+            fold = replace(model, weight=moments.weight, parts=(Part(Gaussian, model.parts[0].columns, moments),))
+            shares = None if weights is None else weights[rows] / unit
+            split = HeldOut(fold, batch.table.take(rows), codes[rows].astype(float), shares, n_jobs)
+            losses += split.losses(candidates)
+            total += split.weight
+    return np.maximum(losses, 0) / (total or 1)  # rounding can take a loss of 0 below it
