@@ -50,7 +50,9 @@ def _column(model: Model, feature: object) -> int:
         return model.encoder.names.index(feature)
     if isinstance(feature, Integral) and 0 <= int(feature) < model.encoder.schema.n_features:
         return int(feature)
-    raise ValueError(f"Unknown feature {shown(feature)}: give a name, or a number below {model.encoder.schema.n_features}.")
+    raise ValueError(
+        f"Unknown feature {shown(feature)}: give a name, or a number below {model.encoder.schema.n_features}."
+    )
 
 
 def _colours(n: int) -> Array:

@@ -153,11 +153,11 @@ def test_files_and_pickles_keep_every_bit(name, tmp_path):
 
 
 @each(STREAMING)
-def test_a_snapshot_survives_unaligned_transport(name):
+def test_a_model_survives_unaligned_transport(name):
     model, buffers = fit(name), []
-    message = pickle.dumps(model._snapshot, 5, buffer_callback=buffers.append)
+    message = pickle.dumps(model._model, 5, buffer_callback=buffers.append)
     other = copy.copy(model)
-    other._snapshot = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
+    other._model = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
     assert_alike(other.merge(other), model.merge(model), 0)
 
 

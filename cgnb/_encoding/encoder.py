@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from .._data.batch import Batch, Schema
 from .._data.checks import Array, Settings, shown
-from .._data.input import check_columns, feature_names, is_sparse
+from .._data.input import is_sparse
 from .._data.levels import Levels, warn_of_spaces
+from .._data.names import Columns, check_columns, column_name, feature_names, restored_names, saved_names
 from .._data.streams import is_stream, stacked
-from .._data.tables import Table, column_name
+from .._data.tables import Table
 from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .._terms.transforms import Transform
@@ -133,7 +134,7 @@ class Encoder:
         targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
         return Encoder(self.reader, self.schema._replace(targets=targets), other.gaps, other.refuses_unseen, encodings)
 
-    def with_names(self, names: tuple[str | int, ...] | None) -> Encoder:
+    def with_names(self, names: Columns) -> Encoder:
         """Those beyond the present columns are new ones, which are open."""
         schema = self.schema._replace(n_features=len(names or self.keys), columns=names)
         n_new = schema.n_features - len(self.encodings) if self.encodings else 0
@@ -144,7 +145,7 @@ class Encoder:
     def dump(self, state: State) -> None:
         n_features, columns, targets = self.schema
         state.put("n_features", n_features)
-        state.put("columns", None if columns is None else list(columns))
+        state.put("columns", saved_names(columns))
         state.put("targets", list(targets))
         if self.encodings:
             fields = [{"kind": e.kind, "declared": e.declared, "levels": list(e.levels)} for e in self.encodings]
@@ -153,17 +154,17 @@ class Encoder:
     @classmethod
     def restore(cls, state: State, reader: Reader, settings: Settings, domains: Mapping[str, Transform]) -> Encoder:
         """`domains` has each kind's."""
-        n_features, columns = state.value("n_features", int), state.value("columns", list, type(None))
+        n_features, columns = state.value("n_features", int), restored_names(state.value("columns", list, type(None)))
         state.require(n_features > 0, "no features")
         if columns is not None:
-            state.require(len(columns) == n_features and {*map(type, columns)} <= {str, int}, "invalid columns")
+            state.require(len(columns) == n_features, "invalid columns")
         targets = state.value("targets", list)
         state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
         encodings = []
         if reader.raw:
             encodings = [_restore_encoding(state, domains, **fields) for fields in state.value("encodings", list)]
             state.require(len(encodings) == n_features, "not one encoding for each column")
-        return cls.of(reader, Schema(n_features, columns and tuple(columns), tuple(targets)), settings, encodings)
+        return cls.of(reader, Schema(n_features, columns, tuple(targets)), settings, encodings)
 
 
 def _restore_encoding(

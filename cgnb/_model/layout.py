@@ -9,6 +9,7 @@ import numpy as np
 from .._data.checks import Array
 from .._encoding.encoder import Encoder
 from .._families.base import Family
+from .._statistics.base import Statistics
 from .model import Model, Part, Recipe
 
 
@@ -31,14 +32,11 @@ def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, re
     parts = []
     for family, columns in layout.items():
         if family in ours:
-            _, old_columns, statistics = ours[family]
+            statistics = statistics_among(ours[family], columns)
         else:
             assert lender is not None
             _, lent, statistics = next(part for part in lender.parts if part.family is family)
-            old_columns, statistics = np.full(len(lent), -1), statistics.with_weight(model.weight)
-        if not np.array_equal(old_columns, columns):
-            places = np.where(np.isin(old_columns, columns), np.searchsorted(columns, old_columns), -1)
-            statistics = statistics.with_columns(places.tolist(), len(columns))
+            statistics = statistics.with_weight(model.weight).with_columns([-1] * len(lent), len(columns))
         if recode and encoder.encodings:
             pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
             if any(old.levels is not new.levels for old, new in pairs):
@@ -46,6 +44,14 @@ def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, re
                 statistics = statistics.with_levels([old.codes_in(new) for old, new in pairs], sizes)
         parts.append(Part(family, columns, statistics))
     return replace(model, encoder=encoder, parts=tuple(parts))
+
+
+def statistics_among(part: Part, columns: Array) -> Statistics:
+    """Its statistics of those columns. In one that it lacks, nothing was observed."""
+    if np.array_equal(part.columns, columns):
+        return part.statistics
+    places = np.where(np.isin(part.columns, columns), np.searchsorted(columns, part.columns), -1)
+    return part.statistics.with_columns(places.tolist(), len(columns))
 
 
 def totals_of(model: Model) -> dict[int, Array]:

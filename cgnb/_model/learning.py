@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._data.labels import Classes
+from .._data.names import Columns
 from .._runtime.dispatch import kernels
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
@@ -109,7 +110,7 @@ def with_classes(model: Model, classes: Classes) -> Model:
     )
 
 
-def with_names(model: Model, names: tuple[str | int, ...] | None) -> Model:
+def with_names(model: Model, names: Columns) -> Model:
     """Those beyond the present columns are new ones, in which nothing was observed."""
     encoder = model.encoder.with_names(names)
     if encoder.schema.n_features == model.encoder.schema.n_features:

@@ -15,7 +15,7 @@ from .._encoding.cells import Cells, suggested_kind
 from .._encoding.encoder import Encoder, stated_kinds
 from .._encoding.encoding import Encoding, warn_of_odd_text
 from .._families.base import Family
-from .layout import layout_of, pruned_encoder, totals_of, with_encoder
+from .layout import layout_of, pruned_encoder, statistics_among, totals_of, with_encoder
 from .model import Model, Part, Recipe
 
 
@@ -55,8 +55,7 @@ def measure_parts(
     parts, known_parts = [], {part.family: part for part in known.parts} if known else {}
     for family, columns in layout.items():
         family.check_size(len(batch.labels.classes), len(columns))
-        old = known_parts.get(family)
-        joins = old.statistics if old is not None and np.array_equal(old.columns, columns) else None
+        joins = statistics_among(known_parts[family], columns) if family in known_parts else None
         statistics = family.measure(batch._replace(table=numbers_of(columns.tolist())), settings, n_jobs, joins)
         parts.append(Part(family, columns, statistics))
     return tuple(parts)

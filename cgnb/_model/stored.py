@@ -55,7 +55,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
     for j, totals in totals_of(model).items() if encoder.encodings else ():
         encoding = encoder.encodings[j]
         state.require(len(totals) == (len(encoding.levels) or encoding.is_numeric), "levels unlike the counts")
-    if not state.has("vote_weights"):
+    if recipe.first_overlay is None:  # which is there to learn the weights from
         return model
     return replace(model, calibration=Calibration.restore(state, len(classes), model.n_votes))
 

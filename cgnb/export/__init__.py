@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._estimators.base import Estimator
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from ._c import write_c
 from ._sql import write_sql
 
@@ -55,7 +55,7 @@ def to_sql(model: Estimator, table: str | tuple[str, ...], *, dialect: str = "du
     (7, 'apple')
     >>> database.close()
     """
-    return write_sql(_snapshot(model), table, dialect, keep)
+    return write_sql(_fitted(model), table, dialect, keep)
 
 
 def to_onnx(model: Estimator) -> ModelProto:
@@ -89,7 +89,7 @@ def to_onnx(model: Estimator) -> ModelProto:
     """
     from ._onnx import write_onnx
 
-    return write_onnx(_snapshot(model))
+    return write_onnx(_fitted(model))
 
 
 def to_c(model: Estimator, name: str) -> str:
@@ -123,7 +123,7 @@ def to_c(model: Estimator, name: str) -> str:
     >>> "int fruit_predict(" in cgnb.export.to_c(model, "fruit")
     True
     """
-    return write_c(_snapshot(model), name)
+    return write_c(_fitted(model), name)
 
 
 def register_skl2onnx() -> None:
@@ -148,7 +148,7 @@ def register_skl2onnx() -> None:
     register()
 
 
-def _snapshot(model: Estimator) -> Snapshot:
+def _fitted(model: Estimator) -> Model:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    return model._snapshot
+    return model._model

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence, Sized
 import numpy as np
 
 from .._data.checks import Array, shown
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from ._graph import (
     Branch,
     Cellwise,
@@ -115,15 +115,15 @@ static long NAME_code(const char *const *levels, const long *codes, long n, cons
 }
 
 
-def write_c(snapshot: Snapshot, name: str) -> str:
+def write_c(model: Model, name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier, such as 'fruit'; got {shown(name)}.")
-    program = program_of(snapshot)
+    program = program_of(model)
     writer = Writer(program, name)
     body = "\n".join(writer.body())
     signature = f"int {name}_predict(const double *numbers, const char *const *text, double *probabilities)"
     legend = [f"column {j}: {string(each.name)}{', text' * each.is_text}" for j, each in enumerate(program.inputs)]
-    legend += [f"class {k}: {string(str(label))}" for k, label in enumerate(snapshot.schema.classes.values)]
+    legend += [f"class {k}: {string(str(label))}" for k, label in enumerate(model.classes.values)]
     head = HEAD.format(legend="\n".join(f" * {line}" for line in legend), signature=signature)
     helpers = [code.replace("NAME", name) for helper, code in HELPERS.items() if f"{name}_{helper}(" in body]
     return "\n\n".join([head.rstrip(), *writer.tables.values(), *helpers, f"{signature}\n{{\n{body}\n}}\n"])

@@ -11,8 +11,7 @@ import numpy as np
 
 from .._data.checks import shown
 from .._data.levels import Levels, spelling
-from .._likelihoods.mixed.snapshot import MixedSnapshot
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 
 
 class Input(NamedTuple):
@@ -23,13 +22,13 @@ class Input(NamedTuple):
     takes_text: bool = False  # whether the model reads numbers from text
 
 
-def inputs_of(snapshot: Snapshot) -> list[Input]:
-    names = [name if snapshot.named else f"x{j}" for j, name in enumerate(snapshot.names)]
-    if not isinstance(snapshot, MixedSnapshot):
+def inputs_of(model: Model) -> list[Input]:
+    names = [name if model.encoder.named else f"x{j}" for j, name in enumerate(model.encoder.names)]
+    if not model.encoder.reader.raw:
         return [Input(name) for name in names]
     return [
         Input(name, takes_text=True) if encoding.is_numeric else categorical(name, encoding.levels)
-        for name, encoding in zip(names, snapshot.encodings, strict=True)
+        for name, encoding in zip(names, model.encoder.encodings, strict=True)
     ]
 
 

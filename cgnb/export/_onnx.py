@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import __version__
 from .._data.checks import Array, shown
-from .._likelihoods.mixed.snapshot import MixedSnapshot
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from ._graph import (
     NEUTRAL,
     Branch,
@@ -59,10 +58,10 @@ OPERATORS = {
 }
 
 
-def write_onnx(snapshot: Snapshot) -> ModelProto:
-    program, outputs = program_of(snapshot), ["label", "probabilities"]
+def write_onnx(fitted: Model) -> ModelProto:
+    program, outputs = program_of(fitted), ["label", "probabilities"]
     inputs = [helper.make_tensor_value_info("X", DOUBLE, ["N", len(program.inputs)])]
-    if isinstance(snapshot, MixedSnapshot):
+    if fitted.encoder.reader.raw:
         kinds = [(each.name, STRING if each.is_text else DOUBLE) for each in program.inputs]
         inputs = [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds]
     names = [each.name for each in inputs]
@@ -71,7 +70,7 @@ def write_onnx(snapshot: Snapshot) -> ModelProto:
         raise ValueError("A name in ONNX cannot be empty: rename that column.")
     taken = set(names)
     fresh = (name for n in itertools.count() if (name := f"v{n}") not in taken)
-    writer, labels = Writer(program, names, fresh.__next__, OPSET), labels_of(snapshot)
+    writer, labels = Writer(program, names, fresh.__next__, OPSET), labels_of(fitted)
     writer.finish(labels, DOUBLE, outputs)
     results = [
         helper.make_tensor_value_info(outputs[0], helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
@@ -79,7 +78,7 @@ def write_onnx(snapshot: Snapshot) -> ModelProto:
     ]
     opsets = {node.domain: ML_OPSET if node.domain else OPSET for node in writer.nodes}
     return helper.make_model(
-        helper.make_graph(writer.nodes, snapshot.reader.owner, inputs, results),
+        helper.make_graph(writer.nodes, fitted.encoder.reader.owner, inputs, results),
         opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
         ir_version=IR_VERSION,
         producer_name="cgnb",
@@ -87,9 +86,9 @@ def write_onnx(snapshot: Snapshot) -> ModelProto:
     )
 
 
-def labels_of(snapshot: Snapshot) -> Array:
+def labels_of(fitted: Model) -> Array:
     """The classes, and then the label of a refused row, which is none of them. So bools become integers."""
-    labels = snapshot.schema.classes.values
+    labels = fitted.classes.values
     if isinstance(labels[0], float):
         return np.array([*labels, np.nan])
     if isinstance(labels[0], str | bytes):

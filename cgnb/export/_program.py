@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from ._forms import emit
 from ._graph import Branch, Constant, Node, Numbers, Schedule, best, exp, missing, sum_classes, total, where
 from ._inputs import Input, inputs_of
@@ -25,9 +25,9 @@ class Program(NamedTuple):
     schedule: Schedule
 
 
-def program_of(snapshot: Snapshot, inputs: list[Input] | None = None, raises: bool = False) -> Program:
-    tally = Tally(snapshot, inputs or inputs_of(snapshot), raises)
-    for term in snapshot.posterior_terms:
+def program_of(model: Model, inputs: list[Input] | None = None, raises: bool = False) -> Program:
+    tally = Tally(model, inputs or inputs_of(model), raises)
+    for term in model.posterior_terms:
         emit(term, tally)
     empty = np.flatnonzero([each.levels == [] for each in tally.inputs])
     if tally.refuses_unseen and len(empty):  # any value there is an unseen level
@@ -35,7 +35,7 @@ def program_of(snapshot: Snapshot, inputs: list[Input] | None = None, raises: bo
     if tally.held:
         tally.faults.append(total(tally.held) * (total(tally.huge) - 1))
     faults = total(tally.faults or [Constant(0)])
-    scores = scores_of(tally, Constant(snapshot.base_values[:, None]))
+    scores = scores_of(tally, Constant(model.base_values[:, None]))
     top = best(scores)
     gaps = scores - top
     odds = where(gaps < -LARGEST_POWER, 0, exp(gaps))

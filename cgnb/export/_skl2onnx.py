@@ -55,7 +55,7 @@ def parse(scope: Scope, model: Estimator, inputs: list[Variable], custom_parsers
 
 def labels_in(scope: Scope, model: Estimator) -> Array:
     """skl2onnx's labels are integers or text. With its option `nocl`, they are the classes' places."""
-    labels = labels_of(model._snapshot)
+    labels = labels_of(model._model)
     if scope.get_options(model, {"nocl": False})["nocl"]:
         return whole_labels(range(len(labels) - 1))
     return whole_labels(labels[:-1].tolist()) if labels.dtype.kind == "f" else labels
@@ -70,8 +70,8 @@ def set_shapes(operator: Operator) -> None:
 def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     if container.target_opset < OLDEST_OPSET:
         raise ValueError(f"cgnb's estimators need a target_opset of {OLDEST_OPSET} or more.")
-    snapshot = operator.raw_operator._snapshot
-    program, inputs = program_of(snapshot), list(operator.inputs)
+    fitted = operator.raw_operator._model
+    program, inputs = program_of(fitted), list(operator.inputs)
     check_inputs(inputs, program.inputs)
     names = [each.full_name for each in inputs]
     writer = Writer(program, names, lambda: scope.get_unique_variable_name("cgnb"), container.target_opset)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._data.checks import shown
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from ._cells import read_cell
 from ._dialects import DIALECTS, Cell, Dialect
 from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, Reduction, Search, Take
@@ -34,16 +34,16 @@ OPERATIONS = {
 }
 
 
-def write_sql(snapshot: Snapshot, table: str | tuple[str, ...], dialect_name: str, keep: Sequence[str]) -> str:
+def write_sql(model: Model, table: str | tuple[str, ...], dialect_name: str, keep: Sequence[str]) -> str:
     if dialect_name not in list(DIALECTS):
         raise ValueError(f"dialect must be 'duckdb', 'postgres' or 'sqlite'; got {shown(dialect_name)}.")
     dialect, parts, kept = DIALECTS[dialect_name], names_in(table, "table"), names_in(keep, "keep")
     if not parts:
         raise ValueError("table must be a name, or a tuple for a qualified one; got ().")
-    labels = snapshot.schema.classes.values
+    labels = model.classes.values
     results = ["prediction", *(f"probability_{k}" for k in range(len(labels)))]
-    inputs = [each._replace(is_text=bool(each.levels)) for each in inputs_of(snapshot)]  # `read_cell` finds all codes
-    program = program_of(snapshot, inputs, dialect.raises)
+    inputs = [each._replace(is_text=bool(each.levels)) for each in inputs_of(model)]  # `read_cell` finds all codes
+    program = program_of(model, inputs, dialect.raises)
     for names in kept + results, [each.name for each in program.inputs] + results:
         check_distinct(names, dialect.identity, dialect.name)
     writer = Writer(program, dialect)

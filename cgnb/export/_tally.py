@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array, shown
-from .._likelihoods.snapshot import Snapshot
+from .._model.model import Model
 from .._terms.base import Term
 from ._graph import Node, Numbers, as_index, best, clip, equal, missing, sum_classes, sum_columns, total, where
 from ._inputs import Input
@@ -57,9 +57,10 @@ class Reach(NamedTuple):
 class Tally:
     """Each emitter adds its term here. `raises` is for an engine in which overflow is an error, and not infinity."""
 
-    def __init__(self, snapshot: Snapshot, inputs: list[Input], raises: bool) -> None:
-        self.inputs, self.alive, self.gaps, self.raises = inputs, snapshot.alive > 0, snapshot.gaps, raises
-        self.refuses_unseen = snapshot.settings.get("unseen") == "raise"
+    def __init__(self, model: Model, inputs: list[Input], raises: bool) -> None:
+        self.inputs, self.raises = inputs, raises
+        self.alive, self.gaps = model.class_weights > 0, model.encoder.gaps
+        self.refuses_unseen = model.encoder.refuses_unseen
         self.scores: list[Node] = []
         self.vetoes: list[Node] = []  # the scores in which minus infinity rules a class out, and is no overflow
         self.squares: list[Squares] = []

@@ -203,8 +203,14 @@ def test_a_level_is_its_value(one, other, same):
 
 def stored(levels):
     """A model as format 1 kept it, in which level i was seen in class i."""
-    state = MixedNB(kinds={0: "categorical"}).fit([["a"], ["b"], ["c"]], [0, 1, 2]).__getstate__()
-    state["_model"]["header"]["specs"][0]["levels"] = levels
+    params = {"kinds": [[0, "categorical"]]}
+    specs = [{"kind": "categorical", "levels": levels, "exponent": 0.0, "log_centre": 0.0}]
+    header = {"format": 1, "estimator": "MixedNB", "settings": params, "specs": specs, "n_features": 1, "closed": True}
+    arrays = {f"{part}.weight": np.ones(3) for part in ("moments", "categories", "histograms")}
+    arrays |= {"classes": np.arange(3), "categories.category_counts": np.eye(3), "categories.sizes": np.array([3.0])}
+    arrays |= {"histograms.bin_counts": np.zeros((3, 0)), "histograms.edges": np.zeros(0)}
+    arrays |= {"histograms.sizes": np.zeros(1), "histograms.widths": np.zeros(1)}
+    state = {"kinds": {0: "categorical"}, "_model": {"header": header, "arrays": arrays}}
     model = MixedNB()
     model.__setstate__(state)
     return model

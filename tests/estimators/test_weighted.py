@@ -10,7 +10,8 @@ from support import blobs, with_gaps
 
 import cgnb
 from cgnb import MixedNB, WeightedNB
-from cgnb._likelihoods.weighted import optimiser, sampling, tuning
+from cgnb._tuning import optimiser, sampling
+from cgnb._tuning import weights as tuning
 
 N = 4000
 RNG = np.random.default_rng(0)
@@ -186,7 +187,7 @@ def test_dask_learns_the_weights_from_all_partitions(correlations):
     model = cgnb.dask.fit(WeightedNB(correlations=correlations), da.from_array(X, (300, 3)), y)
     assert_allclose(model.predict_proba(X), WeightedNB(correlations=correlations).fit(X, y).predict_proba(X))
     part = WeightedNB()._summarise_rows(X, y, None)
-    assert_array_equal(pickle.loads(pickle.dumps(part)).samples[0].numbers, X)
+    assert_array_equal(tuning.sample_of(pickle.loads(pickle.dumps(part))).numbers, X)
 
 
 def test_the_folds_are_what_refits_would_give():

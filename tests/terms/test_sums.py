@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import log_softmax
 
-from cgnb._likelihoods.scoring import JOINT, LOG_PROBA
+from cgnb._model.scoring import JOINT, LOG_PROBA
 from cgnb._runtime.dispatch import kernels
 from cgnb._runtime.threads import run
 from cgnb._terms.base import Context, Link
