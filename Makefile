@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := setup.py cgnb/__init__.py $(wildcard src/*.* src/*/*)
+SOURCES := setup.py cgnb/__init__.py $(wildcard src/*/*.* src/loops/simd/*)
 
 .PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 test-oldest-sklearn clean
 
@@ -47,7 +47,7 @@ docs: .venv/extra-docs
 lint: build .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*/*.pyx src/*/*.px[di]
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

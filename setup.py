@@ -1,13 +1,15 @@
-"""Builds the CPU detector, and the kernels once for each instruction set of the target.
+"""Builds each module of src/ once, and src/loops once for each instruction set of the target.
 
 CGNB_OPENMP=0   builds without OpenMP; threads then come from a standard pool
 CGNB_OPENMP=1   stops with an error if OpenMP does not work
 CGNB_ISAS=a,b   builds only those instruction sets beside the baseline
 CGNB_SIMDE=1    builds "avx512" through SIMDe, so that any x86-64 CPU can test it
+CYTHON_CACHE_DIR=folder keeps the generated C there, for other checkouts
 """
 
 import os
 import re
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -27,15 +29,18 @@ DIRECTIVES = {
     "cpow": True,
     "auto_pickle": False,
     "binding": False,
+    "emit_code_comments": False,
     "freethreading_compatible": True,
 }
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
-UNIX_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-# The kernels count on being inlined with constant arguments, which GCC's default limits refuse. clang ignores these.
-UNIX_FLAGS += ["--param=max-inline-insns-single=600", "--param=large-stack-frame=65536"]
+UNIX_FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+MODULE_FLAGS = ["-O2"]
+# The loops count on being inlined with constant arguments, which the compilers' own limits refuse.
+LOOP_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
 UNIX_ISA_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx2", "-mfma"]}
 MSVC_ISA_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
+PACKAGE = "cgnb._runtime"
 SIMDE = os.environ.get("CGNB_SIMDE") == "1"
 TARGET = sysconfig.get_platform()  # follows _PYTHON_HOST_PLATFORM in a cross build
 MACOS = TARGET.startswith("macosx")
@@ -72,26 +77,49 @@ def instruction_sets() -> list[str]:
     return ["baseline", *(isa for isa in vector if isa in wanted)]
 
 
-def module(name: str, source: Path, *macros: tuple[str, str]) -> Extension:
+def module(name: str, source: Path, depends: Sequence[Path], *macros: tuple[str, str]) -> Extension:
     return Extension(
-        f"cgnb._runtime.{name}",
+        f"{PACKAGE}.{name}",
         [source.as_posix()],
         include_dirs=["src", numpy.get_include()],
-        define_macros=[*macros, *[("CGNB_SIMDE", "1")] * SIMDE],
-        depends=[path.as_posix() for path in Path("src").rglob("*.h")],
+        define_macros=[*macros, ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *[("CGNB_SIMDE", "1")] * SIMDE],
+        depends=[path.as_posix() for path in depends],
     )
 
 
-def kernels(isa: str) -> Extension:
-    """An extension's name comes from its source's, so each build gets a two-line source."""
-    source = Path("build", "isas", f"_kernels_{isa}.pyx")  # not build/src, where Cython puts copies of the headers
-    version = re.findall(r'^__version__ = (".+")$', Path("cgnb/__init__.py").read_text(), re.MULTILINE)[0]
-    text = f'include "kernels.pyx"\nVERSION = {version}\n'
-    if not source.exists() or source.read_text() != text:
-        source.parent.mkdir(parents=True, exist_ok=True)
-        source.write_text(text)
-    macros = (f"CGNB_{isa.upper()}", "1"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")
-    return module(source.stem, source, *macros)
+def contracts() -> str:
+    """Cython looks for a .pxd where its module's name says, so they are copied there. Returns the root."""
+    root = Path("build", "contracts")
+    folder = root.joinpath(*PACKAGE.split("."))
+    shutil.rmtree(root, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for package in folder, folder.parent:
+        (package / "__init__.pxd").touch()
+        os.utime(package / "__init__.pxd", (0, 0))
+    for contract in Path("src").glob("*/*.pxd"):
+        shutil.copy2(contract, folder)
+    return str(root)
+
+
+def loops_for(isa: str, generated: Path) -> Extension:
+    """The same C under a name of its own."""
+    source = generated.with_name(f"loops_{isa}.c")
+    if not source.exists():
+        source.write_text(f'#define PyInit_loops PyInit_loops_{isa}\n#include "{generated.name}"\n')
+    return module(source.stem, source, [generated, *Path("src/loops").rglob("*.h")], (f"CGNB_{isa.upper()}", "1"))
+
+
+def extensions() -> list[Extension]:
+    package = Path("cgnb/__init__.py")
+    version = re.findall(r'^__version__ = "(.+)"$', package.read_text(), re.MULTILINE)[0]
+    sources = {source.stem: source for source in sorted(Path("src").glob("*/*.pyx"))}
+    modules = [module("cpu", sources.pop("cpu"), [package, Path("src/core/cpu.h")], ("CGNB_VERSION", version))]
+    modules += [module(name, source, []) for name, source in sources.items()]
+    options = {"build_dir": "build", "nthreads": os.cpu_count(), "cache": os.environ.get("CYTHON_CACHE_DIR")}
+    modules = cythonize(modules, include_path=[contracts()], compiler_directives=DIRECTIVES, **options)
+    loops = next(each for each in modules if each.name == f"{PACKAGE}.loops")
+    modules.remove(loops)
+    return [loops_for(isa, Path(loops.sources[0])) for isa in instruction_sets()] + modules
 
 
 def isa_flags(isa: str, msvc: bool) -> list[str]:
@@ -130,10 +158,14 @@ class BuildKernels(build_ext):
             raise PlatformError(NO_HEADERS)
         compile_openmp, link_openmp = self.openmp_flags(msvc)
         for extension in self.extensions:
-            extension.extra_compile_args = list(MSVC_FLAGS if msvc else UNIX_FLAGS)
-            if extension.name != "cgnb._runtime._cpu":
-                extension.extra_compile_args += compile_openmp + isa_flags(extension.name.rpartition("_")[2], msvc)
-                extension.extra_link_args = link_openmp
+            name = extension.name.rpartition(".")[2]
+            is_loops = name.startswith("loops_")
+            flags = MSVC_FLAGS if msvc else UNIX_FLAGS + (LOOP_FLAGS if is_loops else MODULE_FLAGS)
+            extension.extra_compile_args = flags + (isa_flags(name.removeprefix("loops_"), msvc) if is_loops else [])
+            extension.extra_link_args = [] if msvc or MACOS else ["-s"]  # strips the names of local functions
+            if name == "jobs":
+                extension.extra_compile_args += compile_openmp
+                extension.extra_link_args += link_openmp
         super().build_extensions()
 
     def openmp_flags(self, msvc: bool) -> tuple[list[str], list[str]]:
@@ -168,8 +200,4 @@ class BuildKernels(build_ext):
 
 
 if __name__ == "__main__":
-    extensions = [module("_cpu", Path("src/cpu.pyx")), *map(kernels, instruction_sets())]
-    setup(
-        ext_modules=cythonize(extensions, build_dir="build", include_path=["src"], compiler_directives=DIRECTIVES),
-        cmdclass={"build_ext": BuildKernels},
-    )
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})

@@ -25,7 +25,7 @@ sanitized() {
     export LD_PRELOAD
     isas=$(bin/python -c 'import cgnb; print(*cgnb.runtime_info()["isas"])')
     for isa in $isas; do
-        grep -q __asan_report lib/python*/site-packages/cgnb/_runtime/_kernels_"$isa".* || fail "$isa is not instrumented."
+        grep -q __asan_report lib/python*/site-packages/cgnb/_runtime/loops_"$isa".* || fail "$isa is not instrumented."
         CGNB_ISA=$isa suite --capture=sys "${KERNEL_TESTS[@]}" tests/runtime/test_{threads,locks}.py
     done
 }

@@ -20,7 +20,7 @@ def facts() -> dict[str, str]:
         "numpy": ".".join(np.__version__.split(".")[:2]),
         "sqlite": sqlite3.sqlite_version,
         "gil": "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off",
-        "built": ",".join(name.removeprefix("_kernels_") for name in modules if name.startswith("_kernels_")),
+        "built": ",".join(name.removeprefix("loops_") for name in modules if name.startswith("loops_")),
         "isas": ",".join(info["isas"]),
         "threading": info["threading"],
     }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-    from .._runtime._kernels import ChunkedColumn as Column
+    from .._runtime.kernels import ChunkedColumn as Column
 else:
     Column = kernels.ChunkedColumn
 

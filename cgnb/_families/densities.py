@@ -1,6 +1,6 @@
 """Kernel densities, tabulated at knots from a feature's bins.
 
-By default they are smoothed on the scale of ranks, which src/train/densities.pxi describes. A stated bandwidth, or a
+By default they are smoothed on the scale of ranks, which src/train/densities.pyx describes. A stated bandwidth, or a
 model that began in format 1, smooths by one width in the feature's own units.
 """
 

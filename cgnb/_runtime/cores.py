@@ -14,6 +14,7 @@ MAX_THREADS = 256
 PF_FORKNOEXEC = 0x40  # Linux's process flag for "forked, and has not called exec"
 BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 IMPORTING_PROCESS = os.getpid()
+JOBS_LIBRARY = sys.modules[kernels.Job.__module__].__file__ or ""  # the one module that links to OpenMP
 
 
 def _read(path: str) -> str:
@@ -61,7 +62,7 @@ def _all_places() -> list[set[int]]:
     if sys.platform != "linux" or not any(name in os.environ for name in BINDING_VARIABLES):
         return []
     others = re.findall(r" (/.*/libgomp[^/ ]*)$", _read("/proc/self/maps"), re.MULTILINE)
-    return max(map(_places, [kernels.__file__, *others]), key=len)
+    return max(map(_places, [JOBS_LIBRARY, *others]), key=len)
 
 
 def unbound_cores() -> set[int]:
@@ -72,7 +73,7 @@ def unbound_cores() -> set[int]:
 
 @cache
 def _openmp_has_every_core() -> bool:
-    return kernels.openmp_limit() > 0 and (not _all_places() or _all_places() == _places(kernels.__file__))
+    return kernels.openmp_limit() > 0 and (not _all_places() or _all_places() == _places(JOBS_LIBRARY))
 
 
 @cache

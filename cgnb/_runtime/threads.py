@@ -21,17 +21,14 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, usable_cores() + 1 + int(n_jobs or -1))
 
 
-def _run_without_openmp(job: kernels.Job, first: int, count: int, threads: int) -> None:
+def _run_unbound(job: kernels.Job, threads: int, cores: set[int]) -> bool:
     """New threads inherit this one's cores, so it must not stay bound to one place while it starts them."""
-    if cores := unbound_cores():
-        place = os.sched_getaffinity(0)
-        try:
-            os.sched_setaffinity(0, cores)
-            job.run_without_openmp(first, count, threads)
-        finally:
-            os.sched_setaffinity(0, place)
-    else:
-        job.run_without_openmp(first, count, threads)
+    place = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, cores)
+        return job.run(threads, True)
+    finally:
+        os.sched_setaffinity(0, place)
 
 
 def run(job: kernels.Job, n_jobs: int | None) -> bool:
@@ -42,16 +39,9 @@ def run(job: kernels.Job, n_jobs: int | None) -> bool:
         pooled = not openmp_is_usable()
         worthwhile = int(job.work // (POOL_WORK if pooled else OPENMP_WORK))
         threads = max(1, min(thread_count(n_jobs), worthwhile, job.n_blocks))
-    wave = job.plan(threads)
-    for first in range(0, job.n_blocks, wave):
-        count = min(wave, job.n_blocks - first)
-        if pooled and threads > 1:
-            _run_without_openmp(job, first, count, threads)
-        else:
-            job.run(first, count, threads)
-        if not job.collect(count):
-            return False
-    return True
+    if pooled and threads > 1 and (cores := unbound_cores()):
+        return _run_unbound(job, threads, cores)
+    return job.run(threads, pooled)
 
 
 class RuntimeInfo(TypedDict):

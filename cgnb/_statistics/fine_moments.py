@@ -9,7 +9,7 @@ from .._runtime.dispatch import kernels
 from .removal import Removal, refuse
 
 COUNT, MEAN, REST, VARIANCE = range(4)
-COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/train/forgetting.pxi
+COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/loops/layouts.pxd
 TOLERANCE, SLACK = kernels.TOLERANCE, kernels.SLACK
 LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again about their mean
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default

@@ -1,4 +1,4 @@
-"""Sparse weighted histograms that merge exactly. src/train/histograms.pxi says how the bins are chosen."""
+"""Sparse weighted histograms that merge exactly. src/train/histograms.pyx says how the bins are chosen."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ class Moments(ArrayStatistics):
     """values[k, :, j] is the weight observed, the mean as a sum of two floats, and the unsmoothed variance.
 
     A variance in place of a sum of squares means that no size of weight can overflow or underflow it. `fine` has
-    the planes of src/train/forgetting.pxi, from the first row that is learned in place or forgotten.
+    the planes of src/loops/layouts.pxd, from the first row that is learned in place or forgotten.
     """
 
     __slots__ = ()

@@ -39,7 +39,7 @@ def refuse(where: Array, learned: bool, columns: Array | None = None) -> None:
 def sums_less(
     values: Array, taken: Array, peaks: Array, class_peaks: Array, total: float, columns: Array | None = None
 ) -> Array:
-    """values - taken, with residues made 0. `sum_less` in src/train/forgetting.pxi explains the arguments."""
+    """values - taken, with residues made 0. `sum_less` in src/train/forgetting.pyx explains the arguments."""
     left, touched = values.copy(), np.nonzero(taken)
     class_peaks = np.broadcast_to(class_peaks, values.shape)
     left[touched] = kernels.sums_less(values[touched], taken[touched], peaks[touched], class_peaks[touched], total)

@@ -32,7 +32,7 @@ class Transform(NamedTuple):
     - "threshold": 1 above p, and otherwise 0
     - any other: x, once it is within the domain
 
-    src/score/transforms.pxi does the same in prediction.
+    src/score/term.pyx does the same in prediction.
     """
 
     name: str = "identity"

@@ -1,4 +1,4 @@
-"""A whole model as a graph, from a row's cells to its winner and probabilities. It follows src/score/scorer.pxi."""
+"""A whole model as a graph, from a row's cells to its winner and probabilities. It follows src/score/scorer.pyx."""
 
 from __future__ import annotations
 

@@ -43,9 +43,13 @@ static int x86_level(void) { return 0; }
 #define HAS_NEON 0
 #endif
 
-/* In a test build the "avx512" kernels go through SIMDe, and need only SSE2. */
+/* In a test build the "avx512" loops go through SIMDe, and need only SSE2. */
 #ifdef CGNB_SIMDE
 #define AVX512_IS_EMULATED 1
 #else
 #define AVX512_IS_EMULATED 0
 #endif
+
+#define QUOTED(text) #text
+#define TEXT_OF(macro) QUOTED(macro)
+#define BUILT_VERSION TEXT_OF(CGNB_VERSION)

@@ -36,7 +36,7 @@ def traced():
 def test_tracemalloc_sees_the_kernels_memory(traced):
     job = kernels.Job()
     before = traced()
-    job.plan(1)
+    job.run(1, False)
     assert traced() - before > 64
 
 

@@ -116,11 +116,11 @@ BOUND = """
     print(cgnb.runtime_info()["threads"], flush=True)
 
     class Spy(threads.kernels.Job):
-        def run_without_openmp(self, *_):
+        def run(self, *_):
             print(len(os.sched_getaffinity(0)))
 
     before = os.sched_getaffinity(0)
-    threads._run_without_openmp(Spy(), 0, 0, 2)
+    threads._run_unbound(Spy(), 2, threads.unbound_cores() or before)
     if not os.fork():
         print(cgnb.runtime_info()["threads"], is_right(), os.sched_getaffinity(0) == before, flush=True)
         os._exit(0)

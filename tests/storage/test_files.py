@@ -104,7 +104,7 @@ def test_given_parameters_assigned_priors_and_pending_arguments_survive(path):
 
 def test_a_pickle_names_nothing_private():
     MODEL.predict(X)
-    assert b"_kernels" not in pickle.dumps(MODEL)
+    assert b"_runtime" not in pickle.dumps(MODEL)
     assert b"cgnb._" not in pickle.dumps(MODEL)
 
 

@@ -1,0 +1,3 @@
+VERSION: str
+
+def supported() -> list[str]: ...

@@ -1,0 +1,55 @@
+"""What Python uses of the compiled modules, each of which loads at its first use. kernels.pyi has the signatures."""
+
+from importlib import import_module
+
+_NAMES = {
+    # src/core
+    "jobs": "Job check_n_jobs openmp_limit",
+    "memory": "all_finite all_normal",
+    "sharing": "FREE_THREADED Turn lazy stop_counting",
+    # src/input
+    "arrow": "ArrowStream",
+    "cells": "RowCoder parse_number read_lists",
+    "columns": "ChunkedColumn column_of",
+    "distinct": "Distinct Hashing",
+    "labels": "Codes NearbyIntegers take_objects",
+    "rows": "Dense Rows Sparse readable",
+    # src/train
+    "counts": "CategoryCounts DenseCounts SparseCounts",
+    "densities": "smooth_by_rank",
+    "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_finely sums_less",
+    "histograms": "Histograms LARGEST_BINNED MAX_BINS MAX_SHIFT merge_bins",
+    "moments": "DenseMoments SparseMoments merge_moments",
+    "scatter": "DenseScatter",
+    "smoothing": "smooth",
+    "training": "LargestWeight TrainingJob",
+    # src/score
+    "decisions": "Decision cheapest_action plain_costs",
+    "linear": "LinearTerm",
+    "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm LevelTerm",
+    "normal": "NormalTerm SparseNormalTerm",
+    "quadratic": "QuadraticTerm",
+    "scorer": "Prediction Scorer log_priors",
+    "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
+    "term": "Term",
+    "votes": "Voter Voting",
+    # src/live
+    "learner": "Learner LiveTerm",
+    "live_counts": "LiveBernoulli LiveComplement LiveLevels LiveMultinomial",
+    "live_densities": "LiveDensities",
+    "live_moments": "LiveNormal LivePoisson LiveScatter",
+    # src/loops
+    "loops": "Output Rule",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(f"cgnb._runtime.{_HOMES[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

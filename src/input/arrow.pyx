@@ -1,0 +1,226 @@
+# Arrow's C stream interface: a producer's batches become chunked columns, which point into its buffers.
+#
+# A structure is live until its `release` is NULL. Each has one owner here, which releases it once. Producers are called
+# without the GIL, since they may wait for threads of their own that need it.
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.errno cimport EINVAL
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint8_t
+
+from cgnb._runtime.columns cimport BITS, ITEMS, NULLS, OFFSETS, VIEWS, Chunk, ChunkedColumn, bit
+from cgnb._runtime.memory cimport load_integer
+
+cdef struct ArrowSchema:
+    const char* format
+    const char* name
+    const char* metadata
+    int64_t flags
+    int64_t n_children
+    ArrowSchema** children
+    ArrowSchema* dictionary
+    void (*release)(ArrowSchema*) noexcept nogil
+    void* private_data
+
+cdef struct ArrowArray:
+    int64_t length
+    int64_t null_count
+    int64_t offset
+    int64_t n_buffers
+    int64_t n_children
+    const void** buffers
+    ArrowArray** children
+    ArrowArray* dictionary
+    void (*release)(ArrowArray*) noexcept nogil
+    void* private_data
+
+cdef struct ArrowArrayStream:
+    int (*get_schema)(ArrowArrayStream*, ArrowSchema*) noexcept nogil
+    int (*get_next)(ArrowArrayStream*, ArrowArray*) noexcept nogil
+    const char* (*get_last_error)(ArrowArrayStream*) noexcept nogil
+    void (*release)(ArrowArrayStream*) noexcept nogil
+    void* private_data
+
+cdef dict ARROW_DTYPES = {
+    code: cnp.dtype(name) for code, name in zip("cCsSiIlLefg", "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split())
+}
+cdef dict ARROW_TEXTS = {   # what it holds, its layout, and the size of an offset or a view
+    "u": ("text", OFFSETS, 4), "U": ("text", OFFSETS, 8), "vu": ("text", VIEWS, 16),
+    "z": ("bytes", OFFSETS, 4), "Z": ("bytes", OFFSETS, 8), "vz": ("bytes", VIEWS, 16),
+}
+cdef str MALFORMED = "The Arrow data does not match its own schema."
+
+
+cdef str text_of(const char* text):
+    return "" if text == NULL else text.decode("utf-8", "replace")
+
+
+cdef bytes extension_name(const char* metadata):
+    """Metadata is a count of pairs, and then each key and value after its length."""
+    cdef Py_ssize_t length
+    cdef list fields = []
+    if metadata == NULL:
+        return None
+    cdef const char* at = metadata + 4
+    for _ in range(2 * load_integer(metadata, 4, True)):
+        length = load_integer(at, 4, True)
+        fields.append(at[4:4 + length])
+        at += 4 + length
+    return dict(zip(fields[::2], fields[1::2])).get(b"ARROW:extension:name")
+
+
+cdef ChunkedColumn empty_column(const ArrowSchema* field):
+    """A type that no model can read gets the layout NULLS, and `holds` says what it is."""
+    cdef ChunkedColumn column = ChunkedColumn()
+    cdef str code = text_of(field.format)
+    extension = extension_name(field.metadata)
+    if code.startswith("t") or extension == b"pandas.period":
+        column.holds = "dates"
+    elif extension == b"arrow.bool8":
+        column.set_dtype(cnp.dtype("?"))
+        column.holds = "bools"
+    elif code in ARROW_DTYPES:
+        column.set_dtype(ARROW_DTYPES[code])
+    elif code in ARROW_TEXTS:
+        column.holds, column.layout, column.size = ARROW_TEXTS[code]
+    elif code == "b":
+        column.holds, column.layout = "bools", BITS
+    elif code.startswith("w:"):
+        column.holds, column.layout, column.size = "bytes", ITEMS, int(code[2:])
+    elif code.startswith("d:"):
+        _, scale, bits = (code + ",128").split(",")[:3]
+        column.holds, column.layout, column.signed_items = "decimals", ITEMS, True
+        column.size, column.scale = int(bits) // 8, int(scale)
+    elif code in ("_pli128", "_plu128"):    # polars' own, for 128-bit integers
+        column.holds, column.layout, column.signed_items, column.size = "decimals", ITEMS, code == "_pli128", 16
+    elif code != "n":
+        column.holds = "nested values"
+    if field.dictionary != NULL:
+        if column.dtype is None or field.dictionary.dictionary != NULL:
+            column = ChunkedColumn()
+            column.holds = "nested values"
+        else:
+            column.holds, column.dictionary = "categories", empty_column(field.dictionary)
+    return column
+
+
+cdef int add_chunk(ChunkedColumn column, const ArrowArray* array, int64_t first, int64_t n_rows, owner) except -1:
+    cdef Chunk* chunk = column.append(n_rows, array.offset + first, owner)
+    if first + n_rows > array.length or (column.dictionary is not None and array.dictionary == NULL):
+        raise ValueError(MALFORMED)
+    if column.layout == NULLS:
+        return 0
+    if array.n_buffers < (3 if column.layout in (OFFSETS, VIEWS) else 2):
+        raise ValueError(MALFORMED)
+    chunk.valid = <const uint8_t*>array.buffers[0] if array.null_count else NULL
+    chunk.items, chunk.step, chunk.texts = <const char*>array.buffers[1], column.size, <const char**>array.buffers + 2
+    if column.dictionary is not None:
+        add_chunk(column.dictionary, array.dictionary, 0, array.dictionary.length, owner)
+    return 0
+
+
+@cython.final
+cdef class ArrowBatch:
+    """Lives as long as any column, or view of one, that points into it."""
+
+    cdef ArrowArray array
+
+    def __dealloc__(self):
+        if self.array.release != NULL:
+            with nogil:
+                self.array.release(&self.array)
+
+
+@cython.final
+cdef class ArrowStream:
+    """Reads an object with `__arrow_c_stream__`, once. `names` is None if it is a single column and not a table."""
+
+    cdef ArrowArrayStream stream
+    cdef ArrowSchema schema
+    cdef readonly tuple names
+
+    def __cinit__(self, source):
+        capsule = source.__arrow_c_stream__()
+        cdef ArrowArrayStream* given = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
+        cdef ArrowSchema schema
+        cdef int status
+        if given.release == NULL:
+            raise ValueError("This Arrow stream has already been read.")
+        self.stream = given[0]
+        given.release = NULL    # moved, so that the capsule does not release it too
+        with nogil:
+            status = self.stream.get_schema(&self.stream, &schema)
+        self.check(status)
+        self.schema = schema
+        if text_of(schema.format) == "+s":
+            self.names = tuple([text_of(schema.children[j].name) for j in range(schema.n_children)])
+
+    def __dealloc__(self):
+        self.release()
+        if self.schema.release != NULL:
+            self.schema.release(&self.schema)
+
+    cpdef void release(self) noexcept:
+        """Let the producer go. The columns that were read stay valid."""
+        cdef ArrowArrayStream stream = self.stream
+        self.stream.release = NULL
+        if stream.release != NULL:
+            with nogil:
+                stream.release(&stream)
+
+    cdef int check(self, int status) except -1:
+        if status == 0:
+            return 0
+        message = f"Reading the Arrow stream failed: {text_of(self.stream.get_last_error(&self.stream))}"
+        self.release()
+        raise ValueError(message) if status == EINVAL else OSError(status, message)
+
+    cdef ArrowBatch next_batch(self):
+        cdef ArrowBatch batch = ArrowBatch()
+        cdef ArrowArray array
+        cdef int status
+        if self.stream.release == NULL:
+            return None
+        PyErr_CheckSignals()
+        with nogil:
+            status = self.stream.get_next(&self.stream, &array)
+        self.check(status)
+        if array.release == NULL:
+            self.release()
+            return None
+        batch.array = array
+        return batch
+
+    def read_column(self) -> ChunkedColumn:
+        """All that is left, as one column."""
+        cdef ChunkedColumn column = empty_column(&self.schema)
+        cdef ArrowBatch batch
+        while (batch := self.next_batch()) is not None:
+            add_chunk(column, &batch.array, 0, batch.array.length, batch)
+        return column
+
+    def read_table(self, double least_rows=INFINITY) -> list:
+        """The columns of the next whole batches, with at least that many rows unless the stream ends first."""
+        cdef Py_ssize_t j, n_rows = 0, width = len(self.names)
+        cdef list columns = [empty_column(self.schema.children[j]) for j in range(width)]
+        cdef ArrowBatch batch
+        while n_rows < least_rows and (batch := self.next_batch()) is not None:
+            if batch.array.n_children != width:
+                raise ValueError(MALFORMED)
+            check_no_null_rows(&batch.array)
+            for j in range(width):
+                add_chunk(columns[j], batch.array.children[j], batch.array.offset, batch.array.length, batch)
+            n_rows += batch.array.length
+        return columns
+
+
+cdef int check_no_null_rows(const ArrowArray* array) except -1:
+    cdef Py_ssize_t i
+    if array.null_count and array.n_buffers and array.buffers[0] != NULL:
+        for i in range(array.length):
+            if not bit(array.buffers[0], array.offset + i):
+                raise ValueError("The Arrow table has a row that is null as a whole: drop it, or flatten the struct.")
+    return 0

@@ -1,0 +1,174 @@
+# One row held as Python objects: a list, a tuple, a dict or a sparse row. Anything unusual is left to the Python layer.
+
+cimport cython
+cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsDouble, PyLong_Check
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from libc.math cimport NAN, floor, isfinite, isnan
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.rows cimport describe
+from cgnb._runtime.tiles cimport Column, Row
+
+cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT16)])
+
+
+cdef bint read_other_number(PyObject* cell, double* out) except -1:
+    if PyLong_Check(<object>cell):
+        try:
+            out[0] = PyLong_AsDouble(<object>cell)
+        except OverflowError:
+            return False
+    elif <object>cell is None:
+        out[0] = NAN
+    elif type(<object>cell) in NARROW_FLOATS:
+        out[0] = <object>cell
+    else:
+        return False
+    return True
+
+
+cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
+    cdef PyObject** cells
+    cdef Py_ssize_t j
+    if type(row) is not list and type(row) is not tuple:
+        return False
+    with cython.critical_section(row):
+        if PySequence_Fast_GET_SIZE(row) != width:
+            return False
+        cells = PySequence_Fast_ITEMS(row)
+        for j in range(width):
+            if not read_number(cells[j], out + j):
+                return False
+    return True
+
+
+cdef bint read_row(object row, Py_ssize_t width, double* out) except -1:
+    cdef Column column
+    if type(row) is not cnp.ndarray:
+        return read_cells(row, width, out)
+    if cnp.PyArray_NDIM(row) != 1 or cnp.PyArray_DIM(row, 0) != width or not describe(row, 0, &column):
+        return False
+    loops.widen(column, 0, width, out)
+    return True
+
+
+cpdef Py_ssize_t read_lists(list rows, Py_ssize_t first, cnp.ndarray out) except -1:
+    cdef Py_ssize_t i, n = len(rows), width = out.shape[1] if out is not None else 0
+    cdef double* target = doubles(out, n * width)
+    for i in range(first, n):
+        if not read_row(rows[i], width, target + i * width):
+            return i
+    return n
+
+
+cpdef object parse_number(str text):
+    cdef double x
+    try:
+        x = float(text)
+    except ValueError:
+        return None if text.strip() else NAN
+    return x if isfinite(x) and "_" not in text else None
+
+
+# One row given as its entries: a dict whose absent keys are zeros, or a SciPy matrix or array of one row.
+
+
+cdef inline object plain_integer(cell):
+    return int(cell) if isinstance(cell, cnp.integer) and cell.dtype.kind != "m" else cell
+
+
+cdef tuple entries_of_dict(mapping, dict places):
+    cdef dict row = dict(mapping)  # another thread may change the caller's
+    columns = [plain_integer(name) if places is None else places.get(name) for name in row]
+    return columns, [plain_integer(cell) for cell in row.values()]
+
+
+cdef tuple entries_of_matrix(row, Py_ssize_t width):
+    layout = getattr(row, "format", None)
+    if type(layout) is not str or layout not in ("csr", "coo") or row.shape not in ((1, width), (width,)):
+        return None
+    if layout == "csr" and row.indptr.tolist() != [0, len(row.data)]:
+        return None
+    return row.indices if layout == "csr" else row.col, row.data
+
+
+cdef bint read_entries(tuple entries, Py_ssize_t width, Row* out) except -1:
+    cdef Py_ssize_t e
+    cdef bint ascending = True
+    if not read_row(entries[0], out.count, out.values):
+        return False
+    for e in range(out.count):
+        if not 0 <= out.values[e] < width or out.values[e] != floor(out.values[e]):
+            return False
+        out.columns[e] = <int32_t>out.values[e]
+        ascending &= e == 0 or out.columns[e] > out.columns[e - 1]
+    if not ascending and type(entries[0]) is not list and len(set(entries[0].tolist())) < out.count:
+        return False
+    return read_row(entries[1], out.count, out.values)
+
+
+cdef void drop_zeros(Row* row) noexcept nogil:
+    cdef Py_ssize_t j, count = 0
+    for j in range(row.count):
+        row.values[count], row.columns[count] = row.values[j], <int32_t>j
+        count += row.values[j] != 0
+    row.count = count
+
+
+cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil:
+    cdef Py_ssize_t e
+    memset(dense.values, 0, 8 * dense.count)
+    for e in range(sparse.count):
+        dense.values[sparse.columns[e]] = sparse.values[e]
+
+
+# One row of a mixed table, as a list of Python objects, to the numbers that the terms read.
+
+
+@cython.final
+cdef class RowCoder:
+    def __cinit__(self, list levels not None, list declared not None, bint refuse_unseen):
+        if len(levels) != len(declared):
+            raise ValueError("expected one of each for each column")
+        self.levels, self.declared, self.refuse_unseen = tuple(levels), tuple(declared), refuse_unseen
+        self.codes = tuple([None if each is None else <dict?>each.codes for each in levels])
+
+    cdef int read(self, row, Py_ssize_t width, double* out) except -1:
+        cdef Py_ssize_t j
+        cdef int outcome = KNOWN_ROW
+        if type(row) is cnp.ndarray and row.ndim == 1 and row.dtype.kind in "biufOU":
+            row = row.tolist()
+        if type(row) is not list and type(row) is not tuple:
+            return UNREAD
+        cdef tuple cells = tuple(row)   # a lookup may run Python code, which could change a list
+        if not len(cells) == width == len(self.codes):
+            return UNREAD
+        for j in range(width):
+            cell = cells[j]
+            if self.codes[j] is None:
+                if read_number(<PyObject*>cell, out + j):
+                    continue
+                code = parse_number(cell) if type(cell) is str and self.declared[j] else None
+                if code is None:
+                    return UNREAD
+            elif cell is None or (type(cell) is float and isnan(PyFloat_AS_DOUBLE(cell))):
+                code = None
+            else:
+                code = self.code_of(cell, j)
+                if code is None:
+                    if not self.skips(cell, j):
+                        return UNREAD
+                    outcome = NOVEL_ROW
+            read_number(<PyObject*>code, out + j)   # None is a gap
+        return outcome
+
+    cdef bint skips(self, cell, Py_ssize_t j) except -1:
+        if self.refuse_unseen or type(cell) not in (str, int, float, bool):
+            return False
+        return not self.levels[j] or (type(self.levels[j][0]) is str) == (type(cell) is str)

@@ -1,0 +1,261 @@
+# One column of a table, in the chunks and the layout that its owner gave it. Nothing is copied until it is read.
+
+cimport cython
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t
+
+from cgnb._runtime.cells cimport parse_number, read_number
+from cgnb._runtime.memory cimport doubles, free, key_data, load_integer, new_vector, realloc
+from cgnb._runtime.rows cimport describe
+from cgnb._runtime.tiles cimport Column
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(type kind, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
+                                void* data, int flags, void* parent)
+
+
+@cython.final
+cdef class ChunkedColumn:
+    def __cinit__(self):
+        self.owners, self.holds = [], "numbers"
+
+    def __dealloc__(self):
+        free(self.chunks)
+
+    cdef void set_dtype(self, cnp.dtype dtype) noexcept:
+        self.layout, self.dtype, self.size, self.signed_items = ITEMS, dtype, dtype.itemsize, dtype.kind == b"i"
+
+    cdef Chunk* append(self, Py_ssize_t n_rows, Py_ssize_t first_item, object owner) except NULL:
+        cdef Chunk* chunks = self.chunks
+        if self.n_chunks & (self.n_chunks - 1) == 0:    # full at each power of two
+            chunks = <Chunk*>realloc(chunks, max(1, 2 * self.n_chunks) * sizeof(Chunk))
+            if chunks == NULL:
+                raise MemoryError()
+            self.chunks = chunks
+        self.owners.append(owner)
+        chunks[self.n_chunks] = Chunk(self.n_rows, self.n_rows + n_rows, first_item - self.n_rows, NULL, NULL, 0, NULL)
+        self.n_chunks, self.n_rows = self.n_chunks + 1, self.n_rows + n_rows
+        return chunks + self.n_chunks - 1
+
+    cdef const Chunk* chunk_of(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.n_chunks - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self.chunks[middle].stop <= row:
+                low = middle + 1
+            else:
+                high = middle
+        return self.chunks + low
+
+    cdef int check_span(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        if not 0 <= start < stop <= self.n_rows:
+            raise IndexError("no such rows")
+        return 0
+
+    def rows(self, Py_ssize_t start, Py_ssize_t stop) -> ChunkedColumn:
+        """A column of those rows, in the same buffers."""
+        self.check_span(start, stop)
+        cdef ChunkedColumn part = self.empty_like()
+        cdef const Chunk* chunk
+        cdef Py_ssize_t c
+        for c in range(self.chunk_of(start) - self.chunks, self.chunk_of(stop - 1) - self.chunks + 1):
+            part.append_rows(self, c, max(start, self.chunks[c].start), min(stop, self.chunks[c].stop))
+            if self.dictionary is not None:
+                chunk = self.dictionary.chunks + c
+                part.dictionary.append_rows(self.dictionary, c, chunk.start, chunk.stop)
+        return part
+
+    cdef ChunkedColumn empty_like(self):
+        cdef ChunkedColumn other = ChunkedColumn()
+        other.holds, other.dtype, other.layout = self.holds, self.dtype, self.layout
+        other.size, other.scale, other.signed_items = self.size, self.scale, self.signed_items
+        other.dictionary = None if self.dictionary is None else self.dictionary.empty_like()
+        return other
+
+    cdef int append_rows(self, ChunkedColumn source, Py_ssize_t c, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Chunk given = source.chunks[c]
+        cdef Chunk* chunk = self.append(stop - start, start + given.shift, source.owners[c])
+        chunk.valid, chunk.items, chunk.step, chunk.texts = given.valid, given.items, given.step, given.texts
+        return 0
+
+    def chunk_end(self, Py_ssize_t row) -> int:
+        self.check_span(row, row + 1)
+        return self.chunk_of(row).stop
+
+    cpdef object cell(self, Py_ssize_t row):
+        self.check_span(row, row + 1)
+        cdef const Chunk* chunk = self.chunk_of(row)
+        cdef Py_ssize_t item = row + chunk.shift
+        cdef Bytes found
+        if self.layout == NULLS or not is_valid(chunk, item):
+            return None
+        if self.dictionary is not None:
+            row = self.entry_of(chunk, item)
+            return None if row < 0 else self.dictionary.cell(row)
+        if self.layout == BITS:
+            return bit(chunk.items, item)
+        if self.layout == OBJECTS:
+            return <object>object_at(chunk, item)
+        if self.dtype is not None:
+            return self.items_view(chunk, row, row + 1).item()
+        found = bytes_at(chunk, item, self.layout, self.size)
+        if found.length == 0:
+            return "" if self.holds == "text" else b""
+        if self.holds == "text":
+            return found.data[:found.length].decode("utf-8", "surrogateescape")
+        return self.decimal(found.data[:found.length]) if self.holds == "decimals" else found.data[:found.length]
+
+    cdef object decimal(self, bytes item):
+        whole = int.from_bytes(item, "little", signed=self.signed_items)
+        if self.scale == 0:
+            return whole
+        from decimal import Decimal
+        return Decimal(f"{whole}E{-self.scale}")
+
+    def __len__(self):
+        return self.n_rows
+
+    def __iter__(self):
+        return map(self.cell, range(self.n_rows))
+
+    cdef cnp.ndarray items_view(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop):
+        cdef cnp.npy_intp shape = stop - start, step = chunk.step
+        Py_INCREF(self.dtype)   # PyArray_NewFromDescr takes this reference
+        cdef cnp.ndarray array = PyArray_NewFromDescr(
+            cnp.ndarray, self.dtype, 1, &shape, &step, <char*>chunk.items + (start + chunk.shift) * step, 0, NULL)
+        cnp.set_array_base(array, self)
+        return array
+
+    cpdef cnp.ndarray view(self, Py_ssize_t start, Py_ssize_t stop):
+        self.check_span(start, stop)
+        cdef const Chunk* chunk = self.chunk_of(start)
+        if self.dtype is None or self.dictionary is not None or chunk.stop < stop or chunk.valid != NULL:
+            return None
+        array = self.items_view(chunk, start, stop)
+        cdef Column column
+        return array if describe(array, 0, &column) else None
+
+    @property
+    def in_place(self) -> bool:
+        """Whether each chunk has a `view`."""
+        cdef Chunk chunk
+        for chunk in self.chunks[:self.n_chunks]:
+            if chunk.start < chunk.stop and self.view(chunk.start, chunk.stop) is None:
+                return False
+        return True
+
+    def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, bint parse=False) -> cnp.ndarray:
+        """Those rows as an array that the kernels can read, with NaN for the nulls.
+
+        A cell that is not plainly a number, nor with `parse` the text of one, becomes convert(cell, row).
+        """
+        cdef cnp.ndarray out = self.view(start, stop)
+        if out is not None:
+            return out
+        out = new_vector(stop - start, cnp.NPY_DOUBLE)
+        cdef double* target = doubles(out, stop - start)
+        cdef Py_ssize_t row, end, first = start
+        cdef const Chunk* chunk
+        if self.dictionary is not None:
+            from .distinct import Distinct  # which is built on this module
+            distinct = Distinct(self)
+            codes = distinct.encode(start, stop)
+            known = [NAN] + [self.number(row, convert, parse) for row in distinct.first_rows(0)]
+            return cnp.PyArray_FROM_OT(known, cnp.NPY_DOUBLE).take(codes, out=out)
+        while first < stop:
+            chunk = self.chunk_of(first)
+            end = min(stop, chunk.stop)
+            if self.dtype is not None and self.holds in ("numbers", "bools"):
+                out[first - start:end - start] = self.items_view(chunk, first, end)
+            elif self.layout == BITS:
+                for row in range(first, end):
+                    target[row - start] = bit(chunk.items, row + chunk.shift)
+            else:
+                for row in range(first, end):
+                    if not self.read_plain(chunk, row + chunk.shift, target + row - start):
+                        target[row - start] = self.number(row, convert, parse)
+            if chunk.valid != NULL:
+                mark_nulls(chunk.valid, first + chunk.shift, end - first, target + first - start)
+            first = end
+        return out
+
+    cdef bint read_plain(self, const Chunk* chunk, Py_ssize_t item, double* out) except -1:
+        if self.layout == OBJECTS:
+            return read_number(object_at(chunk, item), out)
+        if self.dtype is None and self.layout == ITEMS and self.holds == "decimals":
+            return read_decimal(chunk.items + item * chunk.step, self.size, self.scale, self.signed_items, out)
+        return False
+
+    cdef double number(self, Py_ssize_t row, convert, bint parse) except? -1:
+        cell = self.cell(row)
+        if cell is None:
+            return NAN
+        parsed = parse_number(str(cell)) if parse and isinstance(cell, str) else None
+        return convert(cell, row) if parsed is None else parsed
+
+    def examples(self, cnp.ndarray weights) -> list:
+        """A cell of each type among the objects that have weight, NaN aside. The search ends at the first text."""
+        cdef const double* weight = NULL if weights is None else doubles(weights, self.n_rows)
+        cdef dict found = {}
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            cell = self.cell(row)
+            if type(cell) in found or (weight != NULL and weight[row] == 0):
+                continue
+            if not isinstance(cell, (float, cnp.floating)) or cell == cell:
+                found[type(cell)] = cell
+            if isinstance(cell, str):
+                break
+        return list(found.values())
+
+
+cdef dict HOLDS = {"b": "bools", "U": "text", "S": "bytes", "m": "dates", "M": "dates", "V": "nested values"}
+cdef double[23] EXACT_POWERS = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22]
+
+
+cdef inline bint read_decimal(const char* item, Py_ssize_t size, Py_ssize_t scale, bint signed_,
+                              double* out) noexcept nogil:
+    """False unless both the integer and the power of ten are exact floats, so that one division rounds rightly."""
+    cdef int64_t low = load_integer(item, min(size, 8), True)
+    cdef Py_ssize_t word
+    if not (0 <= scale <= 22 and -2.0 ** 53 < low < 2.0 ** 53 and (signed_ or low >= 0)):
+        return False
+    for word in range(1, size // 8):
+        if load_integer(item + 8 * word, 8, True) != (-1 if low < 0 else 0):
+            return False
+    out[0] = <double>low / EXACT_POWERS[scale]
+    return True
+
+
+cdef void mark_nulls(const uint8_t* valid, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i < n:
+        if valid[(first + i) // 8] == 0xFF:
+            i += 8 - (first + i) % 8
+        else:
+            out[i] = out[i] if bit(valid, first + i) else NAN
+            i += 1
+
+
+def column_of(cnp.ndarray array not None, cnp.ndarray valid=None, ChunkedColumn dictionary=None) -> ChunkedColumn:
+    """A 1-D array as a column. `valid` has Arrow's bit for each row. With a dictionary, the array holds indices."""
+    cdef ChunkedColumn column = ChunkedColumn()
+    cdef str kind = array.dtype.kind
+    if array.ndim != 1 or kind not in "biufUSOmMV" or (valid is not None and 8 * len(valid) < len(array)):
+        raise TypeError("expected a 1-D array of a plain type")
+    if dictionary is not None and (kind != "i" or dictionary.n_chunks != 1 or dictionary.dictionary is not None):
+        raise TypeError("expected indices into one chunk of values")
+    if kind == "O":
+        column.layout, column.holds = OBJECTS, "objects"
+    else:
+        column.set_dtype(array.dtype)
+        column.holds = HOLDS.get(kind, "numbers") if dictionary is None else "categories"
+        column.dictionary = dictionary
+    cdef Chunk* chunk = column.append(len(array), 0, (array, valid))
+    chunk.items, chunk.step = cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0)
+    if valid is not None:
+        chunk.valid = <const uint8_t*>key_data(valid)
+    return column

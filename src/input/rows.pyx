@@ -1,0 +1,183 @@
+# Reading X where it lies: any common dtype and layout becomes float64 a tile at a time.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.memory cimport Owner, doubles
+from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher, fetch, idle_prefetcher, next_column
+from cgnb._runtime.tiles cimport CODED, GROUP, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div, row_in
+
+
+cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
+    cdef int size = cnp.PyArray_ITEMSIZE(array)
+    if cnp.PyArray_ISFLOAT(array) and (size == 4 or size == 8):
+        column.kind = REAL + size
+    elif cnp.PyArray_ISSIGNED(array):
+        column.kind = SIGNED + size
+    elif cnp.PyArray_ISUNSIGNED(array) or cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+        column.kind = UNSIGNED + size
+    else:
+        return False
+    column.data = cnp.PyArray_BYTES(array)
+    column.step = cnp.PyArray_STRIDE(array, axis)
+    return cnp.PyArray_ISBEHAVED_RO(array)
+
+
+cdef Py_ssize_t describe_column(source, Column* column) except -1:
+    """Returns its length."""
+    array, meanings = source if type(source) is tuple else (source, None)
+    if not isinstance(array, cnp.ndarray) or array.ndim != 1 or not describe(array, 0, column):
+        raise TypeError("expected a readable column")
+    if meanings is not None:
+        if column.kind != SIGNED + 4 or column.step != 4 or len(meanings) == 0:
+            raise TypeError("expected contiguous int32 codes")
+        column.kind, column.last, column.meanings = CODED, len(meanings) - 1, doubles(meanings, len(meanings))
+    return len(array)
+
+
+def readable(cnp.ndarray array not None) -> bool:
+    """Whether the kernels read this array in place."""
+    cdef Column column
+    return describe(array, 0, &column)
+
+
+cdef class Rows(Owner):
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        return False
+
+
+@cython.final
+cdef class Dense(Rows):
+    def __cinit__(self, source):
+        cdef Py_ssize_t j
+        cdef cnp.ndarray array
+        if type(source) is list:
+            self.owner = tuple(source)
+            self.n_cols = len(source)
+            self.columns = <Column*>self.zeroed(self.n_cols * sizeof(Column))
+            lengths = {describe_column(self.owner[j], self.columns + j) for j in range(self.n_cols)}
+            if len(lengths) != 1:
+                raise TypeError("expected columns of one length")
+            self.n_rows = lengths.pop()
+        else:
+            self.owner = array = source
+            if array.ndim != 2 or not describe(array, 1, &self.across):
+                raise TypeError("expected a readable 2-D array")
+            self.n_rows, self.n_cols = array.shape[0], array.shape[1]
+            self.down = cnp.PyArray_STRIDE(array, 0)
+            if self.n_cols == 1:
+                self.across.step = cnp.PyArray_ITEMSIZE(array)
+            self.row_major = abs(self.across.step) <= abs(self.down) or self.n_rows == 1
+            if self.across.kind == REAL + 8 and self.across.step == 8 and self.down >= 8 and self.down % 8 == 0:
+                self.safe_rows = self.n_rows - ceil_div(8 * (loops.whole_vectors(self.n_cols) - self.n_cols), self.down)
+            if not self.row_major:
+                self.columns = <Column*>self.zeroed(self.n_cols * sizeof(Column))
+                for j in range(self.n_cols):
+                    self.columns[j] = self.strided(j)
+        self.cells = <double>self.n_rows * self.n_cols
+
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        out.count = self.n_cols
+        if self.columns == NULL:
+            loops.widen(self.run(i), 0, self.n_cols, out.values)
+        else:
+            loops.widen_across(self.columns, self.n_cols, i, out.values)
+        return True
+
+    cdef Prefetcher prefetcher(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil:
+        cdef Prefetcher ahead = Prefetcher(<uintptr_t>&self.down, 0, <uintptr_t>-1, self.columns, self.n_cols, first, n,
+                                           0)
+        if not self.row_major:
+            ahead.pace = 256 * (n + 2 * GROUP) * self.n_cols // steps
+            next_column(&ahead)
+        elif self.down > 0:
+            ahead.at, ahead.step = <uintptr_t>self.across.data + first * self.down, ceil_div(n * self.down, steps)
+        return ahead
+
+    cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                               double* stage, Py_ssize_t* pitch) noexcept nogil:
+        cdef Py_ssize_t i, j, tall = loops.whole_vectors(n)
+        if first + tall <= self.safe_rows:
+            pitch[0] = self.down // 8
+            return <const double*>self.run(first).data + col
+        if self.row_major and self.down == width * self.across.step:
+            pitch[0] = width
+            loops.widen(self.run(first), 0, n * width, stage)
+            return stage
+        pitch[0] = loops.whole_vectors(width)
+        if self.row_major:
+            for i in range(n):
+                loops.widen(self.run(first + i), col, width, stage + i * pitch[0])
+            return stage
+        for j in range(ceil_div(width, GROUP)):  # so that each row gets a whole cache line at once
+            loops.turn_columns(self.columns + col + j * GROUP, min(<Py_ssize_t>GROUP, width - j * GROUP), self.n_rows,
+                               first, n, stage + tall * pitch[0], stage + j * GROUP, pitch[0])
+        return stage
+
+    cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                         double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
+        cdef Prefetcher idle = idle_prefetcher()
+        cdef Py_ssize_t j, pitch
+        cdef const double* source
+        if ahead == NULL:
+            ahead = &idle
+        if first + max(n, loops.n_lanes) <= self.safe_rows:
+            loops.transpose(<const double*>self.run(first).data + col, self.down // 8, n, width, panel, ahead)
+        elif self.row_major:
+            source = self.by_rows(first, n, col, width, stage, &pitch)
+            loops.transpose(source, pitch, n, width, panel, ahead)
+        else:
+            for j in range(width):
+                fetch(ahead, LOAD_STEPS)
+                loops.widen(self.columns[col + j], first, n, panel + j * TILE)
+
+
+@cython.final
+cdef class Sparse(Rows):
+    def __cinit__(self, cnp.ndarray values not None, indices, starts, Py_ssize_t n_cols):
+        self.wide_indices = indices.itemsize == 8
+        indices = cnp.PyArray_FROM_OTF(
+            indices, cnp.NPY_INT64 if self.wide_indices else cnp.NPY_INT32, cnp.NPY_ARRAY_IN_ARRAY)
+        starts = cnp.PyArray_FROM_OTF(starts, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+        if values.ndim != 1 or not describe(values, 0, &self.values):
+            raise TypeError("expected readable values")
+        self.owner = values, indices, starts
+        self.indices = cnp.PyArray_DATA(indices)
+        self.starts = <const int64_t*>cnp.PyArray_DATA(starts)
+        self.n_rows, self.n_cols, self.cells = len(starts) - 1, n_cols, min(len(values), len(indices))
+
+    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        cdef Py_ssize_t e, first = self.starts[i], count = self.starts[i + 1] - first
+        cdef bint outside = False
+        if first < 0 or count < 0 or count > self.n_cols or first + count > self.cells:
+            return False
+        if self.wide_indices:
+            for e in range(count):
+                outside |= (<const uint64_t*>self.indices)[first + e] >= <uint64_t>self.n_cols
+                out.columns[e] = <int32_t>(<const int64_t*>self.indices)[first + e]
+        else:
+            for e in range(count):
+                out.columns[e] = (<const int32_t*>self.indices)[first + e]
+                outside |= <uint32_t>out.columns[e] >= <uint32_t>self.n_cols
+        loops.widen(self.values, first, count, out.values)
+        out.count = count
+        return not outside
+
+    def repeats(self) -> bool:
+        """Whether a row names a column twice, or is malformed. Far cheaper than sorting the rows."""
+        cdef Py_ssize_t i, e
+        cdef Owner memory = Owner()
+        cdef Py_ssize_t* last_row = <Py_ssize_t*>memory.zeroed(self.n_cols * sizeof(Py_ssize_t))
+        cdef bint found = False
+        cdef Row row = row_in(memory.zeros(2 * self.n_cols), self.n_cols)
+        with nogil:
+            for i in range(self.n_rows):
+                if found or not self.row(i, &row):
+                    found = True
+                    break
+                for e in range(row.count):
+                    found |= last_row[row.columns[e]] == i + 1
+                    last_row[row.columns[e]] = i + 1
+        return found

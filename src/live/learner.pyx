@@ -1,0 +1,146 @@
+# Learning one row in place. A live term holds a private copy of some statistics, and scores a row straight from them,
+# so nothing is rebuilt between rows. It takes only the ordinary cases: the general merge decides all the others.
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, log
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.cells cimport KNOWN_ROW, UNREAD, read_number
+from cgnb._runtime.forgetting cimport changed_sum, is_exact
+from cgnb._runtime.layouts cimport Change
+from cgnb._runtime.loops cimport Output
+from cgnb._runtime.memory cimport doubles, free
+from cgnb._runtime.scorer cimport STACK_DOUBLES, Scorer
+from cgnb._runtime.term cimport Term, Work
+from cgnb._runtime.tiles cimport Row
+
+cdef enum:
+    LEAST_READS = 1000  # in a row, after which an ordinary scorer has earned the cost of building it
+
+
+cdef class LiveTerm(Term):
+    def __cinit__(self, term, context, *_):
+        self.class_weights, self.weights = context.alive, term.column_weights
+        self.weight, self.pitch = doubles(self.class_weights, self.n_classes), loops.whole_vectors(self.width)
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        return False
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        pass
+
+    def settle(self) -> None:
+        """Bring the statistics that it was given up to date. This may be repeated."""
+
+    cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        return False
+
+
+@cython.final
+cdef class Learner:
+    """A scorer of live terms, and the class weights. Each call is atomic. Once closed, it declines them all."""
+
+    cdef Scorer scorer
+    cdef cnp.ndarray arrays     # 3 x n_classes, which the next three point into
+    cdef double* weight
+    cdef double* peaks
+    cdef const double* biases
+    cdef bint learns_priors, closed
+    cdef dict places, parameters
+    cdef type label_type
+    cdef Py_ssize_t reads, patience
+
+    def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, bint learns_priors, dict parameters not None):
+        """`arrays` has each class's weight, its peak, and what is added to its score beside a learned prior."""
+        cdef Py_ssize_t k, n_classes = scorer.n_classes
+        cdef LiveTerm term
+        self.scorer, self.arrays, self.learns_priors, self.parameters = scorer, arrays, learns_priors, parameters
+        self.weight = doubles(arrays, 3 * n_classes)
+        self.peaks, self.biases = self.weight + n_classes, self.weight + 2 * n_classes
+        self.places = {label: k for k, label in enumerate(scorer.plain_labels)}
+        self.label_type, self.patience = type(scorer.plain_labels[0]), LEAST_READS
+        for term in scorer.owned:
+            self.patience += term.size // 16
+        for k in range(n_classes):
+            self.set_prior(k)
+
+    cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
+        cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
+        self.scorer.offsets[k] = self.biases[k] + log_weight if self.weight[k] else -INFINITY
+
+    def close(self) -> None:
+        with cython.critical_section(self):
+            self.closed = True
+        for term in self.scorer.owned:
+            term.settle()
+
+    cdef inline bint answers(self) noexcept:
+        self.reads += 1
+        return not self.closed and self.reads <= self.patience
+
+    def predict_one(self, x, bint proba):
+        with cython.critical_section(self):
+            return self.scorer.predict_one(x, proba) if self.answers() else None
+
+    def predict_table(self, x, Output output):
+        """What a table of this one row would get, or None."""
+        cdef cnp.ndarray out = self.scorer.allocate(1, output)
+        cdef double[STACK_DOUBLES] stack
+        cdef void* heap = NULL
+        cdef Work work
+        try:
+            if self.scorer.read_one(x, stack, &heap, &work) == UNREAD:
+                return None
+            with cython.critical_section(self):
+                if self.answers() and self.scorer.predict_row(&work, output, cnp.PyArray_BYTES(out)):
+                    return out
+        finally:
+            free(heap)
+
+    def learn(self, estimator, x, y, weight, double sign) -> bool:
+        """Learn a plain row, or with a sign of -1 forget it. False changes nothing, and leaves it to the merge."""
+        cdef double[STACK_DOUBLES] stack
+        cdef void* heap = NULL
+        cdef Work work
+        cdef double size
+        if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
+            y = y.item()
+        k = self.places.get(y) if type(y) is self.label_type else None
+        if k is None or type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
+            return False
+        for name, value in self.parameters.items():
+            if getattr(estimator, name) is not value:
+                return False
+        cdef Change change = Change(k, sign * size, 0, 0, 0)
+        try:
+            if self.scorer.read_one(x, stack, &heap, &work) != KNOWN_ROW:
+                return False
+            with cython.critical_section(self):
+                return not self.closed and self.apply(&work, change)
+        finally:
+            free(heap)
+
+    cdef bint apply(self, Work* work, Change change) noexcept nogil:
+        cdef Py_ssize_t t, k = change.k
+        cdef Row cells
+        change.total, change.peak = change.weight, max(self.peaks[k], self.weight[k])
+        for t in range(self.scorer.n_classes):
+            change.total += self.weight[t]
+        change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
+        if not (change.left > 0 and change.total <= DBL_MAX):
+            return False
+        for t in range(self.scorer.n_terms):
+            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            if not (<LiveTerm>self.scorer.terms[t]).admits(&cells, change):
+                return False
+        for t in range(self.scorer.n_terms):
+            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            (<LiveTerm>self.scorer.terms[t]).commit(&cells, change)
+        if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):
+            self.peaks[k] = change.peak
+        self.weight[k], self.reads = change.left, 0
+        self.set_prior(k)
+        return True

@@ -1,0 +1,278 @@
+# The live terms that keep counts. Those of features take sparse rows, and read only the counts that a row names.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN, log, log1p
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.forgetting cimport RESIDUE, changed_sum, is_exact
+from cgnb._runtime.layouts cimport TOLERANCE, Change, Panels
+from cgnb._runtime.learner cimport LiveTerm
+from cgnb._runtime.memory cimport doubles, new_vector
+from cgnb._runtime.tiles cimport GROUP, PANEL, Row, ceil_div, fill, total_of
+
+
+cdef class LiveSums(LiveTerm):
+    """Changes a classes x `stride` array of counts in place, and scores a panel of a row's cells at a time."""
+
+    cdef cnp.ndarray array
+    cdef double* counts
+    cdef Py_ssize_t stride
+    cdef double alpha
+    cdef Panels panels
+
+    def __cinit__(self, term, context, statistics, double alpha, *_):
+        self.array, self.alpha, self.stride = statistics.values, alpha, statistics.values.shape[1]
+        self.size = self.n_classes * self.stride
+        self.counts = doubles(self.array, self.size)
+        self.panels = Panels(self.n_classes, alpha, self.zeros(PANEL * self.n_classes),
+                             self.zeros(GROUP * self.n_classes))
+
+    cdef inline Py_ssize_t gather(self, Py_ssize_t k, const int32_t* places, Py_ssize_t left) noexcept nogil:
+        """Put class k's counts at the next places in its panel, with zeros to fill a vector. Returns their number."""
+        cdef Py_ssize_t i, n = min(left, <Py_ssize_t>PANEL)
+        cdef const double* counts = self.counts + k * self.stride
+        cdef double* panel = self.panels.counts + k * PANEL
+        fill(panel + (n - 1) // GROUP * GROUP, 0, GROUP)
+        for i in range(n):
+            panel[i] = counts[places[i]]
+        return n
+
+
+cdef class LiveCounts(LiveSums):
+    """Of a `Counts`. A form supplies `weigh`, and what its sums mean."""
+
+    cdef cnp.ndarray fine
+    cdef double* peaks
+    cdef double* totals     # of each class's counts
+    cdef double* spare      # a number for each class, for the form
+
+    def __cinit__(self, term, context, counts, *_):
+        self.fine, self.totals = counts.fine, self.zeros(2 * self.n_classes)
+        self.peaks, self.spare = doubles(self.fine, self.size), self.totals + self.n_classes
+        sums = self.array.sum(axis=1)  # named, since a temporary would be freed before its data is read
+        memcpy(self.totals, doubles(sums, self.n_classes), 8 * self.n_classes)
+
+    cdef inline bint readable(self, const Row* cells) noexcept nogil:
+        return loops.all_finite_from(cells.values, cells.count, 0)
+
+    cdef inline double count_after(self, const Row* cells, Py_ssize_t e, Change change) noexcept nogil:
+        cdef Py_ssize_t at = change.k * self.width + cells.columns[e]
+        cdef double peak = self.peaks[at] if change.weight < 0 else 0
+        return changed_sum(self.counts[at], change.weight * cells.values[e], peak, peak, change.total)
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef double total = self.totals[change.k]
+        for e in range(cells.count):
+            total += self.count_after(cells, e, change) - self.counts[change.k * self.width + cells.columns[e]]
+        return self.readable(cells) and TOLERANCE * self.totals[change.k] <= total <= DBL_MAX
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t e, at
+        cdef double count, gain = 0
+        for e in range(cells.count):
+            at, count = change.k * self.width + cells.columns[e], self.count_after(cells, e, change)
+            if change.weight < 0 and not is_exact(self.counts[at], change.weight * cells.values[e], self.peaks[at]):
+                self.peaks[at] = max(self.peaks[at], self.counts[at]) if count else 0
+            gain, self.counts[at] = gain + (count - self.counts[at]), count
+        self.totals[change.k] += gain
+
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        """Add to each class's sums for n cells, whose counts are in the panels."""
+
+    cdef void visit(self, const Row* cells, const Change* change) noexcept nogil:
+        cdef Py_ssize_t k, panel, first, n = 0
+        for panel in range(ceil_div(cells.count, PANEL)):
+            first = panel * PANEL
+            for k in range(self.n_classes):
+                n = self.gather(k, cells.columns + first, cells.count - first)
+            self.weigh(cells.values + first, n, change)
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        """From what `weigh` added, and the sum of the row."""
+        return NAN
+
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double length = total_of(cells.values, cells.count) if self.readable(cells) else NAN
+        self.visit(cells, NULL)
+        for k in range(self.n_classes):
+            scores[k] += self.score_of(k, loops.take_sum(&self.panels, k), length)
+
+
+@cython.final
+cdef class LiveMultinomial(LiveCounts):
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        loops.weigh_multinomial(&self.panels, x, n)
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        return logs - length * log(self.totals[k] + self.alpha * self.width)
+
+
+@cython.final
+cdef class LiveComplement(LiveCounts):
+    """With `norm`, `spare` has each class's sum of log(alpha + the others' counts) over all the features."""
+
+    cdef bint norm
+
+    def __cinit__(self, term, context, counts, alpha, cnp.ndarray log_sums):
+        self.norm = log_sums is not None
+        if self.norm:
+            memcpy(self.spare, doubles(log_sums, self.n_classes), 8 * self.n_classes)
+
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        loops.weigh_complement(&self.panels, x, n, change)
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t k
+        if self.norm:
+            self.visit(cells, &change)
+            for k in range(self.n_classes):
+                self.spare[k] += loops.take_sum(&self.panels, k)
+        LiveCounts.commit(self, cells, change)
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        cdef Py_ssize_t c
+        cdef double others = self.alpha * self.width
+        for c in range(self.n_classes):
+            others += self.totals[c] if c != k else 0
+        cdef double log_total = log(others)
+        cdef double scale = self.spare[k] - self.width * log_total if self.norm and self.width > 1 else -1
+        return (logs - length * log_total) / scale
+
+
+@cython.final
+cdef class LiveBernoulli(LiveCounts):
+    """`spare` has each class's score for a row of zeros. Features that no row has had add alike to that."""
+
+    cdef cnp.ndarray used       # the others' columns, in no order
+    cdef cnp.ndarray is_used
+    cdef Py_ssize_t n_used
+
+    def __cinit__(self, *_):
+        cdef Py_ssize_t k
+        self.is_used, self.used = self.array.any(axis=0), new_vector(self.width, cnp.NPY_INT32)
+        self.n_used = self.is_used.sum()
+        self.used[:self.n_used] = self.is_used.nonzero()[0]
+        for k in range(self.n_classes):
+            self.score_zeros(k, self.weight[k])
+
+    cdef void score_zeros(self, Py_ssize_t k, double weight) noexcept nogil:
+        cdef const int32_t* used = <const int32_t*>cnp.PyArray_DATA(self.used)
+        cdef Py_ssize_t n, panel, n_unused = self.width - loops.whole_vectors(self.n_used)
+        cdef double unit = 1 / (weight + 2 * self.alpha)
+        for panel in range(ceil_div(self.n_used, PANEL)):
+            n = self.gather(k, used + panel * PANEL, self.n_used - panel * PANEL)
+            loops.weigh_zeros(&self.panels, k, n, weight, unit)
+        self.spare[k] = loops.take_sum(&self.panels, k) + n_unused * log1p(-self.alpha * unit)
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """No count may end above its class's weight."""
+        cdef const int32_t* used = <const int32_t*>cnp.PyArray_DATA(self.used)
+        cdef const double* counts = self.counts + change.k * self.width
+        cdef double most = change.left + RESIDUE * change.peak
+        cdef Py_ssize_t e, above = 0
+        if change.weight < 0:
+            for e in range(self.n_used):
+                above += counts[used[e]] > most
+            for e in range(cells.count):
+                above += (self.count_after(cells, e, change) > most) - (counts[cells.columns[e]] > most)
+        return above == 0 and LiveCounts.admits(self, cells, change)
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        cdef uint8_t* is_used = <uint8_t*>cnp.PyArray_DATA(self.is_used)
+        cdef Py_ssize_t e
+        LiveCounts.commit(self, cells, change)
+        for e in range(cells.count):
+            if not is_used[cells.columns[e]]:
+                (<int32_t*>cnp.PyArray_DATA(self.used))[self.n_used] = cells.columns[e]
+                is_used[cells.columns[e]], self.n_used = True, self.n_used + 1
+        self.score_zeros(change.k, change.left)
+
+    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        loops.weigh_bernoulli(&self.panels, x, n, self.weight)
+
+    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        return logs + self.spare[k] if length == length else NAN
+
+
+@cython.final
+cdef class LiveLevels(LiveSums):
+    """Of its columns of a `CategoryCounts`. It declines a row that would add a level or remove one.
+
+    If it `borrows`, a class with no count in a column takes all the classes' counts there.
+    """
+
+    cdef double* starts     # of each column's run
+    cdef double* sizes
+    cdef double* totals     # n_classes x pitch
+    cdef bint borrows
+
+    def __cinit__(self, term, context, categories, alpha, bint borrows):
+        cdef Py_ssize_t k, j, level
+        if not self.stride:
+            raise ValueError("expected some levels")
+        self.borrows = borrows
+        self.starts = self.zeros((2 + self.n_classes) * self.pitch)
+        self.sizes, self.totals = self.starts + self.pitch, self.starts + 2 * self.pitch
+        for j in range(self.width):
+            self.starts[j], self.sizes[j] = categories.starts[j], categories.sizes[j]
+            for k in range(self.n_classes):
+                for level in range(<Py_ssize_t>self.sizes[j]):
+                    self.totals[k * self.pitch + j] += self.count_of(k, j, level)[0]
+
+    cdef inline double* count_of(self, Py_ssize_t k, Py_ssize_t j, double x) noexcept nogil:
+        return self.counts + k * self.stride + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
+
+    cdef inline double count_after(self, Py_ssize_t j, double x, Change change) noexcept nogil:
+        return changed_sum(self.count_of(change.k, j, x)[0], change.weight, 0, change.peak, change.total)
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t j, k
+        cdef double x, count
+        for j in range(self.width):
+            x = cells.values[j]
+            if x != x and self.gaps:
+                continue
+            count = self.count_after(j, x, change) if 0 <= x < self.sizes[j] else NAN
+            if count == 0:
+                for k in range(self.n_classes):
+                    count += self.count_of(k, j, x)[0] if k != change.k else 0
+            if not count > 0 or self.totals[change.k * self.pitch + j] + change.weight < -TOLERANCE * change.weight:
+                return False
+        return True
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            if cells.values[j] == cells.values[j]:
+                self.count_of(change.k, j, cells.values[j])[0] = self.count_after(j, cells.values[j], change)
+                self.totals[change.k * self.pitch + j] += change.weight
+
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        cdef int32_t[PANEL] places
+        cdef double[PANEL] times
+        cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
+        cdef bint known
+        cdef Py_ssize_t k, i, j, n, panel
+        cdef double x
+        for panel in range(ceil_div(self.width, PANEL)):
+            n = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
+            for i in range(n):
+                j = panel * PANEL + i
+                x = cells.values[j]
+                known = 0 <= x < self.sizes[j]
+                times[i] = known * weights[j]
+                places[i] = <int32_t>self.starts[j] + <int32_t>x if known else 0
+                if not (0 <= x <= DBL_MAX or x != x and self.gaps):
+                    scores[0] = NAN
+            for k in range(self.n_classes):
+                self.gather(k, places, n)
+            j = panel * PANEL
+            loops.weigh_levels(&self.panels, times, n, self.sizes + j, self.totals + j, self.pitch, self.borrows)
+        for k in range(self.n_classes):
+            scores[k] += loops.take_sum(&self.panels, k)

@@ -1,0 +1,87 @@
+# Merging moments of twice the digits, while estimating their errors. A negative count takes rows out.
+
+cdef double PAIR_ROUNDING = 2.0 ** -100
+cdef struct Errors:
+    vec count
+    vec mean
+    vec variance
+
+cdef struct Fine:
+    Pair count
+    Pair mean
+    Pair variance
+    Errors errors
+
+
+cdef inline Fine load_fine(const double* moments, const double* fine, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
+    cdef Moments coarse = load_moments(moments, pitch, left)
+    cdef Fine out
+    out.count = pair_of(coarse.count, load_some(fine + COUNT_REST * pitch, left))
+    out.mean = pair_of(coarse.mean, coarse.rest)
+    out.variance = pair_of(coarse.variance, load_some(fine + VARIANCE_REST * pitch, left))
+    out.errors.count = load_some(fine + COUNT_ERROR * pitch, left)
+    out.errors.mean = load_some(fine + MEAN_ERROR * pitch, left)
+    out.errors.variance = load_some(fine + VARIANCE_ERROR * pitch, left)
+    return out
+
+
+cdef inline void store_fine(double* moments, double* fine, Py_ssize_t pitch, Py_ssize_t left, Fine a) noexcept nogil:
+    store_moments(moments, pitch, left, moments_of(a.count.high, a.mean.high, a.mean.low, a.variance.high))
+    store_some(fine + COUNT_REST * pitch, a.count.low, left)
+    store_some(fine + VARIANCE_REST * pitch, a.variance.low, left)
+    store_some(fine + COUNT_ERROR * pitch, a.errors.count, left)
+    store_some(fine + MEAN_ERROR * pitch, a.errors.mean, left)
+    store_some(fine + VARIANCE_ERROR * pitch, a.errors.variance, left)
+
+
+cdef inline Errors carried(Errors errors, vec share, vec step) noexcept nogil:
+    """What one side's errors become when it is that share of the whole, whose mean is `step` from its own."""
+    cdef vec distance = magnitude(step), size = magnitude(share)
+    cdef vec mean = v_fma(errors.count, distance, errors.mean)
+    errors.variance = v_mul(size, v_fma(v_add(errors.mean, mean), distance, errors.variance))
+    errors.count, errors.mean = v_mul(size, errors.count), v_mul(size, mean)
+    return errors
+
+
+cdef inline vec in_quadrature(vec a, vec b) noexcept nogil:
+    """A little over hypot(a, b): independent errors do not all point one way."""
+    cdef vec larger = v_max(a, b), smaller = v_select(v_lt(a, b), a, b)
+    return v_select(positive(smaller), v_fma(v_mul(v_set(0.5), smaller), v_div(smaller, larger), larger), larger)
+
+
+cdef inline Fine finely_merged(Fine a, Fine b, bint one_row) noexcept nogil:
+    """Chan's formula. A negative count in b takes its rows out. One row has no variance and no errors."""
+    cdef Fine out
+    out.count = pair_add(a.count, b.count)
+    cdef Pair a_share = pair_div(a.count, out.count), b_share = pair_div(b.count, out.count)
+    cdef Pair delta = pair_add(b.mean, pair_negative(a.mean))
+    cdef Pair from_a = pair_mul(b_share, delta), to_b = pair_mul(a_share, delta)
+    cdef mask swap = v_lt(a.count.high, b.count.high)
+    out.mean = pair_add(pair_select(swap, b.mean, a.mean), pair_select(swap, pair_negative(to_b), from_a))
+    cdef Pair within = pair_mul(a_share, a.variance), between = pair_mul(from_a, to_b)
+    cdef vec rounding = v_set(PAIR_ROUNDING)
+    cdef Errors errors = carried(a.errors, a_share.high, from_a.high), more
+    errors.count = v_fma(rounding, magnitude(a_share.high), errors.count)
+    errors.mean = v_fma(rounding, v_add(magnitude(out.mean.high), magnitude(from_a.high)), errors.mean)
+    errors.variance = v_fma(rounding, v_add(magnitude(within.high), magnitude(between.high)), errors.variance)
+    if not one_row:
+        within, more = pair_add(within, pair_mul(b_share, b.variance)), carried(b.errors, b_share.high, to_b.high)
+        errors.count, errors.mean = in_quadrature(errors.count, more.count), in_quadrature(errors.mean, more.mean)
+        errors.variance = in_quadrature(errors.variance, more.variance)
+    out.variance, out.errors = pair_add(within, between), errors
+    cdef mask idle = v_eq(b.count.high, v_set(0))
+    out.mean, out.variance = pair_select(idle, a.mean, out.mean), pair_select(idle, a.variance, out.variance)
+    out.errors.count = v_select(idle, a.errors.count, errors.count)
+    out.errors.mean = v_select(idle, a.errors.mean, errors.mean)
+    out.errors.variance = v_select(idle, a.errors.variance, errors.variance)
+    return out
+
+
+cdef void merge_class_finely(double* a, double* a_fine, const double* b, const double* b_fine,
+                             Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t v, j
+    for v in range(ceil_div(width, LANES)):
+        j = v * LANES
+        store_fine(a + j, a_fine + j, width, width - j,
+                   finely_merged(load_fine(a + j, a_fine + j, width, width - j),
+                                 load_fine(b + j, b_fine + j, width, width - j), False))

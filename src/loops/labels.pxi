@@ -1,0 +1,82 @@
+# Integer labels of 1, 2, 4 or 8 bytes, which serve as keys.
+
+ctypedef fused key:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    LABELS_AHEAD = 2048   # bytes prefetched: about what arrives from memory while one line is on its way
+
+
+cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, uint64_t low_bits,
+                         int32_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Py_ssize_t run, b
+    for run in range(n // GROUP):
+        prefetch(<uintptr_t>(keys + run * GROUP) + LABELS_AHEAD)
+        for b in range(GROUP):
+            out[run * GROUP + b] = table[keys[run * GROUP + b] & low_bits]
+    for i in range(n - n % GROUP, n):
+        out[i] = table[keys[i] & low_bits]
+
+
+cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, const int32_t* table,
+                        uint64_t low_bits, int32_t* out) noexcept nogil:
+    if size == 8:
+        look_up(<const uint64_t*>data + first, n, table, low_bits, out)
+    elif size == 4:
+        look_up(<const uint32_t*>data + first, n, table, low_bits, out)
+    elif size == 2:
+        look_up(<const uint16_t*>data + first, n, table, low_bits, out)
+    else:
+        look_up(<const uint8_t*>data + first, n, table, low_bits, out)
+
+
+cdef inline bint mark_small_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
+    """Labels from 0 to 63 are bits of one word, in a loop that the compiler vectorises. False if there are others."""
+    cdef uint64_t reach = keys[0], bits = 0
+    cdef Py_ssize_t i
+    if reach >= 64:
+        return False
+    for i in range(first, stop):
+        reach |= keys[i]
+        bits |= <uint64_t>1 << (<uint64_t>keys[i] % 64)
+    if reach >= 64:
+        return False
+    for i in range(64):
+        seen[i] |= bits >> i & 1
+    return True
+
+
+cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
+    """Mark each key's slot. False if one lies outside the window around keys[0], where slots could collide."""
+    cdef key low = <key>(keys[0] - WINDOW // 2)
+    cdef uint64_t reach = 0
+    cdef Py_ssize_t i
+    cdef key[BATCH] batch
+    cdef Py_ssize_t run, b
+    if mark_small_keys(keys, first, stop, seen):
+        return True
+    for run in range(ceil_div(stop - first, BATCH)):
+        i = first + run * BATCH
+        prefetch(<uintptr_t>(keys + i) + LABELS_AHEAD)
+        for b in range(BATCH):
+            batch[b] = keys[min(i + b, stop - 1)]
+        for b in range(BATCH):
+            reach |= <key>(batch[b] - low)
+            seen[batch[b] % WINDOW] = 1
+    return reach < WINDOW
+
+
+cdef bint mark_labels(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t stop,
+                      uint8_t* seen) noexcept nogil:
+    if size == 8:
+        return mark_keys(<const uint64_t*>data, first, stop, seen)
+    elif size == 4:
+        return mark_keys(<const uint32_t*>data, first, stop, seen)
+    elif size == 2:
+        return mark_keys(<const uint16_t*>data, first, stop, seen)
+    else:
+        return mark_keys(<const uint8_t*>data, first, stop, seen)

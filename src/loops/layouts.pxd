@@ -1,0 +1,268 @@
+# The plain data that a module hands to its loops, and where things lie in it. All of it is inline.
+
+from libc.stdint cimport int32_t, uint8_t
+
+from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div
+
+# ---- Training
+
+cdef enum:
+    WINDOW = 4096         # integer labels this close together serve as their own keys
+    FIT_TILE_ROWS = 2048  # at most, for the arrays on the stack
+    NO_ROW = -1           # ends a chain
+
+# A class's moments are four planes. The mean is MEAN + REST: with one float, the mean of a long stream of
+# timestamps would stop moving. While rows are being summed the same planes hold a shift and two sums.
+cdef enum:
+    COUNT = 0
+    MEAN = 1
+    REST = 2
+    VARIANCE = 3
+    PLANES = 4
+    STORED = PLANES     # a sparse table's fifth plane: the weight of the stored entries, gaps included
+    SHIFT = MEAN
+    SUM = REST
+    SQUARES = VARIANCE
+    # A shift far from the mean cancels digits. Past this factor the rows are summed again, around their mean.
+    MAX_CANCELLATION = 1024
+    MAX_PASSES = 48     # each pass brings the shift some 15 digits nearer; float64 spans 630
+
+# A sliding window adds and subtracts for ever, and what each step rounds away stays behind as the data moves on.
+# So moments that learn by rows, or forget, have five more planes: second floats, and estimates of the errors.
+cdef enum:
+    COUNT_REST = 0
+    VARIANCE_REST = 1
+    COUNT_ERROR = 2     # as a share of the count
+    MEAN_ERROR = 3
+    VARIANCE_ERROR = 4
+    FINE_PLANES = 5
+    ALL_PLANES = PLANES + FINE_PLANES
+
+cdef extern from *:
+    const double TOLERANCE "1e-06"
+    const double SLACK "8.0"  # an error is estimated, and may be this many times larger in a constant
+    const double OUTLIER_FALL "4.0"  # a variance that falls by this factor has lost an outlier
+
+cdef struct Chain:      # one class's rows in a tile: row i is followed by row following[i], and the last by NO_ROW
+    const double* x
+    Py_ssize_t pitch
+    int32_t* following
+    Py_ssize_t first
+    const double* weights
+    double before       # the class's weight without these rows
+
+cdef struct Tile:       # a run of rows
+    Chain chain         # all but `first` and `before`
+    Py_ssize_t n_rows
+    Py_ssize_t width
+    int32_t* codes      # a row of weight 0 has a spare class, after the last, which is dropped
+    int32_t* firsts     # each class's first row, or NO_ROW
+    bint fresh          # whether this is the block's first pass, which chooses the shifts
+    bint weighted, gaps
+    Py_ssize_t n_classes
+    double* weights     # of each class, so far
+    double* sums        # classes x PLANES x pitch
+    Py_ssize_t pitch
+
+cdef struct Reading:    # how a cell becomes a count: it must lie strictly between low and high
+    double low
+    double high
+    double threshold    # if not NaN, a cell counts 1 above it and 0 otherwise
+
+cdef struct Strays:     # the places of cells that are not among a column's codes
+    int32_t above
+    int32_t below
+    int32_t infinite
+    int32_t gap
+
+cdef enum:
+    QUEUE_ROWS = 32         # enough to repay loading the sums, while a queue of 64 features stays in L1
+    PRODUCT_STEPS = 16      # prefetches for each block of sums
+
+cdef struct Queues:     # a block's partial covariances
+    Py_ssize_t width, pitch
+    const double* means     # each class's two parts, padded to the pitch
+    const double* weights   # of each class in the whole table
+    double* lengths         # of each class's queue
+    double* matrices        # each class's pitch x pitch, and then its QUEUE_ROWS x pitch
+
+
+cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil:
+    return queues.matrices + k * queues.pitch * (queues.pitch + QUEUE_ROWS)
+
+
+# ---- Histograms
+
+cdef struct Bins:
+    Py_ssize_t size
+    Py_ssize_t n_classes
+    double* centres
+    uint8_t* shifts
+    double* counts          # bins x classes
+
+cdef enum:
+    RANK_RADIUS = 11        # knots from a kernel's centre to where it is cut off, at four bandwidths
+    MOST_STEPS = 247        # from the median to either end, with MOST_ROWS
+    MOST_STRETCH = 128      # knots that all of a feature's gaps may add
+    MOST_KNOTS = 2 * (MOST_STEPS + RANK_RADIUS) + MOST_STRETCH + 2
+
+cdef struct Ranking:
+    double[MOST_KNOTS] knots    # in the column's units, from the origin
+    Py_ssize_t n_knots
+    double origin
+
+# ---- The normal form
+
+cdef enum:
+    CENTRE = 0      # a feature's parameters for a group of classes: GROUP of each
+    SCALE = GROUP
+    LOG_DEVIATION = 2 * GROUP
+
+cdef extern from *:
+    const double UNIT_ROUNDOFF "0x1p-24"
+    const double COST_RANGE "0x1p100"  # below it, a rival whose cost overflowed has truly lost
+
+cdef struct SparseNormal:
+    Py_ssize_t n_classes, width
+    Py_ssize_t pitch    # of a column's parameters
+    bint gaps
+    double* table       # features x groups x depth: a stored entry reads one run of memory
+    int32_t* far        # ascending, and ended by the width
+    uint8_t* is_far
+
+
+cdef inline Py_ssize_t depth_of(bint gaps) noexcept nogil:
+    return 3 * GROUP if gaps else 2 * GROUP
+
+
+cdef inline Py_ssize_t normal_place(Py_ssize_t k, Py_ssize_t j, Py_ssize_t width, bint gaps) noexcept nogil:
+    """Where class k's parameters for column j lie, in a table of groups x columns x depth."""
+    return (k // GROUP * width + j) * depth_of(gaps) + k % GROUP
+
+
+cdef inline double* sparse_cell(const SparseNormal* form, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+    return form.table + j * form.pitch + k // GROUP * depth_of(form.gaps) + k % GROUP
+
+
+# ---- The linear form
+
+cdef struct Linear:
+    Py_ssize_t n_classes, padded, width
+    bint gaps
+    double* slopes      # columns x padded
+    double* intercepts  # the same, or NULL
+    double* origins
+
+
+cdef inline double centred_cell(const Linear* form, double x, Py_ssize_t j) noexcept nogil:
+    return 0 if form.gaps and x != x else x - form.origins[j]
+
+
+cdef inline Py_ssize_t passes_for(Py_ssize_t n_classes) noexcept nogil:
+    """A pass takes 4 or 5 classes: fewer sums would wait on one another, and more not fit AVX2's registers."""
+    return ceil_div(n_classes, QUAD + 1)
+
+
+# ---- The lookup form
+
+cdef struct Lookup:     # entries x padded, and the places in it of a panel's cells
+    const double* table
+    Py_ssize_t n_classes, padded, width
+    const int32_t* places
+    const double* fractions     # of the way to the next entry; NULL if there is no interpolation
+
+cdef struct Axis:       # how one column's values find their intervals, which are numbered as their first entries are
+    double origin
+    double step
+    double low          # positions are held between this and the next
+    double high
+    double scale        # guides in a unit of position
+    int32_t* guides     # evenly spaced: the first interval that can hold a position between each and the next
+    int32_t stride      # a power of two: the first of the halving steps from there
+    int32_t last        # interval; 0 if the column has no knots
+    bint per_interval
+
+
+cdef inline double position_on(const Axis* axis, double x) noexcept nogil:
+    """NaN is held at the low end."""
+    cdef double position = (x - axis.origin) / axis.step
+    position = position if position > axis.low else axis.low
+    return position if position < axis.high else axis.high
+
+
+cdef inline int32_t guide_before(const Axis* axis, double position) noexcept nogil:
+    return <int32_t>((position - axis.low) * axis.scale)
+
+
+cdef inline int32_t advanced(const double* knots, int32_t interval, int32_t stride, int32_t last,
+                             double position) noexcept nogil:
+    cdef int32_t further = min(interval + stride, last)
+    return interval + (further - interval) * (knots[further] <= position)
+
+
+# ---- The quadratic form
+
+cdef struct Quadratic:
+    Py_ssize_t n_classes, width, n_blocks
+    Py_ssize_t table_pitch  # from one class's table to the next; 0 if they share one
+    bint gaps
+    double sign     # -1 adds the squares
+    double* means
+    double* origins
+    double* table   # in blocks of GROUP rows: for each column from the block's diagonal on, its GROUP entries
+
+
+cdef inline Py_ssize_t block_start(Py_ssize_t block, Py_ssize_t width) noexcept nogil:
+    return GROUP * (block * width - GROUP * block * (block - 1) // 2)
+
+
+cdef inline double* factor_entry(const Quadratic* form, Py_ssize_t k, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    """Row i, column j of class k's A. The column is not before the diagonal of that row's block."""
+    cdef Py_ssize_t block = i // GROUP
+    cdef double* table = form.table + k * form.table_pitch
+    return table + block_start(block, form.width) + (j - block * GROUP) * GROUP + i % GROUP
+
+
+cdef inline double observed_cell(const Quadratic* form, double x, Py_ssize_t j) noexcept nogil:
+    return form.origins[j] if form.gaps and x != x else x
+
+
+# ---- Held-out losses
+
+cdef enum:
+    TEMPERATURES = 28
+
+cdef extern from *:
+    const double WORST_LOSS "36.04365338911715"  # -log(2^-52), where scikit-learn's log_loss also stops
+
+cdef struct HeldOut:    # rows whose losses are wanted
+    Py_ssize_t n_classes
+    const double* truth     # each row's class
+    const double* weights   # NULL: all 1
+    double* priors          # and then their logarithms
+    double hottest, least_log_prior
+
+# ---- Live terms
+
+cdef struct Change:     # to one class
+    Py_ssize_t k
+    double weight       # of the row; negative to forget it
+    double left         # the class's weight afterwards
+    double peak         # the most that it has weighed
+    double total        # all classes' weight afterwards
+
+cdef struct Panels:     # the live counts that some cells of a row name
+    Py_ssize_t n_classes
+    double alpha
+    double* counts  # PANEL for each class, with zeros to fill a vector
+    double* sums    # a vector for each class
+
+cdef struct Planes:     # live moments: ALL_PLANES x pitch for each class, and then for a change until it is committed
+    Py_ssize_t n_classes, width, pitch
+    double ddof
+    double* values
+    const double* weights   # of each column
+
+
+cdef inline double* planes_of(const Planes* planes, Py_ssize_t k) noexcept nogil:
+    return planes.values + k * ALL_PLANES * planes.pitch

@@ -1,0 +1,105 @@
+# The linear form: on tiles, on single rows and on sparse rows.
+
+
+cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins,
+                            const double* table, Py_ssize_t pitch, double* scores, Prefetcher* cursor,
+                            int classes) noexcept nogil:
+    """One panel's products for a few classes. `origins` is NULL if there are none left to subtract."""
+    cdef vec[QUAD + 1][2] sums
+    cdef vec[2] x
+    cdef Py_ssize_t strip, j, c, half
+    cdef Prefetcher ahead = cursor[0]
+    for strip in range(ceil_div(n, STRIP)):
+        for c in range(classes):
+            for half in range(2):
+                sums[c][half] = v_load(scores + c * TILE + strip * STRIP + half * LANES)
+        for j in range(width):
+            fetch(&ahead, STRIP_LINES)
+            for half in range(2):
+                x[half] = v_load(panel + j * TILE + strip * STRIP + half * LANES)
+                if origins != NULL:
+                    x[half] = v_sub(x[half], v_set(origins[j]))
+            for c in range(classes):
+                for half in range(2):
+                    sums[c][half] = v_fma(x[half], v_set(table[j * pitch + c]), sums[c][half])
+        for c in range(classes):
+            for half in range(2):
+                v_store(scores + c * TILE + strip * STRIP + half * LANES, sums[c][half])
+    cursor[0] = ahead
+
+
+cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
+                       Py_ssize_t n_classes, double* scores, Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t left, k = 0, pitch = round_up(n_classes, GROUP)
+    for left in range(passes_for(n_classes), 0, -1):
+        if n_classes - k > left * QUAD:
+            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD + 1)
+            k += QUAD + 1
+        else:
+            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD)
+            k += QUAD
+
+
+cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssize_t width,
+                       double* observed) noexcept nogil:
+    cdef Py_ssize_t j, v, at
+    cdef vec x, origin
+    for j in range(width):
+        origin = v_set(form.origins[col + j])
+        for v in range(TILE // LANES):
+            at = j * TILE + v * LANES
+            x = v_sub(v_load(panel + at), origin)
+            v_store(panel + at, v_keep(v_eq(x, x), x) if form.gaps else x)
+            if form.intercepts != NULL:
+                v_store(observed + at, v_keep(v_eq(x, x), v_set(1)))
+
+
+cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
+    cdef Py_ssize_t v, panel, j, stop
+    cdef vec total
+    for v in range(ceil_div(form.n_classes, LANES)):
+        total = v_load(scores + v * LANES)
+        for panel in range(ceil_div(form.width, PANEL)):
+            stop = min(form.width, (panel + 1) * PANEL)
+            for j in range(panel * PANEL, stop):
+                total = v_fma(v_set(centred_cell(form, cells.values[j], j)),
+                              v_load(form.slopes + j * form.padded + v * LANES), total)
+            if form.intercepts != NULL:
+                for j in range(panel * PANEL, stop):
+                    if cells.values[j] == cells.values[j]:
+                        total = v_add(total, v_load(form.intercepts + j * form.padded + v * LANES))
+        v_store(scores + v * LANES, total)
+
+
+cdef inline void add_times(const double* entry, double times, double* scores, Py_ssize_t n_classes) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(ceil_div(n_classes, LANES)):
+        v_store(scores + v * LANES, v_fma(v_set(times), v_load(entry + v * LANES), v_load(scores + v * LANES)))
+
+
+cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
+    cdef Py_ssize_t e
+    for e in range(-ENTRIES_AHEAD, cells.count):
+        if e + ENTRIES_AHEAD < cells.count:
+            prefetch_entry(form.slopes + cells.columns[e + ENTRIES_AHEAD] * form.padded, form.n_classes)
+        if e >= 0:
+            add_times(form.slopes + cells.columns[e] * form.padded, cells.values[e], scores, form.n_classes)
+
+
+cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, const double* cells,
+                       double* scores) noexcept nogil:
+    cdef Py_ssize_t v, j, at, padded = form.padded
+    cdef const double* slopes = form.slopes + col * padded
+    cdef const double* intercepts = form.intercepts + col * padded if form.intercepts != NULL else NULL
+    cdef const double* origins = form.origins + col
+    cdef vec x, slope, product, allowed, zero = v_set(0)
+    for v in range(ceil_div(form.n_classes, LANES)):
+        for j in range(width):
+            at = j * padded + v * LANES
+            x, slope = v_set(cells[j] - origins[j]), v_load(slopes + at)
+            allowed = v_keep(positive(slope), v_set(1))  # by an infinite slope
+            product = v_select(v_eq(v_sub(slope, slope), zero), v_mul(x, slope),
+                               v_select(v_eq(x, allowed), zero, v_set(-INFINITY)))
+            if intercepts != NULL:
+                product = v_add(product, v_load(intercepts + at))
+            v_store(scores + at, v_keep(v_eq(x, x), product))

@@ -1,0 +1,94 @@
+# The lookup form: sums of entries, and the search for a cell among knots.
+
+
+cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_t* places, const double* fractions,
+                            Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+    """One row's sum over a panel, for a vector of classes. `fractions` are the next entries', or NULL."""
+    cdef vec low, total = v_set(0)
+    cdef const double* entry
+    cdef Py_ssize_t j
+    if fractions == NULL:
+        for j in range(width):
+            total = v_add(total, v_load(table + places[j * pitch] * padded))
+        return total
+    for j in range(width):
+        entry = table + places[j * pitch] * padded
+        low = v_load(entry)
+        total = v_add(total, v_fma(v_set(fractions[j * pitch]), v_sub(v_load(entry + padded), low), low))
+    return total
+
+
+cdef inline vec sum_at(Lookup found, Py_ssize_t k, Py_ssize_t at, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+    return sum_entries(found.table + k, found.padded, found.places + at,
+                       found.fractions + at if found.fractions else NULL, width, pitch)
+
+
+cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(ceil_div(found.n_classes, LANES)):
+        v_store(scores + v * LANES, v_add(v_load(scores + v * LANES), sum_at(found, v * LANES, 0, found.width, 1)))
+
+
+cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
+    cdef Py_ssize_t v, j
+    for v in range(ceil_div(found.n_classes, LANES)):
+        for j in range(found.width):
+            v_store(scores + j * found.padded + v * LANES, sum_at(found, v * LANES, j, 1, 1))
+
+
+cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept nogil:
+    cdef double[LANES * LANES] sums, turned
+    cdef Py_ssize_t v, strip, lane
+    cdef double* out
+    for v in range(ceil_div(found.n_classes, LANES)):
+        for strip in range(ceil_div(n, LANES)):
+            for lane in range(LANES):
+                v_store(sums + lane * LANES,
+                        sum_at(found, v * LANES, min(strip * LANES + lane, n - 1), found.width, TILE))
+            transpose_square(sums, LANES, turned, LANES)
+            for lane in range(min(<Py_ssize_t>LANES, found.n_classes - v * LANES)):
+                out = scores + (v * LANES + lane) * TILE + strip * LANES
+                v_store(out, v_add(v_load(out), v_load(turned + lane * LANES)))
+
+
+cdef bint locate_run(Axis axis, const double* knots, Py_ssize_t n, double* cells, int32_t* places) noexcept nogil:
+    cdef double[TILE] positions, ends
+    cdef Py_ssize_t i, unusual = 0
+    cdef int32_t stride = axis.stride
+    for i in range(n):
+        unusual += not fabs(cells[i]) <= DBL_MAX
+        positions[i] = position_on(&axis, cells[i])
+        places[i] = guide_before(&axis, positions[i])
+    if unusual:
+        return False
+    for i in range(n):
+        places[i] = axis.guides[places[i]]
+    while stride:
+        for i in range(n):
+            places[i] = advanced(knots, places[i], stride, axis.last, positions[i])
+        stride //= 2
+    for i in range(n):
+        cells[i], ends[i] = knots[places[i]], knots[places[i] + 1]
+    for i in range(n):
+        cells[i] = (positions[i] - cells[i]) / (ends[i] - cells[i])
+    return True
+
+
+cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
+                             Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
+                             Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t i, v, j, pitch = round_up(n_classes, FLANES)
+    cdef const float* entry
+    cdef fvec low, rise, total
+    for i in range(width * TILE):
+        fractions[i] = <float>panel[i]
+    for i in range(n):
+        fetch(ahead, PANEL * 8 // LINE)
+        for v in range(pitch // FLANES):
+            total = f_load(scores + i * pitch + v * FLANES)
+            for j in range(width):
+                entry = table + places[j * TILE + i] * n_classes + v * FLANES
+                low = f_load(entry)
+                rise = f_fma(low, f_set(-1), f_load(entry + n_classes))
+                total = f_add(total, f_fma(f_set(fractions[j * TILE + i]), rise, low))
+            f_store(scores + i * pitch + v * FLANES, total)

@@ -1,0 +1,43 @@
+# The vector arithmetic. setup.py compiles this once for each instruction set, and loops.pxd lists what it offers.
+
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, NAN, fabs, fma, log, sqrt
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FIT_TILE_ROWS,
+                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_KNOTS, NO_ROW, OUTLIER_FALL,
+                                    PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM,
+                                    TEMPERATURES, TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW,
+                                    WORST_LOSS, Axis, Bins, Chain, Change, HeldOut, Linear, Lookup, Panels, Planes,
+                                    Quadratic, Queues, Ranking, Reading, SparseNormal, Strays, Tile, advanced,
+                                    centred_cell, depth_of, factor_entry, guide_before, matrix_of, normal_place,
+                                    observed_cell, passes_for, planes_of, position_on, sparse_cell)
+from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
+from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
+                                  ceil_div, count_below, fill, first_bits, on_line, round_up, stored_value)
+
+include "vectors.pxi"
+include "pairs.pxi"
+include "rows.pxi"
+include "labels.pxi"
+include "weights.pxi"
+include "posterior.pxi"
+include "merging.pxi"
+include "forgetting.pxi"
+include "moments.pxi"
+include "scatter.pxi"
+include "counts.pxi"
+include "densities.pxi"
+include "smoothing.pxi"
+include "normal.pxi"
+include "screen.pxi"
+include "linear.pxi"
+include "quadratic.pxi"
+include "lookup.pxi"
+include "votes.pxi"
+include "tempering.pxi"
+include "live_moments.pxi"
+include "live_counts.pxi"
+
+n_lanes, n_tile_steps, n_band_rows, n_candidates = LANES, TILE_STEPS, BAND, CANDIDATES

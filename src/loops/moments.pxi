@@ -1,0 +1,226 @@
+# Adding a tile of rows to the sums from which moments come. train/moments.pyx says which way is taken when.
+
+cdef enum:
+    SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
+    CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
+
+
+cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssize_t pitch, Prefetcher* cursor,
+                               int vectors, bint weighted, bint gaps) noexcept nogil:
+    """Add a chain's cells, in a few vectors from `col` on, to sums held in registers. Returns the class's weight."""
+    cdef vec[SPAN] shift, total, squares, count
+    cdef vec value, deviation, scaled, weight = v_set(1)
+    cdef Py_ssize_t v, i = chain.first
+    cdef double class_weight = chain.before
+    cdef Prefetcher ahead = cursor[0]
+    sums += col
+    for v in range(vectors):
+        shift[v], total[v] = v_load(sums + SHIFT * pitch + v * LANES), v_load(sums + SUM * pitch + v * LANES)
+        count[v], squares[v] = v_load(sums + COUNT * pitch + v * LANES), v_load(sums + SQUARES * pitch + v * LANES)
+    while i != NO_ROW:
+        class_weight += chain.weights[i] if weighted else 1
+        if weighted:
+            weight = v_set(chain.weights[i])
+        fetch(&ahead, ceil_div(8 * LANES * vectors, LINE))
+        for v in range(vectors):
+            value = v_load(chain.x + i * chain.pitch + col + v * LANES)
+            if gaps:  # a cell's first observed value becomes its shift
+                shift[v] = v_select(v_eq(shift[v], shift[v]), shift[v], value)
+                count[v] = v_add(count[v], v_keep(v_eq(value, value), weight))
+            deviation = v_sub(value, shift[v])
+            deviation = v_keep(v_eq(value, value), deviation) if gaps else deviation
+            scaled = v_mul(weight, deviation) if weighted else deviation
+            total[v], squares[v] = v_add(total[v], scaled), v_fma(scaled, deviation, squares[v])
+        i = chain.following[i]
+    for v in range(vectors):
+        v_store(sums + SUM * pitch + v * LANES, total[v])
+        v_store(sums + SQUARES * pitch + v * LANES, squares[v])
+        if gaps:
+            v_store(sums + SHIFT * pitch + v * LANES, shift[v])
+            v_store(sums + COUNT * pitch + v * LANES, count[v])
+    cursor[0] = ahead
+    return class_weight
+
+
+cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssize_t width, Prefetcher* ahead,
+                             bint weighted, bint gaps) noexcept nogil:
+    """Constant arguments let the compiler unroll each case into registers."""
+    cdef Py_ssize_t col = 0
+    cdef double weight = 0
+    while col + (SPAN - 1) * LANES < width:
+        weight = add_vectors(chain, col, sums, pitch, ahead, SPAN, weighted, gaps)
+        col += SPAN * LANES
+    if col + 2 * LANES < width:
+        return add_vectors(chain, col, sums, pitch, ahead, 3, weighted, gaps)
+    if col + LANES < width:
+        return add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
+    return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
+
+
+cdef inline void add_abreast(Chain tile, int32_t* firsts, double* weights, double* sums, Prefetcher* cursor,
+                             int classes, bint weighted) noexcept nogil:
+    """A row of one vector has to wait for the last one's link and sums, so 2 or 3 classes advance together.
+
+    It stops when one chain ends, and leaves the rest of the others in `firsts`. The bits are those of `add_chain`.
+    """
+    cdef vec[3] shift, total, squares
+    cdef double[3] weight
+    cdef Py_ssize_t[3] i
+    cdef vec deviation, scaled
+    cdef Py_ssize_t c, count = 0
+    cdef Prefetcher ahead = cursor[0]
+    for c in range(classes):
+        if weights[c] == 0:  # it has no shift yet
+            return
+        i[c], weight[c], shift[c] = firsts[c], weights[c], v_load(sums + (c * PLANES + SHIFT) * LANES)
+        total[c], squares[c] = v_load(sums + (c * PLANES + SUM) * LANES), v_load(sums + (c * PLANES + SQUARES) * LANES)
+    while i[0] | i[1] | i[classes - 1] >= 0:
+        fetch(&ahead, classes)
+        count += 1
+        for c in range(classes):
+            deviation = scaled = v_sub(v_load(tile.x + i[c] * tile.pitch), shift[c])
+            if weighted:
+                weight[c] += tile.weights[i[c]]
+                scaled = v_mul(v_set(tile.weights[i[c]]), deviation)
+            total[c], squares[c] = v_add(total[c], scaled), v_fma(scaled, deviation, squares[c])
+            i[c] = tile.following[i[c]]
+    for c in range(classes):
+        firsts[c], weights[c] = <int32_t>i[c], weight[c] if weighted else weight[c] + count
+        v_store(sums + (c * PLANES + SUM) * LANES, total[c])
+        v_store(sums + (c * PLANES + SQUARES) * LANES, squares[c])
+    cursor[0] = ahead
+
+
+cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t pitch,
+                         uintptr_t later) noexcept nogil:
+    """Add one row to sums in memory, and prefetch the row at `later`."""
+    cdef Py_ssize_t v, j
+    cdef vec deviation, scaled
+    for v in range(pitch // LANES):
+        j = v * LANES
+        prefetch(later + 8 * j)
+        deviation = v_sub(v_load(x + j), v_load(sums + SHIFT * pitch + j))
+        scaled = v_mul(v_set(weight), deviation)
+        v_store(sums + SUM * pitch + j, v_add(v_load(sums + SUM * pitch + j), scaled))
+        v_store(sums + SQUARES * pitch + j, v_fma(scaled, deviation, v_load(sums + SQUARES * pitch + j)))
+    prefetch(later + 8 * pitch - 8)     # a row seldom starts on a line
+
+
+cdef inline double* sums_of(const Tile* tile, Py_ssize_t k) noexcept nogil:
+    return tile.sums + k * PLANES * tile.pitch
+
+
+cdef void begin_sums(const Tile* tile, double* sums, const double* x) noexcept nogil:
+    """Start a class's sums, on the first pass around its first row."""
+    memset(sums + COUNT * tile.pitch, 0, 8 * tile.pitch)
+    memset(sums + SUM * tile.pitch, 0, 16 * tile.pitch)
+    if tile.fresh:
+        memcpy(sums + SHIFT * tile.pitch, x, 8 * round_up(tile.width, LANES))
+
+
+cdef inline void link_rows(Tile* tile, Prefetcher* cursor) noexcept nogil:
+    """Chain each class's rows in order."""
+    cdef Py_ssize_t i, b, n = tile.n_rows
+    cdef int32_t[BATCH] batch
+    cdef int32_t* firsts = tile.firsts
+    cdef int32_t* following = tile.chain.following
+    cdef int32_t* codes = tile.codes
+    cdef Prefetcher ahead = cursor[0]
+    for i in range(n, round_up(n, BATCH)):
+        codes[i] = <int32_t>tile.n_classes
+    for i in range(ceil_div(n, BATCH) - 1, -1, -1):
+        fetch(&ahead, 1)
+        for b in range(BATCH):
+            batch[b] = codes[i * BATCH + b]
+        for b in range(BATCH - 1, -1, -1):
+            following[i * BATCH + b], firsts[batch[b]] = firsts[batch[b]], <int32_t>(i * BATCH + b)
+    firsts[tile.n_classes], cursor[0] = NO_ROW, ahead
+
+
+cdef Py_ssize_t order_rows(Tile* tile, bint gathers, int32_t* order) noexcept nogil:
+    """List the rows that have weight, in the order in which to read them, and count them."""
+    cdef Py_ssize_t i, k, n = 0
+    cdef Prefetcher idle = idle_prefetcher()
+    if gathers:
+        link_rows(tile, &idle)
+        for k in range(tile.n_classes):
+            i, tile.firsts[k] = tile.firsts[k], NO_ROW
+            while i != NO_ROW:
+                order[n] = <int32_t>i
+                n, i = n + 1, tile.chain.following[i]
+    else:
+        for i in range(tile.n_rows):
+            order[n] = <int32_t>i
+            n += tile.codes[i] < tile.n_classes
+    return n
+
+
+cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
+    cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD] order
+    cdef Py_ssize_t pitch = tile.pitch, early = ceil_div(CELLS_AHEAD, pitch), n = order_rows(tile, gathers, order)
+    cdef Py_ssize_t place, i, k, next_class
+    cdef Chain chain = tile.chain
+    cdef const int32_t* codes = tile.codes
+    cdef double* sums = tile.sums
+    cdef uintptr_t later
+    for i in range(early):   # the next tile's first rows, which are only prefetched
+        order[n + i] = <int32_t>(tile.n_rows + i)
+    tile.codes[tile.n_rows] = 0
+    next_class = codes[order[0]]
+    for place in range(n):
+        i, later = order[place], <uintptr_t>chain.x + 8 * order[place + early] * chain.pitch
+        k, next_class = next_class, codes[order[place + 1]]     # read early, for the reason given at BATCH
+        if tile.weights[k] == 0:
+            begin_sums(tile, sums + k * PLANES * pitch, chain.x + i * chain.pitch)
+        if not tile.weighted:
+            tile.weights[k] += 1
+            add_row(chain.x + i * chain.pitch, 1, sums + k * PLANES * pitch, pitch, later)
+        else:
+            tile.weights[k] += chain.weights[i]
+            add_row(chain.x + i * chain.pitch, chain.weights[i], sums + k * PLANES * pitch, pitch, later)
+
+
+cdef void add_in_pairs(Tile* tile, Prefetcher* ahead) noexcept nogil:
+    """With an odd number of classes, the last three go together."""
+    cdef Py_ssize_t k
+    for k in range(0, tile.n_classes - 1, 2):
+        if tile.n_classes - k == 3 and not tile.weighted:
+            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 3, False)
+        elif tile.n_classes - k == 3:
+            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 3, True)
+        elif not tile.weighted:
+            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 2, False)
+        else:
+            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 2, True)
+
+
+cdef void add_by_classes(Tile* tile, bint abreast, Prefetcher ahead) noexcept nogil:
+    cdef Py_ssize_t c, k, n = tile.n_rows
+    cdef Chain chain = tile.chain
+    link_rows(tile, &ahead)
+    if abreast:
+        add_in_pairs(tile, &ahead)
+    for c in range(min(tile.n_classes, n)):
+        k = c if tile.n_classes <= n else tile.codes[c]
+        chain.first, tile.firsts[k] = tile.firsts[k], NO_ROW
+        if chain.first == NO_ROW:
+            continue
+        chain.before = tile.weights[k]
+        if tile.weights[k] == 0:
+            begin_sums(tile, sums_of(tile, k), chain.x + chain.first * chain.pitch)
+        if tile.gaps:
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, True, True)
+        elif tile.weighted:
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, True, False)
+        else:
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, False, False)
+
+
+cdef void merge_zeros(double* moments, Py_ssize_t pitch, double weight, double unit) noexcept nogil:
+    cdef Moments zeros = no_moments()
+    cdef Py_ssize_t v
+    cdef double* at
+    for v in range(pitch // LANES):
+        at = moments + v * LANES
+        zeros.count = v_mul(v_max(v_set(0), v_sub(v_set(weight), v_load(at + STORED * pitch))), v_set(unit))
+        store_moments(at, pitch, LANES, merged(load_moments(at, pitch, LANES), zeros))

@@ -1,0 +1,120 @@
+# Any common dtype and layout to float64, a tile at a time.
+
+ctypedef fused number:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline double to_double(number x) noexcept nogil:
+    """The nearest double. Before AVX-512 a 64-bit integer has no vector conversion, so its halves become mantissas."""
+    cdef uint64_t bits
+    cdef double high, low
+    if number is int64_t:
+        bits = (<uint64_t>x >> 32) ^ 0x4530000080000000ULL
+        memcpy(&high, &bits, 8)     # 2^84 + 2^63 + the high half * 2^32
+        bits = (<uint64_t>x & 0xFFFFFFFFULL) | 0x4330000000000000ULL
+        memcpy(&low, &bits, 8)      # 2^52 + the low half
+        return (high - (2.0 ** 84 + 2.0 ** 63 + 2.0 ** 52)) + low
+    else:
+        return <double>x
+
+
+cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if step == sizeof(number):  # the compiler vectorises this one
+        for i in range(n):
+            out[i] = to_double(source[i])
+    else:
+        for i in range(n):
+            out[i] = <double>(<const number*>(<const char*>source + i * step))[0]
+
+
+cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    cdef const char* at = column.data + first * column.step
+    cdef Py_ssize_t i
+    if column.kind == CODED:
+        for i in range(n):
+            out[i] = column.meanings[min((<const uint32_t*>at)[i], column.last)]
+    elif column.kind == REAL + 8:
+        widen_as(<const double*>at, column.step, n, out)
+    elif column.kind == REAL + 4:
+        widen_as(<const float*>at, column.step, n, out)
+    elif column.kind == SIGNED + 8:
+        widen_as(<const int64_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 4:
+        widen_as(<const int32_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 2:
+        widen_as(<const int16_t*>at, column.step, n, out)
+    elif column.kind == SIGNED + 1:
+        widen_as(<const int8_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 8:
+        widen_as(<const uint64_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 4:
+        widen_as(<const uint32_t*>at, column.step, n, out)
+    elif column.kind == UNSIGNED + 2:
+        widen_as(<const uint16_t*>at, column.step, n, out)
+    else:
+        widen_as(<const uint8_t*>at, column.step, n, out)
+
+
+cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, double* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        widen(columns[j], i, 1, out + j)
+
+
+cdef void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, double* panel,
+                    Prefetcher* cursor) noexcept nogil:
+    cdef Py_ssize_t i, j, row, last = max(0, n - LANES)
+    cdef Prefetcher ahead = cursor[0]
+    for j in range(ceil_div(width, LANES)):
+        for i in range(ceil_div(n, LANES)):
+            fetch(&ahead, ceil_div(LANES * LANES * 8, 2 * LINE))
+            row = min(i * LANES, last)
+            transpose_square(source + row * pitch + j * LANES, pitch, panel + j * LANES * TILE + row, TILE)
+    cursor[0] = ahead
+
+
+cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t n,
+                       double* strip, double* out, Py_ssize_t pitch) noexcept nogil:
+    cdef const double* sources[GROUP]
+    cdef Py_ssize_t i, j, tall = round_up(n, LANES)
+    cdef Column column
+    for j in range(GROUP):
+        column = columns[min(j, width - 1)]
+        if column.kind == REAL + 8 and column.step == 8 and first + tall <= n_rows:
+            sources[j] = <const double*>column.data + first
+        else:
+            sources[j] = strip + min(j, width - 1) * tall
+            if j < width:
+                widen(column, first, n, strip + j * tall)
+    for i in range(tall // LANES):
+        for j in range(ceil_div(width, LANES)):
+            v_transpose(sources + j * LANES, i * LANES, out + (i * pitch + j) * LANES, pitch)
+
+
+cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noexcept nogil:
+    cdef Py_ssize_t i, bad = 0
+    for i in range(n):
+        bad += not (values[i] >= least) & (values[i] <= DBL_MAX)
+    return bad == 0
+
+
+cdef void binarise(double* values, Py_ssize_t n, double threshold) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        values[i] = (1.0 if values[i] > threshold else 0.0) if fabs(values[i]) <= DBL_MAX else values[i]
+
+
+cdef void add_scaled(double* target, double times, const double* source, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        target[i] += times * source[i]

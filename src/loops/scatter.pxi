@@ -1,0 +1,87 @@
+# Covariance matrices: queues of centred rows times themselves, and the inverse of a Cholesky factor.
+
+
+cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_t pitch, Py_ssize_t i, Py_ssize_t j,
+                                    double* matrix, Prefetcher* ahead, int vectors) noexcept nogil:
+    """To QUAD rows of the matrix from row i on, and up to 3 vectors of its columns from column j on."""
+    cdef vec[QUAD][3] sums
+    cdef Py_ssize_t row, q, v
+    for q in range(QUAD):
+        for v in range(vectors):
+            sums[q][v] = v_set(0)
+    fetch(ahead, PRODUCT_STEPS)
+    for row in range(n):
+        for q in range(QUAD):
+            for v in range(vectors):
+                sums[q][v] = v_fma(v_set(queue[i + q]), v_load(queue + j + v * LANES), sums[q][v])
+        queue += pitch
+    matrix += i * pitch + j
+    for q in range(QUAD):
+        for v in range(vectors):
+            v_store(matrix + q * pitch + v * LANES, v_add(v_load(matrix + q * pitch + v * LANES), sums[q][v]))
+
+
+cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) noexcept nogil:
+    cdef Py_ssize_t n = <Py_ssize_t>queues.lengths[k], width = queues.width, pitch = queues.pitch
+    cdef double* matrix = matrix_of(queues, k)
+    cdef const double* queue = matrix + pitch * pitch
+    cdef Py_ssize_t quad, i, j, left
+    cdef Prefetcher ahead = cursor[0]
+    for quad in range(ceil_div(width, QUAD)):
+        i = quad * QUAD
+        j = i // LANES * LANES
+        left = ceil_div(width - j, LANES)
+        while left > 4 or left == 3:    # one vector alone has too few sums to keep the multipliers busy
+            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 3)
+            j, left = j + 3 * LANES, left - 3
+        while left > 1:
+            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 2)
+            j, left = j + 2 * LANES, left - 2
+        if left:
+            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 1)
+    cursor[0], queues.lengths[k] = ahead, 0
+
+
+cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py_ssize_t n, const int32_t* codes,
+                     const double* weights, Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t i, k, v
+    cdef double weight
+    cdef const double* mean
+    cdef double* out
+    cdef vec scale, centred
+    for i in range(n):
+        k, weight = codes[i], 1 if weights == NULL else weights[i]
+        if weight == 0:
+            continue
+        mean, scale = queues.means + 2 * k * queues.pitch, v_set(sqrt(weight / queues.weights[k]))
+        out = matrix_of(queues, k) + (queues.pitch + <Py_ssize_t>queues.lengths[k]) * queues.pitch
+        for v in range(ceil_div(queues.width, LANES)):
+            centred = v_sub(v_load(x + i * pitch + v * LANES), v_load(mean + v * LANES))
+            v_store(out + v * LANES, v_mul(v_sub(centred, v_load(mean + queues.pitch + v * LANES)), scale))
+        queues.lengths[k] += 1
+        if queues.lengths[k] == QUEUE_ROWS:
+            flush_queue(queues, k, ahead)
+
+
+cdef double invert_factor(double* matrix, Py_ssize_t d, bint pooled, double least_eigenvalue, double* diagonal,
+                          double* whitener) noexcept nogil:
+    cdef Py_ssize_t p, i, j, rank = 0
+    cdef double scale, step, log_scale = 0, trace = 0
+    memset(whitener, 0, 8 * d * d)
+    for p in range(d):
+        whitener[p * d + p], diagonal[p] = matrix[p * d + p] != 0, matrix[p * d + p]
+    for p in range(d):
+        if diagonal[p] == 0 and pooled:
+            continue
+        for i in range(p + 1, d):
+            step = matrix[p * d + i] / matrix[p * d + p]
+            for j in range(i, d):
+                matrix[i * d + j] -= step * matrix[p * d + j]
+            for j in range(p + 1):
+                whitener[i * d + j] -= step * whitener[p * d + j]
+        scale = 1 / sqrt(matrix[p * d + p])
+        for j in range(p + 1):
+            whitener[p * d + j] *= scale
+            trace += whitener[p * d + j] * diagonal[j] * whitener[p * d + j]
+        log_scale, rank = log_scale + log(scale), rank + 1
+    return log_scale if rank and trace * least_eigenvalue < 1 else NAN

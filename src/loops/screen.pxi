@@ -1,0 +1,131 @@
+# The normal form in float32. Costs lie as scores do, a run of TILE for each class.
+
+cdef enum:
+    FLANES = 2 * LANES
+    FSTRIP = 2 * FLANES
+    # Memory must stay busy throughout, so narrowing and scoring each prefetch half a line for each line of X.
+    COST_STEPS = (4 * FSTRIP + LINE - 1) // LINE
+
+
+cdef inline fvec add_cost(fvec total, fvec z, fvec shift, fvec scale, fvec log_deviation, bint gaps) noexcept nogil:
+    cdef fvec t = f_fma(z, scale, shift)
+    if gaps:
+        return f_add(total, f_keep(f_eq(z, z), f_fma(t, t, log_deviation)))
+    return f_fma(t, t, total)
+
+
+cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* table, const float* starts,
+                             float* costs, Prefetcher* cursor, int classes, bint gaps) noexcept nogil:
+    cdef fvec[QUAD][2] sums
+    cdef fvec z0, z1, shift, scale, log_deviation
+    cdef const float* p
+    cdef float* out
+    cdef Py_ssize_t strip, j, c, half
+    cdef Prefetcher ahead = cursor[0]
+    for strip in range(TILE // FSTRIP):
+        for c in range(classes):
+            sums[c][0] = sums[c][1] = f_set(0)
+        for j in range(width):
+            fetch(&ahead, COST_STEPS)
+            z0, z1 = f_load(panel + j * TILE + strip * FSTRIP), f_load(panel + j * TILE + strip * FSTRIP + FLANES)
+            p = table + j * depth_of(gaps)
+            for c in range(classes):
+                shift, scale = f_set(p[CENTRE + c]), f_set(p[SCALE + c])
+                log_deviation = f_set(p[LOG_DEVIATION + c] if gaps else 0)
+                sums[c][0] = add_cost(sums[c][0], z0, shift, scale, log_deviation, gaps)
+                sums[c][1] = add_cost(sums[c][1], z1, shift, scale, log_deviation, gaps)
+        for c in range(classes):
+            for half in range(2):
+                out = costs + c * TILE + strip * FSTRIP + half * FLANES
+                f_store(out, f_add(f_load(out) if starts == NULL else f_set(starts[c]), sums[c][half]))
+    cursor[0] = ahead
+
+
+cdef inline void cost_quad(const float* panel, Py_ssize_t width, const float* table, const float* starts,
+                           float* costs, Prefetcher* ahead, Py_ssize_t classes, bint gaps) noexcept nogil:
+    if classes >= 4:
+        cost_strips(panel, width, table, starts, costs, ahead, 4, gaps)
+    elif classes == 3:
+        cost_strips(panel, width, table, starts, costs, ahead, 3, gaps)
+    else:
+        cost_strips(panel, width, table, starts, costs, ahead, 2, gaps)
+
+
+cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_features,
+                    Py_ssize_t n_classes, bint gaps, const float* starts, float* costs,
+                    Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t quad, k
+    cdef const float* own
+    for quad in range(ceil_div(n_classes, QUAD)):
+        k = quad * QUAD
+        own = table + normal_place(k, 0, n_features, gaps)
+        if gaps:
+            cost_quad(panel, width, own, starts + k if starts else NULL, costs + k * TILE, ahead, n_classes - k, True)
+        else:
+            cost_quad(panel, width, own, starts + k if starts else NULL, costs + k * TILE, ahead, n_classes - k, False)
+
+
+cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n, const double* origins, float* out,
+                                Prefetcher* cursor, int columns) noexcept nogil:
+    """Centre and round a few columns of n rows. A constant `columns` lets the compiler transpose no others."""
+    cdef double[LANES * LANES] low, high
+    cdef vec origin
+    cdef Py_ssize_t i, j
+    cdef Prefetcher ahead = cursor[0]
+    for i in range(n // FLANES):
+        fetch(&ahead, ceil_div(columns * COST_STEPS, 2))
+        transpose_square(x + i * FLANES * pitch, pitch, low, LANES)
+        transpose_square(x + (i * FLANES + LANES) * pitch, pitch, high, LANES)
+        for j in range(columns):
+            origin = v_set(origins[j])
+            f_store(out + j * TILE + i * FLANES,
+                    f_narrow(v_sub(v_load(low + j * LANES), origin), v_sub(v_load(high + j * LANES), origin)))
+    cursor[0] = ahead
+
+
+cdef void narrow_panel(const double* panel, Py_ssize_t width, const double* origins, float* out,
+                       Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t j, v, at
+    cdef vec origin, low, high
+    for j in range(width):
+        origin = v_set(origins[j])
+        fetch(ahead, TILE // FSTRIP * COST_STEPS)
+        for v in range(TILE // FLANES):
+            at = j * TILE + v * FLANES
+            low, high = v_load(panel + at), v_load(panel + at + LANES)
+            f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
+
+
+cdef void narrow_rows(const double* x, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, const double* origins,
+                      float* out, Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t v, j
+    for v in range(ceil_div(width, LANES)):
+        j = v * LANES
+        if width - j > LANES // 2:
+            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES)
+        else:
+            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES // 2)
+
+
+cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio, float margin,
+                          double* out) noexcept nogil:
+    cdef float[TILE] winners
+    cdef Py_ssize_t v, k
+    cdef fvec best, second, winner, cost, number, needed
+    cdef uint64_t lanes, certain = 0
+    for v in range(TILE // FLANES):
+        best, second = f_load(costs + v * FLANES), f_set(INFINITY)
+        winner = number = f_set(0)
+        for k in range(1, n_classes):
+            cost = f_load(costs + k * TILE + v * FLANES)
+            number = f_add(number, f_set(1))
+            winner = f_max(winner, f_keep(f_lt(cost, best), number))
+            second = f_min(second, f_max(cost, best))
+            best = f_min(cost, best)
+        f_store(winners + v * FLANES, winner)
+        needed = f_fma(best, f_set(ratio), f_set(margin))
+        lanes = f_bits(f_lt(needed, second)) & f_bits(f_lt(best, f_set(<float>COST_RANGE)))
+        certain |= lanes << (v * FLANES)
+    for k in range(TILE):
+        out[k] = winners[k]
+    return certain

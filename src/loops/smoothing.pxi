@@ -1,0 +1,52 @@
+# From moments to the variances that are scored.
+
+
+cdef inline vec class_variance(Moments moments, double ddof) noexcept nogil:
+    if ddof == 0:
+        return moments.variance
+    cdef vec freedom = v_sub(moments.count, v_set(ddof))
+    return v_keep(positive(freedom), v_mul(moments.variance, v_div(moments.count, freedom)))
+
+
+cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t stride, Py_ssize_t pitch,
+                         Py_ssize_t left, double ddof) noexcept nogil:
+    """Each class's planes lie `stride` after the last's."""
+    cdef Py_ssize_t k
+    cdef vec freedom = v_set(0), variance = v_set(0)
+    cdef Moments moments
+    for k in range(n_classes):
+        freedom = v_add(freedom, v_max(v_set(0), v_sub(load_some(source + k * stride, left), v_set(ddof))))
+    for k in range(n_classes):
+        moments = load_moments(source + k * stride, pitch, left)
+        variance = v_add(variance, v_mul(v_div(moments.count, freedom), moments.variance))
+    return v_keep(positive(freedom), variance)
+
+
+cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double pooling) noexcept nogil:
+    if pooling:
+        variance = v_add(v_mul(v_set(1 - pooling), variance), v_mul(v_set(pooling), pooled))
+    return v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
+
+
+cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
+                         double* out) noexcept nogil:
+    cdef Py_ssize_t v, j
+    for v in range(ceil_div(width, LANES)):
+        j = v * LANES
+        store_some(out + j, pooled_variance(moments + j, n_classes, PLANES * width, width, width - j, ddof), width - j)
+
+
+cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* added, Py_ssize_t width,
+                       Rule rule, double pooling, double ddof, double* means, double* variances) noexcept nogil:
+    cdef Py_ssize_t v, j, left
+    cdef Moments own, whole
+    cdef vec variance
+    for v in range(ceil_div(width, LANES)):
+        j, left = v * LANES, width - v * LANES
+        own, whole = load_moments(moments + j, width, left), load_moments(overall + j, width, left)
+        own.variance = class_variance(own, ddof)
+        own = either(positive(own.count), own, whole if alive else no_moments())
+        variance = smoothed(own.variance, load_some(overall + PLANES * width + j, left), load_some(added + j, left),
+                            rule, pooling)
+        store_some(means + j, own.mean, left)
+        store_some(variances + j, v_keep(positive(whole.count), variance), left)

@@ -1,0 +1,172 @@
+# Log-loss at a ladder of temperatures.
+#
+# Halving the temperature squares each likelihood, so a score needs two exponentials for the whole ladder.
+
+cdef enum:
+    # Candidates scored together. Their sums for two vectors of rows fill 20 of AVX-512's 32 registers, or 10 of 16.
+    CANDIDATES = 5 + 5 * (LANES == 8)
+
+cdef double NEGLIGIBLE = 1e-100     # added to each square, which would otherwise become subnormal and slow
+cdef double[TEMPERATURES] COLDNESS = [2 ** (rung / 2) for rung in range(28)]    # the hottest temperature over each
+cdef double[9] TAYLOR_SERIES = [1 / 40320.0, 1 / 5040.0, 1 / 720.0, 1 / 120.0, 1 / 24.0, 1 / 6.0, 0.5, 1, 1]
+cdef struct Truths:     # of each row in a tile
+    double[TILE] gaps   # the best log-likelihood less that of the row's class, at the hottest temperature
+    double[TILE] log_priors
+    double[TILE] weights
+    double widest       # of the gaps
+
+
+cdef inline void exponentiate_hot(vec* x, int ways) noexcept nogil:
+    """At the hottest temperatures most x are above -1/16, where Taylor's series to x^8 is within 16^-9 / 9! < 2^-54."""
+    cdef vec[MOST_WAYS] series
+    cdef int w, term, near = lanes_among(LANES)
+    for w in range(1, ways, 2):     # the odd rungs' are the larger
+        near &= v_bits(v_lt(v_set(-1.0 / 16), x[w]))
+    if near != lanes_among(LANES):
+        exponentiate(x, ways)
+        return
+    for w in range(ways):
+        series[w] = v_set(TAYLOR_SERIES[0])
+    for term in range(1, 9):
+        for w in range(ways):
+            series[w] = v_fma(series[w], x[w], v_set(TAYLOR_SERIES[term]))
+    for w in range(ways):
+        x[w] = series[w]
+
+
+cdef inline void add_likelihoods(const double* scores, vec best, const double* priors, double hottest, double* totals,
+                                 int classes) noexcept nogil:
+    """Add up to 3 classes' tempered likelihoods, times their priors, to a vector of rows' total at each rung."""
+    cdef vec[MOST_WAYS] terms
+    cdef vec[3] prior
+    cdef vec gap, total
+    cdef Py_ssize_t c, pair, odd
+    for c in range(classes):
+        gap, prior[c] = v_sub(v_load(scores + c * TILE), best), v_set(priors[c])
+        terms[2 * c], terms[2 * c + 1] = v_mul(gap, v_set(1 / hottest)), v_mul(gap, v_set(sqrt(2) / hottest))
+    exponentiate_hot(terms, 2 * classes)
+    for pair in range(TEMPERATURES // 2):
+        for odd in range(2):
+            total = v_load(totals)
+            for c in range(classes):
+                total = v_fma(terms[2 * c + odd], prior[c], total)
+                terms[2 * c + odd] = v_fma(terms[2 * c + odd], terms[2 * c + odd], v_set(NEGLIGIBLE))
+            v_store(totals, total)
+            totals += TILE
+
+
+cdef inline vec clipped_losses(const double* totals, const Truths* truths, double coldness,
+                               Py_ssize_t n) noexcept nogil:
+    cdef vec loss, losses = v_set(0)
+    cdef Py_ssize_t v, i
+    for v in range(ceil_div(n, LANES)):
+        i = v * LANES
+        loss = v_sub(logarithm(v_load(totals + i)), v_load(truths.log_priors + i))
+        loss = v_fma(v_load(truths.gaps + i), v_set(coldness), loss)
+        loss = v_select(v_lt(loss, v_set(WORST_LOSS)), loss, v_set(WORST_LOSS))
+        losses = v_fma(v_load(truths.weights + i), loss, losses)
+    return losses
+
+
+cdef inline vec unclipped_losses(const double* totals, const Truths* truths, double coldness) noexcept nogil:
+    """Of a whole tile without weights, by one logarithm of the totals' product."""
+    cdef vec product = v_set(1), gaps = v_set(0), log_priors = v_set(0)
+    cdef Py_ssize_t v
+    for v in range(TILE // LANES):
+        product = v_mul(product, v_load(totals + v * LANES))
+        gaps = v_add(gaps, v_load(truths.gaps + v * LANES))
+        log_priors = v_add(log_priors, v_load(truths.log_priors + v * LANES))
+    return v_fma(gaps, v_set(coldness), v_sub(logarithm(product), log_priors))
+
+
+cdef inline void find_totals(const HeldOut* held, Py_ssize_t n, const double* scores, const double* best,
+                             double* totals) noexcept nogil:
+    """Rungs x rows: the sum over the classes of prior x tempered likelihood, with the best likelihood as 1."""
+    cdef Py_ssize_t v, i, k, left
+    cdef vec top
+    memset(totals, 0, 8 * TEMPERATURES * TILE)
+    for v in range(ceil_div(n, LANES)):
+        i, k, left = v * LANES, 0, held.n_classes
+        top = v_load(best + i)
+        while left > 4 or left == 3:
+            add_likelihoods(scores + k * TILE + i, top, held.priors + k, held.hottest, totals + i, 3)
+            k, left = k + 3, left - 3
+        while left > 1:
+            add_likelihoods(scores + k * TILE + i, top, held.priors + k, held.hottest, totals + i, 2)
+            k, left = k + 2, left - 2
+        if left:
+            add_likelihoods(scores + k * TILE + i, top, held.priors + k, held.hottest, totals + i, 1)
+
+
+cdef inline void find_truths(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores,
+                             const double* best, Truths* out) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef double gap, widest = 0, cold = 1 / held.hottest
+    for i in range(n):
+        k = <Py_ssize_t>held.truth[first + i]
+        gap = (best[i] - scores[k * TILE + i]) * cold
+        out.gaps[i], out.log_priors[i], widest = gap, held.priors[held.n_classes + k], max(widest, gap)
+        out.weights[i] = 1 if held.weights == NULL else held.weights[first + i]
+    for i in range(n, round_up(n, LANES)):
+        out.gaps[i] = out.log_priors[i] = out.weights[i] = 0
+    out.widest = widest
+
+
+cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores, const double* best,
+                     double* losses) noexcept nogil:
+    cdef double[TEMPERATURES * TILE + GROUP] room
+    cdef double* totals = on_line(room)
+    cdef Truths truths
+    cdef Py_ssize_t t
+    cdef vec loss
+    # Whether the totals, which lie from the least prior to 1, may be multiplied.
+    cdef bint multiplies = held.weights == NULL and held.least_log_prior * (TILE // LANES) > LEAST_EXPONENT + 1
+    find_totals(held, n, scores, best, totals)
+    find_truths(held, first, n, scores, best, &truths)
+    for t in range(TEMPERATURES):
+        if multiplies and n == TILE and truths.widest * COLDNESS[t] - held.least_log_prior <= WORST_LOSS:
+            loss = unclipped_losses(totals + t * TILE, &truths, COLDNESS[t])
+        else:
+            loss = clipped_losses(totals + t * TILE, &truths, COLDNESS[t], n)
+        v_store(losses + t * LANES, v_add(v_load(losses + t * LANES), loss))
+
+
+cdef inline void score_candidates(const double* panel, Py_ssize_t width, const double* means, const double* slopes,
+                                  const double* constants, const double* starts, double* scores, Py_ssize_t pitch,
+                                  Prefetcher* ahead, bint gaps) noexcept nogil:
+    """A strip of rows in one class, for candidates `pitch` apart. They go on from `scores` if `starts` is NULL."""
+    cdef vec[CANDIDATES][2] sums
+    cdef vec[2] squares, observed
+    cdef vec x, deviation
+    cdef Py_ssize_t j, c, half
+    for c in range(CANDIDATES):
+        for half in range(2):
+            sums[c][half] = v_load(scores + c * pitch + half * LANES) if starts == NULL else v_set(starts[c])
+    for j in range(width):
+        fetch(ahead, 1)
+        for half in range(2):
+            x = v_load(panel + j * TILE + half * LANES)
+            deviation = v_sub(x, v_set(means[j]))
+            squares[half] = v_mul(deviation, deviation)
+            if gaps:
+                squares[half], observed[half] = v_keep(v_eq(x, x), squares[half]), v_keep(v_eq(x, x), v_set(1))
+        for c in range(CANDIDATES):
+            for half in range(2):
+                sums[c][half] = v_fma(squares[half], v_set(slopes[j * CANDIDATES + c]), sums[c][half])
+                if gaps:
+                    sums[c][half] = v_fma(observed[half], v_set(constants[j * CANDIDATES + c]), sums[c][half])
+    for c in range(CANDIDATES):
+        for half in range(2):
+            v_store(scores + c * pitch + half * LANES, sums[c][half])
+
+
+cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* means,
+                                 const double* slopes, const double* constants, const double* starts, double* scores,
+                                 Py_ssize_t pitch, Prefetcher* ahead) noexcept nogil:
+    cdef Py_ssize_t strip, i
+    for strip in range(ceil_div(n, STRIP)):
+        i = strip * STRIP
+        if constants == NULL:
+            score_candidates(panel + i, width, means, slopes, NULL, starts, scores + i, pitch, ahead, False)
+        else:
+            score_candidates(panel + i, width, means, slopes, constants, starts, scores + i, pitch, ahead, True)

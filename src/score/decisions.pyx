@@ -1,0 +1,109 @@
+# The action of least expected cost. `costs` is actions x classes.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uintptr_t
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.cells cimport read_cells, read_lists
+from cgnb._runtime.jobs cimport DONE
+from cgnb._runtime.loops cimport PROBA
+from cgnb._runtime.memory cimport doubles, key_data, new_matrix, new_vector
+from cgnb._runtime.rows cimport Rows
+from cgnb._runtime.scorer cimport RowJob, Scorer
+
+
+cdef inline Py_ssize_t cheapest(const double* proba, const double* costs, Py_ssize_t n_actions,
+                                Py_ssize_t n_classes) noexcept nogil:
+    """A later action must win by more than the two sums' rounding errors, so that ties go to the first."""
+    cdef Py_ssize_t action, k, best = 0
+    cdef double cost, error, least = INFINITY, least_error = 0
+    for action in range(n_actions):
+        cost = error = 0
+        for k in range(n_classes):
+            cost += proba[k] * costs[action * n_classes + k]
+            error += proba[k] * fabs(costs[action * n_classes + k])
+        error *= n_classes * 2.0 ** -53
+        if cost + error < least - least_error:
+            best, least, least_error = action, cost, error
+    return best
+
+
+cdef cnp.ndarray costs_by_action(dict costs, list labels):
+    """From {action: {true class: cost}}. None unless they are plain."""
+    cdef list rows = []
+    cdef cnp.ndarray matrix = new_matrix(len(costs), len(labels))
+    for by_class in costs.values():
+        if type(by_class) is not dict or len(by_class) != len(labels):
+            return None
+        rows.append([(<dict>by_class).get(label) for label in labels])
+    return matrix if rows and read_lists(rows, 0, matrix) == len(costs) else None
+
+
+cdef cnp.ndarray costs_by_class(costs, Py_ssize_t n_classes):
+    """From a matrix of true x decided classes. None unless it is plain."""
+    cdef Py_ssize_t k, action
+    if type(costs) is cnp.ndarray and cnp.PyArray_ISNUMBER(costs):
+        costs = costs.tolist()
+    if type(costs) is not list or len(costs) != n_classes:
+        return None
+    cdef cnp.ndarray matrix = new_matrix(n_classes, n_classes)
+    if read_lists(costs, 0, matrix) < n_classes:
+        return None
+    cdef double* cells = doubles(matrix, n_classes * n_classes)
+    for k in range(n_classes):
+        for action in range(k):
+            cells[k * n_classes + action], cells[action * n_classes + k] = (
+                cells[action * n_classes + k], cells[k * n_classes + action])
+    return matrix
+
+
+def plain_costs(costs, list labels not None):
+    """As actions x classes. None leaves them to the Python layer."""
+    matrix = costs_by_action(costs, labels) if type(costs) is dict else costs_by_class(costs, len(labels))
+    if matrix is None or not loops.all_finite_from(doubles(matrix, matrix.size), matrix.size, -DBL_MAX):
+        return None
+    return matrix
+
+
+def cheapest_action(dict proba not None, cnp.ndarray costs not None) -> int:
+    """For one row's probabilities, by label."""
+    cdef Py_ssize_t n_classes = len(proba)
+    cdef cnp.ndarray values = new_vector(n_classes, cnp.NPY_DOUBLE)
+    if not read_cells(list(proba.values()), n_classes, doubles(values, n_classes)):
+        raise TypeError("expected probabilities")
+    return cheapest(doubles(values, n_classes), doubles(costs, len(costs) * n_classes), len(costs), n_classes)
+
+
+@cython.final
+cdef class Decision(RowJob):
+    """Writes each row's action's number to `out`, from row `offset` on. Only a block's probabilities are held."""
+
+    cdef Scorer scorer
+    cdef object owned
+    cdef const double* costs
+    cdef Py_ssize_t* actions
+    cdef Py_ssize_t n_actions
+
+    def __cinit__(self, Scorer scorer not None, Rows rows not None, cnp.ndarray costs not None,
+                  cnp.ndarray out not None, Py_ssize_t offset):
+        scorer.check_suits(rows, out, offset)
+        if cnp.PyArray_ITEMSIZE(out) != sizeof(Py_ssize_t):
+            raise TypeError("expected indices")
+        self.scorer, self.owned, self.n_actions = scorer, (costs, out), len(costs)
+        self.costs, self.actions = doubles(costs, len(costs) * scorer.n_classes), <Py_ssize_t*>key_data(out) + offset
+        cdef double work = scorer.work_for(rows) + rows.n_rows * scorer.n_classes * (1.0 + self.n_actions)
+        self.cut(rows, work, scorer.tile_bytes)
+        self.scratch_bytes += 8 * min(self.block_rows, rows.n_rows) * scorer.n_classes
+
+    cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i, n_classes = self.scorer.n_classes
+        cdef double* proba = scratch + self.scorer.tile_bytes // 8
+        cdef char* row_zero = <char*>(<uintptr_t>proba - 8 * first * n_classes)
+        cdef Py_ssize_t outcome = self.scorer.predict_rows(self.rows, first, stop, None, PROBA, row_zero, scratch)
+        if outcome == DONE:
+            for i in range(stop - first):
+                self.actions[first + i] = cheapest(proba + i * n_classes, self.costs, self.n_actions, n_classes)
+        return outcome

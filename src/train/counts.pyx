@@ -1,0 +1,151 @@
+# Each class's weighted sum of each feature, and its weighted count of each category.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.jobs cimport DONE
+from cgnb._runtime.layouts cimport FIT_TILE_ROWS, Reading, Strays
+from cgnb._runtime.memory cimport doubles, starts_of
+from cgnb._runtime.tiles cimport PANEL, TILE, Row, acceptable, ceil_div, row_in
+from cgnb._runtime.training cimport DenseTraining, SparseTraining
+
+cdef enum:
+    NO_CODE = -1    # the place of a cell that is refused
+
+
+cdef Reading reading_of(tuple bounds) except *:
+    return Reading(bounds[0], bounds[1], bounds[2])
+
+
+cdef inline double count_of(double x, Reading reading) noexcept nogil:
+    """NaN for a cell out of bounds."""
+    if not reading.low < x < reading.high:
+        return NAN
+    return x if reading.threshold != reading.threshold else <double>(x > reading.threshold)
+
+
+cdef class DenseSums(DenseTraining):
+    """Statistics that merge by addition: `width` for each class. A subclass adds rows to them."""
+
+    cdef Py_ssize_t width, stored
+
+    cdef int set_width(self, cnp.ndarray totals, Py_ssize_t width, Py_ssize_t spare=0) except -1:
+        self.total, self.width = doubles(totals, self.n_classes * width), width
+        self.stored = loops.whole_vectors(width + spare)
+        self.cut(width, self.stored)
+        return 0
+
+    cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
+        """A bad cell gives False, or NaN in the sums."""
+        return False
+
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
+        cdef Py_ssize_t k
+        memset(partial, 0, 8 * self.slot_size)
+        if not self.add_rows(first, stop, partial, stage):
+            return False
+        for k in range(self.n_classes):
+            if not loops.all_finite_from(partial + self.head + k * self.stored, self.width, -DBL_MAX):
+                return False
+        return True
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef const double* partial = self.partial(slot)
+        cdef Py_ssize_t k
+        for k in range(self.n_classes):
+            self.total_weight[k] += partial[k]
+            loops.add_scaled(self.total + k * self.width, 1, partial + self.head + k * self.stored, self.width)
+
+
+@cython.final
+cdef class DenseCounts(DenseSums):
+    cdef Reading reading
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
+        self.reading = reading_of(reading)
+        self.set_width(totals, self.rows.n_cols)
+
+    cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
+        cdef int32_t[FIT_TILE_ROWS] codes
+        cdef Py_ssize_t n, pitch
+        cdef const double* x
+        while first < stop:
+            n = min(self.tile_rows, stop - first)
+            x = self.rows.by_rows(first, n, 0, self.rows.n_cols, stage, &pitch)
+            self.codes.read(self.offset + first, n, codes)
+            loops.add_counts(x, pitch, n, codes, self.weights_from(first), self.reading, partial, partial + self.head,
+                             self.stored)
+            first += n
+        return True
+
+
+@cython.final
+cdef class SparseCounts(SparseTraining):
+    cdef Reading reading
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
+        self.reading, self.total = reading_of(reading), doubles(totals, self.n_classes * self.rows.n_cols)
+
+    cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef Py_ssize_t place, e, width = self.rows.n_cols
+        cdef Reading reading = self.reading
+        cdef double* sums = self.total + k * width
+        cdef double weight, class_weight = 0
+        cdef bint valid = True
+        cdef Row row = row_in(scratch, width)
+        for place in range(self.starts[k], self.starts[k + 1]):
+            valid = self.member(place, &row)
+            if not valid:
+                break
+            weight = self.weight_of(self.order[place])
+            class_weight += weight
+            for e in range(row.count):
+                sums[row.columns[e]] += weight * count_of(row.values[e], reading)
+        self.total_weight[k] += class_weight
+        return DONE if valid and acceptable(sums, width, False) else 0
+
+
+@cython.final
+cdef class CategoryCounts(DenseSums):
+    """Feature j has sizes[j] categories, which follow those of feature j - 1. Higher codes are skipped."""
+
+    cdef Py_ssize_t* starts
+    cdef bint gaps
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes, bint gaps):
+        self.starts, self.gaps = starts_of(sizes, self.rows.n_cols, self), gaps
+        self.set_width(totals, self.starts[self.rows.n_cols], 1)
+        self.work *= 3
+
+    cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* _) noexcept nogil:
+        cdef double[TILE * PANEL] stage, panel
+        cdef int32_t[TILE * PANEL] places
+        cdef int32_t[TILE] codes
+        cdef Py_ssize_t i, j, n, run, col, width
+        cdef double weight
+        cdef double* sums
+        cdef int32_t spare = <int32_t>self.width    # what is skipped is counted after the others
+        cdef Strays strays = Strays(spare, NO_CODE, NO_CODE, spare if self.gaps else NO_CODE)
+        while first < stop:
+            n = min(<Py_ssize_t>TILE, stop - first)
+            self.codes.read(self.offset + first, n, codes)
+            for run in range(ceil_div(self.rows.n_cols, PANEL)):
+                col = run * PANEL
+                width = min(<Py_ssize_t>PANEL, self.rows.n_cols - col)
+                self.rows.by_columns(first, n, col, width, stage, panel)
+                if not loops.locate_levels(panel, width, n, TILE, self.starts + col, 0, strays, places):
+                    return False
+                for i in range(n):  # a row's counts are all different, so they need not wait for each other
+                    sums, weight = partial + self.head + codes[i] * self.stored, self.weight_of(first + i)
+                    for j in range(width):
+                        sums[places[j * TILE + i]] += weight
+                    if col == 0:
+                        partial[codes[i]] += weight
+            first += n
+        return True

@@ -1,0 +1,64 @@
+# Taking rows back out of moments and of sums, while knowing how many digits are left. docs/online.md gives the rules.
+
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN, fabs, floor
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.layouts cimport FINE_PLANES, OUTLIER_FALL, PLANES, SLACK, TOLERANCE
+from cgnb._runtime.memory cimport doubles, new_vector
+
+cdef double SUM_ROUNDING = 2.0 ** -42   # of a sum of many floats, as a share of the most that it has been
+cdef double LARGEST_EXACT = 2.0 ** 32   # beyond this a sum may look whole only because its fraction was rounded away
+globals().update(TOLERANCE=TOLERANCE, DIAGONAL_TOLERANCE=DIAGONAL_TOLERANCE, OUTLIER_FALL=OUTLIER_FALL,
+                 SLACK=SLACK, RESIDUE=RESIDUE, LARGEST_EXACT=LARGEST_EXACT)
+
+
+def merge_finely(cnp.ndarray moments, cnp.ndarray fine, cnp.ndarray more_moments, cnp.ndarray more_fine) -> None:
+    """Merge the second pair into the first, class by class and in place. Nothing is checked."""
+    cdef Py_ssize_t n_classes = len(moments), width = cnp.PyArray_DIM(moments, 2)
+    cdef double* a = doubles(moments, n_classes * PLANES * width)
+    cdef double* a_fine = doubles(fine, n_classes * FINE_PLANES * width)
+    cdef const double* b = doubles(more_moments, n_classes * PLANES * width)
+    cdef const double* b_fine = doubles(more_fine, n_classes * FINE_PLANES * width)
+    for _ in range(n_classes):
+        loops.merge_class_finely(a, a_fine, b, b_fine, width)
+        a, a_fine = a + PLANES * width, a_fine + FINE_PLANES * width
+        b, b_fine = b + PLANES * width, b_fine + FINE_PLANES * width
+
+
+cdef bint is_exact(double value, double taken, double peak) noexcept nogil:
+    return max(value, peak) < LARGEST_EXACT and value == floor(value) and taken == floor(taken)
+
+
+cdef double sum_less(double value, double taken, double peak, double class_peak, double total) noexcept nogil:
+    """What is left of a sum: 0 for a residue, negative if too much was taken, and NaN if too few digits are.
+
+    `peak` is the most that the sum is known to have been, and `class_peak` the most that it may have been.
+    `total` is the weight that the whole model keeps: a billionth of that does not count.
+    """
+    cdef double left = value - taken, error = SUM_ROUNDING * max(value, peak)
+    if taken == 0 or is_exact(value, taken, peak):
+        return left
+    if fabs(left) <= RESIDUE * max(value, class_peak):
+        left, error = 0, error + fabs(left)
+    return left if left < 0 or error <= TOLERANCE * (left + 1e-3 * total) else NAN
+
+
+def sums_less(cnp.ndarray values, cnp.ndarray taken, cnp.ndarray peaks, cnp.ndarray class_peaks, double total):
+    """`sum_less` for four vectors."""
+    cdef Py_ssize_t i, n = len(values)
+    cdef const double* value = doubles(values, n)
+    cdef const double* less = doubles(taken, n)
+    cdef const double* peak = doubles(peaks, n)
+    cdef const double* class_peak = doubles(class_peaks, n)
+    cdef cnp.ndarray out = new_vector(n, cnp.NPY_DOUBLE)
+    cdef double* left = doubles(out, n)
+    for i in range(n):
+        left[i] = sum_less(value[i], less[i], peak[i], class_peak[i], total)
+    return out
+
+
+cdef double changed_sum(double value, double amount, double peak, double class_peak, double total) noexcept nogil:
+    value = value + amount if amount >= 0 else sum_less(value, -amount, peak, class_peak, total)
+    return value if 0 <= value <= DBL_MAX else NAN

@@ -1,0 +1,203 @@
+# Weight, mean and variance of each class and feature, in one pass over X.
+#
+# A class's rows are always added in their order, so the bits are the same whichever of these ways is taken:
+#   a row at a time, to sums in memory        for rows that lie in place, since memory is fastest read straight through
+#   a class at a time, to sums in registers   for narrow rows, gaps, and tiles that had to be converted
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.jobs cimport DONE
+from cgnb._runtime.layouts cimport (COUNT, FIT_TILE_ROWS, MAX_PASSES, NO_ROW, PLANES, SHIFT, SQUARES, STORED, SUM,
+                                    Chain, Tile)
+from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.tiles cimport BATCH, LINE, Row, acceptable, ceil_div, fill, round_up, row_in
+from cgnb._runtime.training cimport DenseTraining, SparseTraining
+
+cdef enum:
+    ABREAST_ROWS = 32   # of each class in a tile, to repay the extra loop of `add_abreast`
+    WIDE_ROW = 32       # cells at least, for a row to outlast the wait for the sums that the last one stored
+    CACHED_SUMS = 8192      # with more, rows are fetched in order of class, so that one class's sums stay in cache
+    GATHERED_ROW = 64   # cells at least, since memory is slow to give shorter runs out of order
+    SLAB_SUMS = 32768   # a table of one block with more sums than fit L2 is cut into slabs of columns instead
+    SLAB_RUN = 256      # columns at least, since memory is slow to read and write in shorter runs
+
+
+@cython.final
+cdef class DenseMoments(DenseTraining):
+    """`moments` is classes x PLANES x features."""
+
+    cdef double unit    # a power of two that divides the weights, so that their size cannot overflow a sum
+    cdef bint gaps
+    cdef bint by_rows, gathers  # whether rows in place are added one at a time, and then whether in order of class
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint gaps):
+        self.unit, self.gaps, self.total = unit, gaps, doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
+        self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)  # and one for `firsts`
+        self.work += 2.0 * PLANES * self.n_classes * self.rows.n_cols
+        if self.n_blocks == 1 and self.n_classes * PLANES * self.pitch > SLAB_SUMS:
+            self.set_pitch(min(self.pitch, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
+            self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)
+        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not gaps
+        self.gathers = self.pitch >= GATHERED_ROW and self.n_classes * PLANES * self.pitch > CACHED_SUMS
+
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
+        cdef Py_ssize_t passes, k, width = min(self.pitch, self.rows.n_cols - col)
+        cdef bint moved
+        for passes in range(MAX_PASSES):
+            if not self.add_block(first, stop, col, partial, stage, passes == 0):
+                return False
+            moved = False
+            for k in range(self.n_classes):
+                if partial[k]:
+                    if not self.gaps:
+                        fill(self.sums(partial, k) + COUNT * self.pitch, partial[k], self.pitch)
+                    moved |= loops.recentre(self.sums(partial, k), width, self.pitch)
+            if not moved:
+                break
+        for k in range(self.n_classes):
+            if partial[k] and not loops.finish_sums(self.sums(partial, k), width, self.pitch, self.unit):
+                return False
+        if self.n_slabs > 1:  # no other block has these columns, and the last one brings the weights
+            self.deliver(partial, col, width)
+            if col + width < self.rows.n_cols:
+                memset(partial, 0, 8 * self.head)
+        return True
+
+    cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
+        return partial + self.head + k * PLANES * self.pitch
+
+    cdef bint add_block(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial, double* stage,
+                        bint fresh) noexcept nogil:
+        cdef int32_t[FIT_TILE_ROWS + 1] codes, following
+        cdef double[FIT_TILE_ROWS] weights
+        cdef Py_ssize_t in_place, steps, n_next, width = min(self.pitch, self.rows.n_cols - col)
+        cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, width, &codes[0],
+                              <int32_t*>self.sums(partial, self.n_classes), fresh, self.weights != NULL, self.gaps,
+                              self.n_classes, partial, self.sums(partial, 0), self.pitch)
+        cdef bint abreast = not self.gaps and self.pitch == loops.n_lanes
+        abreast &= self.tile_rows >= ABREAST_ROWS * self.n_classes
+        memset(partial, 0, 8 * self.head)
+        memset(tile.firsts, NO_ROW, 4 * (self.n_classes + 1))
+        while first < stop:
+            in_place = (self.rows.safe_rows - first) // loops.n_lanes * loops.n_lanes if self.by_rows else 0
+            tile.n_rows = min(in_place, <Py_ssize_t>FIT_TILE_ROWS) if in_place > 0 else self.tile_rows
+            tile.n_rows = min(tile.n_rows, stop - first)
+            tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.pitch)
+            self.codes.read(self.offset + first, tile.n_rows, codes)
+            if self.gaps or self.weights != NULL:
+                if not loops.read_weights(self.weights, first, tile.n_rows, self.unit,
+                                          weights) and not self.drop_weightless(&tile):
+                    return False
+            first += tile.n_rows
+            if in_place > 0:
+                loops.add_by_rows(&tile, self.gathers)
+            else:
+                steps = tile.n_rows * ceil_div(8 * self.pitch, LINE) + ceil_div(tile.n_rows, BATCH)
+                n_next = tile.n_rows if self.n_slabs == 1 else 0
+                loops.add_by_classes(&tile, abreast, self.rows.prefetcher(first, n_next, steps))
+        return True
+
+    cdef bint drop_weightless(self, Tile* tile) noexcept nogil:
+        """False if such a row holds a bad cell, which no sum would show."""
+        cdef Py_ssize_t i
+        for i in range(tile.n_rows):
+            if tile.chain.weights[i] == 0:
+                tile.codes[i] = <int32_t>self.n_classes
+                if not acceptable(tile.chain.x + i * tile.chain.pitch, tile.width, self.gaps):
+                    return False
+        return True
+
+    cdef void deliver(self, double* partial, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        cdef Py_ssize_t k, plane, n_cols = self.rows.n_cols
+        cdef double* into
+        for k in range(self.n_classes):
+            into = self.total + k * PLANES * n_cols + col
+            if partial[k] and self.total_weight[k]:
+                if not loops.merge_class(into, n_cols, self.sums(partial, k), self.pitch, width):
+                    self.overflowed = True
+            elif partial[k]:
+                for plane in range(PLANES):
+                    memcpy(into + plane * n_cols, self.sums(partial, k) + plane * self.pitch, 8 * width)
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t k
+        if self.n_slabs == 1:
+            self.deliver(self.partial(slot), 0, self.rows.n_cols)
+        for k in range(self.n_classes):
+            self.total_weight[k] += self.partial(slot)[k] * self.unit
+
+
+@cython.final
+cdef class SparseMoments(SparseTraining):
+    """Sums the stored entries, and merges the zeros in afterwards. Takes the arguments of DenseMoments."""
+
+    cdef double unit
+    cdef bint gaps
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint gaps):
+        self.unit, self.gaps = unit, gaps
+        self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (PLANES + 1) + 12)
+        self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
+
+    cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* sums) noexcept nogil:
+        cdef Py_ssize_t width = self.rows.n_cols, pitch = loops.whole_vectors(width)
+        cdef double weight = 0
+        cdef Row row = row_in(sums + (PLANES + 1) * pitch, pitch)
+        fill(sums + SHIFT * pitch, NAN, pitch)
+        for _ in range(MAX_PASSES):
+            weight = self.add_rows(k, sums, pitch, &row)
+            if weight != weight or not loops.recentre(sums, width, pitch):
+                break
+        cdef bint valid = weight >= 0 and loops.finish_sums(sums, width, pitch, self.unit)
+        if valid:
+            loops.merge_zeros(sums, pitch, weight, self.unit)
+            valid = loops.merge_class(self.total + k * PLANES * width, width, sums, pitch, width)
+            self.total_weight[k] += weight * self.unit
+        return DONE if valid else 0
+
+    cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t pitch, Row* row) noexcept nogil:
+        """Returns the class's weight, or NaN at a bad row."""
+        cdef Py_ssize_t place, e
+        cdef double weight, class_weight = 0, deviation
+        cdef double* at
+        fill(sums + COUNT * pitch, 0, pitch)
+        fill(sums + SUM * pitch, 0, 3 * pitch)
+        for place in range(self.starts[k], self.starts[k + 1]):
+            if not self.member(place, row) or not acceptable(row.values, row.count, self.gaps):
+                return NAN
+            weight = self.weight_of(self.order[place]) / self.unit
+            class_weight += weight
+            if weight == 0:
+                continue
+            for e in range(row.count):
+                at = sums + row.columns[e]
+                at[STORED * pitch] += weight
+                if row.values[e] == row.values[e]:
+                    if at[SHIFT * pitch] != at[SHIFT * pitch]:
+                        at[SHIFT * pitch] = row.values[e]
+                    deviation = row.values[e] - at[SHIFT * pitch]
+                    at[COUNT * pitch] += weight
+                    at[SUM * pitch] += weight * deviation
+                    at[SQUARES * pitch] += weight * deviation * deviation
+        return class_weight
+
+
+def merge_moments(cnp.ndarray weight, cnp.ndarray moments, cnp.ndarray more_weight, cnp.ndarray more_moments,
+                  list places not None) -> None:
+    """Merge class c of the second pair into class places[c] of the first, in place."""
+    cdef Py_ssize_t c, k, n_classes = len(weight), width = cnp.PyArray_DIM(moments, 2), size = PLANES * width
+    cdef double* weights = doubles(weight, n_classes)
+    cdef double* into = doubles(moments, n_classes * size)
+    cdef const double* more_weights = doubles(more_weight, len(places))
+    cdef const double* source = doubles(more_moments, len(places) * size)
+    for c, k in enumerate(places):
+        if not 0 <= k < n_classes:
+            raise IndexError(k)
+        weights[k] += more_weights[c]
+        loops.merge_class(into + k * size, width, source + c * size, width, width)

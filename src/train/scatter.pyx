@@ -1,0 +1,77 @@
+# Each class's covariance matrix about its known mean, in a second pass over a dense X.
+#
+# A row is centred, scaled by the root of its share of the class's weight, and queued. A full queue is multiplied by
+# itself in registers. Only the upper triangle is computed.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.layouts cimport FIT_TILE_ROWS, MEAN, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST, Queues, matrix_of
+from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.prefetching cimport Prefetcher
+from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div, round_up
+from cgnb._runtime.training cimport DenseTraining
+
+cdef enum:
+    BLOCK_ROWS_PER_CLASS = 512  # at least, so that a block outweighs adding up its matrices
+
+
+@cython.final
+cdef class DenseScatter(DenseTraining):
+    """Adds to `covariances`, classes x features x features. `weight` and `moments` are those of the whole table.
+
+    A block's partial result is the length of each class's queue, and then each class's matrix and queue.
+    """
+
+    cdef double* means
+
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray covariances, cnp.ndarray moments):
+        cdef Py_ssize_t k, width = self.rows.n_cols
+        cdef const double* source = doubles(moments, self.n_classes * PLANES * width)
+        self.total = doubles(covariances, self.n_classes * width * width)
+        self.set_pitch(round_up(width, GROUP))
+        self.slot_size = self.head + self.n_classes * self.pitch * (self.pitch + QUEUE_ROWS)
+        self.cut_rows(BLOCK_ROWS_PER_CLASS * self.n_classes * width)
+        self.work += 0.02 * self.rows.cells * width
+        self.means = self.zeros(2 * self.n_classes * self.pitch)
+        for k in range(self.n_classes):
+            memcpy(self.means + 2 * k * self.pitch, source + (k * PLANES + MEAN) * width, 8 * width)
+            memcpy(self.means + (2 * k + 1) * self.pitch, source + (k * PLANES + REST) * width, 8 * width)
+
+    cdef inline Queues queues(self, double* partial) noexcept nogil:
+        return Queues(self.rows.n_cols, self.pitch, self.means, self.total_weight, partial, partial + self.head)
+
+    cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
+                        double* stage) noexcept nogil:
+        cdef int32_t[FIT_TILE_ROWS] codes
+        cdef Py_ssize_t k, n, pitch, width = self.rows.n_cols
+        cdef Py_ssize_t products = ceil_div(width, QUAD) * ceil_div(width, 5 * loops.n_lanes)  # a queue, roughly
+        cdef const double* x
+        cdef Prefetcher ahead
+        cdef Queues queues = self.queues(partial)
+        memset(partial, 0, 8 * self.slot_size)
+        while first < stop:
+            n = min(self.tile_rows, stop - first)
+            x = self.rows.by_rows(first, n, 0, width, stage, &pitch)
+            ahead = self.rows.prefetcher(first + n, n, ceil_div(n * products * PRODUCT_STEPS, QUEUE_ROWS))
+            self.codes.read(self.offset + first, n, codes)
+            loops.queue_rows(&queues, x, pitch, n, codes, self.weights_from(first), &ahead)
+            first += n
+        for k in range(self.n_classes):
+            loops.flush_queue(&queues, k, &ahead)
+        return True
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        """Into the upper triangles alone."""
+        cdef Py_ssize_t k, i, j, width = self.rows.n_cols
+        cdef Queues queues = self.queues(self.partial(slot))
+        cdef const double* source
+        cdef double* into
+        for k in range(self.n_classes):
+            for i in range(width):
+                source, into = matrix_of(&queues, k) + i * self.pitch, self.total + (k * width + i) * width
+                for j in range(i, width):
+                    into[j] += source[j]

@@ -1,0 +1,43 @@
+# From moments to the means and variances that are scored. Compiled, because a stream does it after every row.
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, isfinite
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.layouts cimport PLANES, VARIANCE
+from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
+from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
+
+
+def smooth(cnp.ndarray weight, cnp.ndarray moments, amount, Rule rule, double pooling, double ddof) -> tuple:
+    """(means, variances, epsilon for each feature). `amount` is a float, or an array with one for each feature.
+
+    A class that never saw a feature takes its overall moments. A feature that none saw has variance 0.
+    """
+    cdef Py_ssize_t k, j, n_classes = len(weight), width = cnp.PyArray_DIM(moments, 2)
+    cdef const double* weights = doubles(weight, n_classes)
+    cdef const double* source = doubles(moments, n_classes * PLANES * width)
+    cdef const double* amounts = NULL if type(amount) is float else doubles(amount, width)
+    cdef double largest = 0, same = amount if amounts == NULL else 0
+    cdef cnp.ndarray means = new_matrix(n_classes, width), variances = new_matrix(n_classes, width)
+    cdef cnp.ndarray epsilon = new_vector(width, cnp.NPY_DOUBLE)
+    cdef double* out_mean = doubles(means, n_classes * width)
+    cdef double* out_variance = doubles(variances, n_classes * width)
+    cdef double* added = doubles(epsilon, width)
+    cdef Owner memory = Owner()
+    cdef double* overall = memory.zeros((PLANES + 1) * width)    # and then the pooled variances
+    for k in range(n_classes):
+        loops.merge_class(overall, width, source + k * PLANES * width, width, width)
+    for j in range(width):
+        if not overall[VARIANCE * width + j] <= largest:
+            largest = overall[VARIANCE * width + j] if isfinite(overall[VARIANCE * width + j]) else INFINITY
+    for j in range(width):
+        added[j] = same if amounts == NULL else amounts[j]
+        if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
+            added[j] *= largest if rule == ADD_LARGEST else overall[VARIANCE * width + j]
+    if pooling:
+        loops.pool_variances(source, n_classes, width, ddof, overall + PLANES * width)
+    for k in range(n_classes):
+        loops.smooth_class(source + k * PLANES * width, weights[k] != 0, overall, added, width, rule, pooling, ddof,
+                           out_mean + k * width, out_variance + k * width)
+    return means, variances, epsilon
