@@ -55,7 +55,8 @@ def test_scikit_learns_checks(public):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         assert len(estimator_checks.check_estimator(estimator)) > 55
-        estimator_checks.check_dataframe_column_names_consistency(public, estimator)
+        if "kinds" not in estimator.get_params():  # the table models take their columns in any order
+            estimator_checks.check_dataframe_column_names_consistency(public, estimator)
 
 
 @each(ESTIMATORS)

@@ -212,9 +212,8 @@ def test_the_first_row_fixes_the_columns():
     model = cgnb.MultinomialNB().learn_one({"free": 2, "lunch": 0}, "spam").learn_one({"lunch": 1}, "ham")
     assert model.feature_names_in_.tolist() == ["free", "lunch"]
     assert_array_equal(model.feature_count_, [[0, 1], [2, 0]])
-    for call in model.predict_one, lambda x: model.learn_one(x, "ham"):
-        with pytest.raises(ValueError, match="Unknown feature 'cash'"):
-            call({"cash": 1})
+    with pytest.raises(ValueError, match="Unknown feature 'c'"):
+        cgnb.GaussianNB().learn_one({"a": 1, "b": 2}, 0).learn_one({"a": 1, "b": 2, "c": 3}, 0)
     with pytest.raises(ValueError, match="missing the feature 'b'"):
         cgnb.GaussianNB().learn_one({"a": 1, "b": 2}, 0).learn_one({"a": 1}, 0)
     with pytest.raises(ValueError, match="not fitted"):

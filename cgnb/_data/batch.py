@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Schema(NamedTuple):
     n_features: int
     columns: Columns = None
     targets: tuple[str, ...] = ()  # columns that training took as labels or weights, and prediction ignores
+    has_vocabulary: bool = False  # whether its columns are the words of dicts, which may come and go
+    unread: frozenset[int] = frozenset()  # the columns that a table with names may lack
 
 
 class Batch(NamedTuple):
@@ -33,7 +35,7 @@ class Batch(NamedTuple):
     @classmethod
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         check_n_jobs(n_jobs)
-        y, sample_weight = _named(table, y, "y"), _named(table, sample_weight, "sample_weight")
+        y, sample_weight = named_column(table, y, "y"), named_column(table, sample_weight, "sample_weight")
         try:
             return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
         except ValueError as error:
@@ -50,7 +52,7 @@ class Batch(NamedTuple):
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.table.n_cols, self.table.columns, tuple(self.table.targets))
+        return Schema(self.table.n_cols, self.table.columns, tuple(self.table.targets), self.table.has_vocabulary)
 
     def check_known(self, classes: Classes) -> None:
         places = classes.places(self.labels.classes)
@@ -63,7 +65,7 @@ class Batch(NamedTuple):
             )
 
 
-def _named(table: Table, values: object, name: str) -> object:
+def named_column(table: Table, values: object, name: str) -> Any:
     """The column of X that text names."""
     if not isinstance(values, str):
         return values

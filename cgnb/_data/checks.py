@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Mapping
 from numbers import Integral, Rational, Real
 from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
@@ -16,6 +17,7 @@ from .columns import read_column
 
 T = TypeVar("T")
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
+StatedPriors = list[float] | str | dict[str, list] | None  # in the classes' order, "uniform", or {"by_label": pairs}
 
 MAX_MODEL_CELLS = 2**28
 PRIOR_TOLERANCE = 1e-5  # on their sum; scikit-learn's too
@@ -123,21 +125,54 @@ def check_length(name: str, value: object, length: int, each: str) -> None:
         raise ValueError(f"{name} must have one value for each {each}: expected {length}, got {len(value)}.")
 
 
-def check_priors(value: object, name: str = "priors") -> list[float] | None:
-    if value is None:
-        return None
-    priors = floats(name, value).tolist()
-    if not abs(sum(priors) - 1) <= PRIOR_TOLERANCE:
-        raise ValueError(f"The sum of the {name} should be 1; it is {sum(priors)!r}.")
+def check_priors(value: object, name: str = "priors") -> StatedPriors:
+    priors = check_shares(name, value)
+    if abs((total := total_of(priors)) - 1) > PRIOR_TOLERANCE:
+        raise ValueError(f"The sum of the {name} should be 1; it is {total!r}.")
     return priors
 
 
-def check_shares(name: str, value: object) -> list[float] | None:
+def check_shares(name: str, value: object) -> StatedPriors:
     """Priors that need not sum to 1, as scikit-learn has them outside GaussianNB."""
-    shares = None if value is None else floats(name, value).tolist()
-    if shares is not None and not 0 < sum(shares) < math.inf:
-        raise ValueError(f"The sum of {name} must be finite and above 0; it is {sum(shares)!r}.")
+    if value is None or isinstance(value, str):
+        return choice(f"{name}, if it is text,", value, ("uniform",)) if value is not None else None
+    if hasattr(value, "iloc") and value.ndim == 1 and value.index.tolist() != list(range(len(value))):
+        value = dict(value.items())  # as from value_counts
+    shares: StatedPriors
+    if isinstance(value, Mapping):
+        pairs = sorted(
+            ([_saved_label(label), number(f"{name}[{shown(label)}]", p)] for label, p in value.items()), key=repr
+        )
+        shares = {"by_label": pairs}
+    else:
+        shares = floats(name, value).tolist()
+    if not 0 < (total := total_of(shares)) < math.inf:
+        raise ValueError(f"The sum of the {name} should be 1; it is {total!r}.")
     return shares
+
+
+def total_of(priors: StatedPriors) -> float:
+    if isinstance(priors, dict):
+        return sum(priors_by_label(priors).values())
+    return sum(priors) if isinstance(priors, list) else 1.0
+
+
+def normalised(priors: Any, total: float) -> StatedPriors:
+    if isinstance(priors, dict):
+        return {"by_label": [[label, prior / total] for label, prior in priors["by_label"]]}
+    return [prior / total for prior in priors]
+
+
+def priors_by_label(priors: dict[str, list]) -> dict[object, float]:
+    return {bytes(label) if type(label) is list else label: prior for label, prior in priors["by_label"]}
+
+
+def _saved_label(label: object) -> object:
+    """JSON has no bytes."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if not isinstance(label, str | bytes | int | float):
+        raise ValueError(f"The priors name {shown(label)}, but a label is an integer, a string, a bool or a float.")
+    return list(label) if isinstance(label, bytes) else str.__str__(label) if isinstance(label, str) else label
 
 
 class Weights(NamedTuple):

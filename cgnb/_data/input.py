@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from .checks import shown
 from .frames import read_frame
 from .names import check_columns, feature_names  # noqa: F401
-from .tables import ArrayTable, ListTable, SparseTable, Table, read_array
+from .tables import ArrayTable, ListTable, Records, SparseTable, Table, read_array
 
 # By a method that only they have.
 LAZY_TABLES = {
@@ -38,6 +38,8 @@ def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = 
     table: Table
     if type(X) is np.ndarray:
         table = ArrayTable(X)
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        table = Records(X, targets)
     elif isinstance(X, list | tuple):
         table = ListTable(X if type(X) is list else list(X))
     elif isinstance(X, Table):  # a stream that was collected

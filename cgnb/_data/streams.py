@@ -1,9 +1,10 @@
-"""Rows that arrive a batch at a time and can be read only once: an Arrow stream, or an iterator of tables."""
+"""Rows that arrive a batch at a time and can be read only once: an Arrow stream, or an iterator of tables or dicts."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -40,7 +41,8 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
         yield read_table(X, keep_sparse, targets)
     elif isinstance(X, Iterator) and not is_arrow(X):
         for item in X:
-            yield from _tables(item, keep_sparse, targets)
+            rows = [item, *islice(X, LEAST_ROWS - 1)] if isinstance(item, Mapping) else item
+            yield from _tables(rows, keep_sparse, targets)
     else:
         stream = kernels.ArrowStream(X)
         try:

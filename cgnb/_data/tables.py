@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NoReturn, Self, SupportsFloat, cast
@@ -43,6 +43,7 @@ class Table:
     in_place = False  # whether it is all numbers that the kernels read where they lie
     first_row = 0  # its place in a stream, for messages
     targets: Mapping[str, Column] = MappingProxyType({})  # columns that were set aside, as labels or weights
+    has_vocabulary = False  # whether its columns are the words of dicts, which may come and go
 
     def named(self, columns: Columns) -> Self:
         self.columns = columns
@@ -222,6 +223,23 @@ class ListTable(Table):
             rows = (same_length(cells_of(row, i), i, self.n_cols) for i, row in enumerate(self.rows))
             self.cells = object_array(chain.from_iterable(rows))
         return array_column(self.cells[j :: self.n_cols])
+
+
+class Records(Table):
+    """Dicts. They have no cells to read until a reader has matched their keys with some columns."""
+
+    n_cols = 1
+
+    def __init__(self, rows: Sequence[Mapping[object, object]], targets: Collection[str]) -> None:
+        self.rows, self.n_rows = rows, len(rows)
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+            i = next(i for i, row in enumerate(rows) if not isinstance(row, Mapping))
+            raise ValueError(f"X is a list of dicts, but row {i} is {shown(rows[i])}.")
+        self.targets = {
+            name: array_column(object_array(row.get(name) for row in rows))
+            for name in targets
+            if any(name in row for row in rows)
+        }
 
 
 class ArrayTable(Table):

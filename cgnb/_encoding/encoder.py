@@ -34,6 +34,11 @@ class Encoder:
     refuses_unseen: bool
     encodings: tuple[Encoding, ...] = ()  # of each column, if the reader takes raw tables
 
+    def __post_init__(self) -> None:
+        unread = frozenset(j for j, encoding in enumerate(self.encodings) if encoding.kind == "ignore")
+        if unread != self.schema.unread:
+            object.__setattr__(self, "schema", self.schema._replace(unread=unread))
+
     @classmethod
     def of(cls, reader: Reader, schema: Schema, settings: Settings, encodings: Sequence[Encoding] = ()) -> Encoder:
         gaps, refuses_unseen = settings.get("missing") == "ignore", settings.get("unseen") == "raise"
@@ -72,14 +77,16 @@ class Encoder:
         return function(self.table(X))
 
     def plain_row(self, x: object) -> object:
-        """One row, in any form that `predict_one` takes, as a list of cells or a CSR matrix."""
+        """One row, in any form that `predict_one` takes, as a list of cells, a dict of counts or a CSR matrix."""
         if is_sparse(x):
             return sparse_row(x, self.reader.owner, self.schema)
-        return cells_of(x, self.reader.owner, self.schema, self.gaps, self.reader.absent_zeros)
+        return cells_of(x, self.reader, self.schema, self.gaps)
 
     def row(self, x: object) -> Table:
         """The same as a table."""
         row = self.plain_row(x)
+        if isinstance(row, dict):
+            return self.table([row])
         return self.reader.table([row] if isinstance(row, list) else row).named(self.schema.columns)
 
     def table_or_row(self, X: object) -> Table:
@@ -110,9 +117,15 @@ class Encoder:
                 columns[encoding.kind].append(j)
         return columns
 
+    def joins_words(self, other: Encoder) -> bool:
+        """Whether the two merge whatever their columns, into one that has the words of both."""
+        ours, theirs = self.schema, other.schema
+        return bool((ours.has_vocabulary or theirs.has_vocabulary) and ours.columns and theirs.columns)
+
     def check_same_columns(self, other: Encoder) -> None:
         ours, theirs = self.schema, other.schema
-        check_columns(self.reader.owner, ours.n_features, ours.columns, theirs.n_features, theirs.columns)
+        if not self.joins_words(other):
+            check_columns(self.reader.owner, ours.n_features, ours.columns, theirs.n_features, theirs.columns)
 
     def other_kinds(self, other: Encoder) -> list[int]:
         """The columns that have one kind here and another there."""
@@ -136,14 +149,16 @@ class Encoder:
 
     def with_names(self, names: Columns) -> Encoder:
         """Those beyond the present columns are new ones, which are open."""
-        schema = self.schema._replace(n_features=len(names or self.keys), columns=names)
+        schema = self.schema._replace(n_features=len(names or self.keys), columns=names, has_vocabulary=False)
         n_new = schema.n_features - len(self.encodings) if self.encodings else 0
         return replace(self, schema=schema, encodings=self.encodings + (Encoding(),) * n_new)
 
     # Saving
 
     def dump(self, state: State) -> None:
-        n_features, columns, targets = self.schema
+        n_features, columns, targets = self.schema[:3]
+        if self.schema.has_vocabulary:
+            state.put("vocabulary", True)
         state.put("n_features", n_features)
         state.put("columns", saved_names(columns))
         state.put("targets", list(targets))
@@ -164,7 +179,9 @@ class Encoder:
         if reader.raw:
             encodings = [_restore_encoding(state, domains, **fields) for fields in state.value("encodings", list)]
             state.require(len(encodings) == n_features, "not one encoding for each column")
-        return cls.of(reader, Schema(n_features, columns, tuple(targets)), settings, encodings)
+        has_vocabulary = state.has("vocabulary")
+        state.require(not has_vocabulary or (reader.absent_zeros and columns is not None), "an invalid vocabulary")
+        return cls.of(reader, Schema(n_features, columns, tuple(targets), has_vocabulary), settings, encodings)
 
 
 def _restore_encoding(

@@ -10,7 +10,9 @@ from .._data.batch import Batch, Schema
 from .._data.frames import is_arrow
 from .._data.input import check_columns, check_not_empty, read_table
 from .._data.streams import collect, in_batches, is_stream, stream_tables
-from .._data.tables import Table
+from .._data.tables import Records, Table
+from .matching import by_name
+from .records import WordTable, dense_table, schema_of, schema_with_words
 
 
 class Reader(NamedTuple):
@@ -20,6 +22,7 @@ class Reader(NamedTuple):
     takes_sparse: bool = False
     raw: bool = False  # whether columns may hold text and categories
     absent_zeros: bool = False  # whether a key that a dict lacks is a zero
+    learns_words: bool = False  # whether an unknown key then becomes a column, or is skipped
 
     def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
         """All the rows of X. With a schema, it must have those columns, and may have its targets too."""
@@ -34,19 +37,34 @@ class Reader(NamedTuple):
         if not is_stream(X):
             yield self.table(X, schema, targets)
             return
-        expected = None
         for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
-            expected = expected or (table.n_cols, table.columns)
-            if schema is None:
-                check_columns(self.owner, *expected, table.n_cols, table.columns)
-            yield self.accepted(table, schema)
+            accepted = self.accepted(table, schema)
+            schema = schema or Schema(accepted.n_cols, accepted.columns, (), accepted.has_vocabulary)
+            yield accepted
 
     def accepted(self, table: Table, schema: Schema | None) -> Table:
+        if isinstance(table, Records):
+            return self.from_records(table, schema)
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
         if schema is not None:
+            table = by_name(table, schema, self.owner) if self.raw else table
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table
+
+    def from_records(self, records: Records, schema: Schema | None) -> Table:
+        if self.absent_zeros and (schema is None or self.learns_words):
+            schema = schema_with_words(records.rows, records.targets, schema)
+        elif schema is None:
+            schema = schema_of(records.rows, records.targets, self.raw)
+        check_not_empty(records.n_rows, schema.n_features)
+        table = WordTable(records, schema) if self.absent_zeros else dense_table(records, schema, self.raw)
+        table.targets, table.first_row = records.targets, records.first_row
+        return table.named(schema.columns)
+
+    @property
+    def for_training(self) -> Reader:
+        return self._replace(learns_words=True) if self.absent_zeros else self
 
     def batches(
         self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Mapping
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from .._data.batch import Schema
 from .._data.checks import shown
-from .._data.input import check_columns, feature_names, is_sparse
-from .._data.tables import Columns
+from .._data.input import is_sparse
+from .._data.names import check_columns, feature_names, names_in_row
+from .._runtime.reporting import quiet
+from .matching import keys_of_columns
+from .reader import Reader
 
 NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how a level or a threshold compares
 
@@ -19,7 +21,7 @@ NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how 
 def is_one_row(X: object) -> bool:
     """As opposed to a table."""
     if isinstance(X, list | tuple):
-        return bool(X) and not isinstance(X[0], list | tuple) and not getattr(X[0], "ndim", 0)
+        return bool(X) and not isinstance(X[0], list | tuple | Mapping) and not getattr(X[0], "ndim", 0)
     return isinstance(X, Mapping) or getattr(X, "ndim", 2) == 1
 
 
@@ -40,19 +42,11 @@ def only_item(column: object) -> object:
 
 
 def first_schema(x: Any) -> Schema:
-    """The columns that a first row fixes."""
-    columns: Columns = None
-    if isinstance(x, Mapping):
-        for key in x:
-            if not isinstance(key, str | Integral):
-                raise ValueError(f"A row's keys are names or numbers; got {shown(key)}.")
-        if set(x) != set(range(len(x))):
-            columns = tuple(str(key) if isinstance(key, str) else int(key) for key in x)
-    elif hasattr(x, "iloc") and x.ndim == 1:
-        columns = feature_names(tuple(x.index.tolist()))
-    elif not is_sparse(x):
-        _check_flat(x)
-    return Schema(x.shape[-1] if is_sparse(x) else len(x), columns)
+    """The columns that a first row fixes, if it is no dict."""
+    if is_sparse(x):
+        return Schema(x.shape[-1])
+    _check_flat(x)
+    return Schema(len(x), feature_names(names_in_row(x)))
 
 
 def sparse_row(x: Any, owner: str, schema: Schema) -> object:
@@ -66,27 +60,31 @@ def sparse_row(x: Any, owner: str, schema: Schema) -> object:
     return row
 
 
-def cells_of(x: object, owner: str, schema: Schema, gaps: bool, absent_zeros: bool) -> list[object]:
-    """The cells of a row that is not sparse, in the model's order."""
-    n_features, known = schema.n_features, schema.columns
+def cells_of(x: object, reader: Reader, schema: Schema, gaps: bool) -> list[object] | dict[object, object]:
+    """The cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
     if isinstance(x, Mapping):
-        x = {key: cell for key, cell in x.items() if key not in schema.targets} if schema.targets else x
-        return _by_name(x, known or range(n_features), gaps or absent_zeros, 0 if absent_zeros else None)
+        return _by_name(x, reader, schema, gaps)
     _check_flat(x)
-    if schema.targets and hasattr(x, "iloc") and hasattr(x, "drop"):
-        x = x.drop(list(schema.targets), errors="ignore")
-    if hasattr(x, "iloc") and hasattr(x, "index") and feature_names(known):
-        names = tuple(x.index.tolist())
-        if names != known and any(isinstance(name, str) for name in names):
-            check_columns(owner, n_features, known, len(names), names)
+    cells, names = _cells_in(x), names_in_row(x)
+    if names is not None and names != schema.columns:
+        if reader.raw and feature_names(schema.columns) and feature_names(names) and len(set(names)) == len(names):
+            return _by_name(dict(zip(names, cells, strict=True)), reader, schema, gaps=False)
+        cells = [cell for name, cell in zip(names, cells, strict=True) if name not in schema.targets]
+        names = tuple(name for name in names if name not in schema.targets)
+        with quiet():  # a row needs no names
+            check_columns(reader.owner, schema.n_features, schema.columns, len(names), names)
+    check_columns(reader.owner, schema.n_features, None, len(cells), None)
+    return cells
+
+
+def _cells_in(x: Any) -> list[object]:
     dtype = getattr(x, "dtype", None)
     if dtype in NARROW_FLOATS:
         cells = list(np.asarray(x))
     elif hasattr(x, "tolist") and getattr(dtype, "kind", "m") not in "mM":
         cells = x.tolist()
     else:
-        cells = list(cast(Iterable[object], x))
-    check_columns(owner, n_features, None, len(cells), None)
+        cells = list(x)
     return list(map(_plain, cells))
 
 
@@ -106,18 +104,13 @@ def _check_flat(x: object) -> None:
         _refuse(x)
 
 
-def _by_name(x: Mapping[object, object], names: Sequence[str | int], may_lack: bool, absent: object) -> list[object]:
-    numbered = isinstance(names, range)  # there may be millions, so they get no dict
-    places: dict[object, int] = {} if numbered else {name: j for j, name in enumerate(names)}
-    if not numbered and len(places) < len(names):
-        raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
-    cells = [absent] * len(names)
-    for key, cell in x.items():
-        j = int(key) if numbered and isinstance(key, Integral) else places.get(key, -1)
-        if not 0 <= j < len(names):
-            hint = " The model has no feature names, so keys are column numbers." * numbered
-            raise ValueError(f"Unknown feature {shown(key)}.{hint}")
-        cells[j] = _plain(cell)
-    if not may_lack and len(x) < len(names):
-        raise ValueError(f"The row is missing the feature {next(name for name in names if name not in x)!r}.")
-    return cells
+def _by_name(
+    x: Mapping[object, object], reader: Reader, schema: Schema, gaps: bool
+) -> list[object] | dict[object, object]:
+    if reader.absent_zeros:
+        return {key: _plain(cell) for key, cell in x.items() if key not in schema.targets}
+    keys = keys_of_columns(list(x), schema, reader.raw)
+    if not gaps and None in keys:
+        for j in (j for j, key in enumerate(keys) if key is None and j not in schema.unread):
+            raise ValueError(f"The row is missing the feature {schema.columns[j] if schema.columns else j!r}.")
+    return [None if key is None else _plain(x[key]) for key in keys]

@@ -14,6 +14,7 @@ from .._data.checks import Array, check_priors
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
 from .._encoding.rows import only_row
+from .._families.priors import in_order
 from .._model import learning, scoring
 from .._model.draft import Draft
 from .._model.measuring import measure
@@ -40,7 +41,7 @@ class Estimator(SavedEstimator):
             raise ValueError("class_prior_ must be one probability for each class; got None.")
 
         def assign(old: Model) -> Model:
-            new = learning.with_priors(old, checked).check()
+            new = learning.with_priors(old, in_order(checked, old.classes, complete=True)).check()
             if new.class_weights.any():
                 _ = new.log_priors  # raises if no class is possible
             return new

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import PriorsLike
 from .._data.checks import Array, Settings, check_shares, flag, floats, number, number_or_each, whole
 from .._encoding.reader import Reader
 from .._families.base import Family
@@ -39,7 +40,7 @@ class DiscreteNB(NaiveEstimator, StreamingEstimator):
         alpha: ArrayLike = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
+        class_prior: PriorsLike = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -83,7 +84,7 @@ class MultinomialNB(CountingNB):
         False raises an alpha below 1e-10 to that, with a warning.
     fit_prior : bool, default=True
         False gives the classes equal priors.
-    class_prior : array-like of shape (n_classes,), optional
+    class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         One prior for each class, in sorted order. It overrides `fit_prior`.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
@@ -147,7 +148,7 @@ class ComplementNB(CountingNB):
         False raises an alpha below 1e-10 to that, with a warning.
     fit_prior : bool, default=True
         False makes `class_prior_` equal.
-    class_prior : array-like of shape (n_classes,), optional
+    class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         What `class_prior_` reports.
     norm : bool, default=False
         True scales each class's weights to sum to 1.
@@ -205,7 +206,7 @@ class ComplementNB(CountingNB):
         alpha: ArrayLike = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
+        class_prior: PriorsLike = None,
         norm: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -233,7 +234,7 @@ class BernoulliNB(CountingNB):
         With None, X must lie from 0 to 1 already.
     fit_prior : bool, default=True
         False gives the classes equal priors.
-    class_prior : array-like of shape (n_classes,), optional
+    class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         One prior for each class, in sorted order. It overrides `fit_prior`.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
@@ -284,7 +285,7 @@ class BernoulliNB(CountingNB):
         force_alpha: bool = True,
         binarize: float | None = 0.0,
         fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
+        class_prior: PriorsLike = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
@@ -311,7 +312,7 @@ class CategoricalNB(DiscreteNB):
         False raises an alpha below 1e-10 to that, with a warning.
     fit_prior : bool, default=True
         False gives the classes equal priors.
-    class_prior : array-like of shape (n_classes,), optional
+    class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         One prior for each class, in sorted order. It overrides `fit_prior`.
     min_categories : int or array-like of shape (n_features,), optional
         The fewest categories that a feature has. By default, one more than its highest code.
@@ -373,7 +374,7 @@ class CategoricalNB(DiscreteNB):
         alpha: float = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
+        class_prior: PriorsLike = None,
         min_categories: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:

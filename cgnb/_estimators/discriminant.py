@@ -7,10 +7,20 @@ from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._data.aliases import ColumnLike, TableLike
-from .._data.checks import PRIOR_TOLERANCE, Array, Settings, check_shares, choice, flag, number, whole
+from .._data.aliases import ColumnLike, PriorsLike, TableLike
+from .._data.checks import (
+    PRIOR_TOLERANCE,
+    Array,
+    Settings,
+    check_shares,
+    choice,
+    flag,
+    normalised,
+    number,
+    total_of,
+    whole,
+)
 from .._data.frames import is_pandas
 from .._data.streams import is_stream
 from .._encoding.reader import Reader, named_columns
@@ -29,7 +39,7 @@ class DiscriminantAnalysis(StreamingEstimator):
     _solvers: ClassVar[tuple[str, ...]]
     solver: str
     shrinkage: float | str | None
-    priors: ArrayLike | None
+    priors: PriorsLike
     store_covariance: bool
     tol: float
     covariance_estimator: object
@@ -47,9 +57,9 @@ class DiscriminantAnalysis(StreamingEstimator):
         elif shrinkage is not None:
             shrinkage = number("shrinkage", shrinkage, 1)
         priors = check_shares("priors", self.priors)
-        if priors and abs(sum(priors) - 1) > PRIOR_TOLERANCE:
+        if abs((total := total_of(priors)) - 1) > PRIOR_TOLERANCE:
             warn("The priors do not sum to 1. Renormalizing")
-            priors = (np.array(priors) / sum(priors)).tolist()
+            priors = normalised(priors, total)
         return {
             "solver": choice("solver", self.solver, self._solvers),
             "shrinkage": shrinkage,
@@ -97,7 +107,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     shrinkage : float or "auto", optional
         A share s from 0 to 1: a covariance becomes (1 - s) times itself plus s times its mean variance times I.
         "auto" is Ledoit and Wolf's estimate, which needs all the rows at once.
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight. Priors
         that do not sum to 1 are scaled, with a warning.
     reg_param : float, default=0.0
@@ -171,7 +181,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         *,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         reg_param: float = 0.0,
         store_covariance: bool = False,
         tol: float = 1e-4,
@@ -202,7 +212,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     shrinkage : float or "auto", optional
         A share s from 0 to 1: a covariance becomes (1 - s) times itself plus s times its mean variance times I.
         "auto" is Ledoit and Wolf's estimate, which needs all the rows at once.
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight. Priors
         that do not sum to 1 are scaled, with a warning.
     n_components : int, optional
@@ -289,7 +299,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         self,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         n_components: int | None = None,
         store_covariance: bool = False,
         tol: float = 1e-4,

@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.aliases import TableLike
+from .._data.aliases import PriorsLike, TableLike
 from .._data.batch import Schema
 from .._data.checks import Array, Settings, check_priors, check_size, choice, floats, number, number_or_each, whole
-from .._data.labels import encode
+from .._data.labels import Classes, encode
 from .._data.tables import Columns
 from .._encoding.encoder import Encoder
 from .._encoding.reader import Reader
 from .._families.gaussian import RULES, Gaussian, Smoothed
+from .._families.priors import in_order
 from .._model.model import Model, Part, Recipe
 from .._model.scoring import LOG_TOTAL
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
@@ -100,7 +101,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
 
     Parameters
     ----------
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     var_smoothing : float or array-like of shape (n_features,), default=1e-9
         The amount s by which `smoothing` keeps variances away from 0.
@@ -178,7 +179,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
     def __init__(
         self,
         *,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         var_smoothing: ArrayLike = 1e-9,
         smoothing: str = "max",
         pooling: float = 0.0,
@@ -236,11 +237,10 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         if variances.shape != means.shape or not means.size:
             raise ValueError(f"means and variances need one shape, not empty; got {means.shape} and {variances.shape}.")
         n_classes, n_features = means.shape
-        stated = np.array(check_priors(priors) or [1 / n_classes] * n_classes)
-        given, labels = (
-            Smoothed(means, variances, np.zeros(n_features)),
-            range(n_classes) if classes is None else classes,
-        )
+        labels = range(n_classes) if classes is None else classes
+        unsorted = Classes(np.array(list(labels), object))
+        stated = np.array(in_order(check_priors(priors), unsorted, complete=True) or [1 / n_classes] * n_classes)
+        given = Smoothed(means, variances, np.zeros(n_features))
         return cls()._adopt_given(given, stated, labels, np.zeros(n_classes), None)
 
     @classmethod

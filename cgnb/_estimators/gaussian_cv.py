@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._data.aliases import ColumnLike, TableLike
+from .._data.aliases import ColumnLike, PriorsLike, TableLike
 from .._data.checks import Settings, check_priors, choice
 from .._encoding.reader import Reader
 from .._families.tuned import TunedGaussian
@@ -29,7 +29,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
     cv : int, splitter or iterable, default=5
         A number of stratified folds, which are not shuffled; a scikit-learn splitter; or (train, test) pairs of
         row numbers.
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     missing : {"raise", "ignore"}, default="raise"
         "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
@@ -95,7 +95,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
     )
 
     def __init__(
-        self, cv: Any = 5, *, priors: ArrayLike | None = None, missing: str = "raise", n_jobs: int | None = None
+        self, cv: Any = 5, *, priors: PriorsLike = None, missing: str = "raise", n_jobs: int | None = None
     ) -> None:
         self.cv = cv
         self.priors = priors
@@ -118,7 +118,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
-        groups : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), or the name of a column of X, optional
             For the splitter, such as `GroupKFold`.
 
         Returns
@@ -126,7 +126,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         self
             This estimator.
         """
-        batch = self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)
+        batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
         untuned = self._summarise([batch])
         untuned.check_priors()
         _ = untuned.log_priors  # raises if no class is possible

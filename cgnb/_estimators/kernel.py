@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.aliases import PriorsLike
 from .._data.checks import Array, Settings, check_priors, choice, number_or_each
 from .._encoding.reader import Reader
 from .._families.kernel import Kernel
@@ -23,7 +24,7 @@ class KernelNB(NaiveEstimator, StreamingEstimator):
 
     Parameters
     ----------
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     bandwidth : float or array-like of shape (n_features,), optional
         The kernel's standard deviation, in the feature's units. By default it follows the rows: narrow where they
@@ -76,7 +77,7 @@ class KernelNB(NaiveEstimator, StreamingEstimator):
     def __init__(
         self,
         *,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         bandwidth: ArrayLike | None = None,
         missing: str = "raise",
         n_jobs: int | None = None,

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
-from numpy.typing import ArrayLike
-
+from .._data.aliases import PriorsLike
 from .._data.checks import Settings, check_priors, choice, number, shown
 from .._data.levels import Level, in_order
 from .._encoding.encoding import Encoding
@@ -59,7 +58,7 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
 
         A column that is declared with any other kind than "categorical" may write its numbers as text, with blank
         cells as gaps.
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     alpha : float, default=1.0
         What is added to each level's count. In a Poisson column, each class gets that many rows at the overall
@@ -128,7 +127,7 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         self,
         *,
         kinds: Mapping[Any, str] | None = None,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         alpha: float = 1.0,
         var_smoothing: float = 1e-9,
         ddof: int = 0,
@@ -167,7 +166,7 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
     @classmethod
     def _arguments(cls, saved: Settings) -> Settings:
         """`kinds` is saved as a list of pairs."""
-        return {**saved, "kinds": None if saved.get("kinds") is None else dict(saved["kinds"])}
+        return {**super()._arguments(saved), "kinds": None if saved.get("kinds") is None else dict(saved["kinds"])}
 
     def _input_tags(self) -> dict[str, bool]:
         return {"allow_nan": True, "string": True}

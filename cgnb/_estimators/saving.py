@@ -9,7 +9,7 @@ from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 
-from .._data.checks import Settings
+from .._data.checks import Settings, check_shares, priors_by_label
 from .._model import stored
 from .._model.draft import Draft
 from .._model.model import Model, Recipe, lazy
@@ -72,12 +72,18 @@ class SavedEstimator(ScikitLearnProtocol):
         return next(base for base in cls.__mro__ if "_recipe" in vars(base))
 
     def _saved_params(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in parameter_defaults(self._public_type())}
+        params = {name: getattr(self, name) for name in parameter_defaults(self._public_type())}
+        if isinstance(priors := check_shares(name := self._recipe.priors_name, params[name]), dict):
+            params[name] = priors["by_label"]
+        return params
 
     @classmethod
     def _arguments(cls, saved: Settings) -> Settings:
         """From saved parameters or settings to what the constructor takes."""
-        return saved
+        priors = saved.get(name := cls._recipe.priors_name)
+        if isinstance(priors, list) and priors and isinstance(priors[0], list):
+            priors = {"by_label": priors}
+        return {**saved, name: priors_by_label(priors)} if isinstance(priors, dict) else saved
 
     def _dump(self) -> State:
         state = State({"format": FORMAT, "estimator": self._public_type().__name__}, {})

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.batch import Batch
-from .._data.checks import Array, shown, whole
+from .._data.batch import Batch, named_column
+from .._data.checks import Array, is_missing, shown, whole
 from .._data.streams import is_stream
+from .._encoding.reader import named_columns
 from .._tuning import folds
 from .protocol import UNCHANGED
 from .saving import SavedEstimator
@@ -21,6 +22,7 @@ class CrossValidated(SavedEstimator):
     """Its `fit` takes `groups`."""
 
     cv: Any
+    n_jobs: int | None
 
     @property
     def _has_splitter(self) -> bool:
@@ -29,6 +31,16 @@ class CrossValidated(SavedEstimator):
     @property
     def _lists_splits(self) -> bool:
         return not self._has_splitter and isinstance(self.cv, Iterable) and not isinstance(self.cv, str | bytes)
+
+    def _batch_and_groups(self, X: object, y: object, sample_weight: object, groups: Any) -> tuple[Batch, Any]:
+        """All the training rows at once. A column that `groups` names is no feature."""
+        table = self._recipe.reader.table(X, None, named_columns(y, sample_weight, groups))
+        if isinstance(groups, str):
+            cells = list(named_column(table, groups, "groups"))
+            for i in (i for i, cell in enumerate(cells) if is_missing(cell)):
+                raise ValueError(f"groups={shown(groups)} has a gap at row {i}.")
+            groups = np.array(cells)
+        return Batch.read(table, y, sample_weight, self.n_jobs), groups
 
     def _splits(
         self, X: object, batch: Batch, groups: ArrayLike | None, shuffle: Callable[[Array], Array] | None = None

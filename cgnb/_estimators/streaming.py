@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -30,7 +30,7 @@ LEARN, FORGET = 1, -1
 class StreamingEstimator(Estimator):
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
         schema = None if known is None else known.encoder.schema
-        return self._recipe.reader.batches(X, y, sample_weight, schema, self.n_jobs)
+        return self._recipe.reader.for_training.batches(X, y, sample_weight, schema, self.n_jobs)
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
         if self._needs_all_rows():
@@ -47,7 +47,8 @@ class StreamingEstimator(Estimator):
         Parameters
         ----------
         X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
-            Nested lists; a NumPy array of any real dtype, order, stride or byte order, `np.memmap` and `np.matrix`
+            Nested lists; a list of dicts;
+            a NumPy array of any real dtype, order, stride or byte order, `np.memmap` and `np.matrix`
             too; a pandas or polars frame; or any object with `__arrow_c_stream__`. A stream, such as a DuckDB query
             or an iterator of tables, is read in one pass. The Gaussian, Bernoulli, multinomial and complement models
             also take SciPy's sparse matrices and arrays, and never make them dense.
@@ -85,7 +86,7 @@ class StreamingEstimator(Estimator):
             Their labels.
         classes : array-like of shape (n_classes,), optional
             Every label that may ever come; any other is then an error, as it is after `fit`. If the first call has
-            none, new classes may arrive later. With stated priors, the first call needs them.
+            none, new classes may arrive later. With a list of priors, the first call needs them.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
@@ -179,7 +180,7 @@ class StreamingEstimator(Estimator):
     def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
         allowed = declared = None if classes is None else encode(classes, "classes").classes
         priors_name = self._recipe.priors_name
-        if declared is None and known is None and getattr(self, priors_name) is not None:
+        if declared is None and known is None and isinstance(self._settings()[priors_name], list):
             raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
         if declared is None and known is not None and known.closed:
             allowed = known.classes
@@ -203,11 +204,15 @@ class StreamingEstimator(Estimator):
         weight = number("weight", weight)
         with updating(self):
             state = getattr(self, "_state", None)
-            encoder = Encoder(self._recipe.reader, first_schema(x), True, False) if state is None else state.encoder
-            row = encoder.plain_row(x)
+            row = x if state is None else state.encoder.plain_row(x)
             if state is not None and self._change_in_place(row, y, weight, sign):
                 return
-            batch = Batch.read(encoder.row(row), [y], None if weight == 1 else weight, self.n_jobs)
+            if isinstance(row, Mapping):
+                table = self._recipe.reader.for_training.table([row], state and state.encoder.schema)
+            else:
+                encoder = Encoder(self._recipe.reader, first_schema(x), True, False) if state is None else state.encoder
+                table = encoder.row(row)
+            batch = Batch.read(table, [y], None if weight == 1 else weight, self.n_jobs)
             if sign == LEARN:
                 self._learn([batch], self._known)
             else:

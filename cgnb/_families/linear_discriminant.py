@@ -18,6 +18,7 @@ from .._terms.quadratic import Quadratic
 from .._terms.whitening import LowRank, Whitener, least_eigenvalue, whiten
 from .base import lazy
 from .discriminant import Discriminant
+from .priors import in_order
 
 FAR_CLASS = 2048  # deviations from the centre. Beyond it, the linear form's rounding errors are near 1e-9
 # A direction separates the classes if the variance of their means in it, over the variance within them, is above:
@@ -39,7 +40,7 @@ class LinearDiscriminant(Discriminant):
     def pooled(self, by_priors: bool) -> Array | LowRank:
         """The mean of the classes' covariances, weighted by their rows or by the `priors` parameter."""
         _ = self.background.priors.logs  # a model without rows says so first
-        weight, stated = self.statistics.weight, self.settings["priors"]
+        weight, stated = self.statistics.weight, in_order(self.settings["priors"], self.background.classes)
         shares = np.array(stated) * (weight > 0) if by_priors and stated else self.background.priors.shares
         freedom = np.maximum(weight - self.settings["ddof"], 0).sum()
         scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
@@ -138,7 +139,8 @@ class LinearDiscriminant(Discriminant):
         return not isinstance(self.statistics, LowRankScatter)
 
     def live_terms(self) -> list[Term]:
-        stated = self.settings["priors"] if self.settings["shrinkage"] is not None else None
+        stated = in_order(self.settings["priors"], self.background.classes)
+        stated = stated if self.settings["shrinkage"] is not None else None
         return self.live(np.array(stated or [-1.0] * len(self.class_weights)), 0.0)
 
     @lazy

@@ -6,11 +6,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.checks import Array
+from .._data.checks import Array, StatedPriors, priors_by_label, shown
+from .._data.labels import Classes
 from .._runtime.dispatch import kernels
 from .._statistics.base import TOO_HEAVY
 
 lazy = kernels.lazy
+
+
+def in_order(priors: StatedPriors, classes: Classes, complete: bool = False) -> list[float] | None:
+    """One for each class. Unless the classes are `complete`, a dict may also name some that are yet to come."""
+    if isinstance(priors, str):
+        return [1 / len(classes)] * len(classes)
+    if not isinstance(priors, dict):
+        return priors
+    by_label = priors_by_label(priors)
+    for label in classes.values:
+        if label not in by_label:
+            raise ValueError(f"The priors lack the class {shown(label)}: they name {shown(list(by_label))}.")
+    for label in by_label if complete else ():
+        if label not in classes.index:
+            raise ValueError(f"The priors name {shown(label)}, but the classes are {shown(classes.values)}.")
+    listed = [by_label[label] for label in classes.values]
+    total = sum(listed) if len(listed) < len(by_label) else 1
+    return [prior / (total or 1) for prior in listed]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -26,7 +26,7 @@ class Draft:
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
         """None if the model has no live form. The learner declines once the estimator has other `parameters`."""
-        if not all(family.can_be_live for family in model.families):
+        if model.encoder.schema.has_vocabulary or not all(family.can_be_live for family in model.families):
             return None
         zeros = np.zeros(len(model.classes))
         weight, peaks, biases = arrays = np.array([model.weight, known_peaks(model), zeros])

@@ -15,6 +15,7 @@ from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
 from .layout import pruned_encoder, with_encoder
 from .model import Model, Part
+from .vocabulary import among_same_words, without_unused_words
 
 
 def merge(ours: Model, theirs: Model) -> Model:
@@ -34,7 +35,7 @@ def merge(ours: Model, theirs: Model) -> Model:
     peaks = ours.peaks
     if theirs.peaks is not None:
         peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
-    return replace(ours, weight=weight, parts=parts, peaks=peaks)
+    return without_unused_words(replace(ours, weight=weight, parts=parts, peaks=peaks))
 
 
 def merge_peers(ours: Model, theirs: Model) -> Model:
@@ -72,11 +73,11 @@ def subtract(ours: Model, theirs: Model) -> Model:
         raise ValueError(refusal.message(ours.background.describe(refusal.k, column))) from None
     exact = is_exact(ours.weight, theirs.weight, removal.peaks)
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
-    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
+    left = without_unused_words(replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks))
     if left.encoder.encodings:
         left = with_encoder(left, pruned_encoder(left))
     gone = (removal.weight == 0) & (ours.weight > 0)
-    if left.closed or left.priors.stated or gone.all() or not gone.any():
+    if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left
     return with_classes(left, Classes(left.classes.array[~gone]))
 
@@ -141,6 +142,7 @@ def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
     """The two with one encoder, so that their families pair off. Ours takes their settings."""
     check_can_learn(ours)
     check_can_learn(theirs)
+    ours, theirs = among_same_words(ours, theirs)
     encoder, name = ours.encoder.merge(theirs.encoder), ours.recipe.priors_name
     if encoder.encodings:
         if _overlays(ours) != _overlays(theirs):

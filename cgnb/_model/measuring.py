@@ -17,6 +17,7 @@ from .._encoding.encoding import Encoding, warn_of_odd_text
 from .._families.base import Family
 from .layout import layout_of, pruned_encoder, statistics_among, totals_of, with_encoder
 from .model import Model, Part, Recipe
+from .vocabulary import without_unused_words
 
 
 def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None, known: Model | None = None) -> Model:
@@ -26,7 +27,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
         recipe.family.check_size(len(classes), batch.table.n_cols)
         statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
         part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
-        return Model(recipe, settings, encoder, classes, statistics.weight, (part,))
+        return without_unused_words(Model(recipe, settings, encoder, classes, statistics.weight, (part,)))
 
     cells = Cells(batch.table, _first_encodings(recipe, settings, batch, known), n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))

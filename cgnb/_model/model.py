@@ -14,7 +14,7 @@ from .._data.labels import Classes
 from .._encoding.encoder import Encoder
 from .._encoding.reader import Reader
 from .._families.base import Background, Family
-from .._families.priors import Priors
+from .._families.priors import Priors, in_order
 from .._runtime.dispatch import kernels
 from .._statistics.base import Statistics
 from .._storage.state import State
@@ -77,8 +77,13 @@ class Model:
             unlearned = self.given.floats("priors", (n_classes,))
         elif not self.settings.get("fit_prior", True):
             unlearned = np.full(n_classes, 1 / n_classes)
-        stated = self.assigned_priors or self.settings.get(self.recipe.priors_name)
+        stated = self.assigned_priors or in_order(self.settings.get(self.recipe.priors_name), self.classes)
         return Priors(weights, stated, unlearned, self.recipe.priors_count)
+
+    @property
+    def lists_priors(self) -> bool:
+        """Whether they go by the classes' places, which must then stay."""
+        return isinstance(self.assigned_priors or self.settings.get(self.recipe.priors_name), list)
 
     @property
     def class_weights(self) -> Array:
@@ -117,6 +122,7 @@ class Model:
         return self
 
     def check_priors(self) -> None:
+        in_order(self.settings.get(self.recipe.priors_name), self.classes, complete=self.closed)
         for priors in self.settings.get(self.recipe.priors_name), self.assigned_priors:
             check_length(self.recipe.priors_name, priors, len(self.classes), "class")
 

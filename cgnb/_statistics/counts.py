@@ -68,6 +68,10 @@ class Counts(ArrayStatistics):
     def drafted(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.fine_copy())
 
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        fine = None if self.fine is None else widened(self.fine, places, n_columns, axis=1)
+        return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), fine)
+
     def fine_copy(self) -> Array:
         return np.zeros(self.values.shape) if self.fine is None else self.fine.copy()
 

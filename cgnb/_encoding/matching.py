@@ -1,0 +1,116 @@
+"""Finding a model's columns by name, among a table's columns or a dict's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+
+from .._data.batch import Schema
+from .._data.checks import shown
+from .._data.columns import array_column
+from .._data.frames import FrameTable
+from .._data.names import check_columns
+from .._data.tables import Table
+
+ABSENT = -1
+
+
+def loose(name: object) -> object:
+    """Without case, the spaces around it, or the byte order mark that some readers leave on a file's first name."""
+    return name.lstrip("\ufeff").strip().casefold() if isinstance(name, str) else name
+
+
+def places_among(names: Sequence[object], given: Sequence[object]) -> list[int]:
+    """Each name's place among the given ones: of its exact spelling, or else of the one that is loosely the same."""
+    exact = {name: i for i, name in enumerate(given)}
+    places = [exact.get(name, ABSENT) for name in names]
+    if len(exact) < len(given):
+        for name in filter(lambda name: given.count(name) > 1, names):
+            raise ValueError(f"X has more than one column called {shown(name)}.")
+    if ABSENT not in places:
+        return places
+    spare: dict[object, list[int]] = {}
+    for i in sorted(set(exact.values()) - set(places)):
+        spare.setdefault(loose(given[i]), []).append(i)
+    wanted = {j: loose(names[j]) for j, place in enumerate(places) if place == ABSENT} if spare else {}
+    for j, key in wanted.items():
+        found = spare.get(key, ())
+        if found and (len(found) > 1 or list(wanted.values()).count(key) > 1):
+            spelt = " and ".join(shown(given[i]) for i in found)
+            raise ValueError(f"Cannot tell whether {spelt} is the column {shown(names[j])}: spell it exactly.")
+        places[j] = found[0] if found else ABSENT
+    return places
+
+
+def lacking(places: list[int], schema: Schema) -> list[int]:
+    """The columns that were not found, and that the model reads."""
+    return [j for j, place in enumerate(places) if place == ABSENT and j not in schema.unread]
+
+
+def by_name(table: Table, schema: Schema, owner: str) -> Table:
+    """A raw table's columns in the model's order, without any others. If either has no names, the table as it is."""
+    known, given = schema.columns, table.columns
+    if known == given or not _has_names(known) or not _has_names(given) or len(set(known)) < len(known):
+        return table
+    places = places_among(known, given)
+    if missing := lacking(places, schema):
+        present = [name for j, name in enumerate(known) if j not in missing]
+        others = [name for i, name in enumerate(given) if i not in places]
+        check_columns(owner, len(known), known, len(present + others), (*present, *others))
+        return table
+    gaps = array_column(np.full(table.n_rows, np.nan)) if ABSENT in places else None
+    chosen = FrameTable([gaps if i == ABSENT else table.column(i) for i in places]).named(known)
+    chosen.targets, chosen.first_row = table.targets, table.first_row
+    return chosen
+
+
+def _has_names(columns: Sequence[object] | None) -> bool:
+    return bool(columns) and columns != tuple(range(len(columns)))
+
+
+def keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> list[object]:
+    """The key under which a dict has each of the model's columns, or None.
+
+    A raw table's rows may have other keys too, but not beside an absent one: that may be a slip.
+    """
+    names, keys = schema.columns or range(schema.n_features), [key for key in keys if key not in schema.targets]
+    check_keyed(schema)
+    if raw and schema.columns:
+        places = places_among(names, keys)
+    else:
+        exact = {key: i for i, key in enumerate(keys)}
+        places = [exact.get(name, ABSENT) for name in names]
+    if len(places) - places.count(ABSENT) < len(keys):
+        unknown, missing = keys[min(set(range(len(keys))) - set(places))], lacking(places, schema)
+        if not raw or not schema.columns:
+            raise unknown_feature(unknown, schema)
+        if missing:
+            raise ValueError(
+                f"Unknown feature {shown(unknown)}, in a row that lacks {shown(names[missing[0]])}. "
+                "If that is a gap and not a slip, pass None for it."
+            )
+    return [None if i == ABSENT else keys[i] for i in places]
+
+
+def check_keyed(schema: Schema) -> None:
+    if schema.columns and len(set(schema.columns)) < len(schema.columns):
+        raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
+
+
+def unknown_feature(key: object, schema: Schema) -> ValueError:
+    hint = "" if schema.columns else " The model has no feature names, so keys are column numbers."
+    return ValueError(f"Unknown feature {shown(key)}.{hint}")
+
+
+def places_of_words(words: Sequence[object], schema: Schema) -> list[int]:
+    """For a model of counts, which may have millions of columns. If they have names, an unknown word is ABSENT."""
+    if schema.columns:
+        check_keyed(schema)
+        places = {name: j for j, name in enumerate(schema.columns)}
+        return [places.get(word, ABSENT) for word in words]
+    for word in words:
+        if not (isinstance(word, Integral) and 0 <= int(word) < schema.n_features):
+            raise unknown_feature(word, schema)
+    return list(map(int, words))

@@ -1,0 +1,110 @@
+"""A list of dicts as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+from numbers import Integral
+from typing import NoReturn
+
+import numpy as np
+
+from .._data.batch import Schema
+from .._data.checks import Array, shown
+from .._data.columns import array_column, object_array
+from .._data.names import name_of
+from .._data.tables import ListTable, Records, Table
+from .._runtime.dispatch import kernels
+from .matching import ABSENT, keys_of_columns, places_among, places_of_words
+
+NO_WORD = ""  # the one column of a model of counts that has no word yet
+
+
+def schema_of(rows: Sequence[Mapping], targets: Collection[str], raw: bool) -> Schema:
+    """The columns that these rows give a new model: their keys, in the order in which they first come."""
+    keys = _keys_in(rows, targets)
+    if raw and len(keys) > len(rows[0]) - sum(name in rows[0] for name in targets):
+        keys = []
+        for layout in dict.fromkeys(map(tuple, rows)):
+            known = {layout[i] for i in places_among(keys, layout) if i != ABSENT}
+            keys += [key for key in layout if key not in known and key not in targets]
+    numbered = set(keys) == set(range(len(keys)))
+    return Schema(len(keys), None if numbered else tuple(keys), tuple(targets))
+
+
+def schema_with_words(rows: Sequence[Mapping], targets: Collection[str], known: Schema | None) -> Schema:
+    """For a model of counts that learns these rows: its columns, and then their new words."""
+    if known is None:
+        schema = schema_of(rows, targets, raw=False)
+        if not schema.n_features:
+            return Schema(1, (NO_WORD,), tuple(targets), True)
+        ragged = any(len(row) < schema.n_features + len(targets) for row in rows)
+        return schema._replace(has_vocabulary=ragged and schema.columns is not None)
+    if not known.columns:
+        return known
+    columns = tuple(dict.fromkeys([*known.columns, *_keys_in(rows, targets)]))
+    if len(columns) <= known.n_features:
+        return known
+    return known._replace(n_features=len(columns), columns=columns, has_vocabulary=True)
+
+
+def _keys_in(rows: Sequence[Mapping], targets: Collection[str]) -> list[str | int]:
+    return [checked_key(key) for key in dict.fromkeys(chain.from_iterable(rows)) if key not in targets]
+
+
+def checked_key(key: object) -> str | int:
+    if not isinstance(key, str | Integral):
+        raise ValueError(f"A row's keys are names or numbers; got {shown(key)}.")
+    return name_of(key)
+
+
+def dense_table(records: Records, schema: Schema, raw: bool) -> Table:
+    """An absent key is a gap."""
+    keys_by_layout: dict[tuple[object, ...], list[object]] = {}
+    rows: list[object] = []
+    for i, row in enumerate(records.rows):
+        if (layout := tuple(row)) not in keys_by_layout:
+            try:
+                keys = keys_of_columns([key for key in layout if key not in records.targets], schema, raw)
+            except ValueError as error:
+                raise ValueError(f"In row {records.first_row + i}: {error}") from None
+            keys_by_layout[layout] = [records if key is None else key for key in keys]  # a key that no row has
+        rows.append(list(map(row.get, keys_by_layout[layout])))
+    return ListTable(rows)
+
+
+class WordTable(Table):
+    """Dicts of counts, as sparse rows. An absent word counts 0, and an unknown one is skipped."""
+
+    sparse = True
+
+    def __init__(self, records: Records, schema: Schema) -> None:
+        self.n_rows, self.n_cols = records.n_rows, schema.n_features
+        self.columns, self.first_row, self.has_vocabulary = schema.columns, records.first_row, schema.has_vocabulary
+        words = list(chain.from_iterable(records.rows))
+        distinct = [word for word in dict.fromkeys(words) if word not in records.targets]
+        places = dict(zip(distinct, places_of_words(distinct, schema), strict=True))
+        columns = np.array([places.get(word, ABSENT) for word in words], np.int64)
+        known = columns != ABSENT
+        self.row_of = np.repeat(np.arange(self.n_rows), list(map(len, records.rows)))[known]
+        self.column_of, self.starts = columns[known], np.searchsorted(self.row_of, np.arange(self.n_rows + 1))
+        cells = object_array(chain.from_iterable(row.values() for row in records.rows))[known]
+        self.dtype = cells[0].dtype if len(cells) and isinstance(cells[0], np.floating) else np.dtype(float)
+        self.counts = np.array(array_column(cells).numbers(0, len(cells), self.count) if len(cells) else [], float)
+
+    def count(self, cell: object, entry: int) -> float:
+        return self.number(cell, self.row_of[entry], self.column_of[entry])
+
+    def refuse_text(self, cell: object, i: int, j: int, row: Sequence[object]) -> NoReturn:
+        raise ValueError(f"X holds the text {shown(cell)} at {self.place(i, j)}, where a number is needed.")
+
+    def dtypes(self) -> set[np.dtype]:
+        return {self.dtype}
+
+    def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
+        return [(0, kernels.Sparse(self.counts, self.column_of, self.starts, self.n_cols))]
+
+    def part(self, start: int, stop: int) -> Array:
+        part, entries = np.zeros((stop - start, self.n_cols)), slice(self.starts[start], self.starts[stop])
+        part[self.row_of[entries] - start, self.column_of[entries]] = self.counts[entries]
+        return part

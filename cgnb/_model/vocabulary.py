@@ -1,0 +1,42 @@
+"""Models of counts whose columns are the words of dicts. They have just the words that some class has counted."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.names import Columns
+from .._encoding.matching import places_of_words
+from .._encoding.records import NO_WORD
+from .model import Model
+
+
+def among_words(model: Model, words: Columns) -> Model:
+    """With those columns. A new word has no count, and one that is not among them is dropped."""
+    assert words is not None
+    old, [part] = model.encoder.schema, model.parts
+    schema = old._replace(n_features=len(words), columns=words, has_vocabulary=True)
+    if words != old.columns:
+        part.family.check_size(len(model.classes), len(words))
+        statistics = part.statistics.with_columns(places_of_words(model.encoder.keys, schema), len(words))
+        part = part._replace(columns=np.arange(len(words)), statistics=statistics)
+    return replace(model, encoder=replace(model.encoder, schema=schema), parts=(part,))
+
+
+def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
+    """Ours keep their places."""
+    if not ours.encoder.joins_words(theirs.encoder):
+        return ours, theirs
+    words = tuple(dict.fromkeys([*ours.encoder.keys, *theirs.encoder.keys]))
+    return among_words(ours, words), among_words(theirs, words)
+
+
+def without_unused_words(model: Model) -> Model:
+    """So that a forgotten row leaves no word behind."""
+    if not model.encoder.schema.has_vocabulary:
+        return model
+    used, words = model.family.statistics.values.any(axis=0), model.encoder.keys
+    if used.all():
+        return model
+    return among_words(model, tuple(words[j] for j in np.flatnonzero(used).tolist()) or (NO_WORD,))
