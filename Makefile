@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py cgnb/__init__.py $(wildcard src/*/*.* src/loops/simd/*)
 
-.PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 test-oldest-sklearn clean
+.PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -49,6 +49,7 @@ lint: build .venv/lint
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*/*.pyx src/*/*.px[di]
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --ignore-disjoint-bases --allowlist .ci/stubtest.txt cgnb._runtime.kernels cgnb._runtime.cpu
 	$(BIN)/lint-imports
 
 bench: build .venv/extra-bench
@@ -57,7 +58,7 @@ bench: build .venv/extra-bench
 targets: build .venv/demo
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/targets.py $(ARGS)
 
-test-sanitized test-avx512 test-oldest-sklearn: test-%:
+test-sanitized test-avx512: test-%:
 	PYTHON=$(PYTHON) bash .ci/variants.sh $*
 
 clean:

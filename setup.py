@@ -7,6 +7,7 @@ CGNB_SIMDE=1    builds "avx512" through SIMDe, so that any x86-64 CPU can test i
 CYTHON_CACHE_DIR=folder keeps the generated C there, for other checkouts
 """
 
+import gc
 import os
 import re
 import shutil
@@ -30,11 +31,13 @@ DIRECTIVES = {
     "auto_pickle": False,
     "binding": False,
     "emit_code_comments": False,
+    "embedsignature": True,  # for stubtest
+    "embedsignature.format": "clinic",
     "freethreading_compatible": True,
 }
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
 UNIX_FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-MODULE_FLAGS = ["-O2"]
+MODULE_FLAGS = ["-O2", "-ftree-vectorize"]
 # The loops count on being inlined with constant arguments, which the compilers' own limits refuse.
 LOOP_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
@@ -115,6 +118,7 @@ def extensions() -> list[Extension]:
     sources = {source.stem: source for source in sorted(Path("src").glob("*/*.pyx"))}
     modules = [module("cpu", sources.pop("cpu"), [package, Path("src/core/cpu.h")], ("CGNB_VERSION", version))]
     modules += [module(name, source, []) for name, source in sources.items()]
+    gc.set_threshold(200_000)  # Cython would spend half of its time collecting
     options = {"build_dir": "build", "nthreads": os.cpu_count(), "cache": os.environ.get("CYTHON_CACHE_DIR")}
     modules = cythonize(modules, include_path=[contracts()], compiler_directives=DIRECTIVES, **options)
     loops = next(each for each in modules if each.name == f"{PACKAGE}.loops")

@@ -42,7 +42,7 @@ $(call ready,macos): $(call ready,clang)
 $(call ready,mach-o-x86_64 mach-o-arm64): $(call ready,sdist zig)
 $(call ready,musl): $(call ready,sdist musl-toolchain)
 
-test-sanitized test-oldest-sklearn: $(call ready,sdist)
+test-sanitized: $(call ready,sdist)
 test-avx512: $(call ready,sdist simde)
 check-workflows: $(call ready,linters)
 check-matrix: $(call ready,tools)

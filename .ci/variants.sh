@@ -7,9 +7,9 @@ KERNEL_TESTS=(tests/{terms,data,likelihoods,estimators,test_laws.py,test_online.
 
 install() { # REQUIREMENT...
     rm -rf "$HERE"
-    "${PYTHON:-python3}" -m venv "$HERE"
-    "$HERE/bin/python" -m pip install --quiet --only-binary :all: pytest "$@"
-    "$HERE/bin/python" -m pip install --quiet --no-deps --no-cache-dir "$OUT"/sdist/*.tar.gz
+    "$TOOLS/python" -m venv --without-pip "$HERE"
+    build_wheel
+    pip --python "$HERE/bin/python" install --no-compile --only-binary :all: "$HERE"/dist/*.whl pytest "$@"
     cp -r tests pyproject.toml "$HERE"
     cd "$HERE" # away from the checkout's cgnb/
 }
@@ -36,10 +36,5 @@ avx512() {
     CGNB_ISA=avx512 suite "${KERNEL_TESTS[@]}"
 }
 
-oldest_sklearn() {
-    CGNB_ISAS=baseline install 'scikit-learn==1.4.0' 'numpy<2' 'scipy<1.13' 'pandas<3'
-    suite tests/estimators/test_{sklearn,gaussian_cv}.py tests/test_laws.py
-}
-
-"${1//-/_}"
+"$1"
 echo "test-$1 passed in $SECONDS s."

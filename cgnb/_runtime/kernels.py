@@ -42,6 +42,7 @@ _NAMES = {
     "loops": "Output Rule",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
@@ -49,7 +50,3 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(f"cgnb._runtime.{_HOMES[name]}"), name)
     return found
-
-
-def __dir__() -> list[str]:
-    return list(_HOMES)

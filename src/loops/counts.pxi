@@ -35,8 +35,9 @@ cdef inline void locate_codes(const double* x, Py_ssize_t n, int32_t start, doub
         places[i] = start + <int32_t>place
 
 
-cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, const Py_ssize_t* starts,
-                        Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil:
+cdef inline bint locate_columns(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch,
+                                const Py_ssize_t* starts, Py_ssize_t offset, Strays strays,
+                                int32_t* places) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef int32_t any_place = 0
     for j in range(width):
@@ -45,3 +46,10 @@ cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_
         for i in range(n):
             any_place |= places[j * pitch + i]
     return any_place >= 0
+
+
+cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, const Py_ssize_t* starts,
+                        Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil:
+    if n == 1:  # a constant spares each column the start of a vector loop
+        return locate_columns(cells, width, 1, pitch, starts, offset, strays, places)
+    return locate_columns(cells, width, n, pitch, starts, offset, strays, places)

@@ -16,7 +16,7 @@ from cgnb import GaussianNB
 from cgnb._runtime.dispatch import kernels
 
 X, Y = sample_for_all(90)
-SOURCES = sorted(Path(__file__).parents[2].glob("src/**/*.p[xy][ix]"))
+SOURCES = sorted(Path(__file__).parents[2].glob("src/**/*.p[xy][idx]"))
 
 
 @pytest.fixture
