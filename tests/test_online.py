@@ -138,19 +138,6 @@ def test_copies_and_attributes_do_not_follow_the_learner(name):
     assert_alike(twin, fit(name, slice(141)))
 
 
-@pytest.mark.parametrize("correlations", [False, True])
-def test_weighted_nb_keeps_its_weights(correlations):
-    with pytest.raises(ValueError, match="not fitted"):
-        cgnb.WeightedNB().learn_one(X[0], Y[0])
-    start = cgnb.WeightedNB(correlations=correlations).fit(X[:120], Y[:120])
-    model = copy.copy(start)
-    for i in range(120, 150):
-        model.learn_one(X[i], Y[i])
-    assert_alike(model, copy.copy(start).partial_fit(X[120:], Y[120:]))
-    assert_alike(model.forget(X[121:], Y[121:]).forget_one(X[120], Y[120]), start)
-    assert_array_equal(model.weights_, start.weights_)
-
-
 def test_new_parameters_count_from_the_next_row():
     model = fit("gaussian", slice(148)).learn_one(X[148], Y[148]).set_params(pooling=0.5)
     assert_alike(model.learn_one(X[149], Y[149]), cgnb.GaussianNB(pooling=0.5).fit(X, Y))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,8 @@ LEARN, FORGET = 1, -1
 
 
 class StreamingEstimator(Estimator):
+    _draft_type: ClassVar[type[Draft]] = Draft
+
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
         schema = None if known is None else known.encoder.schema
         return self._recipe.reader.for_training.batches(X, y, sample_weight, schema, self.n_jobs)
@@ -47,11 +49,10 @@ class StreamingEstimator(Estimator):
         Parameters
         ----------
         X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
-            Nested lists; a list of dicts;
-            a NumPy array of any real dtype, order, stride or byte order, `np.memmap` and `np.matrix`
-            too; a pandas or polars frame; or any object with `__arrow_c_stream__`. A stream, such as a DuckDB query
-            or an iterator of tables, is read in one pass. The Gaussian, Bernoulli, multinomial and complement models
-            also take SciPy's sparse matrices and arrays, and never make them dense.
+            Nested lists; a list of dicts; a NumPy array of any real dtype, order, stride or byte order; a pandas or
+            polars frame; or any object with `__arrow_c_stream__`. A stream, such as a DuckDB query or an iterator of
+            tables, is read in one pass. The Gaussian, Bernoulli, multinomial and complement models also take SciPy's
+            sparse matrices and arrays, and never make them dense.
         y : array-like of shape (n_rows,), or the name of a column of X
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
             Prediction ignores a column that was named here or as `sample_weight`.
@@ -121,7 +122,7 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = getattr(self, "_state", None)
-        if type(state) is not Draft or not state.learner.learn(self, x, y, weight, LEARN):
+        if not isinstance(state, Draft) or not state.learn(self, x, y, weight, LEARN):
             self._change_by_row(x, y, weight, LEARN)
         return self
 
@@ -171,7 +172,7 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = self._state
-        if type(state) is not Draft or not state.learner.learn(self, x, y, weight, FORGET):
+        if not isinstance(state, Draft) or not state.learn(self, x, y, weight, FORGET):
             self._change_by_row(x, y, weight, FORGET)
         return self
 
@@ -184,7 +185,7 @@ class StreamingEstimator(Estimator):
             raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
         if declared is None and known is not None and known.closed:
             allowed = known.classes
-        summary = self._summarise(batches, known, allowed)
+        summary = self._summarise_more(batches, known, allowed)
         learning.check_can_learn(summary)
         with updating(self):
             old = self._known
@@ -192,6 +193,10 @@ class StreamingEstimator(Estimator):
                 old.encoder.check_same_columns(summary.encoder)
             new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
             self._model = (new if declared is None else _declare(new, declared)).check()
+
+    def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
+        """Of rows that are to be learned, and not forgotten."""
+        return self._summarise(batches, known, allowed)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
         summary = self._summarise(batches, known, known.classes)
@@ -224,7 +229,7 @@ class StreamingEstimator(Estimator):
         if state is None or row is None or state.encoder.named or not _restates(classes, state):
             return False
         label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
-        if type(state) is Draft and state.learner.learn(self, row, label, weight, sign):
+        if isinstance(state, Draft) and state.learn(self, row, label, weight, sign):
             return True
         with updating(self):
             return self._state is state and self._change_in_place(row, label, weight, sign)
@@ -233,11 +238,11 @@ class StreamingEstimator(Estimator):
         """By the draft's learner, or by that of a new draft. The caller is the one writer."""
         state = self._state
         if isinstance(state, Draft) and not state.is_finished:
-            return state.learner.learn(self, row, label, weight, sign)
+            return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
         model, parameters = self._model, {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        draft = Draft.of(model, parameters) if self._settings() == model.settings else None
-        if draft is None or not draft.learner.learn(self, row, label, weight, sign):
+        draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
+        if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
         self._state = draft
         return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import NoReturn, Self, TypeVar
@@ -19,9 +19,11 @@ from .._encoding.reader import Reader
 from .._families.correlations import Correlations
 from .._families.kernel import Kernel
 from .._families.kinds import KINDS
+from .._model import learning
 from .._model.measuring import measure
 from .._model.model import Model, Recipe
 from .._tuning.sampling import Sampled
+from .._tuning.updates import TeachingDraft, taught
 from .._tuning.weights import as_batch, sample_of, tuned
 from .attributes import fitted
 from .mixed import MixedNB
@@ -37,8 +39,9 @@ class WeightedNB(CrossValidated, MixedNB):
     each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
     numbers kernel densities unless `kinds` says otherwise.
 
-    The first training call learns the weights: for a stream, a first `partial_fit` or `cgnb.dask.fit`, from a sample of
-    at most 65,536 rows. Later calls update the densities, and keep the weights.
+    The first training call learns the weights from folds: for a stream, a first `partial_fit` or `cgnb.dask.fit`, of a
+    sample of at most 65,536 rows. `partial_fit` and `learn_one` go on learning them, from each new row's votes before
+    it is learned. `forget` takes rows out of the densities, and leaves the weights.
 
     Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of
     the rows. And an explanation's `base_values` are the log priors plus the biases.
@@ -110,6 +113,7 @@ class WeightedNB(CrossValidated, MixedNB):
     """
 
     _recipe = Recipe(Reader("WeightedNB", raw=True), Kernel, KINDS, (Correlations,), Sampled)
+    _draft_type = TeachingDraft
     alpha, var_smoothing, ddof = 1.0, 1e-9, 0  # MixedNB's defaults: the weights do the tuning
 
     weights_ = fitted[Array](
@@ -170,7 +174,7 @@ class WeightedNB(CrossValidated, MixedNB):
         collects = groups is not None or self._lists_splits or any(kind == "boxcox" for _, kind in settings["kinds"])
         if is_stream(X) and not collects:
             return super().fit(X, y, sample_weight)
-        batch = self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)
+        batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
         model = measure(self._recipe._replace(first_overlay=None), settings, batch, self.n_jobs).check()
         batch.warn_of_ids()
         return self._adopt(self._tuned(replace(model, recipe=self._recipe), batch, X, groups))
@@ -221,9 +225,22 @@ class WeightedNB(CrossValidated, MixedNB):
             state = np.random.default_rng(None if state is None else whole("random_state", state, 0))
         return tuned(model, batch, self._splits(X, batch, groups, state.permutation), state.random, self.n_jobs)
 
-    def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
-        _ = self._state  # raises before the first training call, since one row cannot teach the weights
-        super()._change_by_row(x, y, weight, sign)
+    # Later calls
+
+    def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
+        """With the weights that the known model learns from its votes on the rows."""
+        if known is None:
+            return self._summarise(batches, known, allowed)
+        voter = known
+
+        def teaching() -> Iterator[Batch]:
+            nonlocal voter
+            for batch in batches:
+                yield batch  # first, so that training names any fault in it
+                voter = taught(voter, batch, self.n_jobs)
+
+        summary = self._summarise(teaching(), known, allowed)
+        return replace(learning.with_classes(summary, voter.classes), calibration=voter.calibration)
 
     # Saving
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +19,10 @@ class Draft:
     Any other use finishes it: the learner stops, and the copy is from then on a model like any other.
     """
 
-    def __init__(self, model: Model, learner: kernels.Learner) -> None:
+    def __init__(self, before: Model, model: Model, learner: kernels.Learner) -> None:
+        """The learner changes `model`, which began as a copy of `before`."""
         self._model, self.learner = model, learner
+        self.learn: Callable[[object, object, object, object, int], bool] = learner.learn
         self.encoder, self.classes, self.closed = model.encoder, model.classes, model.closed
         vars(self)["row_scorer"] = learner
 
@@ -36,10 +39,13 @@ class Draft:
         biases += zeros if copy.calibration is None else copy.calibration.biases
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
         scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
-        return cls(copy, kernels.Learner(scorer, arrays, fixed is None, parameters))
+        return cls(model, copy, kernels.Learner(scorer, arrays, fixed is None, parameters))
 
     @lazy
     def finished(self) -> Model:
+        return self.finish()
+
+    def finish(self) -> Model:
         self.learner.close()
         vars(self).pop("row_scorer", None)
         return replace(self._model)  # without what was computed from the statistics before they changed

@@ -19,7 +19,7 @@ from .vocabulary import among_same_words, without_unused_words
 
 
 def merge(ours: Model, theirs: Model) -> Model:
-    """The model of both sets of rows, with their settings."""
+    """The model of both sets of rows, with their settings, and their calibration if they have one."""
     if -1 in ours.classes.places(theirs.classes):
         ours = with_classes(ours, ours.classes.union(theirs.classes))
     ours, theirs = _alike(ours, theirs)
@@ -35,7 +35,10 @@ def merge(ours: Model, theirs: Model) -> Model:
     peaks = ours.peaks
     if theirs.peaks is not None:
         peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
-    return without_unused_words(replace(ours, weight=weight, parts=parts, peaks=peaks))
+    calibration = (
+        ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
+    )
+    return without_unused_words(replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration))
 
 
 def merge_peers(ours: Model, theirs: Model) -> Model:
@@ -73,7 +76,9 @@ def subtract(ours: Model, theirs: Model) -> Model:
         raise ValueError(refusal.message(ours.background.describe(refusal.k, column))) from None
     exact = is_exact(ours.weight, theirs.weight, removal.peaks)
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
-    left = without_unused_words(replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks))
+    calibration = ours.calibration and ours.calibration.after_forgetting()
+    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, calibration=calibration)
+    left = without_unused_words(left)
     if left.encoder.encodings:
         left = with_encoder(left, pruned_encoder(left))
     gone = (removal.weight == 0) & (ours.weight > 0)

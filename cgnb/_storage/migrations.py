@@ -21,6 +21,8 @@ OLD_SECTIONS = {
     "bernoulli": {"categories": "bernoulli"},
     "categorical": {"categories": "categorical"},
 }
+MOST_HELD_OUT = 15_000.0  # rows, from which format 2's weights were learned
+ROW_CURVATURE = 0.1  # of one row's log-loss in a weight, as is typical
 
 
 def migrated(old: State) -> State:
@@ -34,6 +36,8 @@ def migrated(old: State) -> State:
     elif estimator in ("MixedNB", "WeightedNB"):
         _migrate_histograms(state.section("histograms"))
         _migrate_table(state)
+    if estimator == "WeightedNB":
+        _migrate_weights(state)
     return state
 
 
@@ -86,6 +90,20 @@ def _migrate_table(state: State) -> None:
     if state.has("correlations.columns"):
         state.put("overlays", {"correlations": state.value("correlations.columns", list)})
         state.section("correlations.scatter").update(state.section("correlations").extracted() or State({}, {}))
+
+
+def _migrate_weights(state: State) -> None:
+    """Format 2 kept no experience. This one holds the weights about as firmly as the model's rows would."""
+    weights, biases = state.floats("vote_weights", (None,)), state.floats("biases", (None,), signed=True)
+    n_rows, experience = min(state.floats("weight", (None,)).sum(), MOST_HELD_OUT), state.section("experience")
+    point, variances = np.concatenate([weights, biases]), np.full(len(weights), n_rows * ROW_CURVATURE)
+    experience.put("point", point)
+    experience.put("gradient", np.zeros(len(point)))
+    experience.put("curvature", np.full(len(point), n_rows * ROW_CURVATURE))
+    experience.put("gains", variances * (weights > 0))
+    experience.put("variances", variances)
+    experience.put("recent", np.zeros(len(biases)))
+    experience.put("n_unused", 0.0)
 
 
 def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -> None:

@@ -10,7 +10,9 @@ from support import blobs, with_gaps
 
 import cgnb
 from cgnb import MixedNB, WeightedNB
+from cgnb._model.calibration import Experience
 from cgnb._tuning import optimiser, sampling
+from cgnb._tuning import votes as held_out
 from cgnb._tuning import weights as tuning
 
 N = 4000
@@ -24,6 +26,10 @@ both = pytest.mark.parametrize("correlations", [False, True])
 
 def loss(model, X, y):
     return -model.predict_log_proba(X)[np.arange(len(y)), y].mean()
+
+
+def all_weights(model):
+    return np.array([*model.weights_, *model.correlation_weights_.values()])
 
 
 def test_copies_share_a_weight_and_useless_columns_get_none():
@@ -48,9 +54,9 @@ def test_numbers_get_kernels_and_an_empty_column_stays_open():
 
 def test_the_answers_are_the_weighted_votes_of_a_mixed_model():
     model, plain = WeightedNB().fit(TABLE, Y), MixedNB(kinds={0: "kernel", 1: "kernel"}).fit(TABLE, Y)
-    votes = plain.explain(TABLE[:50]).values * model.weights_[:, None]
-    assert_allclose(model.explain(TABLE[:50]).values, votes, atol=1e-12)
-    expected = softmax(np.log(plain.class_prior_) + model.biases_ + votes.sum(axis=1))
+    expected = plain.explain(TABLE[:50]).values * model.weights_[:, None]
+    assert_allclose(model.explain(TABLE[:50]).values, expected, atol=1e-12)
+    expected = softmax(np.log(plain.class_prior_) + model.biases_ + expected.sum(axis=1))
     assert_allclose(model.predict_proba(TABLE[:50]), expected, atol=1e-12)
 
 
@@ -102,24 +108,22 @@ def test_twenty_rows_with_a_lone_class_and_a_constant(correlations, kind):
 
 
 def test_without_rows_to_hold_out_every_weight_is_one():
-    with pytest.warns(UserWarning, match="every weight stays at 1"):
-        model = WeightedNB().fit([[0.0], [1.0]], [0, 1])
+    model = WeightedNB().fit([[0.0], [1.0]], [0, 1])
     assert model.weights_.tolist() == [1]
     assert model.predict([[0.0], [1.0]]).tolist() == [0, 1]
 
 
 @both
-def test_later_calls_keep_the_weights_and_update_the_rest(correlations):
+def test_later_calls_update_the_densities(correlations):
     model = WeightedNB(correlations=correlations).partial_fit(TABLE[:1000, 1:], Y[:1000])
-    weights, first = model.weights_, WeightedNB(correlations=correlations).fit(TABLE[:1000, 1:], Y[:1000])
+    first = WeightedNB(correlations=correlations).fit(TABLE[:1000, 1:], Y[:1000])
     assert_allclose(model.predict_proba(TABLE[:, 1:]), first.predict_proba(TABLE[:, 1:]), atol=1e-9)
     model.decay(0.5).partial_fit(TABLE[1001:, 1:], Y[1001:]).learn_one(TABLE[1000, 1:].tolist(), Y[1000])
     live = list(model.predict_proba_one(TABLE[1, 1:].tolist()).values())
     assert_allclose(live, model.predict_proba(TABLE[1:2, 1:])[0], atol=1e-12)
-    assert_array_equal(model.weights_, weights)
     times = np.where(np.arange(N) < 1000, 0.5, 1)
     whole = WeightedNB(correlations=correlations).fit(TABLE[:, 1:], Y, times)
-    ours, theirs = ([*each.weights_, *each.correlation_weights_.values()] for each in (model, whole))
+    ours, theirs = all_weights(model), all_weights(whole)
     votes, expected = (each.explain(TABLE[:50, 1:]).values.transpose(0, 2, 1) for each in (model, whole))
     assert_allclose(votes * theirs, expected * ours, atol=1e-9)
 
@@ -128,8 +132,9 @@ def test_later_calls_keep_the_weights_and_update_the_rest(correlations):
 def test_rows_can_be_taken_back(correlations):
     X = np.column_stack([with_gaps(FIRST), SECOND])[:600]
     model = WeightedNB(correlations=correlations).fit(X[:500], Y[:500])
-    before = model.predict_proba(X)
-    assert_allclose(model.partial_fit(X[500:], Y[500:600]).forget(X[500:], Y[500:600]).predict_proba(X), before)
+    before, weights = model.explain(X).values, all_weights(model)
+    model.partial_fit(X[500:], Y[500:600]).forget(X[500:], Y[500:600])
+    assert_allclose(model.explain(X).values * weights[:, None], before * all_weights(model)[:, None], atol=1e-9)
 
 
 def test_priors_may_cover_classes_that_the_first_batch_lacks():
@@ -148,15 +153,13 @@ def test_a_class_that_arrives_later_has_no_bias(correlations):
     model = WeightedNB(correlations=correlations).partial_fit(np.c_[FIRST, SECOND], Y)
     biases = model.biases_
     model.partial_fit(np.c_[FIRST, SECOND][:500] + 9, [-1] * 500)
-    assert_array_equal(model.biases_, [0, *biases])
+    assert_allclose(model.biases_, [0, *biases], atol=0.02)
     assert model.predict_one([9, 9]) == -1
 
 
-def test_it_neither_merges_nor_starts_from_one_row():
+def test_it_does_not_merge():
     with pytest.raises(ValueError, match="cannot merge"):
         WeightedNB().fit(TABLE, Y).merge(WeightedNB().fit(TABLE, Y))
-    with pytest.raises(ValueError, match="not fitted"):
-        WeightedNB().learn_one([1.0], 0)
 
 
 @both
@@ -214,21 +217,22 @@ def test_splitters_and_seeds():
 
 
 def test_few_held_out_rows_keep_a_rare_class_and_its_share(monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_ROWS", 600)
+    monkeypatch.setattr(held_out, "MOST_ROWS", 600)
     y = np.arange(N) < 200
     X = (NOISE + 2 * y)[:, None]
     assert WeightedNB().fit(X, y).predict_proba(X)[:, 1].mean() == pytest.approx(0.05, abs=0.01)
 
 
-@pytest.mark.parametrize("dense_voters", [0, 1000])
-def test_the_optimiser_finds_what_scipy_does(dense_voters, monkeypatch):
+@pytest.mark.parametrize("dense_size", [0, 1000])
+def test_the_optimiser_finds_what_scipy_does(dense_size, monkeypatch):
     minimize = pytest.importorskip("scipy.optimize").minimize
-    monkeypatch.setattr(optimiser, "DENSE_VOTERS", dense_voters)
+    monkeypatch.setattr(optimiser, "DENSE_SIZE", dense_size)
     rng, log_priors = np.random.default_rng(1), np.log([0.2, 0.3, 0.5])
     truth, times = rng.integers(0, 3, 400), rng.random(400)
     values = rng.normal(size=(5, 3, 400)) + np.eye(3)[truth].T * np.array([1, 0.5, 0.2, 0, -1])[:, None, None]
-    blocks = [optimiser.Votes(values[..., rows], log_priors, truth[rows], times[rows]) for rows in np.s_[:99, 99:]]
-    margins = optimiser.margins(blocks)
+    blocks = [held_out.Votes(values[..., rows], log_priors, truth[rows], times[rows]) for rows in np.s_[:99, 99:]]
+    experience = optimiser.with_gains(Experience.blank(5, 3), blocks)
+    margins = experience.gains / np.sqrt(experience.variances)
     bar = np.clip(margins.max() / 5, 1.5, 4)
     useful = np.where(margins > bar, 1 - (bar / margins) ** 2, 0)
     ties = 4 * useful + 2 * bar**2 * (1 - useful)
@@ -237,9 +241,9 @@ def test_the_optimiser_finds_what_scipy_does(dense_voters, monkeypatch):
         weights, biases = np.split(point, [5])
         proba = softmax(np.einsum("v,vkn->nk", weights, values) + log_priors + biases)
         strays = weights - useful * (ties * useful @ weights) / (ties @ useful**2)
-        penalty = 0.5 * ties @ strays**2 + 0.05 * weights @ weights + 0.5 * biases @ biases
+        penalty = 0.5 * ties @ strays**2 + 0.05 * np.sum((weights - useful) ** 2) + 0.5 * biases @ biases
         return penalty - times @ np.log(proba[np.arange(400), truth])
 
     best = minimize(objective, np.zeros(8), bounds=[(0, None)] * 5 + [(None, None)] * 3, tol=1e-14).x
     assert best[4] == 0
-    assert_allclose(np.concatenate(optimiser.learn_weights(blocks)), best, atol=1e-4)
+    assert_allclose(optimiser.minimised(experience, blocks).point, best, atol=1e-4)

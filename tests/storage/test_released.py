@@ -32,7 +32,10 @@ def test_the_answers_are_those_of_the_writer(version, name, form):
     y = answers.get(f"y.{name}", answers["y"])[: len(X)]
     assert_array_equal(model.classes_, np.unique(y))
     assert_allclose(model.predict_proba(X), answers[f"proba.{name}"], rtol=0, atol=1e-9)
-    if f"more.{name}" in answers:
+    if isinstance(model, cgnb.WeightedNB):  # whose weights now go on learning
+        accuracy = model.score(X, y)
+        assert model.partial_fit(X, y).score(X, y) >= accuracy
+    elif f"more.{name}" in answers:
         assert_allclose(model.partial_fit(X, y).predict_proba(X), answers[f"more.{name}"], rtol=0, atol=1e-9)
 
 

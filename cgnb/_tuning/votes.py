@@ -1,0 +1,113 @@
+"""A model's votes on rows that it has not learned, and their log-loss at any weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._model.layout import totals_of
+from .._model.model import Model
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
+from .._statistics.histograms import grain_of, row_weight
+from .sampling import balanced, in_proportion
+
+# Held-out rows of one call. More would move a weight by about a hundredth.
+MOST_ROWS, MOST_VOTES, LEAST_ROWS = 15_000, 2**24, 200
+BLOCK_VOTES = 2**16  # so that a block and its copy stay in an L2 cache
+LARGEST_MARGIN = 50  # of one vote. A class is ruled out by then, and more would let one row decide a column's weight
+MOST_EVIDENCE = 1e9  # rows' worth of weight: beyond this the penalties are lost in rounding
+
+
+class Votes(NamedTuple):
+    """Of some held-out rows: few enough that the work on them stays in cache."""
+
+    values: Array  # voters x classes x rows
+    log_priors: Array
+    truth: Array  # each row's class
+    weights: Array
+
+    def scores(self, point: Array) -> Array:
+        """Classes x rows, without the priors. A point is the weights followed by the biases."""
+        n_voters, *shape = self.values.shape
+        return (point[:n_voters] @ self.values.reshape(n_voters, -1)).reshape(shape) + point[n_voters:, None]
+
+    def pull(self, slopes: Array) -> Array:
+        """The transpose of `scores`: from slopes in the scores to slopes in the point."""
+        return np.concatenate([self.values.reshape(len(self.values), -1) @ slopes.ravel(), slopes.sum(axis=1)])
+
+    def posterior(self, point: Array) -> tuple[float, Array]:
+        """The summed log-loss, and the probabilities."""
+        scores = self.scores(point) + self.log_priors[:, None]
+        scores -= scores.max(axis=0)
+        odds = np.exp(scores)
+        totals = odds.sum(axis=0)
+        return float(self.weights @ (np.log(totals) - scores[self.truth, np.arange(len(totals))])), odds / totals
+
+    def gradient(self, proba: Array) -> Array:
+        errors = proba * self.weights
+        errors[self.truth, np.arange(len(self.truth))] -= self.weights
+        return self.pull(errors)
+
+    def hessian(self, proba: Array) -> Array:
+        """The covariance of the votes and of the classes' indicators, under the probabilities."""
+        n_voters, mass = len(self.values), proba * self.weights
+        roots, centred = np.sqrt(mass), self.spread(proba)
+        hessian = np.empty((n_voters + len(proba),) * 2)
+        hessian[:n_voters, :n_voters] = centred.reshape(n_voters, -1) @ centred.reshape(n_voters, -1).T
+        hessian[:n_voters, n_voters:] = np.einsum("vkn,kn->vk", centred, roots)
+        hessian[n_voters:, :n_voters] = hessian[:n_voters, n_voters:].T
+        hessian[n_voters:, n_voters:] = np.diag(mass.sum(axis=1)) - mass @ proba.T
+        return hessian
+
+    def diagonal(self, proba: Array) -> Array:
+        """Of the Hessian."""
+        spread = self.spread(proba)
+        return np.concatenate([np.einsum("vkn,vkn->v", spread, spread), (proba * (1 - proba)) @ self.weights])
+
+    def spread(self, proba: Array) -> Array:
+        """The votes less their means under the probabilities, scaled so that their squares sum to the variances."""
+        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba)[:, None]
+        centred *= np.sqrt(proba * self.weights)
+        return centred
+
+    def hessian_times(self, proba: Array, direction: Array) -> Array:
+        scores = self.scores(direction)
+        return self.pull(proba * self.weights * (scores - (proba * scores).sum(axis=0)))
+
+
+def chosen_rows(
+    batch: Batch, class_weights: Array, row_size: int, random: Callable[[int], Array]
+) -> tuple[Array, Array]:
+    """Those that may be held out, and how many rows each counts for.
+
+    The classes keep the shares of those weights. `row_size` is the number of votes times that of the classes.
+    """
+    table, labels, weights = batch
+    codes, each = labels.codes.array(), np.ones(table.n_rows) if weights.values is None else weights.values
+    most = min(MOST_ROWS, max(MOST_VOTES // row_size, LEAST_ROWS))
+    rows = np.flatnonzero(each)
+    rows = rows[balanced(random(len(rows)), codes[rows], most)]
+    evidence = in_proportion(each[rows], codes[rows], class_weights)
+    return rows, evidence / max(row_weight(grain_of(weights)), evidence.sum() / MOST_EVIDENCE)
+
+
+def votes_of(voter: Model, numbers: Array, log_priors: Array, truth: Array, evidence: Array) -> Iterator[Votes]:
+    """Of a model without weights, in blocks. A block with a row so far out that its votes overflow is left out."""
+    for j, seen in totals_of(voter).items():
+        if voter.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
+            numbers[np.isin(numbers[:, j], np.flatnonzero(seen == 0)), j] = np.nan
+    log_priors = np.where(voter.weight > 0, log_priors, -np.inf)
+    step = max(BLOCK_VOTES // (voter.n_votes * len(log_priors)), 16)
+    for start in range(0, len(truth), step):
+        block = slice(start, start + step)
+        cells = numbers[block]
+        votes = np.empty((len(cells), voter.n_votes, len(log_priors)))
+        if run(kernels.Voting(voter.voter, kernels.Dense(cells), votes, np.empty(cells.shape), 0), 1):
+            turned = votes.transpose(1, 2, 0).copy()
+            turned -= turned.max(axis=1, keepdims=True)
+            yield Votes(np.maximum(turned, -LARGEST_MARGIN, out=turned), log_priors, truth[block], evidence[block])
