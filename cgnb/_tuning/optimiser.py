@@ -23,6 +23,14 @@ MOST_STEPS = 50  # about six are taken
 DENSE_SIZE = 512  # weights and biases. With more, the Hessian is never formed
 
 
+def usefulness(experience: Experience) -> tuple[Array, float]:
+    """Of each voter, from 0 to 1, and the bar. A margin is by how many standard errors one improves on the priors."""
+    gains, variances = experience.gains, experience.variances
+    margins = np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
+    bar = float(np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR))
+    return 1 - (bar / np.maximum(margins, bar)) ** 2, bar
+
+
 class Penalty(NamedTuple):
     """Half of sum(stiffness * point^2) - (level . point)^2, less pull . point. The weights may move along `level`."""
 
@@ -31,11 +39,8 @@ class Penalty(NamedTuple):
     pull: Array
 
     @classmethod
-    def of(cls, gains: Array, variances: Array, n_classes: int) -> Penalty:
-        """A voter's margin is by how many standard errors it alone, at a small weight, improves on the priors."""
-        margins = np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
-        bar, zeros = np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR), np.zeros(n_classes)
-        useful = 1 - (bar / np.maximum(margins, bar)) ** 2
+    def of(cls, experience: Experience) -> Penalty:
+        (useful, bar), zeros = usefulness(experience), np.zeros(len(experience.recent))
         ties = TIE * useful + 2 * bar**2 * (1 - useful)  # for a useless voter, a weight of 1 costs bar^2
         level = np.concatenate([ties * useful / np.sqrt(ties @ useful**2 or 1), zeros])
         return cls(np.concatenate([ties + RIDGE, zeros + BIAS_RIDGE]), level, np.concatenate([RIDGE * useful, zeros]))
@@ -136,7 +141,7 @@ class Problem(NamedTuple):
 def minimised(experience: Experience, blocks: list[Votes]) -> Experience:
     """With the loss of these rows too, at its least point. The weights are not negative."""
     n_voters, n_classes = len(experience.gains), len(experience.recent)
-    penalty, start = Penalty.of(experience.gains, experience.variances, n_classes), experience.point
+    penalty, start = Penalty.of(experience), experience.point
     if not experience.curvature.any():
         # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
         useful = penalty.pull / RIDGE

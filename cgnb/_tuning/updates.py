@@ -27,6 +27,7 @@ RECENT_ROWS = 32  # enough to tell rows that come sorted by class from a random 
 SURPRISE = 4.0  # standard deviations of chi-squared, beyond which the classes' shares have shifted
 SORTED_STEPS = 6  # all one way, which chance gives once in 2,500
 TRUST = 0.25  # the curvature of one row's log-loss in the weight of a telling vote
+MATURE_ROWS = 100  # of a class, with which its votes are about half as noisy as they are telling
 SHIFT_STEPS = 10  # of proportional fitting, which needs only to come near
 # One-row learning sets the weights again once the rows have grown by this share, within these bounds.
 GROWTH, FEWEST_ROWS, MOST_ROWS = 1 / 8, 8, 1024
@@ -47,31 +48,36 @@ def experienced(model: Model, batch: Batch, n_jobs: int | None) -> Experience:
     counts = _weight_of_votes(blocks) * (sum(len(votes.truth) for votes in blocks) / _weight_of_votes(blocks).sum())
     recent = counts + experience.recent * min(max(RECENT_ROWS - counts.sum(), 0) / (experience.recent.sum() or 1), 1)
     experience = experience._replace(recent=recent * min(RECENT_ROWS / recent.sum(), 1))
-    if not _has_shifted(recent, blocks[0].log_priors, model.weight.sum() / batch_weight.sum() * batch.table.n_rows):
+    n_learned = model.weight.sum() / batch_weight.sum() * batch.table.n_rows
+    if not _has_shifted(recent, blocks[0].log_priors, n_learned):
         return minimised(with_gains(experience, blocks), blocks)
-    # Rows that are sorted by a column lie beyond all that it has seen, so they cannot test it. But the shift shows
-    # that it matters, and so it is trusted.
+    n_youngest = np.exp(blocks[0].log_priors[counts > 0].min()) * n_learned
+    return _after_shift(experience, blocks, is_sorted, counts, n_youngest / (n_youngest + MATURE_ROWS))
+
+
+def _after_shift(
+    experience: Experience, blocks: list[Votes], is_sorted: Array, counts: Array, maturity: float
+) -> Experience:
+    """For rows that are no random draw. A class among them that has only begun makes them count for less: `maturity`.
+
+    Rows that are sorted by a column lie beyond all that it has seen, so they cannot test it. But the shift shows that
+    it matters, so they hold its weight at 1 and the biases at 0, as in plain naive Bayes.
+    """
     blocks = [votes._replace(values=votes.values * ~is_sorted[:, None, None]) for votes in blocks]
-    experience = with_gains(experience, blocks)
-    if is_sorted.any():
-        experience = _trusting(experience, is_sorted * TRUST * counts.sum())
+    experience, trust = with_gains(experience, blocks), is_sorted * TRUST * counts.sum()
+    experience = experience._replace(gains=experience.gains + trust, variances=experience.variances + trust)
+    strengths = np.append(trust, np.full(len(counts), trust.max()))
+    plain = np.append(np.ones(len(trust)), np.zeros(len(counts)))
+    experience = experience._replace(
+        gradient=experience.gradient + strengths * (experience.point - plain),
+        curvature=experience.curvature + (np.diag(strengths) if experience.curvature.ndim == 2 else strengths),
+    )
+    blocks = [votes._replace(weights=votes.weights * maturity) for votes in blocks]
     after = minimised(experience, _without_shift(blocks, experience.point))
-    of_votes = (slice(model.n_votes),) * after.curvature.ndim  # these rows' own priors say nothing of the biases
+    of_votes = (slice(len(trust)),) * after.curvature.ndim  # these rows' own priors say nothing of the biases
     curvature = np.array(experience.curvature if experience.curvature.ndim == after.curvature.ndim else after.curvature)
     curvature[of_votes] = after.curvature[of_votes]
     return after._replace(curvature=curvature)
-
-
-def _trusting(experience: Experience, strengths: Array) -> Experience:
-    """As if rows had shown each vote to deserve a weight of 1, with that much curvature, and no class a bias."""
-    biases = np.zeros(len(experience.recent))
-    more, trusted = np.append(strengths, biases + strengths.max()), np.append(np.ones(len(strengths)), biases)
-    return experience._replace(
-        gradient=experience.gradient + more * (experience.point - trusted),
-        curvature=experience.curvature + (np.diag(more) if experience.curvature.ndim == 2 else more),
-        gains=experience.gains + strengths,
-        variances=experience.variances + strengths,
-    )
 
 
 def _weight_of_classes(batch: Batch) -> Array:

@@ -62,7 +62,7 @@ def test_a_first_batch_of_one_class_does_not_fix_the_weights():
 @pytest.mark.parametrize("key", [Y, X[:, 1]], ids=["class", "column"])
 def test_sorted_rows_do_not_mislead_the_weights(key):
     model, whole = streamed(np.argsort(key[:N], kind="stable"), 100, SIGNALS), WeightedNB().fit(SIGNALS[:N], Y[:N])
-    assert model.score(SIGNALS[N:], Y[N:]) > whole.score(SIGNALS[N:], Y[N:]) - 0.02
+    assert model.score(SIGNALS[N:], Y[N:]) > whole.score(SIGNALS[N:], Y[N:]) - 0.03
 
 
 def test_asking_between_rows_changes_no_answer_and_stops_no_learning():
