@@ -61,7 +61,7 @@ check_build_messages() {
     # A module that an earlier build left behind must not reach the wheel.
     suffix=$("$TOOLS/python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
     (cd "$HERE"/source/build/lib.*/cgnb && touch "_stale$suffix")
-    build_says 0 "cgnb will use a thread pool" CC="$(compiler_with gcc -O0)" CFLAGS="-I$HERE/no-openmp"
+    build_says 0 "cgnb will use a thread pool" CFLAGS="-I$HERE/no-openmp"
     "$TOOLS/python" -m zipfile -e "$HERE"/*.whl "$HERE/site-packages"
     [[ ! -e $HERE/site-packages/cgnb/_stale$suffix ]] || fail "a stale module reached the wheel."
     PYTHONPATH=$HERE/site-packages expect tools --threading pool --built baseline

@@ -8,7 +8,8 @@ ROOT=$PWD
 SCRIPTS=$ROOT/.ci/platforms
 OUT=$ROOT/build/platforms
 TOOLS=$OUT/tools/bin
-export CCACHE_DIR=${CCACHE_DIR:-$OUT/ccache} CCACHE_NOHASHDIR=1
+# Most builds differ in a few modules only, so ccache compiles the others once.
+export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$OUT/ccache} CCACHE_NOHASHDIR=1
 
 fail() {
     echo "error: $*" >&2

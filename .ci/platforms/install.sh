@@ -78,16 +78,15 @@ install_python314() { install_conda_python python=3.14 python-gil; }
 install_python315() { install_conda_python 'python=3.15=*_cp315'; }
 install_free_threaded() { install_conda_python python=3.14 python-freethreading; }
 
-# Without OpenMP. This build and the next differ only in which modules they have, so ccache compiles each once.
 install_clang() {
-    apt_install clang ccache
-    CC="ccache clang" CGNB_OPENMP=0 build_wheel
+    apt_install clang
+    CC=clang CGNB_OPENMP=0 build_wheel
     new_venv "$TOOLS/python" "$HERE"/dist/*.whl scipy
 }
 
 # setup.py takes its macOS branch, and clang makes Linux binaries of it.
 install_macos() {
-    _PYTHON_HOST_PLATFORM=macosx-11.0-x86_64 CC="ccache clang" build_wheel
+    _PYTHON_HOST_PLATFORM=macosx-11.0-x86_64 CC=clang build_wheel
     new_venv "$TOOLS/python" numpy
     unpack_wheel "$HERE"/lib/python*/site-packages
 }

@@ -5,7 +5,7 @@ source .ci/platforms/common.sh
 HERE=$OUT/$1
 
 get_tools() {
-    apt_install gcc libc6-dev
+    apt_install gcc libc6-dev ccache
     [[ $(command -v "${PYTHON:-python3}") != /usr/bin/* ]] || apt_install python3-venv python3-dev
     "${PYTHON:-python3}" -m venv "$HERE"
     pip install --upgrade pip build twine cibuildwheel auditwheel patchelf delvewheel setuptools cython numpy
