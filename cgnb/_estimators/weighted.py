@@ -10,7 +10,7 @@ from typing import NoReturn, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.aliases import ColumnLike, TableLike
+from .._data.aliases import ColumnLike, PriorsLike, TableLike
 from .._data.batch import Batch
 from .._data.checks import Array, Settings, flag, whole
 from .._data.labels import Classes
@@ -53,7 +53,7 @@ class WeightedNB(CrossValidated, MixedNB):
         Each is one named row of an explanation. In them, a gap stands at its column's mean.
     kinds : dict, optional
         From a column's name or position to its kind, as for MixedNB. Here the default for numbers is "kernel".
-    priors : array-like of shape (n_classes,), optional
+    priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. They do not change the weights or the biases, and so shift the
         answers as Bayes's rule says. By default, each class's share of the weight.
     cv : int, splitter or iterable, default=5
@@ -131,7 +131,7 @@ class WeightedNB(CrossValidated, MixedNB):
         *,
         correlations: bool = False,
         kinds: Mapping[Key, str] | None = None,
-        priors: ArrayLike | None = None,
+        priors: PriorsLike = None,
         cv: object = 5,
         random_state: int | np.random.Generator | np.random.RandomState | None = 0,
         unseen: str = "skip",
@@ -162,7 +162,7 @@ class WeightedNB(CrossValidated, MixedNB):
             The labels, or the name of their column in X.
         sample_weight : array-like of shape (n_rows,), or str, optional
             Frequencies, not negative: a weight of 2 is the row twice, in one fold, and 0 leaves it out.
-        groups : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), or the name of a column of X, optional
             For the splitter, such as `GroupKFold`.
 
         Returns

@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._encoding.encoder import Encoder
 from .._runtime.dispatch import kernels
 from .learning import known_peaks, with_statistics
 from .model import Model, lazy
 from .scorers import Scorers
+from .vocabulary import with_room, without_room
 
 
 class Draft:
@@ -23,14 +25,18 @@ class Draft:
         """The learner changes `model`, which began as a copy of `before`."""
         self._model, self.learner = model, learner
         self.learn: Callable[[object, object, object, object, int], bool] = learner.learn
-        self.encoder, self.classes, self.closed = model.encoder, model.classes, model.closed
+        self.classes, self.closed = model.classes, model.closed
+        if not model.encoder.schema.has_vocabulary:
+            vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner
 
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
         """None if the model has no live form. The learner declines once the estimator has other `parameters`."""
-        if model.encoder.schema.has_vocabulary or not all(family.can_be_live for family in model.families):
+        if not all(family.can_be_live for family in model.families):
             return None
+        schema = model.encoder.schema
+        model = with_room(model) if schema.has_vocabulary else model
         zeros = np.zeros(len(model.classes))
         weight, peaks, biases = arrays = np.array([model.weight, known_peaks(model), zeros])
         copy = replace(with_statistics(model, weight, lambda each: each.drafted(weight)), peaks=peaks)
@@ -39,7 +45,10 @@ class Draft:
         biases += zeros if copy.calibration is None else copy.calibration.biases
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
         scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
-        return cls(model, copy, kernels.Learner(scorer, arrays, fixed is None, parameters))
+        learner = kernels.Learner(scorer, arrays, fixed is None, parameters)
+        if schema.has_vocabulary:
+            learner.learn_words(schema.columns)
+        return cls(model, copy, learner)
 
     @lazy
     def finished(self) -> Model:
@@ -48,7 +57,14 @@ class Draft:
     def finish(self) -> Model:
         self.learner.close()
         vars(self).pop("row_scorer", None)
+        if self._model.encoder.schema.has_vocabulary:
+            return without_room(self._model, self.learner.words())
         return replace(self._model)  # without what was computed from the statistics before they changed
+
+    @lazy
+    def encoder(self) -> Encoder:
+        """Only a model whose words may change must be finished for it."""
+        return self.finished.encoder
 
     @property
     def is_finished(self) -> bool:

@@ -11,6 +11,8 @@ from .._encoding.matching import places_of_words
 from .._encoding.records import NO_WORD
 from .model import Model
 
+LEAST_ROOM = 64  # words
+
 
 def among_words(model: Model, words: Columns) -> Model:
     """With those columns. A new word has no count, and one that is not among them is dropped."""
@@ -30,6 +32,19 @@ def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
         return ours, theirs
     words = tuple(dict.fromkeys([*ours.encoder.keys, *theirs.encoder.keys]))
     return among_words(ours, words), among_words(theirs, words)
+
+
+def with_room(model: Model) -> Model:
+    """With as many columns again, which have no words yet. So a stream of new words copies it ever more rarely."""
+    words = model.encoder.keys
+    return among_words(model, (*words, *(object() for _ in range(max(len(words), LEAST_ROOM)))))
+
+
+def without_room(model: Model, words: Columns) -> Model:
+    """Once its first columns have been given those words."""
+    schema = model.encoder.schema
+    schema = schema._replace(columns=(*words, *schema.columns[len(words) :]))
+    return without_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
 
 
 def without_unused_words(model: Model) -> Model:

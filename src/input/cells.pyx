@@ -85,8 +85,13 @@ cdef inline object plain_integer(cell):
 
 cdef tuple entries_of_dict(mapping, dict places):
     cdef dict row = dict(mapping)  # another thread may change the caller's
-    columns = [plain_integer(name) if places is None else places.get(name) for name in row]
-    return columns, [plain_integer(cell) for cell in row.values()]
+    cdef list columns = [], cells = []
+    for name, cell in row.items():
+        column = plain_integer(name) if places is None else places.get(name)
+        if column is not None or places is None:  # an unknown word is skipped
+            columns.append(column)
+            cells.append(plain_integer(cell))
+    return columns, cells
 
 
 cdef tuple entries_of_matrix(row, Py_ssize_t width):

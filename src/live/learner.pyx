@@ -8,7 +8,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, log
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.cells cimport KNOWN_ROW, UNREAD, read_number
+from cgnb._runtime.cells cimport KNOWN_ROW, NOVEL_ROW, UNREAD, read_number
 from cgnb._runtime.forgetting cimport changed_sum, is_exact
 from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.loops cimport Output
@@ -48,7 +48,7 @@ cdef class Learner:
     cdef double* weight
     cdef double* peaks
     cdef const double* biases
-    cdef bint learns_priors, closed
+    cdef bint learns_priors, closed, learns_words
     cdef dict places, parameters
     cdef type label_type
     cdef Py_ssize_t reads, patience
@@ -70,6 +70,27 @@ cdef class Learner:
     cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
         cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
         self.scorer.offsets[k] = self.biases[k] + log_weight if self.weight[k] else -INFINITY
+
+    def learn_words(self, tuple words not None) -> None:
+        """Take the first columns for those words, and the others as room for new ones. Rows must then be dicts."""
+        self.scorer.places = {word: j for j, word in enumerate(words)}
+        self.learns_words, self.scorer.takes_rows, self.scorer.takes_sparse = True, False, False
+        for term in self.scorer.owned:
+            term.count_words()
+
+    def words(self) -> tuple:
+        return tuple(self.scorer.places)
+
+    cdef bint add_words(self, row) except -1:
+        """Give each new key a column. One that is then never counted has no effect."""
+        cdef dict places = self.scorer.places
+        with cython.critical_section(self):
+            for word in row:
+                if word not in places and word not in self.scorer.targets:
+                    if self.closed or type(word) not in (str, int) or len(places) == self.scorer.n_features:
+                        return False
+                    places[word] = len(places)
+        return True
 
     def close(self) -> None:
         with cython.critical_section(self):
@@ -115,8 +136,11 @@ cdef class Learner:
             if getattr(estimator, name) is not value:
                 return False
         cdef Change change = Change(k, sign * size, 0, 0, 0)
+        cdef bint has_all_words = self.learns_words and isinstance(x, dict) and self.add_words(x)
+        cdef int outcome
         try:
-            if self.scorer.read_one(x, stack, &heap, &work) != KNOWN_ROW:
+            outcome = self.scorer.read_one(x, stack, &heap, &work)
+            if outcome != KNOWN_ROW and not (outcome == NOVEL_ROW and has_all_words):
                 return False
             with cython.critical_section(self):
                 return not self.closed and self.apply(&work, change)

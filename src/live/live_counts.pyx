@@ -49,12 +49,30 @@ cdef class LiveCounts(LiveSums):
     cdef double* peaks
     cdef double* totals     # of each class's counts
     cdef double* spare      # a number for each class, for the form
+    cdef uint8_t* is_word   # of each column; NULL if all of them are features
+    cdef Py_ssize_t n_features
 
     def __cinit__(self, term, context, counts, *_):
         self.fine, self.totals = counts.fine, self.zeros(2 * self.n_classes)
         self.peaks, self.spare = doubles(self.fine, self.size), self.totals + self.n_classes
         sums = self.array.sum(axis=1)  # named, since a temporary would be freed before its data is read
         memcpy(self.totals, doubles(sums, self.n_classes), 8 * self.n_classes)
+        self.n_features = self.width
+
+    def count_words(self) -> None:
+        """From now on, a column is a feature only while some class has a count in it."""
+        cdef Py_ssize_t j
+        self.is_word, self.n_features = <uint8_t*>self.zeroed(self.width), 0
+        for j in range(self.width):
+            self.review_word(j)
+
+    cdef inline void review_word(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef bint counted = False
+        for k in range(self.n_classes):
+            counted |= self.counts[k * self.width + j] > 0
+        self.n_features += <Py_ssize_t>counted - self.is_word[j]
+        self.is_word[j] = counted
 
     cdef inline bint readable(self, const Row* cells) noexcept nogil:
         return loops.all_finite_from(cells.values, cells.count, 0)
@@ -79,18 +97,31 @@ cdef class LiveCounts(LiveSums):
             if change.weight < 0 and not is_exact(self.counts[at], change.weight * cells.values[e], self.peaks[at]):
                 self.peaks[at] = max(self.peaks[at], self.counts[at]) if count else 0
             gain, self.counts[at] = gain + (count - self.counts[at]), count
+            if self.is_word != NULL and (count > 0) != self.is_word[cells.columns[e]]:
+                self.review_word(cells.columns[e])
         self.totals[change.k] += gain
 
     cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         """Add to each class's sums for n cells, whose counts are in the panels."""
 
-    cdef void visit(self, const Row* cells, const Change* change) noexcept nogil:
-        cdef Py_ssize_t k, panel, first, n = 0
+    cdef double visit(self, const Row* cells, const Change* change) noexcept nogil:
+        """Returns the sum of the row. A prediction skips the columns that are no words."""
+        cdef double[PANEL] known
+        cdef const double* x
+        cdef double length = 0
+        cdef Py_ssize_t k, i, panel, first, n = 0
         for panel in range(ceil_div(cells.count, PANEL)):
             first = panel * PANEL
             for k in range(self.n_classes):
                 n = self.gather(k, cells.columns + first, cells.count - first)
-            self.weigh(cells.values + first, n, change)
+            x = cells.values + first
+            if self.is_word != NULL and change == NULL:
+                for i in range(n):
+                    known[i] = x[i] * self.is_word[cells.columns[first + i]]
+                x = known
+            self.weigh(x, n, change)
+            length += total_of(x, n)
+        return length
 
     cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         """From what `weigh` added, and the sum of the row."""
@@ -98,8 +129,9 @@ cdef class LiveCounts(LiveSums):
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t k
-        cdef double length = total_of(cells.values, cells.count) if self.readable(cells) else NAN
-        self.visit(cells, NULL)
+        cdef double length = self.visit(cells, NULL)
+        if not self.readable(cells):
+            length = NAN
         for k in range(self.n_classes):
             scores[k] += self.score_of(k, loops.take_sum(&self.panels, k), length)
 
@@ -110,12 +142,12 @@ cdef class LiveMultinomial(LiveCounts):
         loops.weigh_multinomial(&self.panels, x, n)
 
     cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
-        return logs - length * log(self.totals[k] + self.alpha * self.width)
+        return logs - length * log(self.totals[k] + self.alpha * self.n_features)
 
 
 @cython.final
 cdef class LiveComplement(LiveCounts):
-    """With `norm`, `spare` has each class's sum of log(alpha + the others' counts) over all the features."""
+    """With `norm`, `spare` has each class's sum of log(alpha + the others' counts) over all the columns."""
 
     cdef bint norm
 
@@ -137,11 +169,15 @@ cdef class LiveComplement(LiveCounts):
 
     cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         cdef Py_ssize_t c
-        cdef double others = self.alpha * self.width
+        cdef double others = self.alpha * self.n_features
         for c in range(self.n_classes):
             others += self.totals[c] if c != k else 0
         cdef double log_total = log(others)
-        cdef double scale = self.spare[k] - self.width * log_total if self.norm and self.width > 1 else -1
+        cdef double scale = -1
+        if self.norm and self.n_features > 1:
+            scale = self.spare[k] - self.n_features * log_total
+            if self.n_features < self.width:
+                scale -= (self.width - self.n_features) * log(self.alpha)
         return (logs - length * log_total) / scale
 
 
@@ -197,6 +233,8 @@ cdef class LiveBernoulli(LiveCounts):
         loops.weigh_bernoulli(&self.panels, x, n, self.weight)
 
     cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        if self.n_features < self.width:
+            logs -= (self.width - self.n_features) * log1p(-self.alpha / (self.weight[k] + 2 * self.alpha))
         return logs + self.spare[k] if length == length else NAN
 
 

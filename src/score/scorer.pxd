@@ -84,7 +84,7 @@ cdef class Scorer(TermSum):
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1
     # False for narrow floats that may hold the rounded threshold: in their own precision it is not above.
     cdef bint compares_alike(self, x) except -1
-    # None if it has an unknown key. An absent key is a gap, which the terms refuse unless they skip gaps.
+    # None if it has a key that it may not. An absent key is a gap, which the terms refuse unless they skip gaps.
     cdef list cells_by_name(self, dict row)
     cdef int read_sparse(self, tuple entries, double* stack, void** heap, Work* work) except -1
     # Score work.row into work.row_scores. Returns the winner, or NO_WINNER to refuse the row.

@@ -9,8 +9,8 @@ from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.cells cimport (KNOWN_ROW, UNREAD, add_zeros, drop_zeros, entries_of_dict, entries_of_matrix,
-                                  read_entries, read_row)
+from cgnb._runtime.cells cimport (KNOWN_ROW, NOVEL_ROW, UNREAD, add_zeros, drop_zeros, entries_of_dict,
+                                  entries_of_matrix, read_entries, read_row)
 from cgnb._runtime.jobs cimport BRIEF_WORK, DONE, Job
 from cgnb._runtime.loops cimport LABELS, LOG_TOTAL, PROBA, Output
 from cgnb._runtime.memory cimport Owner, calloc, doubles, free, key_data, new_like, new_matrix, new_vector
@@ -216,9 +216,15 @@ cdef class Scorer(TermSum):
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1:
         if self.threshold is not None and not self.compares_alike(x):
             return UNREAD
-        if self.absent_zeros and isinstance(x, dict) and len(x) != self.n_features:
-            return self.read_sparse(entries_of_dict(x, self.places), stack, heap, work)
-        if type(x) is dict:
+        if self.absent_zeros and isinstance(x, dict):
+            cells = self.cells_by_name(x) if len(x) == self.n_features and type(x) is dict else None
+            if cells is None:
+                entries = entries_of_dict(x, self.places)
+                if self.read_sparse(entries, stack, heap, work) == UNREAD:
+                    return UNREAD
+                return KNOWN_ROW if len(entries[0]) == len(x) else NOVEL_ROW
+            x = cells
+        elif type(x) is dict:
             if self.keys is None:
                 return UNREAD
             x = self.cells_by_name(x)
@@ -251,6 +257,8 @@ cdef class Scorer(TermSum):
                 cells[j] = None
             else:
                 n_known += 1
+        if n_known == len(cells) and self.coder is not None and type(self.keys) is tuple:
+            return cells  # a raw table's row may have other keys too
         if n_known < len(row) and self.targets is not None:
             for name in self.targets:
                 n_known += name in row

@@ -85,7 +85,7 @@ def test_an_absent_key_is_a_gap_and_a_dict_reader_a_stream():
     )
 
 
-@pytest.mark.parametrize("make", [cgnb.GaussianNBCV])
+@pytest.mark.parametrize("make", [cgnb.WeightedNB, cgnb.GaussianNBCV])
 @pytest.mark.parametrize("groups", [np.arange(120) % 7, np.array(list("abcde") * 24)])
 def test_groups_may_name_a_column(make, groups):
     cv, X = pytest.importorskip("sklearn.model_selection").GroupKFold(3), FRAME[["size"]]
@@ -131,6 +131,24 @@ def test_a_forgotten_row_leaves_no_word(make):
         with pytest.raises(ValueError, match="cannot have been learned|NaN"):
             call(secret, 1)
     assert b"hunter2" not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("make", COUNTERS)
+def test_a_window_of_words_slides_in_place(make):
+    model, states = make().fit(BAGS[:20], Y[:20]), []
+    for i in range(20, 120):
+        model.learn_one(BAGS[i], Y[i]).forget_one(BAGS[i - 20], Y[i - 20])
+        states.append(model._state)
+        if i % 25 == 19:
+            ours = [list(model.predict_proba_one(x).values()) for x in BAGS[::5]]
+            assert_allclose(ours, on_a_matrix(make, BAGS[i - 19 : i + 1], Y[i - 19 : i + 1], BAGS[::5]))
+    assert len(set(states)) < 5
+    assert set(model.feature_names_in_) == set().union(*BAGS[100:])
+    row = np.arange(model.n_features_in_) % 2
+    model.learn_one(BAGS[119], 0)
+    assert model.predict_proba_one(row) == pytest.approx(
+        model.predict_proba_one(dict(zip(model.feature_names_in_, row, strict=True)))
+    )
 
 
 def test_a_first_row_may_have_no_word():
