@@ -39,7 +39,8 @@ def test_columns_are_found_by_name(make):
     for x in records[0], other.iloc[0], next(FRAME.iloc[:, ::-1].itertuples()):
         assert_allclose(list(model.predict_proba_one(x).values()), expected[0])
     assert_allclose(model.explain(records[:3]).values, model.explain(FRAME[:3]).values)
-    assert_allclose(model.partial_fit(other, Y).forget(records, Y).predict_proba(FRAME), expected, atol=1e-6)
+    expected = make().fit(FRAME, Y).partial_fit(FRAME, Y).forget(FRAME[:9], Y[:9]).predict_proba(FRAME)
+    assert_allclose(model.partial_fit(other, Y).forget(records[:9], Y[:9]).predict_proba(FRAME), expected)
 
 
 def test_an_exact_name_comes_before_a_loose_one():
