@@ -116,6 +116,25 @@ def test_decay_is_a_weight_on_the_past(name):
 
 
 @each(STREAMING)
+@pytest.mark.parametrize("priors", [[0.2, 0.3, 0.5], {"c": 0.5, "a": 0.2, "b": 0.3}], ids=["list", "dict"])
+def test_stated_priors_wait_for_the_classes_that_a_partition_lacks(name, priors, tmp_path):
+    stated = {"priors" if "priors" in STREAMING[name]().get_params() else "class_prior": priors}
+    c, a, b = (STREAMING[name]().set_params(**stated).partial_fit(X[label == Y], Y[label == Y]) for label in "cab")
+    c.merge(a).save(tmp_path / "two.npz")
+    two = cgnb.load(tmp_path / "two.npz")
+    assert_alike(two.merge(pickle.loads(pickle.dumps(b))), fit(name, **stated))
+    if isinstance(priors, list) and name != "complement":  # which does not use its priors
+        for call in lambda: two.predict(X), lambda: two.predict_one(X[0]), lambda: two.class_prior_:
+            with pytest.raises(ValueError, match="more classes than the 2 seen"):
+                call()
+    for row in np.flatnonzero(Y != "c"):
+        c.learn_one(X[row], Y[row])
+    assert_alike(c, fit(name, **stated))
+    with pytest.raises(ValueError, match="one value for each class|lack the class"):
+        c.learn_one(X[0], "d")
+
+
+@each(STREAMING)
 def test_unlike_models_do_not_merge(name):
     model = fit(name)
     prior = "priors" if "priors" in model.get_params() else "class_prior"

@@ -87,7 +87,7 @@ class StreamingEstimator(Estimator):
             Their labels.
         classes : array-like of shape (n_classes,), optional
             Every label that may ever come; any other is then an error, as it is after `fit`. If the first call has
-            none, new classes may arrive later. With a list of priors, the first call needs them.
+            none, new classes may arrive later. A list of priors then waits for all its classes before it predicts.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
@@ -180,9 +180,6 @@ class StreamingEstimator(Estimator):
 
     def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
         allowed = declared = None if classes is None else encode(classes, "classes").classes
-        priors_name = self._recipe.priors_name
-        if declared is None and known is None and isinstance(self._settings()[priors_name], list):
-            raise ValueError(f"With {priors_name} set, classes must be passed on the first call to partial_fit.")
         if declared is None and known is not None and known.closed:
             allowed = known.classes
         summary = self._summarise_more(batches, known, allowed)

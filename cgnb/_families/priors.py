@@ -47,8 +47,18 @@ class Priors:
             raise ValueError(TOO_HEAVY)
         return self.class_weights / total if total else self.class_weights
 
+    @property
+    def await_classes(self) -> bool:
+        """Whether they are listed for more classes than have come, so that nothing says which prior is whose."""
+        return len(self.stated or ()) > len(self.class_weights)
+
     @lazy
     def values(self) -> Array:
+        if self.await_classes:
+            raise ValueError(
+                f"The priors are for more classes than the {len(self.class_weights)} seen so far. "
+                "Learn or merge rows of the others, pass `classes` to partial_fit, or state the priors in a dict."
+            )
         if self.stated:
             return np.array(self.stated)
         return self.shares if self.unlearned is None else self.unlearned

@@ -37,6 +37,8 @@ class Draft:
             return None
         schema = model.encoder.schema
         model = with_room(model) if schema.has_vocabulary else model
+        if model.priors.await_classes:
+            return None
         zeros = np.zeros(len(model.classes))
         weight, peaks, biases = arrays = np.array([model.weight, known_peaks(model), zeros])
         copy = replace(with_statistics(model, weight, lambda each: each.drafted(weight)), peaks=peaks)

@@ -123,6 +123,8 @@ class Model:
 
     def check_priors(self) -> None:
         in_order(self.settings.get(self.recipe.priors_name), self.classes, complete=self.closed)
+        if not self.closed and self.priors.await_classes and self.assigned_priors is None:
+            return
         for priors in self.settings.get(self.recipe.priors_name), self.assigned_priors:
             check_length(self.recipe.priors_name, priors, len(self.classes), "class")
 

@@ -64,8 +64,6 @@ def test_other_models_refuse_an_unknown_label():
         with pytest.raises(ValueError, match="not the same"):
             model.partial_fit(X, Y, classes=[0, 1, 2, 3])
         assert model.class_count_.sum() == 200
-    with pytest.raises(ValueError, match="classes must be passed"):
-        GaussianNB(priors=[0.2, 0.3, 0.5]).partial_fit(X, Y)
 
 
 def test_a_stream_may_begin_with_no_weight():
