@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class ArrowSource(Protocol):
-    def __arrow_c_stream__(self) -> object: ...
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
 class SparseMatrix(Protocol):

@@ -67,8 +67,6 @@ def pyarrow_column(chunks: object) -> Column:
 def polars_column(series: pl.Series) -> Column:
     if str(series.dtype) == "Object":  # Arrow would get their addresses
         return array_column(object_array(series))
-    if not hasattr(series, "__arrow_c_stream__"):  # before polars 1.3
-        return array_column(series.to_numpy())
     try:
         return arrow_column(series)
     except OSError:  # early versions stream a categorical only within a frame, which joins its chunks

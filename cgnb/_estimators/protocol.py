@@ -21,7 +21,6 @@ parameter_defaults: Callable[[type], dict[str, Any]] = cache(_parameter_defaults
 
 
 class ScikitLearnProtocol(ShowsAttributes):
-    _estimator_type = "classifier"  # read by scikit-learn before 1.6
     _poor_score: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -98,13 +97,6 @@ class ScikitLearnProtocol(ShowsAttributes):
             transformer_tags=TransformerTags() if hasattr(self, "transform") else None,
             input_tags=InputTags(**self._input_tags()),
         )
-
-    def _get_tags(self) -> dict[str, Any]:
-        """The tags of scikit-learn before 1.6."""
-        from sklearn.base import BaseEstimator
-
-        allow_nan = self._input_tags().get("allow_nan", False)
-        return {**BaseEstimator()._get_tags(), "requires_y": True, "allow_nan": allow_nan}
 
     def get_metadata_routing(self) -> Any:
         """Say which metadata the methods ask of scikit-learn's meta-estimators.

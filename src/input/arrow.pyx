@@ -143,7 +143,7 @@ cdef class ArrowStream:
     cdef readonly tuple names
 
     def __cinit__(self, source):
-        capsule = source.__arrow_c_stream__()
+        capsule = source.__arrow_c_stream__(None)  # early polars has no default for the requested schema
         cdef ArrowArrayStream* given = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
         cdef ArrowSchema schema
         cdef int status

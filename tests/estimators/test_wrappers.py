@@ -112,5 +112,5 @@ def test_to_sklearn_shares_nothing():
 
 
 def test_mixed_tags_say_that_it_takes_text():
-    pytest.importorskip("sklearn", minversion="1.6")
+    pytest.importorskip("sklearn")
     assert cgnb.MixedNB().__sklearn_tags__().input_tags.string
