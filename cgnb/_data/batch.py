@@ -22,6 +22,7 @@ class Schema(NamedTuple):
     columns: Columns = None
     targets: tuple[str, ...] = ()  # columns that training took as labels or weights, and prediction ignores
     has_vocabulary: bool = False  # whether its columns are the words of dicts, which may come and go
+    weighted_by: str | None = None  # the target that gave the rows their weights
     unread: frozenset[int] = frozenset()  # the columns that a table with names may lack
 
 
@@ -35,6 +36,7 @@ class Batch(NamedTuple):
     @classmethod
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         check_n_jobs(n_jobs)
+        table.weighted_by = sample_weight if isinstance(sample_weight, str) else None
         y, sample_weight = named_column(table, y, "y"), named_column(table, sample_weight, "sample_weight")
         try:
             return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
@@ -52,7 +54,17 @@ class Batch(NamedTuple):
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.table.n_cols, self.table.columns, tuple(self.table.targets), self.table.has_vocabulary)
+        table = self.table
+        return Schema(table.n_cols, table.columns, tuple(table.targets), table.has_vocabulary, table.weighted_by)
+
+    def joining(self, classes: Classes | None, weighted_by: str | None, is_open: bool) -> Batch:
+        """As a model with those classes learns it: with the labels in their spellings, and its column of weights."""
+        table, labels, weights = self
+        if classes is not None:
+            labels = labels.spelled_as(classes, learning=is_open)
+        if weights.values is None and weighted_by in table.targets:
+            weights = check_weights(table.targets[weighted_by], table.n_rows)
+        return Batch(table, labels, weights)
 
     def check_known(self, classes: Classes) -> None:
         places = classes.places(self.labels.classes)

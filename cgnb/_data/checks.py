@@ -27,7 +27,7 @@ def is_missing(value: object) -> bool:
     pandas = sys.modules.get("pandas")
     if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
         return True
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return isinstance(value, np.ndarray) and value is np.ma.masked
 
@@ -186,7 +186,9 @@ UNWEIGHTED = Weights()
 def _weight_of(cell: object, row: int) -> float:
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str | bytes | complex) or not hasattr(cell, "__float__"):
+    if isinstance(cell, str) and (number := kernels.Spelling("numbers").value(cell)) is not None:
+        return number
+    if isinstance(cell, str | bytes | complex) or is_date(cell) or not hasattr(cell, "__float__"):
         raise ValueError(f"sample_weight holds {shown(cell)} at row {row}: not a real number.")
     return math.inf if isinstance(cell, int) and abs(cell) > sys.float_info.max else float(cell)
 

@@ -20,6 +20,11 @@ else:
     Column = kernels.ChunkedColumn
 
 
+def is_arrow(X: object) -> bool:
+    exports = hasattr(type(X), "__arrow_c_stream__") or hasattr(type(X), "__arrow_c_array__")
+    return exports and not hasattr(X, "iloc")
+
+
 def values_of(column: Column) -> Column:
     """What says the type of its cells: its dictionary, if it has one."""
     return column if column.dictionary is None else column.dictionary
@@ -52,6 +57,10 @@ def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
         return pyarrow_column(values.__arrow_array__())
     if hasattr(values, "categories"):
         return kernels.column_of(values.codes, None, array_column(np.asarray(values.categories)))
+    if hasattr(values, "to_timestamp"):  # periods
+        return array_column(np.asarray(values.to_timestamp()))
+    if getattr(values, "tz", None) is not None:
+        return array_column(np.asarray(values.tz_convert(None)))
     if hasattr(values, "_mask"):  # nullable numbers and bools, whose two arrays pandas offers under no other names
         return array_column(values._data, values._mask)
     return array_column(np.asarray(values))
@@ -83,7 +92,7 @@ def read_column(values: object) -> Column | None:
         return values
     if hasattr(values, "factorize") and hasattr(values, "dtype"):
         return None if isinstance(values.dtype, np.dtype) else pandas_column(getattr(values, "array", values))
-    if hasattr(type(values), "__arrow_c_stream__") and not hasattr(values, "columns"):
-        column = polars_column(values) if hasattr(values, "dtype") else arrow_column(values)
+    if is_arrow(values) and not hasattr(values, "columns"):
+        column = polars_column(values) if hasattr(values, "to_frame") else arrow_column(values)
         return None if column.holds == "nested values" else column
     return None

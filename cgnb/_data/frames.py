@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from .._runtime.dispatch import kernels
 from .aliases import Array
 from .checks import is_missing, shown
-from .columns import Column, pandas_column, polars_column
+from .columns import Column, is_arrow, pandas_column, polars_column
 from .names import names_of
 from .tables import PART_CELLS, ArrayTable, SparseTable, Table, rows_for
 
@@ -28,10 +28,6 @@ SHORT_CHUNK = 4096  # rows, below which chunks are cheaper to copy together than
 
 def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
     return hasattr(X, "iloc") and hasattr(X, "columns")
-
-
-def is_arrow(X: object) -> bool:
-    return hasattr(type(X), "__arrow_c_stream__") and not hasattr(X, "iloc")
 
 
 class FrameTable(Table):
@@ -110,17 +106,21 @@ def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
     return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
 
 
-def index_columns(X: Any, names: Sequence[str]) -> set[str]:
+def index_columns(names: Sequence[str], metadata: Mapping[bytes, bytes]) -> set[str]:
     """Those in which pandas wrote its index to an Arrow table. An index without a name is known without metadata."""
-    metadata = getattr(X.schema, "pandas_metadata", None) if is_arrow(X) and hasattr(type(X), "schema") else None
-    named = [name for name in (metadata or {}).get("index_columns", ()) if isinstance(name, str)]
-    return {*named, *filter(UNNAMED_INDEX.fullmatch, names)}
+    index = set(filter(UNNAMED_INDEX.fullmatch, names))
+    if b"pandas" in metadata:
+        import json
+
+        index.update(name for name in json.loads(metadata[b"pandas"]).get("index_columns", ()) if name in names)
+    return index
 
 
 def named_frame(columns: list[Column], names: Sequence[str], targets: Collection[str], index: Collection[str]) -> Table:
     kept = [j for j, name in enumerate(names) if name not in targets and name not in index]
     table = FrameTable([columns[j] for j in kept]).named(tuple(names[j] for j in kept))
     table.targets = {name: columns[j] for name, j in target_places(names, targets).items()}
+    table.with_index = named_frame(columns, names, targets, ()) if index else None
     return table
 
 
@@ -144,8 +144,8 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
         return table
     if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy each column into one chunk
         return named_frame(
-            [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(None, X.columns)
+            [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(X.columns, {})
         )
     if is_arrow(X) and (stream := kernels.ArrowStream(X)).names is not None:
-        return named_frame(stream.read_table(), stream.names, targets, index_columns(X, stream.names))
+        return named_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
     return None

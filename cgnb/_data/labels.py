@@ -12,7 +12,7 @@ from .._runtime.reporting import their_class, warn
 from .._runtime.threads import run
 from .checks import Array, is_masked, is_missing, shown
 from .columns import Column, array_column, object_array, read_column, values_of
-from .levels import twin_key
+from .levels import Levels, level_of, twin_key
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
 PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept for every row
@@ -21,11 +21,12 @@ PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept 
 class Classes:
     """Sorted distinct labels, as an array and as plain Python values."""
 
-    __slots__ = ("_index", "array", "values")
+    __slots__ = ("_index", "_levels", "array", "values")
 
     def __init__(self, array: Array) -> None:
         self.array, self.values = array, array.tolist()
         self._index: dict[object, int] | None = None
+        self._levels: Levels | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -35,6 +36,12 @@ class Classes:
         if self._index is None:
             self._index = {value: k for k, value in enumerate(self.values)}
         return self._index
+
+    @property
+    def levels(self) -> Levels:
+        if self._levels is None:
+            self._levels = Levels(map(level_of, self.values))
+        return self._levels
 
     def places(self, other: Classes) -> list[int]:
         """Where each of the other's labels is among these, or -1."""
@@ -74,6 +81,20 @@ def _twin_key(label: str | bytes) -> str:
 class Labels(NamedTuple):
     classes: Classes
     codes: kernels.Codes
+
+    def spelled_as(self, known: Classes, learning: bool) -> Labels:
+        """With each label that matches a known one, as levels match, in that one's spelling."""
+        places = known.places(self.classes)
+        if -1 not in places:
+            return self
+        values = list(self.classes.values)
+        for c in (c for c, place in enumerate(places) if place < 0):
+            if (k := known.levels.match(level_of(values[c]), learning)) is not None:
+                places[c], values[c] = k, known.values[k]
+        if values == self.classes.values:
+            return self
+        classes, codes = encode(values if -1 in places else known.array[places])
+        return Labels(classes, kernels.Codes(self.codes.array(), list(range(len(values))), codes.array().tolist()))
 
 
 class _Found(NamedTuple):
@@ -168,7 +189,7 @@ def _find(y: object, name: str, n_jobs: int | None) -> _Found:
 def _find_in_column(column: Column, name: str) -> _Found:
     if not column.n_rows:
         raise ValueError(f"{name} is empty: it has 0 labels.")
-    if (holds := values_of(column).holds) in ("dates", "nested values"):
+    if (holds := values_of(column).holds) in ("dates", "durations", "nested values", "opaque values"):
         raise ValueError(f"Unknown label type: {name} holds {holds}. Convert them to integers or text.")
     distinct, parts = kernels.Distinct(column), []
     for start in range(0, column.n_rows, PART_ROWS):
@@ -208,5 +229,4 @@ def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:
     labels = encode(y, "y", n_jobs)
     if labels.codes.n_rows != n_rows:
         raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but y has {labels.codes.n_rows}.")
-    refuse_twins(labels.classes.values)
     return labels

@@ -1,25 +1,30 @@
-"""The levels of a categorical column. A level is its value, whatever type brought it."""
+"""The levels of a categorical column, and labels as levels. A level is its value, whatever type brought it."""
 
 from __future__ import annotations
 
+import datetime
 import math
+import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeGuard
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-from .._runtime.reporting import warn
-from .checks import is_missing, shown
+from .._runtime.dispatch import kernels
 
 if TYPE_CHECKING:
     from decimal import Decimal
 
 Level = str | bool | int | float
+Index = dict[Any, int | None]
 
 CASE_LETTERS = 3  # in shorter text, such as the genotypes AA and Aa, case often has a meaning
 FLOAT32_NOISE = 3  # digits at least, that widening a float32 must have added for it to be undone
+NUMBERS, DATES = kernels.Spelling("numbers"), kernels.Spelling("dates")
 
 
 def is_decimal(value: object) -> TypeGuard[Decimal]:
@@ -32,6 +37,10 @@ def level_of(value: object) -> Level:
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(np.datetime64(int(DATES.value(value)), "s")).removesuffix("T00:00:00")
+    if isinstance(value, datetime.time | datetime.timedelta | np.timedelta64):
+        return level_of(NUMBERS.value(value))
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
@@ -40,6 +49,9 @@ def level_of(value: object) -> Level:
         if value == int(value):
             return int(value)
         return level_of(float(value)) if type(value)(repr(float(value))) == value else f"{value:f}".rstrip("0")
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
     return str(value)
 
 
@@ -60,13 +72,41 @@ def spelling(value: object) -> str:
 
 def folded(text: str) -> str:
     """Without case, the white space around it, or a choice of Unicode form."""
-    return text.strip().lower() if text.isascii() else unicodedata.normalize("NFC", text.strip().casefold())
+    if text.isascii():
+        return text.strip().lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text.strip()).casefold())
 
 
 def twin_key(text: str) -> str:
     """Two texts with the same key are taken for two spellings of one word, even where both could be learned."""
     bare = unicodedata.normalize("NFC", text.strip())
     return folded(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
+
+
+def number_of(level: Level) -> int | float | None:
+    """The number that it is, or that a CSV reader would make of its text."""
+    if not isinstance(level, str):
+        return level
+    if not NUMBERS.readings(level) or not re.fullmatch(r"[\s\d.:eE+-]+([AaPp][Mm])?", level):
+        return None
+    return int(level) if level.strip().lstrip("+-").isdecimal() else NUMBERS.value(level)
+
+
+def _numbers(level: Level) -> list[int | float]:
+    return [] if (number := number_of(level)) is None else [number]
+
+
+def _texts(level: Level) -> list[str]:
+    return [folded(level)] if isinstance(level, str) else []
+
+
+def _dates(level: Level) -> list[float]:
+    return DATES.readings(level) if isinstance(level, str) else []
+
+
+def _truths(level: Level) -> list[bool]:
+    truth = kernels.TRUTHS.get(folded(level)) if isinstance(level, str) else level
+    return [truth] if isinstance(truth, bool) else []
 
 
 def in_order(levels: Sequence[Level]) -> list[int]:
@@ -79,43 +119,75 @@ def in_order(levels: Sequence[Level]) -> list[int]:
 class Levels(tuple[Level, ...]):
     """A level's code is its place. New levels go at the end, so a code never changes."""
 
-    _codes: dict[str, int] | None = None
-
-    @property
+    @cached_property
     def codes(self) -> dict[str, int]:
         """By spelling."""
-        if self._codes is None:
-            self._codes = {spelling(level): code for code, level in enumerate(self)}
-        return self._codes
+        return {spelling(level): code for code, level in enumerate(self)}
 
-    def code(self, cell: object) -> int | None:
-        if type(cell) is str:
-            return self.codes.get(cell)
-        if is_missing(cell):
-            return None
-        code = self.codes.get(spelling(cell))
-        if code is None and is_decimal(cell):
-            return self.codes.get(str(cell))  # format 1 kept a decimal as text, at its own scale
-        return code
+    @cached_property
+    def are_numbers(self) -> bool:
+        return all(number_of(level) is not None for level in self)
 
-    def plus(self, others: Iterable[Level]) -> Levels:
-        """These, and after them those of the others that are new."""
+    # The codes by value. A value that several levels have gives None
+
+    @cached_property
+    def by_text(self) -> Index:
+        return _indexed({}, self, _texts)
+
+    @cached_property
+    def by_number(self) -> Index:
+        return _indexed({}, self, _numbers)
+
+    @cached_property
+    def by_date(self) -> Index:
+        return _indexed({}, self, _dates)
+
+    @cached_property
+    def by_truth(self) -> Index:
+        return _indexed({}, self, _truths)
+
+    def match(self, level: Level, learning: bool = False) -> int | None:
+        """The code of the level with that spelling, or else of the one level with that value.
+
+        In learning, where a text could become a level of its own, it joins another text only as its twin or as the
+        same date. So 7 joins "007", but "7" does not.
+        """
+        if (code := self.codes.get(spelling(level))) is not None or not self:
+            return code
+        if not isinstance(level, str):
+            return self.by_truth.get(level) if isinstance(level, bool) else self.by_number.get(level)
+        if (code := self.by_text.get(folded(level))) is not None:
+            return None if learning and twin_key(level) != twin_key(str(self[code])) else code
+        if (number := number_of(level)) is not None:
+            code = self.by_number.get(number)
+            return None if code is None or (learning and isinstance(self[code], str)) else code
+        for truth in _truths(level):  # two words, such as the n and f of a list of colours, are never one value
+            code = self.by_truth.get(truth)
+            return None if code is None or isinstance(self[code], str) else code
+        dates = {self.by_date[date] for date in _dates(level) if date in self.by_date}
+        return dates.pop() if len(dates) == 1 else None
+
+    def merge(self, others: Iterable[Level], exact: bool = False) -> Levels:
+        """These, and after them those of the others that match none. With `exact`, only a spelling matches."""
         known = self.codes
-        new: dict[str, Level] = {}
+        strange: dict[str, Level] = {}
         for level in others:
             if (key := spelling(level)) not in known:
-                new.setdefault(key, level)
+                strange.setdefault(key, level)
+        new = {key: level for key, level in strange.items() if exact or self.match(level, learning=True) is None}
         if not new:
             return self
         longer = Levels((*self, *new.values()))
-        longer._codes = known | {key: code for code, key in enumerate(new, len(self))}
-        return longer
+        longer.codes = known | {key: code for code, key in enumerate(new, len(self))}
+        for name, values_of in ("by_text", _texts), ("by_number", _numbers), ("by_date", _dates), ("by_truth", _truths):
+            if name in vars(self):  # so that a few new levels do not cost as much as all
+                vars(longer)[name] = _indexed(dict(vars(self)[name]), new.values(), values_of, len(self))
+        # A new level may have the value by which another had matched.
+        return longer.merge(level for key, level in strange.items() if key not in new)
 
 
-def warn_of_spaces(name: str, known: Iterable[object], new: Iterable[object]) -> None:
-    """If a new text differs from a known one only by the white space around it."""
-    bare = {text.strip(): text for text in new if isinstance(text, str)}
-    for text in known:
-        if isinstance(text, str) and (twin := bare.get(text.strip(), text)) != text:
-            warn(f"{name} holds both {shown(text)} and {shown(twin)}, which differ only by white space but stay apart.")
-            return
+def _indexed(index: Index, levels: Iterable[Level], values_of: Callable[[Level], list], first: int = 0) -> Index:
+    for code, level in enumerate(levels, first):
+        for value in values_of(level):
+            index[value] = code if index.get(value, code) == code else None
+    return index

@@ -10,12 +10,14 @@ import numpy as np
 
 from .._runtime.dispatch import kernels
 from .aliases import Array
-from .columns import Column, array_column, object_array
-from .frames import FrameTable, index_columns, is_arrow, named_frame
+from .columns import Column, array_column, is_arrow, object_array, values_of
+from .frames import FrameTable, index_columns, named_frame
 from .input import check_not_empty, read_table
-from .tables import PART_CELLS, SparseTable, Table
+from .levels import DATES
+from .tables import PART_CELLS, UNREADABLE, SparseTable, Table
 
 BATCH_ROWS = 2**20
+DECIDING_ROWS = 2**12
 LEAST_ROWS = 2**15  # short batches are gathered to this many rows, or PART_CELLS, to share a table's fixed costs
 
 
@@ -49,7 +51,7 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
             if stream.names is None:
                 raise ValueError("X must be 2-dimensional, but this stream is a single column.")
             least_rows = min(LEAST_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
-            index = index_columns(X, stream.names)
+            index = index_columns(stream.names, stream.metadata)
             while (columns := stream.read_table(least_rows)) and columns[0].n_rows:
                 yield named_frame(columns, stream.names, targets, index)
         finally:
@@ -73,6 +75,28 @@ def in_batches(table: Table) -> Iterator[Table]:
         yield batch
 
 
+def with_long_first(tables: Iterator[Table]) -> Iterator[Table]:
+    """The same rows, with enough of them in the first table for its text to show each column's kind."""
+    head = [first := next(tables)]
+    if any(first.column(j).holds in ("text", "bytes", "objects") for j in range(first.n_cols)):
+        n_rows, least_rows = first.n_rows, min(DECIDING_ROWS, PART_CELLS // first.n_cols)
+        while n_rows < least_rows:
+            head[-1] = _copied(head[-1])  # its producer may use the same memory for the next
+            if (table := next(tables, None)) is None:
+                break
+            head.append(table)
+            n_rows += table.n_rows
+    yield collect(head)
+    del head, first
+    yield from tables
+
+
+def _copied(table: Table) -> Table:
+    copy = FrameTable([_joined([table.column(j)]) for j in range(table.n_cols)]).named(table.columns)
+    copy.targets = {name: _joined([column]) for name, column in table.targets.items()}
+    return copy
+
+
 def collect(tables: list[Table]) -> Table:
     """One table of the rows of several that have the same columns."""
     first = tables[0]
@@ -83,13 +107,18 @@ def collect(tables: list[Table]) -> Table:
             raise ValueError("X mixes sparse and dense batches.")
         whole: Table = SparseTable(sys.modules["scipy.sparse"].vstack(matrices))
     else:
-        whole = FrameTable([_joined([table.readable_column(j) for table in tables]) for j in range(first.n_cols)])
+        whole = FrameTable([_joined([table.column(j) for table in tables]) for j in range(first.n_cols)])
     shared = [name for name in first.targets if all(name in table.targets for table in tables)]
     whole.targets = {name: _joined([table.targets[name] for table in tables]) for name in shared}
     return whole.named(first.columns)
 
 
 def _joined(columns: list[Column]) -> Column:
+    if any(values_of(column).holds in UNREADABLE for column in columns):  # it is refused only if it is read
+        return array_column(np.zeros(sum(map(len, columns)), "V1"))
+    if all(column.holds == "dates" for column in columns):
+        seconds = np.concatenate([column.numbers(0, len(column), None, DATES) for column in columns])
+        return array_column(np.nan_to_num(seconds).astype(np.int64).view("M8[s]"), np.isnan(seconds))
     views = [view for column in columns if (view := column.view(0, column.n_rows)) is not None]
     if len(views) == len(columns) and len({view.dtype for view in views}) == 1:
         return array_column(np.concatenate(views))

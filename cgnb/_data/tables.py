@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
+UNREADABLE = {"nested values": "give each its own column", "opaque values": "cast it to a number, a date or text"}
 
 
 def rows_for(cells: int, width: int) -> int:
@@ -44,6 +45,8 @@ class Table:
     first_row = 0  # its place in a stream, for messages
     targets: Mapping[str, Column] = MappingProxyType({})  # columns that were set aside, as labels or weights
     has_vocabulary = False  # whether its columns are the words of dicts, which may come and go
+    with_index: Table | None = None  # the same rows with the columns that were a pandas index
+    weighted_by: str | None = None  # the target that gave the rows their weights
 
     def named(self, columns: Columns) -> Self:
         self.columns = columns
@@ -68,15 +71,14 @@ class Table:
 
     def readable_column(self, j: int) -> Column:
         column = self.column(j)
-        holds = values_of(column).holds
-        if holds == "dates":
-            self.refuse_dates(j)
-        if holds == "nested values":
-            raise ValueError(f"X holds nested values in {self.column_name(j)}: give each its own column, or drop it.")
+        if (holds := values_of(column).holds) in UNREADABLE:
+            raise ValueError(f"X holds {holds} in {self.column_name(j)}: {UNREADABLE[holds]}, or drop it.")
         return column
 
     def numbers(self, j: int, start: int, stop: int) -> Array:
-        return self.readable_column(j).numbers(start, stop, lambda cell, i: self.number(cell, i, j))
+        if values_of(column := self.readable_column(j)).holds in ("dates", "durations"):
+            self.refuse_dates(j)
+        return column.numbers(start, stop, lambda cell, i: self.number(cell, i, j))
 
     def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
         if self.in_place or self.n_rows * self.n_cols <= PART_CELLS:
@@ -146,7 +148,7 @@ class Table:
             raise TypeError(f"X holds {shown(cell)} at {self.place(i, j)}: {error}") from None
 
     def refuse_dates(self, j: int) -> NoReturn:
-        raise ValueError(f"X holds dates or durations in {self.column_name(j)}: convert them to numbers, or drop it.")
+        raise ValueError(f"X holds dates or durations in {self.column_name(j)}: use MixedNB or WeightedNB, or drop it.")
 
     def refuse_text(self, cell: object, i: int, j: int, row: Sequence[object]) -> NoReturn:
         """One stray "?" turns a whole column into text when it is read, so name that cell if there is one."""

@@ -1,106 +1,89 @@
-"""How the cells of a mixed table become the numbers that terms read."""
+"""How the cells of a raw table become the numbers that terms read."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Number
 from typing import NoReturn
 
 import numpy as np
 
 from .._data.checks import Array, is_date, is_missing, shown
+from .._data.columns import values_of
 from .._data.levels import Level, Levels, level_of, spelling
 from .._data.tables import PART_CELLS, Table
 from .._runtime.reporting import warn
 from .._terms.transforms import IDENTITY
 from .coded import CodedTable, LevelReader, NumberReader
+from .conventions import shown_convention
 from .encoding import Encoding
 
-UNDECLARED = "That kind was inferred. Set another in kinds, or the same to read numbers that are written as text."
+UNDECLARED = "That kind was inferred: mend the cell, or set another in kinds."
 
 
-def suggested_kind(table: Table, j: int, weights: Array | None, of_numbers: str) -> str:
-    """By the column's type, or by the types of all its cells, so that the order of the rows plays no part."""
-    column = table.readable_column(j)
-    if column.holds != "objects":
-        return {"numbers": of_numbers, "decimals": of_numbers, "bools": "bernoulli"}.get(column.holds, "categorical")
-    examples = [cell for cell in column.examples(weights) if not is_missing(cell)]
-    if not all(isinstance(cell, Number | np.bool_) for cell in examples):
-        return "categorical"
-    return "bernoulli" if all(isinstance(cell, bool | np.bool_) for cell in examples) else of_numbers
-
-
-def is_level(table: Table, cell: object, i: int, j: int) -> bool:
-    """False for a gap. Raises for a cell that is neither."""
-    if is_missing(cell):
-        return False
-    if is_date(cell):
-        table.refuse_dates(j)
-    if isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None:
-        table.number(cell, i, j)
-    return True
-
-
-class NewLevels(LevelReader):
-    """In training: gives each level the next code. One that the model already has keeps the model's spelling."""
-
-    def __init__(self, table: Table, j: int, known: Levels) -> None:
+class TableLevels(LevelReader):
+    def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
         super().__init__(table.readable_column(j))
-        self.table, self.j, self.known = table, j, known
+        self.table, self.j, self.encoding = table, j, encoding
+
+    def check(self, cells: list[object], rows: list[int]) -> None:
+        """Raise for a cell that can be no level."""
+        for cell, i in zip(cells, rows, strict=True):
+            if type(cell) is not str and (isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None):
+                self.table.number(cell, i, self.j)
+
+
+class NewLevels(TableLevels):
+    """In training: gives each level the next code. They meet the model's own levels when the statistics merge."""
+
+    def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
+        super().__init__(table, j, encoding)
         self.levels: list[Level] = []
         self.found: dict[str, int] = {}
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
+        self.check(cells, rows)
         codes: list[float] = []
-        for cell, i in zip(cells, rows, strict=True):
-            if type(cell) is str:
-                level: Level = cell
-            elif not is_level(self.table, cell, i, self.j):
-                codes.append(math.nan)
-                continue
-            else:
-                level = level_of(cell) if (code := self.known.code(cell)) is None else self.known[code]
-            codes.append(self.found.setdefault(spelling(level), len(self.found)))
-            if len(self.found) > len(self.levels):
+        for level in map(self.encoding.level, cells):
+            codes.append(math.nan if level is None else self.found.setdefault(spelling(level), len(self.found)))
+            if level is not None and len(self.found) > len(self.levels):
                 self.levels.append(level)
         self.n_levels = len(self.levels)
         return codes
 
 
-class KnownLevels(LevelReader):
-    """In prediction: a level that training never saw is skipped, or refused."""
+class KnownLevels(TableLevels):
+    """In prediction: a level that training never saw gets a code past the last, which has no vote, or is refused."""
 
-    def __init__(self, table: Table, j: int, levels: Levels, refuse_unseen: bool) -> None:
-        super().__init__(table.readable_column(j))
-        self.table, self.j, self.levels, self.refuse_unseen = table, j, levels, refuse_unseen
-        self.n_levels = len(levels)
+    def __init__(self, table: Table, j: int, encoding: Encoding, refuse_unseen: bool) -> None:
+        super().__init__(table, j, encoding)
+        self.n_levels, self.refuse_unseen = len(encoding.levels), refuse_unseen
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
-        codes, unseen = list(map(self.levels.code, cells)), []
-        for code, cell, i in zip(codes, cells, rows, strict=True):
-            if code is None and (type(cell) is str or is_level(self.table, cell, i, self.j)):
-                if self.refuse_unseen:
-                    raise ValueError(f"X holds the unseen level {shown(cell)} at {self.table.place(i, self.j)}.")
-                unseen.append(cell)
-        if unseen and len(self.codes) == 1 and codes.count(None) == len(codes):
-            self.warn_of_other_type(unseen)
-        return [math.nan if code is None else code for code in codes]
-
-    def warn_of_other_type(self, unseen: list[object]) -> None:
-        theirs = {isinstance(level_of(cell), str) for cell in unseen}
-        if self.levels and not any(isinstance(level, str) in theirs for level in self.levels):
-            now, then = ("text", "numbers") if True in theirs else ("numbers", "text")
-            name = self.table.column_name(self.j)
-            warn(f"{name} holds {now}, but held {then} in training, so all its values are unseen and skipped.")
+        self.check(cells, rows)
+        exact, code = self.encoding.levels.codes, self.encoding.code
+        codes = [exact[cell] if type(cell) is str and cell in exact else code(cell) for cell in cells]
+        if unseen := [c for c, each in enumerate(codes) if each == self.n_levels]:
+            cell, place = shown(cells[unseen[0]]), self.table.place(rows[unseen[0]], self.j)
+            if self.refuse_unseen:
+                raise ValueError(f"X holds the unseen level {cell} at {place}.")
+            none_known = len(self.codes) == 1 and not any(each < self.n_levels for each in codes)
+            if none_known and self.encoding.is_foreign([level_of(cells[c]) for c in unseen]):
+                message = (
+                    f"X holds {cell} at {place}, but training saw levels such as {shown(self.encoding.levels[0])}."
+                )
+                if not self.encoding.exact:
+                    raise ValueError(f"{message} Has the column been encoded in another way?")
+                warn(f"{message} All its values are unseen and skipped.")
+        return codes
 
 
 class Cells:
     """One raw table's columns, read as their encodings say."""
 
     def __init__(self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None) -> None:
-        self.table, self.encodings, self.n_jobs = table, encodings, n_jobs
+        self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_levels: dict[int, NewLevels] = {}
 
     def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None) -> Table:
@@ -108,9 +91,7 @@ class Cells:
 
         def reader(j: int) -> NumberReader | LevelReader:
             encoding = self.encodings[j]
-            return (
-                self.numbers(j) if encoding.is_numeric else KnownLevels(self.table, j, encoding.levels, refuse_unseen)
-            )
+            return self.numbers(j) if encoding.is_numeric else KnownLevels(self.table, j, encoding, refuse_unseen)
 
         return self.coded(range(self.table.n_cols) if places is None else places, reader, checked=False)
 
@@ -122,33 +103,40 @@ class Cells:
             if encoding.is_numeric:
                 return self.numbers(j) if encoding.domain == IDENTITY else self.checked(j)
             if j not in self.new_levels:
-                self.new_levels[j] = NewLevels(self.table, j, encoding.levels)
+                self.new_levels[j] = NewLevels(self.table, j, encoding)
             return self.new_levels[j]
 
         return self.coded(places, reader, checked=True)
 
     def encodings_found(self) -> tuple[Encoding, ...]:
-        """With the levels that training has read, in the order of their codes."""
+        """With the conventions that the text has shown, and the levels that were read, in the order of their codes."""
         found = {j: self.encodings[j]._replace(levels=Levels(new.levels)) for j, new in self.new_levels.items()}
         return tuple(found.get(j, encoding) for j, encoding in enumerate(self.encodings))
 
     def coded(self, places: Sequence[int], reader: Callable[[int], NumberReader | LevelReader], checked: bool) -> Table:
         """A table that is all numbers, and needs no check, is read where it lies."""
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
-        as_it_is = as_it_is and all(e.is_numeric and (e.domain == IDENTITY or not checked) for e in self.encodings)
+        as_it_is = as_it_is and all(e.takes_numbers and (e.domain == IDENTITY or not checked) for e in self.encodings)
         readers = None if as_it_is else list(map(reader, places))
         return CodedTable(self.table, places, readers, self.check_domains, self.n_jobs)
 
     def numbers(self, j: int) -> NumberReader:
-        """Only a column that `kinds` declares may write its numbers as text."""
+        """Where training saw no text that tells the convention, this table's own text may."""
+        encoding = self.encodings[j]
+        if encoding.kind == "ignore":
+            return lambda start, stop: np.zeros(stop - start)
         column, convert = self.table.readable_column(j), partial(self.number, j)
-        return lambda start, stop: column.numbers(start, stop, convert, self.encodings[j].declared)
+        if values_of(column).holds in ("text", "bytes", "objects") and encoding.conventions and not encoding.convention:
+            convention = shown_convention(self.table, j, encoding.kind == "date")
+            encoding = self.encodings[j] = encoding._replace(convention=convention)
+        return partial(column.numbers, convert=convert, spelling=encoding.spelling)
 
     def number(self, j: int, cell: object, i: int) -> float:
-        if isinstance(cell, str | bytes):
-            self.refuse(cell, i, j, "numbers")
-        if is_date(cell) and not is_missing(cell):
-            self.table.refuse_dates(j)
+        """For a cell that the kernels could not read."""
+        encoding = self.encodings[j]
+        if not is_missing(cell) and (isinstance(cell, str | bytes) or is_date(cell) or encoding.kind == "date"):
+            needs = encoding.domain.needs if encoding.levels else encoding.reads
+            self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
         return self.table.number(cell, i, j)
 
     def checked(self, j: int) -> NumberReader:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from .._data.batch import Batch, Schema
 from .._data.checks import Array, Settings, shown
 from .._data.input import is_sparse
-from .._data.levels import Levels, warn_of_spaces
 from .._data.names import Columns, check_columns, column_name, feature_names, restored_names, saved_names
 from .._data.streams import is_stream, stacked
 from .._data.tables import Table
@@ -17,7 +16,7 @@ from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .._terms.transforms import Transform
 from .cells import Cells
-from .encoding import FLAGS, Encoding
+from .encoding import Encoding
 from .reader import Reader
 from .rows import cells_of, is_one_row, sparse_row
 
@@ -100,13 +99,12 @@ class Encoder:
 
     def bind(self, scorer: kernels.Scorer, labels: Array, plain_labels: list[object]) -> None:
         """Tell a scorer how to read a plain row by itself, and how to name the classes."""
-        columns, numeric = self.schema.columns, [encoding.is_numeric for encoding in self.encodings]
+        columns, numeric = self.schema.columns, [encoding.takes_numbers for encoding in self.encodings]
         repeats = columns is not None and len(set(columns)) < len(columns)
         scorer.bind(labels, plain_labels, None if repeats else self.keys, all(numeric), self.reader)
         scorer.targets = self.schema.targets
         if self.encodings:
-            levels = [None if encoding.is_numeric else encoding.levels for encoding in self.encodings]
-            scorer.coder = kernels.RowCoder(levels, [each.declared for each in self.encodings], self.refuses_unseen)
+            scorer.coder = kernels.RowCoder(self.encodings, self.refuses_unseen)
 
     # Learning
 
@@ -141,11 +139,15 @@ class Encoder:
                 "Set kinds."
             )
         encodings = tuple(map(Encoding.merge, self.encodings, other.encodings))
-        for j, (ours, both) in enumerate(zip(self.encodings, encodings, strict=True)):
-            if new := both.levels[len(ours.levels) :]:
-                warn_of_spaces(self.column_name(j), ours.levels, new)
+        for j, (ours, theirs) in enumerate(zip(self.encodings, other.encodings, strict=True)):
+            if len(encodings[j].levels) == len(ours.levels) + len(theirs.levels) and ours.would_mislearn(theirs):
+                raise ValueError(
+                    f"{self.column_name(j)} holds codes such as {shown(theirs.levels[0])}, where levels such as "
+                    f"{shown(ours.levels[0])} were learned. If they are new levels, state 'categorical' in kinds."
+                )
         targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
-        return Encoder(self.reader, self.schema._replace(targets=targets), other.gaps, other.refuses_unseen, encodings)
+        schema = self.schema._replace(targets=targets, weighted_by=other.schema.weighted_by or self.schema.weighted_by)
+        return Encoder(self.reader, schema, other.gaps, other.refuses_unseen, encodings)
 
     def with_names(self, names: Columns) -> Encoder:
         """Those beyond the present columns are new ones, which are open."""
@@ -162,9 +164,9 @@ class Encoder:
         state.put("n_features", n_features)
         state.put("columns", saved_names(columns))
         state.put("targets", list(targets))
+        state.put("weighted_by", self.schema.weighted_by)
         if self.encodings:
-            fields = [{"kind": e.kind, "declared": e.declared, "levels": list(e.levels)} for e in self.encodings]
-            state.put("encodings", fields)
+            state.put("encodings", [encoding.saved() for encoding in self.encodings])
 
     @classmethod
     def restore(cls, state: State, reader: Reader, settings: Settings, domains: Mapping[str, Transform]) -> Encoder:
@@ -177,25 +179,14 @@ class Encoder:
         state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
         encodings = []
         if reader.raw:
-            encodings = [_restore_encoding(state, domains, **fields) for fields in state.value("encodings", list)]
+            encodings = [Encoding.restore(state, domains, fields) for fields in state.value("encodings", list)]
             state.require(len(encodings) == n_features, "not one encoding for each column")
         has_vocabulary = state.has("vocabulary")
         state.require(not has_vocabulary or (reader.absent_zeros and columns is not None), "an invalid vocabulary")
-        return cls.of(reader, Schema(n_features, columns, tuple(targets), has_vocabulary), settings, encodings)
-
-
-def _restore_encoding(
-    state: State, domains: Mapping[str, Transform], kind: str | None, declared: bool, levels: list
-) -> Encoding:
-    plain = type(levels) is list and {*map(type, levels)} <= {str, bool, int, float}
-    state.require(kind in (*domains, None) and type(declared) is bool and plain, "an invalid column")
-    blank = Encoding() if kind is None else Encoding.of_kind(kind, domains[kind], declared)
-    if kind != "categorical":
-        state.require(tuple(levels) == (FLAGS if blank.levels else ()), "levels in a column of numbers")
-        return blank
-    encoding = blank._replace(levels=Levels(levels))
-    state.require(len(encoding.levels.codes) == len(levels), "a level twice")
-    return encoding
+        schema = Schema(
+            n_features, columns, tuple(targets), has_vocabulary, state.value("weighted_by", str, type(None))
+        )
+        return cls.of(reader, schema, settings, encodings)
 
 
 def stated_kinds(pairs: list[tuple[str | int, str]], schema: Schema) -> list[str | None]:

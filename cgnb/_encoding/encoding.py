@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array, shown
-from .._data.levels import Level, Levels
+from .._data.checks import Array, is_missing
+from .._data.levels import Level, Levels, is_decimal, level_of, number_of, spelling
 from .._runtime.dispatch import kernels
-from .._runtime.reporting import warn
+from .._storage.state import State
 from .._terms.transforms import FLAG, IDENTITY, Transform
+from .conventions import MARKS, ORDERS
 
-FEW_TEXTS = 20  # with fewer cells, it is no surprise if most are distinct
 FLAGS = Levels((False, True))
+READS = {None: "levels", "categorical": "levels", "bernoulli": "flags", "date": "dates", "ignore": "nothing"}
+BLANK = frozenset([""])
+
+
+def split_kind(stated: str) -> tuple[str | None, str | None]:
+    """The kind and the convention in "gaussian", "decimal comma", "gaussian, decimal comma" or "day first"."""
+    kind, _, convention = stated.rpartition(", ")
+    if convention not in MARKS + ORDERS:
+        return stated, None
+    return kind or ("date" if convention in ORDERS else None), convention
 
 
 class Encoding(NamedTuple):
@@ -21,22 +33,109 @@ class Encoding(NamedTuple):
     domain: Transform = IDENTITY  # says which numbers it can hold
     declared: bool = False  # whether `kinds` gave the kind
     levels: Levels = Levels()
+    convention: str | None = None  # of its text: one of MARKS or ORDERS, once `kinds` or a cell has told
+    markers: bool = False  # whether a marker among its levels, such as "NA", is a gap and not a level
+    exact: bool = False  # whether any text is a level, and matches only as it is spelled
 
     @classmethod
-    def of_kind(cls, kind: str, domain: Transform, declared: bool) -> Encoding:
+    def of_kind(cls, kind: str, domain: Transform, markers: bool) -> Encoding:
         """Before any cell is read."""
-        return cls(kind, domain, declared, FLAGS if domain == FLAG else Levels())
+        return cls(kind, domain, levels=FLAGS if domain == FLAG else Levels(), markers=markers)
+
+    @property
+    def reads(self) -> str:
+        """What its cells are read as: "numbers", "flags", "dates", "levels" or "nothing"."""
+        return READS.get(self.kind, "numbers")
 
     @property
     def is_numeric(self) -> bool:
-        """Whether its cells are read as numbers, and not looked up among its levels."""
+        """Whether its cells become numbers, and not the codes of its levels."""
         return self.kind is not None and self.kind != "categorical"
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether a cell that is a number is read as it is."""
+        return self.reads in ("numbers", "flags")
+
+    @property
+    def conventions(self) -> tuple[str, ...]:
+        """Those that it could have."""
+        return ORDERS if self.kind == "date" else MARKS if self.reads == "numbers" else ()
+
+    @property
+    def spelling(self) -> kernels.Spelling:
+        """What reads its text, if that is numbers, flags or dates."""
+        return kernels.Spelling(self.reads, self.conventions.index(self.convention) if self.convention else -1)
+
+    @property
+    def gaps(self) -> frozenset[str]:
+        """The texts that are gaps, once the white space around them is gone."""
+        return kernels.MARKERS if self.is_numeric or self.markers else frozenset() if self.exact else BLANK
+
+    def of_codes(self) -> Encoding:
+        """What reads the numbers that this one has given, and leaves them as they are."""
+        if self.takes_numbers:
+            return self
+        return Encoding("gaussian") if self.is_numeric else self._replace(levels=Levels(range(len(self.levels))))
+
+    # Levels
+
+    def level(self, cell: object) -> Level | None:
+        """A cell as it would be learned, or None for a gap."""
+        if type(cell) is not str and is_missing(cell):
+            return None
+        if self.exact:
+            return str(cell) if isinstance(cell, bytes) else level_of(cell)
+        if isinstance(level := cell if type(cell) is str else level_of(cell), str):
+            return None if (level := level.strip()) in self.gaps else level
+        return level
+
+    def code(self, cell: object) -> float:
+        """That of the cell's level. It is NaN for a gap, and the number of levels for an unseen level."""
+        if (level := self.level(cell)) is None:
+            return math.nan
+        if not self.exact:
+            code = self.levels.match(level)
+        elif (code := self.levels.codes.get(spelling(level))) is None and is_decimal(cell):
+            code = self.levels.codes.get(str(cell))  # at its own scale
+        if code is None:
+            return math.nan if level in kernels.MARKERS and not self.exact else len(self.levels)
+        return code
+
+    def is_foreign(self, levels: list[Level]) -> bool:
+        """Whether those levels, none of which is known, are codes where words were learned, or the reverse."""
+        if not self.levels.by_number:
+            return bool(self.levels) and all(number_of(level) is not None for level in levels)
+        return len(levels) > 1 and all(number_of(level) is None for level in levels) and self.levels.are_numbers
+
+    def find_in_row(self, cell: object, refuse_unseen: bool) -> tuple[float, bool] | None:
+        """Its `code`, and whether it could be learned as a new level. None if a table's reading may refuse it."""
+        if isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None:
+            return None
+        if (level := self.level(cell)) is None:
+            return math.nan, False
+        if (code := self.levels.codes.get(spelling(level))) is not None:
+            return code, False
+        if (found := self.code(cell)) == len(self.levels) and (refuse_unseen or self.is_foreign([level])):
+            return None
+        return found, isinstance(level, str) or found == len(self.levels)
+
+    # Learning
 
     def merge(self, other: Encoding) -> Encoding:
         """With a column of the same kind, or an open one. Our levels keep their codes."""
-        if self.kind is None:
-            return other
-        return self._replace(declared=other.declared, levels=self.levels.plus(other.levels))
+        if self.kind is None or other.kind is None:
+            return other if self.kind is None else self
+        convention = other.convention or self.convention
+        return self._replace(
+            declared=other.declared, levels=self.levels.merge(other.levels, self.exact), convention=convention
+        )
+
+    def would_mislearn(self, other: Encoding) -> bool:
+        """Whether the other's levels, none of which is known, are codes for the words that were learned."""
+        if other.declared or self.exact or len(self.levels) < 2 or not other.levels or self.levels.by_number:
+            return False
+        return other.levels.are_numbers and (len(other.levels) > 1 or not isinstance(other.levels[0], str))
 
     def pruned(self, totals: Array, keeps_kind: bool) -> Encoding:
         """Without the levels that have no weight. A column that has none is open again, unless it is declared."""
@@ -47,32 +146,32 @@ class Encoding(NamedTuple):
         return self._replace(levels=Levels(self.levels[code] for code in np.flatnonzero(totals).tolist()))
 
     def codes_in(self, other: Encoding) -> Array:
-        """Each of our levels' codes among the other's levels, or -1."""
+        """Each of our levels' codes among the other's levels, or -1. Several may have the same."""
         if self.levels is other.levels:
             return np.arange(len(self.levels))
         theirs = other.levels.codes
-        return np.array([theirs.get(key, -1) for key in self.levels.codes], np.intp)
+        codes = np.array([theirs.get(key, -1) for key in self.levels.codes], np.intp)
+        for c in np.flatnonzero(codes < 0).tolist():
+            if (code := other.levels.match(self.levels[c], learning=True)) is not None:
+                codes[c] = code
+        return codes
 
+    # Saving
 
-def warn_of_odd_text(name: str, levels: Levels, counts: Array) -> None:
-    """For a column that was taken as categorical because it holds text. `counts` are each level's cells."""
-    n_cells, numbers = round(counts.sum()), list(map(_spells_number, levels))
-    if 2 * counts[numbers].sum() > counts.sum():
-        words = [level for level, number in zip(levels, numbers, strict=True) if not number]
-        stray = f", apart from such as {shown(words[0])}" if words else ""
-        warn(
-            f"{name} is text, but mostly numbers{stray}. It is taken as categorical. To read it as numbers, with "
-            "blanks as gaps, give it a kind such as 'gaussian' in kinds; 'categorical' there confirms this choice."
-        )
-    elif n_cells >= FEW_TEXTS and 2 * len(levels) > n_cells:
-        warn(
-            f"{name} has {len(levels)} distinct texts in {n_cells} cells. Are they IDs or dates? "
-            "It is taken as categorical; name it in kinds to confirm that."
-        )
+    def saved(self) -> dict[str, object]:
+        fields = {**self._asdict(), "levels": list(self.levels)}
+        return {name: value for name, value in fields.items() if name != "domain"}
 
-
-def _spells_number(level: Level) -> bool:
-    if not isinstance(level, str):
-        return not isinstance(level, bool)
-    # Most words are ruled out by their first letter, which is quicker than a failed conversion.
-    return bool(level.strip()) and not level[0].isalpha() and kernels.parse_number(level) is not None
+    @classmethod
+    def restore(cls, state: State, domains: Mapping[str, Transform], fields: dict) -> Encoding:
+        """`domains` has each kind's."""
+        state.require(type(fields) is dict and fields.get("kind") in (*domains, None), "an invalid column")
+        encoding = cls(domain=domains.get(fields["kind"], IDENTITY), **fields)
+        plain = type(encoding.levels) is list and {*map(type, encoding.levels)} <= {str, bool, int, float}
+        plain &= {type(encoding.declared), type(encoding.markers), type(encoding.exact)} == {bool}
+        state.require(plain and encoding.convention in (*encoding.conventions, None), "an invalid column")
+        levels = Levels(encoding.levels)
+        if encoding.kind != "categorical":
+            state.require(levels == (FLAGS if encoding.domain == FLAG else ()), "levels in a column of numbers")
+        state.require(len(levels.codes) == len(levels), "a level twice")
+        return encoding._replace(levels=levels)

@@ -7,9 +7,9 @@ from itertools import chain
 from typing import NamedTuple, TypeGuard
 
 from .._data.batch import Batch, Schema
-from .._data.frames import is_arrow
+from .._data.columns import is_arrow
 from .._data.input import check_columns, check_not_empty, read_table
-from .._data.streams import collect, in_batches, is_stream, stream_tables
+from .._data.streams import collect, in_batches, is_stream, stream_tables, with_long_first
 from .._data.tables import Records, Table
 from .matching import by_name
 from .records import WordTable, dense_table, schema_of, schema_with_words
@@ -23,6 +23,7 @@ class Reader(NamedTuple):
     raw: bool = False  # whether columns may hold text and categories
     absent_zeros: bool = False  # whether a key that a dict lacks is a zero
     learns_words: bool = False  # whether an unknown key then becomes a column, or is skipped
+    markers: bool = False  # whether a marker among levels, such as "NA", is a gap
 
     def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
         """All the rows of X. With a schema, it must have those columns, and may have its targets too."""
@@ -45,6 +46,8 @@ class Reader(NamedTuple):
     def accepted(self, table: Table, schema: Schema | None) -> Table:
         if isinstance(table, Records):
             return self.from_records(table, schema)
+        if schema and table.with_index and not set(schema.columns or ()) <= set(table.columns or ()):
+            table.with_index.first_row, table = table.first_row, table.with_index  # training had it as a column
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
         if schema is not None:
@@ -74,7 +77,10 @@ class Reader(NamedTuple):
             yield self.batch(X, y, sample_weight, schema, n_jobs)
             return
         stop = 0
-        for table in chain.from_iterable(map(in_batches, self.tables(X, schema, named_columns(y, sample_weight)))):
+        tables = self.tables(X, schema, named_columns(y, sample_weight))
+        if self.raw and schema is None and is_stream(X):
+            tables = with_long_first(tables)
+        for table in chain.from_iterable(map(in_batches, tables)):
             start, stop = stop, stop + table.n_rows
             yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
         for name, values in ("y", y), ("sample_weight", sample_weight):

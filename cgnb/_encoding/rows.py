@@ -8,7 +8,8 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from .._data.batch import Schema
-from .._data.checks import shown
+from .._data.checks import check_weights, shown
+from .._data.columns import array_column, object_array
 from .._data.input import is_sparse
 from .._data.names import check_columns, feature_names, names_in_row
 from .._runtime.reporting import quiet
@@ -75,6 +76,16 @@ def cells_of(x: object, reader: Reader, schema: Schema, gaps: bool) -> list[obje
             check_columns(reader.owner, schema.n_features, schema.columns, len(names), names)
     check_columns(reader.owner, schema.n_features, None, len(cells), None)
     return cells
+
+
+def weight_in_row(x: Any, name: str | None, needed: bool) -> object:
+    """Its cell in the column that gave training its weights, or else 1."""
+    if name is None:
+        return 1.0
+    cells = x if isinstance(x, Mapping) else dict(zip(names_in_row(x) or (), x, strict=False))
+    if needed and name not in cells:
+        raise ValueError(f"Training took its weights from the column {shown(name)}, which this row lacks. Pass weight.")
+    return float(check_weights(array_column(object_array([cells.get(name, 1.0)])), 1).values[0])
 
 
 def _cells_in(x: Any) -> list[object]:

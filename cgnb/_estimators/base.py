@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -85,17 +85,15 @@ class Estimator(SavedEstimator):
 
         `known` is the model that they will join. `allowed` are the only labels that they may have.
         """
-        settings, summary = self._settings(), None
+        settings, summaries = self._settings(), []
         for batch in batches:
             if allowed is not None:
                 self._recipe.family.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
-            part = measure(self._recipe, settings, batch, self.n_jobs, summary or known)
+            learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, [*summaries, known][0]))
             if allowed is None:
                 batch.warn_of_ids()
-            summary = part if summary is None else learning.merge(summary, part)
-        assert summary is not None
-        return summary
+        return reduce(learning.merge, summaries)
 
     def _update(self, change: Callable[[Model], Model]) -> Self:
         """Replace the model by change(model). Writers take turns, and readers see one or the other."""
@@ -316,7 +314,8 @@ class Estimator(SavedEstimator):
         """
         model, right, total = self._model, 0.0, 0.0
         classes, unit = model.classes, 0.0
-        for table, truth, weights in model.encoder.batches(X, y, sample_weight, self.n_jobs):
+        for table, labels, weights in model.encoder.batches(X, y, sample_weight, self.n_jobs):
+            truth = labels.spelled_as(classes, learning=False)
             classes.check_comparable(truth.classes)
             expected = np.array(classes.places(truth.classes))[truth.codes.array()]
             predicted = scoring.predict(model, table, LABELS, self.n_jobs)

@@ -9,7 +9,7 @@ from typing import Any
 from .._data.aliases import PriorsLike
 from .._data.checks import Settings, check_priors, choice, number, shown
 from .._data.levels import Level, in_order
-from .._encoding.encoding import Encoding
+from .._encoding.encoding import Encoding, split_kind
 from .._encoding.reader import Reader
 from .._families.box_cox import BoxCox
 from .._families.gaussian import Gaussian
@@ -32,6 +32,14 @@ def _exponents(model: Model) -> dict[str | int, float]:
 
 def _sorted(column: Encoding) -> tuple[Level, ...]:
     return tuple(column.levels[code] for code in in_order(column.levels))
+
+
+def _checked_kind(key: object, stated: object) -> str:
+    kind, convention = split_kind(stated) if isinstance(stated, str) else (repr(stated), None)
+    if kind is not None:
+        kind = choice(f"The kind of {shown(key)}", kind, tuple(KINDS))
+        choice(f"The convention of {shown(key)}", convention, (None, *Encoding(kind).conventions))
+    return str(stated)
 
 
 class MixedNB(NaiveEstimator, StreamingEstimator):
@@ -147,8 +155,7 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         if not isinstance(kinds, Mapping) or not all(isinstance(key, str | Integral) for key in kinds):
             raise ValueError(f"kinds must map column names or positions to kinds; got {shown(kinds)}.")
         pairs = [
-            [str(key) if isinstance(key, str) else int(key), choice(f"The kind of {shown(key)}", kind, tuple(KINDS))]
-            for key, kind in kinds.items()
+            [str(key) if isinstance(key, str) else int(key), _checked_kind(key, kind)] for key, kind in kinds.items()
         ]
         return {
             "kinds": sorted(pairs, key=repr),
@@ -161,7 +168,7 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         }
 
     def _needs_all_rows(self) -> bool:
-        return any(kind == "boxcox" for _, kind in self._settings()["kinds"])
+        return any(kind.startswith("boxcox") for _, kind in self._settings()["kinds"])
 
     @classmethod
     def _arguments(cls, saved: Settings) -> Settings:

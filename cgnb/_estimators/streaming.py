@@ -15,7 +15,7 @@ from .._data.batch import Batch
 from .._data.checks import number, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
-from .._encoding.rows import first_schema, only_item, only_row
+from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
 from .._model import learning
 from .._model.draft import Draft
 from .._model.model import Model
@@ -101,7 +101,7 @@ class StreamingEstimator(Estimator):
             self._learn(self._batches(X, y, sample_weight, known), known, classes)
         return self
 
-    def learn_one(self, x: RowLike, y: object, weight: float = 1.0) -> Self:
+    def learn_one(self, x: RowLike, y: object, weight: float | None = None) -> Self:
         """Learn from one row, at a cost that follows the row and not the model's size.
 
         A stream of calls equals one `fit`, to rounding. It can start a model from nothing: the first row then fixes
@@ -113,8 +113,9 @@ class StreamingEstimator(Estimator):
             As for `predict_one`.
         y : label
             A new one is an error after `fit`, or after `partial_fit` with `classes`.
-        weight : float, default 1.0
-            A frequency: a weight of 2 is the row twice.
+        weight : float, optional
+            A frequency: a weight of 2 is the row twice. By default 1, or the row's cell in the column that training
+            named as `sample_weight`.
 
         Returns
         -------
@@ -122,7 +123,9 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = getattr(self, "_state", None)
-        if not isinstance(state, Draft) or not state.learn(self, x, y, weight, LEARN):
+        if not isinstance(state, Draft) or not state.learn(
+            self, x, y, state.usual if weight is None else weight, LEARN
+        ):
             self._change_by_row(x, y, weight, LEARN)
         return self
 
@@ -136,7 +139,8 @@ class StreamingEstimator(Estimator):
         y : array-like of shape (n_rows,), or the name of a column of X
             The labels that they were learned with.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
-            The weights that they were learned with, times every factor of `decay` since.
+            The weights that they were learned with, times every factor of `decay` since. If training named a column,
+            that is the default.
 
         Returns
         -------
@@ -151,10 +155,11 @@ class StreamingEstimator(Estimator):
         """
         if not self._change_by_only_row(X, y, None, sample_weight, FORGET):
             known = self._model
-            self._forget(self._batches(X, y, sample_weight, known), known)
+            weights = known.encoder.schema.weighted_by if sample_weight is None else sample_weight
+            self._forget(self._batches(X, y, weights, known), known)
         return self
 
-    def forget_one(self, x: RowLike, y: object, weight: float = 1.0) -> Self:
+    def forget_one(self, x: RowLike, y: object, weight: float | None = None) -> Self:
         """Take one row back out, as `forget` does, at the cost of `learn_one`.
 
         Parameters
@@ -163,8 +168,9 @@ class StreamingEstimator(Estimator):
             The row as it was learned.
         y : label
             The label that it was learned with.
-        weight : float, default 1.0
-            The weight that it was learned with, times every factor of `decay` since.
+        weight : float, optional
+            The weight that it was learned with, times every factor of `decay` since. By default 1; but if training
+            named a column as `sample_weight`, the row's cell there.
 
         Returns
         -------
@@ -172,7 +178,9 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = self._state
-        if not isinstance(state, Draft) or not state.learn(self, x, y, weight, FORGET):
+        if not isinstance(state, Draft) or not state.learn(
+            self, x, y, state.usual if weight is None else weight, FORGET
+        ):
             self._change_by_row(x, y, weight, FORGET)
         return self
 
@@ -182,7 +190,7 @@ class StreamingEstimator(Estimator):
         allowed = declared = None if classes is None else encode(classes, "classes").classes
         if declared is None and known is not None and known.closed:
             allowed = known.classes
-        summary = self._summarise_more(batches, known, allowed)
+        summary = self._summarise_more(_joining(batches, known, allowed), known, allowed)
         learning.check_can_learn(summary)
         with updating(self):
             old = self._known
@@ -196,16 +204,18 @@ class StreamingEstimator(Estimator):
         return self._summarise(batches, known, allowed)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
-        summary = self._summarise(batches, known, known.classes)
+        summary = self._summarise(_joining(batches, known, known.classes), known, known.classes)
         self._update(lambda old: learning.subtract(old, summary))
 
     # One row in place
 
     def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
         """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
-        weight = number("weight", weight)
         with updating(self):
             state = getattr(self, "_state", None)
+            if weight is None:
+                weight = weight_in_row(x, state and state.encoder.schema.weighted_by, needed=sign == FORGET)
+            weight = number("weight", weight)
             row = x if state is None else state.encoder.plain_row(x)
             if state is not None and self._change_in_place(row, y, weight, sign):
                 return
@@ -312,6 +322,11 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
+
+
+def _joining(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
+    classes, weighted_by = (None, None) if known is None else (known.classes, known.encoder.schema.weighted_by)
+    return (batch.joining(allowed or classes, weighted_by, is_open=allowed is None) for batch in batches)
 
 
 def _restates(classes: object, model: Model | Draft) -> bool:

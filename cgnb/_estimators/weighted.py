@@ -112,7 +112,7 @@ class WeightedNB(CrossValidated, MixedNB):
     array([1. , 0.5, 0.5, 0. ])
     """
 
-    _recipe = Recipe(Reader("WeightedNB", raw=True), Kernel, KINDS, (Correlations,), Sampled)
+    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations,), Sampled)
     _draft_type = TeachingDraft
     alpha, var_smoothing, ddof = 1.0, 1e-9, 0  # MixedNB's defaults: the weights do the tuning
 
@@ -171,7 +171,9 @@ class WeightedNB(CrossValidated, MixedNB):
             This estimator.
         """
         settings = self._settings()
-        collects = groups is not None or self._lists_splits or any(kind == "boxcox" for _, kind in settings["kinds"])
+        collects = (
+            groups is not None or self._lists_splits or any(kind.startswith("boxcox") for _, kind in settings["kinds"])
+        )
         if is_stream(X) and not collects:
             return super().fit(X, y, sample_weight)
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)

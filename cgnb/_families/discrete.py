@@ -22,6 +22,8 @@ from .base import Family, S, lazy
 LEAST_ALPHA = 1e-10  # with force_alpha=False
 TOO_MANY = "The counts and alpha add up to more than float64 can hold: rescale them."
 
+MOST_CATEGORIES = 2**20  # of one feature. A larger code is a date or an identifier
+
 
 def log_shares(counts: Array) -> Array:
     """Replaces each count by the log of its share along the last axis. With no counts, the shares are equal."""
@@ -176,6 +178,13 @@ class Codes(Discrete[CategoryCounts]):
             sizes = np.maximum(sizes, np.trunc(counted.max(axis=0, initial=0)) + 1)
         if not np.isfinite(sizes).all():
             table.check_cells(0, False)
+        stated = np.maximum(settings["min_categories"] or 1, 1 if known is None else known.sizes)
+        for j in np.flatnonzero(sizes > np.maximum(stated, MOST_CATEGORIES)).tolist():
+            raise ValueError(
+                f"The model would be too large: {table.column_name(j)} holds the code {sizes[j] - 1:.16g}, and every "
+                "smaller code would be a category too. The limit is 2^20, unless min_categories is more. Number the "
+                "categories from 0, or use MixedNB with the kind 'categorical', which takes any values."
+            )
         if known is not None:
             check_categories(len(known.weight), np.maximum(sizes, known.sizes), table)
         return CategoryCounts.from_batch(batch, lambda: sizes, False, n_jobs)

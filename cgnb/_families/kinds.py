@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from .base import Family
 from .box_cox import BoxCox
+from .dates import Date
 from .gamma import Gamma
 from .gaussian import Gaussian, LogNormal
+from .ignored import Ignored
 from .kernel import Kernel
 from .levels import Categorical, Flag
 from .poisson import Poisson
 
 KINDS: dict[str, type[Family]] = {
-    family.name: family for family in (Gaussian, LogNormal, BoxCox, Gamma, Kernel, Flag, Categorical, Poisson)
+    family.name: family
+    for family in (Gaussian, LogNormal, BoxCox, Gamma, Kernel, Flag, Categorical, Poisson, Date, Ignored)
 }

@@ -26,6 +26,7 @@ class Draft:
         self._model, self.learner = model, learner
         self.learn: Callable[[object, object, object, object, int], bool] = learner.learn
         self.classes, self.closed = model.classes, model.closed
+        self.usual = None if model.encoder.schema.weighted_by else 1.0  # a row's weight. The learner declines None
         if not model.encoder.schema.has_vocabulary:
             vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner

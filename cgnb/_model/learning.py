@@ -17,6 +17,8 @@ from .layout import pruned_encoder, with_encoder
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
 
+FEW_LEVELS = 4096
+
 
 def merge(ours: Model, theirs: Model) -> Model:
     """The model of both sets of rows, with their settings, and their calibration if they have one."""
@@ -39,6 +41,25 @@ def merge(ours: Model, theirs: Model) -> Model:
         ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
     )
     return without_unused_words(replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration))
+
+
+def pile_up(models: list[Model], new: Model) -> None:
+    """Add a stream's next model to those that are still to be merged, of which the first has every column's kind.
+
+    A merge costs as much as both have levels. So one with many waits for another of about its size, and a stream's
+    time does not grow with the square of its levels.
+    """
+    settles_kind = bool(models) and any(
+        theirs.kind and not ours.kind
+        for ours, theirs in zip(models[0].encoder.encodings, new.encoder.encodings, strict=True)
+    )
+    while models and (settles_kind or _n_levels(models[-1]) <= max(2 * _n_levels(new), FEW_LEVELS)):
+        new = merge(models.pop(), new)
+    models.append(new)
+
+
+def _n_levels(model: Model) -> int:
+    return sum(len(encoding.levels) for encoding in model.encoder.encodings)
 
 
 def merge_peers(ours: Model, theirs: Model) -> Model:

@@ -9,13 +9,15 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._data.levels import Levels, in_order, warn_of_spaces
+from .._data.labels import refuse_twins
+from .._data.levels import Levels, in_order
 from .._data.tables import Table
-from .._encoding.cells import Cells, suggested_kind
+from .._encoding.cells import Cells
+from .._encoding.deciding import suggested_kind
 from .._encoding.encoder import Encoder, stated_kinds
-from .._encoding.encoding import Encoding, warn_of_odd_text
+from .._encoding.encoding import Encoding, split_kind
 from .._families.base import Family
-from .layout import layout_of, pruned_encoder, statistics_among, totals_of, with_encoder
+from .layout import layout_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
 
@@ -23,6 +25,7 @@ from .vocabulary import without_unused_words
 def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None, known: Model | None = None) -> Model:
     """It need not be fit to predict. `known` is the model that it will join, if there is one."""
     classes, encoder = batch.labels.classes, Encoder.of(recipe.reader, batch.schema, settings)
+    refuse_twins([label for label in classes.values if known is None or label not in known.classes.index])
     if not recipe.reader.raw:
         recipe.family.check_size(len(classes), batch.table.n_cols)
         statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
@@ -39,9 +42,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     model = Model(recipe, settings, replace(encoder, encodings=cells.encodings_found()), classes, weight, parts)
-    model = with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
-    _warn_of_odd_levels(model, batch.table, known)
-    return model
+    return with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
 
 
 def measure_parts(
@@ -68,9 +69,14 @@ def _first_encodings(recipe: Recipe, settings: Settings, batch: Batch, known: Mo
     old_encodings = [Encoding()] * schema.n_features if known is None else known.encoder.encodings
     encodings = []
     for j, (stated, old) in enumerate(zip(stated_kinds(settings["kinds"], schema), old_encodings, strict=True)):
-        kind = stated or old.kind or suggested_kind(batch.table, j, batch.weights.values, recipe.family.name)
-        same = old if kind == old.kind else Encoding.of_kind(kind, recipe.kinds[kind].domain, False)
-        encodings.append(same._replace(declared=stated is not None))
+        kind, convention = (old.kind, None) if stated is None else split_kind(stated)
+        if stated is not None and kind is None:
+            kind = recipe.family.name
+        elif kind is None:
+            kind = suggested_kind(batch.table.readable_column(j), batch.weights.values, recipe.family.name)
+            kind = kind if kind in recipe.kinds else "categorical"
+        same = old if kind == old.kind else Encoding.of_kind(kind, recipe.kinds[kind].domain, recipe.reader.markers)
+        encodings.append(same._replace(declared=stated is not None, convention=convention or same.convention))
     return encodings
 
 
@@ -81,13 +87,3 @@ def _with_sorted_levels(encoder: Encoder) -> Encoder:
         for each in encoder.encodings
     )
     return replace(encoder, encodings=tuple(encodings))
-
-
-def _warn_of_odd_levels(model: Model, table: Table, known: Model | None) -> None:
-    for j, counts in totals_of(model).items():
-        encoding = model.encoder.encodings[j]
-        if encoding.kind == "categorical":
-            warn_of_spaces(table.column_name(j), encoding.levels, encoding.levels)
-            inferred = not encoding.declared and not (known and known.encoder.encodings[j].kind)
-            if inferred and table.column(j).dictionary is None:
-                warn_of_odd_text(table.column_name(j), encoding.levels, counts / model.weight.sum() * table.n_rows)

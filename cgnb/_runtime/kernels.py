@@ -9,11 +9,13 @@ _NAMES = {
     "sharing": "FREE_THREADED Turn lazy stop_counting",
     # src/input
     "arrow": "ArrowStream",
-    "cells": "RowCoder parse_number read_lists",
+    "cells": "RowCoder read_lists",
     "columns": "ChunkedColumn column_of",
     "distinct": "Distinct Hashing",
     "labels": "Codes NearbyIntegers take_objects",
+    "numerals": "CURRENCY_SIGNS",
     "rows": "Dense Rows Sparse readable",
+    "spellings": "MARKERS Spelling TRUTHS",
     # src/train
     "counts": "CategoryCounts DenseCounts SparseCounts",
     "densities": "smooth_by_rank",

@@ -145,7 +145,8 @@ class CategoryCounts(Runs):
         check_categories(len(self.weight), sizes)
         new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))
         places = np.where(new_codes < 0, -1, starts + new_codes).astype(np.intp)
-        return type(self)(self.weight, widened(self.values, places, int(sizes.sum()), axis=1), sizes)
+        sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]  # levels may join
+        return type(self)(self.weight, np.array(sums, float), sizes)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
         """The columns keep their order."""

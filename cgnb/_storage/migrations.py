@@ -78,7 +78,10 @@ def _migrate_table(state: State) -> None:
     stated = dict(state.value("settings", dict).get("kinds") or ())
     declared = [(names[j : j + 1] or [j])[0] in stated or (j in stated and j not in names) for j in range(len(specs))]
     levels = _joined_twins(state.section("categories"), [spec["levels"] for spec in specs])
-    encodings = [{"kind": spec["kind"], "declared": declared[j], "levels": levels[j]} for j, spec in enumerate(specs)]
+    encodings = [
+        {"kind": spec["kind"], "declared": declared[j], "levels": levels[j], "exact": spec["kind"] == "categorical"}
+        for j, spec in enumerate(specs)
+    ]
     state.put("encodings", encodings)
     state.put("weight", state.array("moments.weight"))
     for kind, sections in OLD_SECTIONS.items():
@@ -126,9 +129,9 @@ def _joined_twins(state: State, levels: list[list]) -> list[list]:
     sizes, joined, runs = _sizes(state, "category_counts"), [], []
     state.require(sizes.tolist() == list(map(len, levels)), "levels that do not match the counts")
     for old, twins in zip(levels, np.split(state.array("category_counts"), np.cumsum(sizes)[:-1], 1), strict=True):
-        new = Levels().plus(old)
+        new = Levels().merge(old, exact=True)
         counts = np.zeros((len(new), len(twins)))
-        np.add.at(counts, np.array(list(map(new.code, old)), np.intp), twins.T)
+        np.add.at(counts, np.array(list(map(new.match, old)), np.intp), twins.T)
         joined.append(list(new))
         runs.append(counts.T)
     state.put("category_counts", np.hstack(runs))

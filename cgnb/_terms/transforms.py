@@ -18,6 +18,9 @@ DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "log": _POSITIVE,
     "box-cox": _POSITIVE,
     "threshold": _FINITE,
+    "hour": _FINITE,
+    "weekday": _FINITE,
+    "gap": ("numbers", lambda x: x == x),
     "share": ("numbers from 0 to 1", lambda x: (x > -sys.float_info.min) & (x <= 1)),
     "flag": ("bools, or 0 and 1", lambda x: (x == 0) | (x == 1)),
     "count": ("whole numbers from 0 to 2^53", lambda x: (x >= 0) & (x <= 2**53) & (x == np.floor(x))),
@@ -30,6 +33,8 @@ class Transform(NamedTuple):
     - "log": log(x / p), keeping the digits of an x near p
     - "box-cox": (exp(p z) - 1) / p, where z = log x - centre; z itself if p is 0
     - "threshold": 1 above p, and otherwise 0
+    - "hour", "weekday": of x seconds since 1970, from 0 for midnight and for Monday
+    - "gap": 1 for a gap, and otherwise 0
     - any other: x, once it is within the domain
 
     src/score/term.pyx does the same in prediction.
@@ -51,6 +56,11 @@ class Transform(NamedTuple):
         """For values that it allows, and gaps."""
         if self.name == "threshold":
             return np.where(np.isnan(x), np.nan, x > self.parameter)
+        if self.name in ("hour", "weekday"):
+            steps, period = (np.floor(x / 3600), 24) if self.name == "hour" else (np.floor(x / 86400) + 3, 7)
+            return steps - period * np.floor(steps / period)
+        if self.name == "gap":
+            return np.isnan(x).astype(float)
         if self.name == "box-cox":
             return box_cox(np.log(x, dtype=float) - self.centre, self.parameter)
         if self.name != "log":
@@ -70,6 +80,7 @@ class Transform(NamedTuple):
 
 
 IDENTITY, LOG, SHARE, FLAG, COUNT = map(Transform, ("identity", "log", "share", "flag", "count"))
+HOUR, WEEKDAY, GAP = map(Transform, ("hour", "weekday", "gap"))
 
 
 def box_cox(logs: Array, exponent: float) -> Array:

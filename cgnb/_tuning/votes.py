@@ -100,7 +100,7 @@ def votes_of(voter: Model, numbers: Array, log_priors: Array, truth: Array, evid
     """Of a model without weights, in blocks. A block with a row so far out that its votes overflow is left out."""
     for j, seen in totals_of(voter).items():
         if voter.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
-            numbers[np.isin(numbers[:, j], np.flatnonzero(seen == 0)), j] = np.nan
+            numbers[np.isin(numbers[:, j], np.flatnonzero(seen == 0)), j] = len(seen)
     log_priors = np.where(voter.weight > 0, log_priors, -np.inf)
     step = max(BLOCK_VOTES // (voter.n_votes * len(log_priors)), 16)
     for start in range(0, len(truth), step):

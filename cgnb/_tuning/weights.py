@@ -10,7 +10,6 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._data.labels import Labels
-from .._data.levels import Levels
 from .._data.tables import ArrayTable, Table
 from .._encoding.cells import Cells
 from .._families.base import Family
@@ -68,11 +67,11 @@ class _Teacher:
         self.batch, self.n_jobs, encodings = batch, n_jobs, model.encoder.encodings
         parts = tuple(part for part in model.parts if part.family is not Sampled)
         if len(parts) < len(model.parts):  # the batch is the sample, which holds each level as its code
-            encodings = tuple(e if e.is_numeric else e._replace(levels=Levels(range(len(e.levels)))) for e in encodings)
+            encodings = tuple(encoding.of_codes() for encoding in encodings)
         self.cells = Cells(batch.table, encodings, n_jobs)
         self.model = replace(model, settings={**model.settings, "priors": None}, parts=parts)
         self.log_priors = self.model.log_priors  # raises if no row has weight
-        numeric = np.flatnonzero([encoding.is_numeric and not encoding.levels for encoding in encodings])
+        numeric = np.flatnonzero([encoding.reads == "numbers" for encoding in model.encoder.encodings])
         if model.settings["correlations"] and len(numeric):
             self.add_overlay(Correlations, numeric)
 

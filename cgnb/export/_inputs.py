@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import shown
-from .._data.levels import Levels, spelling
+from .._data.levels import spelling
+from .._encoding.encoding import Encoding
 from .._model.model import Model
 
 
@@ -18,7 +19,7 @@ class Input(NamedTuple):
     name: str
     levels: list[str] | None = None  # their plain spellings, if the column is categorical or was always empty
     is_text: bool = False
-    code: Callable[[object], int | None] = Levels().code  # the model's own, of a cell of any type
+    code: Callable[[object], int | None] = lambda cell: None  # the model's own, of a cell of any type
     takes_text: bool = False  # whether the model reads numbers from text
 
 
@@ -27,13 +28,16 @@ def inputs_of(model: Model) -> list[Input]:
     if not model.encoder.reader.raw:
         return [Input(name) for name in names]
     return [
-        Input(name, takes_text=True) if encoding.is_numeric else categorical(name, encoding.levels)
+        Input(name, takes_text=True) if encoding.is_numeric else categorical(name, encoding)
         for name, encoding in zip(names, model.encoder.encodings, strict=True)
     ]
 
 
-def categorical(name: str, levels: Levels) -> Input:
-    return Input(name, list(map(spelling, levels)), not all(map(fits_double, levels)), levels.code)
+def categorical(name: str, encoding: Encoding) -> Input:
+    def code(cell: object) -> int | None:
+        return int(found) if (found := encoding.code(cell)) < len(encoding.levels) else None
+
+    return Input(name, list(map(spelling, encoding.levels)), not all(map(fits_double, encoding.levels)), code)
 
 
 def fits_double(level: str | float) -> bool:

@@ -51,6 +51,15 @@ cdef dict ARROW_TEXTS = {   # what it holds, its layout, and the size of an offs
     "u": ("text", OFFSETS, 4), "U": ("text", OFFSETS, 8), "vu": ("text", VIEWS, 16),
     "z": ("bytes", OFFSETS, 4), "Z": ("bytes", OFFSETS, 8), "vz": ("bytes", VIEWS, 16),
 }
+cdef dict ARROW_TIMES = {   # by the format before any zone: the items, and their meaning in NumPy
+    "tdD": ("i4", "M8[D]"), "tdm": ("i8", "M8[ms]"),
+    "tts": ("i4", "m8[s]"), "ttm": ("i4", "m8[ms]"), "ttu": ("i8", "m8[us]"), "ttn": ("i8", "m8[ns]"),
+    "tiM": ("i4", "m8[30D]"),
+    "tiD": ([("D", "i4"), ("ms", "i4")], "m8[ms]"), "tin": ([("30D", "i4"), ("D", "i4"), ("ns", "i8")], "m8[us]"),
+} | {
+    code + unit[0]: ("i8", f"{kind}8[{unit}]") for code, kind in (("ts", "M"), ("tD", "m"))
+    for unit in ("s", "ms", "us", "ns")
+}
 cdef str MALFORMED = "The Arrow data does not match its own schema."
 
 
@@ -58,27 +67,32 @@ cdef str text_of(const char* text):
     return "" if text == NULL else text.decode("utf-8", "replace")
 
 
-cdef bytes extension_name(const char* metadata):
+cdef dict metadata_of(const char* metadata):
     """Metadata is a count of pairs, and then each key and value after its length."""
     cdef Py_ssize_t length
     cdef list fields = []
     if metadata == NULL:
-        return None
+        return {}
     cdef const char* at = metadata + 4
     for _ in range(2 * load_integer(metadata, 4, True)):
         length = load_integer(at, 4, True)
         fields.append(at[4:4 + length])
         at += 4 + length
-    return dict(zip(fields[::2], fields[1::2])).get(b"ARROW:extension:name")
+    return dict(zip(fields[::2], fields[1::2]))
 
 
 cdef ChunkedColumn empty_column(const ArrowSchema* field):
     """A type that no model can read gets the layout NULLS, and `holds` says what it is."""
     cdef ChunkedColumn column = ChunkedColumn()
     cdef str code = text_of(field.format)
-    extension = extension_name(field.metadata)
-    if code.startswith("t") or extension == b"pandas.period":
-        column.holds = "dates"
+    extension = metadata_of(field.metadata).get(b"ARROW:extension:name", b"")
+    is_binary = code in ("z", "Z", "vz") or code.startswith("w:")
+    if extension in (b"arrow.opaque", b"pandas.period") or (is_binary and extension not in (b"", b"arrow.uuid")):
+        column.holds = "opaque values"
+    elif code[:3] in ARROW_TIMES:
+        items, column.time_type = ARROW_TIMES[code[:3]]
+        column.set_dtype(cnp.dtype(items))
+        column.holds = "dates" if column.time_type.startswith("M") else "durations"
     elif extension == b"arrow.bool8":
         column.set_dtype(cnp.dtype("?"))
         column.holds = "bools"
@@ -136,14 +150,39 @@ cdef class ArrowBatch:
 
 @cython.final
 cdef class ArrowStream:
-    """Reads an object with `__arrow_c_stream__`, once. `names` is None if it is a single column and not a table."""
+    """Reads an object with `__arrow_c_stream__` or `__arrow_c_array__`, once.
+
+    `names` is None if it is a single column and not a table.
+    """
 
     cdef ArrowArrayStream stream
     cdef ArrowSchema schema
+    cdef ArrowBatch only_batch      # of an array, until it is read
     cdef readonly tuple names
+    cdef readonly dict metadata
 
     def __cinit__(self, source):
-        capsule = source.__arrow_c_stream__(None)  # early polars has no default for the requested schema
+        if hasattr(source, "__arrow_c_stream__"):
+            self.open(source.__arrow_c_stream__(None))  # early polars has no default for the schema
+        else:
+            schema, array = source.__arrow_c_array__(None)
+            self.take_array(schema, array)
+        self.metadata = metadata_of(self.schema.metadata)
+        if text_of(self.schema.format) == "+s":
+            self.names = tuple([text_of(self.schema.children[j].name) for j in range(self.schema.n_children)])
+
+    cdef int take_array(self, schema_capsule, array_capsule) except -1:
+        cdef ArrowSchema* schema = <ArrowSchema*>PyCapsule_GetPointer(schema_capsule, "arrow_schema")
+        cdef ArrowArray* array = <ArrowArray*>PyCapsule_GetPointer(array_capsule, "arrow_array")
+        if schema.release == NULL or array.release == NULL:
+            raise ValueError("This Arrow array has already been read.")
+        self.only_batch = ArrowBatch()
+        self.schema, self.only_batch.array = schema[0], array[0]
+        schema.release = NULL
+        array.release = NULL
+        return 0
+
+    cdef int open(self, capsule) except -1:
         cdef ArrowArrayStream* given = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
         cdef ArrowSchema schema
         cdef int status
@@ -155,8 +194,7 @@ cdef class ArrowStream:
             status = self.stream.get_schema(&self.stream, &schema)
         self.check(status)
         self.schema = schema
-        if text_of(schema.format) == "+s":
-            self.names = tuple([text_of(schema.children[j].name) for j in range(schema.n_children)])
+        return 0
 
     def __dealloc__(self):
         self.release()
@@ -183,7 +221,8 @@ cdef class ArrowStream:
         cdef ArrowArray array
         cdef int status
         if self.stream.release == NULL:
-            return None
+            batch, self.only_batch = self.only_batch, None
+            return batch
         PyErr_CheckSignals()
         with nogil:
             status = self.stream.get_next(&self.stream, &array)

@@ -10,7 +10,7 @@ from cgnb._runtime.tiles cimport Row
 cdef enum:          # what became of one of the caller's own rows
     UNREAD          # it is left to the Python layer
     KNOWN_ROW
-    NOVEL_ROW       # it can be scored, but learning it would add to the model's levels or kinds
+    NOVEL_ROW       # it can be scored, but learning it would add to the model's levels, kinds or conventions
 
 
 cdef inline bint read_number(PyObject* cell, double* out) except -1:
@@ -28,8 +28,6 @@ cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1
 cdef bint read_row(object row, Py_ssize_t width, double* out) except -1
 # Fill `out` from rows[first:]. Returns the first row that is not plain, or len(rows).
 cpdef Py_ssize_t read_lists(list rows, Py_ssize_t first, cnp.ndarray out) except -1
-# The finite number that the text spells, NaN if it is blank, or else None.
-cpdef object parse_number(str text)
 # (columns, values). `places` has each name's column, or is None if the keys are column numbers.
 cdef tuple entries_of_dict(mapping, dict places)
 # (columns, values), or None unless it is one row of that width in CSR or COO format.
@@ -41,17 +39,11 @@ cdef void drop_zeros(Row* row) noexcept nogil
 cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil
 
 
-# Column j has levels[j], or None if it holds numbers, which may be written as text if it is declared[j].
+# Reads a row of a raw table as its columns' encodings say.
 @cython.final
 cdef class RowCoder:
-    cdef tuple levels, codes, declared
+    cdef tuple encodings
+    cdef tuple readers      # for each column a Spelling, its levels' codes, or None if it is ignored
     cdef bint refuse_unseen
 
     cdef int read(self, row, Py_ssize_t width, double* out) except -1
-    # Whether an unseen cell needs neither an error nor a warning that its type has changed.
-    cdef bint skips(self, cell, Py_ssize_t j) except -1
-
-    cdef inline object code_of(self, cell, Py_ssize_t j):
-        if type(cell) is str or type(cell) is int:
-            return (<dict>self.codes[j]).get(str(cell))
-        return self.levels[j].code(cell)

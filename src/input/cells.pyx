@@ -6,13 +6,14 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsDouble, PyLong_Check
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
-from libc.math cimport NAN, floor, isfinite, isnan
+from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.rows cimport describe
+from cgnb._runtime.spellings cimport Spelling
 from cgnb._runtime.tiles cimport Column, Row
 
 cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT16)])
@@ -65,15 +66,6 @@ cpdef Py_ssize_t read_lists(list rows, Py_ssize_t first, cnp.ndarray out) except
         if not read_row(rows[i], width, target + i * width):
             return i
     return n
-
-
-cpdef object parse_number(str text):
-    cdef double x
-    try:
-        x = float(text)
-    except ValueError:
-        return None if text.strip() else NAN
-    return x if isfinite(x) and "_" not in text else None
 
 
 # One row given as its entries: a dict whose absent keys are zeros, or a SciPy matrix or array of one row.
@@ -133,16 +125,17 @@ cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil:
         dense.values[sparse.columns[e]] = sparse.values[e]
 
 
-# One row of a mixed table, as a list of Python objects, to the numbers that the terms read.
+# One row of a raw table, as a list of Python objects, to the numbers that the terms read.
 
 
 @cython.final
 cdef class RowCoder:
-    def __cinit__(self, list levels not None, list declared not None, bint refuse_unseen):
-        if len(levels) != len(declared):
-            raise ValueError("expected one of each for each column")
-        self.levels, self.declared, self.refuse_unseen = tuple(levels), tuple(declared), refuse_unseen
-        self.codes = tuple([None if each is None else <dict?>each.codes for each in levels])
+    def __cinit__(self, tuple encodings not None, bint refuse_unseen):
+        self.encodings, self.refuse_unseen = encodings, refuse_unseen
+        self.readers = tuple([
+            <dict?>each.levels.codes if each.reads == "levels" else None if each.reads == "nothing"
+            else <Spelling?>each.spelling for each in encodings
+        ])
 
     cdef int read(self, row, Py_ssize_t width, double* out) except -1:
         cdef Py_ssize_t j
@@ -152,28 +145,25 @@ cdef class RowCoder:
         if type(row) is not list and type(row) is not tuple:
             return UNREAD
         cdef tuple cells = tuple(row)   # a lookup may run Python code, which could change a list
-        if not len(cells) == width == len(self.codes):
+        if not len(cells) == width == len(self.readers):
             return UNREAD
         for j in range(width):
-            cell = cells[j]
-            if self.codes[j] is None:
-                if read_number(<PyObject*>cell, out + j):
-                    continue
-                code = parse_number(cell) if type(cell) is str and self.declared[j] else None
-                if code is None:
-                    return UNREAD
+            cell, reader = cells[j], self.readers[j]
+            if reader is None:
+                out[j] = 0
             elif cell is None or (type(cell) is float and isnan(PyFloat_AS_DOUBLE(cell))):
-                code = None
-            else:
-                code = self.code_of(cell, j)
-                if code is None:
-                    if not self.skips(cell, j):
+                out[j] = NAN
+            elif type(reader) is not dict:
+                if (<Spelling>reader).dates or not read_number(<PyObject*>cell, out + j):
+                    if not (<Spelling>reader).read(cell, out + j):
                         return UNREAD
-                    outcome = NOVEL_ROW
-            read_number(<PyObject*>code, out + j)   # None is a gap
+                    if isinstance(cell, str) and (<Spelling>reader).would_decide(cell):
+                        outcome = NOVEL_ROW
+            elif (type(cell) is str or type(cell) is int) and (code := (<dict>reader).get(str(cell))) is not None:
+                out[j] = code
+            elif (found := self.encodings[j].find_in_row(cell, self.refuse_unseen)) is None:
+                return UNREAD
+            else:
+                out[j], novel = found
+                outcome = NOVEL_ROW if novel else outcome
         return outcome
-
-    cdef bint skips(self, cell, Py_ssize_t j) except -1:
-        if self.refuse_unseen or type(cell) not in (str, int, float, bool):
-            return False
-        return not self.levels[j] or (type(self.levels[j][0]) is str) == (type(cell) is str)

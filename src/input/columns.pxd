@@ -6,7 +6,9 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
+from cgnb._runtime.cursor cimport Cursor
 from cgnb._runtime.memory cimport load_integer
+from cgnb._runtime.spellings cimport Spelling
 
 cdef enum Layout:
     NULLS       # no cell has a value
@@ -58,8 +60,8 @@ cdef inline Bytes bytes_at(const Chunk* chunk, Py_ssize_t item, Layout layout, P
 
 
 # Made by `column_of` or an `ArrowStream`, and never changed after that.
-# `holds` is "numbers", "bools", "decimals", "text", "bytes", "objects" or "categories". What no model can read holds
-# "dates" or "nested values".
+# `holds` is "numbers", "bools", "decimals", "text", "bytes", "dates", "durations", "objects" or "categories". What no
+# model can read holds "nested values" or "opaque values".
 @cython.final
 cdef class ChunkedColumn:
     cdef readonly Py_ssize_t n_rows
@@ -69,6 +71,7 @@ cdef class ChunkedColumn:
     cdef Layout layout
     cdef Py_ssize_t size, scale             # a decimal is an integer of `size` bytes over 10^scale
     cdef bint signed_items
+    cdef str time_type                      # NumPy's, for Arrow's dates and durations, whose items are plain integers
     cdef Chunk* chunks
     cdef Py_ssize_t n_chunks
     cdef list owners                        # of the chunks' memory
@@ -87,7 +90,10 @@ cdef class ChunkedColumn:
     # Those rows where they lie, if they are numbers in one chunk with no nulls that the kernels can read.
     cpdef cnp.ndarray view(self, Py_ssize_t start, Py_ssize_t stop)
     cdef bint read_plain(self, const Chunk* chunk, Py_ssize_t item, double* out) except -1
-    cdef double number(self, Py_ssize_t row, convert, bint parse) except? -1
+    cdef cnp.ndarray times(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop)
+    # A cell of OFFSETS or VIEWS, where it lies.
+    cdef Cursor text_at(self, const Chunk* chunk, Py_ssize_t item) noexcept
+    cdef double number(self, Py_ssize_t row, convert, Spelling spelling) except? -1
 
     cdef inline Py_ssize_t entry_of(self, const Chunk* chunk, Py_ssize_t item) noexcept nogil:
         """The dictionary's row that an item picks, or -1. pandas writes a gap as an index out of range."""

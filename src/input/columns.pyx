@@ -5,10 +5,13 @@ cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
 
-from cgnb._runtime.cells cimport parse_number, read_number
+from cgnb._runtime.cells cimport read_number
+from cgnb._runtime.cursor cimport Cursor
 from cgnb._runtime.memory cimport doubles, free, key_data, load_integer, new_vector, realloc
 from cgnb._runtime.rows cimport describe
+from cgnb._runtime.spellings cimport CONVENTIONS, Readings, Spelling, cursor_on, seconds_of
 from cgnb._runtime.tiles cimport Column
 
 cdef extern from "numpy/arrayobject.h":
@@ -69,7 +72,7 @@ cdef class ChunkedColumn:
 
     cdef ChunkedColumn empty_like(self):
         cdef ChunkedColumn other = ChunkedColumn()
-        other.holds, other.dtype, other.layout = self.holds, self.dtype, self.layout
+        other.holds, other.dtype, other.layout, other.time_type = self.holds, self.dtype, self.layout, self.time_type
         other.size, other.scale, other.signed_items = self.size, self.scale, self.signed_items
         other.dictionary = None if self.dictionary is None else self.dictionary.empty_like()
         return other
@@ -98,6 +101,9 @@ cdef class ChunkedColumn:
             return bit(chunk.items, item)
         if self.layout == OBJECTS:
             return <object>object_at(chunk, item)
+        if self.holds in ("dates", "durations"):
+            time = self.times(chunk, row, row + 1)[0]
+            return time if time == time else None
         if self.dtype is not None:
             return self.items_view(chunk, row, row + 1).item()
         found = bytes_at(chunk, item, self.layout, self.size)
@@ -128,10 +134,22 @@ cdef class ChunkedColumn:
         cnp.set_array_base(array, self)
         return array
 
+    cdef cnp.ndarray times(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop):
+        items = self.items_view(chunk, start, stop)
+        if self.time_type is None:
+            return items
+        if items.dtype.names is None:
+            return items.astype("i8").view(self.time_type)
+        return sum([items[part].astype("i8").view(f"m8[{part}]").astype(self.time_type) for part in items.dtype.names])
+
+    cdef Cursor text_at(self, const Chunk* chunk, Py_ssize_t item) noexcept:
+        cdef Bytes text = bytes_at(chunk, item, self.layout, self.size)
+        return Cursor(<const uint8_t*>text.data, <const uint8_t*>text.data + text.length)
+
     cpdef cnp.ndarray view(self, Py_ssize_t start, Py_ssize_t stop):
         self.check_span(start, stop)
         cdef const Chunk* chunk = self.chunk_of(start)
-        if self.dtype is None or self.dictionary is not None or chunk.stop < stop or chunk.valid != NULL:
+        if self.dtype is None or self.holds not in ("numbers", "bools") or chunk.stop < stop or chunk.valid != NULL:
             return None
         array = self.items_view(chunk, start, stop)
         cdef Column column
@@ -146,13 +164,15 @@ cdef class ChunkedColumn:
                 return False
         return True
 
-    def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, bint parse=False) -> cnp.ndarray:
+    def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, Spelling spelling=None) -> cnp.ndarray:
         """Those rows as an array that the kernels can read, with NaN for the nulls.
 
-        A cell that is not plainly a number, nor with `parse` the text of one, becomes convert(cell, row).
+        A cell that is not plainly a number, and that no spelling reads, becomes convert(cell, row). So does a number
+        where dates are to be read.
         """
+        cdef bint plain = spelling is None or not spelling.dates
         cdef cnp.ndarray out = self.view(start, stop)
-        if out is not None:
+        if out is not None and plain:
             return out
         out = new_vector(stop - start, cnp.NPY_DOUBLE)
         cdef double* target = doubles(out, stop - start)
@@ -162,20 +182,27 @@ cdef class ChunkedColumn:
             from .distinct import Distinct  # which is built on this module
             distinct = Distinct(self)
             codes = distinct.encode(start, stop)
-            known = [NAN] + [self.number(row, convert, parse) for row in distinct.first_rows(0)]
+            known = [NAN] + [self.number(row, convert, spelling) for row in distinct.first_rows(0)]
             return cnp.PyArray_FROM_OT(known, cnp.NPY_DOUBLE).take(codes, out=out)
         while first < stop:
             chunk = self.chunk_of(first)
             end = min(stop, chunk.stop)
-            if self.dtype is not None and self.holds in ("numbers", "bools"):
+            if plain and self.dtype is not None and self.holds in ("numbers", "bools"):
                 out[first - start:end - start] = self.items_view(chunk, first, end)
-            elif self.layout == BITS:
+            elif spelling is not None and self.holds == ("durations" if plain else "dates"):
+                out[first - start:end - start] = seconds_of(self.times(chunk, first, end))
+            elif plain and self.layout == BITS:
                 for row in range(first, end):
                     target[row - start] = bit(chunk.items, row + chunk.shift)
+            elif spelling is not None and self.layout in (OFFSETS, VIEWS):
+                for row in range(first, end):
+                    if is_valid(chunk, row + chunk.shift):
+                        if not spelling.read_text(self.text_at(chunk, row + chunk.shift), target + row - start):
+                            target[row - start] = convert(self.cell(row), row)
             else:
                 for row in range(first, end):
-                    if not self.read_plain(chunk, row + chunk.shift, target + row - start):
-                        target[row - start] = self.number(row, convert, parse)
+                    if not (plain and self.read_plain(chunk, row + chunk.shift, target + row - start)):
+                        target[row - start] = self.number(row, convert, spelling)
             if chunk.valid != NULL:
                 mark_nulls(chunk.valid, first + chunk.shift, end - first, target + first - start)
             first = end
@@ -188,12 +215,39 @@ cdef class ChunkedColumn:
             return read_decimal(chunk.items + item * chunk.step, self.size, self.scale, self.signed_items, out)
         return False
 
-    cdef double number(self, Py_ssize_t row, convert, bint parse) except? -1:
+    cdef double number(self, Py_ssize_t row, convert, Spelling spelling) except? -1:
+        cdef double x
         cell = self.cell(row)
-        if cell is None:
+        if cell is None or (type(cell) is float and cell != cell):
             return NAN
-        parsed = parse_number(str(cell)) if parse and isinstance(cell, str) else None
-        return convert(cell, row) if parsed is None else parsed
+        return x if spelling is not None and spelling.read(cell, &x) else convert(cell, row)
+
+    def telling_readings(self, Py_ssize_t start, Py_ssize_t stop, Spelling spelling not None) -> cnp.ndarray:
+        """For each text whose meaning depends on the convention: its `Readings`, and then its row."""
+        self.check_span(start, stop)
+        cdef Py_ssize_t row, count = 0, width = CONVENTIONS + 2
+        cdef cnp.ndarray out = new_vector(width * (stop - start), cnp.NPY_DOUBLE)
+        cdef double* target = doubles(out, width * (stop - start))
+        cdef const Chunk* chunk = self.chunk_of(start)
+        cdef Readings found
+        for row in range(start, stop):
+            if row == chunk.stop:
+                chunk = self.chunk_of(row)
+            if not is_valid(chunk, row + chunk.shift):
+                continue
+            if self.layout in (OFFSETS, VIEWS):
+                found = spelling.readings_of(self.text_at(chunk, row + chunk.shift))
+            else:
+                cell = <object>object_at(chunk, row + chunk.shift) if self.layout == OBJECTS else self.cell(row)
+                if not isinstance(cell, (str, bytes)):
+                    continue
+                cell = cell if isinstance(cell, str) else cell.decode("utf-8", "replace")
+                found = spelling.readings_of(cursor_on(<str>cell))
+            if spelling.depends_on_convention(&found):
+                memcpy(target + count * width, &found, sizeof(found))
+                target[count * width + width - 1] = row
+                count += 1
+        return out[:count * width].reshape(count, width)
 
     def examples(self, cnp.ndarray weights) -> list:
         """A cell of each type among the objects that have weight, NaN aside. The search ends at the first text."""
@@ -211,7 +265,7 @@ cdef class ChunkedColumn:
         return list(found.values())
 
 
-cdef dict HOLDS = {"b": "bools", "U": "text", "S": "bytes", "m": "dates", "M": "dates", "V": "nested values"}
+cdef dict HOLDS = {"b": "bools", "U": "text", "S": "bytes", "m": "durations", "M": "dates", "V": "nested values"}
 cdef double[23] EXACT_POWERS = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22]
 

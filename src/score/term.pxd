@@ -17,6 +17,9 @@ cdef enum TransformKind:
     SHARE
     FLAG
     WHOLE_COUNT
+    HOUR
+    WEEKDAY
+    GAP
 
 cdef struct Transform:
     TransformKind kind

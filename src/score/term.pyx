@@ -14,11 +14,11 @@ from cgnb._runtime.tiles cimport GROUP, TILE, Row, acceptable, first_bits, round
 
 # What a cell passes through before a term sees it. cgnb/_terms/transforms.py says what each one means.
 #
-# A gap stays NaN. A value outside the transform's domain becomes infinity, which every form of term refuses.
+# A gap stays NaN, except in GAP. A value outside the transform's domain becomes infinity, which every term refuses.
 
 cdef dict TRANSFORM_KINDS = {
     "identity": IDENTITY, "log": LOGARITHM, "box-cox": BOX_COX, "threshold": THRESHOLD, "share": SHARE, "flag": FLAG,
-    "count": WHOLE_COUNT,
+    "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "gap": GAP,
 }
 
 
@@ -32,9 +32,19 @@ cdef inline double log_ratio(double x, double scale) noexcept nogil:
     return log(x) if scale == 1 else log(x) - log(scale)
 
 
+cdef inline double wrapped(double steps, double period) noexcept nogil:
+    return steps - period * floor(steps / period)
+
+
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
+    if transform.kind == GAP:
+        return x != x
     if transform.kind == IDENTITY or not fabs(x) <= DBL_MAX:
         return x
+    if transform.kind == HOUR:
+        return wrapped(floor(x / 3600), 24)
+    if transform.kind == WEEKDAY:
+        return wrapped(floor(x / 86400) + 3, 7)
     if transform.kind == THRESHOLD:
         return x > transform.parameter
     if transform.kind == SHARE:

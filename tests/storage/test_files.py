@@ -167,7 +167,7 @@ def test_newer_files_and_pickles(path):
         {"header": {"format": "1"}},
         {"save": np.savez_compressed},
     ],
-    ids=str,
+    ids=lambda change: repr(change).partition(" at 0x")[0],
 )
 def test_inconsistent_contents(path, changes):
     rewrite(path, **changes)

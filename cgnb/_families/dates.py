@@ -1,0 +1,74 @@
+"""The kind "date": the hour, the weekday and the date itself vote, each by how much likelier a class makes it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._statistics.dates import DAY, PERIOD, DateCounts
+from .._terms.base import Term
+from .._terms.knots import KnotLookup
+from .._terms.lookup import LevelLookup
+from .._terms.transforms import HOUR, WEEKDAY
+from .base import Family
+from .shares import log_ratios
+
+MOST_KNOTS = 48  # between the ends of the range
+LONG_PAUSE = 366 * DAY  # without a row. If it is also a quarter of the range, it is no part of it
+
+
+class Date(Family[DateCounts]):
+    name = "date"
+    statistics_type = DateCounts
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: DateCounts | None) -> DateCounts:
+        return DateCounts.from_batch(batch)
+
+    def build_terms(self) -> list[Term]:
+        counts, places, one_row = self.statistics, range(len(self.columns)), 1.0
+        hours = tuple(log_ratios(counts.hours(j) / one_row) for j in places)
+        weekdays = tuple(log_ratios(counts.weekdays(j) / one_row) for j in places)
+        periods = [counts.periods(j) for j in places]
+        knots, tables = zip(*(_curve(starts, values / one_row) for starts, values in periods), strict=True)
+        return [
+            KnotLookup(
+                columns=self.columns,
+                knots=knots,
+                tables=tables,
+                origins=np.zeros(len(knots)),
+                steps=np.ones(len(knots)),
+                per_interval=np.zeros(len(knots), bool),
+            ),
+            LevelLookup(columns=self.columns, transform=HOUR, tables=hours),
+            LevelLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
+        ]
+
+
+def _curve(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """Knots, and each class's vote there: of periods that are pooled into about equal shares of the rows.
+
+    The votes fall to 0 at the ends of the range. A long pause ends it too, so that 9999-12-31 does not stretch it.
+    """
+    if not len(starts):
+        return np.zeros(0), np.zeros((0, len(counts)))
+    totals = counts.sum(axis=0)
+    middles = (np.cumsum(totals) - totals / 2) / totals.sum()
+    resumes = np.r_[True, np.diff(starts) > max(LONG_PAUSE, (starts[-1] - starts[0]) / 4)]
+    shares = np.floor(middles * min(np.ceil(np.sqrt(totals.sum())), MOST_KNOTS) + 1e-9)
+    firsts = np.flatnonzero(resumes | np.r_[True, np.diff(shares) > 0])
+    lasts = np.r_[firsts[1:], len(starts)] - 1
+    votes = log_ratios(np.add.reduceat(counts, firsts, axis=1))
+
+    knots, table, nothing = [], [], np.zeros(len(counts))
+    for first, last, vote in zip(firsts.tolist(), lasts.tolist(), votes, strict=True):
+        if resumes[first]:
+            knots += [starts[first] - 1, starts[first]]
+            table += [nothing, vote]
+        knots.append(starts[(first + last) // 2] / 2 + starts[(first + last + 1) // 2] / 2 + PERIOD / 2)
+        table.append(vote)
+        if last + 1 == len(starts) or resumes[last + 1]:
+            knots += [starts[last] + PERIOD - 1, starts[last] + PERIOD]
+            table += [vote, nothing]
+    return np.array(knots), np.array(table)

@@ -1,0 +1,125 @@
+"""Weighted counts of dates: by hour, by weekday and by period."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, check_size
+from .._storage.state import State
+from .._terms.transforms import HOUR, WEEKDAY
+from .base import ArrayStatistics, widened
+from .removal import Removal
+
+DAY = 86400
+PERIOD, PERIOD_START = 2 * DAY, DAY / 2  # from noon to noon, so that no date is kept as it came
+MOST_PERIODS = 2**21  # on each side of 1970, which is over 11,000 years
+
+# A column's slots: its hours, its weekdays, and then its periods.
+FIRST_WEEKDAY, FIRST_PERIOD, SLOTS = 24, 31, 2**23
+
+
+class DateCounts(ArrayStatistics):
+    """values[k, i] is class k's weight in the slot keys[i] % SLOTS of the column keys[i] // SLOTS. Keys ascend."""
+
+    __slots__ = ("keys", "n_columns")
+    name = "counts"
+
+    def __init__(self, weight: Array, values: Array, keys: Array, n_columns: int) -> None:
+        super().__init__(weight, values)
+        self.keys, self.n_columns = keys, n_columns
+
+    @classmethod
+    def from_batch(cls, batch: Batch) -> Self:
+        table, labels, (weights, *_) = batch
+        n_classes, codes = len(labels.classes), labels.codes.array()
+        weight = np.bincount(codes, weights, n_classes).astype(float)
+        counts = cls(weight, np.zeros((n_classes, 0)), np.zeros(0, np.int64), table.n_cols)
+        for start, block in table.blocks():
+            for j, seconds in enumerate(block.T):
+                rows = np.flatnonzero(seconds == seconds)
+                own = None if weights is None else weights[start + rows]
+                for slots in _slots_of(seconds[rows]) if len(rows) else ():
+                    counts = counts.plus(*_counted(j * SLOTS + slots, codes[start + rows], own, n_classes))
+        return counts.without_zeros().checked()
+
+    def on(self, keys: Array) -> Self:
+        """Among more keys."""
+        check_size(len(self.weight) * len(keys), "classes x dates")
+        values = widened(self.values, np.searchsorted(keys, self.keys), len(keys), axis=1)
+        return type(self)(self.weight, values, keys, self.n_columns)
+
+    def plus(self, keys: Array, values: Array) -> Self:
+        both = self.on(np.union1d(self.keys, keys))
+        both.values[:, np.searchsorted(both.keys, keys)] += values
+        return both
+
+    def without_zeros(self) -> Self:
+        held = self.values.any(axis=0)
+        return type(self)(self.weight, self.values.compress(held, axis=1), self.keys[held], self.n_columns)
+
+    def merge(self, other: Self, places: list[int]) -> Self:
+        keys = np.union1d(self.keys, other.keys)
+        return ArrayStatistics.merge(self.on(keys), other.on(keys), places)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        keys = np.union1d(self.keys, other.keys)
+        values = removal.cells_less(self.on(keys).values, other.on(keys).values, keys // SLOTS)
+        return type(self)(removal.weight, values, keys, self.n_columns).without_zeros()
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        columns = np.array(places, np.int64)[self.keys // SLOTS]
+        keys = (columns * SLOTS + self.keys % SLOTS)[columns >= 0]
+        return type(self)(self.weight, self.values.compress(columns >= 0, axis=1), keys, n_columns)
+
+    def run(self, j: int, first: int, stop: int) -> tuple[Array, Array]:
+        """Those slots of a column that have weight, counted from the first, and their values."""
+        low, high = np.searchsorted(self.keys, [j * SLOTS + first, j * SLOTS + stop])
+        return self.keys[low:high] - (j * SLOTS + first), self.values[:, low:high]
+
+    def hours(self, j: int) -> Array:
+        slots, values = self.run(j, 0, FIRST_WEEKDAY)
+        return widened(values, slots, 24, axis=1)
+
+    def weekdays(self, j: int) -> Array:
+        slots, values = self.run(j, FIRST_WEEKDAY, FIRST_PERIOD)
+        return widened(values, slots, 7, axis=1)
+
+    def periods(self, j: int) -> tuple[Array, Array]:
+        """When each of those that have weight starts, in seconds, and their values."""
+        slots, values = self.run(j, FIRST_PERIOD, SLOTS)
+        return (slots - MOST_PERIODS) * PERIOD + PERIOD_START, values
+
+    def totals(self) -> list[Array]:
+        return [self.weekdays(j).sum(keepdims=True)[0] for j in range(self.n_columns)]
+
+    def dump(self, state: State) -> None:
+        super().dump(state)
+        state.put("keys", self.keys.astype(float))
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        keys = state.floats("keys", (None,))
+        valid = (np.diff(keys) > 0).all() and not (keys % 1).any() and (keys < n_features * SLOTS).all()
+        state.require(bool(valid), "invalid dates")
+        values = state.floats(cls.name, (n_classes, len(keys)))
+        return cls(state.floats("weight", (n_classes,)), values, keys.astype(np.int64), n_features)
+
+
+def _slots_of(seconds: Array) -> list[Array]:
+    periods = np.clip(np.floor((seconds - PERIOD_START) / PERIOD), -MOST_PERIODS, MOST_PERIODS) + MOST_PERIODS
+    slots = HOUR.apply(seconds), FIRST_WEEKDAY + WEEKDAY.apply(seconds), FIRST_PERIOD + periods
+    return [each.astype(np.int64) for each in slots]
+
+
+def _counted(keys: Array, codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:
+    """The distinct keys, and each class's weight in them."""
+    if (offsets := keys - keys.min()).max() < len(keys):  # so near together that they need no sorting
+        distinct, places = keys.min() + np.arange(offsets.max() + 1), offsets
+    else:
+        distinct, places = np.unique(keys, return_inverse=True)
+    check_size(n_classes * len(distinct), "classes x dates")
+    counts = np.bincount(places * n_classes + codes, weights, len(distinct) * n_classes)
+    return distinct, counts.reshape(-1, n_classes).T

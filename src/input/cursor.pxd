@@ -1,0 +1,71 @@
+# Reading a cell's UTF-8 text from left to right. A function that takes something moves past it, or else stays.
+
+from cpython.unicode cimport Py_UNICODE_ISSPACE
+from libc.stdint cimport int64_t, uint8_t
+
+cdef struct Cursor:
+    const uint8_t* at
+    const uint8_t* end
+
+cdef enum:
+    MOST_LETTERS = 9    # in "September" and "Wednesday"
+    DAY = 86400
+
+
+cdef inline Py_ssize_t width_here(const Cursor* text) noexcept:
+    cdef uint8_t lead = text.at[0]
+    return min(<Py_ssize_t>(1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)), text.end - text.at)
+
+
+cdef inline Py_UCS4 peek(const Cursor* text) noexcept:
+    """The next character, or 0 at the end."""
+    if text.at == text.end or text.at[0] < 0x80:
+        return 0 if text.at == text.end else text.at[0]
+    cdef Py_ssize_t i, width = width_here(text)
+    cdef int point = text.at[0] & (0x7F >> width)
+    for i in range(1, width):
+        point = point << 6 | text.at[i] & 0x3F
+    return <Py_UCS4>point if 0x80 <= point <= 0x10FFFF else <Py_UCS4>0xFFFD
+
+
+cdef inline bint take(Cursor* text, Py_UCS4 character) noexcept:
+    if text.at == text.end or peek(text) != character:
+        return False
+    text.at += width_here(text)
+    return True
+
+
+cdef inline bint take_spaces(Cursor* text) noexcept:
+    cdef const uint8_t* start = text.at
+    while Py_UNICODE_ISSPACE(peek(text)):
+        text.at += width_here(text)
+    return text.at > start
+
+
+cdef inline bint ends(Cursor* text) noexcept:
+    take_spaces(text)
+    return text.at == text.end
+
+
+cdef inline int take_digits(Cursor* text, int64_t* value) noexcept:
+    """At most 18 of them. Returns how many."""
+    cdef int count = 0
+    value[0] = 0
+    while count < 18 and text.at < text.end and c"0" <= text.at[0] <= c"9":
+        value[0] = 10 * value[0] + (text.at[0] - c"0")
+        text.at += 1
+        count += 1
+    return count
+
+
+cdef inline object take_word(Cursor* text, dict meanings):
+    """What the ASCII letters here mean in lower case, or None."""
+    cdef char[MOST_LETTERS + 1] letters
+    cdef Py_ssize_t count = 0
+    while count <= MOST_LETTERS and text.at + count < text.end and c"a" <= text.at[count] | 0x20 <= c"z":
+        letters[count] = text.at[count] | 0x20
+        count += 1
+    meaning = meanings.get(letters[:count]) if count else None
+    if meaning is not None:
+        text.at += count
+    return meaning

@@ -1,0 +1,121 @@
+# Numbers as people write them: -1.5e3, 8.90%, $1,234.50, (12.00), 1 234,5 €.
+
+from cpython.conversion cimport PyOS_string_to_double
+from libc.math cimport NAN, isfinite
+
+from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_spaces
+
+cdef enum:
+    LONGEST = 400   # bytes, which hold the largest double written out
+
+cdef struct Digits:     # a number as C reads it
+    char[LONGEST + 1] text
+    int length
+
+CURRENCY_SIGNS = "$£¥₹€¢₩₽₺₪₫₴₦₱฿"
+cdef str SIGNS = CURRENCY_SIGNS
+cdef str POINT_SIGNS = SIGNS[:4]    # of currencies that are written with a decimal point
+
+
+cdef inline void add(Digits* digits, char character) noexcept:
+    digits.text[digits.length] = character
+    digits.length += 1
+
+
+cdef inline int copy_digits(Cursor* text, Digits* digits) noexcept:
+    cdef int before = digits.length
+    while text.at < text.end and c"0" <= text.at[0] <= c"9":
+        add(digits, text.at[0])
+        text.at += 1
+    return digits.length - before
+
+
+cdef inline int take_sign(Cursor* text) noexcept:
+    return -1 if take(text, "-") or take(text, "\N{MINUS SIGN}") else take(text, "+")
+
+
+cdef Py_UCS4 take_currency(Cursor* text) noexcept:
+    """Its sign, or 0. A dollar may name its country, as in US$ and R$."""
+    cdef Cursor rest = text[0]
+    while rest.at - text.at < 2 and "A" <= peek(&rest) <= "Z":
+        rest.at += 1
+    cdef Py_UCS4 sign = peek(&rest)
+    if not (sign == "$" or (sign >= 0x80 and rest.at == text.at and sign in SIGNS)):
+        return 0
+    take(&rest, sign)
+    take_spaces(&rest)
+    text[0] = rest
+    return sign
+
+
+cdef bint copy_whole_part(Cursor* text, Digits* digits, Py_UCS4 mark) noexcept:
+    """False if its groups are not thousands. With commas they may be lakhs too, as in 12,34,567."""
+    cdef int size = copy_digits(text, digits)
+    cdef Py_UCS4 separator = peek(text)
+    cdef Cursor rest = text[0]
+    if separator == mark or separator not in ",.' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019":
+        return True
+    take(&rest, separator)
+    if not "0" <= peek(&rest) <= "9":
+        return True
+    if not 1 <= size <= 3 or digits.text[0] == c"0":
+        return False
+    cdef int usual = 2 if size < 3 and separator == "," else 3
+    size = usual
+    while take(&rest, separator) or rest.at > text.at:
+        if not "0" <= peek(&rest) <= "9":
+            break
+        if size != 3 and size != usual:
+            return False
+        size = copy_digits(&rest, digits)
+        text[0] = rest
+    return size == 3
+
+
+cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except? -1:
+    cdef Digits digits
+    digits.length = 0
+    take_spaces(&text)
+    cdef bint bracketed = take(&text, "(")  # as accountants write a loss
+    cdef int sign = -1 if bracketed else take_sign(&text)
+    currency[0] = take_currency(&text)
+    sign = sign or take_sign(&text)
+    if not copy_whole_part(&text, &digits, mark):
+        return NAN
+    cdef int count = digits.length
+    if take(&text, mark):
+        add(&digits, c".")
+        count += copy_digits(&text, &digits)
+    if take(&text, "e") or take(&text, "E"):
+        add(&digits, c"e")
+        if take_sign(&text) < 0:
+            add(&digits, c"-")
+        if not copy_digits(&text, &digits):
+            return NAN
+    take_spaces(&text)
+    if not currency[0] and not take(&text, "%"):
+        currency[0] = take_currency(&text)
+    if not count or (bracketed and not take(&text, ")")) or not ends(&text):
+        return NAN
+    add(&digits, 0)
+    cdef double x = PyOS_string_to_double(digits.text, NULL, NULL)
+    return NAN if not isfinite(x) else -x if sign < 0 else x
+
+
+cdef bint read_numeral(Cursor text, double* readings) except -1:
+    """Write what the text means with each decimal mark, or NaN. Returns whether it is taken to have a point if nothing
+    else tells: 1.234 and $1,234 are, but not 1,234 or 1.234 €.
+    """
+    cdef bint has_point = False, has_comma = False
+    cdef Py_UCS4 currency = 0
+    cdef Py_ssize_t i
+    readings[POINT] = readings[COMMA] = NAN
+    if text.end - text.at > LONGEST:
+        return False
+    for i in range(text.end - text.at):
+        has_point |= text.at[i] == c"."
+        has_comma |= text.at[i] == c","
+    readings[POINT] = readings[COMMA] = read_with_mark(text, ".", &currency)
+    if has_point or has_comma:
+        readings[COMMA] = read_with_mark(text, ",", &currency)
+    return currency in POINT_SIGNS if currency else not has_comma

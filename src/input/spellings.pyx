@@ -1,0 +1,124 @@
+# One cell of a raw table as a number, whichever reader typed it.
+#
+# Text may have a reading under each of several conventions: a decimal point or a comma; the day, month or year first.
+
+cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport NAN, isnan
+from libc.stdint cimport uint8_t
+
+import datetime
+
+import numpy as np
+
+from cgnb._runtime.cursor cimport Cursor, ends, take_spaces, take_word
+from cgnb._runtime.dates cimport DAY_FIRST, MONTH_FIRST, YEAR_FIRST, read_date, read_duration, seconds_of_date
+from cgnb._runtime.numerals cimport COMMA, POINT, read_numeral
+
+# Those that pandas.read_csv takes for a missing value, and the question mark.
+MARKERS = frozenset([
+    "", "?", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA",
+    "NULL", "NaN", "None", "n/a", "nan", "null",
+])
+TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
+cdef dict TRUTH_BYTES = {word.encode(): truth for word, truth in TRUTHS.items()}
+
+
+cdef Cursor cursor_on(str text) noexcept:
+    """Text with a lone surrogate, which is no number, is given as another that is none."""
+    cdef Py_ssize_t length = 1
+    cdef const char* start = "!"
+    try:
+        start = PyUnicode_AsUTF8AndSize(text, &length)
+    except UnicodeEncodeError:
+        length = 1
+    return Cursor(<const uint8_t*>start, <const uint8_t*>start + length)
+
+
+cdef object seconds_of(times):
+    if times.dtype.kind == "M":
+        times = times.astype("M8[s]") - np.datetime64(0, "s")
+    elif np.datetime_data(times.dtype)[0] in "YM":
+        times = times.astype("m8[s]")
+    return times / np.timedelta64(1, "s")
+
+
+@cython.final
+cdef class Spelling:
+    """Reads "numbers", "flags" (numbers, and words for true and false) or "dates", under a convention or none."""
+
+    def __cinit__(self, str reads, int convention=UNDECIDED):
+        if reads not in ("numbers", "flags", "dates") or not UNDECIDED <= convention < CONVENTIONS:
+            raise ValueError("no such spelling")
+        self.dates, self.flags, self.convention = reads == "dates", reads == "flags", convention
+
+    cdef Readings readings_of(self, Cursor text) except *:
+        cdef Readings found
+        cdef double* values = found.values
+        cdef int first = DAY_FIRST if self.dates else POINT, second = MONTH_FIRST if self.dates else COMMA
+        cdef bint prefers_first = False
+        values[YEAR_FIRST] = NAN
+        if self.dates:
+            read_date(text, values)
+        else:
+            prefers_first = read_numeral(text, values)
+            if isnan(values[POINT]) and isnan(values[COMMA]):
+                values[POINT] = values[COMMA] = read_truth(text) if self.flags else read_duration(text)
+        if isnan(values[first]):
+            found.alone = values[YEAR_FIRST] if isnan(values[second]) else values[second]
+        else:
+            found.alone = values[first] if prefers_first or not abs(values[first] - values[second]) > 0 else NAN
+        return found
+
+    cdef bint depends_on_convention(self, const Readings* found) noexcept:
+        cdef int other
+        for other in range(1, CONVENTIONS if self.dates else COMMA + 1):
+            if found.values[other] != found.values[0] and not (isnan(found.values[other]) and isnan(found.values[0])):
+                return True
+        return False
+
+    cdef bint would_decide(self, text) except -1:
+        if self.convention != UNDECIDED or self.flags:
+            return False
+        cdef Readings found = self.readings_of(cursor_on(<str>text))
+        return self.depends_on_convention(&found)
+
+    cdef bint read_text(self, Cursor text, double* out) except -1:
+        cdef Readings found = self.readings_of(text)
+        out[0] = found.alone if self.convention == UNDECIDED else found.values[self.convention]
+        if not isnan(out[0]) or text.at == text.end:
+            return True
+        return (<const char*>text.at)[:text.end - text.at].decode("utf-8", "replace").strip() in MARKERS
+
+    cdef bint read(self, cell, double* out) except -1:
+        if isinstance(cell, str):
+            return self.read_text(cursor_on(<str>cell), out)
+        if isinstance(cell, bytes):
+            return self.read(cell.decode("utf-8", "replace"), out)
+        if isinstance(cell, np.datetime64 if self.dates else np.timedelta64):
+            out[0] = seconds_of(cell)
+        elif self.dates and isinstance(cell, datetime.date):
+            out[0] = seconds_of_date(cell) if cell == cell else NAN     # pandas' NaT is a date
+        elif not self.dates and isinstance(cell, datetime.timedelta):
+            out[0] = cell.total_seconds()
+        elif not self.dates and isinstance(cell, datetime.time):
+            out[0] = (1e6 * (3600 * cell.hour + 60 * cell.minute + cell.second) + cell.microsecond) / 1e6
+        else:
+            return False
+        return True
+
+    def value(self, cell) -> float | None:
+        """What a cell that is not a plain number reads as, or None."""
+        cdef double x
+        return x if self.read(cell, &x) else None
+
+    def readings(self, str text not None) -> list:
+        """What the text means under each convention that gives it a meaning."""
+        cdef Readings found = self.readings_of(cursor_on(text))
+        return [x for x in found.values if not isnan(x)]
+
+
+cdef double read_truth(Cursor text) except? -1:
+    take_spaces(&text)
+    truth = take_word(&text, TRUTH_BYTES)
+    return truth if truth is not None and ends(&text) else NAN

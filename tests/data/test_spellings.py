@@ -1,0 +1,106 @@
+"""One cell's text as a number or a date, against Python's own formatting and parsing."""
+
+import math
+from datetime import UTC, date, datetime, time, timedelta, timezone
+
+import numpy as np
+import pytest
+
+from cgnb._runtime.dispatch import kernels
+
+NUMBERS, FLAGS, DATES = map(kernels.Spelling, ("numbers", "flags", "dates"))
+POINT, COMMA = kernels.Spelling("numbers", 0), kernels.Spelling("numbers", 1)
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = (kernels.Spelling("dates", order) for order in range(3))
+
+
+def seconds(*fields):
+    return datetime(*fields, tzinfo=UTC).timestamp()
+
+
+def test_any_double_comes_back_under_either_mark():
+    rng = np.random.default_rng(0)
+    for x in (rng.normal(size=500) * 10.0 ** rng.integers(-300, 300, 500)).tolist():
+        assert NUMBERS.value(repr(x)) == COMMA.value(repr(x).replace(".", ",")) == x
+    for x in (rng.normal(size=500) * 10.0 ** rng.integers(0, 13, 500)).round(2).tolist():
+        for separator in ", '\xa0\u202f":
+            text = f"{x:,.2f}".replace(",", separator)
+            assert POINT.value(text) == COMMA.value(text.translate(str.maketrans(",.", ".,"))) == x
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    {
+        " 8.90% ": 8.9, "-$5": -5, "$-5": -5, "($1,234.50)": -1234.5, "R$ 1.234,5": 1234.5, "12,5 €": 12.5, "£.5": 0.5,
+        "\u22123": -3, "+7.": 7, "1E-3": 0.001, "$1,234": 1234, "1.234": 1.234, "0,123": 0.123, "1234,567": 1234.567,
+        "1,234,567": 1234567, "1.234.567": 1234567, "12,34,567": 1234567, "007": 7, "5 %": 5,
+        "1:02:03": 3723, "12:30 am": 1800, "2:30PM": 52200, "-0:00:01.5": -1.5, "-1 days +23:00:00": -3600,
+        "2 days, 0:00:01": 172801, "3 days": 259200,
+    }.items(),
+)  # fmt: skip
+def test_numbers_as_people_write_them(text, value):
+    assert NUMBERS.value(text) == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["5more", "735-739", "1,2,3", "1,23,4", "1.2.3", "1,234.567,8", "12 34", "1_000", "inf", "1e999", "1e", "e5", "$",
+     "-", ".", "--1", "(1", "$5%", "A1", "0x10", "1:2", "1:60", "1\0", "\ud800", "9" * 500, "yes", "2021-03-04"],
+)  # fmt: skip
+def test_what_is_no_number(text):
+    assert NUMBERS.readings(text) == [] and NUMBERS.value(text) is None
+
+
+def test_what_is_ambiguous_needs_a_convention():
+    assert [each.value("1,234") for each in (NUMBERS, POINT, COMMA)] == [None, 1234, 1.234]
+    assert NUMBERS.value("1.234 €") is None and POINT.value("1,5") is None
+    expected = [None, seconds(2005, 4, 3), seconds(2005, 3, 4), seconds(2003, 4, 5)]
+    assert [each.value("03/04/05") for each in (DATES, DAY_FIRST, MONTH_FIRST, YEAR_FIRST)] == expected
+
+
+def test_markers_are_pandas_and_the_question_mark():
+    parsers = pytest.importorskip("pandas._libs.parsers")
+    assert parsers.STR_NA_VALUES | {"?"} == kernels.MARKERS
+    assert all(math.isnan(each.value(f" {text}\xa0")) for text in kernels.MARKERS for each in (NUMBERS, DATES))
+
+
+def test_flags_take_words_for_true_and_false():
+    assert [FLAGS.value(text) for text in ("Yes", "f", " TRUE ", "0", "maybe", "not")] == [1, 0, 1, 0, None, None]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %H:%M:%S%z", "%m/%d/%Y %I:%M:%S %p", "%m-%d-%y",
+     "%d.%m.%Y", "%d.%m.%y %H:%M", "%d/%m/%Y, %H:%M", "%d-%b-%y", "%d%b%Y", "%d %B %Y", "%B %d, %Y",
+     "%b. %d, %Y at %I:%M%p",
+     "%A, %B %d, %Y", "%a, %d %b %Y %H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y",
+     "%d/%b/%Y:%H:%M:%S %z", "%Y-%m", "%b %Y", "%m/%Y", "%y-%m-%d"],
+)  # fmt: skip
+def test_dates_read_as_strptime_reads_them(pattern):
+    rng = np.random.default_rng(0)
+    spelling = {"%m": MONTH_FIRST, "%y": YEAR_FIRST}.get(pattern[:2], DAY_FIRST)
+    for instant, minutes in zip(rng.uniform(0, 4e9, 60).tolist(), rng.integers(-48, 48, 60).tolist(), strict=True):
+        text = datetime.fromtimestamp(instant, timezone(timedelta(minutes=15 * minutes))).strftime(pattern)
+        parsed = datetime.strptime(text, pattern)
+        assert spelling.value(text) == math.floor(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()), text
+
+
+def test_other_spellings_of_one_instant():
+    texts = ["March 4th, 2021 2:30 PM", "2021-3-4 9:30 EST", "2021-03-04 20:00:00+05:30", "2021-03-04 14:30:00 UTC"]
+    cells = [
+        *texts,
+        datetime(2021, 3, 4, 14, 30, 0, 999),
+        datetime(2021, 3, 4, 15, 30, tzinfo=timezone(timedelta(hours=1))),
+    ]
+    assert set(map(DATES.value, cells)) == {seconds(2021, 3, 4, 14, 30)}
+    assert DATES.value(date(1, 1, 1)) == DATES.value("0001-01-01") == seconds(1, 1, 1)
+    assert NUMBERS.value(time(1, 2, 3, 500)) == NUMBERS.value(timedelta(0, 3723, 500)) == NUMBERS.value("1:02:03.0005")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2021-02-29", "1900-02-29", "2021-13-01", "13/13/2021", "1.2.10", "4-4-2", "12.5-20", "1 2 2020", "2021", "May",
+     "May 5",
+     "2021-03-04 25:00", "2021-03-04 10:00 XYZ", "2021-03-04x", "735-739", "555-12-1234", "1234-05", "10:30"],
+)  # fmt: skip
+def test_what_is_no_date(text):
+    assert DATES.readings(text) == []
