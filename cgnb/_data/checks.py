@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Rational, Real
 from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
 StatedPriors = list[float] | str | dict[str, list] | None  # in the classes' order, "uniform", or {"by_label": pairs}
 
+AUTO = "auto"
 MAX_MODEL_CELLS = 2**28
 PRIOR_TOLERANCE = 1e-5  # on their sum; scikit-learn's too
 
@@ -64,6 +65,11 @@ def number(name: str, value: object, most: float = sys.float_info.max, least: fl
         return float(cast(float, value))
     span = f" from {least:g} to {most:g}" if most < 1e308 else f", at least {least:g}" if least > -1e308 else ""
     raise ValueError(f"{name} must be a finite number{span}; got {shown(value)}.")
+
+
+def or_auto(check: Callable[[str, object], T], name: str, value: object) -> T | str:
+    """For a parameter that is chosen from the data unless it is stated."""
+    return choice(f"{name}, if it is text,", value, (AUTO,)) if isinstance(value, str) else check(name, value)
 
 
 def whole(name: str, value: object, least: int) -> int:
@@ -178,6 +184,7 @@ def _saved_label(label: object) -> object:
 class Weights(NamedTuple):
     values: Array | None = None  # None: all 1
     unit: float = 1.0  # a power of two near the largest
+    typical: float = 1.0  # their own weighted mean
 
 
 UNWEIGHTED = Weights()
@@ -206,4 +213,4 @@ def check_weights(sample_weight: object, n_rows: int, n_jobs: int | None = None)
     if len(values) != n_rows:
         raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")
     exponent = math.frexp(job.largest)[1]
-    return Weights(values, math.ldexp(1.0, max(-1000, min(exponent, 1000))))
+    return Weights(values, math.ldexp(1.0, max(-1000, min(exponent, 1000))), job.typical)

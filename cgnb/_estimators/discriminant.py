@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -18,6 +19,7 @@ from .._data.checks import (
     flag,
     normalised,
     number,
+    or_auto,
     total_of,
     whole,
 )
@@ -37,11 +39,12 @@ from .streaming import StreamingEstimator
 
 class DiscriminantAnalysis(StreamingEstimator):
     _solvers: ClassVar[tuple[str, ...]]
+    _named_shrinkages: ClassVar[tuple[str, ...]]
     solver: str
     shrinkage: float | str | None
     priors: PriorsLike
     store_covariance: bool
-    tol: float
+    tol: float | str
     covariance_estimator: object
     ddof: int
 
@@ -53,7 +56,7 @@ class DiscriminantAnalysis(StreamingEstimator):
             raise ValueError("covariance_estimator needs the raw rows, which cgnb does not keep. Use shrinkage.")
         shrinkage = self.shrinkage
         if isinstance(shrinkage, str):
-            choice("shrinkage, if it is text,", shrinkage, ("auto",))
+            choice("shrinkage, if it is text,", shrinkage, self._named_shrinkages)
         elif shrinkage is not None:
             shrinkage = number("shrinkage", shrinkage, 1)
         priors = check_shares("priors", self.priors)
@@ -65,12 +68,12 @@ class DiscriminantAnalysis(StreamingEstimator):
             "shrinkage": shrinkage,
             "priors": priors,
             "store_covariance": flag("store_covariance", self.store_covariance),
-            "tol": number("tol", self.tol, 1e150),
+            "tol": or_auto(partial(number, most=1e150), "tol", self.tol),
             "ddof": choice("ddof", self.ddof, (0, 1)),
         }
 
     def _needs_all_rows(self) -> bool:
-        return isinstance(self.shrinkage, str)
+        return self.shrinkage == "auto"
 
     def decision_function(self, X: TableLike) -> Array:
         """Give each class's score. The highest is always that of `predict`'s label.
@@ -164,6 +167,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
 
     _recipe = Recipe(Reader("QuadraticDiscriminantAnalysis"), QuadraticDiscriminant)
     _solvers = ("svd", "eigen")
+    _named_shrinkages = ("auto",)
 
     covariance_ = fitted[tuple[Array, ...]](
         lambda model: model.family.covariances if model.settings["store_covariance"] else None,
@@ -201,17 +205,20 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     """A normal distribution for each class, all with one full covariance.
 
     It suits correlated features with few rows for each class. `transform` reduces X to the directions that separate
-    the classes. With fewer rows than features, as in genomics, it keeps a low-rank form of the covariance. The rows
-    then say nothing of most directions, which are left out unless `shrinkage` is set: do set it.
+    the classes. With fewer rows than features, as in genomics, it keeps a low-rank form of the covariance.
+
+    On ordinary data the defaults give scikit-learn's model. Where that would lose what separates the classes, they
+    shrink the covariance or keep a direction that `tol` would drop. Stating either `shrinkage` or `tol` ends both.
 
     Parameters
     ----------
     solver : {"svd", "lsqr", "eigen"}, default="svd"
         scikit-learn's argument. It changes no prediction. With "eigen", `transform` always gives `n_components`
         columns; otherwise it gives fewer if the class means span fewer directions.
-    shrinkage : float or "auto", optional
+    shrinkage : "adaptive", "auto", float or None, default="adaptive"
         A share s from 0 to 1: a covariance becomes (1 - s) times itself plus s times its mean variance times I.
-        "auto" is Ledoit and Wolf's estimate, which needs all the rows at once.
+        "auto" is Ledoit and Wolf's estimate, which needs all the rows at once. "adaptive" is none, unless there are
+        under 2.5 rows for each feature: it then draws the correlations towards 0, and streams. None is always none.
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight. Priors
         that do not sum to 1 are scaled, with a warning.
@@ -219,9 +226,9 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         The most columns that `transform` gives. By default the lesser of n_classes - 1 and n_features.
     store_covariance : bool, default=False
         Whether `covariance_` exists with `solver="svd"`. With the other solvers it does, up to 16,384 features.
-    tol : float, default=1e-4
-        Directions in which the correlation matrix has an eigenvalue below `tol**2` are left out, with a warning
-        if one of them separates the classes.
+    tol : "auto" or float, default="auto"
+        Directions in which the correlation matrix has an eigenvalue below `tol**2` are left out. "auto" is 1e-4,
+        but keeps those that separate the classes, such as the time between two timestamps.
     covariance_estimator : None
         scikit-learn's argument. Anything else is refused, since it would need the raw rows.
     ddof : {0, 1}, default=0
@@ -279,6 +286,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
 
     _recipe = Recipe(Reader("LinearDiscriminantAnalysis"), LinearDiscriminant)
     _solvers = ("svd", "lsqr", "eigen")
+    _named_shrinkages = ("adaptive", "auto")
 
     coef_ = fitted[Array](lambda model: model.family.decision_form[0].T, "The weights of `decision_function`.")
     intercept_ = fitted[Array](
@@ -298,11 +306,11 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     def __init__(
         self,
         solver: str = "svd",
-        shrinkage: float | str | None = None,
+        shrinkage: float | str | None = "adaptive",
         priors: PriorsLike = None,
         n_components: int | None = None,
         store_covariance: bool = False,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         covariance_estimator: None = None,
         *,
         ddof: int = 0,

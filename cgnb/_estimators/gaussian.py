@@ -11,7 +11,18 @@ from numpy.typing import ArrayLike
 
 from .._data.aliases import PriorsLike, TableLike
 from .._data.batch import Schema
-from .._data.checks import Array, Settings, check_priors, check_size, choice, floats, number, number_or_each, whole
+from .._data.checks import (
+    Array,
+    Settings,
+    check_priors,
+    check_size,
+    choice,
+    floats,
+    number,
+    number_or_each,
+    or_auto,
+    whole,
+)
 from .._data.labels import Classes, encode
 from .._data.tables import Columns
 from .._encoding.encoder import Encoder
@@ -96,15 +107,18 @@ class GaussianEstimator(NaiveEstimator):
 class GaussianNB(GaussianEstimator, StreamingEstimator):
     """Gaussian naive Bayes: within each class, every feature is normal and independent of the others.
 
-    It trains in one pass, learns in batches, and takes sparse input and gaps. The defaults give scikit-learn's
-    model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep their digits.
+    It trains in one pass, learns in batches, and takes sparse input and gaps. On ordinary data the defaults give
+    scikit-learn's model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep
+    their digits.
 
     Parameters
     ----------
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
-    var_smoothing : float or array-like of shape (n_features,), default=1e-9
-        The amount s by which `smoothing` keeps variances away from 0.
+    var_smoothing : "auto", float or array-like of shape (n_features,), default="auto"
+        The amount s by which `smoothing` keeps variances away from 0. "auto" is 1e-9, and gives way where that would
+        decide the answer: if a wide feature's share would swamp the others, each gets its own, and a class that is
+        constant in a feature, such as a rare flag, takes a variance from the other classes. A number is used as it is.
     smoothing : {"max", "feature", "absolute", "floor"}, default="max"
         What is done to each variance:
 
@@ -180,7 +194,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         self,
         *,
         priors: PriorsLike = None,
-        var_smoothing: ArrayLike = 1e-9,
+        var_smoothing: ArrayLike | str = "auto",
         smoothing: str = "max",
         pooling: float = 0.0,
         ddof: int = 0,
@@ -198,7 +212,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
     def _settings(self) -> Settings:
         return {
             "priors": check_priors(self.priors),
-            "var_smoothing": number_or_each("var_smoothing", self.var_smoothing),
+            "var_smoothing": or_auto(number_or_each, "var_smoothing", self.var_smoothing),
             "smoothing": choice("smoothing", self.smoothing, SMOOTHINGS),
             "pooling": number("pooling", self.pooling, 1),
             "ddof": choice("ddof", self.ddof, (0, 1)),

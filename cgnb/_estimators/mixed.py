@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from .._data.aliases import PriorsLike
-from .._data.checks import Settings, check_priors, choice, number, shown
+from .._data.checks import Settings, check_priors, choice, number, or_auto, shown
 from .._data.levels import Level, in_order
 from .._encoding.encoding import Encoding, split_kind
 from .._encoding.reader import Reader
@@ -68,11 +68,14 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         cells as gaps.
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
-    alpha : float, default=1.0
-        What is added to each level's count. In a Poisson column, each class gets that many rows at the overall
-        mean.
-    var_smoothing : float, default=1e-9
-        The share of a column's overall variance that is added to its variance in each class.
+    alpha : "auto" or float, default="auto"
+        A number is added to each level's count, and gives each class of a Poisson column that weight at the overall
+        mean. "auto" adds a row for each level, but spreads those rows as all the classes' rows are spread, so that
+        rare levels do not favour a rare class. It suits weights of any scale.
+    var_smoothing : "auto" or float, default="auto"
+        The share of a column's overall variance that is added to its variance in each class. "auto" is 1e-9, and a
+        class that is constant in a column takes a variance from the other classes. With it, a "gaussian" column that
+        has held only 0 and 1 votes as bools do, unless `kinds` names it.
     ddof : {0, 1}, default=0
         1 applies Bessel's correction to the variances.
     unseen : {"skip", "raise"}, default="skip"
@@ -136,8 +139,8 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         *,
         kinds: Mapping[Any, str] | None = None,
         priors: PriorsLike = None,
-        alpha: float = 1.0,
-        var_smoothing: float = 1e-9,
+        alpha: float | str = "auto",
+        var_smoothing: float | str = "auto",
         ddof: int = 0,
         unseen: str = "skip",
         n_jobs: int | None = None,
@@ -160,8 +163,8 @@ class MixedNB(NaiveEstimator, StreamingEstimator):
         return {
             "kinds": sorted(pairs, key=repr),
             "priors": check_priors(self.priors),
-            "alpha": number("alpha", self.alpha),
-            "var_smoothing": number("var_smoothing", self.var_smoothing),
+            "alpha": or_auto(number, "alpha", self.alpha),
+            "var_smoothing": or_auto(number, "var_smoothing", self.var_smoothing),
             "ddof": choice("ddof", self.ddof, (0, 1)),
             "unseen": choice("unseen", self.unseen, ("skip", "raise")),
             "missing": "ignore",

@@ -114,7 +114,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations,), Sampled)
     _draft_type = TeachingDraft
-    alpha, var_smoothing, ddof = 1.0, 1e-9, 0  # MixedNB's defaults: the weights do the tuning
+    alpha, var_smoothing, ddof = "auto", "auto", 0  # MixedNB's defaults: the weights do the tuning
 
     weights_ = fitted[Array](
         lambda model: model.calibration.weights[: model.encoder.schema.n_features],
@@ -146,7 +146,10 @@ class WeightedNB(CrossValidated, MixedNB):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        return {**super()._settings(), "correlations": flag("correlations", self.correlations)}
+        """A stored model keeps the smoothing that it was trained with, which is no parameter here."""
+        known = self._known
+        kept = {} if known is None else {name: known.settings[name] for name in ("alpha", "var_smoothing")}
+        return {**super()._settings(), **kept, "correlations": flag("correlations", self.correlations)}
 
     def fit(
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, groups: ArrayLike | None = None

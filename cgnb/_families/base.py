@@ -29,6 +29,8 @@ class Background(NamedTuple):
     given: State | None  # parameters that do not follow from the statistics
     classes: Classes
     names: Columns
+    declared: list[int]  # the columns whose kinds were stated
+    row_weight: float  # that counts as one row: 1, unless the weights are too small to be frequencies
 
     def describe(self, k: int, j: int | None = None) -> str:
         """A class, and one of the model's columns, for a message."""
@@ -109,6 +111,10 @@ class Family(Generic[S]):
     @property
     def settings(self) -> Settings:
         return self.background.settings
+
+    @property
+    def row_weight(self) -> float:
+        return self.background.row_weight
 
     @property
     def class_weights(self) -> Array:

@@ -155,11 +155,6 @@ class Bernoulli(Discrete[Counts]):
         return self.statistics.values.size
 
 
-def level_tables(counts: list[Array], alpha: float | Array) -> tuple[Array, ...]:
-    """From each column's classes x levels counts, its levels x classes log probabilities."""
-    return tuple((log_shares(column + alpha) if column.size else column).T for column in counts)
-
-
 class Codes(Discrete[CategoryCounts]):
     """CategoricalNB's: a cell is the number of its category."""
 
@@ -170,7 +165,7 @@ class Codes(Discrete[CategoryCounts]):
     def measure(
         cls, batch: Batch, settings: Settings, n_jobs: int | None, known: CategoryCounts | None
     ) -> CategoryCounts:
-        table, _, (weights, _) = batch
+        table, weights = batch.table, batch.weights.values
         check_length("min_categories", settings["min_categories"], table.n_cols, "feature")
         sizes = np.zeros(table.n_cols) + (settings["min_categories"] or 1)
         for start, block in table.blocks():
@@ -204,7 +199,8 @@ class Codes(Discrete[CategoryCounts]):
 
     @lazy
     def tables(self) -> tuple[Array, ...]:
-        return level_tables(self.counts, self.alpha)
+        """Each column's levels x classes log probabilities."""
+        return tuple((log_shares(column + self.alpha) if column.size else column).T for column in self.counts)
 
     @property
     def log_probs(self) -> list[Array]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings
+from .._data.checks import AUTO, Array, Settings
 from .._data.tables import column_name
 from .._runtime.dispatch import kernels
 from .._statistics.moments import VARIANCE
@@ -18,6 +18,9 @@ from .._terms.quadratic import Quadratic
 from .._terms.whitening import whiten
 from .base import Family, lazy
 from .gaussian import warn_of_small_weights
+
+ADAPTIVE = "adaptive"  # the shrinkage that is chosen from the covariance alone
+USUAL_TOLERANCE = 1e-4  # scikit-learn's
 
 
 class Discriminant(Family[Scatter]):
@@ -32,7 +35,9 @@ class Discriminant(Family[Scatter]):
         if (self.statistics.intensities is not None) != (self.settings["shrinkage"] == "auto"):
             raise ValueError("shrinkage='auto' needs all the rows at once, so it cannot stream or merge.")
         if self.settings["ddof"]:
-            warn_of_small_weights(self.statistics.weight, self.statistics.moments.values[:, VARIANCE].any(axis=1))
+            warn_of_small_weights(
+                self.statistics.weight / self.row_weight, self.statistics.moments.values[:, VARIANCE].any(axis=1)
+            )
 
     def check_can_learn(self) -> None:
         if self.settings["shrinkage"] == "auto":
@@ -40,9 +45,28 @@ class Discriminant(Family[Scatter]):
                 "shrinkage='auto' needs all the rows at once, so it cannot stream or merge. Give a number."
             )
 
+    @property
+    def guarded(self) -> bool:
+        """A stated shrinkage or tolerance gives the plain model."""
+        return self.settings["shrinkage"] == ADAPTIVE and self.settings["tol"] == AUTO
+
+    @property
+    def shrinkage(self) -> Any:
+        """As stated: None, a share, or "auto"."""
+        return None if self.settings["shrinkage"] == ADAPTIVE else self.settings["shrinkage"]
+
+    @property
+    def tolerance(self) -> float:
+        return USUAL_TOLERANCE if self.settings["tol"] == AUTO else self.settings["tol"]
+
+    @property
+    def ddof(self) -> float:
+        """As a weight."""
+        return self.settings["ddof"] * self.row_weight
+
     def shrunk(self, k: int) -> Array:
         """Class k's covariance, with ddof 0."""
-        covariance, shrinkage = self.statistics.covariances[k], self.settings["shrinkage"]
+        covariance, shrinkage = self.statistics.covariances[k], self.shrinkage
         if self.statistics.intensities is None:
             return towards_identity(covariance, shrinkage) if shrinkage else covariance
         spreads = spreads_of(covariance)
@@ -54,7 +78,7 @@ class Discriminant(Family[Scatter]):
 
     def live(self, shares: Array | None, ridge: float) -> list[Term]:
         scatter, settings = self.statistics, self.settings
-        parameters = shares, settings["shrinkage"] or 0.0, ridge, settings["tol"]
+        parameters = shares, self.shrinkage or 0.0, ridge, self.tolerance, self.guarded
         arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
         return [Live(columns=self.columns, form=kernels.LiveScatter, arguments=arguments)]
 
@@ -68,13 +92,13 @@ class QuadraticDiscriminant(Discriminant):
 
     @lazy
     def covariances(self) -> list[Array]:
-        ddof, reg = self.settings["ddof"], self.settings["reg_param"]
+        ddof, reg = self.ddof, self.settings["reg_param"]
         scales = [weight / (weight - ddof) if weight > ddof else 0 for weight in self.statistics.weight]
         ridge = reg * np.eye(len(self.columns))
         return [(1 - reg) * scale * self.shrunk(k) + ridge for k, scale in enumerate(scales)]
 
     def build_terms(self) -> list[Term]:
-        means, tolerance = self.statistics.means, self.settings["tol"]
+        means, tolerance = self.statistics.means, self.tolerance
         whiteners = [whiten(covariance, tolerance) for covariance in self.covariances]
         for k in np.flatnonzero(self.class_weights).tolist():
             width, rank = whiteners[k].matrix.shape

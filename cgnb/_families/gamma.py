@@ -10,12 +10,12 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Settings
 from .._statistics.bundle import Bundle
-from .._statistics.moments import Moments
+from .._statistics.moments import COUNT, VARIANCE, Moments
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.transforms import LOG, Transform
 from .base import Family
-from .gaussian import Gaussian, LogNormal, check_variances, smooth
+from .gaussian import Gaussian, LogNormal, Smoothing, check_variances, smooth
 
 
 class GammaMoments(Bundle):
@@ -33,10 +33,11 @@ class Gamma(Family[GammaMoments]):
         return GammaMoments({"logs": logs, "values": values})
 
     def build_terms(self) -> list[Term]:
-        log_means, log_variances, epsilon = smooth(
-            self.statistics.members["logs"], self.settings["var_smoothing"], "feature"
+        logs, smoothing = self.statistics.members["logs"], Smoothing.of(self.settings)._replace(ddof=0)
+        log_means, log_variances, epsilon = smooth(logs, smoothing, self.row_weight)
+        means, variances, _ = smooth(
+            self.statistics.members["values"], smoothing._replace(amount=0.0, guarded=False), 1
         )
-        means, variances, _ = smooth(self.statistics.members["values"], 0.0, "absolute")
         means = np.where(means > 0, means, 1)  # where nothing was observed
         # The shape follows from log(mean) - mean(log). Where that cancels, the variances give it to third order.
         gaps = np.where(
@@ -44,7 +45,8 @@ class Gamma(Family[GammaMoments]):
             variances / means / means / 6 + (log_variances - epsilon) / 3,
             np.log(means) - log_means,
         )
-        gaps = np.maximum(gaps, 0) + epsilon / 2
+        constant = (logs.values[:, COUNT] > 0) & (logs.values[:, VARIANCE] == 0)
+        gaps = np.where(constant, log_variances / 2, np.maximum(gaps, 0) + epsilon / 2)
         check_variances(self, means, gaps)
         alive = self.class_weights > 0
         terms: list[Term] = []

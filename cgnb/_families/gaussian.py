@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings, check_length
+from .._data.checks import AUTO, Array, Settings, check_length
 from .._runtime.dispatch import kernels
 from .._runtime.reporting import warn
-from .._statistics.moments import VARIANCE, Moments
+from .._statistics.moments import COUNT, MEAN, REST, VARIANCE, Moments
 from .._terms.base import Term
+from .._terms.linear import Linear
 from .._terms.live import Live
 from .._terms.normal import Normal
 from .._terms.transforms import LOG, Transformed
 from .base import Family, lazy, skips_gaps
+from .levels import LevelSmoothing
 
+USUAL_AMOUNT = 1e-9  # scikit-learn's
 RULES = {
     "max": int(kernels.Rule.ADD_LARGEST),
     "feature": int(kernels.Rule.ADD_OWN),
@@ -31,12 +34,14 @@ class Smoothing(NamedTuple):
     rule: str
     pooling: float
     ddof: int
+    guarded: bool  # whether it gives way where it would decide the answer
 
     @classmethod
     def of(cls, settings: Settings) -> Smoothing:
         """A model of raw tables has no rule to choose: its columns' units must not matter."""
-        rule = settings.get("smoothing", "feature")
-        return cls(settings["var_smoothing"], rule, settings.get("pooling", 0.0), settings.get("ddof", 0))
+        rule, guarded = settings.get("smoothing", "feature"), settings["var_smoothing"] == AUTO
+        amount = USUAL_AMOUNT if guarded else settings["var_smoothing"]
+        return cls(amount, rule, settings.get("pooling", 0.0), settings.get("ddof", 0), guarded)
 
 
 class Smoothed(NamedTuple):
@@ -45,10 +50,11 @@ class Smoothed(NamedTuple):
     epsilon: Array  # what was added to each feature's variances
 
 
-def smooth(moments: Moments, amount: float | list[float], rule: str, pooling: float = 0, ddof: int = 0) -> Smoothed:
+def smooth(moments: Moments, smoothing: Smoothing, row_weight: float) -> Smoothed:
     """A class that never saw a feature takes its overall moments. A feature that none saw has variance 0."""
-    amounts = amount if isinstance(amount, float) else np.array(amount)
-    return Smoothed(*kernels.smooth(moments.weight, moments.values, amounts, RULES[rule], pooling, ddof))
+    amount, rule, pooling, ddof, guarded = smoothing
+    arguments = amount if isinstance(amount, float) else np.array(amount), RULES[rule], pooling, ddof * row_weight
+    return Smoothed(*kernels.smooth(moments.weight, moments.values, *arguments, guarded, row_weight))
 
 
 def check_variances(family: Family, means: Array, variances: Array) -> None:
@@ -70,10 +76,10 @@ def check_variances(family: Family, means: Array, variances: Array) -> None:
     raise ValueError(f"The variance in {place} is too {size} for float64. Rescale the data.")
 
 
-def warn_of_small_weights(weight: Array, varies: Array | np.bool_) -> None:
-    """Two rows that differ weigh 2 or more, unless the weights are not frequencies."""
-    if ((weight > 0) & (weight < 2) & varies).any():
-        warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 in all. Use ddof=0.")
+def warn_of_small_weights(n_rows: Array, varies: Array | np.bool_) -> None:
+    """Two rows that differ count as 2 or more, unless they are much lighter than the other classes' rows."""
+    if ((n_rows > 0) & (n_rows < 2 - kernels.TOLERANCE) & varies).any():
+        warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 rows in all. Use ddof=0.")
 
 
 class Gaussian(Family[Moments]):
@@ -85,17 +91,52 @@ class Gaussian(Family[Moments]):
         return Moments.from_batch(*batch, skips_gaps(settings), n_jobs)
 
     def build_terms(self) -> list[Term]:
+        if any(flags := self.flags):
+            return self.terms_with_flags(np.array(flags))
         means, variances, _ = self.smoothed
         check_variances(self, means, variances)
         return [Normal(columns=self.columns, transform=self.domain, means=means, variances=variances)]
+
+    # In a raw table, a column of 0 and 1 votes as one of bools does
+
+    @lazy
+    def may_be_flags(self) -> list[bool]:
+        """Not if its kind or the smoothing was stated, nor in a model that has no smoothing for levels."""
+        if not (self.smoothing.guarded and self.settings.get("alpha")):
+            return []
+        declared = set(self.background.declared)
+        return [j not in declared for j in self.columns.tolist()]
+
+    @lazy
+    def flags(self) -> list[bool]:
+        found = kernels.find_flags(self.statistics.values) if self.may_be_flags else []
+        return [is_flag and may_be for is_flag, may_be in zip(found, self.may_be_flags, strict=True)]
+
+    def terms_with_flags(self, flags: Array) -> list[Term]:
+        """Their term is linear, so a number that training never saw votes in proportion."""
+        planes, smoothing = self.statistics.values[:, :, flags].T, LevelSmoothing.of(self.settings)
+        shares = np.stack([1 - planes[:, MEAN] - planes[:, REST], planes[:, MEAN]], axis=2)
+        off, on = smoothing.logs(planes[:, COUNT, :, None] * shares, self.row_weight).T
+        terms: list[Term] = [Linear(columns=self.columns[flags], slopes=on - off, intercepts=off)]
+        if not flags.all():
+            rest = Moments(self.statistics.weight, self.statistics.values.compress(~flags, axis=2))
+            terms += Gaussian(self.columns[~flags], rest, self.background).terms
+        return terms
 
     @property
     def can_be_live(self) -> bool:
         return True
 
     def live_terms(self) -> list[Term]:
-        amount, rule, pooling, ddof = self.smoothing
-        arguments = self.statistics, ddof, np.zeros(len(self.columns)) + amount, RULES[rule], pooling
+        (amount, rule, pooling, ddof, guarded), flags = self.smoothing, np.flatnonzero(self.may_be_flags).tolist()
+        smoothing = np.zeros(len(self.columns)) + amount, RULES[rule], pooling, guarded
+        arguments = (
+            self.statistics,
+            ddof,
+            *smoothing,
+            flags,
+            *(LevelSmoothing.of(self.settings) if flags else (0, False)),
+        )
         return [Live(columns=self.columns, transform=self.domain, form=kernels.LiveNormal, arguments=arguments)]
 
     @property
@@ -106,14 +147,14 @@ class Gaussian(Family[Moments]):
     def smoothed(self) -> Smoothed:
         given, shape = self.background.given, (len(self.class_weights), len(self.columns))
         if given is None or not given.has("means"):
-            return smooth(self.statistics, *self.smoothing)
+            return smooth(self.statistics, self.smoothing, self.row_weight)
         means, variances = given.floats("means", shape, signed=True), given.floats("variances", shape)
         return Smoothed(means, variances, given.floats("epsilon", shape[1:]))
 
     @property
     def epsilon(self) -> float | Array:
-        varies = self.smoothing.rule == "feature" or isinstance(self.smoothing.amount, list)
-        return self.smoothed.epsilon if varies else self.smoothed.epsilon[0]
+        epsilon, (amount, rule, *_) = self.smoothed.epsilon, self.smoothing
+        return epsilon if rule == "feature" or isinstance(amount, list) or np.ptp(epsilon) > 0 else epsilon[0]
 
     def check(self) -> None:
         if self.background.given is not None:
@@ -121,12 +162,16 @@ class Gaussian(Family[Moments]):
             return
         check_length("var_smoothing", self.smoothing.amount, len(self.columns), "feature")
         if self.smoothing.ddof:
-            warn_of_small_weights(self.statistics.weight, self.statistics.values[:, VARIANCE].any(axis=1))
+            warn_of_small_weights(
+                self.statistics.weight / self.row_weight, self.statistics.values[:, VARIANCE].any(axis=1)
+            )
 
     @property
     def n_parameters(self) -> int:
         n_classes = len(self.class_weights)
-        return (n_classes + (1 if self.smoothing.pooling == 1 else n_classes)) * len(self.columns)
+        return (n_classes + (1 if self.smoothing.pooling == 1 else n_classes)) * len(self.columns) - n_classes * sum(
+            self.flags
+        )
 
 
 class LogNormal(Gaussian):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Settings
+from .._data.checks import AUTO, Array, Settings
 from .._encoding.coded import CodedTable
 from .._runtime.dispatch import kernels
 from .._statistics.counts import CategoryCounts
@@ -14,7 +16,34 @@ from .._terms.live import Live
 from .._terms.lookup import LevelLookup
 from .._terms.transforms import FLAG
 from .base import Family
-from .discrete import level_tables
+from .discrete import log_shares
+
+
+class LevelSmoothing(NamedTuple):
+    """What is added to each class's count of each level."""
+
+    alpha: float  # for a level, on average
+    pooled: bool  # whether that is a number of rows, spread as all the classes' rows are, or a weight, spread evenly
+
+    @classmethod
+    def of(cls, settings: Settings) -> LevelSmoothing:
+        return cls(1.0, True) if settings["alpha"] == AUTO else cls(settings["alpha"], False)
+
+    def weight(self, row_weight: float) -> float:
+        return self.alpha * row_weight if self.pooled else self.alpha
+
+    def logs(self, counts: Array, row_weight: float) -> Array:
+        """From counts, whose last axes are classes and levels, to log probabilities.
+
+        A class that never saw a column has the counts of all the classes there, so that it gains nothing from it.
+        """
+        overall = counts.sum(axis=-2, keepdims=True)
+        counts = np.where(counts.any(axis=-1, keepdims=True), counts, overall)
+        if not self.pooled:
+            return log_shares(counts + self.alpha)
+        shares = overall / np.where(overall > 0, overall.sum(axis=-1, keepdims=True), 1)
+        logs = log_shares(counts + self.weight(row_weight) * counts.shape[-1] * shares)
+        return np.where(overall > 0, logs, 0)  # a flag's value that no row had is skipped, as an unseen level is
 
 
 class Categorical(Family[CategoryCounts]):
@@ -29,10 +58,8 @@ class Categorical(Family[CategoryCounts]):
         return CategoryCounts.from_batch(batch, batch.table.n_levels, True, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        """A class that never saw a column has the counts of all the classes there, so that it gains nothing from it."""
-        runs = self.statistics.split(self.statistics.values)
-        counts = [np.where(run.any(axis=1, keepdims=True), run, run.sum(axis=0)) for run in runs]
-        tables = level_tables(counts, self.settings["alpha"])
+        runs, smoothing = self.statistics.split(self.statistics.values), LevelSmoothing.of(self.settings)
+        tables = tuple((smoothing.logs(run, self.row_weight) if run.size else run).T for run in runs)
         return [LevelLookup(columns=self.columns, transform=self.domain, tables=tables)]
 
     @property
@@ -41,7 +68,8 @@ class Categorical(Family[CategoryCounts]):
 
     def live_terms(self) -> list[Term]:
         """None while there is no level: a value is then left to the general merge."""
-        arguments = self.statistics, self.settings["alpha"], True
+        alpha, pooled = LevelSmoothing.of(self.settings)
+        arguments = self.statistics, alpha, True, pooled
         term = Live(columns=self.columns, transform=self.domain, form=kernels.LiveLevels, arguments=arguments)
         return [term] if self.statistics.sizes.any() else []
 

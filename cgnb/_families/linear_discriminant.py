@@ -6,24 +6,21 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import MAX_MODEL_CELLS, Array, Settings
-from .._data.tables import column_name
-from .._runtime.reporting import warn
+from .._runtime.dispatch import kernels
 from .._statistics.low_rank import LowRankScatter
 from .._statistics.moments import VARIANCE
-from .._statistics.scatter import Scatter, spreads_of, standardised
+from .._statistics.scatter import Scatter
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
 from .._terms.whitening import LowRank, Whitener, least_eigenvalue, whiten
 from .base import lazy
+from .covariance_guards import guarded, with_separating_directions
 from .discriminant import Discriminant
 from .priors import in_order
 
 FAR_CLASS = 2048  # deviations from the centre. Beyond it, the linear form's rounding errors are near 1e-9
-# A direction separates the classes if the variance of their means in it, over the variance within them, is above:
-SEPARATION = 0.01
-CHANCE = 20  # plus this many times what chance gives, which it exceeds about once in 100,000
 
 
 class LinearDiscriminant(Discriminant):
@@ -42,7 +39,7 @@ class LinearDiscriminant(Discriminant):
         _ = self.background.priors.logs  # a model without rows says so first
         weight, stated = self.statistics.weight, in_order(self.settings["priors"], self.background.classes)
         shares = np.array(stated) * (weight > 0) if by_priors and stated else self.background.priors.shares
-        freedom = np.maximum(weight - self.settings["ddof"], 0).sum()
+        freedom = np.maximum(weight - self.ddof, 0).sum()
         scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
         if isinstance(self.statistics, LowRankScatter):
             return self.pooled_factors(self.statistics.factors, shares * scale)
@@ -55,7 +52,7 @@ class LinearDiscriminant(Discriminant):
         """Each class shrinks towards a diagonal matrix, as in `shrunk`."""
         variances, intensities = self.statistics.moments.values[:, VARIANCE], self.statistics.intensities
         if intensities is None:
-            intensities = np.full(len(shares), self.settings["shrinkage"] or 0)
+            intensities = np.full(len(shares), self.shrinkage or 0)
             targets = np.broadcast_to(variances.mean(axis=1, keepdims=True), variances.shape)
         else:
             targets = (variances > 0).mean(axis=1, keepdims=True) * np.where(variances > 0, variances, 1)
@@ -63,20 +60,28 @@ class LinearDiscriminant(Discriminant):
         factor = np.concatenate([scale * factor for scale, factor in zip(scales, factors, strict=True)])
         diagonal, unshrunk = shares * intensities @ targets, LowRank(np.zeros(len(self.columns)), factor)
         # A diagonal too slight to lift any direction above `tol` is none.
-        least = least_eigenvalue(self.settings["tol"], len(self.columns)) * unshrunk.variances
+        least = least_eigenvalue(self.tolerance, len(self.columns)) * unshrunk.variances
         slight = least.any() and (diagonal < least)[least > 0].all()
         return unshrunk if slight or not diagonal.all() else LowRank(diagonal, factor)
 
     @lazy
     def covariance(self) -> Array | LowRank:
         # scikit-learn weights by the priors in just those solvers that can shrink.
-        return self.pooled(by_priors=self.settings["shrinkage"] is not None)
+        pooled, present = self.pooled(by_priors=self.shrinkage is not None), self.class_weights > 0
+        if self.guarded and self.n_rows > present.sum() + kernels.TOLERANCE:
+            return guarded(pooled, self.statistics.means[present], self.n_rows)
+        return pooled
+
+    @property
+    def n_rows(self) -> float:
+        """At least one for each class, however light."""
+        return float(np.maximum(self.class_weights / self.row_weight, self.class_weights > 0).sum())
 
     @property
     def stored_covariance(self) -> Array | None:
         if not self.settings["store_covariance"] and self.settings["solver"] == "svd":
             return None
-        pooled = self.pooled(by_priors=True)
+        pooled = self.pooled(by_priors=True) if self.settings["priors"] else self.covariance
         if isinstance(pooled, LowRank):
             return pooled.dense() if len(self.columns) ** 2 <= MAX_MODEL_CELLS else None
         return pooled
@@ -84,46 +89,19 @@ class LinearDiscriminant(Discriminant):
     @lazy
     def whitener(self) -> Whitener:
         """For a low rank plus a diagonal, it has only the directions that the posterior needs."""
-        covariance, tolerance = self.covariance, self.settings["tol"]
+        covariance, tolerance = self.covariance, self.tolerance
         variances = covariance.variances if isinstance(covariance, LowRank) else np.diag(covariance)
         if not variances.any() and np.ptp(self.statistics.means[self.class_weights > 0], axis=0).any():
             raise ValueError("No class has two different rows, so there is no covariance to estimate.")
         if not isinstance(covariance, LowRank):
-            whitener = whiten(covariance, tolerance)
-            self.warn_of_lost_directions(covariance, whitener.matrix.shape[1])
-            return whitener
+            whitener, present = whiten(covariance, tolerance), self.class_weights > 0
+            if not self.guarded:
+                return whitener
+            means, shares = self.statistics.means[present], self.background.priors.shares[present]
+            return with_separating_directions(whitener, covariance, means, shares, self.n_rows)
         if covariance.diagonal.any():
             return Whitener(covariance.whiten_span(self.offsets), 0)
         return covariance.whiten(tolerance)
-
-    def warn_of_lost_directions(self, covariance: Array, rank: int) -> None:
-        """Unless the rows are too few to give a higher rank, when to lose some is inherent."""
-        n_features, n_rows, live = len(covariance), self.statistics.weight.sum(), self.class_weights > 0
-        if rank in (n_features, n_rows - live.sum()):
-            return
-        constant = (np.diag(covariance) == 0) & (np.ptp(self.statistics.means[live], axis=0) > 0)
-        if constant.any():
-            name = column_name(self.background.names, int(np.argmax(constant)))
-            warn(
-                f"{name} differs between classes but is constant within each, so it is ignored. shrinkage would use it."
-            )
-            return
-        values, vectors = np.linalg.eigh(standardised(covariance))
-        offsets = np.exp(self.background.priors.logs / 2)[:, None] * self.offsets / spreads_of(covariance)
-        rounding = least_eigenvalue(0, n_features)
-        with np.errstate(over="ignore", invalid="ignore"):
-            between = ((offsets @ vectors) ** 2).sum(axis=0)
-            within = np.maximum(values, rounding * (1 + between.sum()))
-            separation = (between / within)[: n_features - rank]
-        lost = int(np.argmax(separation))
-        if separation[lost] > SEPARATION + CHANCE * (live.sum() - 1) / max(n_rows, live.sum()):
-            leading = np.sort(np.argsort(np.abs(vectors[:, lost]))[-2:]).tolist()
-            names = " and ".join(column_name(self.background.names, j) for j in leading)
-            lower = f"set tol below {np.sqrt(values[lost]) / 2:.1g}, or " if values[lost] > 4 * rounding else ""
-            warn(
-                f"A combination of features, chiefly {names}, separates the classes but varies too little within "
-                f"them for tol={self.settings['tol']:g}, so it is ignored. To use it, {lower}make it a column."
-            )
 
     # Terms
 
@@ -132,7 +110,7 @@ class LinearDiscriminant(Discriminant):
         if not isinstance(covariance, LowRank) or not covariance.diagonal.any():
             return [self.distances]
         diagonal = Normal(columns=columns, means=means, variances=np.broadcast_to(covariance.diagonal, means.shape))
-        return [diagonal, Quadratic.of_low_rank(columns, means, covariance, self.settings["tol"])]
+        return [diagonal, Quadratic.of_low_rank(columns, means, covariance, self.tolerance)]
 
     @property
     def can_be_live(self) -> bool:
@@ -140,14 +118,14 @@ class LinearDiscriminant(Discriminant):
 
     def live_terms(self) -> list[Term]:
         stated = in_order(self.settings["priors"], self.background.classes)
-        stated = stated if self.settings["shrinkage"] is not None else None
+        stated = stated if self.shrinkage is not None else None
         return self.live(np.array(stated or [-1.0] * len(self.class_weights)), 0.0)
 
     @lazy
     def distances(self) -> Quadratic:
         """To the class means, in the whitener's directions."""
         covariances = self.covariance if isinstance(self.covariance, LowRank) else self.covariance[None]
-        means, tolerance = self.statistics.means, self.settings["tol"]
+        means, tolerance = self.statistics.means, self.tolerance
         return Quadratic.of_whiteners(self.columns, means, covariances, tolerance, [self.whitener])
 
     @lazy
@@ -194,7 +172,8 @@ class LinearDiscriminant(Discriminant):
         between = np.exp(self.background.priors.logs / 2)[:, None] * self.positions
         _, lengths, axes = np.linalg.svd(between, full_matrices=False)
         longest = lengths.max(initial=0)
-        n_kept, n_components = int((lengths > self.settings["tol"] * longest).sum()), self.check_components()
+        least = self.tolerance * (min(longest, FAR_CLASS) if self.guarded else longest)  # a far class hides no others
+        n_kept, n_components = int((lengths > least).sum()), self.check_components()
         shares = (lengths / (longest or 1)) ** 2
         if self.settings["solver"] == "eigen":  # as in scikit-learn, even those that separate nothing
             n_kept, missing = max(n_kept, n_components), max(0, n_components - len(axes))

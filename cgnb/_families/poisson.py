@@ -13,6 +13,7 @@ from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.live import Live
 from .base import Family
+from .levels import LevelSmoothing
 
 
 class Poisson(Family[Moments]):
@@ -28,7 +29,7 @@ class Poisson(Family[Moments]):
         """A class's rate is its mean, with `alpha` rows at the overall mean added. A column of zeros is left out."""
         counts, means = self.statistics.values[:, COUNT], self.statistics.values[:, MEAN]
         overall = (counts / np.where(counts.any(axis=0), counts.sum(axis=0), 1) * means).sum(axis=0)
-        own = counts / np.where(counts > 0, counts + self.settings["alpha"], 1)
+        own = counts / np.where(counts > 0, counts + LevelSmoothing.of(self.settings).weight(self.row_weight), 1)
         rates = own * means + (1 - own) * overall
         with np.errstate(divide="ignore"):
             slopes = np.log(rates)
@@ -41,7 +42,7 @@ class Poisson(Family[Moments]):
         return True
 
     def live_terms(self) -> list[Term]:
-        arguments = self.statistics, 0, self.settings["alpha"]
+        arguments = self.statistics, 0, *LevelSmoothing.of(self.settings)
         return [Live(columns=self.columns, transform=self.domain, form=kernels.LivePoisson, arguments=arguments)]
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array, Settings, choice, number
+from .._data.checks import Array, Settings, choice, number, or_auto
 from .._storage.state import State
 from .._terms.base import Term
 from .base import lazy
@@ -27,7 +27,7 @@ class Search(NamedTuple):
         names, losses = self.candidates[0], self.losses
         return {
             "params": self.candidates,
-            **{f"param_{name}": np.array([params[name] for params in self.candidates]) for name in names},
+            **{f"param_{name}": np.array([params[name] for params in self.candidates], object) for name in names},
             "temperature": self.temperatures,
             "mean_test_score": -losses,
             "rank_test_score": np.searchsorted(np.sort(losses), losses) + 1,
@@ -68,6 +68,6 @@ class TunedGaussian(Gaussian):
 def _check_candidate(smoothing: object, var_smoothing: object, pooling: object) -> Settings:
     return {
         "smoothing": choice("smoothing", smoothing, tuple(RULES)),
-        "var_smoothing": number("var_smoothing", var_smoothing),
+        "var_smoothing": or_auto(number, "var_smoothing", var_smoothing),
         "pooling": number("pooling", pooling, 1),
     }

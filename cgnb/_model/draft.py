@@ -48,7 +48,7 @@ class Draft:
         biases += zeros if copy.calibration is None else copy.calibration.biases
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
         scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
-        learner = kernels.Learner(scorer, arrays, fixed is None, parameters)
+        learner = kernels.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
         if schema.has_vocabulary:
             learner.learn_words(schema.columns)
         return cls(model, copy, learner)
@@ -60,9 +60,9 @@ class Draft:
     def finish(self) -> Model:
         self.learner.close()
         vars(self).pop("row_scorer", None)
-        if self._model.encoder.schema.has_vocabulary:
-            return without_room(self._model, self.learner.words())
-        return replace(self._model)  # without what was computed from the statistics before they changed
+        # A new model lacks what was computed from the statistics before they changed.
+        model = replace(self._model, typical_weight=self.learner.typical_weight)
+        return without_room(model, self.learner.words()) if model.encoder.schema.has_vocabulary else model
 
     @lazy
     def encoder(self) -> Encoder:

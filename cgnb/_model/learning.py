@@ -40,7 +40,8 @@ def merge(ours: Model, theirs: Model) -> Model:
     calibration = (
         ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
     )
-    return without_unused_words(replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration))
+    both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration)
+    return without_unused_words(replace(both, typical_weight=_typical_weight(ours, theirs, 1)))
 
 
 def pile_up(models: list[Model], new: Model) -> None:
@@ -99,19 +100,21 @@ def subtract(ours: Model, theirs: Model) -> Model:
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
     calibration = ours.calibration and ours.calibration.after_forgetting()
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, calibration=calibration)
-    left = without_unused_words(left)
+    left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
         left = with_encoder(left, pruned_encoder(left))
     gone = (removal.weight == 0) & (ours.weight > 0)
     if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left
-    return with_classes(left, Classes(left.classes.array[~gone]))
+    kept = left.classes.array[~gone]
+    return with_classes(left, Classes(np.array(kept.tolist()) if kept.dtype.kind in "US" else kept))  # no wider
 
 
 def scaled(model: Model, factor: float) -> Model:
     """As if every row's weight had been multiplied by the factor."""
     faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
-    return faded if model.peaks is None else replace(faded, peaks=model.peaks * factor)
+    peaks = None if model.peaks is None else model.peaks * factor
+    return replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor)
 
 
 def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
@@ -162,6 +165,15 @@ def check_can_learn(model: Model) -> None:
 
 def known_peaks(model: Model) -> Array:
     return np.zeros(len(model.classes)) if model.peaks is None else model.peaks
+
+
+def _typical_weight(ours: Model, theirs: Model, sign: int) -> float:
+    """Once their rows have joined ours, or with a sign of -1 have left."""
+    if ours.typical_weight == theirs.typical_weight:
+        return ours.typical_weight
+    total, change = sum(ours.weight.tolist()), sign * sum(theirs.weight.tolist())
+    whole = sign < 0 and not ((ours.weight - theirs.weight) % 1).any()
+    return kernels.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
 
 
 def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:

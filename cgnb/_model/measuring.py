@@ -26,11 +26,13 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     """It need not be fit to predict. `known` is the model that it will join, if there is one."""
     classes, encoder = batch.labels.classes, Encoder.of(recipe.reader, batch.schema, settings)
     refuse_twins([label for label in classes.values if known is None or label not in known.classes.index])
+    typical = batch.weights.typical
     if not recipe.reader.raw:
         recipe.family.check_size(len(classes), batch.table.n_cols)
         statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
         part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
-        return without_unused_words(Model(recipe, settings, encoder, classes, statistics.weight, (part,)))
+        model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=typical)
+        return without_unused_words(model)
 
     cells = Cells(batch.table, _first_encodings(recipe, settings, batch, known), n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
@@ -41,7 +43,8 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, known)
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
-    model = Model(recipe, settings, replace(encoder, encodings=cells.encodings_found()), classes, weight, parts)
+    encoder = replace(encoder, encodings=cells.encodings_found())
+    model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
     return with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
 
 

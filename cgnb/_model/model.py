@@ -68,6 +68,7 @@ class Model:
     peaks: Array | None = None  # the most that each class has weighed, if forgetting rounded it
     calibration: Calibration | None = None
     given: State | None = None  # parameters that do not follow from the statistics. They hold until it learns more
+    typical_weight: float = 1.0  # the rows' weights' own weighted mean
 
     @lazy
     def priors(self) -> Priors:
@@ -92,7 +93,9 @@ class Model:
 
     @lazy
     def background(self) -> Background:
-        return Background(self.settings, self.priors, self.given, self.classes, self.encoder.schema.columns)
+        declared = [j for j, encoding in enumerate(self.encoder.encodings) if encoding.declared]
+        names, row_weight = self.encoder.schema.columns, kernels.row_weight_of(self.typical_weight)
+        return Background(self.settings, self.priors, self.given, self.classes, names, declared, row_weight)
 
     @lazy
     def families(self) -> list[Family]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.checks import Settings, check_priors
+from .._data.checks import Settings, check_priors, number
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
+from .._statistics.removal import coarse_peaks
 from .._storage.state import State
 from .calibration import Calibration
 from .layout import layout_of, totals_of
@@ -23,12 +24,13 @@ def dump(model: Model, state: State) -> None:
     state.put("closed", model.closed)
     state.put("assigned_priors", model.assigned_priors)
     state.put("weight", model.weight)
+    state.put("typical_weight", model.typical_weight)
     model.encoder.dump(state)
     state.put("overlays", {family.name: columns.tolist() for family, columns, _ in model.parts if family.overlay})
     for family, _, statistics in model.parts:
         statistics.dump(state.section(family.name) if model.recipe.reader.raw else state)
     if model.peaks is not None and model.peaks.any():
-        state.put("peaks", model.peaks)
+        state.put("peaks", coarse_peaks(model.peaks, model.weight))
     if model.calibration is not None:
         model.calibration.dump(state)
     if model.given is not None:
@@ -51,6 +53,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         check_priors(state.value("assigned_priors", list, type(None))),
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
         given=state.section("given").extracted(),
+        typical_weight=number("typical_weight", state.value("typical_weight", float)),
     )
     for j, totals in totals_of(model).items() if encoder.encodings else ():
         encoding = encoder.encodings[j]

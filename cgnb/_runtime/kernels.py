@@ -19,7 +19,9 @@ _NAMES = {
     # src/train
     "counts": "CategoryCounts DenseCounts SparseCounts",
     "densities": "smooth_by_rank",
-    "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_finely sums_less",
+    "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
+    "row_weight_of sums_less typical_after",
+    "guards": "few_rows_shrinkage find_flags",
     "histograms": "Histograms LARGEST_BINNED MAX_BINS MAX_SHIFT merge_bins",
     "moments": "DenseMoments SparseMoments merge_moments",
     "scatter": "DenseScatter",

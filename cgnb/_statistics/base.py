@@ -72,18 +72,18 @@ class Statistics:
 class ArrayStatistics(Statistics):
     """Statistics in one array, with classes on its first axis. By default they are sums.
 
-    `fine` is what forgetting needs to know of their rounding, beyond what it would assume of one `fit`.
+    `rounding` is what forgetting needs to know of their rounding, beyond what it would assume of one `fit`.
     """
 
-    __slots__ = ("fine", "values")
+    __slots__ = ("rounding", "values")
     name: ClassVar[str]  # of the values, in a model file
 
-    def __init__(self, weight: Array, values: Array, fine: Array | None = None) -> None:
-        self.weight, self.values, self.fine = weight, values, fine
+    def __init__(self, weight: Array, values: Array, rounding: Array | None = None) -> None:
+        self.weight, self.values, self.rounding = weight, values, rounding
 
-    def holding(self, weight: Array, values: Array, fine: Array | None = None) -> Self:
+    def holding(self, weight: Array, values: Array, rounding: Array | None = None) -> Self:
         other = copy.copy(self)
-        other.weight, other.values, other.fine = weight, values, fine
+        other.weight, other.values, other.rounding = weight, values, rounding
         return other
 
     def checked(self) -> Self:
@@ -101,27 +101,31 @@ class ArrayStatistics(Statistics):
         with np.errstate(over="ignore"):
             weight[places] += other.weight
             values[places] += other.values
-        fine = self.fine
-        if other.fine is not None:
-            fine = np.maximum(widened(other.fine, places, len(weight)), 0 if fine is None else fine)
-        return self.holding(weight, values, fine).checked()
+        rounding = self.rounding
+        if other.rounding is not None:
+            rounding = np.maximum(widened(other.rounding, places, len(weight)), 0 if rounding is None else rounding)
+        return self.holding(weight, values, rounding).checked()
 
     def drafted(self, weight: Array) -> Self:
         return self.holding(weight, self.values.copy())
 
     def scaled(self, factor: float) -> Self:
-        fine = None if self.fine is None else self.fine * factor
-        return self.holding(self.weight * factor, self.values * factor, fine)
+        rounding = None if self.rounding is None else self.rounding * factor
+        return self.holding(self.weight * factor, self.values * factor, rounding)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        fine = None if self.fine is None else widened(self.fine, places, n_classes)
-        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), fine)
+        rounding = None if self.rounding is None else widened(self.rounding, places, n_classes)
+        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding)
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)
         state.put(self.name, self.values)
-        if self.fine is not None and self.fine.any():
-            state.put("fine", self.fine)
+        if self.rounding is not None and self.rounding.any():
+            state.put("rounding", self.stored_rounding(self.rounding))
+
+    def stored_rounding(self, rounding: Array) -> Array:
+        """As much of it as tells nothing of the rows that were forgotten."""
+        raise NotImplementedError
 
 
 def widened(array: Array, places: list[int] | Array, length: int, axis: int = 0) -> Array:

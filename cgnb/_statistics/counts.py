@@ -17,7 +17,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics, widened
-from .removal import Removal, is_exact
+from .removal import Removal, coarse_peaks, is_exact
 
 
 class Reading(NamedTuple):
@@ -40,7 +40,7 @@ SHARES = Reading(COUNTS.low, 1 + sys.float_info.epsilon)
 
 
 class Counts(ArrayStatistics):
-    """values[k, j] is class k's weighted sum of feature j. `fine` has its peak, if forgetting has rounded it."""
+    """values[k, j] is class k's weighted sum of feature j. `rounding` has its peak, if forgetting has rounded it."""
 
     __slots__ = ()
     name = "counts"
@@ -59,26 +59,31 @@ class Counts(ArrayStatistics):
         return counts.checked()
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        fine = self.fine_copy()
-        values, at = removal.cells_less(self.values, other.values, peaks=fine), np.nonzero(other.values)
-        exact = is_exact(self.values[at], other.values[at], fine[at])
-        fine[at] = np.where(exact, fine[at], np.maximum(fine[at], self.values[at])) * (values[at] > 0)
-        return type(self)(removal.weight, values, fine)
+        rounding = self.rounding_copy()
+        values, at = removal.cells_less(self.values, other.values, peaks=rounding), np.nonzero(other.values)
+        exact = is_exact(self.values[at], other.values[at], rounding[at])
+        rounding[at] = np.where(exact, rounding[at], np.maximum(rounding[at], self.values[at])) * (values[at] > 0)
+        return type(self)(removal.weight, values, rounding)
 
     def drafted(self, weight: Array) -> Self:
-        return type(self)(weight, self.values.copy(), self.fine_copy())
+        return type(self)(weight, self.values.copy(), self.rounding_copy())
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        fine = None if self.fine is None else widened(self.fine, places, n_columns, axis=1)
-        return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), fine)
+        rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=1)
+        return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), rounding)
 
-    def fine_copy(self) -> Array:
-        return np.zeros(self.values.shape) if self.fine is None else self.fine.copy()
+    def rounding_copy(self) -> Array:
+        return np.zeros(self.values.shape) if self.rounding is None else self.rounding.copy()
+
+    def stored_rounding(self, rounding: Array) -> Array:
+        """One peak for each class, since the features that have one are those that the forgotten rows had."""
+        return coarse_peaks(rounding, self.values).max(axis=1, initial=0)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        fine = state.floats("fine", (n_classes, n_features)) if state.has("fine") else None
-        return cls(state.floats("weight", (n_classes,)), state.floats(cls.name, (n_classes, n_features)), fine)
+        values = state.floats(cls.name, (n_classes, n_features))
+        rounding = state.floats("rounding", (n_classes,))[:, None] * (values > 0) if state.has("rounding") else None
+        return cls(state.floats("weight", (n_classes,)), values, rounding)
 
 
 class Runs(ArrayStatistics):

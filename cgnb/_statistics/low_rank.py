@@ -15,6 +15,7 @@ from .removal import Removal
 from .scatter import Scatter, check_dense_size, check_drift, deviations, intensity, mean_gap
 
 LEAST_FEATURES = 128  # with fewer, whole matrices are small and quick however few the rows
+LEAST_LENGTH = 1e-5  # in deviations. A shorter row of a factor is what rounding left of a forgotten one
 
 
 class LowRankScatter(Scatter):
@@ -76,8 +77,8 @@ class LowRankScatter(Scatter):
             left = moments.weight[k] or np.inf
             old, gone = np.sqrt(self.weight[k] / left), np.sqrt(other.weight[k] / left)
             gap = mean_gap(self.moments.values[k], other.moments.values[k])
-            factors[k] = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * gap]))
-            factors[k][:, moments.values[k, VARIANCE] == 0] = 0
+            factor = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * gap]))
+            factors[k] = _principal_rows(factor, np.sqrt(moments.values[k, VARIANCE]))
         check_drift(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, other.weight > 0)
         return LowRankScatter(moments, factors)
 
@@ -122,6 +123,13 @@ def _difference(factor: Array, less: Array) -> Array:
     values, vectors = np.linalg.eigh(ours @ ours.T - theirs.T @ theirs)
     kept = values > 4 * len(lengths) * sys.float_info.epsilon  # what rounding alone can leave
     return (vectors[:, kept] * np.sqrt(values[kept])).T @ basis.T * lengths
+
+
+def _principal_rows(factor: Array, spreads: Array) -> Array:
+    """The one factor of the same covariance that follows from it alone. Any other could tell of forgotten rows."""
+    _, lengths, axes = np.linalg.svd(factor * (spreads > 0) / np.where(spreads > 0, spreads, 1), full_matrices=False)
+    largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], 1)
+    return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_LENGTH]
 
 
 def _intensity(centred: Array, shares: Array, variances: Array, weight: float) -> float:

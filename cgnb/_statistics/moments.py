@@ -13,8 +13,18 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics, widened
-from .fine_moments import COUNT, COUNT_ERROR, COUNT_REST, MEAN, REST, VARIANCE, assumed_fine, moments_less, sharpen
-from .removal import Removal
+from .precise_moments import (
+    COUNT,
+    COUNT_ERROR,
+    COUNT_REST,
+    MEAN,
+    REST,
+    VARIANCE,
+    assumed_rounding,
+    moments_less,
+    sharpen,
+)
+from .removal import Removal, coarse
 
 __all__ = ["COUNT", "MEAN", "REST", "VARIANCE", "Moments", "refuse_overflow"]
 
@@ -26,7 +36,7 @@ def refuse_overflow(where: str = "") -> NoReturn:
 class Moments(ArrayStatistics):
     """values[k, :, j] is the weight observed, the mean as a sum of two floats, and the unsmoothed variance.
 
-    A variance in place of a sum of squares means that no size of weight can overflow or underflow it. `fine` has
+    A variance in place of a sum of squares means that no size of weight can overflow or underflow it. `rounding` has
     the planes of src/loops/layouts.pxd, from the first row that is learned in place or forgotten.
     """
 
@@ -50,49 +60,56 @@ class Moments(ArrayStatistics):
     def refuse_overflow(self) -> NoReturn:
         refuse_overflow(f" in column {np.argwhere(~np.isfinite(self.values))[0, 2]}")
 
-    def fine_copy(self) -> Array:
-        return assumed_fine(self.values) if self.fine is None else self.fine.copy()
+    def rounding_copy(self) -> Array:
+        return assumed_rounding(self.values) if self.rounding is None else self.rounding.copy()
 
     def merge(self, other: Self, places: list[int]) -> Self:
         weight, values = self.weight.copy(), self.values.copy()
         kernels.merge_moments(weight, values, other.weight, other.values, places)
         both = type(self)(weight, values).checked()
-        if self.fine is None and other.fine is None:
+        if self.rounding is None and other.rounding is None:
             return both
-        values, fine = self.values.copy(), self.fine_copy()
-        sharpen(values, fine, other.values)
-        more = (widened(array, places, len(weight)) for array in (other.values, other.fine_copy()))
-        kernels.merge_finely(values, fine, *more)
-        return type(self)(weight, values, fine) if kernels.all_finite(values) and kernels.all_finite(fine) else both
+        values, rounding = self.values.copy(), self.rounding_copy()
+        sharpen(values, rounding, other.values)
+        more = (widened(array, places, len(weight)) for array in (other.values, other.rounding_copy()))
+        kernels.merge_precisely(values, rounding, *more)
+        return (
+            type(self)(weight, values, rounding)
+            if kernels.all_finite(values) and kernels.all_finite(rounding)
+            else both
+        )
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        return type(self)(removal.weight, *moments_less(self.values, self.fine_copy(), other.values, removal))
+        return type(self)(removal.weight, *moments_less(self.values, self.rounding_copy(), other.values, removal))
 
     def drafted(self, weight: Array) -> Self:
-        return type(self)(weight, self.values.copy(), self.fine_copy())
+        return type(self)(weight, self.values.copy(), self.rounding_copy())
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        fine = None if self.fine is None else widened(self.fine, places, n_columns, axis=2)
-        return type(self)(self.weight, widened(self.values, places, n_columns, axis=2), fine)
+        rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=2)
+        return type(self)(self.weight, widened(self.values, places, n_columns, axis=2), rounding)
 
     def totals(self) -> list[Array]:
         return list(self.values[:, COUNT].sum(axis=0)[:, None])
 
     def scaled(self, factor: float) -> Self:
-        values, fine = self.values.copy(), None if self.fine is None else self.fine.copy()
+        values, rounding = self.values.copy(), None if self.rounding is None else self.rounding.copy()
         values[:, COUNT] *= factor
-        if fine is not None:
-            fine[:, COUNT_REST] *= factor
-            fine[:, COUNT_ERROR] += 2.0**-53
-        return type(self)(self.weight * factor, values, fine)
+        if rounding is not None:
+            rounding[:, COUNT_REST] *= factor
+            rounding[:, COUNT_ERROR] += 2.0**-53
+        return type(self)(self.weight * factor, values, rounding)
+
+    def stored_rounding(self, rounding: Array) -> Array:
+        return np.hstack([rounding[:, :COUNT_ERROR], coarse(rounding[:, COUNT_ERROR:])])
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         values = state.floats(cls.name, (n_classes, 4, n_features), signed=True)
         state.require(kernels.all_finite(values[:, ::VARIANCE].copy(), False), "a negative count or variance")
-        fine = state.floats("fine", (n_classes, 5, n_features), signed=True) if state.has("fine") else None
-        state.require(fine is None or fine[:, COUNT_ERROR:].min() >= 0, "a negative estimate of an error")
-        return cls(state.floats("weight", (n_classes,)), values, fine)
+        rounding = state.floats("rounding", (n_classes, 5, n_features), signed=True) if state.has("rounding") else None
+        state.require(rounding is None or rounding[:, COUNT_ERROR:].min() >= 0, "a negative estimate of an error")
+        return cls(state.floats("weight", (n_classes,)), values, rounding)
 
 
 def _widest(table: Table) -> int:

@@ -54,6 +54,20 @@ def is_exact(values: Array, taken: Array, peaks: Array) -> Array:
     return (taken == 0) | (whole & (np.maximum(values, peaks) < kernels.LARGEST_EXACT))
 
 
+def coarse(values: Array) -> Array:
+    """The powers of 16 from half to 8 times as large, and 0 for 0.
+
+    Peaks and estimates of errors follow the rows that were forgotten, so only this much of them may be stored.
+    """
+    exponents = np.minimum((np.frexp(values)[1] + 2) // 4 * 4, 1020)
+    return np.ldexp(1.0 * (values > 0), exponents)
+
+
+def coarse_peaks(peaks: Array, values: Array) -> Array:
+    """With 0 for each that says no more than its sum does now."""
+    return np.where(coarse(peaks) > coarse(values), coarse(peaks), 0)
+
+
 class Removal(NamedTuple):
     weight: Array  # what each class keeps
     peaks: Array  # the most that each has weighed

@@ -27,8 +27,11 @@ ROW_CURVATURE = 0.1  # of one row's log-loss in a weight, as is typical
 
 def migrated(old: State) -> State:
     """A state of format 1 or 2 as one that gives the same answers. A fault in it is a ValueError, here or later."""
-    state = State({"targets": [], "overlays": {}, **old.header, "format": FORMAT}, dict(old.arrays))
+    state = State(
+        {"targets": [], "overlays": {}, "typical_weight": 1.0, **old.header, "format": FORMAT}, dict(old.arrays)
+    )
     estimator = state.value("estimator", str)
+    _migrate_rounding(state)
     if estimator == "GaussianNBCV":
         _migrate_search(state)
     elif estimator == "KernelNB":
@@ -39,6 +42,14 @@ def migrated(old: State) -> State:
     if estimator == "WeightedNB":
         _migrate_weights(state)
     return state
+
+
+def _migrate_rounding(state: State) -> None:
+    """Format 2 called it "fine", and kept the peak of every count."""
+    for name in [name for name in state.arrays if name.rpartition(".")[2] == "fine"]:
+        state.put(name.removesuffix("fine") + "rounding", state.array(name))
+    if state.has("counts") and state.has("fine"):
+        state.put("rounding", state.floats("fine", (None, None)).max(axis=1, initial=0))
 
 
 def _migrate_search(state: State) -> None:
@@ -113,7 +124,7 @@ def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -
     new.put("weight", old.array("weight"))
     if old.has("grain"):
         new.put("grain", old.value("grain", float))
-    for name in filter(old.has, ("moments", "fine", "sizes", "old_widths")):
+    for name in filter(old.has, ("moments", "rounding", "sizes", "old_widths")):
         old.require(old.array(name).shape[-1:] == (n_features,), f"the wrong shape for {name!r}")
         new.put(name, old.array(name)[..., columns])
     for counts, names in ("category_counts", ()), ("bin_counts", ("centres", "shifts")):

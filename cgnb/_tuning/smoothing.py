@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings
+from .._data.checks import AUTO, Array, Settings
 from .._data.tables import Table
-from .._families.gaussian import Gaussian, smooth
+from .._families.gaussian import Gaussian, Smoothing, smooth
 from .._families.tuned import Search
 from .._model.model import Model, Part
 from .._model.scoring import scorer_input
@@ -24,7 +24,7 @@ HOTTEST = 1024.0
 TEMPERATURES = HOTTEST * 2 ** (-np.arange(kernels.N_TEMPERATURES) / 2)
 MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
 CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
-    {"smoothing": smoothing, "var_smoothing": float(f"1e{exponent}"), "pooling": pooling}
+    {"smoothing": smoothing, "var_smoothing": AUTO if exponent == -9 else float(f"1e{exponent}"), "pooling": pooling}
     for pooling in (0.0, 0.25, 0.5, 0.75, 1.0)
     for exponent in range(-9, 1)
     for smoothing in ("max", "feature")
@@ -70,7 +70,7 @@ class HeldOut(NamedTuple):
     def score_together(self, candidates: Sequence[Settings], out: Array) -> Array:
         """Fill `out`. Returns 1 for each candidate whose variances or scores are too extreme for this way."""
         possible, moments, gaps = self.possible, self.model.family.statistics, self.model.encoder.gaps
-        each = [smooth(moments, c["var_smoothing"], c["smoothing"], c["pooling"]) for c in candidates]
+        each = [smooth(moments, Smoothing.of(c), self.model.background.row_weight) for c in candidates]
         means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
         alive = self.model.class_weights > 0
         live_means, live = means[alive, :, None], variances[alive]
@@ -114,7 +114,7 @@ def mean_losses(
     model: Model, candidates: Sequence[Settings], batch: Batch, splits: Iterable[Split], n_jobs: int | None
 ) -> Array:
     """Candidates x temperatures: the weighted mean log-loss of all held-out rows."""
-    codes, (weights, unit) = batch.labels.codes.array(), batch.weights
+    codes, (weights, unit, _) = batch.labels.codes.array(), batch.weights
     losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
     for held_out, moments in training_moments(batch, splits, model.encoder.gaps, n_jobs):
         # A row whose class is not among the training rows says nothing about the candidates.

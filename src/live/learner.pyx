@@ -5,11 +5,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, fabs, floor, log
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.cells cimport KNOWN_ROW, NOVEL_ROW, UNREAD, read_number
-from cgnb._runtime.forgetting cimport changed_sum, is_exact
+from cgnb._runtime.forgetting cimport HEAVIEST, changed_sum, is_exact, row_weight_of, typical_after
 from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.loops cimport Output
 from cgnb._runtime.memory cimport doubles, free
@@ -48,12 +48,14 @@ cdef class Learner:
     cdef double* weight
     cdef double* peaks
     cdef const double* biases
+    cdef readonly double typical_weight
     cdef bint learns_priors, closed, learns_words
     cdef dict places, parameters
     cdef type label_type
     cdef Py_ssize_t reads, patience
 
-    def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, bint learns_priors, dict parameters not None):
+    def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, double typical_weight, bint learns_priors,
+                  dict parameters not None):
         """`arrays` has each class's weight, its peak, and what is added to its score beside a learned prior."""
         cdef Py_ssize_t k, n_classes = scorer.n_classes
         cdef LiveTerm term
@@ -66,6 +68,13 @@ cdef class Learner:
             self.patience += term.size // 16
         for k in range(n_classes):
             self.set_prior(k)
+        self.set_typical_weight(typical_weight)
+
+    cdef inline void set_typical_weight(self, double typical) noexcept nogil:
+        cdef Py_ssize_t t
+        self.typical_weight = typical
+        for t in range(self.scorer.n_terms):
+            (<LiveTerm>self.scorer.terms[t]).row_weight = row_weight_of(typical)
 
     cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
         cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
@@ -150,9 +159,10 @@ cdef class Learner:
     cdef bint apply(self, Work* work, Change change) noexcept nogil:
         cdef Py_ssize_t t, k = change.k
         cdef Row cells
-        change.total, change.peak = change.weight, max(self.peaks[k], self.weight[k])
+        cdef double total = 0, own = min(fabs(change.weight), HEAVIEST)
         for t in range(self.scorer.n_classes):
-            change.total += self.weight[t]
+            total += self.weight[t]
+        change.total, change.peak = total + change.weight, max(self.peaks[k], self.weight[k])
         change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
         if not (change.left > 0 and change.total <= DBL_MAX):
             return False
@@ -167,4 +177,7 @@ cdef class Learner:
             self.peaks[k] = change.peak
         self.weight[k], self.reads = change.left, 0
         self.set_prior(k)
+        if own != self.typical_weight:
+            self.set_typical_weight(
+                typical_after(self.typical_weight, total, own, change.weight, change.left == floor(change.left)))
         return True

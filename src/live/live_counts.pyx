@@ -45,7 +45,7 @@ cdef class LiveSums(LiveTerm):
 cdef class LiveCounts(LiveSums):
     """Of a `Counts`. A form supplies `weigh`, and what its sums mean."""
 
-    cdef cnp.ndarray fine
+    cdef cnp.ndarray rounding
     cdef double* peaks
     cdef double* totals     # of each class's counts
     cdef double* spare      # a number for each class, for the form
@@ -53,8 +53,8 @@ cdef class LiveCounts(LiveSums):
     cdef Py_ssize_t n_features
 
     def __cinit__(self, term, context, counts, *_):
-        self.fine, self.totals = counts.fine, self.zeros(2 * self.n_classes)
-        self.peaks, self.spare = doubles(self.fine, self.size), self.totals + self.n_classes
+        self.rounding, self.totals = counts.rounding, self.zeros(2 * self.n_classes)
+        self.peaks, self.spare = doubles(self.rounding, self.size), self.totals + self.n_classes
         sums = self.array.sum(axis=1)  # named, since a temporary would be freed before its data is read
         memcpy(self.totals, doubles(sums, self.n_classes), 8 * self.n_classes)
         self.n_features = self.width
@@ -242,19 +242,20 @@ cdef class LiveBernoulli(LiveCounts):
 cdef class LiveLevels(LiveSums):
     """Of its columns of a `CategoryCounts`. It declines a row that would add a level or remove one.
 
-    If it `borrows`, a class with no count in a column takes all the classes' counts there.
+    If it `borrows`, a class with no count in a column takes all the classes' counts there. If `pooled`, alpha is a
+    number of rows, and what it adds is shared among the levels as all the classes' counts are.
     """
 
     cdef double* starts     # of each column's run
     cdef double* sizes
     cdef double* totals     # n_classes x pitch
-    cdef bint borrows
+    cdef bint borrows, pooled
 
-    def __cinit__(self, term, context, categories, alpha, bint borrows):
+    def __cinit__(self, term, context, categories, alpha, bint borrows, bint pooled=False):
         cdef Py_ssize_t k, j, level
         if not self.stride:
             raise ValueError("expected some levels")
-        self.borrows = borrows
+        self.borrows, self.pooled = borrows, pooled
         self.starts = self.zeros((2 + self.n_classes) * self.pitch)
         self.sizes, self.totals = self.starts + self.pitch, self.starts + 2 * self.pitch
         for j in range(self.width):
@@ -298,6 +299,7 @@ cdef class LiveLevels(LiveSums):
         cdef bint known
         cdef Py_ssize_t k, i, j, n, panel
         cdef double x
+        self.panels.alpha = self.alpha * self.row_weight if self.pooled else self.alpha
         for panel in range(ceil_div(self.width, PANEL)):
             n = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
             for i in range(n):
@@ -311,6 +313,7 @@ cdef class LiveLevels(LiveSums):
             for k in range(self.n_classes):
                 self.gather(k, places, n)
             j = panel * PANEL
-            loops.weigh_levels(&self.panels, times, n, self.sizes + j, self.totals + j, self.pitch, self.borrows)
+            loops.weigh_levels(&self.panels, times, n, self.sizes + j, self.totals + j, self.pitch, self.borrows,
+                               self.pooled)
         for k in range(self.n_classes):
             scores[k] += loops.take_sum(&self.panels, k)

@@ -3,21 +3,23 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, log
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport DIAGONAL_TOLERANCE
+from cgnb._runtime.guards cimport (ORDINARY, SWAMPED, Survey, Verdict, few_rows_shrinkage, is_flag, judge,
+                                   replace_variances)
 from cgnb._runtime.layouts cimport ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, Planes, planes_of
 from cgnb._runtime.learner cimport LiveTerm
-from cgnb._runtime.loops cimport Rule
+from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.term cimport FAR_SCORE
 from cgnb._runtime.tiles cimport GROUP, Row, acceptable, fill
 
 
 cdef class LiveMoments(LiveTerm):
-    """Its columns of a `Moments`, with the fine planes after the others, padded to whole vectors."""
+    """Its columns of a `Moments`, with the planes of rounding after the others, padded to whole vectors."""
 
     cdef object moments
     cdef cnp.ndarray table      # one class more than there are: the last holds a change until it is committed
@@ -29,20 +31,20 @@ cdef class LiveMoments(LiveTerm):
         cdef cnp.npy_intp[3] shape = [self.n_classes + 1, ALL_PLANES, self.pitch]
         self.table = cnp.PyArray_ZEROS(3, shape, cnp.NPY_DOUBLE, 0)
         self.table[:-1, :PLANES, :self.width] = moments.values
-        self.table[:-1, PLANES:, :self.width] = moments.fine
+        self.table[:-1, PLANES:, :self.width] = moments.rounding
         self.planes = Planes(self.n_classes, self.width, self.pitch, ddof, <double*>cnp.PyArray_DATA(self.table),
                              doubles(self.weights, self.width))
         self.size = self.n_classes * self.width
 
     def settle(self) -> None:
         self.moments.values[:] = self.table[:-1, :PLANES, :self.width]
-        self.moments.fine[:] = self.table[:-1, PLANES:, :self.width]
+        self.moments.rounding[:] = self.table[:-1, PLANES:, :self.width]
 
     cdef inline double* of_class(self, Py_ssize_t k) noexcept nogil:
         return planes_of(&self.planes, k)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        if not acceptable(cells.values, self.width, self.gaps) or change.left < 2 * self.ddof:  # which may warn
+        if change.left < 2 * self.ddof * self.row_weight or not acceptable(cells.values, self.width, self.gaps):
             return False
         return loops.try_change(&self.planes, cells.values, change)
 
@@ -52,35 +54,78 @@ cdef class LiveMoments(LiveTerm):
 
 @cython.final
 cdef class LiveNormal(LiveMoments):
-    """`smooth` and the normal form in one."""
+    """`smooth` and the normal form in one. Those of `may_be_flags` that hold only 0 and 1 are scored as levels."""
 
     cdef double* amounts
     cdef double* room
+    cdef double* replaced   # NULL unless it is guarded
+    cdef Survey survey
     cdef Rule rule
-    cdef double pooling
+    cdef double pooling, alpha
+    cdef bint pooled
+    cdef Py_ssize_t* may_be_flags
+    cdef Py_ssize_t n_may_be_flags
 
-    def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling):
-        self.amounts, self.room = self.zeros(self.pitch), self.zeros(PLANES * self.pitch + GROUP * self.n_classes)
-        self.rule, self.pooling, self.limit = rule, pooling, FAR_SCORE
+    def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling,
+                  bint guarded, list may_be_flags, double alpha, bint pooled):
+        self.amounts, self.room = self.zeros(self.pitch), self.zeros((PLANES + 1) * self.pitch + GROUP * self.n_classes)
+        self.replaced = self.zeros(self.n_classes * self.pitch) if guarded else NULL
+        self.survey = Survey(self.n_classes, self.width, self.pitch, ALL_PLANES * self.pitch, self.planes.values,
+                             self.room + VARIANCE * self.pitch, self.room + PLANES * self.pitch, 1)
+        self.rule, self.pooling, self.alpha, self.pooled, self.limit = rule, pooling, alpha, pooled, FAR_SCORE
         memcpy(self.amounts, doubles(amounts, self.width), 8 * self.width)
+        self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
+        for j in may_be_flags:
+            self.may_be_flags[self.n_may_be_flags] = range(self.width)[j]
+            self.n_may_be_flags += 1
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        if not acceptable(cells.values, self.width, self.gaps):
+        cdef double largest = loops.survey_planes(&self.planes, self.room)
+        cdef Verdict verdict = ORDINARY
+        cdef Py_ssize_t i, j
+        self.planes.ddof, self.survey.row_weight = self.ddof * self.row_weight, self.row_weight
+        if largest != largest or not acceptable(cells.values, self.width, self.gaps):
             scores[0] = NAN
-        loops.add_live_normal(&self.planes, cells.values, self.amounts, self.rule, self.pooling, self.room, scores)
+        for i in range(self.n_may_be_flags):
+            j = self.may_be_flags[i]
+            if is_flag(&self.survey, j):
+                self.add_flag(j, cells.values[j], scores)
+                self.room[VARIANCE * self.pitch + j] = 0    # which leaves it out of the rest
+        if self.replaced != NULL:
+            verdict = judge(&self.survey, self.amounts[0] * largest if self.rule == ADD_LARGEST else 0)
+        if verdict != ORDINARY:
+            replace_variances(&self.survey, self.replaced)
+        loops.add_live_normal(&self.planes, cells.values, NULL if verdict == ORDINARY else self.replaced, self.amounts,
+                              ADD_OWN if verdict == SWAMPED else self.rule, largest, self.pooling, self.room, scores)
+
+    cdef void add_flag(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
+        """As LiveLevels would, from the moments. Any other number than 0 and 1 is declined."""
+        cdef double imagined = 2 * self.alpha * (self.row_weight if self.pooled else 1), share
+        cdef double added = imagined * (self.share_of(self.room + j, x) if self.pooled else 0.5)
+        cdef const double* planes
+        cdef Py_ssize_t k
+        for k in range(self.n_classes if x == x else 0):
+            planes = self.of_class(k) + j if self.of_class(k)[COUNT + j] else self.room + j
+            share = (planes[COUNT] * self.share_of(planes, x) + added) / (planes[COUNT] + imagined)
+            scores[k] += self.planes.weights[j] * log(share) if x == 0 or x == 1 else NAN
+
+    cdef inline double share_of(self, const double* planes, double x) noexcept nogil:
+        return planes[MEAN * self.pitch] if x else (1 - planes[MEAN * self.pitch]) - planes[REST * self.pitch]
 
 
 @cython.final
 cdef class LivePoisson(LiveMoments):
     cdef double alpha
+    cdef bint in_rows   # whether alpha is a number of rows, or a weight
 
-    def __cinit__(self, term, context, moments, double ddof, double alpha):
-        self.alpha = alpha
+    def __cinit__(self, term, context, moments, double ddof, double alpha, bint in_rows):
+        self.alpha, self.in_rows = alpha, in_rows
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         if not acceptable(cells.values, self.width, self.gaps):
             scores[0] = NAN
-        loops.add_live_poisson(&self.planes, cells.values, self.alpha, scores)
+        loops.add_live_poisson(&self.planes, cells.values, self.alpha * (self.row_weight if self.in_rows else 1),
+                               scores)
 
 
 # The live term of discriminant analysis. A covariance is factored again when a row is scored after it has changed.
@@ -94,18 +139,19 @@ cdef class LiveScatter(LiveMoments):
     cdef double* covariances
     cdef const double* pool_weights    # NULL for quadratic analysis
     cdef double shrinkage, ridge, least_eigenvalue
+    cdef bint guarded
     cdef double* matrix     # width x width, to work in
     cdef double* gap        # a row less a mean
     cdef double* whiteners  # width x width for each class, or one for all. Lower triangles
     cdef double* log_scales  # NaN if the rank may not be full, and infinity if the covariance has changed
 
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray covariances, cnp.ndarray pool_weights,
-                  double shrinkage, double ridge, double tolerance):
+                  double shrinkage, double ridge, double tolerance, bint guarded):
         cdef Py_ssize_t square = self.width * self.width, n_whiteners = self.n_classes if pool_weights is None else 1
         self.owner, self.size, self.limit = (covariances, pool_weights), self.n_classes * square, FAR_SCORE
         self.covariances = doubles(covariances, self.size)
         self.pool_weights = NULL if pool_weights is None else doubles(pool_weights, self.n_classes)
-        self.shrinkage, self.ridge = shrinkage, ridge
+        self.shrinkage, self.ridge, self.guarded = shrinkage, ridge, guarded
         self.least_eigenvalue = max(tolerance * tolerance, 4 * self.width * DBL_EPSILON)
         self.matrix = self.zeros((1 + n_whiteners) * square + self.width + n_whiteners)
         self.whiteners, self.gap = self.matrix + square, self.matrix + (1 + n_whiteners) * square
@@ -135,6 +181,8 @@ cdef class LiveScatter(LiveMoments):
         LiveMoments.commit(self, cells, change)
         memcpy(self.covariances + change.k * self.width * self.width, self.matrix, 8 * self.width * self.width)
         self.log_scales[change.k if self.pool_weights == NULL else 0] = INFINITY
+        if self.pool_weights == NULL and self.ddof and min(self.row_weight, fabs(change.weight)) < 1:
+            fill(self.log_scales, INFINITY, self.n_classes)     # the weight of a row may change, for every class
 
     cdef void estimate(self, Py_ssize_t k) noexcept nogil:
         """Put class k's covariance in `matrix`, or the pooled one, as the snapshots define them."""
@@ -147,7 +195,7 @@ cdef class LiveScatter(LiveMoments):
                 if self.pool_weights != NULL and self.pool_weights[c] >= 0:
                     share = self.pool_weights[c]
                 all_shares, weight = all_shares + share, weight + self.weight[c]
-                freedom += max(self.weight[c] - self.ddof, 0)
+                freedom += max(self.weight[c] - self.ddof * self.row_weight, 0)
                 loops.add_scaled(self.matrix, share, self.covariances + c * d * d, d * d)
         share = (1 - self.ridge) * weight / freedom / all_shares if freedom else 0
         for j in range(d):
@@ -156,6 +204,32 @@ cdef class LiveScatter(LiveMoments):
             self.matrix[j] *= share * (1 - self.shrinkage)
         for j in range(d):
             self.matrix[j * d + j] += share * self.shrinkage * trace / d + self.ridge
+        if self.guarded:
+            self.guard()
+
+    cdef void guard(self) noexcept nogil:
+        """Shrink `matrix` if the rows are few. A constant within the classes that separates them makes it NaN."""
+        cdef Py_ssize_t k, i, j, last = 0, means = MEAN * self.pitch, d = self.width
+        cdef double* matrix = self.matrix
+        cdef double freedom = 0, squares = 0, n_varying = 0
+        for k in range(self.n_classes):
+            if self.weight[k]:
+                freedom, last = freedom + max(self.weight[k] / self.row_weight - 1, 0), k
+        for j in range(d):
+            n_varying += matrix[j * d + j] != 0
+            for k in range(0 if matrix[j * d + j] else self.n_classes):
+                if self.weight[k] and self.of_class(k)[means + j] != self.of_class(last)[means + j]:
+                    matrix[j * d + j] = NAN
+        if not few_rows_shrinkage(n_varying + 1, n_varying, freedom):   # whatever the correlations
+            return
+        for i in range(d):
+            for j in range(d):
+                if matrix[i * d + j]:
+                    squares += (matrix[i * d + j] / matrix[i * d + i]) * (matrix[i * d + j] / matrix[j * d + j])
+        cdef double kept = 1 - few_rows_shrinkage(squares, n_varying, freedom)
+        for i in range(d):
+            for j in range(d):
+                matrix[i * d + j] *= 1 if i == j else kept
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t k, i, j, own, d = self.width

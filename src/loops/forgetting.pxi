@@ -6,32 +6,34 @@ cdef struct Errors:
     vec mean
     vec variance
 
-cdef struct Fine:
+cdef struct Precise:
     Pair count
     Pair mean
     Pair variance
     Errors errors
 
 
-cdef inline Fine load_fine(const double* moments, const double* fine, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
+cdef inline Precise load_precise(const double* moments, const double* rounding, Py_ssize_t pitch,
+                                 Py_ssize_t left) noexcept nogil:
     cdef Moments coarse = load_moments(moments, pitch, left)
-    cdef Fine out
-    out.count = pair_of(coarse.count, load_some(fine + COUNT_REST * pitch, left))
+    cdef Precise out
+    out.count = pair_of(coarse.count, load_some(rounding + COUNT_REST * pitch, left))
     out.mean = pair_of(coarse.mean, coarse.rest)
-    out.variance = pair_of(coarse.variance, load_some(fine + VARIANCE_REST * pitch, left))
-    out.errors.count = load_some(fine + COUNT_ERROR * pitch, left)
-    out.errors.mean = load_some(fine + MEAN_ERROR * pitch, left)
-    out.errors.variance = load_some(fine + VARIANCE_ERROR * pitch, left)
+    out.variance = pair_of(coarse.variance, load_some(rounding + VARIANCE_REST * pitch, left))
+    out.errors.count = load_some(rounding + COUNT_ERROR * pitch, left)
+    out.errors.mean = load_some(rounding + MEAN_ERROR * pitch, left)
+    out.errors.variance = load_some(rounding + VARIANCE_ERROR * pitch, left)
     return out
 
 
-cdef inline void store_fine(double* moments, double* fine, Py_ssize_t pitch, Py_ssize_t left, Fine a) noexcept nogil:
+cdef inline void store_precise(double* moments, double* rounding, Py_ssize_t pitch, Py_ssize_t left,
+                               Precise a) noexcept nogil:
     store_moments(moments, pitch, left, moments_of(a.count.high, a.mean.high, a.mean.low, a.variance.high))
-    store_some(fine + COUNT_REST * pitch, a.count.low, left)
-    store_some(fine + VARIANCE_REST * pitch, a.variance.low, left)
-    store_some(fine + COUNT_ERROR * pitch, a.errors.count, left)
-    store_some(fine + MEAN_ERROR * pitch, a.errors.mean, left)
-    store_some(fine + VARIANCE_ERROR * pitch, a.errors.variance, left)
+    store_some(rounding + COUNT_REST * pitch, a.count.low, left)
+    store_some(rounding + VARIANCE_REST * pitch, a.variance.low, left)
+    store_some(rounding + COUNT_ERROR * pitch, a.errors.count, left)
+    store_some(rounding + MEAN_ERROR * pitch, a.errors.mean, left)
+    store_some(rounding + VARIANCE_ERROR * pitch, a.errors.variance, left)
 
 
 cdef inline Errors carried(Errors errors, vec share, vec step) noexcept nogil:
@@ -49,9 +51,9 @@ cdef inline vec in_quadrature(vec a, vec b) noexcept nogil:
     return v_select(positive(smaller), v_fma(v_mul(v_set(0.5), smaller), v_div(smaller, larger), larger), larger)
 
 
-cdef inline Fine finely_merged(Fine a, Fine b, bint one_row) noexcept nogil:
+cdef inline Precise precisely_merged(Precise a, Precise b, bint one_row) noexcept nogil:
     """Chan's formula. A negative count in b takes its rows out. One row has no variance and no errors."""
-    cdef Fine out
+    cdef Precise out
     out.count = pair_add(a.count, b.count)
     cdef Pair a_share = pair_div(a.count, out.count), b_share = pair_div(b.count, out.count)
     cdef Pair delta = pair_add(b.mean, pair_negative(a.mean))
@@ -59,11 +61,11 @@ cdef inline Fine finely_merged(Fine a, Fine b, bint one_row) noexcept nogil:
     cdef mask swap = v_lt(a.count.high, b.count.high)
     out.mean = pair_add(pair_select(swap, b.mean, a.mean), pair_select(swap, pair_negative(to_b), from_a))
     cdef Pair within = pair_mul(a_share, a.variance), between = pair_mul(from_a, to_b)
-    cdef vec rounding = v_set(PAIR_ROUNDING)
+    cdef vec relative = v_set(PAIR_ROUNDING)
     cdef Errors errors = carried(a.errors, a_share.high, from_a.high), more
-    errors.count = v_fma(rounding, magnitude(a_share.high), errors.count)
-    errors.mean = v_fma(rounding, v_add(magnitude(out.mean.high), magnitude(from_a.high)), errors.mean)
-    errors.variance = v_fma(rounding, v_add(magnitude(within.high), magnitude(between.high)), errors.variance)
+    errors.count = v_fma(relative, magnitude(a_share.high), errors.count)
+    errors.mean = v_fma(relative, v_add(magnitude(out.mean.high), magnitude(from_a.high)), errors.mean)
+    errors.variance = v_fma(relative, v_add(magnitude(within.high), magnitude(between.high)), errors.variance)
     if not one_row:
         within, more = pair_add(within, pair_mul(b_share, b.variance)), carried(b.errors, b_share.high, to_b.high)
         errors.count, errors.mean = in_quadrature(errors.count, more.count), in_quadrature(errors.mean, more.mean)
@@ -77,11 +79,11 @@ cdef inline Fine finely_merged(Fine a, Fine b, bint one_row) noexcept nogil:
     return out
 
 
-cdef void merge_class_finely(double* a, double* a_fine, const double* b, const double* b_fine,
+cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, const double* b_rounding,
                              Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t v, j
     for v in range(ceil_div(width, LANES)):
         j = v * LANES
-        store_fine(a + j, a_fine + j, width, width - j,
-                   finely_merged(load_fine(a + j, a_fine + j, width, width - j),
-                                 load_fine(b + j, b_fine + j, width, width - j), False))
+        store_precise(a + j, a_rounding + j, width, width - j,
+                      precisely_merged(load_precise(a + j, a_rounding + j, width, width - j),
+                                       load_precise(b + j, b_rounding + j, width, width - j), False))

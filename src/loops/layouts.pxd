@@ -35,8 +35,8 @@ cdef enum:
     COUNT_ERROR = 2     # as a share of the count
     MEAN_ERROR = 3
     VARIANCE_ERROR = 4
-    FINE_PLANES = 5
-    ALL_PLANES = PLANES + FINE_PLANES
+    ROUNDING_PLANES = 5
+    ALL_PLANES = PLANES + ROUNDING_PLANES
 
 cdef extern from *:
     const double TOLERANCE "1e-06"

@@ -9,7 +9,7 @@ cdef inline Moments moments_at(const Planes* planes, Py_ssize_t k, Py_ssize_t j)
     return load_moments(planes_of(planes, k) + j, planes.pitch, LANES)
 
 
-cdef inline int sharpens(const Planes* planes, vec x, Py_ssize_t j, Fine own) noexcept nogil:
+cdef inline int sharpens(const Planes* planes, vec x, Py_ssize_t j, Precise own) noexcept nogil:
     """A bit for each cell that shows the exact value of a constant that forgetting left inexact, in any class."""
     cdef int found = 0, constant = v_bits(v_eq(own.variance.high, v_set(0)))
     cdef Py_ssize_t k
@@ -25,7 +25,7 @@ cdef inline int sharpens(const Planes* planes, vec x, Py_ssize_t j, Fine own) no
     return found & constant & v_bits(v_eq(x, x))
 
 
-cdef inline int doubts(Fine before, Fine after, Change change) noexcept nogil:
+cdef inline int doubts(Precise before, Precise after, Change change) noexcept nogil:
     """A bit for each feature that forgetting a row nearly empties, or leaves with few digits or without an outlier."""
     cdef vec count = after.count.high, variance = after.variance.high
     cdef int outliers = v_bits(v_lt(v_mul(variance, v_set(OUTLIER_FALL)), before.variance.high))
@@ -37,16 +37,16 @@ cdef inline int doubts(Fine before, Fine after, Change change) noexcept nogil:
 cdef bint try_change(const Planes* planes, const double* cells, Change change) noexcept nogil:
     cdef const double* old = planes_of(planes, change.k)
     cdef double* new = planes_of(planes, planes.n_classes)
-    cdef Py_ssize_t v, j, fine = PLANES * planes.pitch
+    cdef Py_ssize_t v, j, rounding = PLANES * planes.pitch
     cdef vec x, probe, zero = v_set(0)
-    cdef Fine before, after, row
+    cdef Precise before, after, row
     cdef int faults
     for v in range(planes.pitch // LANES):
         j = v * LANES
         x = load_some(cells + j, planes.width - j)
         row.count, row.mean = pair_of(v_keep(v_eq(x, x), v_set(change.weight)), zero), pair_of(x, zero)
-        before = load_fine(old + j, old + fine + j, planes.pitch, LANES)
-        after = finely_merged(before, row, True)
+        before = load_precise(old + j, old + rounding + j, planes.pitch, LANES)
+        after = precisely_merged(before, row, True)
         probe = v_add(v_add(after.mean.high, after.variance.high), after.errors.variance)
         faults = ~v_bits(v_eq(v_sub(probe, probe), zero))
         faults |= sharpens(planes, x, j, before)
@@ -54,7 +54,7 @@ cdef bint try_change(const Planes* planes, const double* cells, Change change) n
             faults |= v_bits(v_eq(x, x)) & doubts(before, after, change)
         if faults & lanes_among(planes.width - j):
             return False
-        store_fine(new + j, new + fine + j, planes.pitch, min(<Py_ssize_t>LANES, planes.width - j), after)
+        store_precise(new + j, new + rounding + j, planes.pitch, min(<Py_ssize_t>LANES, planes.width - j), after)
     return True
 
 
@@ -78,20 +78,30 @@ cdef inline Moments overall(const Planes* planes, Py_ssize_t j) noexcept nogil:
     return whole
 
 
-cdef void add_live_normal(const Planes* planes, const double* cells, const double* amounts, Rule rule, double pooling,
-                          double* room, double* scores) noexcept nogil:
-    cdef double* costs = room + PLANES * planes.pitch
+cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
     cdef Py_ssize_t k, v, j
-    cdef vec x, extra, pooled, weights, variance, cost, probe = v_set(0), widest = v_set(0)
+    cdef vec least, probe = v_set(0), widest = v_set(0)
+    cdef Moments own, whole
+    for v in range(planes.pitch // LANES):
+        j = v * LANES
+        whole, least = overall(planes, j), v_set(INFINITY)
+        for k in range(planes.n_classes):
+            own = moments_at(planes, k, j)
+            own.variance = v_select(positive(own.count), own.variance, v_set(INFINITY))
+            least = v_select(v_lt(own.variance, least), own.variance, least)
+        store_moments(room + j, planes.pitch, LANES, whole)
+        v_store(room + PLANES * planes.pitch + j, least)
+        probe, widest = v_add(probe, whole.variance), v_max(widest, whole.variance)
+    return largest_lane(widest) if sum_of_lanes(probe) <= DBL_MAX else NAN
+
+
+cdef void add_live_normal(const Planes* planes, const double* cells, const double* replaced, const double* amounts,
+                          Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil:
+    cdef double* costs = room + (PLANES + 1) * planes.pitch
+    cdef Py_ssize_t k, v, j
+    cdef vec x, extra, pooled, weights, variance, cost
     cdef Moments own, whole
     cdef mask counts
-    for v in range(planes.pitch // LANES):
-        whole = overall(planes, v * LANES)
-        store_moments(room + v * LANES, planes.pitch, LANES, whole)
-        probe, widest = v_add(probe, whole.variance), v_max(widest, whole.variance)
-    cdef double largest = largest_lane(widest)
-    if not sum_of_lanes(probe) <= DBL_MAX:
-        scores[0] = NAN
     memset(costs, 0, 8 * LANES * planes.n_classes)
     for v in range(planes.pitch // LANES):
         j = v * LANES
@@ -105,7 +115,7 @@ cdef void add_live_normal(const Planes* planes, const double* cells, const doubl
                                      LANES, planes.ddof)
         for k in range(planes.n_classes):
             own = moments_at(planes, k, j)
-            own.variance = class_variance(own, planes.ddof)
+            own.variance = or_replaced(class_variance(own, planes.ddof), replaced, k * planes.pitch + j, LANES)
             own = either(positive(own.count), own, whole)
             variance = smoothed(own.variance, pooled, extra, rule, pooling)
             cost = v_sub(x, own.mean)

@@ -57,8 +57,8 @@ cdef bint mark_labels(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ss
                       uint8_t* seen) noexcept nogil
 
 # ---- weights.pxi
-# NaN if one is negative, infinite or NaN.
-cdef double largest_weight(const double* weights, Py_ssize_t n) noexcept nogil
+# NaN if one is negative, infinite or NaN. `sums` gets their sum, and that of weight x min(weight, heaviest).
+cdef double largest_weight(const double* weights, Py_ssize_t n, double heaviest, double* sums) noexcept nogil
 # Write n weights over `unit`, to whole vectors. NULL stands for ones. Returns whether all are above 0.
 cdef bint read_weights(const double* weights, Py_ssize_t first, Py_ssize_t n, double unit, double* out) noexcept nogil
 
@@ -89,7 +89,7 @@ cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double u
 
 # ---- forgetting.pxi
 # Merge one class's planes b into a.
-cdef void merge_class_finely(double* a, double* a_fine, const double* b, const double* b_fine,
+cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, const double* b_rounding,
                              Py_ssize_t width) noexcept nogil
 
 # ---- moments.pxi
@@ -132,9 +132,10 @@ cdef void take_logs(double* values, Py_ssize_t n) noexcept nogil
 # Each feature's variance within the classes.
 cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
                          double* out) noexcept nogil
-# `overall` is the planes of all classes together, and then the pooled variances.
-cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* added, Py_ssize_t width,
-                       Rule rule, double pooling, double ddof, double* means, double* variances) noexcept nogil
+# `overall` is the planes of all classes together, and then the pooled variances. `replaced` may be NULL.
+cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* replaced,
+                       const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
+                       double* variances) noexcept nogil
 
 # ---- normal.pxi
 # Add to a tile's scores. `table` is at the panel's first column, of n_features.
@@ -212,9 +213,12 @@ cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize
 # ---- live_moments.pxi
 # Put the class's new planes after the last class's. False if the change is not an ordinary one.
 cdef bint try_change(const Planes* planes, const double* cells, Change change) noexcept nogil
-# Smooth and score in one. `room` has PLANES x pitch, and a vector for each class.
-cdef void add_live_normal(const Planes* planes, const double* cells, const double* amounts, Rule rule, double pooling,
-                          double* room, double* scores) noexcept nogil
+# Fill `room` with the planes of all classes together, and then one of each column's least variance in a class.
+# Returns the largest overall variance, or NaN if their sum overflows.
+cdef double survey_planes(const Planes* planes, double* room) noexcept nogil
+# Smooth and score in one. `room` is that survey, and then a vector for each class. `replaced` may be NULL.
+cdef void add_live_normal(const Planes* planes, const double* cells, const double* replaced, const double* amounts,
+                          Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil
 cdef void add_live_poisson(const Planes* planes, const double* cells, double alpha, double* scores) noexcept nogil
 
 # ---- live_counts.pxi
@@ -229,4 +233,4 @@ cdef void weigh_bernoulli(const Panels* panels, const double* x, Py_ssize_t n,
 cdef void weigh_zeros(const Panels* panels, Py_ssize_t k, Py_ssize_t n, double weight, double unit) noexcept nogil
 # x is each column's weight, or 0 to skip it. `all_totals` is classes x pitch.
 cdef void weigh_levels(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
-                       const double* all_totals, Py_ssize_t pitch, bint borrows) noexcept nogil
+                       const double* all_totals, Py_ssize_t pitch, bint borrows, bint pooled) noexcept nogil

@@ -22,6 +22,13 @@ cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t 
     return v_keep(positive(freedom), variance)
 
 
+cdef inline vec or_replaced(vec variance, const double* replaced, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+    if replaced == NULL:
+        return variance
+    cdef vec other = load_some(replaced + at, left)
+    return v_select(positive(other), other, variance)
+
+
 cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double pooling) noexcept nogil:
     if pooling:
         variance = v_add(v_mul(v_set(1 - pooling), variance), v_mul(v_set(pooling), pooled))
@@ -36,15 +43,16 @@ cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t
         store_some(out + j, pooled_variance(moments + j, n_classes, PLANES * width, width, width - j, ddof), width - j)
 
 
-cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* added, Py_ssize_t width,
-                       Rule rule, double pooling, double ddof, double* means, double* variances) noexcept nogil:
+cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* replaced,
+                       const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
+                       double* variances) noexcept nogil:
     cdef Py_ssize_t v, j, left
     cdef Moments own, whole
     cdef vec variance
     for v in range(ceil_div(width, LANES)):
         j, left = v * LANES, width - v * LANES
         own, whole = load_moments(moments + j, width, left), load_moments(overall + j, width, left)
-        own.variance = class_variance(own, ddof)
+        own.variance = or_replaced(class_variance(own, ddof), replaced, j, left)
         own = either(positive(own.count), own, whole if alive else no_moments())
         variance = smoothed(own.variance, load_some(overall + PLANES * width + j, left), load_some(added + j, left),
                             rule, pooling)

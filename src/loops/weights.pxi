@@ -1,14 +1,16 @@
 # The rows' weights.
 
 
-cdef double largest_weight(const double* weights, Py_ssize_t n) noexcept nogil:
+cdef double largest_weight(const double* weights, Py_ssize_t n, double heaviest, double* sums) noexcept nogil:
     cdef Py_ssize_t v
-    cdef vec weight, largest = v_set(0)
+    cdef vec weight, largest = v_set(0), total = v_set(0), squares = v_set(0), cap = v_set(heaviest)
     cdef int valid = lanes_among(LANES)
     for v in range(ceil_div(n, LANES)):
         weight = load_some(weights + v * LANES, n - v * LANES)
         valid &= v_bits(v_lt(weight, v_set(INFINITY))) & ~v_bits(v_lt(weight, v_set(0)))
-        largest = v_max(largest, weight)
+        largest, total = v_max(largest, weight), v_add(total, weight)
+        squares = v_fma(weight, v_select(v_lt(weight, cap), weight, cap), squares)
+    sums[0], sums[1] = sum_of_lanes(total), sum_of_lanes(squares)
     return largest_lane(largest) if valid == lanes_among(LANES) else NAN
 
 

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cgnb._runtime cimport loops
+from cgnb._runtime.forgetting cimport HEAVIEST
 from cgnb._runtime.jobs cimport DONE, Job
 from cgnb._runtime.labels cimport Codes
 from cgnb._runtime.layouts cimport FIT_TILE_ROWS
@@ -29,11 +30,12 @@ cdef enum:
 
 @cython.final
 cdef class LargestWeight(Job):
-    """Finds `largest` in one read of the weights. Fails if one is negative, infinite or NaN."""
+    """Finds `largest` and `typical` in one read of the weights. Fails if one is negative, infinite or NaN."""
 
     cdef readonly double largest
+    cdef double total, squares
     cdef cnp.ndarray owned
-    cdef double* partials
+    cdef double* partials   # the three above, for each slot
     cdef const double* weights
     cdef Py_ssize_t n
 
@@ -43,16 +45,25 @@ cdef class LargestWeight(Job):
         self.n_blocks, self.work = ceil_div(self.n, BLOCK_CELLS), 0.5 * self.n
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
-        self.partials = self.zeros(wave)
+        self.partials = self.zeros(3 * wave)
         return wave
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t first = index * BLOCK_CELLS
-        self.partials[slot] = loops.largest_weight(self.weights + first, min(<Py_ssize_t>BLOCK_CELLS, self.n - first))
-        return DONE if self.partials[slot] >= 0 else first
+        cdef double* partial = self.partials + 3 * slot
+        cdef Py_ssize_t n = min(<Py_ssize_t>BLOCK_CELLS, self.n - first)
+        partial[0] = loops.largest_weight(self.weights + first, n, HEAVIEST, partial + 1)
+        return DONE if partial[0] >= 0 else first
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
-        self.largest = max(self.largest, self.partials[slot])
+        self.largest = max(self.largest, self.partials[3 * slot])
+        self.total += self.partials[3 * slot + 1]
+        self.squares += self.partials[3 * slot + 2]
+
+    @property
+    def typical(self) -> float:
+        """The weights' own weighted mean. Where the squares underflow or overflow, the largest stands in."""
+        return self.squares / self.total if 1e-290 < self.squares < 1e308 else min(self.largest, HEAVIEST) or 1.0
 
 
 cdef class TrainingJob(Job):

@@ -1,12 +1,13 @@
 """Forgetting is right to 1e-6 or refused, and what is emptied leaves no residue."""
 
 import io
+import json
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import blobs, with_gaps
+from support import STREAMING, blobs, sample_for_all, with_gaps
 
 import cgnb
 from cgnb import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -199,3 +200,47 @@ def test_a_window_in_which_a_scaled_column_is_often_constant(make, step):
         model.partial_fit(X[i + 40 - step : i + 40], y[i + 40 - step : i + 40]).forget(X[i - step : i], y[i - step : i])
         expected = make().fit(X[i : i + 40], y[i : i + 40]).predict_proba(X[i : i + 1])
         assert_allclose(model.predict_proba(X[i : i + 1]), expected, atol=1e-7)
+
+
+def stored_numbers(model):
+    """Every float in its file. A pickle holds the same state."""
+    model.save(file := io.BytesIO())
+    with np.load(io.BytesIO(file.getvalue())) as members:
+        header, arrays = json.loads(members["cgnb"].tobytes()), [*members.values()]
+    assert pickle.loads(pickle.dumps(model)).__getstate__()["_model"]["arrays"].keys() == members.keys() - {"cgnb"}
+    return np.hstack([header["typical_weight"], *(array.ravel() for array in arrays if array.dtype.kind == "f")])
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@pytest.mark.parametrize("secret", ["value", "weight"])
+@pytest.mark.parametrize("name", [*STREAMING, "wide"])
+def test_nothing_that_is_stored_follows_a_forgotten_row(name, secret, by_row):
+    """Noise in the last digits and a coarse step are all that may differ."""
+    (X, y), make = sample_for_all(60), STREAMING.get(name, LinearDiscriminantAnalysis)
+    X, y = (np.exp(blobs(12, 130, 3)[0]), y[:12]) if name == "wide" else (X, y)
+    weights, stored = np.linspace(0.1, 0.7, len(y)), []
+    for size in np.linspace(2.01, 3.99, 20):
+        row, weight = (np.r_[size, X[0, 1:]], 0.3) if secret == "value" else (X[1], size)
+        if by_row:
+            model = make().fit(X, y, weights).learn_one(row, y[0], weight).forget_one(row, y[0], weight)
+        else:
+            model = make().fit(np.r_[[row], X], np.r_[y[:1], y], np.r_[weight, weights])
+            model.forget([row, row], y[[0, 0]], [weight, 0])
+        stored.append(stored_numbers(model))
+    steps = np.diff(stored, axis=0)
+    assert (np.abs(steps) > 1e-9).sum(axis=0).max() <= 2
+    assert np.abs(np.sign(steps).sum(axis=0)).max() < 15
+
+
+def test_a_file_does_not_tell_which_words_a_forgotten_row_had():
+    X, y = np.random.default_rng(0).uniform(0.1, 0.5, (40, 30)), np.arange(40) % 2
+    models = [cgnb.MultinomialNB().fit(X, y).learn_one(row, 1).forget_one(row, 1) for row in 0.3 * np.eye(30)[:2]]
+    assert_allclose(*map(stored_numbers, models), atol=1e-12)
+
+
+def test_counts_that_fall_in_stages_stay_inexact_in_a_file():
+    heavy = 0.3 * 7.0 ** np.arange(18, 0, -1)[:, None]
+    model = cgnb.MultinomialNB().fit(np.r_[heavy, [[0.1]]], [0] * 19)
+    with pytest.raises(ValueError, match="Refit"):
+        for row in heavy:
+            model = pickle.loads(pickle.dumps(model)).forget_one(row, 0)

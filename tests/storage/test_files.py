@@ -156,7 +156,7 @@ def test_newer_files_and_pickles(path):
         {"moments": -np.ones((3, 4, 2))},
         {"classes": np.array([2, 1, 0])},
         {"classes": np.array([0, 0, 1])},
-        {"fine": -np.ones((3, 5, 2))},
+        {"rounding": -np.ones((3, 5, 2))},
         {"peaks": np.ones(2)},
         {"classes": np.array([0, 1, 2], object)},
         {"header": {"n_features": 10**12}},

@@ -15,56 +15,63 @@ LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again abo
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
 
 
-def assumed_fine(values: Array) -> Array:
-    """The fine planes of moments that were measured in float64."""
+def assumed_rounding(values: Array) -> Array:
+    """The planes of rounding of moments that were measured in float64."""
     counts, variances = values[:, COUNT], values[:, VARIANCE]
     whole = counts == np.floor(counts)
     n_rows = np.where(counts > 1, np.clip(counts, 16, LONG_RUN), LONG_RUN)  # weights that sum to 1 do not tell
-    fine, rounding = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(n_rows)
-    fine[:, COUNT_ERROR] = 2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= kernels.LARGEST_EXACT))
-    fine[:, MEAN_ERROR] = rounding / 4 * np.sqrt(variances)
-    fine[:, VARIANCE_ERROR] = rounding * variances
-    return fine
+    rounding, relative = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(n_rows)
+    rounding[:, COUNT_ERROR] = (
+        2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= kernels.LARGEST_EXACT))
+    )
+    rounding[:, MEAN_ERROR] = relative / 4 * np.sqrt(variances)
+    rounding[:, VARIANCE_ERROR] = relative * variances
+    return rounding
 
 
 @np.errstate(all="ignore")  # an emptied class divides by zero
-def moments_less(old: Array, old_fine: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
-    """The moments that are left, and their fine planes."""
+def moments_less(old: Array, old_rounding: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
+    """The moments that are left, and their planes of rounding."""
     counts = removal.cells_less(old[:, COUNT], taken[:, COUNT])
-    values, fine, less, taken_fine = old.copy(), old_fine.copy(), taken.copy(), assumed_fine(taken)
-    sharpen(values, fine, taken)
+    values, rounding, less, taken_rounding = old.copy(), old_rounding.copy(), taken.copy(), assumed_rounding(taken)
+    sharpen(values, rounding, taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
-    kernels.merge_finely(values, fine, less, taken_fine)
+    kernels.merge_precisely(values, rounding, less, taken_rounding)
 
     emptied = (counts == 0) & (taken[:, COUNT] > 0)
     gap = np.abs((old - taken)[:, [MEAN, REST]].sum(axis=1))
-    allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_fine[:, MEAN_ERROR]
+    allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_rounding[:, MEAN_ERROR]
     refuse(emptied & (gap > allowed + TOLERANCE * np.abs(old[:, MEAN])), learned=False)
-    values, fine = (np.where(emptied[:, None], 0, array) for array in (values, fine))
+    values, rounding = (np.where(emptied[:, None], 0, array) for array in (values, rounding))
 
-    # A block is summed about its first row. If that was an outlier, more was lost than `assumed_fine` allows for.
+    # A block is summed about its first row. If that was an outlier, more was lost than `assumed_rounding` allows for.
     n_rows, growth = np.minimum(counts / np.minimum(taken[:, COUNT], 1), LONG_RUN), old[:, COUNT] / counts
     had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
-    lost = old_fine[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * n_rows / 2 * growth
-    fine[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
+    lost = old_rounding[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * n_rows / 2 * growth
+    rounding[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
 
-    variances, errors = values[:, VARIANCE], fine[:, VARIANCE_ERROR]
+    variances, errors = values[:, VARIANCE], rounding[:, VARIANCE_ERROR]
     refuse(variances < -errors - TOLERANCE * growth * old[:, VARIANCE], learned=False)
     doubtful = (less[:, COUNT] < 0) & ~(errors <= TOLERANCE * variances)
     if doubtful.any():
-        _make_constant(values, fine, doubtful)
-    return values, fine
+        _make_constant(values, rounding, doubtful)
+    return values, rounding
 
 
-def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
+def _make_constant(values: Array, rounding: Array, doubtful: Array) -> None:
     """A variance that has lost its digits is 0 if the rows that are left are all alike. Otherwise refuse.
 
     It counts as 0 if its error is negligible beside the feature's variance in another class. With no such class, the
     classes' means must differ by far more, or the mean be one that a constant would have. Of one row, only the mean
     matters, and that has twice the digits.
     """
-    counts, means, variances, errors = values[:, COUNT], values[:, MEAN], values[:, VARIANCE], fine[:, VARIANCE_ERROR]
-    known = _round_constants(values, fine, (counts > 0) & (doubtful | (variances == 0)) & doubtful.any(axis=0))
+    counts, means, variances, errors = (
+        values[:, COUNT],
+        values[:, MEAN],
+        values[:, VARIANCE],
+        rounding[:, VARIANCE_ERROR],
+    )
+    known = _round_constants(values, rounding, (counts > 0) & (doubtful | (variances == 0)) & doubtful.any(axis=0))
     observed = np.where(counts > 0, means, np.nan)
     widest = np.where(doubtful, 0, variances).max(axis=0)
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
@@ -74,37 +81,39 @@ def _make_constant(values: Array, fine: Array, doubtful: Array) -> None:
         errors <= 10 * NEGLIGIBLE * scale
     )
     refuse(doubtful & ~negligible, learned=True)
-    variances[doubtful] = fine[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
+    variances[doubtful] = rounding[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
 
 
-def _round_constants(values: Array, fine: Array, constant: Array) -> Array:
+def _round_constants(values: Array, rounding: Array, constant: Array) -> Array:
     """Give those means the values that they equal within their errors, and hardly by chance. Says which have one.
 
     It is a float or a decimal with far fewer digits than the error leaves, or what another class has too.
     """
-    means, rests, errors = values[:, MEAN], values[:, REST], fine[:, MEAN_ERROR]
+    means, rests, errors = values[:, MEAN], values[:, REST], rounding[:, MEAN_ERROR]
     power = 10.0 ** np.clip(np.floor(-np.log10(1000 * errors)), 0, 22)
     short = np.where(1000 * errors < np.spacing(np.abs(means)), means, np.round(means * power) / power + 0.0)
     is_short = constant & (np.abs(short - means - rests) <= errors)
-    _set_means(values, fine, is_short, short)
+    _set_means(values, rounding, is_short, short)
     best = np.where(constant, errors, np.inf).argmin(axis=0), np.arange(means.shape[1])
     common, error = means[best], errors[best]
     agrees = constant & (np.abs(common - means - rests) <= SLACK * (errors + error))
     agrees &= agrees.sum(axis=0) > 1
-    _set_means(values, fine, agrees, common)
+    _set_means(values, rounding, agrees, common)
     errors += agrees * error
     return is_short | agrees
 
 
-def sharpen(values: Array, fine: Array, rows: Array) -> None:
+def sharpen(values: Array, rounding: Array, rows: Array) -> None:
     """Give each constant that forgetting left inexact the value that these moments of rows show it to have."""
-    reach = SLACK * fine[:, MEAN_ERROR] * (values[:, VARIANCE] == 0)
+    reach = SLACK * rounding[:, MEAN_ERROR] * (values[:, VARIANCE] == 0)
     if reach.any():
         for counts, means, _, variances in rows[rows[:, COUNT].any(axis=1)]:
-            _set_means(values, fine, (counts > 0) & (variances == 0) & (np.abs(means - values[:, MEAN]) < reach), means)
+            _set_means(
+                values, rounding, (counts > 0) & (variances == 0) & (np.abs(means - values[:, MEAN]) < reach), means
+            )
 
 
-def _set_means(values: Array, fine: Array, where: Array, means: Array) -> None:
+def _set_means(values: Array, rounding: Array, where: Array, means: Array) -> None:
     """As exact ones."""
     values[:, MEAN] = np.where(where, means, values[:, MEAN])
-    values[:, REST][where] = fine[:, MEAN_ERROR][where] = 0
+    values[:, REST][where] = rounding[:, MEAN_ERROR][where] = 0
