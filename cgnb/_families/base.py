@@ -69,6 +69,11 @@ class Family(Generic[S]):
 
     # What it may refine
 
+    @classmethod
+    def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: S) -> S:
+        """As `measure`, for rows that `known` already has, as in the folds of a cross-validation."""
+        return cls.measure(batch, settings, n_jobs, known)
+
     @lazy
     def posterior_terms(self) -> list[Term]:
         """Those that give the posterior. They may leave out what is the same in every class."""

@@ -17,12 +17,12 @@ _NAMES = {
     "rows": "Dense Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS",
     # src/train
+    "bins": "HEAVY_BULK LARGEST_BINNED MAX_BINS change_bins",
     "counts": "CategoryCounts DenseCounts SparseCounts",
-    "densities": "smooth_by_rank",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
     "row_weight_of sums_less typical_after",
     "guards": "few_rows_shrinkage find_flags",
-    "histograms": "Histograms LARGEST_BINNED MAX_BINS MAX_SHIFT merge_bins",
+    "histograms": "DISTINCT_ROWS Tally first_edges smooth_by_rank",
     "moments": "DenseMoments SparseMoments merge_moments",
     "scatter": "DenseScatter",
     "smoothing": "smooth",

@@ -1,30 +1,22 @@
-"""Sparse weighted histograms that merge exactly. src/train/histograms.pyx says how the bins are chosen."""
+"""Each column's counts in a few bins that follow its rows, and show none of them. src/train/bins.pyx moves the bins."""
 
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import pairwise
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
+from .._data.batch import Batch
 from .._data.checks import Array, Weights, check_size, number
-from .._data.labels import Labels
-from .._data.tables import PART_CELLS, Table
 from .._runtime.dispatch import kernels
-from .._runtime.threads import run
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
-from .counts import Runs
 from .removal import CannotForget, Removal
+from .tally import pieces_of, tally
 
 BINS = kernels.MAX_BINS
-LARGEST = kernels.LARGEST_BINNED
-JOB_CELLS = 4 * PART_CELLS  # of a table that must be converted, so that a job outweighs sorting and merging its bins
-FADED = 1e-7  # of a row: what weighs no more holds no bin, so that the forgotten past does not coarsen the present
-FINEST = sys.float_info.min  # format 1's width for bins that each hold one value
 
 
 def check_histograms(n_classes: int, n_features: int) -> None:
@@ -44,88 +36,78 @@ def row_weight(grain: float) -> float:
     return max(min(grain, 1.0), sys.float_info.min)
 
 
-class Bins(NamedTuple):
-    """One feature's occupied bins, in ascending order."""
-
-    centres: Array
-    shifts: Array  # uint8: how many of a float's last bits each bin ignores
-    counts: Array  # bins x classes
-
-    @classmethod
-    def empty(cls, n_classes: int) -> Bins:
-        return cls(np.empty(0), np.empty(0, np.uint8), np.empty((0, n_classes)))
-
-    @property
-    def widths(self) -> Array:
-        return np.ldexp(np.spacing(np.abs(self.centres)), self.shifts)
-
-    def without(self, taken: Bins, removal: Removal, faded: float, j: int) -> Bins:
-        """Less the counts of bins that are no wider. Those that are emptied go."""
-        bits, sides = np.concatenate([self.centres, taken.centres]).view(np.uint64), [len(self.centres)]
-        spans, shifts = bits >> np.uint64(kernels.MAX_SHIFT), np.zeros(2 ** (64 - kernels.MAX_SHIFT), np.uint64)
-        np.maximum.at(shifts, spans, np.concatenate([self.shifts, taken.shifts]))
-        shifts = shifts[spans]
-        middles = (bits >> shifts << shifts) | (np.uint64(1) << shifts >> np.uint64(1))
-        centres, firsts, bins = np.unique(middles.view(float), return_index=True, return_inverse=True)
-        ours, theirs = both = np.zeros((2, len(centres), self.counts.shape[1]))
-        for counts, places, side in zip(both, np.split(bins, sides), (self, taken), strict=True):
-            np.add.at(counts, places, side.counts)
-        theirs = np.where(theirs <= faded, np.minimum(ours, theirs), theirs)  # its bin may have been dropped
-        left = removal.cells_less(ours.T, theirs.T, np.full(len(centres), j)).T
-        held = left.any(axis=1)
-        return Bins(centres[held], shifts[firsts[held]].astype(np.uint8), np.ascontiguousarray(left[held]))
-
-    def with_classes(self, places: list[int], n_classes: int) -> Bins:
-        return self._replace(counts=np.ascontiguousarray(widened(self.counts.T, places, n_classes).T))
-
-
 @dataclass(slots=True, eq=False)
 class Histograms(Statistics):
-    """Each feature's bins, and the `grain_of` the rows' weights.
+    """A bin holds the rows from its low up to, but not at, its high. Bins ascend, and unused ones lie at infinity.
 
-    `old_widths` is 0 for a feature, unless it began in format 1: then it is the width that all its bins had.
+    Rows that are measured for a known model have more and finer bins, until they are merged or subtracted.
     """
 
     weight: Array
-    features: list[Bins]
+    lows: Array  # columns x bins
+    highs: Array
+    counts: Array  # columns x bins x classes
     grain: float
-    old_widths: Array
+    heaviest: float  # of the rows. Up to 1, it is what counts as one row in deciding what a bin may show
+    repeats: Array = field(init=False)  # each bin's last value and its weight in a run. They are never saved
 
     def __post_init__(self) -> None:
         if not kernels.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
-
-    @property
-    def row(self) -> float:
-        return row_weight(self.grain)
+        self.repeats = np.zeros((*self.lows.shape, 2))
 
     @classmethod
-    def from_batch(cls, table: Table, labels: Labels, weights: Weights, gaps: bool, n_jobs: int | None) -> Self:
-        n_classes, n_features, grain = len(labels.classes), table.n_cols, grain_of(weights)
-        check_histograms(n_classes, n_features)
-        weight, faded = np.zeros(n_classes), FADED * row_weight(grain)
+    def empty(cls, weight: Array, n_columns: int, grain: float, heaviest: float) -> Self:
+        lows = np.full((n_columns, BINS), np.inf)
+        return cls(weight, lows, lows.copy(), np.zeros((n_columns, BINS, len(weight))), grain, heaviest)
 
-        def count(span: tuple[int, int]) -> list[Bins]:
-            start, stop = span
-            rows, room = kernels.Dense(table.part(*span)), np.empty((n_features, min(stop - start, BINS), n_classes))
-            job = kernels.Histograms(rows, labels.codes, weights.values, start, weight, room, faded, gaps)
-            if not run(job, n_jobs):
-                table.check_cells(start, gaps)
-                i, j, value = next(table.find(lambda x: np.abs(x) >= LARGEST, start))
-                raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")
-            return [Bins(*arrays) for arrays in job.features()]
+    @classmethod
+    def from_batch(cls, batch: Batch, gaps: bool, n_jobs: int | None, known: Self | None) -> Self:
+        n_columns, weights = batch.table.n_cols, batch.weights
+        grain, heaviest = grain_of(weights), 1.0 if weights.values is None else float(weights.values.max())
+        edges = np.empty((n_columns, 0))
+        if known is not None and batch.table.n_rows > kernels.DISTINCT_ROWS:
+            edges = np.hstack([known.lows, known.highs])
+        pieces = cls(*pieces_of(batch, edges, gaps, n_jobs), grain, heaviest)
+        return pieces if known is not None else cls.empty(pieces.weight, n_columns, grain, heaviest).changed(pieces)
 
-        spans = [(0, table.n_rows)] if table.in_place else table.spans(JOB_CELLS)
-        features = reduce(lambda ours, theirs: _merged(ours, theirs, faded), map(count, spans))
-        return cls(weight, features, grain, np.zeros(n_features))
+    def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
+        """Some of its own rows, in the same bins."""
+        weight, _, _, counts = tally(batch, self.lows, True, n_jobs, closes=False)
+        return replace(self, weight=weight, counts=counts)
 
-    def with_columns(self, places: list[int], n_features: int) -> Self:
-        features, empty = dict(zip(places, self.features, strict=True)), Bins.empty(len(self.weight))
-        wider = [features.get(j, empty) for j in range(n_features)]
-        return replace(self, features=wider, old_widths=widened(self.old_widths, places, n_features))
+    def bins(self, j: int) -> tuple[Array, Array, Array]:
+        """The lows, highs and counts of a column's bins that are in use."""
+        size = self.lows[j].searchsorted(np.inf)
+        return self.lows[j, :size], self.highs[j, :size], self.counts[j, :size]
+
+    def knots(self, j: int) -> Array:
+        """The middle of each bin."""
+        lows, highs, _ = self.bins(j)
+        return (lows + np.nextafter(highs, -np.inf)) / 2
+
+    def normal_scores(self, j: int) -> tuple[Array, Array]:
+        """The knots, and about the normal score of each bin's middle rank."""
+        totals = self.bins(j)[2].sum(axis=1)
+        ranks = np.clip((totals.cumsum() - totals / 2) / (totals.sum() or 1), 0, 1)
+        return self.knots(j), 4.91 * (ranks**0.14 - (1 - ranks) ** 0.14)
 
     def totals(self) -> list[Array]:
-        return [bins.counts.sum(keepdims=True)[0] for bins in self.features]
+        return list(self.counts.sum(axis=(1, 2))[:, None])
+
+    def changed(self, other: Self, forgets: bool = False) -> Self:
+        """With the other's rows added or taken out. It changes in place, so nothing else may hold it."""
+        kernels.change_bins(self, other, min(self.heaviest, 1), forgets)
+        return self
+
+    def holding(self, weight: Array, counts: Array, grain: float, heaviest: float) -> Self:
+        """Other counts in a copy of the same bins."""
+        other = type(self)(weight, self.lows.copy(), self.highs.copy(), counts, grain, heaviest)
+        other.repeats = self.repeats.copy()
+        return other
+
+    def drafted(self, weight: Array) -> Self:
+        return self.holding(weight, self.counts.copy(), self.grain, self.heaviest)
 
     def merge(self, other: Self, places: list[int]) -> Self:
         if places != list(range(len(self.weight))):
@@ -134,24 +116,18 @@ class Histograms(Statistics):
             weight = self.weight + other.weight
         ours, theirs = sum(self.weight.tolist()), sum(other.weight.tolist())
         grain = self.grain if self.grain == other.grain else _mean_of(self.grain, ours, other.grain, theirs)
-        features = _merged(self.features, other.features, FADED * row_weight(grain))
-        return type(self)(weight, features, grain, np.maximum(self.old_widths, other.old_widths))
-
-    def drafted(self, weight: Array) -> Self:
-        """The live term copies the bins."""
-        return replace(self, weight=weight, features=list(self.features))
+        both = self.holding(weight, self.counts.copy(), grain, max(self.heaviest, other.heaviest))
+        if not (np.array_equal(self.lows, other.lows) and np.array_equal(self.highs, other.highs)):
+            return both.changed(other)
+        both.counts += other.counts
+        return both
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        features = list(self.features)
-        for j, taken in enumerate(other.features):
-            try:
-                if len(taken.centres) or len(features[j].centres):
-                    features[j] = features[j].without(taken, removal, FADED * self.row, j)
-            except CannotForget as refusal:
-                refusal.learned |= self.old_widths[j] > FINEST  # format 1 moved each value to its bin's centre
-                raise
-        old_widths = self.old_widths * [len(bins.centres) > 0 for bins in features]
-        return type(self)(removal.weight, features, self.grain_without(other, removal.weight), old_widths)
+        """Only a class's weight in a whole column shows whether it can have had the rows."""
+        seen = removal.cells_less(self.counts.sum(axis=1).T, other.counts.sum(axis=1).T)
+        grain = self.grain_without(other, removal.weight)
+        counts = self.counts * (seen.T > 0)[:, None]
+        return self.holding(removal.weight, counts, grain, self.heaviest).changed(other, forgets=True)
 
     def grain_without(self, other: Self, weight: Array) -> float:
         left, taken = sum(weight.tolist()), sum(other.weight.tolist())
@@ -165,50 +141,42 @@ class Histograms(Statistics):
         return grain
 
     def scaled(self, factor: float) -> Self:
-        features = [bins._replace(counts=bins.counts * factor) for bins in self.features]
-        return type(self)(self.weight * factor, features, self.grain * factor, self.old_widths)
+        faded = self.holding(self.weight * factor, self.counts * factor, self.grain * factor, self.heaviest * factor)
+        faded.repeats[:, :, 1] *= factor
+        return faded
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        features = [bins.with_classes(places, n_classes) for bins in self.features]
-        return replace(self, weight=widened(self.weight, places, n_classes), features=features)
+        counts, kept = np.zeros((*self.lows.shape, n_classes)), np.flatnonzero(np.array(places) >= 0)
+        counts[:, :, np.array(places)[kept]] = self.counts.take(kept, axis=2)
+        return self.holding(widened(self.weight, places, n_classes), counts, self.grain, self.heaviest)
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        sources = np.full(n_columns + 1, -1)  # the last of the padded arrays is empty
+        sources[places] = np.arange(len(places))
+        lows, highs = (np.pad(edges, [(0, 1), (0, 0)], constant_values=np.inf) for edges in (self.lows, self.highs))
+        counts = widened(self.counts, places, n_columns)
+        return replace(self, lows=lows[sources[:-1]], highs=highs[sources[:-1]], counts=counts)
 
     def dump(self, state: State) -> None:
-        centres, shifts, counts = map(np.concatenate, zip(*self.features, strict=True))
-        _StoredCounts(self.weight, counts.T.copy(), np.array([len(bins.centres) for bins in self.features])).dump(state)
-        state.put("grain", self.grain)
-        state.put("centres", centres)
-        state.put("shifts", shifts.astype(float))
-        state.put("old_widths", self.old_widths)
+        used = self.lows < np.inf
+        arrays = {"lows": self.lows[used], "highs": self.highs[used], "counts": self.counts[used]}
+        numbers = {"grain": self.grain, "heaviest": self.heaviest}
+        state.update(State(numbers, {"weight": self.weight, "sizes": used.sum(axis=1, dtype=float), **arrays}))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        stored = _StoredCounts(*_StoredCounts.restore_runs(state, n_classes, n_features))
-        shape = stored.values.shape[1:]
-        centres, shifts = state.floats("centres", shape, signed=True), state.floats("shifts", shape)
-        widths = state.floats("old_widths", (n_features,))
-        bounded = (np.abs(centres) <= 2 * LARGEST).all() and widths.max() <= LARGEST and stored.sizes.max() <= BINS
-        ascending = all((np.diff(run) >= 0).all() for run in stored.split(centres))
-        state.require(
-            bool(bounded and ascending and np.isin(shifts, range(kernels.MAX_SHIFT + 1)).all()), "invalid bins"
-        )
-        features = [
-            Bins(centres[start:stop], shifts[start:stop].astype(np.uint8), stored.values[:, start:stop].T.copy())
-            for start, stop in pairwise(stored.starts.tolist())
-        ]
-        grain = number("grain", state.value("grain", float))
-        return cls(stored.weight, features, grain, widths)
-
-
-class _StoredCounts(Runs):
-    __slots__ = ()
-    name = "bin_counts"
-
-
-def _merged(ours: list[Bins], theirs: list[Bins], faded: float) -> list[Bins]:
-    return [
-        Bins(*kernels.merge_bins(a, b, faded)) if len(a.centres) or len(b.centres) else a
-        for a, b in zip(ours, theirs, strict=True)
-    ]
+        grain, heaviest = (number(name, state.value(name, float)) for name in ("grain", "heaviest"))
+        sizes = state.floats("sizes", (n_features,))
+        state.require(bool(np.isin(sizes, range(BINS + 1)).all()), "invalid bins")
+        histograms, used = cls.empty(state.floats("weight", (n_classes,)), n_features, grain, heaviest), np.arange(BINS)
+        used, size = used < sizes[:, None], int(sizes.sum())
+        lows, highs = (state.floats(name, (size,), signed=True) for name in ("lows", "highs"))
+        histograms.lows[used], histograms.highs[used] = lows, highs
+        histograms.counts[used] = state.floats("counts", (size, n_classes))
+        bounded = (np.abs([lows, highs]) <= 8 * kernels.LARGEST_BINNED).all()
+        ascending = (lows < highs).all() and (histograms.highs[:, :-1] <= histograms.lows[:, 1:]).all()
+        state.require(bool(bounded and ascending), "invalid bins")
+        return histograms
 
 
 def _mean_of(a: float, a_weight: float, b: float, b_weight: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._runtime.dispatch import kernels
+from .._storage.state import State
 from .base import Context, Outline
 from .lookup import Lookup
 
@@ -23,15 +24,30 @@ class KnotLookup(Lookup):
     knots: tuple[Array, ...]  # ascending
     origins: Array
     steps: Array
-    per_interval: Array  # of bools: whether a joint score divides the entry by the width of its interval
+    per_interval: Array  # of bools: whether a joint score also has an interval's mass over its width
+    masses: tuple[Array, ...] = ()  # of the interval that each knot starts; by default 1
 
     def compile(self, context: Context) -> kernels.Term:
-        term = self
-        if context.joint:
-            pairs = zip(self.tables, self.per_interval, strict=True)
-            tables = tuple(table - _log_area(table[:, context.alive > 0]) if own else table for table, own in pairs)
-            term = replace(self, tables=tables)
-        return kernels.KnotTerm(term, context, *term.stacked(), np.concatenate(self.knots), self.origins, self.steps)
+        knots = np.concatenate(self.knots)
+        masses = np.concatenate(self.masses) if self.masses else np.ones(len(knots))
+        return kernels.KnotTerm(self, context, *self.stacked(), knots, masses, self.origins, self.steps)
+
+    @classmethod
+    def restore(cls, state: State, columns: Array, n_classes: int) -> Self:
+        sizes, steps, per_interval = (state.floats(name, columns.shape) for name in ("sizes", "steps", "per_interval"))
+        knots, masses = state.floats("knots", (None,), signed=True), state.floats("masses", (None,))
+        fits = not (sizes % 1).any() and sizes.sum() == len(knots) == len(masses)
+        state.require(bool(fits and steps.all() and masses.all()), "invalid knots")
+        tables, starts = state.floats("logs", (len(knots), n_classes), signed=True), sizes.cumsum()[:-1].astype(int)
+        return cls(
+            columns=columns,
+            tables=tuple(np.split(tables, starts)),
+            knots=tuple(np.split(knots, starts)),
+            origins=state.floats("origins", columns.shape, signed=True),
+            steps=steps,
+            per_interval=per_interval > 0,
+            masses=tuple(np.split(masses, starts)),
+        )
 
     def select(self, positions: list[int]) -> Self:
         return replace(
@@ -40,6 +56,7 @@ class KnotLookup(Lookup):
             origins=self.origins[positions],
             steps=self.steps[positions],
             per_interval=self.per_interval[positions],
+            masses=self.masses and tuple(self.masses[j] for j in positions),
         )
 
     def outline(self, alive: Array) -> Outline:
@@ -48,10 +65,3 @@ class KnotLookup(Lookup):
         knots = self.knots[0]
         positions = (knots[:-1] + knots[1:]) / 2 if self.per_interval[0] else knots
         return Outline(self.origins + positions * self.steps, "density")
-
-
-def _log_area(logs: Array) -> float:
-    """Under the interpolated curves, on average. Straight lines between the logs lose a little of it."""
-    falls = np.maximum(np.abs(np.diff(logs, axis=0)), 1e-9)
-    areas = np.exp(np.maximum(logs[:-1], logs[1:])) * -np.expm1(-falls) / falls
-    return float(np.log(areas.sum(axis=0).mean()))

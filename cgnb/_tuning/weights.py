@@ -87,9 +87,11 @@ class _Teacher:
 
     def measure(self, batch: Batch) -> Bundle:
         """Of the same table, with other labels or weights."""
-        layout = {family: columns for family, columns, _ in self.model.parts}
-        parts = measure_parts(layout, self.numbers, batch, self.model.settings, self.n_jobs, self.model)
-        return Bundle({family.name: statistics for family, _, statistics in parts})
+        members = {}
+        for family, columns, known in self.model.parts:
+            own = batch._replace(table=self.numbers(columns.tolist()))
+            members[family.name] = family.measure_again(own, self.model.settings, self.n_jobs, known)
+        return Bundle(members)
 
     def model_of(self, fold: Bundle) -> Model:
         parts = tuple(part._replace(statistics=fold.members[part.family.name]) for part in self.model.parts)

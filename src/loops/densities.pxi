@@ -1,54 +1,151 @@
-# The vector steps of smoothing a histogram.
+# Kernel densities on the scale of normal scores, where one rule suits any column. docs/method.md gives the recipe.
 
-cdef enum:
-    EVENING_PASSES = 16     # enough to spread a knot's noise over a bandwidth on either side
+cdef double SCORE_POWER = 0.14  # 4.91 (p^0.14 - (1 - p)^0.14) is within 1% of the normal score, out to 3
+cdef double WIDTH = 0.4         # of the kernel, in the class's deviations, times its rows^(-1/5)
+cdef double POOLED_ROWS = 10    # imagined, with the pooled variance
+cdef double START_ROWS = 3      # imagined under each kernel, as the normal start expects them
+cdef double PLAIN_SHARE = 0.1   # of the plain kernel estimate
+cdef double LEAST_VARIANCE = 1e-4
 
+cdef struct Ranks:      # of each bin, with room for whole vectors
+    double[MOST_BINS + GROUP] scores
+    double[MOST_BINS + GROUP] slopes    # of the score in the rank, up to a factor
+    double[MOST_BINS + GROUP] rows
+    double n_rows
+    double per_weight   # rows
 
-cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil:
-    cdef double[MOST_KNOTS] widths
-    cdef double excess, contrast, likeness
-    cdef Py_ssize_t i
-    for _ in range(EVENING_PASSES):
-        for i in range(n - 1):
-            widths[i] = knots[i + 1] - knots[i]
-        for i in range(1, n - 1):
-            excess = widths[i] - widths[i - 1]
-            contrast = excess / (widths[i] + widths[i - 1] + DBL_MIN)
-            likeness = 1 - contrast * contrast
-            knots[i] += excess * likeness * likeness * (1.0 / 3)
-
-
-cdef void share_out(const Bins* bins, const Ranking* ranking, Py_ssize_t first, Py_ssize_t n,
-                    double* mass) noexcept nogil:
-    cdef Py_ssize_t i, k, b, v, start, n_classes = bins.n_classes, size = bins.size * n_classes
-    cdef Py_ssize_t low = max(first, 0), high = min(first + n, ranking.n_knots) - 1
-    cdef double knot, sharpness, share, origin = ranking.origin
-    cdef double[LANES] lower, upper
-    cdef vec counts, below, above
-    cdef Py_ssize_t stop = count_below(bins.centres, bins.size, ranking.knots[low] + origin)  # or a little short
-    memset(mass, 0, 8 * n * n_classes)
-    while stop < bins.size and bins.centres[stop] - origin < ranking.knots[low]:
-        stop += 1
-    for i in range(low, high):
-        knot, sharpness = ranking.knots[i], 1 / (ranking.knots[i + 1] - ranking.knots[i])
-        start = stop
-        while stop < bins.size and bins.centres[stop] - origin < ranking.knots[i + 1]:
-            stop += 1
-        for v in range(ceil_div(n_classes, LANES)):  # lanes past the classes read the next bin, and are dropped
-            below = above = v_set(0)
-            for b in range(start, stop):
-                share, k = (bins.centres[b] - origin - knot) * sharpness, b * n_classes + v * LANES
-                counts = load_some(bins.counts + k, size - k)
-                below, above = v_fma(v_set(1 - share), counts, below), v_fma(v_set(share), counts, above)
-            v_store(lower, below)
-            v_store(upper, above)
-            for k in range(min(<Py_ssize_t>LANES, n_classes - v * LANES)):
-                mass[(i - first) * n_classes + v * LANES + k] += lower[k]
-                mass[(i - first + 1) * n_classes + v * LANES + k] = upper[k]
+cdef struct Kernel:     # sums under it, for a vector of classes
+    vec seen
+    vec expected        # by the start, up to a factor
+    vec pooled
 
 
-cdef void take_logs(double* values, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t v, left
-    for v in range(ceil_div(n, LANES)):
-        left = n - v * LANES
-        store_some(values + v * LANES, logarithm(v_max(load_some(values + v * LANES, left), v_set(2 * DBL_MIN))), left)
+cdef inline vec power_of(vec x, double exponent) noexcept nogil:
+    x = v_mul(logarithm(x), v_set(exponent))
+    exponentiate(&x, 1)
+    return x
+
+
+cdef inline void rank_bins(const Bins* bins, double row, Ranks* ranks) noexcept nogil:
+    cdef Py_ssize_t b, v
+    cdef double below = 0, total = total_of(bins.totals, bins.size)
+    cdef vec lower, upper, rising, falling
+    ranks.per_weight = 1 / max(row, total * 2.0 ** -50)
+    ranks.n_rows = max(total * ranks.per_weight, 1e-100)
+    for b in range(bins.size):
+        ranks.rows[b] = bins.totals[b] * ranks.per_weight
+        ranks.scores[b] = below + ranks.rows[b] / 2
+        below += ranks.rows[b]
+    fill(ranks.scores + bins.size, 0, LANES)
+    for v in range(ceil_div(bins.size, LANES)):
+        lower = v_max(v_mul(v_load(ranks.scores + v * LANES), v_set(1 / ranks.n_rows)), v_set(1e-12))
+        upper = v_max(v_sub(v_set(1), lower), v_set(1e-12))
+        rising, falling = power_of(lower, SCORE_POWER), power_of(upper, SCORE_POWER)
+        v_store(ranks.scores + v * LANES, v_mul(v_sub(rising, falling), v_set(4.91)))
+        v_store(ranks.slopes + v * LANES, v_add(v_div(rising, lower), v_div(falling, upper)))
+
+
+cdef inline vec counts_at(const Bins* bins, Py_ssize_t b, Py_ssize_t k) noexcept nogil:
+    """Lanes past the last class read the next bin, and are never used."""
+    return load_some(bins.counts + b * bins.n_classes + k, (bins.size - b) * bins.n_classes - k)
+
+
+cdef inline double measure_classes(const Bins* bins, const Ranks* ranks, double* rows, double* means,
+                                   double* scatters) noexcept nogil:
+    """Of each class's scores. Returns their pooled variance."""
+    cdef Py_ssize_t b, v
+    cdef vec counts, score, n, total, squares, mean
+    for v in range(ceil_div(bins.n_classes, LANES)):
+        n = total = squares = v_set(0)
+        for b in range(bins.size):
+            counts, score = v_mul(counts_at(bins, b, v * LANES), v_set(ranks.per_weight)), v_set(ranks.scores[b])
+            n, counts = v_add(n, counts), v_mul(counts, score)
+            total, squares = v_add(total, counts), v_fma(counts, score, squares)
+        mean = v_div(total, v_max(n, v_set(DBL_MIN)))
+        v_store(rows + v * LANES, n)
+        v_store(means + v * LANES, mean)
+        v_store(scatters + v * LANES, v_max(v_sub(squares, v_mul(mean, total)), v_set(0)))
+    return total_of(scatters, bins.n_classes) / ranks.n_rows + LEAST_VARIANCE
+
+
+cdef inline Kernel passed_on(Kernel sums, const Bins* bins, const Ranks* ranks, Py_ssize_t b, Py_ssize_t k, vec start,
+                             vec decay) noexcept nogil:
+    """With bin b added, as the next bin sees them."""
+    sums.seen = v_mul(v_add(sums.seen, counts_at(bins, b, k)), decay)
+    sums.expected = v_mul(v_fma(start, v_set(ranks.rows[b]), sums.expected), decay)
+    sums.pooled = v_mul(v_add(sums.pooled, v_set(ranks.rows[b])), decay)
+    return sums
+
+
+cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t k, vec n, vec mean, vec variance,
+                                Py_ssize_t first, Py_ssize_t stop, double* logs, Py_ssize_t pitch) noexcept nogil:
+    """The kernel falls by a factor from each bin to the next, so one pass from either end gives all its sums."""
+    cdef vec[MOST_BINS + WAYS] starts   # the normal density over the pooled one, up to a factor
+    cdef vec[MOST_BINS + 1] decays      # from the bin before
+    cdef Kernel[MOST_BINS] from_left
+    cdef Kernel sums
+    cdef Py_ssize_t b, group
+    cdef vec step, seen, expected, plain, ratio, one = v_set(1), area = v_set(DBL_MIN)
+    cdef vec steepness = v_div(v_set(-0.5), variance)
+    cdef vec sharpness = v_mul(power_of(variance, -0.5), v_mul(power_of(v_max(n, one), 0.2), v_set(1 / WIDTH)))
+    for group in range(ceil_div(bins.size, WAYS)):
+        for b in range(group * WAYS, (group + 1) * WAYS):
+            step = v_sub(v_set(ranks.scores[min(b, bins.size - 1)]), mean)
+            starts[b] = v_mul(v_mul(step, step), steepness)
+        exponentiate(starts + group * WAYS, WAYS)
+    decays[0] = decays[bins.size] = one
+    for b in range(bins.size):
+        starts[b] = v_mul(starts[b], v_set(ranks.slopes[b]))
+        area = v_fma(starts[b], v_set(ranks.rows[b]), area)
+    for b in range(1, bins.size):
+        step = v_mul(v_set(ranks.scores[b] - ranks.scores[b - 1]), sharpness)
+        decays[b] = v_div(one, v_fma(step, v_fma(step, v_set(0.5), one), one))
+    sums.seen = sums.expected = sums.pooled = v_set(0)
+    for b in range(stop):
+        from_left[b] = sums
+        sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b + 1])
+    sums.seen = sums.expected = sums.pooled = v_set(0)
+    for b in range(bins.size - 1, first - 1, -1):
+        if b < stop:
+            from_left[b] = passed_on(from_left[b], bins, ranks, b, k, starts[b], one)
+            seen = v_mul(v_add(sums.seen, from_left[b].seen), v_set(ranks.per_weight))
+            expected = v_mul(v_div(v_add(sums.expected, from_left[b].expected), area), n)
+            # Both estimates are the class's share of the bin's rows.
+            plain = v_div(seen, v_max(v_add(sums.pooled, from_left[b].pooled), v_set(DBL_MIN)))
+            ratio = v_div(v_add(seen, v_set(START_ROWS)), v_add(expected, v_set(START_ROWS)))
+            ratio = v_mul(v_mul(v_div(starts[b], area), n), v_mul(ratio, v_set(1 - PLAIN_SHARE)))
+            ratio = v_fma(v_fma(plain, v_set(PLAIN_SHARE), ratio), v_set(ranks.n_rows), one)
+            v_store(logs + (b - first) * pitch + k, logarithm(v_div(ratio, v_add(n, one))))
+        sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b])
+
+
+cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
+                      double* logs) noexcept nogil:
+    cdef Py_ssize_t v, k, padded = round_up(bins.n_classes, GROUP)
+    cdef Ranks ranks
+    cdef vec n, variance
+    rank_bins(bins, row, &ranks)
+    cdef double pooled = measure_classes(bins, &ranks, room, room + padded, room + 2 * padded)
+    for v in range(ceil_div(bins.n_classes, LANES)):
+        k = v * LANES
+        n = v_load(room + k)
+        variance = v_div(v_add(v_load(room + 2 * padded + k), v_set(POOLED_ROWS * pooled)),
+                         v_add(n, v_set(POOLED_ROWS)))
+        smooth_classes(bins, &ranks, k, n, v_load(room + padded + k), variance, first, stop, logs, padded)
+
+
+cdef void search_run(const double* edges, Py_ssize_t size, const double* x, Py_ssize_t n,
+                     int32_t* places) noexcept nogil:
+    cdef Py_ssize_t[GROUP] found
+    cdef Py_ssize_t group, i, left, half
+    for group in range(ceil_div(n, GROUP)):
+        for i in range(GROUP):
+            found[i] = 0
+        left = size
+        while left > 1:
+            half = left // 2
+            for i in range(GROUP):
+                found[i] += half & -<Py_ssize_t>(edges[found[i] + half] <= x[group * GROUP + i])
+            left -= half
+        for i in range(GROUP):
+            places[group * GROUP + i] = <int32_t>found[i]

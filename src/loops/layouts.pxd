@@ -93,23 +93,22 @@ cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil
 
 # ---- Histograms
 
-cdef struct Bins:
+cdef enum:
+    MOST_BINS = 64      # of a model's column
+    MOST_PIECES = 346   # of a batch's: room for a known model's edges, and for its own
+
+cdef struct Repeat:     # the last value that a bin was given, and the weight of the rows that had it in succession
+    double value
+    double weight
+
+cdef struct Bins:       # of one column, ascending. Each holds the rows from its low up to, but not at, its high
     Py_ssize_t size
     Py_ssize_t n_classes
-    double* centres
-    uint8_t* shifts
-    double* counts          # bins x classes
-
-cdef enum:
-    RANK_RADIUS = 11        # knots from a kernel's centre to where it is cut off, at four bandwidths
-    MOST_STEPS = 247        # from the median to either end, with MOST_ROWS
-    MOST_STRETCH = 128      # knots that all of a feature's gaps may add
-    MOST_KNOTS = 2 * (MOST_STEPS + RANK_RADIUS) + MOST_STRETCH + 2
-
-cdef struct Ranking:
-    double[MOST_KNOTS] knots    # in the column's units, from the origin
-    Py_ssize_t n_knots
-    double origin
+    double* lows
+    double* highs
+    double* counts      # bins x classes
+    double* totals      # of each bin
+    Repeat* repeats     # NULL unless it learns
 
 # ---- The normal form
 

@@ -4,7 +4,7 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Panels, Planes, Quadratic, Queues,
-                                    Ranking, Reading, SparseNormal, Strays, Tile)
+                                    Reading, SparseNormal, Strays, Tile)
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport Column, Row
 
@@ -120,13 +120,13 @@ cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_
                         Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil
 
 # ---- densities.pxi
-# Quantiles are noisy, so each inner knot moves towards its neighbours' middle, unless one is far the nearer.
-cdef void even_out(double* knots, Py_ssize_t n) noexcept nogil
-# Each class's weight at n knots, which may reach past the ends. A bin is shared by the two knots beside it.
-cdef void share_out(const Bins* bins, const Ranking* ranking, Py_ssize_t first, Py_ssize_t n,
-                    double* mass) noexcept nogil
-# In place. A value near 0 counts as the least that has a logarithm.
-cdef void take_logs(double* values, Py_ssize_t n) noexcept nogil
+# From bin `first` up to `stop`, the log of each class's density over that of all together, in whole GROUPs.
+# `row` is the weight that counts as one row. `room` has as much as three bins' logs.
+cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
+                      double* logs) noexcept nogil
+# For n cells, rounded up to GROUP, the last of the ascending edges that is not above it, or else 0.
+cdef void search_run(const double* edges, Py_ssize_t size, const double* x, Py_ssize_t n,
+                     int32_t* places) noexcept nogil
 
 # ---- smoothing.pxi
 # Each feature's variance within the classes.

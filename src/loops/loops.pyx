@@ -6,16 +6,16 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FIT_TILE_ROWS,
-                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_KNOTS, NO_ROW, OUTLIER_FALL,
+                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS, NO_ROW, OUTLIER_FALL,
                                     PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM,
                                     TEMPERATURES, TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW,
                                     WORST_LOSS, Axis, Bins, Chain, Change, HeldOut, Linear, Lookup, Panels, Planes,
-                                    Quadratic, Queues, Ranking, Reading, SparseNormal, Strays, Tile, advanced,
+                                    Quadratic, Queues, Reading, SparseNormal, Strays, Tile, advanced,
                                     centred_cell, depth_of, factor_entry, guide_before, matrix_of, normal_place,
                                     observed_cell, passes_for, planes_of, position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
-                                  ceil_div, count_below, fill, first_bits, on_line, round_up, stored_value)
+                                  ceil_div, fill, first_bits, on_line, round_up, stored_value, total_of)
 
 include "vectors.pxi"
 include "pairs.pxi"

@@ -111,16 +111,20 @@ cdef class KnotTerm(LookupTerm):
     """Entries are interpolated between each column's sizes[j] ascending `knots`, and held beyond the outermost."""
 
     cdef double* knots      # one for each entry
+    cdef double* masses
     cdef Axis* axes
     cdef int32_t* guides
 
-    def __cinit__(self, term, context, entries, sizes, cnp.ndarray knots, cnp.ndarray origins, cnp.ndarray steps):
+    def __cinit__(self, term, context, entries, sizes, cnp.ndarray knots, cnp.ndarray masses, cnp.ndarray origins,
+                  cnp.ndarray steps):
         cdef Py_ssize_t j, e, size, n = self.starts[self.width]
         cdef const double* positions = doubles(knots, n)
         cdef list per_interval = term.per_interval.tolist()
         cdef Axis* axis
         self.knots = <double*>self.zeroed(8 * (FIRST_ENTRY + n))
         memcpy(self.knots + <Py_ssize_t>FIRST_ENTRY, positions, 8 * n)
+        self.masses = self.zeros(FIRST_ENTRY + n)
+        memcpy(self.masses + <Py_ssize_t>FIRST_ENTRY, doubles(masses, n), 8 * n)
         self.axes = <Axis*>self.zeroed(self.width * sizeof(Axis))
         self.guides = <int32_t*>self.zeroed(GUIDES_PER_KNOT * n * sizeof(int32_t))
         for j in range(self.width):
@@ -188,7 +192,7 @@ cdef class KnotTerm(LookupTerm):
         cdef const double* knot = self.knots + self.interval(axis, position_on(axis, x))
         cdef double beyond, measure = 0, width = knot[1] - knot[0], position = (x - axis.origin) / axis.step
         if axis.per_interval:
-            measure = -log(width * axis.step)
+            measure = log(self.masses[knot - self.knots]) - log(width * axis.step)
             beyond = min(fabs(position - position_on(axis, x)) / width, GRID_LIMIT)
         else:  # an interval of more than one step is an empty stretch
             position = max(-GRID_LIMIT, min(position, GRID_LIMIT))
