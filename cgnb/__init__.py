@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ._estimators.mixed import MixedNB
     from ._estimators.saving import load
     from ._estimators.weighted import WeightedNB
+    from ._report.making import report
+    from ._report.result import Report
 
 __all__ = [
     "BernoulliNB",
@@ -32,9 +34,11 @@ __all__ = [
     "MixedNB",
     "MultinomialNB",
     "QuadraticDiscriminantAnalysis",
+    "Report",
     "WeightedNB",
     "gaussian_naive_bayes",
     "load",
+    "report",
     "runtime_info",
 ]
 
@@ -50,6 +54,7 @@ _HOMES = {
     "WeightedNB": "weighted",
     "load": "saving",
 }
+_REPORT_HOMES = {"report": "making", "Report": "result"}
 
 # Pickles refer to functions by their module. New ones get the public name, and those of version 0.1 still resolve.
 runtime_info.__module__ = __name__
@@ -64,6 +69,8 @@ def __getattr__(name: str) -> Any:
         if not isinstance(found, type):
             found.__module__ = __name__
         return found
+    if name in _REPORT_HOMES:
+        return getattr(import_module(f"cgnb._report.{_REPORT_HOMES[name]}"), name)
     if name in ("dask", "export", "plot", "river"):
         return import_module(f"cgnb.{name}")
     raise AttributeError(f"module 'cgnb' has no attribute {name!r}")

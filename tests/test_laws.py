@@ -227,6 +227,7 @@ def test_a_failed_call_names_the_place_and_changes_nothing(name):
     weights = np.arange(len(Y)) != 77
     calls = [model.predict, model.predict_proba, model.predict_joint_log_proba, lambda X: model.fit(X, Y, weights)]
     calls += [lambda X: model.partial_fit(X, Y)] * (name in STREAMING) + [getattr(model, "explain", model.predict)]
+    calls += [lambda X: model.predict_top(X, 2), lambda X: cgnb.report(model, X, Y)]
     for call in calls:
         with pytest.raises(ValueError, match="infinity.* row 77, column 5"):
             call(bad)
@@ -282,6 +283,70 @@ def test_a_decision_has_the_least_expected_cost(name):
     assert_array_equal(model.decide(QUERIES, costs[:, :3]), model.classes_[expected[:, :3].argmin(axis=1)])
     assert_array_equal(model.decide(QUERIES, 1 - np.eye(3)), model.predict(QUERIES))
     assert [model.decide_one(x, by_name) for x in QUERIES[:9]] == model.decide(QUERIES[:9], by_name).tolist()
+
+
+@each(ESTIMATORS)
+def test_costs_may_vary_by_row(name):
+    model, costs = fit(name), np.random.default_rng(0).normal(size=(3, 3, len(QUERIES)))
+    costs[0], costs[:, 1] = costs[0, :, :1], 0.1
+    expected = model.classes_[np.einsum("ik,kai->ia", model.predict_proba(QUERIES), costs).argmin(axis=1)]
+    listed = [[cost if np.ptp(cost) else cost[0] for cost in row] for row in costs]
+    by_name = {action: dict(zip("abc", column, strict=True)) for action, *column in zip("abc", *listed, strict=True)}
+    for form in costs, listed, by_name:
+        assert_array_equal(model.decide(QUERIES, form), expected)
+        assert_array_equal(model.decide(iter(np.split(QUERIES, [3, 40])), form), expected)
+    assert model.decide_one(QUERIES[5], costs[:, :, 5:6]) == expected[5]
+
+
+@each(ESTIMATORS)
+def test_the_top_classes_are_the_most_probable(name):
+    model = fit(name)
+    order, proba = np.argsort(-model.predict_log_proba(QUERIES), kind="stable"), model.predict_proba(QUERIES)
+    for k in 1, 2, 3:
+        labels, top = model.predict_top(QUERIES, k)
+        assert_array_equal(labels, model.classes_[order[:, :k]])
+        assert_allclose(top, np.take_along_axis(proba, order[:, :k], 1), rtol=1e-12)
+        for form in QUERIES[0], dict(enumerate(QUERIES[0])), list(map(Fraction, QUERIES[0])):
+            assert model.predict_top_one(form, k) == list(zip(labels[0], map(pytest.approx, top[0]), strict=True))
+
+
+@each([name for name in ESTIMATORS if name != "complement"])
+def test_a_rows_density_is_the_sum_over_the_classes(name):
+    model = fit(name)
+    plain = model if "weighted" not in name else cgnb.MixedNB(kinds=dict(enumerate(model.kinds_.values()))).fit(X, Y)
+    ordinary = X[((np.quantile(X, 0.05, axis=0) <= X) & (np.quantile(X, 0.95, axis=0) >= X)).all(axis=1)]
+    joint = plain.predict_joint_log_proba(ordinary)
+    assert_allclose(model.score_samples(ordinary), np.logaddexp.reduce(joint, axis=1), rtol=1e-9)
+    for j in (0, 1, 2, 5) if name != "bernoulli" else ():
+        odd = ordinary.copy()
+        odd[:, j] = 1000
+        assert np.mean(model.score_samples(odd) < model.score_samples(ordinary)) > 0.9
+
+
+@each(ESTIMATORS)
+def test_a_report_agrees_with_the_predictions_and_finds_a_changed_unit(name):
+    model, (rows, y) = fit(name), sample_for_all()
+    report, proba = cgnb.report(model, rows, y), model.predict_proba(rows)
+    assert report.metrics["accuracy"] == pytest.approx(model.score(rows, y))
+    assert report.metrics["log_loss"] == pytest.approx(-np.log(proba[y[:, None] == model.classes_]).mean())
+    assert not {finding.kind for finding in report.findings} & {"drift", "leak", "labels"}
+    assert "<svg" in report._repr_html_()
+    for j in 0, 3, 5:
+        rows[:, j] *= 30
+        assert f"x{j}" in [finding.column for finding in cgnb.report(model, rows).findings]
+    assert {finding.column for finding in cgnb.report(model, rows).findings} == {"x0", "x3", "x5"}
+
+
+@each(NAIVE)
+def test_reasons_for_a_label_are_against_its_strongest_rival(name):
+    model = fit(name)
+    for x, scores in zip(QUERIES[:3], model.predict_log_proba(QUERIES), strict=False):
+        votes = model.explain(dict(enumerate(x))).values[0]
+        for k, label in enumerate("abc"):
+            rival = np.argmax(np.where(np.arange(3) == k, -np.inf, scores))
+            for form in x, list(map(Fraction, x)):
+                found = [vote for _, _, vote in model.reasons_one(form, 4, label=label)]
+                assert_allclose(found, np.sort(votes[:, k] - votes[:, rival])[:-5:-1], atol=1e-11)
 
 
 @each(NAIVE)

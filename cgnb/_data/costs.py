@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,12 +12,33 @@ from .._runtime.dispatch import kernels
 from .checks import Array, floats, number, shown
 from .labels import Classes
 
-CostsLike: TypeAlias = ArrayLike | Mapping[Any, Mapping[Any, float]]
+CostsLike: TypeAlias = ArrayLike | Sequence[Sequence[ArrayLike]] | Mapping[Any, Mapping[Any, ArrayLike]]
 
 
 class Costs(NamedTuple):
     matrix: Array  # actions x classes
     actions: list[Hashable]
+    by_row: Mapping[int, tuple[str, Array]] = {}  # by place in the flattened matrix: a cost's name, and each row's
+
+    def of_rows(self, start: int, n_rows: int) -> Array:
+        """Rows x the costs that vary."""
+        out = np.empty((n_rows, len(self.by_row)))
+        for column, (name, numbers) in zip(out.T, self.by_row.values(), strict=True):
+            if len(numbers) < start + n_rows:
+                raise ValueError(f"{name} has {len(numbers)} numbers, but X has more rows than that.")
+            column[:] = numbers[start : start + n_rows]
+        return out
+
+    def check_rows(self, n_rows: int) -> None:
+        for name, numbers in self.by_row.values():
+            if len(numbers) != n_rows:
+                raise ValueError(f"{name} has {len(numbers)} numbers, but needs one for each row: {n_rows}.")
+
+    def of_only_row(self) -> Array:
+        self.check_rows(1)
+        matrix = self.matrix.copy()
+        matrix.put(list(self.by_row), self.of_rows(0, 1))
+        return matrix
 
     def names(self, classes: Classes) -> Array:
         """The actions as an array that changes none of them."""
@@ -40,17 +61,38 @@ def read_costs(costs: Any, classes: Classes) -> Costs:
         costs = costs.to_dict()
     elif hasattr(costs, "get_columns"):  # polars has no index, so its rows are the classes in order
         return Costs(_transposed(costs.to_numpy(), len(classes), len(costs.columns)), costs.columns)
+    if not isinstance(costs, Mapping) and _is_square_with_arrays(costs, len(classes)):
+        return _read_each(classes.values, [list(column) for column in zip(*costs, strict=True)], classes)
     if not isinstance(costs, Mapping):
         return Costs(_transposed(costs, len(classes), len(classes)), classes.values)
     if not costs:
         raise ValueError("costs is empty: it needs at least one action.")
-    rows = [_costs_of(action, by_class, classes) for action, by_class in costs.items()]
-    matrix = np.empty((len(rows), len(classes)))
-    if kernels.read_lists(list(rows), 0, matrix) < len(rows) or not kernels.all_finite(matrix):
-        for action, row, out in zip(costs, rows, matrix, strict=True):
-            for k, label in enumerate(classes.values):
-                out[k] = number(f"The cost of {shown(action)} in class {shown(label)}", row[k], least=-1.7e308)
-    return Costs(matrix, list(costs))
+    return _read_each(
+        list(costs), [_costs_of(action, by_class, classes) for action, by_class in costs.items()], classes
+    )
+
+
+def _is_array(cost: object) -> bool:
+    return isinstance(cost, Sized) and not isinstance(cost, str | bytes | Mapping) and getattr(cost, "ndim", 1) > 0
+
+
+def _is_square_with_arrays(costs: Any, n_classes: int) -> bool:
+    square = (
+        _is_array(costs) and len(costs) == n_classes and all(_is_array(row) and len(row) == n_classes for row in costs)
+    )
+    return square and any(_is_array(cost) for row in costs for cost in row)
+
+
+def _read_each(actions: list[Hashable], rows: list[list[object]], classes: Classes) -> Costs:
+    """From each action's cost in each class: a number, or an array with one for each row."""
+    matrix, by_row = np.zeros((len(rows), len(classes))), {}
+    for place, (a, k) in enumerate(np.ndindex(matrix.shape)):
+        name = f"The cost of {shown(actions[a])} in class {shown(classes.values[k])}"
+        if _is_array(rows[a][k]):
+            by_row[place] = name, floats(name, rows[a][k], signed=True)
+        else:
+            matrix[a, k] = number(name, rows[a][k], least=-1.7e308)
+    return Costs(matrix, actions, by_row)
 
 
 def _transposed(costs: object, n_classes: int, n_actions: int) -> Array:

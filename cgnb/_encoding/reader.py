@@ -82,10 +82,8 @@ class Reader(NamedTuple):
             tables = with_long_first(tables)
         for table in chain.from_iterable(map(in_batches, tables)):
             start, stop = stop, stop + table.n_rows
-            yield Batch.read(table, _rows_of(y, start, stop), _rows_of(sample_weight, start, stop), n_jobs)
-        for name, values in ("y", y), ("sample_weight", sample_weight):
-            if _has_rows(values) and len(values) != stop:
-                raise ValueError(f"Inconsistent numbers of samples: X has {stop} rows, but {name} has {len(values)}.")
+            yield Batch.read(table, rows_of(y, start, stop), rows_of(sample_weight, start, stop), n_jobs)
+        check_lengths(stop, y=y, sample_weight=sample_weight)
 
     def batch(self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None) -> Batch:
         """All the training rows at once."""
@@ -104,7 +102,13 @@ def _has_rows(values: object) -> TypeGuard[Sequence[object]]:
     return hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
 
 
-def _rows_of(values: object, start: int, stop: int) -> object:
+def check_lengths(n_rows: int, **arguments: object) -> None:
+    for name, values in arguments.items():
+        if _has_rows(values) and len(values) != n_rows:
+            raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but {name} has {len(values)}.")
+
+
+def rows_of(values: object, start: int, stop: int) -> object:
     """The labels or weights that go with one batch of a stream."""
     if is_stream(values):
         raise ValueError("Beside a stream, y and sample_weight must name its columns, or be in memory.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Array, check_priors
+from .._data.checks import Array, check_priors, whole
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
 from .._encoding.rows import only_row
@@ -240,6 +240,61 @@ class Estimator(SavedEstimator):
             return scoring.probabilities_of_row(model, row)
         return scoring.decode(model, scoring.predict_row(model, row, LABELS)).item()
 
+    def predict_top(self, X: TableLike, k: int) -> tuple[Array, Array]:
+        """Give each row's k most probable labels, without making an array of rows by classes.
+
+        Parameters
+        ----------
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+        k : int
+            How many, from 1 to the number of classes.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows, k)
+            Best first, also where their probabilities underflow. Ties go to the first class.
+        probabilities : ndarray of shape (n_rows, k)
+            Those that `predict_proba` gives them.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> model = GaussianNB().fit([[1], [3], [4], [6], [7], [9]], ["s", "s", "m", "m", "l", "l"])
+        >>> labels, probabilities = model.predict_top([[3], [7]], 2)
+        >>> labels.tolist(), probabilities.round(2).tolist()
+        ([['s', 'm'], ['l', 'm']], [[0.82, 0.18], [0.82, 0.18]])
+        """
+        check_n_jobs(self.n_jobs)
+        model = self._model
+        top = model.encoder.apply(partial(scoring.top_classes, model, k=_check_k(k, model), n_jobs=self.n_jobs), X)
+        return model.classes.array[top[:, 0].astype(np.intp)], top[:, 1].copy()
+
+    def predict_top_one(self, x: RowLike, k: int) -> list[tuple[Any, float]]:
+        """Give one row's k most probable labels.
+
+        Parameters
+        ----------
+        x : list, tuple, 1-D array, Series, dict or sparse row
+            As for `predict_one`.
+        k : int
+            How many, from 1 to the number of classes.
+
+        Returns
+        -------
+        list of (label, float)
+            Each label with its probability, best first, as in `predict_top`.
+        """
+        if self.n_jobs is not None:
+            check_n_jobs(self.n_jobs)
+        state = self._state
+        k = _check_k(k, state)
+        if isinstance(state, Draft):
+            if top := state.learner.top_of_row(x, k):
+                return top
+            state = state.finished
+        return kernels.top_of_row(state.row_scorer, x, k) or scoring.top_of_row(state, x, k)
+
     def decide(self, X: TableLike, costs: CostsLike) -> Array:
         """Give each row the action of least expected cost.
 
@@ -250,7 +305,8 @@ class Estimator(SavedEstimator):
         costs : array-like of shape (n_classes, n_classes), DataFrame or dict of dicts
             A matrix has a row for each true class and a column for each decided class, both in the order of
             `classes_`. A dict is `{action: {true class: cost}}`, and a frame has a column for each action and the
-            true classes as its index. Their actions need not be classes. A negative cost is a gain.
+            true classes as its index. Their actions need not be classes. A negative cost is a gain. In a
+            matrix or a dict, any cost may be an array with one number for each row of X, in their order.
 
         Returns
         -------
@@ -268,10 +324,14 @@ class Estimator(SavedEstimator):
         ... }
         >>> model.decide([[2.0], [4.3], [6.0]], costs).tolist()
         ['refuse', 'review', 'approve']
+        >>> costs["approve"]["bad"] = [0.1, 0.5, 9000]  # what each row would lose
+        >>> model.decide([[2.0], [4.3], [6.0]], costs).tolist()
+        ['refuse', 'approve', 'review']
         """
         model = self._model
         checked = read_costs(costs, model.classes)
-        chosen = model.encoder.apply(lambda table: scoring.decide(model, table, checked.matrix, self.n_jobs), X)
+        chosen = model.encoder.apply(lambda table: scoring.decide(model, table, checked, self.n_jobs), X)
+        checked.check_rows(len(chosen))
         return checked.names(model.classes)[chosen]
 
     def decide_one(self, x: RowLike, costs: CostsLike) -> Hashable:
@@ -292,8 +352,10 @@ class Estimator(SavedEstimator):
         proba, classes = self.predict_proba_one(x), self._state.classes
         if list(proba) != classes.values:  # another thread trained meanwhile
             classes = Classes(np.array(list(proba), object))
-        matrix, actions = read_costs(costs, classes)
-        return actions[kernels.cheapest_action(proba, matrix)]
+        checked = read_costs(costs, classes)
+        return checked.actions[
+            kernels.cheapest_action(proba, checked.of_only_row() if checked.by_row else checked.matrix)
+        ]
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.
@@ -328,3 +390,10 @@ class Estimator(SavedEstimator):
         if not total:
             raise ValueError("Every sample weight is zero, so there is nothing to score.")
         return float(right / total)
+
+
+def _check_k(k: object, model: Model | Draft) -> int:
+    checked = k if type(k) is int and k > 0 else whole("k", k, 1)
+    if checked > len(model.classes.values):
+        raise ValueError(f"k is {checked}, but the model has only {len(model.classes)} classes.")
+    return checked

@@ -15,6 +15,7 @@ from .._families.discrete import LEAST_ALPHA, Bernoulli, Codes, Complement, Mult
 from .._model.model import Model, Recipe
 from .._runtime.reporting import warn
 from .attributes import fitted
+from .density import DensityEstimator
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
@@ -70,7 +71,7 @@ class CountingNB(DiscreteNB):
         return {"sparse": True, "positive_only": True}
 
 
-class MultinomialNB(CountingNB):
+class MultinomialNB(CountingNB, DensityEstimator):
     """Naive Bayes for counts, such as those of words in a text.
 
     X may be dense or sparse, and may hold fractions such as tf-idf. A negative value is an error in training, and
@@ -217,7 +218,7 @@ class ComplementNB(CountingNB):
         return {**super()._settings(), "norm": flag("norm", self.norm)}
 
 
-class BernoulliNB(CountingNB):
+class BernoulliNB(CountingNB, DensityEstimator):
     """Naive Bayes for features that are present or absent. An absent feature is evidence too.
 
     X may be dense or sparse.
@@ -298,7 +299,7 @@ class BernoulliNB(CountingNB):
         return {"sparse": True}
 
 
-class CategoricalNB(DiscreteNB):
+class CategoricalNB(DiscreteNB, DensityEstimator):
     """Naive Bayes for features whose categories are coded 0, 1, 2, ....
 
     Fractions are truncated. In prediction, a code at or above `n_categories_` is skipped, and so is a negative one,

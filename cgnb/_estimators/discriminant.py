@@ -34,10 +34,11 @@ from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
 from .attributes import fitted
 from .base import Estimator
+from .density import DensityEstimator
 from .streaming import StreamingEstimator
 
 
-class DiscriminantAnalysis(StreamingEstimator):
+class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
     _solvers: ClassVar[tuple[str, ...]]
     _named_shrinkages: ClassVar[tuple[str, ...]]
     solver: str

@@ -30,10 +30,10 @@ from .._encoding.reader import Reader
 from .._families.gaussian import RULES, Gaussian, Smoothed
 from .._families.priors import in_order
 from .._model.model import Model, Part, Recipe
-from .._model.scoring import LOG_TOTAL
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._storage.state import State
 from .attributes import fitted
+from .density import DensityEstimator
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
@@ -41,7 +41,7 @@ SMOOTHINGS = tuple(RULES)
 MISSING = ("raise", "ignore")
 
 
-class GaussianEstimator(NaiveEstimator):
+class GaussianEstimator(NaiveEstimator, DensityEstimator):
     """What GaussianNB and GaussianNBCV share once they are fitted."""
 
     missing: str
@@ -56,24 +56,6 @@ class GaussianEstimator(NaiveEstimator):
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True, "allow_nan": self.missing == "ignore"}
-
-    def score_samples(self, X: TableLike) -> Array:
-        """Give log p(row), which is low for a row that is unlike any class.
-
-        Parameters
-        ----------
-        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
-            The rows, in any form that `fit` takes, with the columns that the model was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The log density of the mixture of the classes.
-        """
-        model = self._model
-        densities = self._predict(model, X, LOG_TOTAL)
-        densities -= np.logaddexp.reduce(model.log_priors)
-        return densities
 
     def sample(
         self, n: int, random_state: int | np.random.Generator | np.random.RandomState | None = None

@@ -11,12 +11,13 @@ from .._encoding.reader import Reader
 from .._families.kernel import Kernel
 from .._model.model import Recipe
 from .attributes import fitted
+from .density import DensityEstimator
 from .gaussian import MISSING
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
 
-class KernelNB(NaiveEstimator, StreamingEstimator):
+class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     """Naive Bayes with a kernel density for each class and feature.
 
     It learns each feature's shape, so it suits numbers that are skewed, zero-heavy or many-peaked. It keeps

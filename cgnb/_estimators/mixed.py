@@ -16,6 +16,7 @@ from .._families.gaussian import Gaussian
 from .._families.kinds import KINDS
 from .._model.model import Model, Recipe
 from .attributes import fitted
+from .density import DensityEstimator
 from .naive import NaiveEstimator
 from .streaming import StreamingEstimator
 
@@ -42,7 +43,7 @@ def _checked_kind(key: object, stated: object) -> str:
     return str(stated)
 
 
-class MixedNB(NaiveEstimator, StreamingEstimator):
+class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     """Naive Bayes for a raw table of numbers, bools, text and gaps, with no encoder or imputer.
 
     Each column has a kind of distribution. Missing cells and unseen levels are skipped, and a level that is

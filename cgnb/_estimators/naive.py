@@ -48,8 +48,8 @@ class NaiveEstimator(Estimator):
         classes = model.classes.array.copy()
         return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, levels)
 
-    def reasons_one(self, x: RowLike, top: int = 3) -> list[tuple[str, object, float]]:
-        """Give the features that most favour one row's winner over its runner-up.
+    def reasons_one(self, x: RowLike, top: int = 3, label: object = None) -> list[tuple[str, object, float]]:
+        """Give the features that most favour one row's winner, or a named class, over its strongest rival.
 
         Parameters
         ----------
@@ -57,12 +57,14 @@ class NaiveEstimator(Estimator):
             As for `predict_one`.
         top : int, default=3
             The most features to give.
+        label : label, optional
+            The class to speak for, against the most probable of the others. By default it is the row's winner.
 
         Returns
         -------
         list of (str, object, float)
             Each feature's name, its value in the row, and its vote, largest first. The vote is what the feature adds
-            to the log-odds of the winner, so a negative one favours the runner-up. The prior is not among them.
+            to the log-odds of that class, so a negative one favours the rival. The prior is not among them.
 
         Examples
         --------
@@ -70,11 +72,15 @@ class NaiveEstimator(Estimator):
         >>> model = GaussianNB.from_parameters([[160, 0], [180, 1]], [[25, 1], [25, 1]])
         >>> [(name, value, round(vote, 2)) for name, value, vote in model.reasons_one([172, 0])]
         [('x0', 172, 1.6), ('x1', 0, -0.5)]
+        >>> model.reasons_one([172, 0], top=1, label=0)
+        [('x1', 0, 0.5)]
         """
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
         if type(top) is not int or not 0 <= top <= sys.maxsize:
             top = min(whole("top", top, 0), sys.maxsize)
-        state = self._state
-        reasons = state.voter.reasons(state.scorer, x, top)
-        return scoring.reasons_of_row(self._model, x, top) if reasons is None else reasons
+        model = self._model
+        reasons = model.voter.reasons(
+            model.scorer, x, top, None if label is None else scoring.class_number(model, label)
+        )
+        return scoring.reasons_of_row(model, x, top, label) if reasons is None else reasons

@@ -77,11 +77,3 @@ class Draft:
     def row_scorer(self) -> kernels.Scorer | kernels.Learner:
         """The learner, until the draft is finished."""
         return self.finished.row_scorer
-
-    @lazy
-    def scorer(self) -> kernels.Scorer:
-        return self.finished.scorer
-
-    @lazy
-    def voter(self) -> kernels.Voter:
-        return self.finished.voter

@@ -182,8 +182,16 @@ class Model:
 
     @lazy
     def joint_scorers(self) -> Scorers:
-        """For the log densities themselves."""
+        """For the scores with what is the same in every class."""
         return Scorers(self.terms, self.log_priors, self.class_weights, self.encoder, self.classes, joint=True)
+
+    @lazy
+    def density_scorers(self) -> Scorers:
+        """For log p(row, class)."""
+        from .density import density_terms
+
+        starts = self.priors.logs - np.logaddexp.reduce(self.priors.logs)
+        return Scorers(density_terms(self.families), starts, self.class_weights, self.encoder, self.classes, joint=True)
 
     @lazy
     def scorer(self) -> kernels.Scorer:

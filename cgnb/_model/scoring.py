@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from typing import NoReturn
 
 import numpy as np
 
-from .._data.checks import Array
+from .._data.checks import Array, shown
+from .._data.costs import Costs
 from .._data.tables import PART_CELLS, SparseTable, Table
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
@@ -22,28 +24,44 @@ MAX_VOTES = 2**30
 
 def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Array:
     """For an accepted table. Labels that are objects come as class numbers, which `decode` turns into labels."""
-    scorer = (model.joint_scorers if output in (JOINT, LOG_TOTAL) else model.scorers).get(table, sparse=table.sparse)
-    return run_scorer(model, scorer, table, output, n_jobs)
+    scorers = (
+        model.density_scorers if output == LOG_TOTAL else model.joint_scorers if output == JOINT else model.scorers
+    )
+    return run_scorer(model, scorers.get(table, sparse=table.sparse), table, output, n_jobs)
 
 
 def run_scorer(model: Model, scorer: kernels.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """With any of the model's scorers. JOINT gives its scores as they are."""
-    out, numbers = scorer.allocate(table.n_rows, output), scorer_input(model, table, n_jobs)
-    for start, rows in numbers.parts():
-        job = kernels.Prediction(scorer, rows, output, out, start)
-        if not run(job, n_jobs):
-            refuse_row(model, numbers, start + job.failed_row)
+    out = scorer.allocate(table.n_rows, output)
+    _run_parts(model, table, lambda rows, start: kernels.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
 
 
-def decide(model: Model, table: Table, costs: Array, n_jobs: int | None) -> Array:
-    """The number of each row's cheapest action. `costs` is actions x classes."""
-    scorer = model.scorers.get(table, sparse=table.sparse)
-    out, numbers = np.empty(table.n_rows, np.intp), scorer_input(model, table, n_jobs)
+def _run_parts(
+    model: Model, table: Table, job_for: Callable[[kernels.Rows, int], kernels.Job], n_jobs: int | None
+) -> None:
+    numbers = scorer_input(model, table, n_jobs)
     for start, rows in numbers.parts():
-        job = kernels.Decision(scorer, rows, costs, out, start)
-        if not run(job, n_jobs):
+        if not run(job := job_for(rows, start), n_jobs):
             refuse_row(model, numbers, start + job.failed_row)
+
+
+def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array:
+    """Rows x 2 x k: the numbers of each row's best classes, and their probabilities."""
+    scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty((table.n_rows, 2, k))
+    _run_parts(model, table, lambda rows, start: kernels.TopClasses(scorer, rows, out, start), n_jobs)
+    return out
+
+
+def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Array:
+    """The number of each row's cheapest action."""
+    scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty(table.n_rows, np.intp)
+
+    def job_for(rows: kernels.Rows, start: int) -> kernels.Job:
+        by_row = costs.of_rows(table.first_row + start, rows.n_rows)
+        return kernels.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
+
+    _run_parts(model, table, job_for, n_jobs)
     return out
 
 
@@ -54,6 +72,15 @@ def predict_row(model: Model, x: object, output: int) -> Array:
 
 def probabilities_of_row(model: Model, x: object) -> dict[object, float]:
     return dict(zip(model.classes.values, predict_row(model, x, PROBA)[0].tolist(), strict=True))
+
+
+def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
+    """For one row that the kernels' own `top_of_row` declined."""
+    row = model.encoder.plain_row(x)
+    if top := kernels.top_of_row(model.row_scorer, row, k):
+        return top
+    [(classes, proba)] = top_classes(model, model.encoder.row(row), k, 1).tolist()
+    return [(model.classes.values[int(c)], p) for c, p in zip(classes, proba, strict=True)]
 
 
 def scorer_input(model: Model, table: Table, n_jobs: int | None = 1) -> Table:
@@ -100,16 +127,30 @@ def votes(model: Model, table: Table, n_jobs: int | None) -> tuple[Array, Array]
     return out, data
 
 
-def reasons_of_row(model: Model, x: object, top: int) -> list[tuple[str, object, float]]:
-    """For one row that the voter's own `reasons` declined: for its form, or because it is impossible in every class."""
-    row = model.encoder.plain_row(x)
-    reasons = model.voter.reasons(model.scorer, row, top)
+def class_number(model: Model, label: object) -> int | None:
+    """Of a class that has votes. None stays None."""
+    if label is None:
+        return None
+    k = model.classes.index.get(label) if isinstance(label, Hashable) else None
+    if k is None:
+        raise ValueError(f"label={shown(label)} is not one of the classes {shown(model.classes.values)}.")
+    if not model.class_weights[k]:
+        raise ValueError(f"The class {shown(label)} has no training rows, so nothing speaks for it.")
+    return k
+
+
+def reasons_of_row(model: Model, x: object, top: int, label: object) -> list[tuple[str, object, float]]:
+    """For one row that the voter's own `reasons` declined: for its form, or because it is impossible in that class."""
+    row, chosen = model.encoder.plain_row(x), class_number(model, label)
+    reasons = model.voter.reasons(model.scorer, row, top, chosen)
     if reasons is not None:
         return reasons
     table = model.encoder.row(row)
     ([values], [numbers]), [scores] = votes(model, table, 1), predict(model, table, LOG_PROBA, 1)
-    winner, rival = np.resize([k for k in np.argsort(-scores, kind="stable") if model.class_weights[k]], 2)
-    margins, names = values[:, winner] - values[:, rival], model.vote_names
+    ranked = [k for k in np.argsort(-scores, kind="stable").tolist() if model.class_weights[k]]
+    chosen = ranked[0] if chosen is None else chosen
+    ours, theirs = values[:, chosen], values[:, next((k for k in ranked if k != chosen), chosen)]
+    margins, names = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=ours != theirs), model.vote_names
     cells = row if isinstance(row, list) else numbers.tolist()
     order = np.argsort(-margins, kind="stable")[:top].tolist()
     return [(names[j], cells[j] if j < len(cells) else None, float(margins[j])) for j in order]

@@ -16,6 +16,7 @@ from cgnb._runtime.memory cimport doubles, free
 from cgnb._runtime.scorer cimport STACK_DOUBLES, Scorer
 from cgnb._runtime.term cimport Term, Work
 from cgnb._runtime.tiles cimport Row
+from cgnb._runtime.top cimport top_of_row
 
 cdef enum:
     LEAST_READS = 1000  # in a row, after which an ordinary scorer has earned the cost of building it
@@ -114,6 +115,10 @@ cdef class Learner:
     def predict_one(self, x, bint proba):
         with cython.critical_section(self):
             return self.scorer.predict_one(x, proba) if self.answers() else None
+
+    def top_of_row(self, x, Py_ssize_t top):
+        with cython.critical_section(self):
+            return top_of_row(self.scorer, x, top) if self.answers() else None
 
     def predict_table(self, x, Output output):
         """What a table of this one row would get, or None."""

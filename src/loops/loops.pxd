@@ -78,6 +78,15 @@ cdef void write_labels(const double* winners, Py_ssize_t n, const char* labels, 
 # Start each class's run of TILE scores.
 cdef void fill_tile(double* scores, const double* starts, Py_ssize_t n_classes) noexcept nogil
 
+# ---- top.pxi
+# For each row of a tile, the least of the best scores in that many groups of classes.
+cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_groups, double* floors) noexcept nogil
+# Each row's sum of exp(score - best), and for each class a bit for each row in which it reaches the floor.
+cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double* best, const double* floors,
+                       double* totals, uint64_t* marks) noexcept nogil
+# Replace n scores by exp(score - best).
+cdef void exponentiate_run(double* scores, Py_ssize_t n, double best) noexcept nogil
+
 # ---- merging.pxi
 # False if a mean or a variance is no longer finite.
 cdef bint merge_class(double* into, Py_ssize_t into_pitch, const double* source, Py_ssize_t pitch,

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.cells cimport read_cells, read_lists
@@ -45,7 +46,7 @@ cdef cnp.ndarray costs_by_action(dict costs, list labels):
 cdef cnp.ndarray costs_by_class(costs, Py_ssize_t n_classes):
     """From a matrix of true x decided classes. None unless it is plain."""
     cdef Py_ssize_t k, action
-    if type(costs) is cnp.ndarray and cnp.PyArray_ISNUMBER(costs):
+    if type(costs) is cnp.ndarray and cnp.PyArray_ISNUMBER(costs) and cnp.PyArray_NDIM(costs) == 2:
         costs = costs.tolist()
     if type(costs) is not list or len(costs) != n_classes:
         return None
@@ -79,31 +80,50 @@ def cheapest_action(dict proba not None, cnp.ndarray costs not None) -> int:
 
 @cython.final
 cdef class Decision(RowJob):
-    """Writes each row's action's number to `out`, from row `offset` on. Only a block's probabilities are held."""
+    """Writes each row's action's number to `out`, from row `offset` on. Only a block's probabilities are held.
+
+    `by_row` has a row for each of `rows`, with the costs that replace those at `places` in the flattened matrix.
+    """
 
     cdef Scorer scorer
     cdef object owned
     cdef const double* costs
+    cdef const double* by_row
+    cdef Py_ssize_t* places
     cdef Py_ssize_t* actions
-    cdef Py_ssize_t n_actions
+    cdef Py_ssize_t n_actions, n_places
 
-    def __cinit__(self, Scorer scorer not None, Rows rows not None, cnp.ndarray costs not None,
-                  cnp.ndarray out not None, Py_ssize_t offset):
+    def __cinit__(self, Scorer scorer not None, Rows rows not None, cnp.ndarray costs not None, list places not None,
+                  cnp.ndarray by_row, cnp.ndarray out not None, Py_ssize_t offset):
+        cdef Py_ssize_t i
         scorer.check_suits(rows, out, offset)
         if cnp.PyArray_ITEMSIZE(out) != sizeof(Py_ssize_t):
             raise TypeError("expected indices")
-        self.scorer, self.owned, self.n_actions = scorer, (costs, out), len(costs)
+        self.scorer, self.owned, self.n_actions, self.n_places = scorer, (costs, by_row, out), len(costs), len(places)
         self.costs, self.actions = doubles(costs, len(costs) * scorer.n_classes), <Py_ssize_t*>key_data(out) + offset
+        if places:
+            self.by_row = doubles(by_row, rows.n_rows * self.n_places)
+            self.places = <Py_ssize_t*>self.zeroed(self.n_places * sizeof(Py_ssize_t))
+            for i in range(self.n_places):
+                self.places[i] = range(costs.size)[places[i]]
         cdef double work = scorer.work_for(rows) + rows.n_rows * scorer.n_classes * (1.0 + self.n_actions)
-        self.cut(rows, work, scorer.tile_bytes)
+        self.cut(rows, work, scorer.tile_bytes + (8 * costs.size if places else 0))
         self.scratch_bytes += 8 * min(self.block_rows, rows.n_rows) * scorer.n_classes
 
     cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
-        cdef Py_ssize_t i, n_classes = self.scorer.n_classes
+        cdef Py_ssize_t i, j, n_classes = self.scorer.n_classes
         cdef double* proba = scratch + self.scorer.tile_bytes // 8
+        cdef double* own_costs = proba + (stop - first) * n_classes
+        cdef const double* costs = self.costs
         cdef char* row_zero = <char*>(<uintptr_t>proba - 8 * first * n_classes)
         cdef Py_ssize_t outcome = self.scorer.predict_rows(self.rows, first, stop, None, PROBA, row_zero, scratch)
-        if outcome == DONE:
-            for i in range(stop - first):
-                self.actions[first + i] = cheapest(proba + i * n_classes, self.costs, self.n_actions, n_classes)
-        return outcome
+        if outcome != DONE:
+            return outcome
+        if self.n_places:
+            memcpy(own_costs, self.costs, 8 * self.n_actions * n_classes)
+            costs = own_costs
+        for i in range(first, stop):
+            for j in range(self.n_places):
+                own_costs[self.places[j]] = self.by_row[i * self.n_places + j]
+            self.actions[i] = cheapest(proba + (i - first) * n_classes, costs, self.n_actions, n_classes)
+        return DONE

@@ -14,6 +14,7 @@ from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.scorer cimport NO_WINNER, STACK_DOUBLES, RowJob, Scorer
 from cgnb._runtime.term cimport Term, Work
 from cgnb._runtime.tiles cimport FEW_ROWS, PANEL, Row, ceil_div
+from cgnb._runtime.top cimport largest
 
 cdef enum:
     FEW_VOTES = 256     # one row's reasons allocate nothing for these
@@ -100,8 +101,11 @@ cdef class Voter(Owner):
 
     # One row's reasons
 
-    def reasons(self, Scorer judge not None, x, Py_ssize_t top):
-        """(name, cell, vote) for the largest votes for the judge's winner. None leaves the row to the Python layer."""
+    def reasons(self, Scorer judge not None, x, Py_ssize_t top, chosen):
+        """(name, cell, vote) for the largest votes for a class, or with None for the judge's winner.
+
+        None leaves the row to the Python layer.
+        """
         cdef double[STACK_DOUBLES] stack
         cdef double[FEW_VOTES] few_margins
         cdef double* margins = few_margins
@@ -117,8 +121,11 @@ cdef class Voter(Owner):
                 many_margins = new_vector(self.n_votes, cnp.NPY_DOUBLE)
                 margins = doubles(many_margins, self.n_votes)
             winner = judge.row_winner(&work)
-            if winner == NO_WINNER or not self.find_margins(&work, winner, self.runner_up(work.row_scores, winner),
-                                                            margins):
+            if winner == NO_WINNER:
+                return None
+            if chosen is not None:
+                winner = range(judge.n_classes)[chosen]
+            if not self.find_margins(&work, winner, self.runner_up(work.row_scores, winner), margins):
                 return None
             return [(self.names[j], self.cell(judge, x, &work.row, j), margins[j])
                     for j in largest(margins, self.n_votes, top)]
@@ -126,7 +133,7 @@ cdef class Voter(Owner):
             free(heap)
 
     cdef Py_ssize_t runner_up(self, const double* scores, Py_ssize_t winner) noexcept nogil:
-        """The winner itself, if no other class has weight."""
+        """The best of the other classes, or the same class if no other has weight."""
         cdef Py_ssize_t k, rival = winner
         for k in range(self.scorer.n_classes):
             if self.alive[k] and k != winner and (rival == winner or scores[k] > scores[rival]):
@@ -166,21 +173,6 @@ cdef class Voter(Owner):
         if type(x) is dict:
             return (<dict>x).get(judge.keys[j], 0 if judge.absent_zeros else None)
         return x[j] if type(x) is list or type(x) is tuple else row.values[j]
-
-
-cdef list largest(const double* values, Py_ssize_t n, Py_ssize_t top):
-    """The places of the largest values, in descending order, and among equals the first."""
-    cdef Py_ssize_t[PANEL + 1] best
-    cdef Py_ssize_t i, at, count = 0
-    if top > PANEL:
-        return [place for _, place in sorted([(-values[i], i) for i in range(n)])[:top]]
-    for i in range(n):
-        at = count
-        while at and values[best[at - 1]] < values[i]:
-            best[at] = best[at - 1]
-            at -= 1
-        best[at], count = i, min(count + 1, top)
-    return [best[i] for i in range(count)]
 
 
 @cython.final

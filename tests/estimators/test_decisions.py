@@ -86,3 +86,30 @@ def test_reasons_of_impossible_values_one_class_and_many_features():
     reasons = wide.reasons_one(rows[0], top=10**30)
     assert reasons[:5] == wide.reasons_one(rows[0], top=5)
     assert sum(vote for _, _, vote in reasons) == pytest.approx(np.ptp(wide.predict_log_proba(rows[:1])))
+
+
+def test_costs_by_row_come_in_any_column():
+    amounts = np.random.default_rng(0).lognormal(size=len(X))
+    expected = np.where(amounts * (1 - GOOD) <= GOOD, "approve", "refuse")
+    shuffled = pytest.importorskip("pandas").Series(amounts, np.arange(len(X))[::-1])
+    for column in amounts, amounts.tolist(), shuffled, pytest.importorskip("polars").Series(amounts):
+        costs = {"approve": {"good": 0, "bad": column}, "refuse": {"good": 1, "bad": 0}}
+        assert_array_equal(MODEL.decide(X, costs), expected)
+    for column, message in [
+        (amounts[1:], "'go' in class 'bad' has 299 numbers"),
+        (np.tile(amounts, 2), "'go' in class 'bad' has 600 numbers"),
+        (np.where(np.arange(300) == 7, np.nan, amounts), "'go' in class 'bad'.* nan .*7"),
+        (X, "'go' in class 'bad'.*dimensional"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            MODEL.decide(X, {"go": {"good": 0, "bad": column}})
+    with pytest.raises(ValueError, match="one for each row: 1"):
+        MODEL.decide_one(X[0], [[0, amounts], [1, 0]])
+
+
+def test_reasons_for_a_label_that_is_impossible_or_unknown():
+    model = cgnb.MultinomialNB(alpha=0).fit([[1, 0, 0], [0, 1, 1], [1, 1, 1]], [0, 1, 2], [1, 1, 0])
+    assert model.reasons_one([2, 0, 0], label=1) == [("x1", 0, 0), ("x2", 0, 0), ("x0", 2, -np.inf)]
+    for label, message in (2, "no training rows"), ("0", "not one of the classes"), ([0], "not one of the classes"):
+        with pytest.raises(ValueError, match=message):
+            model.reasons_one([2, 0, 0], label=label)

@@ -1,0 +1,51 @@
+# What the best few classes need of all the others: the sum of their exponentials, and a floor that rules most out.
+
+cdef enum:
+    TILE_VECTORS = TILE // LANES
+
+
+cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_groups, double* floors) noexcept nogil:
+    cdef vec[TILE_VECTORS] tops
+    cdef Py_ssize_t group, k, v
+    fill(floors, INFINITY, TILE)
+    for group in range(n_groups):
+        for v in range(TILE_VECTORS):
+            tops[v] = v_set(-INFINITY)
+        k = group
+        while k < n_classes:
+            for v in range(TILE_VECTORS):
+                tops[v] = v_max(tops[v], v_load(scores + k * TILE + v * LANES))
+            k += n_groups
+        for v in range(TILE_VECTORS):
+            v_store(floors + v * LANES,
+                    v_select(v_lt(tops[v], v_load(floors + v * LANES)), tops[v], v_load(floors + v * LANES)))
+
+
+cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double* best, const double* floors,
+                       double* totals, uint64_t* marks) noexcept nogil:
+    cdef vec[WAYS] terms
+    cdef Py_ssize_t k, run, w, i
+    cdef uint64_t below
+    fill(totals, 0, TILE)
+    for k in range(n_classes):
+        below = 0
+        for run in range(TILE // (WAYS * LANES)):
+            for w in range(WAYS):
+                i = (run * WAYS + w) * LANES
+                terms[w] = v_load(scores + k * TILE + i)
+                below |= <uint64_t>v_bits(v_lt(terms[w], v_load(floors + i))) << i
+                terms[w] = v_sub(terms[w], v_load(best + i))
+            exponentiate(terms, WAYS)
+            for w in range(WAYS):
+                i = (run * WAYS + w) * LANES
+                v_store(totals + i, v_add(v_load(totals + i), terms[w]))
+        marks[k] = ~below
+
+
+cdef void exponentiate_run(double* scores, Py_ssize_t n, double best) noexcept nogil:
+    cdef vec term
+    cdef Py_ssize_t v
+    for v in range(ceil_div(n, LANES)):
+        term = v_sub(load_some(scores + v * LANES, n - v * LANES), v_set(best))
+        exponentiate(&term, 1)
+        store_some(scores + v * LANES, term, n - v * LANES)
