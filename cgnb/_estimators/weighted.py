@@ -19,6 +19,7 @@ from .._encoding.reader import Reader
 from .._families.correlations import Correlations
 from .._families.kernel import Kernel
 from .._families.kinds import KINDS
+from .._families.mixtures import Mixtures
 from .._model import learning
 from .._model.measuring import measure
 from .._model.model import Model, Recipe
@@ -51,6 +52,11 @@ class WeightedNB(CrossValidated, MixedNB):
     correlations : bool, default=False
         Whether a linear and two quadratic terms over all the numeric columns vote too, as in discriminant analysis.
         Each is one named row of an explanation. In them, a gap stands at its column's mean.
+    mixtures : bool, default=False
+        Whether a few normal clusters for each class vote too, as one row of an explanation: "mixture term". They see
+        curved boundaries, and classes with several clumps. The first training call fixes their centres, and a later
+        row joins the nearest. It includes the terms of `correlations`, which in a very wide table read only the
+        mixture's columns unless that is set too.
     kinds : dict, optional
         From a column's name or position to its kind, as for MixedNB. Here the default for numbers is "kernel".
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
@@ -72,7 +78,7 @@ class WeightedNB(CrossValidated, MixedNB):
     weights_ : ndarray of shape (n_features,)
         What each column's vote is multiplied by; never negative. A useless column gets little, and copies share.
     correlation_weights_ : dict
-        The weight of each term over the numeric columns, by its name. Empty without `correlations`.
+        The weight of each term over several columns, by its name. Empty without `correlations` or `mixtures`.
     biases_ : ndarray of shape (n_classes,)
         What is added to each class's log prior.
     kinds_ : dict
@@ -112,7 +118,7 @@ class WeightedNB(CrossValidated, MixedNB):
     array([1. , 0.5, 0.5, 0. ])
     """
 
-    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations,), Sampled)
+    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations, Mixtures), Sampled)
     _draft_type = TeachingDraft
     alpha, var_smoothing, ddof = "auto", "auto", 0  # MixedNB's defaults: the weights do the tuning
 
@@ -122,7 +128,7 @@ class WeightedNB(CrossValidated, MixedNB):
     )
     correlation_weights_ = fitted[dict[str, float]](
         lambda model: {term.name: term.weight for term in model.terms if term.name},
-        "The weight of each term over the numeric columns.",
+        "The weight of each term over several columns.",
     )
     biases_ = fitted[Array](lambda model: model.calibration.biases, "What is added to each class's log prior.")
 
@@ -130,6 +136,7 @@ class WeightedNB(CrossValidated, MixedNB):
         self,
         *,
         correlations: bool = False,
+        mixtures: bool = False,
         kinds: Mapping[Key, str] | None = None,
         priors: PriorsLike = None,
         cv: object = 5,
@@ -138,6 +145,7 @@ class WeightedNB(CrossValidated, MixedNB):
         n_jobs: int | None = None,
     ) -> None:
         self.correlations = correlations
+        self.mixtures = mixtures
         self.kinds = kinds
         self.priors = priors
         self.cv = cv
@@ -149,7 +157,8 @@ class WeightedNB(CrossValidated, MixedNB):
         """A stored model keeps the smoothing that it was trained with, which is no parameter here."""
         known = self._known
         kept = {} if known is None else {name: known.settings[name] for name in ("alpha", "var_smoothing")}
-        return {**super()._settings(), **kept, "correlations": flag("correlations", self.correlations)}
+        flags = {name: flag(name, getattr(self, name)) for name in ("correlations", "mixtures")}
+        return {**super()._settings(), **kept, **flags}
 
     def fit(
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, groups: ArrayLike | None = None

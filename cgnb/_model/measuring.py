@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -40,12 +40,18 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
         layout |= {family: columns for family, columns, _ in known.parts if family.overlay}
     elif recipe.first_overlay is not None:
         layout[recipe.first_overlay] = np.arange(batch.table.n_cols)
-    parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, known)
+    guides = () if known is None else guides_of(known.parts, known.classes.places(classes))
+    parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, guides)
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found())
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
     return with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
+
+
+def guides_of(parts: Iterable[Part], places: list[int]) -> tuple[Part, ...]:
+    """Known parts, for measuring a batch whose class c is their class places[c]."""
+    return tuple(part._replace(statistics=part.statistics.for_classes(places)) for part in parts)
 
 
 def measure_parts(
@@ -54,10 +60,10 @@ def measure_parts(
     batch: Batch,
     settings: Settings,
     n_jobs: int | None,
-    known: Model | None,
+    guides: tuple[Part, ...],
 ) -> tuple[Part, ...]:
     """Each family's statistics of its columns, which `numbers_of` reads."""
-    parts, known_parts = [], {part.family: part for part in known.parts} if known else {}
+    parts, known_parts = [], {part.family: part for part in guides}
     for family, columns in layout.items():
         family.check_size(len(batch.labels.classes), len(columns))
         joins = statistics_among(known_parts[family], columns) if family in known_parts else None

@@ -18,6 +18,7 @@ _NAMES = {
     "spellings": "MARKERS Spelling TRUTHS",
     # src/train
     "bins": "HEAVY_BULK LARGEST_BINNED MAX_BINS change_bins",
+    "clusters": "Gathering",
     "counts": "CategoryCounts DenseCounts SparseCounts",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
     "row_weight_of sums_less typical_after",
@@ -31,6 +32,7 @@ _NAMES = {
     "decisions": "Decision cheapest_action plain_costs",
     "linear": "LinearTerm",
     "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm LevelTerm",
+    "mixture": "Curves MixtureTerm N_CLUSTERS N_COORDINATES N_KNOTS",
     "normal": "NormalTerm SparseNormalTerm",
     "quadratic": "QuadraticTerm",
     "scorer": "Prediction Scorer log_priors",

@@ -25,6 +25,9 @@ LARGEST_BINNED: float
 KNOT_STEPS: int
 KERNEL_REACH: int
 FURTHEST_KNOT: float
+N_CLUSTERS: int
+N_COORDINATES: int
+N_KNOTS: int
 N_TEMPERATURES: int
 N_CANDIDATES: int
 LARGEST_LOSS: float
@@ -228,6 +231,14 @@ class LinearTerm(Term): ...
 
 @final
 class QuadraticTerm(Term): ...
+class MixtureTerm(Term): ...
+
+class Curves:
+    def __init__(self, coordinates: object, n_columns: int) -> None: ...
+    def points(self, rows: _Array) -> _Array: ...
+
+class Gathering(Job):
+    def __init__(self, points: _Array, codes: _Array, weights: _Array, centres: _Array, sums: _Array) -> None: ...
 
 @final
 class Scorer:

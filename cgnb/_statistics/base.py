@@ -41,6 +41,10 @@ class Statistics:
         """The same among more classes, of which the new ones are empty. A class whose place is -1 is dropped."""
         raise NotImplementedError
 
+    def for_classes(self, places: list[int]) -> Self:
+        """As `Family.measure` is to know them, for a batch whose class c is class places[c] here, or new for -1."""
+        return self
+
     def with_weight(self, weight: Array) -> Self:
         """With those class weights, as when more rows came in which none of its columns was observed."""
         other = copy.copy(self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import singledispatch
+from functools import reduce, singledispatch
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._terms.base import Term, times_weight
 from .._terms.knots import KnotLookup
 from .._terms.linear import Linear
 from .._terms.lookup import LevelLookup, Lookup
+from .._terms.mixture import Mixture
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
 from ._graph import (
@@ -27,10 +28,13 @@ from ._graph import (
     clip,
     dot,
     equal,
+    exp,
     log,
+    maximum,
     missing,
     square,
     sum_columns,
+    total,
     where,
 )
 from ._inputs import Input, doubles_of
@@ -38,6 +42,7 @@ from ._tally import Reach, Squares, Tally, Winner
 from ._transforms import LARGEST
 
 SQUARE_REACH, LINEAR_REACH = 1e140, 1e304  # deviations, such that a sum of many squares, or products, is still finite
+IDLE = -1e100  # the log density of no cluster
 
 
 @singledispatch
@@ -154,13 +159,56 @@ def emit_knots(term: KnotLookup, tally: Tally) -> None:
         knots.append(own * term.steps[j] if len(own) > 1 else np.arange(2.0))
         tables[j] = tables[j] if len(own) > 1 else np.zeros((2, len(tally.alive)))
     x, present = tally.read(term)
-    x = clip(x - term.origins, np.array([each[0] for each in knots]), np.array([each[-1] for each in knots]))
+    entries = interpolated(knots, tables, x - term.origins)
+    tally.scores.append(sum_columns(entries if present is None else entries * present))
+
+
+@emit.register
+def emit_mixture(term: Mixture, tally: Tally) -> None:
+    """A class's clusters take turns. One that has fewer than the others stands idle for the rest."""
+    point, firsts = point_of(term, tally), np.cumsum(term.sizes) - term.sizes
+    factors = np.tril(np.linalg.inv(np.linalg.cholesky(2 * term.covariances)))
+    constants = term.log_shares + np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
+    offsets, logs = np.einsum("cij,cj->ci", factors, term.means), []
+    for turn in range(term.sizes.max()):
+        clusters, active = firsts + np.minimum(turn, term.sizes - 1), ((turn < term.sizes) & tally.alive)[:, None]
+        whitened = Product(factors[clusters] * active[..., None], point) - offsets[clusters] * active
+        logs.append(Constant(np.where(active, constants[clusters, None], IDLE)) - sum_columns(whitened * whitened))
+    top = reduce(maximum, logs)
+    densities = total([exp(maximum(each - top, -700)) for each in logs])
+    tally.scores.append(linked(term, (top + log(densities)) / term.temperature, tally))
+
+
+def point_of(term: Mixture, tally: Tally) -> Node:
+    """A row's coordinates. A column of levels has a table of them, which ends in zeros for a gap and the unseen."""
+    columns, parts = term.columns[term.sources], []
+    arrivals = [(tally.inputs[j].levels is not None, tally.inputs[j].is_text) for j in columns]
+    for arrival in sorted(set(arrivals)):
+        positions = [p for p, each in enumerate(arrivals) if each == arrival]
+        inputs, knots, values = [tally.inputs[j] for j in columns[positions]], [], []
+        for p in positions:
+            distinct, firsts = np.unique(term.knots[p], return_index=True)
+            knots.append(distinct)
+            values.append(term.values[p, firsts, None])
+        if inputs[0].levels is None:
+            x, present = tally.read(replace(term, columns=columns[positions]), term.knots[positions, 0])
+            part = interpolated(knots, values, x) * (1 if present is None else present)
+        else:
+            codes = [np.arange(len(each.levels or ())) for each in inputs]
+            tables = [np.pad(np.interp(c, k, v[:, 0]), (0, 2)) for c, k, v in zip(codes, knots, values, strict=True)]
+            part = Take(tables, coded(columns[positions], inputs))
+        parts.append(Product(np.eye(len(columns))[None, :, positions], part))
+    return total(parts)
+
+
+def interpolated(knots: list[Array], tables: list[Array], x: Node) -> Node:
+    """Each column's table between its two or more knots, and held beyond them."""
+    x = clip(x, np.array([each[0] for each in knots]), np.array([each[-1] for each in knots]))
     index = Search([each[:-1] for each in knots], x)
     width = Take(map(np.diff, knots), index)
     share = (x - Take([each[:-1] for each in knots], index) + width) / width - 1  # a quotient that cannot underflow
     rises = Take([np.diff(table, axis=0) for table in tables], index)
-    entries = Take([table[:-1] for table in tables], index) + rises * share
-    tally.scores.append(sum_columns(entries if present is None else entries * present))
+    return Take([table[:-1] for table in tables], index) + rises * share
 
 
 def stand_in_classes(tally: Tally) -> Array:

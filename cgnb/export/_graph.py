@@ -172,8 +172,12 @@ def missing(x: Node) -> Node:
     return Cellwise("missing", x)
 
 
+def maximum(x: Node, y: Operand) -> Node:
+    return Cellwise("maximum", x, y)
+
+
 def clip(x: Node, low: Operand, high: Operand) -> Node:
-    return Cellwise("minimum", Cellwise("maximum", x, low), high)
+    return Cellwise("minimum", maximum(x, low), high)
 
 
 def square(x: Node) -> Node:

@@ -226,6 +226,25 @@ cdef inline double observed_cell(const Quadratic* form, double x, Py_ssize_t j) 
     return form.origins[j] if form.gaps and x != x else x
 
 
+# ---- The mixture form
+
+cdef enum:
+    MOST_COORDINATES = 64
+    MOST_CLUSTERS = 32  # in a class
+
+# A cluster's cost at a point is a constant plus |A point + b|^2, where A is zero above its diagonal. The table has
+# clusters in the lanes: the constants, and then each row's b and its part of A. Every GROUP classes start a new vector.
+cdef struct Mixture:
+    Py_ssize_t n_classes, width
+    const Py_ssize_t* starts    # of each class's clusters, and then where the last's end
+    double factor               # of the scores
+    const double* table
+
+
+cdef inline Py_ssize_t cluster_size(Py_ssize_t width) noexcept nogil:
+    return (width + 1) * (width + 2) // 2
+
+
 # ---- Held-out losses
 
 cdef enum:

@@ -1,10 +1,10 @@
 # The table of functions: all that is built for each instruction set. Python picks one build at import, and Cython then
 # fetches these from it. A call is made for a block, a tile or a row, never for a cell. None needs the GIL.
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t, uint8_t
 
-from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Panels, Planes, Quadratic, Queues,
-                                    Reading, SparseNormal, Strays, Tile)
+from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Mixture, Panels, Planes, Quadratic,
+                                    Queues, Reading, SparseNormal, Strays, Tile)
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport Column, Row
 
@@ -191,6 +191,14 @@ cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, con
 cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t n, double* centred, double* scores,
                              Prefetcher* ahead) noexcept nogil
 cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* scores) noexcept nogil
+
+# ---- mixture.pxi
+# Add to the scores of n points, which lie MOST_COORDINATES apart. Each class's scores lie `pitch` after the last's.
+cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
+                      Py_ssize_t pitch) noexcept nogil
+# Among equals, the first. `centres` is width x n_centres, and a vector may be read past its end.
+cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,
+                               Py_ssize_t n_centres) noexcept nogil
 
 # ---- lookup.pxi
 cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil

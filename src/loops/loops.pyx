@@ -2,17 +2,18 @@
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, fma, log, sqrt
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FIT_TILE_ROWS,
-                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS, NO_ROW, OUTLIER_FALL,
-                                    PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM,
-                                    TEMPERATURES, TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW,
-                                    WORST_LOSS, Axis, Bins, Chain, Change, HeldOut, Linear, Lookup, Panels, Planes,
-                                    Quadratic, Queues, Reading, SparseNormal, Strays, Tile, advanced,
-                                    centred_cell, depth_of, factor_entry, guide_before, matrix_of, normal_place,
-                                    observed_cell, passes_for, planes_of, position_on, sparse_cell)
+                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS, MOST_CLUSTERS,
+                                    MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
+                                    SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE, VARIANCE,
+                                    VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain, Change,
+                                    HeldOut, Linear, Lookup, Mixture, Panels, Planes, Quadratic, Queues, Reading,
+                                    SparseNormal, Strays, Tile, advanced, centred_cell, cluster_size, depth_of,
+                                    factor_entry, guide_before, matrix_of, normal_place, observed_cell, passes_for,
+                                    planes_of, position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
                                   ceil_div, fill, first_bits, on_line, round_up, stored_value, total_of)
@@ -35,6 +36,7 @@ include "normal.pxi"
 include "screen.pxi"
 include "linear.pxi"
 include "quadratic.pxi"
+include "mixture.pxi"
 include "lookup.pxi"
 include "votes.pxi"
 include "tempering.pxi"

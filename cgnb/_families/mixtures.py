@@ -1,0 +1,69 @@
+"""A few normal clusters for each class, as one vote."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, Settings
+from .._statistics.clusters import Clusters
+from .._terms.base import Link, Term
+from .._terms.mixture import Mixture
+from .base import Family
+
+NAME = "mixture term"
+IMAGINED_ROWS = 10  # that each cluster borrows from the covariance pooled over all
+RIDGE = 0.03  # added to every variance. A coordinate that was scaled down for being irrelevant is lost in it
+# A lead counts in full up to a few nats, and then only by its logarithm, since real tails are heavier than normal ones.
+TEMPERATURE = 4.0
+LINK = Link(700 / TEMPERATURE, True)
+
+
+class Mixtures(Family[Clusters]):
+    name = "mixtures"
+    statistics_type = Clusters
+    overlay = True
+    vote_names = (NAME,)
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Clusters | None) -> Clusters:
+        assert known is not None, "cgnb/_tuning/centres.py finds the centres first"
+        return known.of_batch(batch, n_jobs)
+
+    def build_terms(self) -> list[Term]:
+        """A class of under five rows has no cluster of its own, but the broad one of all the rows."""
+        clusters, ridge = self.statistics, RIDGE * np.eye(len(self.statistics.coordinates.sources))
+        used = (clusters.sums[:, :, 0, 0] > 0) & ~clusters.is_small(clusters.weight)[:, None]
+        weights, means, covariances = _moments(clusters.sums[used])
+        pooled = np.tensordot(weights / weights.sum(), covariances, 1)
+        borrowed = IMAGINED_ROWS / (IMAGINED_ROWS + weights / clusters.row_weight)
+        covariances += borrowed[:, None, None] * (pooled - covariances)
+        sizes, classes = used.sum(axis=1), np.nonzero(used)[0]
+        log_shares = np.log(weights) - np.log(np.bincount(classes, weights)[classes])
+        if not sizes.all():
+            places = np.cumsum(sizes)[sizes == 0]
+            mean, covariance = np.zeros(len(ridge)), np.eye(len(ridge))
+            if used.any():
+                _, mean, covariance = _moments(clusters.sums[used].mean(axis=0))
+            log_shares = np.insert(log_shares, places, 0)
+            means, covariances = np.insert(means, places, mean, 0), np.insert(covariances, places, covariance, 0)
+        return [
+            Mixture(
+                columns=self.columns,
+                **clusters.coordinates._asdict(),
+                sizes=np.maximum(sizes, 1),
+                log_shares=log_shares,
+                means=means,
+                covariances=covariances + ridge,
+                temperature=TEMPERATURE,
+                name=NAME,
+                link=LINK,
+            )
+        ]
+
+
+def _moments(sums: Array) -> tuple[Array, Array, Array]:
+    """The weights, means and covariances."""
+    weights = sums[..., 0, 0]
+    means = sums[..., 0, 1:] / weights[..., None]
+    return weights, means, sums[..., 1:, 1:] / weights[..., None, None] - means[..., None] * means[..., None, :]

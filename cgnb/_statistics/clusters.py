@@ -1,0 +1,176 @@
+"""Rows as points, and the sums of the points that are nearest to each of a class's fixed centres."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
+from .._storage.state import State
+from .base import TOO_HEAVY, Statistics, widened
+from .removal import Removal
+
+LEAST_ROWS = 5  # behind a knot or a cluster, so that none shows somebody's row
+NOWHERE = 1e6  # every coordinate of a centre that is not in use
+
+
+class Coordinates(NamedTuple):
+    """They make a point of a row. Each is piecewise linear in one cell, flat beyond its knots, and 0 for a gap.
+
+    That gives a number's normal score. It also marks a level, with knots at its code and on either side.
+    """
+
+    sources: Array  # each one's place among the columns
+    knots: Array  # coordinates x N_KNOTS, ascending. The last knot and its value repeat to fill a row
+    values: Array
+
+    def points(self, rows: Array) -> Array:
+        return kernels.Curves(self, rows.shape[1]).points(np.ascontiguousarray(rows))
+
+    def select(self, positions: Array | slice) -> Coordinates:
+        return Coordinates(self.sources[positions], self.knots[positions], self.values[positions])
+
+    def with_levels(self, codes: list[Array]) -> Coordinates:
+        knots, values = self.knots.copy(), self.values.copy()
+        for position, j in enumerate(self.sources.tolist()):
+            if len(codes[j]):
+                old = knots[position, 1]
+                new = codes[j][int(old)] if 0 <= old < len(codes[j]) else -1
+                knots[position] += new - old
+                values[position] *= new >= 0
+        return self._replace(knots=knots, values=values)
+
+
+@dataclass(eq=False, repr=False)
+class Clusters(Statistics):
+    """The first training call fixes the coordinates and the centres. A class that comes later has one cluster.
+
+    Points lie within a few units of 0, so their sums are taken about 0 and lose no digits that matter.
+    """
+
+    weight: Array
+    coordinates: Coordinates
+    row_weight: float  # what counts as one row
+    centres: Array  # classes x coordinates x clusters
+    moves: Array  # classes x clusters: how far on is the cluster that took over this one's rows, or else 0
+    sums: Array  # classes x clusters x the products of (1, point) with itself
+
+    @classmethod
+    def empty(cls, coordinates: Coordinates, row_weight: float, centres: Array) -> Self:
+        n_classes, width, n_clusters = centres.shape
+        sums = np.zeros((n_classes, n_clusters, width + 1, width + 1))
+        return cls(np.zeros(n_classes), coordinates, row_weight, centres, np.zeros((n_classes, n_clusters)), sums)
+
+    def for_classes(self, places: list[int]) -> Self:
+        centres = np.concatenate([self.centres, np.zeros_like(self.centres[:1])])
+        return self.empty(self.coordinates, self.row_weight, centres[places])
+
+    def of_batch(self, batch: Batch, n_jobs: int | None) -> Self:
+        """Those rows' sums at the same centres."""
+        table, labels, weights = batch
+        codes, sums = labels.codes.array(), np.zeros(self.sums.shape)
+        each = np.ones(table.n_rows) if weights.values is None else weights.values
+        for start, block in table.blocks():
+            rows = slice(start, start + len(block))
+            run(kernels.Gathering(self.coordinates.points(block), codes[rows], each[rows], self.centres, sums), n_jobs)
+        return self.holding(sums[:, :, 0, 0].sum(axis=1), sums)
+
+    def holding(self, weight: Array, sums: Array) -> Self:
+        """With new sums, which are changed to follow the moves."""
+        k, c = np.nonzero(self.moves)
+        np.add.at(sums, (k, c + self.moves[k, c].astype(int)), sums[k, c])
+        sums[k, c] = 0
+        if not kernels.all_finite(sums):
+            raise ValueError(TOO_HEAVY)
+        return replace(self, weight=weight, sums=sums)
+
+    def is_small(self, weights: Array) -> Array:
+        return weights < (LEAST_ROWS - 0.5) * self.row_weight
+
+    def check_centres(self, centres: Array) -> None:
+        if not np.array_equal(self.centres[self.weight > 0], centres[self.weight > 0]):
+            raise ValueError("Another thread trained this model meanwhile, with other clusters. Try again.")
+
+    def merge(self, other: Self, places: list[int]) -> Self:
+        weight, centres, sums = self.weight.copy(), self.centres.copy(), self.sums.copy()
+        for c in np.flatnonzero((weight[places] == 0) & (other.weight > 0)):  # an earlier batch lacked the class
+            centres[places[c]] = other.centres[c]
+        other.check_centres(centres[places])
+        with np.errstate(over="ignore", invalid="ignore"):
+            weight[places] += other.weight
+            sums[places] += other.sums
+        return replace(self, centres=centres).holding(weight, sums)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        """It never refuses, since sums that were scaled up from a sample do not hold the very rows."""
+        other.check_centres(self.centres)
+        taken = self.holding(other.weight, other.sums.copy()).sums
+        sums, moves, touched = self.sums - taken, self.moves.copy(), taken[:, :, 0, 0] > 0
+        for k, c in np.argwhere(touched & self.is_small(sums[:, :, 0, 0])).tolist():
+            heir = self.heir(k, c, moves[k], sums[k, :, 0, 0])
+            if heir != c and self.is_small(sums[k, c, 0, 0]):
+                owners = np.arange(len(moves[k])) + moves[k]
+                moves[k, owners == c] += heir - c
+                sums[k, heir] += sums[k, c]
+                sums[k, c], touched[k, heir] = 0, True
+        sums[(sums[:, :, 0, 0] <= kernels.RESIDUE * self.sums[:, :, 0, 0]) | (removal.weight == 0)[:, None]] = 0
+        touched &= sums[:, :, 0, 0] > 0
+        sums[touched] = _without_negative_variances(sums[touched])
+        return replace(self, weight=removal.weight, moves=moves, sums=sums)
+
+    def heir(self, k: int, c: int, moves: Array, weights: Array) -> int:
+        """The nearest other cluster of the class that has rows, or else itself."""
+        distances = np.linalg.norm(self.centres[k] - self.centres[k, :, c, None], axis=0)
+        distances[(moves != 0) | (weights <= 0)] = np.inf
+        distances[c] = NOWHERE
+        return int(np.argmin(distances))
+
+    def scaled(self, factor: float) -> Self:
+        return self.holding(self.weight * factor, self.sums * factor)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        arrays = {name: widened(getattr(self, name), places, n_classes) for name in ("centres", "moves", "sums")}
+        return type(self)(widened(self.weight, places, n_classes), self.coordinates, self.row_weight, **arrays)
+
+    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
+        return replace(self, coordinates=self.coordinates.with_levels(codes))
+
+    def dump(self, state: State) -> None:
+        sources, knots, values = self.coordinates
+        state.put("sources", sources.tolist())
+        state.put("knots", knots)
+        state.put("values", values)
+        for name in "weight", "row_weight", "centres", "moves", "sums":
+            state.put(name, getattr(self, name))
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        sources, row_weight = state.value("sources", list), state.value("row_weight", float)
+        width, moves = len(sources), state.floats("moves", (n_classes, None), signed=True)
+        n_clusters, owners = moves.shape[1], np.arange(moves.shape[1]) + moves
+        knots, values = (state.floats(name, (width, kernels.N_KNOTS), signed=True) for name in ("knots", "values"))
+        valid = 0 < width <= kernels.N_COORDINATES and all(type(j) is int and 0 <= j < n_features for j in sources)
+        state.require(valid and bool((knots[:, :-1] <= knots[:, 1:]).all()), "invalid coordinates")
+        valid = 0 < n_clusters <= kernels.N_CLUSTERS and bool(np.isin(owners, range(n_clusters)).all())
+        state.require(valid and 0 < row_weight < np.inf, "invalid clusters")
+        return cls(
+            state.floats("weight", (n_classes,)),
+            Coordinates(np.array(sources), knots, values),
+            row_weight,
+            state.floats("centres", (n_classes, width, n_clusters), signed=True),
+            moves,
+            state.floats("sums", (n_classes, n_clusters, width + 1, width + 1), signed=True),
+        )
+
+
+def _without_negative_variances(sums: Array) -> Array:
+    """With the same weights and means. Sums of real rows change only by rounding."""
+    of_means = sums[:, :, :1] * (sums[:, :1] / sums[:, :1, :1])
+    variances, axes = np.linalg.eigh((sums - of_means)[:, 1:, 1:])
+    sums[:, 1:, 1:] -= axes * np.minimum(variances, 0)[:, None] @ axes.transpose(0, 2, 1)
+    return sums

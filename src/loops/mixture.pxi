@@ -1,0 +1,92 @@
+# The mixture form, and the search for a nearest centre. Both have clusters in the lanes.
+
+cdef enum:
+    POINTS_ABREAST = 8      # they share each load of the table, and their sums keep two FMA units busy
+    COSTS_PITCH = GROUP * MOST_CLUSTERS
+
+
+cdef inline void find_costs(const double* table, Py_ssize_t width, const double* points, double* costs,
+                            int ways) noexcept nogil:
+    """Minus the log density of a few points, in a vector of clusters."""
+    cdef vec[POINTS_ABREAST] sums
+    cdef Py_ssize_t i, j, w
+    for w in range(ways):
+        v_store(costs + w * COSTS_PITCH, v_load(table))
+    for i in range(width):
+        table += LANES
+        for w in range(ways):
+            sums[w] = v_load(table)
+        for j in range(i + 1):
+            table += LANES
+            for w in range(ways):
+                sums[w] = v_fma(v_load(table), v_set(points[w * MOST_COORDINATES + j]), sums[w])
+        for w in range(ways):
+            v_store(costs + w * COSTS_PITCH, v_fma(sums[w], sums[w], v_load(costs + w * COSTS_PITCH)))
+
+
+cdef void add_log_totals(double* costs, const Py_ssize_t* starts, Py_ssize_t n_classes, double factor, double* scores,
+                         Py_ssize_t pitch) noexcept nogil:
+    """For up to GROUP classes, `factor` times the log of their clusters' summed densities. The costs are spoiled."""
+    cdef double[GROUP] least, totals
+    cdef vec density
+    cdef Py_ssize_t k, c, v
+    fill(totals, 1, GROUP)
+    for k in range(n_classes):
+        least[k] = INFINITY
+        for c in range(starts[k] - starts[0], starts[k + 1] - starts[0]):
+            least[k] = min(least[k], costs[c])
+        for c in range(starts[k] - starts[0], starts[k + 1] - starts[0]):
+            costs[c] = least[k] - costs[c]
+    for v in range(ceil_div(starts[n_classes] - starts[0], LANES)):
+        density = v_load(costs + v * LANES)
+        exponentiate(&density, 1)
+        v_store(costs + v * LANES, density)
+    for k in range(n_classes):
+        totals[k] = total_of(costs + starts[k] - starts[0], starts[k + 1] - starts[k])
+    for v in range(ceil_div(n_classes, LANES)):
+        v_store(totals + v * LANES, logarithm(v_load(totals + v * LANES)))
+    for k in range(n_classes):
+        scores[k * pitch] += factor * (totals[k] - least[k])
+
+
+cdef inline void add_mixture_abreast(const Mixture* form, const double* points, double* scores, Py_ssize_t pitch,
+                                     int ways) noexcept nogil:
+    cdef double[POINTS_ABREAST * COSTS_PITCH] costs
+    cdef const double* table = form.table
+    cdef Py_ssize_t group, k, n, v, w
+    for group in range(ceil_div(form.n_classes, GROUP)):
+        k = group * GROUP
+        n = min(<Py_ssize_t>GROUP, form.n_classes - k)
+        for v in range(ceil_div(form.starts[k + n] - form.starts[k], LANES)):
+            find_costs(table, form.width, points, costs + v * LANES, ways)
+            table += LANES * cluster_size(form.width)
+        for w in range(ways):
+            add_log_totals(costs + w * COSTS_PITCH, form.starts + k, n, form.factor, scores + k * pitch + w, pitch)
+
+
+cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
+                      Py_ssize_t pitch) noexcept nogil:
+    cdef Py_ssize_t run, i
+    for run in range(n // POINTS_ABREAST):
+        i = run * POINTS_ABREAST
+        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, pitch, POINTS_ABREAST)
+    for i in range(n - n % POINTS_ABREAST, n):
+        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, pitch, 1)
+
+
+cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,
+                               Py_ssize_t n_centres) noexcept nogil:
+    cdef double[MOST_CLUSTERS] distances
+    cdef vec offset, total
+    cdef Py_ssize_t v, j, c, nearest = 0
+    for v in range(ceil_div(n_centres, LANES)):
+        total = v_set(0)
+        for j in range(width):
+            offset = v_sub(v_load(centres + j * n_centres + v * LANES), v_set(point[j]))
+            total = v_add(total, v_mul(offset, offset))     # not fused, so that every build breaks a tie alike
+        v_store(distances + v * LANES, total)
+    cdef double least = distances[0]
+    for c in range(1, n_centres):
+        if distances[c] < least:
+            nearest, least = c, distances[c]
+    return nearest
