@@ -18,7 +18,9 @@ BIAS_RIDGE = 1.0  # the biases are about 1
 # To count as useful a voter must beat chance by a bar, in standard errors: a share of the best voter's margin, since
 # doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
 BAR_SHARE, LOWEST_BAR, HIGHEST_BAR = 0.2, 1.5, 4.0
-ENOUGH = 1e-4  # a Newton step that promises less than this is the last
+# A Newton step that promises less than this is the last. Chance puts 0.5 into each parameter, however many the rows.
+ENOUGH = 1e-2
+ROWS_FOR_EACH = 32  # parameter, which give the curvature to about a third. That is near enough to steer by
 MOST_STEPS = 50  # about six are taken
 DENSE_SIZE = 512  # weights and biases. With more, the Hessian is never formed
 
@@ -53,9 +55,9 @@ def with_gains(experience: Experience, blocks: list[Votes]) -> Experience:
     """Having seen what each voter alone, at a small weight, adds to the priors of these rows."""
     gains, variances = experience.gains.copy(), experience.variances.copy()
     for votes in blocks:
-        _, proba = votes.posterior(np.zeros(len(experience.point)))
-        gains -= votes.gradient(proba)[: len(gains)]
-        variances += votes.diagonal(proba)[: len(gains)]
+        gain, variance = votes.gains()
+        gains += gain
+        variances += variance
     return experience._replace(gains=gains, variances=variances)
 
 
@@ -78,6 +80,15 @@ def conjugate_gradients(times: Callable[[Array], Array], target: Array) -> Array
     return x
 
 
+def thinned(blocks: list[Votes], stride: int) -> list[Votes]:
+    """One in `stride`, with the weight of them all."""
+    if stride == 1:
+        return blocks
+    weights = np.array([votes.weights.sum() for votes in blocks])
+    factor = weights.sum() / weights[::stride].sum()
+    return [votes._replace(weights=votes.weights * factor) for votes in blocks[::stride]]
+
+
 class Problem(NamedTuple):
     """The loss of some held-out rows, plus that of the earlier ones, plus the penalty."""
 
@@ -93,12 +104,16 @@ class Problem(NamedTuple):
         penalty = point @ (self.penalty.times(point) / 2 - self.penalty.pull)
         return sum(loss for loss, _ in posteriors) + float(earlier + penalty), [proba for _, proba in posteriors]
 
-    def newton_step(self, point: Array, probas: list[Array]) -> tuple[Experience, float]:
-        """The experience at the step's end, and the fall in the loss that it promises. Weights held at 0 stay there."""
+    def newton_step(self, point: Array, probas: list[Array], stride: int) -> tuple[Experience, float]:
+        """The experience at the step's end, and the fall in the loss that it promises. Weights held at 0 stay there.
+
+        One block in `stride` gives the curvature.
+        """
         pairs, past, (stiffness, level, pull) = list(zip(self.blocks, probas, strict=True)), self.past, self.penalty
         slope = past.gradient + curved(past.curvature, point - past.point)
         slope = sum((votes.gradient(proba) for votes, proba in pairs), slope)
         gradient = slope + self.penalty.times(point) - pull
+        pairs = list(zip(thinned(self.blocks, stride), probas[::stride], strict=True))
         free, step = (point > self.least) | (gradient < 0), np.zeros(len(point))
         if len(point) <= DENSE_SIZE:
             curvature = past.curvature if past.curvature.ndim == 2 else np.diag(past.curvature)
@@ -120,11 +135,11 @@ class Problem(NamedTuple):
             slope = slope + times(step)
         return past._replace(point=point + step, gradient=slope, curvature=curvature), -float(gradient @ step) / 2
 
-    def minimise(self, point: Array) -> Experience:
+    def minimise(self, point: Array, stride: int = 1) -> Experience:
         """Newton's method, with each step cut back to the bounds, and halved until it lowers the loss."""
         loss, probas = self.evaluate(point)
         for _ in range(MOST_STEPS):
-            stepped, promise = self.newton_step(point, probas)
+            stepped, promise = self.newton_step(point, probas, stride)
             if promise < ENOUGH:
                 return stepped._replace(point=np.maximum(stepped.point, self.least))
             for length in 0.5 ** np.arange(30):
@@ -132,6 +147,7 @@ class Problem(NamedTuple):
                 trial_loss, probas = self.evaluate(trial)
                 if trial_loss < loss:
                     break
+                stride = 1  # those blocks may have missed a vote that few rows cast
             else:  # rounding hides what is left to gain
                 break
             point, loss = trial, trial_loss
@@ -141,9 +157,14 @@ class Problem(NamedTuple):
 def minimised(experience: Experience, blocks: list[Votes]) -> Experience:
     """With the loss of these rows too, at its least point. The weights are not negative."""
     n_voters, n_classes = len(experience.gains), len(experience.recent)
-    penalty, start = Penalty.of(experience), experience.point
-    if not experience.curvature.any():
-        # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
-        useful = penalty.pull / RIDGE
-        start = useful / np.sqrt(useful.sum() + 1)
-    return Problem(blocks, experience, penalty, np.repeat([0, -np.inf], [n_voters, n_classes])).minimise(start)
+    problem = Problem(blocks, experience, Penalty.of(experience), np.repeat([0, -np.inf], [n_voters, n_classes]))
+    n_rows = sum(len(votes.truth) for votes in blocks)
+    stride = max(min(n_rows // (ROWS_FOR_EACH * len(experience.point)), len(blocks) // 3), 1)
+    if experience.curvature.any():
+        return problem.minimise(experience.point, stride)
+    # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
+    useful = problem.penalty.pull / RIDGE
+    start = useful / np.sqrt(useful.sum() + 1)
+    if stride > 1:
+        start = problem._replace(blocks=thinned(blocks, stride)).minimise(start).point
+    return problem.minimise(start, stride)

@@ -48,6 +48,14 @@ class Votes(NamedTuple):
         totals = odds.sum(axis=0)
         return float(self.weights @ (np.log(totals) - scores[self.truth, np.arange(len(totals))])), odds / totals
 
+    def gains(self) -> tuple[Array, Array]:
+        """The fall in the loss with each voter's weight from 0, and its variance if the voter knew nothing."""
+        priors = np.exp(self.log_priors - self.log_priors.max())
+        priors /= priors.sum()
+        means, squares = priors @ self.values, priors @ self.values**2
+        own = self.values[:, self.truth, np.arange(len(self.truth))]
+        return (own - means) @ self.weights, np.maximum(squares - means**2, 0) @ self.weights
+
     def gradient(self, proba: Array) -> Array:
         errors = proba * self.weights
         errors[self.truth, np.arange(len(self.truth))] -= self.weights

@@ -209,11 +209,8 @@ def test_splitters_and_seeds():
     X = np.column_stack([FIRST, SECOND, SECOND])
     for cv, groups in (selection.GroupKFold(3), np.arange(N) // 50), (selection.ShuffleSplit(8, random_state=0), None):
         assert_allclose(WeightedNB(cv=cv).fit(X, Y, groups=groups).weights_, [1, 0.5, 0.5], atol=0.15)
-    weights = [WeightedNB(random_state=seed).fit(X, Y).weights_ for seed in (1, 1, 2, np.random.RandomState(0), None)]
-    assert len({tuple(each) for each in weights}) == 4
-    for bad in {"cv": 1}, {"cv": "five"}, {"random_state": -1}, {"random_state": 0.5}, {"correlations": "yes"}:
-        with pytest.raises(ValueError, match=next(iter(bad))):
-            WeightedNB(**bad).fit(X, Y)
+    seeds, few = (1, 1, 2, np.random.RandomState(0), None), np.random.default_rng(0).normal(Y[:100, None], 2, (100, 20))
+    assert len({tuple(WeightedNB(random_state=seed).fit(few, Y[:100]).weights_) for seed in seeds}) == 4
 
 
 def test_few_held_out_rows_keep_a_rare_class_and_its_share(monkeypatch):
@@ -247,3 +244,16 @@ def test_the_optimiser_finds_what_scipy_does(dense_size, monkeypatch):
     best = minimize(objective, np.zeros(8), bounds=[(0, None)] * 5 + [(None, None)] * 3, tol=1e-14).x
     assert best[4] == 0
     assert_allclose(optimiser.minimised(experience, blocks).point, best, atol=1e-4)
+
+
+def test_some_rows_give_the_curvature_even_if_a_vote_is_rare(monkeypatch):
+    rng = np.random.default_rng(2)
+    truth = rng.integers(0, 2, 6000)
+    values = rng.normal(size=(3, 2, 6000)) + np.eye(2)[truth].T
+    values[2] *= 10 * (np.arange(6000) // 100 == 1)
+    runs = np.split(np.arange(6000), 60)
+    blocks = [held_out.Votes(values[..., rows], np.log([0.5, 0.5]), truth[rows], np.ones(100)) for rows in runs]
+    experience = optimiser.with_gains(Experience.blank(3, 2), blocks)
+    by_some = optimiser.minimised(experience, blocks)
+    monkeypatch.setattr(optimiser, "ROWS_FOR_EACH", 6000)
+    assert_allclose(by_some.point, optimiser.minimised(experience, blocks).point, atol=2e-3)

@@ -1,0 +1,55 @@
+"""A column of free text as hashed words. src/input/words.pyx says what a word is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.dispatch import kernels
+from .checks import Array, is_missing
+from .columns import Column
+from .levels import level_of
+
+
+class Words(NamedTuple):
+    """Row i has the words keys[starts[i]:starts[i + 1]]. A row without any is a gap."""
+
+    starts: Array
+    keys: Array
+
+    @classmethod
+    def of(cls, column: Column) -> Words:
+        return cls(*kernels.hash_words(column, _text_of))
+
+    @classmethod
+    def of_lengths(cls, lengths: Array, keys: Array) -> Words:
+        return cls(np.append(0, np.cumsum(lengths, dtype=np.int64)), keys)
+
+    @classmethod
+    def of_all(cls, parts: Sequence[Words]) -> Words:
+        """The rows of each, one after another."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls.of_lengths(lengths, np.concatenate([part.keys for part in parts]))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.starts)
+
+    def take(self, rows: Array) -> Words:
+        """Those rows, which are in ascending order."""
+        taken = np.zeros(len(self.starts) - 1, bool)
+        taken[rows] = True
+        return self.of_lengths(self.lengths[rows], self.keys[np.repeat(taken, self.lengths)])
+
+    def row_numbers(self, start: int, stop: int) -> Array:
+        """What stands for those cells among a table's numbers: each its own row's number, or NaN for a gap."""
+        return np.where(np.diff(self.starts[start : stop + 1]) > 0, np.arange(start, stop), np.nan)
+
+
+def _text_of(cell: object) -> str:
+    """Some readers make a number of a text such as "112", and a gap of "NA"."""
+    if type(cell) is not str:
+        cell = "" if is_missing(cell) else str(level_of(cell))
+    return "" if cell.strip() in kernels.MARKERS else cell

@@ -1,0 +1,34 @@
+"""The kind "text": each word of a cell is drawn apart from the others, by its share of its class's words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Settings
+from .._runtime.dispatch import kernels
+from .._statistics.words import N_KEYS, WordCounts
+from .._terms.base import Term
+from .._terms.words import WordLookup
+from .base import Family
+from .levels import LevelSmoothing
+
+
+class Text(Family[WordCounts]):
+    name = "text"
+    statistics_type = WordCounts
+
+    @classmethod
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: WordCounts | None) -> WordCounts:
+        return WordCounts.from_batch(batch)
+
+    def build_terms(self) -> list[Term]:
+        """Words are smoothed as levels are."""
+        words, smoothing, terms = self.statistics.pruned(), LevelSmoothing.of(self.settings), list[Term]()
+        for column, run in zip(self.columns[:, None], words.runs(), strict=True):
+            counts, vocabulary = words.counts.values[:, run], kernels.Vocabulary()
+            if counts.size:
+                vocabulary.add((words.words[run] % N_KEYS).astype(np.uint32))
+                table = np.vstack([np.zeros(len(counts)), smoothing.logs(counts, self.row_weight).T])
+                terms.append(WordLookup(columns=column, vocabulary=vocabulary, table=np.ascontiguousarray(table)))
+        return terms

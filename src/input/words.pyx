@@ -1,0 +1,232 @@
+# Free text as words, each known only by a 32-bit hash. Model files hold those hashes, so they must never change.
+#
+# A word is a run of letters, marks and digits, without case and in Unicode's form NFKC. A symbol such as $ is a word.
+# In scripts that are written without spaces, each character is a word, and so is each pair of neighbours.
+
+cimport cython
+cimport numpy as cnp
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from cgnb._runtime.columns cimport OBJECTS, Bytes, Chunk, ChunkedColumn, bytes_at, is_valid, object_at
+from cgnb._runtime.memory cimport doubles, key_data, new_matrix, new_vector
+
+from unicodedata import category, normalize
+
+import numpy as np
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object)
+
+cdef enum:      # what a character is. The table of them is filled as they are met
+    UNMET
+    SPACE
+    LETTER
+    SYMBOL
+    UNSPACED
+
+cdef enum:
+    LONGEST_MARKER = 16     # bytes of a text that may stand for a gap
+
+cdef uint64_t FIRST_HASH = 0xCBF29CE484222325, PRIME = 0x100000001B3   # FNV-1a's
+cdef uint8_t[0x110000] ROLES
+cdef uint8_t[256] ASCII_LETTERS     # in lower case, or else 0
+# Thai and Lao, Myanmar, Khmer, kana, and the ideographs.
+UNSPACED_RANGES = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0xA000), (0x20000, 0x32400)
+
+
+cdef uint8_t role_of(Py_UCS4 character) except UNMET:
+    if ROLES[character] == UNMET:
+        kind = category(character)
+        if kind[0] not in "LMN":
+            ROLES[character] = SYMBOL if kind in ("Sc", "So") else SPACE
+        else:
+            number = <uint32_t>character
+            ROLES[character] = UNSPACED if any([low <= number < high for low, high in UNSPACED_RANGES]) else LETTER
+    return ROLES[character]
+
+
+for _letter in "0123456789abcdefghijklmnopqrstuvwxyz":
+    ASCII_LETTERS[ord(_letter)] = ASCII_LETTERS[ord(_letter.upper())] = ord(_letter)
+
+
+cdef inline uint64_t extended(uint64_t hash, uint32_t character) noexcept nogil:
+    return (hash ^ character) * PRIME
+
+
+cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
+    return <uint32_t>(hash ^ (hash >> 32))
+
+
+cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out) noexcept nogil:
+    """Returns the number of words, or -1 if the text is not ASCII. A key is written at every byte, to save a branch."""
+    cdef uint64_t hash = FIRST_HASH, within = 0, letter
+    cdef Py_ssize_t i, count = 0
+    cdef uint8_t all_bits = 0
+    for i in range(length):
+        letter, all_bits = ASCII_LETTERS[text[i]], all_bits | text[i]
+        out[count] = key_of(hash)
+        count += within & (letter == 0)
+        within = letter != 0
+        hash = (extended(hash, letter) & -within) | (FIRST_HASH & (within - 1))
+        if text[i] == b"$":
+            out[count], count = key_of(extended(FIRST_HASH, text[i])), count + 1
+    out[count] = key_of(hash)
+    return -1 if all_bits > 127 else count + <Py_ssize_t>within
+
+
+cdef Py_ssize_t hash_folded(str text, uint32_t* out) except -1:
+    """As `hash_ascii`, for any text that has had its case folded. It has at most twice as many words as characters."""
+    cdef uint64_t hash = FIRST_HASH
+    cdef Py_ssize_t count = 0
+    cdef uint8_t role, last_role = SPACE
+    cdef Py_UCS4 character
+    for character in text + " ":
+        role = role_of(character)
+        if last_role == LETTER and role != LETTER:
+            out[count], count = key_of(hash), count + 1
+        if last_role == UNSPACED and role == UNSPACED:
+            out[count], count = key_of(extended(hash, character)), count + 1
+        hash = extended(hash if role == LETTER and last_role == LETTER else FIRST_HASH, character)
+        if role == SYMBOL or role == UNSPACED:
+            out[count], count = key_of(hash), count + 1
+        last_role = role
+    return count
+
+
+cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item) noexcept:
+    """A cell's bytes where they lie, if it is text in Arrow's layouts or an ASCII string. Otherwise, none."""
+    if not is_valid(chunk, item) or column.dictionary is not None or column.dtype is not None:
+        return Bytes(NULL, 0, 0)
+    if column.layout != OBJECTS:
+        return bytes_at(chunk, item, column.layout, column.size) if column.holds == "text" else Bytes(NULL, 0, 0)
+    cell = <object>object_at(chunk, item)
+    if type(cell) is str and PyUnicode_IS_COMPACT_ASCII(cell):
+        return Bytes(<const char*>PyUnicode_DATA(cell), PyUnicode_GET_LENGTH(cell), 0)
+    return Bytes(NULL, 0, 0)
+
+
+def hash_words(ChunkedColumn column not None, text_of) -> tuple:
+    """(starts, keys): row i has the words keys[starts[i]:starts[i + 1]].
+
+    A cell that is not plainly a long ASCII text is read as text_of(cell).
+    """
+    cdef cnp.ndarray starts = np.zeros(column.n_rows + 1, np.int64), keys = new_vector(1024, cnp.NPY_UINT32)
+    cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
+    cdef Py_ssize_t row, count
+    cdef const Chunk* chunk
+    cdef Bytes cell
+    cdef str text
+    for row in range(column.n_rows):
+        chunk, count = column.chunk_of(row), -1
+        cell = plain_text(column, chunk, row + chunk.shift)
+        if cell.length > LONGEST_MARKER:
+            keys = with_room(keys, start[row] + cell.length + 1)
+            count = hash_ascii(<const uint8_t*>cell.data, cell.length, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
+        if count < 0:
+            text = normalize("NFKC", text_of(column.cell(row))).casefold()
+            keys = with_room(keys, start[row] + 2 * len(text))
+            count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
+        start[row + 1] = start[row] + count
+    return starts, keys[:start[column.n_rows]]
+
+
+cdef inline cnp.ndarray with_room(cnp.ndarray keys, Py_ssize_t size):
+    if size <= cnp.PyArray_SIZE(keys):
+        return keys
+    cdef cnp.ndarray longer = new_vector(2 * size, cnp.NPY_UINT32)
+    longer[:len(keys)] = keys
+    return longer
+
+
+cdef const void* items(cnp.ndarray array, int kind) except NULL:
+    if not cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), kind):
+        raise TypeError("an array of words has the wrong type")
+    return key_data(array)
+
+
+@cython.final
+cdef class Vocabulary:
+    """Numbers the keys of words from 1, in the order in which they are added."""
+
+    cdef cnp.ndarray table  # of slots, each a number in its high half and a key in its low half; 0 if it is empty
+    cdef uint64_t* slots
+    cdef uint64_t mask
+    cdef readonly Py_ssize_t size
+
+    def __cinit__(self):
+        self.resize(1024)
+
+    cdef int resize(self, Py_ssize_t n_slots) except -1:
+        cdef cnp.ndarray old = self.table, table = np.zeros(n_slots, np.uint64)
+        cdef const uint64_t* old_slots = self.slots
+        cdef Py_ssize_t at
+        self.table, self.slots, self.mask = table, <uint64_t*>cnp.PyArray_DATA(table), n_slots - 1
+        for at in range(0 if old is None else len(old)):
+            if old_slots[at]:
+                self.slot_of(<uint32_t>old_slots[at])[0] = old_slots[at]
+        return 0
+
+    cdef inline uint64_t* slot_of(self, uint32_t key) noexcept nogil:
+        cdef uint64_t at = (key * <uint64_t>0x9E3779B97F4A7C15 >> 32) & self.mask
+        while self.slots[at] and <uint32_t>self.slots[at] != key:
+            at = (at + 1) & self.mask
+        return self.slots + at
+
+    def add(self, cnp.ndarray keys not None) -> cnp.ndarray:
+        """Each key's number."""
+        cdef const uint32_t* key = <const uint32_t*>items(keys, cnp.NPY_UINT32)
+        cdef cnp.ndarray numbers = new_vector(len(keys), cnp.NPY_INT32)
+        cdef int32_t* number = <int32_t*>cnp.PyArray_DATA(numbers)
+        cdef uint64_t* slot
+        cdef Py_ssize_t i
+        for i in range(len(keys)):
+            slot = self.slot_of(key[i])
+            if not slot[0]:
+                self.size += 1
+                slot[0] = <uint64_t>self.size << 32 | key[i]
+            number[i] = <int32_t>(slot[0] >> 32)
+            if <uint64_t>self.size * 4 > self.mask:
+                self.resize(4 * (self.mask + 1))
+        return numbers
+
+    def keys(self) -> cnp.ndarray:
+        """In the order of their numbers."""
+        return np.sort(self.table[self.table > 0]).astype(np.uint32)
+
+    def sums(self, cnp.ndarray starts not None, cnp.ndarray keys not None, cnp.ndarray table not None) -> cnp.ndarray:
+        """For each row of words, the sum of the table's rows at their numbers. An unknown word has the number 0."""
+        cdef const int64_t* start = <const int64_t*>items(starts, cnp.NPY_INT64)
+        cdef const uint32_t* key = <const uint32_t*>items(keys, cnp.NPY_UINT32)
+        cdef Py_ssize_t row, i, k, n_rows = len(starts) - 1, n_keys = len(keys), width = table.shape[1]
+        cdef const double* entries = doubles(table, (self.size + 1) * width)
+        cdef const double* entry
+        cdef cnp.ndarray out = new_matrix(n_rows, width)
+        cdef double* total = doubles(out, n_rows * width)
+        for row in range(n_rows):
+            for k in range(width):
+                total[k] = 0
+            for i in range(max(start[row], 0), min(start[row + 1], n_keys)):
+                entry = entries + (self.slot_of(key[i])[0] >> 32) * width
+                for k in range(width):
+                    total[k] += entry[k]
+            total += width
+        return out
+
+    def count(self, cnp.ndarray starts not None, cnp.ndarray numbers not None, cnp.ndarray codes not None,
+              cnp.ndarray weights, Py_ssize_t n_classes) -> cnp.ndarray:
+        """By a word's number and then by class, the weight of the rows that have it, as often as they have it."""
+        codes = codes.astype(np.int64, copy=False)
+        cdef const int64_t* start = <const int64_t*>items(starts, cnp.NPY_INT64)
+        cdef const int32_t* number = <const int32_t*>items(numbers, cnp.NPY_INT32)
+        cdef const int64_t* code = <const int64_t*>items(codes, cnp.NPY_INT64)
+        cdef Py_ssize_t row, i, n_rows = min(len(starts) - 1, len(codes)), n_numbers = len(numbers)
+        cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
+        cdef cnp.ndarray out = np.zeros((self.size + 1, n_classes))
+        cdef double* counts = doubles(out, (self.size + 1) * n_classes)
+        for row in range(n_rows):
+            for i in range(max(start[row], 0), min(start[row + 1], n_numbers)):
+                if not (0 <= number[i] <= self.size and 0 <= code[row] < n_classes):
+                    raise IndexError("no such word or class")
+                counts[number[i] * n_classes + code[row]] += 1 if weight == NULL else weight[row]
+        return out
