@@ -13,6 +13,7 @@ from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
 from .names import Columns, column_name, names_in_row
+from .words import Words
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -74,6 +75,13 @@ class Table:
         if (holds := values_of(column).holds) in UNREADABLE:
             raise ValueError(f"X holds {holds} in {self.column_name(j)}: {UNREADABLE[holds]}, or drop it.")
         return column
+
+    def words(self, j: int) -> Words:
+        """Of a column of free text. They are hashed once, however often they are asked for."""
+        hashed = vars(self).setdefault("hashed_words", {})
+        if j not in hashed:
+            hashed[j] = Words.of(self.readable_column(j))
+        return hashed[j]
 
     def numbers(self, j: int, start: int, stop: int) -> Array:
         if values_of(column := self.readable_column(j)).holds in ("dates", "durations"):
@@ -257,6 +265,9 @@ class ArrayTable(Table):
 
     def dtypes(self) -> set[np.dtype]:
         return {self.array.dtype}
+
+    def take(self, rows: Array) -> Table:
+        return ArrayTable(self.array[rows].astype(float, copy=False)) if self.in_place else super().take(rows)
 
     def part(self, start: int, stop: int) -> Array:
         part = self.array[start:stop]

@@ -86,7 +86,7 @@ class Cells:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_levels: dict[int, NewLevels] = {}
 
-    def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None) -> Table:
+    def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None) -> CodedTable:
         """Those columns, or all. The terms notice a number outside its column's domain."""
 
         def reader(j: int) -> NumberReader | LevelReader:
@@ -113,18 +113,23 @@ class Cells:
         found = {j: self.encodings[j]._replace(levels=Levels(new.levels)) for j, new in self.new_levels.items()}
         return tuple(found.get(j, encoding) for j, encoding in enumerate(self.encodings))
 
-    def coded(self, places: Sequence[int], reader: Callable[[int], NumberReader | LevelReader], checked: bool) -> Table:
+    def coded(
+        self, places: Sequence[int], reader: Callable[[int], NumberReader | LevelReader], checked: bool
+    ) -> CodedTable:
         """A table that is all numbers, and needs no check, is read where it lies."""
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
         as_it_is = as_it_is and all(e.takes_numbers and (e.domain == IDENTITY or not checked) for e in self.encodings)
         readers = None if as_it_is else list(map(reader, places))
-        return CodedTable(self.table, places, readers, self.check_domains, self.n_jobs)
+        texts = [position for position, j in enumerate(places) if self.encodings[j].reads == "words"]
+        return CodedTable(self.table, places, readers, texts, self.check_domains, self.n_jobs)
 
     def numbers(self, j: int) -> NumberReader:
         """Where training saw no text that tells the convention, this table's own text may."""
         encoding = self.encodings[j]
         if encoding.kind == "ignore":
             return lambda start, stop: np.zeros(stop - start)
+        if encoding.reads == "words":
+            return self.table.words(j).row_numbers
         column, convert = self.table.readable_column(j), partial(self.number, j)
         if values_of(column).holds in ("text", "bytes", "objects") and encoding.conventions and not encoding.convention:
             convention = shown_convention(self.table, j, encoding.kind == "date")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from .._data.aliases import Array
 from .._data.columns import Column
 from .._data.frames import chunk_spans, part_rows
-from .._data.tables import Table
+from .._data.tables import ArrayTable, Table
+from .._data.words import Words
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 
@@ -43,10 +44,27 @@ class LevelReader:
         return self.codes
 
 
+class CodedRows(ArrayTable):
+    """Some rows that have been coded, in memory, with the words of their columns of free text."""
+
+    def __init__(self, numbers: Array, texts: Mapping[int, Words]) -> None:
+        super().__init__(numbers)
+        self.texts = texts
+        for j, words in texts.items():
+            numbers[:, j] = words.row_numbers(0, self.n_rows)
+
+    def words(self, j: int) -> Words:
+        return self.texts.get(j) or Words.of_lengths(np.zeros(self.n_rows, int), np.zeros(0, np.uint32))
+
+    def take(self, rows: Array) -> CodedRows:
+        return CodedRows(self.array[rows], {j: words.take(rows) for j, words in self.texts.items()})
+
+
 class CodedTable(Table):
     """Some columns of another table, each through its reader. Messages name their places in the whole.
 
     With no readers it is all of that table as it is. `check` raises for a bad cell from a row on, if there is one.
+    The columns at `texts` are free text.
     """
 
     def __init__(
@@ -54,15 +72,24 @@ class CodedTable(Table):
         source: Table,
         places: Sequence[int],
         readers: Sequence[NumberReader | LevelReader] | None,
+        texts: Sequence[int],
         check: Callable[[int], None],
         n_jobs: int | None,
     ) -> None:
         self.source, self.places, self.readers, self.check, self.n_jobs = source, places, readers or (), check, n_jobs
         self.n_rows, self.n_cols, self.first_row = source.n_rows, len(places), source.first_row
+        self.texts = texts
         self.hashed = [reader for reader in self.readers if isinstance(reader, LevelReader)]
 
     def column_name(self, j: int) -> str:
         return self.source.column_name(self.places[j])
+
+    def words(self, j: int) -> Words:
+        return self.source.words(self.places[j])
+
+    def take(self, rows: Array) -> CodedRows:
+        numbers = super().take(rows) if self.readers else self.source.take(rows)
+        return CodedRows(numbers.dense(0, len(rows)), {j: self.words(j).take(rows) for j in self.texts})
 
     def n_levels(self) -> Array:
         """Of each column so far. One that is read as numbers counts as a flag."""

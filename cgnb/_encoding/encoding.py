@@ -16,7 +16,14 @@ from .._terms.transforms import FLAG, IDENTITY, Transform
 from .conventions import MARKS, ORDERS
 
 FLAGS = Levels((False, True))
-READS = {None: "levels", "categorical": "levels", "bernoulli": "flags", "date": "dates", "ignore": "nothing"}
+READS = {
+    None: "levels",
+    "categorical": "levels",
+    "bernoulli": "flags",
+    "date": "dates",
+    "text": "words",
+    "ignore": "nothing",
+}
 BLANK = frozenset([""])
 
 
@@ -44,7 +51,7 @@ class Encoding(NamedTuple):
 
     @property
     def reads(self) -> str:
-        """What its cells are read as: "numbers", "flags", "dates", "levels" or "nothing"."""
+        """What its cells are read as: "numbers", "flags", "dates", "levels", "words" or "nothing"."""
         return READS.get(self.kind, "numbers")
 
     @property
@@ -74,7 +81,7 @@ class Encoding(NamedTuple):
 
     def of_codes(self) -> Encoding:
         """What reads the numbers that this one has given, and leaves them as they are."""
-        if self.takes_numbers:
+        if self.takes_numbers or self.reads == "words":
             return self
         return Encoding("gaussian") if self.is_numeric else self._replace(levels=Levels(range(len(self.levels))))
 

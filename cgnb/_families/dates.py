@@ -12,7 +12,7 @@ from .._terms.knots import KnotLookup
 from .._terms.lookup import LevelLookup
 from .._terms.transforms import HOUR, WEEKDAY
 from .base import Family
-from .shares import log_ratios
+from .ratios import log_ratios
 
 MOST_KNOTS = 48  # between the ends of the range
 LONG_PAUSE = 366 * DAY  # without a row. If it is also a quarter of the range, it is no part of it
@@ -27,7 +27,7 @@ class Date(Family[DateCounts]):
         return DateCounts.from_batch(batch)
 
     def build_terms(self) -> list[Term]:
-        counts, places, one_row = self.statistics, range(len(self.columns)), 1.0
+        counts, places, one_row = self.statistics, range(len(self.columns)), self.row_weight
         hours = tuple(log_ratios(counts.hours(j) / one_row) for j in places)
         weekdays = tuple(log_ratios(counts.weekdays(j) / one_row) for j in places)
         periods = [counts.periods(j) for j in places]

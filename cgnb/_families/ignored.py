@@ -27,8 +27,8 @@ class ClassWeights(ArrayStatistics):
     def with_columns(self, places: list[int], n_columns: int) -> Self:
         return self.holding(self.weight, widened(self.values, places, n_columns, axis=1))
 
-    def totals(self) -> list[Array]:
-        return [self.weight.max(keepdims=True)] * self.values.shape[1]
+    def observed(self) -> Array:
+        return self.weight[:, None] + self.values
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:

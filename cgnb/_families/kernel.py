@@ -14,7 +14,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import MAX_MODEL_CELLS, Array, Settings, check_length, check_size
 from .._runtime.dispatch import kernels
-from .._statistics.histograms import BINS, Histograms, check_histograms, row_weight
+from .._statistics.histograms import BINS, Histograms, check_histograms
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
 from .._terms.live import Live
@@ -74,7 +74,7 @@ class Kernel(Family[Histograms]):
         shares = counts.sum(axis=1) / counts.sum()
         masses = np.maximum(shares + np.roll(shares, -1), TINY)
         masses /= masses[:-1].sum() + TAIL_AREA * (masses[0] + masses[-2])
-        return Curve(0.0, 1.0, knots, kernels.smooth_by_rank(self.statistics, j, self.row), masses)
+        return Curve(0.0, 1.0, knots, kernels.smooth_by_rank(self.statistics, j, self.row_weight), masses)
 
     def curve_by_width(self, j: int, counts: Array, bandwidth: float) -> Curve:
         """Spread each slice over the two nearest knots, then convolve. Empty stretches have no knots."""
@@ -89,8 +89,8 @@ class Kernel(Family[Histograms]):
         kernel = np.exp(-((np.arange(-RADIUS, RADIUS + 1) / STEPS) ** 2) / 2)
         smooth = np.lib.stride_tricks.sliding_window_view(mass, len(kernel), axis=0) @ (kernel * STEPS / kernel.sum())
         # Each class gets one more row, spread as all are together, so that no one column is a veto.
-        seen, overall = counts.sum(axis=0) + self.row, smooth.sum(axis=1, keepdims=True)
-        densities = np.maximum(smooth * (total / seen) + overall * (self.row / seen), TINY)
+        seen, overall = counts.sum(axis=0) + self.row_weight, smooth.sum(axis=1, keepdims=True)
+        densities = np.maximum(smooth * (total / seen) + overall * (self.row_weight / seen), TINY)
         return Curve(origin, bandwidth / STEPS, knots, np.log(densities) - np.log(bandwidth), np.ones(len(knots)))
 
     def slices(self, j: int) -> tuple[float, Array, Array]:
@@ -103,10 +103,6 @@ class Kernel(Family[Histograms]):
             numbers = np.arange(cuts.sum()) - np.repeat(np.cumsum(cuts) - (cuts + 1) / 2, cuts)
             offsets = np.repeat(knots - origin, cuts) + numbers * np.repeat(widths / cuts, cuts)
             return origin, np.clip(offsets / (bandwidth / STEPS), -kernels.FURTHEST_KNOT, kernels.FURTHEST_KNOT), cuts
-
-    @property
-    def row(self) -> float:
-        return row_weight(self.statistics.grain)
 
     @lazy
     def stated(self) -> Array | None:
@@ -126,7 +122,9 @@ class Kernel(Family[Histograms]):
             return self.background.given.floats("bandwidths", (len(self.columns),))
         if self.stated is not None:
             return self.stated * self.varies
-        return np.array([_silverman(self.statistics, j, self.row) if v else 0.0 for j, v in enumerate(self.varies)])
+        return np.array(
+            [_silverman(self.statistics, j, self.row_weight) if v else 0.0 for j, v in enumerate(self.varies)]
+        )
 
     @property
     def can_be_live(self) -> bool:

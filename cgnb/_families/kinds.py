@@ -11,8 +11,9 @@ from .ignored import Ignored
 from .kernel import Kernel
 from .levels import Categorical, Flag
 from .poisson import Poisson
+from .text import Text
 
 KINDS: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, LogNormal, BoxCox, Gamma, Kernel, Flag, Categorical, Poisson, Date, Ignored)
+    for family in (Gaussian, LogNormal, BoxCox, Gamma, Kernel, Flag, Categorical, Poisson, Date, Text, Ignored)
 }

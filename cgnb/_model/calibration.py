@@ -10,6 +10,8 @@ from .._data.checks import Array, number
 from .._statistics.base import widened
 from .._storage.state import State
 from .._terms.base import Term
+from .._terms.lookup import LevelLookup
+from .._terms.transforms import GAP
 
 BITS = 7  # of a weight. Rounding costs no accuracy, and one row seldom moves it, so it tells nothing of that row
 COARSE_BITS = 3  # of the experience that is kept after forgetting
@@ -67,6 +69,7 @@ class Calibration(NamedTuple):
     weights: Array  # of each vote: the columns', and then the named terms'
     biases: Array  # added to each class's log prior
     experience: Experience
+    gap_votes: Array | None = None  # classes x columns x 2: of a cell that is present, and of a gap
 
     @classmethod
     def of(cls, experience: Experience) -> Calibration:
@@ -75,13 +78,21 @@ class Calibration(NamedTuple):
         weights = rounded(weights, BITS) if experience.variances.any() else np.ones(len(weights))
         return cls(weights, rounded(biases, BITS, 1), experience._replace(n_unused=0.0))
 
+    def gap_terms(self) -> list[Term]:
+        if self.gap_votes is None:
+            return []
+        columns = np.flatnonzero(self.gap_votes.any(axis=(0, 2)))
+        return [LevelLookup(columns=columns, transform=GAP, tables=tuple(self.gap_votes[:, j].T for j in columns))]
+
     def weighted(self, terms: list[Term], n_features: int) -> list[Term]:
-        named = iter(self.weights[n_features:].tolist())
+        """Those terms, and then those of the gaps."""
+        named, terms = iter(self.weights[n_features:].tolist()), terms + self.gap_terms()
         return [term.weighted(next(named) if term.name else self.weights[term.columns]) for term in terms]
 
     def with_classes(self, places: list[int], n_classes: int) -> Calibration:
         biases = widened(self.biases, places, n_classes)
-        return Calibration(self.weights, biases, self.experience.with_classes(places, n_classes))
+        gap_votes = None if self.gap_votes is None else widened(self.gap_votes, places, n_classes)
+        return Calibration(self.weights, biases, self.experience.with_classes(places, n_classes), gap_votes)
 
     def after_forgetting(self) -> Calibration:
         """The weights stay, since they tell nothing of any one row."""
@@ -92,9 +103,11 @@ class Calibration(NamedTuple):
         state.put("biases", self.biases)
         for name, value in self.experience._asdict().items():
             state.put(f"experience.{name}", value)
+        if self.gap_votes is not None:
+            state.put("gap_votes", self.gap_votes)
 
     @classmethod
-    def restore(cls, state: State, n_classes: int, n_votes: int) -> Calibration:
+    def restore(cls, state: State, n_classes: int, n_features: int, n_votes: int) -> Calibration:
         section, size = state.section("experience"), n_votes + n_classes
         experience = Experience(
             section.floats("point", (size,), signed=True),
@@ -106,4 +119,7 @@ class Calibration(NamedTuple):
             number("n_unused", section.value("n_unused", float)),
         )
         weights, biases = state.floats("vote_weights", (n_votes,)), state.floats("biases", (n_classes,), signed=True)
-        return cls(weights, biases, experience)
+        gap_votes = (
+            state.floats("gap_votes", (n_classes, n_features, 2), signed=True) if state.has("gap_votes") else None
+        )
+        return cls(weights, biases, experience, gap_votes)

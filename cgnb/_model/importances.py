@@ -11,6 +11,9 @@ from .._families.discrete import Complement, Multinomial
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.normal import Normal
+from .._terms.transforms import GAP
+from .._terms.words import WordLookup
+from .layout import gaps_of
 from .marginals import profile
 from .model import Model
 
@@ -25,7 +28,9 @@ def importances(model: Model) -> Array:
     priors /= priors.sum()
     distances, done = np.zeros(model.encoder.schema.n_features), np.zeros(model.encoder.schema.n_features, bool)
     for term in model.terms:
-        if term.name is None and not done[term.columns].all():
+        if term.transform == GAP:
+            distances[term.columns] += term.column_weights * _between_gaps(model, priors)[term.columns]
+        elif term.name is None and not done[term.columns].all():
             distances[term.columns], done[term.columns] = term.column_weights * _distances(model, term, priors), True
     return distances / distances.sum() if distances.any() else distances + 1 / len(distances)
 
@@ -34,6 +39,8 @@ def _distances(model: Model, term: Term, priors: Array) -> Array:
     live = priors > 0
     if isinstance(term, Normal):
         return _between_normals(term.means[live], term.variances[live], priors[live])
+    if isinstance(term, WordLookup):  # of one word
+        return _between(np.exp(term.table[1:].T[live]), priors[live]).sum(keepdims=True)
     if isinstance(term, Linear) and term.moments is None:  # there may be millions of columns, so all at once
         if term.intercepts is None:  # a feature's part in the distance between the classes' shares of their counts
             return _between(np.exp(term.slopes[live]), priors[live])
@@ -50,6 +57,12 @@ def _distances(model: Model, term: Term, priors: Array) -> Array:
         masses /= np.maximum(masses.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         distances[position] = _between(masses, priors[live]).sum()
     return distances
+
+
+def _between_gaps(model: Model, priors: Array) -> Array:
+    live = priors > 0
+    gaps = np.minimum(gaps_of(model)[live] / model.weight[live, None], 1)
+    return _between(gaps, priors[live]) + _between(1 - gaps, priors[live])
 
 
 def _between(masses: Array, priors: Array) -> Array:

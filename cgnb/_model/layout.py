@@ -9,6 +9,7 @@ import numpy as np
 from .._data.checks import Array
 from .._encoding.encoder import Encoder
 from .._families.base import Family
+from .._runtime.dispatch import kernels
 from .._statistics.base import Statistics
 from .model import Model, Part, Recipe
 
@@ -60,6 +61,15 @@ def totals_of(model: Model) -> dict[int, Array]:
     return {
         j: each for _, columns, statistics in own for j, each in zip(columns.tolist(), statistics.totals(), strict=True)
     }
+
+
+def gaps_of(model: Model) -> Array:
+    """Classes x columns: the weight of the rows that had a gap there."""
+    gaps = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
+    for family, columns, statistics in model.parts:
+        if not family.overlay:
+            gaps[:, columns] -= statistics.observed()
+    return np.where(gaps > kernels.TOLERANCE * model.weight[:, None], gaps, 0)
 
 
 def pruned_encoder(model: Model, known: Model | None = None) -> Encoder:

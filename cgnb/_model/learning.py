@@ -13,6 +13,7 @@ from .._data.names import Columns
 from .._runtime.dispatch import kernels
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
+from .gaps import with_gap_votes
 from .layout import pruned_encoder, with_encoder
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
@@ -41,7 +42,8 @@ def merge(ours: Model, theirs: Model) -> Model:
         ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
     )
     both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration)
-    return without_unused_words(replace(both, typical_weight=_typical_weight(ours, theirs, 1)))
+    both = without_unused_words(replace(both, typical_weight=_typical_weight(ours, theirs, 1)))
+    return both if theirs.calibration is None else with_gap_votes(both)
 
 
 def pile_up(models: list[Model], new: Model) -> None:
@@ -102,7 +104,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, calibration=calibration)
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
-        left = with_encoder(left, pruned_encoder(left))
+        left = with_gap_votes(with_encoder(left, pruned_encoder(left)))
     gone = (removal.weight == 0) & (ours.weight > 0)
     if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left

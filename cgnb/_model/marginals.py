@@ -12,6 +12,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .._terms.base import Context, Outline, Term
 from .._terms.lookup import LevelLookup
+from .._terms.transforms import GAP
 from .model import Model
 from .scoring import JOINT, LOG_PROBA
 
@@ -52,7 +53,9 @@ def domain(model: Model, j: int) -> Callable[[Array], Array]:
 
 def profile(model: Model, j: int) -> tuple[Outline, Array]:
     """One column's distribution in each class: the points worth drawing, and classes x points log-likelihoods."""
-    terms = [replace(term, weight=1.0) for term in _narrowed(model.terms, [j]) if term.name is None]
+    terms = [
+        replace(term, weight=1.0) for term in _narrowed(model.terms, [j]) if term.name is None and term.transform != GAP
+    ]
     if not terms or not len((outline := terms[0].outline(model.class_weights)).points):
         raise ValueError(f"No value of {model.encoder.column_name(j)} was observed, so it has no density.")
     logs = _scores(model, terms, np.where(model.class_weights > 0, 0, -np.inf), outline.points, JOINT).T

@@ -60,7 +60,8 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.require(len(totals) == (len(encoding.levels) or encoding.is_numeric), "levels unlike the counts")
     if recipe.first_overlay is None:  # which is there to learn the weights from
         return model
-    return replace(model, calibration=Calibration.restore(state, len(classes), model.n_votes))
+    calibration = Calibration.restore(state, len(classes), encoder.schema.n_features, model.n_votes)
+    return replace(model, calibration=calibration)
 
 
 def _restore_parts(recipe: Recipe, encoder: Encoder, n_classes: int, state: State) -> tuple[Part, ...]:

@@ -88,12 +88,7 @@ class Source:
             counts = statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]]
             return LevelCounts(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
-            bins = statistics.features[position]
-            lows, highs = (
-                bins.centres - bins.widths / 2 * (bins.shifts > 0),
-                bins.centres + np.where(bins.shifts > 0, bins.widths / 2, bins.widths),
-            )
-            return Histogram.of(lows, highs, bins.counts), bins.counts.sum(axis=0)
+            return Histogram.of(*statistics.bins(position)), statistics.observed()[:, position]
         if isinstance(statistics, Moments):
             observed, means, variances = statistics.values[:, [COUNT, MEAN, VARIANCE], position].T
             kept = observed > 0
@@ -103,7 +98,7 @@ class Source:
             if transform.name == "threshold":
                 return LevelCounts((0, 1), np.array([np.maximum(rows - sums, 0), sums]), transform), rows
             return ClassMoments(rows[rows > 0], sums[rows > 0] / rows[rows > 0], None), rows
-        return None, None
+        return None, statistics.observed()[:, position] if self.model.encoder.encodings else None
 
     def blocks(self, X: object, y: object) -> Iterator[Block]:
         model, n_rows = self.model, 0

@@ -16,6 +16,7 @@ _NAMES = {
     "numerals": "CURRENCY_SIGNS",
     "rows": "Dense Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS",
+    "words": "Vocabulary hash_words",
     # src/train
     "bins": "HEAVY_BULK LARGEST_BINNED MAX_BINS change_bins",
     "clusters": "Gathering",

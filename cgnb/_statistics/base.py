@@ -68,9 +68,13 @@ class Statistics:
         """With sizes[j] levels in column j, whose level c becomes codes[j][c], or is dropped for -1."""
         return self
 
+    def observed(self) -> Array:
+        """Classes x columns: the weight of the rows that had no gap there."""
+        raise NotImplementedError
+
     def totals(self) -> list[Array]:
         """For each column, the weight observed in all classes: of each level, or else as one number."""
-        raise NotImplementedError
+        return list(self.observed().sum(axis=0)[:, None])
 
 
 class ArrayStatistics(Statistics):

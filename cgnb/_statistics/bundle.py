@@ -52,8 +52,8 @@ class Bundle(Statistics):
         members = self._each(lambda _, member: member.with_columns(places, n_columns)).members
         return type(self)(members, {name: widened(array, places, n_columns) for name, array in self.fixed.items()})
 
-    def totals(self) -> list[Array]:
-        return next(iter(self.members.values())).totals()
+    def observed(self) -> Array:
+        return next(iter(self.members.values())).observed()
 
     def dump(self, state: State) -> None:
         for name, member in self.members.items():

@@ -158,6 +158,9 @@ class CategoryCounts(Runs):
         values = np.ascontiguousarray(self.values[:, np.repeat(np.array(places) >= 0, self.sizes)])
         return type(self)(self.weight, values, widened(self.sizes, places, n_columns))
 
+    def observed(self) -> Array:
+        return np.column_stack([run.sum(axis=1) for run in self.split(self.values)])
+
     def totals(self) -> list[Array]:
         return self.split(self.values.sum(axis=0))
 

@@ -92,8 +92,8 @@ class DateCounts(ArrayStatistics):
         slots, values = self.run(j, FIRST_PERIOD, SLOTS)
         return (slots - MOST_PERIODS) * PERIOD + PERIOD_START, values
 
-    def totals(self) -> list[Array]:
-        return [self.weekdays(j).sum(keepdims=True)[0] for j in range(self.n_columns)]
+    def observed(self) -> Array:
+        return np.column_stack([self.weekdays(j).sum(axis=1) for j in range(self.n_columns)])
 
     def dump(self, state: State) -> None:
         super().dump(state)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Weights, check_size, number
+from .._data.checks import Array, check_size, number
 from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
-from .removal import CannotForget, Removal
+from .removal import Removal
 from .tally import pieces_of, tally
 
 BINS = kernels.MAX_BINS
@@ -21,19 +20,6 @@ BINS = kernels.MAX_BINS
 
 def check_histograms(n_classes: int, n_features: int) -> None:
     check_size(n_classes * n_features * BINS, f"classes x features x {BINS} bins")
-
-
-def grain_of(weights: Weights) -> float:
-    """The sum of the squared weights over the sum of the weights."""
-    if weights.values is None:
-        return 1.0
-    shares = weights.values / weights.unit
-    return weights.unit * float(np.square(shares).sum() / (shares.sum() or 1))
-
-
-def row_weight(grain: float) -> float:
-    """The weight that counts as one row. The number of rows is then the larger of their weight and Kish's size."""
-    return max(min(grain, 1.0), sys.float_info.min)
 
 
 @dataclass(slots=True, eq=False)
@@ -47,8 +33,7 @@ class Histograms(Statistics):
     lows: Array  # columns x bins
     highs: Array
     counts: Array  # columns x bins x classes
-    grain: float
-    heaviest: float  # of the rows. Up to 1, it is what counts as one row in deciding what a bin may show
+    heaviest: float  # of the rows, up to 1. It counts as one row in deciding what a bin may show
     repeats: Array = field(init=False)  # each bin's last value and its weight in a run. They are never saved
 
     def __post_init__(self) -> None:
@@ -57,19 +42,19 @@ class Histograms(Statistics):
         self.repeats = np.zeros((*self.lows.shape, 2))
 
     @classmethod
-    def empty(cls, weight: Array, n_columns: int, grain: float, heaviest: float) -> Self:
+    def empty(cls, weight: Array, n_columns: int, heaviest: float) -> Self:
         lows = np.full((n_columns, BINS), np.inf)
-        return cls(weight, lows, lows.copy(), np.zeros((n_columns, BINS, len(weight))), grain, heaviest)
+        return cls(weight, lows, lows.copy(), np.zeros((n_columns, BINS, len(weight))), heaviest)
 
     @classmethod
     def from_batch(cls, batch: Batch, gaps: bool, n_jobs: int | None, known: Self | None) -> Self:
         n_columns, weights = batch.table.n_cols, batch.weights
-        grain, heaviest = grain_of(weights), 1.0 if weights.values is None else float(weights.values.max())
+        heaviest = 1.0 if weights.values is None else min(float(weights.values.max()), 1.0)
         edges = np.empty((n_columns, 0))
         if known is not None and batch.table.n_rows > kernels.DISTINCT_ROWS:
             edges = np.hstack([known.lows, known.highs])
-        pieces = cls(*pieces_of(batch, edges, gaps, n_jobs), grain, heaviest)
-        return pieces if known is not None else cls.empty(pieces.weight, n_columns, grain, heaviest).changed(pieces)
+        pieces = cls(*pieces_of(batch, edges, gaps, n_jobs), heaviest)
+        return pieces if known is not None else cls.empty(pieces.weight, n_columns, heaviest).changed(pieces)
 
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
         """Some of its own rows, in the same bins."""
@@ -92,31 +77,29 @@ class Histograms(Statistics):
         ranks = np.clip((totals.cumsum() - totals / 2) / (totals.sum() or 1), 0, 1)
         return self.knots(j), 4.91 * (ranks**0.14 - (1 - ranks) ** 0.14)
 
-    def totals(self) -> list[Array]:
-        return list(self.counts.sum(axis=(1, 2))[:, None])
+    def observed(self) -> Array:
+        return self.counts.sum(axis=1).T
 
     def changed(self, other: Self, forgets: bool = False) -> Self:
         """With the other's rows added or taken out. It changes in place, so nothing else may hold it."""
-        kernels.change_bins(self, other, min(self.heaviest, 1), forgets)
+        kernels.change_bins(self, other, self.heaviest, forgets)
         return self
 
-    def holding(self, weight: Array, counts: Array, grain: float, heaviest: float) -> Self:
+    def holding(self, weight: Array, counts: Array, heaviest: float) -> Self:
         """Other counts in a copy of the same bins."""
-        other = type(self)(weight, self.lows.copy(), self.highs.copy(), counts, grain, heaviest)
+        other = type(self)(weight, self.lows.copy(), self.highs.copy(), counts, heaviest)
         other.repeats = self.repeats.copy()
         return other
 
     def drafted(self, weight: Array) -> Self:
-        return self.holding(weight, self.counts.copy(), self.grain, self.heaviest)
+        return self.holding(weight, self.counts.copy(), self.heaviest)
 
     def merge(self, other: Self, places: list[int]) -> Self:
         if places != list(range(len(self.weight))):
             other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
             weight = self.weight + other.weight
-        ours, theirs = sum(self.weight.tolist()), sum(other.weight.tolist())
-        grain = self.grain if self.grain == other.grain else _mean_of(self.grain, ours, other.grain, theirs)
-        both = self.holding(weight, self.counts.copy(), grain, max(self.heaviest, other.heaviest))
+        both = self.holding(weight, self.counts.copy(), max(self.heaviest, other.heaviest))
         if not (np.array_equal(self.lows, other.lows) and np.array_equal(self.highs, other.highs)):
             return both.changed(other)
         both.counts += other.counts
@@ -124,31 +107,19 @@ class Histograms(Statistics):
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """Only a class's weight in a whole column shows whether it can have had the rows."""
-        seen = removal.cells_less(self.counts.sum(axis=1).T, other.counts.sum(axis=1).T)
-        grain = self.grain_without(other, removal.weight)
+        seen = removal.cells_less(self.observed(), other.observed())
         counts = self.counts * (seen.T > 0)[:, None]
-        return self.holding(removal.weight, counts, grain, self.heaviest).changed(other, forgets=True)
-
-    def grain_without(self, other: Self, weight: Array) -> float:
-        left, taken = sum(weight.tolist()), sum(other.weight.tolist())
-        if not left:
-            return 1.0
-        grain, error = self.grain + (self.grain - other.grain) * (taken / left), 2.0**-48 * other.grain * (taken / left)
-        if min(self.grain, other.grain) >= 1 and not (weight % 1).any():  # a weight of 2 may stand for two rows of 1
-            return max(grain if error < 1 else 1, 1.0)
-        if self.grain != other.grain and not error <= kernels.TOLERANCE * grain and not grain - error >= 1:
-            raise CannotForget(True, int(np.argmax(other.weight)), None)
-        return grain
+        return self.holding(removal.weight, counts, self.heaviest).changed(other, forgets=True)
 
     def scaled(self, factor: float) -> Self:
-        faded = self.holding(self.weight * factor, self.counts * factor, self.grain * factor, self.heaviest * factor)
+        faded = self.holding(self.weight * factor, self.counts * factor, self.heaviest * factor)
         faded.repeats[:, :, 1] *= factor
         return faded
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         counts, kept = np.zeros((*self.lows.shape, n_classes)), np.flatnonzero(np.array(places) >= 0)
         counts[:, :, np.array(places)[kept]] = self.counts.take(kept, axis=2)
-        return self.holding(widened(self.weight, places, n_classes), counts, self.grain, self.heaviest)
+        return self.holding(widened(self.weight, places, n_classes), counts, self.heaviest)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
         sources = np.full(n_columns + 1, -1)  # the last of the padded arrays is empty
@@ -160,16 +131,16 @@ class Histograms(Statistics):
     def dump(self, state: State) -> None:
         used = self.lows < np.inf
         arrays = {"lows": self.lows[used], "highs": self.highs[used], "counts": self.counts[used]}
-        numbers = {"grain": self.grain, "heaviest": self.heaviest}
-        state.update(State(numbers, {"weight": self.weight, "sizes": used.sum(axis=1, dtype=float), **arrays}))
+        arrays |= {"weight": self.weight, "sizes": used.sum(axis=1, dtype=float)}
+        state.update(State({"heaviest": self.heaviest}, arrays))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        grain, heaviest = (number(name, state.value(name, float)) for name in ("grain", "heaviest"))
+        heaviest = number("heaviest", state.value("heaviest", float), 1)
         sizes = state.floats("sizes", (n_features,))
         state.require(bool(np.isin(sizes, range(BINS + 1)).all()), "invalid bins")
-        histograms, used = cls.empty(state.floats("weight", (n_classes,)), n_features, grain, heaviest), np.arange(BINS)
-        used, size = used < sizes[:, None], int(sizes.sum())
+        histograms = cls.empty(state.floats("weight", (n_classes,)), n_features, heaviest)
+        used, size = np.arange(BINS) < sizes[:, None], int(sizes.sum())
         lows, highs = (state.floats(name, (size,), signed=True) for name in ("lows", "highs"))
         histograms.lows[used], histograms.highs[used] = lows, highs
         histograms.counts[used] = state.floats("counts", (size, n_classes))
@@ -177,8 +148,3 @@ class Histograms(Statistics):
         ascending = (lows < highs).all() and (histograms.highs[:, :-1] <= histograms.lows[:, 1:]).all()
         state.require(bool(bounded and ascending), "invalid bins")
         return histograms
-
-
-def _mean_of(a: float, a_weight: float, b: float, b_weight: float) -> float:
-    total = a_weight + b_weight
-    return a * (a_weight / total) + b * (b_weight / total) if 0 < total < np.inf else max(a, b)

@@ -89,8 +89,8 @@ class Moments(ArrayStatistics):
         rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=2)
         return type(self)(self.weight, widened(self.values, places, n_columns, axis=2), rounding)
 
-    def totals(self) -> list[Array]:
-        return list(self.values[:, COUNT].sum(axis=0)[:, None])
+    def observed(self) -> Array:
+        return self.values[:, COUNT]
 
     def scaled(self, factor: float) -> Self:
         values, rounding = self.values.copy(), None if self.rounding is None else self.rounding.copy()

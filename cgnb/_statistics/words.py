@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_size
 from .._runtime.dispatch import kernels
 from .._storage.state import State
-from .base import Statistics
+from .base import Statistics, widened
 from .counts import Counts
 from .removal import CannotForget, Removal
 
-N_KEYS = 2**32
+ANY_WORD = 2**32  # after a column's words comes the count of its rows that had any
+N_KEYS = ANY_WORD + 1
 
 
 class WordCounts(Statistics):
@@ -35,16 +35,18 @@ class WordCounts(Statistics):
             numbers = vocabulary.add(column.keys)
             _check_size(n_classes, vocabulary.size)
             order = np.argsort(keys := vocabulary.keys())
-            words.append(j * N_KEYS + keys[order].astype(np.int64))
+            words.append(j * N_KEYS + np.append(keys[order].astype(np.int64), ANY_WORD))
             counts.append(vocabulary.count(column.starts, numbers, codes, weights.values, n_classes)[1:][order])
+            present = (column.lengths > 0) * (1.0 if weights.values is None else weights.values)
+            counts.append(np.bincount(codes, present, n_classes)[None])
         weight = np.bincount(codes, weights.values, n_classes).astype(float)
         sums = Counts(weight, np.ascontiguousarray(np.concatenate(counts).T)).checked()
         return cls(np.concatenate(words), sums, table.n_cols).pruned()
 
     def runs(self) -> list[slice]:
         """Each column's words."""
-        ends = np.searchsorted(self.words, N_KEYS * np.arange(self.n_columns + 1, dtype=np.int64))
-        return [slice(*pair) for pair in pairwise(ends.tolist())]
+        firsts = N_KEYS * np.arange(self.n_columns, dtype=np.int64)
+        return list(map(slice, *np.searchsorted(self.words, [firsts, firsts + ANY_WORD]).tolist()))
 
     def among(self, words: Array) -> Counts:
         """The counts of those words, which ascend."""
@@ -89,8 +91,9 @@ class WordCounts(Statistics):
         kept = columns >= 0
         return type(self)((columns * N_KEYS + self.words % N_KEYS)[kept], self.among(self.words[kept]), n_columns)
 
-    def totals(self) -> list[Array]:
-        return [self.counts.values[:, run].sum(keepdims=True)[0] for run in self.runs()]
+    def observed(self) -> Array:
+        places = np.where(self.words % N_KEYS == ANY_WORD, self.words // N_KEYS, -1)
+        return widened(self.counts.values, places, self.n_columns, axis=1)
 
     def dump(self, state: State) -> None:
         self.counts.dump(state)

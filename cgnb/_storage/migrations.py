@@ -125,6 +125,7 @@ def _migrate_weights(state: State) -> None:
     experience.put("variances", variances)
     experience.put("recent", np.zeros(len(biases)))
     experience.put("n_unused", 0.0)
+    state.put("settings", {**state.value("settings", dict), "mixtures": False})
 
 
 def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -> None:
@@ -190,6 +191,8 @@ def _migrate_densities(state: State, old: State) -> None:
         for name, arrays in zip(names.split(), zip(*columns, strict=True), strict=True):
             section.put(name, np.concatenate(arrays) if np.ndim(arrays[0]) else np.array(arrays, float))
     old.put("heaviest", row)
+    if not state.value("settings", dict).get("ddof"):  # which would follow it, and change the other columns' answers
+        state.put("typical_weight", min(grain, 1.0))
 
 
 def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array, Array, Array]:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
-
-import numpy as np
 
 from .._data.checks import Array
 from .._data.tables import Table
 from .._runtime.dispatch import kernels
-from .base import Context, Outline, Term
+from .base import Term
 from .lookup import LevelLookup
 
 
@@ -25,13 +22,9 @@ class WordLookup(Term):
         sums = self.vocabulary.sums(*rows.words(int(self.columns[0])), self.table)
         return LevelLookup(columns=self.columns, weight=self.weight, tables=(sums,))
 
-    def compile(self, context: Context) -> kernels.Term:
-        """Without `for_rows`, for rows in which the column is a gap."""
-        return LevelLookup(columns=self.columns, tables=(self.table[:0],)).compile(context)
+    def for_one_row(self) -> tuple[int, kernels.Vocabulary, Array, float]:
+        """As a scorer's `texts` take it."""
+        return int(self.columns[0]), self.vocabulary, self.table, float(self.column_weights[0])
 
-    def select(self, positions: list[int]) -> Self:
-        return self
-
-    def outline(self, alive: Array) -> Outline:
-        """Hashes are not worth drawing."""
-        return Outline(np.zeros(0), "probability")
+    def marginal(self, known: list[int]) -> None:
+        """No number stands for a text."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Weights, shown
+from .._data.checks import Array, shown
 from .._data.labels import Classes, Labels
 from .._runtime.dispatch import kernels
 from .._statistics.base import Statistics
@@ -64,7 +64,7 @@ def training_statistics(
     for train, held_out in splits:
         if train is not None:
             times = np.bincount(train, minlength=table.n_rows) * (1.0 if weights.values is None else weights.values)
-            yield held_out, summarise(batch._replace(weights=Weights(times, weights.unit)))
+            yield held_out, summarise(batch._replace(weights=weights._replace(values=times)))
             continue
         if n_folds == most or folds[held_out].any():
             yield from _leaving_each_out(batch, folds, n_folds, summarise)

@@ -9,6 +9,8 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
+from .._data.words import Words
+from .._encoding.coded import CodedRows, CodedTable
 from .._families.base import Family
 from .._statistics.base import Statistics, widened
 from .._terms.base import Term
@@ -44,7 +46,7 @@ class Draw(NamedTuple):
     """Some rows of a batch, or of several."""
 
     keys: Array  # uniform from 0 to 1: the least are kept
-    numbers: Array  # as the terms read them
+    rows: CodedRows
     codes: Array  # of the classes
     weights: Array
     n_seen: int  # rows that it was drawn from
@@ -56,24 +58,28 @@ class Draw(NamedTuple):
         weights = np.ones(table.n_rows) if weights is None else weights
         keys[weights == 0] = 1  # they are kept, to keep the rows' numbers, only while there is room
         rows = balanced(keys, codes, sample_size(table.n_cols))
-        cells = np.where(weights[rows, None] > 0, table.take(rows).dense(0, len(rows)), np.nan)
+        assert isinstance(table, CodedTable)
+        taken = table.take(rows)
+        cells = CodedRows(np.where(weights[rows, None] > 0, taken.array, np.nan), taken.texts)
         return cls(keys[rows], cells, codes[rows], weights[rows], table.n_rows)
 
     @classmethod
     def of_all(cls, draws: Sequence[Draw]) -> Draw:
-        *parts, n_seen = zip(*draws, strict=True)
-        keys, numbers, codes, weights = map(np.concatenate, parts)
-        rows = balanced(keys, codes, sample_size(numbers.shape[1]))
-        return cls(keys[rows], numbers[rows], codes[rows], weights[rows], sum(n_seen))
+        keys, parts, codes, weights, n_seen = zip(*draws, strict=True)
+        keys, codes, weights = map(np.concatenate, (keys, codes, weights))
+        texts = {j: Words.of_all([part.words(j) for part in parts]) for j in set().union(*(p.texts for p in parts))}
+        joined = CodedRows(np.concatenate([part.array for part in parts]), texts)
+        rows = balanced(keys, codes, sample_size(joined.n_cols))
+        return cls(keys[rows], joined.take(rows), codes[rows], weights[rows], sum(n_seen))
 
     def with_levels(self, codes: list[Array]) -> Draw:
         """A level that is dropped becomes a gap."""
-        numbers = self.numbers.copy()
+        numbers = self.rows.array.copy()
         for column, new_codes in zip(numbers.T, codes, strict=True):
             if len(new_codes):
                 table = np.append(np.where(new_codes < 0, np.nan, new_codes), np.nan)
                 column[:] = table[np.nan_to_num(column, nan=-1).astype(np.intp)]
-        return self._replace(numbers=numbers)
+        return self._replace(rows=CodedRows(numbers, self.rows.texts))
 
 
 class Sample(Statistics):
@@ -82,7 +88,7 @@ class Sample(Statistics):
     __slots__ = ("draws",)
 
     def __init__(self, weight: Array, draws: list[Draw]) -> None:
-        n_rows, most = sum(len(draw.keys) for draw in draws), sample_size(draws[0].numbers.shape[1])
+        n_rows, most = sum(len(draw.keys) for draw in draws), sample_size(draws[0].rows.n_cols)
         self.weight = weight
         self.draws = [Draw.of_all(draws)] if n_rows > 2 * most or len(draws) > MOST_DRAWS else draws
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Weights
+from .._data.checks import Array
 from .._encoding.cells import Cells
 from .._model import learning
 from .._model.calibration import Calibration, Experience
@@ -20,9 +20,8 @@ from .._runtime.reporting import quiet
 from .optimiser import minimised, with_gains
 from .votes import Votes, chosen_rows, votes_of
 
-LARGE_SHARE = (
-    0.25  # of the model's weight. Such a batch changes the votes, so some of it is learned before the rest votes
-)
+# Of the model's weight. Such a batch changes the votes, so some of it is learned before the rest votes.
+LARGE_SHARE = 0.25
 RECENT_ROWS = 32  # enough to tell rows that come sorted by class from a random order
 SURPRISE = 4.0  # standard deviations of chi-squared, beyond which the classes' shares have shifted
 SORTED_STEPS = 6  # all one way, which chance gives once in 2,500
@@ -99,15 +98,16 @@ def _held_out_votes(model: Model, batch: Batch, batch_weight: Array, n_jobs: int
         rows, evidence = rows[half], evidence[half]
         others = np.ones(table.n_rows) if weights.values is None else weights.values.copy()
         others[rows] = 0
-        rest = batch._replace(weights=Weights(others, weights.unit))
+        rest = batch._replace(weights=weights._replace(values=others))
         voter = learning.merge(voter, measure(voter.recipe, voter.settings, rest, n_jobs, voter))
     truth = places[labels.codes.array()[rows]]
     known = voter.weight[truth] > 0  # any other row says nothing about the weights
     is_sorted = np.zeros(model.n_votes, bool)
     if not known.any() or np.count_nonzero(voter.weight) < 2:
         return [], is_sorted
-    numbers = Cells(table, voter.encoder.encodings, n_jobs).for_scoring(False).take(rows[known]).dense(0, known.sum())
-    steps = np.diff(numbers, axis=0)
+    numbers = Cells(table, voter.encoder.encodings, n_jobs).for_scoring(False).take(rows[known])
+    steps = np.diff(numbers.array, axis=0)
+    steps[:, list(numbers.texts)] = 0  # their numbers only count the rows
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     is_sorted[: table.n_cols] = (np.minimum(rises, falls) == 0) & (rises + falls >= SORTED_STEPS)
     try:
@@ -155,13 +155,15 @@ class TeachingDraft(Draft):
         super().__init__(before, model, learner)
         assert before.calibration is not None
         self.before, self.has_forgotten = before, False
+        self.has_gap_votes = before.calibration.gap_votes is not None  # which would tell of a forgotten row
         self.learn = self.learn_and_hold
         self.rows: list[tuple[object, object, object]] = []
         n_due = min(max(GROWTH * before.weight.sum(), FEWEST_ROWS), MOST_ROWS)
         self.room = n_due - before.calibration.experience.n_unused
 
     def learn_and_hold(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        if (sign > 0 and len(self.rows) >= self.room) or not self.learner.learn(estimator, x, y, weight, sign):
+        needs_merge = len(self.rows) >= self.room if sign > 0 else self.has_gap_votes
+        if needs_merge or not self.learner.learn(estimator, x, y, weight, sign):
             return False
         if sign > 0:
             self.rows.append((copy.copy(x), y, weight))

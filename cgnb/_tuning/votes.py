@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
+from .._encoding.coded import CodedRows
+from .._model.calibration import Calibration, Experience
+from .._model.gaps import with_gap_votes
 from .._model.layout import totals_of
 from .._model.model import Model
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
-from .._statistics.histograms import grain_of, row_weight
 from .sampling import balanced, in_proportion
 
 # Held-out rows of one call. More would move a weight by about a hundredth.
@@ -101,21 +104,23 @@ def chosen_rows(
     rows = np.flatnonzero(each)
     rows = rows[balanced(random(len(rows)), codes[rows], most)]
     evidence = in_proportion(each[rows], codes[rows], class_weights)
-    return rows, evidence / max(row_weight(grain_of(weights)), evidence.sum() / MOST_EVIDENCE)
+    return rows, evidence / max(kernels.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
 
 
-def votes_of(voter: Model, numbers: Array, log_priors: Array, truth: Array, evidence: Array) -> Iterator[Votes]:
+def votes_of(model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array) -> Iterator[Votes]:
     """Of a model without weights, in blocks. A block with a row so far out that its votes overflow is left out."""
-    for j, seen in totals_of(voter).items():
-        if voter.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
+    numbers, n_classes = rows.array, len(log_priors)
+    for j, seen in totals_of(model).items():
+        if model.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
             numbers[np.isin(numbers[:, j], np.flatnonzero(seen == 0)), j] = len(seen)
-    log_priors = np.where(voter.weight > 0, log_priors, -np.inf)
-    step = max(BLOCK_VOTES // (voter.n_votes * len(log_priors)), 16)
+    log_priors = np.where(model.weight > 0, log_priors, -np.inf)
+    plain = with_gap_votes(replace(model, calibration=Calibration.of(Experience.blank(model.n_votes, n_classes))))
+    voter, step = plain.scorers.voter(model.vote_names, rows), max(BLOCK_VOTES // (model.n_votes * n_classes), 16)
     for start in range(0, len(truth), step):
         block = slice(start, start + step)
         cells = numbers[block]
-        votes = np.empty((len(cells), voter.n_votes, len(log_priors)))
-        if run(kernels.Voting(voter.voter, kernels.Dense(cells), votes, np.empty(cells.shape), 0), 1):
+        votes = np.empty((len(cells), model.n_votes, n_classes))
+        if run(kernels.Voting(voter, kernels.Dense(cells), votes, np.empty(cells.shape), 0), 1):
             turned = votes.transpose(1, 2, 0).copy()
             turned -= turned.max(axis=1, keepdims=True)
             yield Votes(np.maximum(turned, -LARGEST_MARGIN, out=turned), log_priors, truth[block], evidence[block])

@@ -10,12 +10,13 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._data.labels import Labels
-from .._data.tables import ArrayTable, Table
 from .._encoding.cells import Cells
+from .._encoding.coded import CodedTable
 from .._families.base import Family
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration, Experience
+from .._model.gaps import with_gap_votes
 from .._model.measuring import guides_of, measure_parts
 from .._model.model import Model, Part
 from .._runtime.dispatch import kernels
@@ -43,7 +44,7 @@ def as_batch(sample: Draw, model: Model) -> Batch:
     slots = list(range(len(model.classes)))
     labels = Labels(model.classes, kernels.Codes(sample.codes, slots, slots))
     weights = in_proportion(sample.weights, sample.codes, model.weight)
-    return Batch(ArrayTable(sample.numbers), labels, check_weights(weights, len(weights), 1))
+    return Batch(sample.rows, labels, check_weights(weights, len(weights), 1))
 
 
 def tuned(
@@ -60,7 +61,7 @@ def tuned(
     experience = Experience.blank(model.n_votes, len(model.classes))
     if len({k for votes in blocks for k in np.unique(votes.truth).tolist()}) > 1:
         experience = minimised(with_gains(experience, blocks), blocks)
-    return replace(model, calibration=Calibration.of(experience))
+    return with_gap_votes(replace(model, calibration=Calibration.of(experience)))
 
 
 class _Teacher:
@@ -83,7 +84,7 @@ class _Teacher:
         if mixture:
             self.add_overlay(Mixtures, mixture.columns, mixture)
 
-    def numbers(self, columns: list[int] | None = None) -> Table:
+    def numbers(self, columns: list[int] | None = None) -> CodedTable:
         """A row without weight may hold a level that is not known."""
         return self.cells.for_scoring(False, columns)
 
@@ -124,7 +125,7 @@ class _Teacher:
             return
         row_size = self.model.n_votes * len(self.model.classes)
         rows, evidence = chosen_rows(self.batch, self.model.weight, row_size, random)
-        truth, numbers = self.batch.labels.codes.array()[rows], self.numbers().take(rows).dense(0, len(rows))
+        truth, numbers = self.batch.labels.codes.array()[rows], self.numbers().take(rows)
         at_once = max(FOLD_BINS // (len(self.model.weight) * self.batch.table.n_cols * BINS), 1)
         left = MOST_REPEATS * len(rows)
         for held_out, statistics in training_statistics(self.batch, splits, self.measure, at_once):
@@ -132,6 +133,6 @@ class _Teacher:
             places = np.flatnonzero(np.isin(rows, held_out, kind="table") & (statistics.weight[truth] > 0))
             if len(places):
                 fold = self.model_of(statistics)
-                yield from votes_of(fold, numbers[places], self.log_priors, truth[places], evidence[places])
+                yield from votes_of(fold, numbers.take(places), self.log_priors, truth[places], evidence[places])
             if (left := left - len(places)) <= 0:
                 return

@@ -43,7 +43,7 @@ cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil
 @cython.final
 cdef class RowCoder:
     cdef tuple encodings
-    cdef tuple readers      # for each column a Spelling, its levels' codes, or None if it is ignored
+    cdef tuple readers      # for each column a Spelling, its levels' codes, or None if it is ignored or free text
     cdef bint refuse_unseen
 
     cdef int read(self, row, Py_ssize_t width, double* out) except -1

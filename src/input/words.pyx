@@ -15,6 +15,8 @@ from unicodedata import category, normalize
 
 import numpy as np
 
+from cgnb._runtime.spellings import MARKERS
+
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object)
 
@@ -131,6 +133,20 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
     return starts, keys[:start[column.n_rows]]
 
 
+cdef cnp.ndarray keys_of_text(str text):
+    """Of one cell, as `hash_words` gives them."""
+    cdef cnp.ndarray keys
+    cdef Py_ssize_t count
+    if PyUnicode_IS_COMPACT_ASCII(text) and len(text) > LONGEST_MARKER:
+        keys = new_vector(len(text) + 1, cnp.NPY_UINT32)
+        count = hash_ascii(<const uint8_t*>PyUnicode_DATA(text), len(text), <uint32_t*>cnp.PyArray_DATA(keys))
+    else:
+        text = "" if text.strip() in MARKERS else normalize("NFKC", text).casefold()
+        keys = new_vector(2 * len(text), cnp.NPY_UINT32)
+        count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys))
+    return keys[:count]
+
+
 cdef inline cnp.ndarray with_room(cnp.ndarray keys, Py_ssize_t size):
     if size <= cnp.PyArray_SIZE(keys):
         return keys
@@ -149,11 +165,6 @@ cdef const void* items(cnp.ndarray array, int kind) except NULL:
 cdef class Vocabulary:
     """Numbers the keys of words from 1, in the order in which they are added."""
 
-    cdef cnp.ndarray table  # of slots, each a number in its high half and a key in its low half; 0 if it is empty
-    cdef uint64_t* slots
-    cdef uint64_t mask
-    cdef readonly Py_ssize_t size
-
     def __cinit__(self):
         self.resize(1024)
 
@@ -166,12 +177,6 @@ cdef class Vocabulary:
             if old_slots[at]:
                 self.slot_of(<uint32_t>old_slots[at])[0] = old_slots[at]
         return 0
-
-    cdef inline uint64_t* slot_of(self, uint32_t key) noexcept nogil:
-        cdef uint64_t at = (key * <uint64_t>0x9E3779B97F4A7C15 >> 32) & self.mask
-        while self.slots[at] and <uint32_t>self.slots[at] != key:
-            at = (at + 1) & self.mask
-        return self.slots + at
 
     def add(self, cnp.ndarray keys not None) -> cnp.ndarray:
         """Each key's number."""
@@ -198,20 +203,26 @@ cdef class Vocabulary:
         """For each row of words, the sum of the table's rows at their numbers. An unknown word has the number 0."""
         cdef const int64_t* start = <const int64_t*>items(starts, cnp.NPY_INT64)
         cdef const uint32_t* key = <const uint32_t*>items(keys, cnp.NPY_UINT32)
-        cdef Py_ssize_t row, i, k, n_rows = len(starts) - 1, n_keys = len(keys), width = table.shape[1]
+        cdef Py_ssize_t row, i, n_rows = len(starts) - 1, n_keys = len(keys), width = table.shape[1]
         cdef const double* entries = doubles(table, (self.size + 1) * width)
-        cdef const double* entry
         cdef cnp.ndarray out = new_matrix(n_rows, width)
         cdef double* total = doubles(out, n_rows * width)
         for row in range(n_rows):
-            for k in range(width):
-                total[k] = 0
-            for i in range(max(start[row], 0), min(start[row + 1], n_keys)):
-                entry = entries + (self.slot_of(key[i])[0] >> 32) * width
-                for k in range(width):
-                    total[k] += entry[k]
+            i = min(max(start[row], 0), n_keys)
+            self.sum_entries(key + i, min(start[row + 1], n_keys) - i, entries, width, total)
             total += width
         return out
+
+    cdef void sum_entries(self, const uint32_t* keys, Py_ssize_t n, const double* table, Py_ssize_t width,
+                          double* total) noexcept nogil:
+        cdef const double* entry
+        cdef Py_ssize_t i, k
+        for k in range(width):
+            total[k] = 0
+        for i in range(n):
+            entry = table + (self.slot_of(keys[i])[0] >> 32) * width
+            for k in range(width):
+                total[k] += entry[k]
 
     def count(self, cnp.ndarray starts not None, cnp.ndarray numbers not None, cnp.ndarray codes not None,
               cnp.ndarray weights, Py_ssize_t n_classes) -> cnp.ndarray:

@@ -54,6 +54,8 @@ cdef class Learner:
     cdef dict places, parameters
     cdef type label_type
     cdef Py_ssize_t reads, patience
+    cdef tuple live_terms       # the scorer's first terms. Any others stay as they are
+    cdef Py_ssize_t n_live
 
     def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, double typical_weight, bint learns_priors,
                   dict parameters not None):
@@ -65,7 +67,11 @@ cdef class Learner:
         self.peaks, self.biases = self.weight + n_classes, self.weight + 2 * n_classes
         self.places = {label: k for k, label in enumerate(scorer.plain_labels)}
         self.label_type, self.patience = type(scorer.plain_labels[0]), LEAST_READS
-        for term in scorer.owned:
+        self.live_terms = tuple([each for each in scorer.owned if isinstance(each, LiveTerm)])
+        self.n_live = len(self.live_terms)
+        if self.live_terms != scorer.owned[:self.n_live]:
+            raise ValueError("expected the live terms first")
+        for term in self.live_terms:
             self.patience += term.size // 16
         for k in range(n_classes):
             self.set_prior(k)
@@ -74,7 +80,7 @@ cdef class Learner:
     cdef inline void set_typical_weight(self, double typical) noexcept nogil:
         cdef Py_ssize_t t
         self.typical_weight = typical
-        for t in range(self.scorer.n_terms):
+        for t in range(self.n_live):
             (<LiveTerm>self.scorer.terms[t]).row_weight = row_weight_of(typical)
 
     cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
@@ -85,7 +91,7 @@ cdef class Learner:
         """Take the first columns for those words, and the others as room for new ones. Rows must then be dicts."""
         self.scorer.places = {word: j for j, word in enumerate(words)}
         self.learns_words, self.scorer.takes_rows, self.scorer.takes_sparse = True, False, False
-        for term in self.scorer.owned:
+        for term in self.live_terms:
             term.count_words()
 
     def words(self) -> tuple:
@@ -105,7 +111,7 @@ cdef class Learner:
     def close(self) -> None:
         with cython.critical_section(self):
             self.closed = True
-        for term in self.scorer.owned:
+        for term in self.live_terms:
             term.settle()
 
     cdef inline bint answers(self) noexcept:
@@ -171,11 +177,11 @@ cdef class Learner:
         change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
         if not (change.left > 0 and change.total <= DBL_MAX):
             return False
-        for t in range(self.scorer.n_terms):
+        for t in range(self.n_live):
             cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
             if not (<LiveTerm>self.scorer.terms[t]).admits(&cells, change):
                 return False
-        for t in range(self.scorer.n_terms):
+        for t in range(self.n_live):
             cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
             (<LiveTerm>self.scorer.terms[t]).commit(&cells, change)
         if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):

@@ -2,13 +2,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_MAX, DBL_MIN
+from libc.float cimport DBL_MAX
 from libc.math cimport NAN, fabs
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.bins cimport LARGEST_VALUE, add_rows, after, bins_of, knot_of, remove_rows
 from cgnb._runtime.forgetting cimport changed_sum
-from cgnb._runtime.layouts cimport MOST_BINS, TOLERANCE, Bins, Change, Repeat
+from cgnb._runtime.layouts cimport MOST_BINS, Bins, Change, Repeat
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.tiles cimport Row, acceptable, count_below
@@ -24,12 +24,12 @@ cdef class LiveDensities(LiveTerm):
     cdef Bins* bins         # of each column
     cdef double* spare      # for as many counts as a column has, or for smoothing
     cdef double* one_row    # its weight in each class
-    cdef double grain, heaviest
+    cdef double heaviest
 
     def __cinit__(self, term, context, histograms):
         if histograms.counts.shape != (self.width, MOST_BINS, self.n_classes):
             raise ValueError("these bins do not suit this term")
-        self.histograms, self.grain, self.heaviest = histograms, histograms.grain, histograms.heaviest
+        self.histograms, self.heaviest = histograms, histograms.heaviest
         self.bins = <Bins*>self.zeroed(self.width * sizeof(Bins))
         self.spare, self.one_row = self.zeros(MOST_BINS * self.padded), self.zeros(self.n_classes)
         cdef double* totals = self.zeros(self.width * MOST_BINS)
@@ -39,17 +39,12 @@ cdef class LiveDensities(LiveTerm):
             self.bins[j].repeats = <Repeat*>doubles(histograms.repeats, 2 * self.width * MOST_BINS) + j * MOST_BINS
 
     def settle(self) -> None:
-        self.histograms.grain, self.histograms.heaviest = self.grain, self.heaviest
-
-    cdef inline double grain_after(self, Change change) noexcept nogil:
-        return self.grain + (fabs(change.weight) - self.grain) * (change.weight / change.total)
+        self.histograms.heaviest = self.heaviest
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        cdef double x, seen, grain = self.grain_after(change)
+        cdef double x, seen
         cdef Py_ssize_t j, b
-        if change.weight < -1 and grain < 1 <= self.grain:  # that weight may stand for several rows of 1
-            return False
-        if not grain > max(TOLERANCE * self.grain, DBL_MIN) or change.total > DBL_MAX / 2:
+        if change.total > DBL_MAX / 2:
             return False
         for j in range(self.width):
             x, seen = cells.values[j], 0
@@ -68,15 +63,15 @@ cdef class LiveDensities(LiveTerm):
         cdef double low, high, weight = fabs(change.weight)
         cdef Bins cell = Bins(1, self.n_classes, &low, &high, self.one_row, &weight, NULL)
         cdef Py_ssize_t j
-        self.grain, self.heaviest = self.grain_after(change), max(self.heaviest, change.weight)
+        self.heaviest = max(self.heaviest, min(change.weight, 1))
         self.one_row[change.k] = weight
         for j in range(self.width):
             low = cells.values[j] + 0.0  # -0 is 0
             high = after(low)
             if low == low and change.weight > 0:
-                add_rows(self.bins + j, &cell, min(self.heaviest, 1), self.spare)
+                add_rows(self.bins + j, &cell, self.heaviest, self.spare)
             elif low == low:
-                remove_rows(self.bins + j, &cell, min(self.heaviest, 1), self.spare)
+                remove_rows(self.bins + j, &cell, self.heaviest, self.spare)
         self.one_row[change.k] = 0
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
@@ -94,6 +89,6 @@ cdef class LiveDensities(LiveTerm):
         b = min(max(b - (x < knot_of(bins, b)), 0), bins.size - 2)
         cdef double low = knot_of(bins, b), fraction = min(max((x - low) / (knot_of(bins, b + 1) - low), 0), 1)
         cdef double* logs = self.spare + 3 * self.padded
-        loops.smooth_bins(bins, max(min(self.grain, 1), DBL_MIN), b, b + 2, self.spare, logs)
+        loops.smooth_bins(bins, self.row_weight, b, b + 2, self.spare, logs)
         loops.add_scaled(scores, weight * (1 - fraction), logs, self.n_classes)
         loops.add_scaled(scores, weight * fraction, logs + self.padded, self.n_classes)

@@ -50,14 +50,15 @@ cdef class TermSum(Owner):
     cdef Screen screen(self, Rows rows)
 
     cdef inline Py_ssize_t row_doubles(self, Py_ssize_t n_cells) noexcept nogil:
-        return round_up(n_cells + ceil_div(n_cells, 2) + min(n_cells, self.widest), GROUP) + 3 * self.padded
+        return round_up(n_cells + ceil_div(n_cells, 2) + min(n_cells, self.widest), GROUP) + 4 * self.padded
 
     cdef inline void lay_out(self, double* memory, Py_ssize_t n_cells, Work* work) noexcept nogil:
         work.row.values, work.row.count, work.cells = memory, n_cells, memory + n_cells
         work.row.columns = <int32_t*>(work.cells + min(n_cells, self.widest))
         work.scores = memory + self.row_doubles(n_cells)
         work.row_scores = work.scores - self.padded
-        work.own_scores = work.row_scores - 2 * self.padded
+        work.own_scores = work.row_scores - 2 * self.padded  # after room for one row's own offsets
+        work.offsets = self.offsets
 
     cdef inline void add_common_score(self, const Row* row, double* scores, Py_ssize_t pitch) noexcept nogil:
         cdef double common = self.common_score(row)
@@ -75,6 +76,7 @@ cdef class Scorer(TermSum):
     cdef object keys            # of a row that is a dict, in order; None if they repeat
     cdef public tuple targets   # keys that such a row may also have
     cdef public RowCoder coder  # None if a row holds only numbers
+    cdef public tuple texts     # for each column of free text: its place, Vocabulary, table and weight. Or None
     cdef public object threshold    # that cells are compared with, if a narrower float would round it
     cdef bint takes_sparse, absent_zeros
     cdef dict places            # with `absent_zeros`, each name's column; None if the keys are column numbers
@@ -82,6 +84,8 @@ cdef class Scorer(TermSum):
     cdef int equip_one(self, Py_ssize_t n_cells, double* stack, void** heap, Work* work) except -1
     # Put it in work.row, and say what became of it. `stack` has STACK_DOUBLES, and the caller frees heap[0].
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1
+    # Add the votes of a row's free text to work.offsets. False unless each is a string or None.
+    cdef bint read_texts(self, cells, Work* work) except -1
     # False for narrow floats that may hold the rounded threshold: in their own precision it is not above.
     cdef bint compares_alike(self, x) except -1
     # None if it has a key that it may not. An absent key is a gap, which the terms refuse unless they skip gaps.

@@ -5,7 +5,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, log
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
@@ -18,6 +18,7 @@ from cgnb._runtime.prefetching cimport prefetch_bytes
 from cgnb._runtime.rows cimport Dense, Rows, Sparse, describe
 from cgnb._runtime.term cimport Screen, Term, Work
 from cgnb._runtime.tiles cimport FEW_ROWS, GROUP, LINE, PANEL, TILE, Column, Row, ceil_div, on_line, round_up
+from cgnb._runtime.words cimport Vocabulary, keys_of_text
 
 
 cdef class TermSum(Owner):
@@ -87,7 +88,7 @@ cdef class TermSum(Owner):
     cdef void score_row(self, Work* work) noexcept nogil:
         cdef Py_ssize_t t
         cdef Row cells
-        memcpy(work.row_scores, self.offsets, 8 * self.padded)
+        memcpy(work.row_scores, work.offsets, 8 * self.padded)
         for t in range(self.n_terms):
             cells = (<Term>self.terms[t]).cells_of(&work.row, work.cells)
             if (<Term>self.terms[t]).linked:
@@ -138,7 +139,7 @@ cdef class TermSum(Owner):
         cdef double* scores = work.row_scores
         cdef Py_ssize_t t, k, winner = NO_WINNER
         cdef Row cells
-        memcpy(starts, self.offsets, 8 * self.padded)
+        memcpy(starts, work.offsets, 8 * self.padded)
         for t in range(self.n_terms):
             cells = (<Term>self.terms[t]).cells_of(&work.row, work.cells)
             if (<Term>self.terms[t]).linked:
@@ -214,6 +215,7 @@ cdef class Scorer(TermSum):
         return 0
 
     cdef int read_one(self, x, double* stack, void** heap, Work* work) except -1:
+        cdef int outcome
         if self.threshold is not None and not self.compares_alike(x):
             return UNREAD
         if self.absent_zeros and isinstance(x, dict):
@@ -232,12 +234,33 @@ cdef class Scorer(TermSum):
             return self.read_sparse(entries_of_matrix(x, self.n_features), stack, heap, work)
         self.equip_one(self.n_features, stack, heap, work)
         if self.coder is not None and not (self.takes_rows and type(x) is cnp.ndarray):
-            return self.coder.read(x, self.n_features, work.row.values)
+            outcome = self.coder.read(x, self.n_features, work.row.values)
+            return outcome if self.texts is None or (outcome != UNREAD and self.read_texts(x, work)) else UNREAD
         if not self.takes_rows or not read_row(x, self.n_features, work.row.values):
             return UNREAD
         if self.sparse:
             drop_zeros(&work.row)
         return KNOWN_ROW
+
+    cdef bint read_texts(self, cells, Work* work) except -1:
+        cdef Vocabulary vocabulary
+        cdef cnp.ndarray keys
+        cdef double weight
+        cdef Py_ssize_t j, k
+        work.offsets = work.own_scores - self.padded
+        memcpy(work.offsets, self.offsets, 8 * self.padded)
+        for j, vocabulary, table, weight in self.texts:
+            if (cell := cells[j]) is not None and type(cell) is not str:
+                return False
+            keys = keys_of_text(cell or "")
+            work.row.values[j] = 0 if len(keys) else NAN
+            vocabulary.sum_entries(<const uint32_t*>cnp.PyArray_DATA(keys), len(keys),
+                                   doubles(table, (vocabulary.size + 1) * self.n_classes), self.n_classes,
+                                   work.row_scores)
+            for k in range(self.n_classes):
+                work.row_scores[k] = work.row_scores[k] * weight if weight else 0
+            loops.add_scaled(work.offsets, 1, work.row_scores, self.n_classes)
+        return True
 
     cdef bint compares_alike(self, x) except -1:
         if type(x) is dict:

@@ -32,6 +32,7 @@ cdef extern from *:
 
 cdef struct Work:       # one thread's scratch space
     Row row
+    double* offsets     # what the row's scores start from
     double* cells       # one term's cells of the row
     double* row_scores  # n_classes, rounded up to GROUP
     double* own_scores  # twice that: a linked term's scores, and what `rescore` starts from

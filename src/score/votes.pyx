@@ -115,7 +115,7 @@ cdef class Voter(Owner):
         if judge.sparse or judge.padded != self.scorer.padded or judge.widest != self.scorer.widest:
             raise ValueError("expected a scorer of the same terms")
         try:
-            if judge.read_one(x, stack, &heap, &work) == UNREAD:
+            if judge.texts is not None or judge.read_one(x, stack, &heap, &work) == UNREAD:
                 return None
             if self.n_votes > FEW_VOTES:
                 many_margins = new_vector(self.n_votes, cnp.NPY_DOUBLE)
