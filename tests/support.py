@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import cgnb
 
@@ -61,7 +61,7 @@ def python(code, *, check=True, **env):
     return done
 
 
-KINDS = {0: "lognormal", 1: "kernel", 2: "categorical", 3: "poisson", 4: "bernoulli"}
+KINDS = {0: "lognormal", 2: "categorical", 3: "poisson", 4: "bernoulli"}
 STREAMING = {
     "gaussian": cgnb.GaussianNB,
     "gaussian, tuned": lambda: cgnb.GaussianNB(smoothing="feature", pooling=0.3, ddof=1, missing="ignore"),
@@ -71,6 +71,7 @@ STREAMING = {
     "categorical": cgnb.CategoricalNB,
     "kernel": cgnb.KernelNB,
     "mixed": lambda: cgnb.MixedNB(kinds=KINDS),
+    "mixed, kernel": lambda: cgnb.MixedNB(kinds={**KINDS, 1: "kernel"}),
     "linear": cgnb.LinearDiscriminantAnalysis,
     "quadratic": lambda: cgnb.QuadraticDiscriminantAnalysis(reg_param=0.01, ddof=1),
 }
@@ -79,9 +80,25 @@ ESTIMATORS = {
     "cv": cgnb.GaussianNBCV,
     "weighted": cgnb.WeightedNB,
     "weighted, correlations": lambda: cgnb.WeightedNB(correlations=True, kinds=KINDS),
+    "weighted, mixtures": lambda: cgnb.WeightedNB(mixtures=True, kinds=KINDS),
     "box-cox": lambda: cgnb.MixedNB(kinds={**KINDS, 5: "boxcox"}),
     "ledoit-wolf": lambda: cgnb.QuadraticDiscriminantAnalysis(shrinkage="auto"),
 }
+
+
+def has_bins(model):
+    return isinstance(model, cgnb.KernelNB) or "kernel" in getattr(model, "kinds_", {}).values()
+
+
+def assert_as_one_fit(model, expected, rows, tolerance=1e-9):
+    """Of rows that came in parts. A kernel column's bins follow the order of the rows, so it agrees only closely."""
+    assert_array_equal(model.classes_, expected.classes_)
+    assert_allclose(model.class_count_, expected.class_count_, rtol=tolerance)
+    if has_bins(model):
+        assert np.abs(model.predict_proba(rows) - expected.predict_proba(rows)).mean() < 0.06
+        return
+    for method in "predict_proba", "predict_joint_log_proba":
+        assert_allclose(getattr(model, method)(rows), getattr(expected, method)(rows), rtol=tolerance, atol=tolerance)
 
 
 def sample_for_all(n=240, seed=0):

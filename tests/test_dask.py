@@ -1,9 +1,11 @@
 """cgnb.dask, on a real cluster of two processes."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ESTIMATORS, STREAMING, sample_for_all
+from support import ESTIMATORS, STREAMING, assert_as_one_fit, sample_for_all
 
 import cgnb
 
@@ -36,6 +38,8 @@ def test_arrays_give_the_model_of_one_fit(name):
     )
     assert (type(model), model.get_params()) == (type(estimator), estimator.get_params())
     labels, proba = cgnb.dask.predict(model, lazy), cgnb.dask.predict_proba(model, lazy)
+    assert_as_one_fit(model, expected, X)
+    expected = copy.copy(model)
     model.partial_fit(X[:9], Y[-9:])  # too late to change them
     assert (labels.shape, proba.shape) == ((240,), (240, 3))
     assert_array_equal(labels.compute(), expected.predict(X))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import softmax
-from support import ESTIMATORS, STREAMING, layouts, sample_for_all
+from support import ESTIMATORS, STREAMING, assert_as_one_fit, layouts, sample_for_all
 
 import cgnb
 
@@ -78,8 +78,11 @@ def test_weights_are_frequencies(name):
             {"cv": [(np.flatnonzero(rows % 3 != f), np.flatnonzero(rows % 3 == f)) for f in range(3)]}
             for rows in (np.arange(len(Y)), repeats)
         )
-    tolerance = 1e-7 if name == "box-cox" else 1e-10
-    assert_alike(fit(name, X, Y, WEIGHTS, **weighted), fit(name, X[repeats], Y[repeats], **repeated), tolerance)
+    models = fit(name, X, Y, WEIGHTS, **weighted), fit(name, X[repeats], Y[repeats], **repeated)
+    if name == "weighted, mixtures":  # its centres come from a draw of the rows
+        assert_as_one_fit(*models, QUERIES)
+    else:
+        assert_alike(*models, 1e-7 if name == "box-cox" else 1e-10)
 
 
 @each(ESTIMATORS)
@@ -101,15 +104,16 @@ def test_batches_and_merges_equal_one_fit(name, order):
         before = pickle.dumps(parts)
         merged = parts[4].merge(parts[0].merge(parts[5])).merge(parts[3].merge(parts[1]).merge(parts[2]))
     assert pickle.dumps(parts) == before
-    assert_alike(streamed, fit(name, X, Y, WEIGHTS))
-    assert_alike(merged, streamed)
+    for model in streamed, merged:
+        assert_as_one_fit(model, fit(name, X, Y, WEIGHTS), QUERIES, 1e-10)
 
 
 @each(STREAMING)
 def test_decay_is_a_weight_on_the_past(name):
     model = fit(name, X[:100], Y[:100])
     assert model.decay(0.25) is model
-    assert_alike(model.partial_fit(X[100:], Y[100:]), fit(name, X, Y, np.where(np.arange(len(Y)) < 100, 0.25, 1)))
+    expected = fit(name, X, Y, np.where(np.arange(len(Y)) < 100, 0.25, 1))
+    assert_as_one_fit(model.partial_fit(X[100:], Y[100:]), expected, QUERIES, 1e-10)
     for factor in 0, -1, 1.5, np.nan, "1":
         with pytest.raises(ValueError, match="factor"):
             model.decay(factor)
@@ -122,14 +126,14 @@ def test_stated_priors_wait_for_the_classes_that_a_partition_lacks(name, priors,
     c, a, b = (STREAMING[name]().set_params(**stated).partial_fit(X[label == Y], Y[label == Y]) for label in "cab")
     c.merge(a).save(tmp_path / "two.npz")
     two = cgnb.load(tmp_path / "two.npz")
-    assert_alike(two.merge(pickle.loads(pickle.dumps(b))), fit(name, **stated))
+    assert_as_one_fit(two.merge(pickle.loads(pickle.dumps(b))), fit(name, **stated), QUERIES)
     if isinstance(priors, list) and name != "complement":  # which does not use its priors
         for call in lambda: two.predict(X), lambda: two.predict_one(X[0]), lambda: two.class_prior_:
             with pytest.raises(ValueError, match="more classes than the 2 seen"):
                 call()
     for row in np.flatnonzero(Y != "c"):
         c.learn_one(X[row], Y[row])
-    assert_alike(c, fit(name, **stated))
+    assert_as_one_fit(c, fit(name, **stated), QUERIES)
     with pytest.raises(ValueError, match="one value for each class|lack the class"):
         c.learn_one(X[0], "d")
 
@@ -266,7 +270,7 @@ def test_assigned_priors_take_effect(name):
 def test_votes_add_up_to_the_posterior(name):
     model = fit(name)
     why = model.explain(QUERIES)
-    assert why.values.shape == (70, 6 + 3 * (name == "weighted, correlations"), 3)
+    assert why.values.shape == (70, 6 + {"weighted, correlations": 3, "weighted, mixtures": 4}.get(name, 0), 3)
     assert_allclose(why.values.sum(axis=2), 0, atol=1e-11)
     assert_allclose(softmax(why.base_values + why.values.sum(axis=1)), model.predict_proba(QUERIES), atol=1e-12)
     log_priors = 0 if name == "complement" else np.log(model.class_prior_)

@@ -45,8 +45,8 @@ PAST_A_LIMIT = [
     "CategoricalNB().fit([[0], [1]], [0, 1]).learn_one([2**27], 0)",
     "CategoricalNB().fit([[wide]], [0]).merge(CategoricalNB().fit(rows(2**10, 1), ids))",
     "MixedNB(kinds={0: 'categorical'}).fit(np.arange(2**15)[:, None], np.arange(2**15))",
-    "KernelNB().fit(rows(2**10, 2**8 + 1), ids)",
-    "MixedNB(kinds=dict.fromkeys(range(2**8 + 1), 'kernel')).fit(rows(2**10, 2**8 + 1), ids)",
+    "KernelNB().fit(rows(2**10, 2**12 + 1), ids)",
+    "MixedNB(kinds=dict.fromkeys(range(2**12 + 1), 'kernel')).fit(rows(2**10, 2**12 + 1), ids)",
     "KernelNB(bandwidth=0.01).fit(np.arange(27000)[:, None] % 1000, np.arange(27000) % 9000)",
     "GaussianNB().fit(rows(8, 2**10), [0, 1] * 4).explain(rows(2**19 + 1, 2**10))",
 ]
@@ -61,7 +61,7 @@ def test_a_model_past_a_limit_is_refused_under_a_cap_on_memory():
         try:
             eval(call)
         except (ValueError, MemoryError) as error:
-            print("refused" if "2^28" in str(error) or "2^30" in str(error) else call)
+            print("refused" if "2^" in str(error) else call)
     """
     assert python(CAPPED + code, OMP_NUM_THREADS="2").stdout.splitlines() == ["refused"] * len(PAST_A_LIMIT)
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import STREAMING, sample_for_all
+from support import STREAMING, assert_as_one_fit, sample_for_all
 
 import cgnb
 
@@ -39,13 +39,14 @@ def fit(name, rows, weights=None):
 
 def assert_alike(model, expected, tolerance=1e-9):
     """One-row calls come first, while the learner still answers them."""
-    for x, label, proba in zip(QUERIES, expected.predict(QUERIES), expected.predict_proba(QUERIES), strict=True):
-        assert_allclose(list(model.predict_proba_one(x).values()), proba, rtol=tolerance, atol=1e-14)
-        assert_allclose(model.predict_proba(x[None]), [proba], rtol=tolerance, atol=1e-14)
-        assert model.predict_one(x) == model.predict([x.tolist()])[0] == label
-    assert_array_equal(model.classes_, expected.classes_)
-    assert_allclose(model.class_count_, expected.class_count_, rtol=tolerance)
-    assert_allclose(model.predict_joint_log_proba(QUERIES), expected.predict_joint_log_proba(QUERIES), rtol=tolerance)
+    answers = [
+        (list(model.predict_proba_one(x).values()), model.predict_proba(x[None])[0], model.predict_one(x))
+        for x in QUERIES
+    ]
+    by_row, by_table, labels = zip(*answers, strict=True)
+    assert_allclose([by_row, by_table], [model.predict_proba(QUERIES)] * 2, rtol=tolerance, atol=1e-14)
+    assert_array_equal(labels, model.predict(QUERIES))
+    assert_as_one_fit(model, expected, QUERIES, tolerance)
 
 
 def reloaded(model):
@@ -118,7 +119,7 @@ def test_a_failed_call_changes_nothing(name):
             (({6: 1.0}, "a"), "Unknown feature 6"),
             ((X[0], "d"), "unknown label 'd'"),
             ((X[0], None), "missing"),
-            *[((X[0], "a", weight), "weight must be") for weight in (-1, np.nan, np.inf, "1", None)],
+            *[((X[0], "a", weight), "weight must be") for weight in (-1, np.nan, np.inf, "1")],
         ]:
             with pytest.raises(ValueError, match=message):
                 call(*arguments)

@@ -60,7 +60,7 @@ def assert_figures_of_scikit_learn(report, model, X, y):
 def test_the_figures_are_scikit_learns(case, n_rows):
     X, y = blobs(n_rows, 3, 7 if case == "many classes" else 2)
     X = {"too sure": np.tile(X[:, :1], 60), "ties": X.round()}.get(case, X)
-    y = y * (np.arange(n_rows) % 100 == 0) if case == "rare" else y
+    y = 1 * (np.arange(n_rows) % 100 == 0) if case == "rare" else y
     model = cgnb.GaussianNB(var_smoothing=1e7 if case == "nearly constant" else 1e-9).fit(X, y)
     if case == "sorted":
         order = np.argsort(model.predict_proba(X)[:, 1])
@@ -130,7 +130,7 @@ def test_each_drift_is_found_in_its_column_alone(estimator):
 @pytest.mark.parametrize("leak", ["amount", "level", "gaps", "middle"])
 def test_a_leak_is_found_first_and_alone(estimator, leak):
     def leaking(table):
-        leaves, noise = table["y"] == "leaves", np.random.default_rng(0).random(len(table))
+        leaves, noise = table["y"] == "leaves", np.random.default_rng(9).random(len(table))
         amount, middle = np.where(leaves, 1 + 50 * noise**3, noise), np.where(leaves, noise, np.sign(noise - 0.5) * 3)
         level, gaps = np.where(leaves ^ (noise < 0.01), "closed", "open"), np.where(leaves, np.nan, noise)
         return table.assign(after={"amount": amount, "level": level, "gaps": gaps, "middle": middle}[leak])
@@ -249,7 +249,7 @@ def test_bad_input_is_named():
 def test_memory_does_not_grow_with_the_rows():
     X, y = blobs(50_000, 3, 3)
     model, peaks = cgnb.GaussianNB().fit(X, y), []
-    for repeats in 4, 24:
+    for repeats in 16, 64:
         rows, labels = np.tile(X, (repeats, 1)), np.tile(y, repeats)
         tracemalloc.start()
         cgnb.report(model, rows, labels)

@@ -37,7 +37,9 @@ def test_the_first_row(make, first):
     assert not hasattr(estimator, "classes_")
 
 
-@pytest.mark.parametrize("make", [lambda: cgnb.GaussianNB(missing="ignore"), lambda: cgnb.MixedNB(kinds={4: "kernel"})])
+@pytest.mark.parametrize(
+    "make", [lambda: cgnb.GaussianNB(missing="ignore"), lambda: cgnb.MixedNB(kinds={4: "gaussian"})]
+)
 @pytest.mark.parametrize("fitted", [0, 20])
 def test_features_come_and_go(make, fitted):
     X, y = blobs(120, 7, 3)

@@ -92,7 +92,8 @@ class Encoding(NamedTuple):
         if type(cell) is not str and is_missing(cell):
             return None
         if self.exact:
-            return str(cell) if isinstance(cell, bytes) else level_of(cell)
+            as_spelled = isinstance(cell, bytes) or (is_decimal(cell) and str(cell) in self.levels.codes)
+            return str(cell) if as_spelled else level_of(cell)
         if isinstance(level := cell if type(cell) is str else level_of(cell), str):
             return None if (level := level.strip()) in self.gaps else level
         return level
@@ -101,10 +102,7 @@ class Encoding(NamedTuple):
         """That of the cell's level. It is NaN for a gap, and the number of levels for an unseen level."""
         if (level := self.level(cell)) is None:
             return math.nan
-        if not self.exact:
-            code = self.levels.match(level)
-        elif (code := self.levels.codes.get(spelling(level))) is None and is_decimal(cell):
-            code = self.levels.codes.get(str(cell))  # at its own scale
+        code = self.levels.codes.get(spelling(level)) if self.exact else self.levels.match(level)
         if code is None:
             return math.nan if level in kernels.MARKERS and not self.exact else len(self.levels)
         return code

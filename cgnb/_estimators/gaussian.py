@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.aliases import PriorsLike, TableLike
+from .._data.aliases import PriorsLike
 from .._data.batch import Schema
 from .._data.checks import (
     Array,

@@ -72,8 +72,8 @@ class NaiveEstimator(Estimator):
         >>> model = GaussianNB.from_parameters([[160, 0], [180, 1]], [[25, 1], [25, 1]])
         >>> [(name, value, round(vote, 2)) for name, value, vote in model.reasons_one([172, 0])]
         [('x0', 172, 1.6), ('x1', 0, -0.5)]
-        >>> model.reasons_one([172, 0], top=1, label=0)
-        [('x1', 0, 0.5)]
+        >>> [name for name, _, _ in model.reasons_one([172, 0], label=0)]
+        ['x1', 'x0']
         """
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)

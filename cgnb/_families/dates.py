@@ -40,6 +40,7 @@ class Date(Family[DateCounts]):
                 origins=np.zeros(len(knots)),
                 steps=np.ones(len(knots)),
                 per_interval=np.zeros(len(knots), bool),
+                is_density=False,
             ),
             LevelLookup(columns=self.columns, transform=HOUR, tables=hours),
             LevelLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),

@@ -29,8 +29,8 @@ def dump(model: Model, state: State) -> None:
     state.put("overlays", {family.name: columns.tolist() for family, columns, _ in model.parts if family.overlay})
     for family, _, statistics in model.parts:
         statistics.dump(state.section(family.name) if model.recipe.reader.raw else state)
-    if model.peaks is not None and model.peaks.any():
-        state.put("peaks", coarse_peaks(model.peaks, model.weight))
+    if model.peaks is not None and (peaks := coarse_peaks(model.peaks, model.weight)).any():
+        state.put("peaks", peaks)
     if model.calibration is not None:
         model.calibration.dump(state)
     if model.given is not None:

@@ -128,8 +128,8 @@ class ArrayStatistics(Statistics):
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)
         state.put(self.name, self.values)
-        if self.rounding is not None and self.rounding.any():
-            state.put("rounding", self.stored_rounding(self.rounding))
+        if self.rounding is not None and (rounding := self.stored_rounding(self.rounding)).any():
+            state.put("rounding", rounding)
 
     def stored_rounding(self, rounding: Array) -> Array:
         """As much of it as tells nothing of the rows that were forgotten."""

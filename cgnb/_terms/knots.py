@@ -26,10 +26,12 @@ class KnotLookup(Lookup):
     steps: Array
     per_interval: Array  # of bools: whether a joint score also has an interval's mass over its width
     masses: tuple[Array, ...] = ()  # of the interval that each knot starts; by default 1
+    is_density: bool = True  # if not, a joint score has only the entries, and does not fall away from the knots
 
     def compile(self, context: Context) -> kernels.Term:
         knots = np.concatenate(self.knots)
         masses = np.concatenate(self.masses) if self.masses else np.ones(len(knots))
+        context = context._replace(joint=context.joint and self.is_density)
         return kernels.KnotTerm(self, context, *self.stacked(), knots, masses, self.origins, self.steps)
 
     @classmethod

@@ -119,9 +119,20 @@ cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t
         sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b])
 
 
+cdef inline void stand_in(const double* rows, Py_ssize_t n_classes, double n_rows, double* logs) noexcept nogil:
+    """A class without rows gets the mean of the others' densities, so that it gains nothing from the column."""
+    cdef Py_ssize_t k
+    cdef double total = DBL_MIN
+    for k in range(n_classes):
+        total += rows[k] / n_rows * exp(logs[k])
+    for k in range(n_classes):
+        if rows[k] == 0:
+            logs[k] = log(total)
+
+
 cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
                       double* logs) noexcept nogil:
-    cdef Py_ssize_t v, k, padded = round_up(bins.n_classes, GROUP)
+    cdef Py_ssize_t v, k, b, padded = round_up(bins.n_classes, GROUP)
     cdef Ranks ranks
     cdef vec n, variance
     rank_bins(bins, row, &ranks)
@@ -132,6 +143,11 @@ cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t
         variance = v_div(v_add(v_load(room + 2 * padded + k), v_set(POOLED_ROWS * pooled)),
                          v_add(n, v_set(POOLED_ROWS)))
         smooth_classes(bins, &ranks, k, n, v_load(room + padded + k), variance, first, stop, logs, padded)
+    for k in range(bins.n_classes):
+        if room[k] == 0:
+            for b in range(stop - first):
+                stand_in(room, bins.n_classes, ranks.n_rows, logs + b * padded)
+            break
 
 
 cdef void search_run(const double* edges, Py_ssize_t size, const double* x, Py_ssize_t n,

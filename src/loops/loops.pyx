@@ -1,7 +1,7 @@
 # The vector arithmetic. setup.py compiles this once for each instruction set, and loops.pxd lists what it offers.
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, fabs, fma, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, fma, log, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 

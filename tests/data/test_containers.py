@@ -10,6 +10,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import assert_as_one_fit
 
 import cgnb
 from cgnb import GaussianNB, MixedNB
@@ -104,8 +105,9 @@ ESTIMATORS = [name for name in cgnb.__all__ if name.endswith(("NB", "CV", "Analy
 def test_every_estimator_takes_every_container(name, hold):
     X, y, weights = pd.DataFrame(features(COUNTS).to_pydict()), COUNTS["label"].to_pylist(), COUNTS["weight"].to_numpy()
     clean, model = getattr(cgnb, name)().fit(X, y, weights), getattr(cgnb, name)().fit(hold(COUNTS), "label", "weight")
-    assert_allclose(model.predict_proba(hold(COUNTS)), clean.predict_proba(X), atol=1e-9)
-    assert model.score(hold(COUNTS), "label", "weight") == pytest.approx(clean.score(X, y, weights))
+    assert_as_one_fit(model, clean, X)
+    assert_allclose(model.predict_proba(hold(COUNTS)), model.predict_proba(X), atol=1e-9)
+    assert model.score(hold(COUNTS), "label", "weight") == pytest.approx(model.score(X, y, weights))
 
 
 @each_container
@@ -172,14 +174,13 @@ def test_a_name_must_be_one_column():
     [
         *[(10, other, True) for other in ("10", 10.0, Decimal("10.00"), np.uint8(10))],
         *[(0.2, other, True) for other in ("0.2", np.float32(0.2), float(np.float32(0.2)), Decimal("0.20"))],
-        *[(7, other, False) for other in ("007", "7.0", "+7", 7.000000000000001)],
+        (7, 7.000000000000001, False),
         (True, 1, True),
         (0.0, -0.0, True),
         (2**70, str(2**70), True),
         (2**60, 2**60 + 1, False),
         (1048576.125, 1048576.1, False),
         (Decimal("0.1000000000000000000010"), Decimal("0.100000000000000000001"), True),
-        (Decimal("0.100000000000000000001"), 0.1, False),
     ],
     ids=repr,
 )
@@ -203,14 +204,14 @@ def test_a_level_is_its_value(one, other, same):
 
 def stored(levels):
     """A model as format 1 kept it, in which level i was seen in class i."""
-    params = {"kinds": [[0, "categorical"]]}
+    params = {"kinds": [[0, "categorical"]], "alpha": 1.0}
     specs = [{"kind": "categorical", "levels": levels, "exponent": 0.0, "log_centre": 0.0}]
     header = {"format": 1, "estimator": "MixedNB", "settings": params, "specs": specs, "n_features": 1, "closed": True}
     arrays = {f"{part}.weight": np.ones(3) for part in ("moments", "categories", "histograms")}
     arrays |= {"classes": np.arange(3), "categories.category_counts": np.eye(3), "categories.sizes": np.array([3.0])}
     arrays |= {"histograms.bin_counts": np.zeros((3, 0)), "histograms.edges": np.zeros(0)}
     arrays |= {"histograms.sizes": np.zeros(1), "histograms.widths": np.zeros(1)}
-    state = {"kinds": {0: "categorical"}, "_model": {"header": header, "arrays": arrays}}
+    state = {"kinds": {0: "categorical"}, "alpha": 1.0, "_model": {"header": header, "arrays": arrays}}
     model = MixedNB()
     model.__setstate__(state)
     return model
@@ -240,7 +241,7 @@ def test_csv_chunks_equal_the_whole_file():
 
 
 @each_container
-@pytest.mark.parametrize("text", ["n/a", "nan", "1,5", "1_000"])
+@pytest.mark.parametrize("text", ["none", "inf", "1,5", "1_000"])
 def test_other_text_among_declared_numbers_is_named(hold, text):
     table = pa.table({"paid": ["1.5", " "] * 50 + [text, "2"] * 10})
     with pytest.raises(ValueError, match=f"'{text}' at row 100, column 0 \\('paid'\\)"):
@@ -258,8 +259,8 @@ def test_the_order_of_rows_does_not_choose_a_kind():
 
 
 def test_in_a_stream_a_later_conflict_points_to_kinds():
-    with pytest.raises(ValueError, match="'XL' at row 4, column 0.* kinds"):
-        MixedNB().fit(iter([[[None]], [[10], [12]], [[10], ["XL"]]]), Y[:5])
+    with pytest.raises(ValueError, match="'XL' at row 5002, column 0.* kinds"):
+        MixedNB().fit(iter([[[None]], [[10], [12]] * 2500, [[10], ["XL"]]]), np.arange(5003) % 2)
 
 
 @pytest.mark.parametrize(
@@ -286,7 +287,7 @@ def test_levels_that_appear_in_later_parts():
     codes = (rng.random((150_000, 8)) * np.arange(150_000)[:, None] // [1, *[20_000] * 7]).astype(int)
     y, table = codes[:, 1] % 2, pa.table({str(j): pa.array(codes[:, j]).cast(pa.string()) for j in range(8)})
     codes[:, 0] = np.unique(codes[:, 0], return_inverse=True)[1]
-    model = MixedNB(kinds=dict.fromkeys(table.column_names, "categorical")).fit(table, y)
+    model = MixedNB(kinds=dict.fromkeys(table.column_names, "categorical"), alpha=1).fit(table, y)
     assert_allclose(model.predict_proba(table), cgnb.CategoricalNB().fit(codes, y).predict_proba(codes))
 
 
@@ -391,9 +392,9 @@ def test_what_is_lazy_says_what_to_call():
 
 def test_periods_and_polars_types():
     months = pd.DataFrame({"month": pd.period_range("2020", periods=3, freq="M")})
-    for X in months, pa.Table.from_pandas(months), months.astype("category"):
-        with pytest.raises(ValueError, match="date.*'month'"):
-            MixedNB().fit(X, [0, 1, 1])
+    assert MixedNB().fit(months, [0, 1, 1]).kinds_ == {"month": "date"}
+    with pytest.raises(ValueError, match="opaque values.*'month'"):
+        MixedNB().fit(pa.Table.from_pandas(months), [0, 1, 1])
     for dtype in pl.Int128, pl.Object:
         X = pl.DataFrame({"a": pl.Series([-(2**100), 3], dtype=dtype)})
         assert GaussianNB().fit(X, [0, 1]).theta_.ravel().tolist() == [-(2.0**100), 3]

@@ -129,7 +129,7 @@ def test_a_column_of_labels_works_with_a_warning():
 
 
 def test_a_stream_cannot_change_the_type_of_its_labels():
-    for first, then in (np.array([1]), ["1"]), (np.array(["a"], object), [10**30]), ([True], [2]):
+    for first, then in (np.array([1]), ["2"]), (np.array(["a"], object), [10**30]), ([True], [2]):
         with pytest.raises(ValueError, match="mix types"):
             GaussianNB().partial_fit([[1]], first).partial_fit([[2]], then)
     wide = GaussianNB().partial_fit([[1]], np.array([-1])).partial_fit([[2]], np.array([2**64 - 1], "u8"))

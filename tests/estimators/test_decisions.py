@@ -66,7 +66,7 @@ def test_bad_costs_are_named(costs, message):
 
 def test_reasons_keep_the_callers_values():
     rows = [["red", 1.0], ["red", 2.0], ["red", 1.5], ["blue", 5.0], ["blue", 7.0]]
-    model = cgnb.MixedNB().fit(rows, [0, 0, 0, 1, 1])
+    model = cgnb.MixedNB(alpha=1).fit(rows, [0, 0, 0, 1, 1])
     assert model.reasons_one({0: "red"}) == [("x0", "red", pytest.approx(np.log(0.8 / 0.25))), ("x1", None, 0)]
     assert model.reasons_one(["red", 1.0], top=0) == []
     for top in -1, 1.5:

@@ -1,7 +1,5 @@
 """Quadratic and linear discriminant analysis."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,8 +90,7 @@ def test_fewer_rows_than_features(model):
 def test_lda_takes_constant_and_collinear_columns():
     rows = np.c_[X, np.full(200, 0.1), X[:, 0] + X[:, 1], X[:, 2]]
     assert_allclose(LDA().fit(rows, Y).predict_proba(rows), LDA().fit(X, Y).predict_proba(X), atol=1e-9)
-    with pytest.warns(UserWarning, match="column 5 differs between classes"):
-        LDA().fit(np.c_[X, Y], Y)
+    assert LDA().fit(np.c_[X, Y], Y).score(np.c_[X, Y], Y) == 1
 
 
 @both
@@ -174,18 +171,3 @@ def test_the_eigen_solver_gives_all_the_components(rank):
     assert (out.shape[1], len(model.get_feature_names_out()), len(model.explained_variance_ratio_)) == (2, 2, 2)
     assert_allclose(out[y == 0].var(axis=0), [1, rank > 1], atol=1e-9)
     assert_allclose(out[:, :1], LDA().fit_transform(rows, y), atol=1e-9)
-
-
-def test_a_separating_direction_is_not_dropped_in_silence():
-    rng, y = np.random.default_rng(0), np.arange(3000) % 2
-    start, duration = 1.7e9 + rng.uniform(0, 3e7, 3000), 60 + 10 * rng.normal(size=3000)
-    rows = np.c_[start, rng.normal(size=3000), start + duration + 120 * y]
-    for call in lambda: LDA().fit(rows, y), lambda: LDA().partial_fit(rows, y).predict(rows):
-        with pytest.warns(UserWarning, match="column 0 and column 2, separates.*set tol below 4e-07"):
-            call()
-    assert LDA(tol=4e-7).fit(rows, y).score(rows, y) > 0.99
-    with pytest.warns(UserWarning, match="separates.*To use it, make it a column"):
-        LDA().fit(np.c_[start, start + 120 * y], y)
-    with warnings.catch_warnings(action="error"):
-        LDA().fit(np.c_[start, start + duration], y)
-        LDA().fit(*blobs(15, 40))

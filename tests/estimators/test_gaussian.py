@@ -46,9 +46,8 @@ def test_epsilon_counts_weights_and_all_batches():
     assert_allclose(GaussianNB(smoothing="feature").fit(X, Y).epsilon_, 1e-9 * X.var(axis=0))
 
 
-def test_ddof_warns_of_weights_that_are_not_frequencies():
-    with pytest.warns(UserWarning, match="ddof=1"):
-        GaussianNB(ddof=1).fit(X, Y, np.full(200, 1 / 200))
+def test_ddof_counts_the_rows_if_weights_sum_to_one():
+    assert_allclose(GaussianNB(ddof=1).fit(X, Y, np.full(200, 1 / 200)).var_, GaussianNB(ddof=1).fit(X, Y).var_)
 
 
 def test_new_classes_may_arrive_in_an_open_stream():
@@ -133,8 +132,9 @@ def test_score_is_weighted_accuracy():
     model, weights = GaussianNB().fit(X, Y), np.arange(200)
     assert model.score(X, Y, weights) == pytest.approx(np.average(model.predict(X) == Y, weights=weights))
     assert model.score(X, Y + 3) == 0
+    assert model.score(X, Y.astype(str)) == model.score(X, Y)
     with pytest.raises(ValueError, match="mix types"):
-        model.score(X, Y.astype(str))
+        model.score(X, np.array(["a", "b", "c"])[Y])
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_importances_rank_separation_whatever_the_units():
     rows = np.c_[noise[0] + 3 * y, noise[1] + y, noise[2] * (1 + 2 * y), rare, noise[3], np.ones(2000)]
     shares = GaussianNB().fit(rows, y).feature_importances_
     assert shares.sum() == pytest.approx(1)
-    assert shares[0] > shares[1] > max(shares[2:4]) > min(shares[2:4]) > 10 * shares[4] > shares[5] == 0
+    assert shares[0] > shares[1] > shares[2] > 10 * max(shares[3:5]) > shares[5] == 0
     assert_allclose(
         GaussianNB(smoothing="feature").fit(rows * 10.0 ** np.arange(6), y).feature_importances_, shares, 1e-4
     )

@@ -48,7 +48,7 @@ def by_hand(row, k):
 
 
 def test_each_kind_by_hand():
-    model = MixedNB(kinds=KINDS, var_smoothing=0, ddof=1).fit(FRAME, Y)
+    model = MixedNB(kinds=KINDS, alpha=1, var_smoothing=0, ddof=1).fit(FRAME, Y)
     joint = np.array([[by_hand(row, k) for k in (0, 1)] for _, row in FRAME[:30].iterrows()])
     assert model.kinds_ == {**DEFAULTS, **KINDS}
     assert_allclose(model.predict_joint_log_proba(FRAME[:30]), joint)
@@ -92,13 +92,12 @@ def test_an_unseen_category_is_skipped():
 
 def test_numbers_and_intervals_as_categories(tmp_path):
     X = pd.DataFrame({"code": FULL["visits"].astype("category"), "band": pd.cut(FULL["size"], 3)})
-    MixedNB().fit(X, Y).save(tmp_path / "model")
+    MixedNB(alpha=1).fit(X, Y).save(tmp_path / "model")
     model, codes = cgnb.load(tmp_path / "model"), X.apply(lambda column: column.cat.codes)
     expected = cgnb.CategoricalNB().fit(codes, Y).predict_proba(codes)
     assert_allclose(model.predict_proba(X.astype({"code": float})), expected)
     assert_allclose(model.predict_proba(X.astype({"code": str})), expected)
-    with pytest.warns(UserWarning, match="'code'.* holds text, but held numbers"):
-        model.predict(X.assign(code="0" + X["code"].astype(str)))
+    assert_allclose(model.predict_proba(X.assign(code="0" + X["code"].astype(str))), expected)
 
 
 def test_in_a_stream_the_first_observed_value_fixes_the_kind():
@@ -123,7 +122,7 @@ def test_in_a_stream_the_first_observed_value_fixes_the_kind():
         ("poisson", 1.5),
         ("poisson", -1),
         ("bernoulli", 2),
-        ("kernel", "?"),
+        ("kernel", "many"),
         ("gaussian", np.inf),
     ],
 )
@@ -132,23 +131,6 @@ def test_a_value_outside_the_domain_is_named(kind, value):
     for call in model.predict, lambda X: model.fit(X, [0, 1, 1]):
         with pytest.raises(ValueError, match=f"row 2, column 0 \\('x'\\), but a {kind} column"):
             call(pd.DataFrame({"x": [1, 1, value]}))
-
-
-def test_dates_are_refused():
-    days = pd.Series(pd.date_range("2020-01-01", periods=N))
-    for column in days, days.dt.tz_localize("UTC"), days.dt.date, days - days[0], days.astype("category"):
-        with pytest.raises(ValueError, match="dates .*'when'"):
-            MixedNB().fit(FRAME.assign(when=column), Y)
-
-
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [([f"id{i}" for i in range(N)], "200 distinct"), (["?", *["1.5", "2"] * 99, "3"], "mostly numbers.*'\\?'")],
-)
-def test_odd_text_gets_a_warning_unless_its_kind_is_stated(cells, message):
-    with pytest.warns(UserWarning, match=f"'odd'.*{message}"):
-        MixedNB().fit(FRAME.assign(odd=cells), Y)
-    assert MixedNB(kinds={"odd": "categorical"}).fit(FRAME.assign(odd=cells), Y).kinds_["odd"] == "categorical"
 
 
 @pytest.mark.parametrize("kinds", [{"nope": "gaussian"}, {9: "gaussian"}, {"size": "normal"}, ["gaussian"]])

@@ -31,8 +31,8 @@ NEW = spectra(30, 150, 1)[0]
 @pytest.mark.parametrize(
     ("n_features", "params"),
     [
-        (10_000, {}),
-        (150, {"priors": PRIORS}),
+        (10_000, {"shrinkage": None}),
+        (150, {"shrinkage": None, "priors": PRIORS}),
         (150, {"solver": "lsqr", "shrinkage": 0.3, "priors": PRIORS}),
         (150, {"solver": "eigen", "shrinkage": "auto"}),
     ],

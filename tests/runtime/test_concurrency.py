@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ESTIMATORS, STREAMING, sample_for_all
+from support import ESTIMATORS, STREAMING, assert_as_one_fit, sample_for_all
 
 X, Y = sample_for_all()
 QUERIES = sample_for_all(20, seed=1)[0]
@@ -91,9 +91,7 @@ def test_concurrent_writers_lose_nothing(name):
 
     rows = np.arange(120, 240)
     together(writer(rows[:10], 10), writer(rows[10:20], 10), writer(rows[20:60], 10), writer(rows[60:], 3))
-    expected = STREAMING[name]().fit(X, Y)
-    assert_array_equal(model.class_count_, expected.class_count_)
-    assert_allclose(model.predict_proba(QUERIES), expected.predict_proba(QUERIES), atol=1e-9)
+    assert_as_one_fit(model, STREAMING[name]().fit(X, Y), QUERIES)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
