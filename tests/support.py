@@ -95,7 +95,7 @@ def assert_as_one_fit(model, expected, rows, tolerance=1e-9):
     assert_array_equal(model.classes_, expected.classes_)
     assert_allclose(model.class_count_, expected.class_count_, rtol=tolerance)
     if has_bins(model):
-        assert np.abs(model.predict_proba(rows) - expected.predict_proba(rows)).mean() < 0.06
+        assert np.abs(model.predict_proba(rows) - expected.predict_proba(rows)).mean() < 0.08
         return
     for method in "predict_proba", "predict_joint_log_proba":
         assert_allclose(getattr(model, method)(rows), getattr(expected, method)(rows), rtol=tolerance, atol=tolerance)

@@ -255,7 +255,7 @@ def test_memory_does_not_grow_with_the_rows():
         cgnb.report(model, rows, labels)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
+    assert peaks[1] < 1.5 * peaks[0]  # the ranks' sketch grows with the logarithm
 
 
 class Page(HTMLParser):

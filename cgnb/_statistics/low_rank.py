@@ -128,7 +128,8 @@ def _difference(factor: Array, less: Array) -> Array:
 def _principal_rows(factor: Array, spreads: Array) -> Array:
     """The one factor of the same covariance that follows from it alone. Any other could tell of forgotten rows."""
     _, lengths, axes = np.linalg.svd(factor * (spreads > 0) / np.where(spreads > 0, spreads, 1), full_matrices=False)
-    largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], 1)
+    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(axis=1, keepdims=True)  # the largest may be tied
+    largest = np.take_along_axis(axes, is_large.argmax(axis=1)[:, None], 1)
     return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_LENGTH]
 
 

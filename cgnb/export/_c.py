@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence, Sized
+from itertools import chain
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from ._graph import (
     starts_of,
 )
 from ._inputs import check_no_nul
+from ._levels import WHITE_SPACE, Spellings
 from ._program import Program, program_of
 
 MOST_NUMBERS = 2**24
@@ -93,24 +95,72 @@ static long NAME_search(const double *keys, long n, double x)
         low = keys[low + n / 2] <= x ? low + n / 2 : low;
     return low;
 }""",
-    "code": """\
-/* The code of a text among n sorted levels: n for a gap, and n + 1 if it is none of them. */
-static long NAME_code(const char *const *levels, const long *codes, long n, const char *text)
+    "find": """\
+/* The code of the text's first `length` bytes, among the sorted keys from `low` up to `high`, or else -1. */
+static long NAME_find(const char *const *keys, const long *codes, long low, long high, const char *text, size_t length)
 {
-    long low = 0, high = n;
-    if (!text)
-        return n;
     while (low < high) {
         long middle = (low + high) / 2;
-        int order = (unsigned char)*text - (unsigned char)*levels[middle];
-        if (order == 0 && (order = strcmp(text, levels[middle])) == 0)
+        int order = strncmp(text, keys[middle], length);
+        if (order == 0 && keys[middle][length] == 0)
             return codes[middle];
-        if (order < 0)
+        if (order <= 0)
             high = middle;
         else
             low = middle + 1;
     }
-    return n + 1;
+    return -1;
+}""",
+    "trim": """\
+/* Moves the text past its white space, and returns its length without that at its end. */
+static size_t NAME_trim(const char **text)
+{
+    static const char *const spaces[] = {SPACES};
+    size_t length = strlen(*text), i;
+    for (i = 0; length && i < sizeof spaces / sizeof *spaces; i++) {
+        size_t size = strlen(spaces[i]);
+        if (size <= length && memcmp(*text, spaces[i], size) == 0)
+            *text += size, length -= size, i = (size_t)-1;
+        else if (size <= length && memcmp(*text + length - size, spaces[i], size) == 0)
+            length -= size, i = (size_t)-1;
+    }
+    return length;
+}""",
+    "code": """\
+/* The code of a text among n levels: n for a gap, n + 1 if it is none of them, and n + 2 if that cannot be told.
+ *
+ * A column has n; where its exact keys, its folded keys and its replacements start, and where those end; and whether it
+ * matches loosely, by number and by date. A replacement is followed by what it becomes.
+ */
+static long NAME_code(const char *const *keys, const long *codes, const long *column, const char *text)
+{
+    char folded[LONGEST + 16];
+    size_t length, i, size = 0;
+    long code, n = column[0], r;
+    if (!text)
+        return n;
+    if ((code = NAME_find(keys, codes, column[1], column[2], text, strlen(text))) >= 0 || !column[5])
+        return code < 0 ? n + 1 : code;
+    length = NAME_trim(&text);
+    if ((code = NAME_find(keys, codes, column[1], column[2], text, length)) >= 0)
+        return code;
+    for (i = 0; i < length && size <= LONGEST;) {
+        for (r = text[i] & 128 ? column[3] : column[4]; r < column[4]; r += 2)
+            if (strncmp(text + i, keys[r], strlen(keys[r])) == 0)
+                break;
+        if (r < column[4]) {
+            memcpy(folded + size, keys[r + 1], strlen(keys[r + 1]));
+            size += strlen(keys[r + 1]), i += strlen(keys[r]);
+        } else {
+            folded[size++] = 'A' <= text[i] && text[i] <= 'Z' ? (char)(text[i] + 32) : text[i];
+            i++;
+        }
+    }
+    if ((code = NAME_find(keys, codes, column[2], column[3], folded, size)) >= 0)
+        return code;
+    if (column[6] && strchr("0123456789+-.", *text) && strspn(text, "0123456789+-.:eE AaPpMm") >= length)
+        return n + 1 + (*text == '0' || strspn(text, "0123456789") < length);
+    return n + 1 + (column[7] && strpbrk(text, "0123456789"));
 }""",
 }
 
@@ -125,7 +175,13 @@ def write_c(model: Model, name: str) -> str:
     legend = [f"column {j}: {string(each.name)}{', text' * each.is_text}" for j, each in enumerate(program.inputs)]
     legend += [f"class {k}: {string(str(label))}" for k, label in enumerate(model.classes.values)]
     head = HEAD.format(legend="\n".join(f" * {line}" for line in legend), signature=signature)
-    helpers = [code.replace("NAME", name) for helper, code in HELPERS.items() if f"{name}_{helper}(" in body]
+    calls = body + HELPERS["code"].replace("NAME", name) * (f"{name}_code(" in body)
+    blanks = {"NAME": name, "SPACES": ", ".join(map(string, WHITE_SPACE)), "LONGEST": str(LONGEST_STRING)}
+    helpers = [
+        re.sub("|".join(blanks), lambda blank: blanks[blank[0]], code)
+        for helper, code in HELPERS.items()
+        if f"{name}_{helper}(" in calls
+    ]
     return "\n\n".join([head.rstrip(), *writer.tables.values(), *helpers, f"{signature}\n{{\n{body}\n}}\n"])
 
 
@@ -229,14 +285,32 @@ class Writer:
                 starts, sizes = self.spans(node.keys, j)
                 return f"{self.name}_search({self.table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
             case Codes():
-                ordered = [sorted(zip(levels, range(len(levels)), strict=True)) for levels in node.levels]
-                texts = self.declare("char *const", "[]", [level(text) for each in ordered for text, _ in each])
-                codes = self.declare("long", "[]", [str(code) for each in ordered for _, code in each])
-                (starts, sizes), column = self.spans(ordered, j), self.places(node.columns, j)
-                return f"{self.name}_code({texts} + {starts}, {codes} + {starts}, {sizes}, text[{column}])"
+                return f"{self.name}_code({self.spellings(node.columns, j)}, text[{self.places(node.columns, j)}])"
         raise NotImplementedError(node)
 
     # Tables
+
+    def spellings(self, columns: list[int], j: str) -> str:
+        """The first three arguments of the helper "code"."""
+        entries: list[tuple[str, int]] = []
+        rows = []
+        for encoding in (self.program.inputs[column].encoding for column in columns):
+            exact, folded, replacements = Spellings.of(encoding)
+            row = [len(encoding.levels), len(entries)]
+            for run in (
+                sorted(exact.items()),
+                sorted(folded.items()),
+                [(text, 0) for text in chain(*replacements.items())],
+            ):
+                entries += run
+                row.append(len(entries))
+            row += [
+                int(bool(each)) for each in (not encoding.exact, encoding.levels.by_number, encoding.levels.by_date)
+            ]
+            rows.append("{" + ", ".join(map(str, row)) + "}")
+        keys = self.declare("char *const", "[]", [level(text) for text, _ in entries])
+        codes = self.declare("long", "[]", [str(code) for _, code in entries])
+        return f"{keys}, {codes}, {self.declare('long', '[][8]', rows)}[{j if len(columns) > 1 else 0}]"
 
     def array(self, values: Array, *variables: str) -> str:
         if (values == values.flat[0]).all() or values.size == 1:

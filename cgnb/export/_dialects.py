@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import string
 import struct
 from collections.abc import Sequence
 from typing import ClassVar, TypeAlias
 
 from .._data.checks import shown
+from .._runtime.dispatch import kernels
 from ._inputs import check_no_nul
 
 Cell: TypeAlias = str | float  # an expression, or a constant
@@ -16,6 +18,9 @@ Cell: TypeAlias = str | float  # an expression, or a constant
 BRANCHES = 4  # of each CASE in a search
 MANY_KEYS = 100
 NUMERAL = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9][0-9]?)?$"  # with under 200 digits, it fits a double
+DURATION = "^([0-9]{1,6} days?|([0-9]{1,6} days? )?[0-9]{1,6}:[0-5][0-9](:[0-5][0-9]([.][0-9]{1,6})?)?)$"
+SIGNS = kernels.CURRENCY_SIGNS
+SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
 
 class Dialect:
@@ -88,8 +93,30 @@ class Dialect:
     def trim(self, text: str, characters: str) -> str:
         return f"trim({text}, {self.string(characters)})"
 
-    def is_numeral(self, text: str) -> str:
-        return f"{text} ~ '{NUMERAL}' AND length({text}) < 200"
+    def lower(self, text: str) -> str:
+        """Of ASCII alone."""
+        return f"translate({text}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')"
+
+    def has_any(self, text: str, characters: str) -> str:
+        return f"translate({text}, '{characters}', '') <> {text}"
+
+    # Each of these gives a double, or else NULL.
+
+    def plain_numeral(self, text: str) -> str:
+        return choose((f"{text} ~ '{NUMERAL}' AND length({text}) < 200", f"CAST({text} AS float8)"))
+
+    def numeral(self, text: str, mark: str) -> str:
+        """With that decimal mark, and any thousands separators, currency sign or per cent sign."""
+        separators, space = ",."[mark == ","] + SPACES, f"[{SPACES}]?"
+        whole = f"([0-9]+|[1-9][0-9]?[0-9]?([{separators}][0-9]{{3}})+)"
+        digits = f"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9][0-9]?)?"
+        pattern = f"^(-?[{SIGNS}]{space}|[+-]?){digits}({space}[%{SIGNS}])?$"
+        plain = f"translate({text}, '{mark}{separators}%{SIGNS}', '.')"
+        return choose((f"{text} ~ '{pattern}' AND length({text}) < 200", f"CAST({plain} AS float8)"))
+
+    def duration(self, text: str) -> str:
+        """Or a time of day, in seconds."""
+        return choose((f"{text} ~ '{DURATION}'", f"CAST(extract(epoch FROM CAST({text} AS interval)) AS float8)"))
 
     def find_text(self, text: str, codes: dict[str, int]) -> str:
         """Its code, or NULL."""
@@ -112,7 +139,7 @@ class DuckDB(Dialect):
     }
 
     def holds(self, column: str, *sorts: str) -> str:
-        return f"typeof({column}) ~ '{'|'.join(self.types[sort] for sort in sorts)}'"
+        return f"typeof({column}) ~ '^({'|'.join(self.types[sort] for sort in sorts)})$'"
 
     def double(self, column: str) -> str:
         return f"nullif(TRY_CAST({column} AS float8), 'nan'::float8)"
@@ -249,9 +276,28 @@ class SQLite(Dialect):
     def spelling(self, column: str) -> str:
         return f"CAST({column} AS text) COLLATE BINARY"
 
-    def is_numeral(self, text: str) -> str:
+    def lower(self, text: str) -> str:
+        return f"lower({text})"
+
+    def has_any(self, text: str, characters: str) -> str:
+        return f"{text} GLOB '*[{characters}]*'"
+
+    def plain_numeral(self, text: str) -> str:
         """The comparison converts the text only if all of it is a number."""
-        return f"CAST({text} AS numeric) = {text}"
+        return choose((f"CAST({text} AS numeric) = {text}", f"CAST({text} AS real)"))
+
+    def numeral(self, text: str, mark: str) -> str:
+        """It has no patterns, so any separators must be those that it would write itself."""
+        bare = f"trim({text}, '%{SIGNS}{SPACES}')"
+        if mark == ",":
+            bare = f"replace(replace(replace({bare}, '.', ';'), ',', '.'), ';', ',')"
+        grouped = "printf('%,d', CAST(plain AS integer)) || substr(plain, instr(plain || '.', '.'))"
+        value = choose((f"bare IN (plain, {grouped})", self.plain_numeral("plain")))
+        return f"(SELECT {value} FROM (SELECT bare, replace(bare, ',', '') AS plain FROM (SELECT {bare} AS bare)))"
+
+    def duration(self, text: str) -> str:
+        is_clock = f"substr({text} || ':00', 1, 8) GLOB '[0-9][0-9]:[0-9][0-9]:[0-9][0-9]' AND length({text}) < 9"
+        return choose((is_clock, f"CAST(strftime('%s', '1970-01-01 ' || {text}) AS real)"))
 
     def find_text(self, text: str, codes: dict[str, int]) -> str:
         return self.find(text, [(self.string(key), codes[key]) for key in sorted(codes)])
@@ -271,9 +317,10 @@ class SQLite(Dialect):
 DIALECTS = {"duckdb": DuckDB(), "postgres": PostgreSQL(), "sqlite": SQLite()}
 
 
-def choose(*cases: tuple[str, object], otherwise: object) -> str:
+def choose(*cases: tuple[str, object], otherwise: object = "NULL") -> str:
     """The result of the first test that holds."""
-    return f"CASE {' '.join(f'WHEN {test} THEN {result}' for test, result in cases)} ELSE {otherwise} END"
+    last = "" if otherwise == "NULL" else f" ELSE {otherwise}"
+    return f"CASE {' '.join(f'WHEN {test} THEN {result}' for test, result in cases)}{last} END"
 
 
 def search(x: str, keys: Sequence[str], results: Sequence[str]) -> str:

@@ -15,9 +15,11 @@ from .._terms.lookup import LevelLookup, Lookup
 from .._terms.mixture import Mixture
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
+from .._terms.transforms import GAP
 from ._graph import (
     Codes,
     Constant,
+    Lines,
     Node,
     Numbers,
     Product,
@@ -37,11 +39,14 @@ from ._graph import (
     total,
     where,
 )
-from ._inputs import Input, doubles_of
+from ._inputs import Input
+from ._levels import doubles_of
 from ._tally import Reach, Squares, Tally, Winner
 from ._transforms import LARGEST
 
 SQUARE_REACH, LINEAR_REACH = 1e140, 1e304  # deviations, such that a sum of many squares, or products, is still finite
+FEW_CLASSES = 3  # for which SQL is shorter with a search of its own in each
+DECIMALS = 13  # of a table's entries there
 IDLE = -1e100  # the log density of no cluster
 
 
@@ -141,13 +146,21 @@ def emit_levels(term: LevelLookup, tally: Tally) -> None:
         positions = [p for p, arrival in enumerate(arrivals) if arrival == (has_levels, is_text)]
         columns, chosen = term.columns[positions], [inputs[p] for p in positions]
         sizes = np.array([len(tables[p]) for p in positions])
-        if not has_levels:
-            index = given_codes(replace(term, columns=columns), sizes, tally)
-        else:
+        own = [tables[p] for p in positions]
+        if term.transform == GAP and has_levels:
             index = coded(columns, chosen)
-            if tally.refuses_unseen:
-                tally.count_faults(Take([np.arange(size + 2) > size for size in sizes], index))
-        entries = Take([np.pad(tables[p], [(0, 2), (0, 0)]) for p in positions], index)  # for a gap, and the unseen
+            own = [table[[0] * len(each.levels or ()) + [1, 0]] for table, each in zip(own, chosen, strict=True)]
+        elif term.transform == GAP:
+            index = as_index(where(missing(Numbers(columns)), 1, 0))
+        elif has_levels:
+            index = coded(columns, chosen)
+            if tally.refuses_unseen or any(each.may_doubt for each in chosen):
+                tally.count_faults(
+                    Take([np.arange(size + 3) > size + (not tally.refuses_unseen) for size in sizes], index)
+                )
+        else:
+            index = given_codes(replace(term, columns=columns), sizes, tally)
+        entries = Take([np.pad(table, [(0, 3), (0, 0)]) for table in own], index)  # for a gap, and what is unseen
         vetoes = any(np.isinf(table).any() for table in entries.tables)
         (tally.vetoes if vetoes else tally.scores).append(sum_columns(entries))
 
@@ -157,9 +170,14 @@ def emit_knots(term: KnotLookup, tally: Tally) -> None:
     knots, tables = [], weighted_tables(term)
     for j, own in enumerate(term.knots):
         knots.append(own * term.steps[j] if len(own) > 1 else np.arange(2.0))
-        tables[j] = tables[j] if len(own) > 1 else np.zeros((2, len(tally.alive)))
+        # Only differences between classes matter, and SQL need not write a column of zeros.
+        tables[j] = (
+            tables[j] - tables[j][:, [np.argmax(tally.alive)]] if len(own) > 1 else np.zeros((2, len(tally.alive)))
+        )
     x, present = tally.read(term)
-    entries = interpolated(knots, tables, x - term.origins)
+    widths = np.concatenate(list(map(np.diff, knots)))
+    as_lines = tally.is_sql and len(tally.alive) <= FEW_CLASSES and bool((np.abs(np.log10(widths)) < 100).all())
+    entries = (lines if as_lines else interpolated)(knots, tables, x - term.origins)
     tally.scores.append(sum_columns(entries if present is None else entries * present))
 
 
@@ -195,10 +213,18 @@ def point_of(term: Mixture, tally: Tally) -> Node:
             part = interpolated(knots, values, x) * (1 if present is None else present)
         else:
             codes = [np.arange(len(each.levels or ())) for each in inputs]
-            tables = [np.pad(np.interp(c, k, v[:, 0]), (0, 2)) for c, k, v in zip(codes, knots, values, strict=True)]
+            tables = [np.pad(np.interp(c, k, v[:, 0]), (0, 3)) for c, k, v in zip(codes, knots, values, strict=True)]
             part = Take(tables, coded(columns[positions], inputs))
         parts.append(Product(np.eye(len(columns))[None, :, positions], part))
     return total(parts)
+
+
+def lines(knots: list[Array], tables: list[Array], x: Node) -> Node:
+    """As `interpolated`. Nothing here is so small that a product underflows, which PostgreSQL takes for an error."""
+    x = clip(x, np.array([each[0] for each in knots]), np.array([each[-1] for each in knots])) + 1e-145 - 1e-145
+    tables = [table.round(DECIMALS) for table in tables]
+    slopes = [np.diff(table, axis=0) / np.diff(each)[:, None] for table, each in zip(tables, knots, strict=True)]
+    return Lines([each[:-1] for each in knots], [table[:-1] for table in tables], slopes, x)
 
 
 def interpolated(knots: list[Array], tables: list[Array], x: Node) -> Node:
@@ -241,11 +267,10 @@ def given_codes(term: LevelLookup, sizes: Array, tally: Tally) -> Node:
 
 def coded(columns: Array, inputs: list[Input]) -> Node:
     """`Codes`, whether the levels all arrive as text or all as doubles."""
-    levels = [each.levels or [] for each in inputs]
     if inputs[0].is_text:
-        return Codes(columns, levels)
-    raw, sizes = Numbers(columns), np.array([len(each) for each in levels])
-    found = [doubles_of(each) | {np.inf: size + 1} for each, size in zip(inputs, sizes, strict=True)]
+        return Codes(columns)
+    raw, sizes = Numbers(columns), np.array([len(each.encoding.levels) for each in inputs])
+    found = [doubles_of(each.encoding) | {np.inf: size + 1} for each, size in zip(inputs, sizes, strict=True)]
     doubles, codes = [np.array(list(each)) for each in found], [np.array(list(each.values())) for each in found]
     nearest = Search(doubles, raw)
     unmatched = where(missing(raw), sizes, sizes + 1)

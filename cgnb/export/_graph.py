@@ -94,12 +94,11 @@ class Numbers(Node):
 
 
 class Codes(Node):
-    """The index of each text among its column's n levels: n for a gap, and n + 1 for any other text."""
+    """The index of each text among its column's n levels, or one of the three after them that _levels.py gives."""
 
-    def __init__(self, columns: Array, levels: list[list[str]]) -> None:
+    def __init__(self, columns: Array) -> None:
         super().__init__((1, len(columns)))
         self.columns: list[int] = columns.tolist()
-        self.levels = levels
 
 
 class Cellwise(Node):
@@ -131,6 +130,18 @@ class Take(Node):
     @property
     def arrays(self) -> Sequence[Array]:
         return self.tables
+
+
+class Lines(Node):
+    """In each column, the line from the last of its knots that is at most x. Only SQL has it, where it is shorter."""
+
+    def __init__(self, knots: list[Array], values: list[Array], slopes: list[Array], x: Node) -> None:
+        super().__init__((values[0].shape[1], len(knots)), x)
+        self.knots, self.values, self.slopes = knots, values, slopes
+
+    @property
+    def arrays(self) -> Sequence[Array]:
+        return [*self.knots, *self.values, *self.slopes]
 
 
 class Product(Node):
@@ -258,7 +269,7 @@ class Schedule:
             self.visit(operand, node if isinstance(node, Branch) and operand is node.operands[2] else branch)
             broadcast = isinstance(node, Cellwise | Take) and operand.size < node.size
             self.uses[operand] += node.size if broadcast or isinstance(node, Product) else 1
-            self.uses[operand] += isinstance(node, Search)
+            self.uses[operand] += isinstance(node, Search | Lines)
         self.nodes.append(node)
 
     @property

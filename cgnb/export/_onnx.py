@@ -26,6 +26,7 @@ from ._graph import (
     starts_of,
 )
 from ._inputs import check_distinct
+from ._levels import doubtful_patterns, padded_patterns, usual_spellings
 from ._program import Program, program_of
 
 try:
@@ -34,6 +35,7 @@ except ImportError as error:
     raise ImportError("An export to ONNX needs onnx: install cgnb with its `onnx` extra.") from error
 
 OPSET, IR_VERSION = 17, 8
+TEXT_OPSET, TEXT_IR_VERSION = 20, 9  # for RegexFullMatch
 ML_OPSET = 2  # for LabelEncoder
 MOST_NUMBERS = 2**28 - 2**20  # a protocol buffer ends at 2 GB
 DOUBLE, FLOAT, INT64, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
@@ -60,27 +62,30 @@ OPERATORS = {
 
 def write_onnx(fitted: Model) -> ModelProto:
     program, outputs = program_of(fitted), ["label", "probabilities"]
-    inputs = [helper.make_tensor_value_info("X", DOUBLE, ["N", len(program.inputs)])]
+    names, inputs = ["X"], [helper.make_tensor_value_info("X", DOUBLE, ["N", len(program.inputs)])]
     if fitted.encoder.reader.raw:
-        kinds = [(each.name, STRING if each.is_text else DOUBLE) for each in program.inputs]
-        inputs = [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds]
-    names = [each.name for each in inputs]
-    check_distinct(names + outputs, str, "ONNX")
+        read = [each for each in program.inputs if each.encoding.kind != "ignore"] or program.inputs[:1]
+        names = [each.name if each.encoding.kind != "ignore" else read[0].name for each in program.inputs]
+        inputs = [
+            helper.make_tensor_value_info(each.name, STRING if each.is_text else DOUBLE, ["N", 1]) for each in read
+        ]
+    check_distinct([each.name for each in inputs] + outputs, str, "ONNX")
     if "" in names:
         raise ValueError("A name in ONNX cannot be empty: rename that column.")
-    taken = set(names)
+    taken, may_doubt = set(names), any(each.may_doubt for each in program.inputs)
+    opset, ir_version = (TEXT_OPSET, TEXT_IR_VERSION) if may_doubt else (OPSET, IR_VERSION)
     fresh = (name for n in itertools.count() if (name := f"v{n}") not in taken)
-    writer, labels = Writer(program, names, fresh.__next__, OPSET), labels_of(fitted)
+    writer, labels = Writer(program, names, fresh.__next__, opset), labels_of(fitted)
     writer.finish(labels, DOUBLE, outputs)
     results = [
         helper.make_tensor_value_info(outputs[0], helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
         helper.make_tensor_value_info(outputs[1], DOUBLE, ["N", len(labels) - 1]),
     ]
-    opsets = {node.domain: ML_OPSET if node.domain else OPSET for node in writer.nodes}
+    opsets = {node.domain: ML_OPSET if node.domain else opset for node in writer.nodes}
     return helper.make_model(
         helper.make_graph(writer.nodes, fitted.encoder.reader.owner, inputs, results),
         opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
-        ir_version=IR_VERSION,
+        ir_version=ir_version,
         producer_name="cgnb",
         producer_version=__version__,
     )
@@ -161,7 +166,7 @@ class Writer:
             case Numbers():
                 return self.turned(self.add("Cast", self.columns(node.columns), to=DOUBLE))
             case Codes():
-                return self.turned(self.add("Concat", *map(self.codes, node.columns, node.levels), axis=1))
+                return self.turned(self.add("Concat", *map(self.codes, node.columns), axis=1))
             case Cellwise(operation="square"):
                 return self.add("Mul", *operands, *operands)
             case Cellwise(operation="index"):
@@ -198,19 +203,31 @@ class Writer:
     def turned(self, matrix: str) -> str:
         return self.add("Unsqueeze", self.add("Transpose", matrix), self.constant([0]))
 
-    def codes(self, j: int, levels: list[str]) -> str:
-        if "" in levels:
-            name = shown(self.program.inputs[j].name)
-            raise ValueError(f'The column {name} has the level "", which ONNX cannot tell from a gap: rename it.')
-        codes = {"": len(levels)} | {level: code for code, level in enumerate(levels)}
-        return self.add(
-            "LabelEncoder",
-            self.inputs[j] if len(self.inputs) > 1 else self.columns([j]),
-            domain="ai.onnx.ml",
-            keys_strings=list(codes),
-            values_int64s=list(codes.values()),
-            default_int64=len(levels) + 1,
+    def codes(self, j: int) -> str:
+        """ONNX can neither trim nor fold. It looks up the usual spellings, and has doubts of any other that is near."""
+        name, encoding, *_ = self.program.inputs[j]
+        n_levels, text = len(encoding.levels), self.inputs[j] if len(self.inputs) > 1 else self.columns([j])
+        if "" in encoding.levels:
+            raise ValueError(
+                f'The column {shown(name)} has the level "", which ONNX cannot tell from a gap: rename it.'
+            )
+        codes = {"": n_levels} | usual_spellings(encoding)
+        keys, values = list(codes), list(codes.values())
+        found = self.add(
+            "LabelEncoder", text, domain="ai.onnx.ml", keys_strings=keys, values_int64s=values, default_int64=-1
         )
+        if not encoding.exact and self.opset < TEXT_OPSET:
+            raise ValueError(f"The column {shown(name)} is text, which needs an opset of {TEXT_OPSET} or more.")
+        padded, unmatched = self.constant(-1), self.constant(n_levels + 1)
+        for bit, pattern in enumerate(padded_patterns(encoding)):
+            padded = self.add("Add", padded, self.if_matching(text, pattern, self.constant(2**bit), self.constant(0)))
+        for pattern in doubtful_patterns(encoding):
+            unmatched = self.if_matching(text, pattern, self.constant(n_levels + 2), unmatched)
+        found = self.add("Max", found, padded)
+        return self.add("Where", self.add("Less", found, self.constant(0)), unmatched, found)
+
+    def if_matching(self, text: str, pattern: str, yes: str, no: str) -> str:
+        return self.add("Where", self.add("RegexFullMatch", text, pattern=pattern), yes, no)
 
     def search(self, keys: list[Array], x: str) -> str:
         """By bisection, of all columns at once."""

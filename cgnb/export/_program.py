@@ -25,11 +25,11 @@ class Program(NamedTuple):
     schedule: Schedule
 
 
-def program_of(model: Model, inputs: list[Input] | None = None, raises: bool = False) -> Program:
-    tally = Tally(model, inputs or inputs_of(model), raises)
+def program_of(model: Model, inputs: list[Input] | None = None, raises: bool = False, is_sql: bool = False) -> Program:
+    tally = Tally(model, inputs or inputs_of(model), raises, is_sql)
     for term in model.posterior_terms:
         emit(term, tally)
-    empty = np.flatnonzero([each.levels == [] for each in tally.inputs])
+    empty = np.flatnonzero([each.levels == () for each in tally.inputs])
     if tally.refuses_unseen and len(empty):  # any value there is an unseen level
         tally.require(missing(Numbers(empty)))
     if tally.held:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -10,12 +13,13 @@ from .._data.checks import shown
 from .._model.model import Model
 from ._cells import read_cell
 from ._dialects import DIALECTS, Cell, Dialect
-from ._graph import Branch, Cellwise, Codes, Constant, Node, Numbers, Product, Reduction, Search, Take
+from ._graph import Branch, Cellwise, Codes, Constant, Lines, Node, Numbers, Product, Reduction, Search, Take
 from ._inputs import check_distinct, inputs_of
 from ._program import Program, program_of
 
 MOST_OPERATIONS = 2**19  # engines take minutes to plan more
 CHAIN = 32  # operands in one chain or call: engines limit an expression's depth, and a function's arguments
+QUOTED_OR_NAMED = re.compile(r"""'[^']*'|"[^"]*"|@(\w+)""")  # so that an @ in users' text is left alone
 
 OPERATIONS = {
     "add": "({} + {})",
@@ -42,8 +46,9 @@ def write_sql(model: Model, table: str | tuple[str, ...], dialect_name: str, kee
         raise ValueError("table must be a name, or a tuple for a qualified one; got ().")
     labels = model.classes.values
     results = ["prediction", *(f"probability_{k}" for k in range(len(labels)))]
-    inputs = [each._replace(is_text=bool(each.levels)) for each in inputs_of(model)]  # `read_cell` finds all codes
-    program = program_of(model, inputs, dialect.raises)
+    # `read_cell` finds every code, or refuses the row itself.
+    inputs = [each._replace(is_text=bool(each.levels), may_doubt=False) for each in inputs_of(model)]
+    program = program_of(model, inputs, dialect.raises, is_sql=True)
     for names in kept + results, [each.name for each in program.inputs] + results:
         check_distinct(names, dialect.identity, dialect.name)
     writer = Writer(program, dialect)
@@ -52,7 +57,9 @@ def write_sql(model: Model, table: str | tuple[str, ...], dialect_name: str, kee
     carried = [f"kept{n}" for n in range(len(kept))]
     source, steps = ".".join(map(dialect.quoted, parts)) + " AS t", []
     stem = "stage" if dialect.identity(parts[-1]).startswith(b"step") else "step"  # or a step might hide the table
-    selections = [[f"t.{dialect.quoted(a)} AS {b}" for a, b in zip(kept, carried, strict=True)] + writer.readings()]
+    first, *later = writer.readings
+    selections = [[f"t.{dialect.quoted(a)} AS {b}" for a, b in zip(kept, carried, strict=True)] + first]
+    selections += [carried + each for each in later]
     selections.append([*carried, f"{writer.all_read()} AS all_read", *writer.columns(0)])
     selections += [[*carried, "all_read", *writer.columns(n)] for n in range(1, writer.n_steps)]
     for n, selection in enumerate(selections):
@@ -76,6 +83,11 @@ def names_in(names: str | Sequence[str], argument: str) -> list[str]:
     if not all(isinstance(name, str) for name in listed):
         raise TypeError(f"{argument} must be a name or a tuple of names; got {shown(names)}.")
     return listed
+
+
+def numbered(text: str, j: int) -> str:
+    """With each @name as column j's."""
+    return QUOTED_OR_NAMED.sub(lambda found: f"{found[1]}{j}" if found[1] else found[0], text)
 
 
 def chained(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
@@ -121,7 +133,7 @@ class Writer:
 
     def check_size(self, n_kept: int) -> None:
         widths = [sum(node.size for node in self.held_by(step)) for step in range(self.n_steps)]
-        n_columns = n_kept + 1 + max(*widths, self.program.probabilities.size)
+        n_columns = n_kept + 1 + max(*widths, *map(len, self.readings), self.program.probabilities.size)
         too_large = f"The model is too large for {self.dialect.name}: it needs"
         if n_columns > (most := self.dialect.most_columns):
             raise ValueError(f"{too_large} {n_columns:,} columns in one SELECT, and the limit is {most:,}.")
@@ -141,8 +153,19 @@ class Writer:
                 in_a_cell[node] = operands + max(1, sum(array.size for array in node.arrays) / node.size)
         return sum(node.size * in_a_cell[node] for node in self.names)
 
-    def readings(self) -> list[str]:
-        return [f"{read_cell(self.program.inputs[j], self.dialect)} AS cell{j}" for j in self.read]
+    @cached_property
+    def readings(self) -> list[list[str]]:
+        """The columns of each step. A stage's value is passed on until the last stage that needs it."""
+        readings = {j: read_cell(self.program.inputs[j], self.dialect) for j in self.read}
+        steps: list[list[str]] = [[] for _ in range(max(map(len, readings.values()), default=1))]
+        for j, stages in readings.items():
+            needed = ["cell"]
+            for step, stage in reversed(list(zip_longest(steps, stages, fillvalue={}))):
+                step += [f"{name}{j}" for name in needed if name not in stage]
+                step += [f"{numbered(text, j)} AS {name}{j}" for name, text in stage.items()]
+                used = [name for text in stage.values() for name in QUOTED_OR_NAMED.findall(text) if name]
+                needed = list(dict.fromkeys([name for name in needed if name not in stage] + used))
+        return steps
 
     def all_read(self) -> str:
         tests = [f"cell{j} IS NOT NULL" for j in self.read if self.program.inputs[j].levels]
@@ -186,7 +209,10 @@ class Writer:
                 keys = list(map(dialect.number, node.keys[j].tolist()))
                 return dialect.search(self.text(x, k, j), keys, list(map(str, range(len(keys)))))
             case Take(), [index]:
-                return dialect.take(node.tables[j][:, k].tolist(), self.text(index, k, j))
+                values = node.tables[j][:, k]
+                return dialect.take(values.tolist(), self.text(index, k, j)) if values.any() else 0.0
+            case Lines(), [x]:
+                return self.lines(node, self.text(x, k, j), k, j)
             case Product(), [x]:
                 factors = node.matrices[k % len(node.matrices), j].tolist()
                 products = [dialect.times(self.cell(x, k, i), factor) for i, factor in enumerate(factors) if factor]
@@ -195,6 +221,16 @@ class Writer:
                 places = [(k, i) if node.axis else (i, j) for i in range(x.shape[node.axis])]
                 return self.reduce(node.operation, [self.text(x, *place) for place in places])
         raise NotImplementedError(node)
+
+    def lines(self, node: Lines, x: str, k: int, j: int) -> Cell:
+        values, slopes = node.values[j][:, k], node.slopes[j][:, k]
+        if not (values.any() or slopes.any()):
+            return 0.0
+        knots, values_text, slopes_text = (
+            list(map(self.dialect.number, each.tolist())) for each in (node.knots[j], values, slopes)
+        )
+        lines = [f"{a} + {b} * ({x} - {knot})" for a, b, knot in zip(values_text, slopes_text, knots, strict=True)]
+        return self.dialect.search(x, knots, lines)
 
     def apply(self, operation: str, cells: list[Cell]) -> str:
         if operation in ("multiply", "square"):

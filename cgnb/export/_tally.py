@@ -57,8 +57,8 @@ class Reach(NamedTuple):
 class Tally:
     """Each emitter adds its term here. `raises` is for an engine in which overflow is an error, and not infinity."""
 
-    def __init__(self, model: Model, inputs: list[Input], raises: bool) -> None:
-        self.inputs, self.raises = inputs, raises
+    def __init__(self, model: Model, inputs: list[Input], raises: bool, is_sql: bool) -> None:
+        self.inputs, self.raises, self.is_sql = inputs, raises, is_sql
         self.alive, self.gaps = model.class_weights > 0, model.encoder.gaps
         self.refuses_unseen = model.encoder.refuses_unseen
         self.scores: list[Node] = []

@@ -19,6 +19,9 @@ def transformed(raw: Node, transform: Transform) -> tuple[Node, Node]:
     x = where(valid, raw, 1 if name in ("log", "box-cox") else 0)
     if name == "threshold":
         return where(raw <= parameter, 0, 1), valid
+    if name in ("hour", "weekday"):
+        steps, period = (floor(x / 3600), 24) if name == "hour" else (floor(x / 86400) + 3, 7)
+        return steps - floor(steps / period) * period, valid
     if name == "log":
         return log_ratio(x, parameter), valid
     if name != "box-cox":
@@ -32,7 +35,7 @@ def transformed(raw: Node, transform: Transform) -> tuple[Node, Node]:
 
 def allows(raw: Node, name: str) -> Node:
     match name:
-        case "identity" | "threshold":
+        case "identity" | "threshold" | "hour" | "weekday":
             return abs(raw) <= LARGEST
         case "log" | "box-cox":
             return (raw <= LARGEST) & (raw > 0)

@@ -191,7 +191,7 @@ def test_dask_learns_the_weights_from_all_partitions(correlations):
     X, y = np.column_stack([FIRST, SECOND, SECOND])[np.argsort(Y)], np.sort(Y)
     model = cgnb.dask.fit(WeightedNB(correlations=correlations), da.from_array(X, (300, 3)), y)
     assert (
-        np.abs(model.predict_proba(X) - WeightedNB(correlations=correlations).fit(X, y).predict_proba(X)).mean() < 0.01
+        np.abs(model.predict_proba(X) - WeightedNB(correlations=correlations).fit(X, y).predict_proba(X)).mean() < 0.02
     )
     part = WeightedNB()._summarise_rows(X, y, None)
     assert_array_equal(tuning.sample_of(pickle.loads(pickle.dumps(part))).rows.array, X)

@@ -101,6 +101,7 @@ def run_onnx(model, columns):
             np.array([cell or "" for cell in each], object) if is_text(each) else each for each in columns.values()
         )
         inputs = {name: array[:, None] for name, array in zip(columns, arrays, strict=True)}
+        inputs = {each.name: inputs[each.name] for each in session.get_inputs()}
     else:
         inputs = {"X": np.column_stack(list(columns.values()))}
     labels, probabilities = session.run(["label", "probabilities"], inputs)

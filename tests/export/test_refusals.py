@@ -51,10 +51,11 @@ def test_names_that_onnx_cannot_take(names, message):
         to_onnx(named(*names))
 
 
-def test_onnx_cannot_tell_a_gap_from_the_empty_level():
+@pytest.mark.parametrize("export", [to_onnx, lambda model: to_c(model, "m"), lambda model: to_sql(model, "t")])
+def test_free_text_is_refused_by_its_name(export):
     pytest.importorskip("onnx")
-    with pytest.raises(ValueError, match="'a' has the level"):
-        to_onnx(named("a", level=""))
+    with pytest.raises(ValueError, match="'note' is free text"):
+        export(cgnb.MixedNB(kinds={"note": "text"}).fit([{"note": "a b"}, {"note": "b c"}], [0, 1]))
 
 
 @pytest.mark.parametrize("kind", ["lognormal", "boxcox", "gamma"])

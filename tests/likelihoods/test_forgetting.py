@@ -209,7 +209,9 @@ def stored_numbers(model):
     with np.load(io.BytesIO(file.getvalue())) as members:
         header, arrays = json.loads(members["cgnb"].tobytes()), {"peaks": 0 * members["weight"], **members}
     assert pickle.loads(pickle.dumps(model)).__getstate__()["_model"]["arrays"].keys() == members.keys() - {"cgnb"}
-    return np.hstack([header["typical_weight"], *(array.ravel() for array in arrays.values() if array.dtype.kind == "f")])
+    return np.hstack(
+        [header["typical_weight"], *(array.ravel() for array in arrays.values() if array.dtype.kind == "f")]
+    )
 
 
 @pytest.mark.parametrize("by_row", [False, True])

@@ -75,7 +75,9 @@ def test_kernel_densities(d, k):
     densities = (bumps.swapaxes(1, 2) @ np.eye(k)[y] + bumps.mean(axis=1)[:, :, None]) / (sizes + 1)
     error = model.predict_joint_log_proba(queries) - np.log(densities).sum(axis=1) - np.log(sizes / 1500)
     assert np.median(np.abs(error)) < 0.01 * d
-    assert np.quantile(np.abs(error), 0.95) < 0.15 * d**0.5  # the rest lie in the tails, where five rows make a wide bin
+    assert (
+        np.quantile(np.abs(error), 0.95) < 0.15 * d**0.5
+    )  # the rest lie in the tails, where five rows make a wide bin
 
 
 @pytest.mark.parametrize(("d", "k"), [(1, 2), (7, 3), (33, 9), (70, 17)])
