@@ -52,6 +52,10 @@ class Dialect:
             return f"'{x}'::float8"
         return repr(x) if "e" in repr(x) else f"{x!r}e0"
 
+    def operand(self, x: float) -> str:
+        """A finite number that meets a double in arithmetic."""
+        return self.number(x)
+
     def blob(self, data: bytes) -> str:
         return f"unhex('{data.hex()}')"
 
@@ -183,6 +187,9 @@ class PostgreSQL(Dialect):
 
     def number(self, x: float) -> str:
         return f"'{x!r}'::float8"
+
+    def operand(self, x: float) -> str:
+        return repr(x)
 
     def blob(self, data: bytes) -> str:
         return f"decode('{data.hex()}', 'hex')"

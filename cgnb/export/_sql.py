@@ -227,10 +227,10 @@ class Writer:
         if not (values.any() or slopes.any()):
             return 0.0
         knots, values_text, slopes_text = (
-            list(map(self.dialect.number, each.tolist())) for each in (node.knots[j], values, slopes)
+            list(map(self.dialect.operand, each.tolist())) for each in (node.knots[j], values, slopes)
         )
         lines = [f"{a} + {b} * ({x} - {knot})" for a, b, knot in zip(values_text, slopes_text, knots, strict=True)]
-        return self.dialect.search(x, knots, lines)
+        return f"({self.dialect.search(x, knots, lines)})"
 
     def apply(self, operation: str, cells: list[Cell]) -> str:
         if operation in ("multiply", "square"):

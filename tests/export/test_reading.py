@@ -97,6 +97,7 @@ def test_gaps_vote_and_identifiers_are_not_read(engine):
     columns = {
         "size": np.where(RNG.random(N) < 0.1 + 0.5 * Y, np.nan, RNG.normal(Y)),
         "plan": np.where(RNG.random(N) < 0.6 - 0.4 * Y, "?", RNG.choice(["a", "b"], N)).tolist(),
+        "flag": np.where(RNG.random(N) < 0.3, np.nan, RNG.random(N) < 0.2 + 0.5 * Y),
         "key": [f"k{i}" for i in range(N)],
     }
     model = cgnb.WeightedNB().fit(
