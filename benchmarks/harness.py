@@ -154,6 +154,18 @@ class Report:
             self.args.json.write_text(json.dumps(self.results, indent=1))
 
 
+def run_parts(description: str | None, parts: dict[str, Callable[[Path], list[dict[str, Any]]]]) -> None:
+    """A script whose parts each take a folder of data, and give a table under their docstring."""
+
+    def configure(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("folder", type=Path, metavar="FOLDER")
+        parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
+
+    report = Report(description, configure)
+    for name in report.args.part:
+        report.table(str(parts[name].__doc__), parts[name](report.args.folder))
+
+
 def read_set(folder: Path, name: str, **options: Any) -> tuple[Any, Any]:
     """NAME.csv.gz, whose last column, `label`, is the class."""
     import pandas as pd

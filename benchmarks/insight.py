@@ -5,7 +5,6 @@ FOLDER holds adult.csv.gz, the UCI census set with its class in a column called 
 
 from __future__ import annotations
 
-import argparse
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import SHAPES, Report, Shape, best_times, make_data, make_sparse, read_set, require
+from harness import SHAPES, Shape, best_times, make_data, make_sparse, read_set, require, run_parts
 
 import cgnb
 
@@ -92,13 +91,5 @@ def calls(_: Path) -> Rows:
 
 PARTS = {part.__name__: part for part in (report, memory, calls)}
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
-
-
 if __name__ == "__main__":
-    results = Report(__doc__, configure)
-    for name in results.args.part:
-        results.table(PARTS[name].__doc__, PARTS[name](results.args.folder))
+    run_parts(__doc__, PARTS)

@@ -5,7 +5,6 @@ FOLDER holds adult.csv.gz, the UCI census set with its class in a column called 
 
 from __future__ import annotations
 
-import argparse
 import timeit
 import tracemalloc
 from collections.abc import Callable
@@ -16,7 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from harness import Report, Shape, best_time, best_times, make_data, progress, read_set, require
+from harness import Shape, best_time, best_times, make_data, progress, read_set, require, run_parts
 
 import cgnb
 
@@ -144,13 +143,5 @@ def memory(folder: Path) -> Rows:
 
 PARTS = {part.__name__: part for part in (text, pipeline, numbers, row, memory)}
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
-
-
 if __name__ == "__main__":
-    report = Report(__doc__, configure)
-    for name in report.args.part:
-        report.table(PARTS[name].__doc__, PARTS[name](report.args.folder))
+    run_parts(__doc__, PARTS)
