@@ -72,7 +72,7 @@ class Kernel(Family[Histograms]):
         if self.stated is not None:
             return self.curve_by_width(j, counts, self.stated[j])
         shares = counts.sum(axis=1) / counts.sum()
-        masses = np.maximum(shares + np.roll(shares, -1), TINY)
+        masses = np.maximum(shares + np.append(shares[1:], 0), TINY)
         masses /= masses[:-1].sum() + TAIL_AREA * (masses[0] + masses[-2])
         return Curve(0.0, 1.0, knots, kernels.smooth_by_rank(self.statistics, j, self.row_weight), masses)
 

@@ -41,7 +41,7 @@ _NAMES = {
     "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
     "term": "Term",
     "top": "TopClasses top_of_row",
-    "votes": "Voter Voting",
+    "votes": "HeldOutVoting Voter Voting",
     # src/live
     "learner": "Learner LiveTerm",
     "live_counts": "LiveBernoulli LiveComplement LiveLevels LiveMultinomial",

@@ -345,6 +345,10 @@ class Voting(Job):
     def __new__(cls, voter: Voter, rows: Rows, out: _Array, data: _Array, offset: int) -> Self: ...
 
 @final
+class HeldOutVoting(Job):
+    def __new__(cls, voter: Voter, rows: Rows, block_rows: int, largest_margin: float, out: _Array) -> Self: ...
+
+@final
 class Prediction(Job):
     def __new__(cls, scorer: Scorer, rows: Rows, output: int, out: _Array, offset: int) -> Self: ...
 

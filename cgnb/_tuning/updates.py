@@ -111,7 +111,7 @@ def _held_out_votes(model: Model, batch: Batch, batch_weight: Array, n_jobs: int
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     is_sorted[: table.n_cols] = (np.minimum(rises, falls) == 0) & (rises + falls >= SORTED_STEPS)
     try:
-        return list(votes_of(voter, numbers, voter.log_priors, truth[known], evidence[known])), is_sorted
+        return list(votes_of(voter, numbers, voter.log_priors, truth[known], evidence[known], n_jobs)), is_sorted
     except ValueError:  # the rows so far define no terms, which later ones may mend
         return [], is_sorted
 

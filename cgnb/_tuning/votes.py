@@ -21,15 +21,15 @@ from .sampling import balanced, in_proportion
 
 # Held-out rows of one call. More would move a weight by about a hundredth.
 MOST_ROWS, MOST_VOTES, LEAST_ROWS = 15_000, 2**24, 200
-BLOCK_VOTES = 2**16  # so that a block and its copy stay in an L2 cache
+BLOCK_VOTES = 2**17  # so that a block and its copy stay in an L2 cache
 LARGEST_MARGIN = 50  # of one vote. A class is ruled out by then, and more would let one row decide a column's weight
-MOST_EVIDENCE = 1e9  # rows' worth of weight: beyond this the penalties are lost in rounding
+MOST_EVIDENCE = 1e6  # rows' worth of weight: beyond this the penalties are lost in rounding
 
 
 class Votes(NamedTuple):
     """Of some held-out rows: few enough that the work on them stays in cache."""
 
-    values: Array  # voters x classes x rows
+    values: Array  # voters x classes x rows. In float32, whose rounding is far below what chance does to the weights
     log_priors: Array
     truth: Array  # each row's class
     weights: Array
@@ -37,11 +37,13 @@ class Votes(NamedTuple):
     def scores(self, point: Array) -> Array:
         """Classes x rows, without the priors. A point is the weights followed by the biases."""
         n_voters, *shape = self.values.shape
-        return (point[:n_voters] @ self.values.reshape(n_voters, -1)).reshape(shape) + point[n_voters:, None]
+        weights = point[:n_voters].astype(self.values.dtype)
+        return (weights @ self.values.reshape(n_voters, -1)).reshape(shape) + point[n_voters:, None]
 
     def pull(self, slopes: Array) -> Array:
         """The transpose of `scores`: from slopes in the scores to slopes in the point."""
-        return np.concatenate([self.values.reshape(len(self.values), -1) @ slopes.ravel(), slopes.sum(axis=1)])
+        of_weights = self.values.reshape(len(self.values), -1) @ slopes.astype(self.values.dtype).ravel()
+        return np.concatenate([of_weights, slopes.sum(axis=1)])
 
     def posterior(self, point: Array) -> tuple[float, Array]:
         """The summed log-loss, and the probabilities."""
@@ -54,7 +56,7 @@ class Votes(NamedTuple):
     def gains(self) -> tuple[Array, Array]:
         """The fall in the loss with each voter's weight from 0, and its variance if the voter knew nothing."""
         priors = np.exp(self.log_priors - self.log_priors.max())
-        priors /= priors.sum()
+        priors = (priors / priors.sum()).astype(self.values.dtype)
         means, squares = priors @ self.values, priors @ self.values**2
         own = self.values[:, self.truth, np.arange(len(self.truth))]
         return (own - means) @ self.weights, np.maximum(squares - means**2, 0) @ self.weights
@@ -67,7 +69,7 @@ class Votes(NamedTuple):
     def hessian(self, proba: Array) -> Array:
         """The covariance of the votes and of the classes' indicators, under the probabilities."""
         n_voters, mass = len(self.values), proba * self.weights
-        roots, centred = np.sqrt(mass), self.spread(proba)
+        roots, centred = np.sqrt(mass, dtype=self.values.dtype), self.spread(proba)
         hessian = np.empty((n_voters + len(proba),) * 2)
         hessian[:n_voters, :n_voters] = centred.reshape(n_voters, -1) @ centred.reshape(n_voters, -1).T
         hessian[:n_voters, n_voters:] = np.einsum("vkn,kn->vk", centred, roots)
@@ -82,8 +84,8 @@ class Votes(NamedTuple):
 
     def spread(self, proba: Array) -> Array:
         """The votes less their means under the probabilities, scaled so that their squares sum to the variances."""
-        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba)[:, None]
-        centred *= np.sqrt(proba * self.weights)
+        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba.astype(self.values.dtype))[:, None]
+        centred *= np.sqrt(proba * self.weights, dtype=centred.dtype)
         return centred
 
     def hessian_times(self, proba: Array, direction: Array) -> Array:
@@ -107,8 +109,8 @@ def chosen_rows(
     return rows, evidence / max(kernels.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
 
 
-def votes_of(model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array) -> Iterator[Votes]:
-    """Of a model without weights, in blocks. A block with a row so far out that its votes overflow is left out."""
+def votes_of(model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array, n_jobs: int | None) -> Iterator[Votes]:
+    """Of a model without weights, in blocks."""
     numbers, n_classes = rows.array, len(log_priors)
     for j, seen in totals_of(model).items():
         if model.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
@@ -116,11 +118,9 @@ def votes_of(model: Model, rows: CodedRows, log_priors: Array, truth: Array, evi
     log_priors = np.where(model.weight > 0, log_priors, -np.inf)
     plain = with_gap_votes(replace(model, calibration=Calibration.of(Experience.blank(model.n_votes, n_classes))))
     voter, step = plain.scorers.voter(model.vote_names, rows), max(BLOCK_VOTES // (model.n_votes * n_classes), 16)
+    size = model.n_votes * n_classes
+    votes = np.empty(len(truth) * size, np.float32)
+    run(kernels.HeldOutVoting(voter, kernels.Dense(numbers), step, LARGEST_MARGIN, votes), n_jobs)
     for start in range(0, len(truth), step):
-        block = slice(start, start + step)
-        cells = numbers[block]
-        votes = np.empty((len(cells), model.n_votes, n_classes))
-        if run(kernels.Voting(voter, kernels.Dense(cells), votes, np.empty(cells.shape), 0), 1):
-            turned = votes.transpose(1, 2, 0).copy()
-            turned -= turned.max(axis=1, keepdims=True)
-            yield Votes(np.maximum(turned, -LARGEST_MARGIN, out=turned), log_priors, truth[block], evidence[block])
+        values = votes[start * size : (start + step) * size].reshape(model.n_votes, n_classes, -1)
+        yield Votes(values, log_priors, truth[start : start + step], evidence[start : start + step])

@@ -150,18 +150,18 @@ cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t
             break
 
 
-cdef void search_run(const double* edges, Py_ssize_t size, const double* x, Py_ssize_t n,
-                     int32_t* places) noexcept nogil:
-    cdef Py_ssize_t[GROUP] found
-    cdef Py_ssize_t group, i, left, half
-    for group in range(ceil_div(n, GROUP)):
-        for i in range(GROUP):
-            found[i] = 0
-        left = size
-        while left > 1:
-            half = left // 2
-            for i in range(GROUP):
-                found[i] += half & -<Py_ssize_t>(edges[found[i] + half] <= x[group * GROUP + i])
-            left -= half
-        for i in range(GROUP):
-            places[group * GROUP + i] = <int32_t>found[i]
+cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
+                    Py_ssize_t n) noexcept nogil:
+    cdef int32_t[TILE] places
+    cdef Py_ssize_t i, at
+    find_places(&search, x, n, places)
+    for i in range(n):
+        at = places[i]
+        if not pieces.lows[at] <= x[i] <= pieces.highs[at]:  # a value between two that were seen needs no check
+            if not acceptable(x + i, 1, pieces.gaps) or (weights[i] > 0 and fabs(x[i]) >= pieces.largest):
+                return False
+            if weights[i] == 0 or x[i] != x[i]:
+                continue
+            pieces.lows[at], pieces.highs[at] = min(pieces.lows[at], x[i] + 0.0), max(pieces.highs[at], x[i])  # -0 is 0
+        pieces.counts[at * pieces.n_classes + codes[i]] += weights[i]
+    return True

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, uint8_t
 
+from cgnb._runtime.search cimport Search, held
 from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div
 
 # ---- Training
@@ -101,6 +102,14 @@ cdef struct Repeat:     # the last value that a bin was given, and the weight of
     double value
     double weight
 
+cdef struct Pieces:     # of one column, as its rows are counted. Each widens to hold its own
+    double* lows
+    double* highs
+    double* counts      # pieces x classes
+    Py_ssize_t n_classes
+    double largest      # a value's size must be below this
+    bint gaps
+
 cdef struct Bins:       # of one column, ascending. Each holds the rows from its low up to, but not at, its high
     Py_ssize_t size
     Py_ssize_t n_classes
@@ -171,32 +180,14 @@ cdef struct Lookup:     # entries x padded, and the places in it of a panel's ce
     const double* fractions     # of the way to the next entry; NULL if there is no interpolation
 
 cdef struct Axis:       # how one column's values find their intervals, which are numbered as their first entries are
+    Search search       # among the knots. Its `last` is 0 if the column has none
     double origin
     double step
-    double low          # positions are held between this and the next
-    double high
-    double scale        # guides in a unit of position
-    int32_t* guides     # evenly spaced: the first interval that can hold a position between each and the next
-    int32_t stride      # a power of two: the first of the halving steps from there
-    int32_t last        # interval; 0 if the column has no knots
     bint per_interval
 
 
 cdef inline double position_on(const Axis* axis, double x) noexcept nogil:
-    """NaN is held at the low end."""
-    cdef double position = (x - axis.origin) / axis.step
-    position = position if position > axis.low else axis.low
-    return position if position < axis.high else axis.high
-
-
-cdef inline int32_t guide_before(const Axis* axis, double position) noexcept nogil:
-    return <int32_t>((position - axis.low) * axis.scale)
-
-
-cdef inline int32_t advanced(const double* knots, int32_t interval, int32_t stride, int32_t last,
-                             double position) noexcept nogil:
-    cdef int32_t further = min(interval + stride, last)
-    return interval + (further - interval) * (knots[further] <= position)
+    return held(&axis.search, x - axis.origin if axis.step == 1 else (x - axis.origin) / axis.step)
 
 
 # ---- The quadratic form

@@ -1,4 +1,4 @@
-# The lookup form: sums of entries, and the search for a cell among knots.
+# The lookup form: sums of entries.
 
 
 cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_t* places, const double* fractions,
@@ -51,44 +51,26 @@ cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept 
                 v_store(out, v_add(v_load(out), v_load(turned + lane * LANES)))
 
 
-cdef bint locate_run(Axis axis, const double* knots, Py_ssize_t n, double* cells, int32_t* places) noexcept nogil:
-    cdef double[TILE] positions, ends
-    cdef Py_ssize_t i, unusual = 0
-    cdef int32_t stride = axis.stride
-    for i in range(n):
-        unusual += not fabs(cells[i]) <= DBL_MAX
-        positions[i] = position_on(&axis, cells[i])
-        places[i] = guide_before(&axis, positions[i])
-    if unusual:
-        return False
-    for i in range(n):
-        places[i] = axis.guides[places[i]]
-    while stride:
-        for i in range(n):
-            places[i] = advanced(knots, places[i], stride, axis.last, positions[i])
-        stride //= 2
-    for i in range(n):
-        cells[i], ends[i] = knots[places[i]], knots[places[i] + 1]
-    for i in range(n):
-        cells[i] = (positions[i] - cells[i]) / (ends[i] - cells[i])
-    return True
-
-
 cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
                              Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
                              Prefetcher* ahead) noexcept nogil:
-    cdef Py_ssize_t i, v, j, pitch = round_up(n_classes, FLANES)
+    cdef Py_ssize_t i, v, j, w, group, pitch = round_up(n_classes, FLANES)
     cdef const float* entry
-    cdef fvec low, rise, total
+    cdef fvec low, rise
+    cdef fvec[WAYS] totals  # of as many rows, so that none waits for its last sum
     for i in range(width * TILE):
         fractions[i] = <float>panel[i]
-    for i in range(n):
-        fetch(ahead, PANEL * 8 // LINE)
+    for group in range(n // WAYS):
+        fetch(ahead, WAYS * PANEL * 8 // LINE)
         for v in range(pitch // FLANES):
-            total = f_load(scores + i * pitch + v * FLANES)
+            i = group * WAYS
+            for w in range(WAYS):
+                totals[w] = f_load(scores + (i + w) * pitch + v * FLANES)
             for j in range(width):
-                entry = table + places[j * TILE + i] * n_classes + v * FLANES
-                low = f_load(entry)
-                rise = f_fma(low, f_set(-1), f_load(entry + n_classes))
-                total = f_add(total, f_fma(f_set(fractions[j * TILE + i]), rise, low))
-            f_store(scores + i * pitch + v * FLANES, total)
+                for w in range(WAYS):
+                    entry = table + places[j * TILE + i + w] * n_classes + v * FLANES
+                    low = f_load(entry)
+                    rise = f_fma(low, f_set(-1), f_load(entry + n_classes))
+                    totals[w] = f_add(totals[w], f_fma(f_set(fractions[j * TILE + i + w]), rise, low))
+            for w in range(WAYS):
+                f_store(scores + (i + w) * pitch + v * FLANES, totals[w])

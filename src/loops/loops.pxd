@@ -3,9 +3,10 @@
 
 from libc.stdint cimport int32_t, uint64_t, uint8_t
 
-from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Mixture, Panels, Planes, Quadratic,
-                                    Queues, Reading, SparseNormal, Strays, Tile)
+from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes,
+                                    Quadratic, Queues, Reading, SparseNormal, Strays, Tile)
 from cgnb._runtime.prefetching cimport Prefetcher
+from cgnb._runtime.search cimport Search
 from cgnb._runtime.tiles cimport Column, Row
 
 cpdef enum Output:
@@ -128,14 +129,20 @@ cdef void add_counts(const double* x, Py_ssize_t pitch, Py_ssize_t n, const int3
 cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, const Py_ssize_t* starts,
                         Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil
 
+# ---- search.pxi
+# Find n cells' intervals, and replace each by its fraction of the way. False leaves a run with a gap as it was.
+cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, double* cells,
+                     int32_t* places) noexcept nogil
+
 # ---- densities.pxi
 # From bin `first` up to `stop`, the log of each class's density over that of all together, in whole GROUPs.
 # `row` is the weight that counts as one row. `room` has as much as three bins' logs.
 cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
                       double* logs) noexcept nogil
-# For n cells, rounded up to GROUP, the last of the ascending edges that is not above it, or else 0.
-cdef void search_run(const double* edges, Py_ssize_t size, const double* x, Py_ssize_t n,
-                     int32_t* places) noexcept nogil
+# Add up to TILE cells to the pieces that they fall in. False at a value that is not allowed.
+cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
+                    Py_ssize_t n) noexcept nogil
+
 
 # ---- smoothing.pxi
 # Each feature's variance within the classes.
@@ -205,10 +212,7 @@ cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil
 cdef void lookup_votes(Lookup found, double* scores) noexcept nogil
 # Add to a tile's scores. A square of rows and classes is summed with classes in the lanes, and then turned.
 cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept nogil
-# Find n cells' intervals, and replace each by its fraction of the way. False leaves a run with a gap as it was.
-# Each step is taken for all the cells in turn, so that their loads overlap.
-cdef bint locate_run(Axis axis, const double* knots, Py_ssize_t n, double* cells, int32_t* places) noexcept nogil
-# Interpolate in float32, adding to rows x whole vectors of classes. Lanes past the last class are never used.
+# Interpolate a whole tile in float32, adding to rows x whole vectors of classes. Spare lanes are never used.
 cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
                              Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
                              Prefetcher* ahead) noexcept nogil

@@ -10,13 +10,14 @@ from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT
                                     MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
                                     SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE, VARIANCE,
                                     VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain, Change,
-                                    HeldOut, Linear, Lookup, Mixture, Panels, Planes, Quadratic, Queues, Reading,
-                                    SparseNormal, Strays, Tile, advanced, centred_cell, cluster_size, depth_of,
-                                    factor_entry, guide_before, matrix_of, normal_place, observed_cell, passes_for,
-                                    planes_of, position_on, sparse_cell)
+                                    HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes, Quadratic, Queues,
+                                    Reading, SparseNormal, Strays, Tile, centred_cell, cluster_size, depth_of,
+                                    factor_entry, matrix_of, normal_place, observed_cell, passes_for, planes_of,
+                                    position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
+from cgnb._runtime.search cimport MOST_LEVELS, Search, held, place_in_run, run_of
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
-                                  ceil_div, fill, first_bits, on_line, round_up, stored_value, total_of)
+                                  acceptable, ceil_div, fill, first_bits, on_line, round_up, stored_value, total_of)
 
 include "vectors.pxi"
 include "pairs.pxi"
@@ -30,6 +31,7 @@ include "forgetting.pxi"
 include "moments.pxi"
 include "scatter.pxi"
 include "counts.pxi"
+include "search.pxi"
 include "densities.pxi"
 include "smoothing.pxi"
 include "normal.pxi"

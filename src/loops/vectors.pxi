@@ -1,7 +1,7 @@
 # The vector operations that every header in simd/ supplies, and the tile sizes built on them.
 
 cdef extern from "loops/simd/simd.h" nogil:
-    enum: LANES
+    enum: LANES, CAN_PICK
     ctypedef struct vec:
         pass
     ctypedef struct mask:
@@ -22,6 +22,7 @@ cdef extern from "loops/simd/simd.h" nogil:
     int v_bits(mask)                  # bit i is lane i
     vec v_to_exponent(vec)            # the lowest 12 bits become sign and exponent
     vec v_exponent(vec)               # 2^52 + sign and exponent, as a whole number
+    vec v_pick(const double*, vec)    # one of 16, by the lowest 4 bits. Only if CAN_PICK
     void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_pitch)  # rows[i] + at
 
     ctypedef struct fvec:

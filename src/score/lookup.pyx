@@ -8,12 +8,13 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport UNIT_ROUNDOFF, Axis, Lookup, Strays, advanced, guide_before, position_on
+from cgnb._runtime.layouts cimport UNIT_ROUNDOFF, Axis, Lookup, Strays, position_on
 from cgnb._runtime.memory cimport doubles, starts_of
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
+from cgnb._runtime.search cimport LEAST_TREE, place_of, plant_tree, search_among
 from cgnb._runtime.term cimport Screen, Term, Work
-from cgnb._runtime.tiles cimport FEW_ROWS, LINE, PANEL, TILE, Row, ceil_div, fill, round_up
+from cgnb._runtime.tiles cimport FEW_ROWS, LINE, PANEL, TILE, Row, ceil_div, fill, first_bits, round_up
 
 cdef enum:
     SKIPPED = 0     # entries that every table starts with: zeros, and NaN. Each has a twin to interpolate towards.
@@ -87,23 +88,11 @@ cdef class LevelTerm(LookupTerm):
 cdef enum:
     STEPS = 4   # knots in a bandwidth, where they are evenly spaced
     REACH = 4   # bandwidths from a kernel's centre to where it is cut off
-    GUIDES_PER_KNOT = 2     # so that where knots are about evenly spaced, no more than one lies between two guides
+    GUIDES_PER_KNOT = 4     # so that seldom more than one knot lies between two
     MOST_SCREENED = 100000  # columns
 
 cdef double GRID_LIMIT = 2.0 ** 40  # steps from the origin: further out, evenly spaced knots would not be exact
 KNOT_STEPS, KERNEL_REACH, FURTHEST_KNOT = STEPS, REACH, GRID_LIMIT
-
-
-cdef void lay_guides(Axis* axis, const double* knots, int32_t first, Py_ssize_t n_guides) noexcept nogil:
-    cdef int32_t start, interval = first
-    cdef Py_ssize_t guide
-    axis.scale, axis.stride = min((n_guides - 1) / (axis.high - axis.low), DBL_MAX), 1
-    for guide in range(n_guides):
-        axis.guides[guide] = start = interval
-        while interval < axis.last and guide_before(axis, knots[interval + 1]) <= guide:
-            interval += 1
-        while 2 * axis.stride <= interval - start:
-            axis.stride *= 2
 
 
 @cython.final
@@ -111,6 +100,7 @@ cdef class KnotTerm(LookupTerm):
     """Entries are interpolated between each column's sizes[j] ascending `knots`, and held beyond the outermost."""
 
     cdef double* knots      # one for each entry
+    cdef double* inverse_widths     # of the interval that each starts
     cdef double* masses
     cdef Axis* axes
     cdef int32_t* guides
@@ -121,12 +111,15 @@ cdef class KnotTerm(LookupTerm):
         cdef const double* positions = doubles(knots, n)
         cdef list per_interval = term.per_interval.tolist()
         cdef Axis* axis
+        cdef double low, high
+        cdef int32_t first
         self.knots = <double*>self.zeroed(8 * (FIRST_ENTRY + n))
         memcpy(self.knots + <Py_ssize_t>FIRST_ENTRY, positions, 8 * n)
-        self.masses = self.zeros(FIRST_ENTRY + n)
+        self.inverse_widths, self.masses = self.zeros(FIRST_ENTRY + n), self.zeros(FIRST_ENTRY + n)
         memcpy(self.masses + <Py_ssize_t>FIRST_ENTRY, doubles(masses, n), 8 * n)
         self.axes = <Axis*>self.zeroed(self.width * sizeof(Axis))
         self.guides = <int32_t*>self.zeroed(GUIDES_PER_KNOT * n * sizeof(int32_t))
+        cdef double* trees = self.zeros(2 * n + LEAST_TREE)
         for j in range(self.width):
             size, axis = self.starts[j + 1] - self.starts[j], self.axes + j
             if size < 2:
@@ -134,39 +127,33 @@ cdef class KnotTerm(LookupTerm):
             for e in range(self.starts[j], self.starts[j + 1] - 1):
                 if not DBL_MIN <= positions[e + 1] - positions[e] <= DBL_MAX / size:
                     raise ValueError("expected ascending knots")
+                self.inverse_widths[FIRST_ENTRY + e] = 1 / (positions[e + 1] - positions[e])
             axis.origin, axis.step = doubles(origins, self.width)[j], doubles(steps, self.width)[j]
-            axis.low, axis.high = positions[self.starts[j]], positions[self.starts[j + 1] - 1]
-            axis.last, axis.per_interval = <int32_t>(FIRST_ENTRY + self.starts[j + 1] - 2), per_interval[j]
-            axis.guides = self.guides + GUIDES_PER_KNOT * self.starts[j]
+            low, high, axis.per_interval = positions[self.starts[j]], positions[self.starts[j + 1] - 1], per_interval[j]
             if not axis.per_interval:
-                axis.low, axis.high = max(axis.low, -GRID_LIMIT), min(axis.high, GRID_LIMIT)
-            lay_guides(axis, self.knots, <int32_t>(FIRST_ENTRY + self.starts[j]), GUIDES_PER_KNOT * size)
+                low, high = max(low, -GRID_LIMIT), min(high, GRID_LIMIT)
+            first = <int32_t>(FIRST_ENTRY + self.starts[j])
+            axis.search = search_among(self.knots, first, <int32_t>(first + size - 2), low, max(low, high),
+                                       self.guides + GUIDES_PER_KNOT * self.starts[j], GUIDES_PER_KNOT * size)
+            plant_tree(&axis.search, trees + 2 * self.starts[j])
         self.interpolates, self.has_common, self.weights = True, self.joint, term.column_weights
         self.row_work *= 2
-
-    cdef inline int32_t interval(self, const Axis* axis, double position) noexcept nogil:
-        cdef int32_t stride = axis.stride, interval = axis.guides[guide_before(axis, position)]
-        while stride:
-            interval, stride = advanced(self.knots, interval, stride, axis.last, position), stride // 2
-        return interval
 
     cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
                      int32_t* places) noexcept nogil:
         cdef Py_ssize_t j, at
-        cdef const double* knot
         cdef const Axis* axis
         cdef double position
         for j in range(width):
             axis = self.axes + col + j
-            if n > FEW_ROWS and axis.last and loops.locate_run(axis[0], self.knots, n, cells + j * pitch,
-                                                               places + j * pitch):
+            if n > FEW_ROWS and axis.search.last and loops.locate_run(axis[0], self.inverse_widths, n,
+                                                                      cells + j * pitch, places + j * pitch):
                 continue
             for at in range(j * pitch, j * pitch + n):
-                if axis.last and fabs(cells[at]) <= DBL_MAX:
+                if axis.search.last and fabs(cells[at]) <= DBL_MAX:
                     position = position_on(axis, cells[at])
-                    places[at] = self.interval(axis, position)
-                    knot = self.knots + places[at]
-                    cells[at] = (position - knot[0]) / (knot[1] - knot[0])
+                    places[at] = place_of(&axis.search, position)
+                    cells[at] = (position - self.knots[places[at]]) * self.inverse_widths[places[at]]
                 else:
                     places[at], cells[at] = self.unmatched(cells[at]), 0
 
@@ -183,13 +170,13 @@ cdef class KnotTerm(LookupTerm):
         cdef Py_ssize_t j
         cdef double total = 0
         for j in range(self.width):
-            if self.axes[j].last and fabs(row.values[self.column(j)]) <= DBL_MAX:
+            if self.axes[j].search.last and fabs(row.values[self.column(j)]) <= DBL_MAX:
                 total += weights[j] * self.common_score_of(self.axes + j, row.values[self.column(j)])
         return total
 
     cdef inline double common_score_of(self, const Axis* axis, double x) noexcept nogil:
         """Away from the knots, every class's density falls as the nearest kernel does."""
-        cdef const double* knot = self.knots + self.interval(axis, position_on(axis, x))
+        cdef const double* knot = self.knots + place_of(&axis.search, position_on(axis, x))
         cdef double beyond, measure = 0, width = knot[1] - knot[0], position = (x - axis.origin) / axis.step
         if axis.per_interval:
             measure = log(self.masses[knot - self.knots]) - log(width * axis.step)
@@ -243,6 +230,8 @@ cdef class KnotScreen(Screen):
         cdef uint64_t doubtful = 0
         cdef Prefetcher ahead = rows.prefetcher(first + n, n,
                                                 n * ceil_div(self.term.width, PANEL) * (PANEL * 8 // LINE))
+        if n < TILE:
+            return first_bits(n)
         for i in range(n):
             memcpy(scores + i * pitch, self.offsets, 4 * pitch)
         for panel in range(ceil_div(self.term.width, PANEL)):

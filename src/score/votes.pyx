@@ -9,7 +9,7 @@ from libc.string cimport memset
 from cgnb._runtime cimport loops
 from cgnb._runtime.cells cimport UNREAD
 from cgnb._runtime.jobs cimport DONE
-from cgnb._runtime.memory cimport Owner, doubles, free, new_vector
+from cgnb._runtime.memory cimport Owner, doubles, free, key_data, new_vector
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.scorer cimport NO_WINNER, STACK_DOUBLES, RowJob, Scorer
 from cgnb._runtime.term cimport Term, Work
@@ -201,4 +201,47 @@ cdef class Voting(RowJob):
             work.row.values = self.data + i * self.rows.n_cols
             if not self.rows.row(i, &work.row) or not self.voter.vote_row(&work, self.target + i * self.size):
                 return i
+        return DONE
+
+
+@cython.final
+cdef class HeldOutVoting(RowJob):
+    """Writes the votes of `rows` to `out` as float32: for each run of `block_rows`, votes x classes x rows.
+
+    Each is less its best class's, down to -`largest_margin`. A row so far out that its votes overflow has none.
+    """
+
+    cdef Voter voter
+    cdef cnp.ndarray out
+    cdef double largest_margin
+
+    def __cinit__(self, Voter voter not None, Dense rows not None, Py_ssize_t block_rows, double largest_margin,
+                  cnp.ndarray out not None):
+        cdef Py_ssize_t size = voter.n_votes * voter.scorer.n_classes
+        voter.scorer.check_suits(rows)
+        if cnp.PyArray_TYPE(out) != cnp.NPY_FLOAT or cnp.PyArray_SIZE(out) != rows.n_rows * size or block_rows < 1:
+            raise ValueError("expected room for the votes")
+        key_data(out)
+        self.voter, self.out, self.largest_margin = voter, out, largest_margin
+        self.cut(rows, voter.scorer.work_for(rows) + 2.0 * rows.n_rows * size, voter.scorer.tile_bytes + 8 * size)
+        self.block_rows, self.n_blocks = block_rows, ceil_div(rows.n_rows, block_rows)
+
+    cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i, v, k, n = stop - first, n_classes = self.voter.scorer.n_classes
+        cdef float* out = <float*>cnp.PyArray_DATA(self.out) + first * self.voter.n_votes * n_classes
+        cdef double* votes = scratch + self.voter.scorer.tile_bytes // 8
+        cdef const double* vote
+        cdef double best, least = -self.largest_margin
+        cdef Work work
+        self.voter.scorer.equip(&work, scratch, FEW_ROWS + 1)  # which zeroes the padding
+        for i in range(n):
+            self.rows.row(first + i, &work.row)
+            if not self.voter.vote_row(&work, votes):
+                memset(votes, 0, 8 * self.voter.n_votes * n_classes)
+            for v in range(self.voter.n_votes):
+                vote, best = votes + v * n_classes, -DBL_MAX
+                for k in range(n_classes):
+                    best = max(best, vote[k])
+                for k in range(n_classes):
+                    out[(v * n_classes + k) * n + i] = <float>max(vote[k] - best, least)
         return DONE

@@ -2,18 +2,20 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, erfc, fabs
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, erfc
 from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memmove, memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.bins cimport LARGEST_VALUE, after, bins_of
 from cgnb._runtime.jobs cimport DONE
-from cgnb._runtime.layouts cimport MOST_BINS, MOST_PIECES, Bins
+from cgnb._runtime.layouts cimport MOST_BINS, MOST_PIECES, Bins, Pieces
 from cgnb._runtime.memory cimport doubles, new_matrix, new_vector
 from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.tiles cimport GROUP, TILE, Column, acceptable, ceil_div, count_below, fill, round_up, total_of
+from cgnb._runtime.search cimport MOST_LEVELS, Search, plant_tree, search_among
+from cgnb._runtime.tiles cimport GROUP, TILE, Column, ceil_div, count_below, fill, round_up, total_of
 from cgnb._runtime.training cimport TrainingJob
 
 cnp.import_array()
@@ -22,6 +24,7 @@ cdef enum:
     RUNGS = 96          # ranks at which a batch is cut, at even steps of the normal score from -3.5 to 3.5
     TAIL_EDGES = 12     # beyond each end of a sample, each twice as far as the last
     MOST_EDGES = MOST_PIECES - 2 * MOST_BINS - 1    # two for each rung, and the tails'
+    MOST_GUIDES = 1024  # of a column's search. It has no more than rows
     SLAB_ROWS = 1024    # of one column at a time, to repay bringing its counts into the L1 cache
 
 
@@ -91,6 +94,9 @@ cdef struct Slab:       # some rows of a block's columns
     Py_ssize_t n_rows
     int32_t[SLAB_ROWS] codes
     double[SLAB_ROWS] weights
+    Search[GROUP] searches
+    int32_t[GROUP * MOST_GUIDES] guides
+    double[GROUP << MOST_LEVELS] trees
     double[SLAB_ROWS * GROUP] values  # tiles x columns x rows
 
 
@@ -134,6 +140,9 @@ cdef class Tally(TrainingJob):
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t j, tile, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
         cdef Slab* slab = <Slab*>scratch
+        for j in range(width):
+            slab.searches[j] = self.search_in(col + j, slab.guides + j * MOST_GUIDES)
+            plant_tree(slab.searches + j, slab.trees + (j << MOST_LEVELS))
         while first < self.rows.n_rows:
             self.read_slab(first, col, width, slab)
             for j in range(width):
@@ -143,6 +152,12 @@ cdef class Tally(TrainingJob):
                         return first
             first += slab.n_rows
         return DONE
+
+    cdef Search search_in(self, Py_ssize_t j, int32_t* guides) noexcept nogil:
+        cdef const double* edges = self.edges + j * self.n_edges
+        cdef int32_t last = <int32_t>count_below(edges + 1, self.n_edges - 1, INFINITY)
+        cdef double low = max(edges[1], -DBL_MAX) if last else 0, high = max(edges[last], low) if last else 0
+        return search_among(edges, 0, last, low, high, guides, min(<Py_ssize_t>MOST_GUIDES, self.rows.n_rows + 2))
 
     cdef inline void fetch(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
         """One tile's share of the next slab, whose cells lie too far apart for the hardware to foresee."""
@@ -168,26 +183,11 @@ cdef class Tally(TrainingJob):
                                  stage, slab.values + tile * GROUP * TILE)
 
     cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
-        """False at a value that is not allowed. One that lies between two that were seen needs no check."""
-        cdef const double* x = slab.values + (tile * GROUP + j) * TILE
-        cdef const double* weights = slab.weights + tile * TILE
-        cdef const int32_t* codes = slab.codes + tile * TILE
-        cdef Py_ssize_t i, at, n_classes = self.n_classes, n = min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE)
-        cdef double* lows = self.lows + start
-        cdef double* highs = self.highs + start
-        cdef double* counts = self.total + start * n_classes
-        cdef int32_t[TILE] places
-        loops.search_run(self.edges + start, self.n_edges, x, n, places)
-        for i in range(n):
-            at = places[i]
-            if not lows[at] <= x[i] <= highs[at]:
-                if not acceptable(x + i, 1, self.gaps) or (weights[i] > 0 and fabs(x[i]) >= LARGEST_VALUE):
-                    return False
-                if weights[i] == 0 or x[i] != x[i]:
-                    continue
-                lows[at], highs[at] = min(lows[at], x[i] + 0.0), max(highs[at], x[i])  # -0 is 0
-            counts[at * n_classes + codes[i]] += weights[i]
-        return True
+        cdef Py_ssize_t first = tile * TILE
+        cdef Pieces pieces = Pieces(self.lows + start, self.highs + start, self.total + start * self.n_classes,
+                                    self.n_classes, LARGEST_VALUE, self.gaps)
+        return loops.count_run(slab.searches[j], pieces, slab.values + (tile * GROUP + j) * TILE, slab.codes + first,
+                               slab.weights + first, min(<Py_ssize_t>TILE, slab.n_rows - first))
 
 
 def smooth_by_rank(histograms, Py_ssize_t j, double row) -> cnp.ndarray:

@@ -28,6 +28,7 @@ typedef __mmask16 fmask;
 #define v_bits(m) ((int)(m))
 #define v_to_exponent(a) _mm512_castsi512_pd(_mm512_slli_epi64(_mm512_castpd_si512(a), 52))
 #define v_exponent(a) _mm512_castsi512_pd(_mm512_or_si512(_mm512_srli_epi64(_mm512_castpd_si512(a), 52), _mm512_set1_epi64(TWO_TO_52)))
+#define v_pick(table, index) _mm512_permutex2var_pd(v_load(table), _mm512_castpd_si512(index), v_load((table) + 8))
 
 /* Loading halves does the widest step of a transpose in the load unit. */
 static inline vec halves(const double *low, const double *high) {

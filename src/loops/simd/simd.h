@@ -26,4 +26,12 @@
 #include "portable.h"
 #endif
 
+/* Only AVX-512 can look up a table in its registers. */
+#ifdef v_pick
+#define CAN_PICK 1
+#else
+#define CAN_PICK 0
+#define v_pick(table, index) (index)
+#endif
+
 #endif
