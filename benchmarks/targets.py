@@ -16,7 +16,7 @@ import cgnb
 
 FAMILY, ONE_ROW, WIDE = Shape(200_000, 64, 10), Shape(10_000, 32, 10), Shape(60, 10_000, 5)
 EXPLAINED_ROWS, REPEATS = 20_000, 1000
-ROOFLINE_TARGETS = {"fit": 1.3, "predict": 1.2, "predict_proba": 1.8, "weighted fit over fit": 1.5}
+ROOFLINE_TARGETS = {"fit": 1.3, "predict": 1.2, "predict_proba": 1.7, "weighted fit over fit": 1.5}
 Call = Callable[[], object]
 
 
@@ -85,8 +85,8 @@ def family(report: Report, probes: Probes) -> None:
         "QDA predict_one": (quadratic_one, "GaussianNB's, 1,000 calls at 32 x 10", gaussian_one, 10),
         "LDA predict": (partial(linear.predict, X), "GaussianNB's", predict, 1.2),
         "LDA fit": (lambda: Linear().fit(X, y), "GaussianNB's", fit, 6),
-        "KernelNB predict": (partial(kernel.predict, X), "GaussianNB's", predict, 10),
-        "KernelNB fit": (lambda: cgnb.KernelNB().fit(X, y), "GaussianNB's", fit, 15),
+        "KernelNB predict": (partial(kernel.predict, X), "GaussianNB's", predict, 6),
+        "KernelNB fit": (lambda: cgnb.KernelNB().fit(X, y), "GaussianNB's", fit, 8),
         "GaussianNBCV fit": (lambda: cgnb.GaussianNBCV().fit(X, y), "GaussianNB's", fit, 250),
         "score_samples": (partial(gaussian.score_samples, X), "predict_proba", partial(gaussian.predict_proba, X), 1.2),
         "explain": (partial(gaussian.explain, some), "filling a fresh array, 20,000 rows", fill, 2),
@@ -104,7 +104,7 @@ def family(report: Report, probes: Probes) -> None:
 def wide(report: Report, probes: Probes) -> None:
     X, y = make_data(WIDE)
     models = {
-        "cgnb": cgnb.LinearDiscriminantAnalysis().fit(X, y),
+        "cgnb": cgnb.LinearDiscriminantAnalysis(shrinkage=None).fit(X, y),
         "scikit-learn": discriminant_analysis.LinearDiscriminantAnalysis().fit(X, y),
     }
     ours, theirs = (model.predict_proba(X) for model in models.values())

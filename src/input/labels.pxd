@@ -14,7 +14,7 @@ cdef class Codes(Owner):
     cdef cnp.ndarray keys
     cdef const char* data
     cdef int size
-    cdef int32_t* table
+    cdef int32_t* table     # NULL if the low bits are the codes
     cdef uint64_t low_bits
 
     cdef void read(self, Py_ssize_t first, Py_ssize_t n, int32_t* out) noexcept nogil

@@ -6,7 +6,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.jobs cimport DONE, Job
@@ -32,9 +32,14 @@ cdef class Codes(Owner):
             slot, code = slots[c], codes[c]
             self.table[slot] = <int32_t>code
             self.n_classes = max(self.n_classes, code + 1)
+        if slots == codes and self.size >= 4:
+            self.table = NULL
 
     cdef void read(self, Py_ssize_t first, Py_ssize_t n, int32_t* out) noexcept nogil:
-        loops.look_up_codes(self.data, self.size, first, n, self.table, self.low_bits, out)
+        if self.table == NULL:
+            loops.narrow_codes(self.data, self.size, first, n, <uint32_t>self.low_bits, self.n_classes - 1, out)
+        else:
+            loops.look_up_codes(self.data, self.size, first, n, self.table, self.low_bits, out)
 
     def array(self) -> cnp.ndarray:
         cdef cnp.ndarray out = new_vector(self.n_rows, cnp.NPY_INT32)

@@ -22,6 +22,21 @@ cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, ui
         out[i] = table[keys[i] & low_bits]
 
 
+cdef inline void narrow_keys(const key* keys, Py_ssize_t n, uint32_t low_bits, uint32_t last,
+                             int32_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):  # the compiler vectorises it. Another thread may have changed a key, so it is held in range
+        out[i] = min(<uint32_t>keys[i] & low_bits, last)
+
+
+cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, uint32_t low_bits,
+                       uint32_t last, int32_t* out) noexcept nogil:
+    if size == 8:
+        narrow_keys(<const uint64_t*>data + first, n, low_bits, last, out)
+    else:
+        narrow_keys(<const uint32_t*>data + first, n, low_bits, last, out)
+
+
 cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, const int32_t* table,
                         uint64_t low_bits, int32_t* out) noexcept nogil:
     if size == 8:

@@ -1,7 +1,7 @@
 # The table of functions: all that is built for each instruction set. Python picks one build at import, and Cython then
 # fetches these from it. A call is made for a block, a tile or a row, never for a cell. None needs the GIL.
 
-from libc.stdint cimport int32_t, uint64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes,
                                     Quadratic, Queues, Reading, SparseNormal, Strays, Tile)
@@ -53,6 +53,9 @@ cdef void add_scaled(double* target, double times, const double* source, Py_ssiz
 # The table's entry for the low bits of each key.
 cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, const int32_t* table,
                         uint64_t low_bits, int32_t* out) noexcept nogil
+# The same for keys of 4 or 8 bytes whose low bits are their codes, up to `last`.
+cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, uint32_t low_bits,
+                       uint32_t last, int32_t* out) noexcept nogil
 # Mark each key's slot among WINDOW. False if they are too far apart for that.
 cdef bint mark_labels(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t stop,
                       uint8_t* seen) noexcept nogil
@@ -64,7 +67,8 @@ cdef double largest_weight(const double* weights, Py_ssize_t n, double heaviest,
 cdef bint read_weights(const double* weights, Py_ssize_t first, Py_ssize_t n, double unit, double* out) noexcept nogil
 
 # ---- posterior.pxi
-# Each row's best score and its first class. Returns a bit for each row with NaN or a best beyond +-limit.
+# Each row's best score and its first class, unless `winners` is NULL.
+# Returns a bit for each row with NaN or a best beyond +-limit.
 cdef uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n, double limit,
                            double* best, double* winners) noexcept nogil
 # A tile's n rows of an output other than LABELS. The scores are spoiled.
@@ -105,8 +109,10 @@ cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, 
 # ---- moments.pxi
 # A row at a time, to sums in memory: if it `gathers`, in order of class.
 cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil
-# A class at a time, to sums in registers. Rows of one vector, with no gaps, may go `abreast`.
-cdef void add_by_classes(Tile* tile, bint abreast, Prefetcher ahead) noexcept nogil
+# The same for rows of a vector or two, which all have weight. False leaves those that another way would add faster.
+cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil
+# A class at a time, to sums in registers.
+cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil
 # Those of a sparse class of that weight. A full column has none: its weight was added in the same order as the class's.
 cdef void merge_zeros(double* moments, Py_ssize_t pitch, double weight, double unit) noexcept nogil
 
@@ -166,6 +172,9 @@ cdef void normal_votes(const double* cells, Py_ssize_t width, const double* tabl
 cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double* scores) noexcept nogil
 
 # ---- screen.pxi
+# `add_costs` and `judge_costs` in one, for a model of one panel and no gaps.
+cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_classes,
+                          const float* starts, float ratio, float margin, double* out, Prefetcher* ahead) noexcept nogil
 # As `add_normal_panel`. The costs begin at `starts`, or go on if that is NULL.
 cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_features,
                     Py_ssize_t n_classes, bint gaps, const float* starts, float* costs,

@@ -2,6 +2,9 @@
 
 cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
+    # With fewer, or with runs of one label, a row of one vector would often wait for the sums that another stored.
+    MANY_CLASSES = 16
+    SAMPLED_ROWS = 32   # in which to look for such runs
     CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
 
 
@@ -55,40 +58,6 @@ cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssi
     if col + LANES < width:
         return add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
     return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
-
-
-cdef inline void add_abreast(Chain tile, int32_t* firsts, double* weights, double* sums, Prefetcher* cursor,
-                             int classes, bint weighted) noexcept nogil:
-    """A row of one vector has to wait for the last one's link and sums, so 2 or 3 classes advance together.
-
-    It stops when one chain ends, and leaves the rest of the others in `firsts`. The bits are those of `add_chain`.
-    """
-    cdef vec[3] shift, total, squares
-    cdef double[3] weight
-    cdef Py_ssize_t[3] i
-    cdef vec deviation, scaled
-    cdef Py_ssize_t c, count = 0
-    cdef Prefetcher ahead = cursor[0]
-    for c in range(classes):
-        if weights[c] == 0:  # it has no shift yet
-            return
-        i[c], weight[c], shift[c] = firsts[c], weights[c], v_load(sums + (c * PLANES + SHIFT) * LANES)
-        total[c], squares[c] = v_load(sums + (c * PLANES + SUM) * LANES), v_load(sums + (c * PLANES + SQUARES) * LANES)
-    while i[0] | i[1] | i[classes - 1] >= 0:
-        fetch(&ahead, classes)
-        count += 1
-        for c in range(classes):
-            deviation = scaled = v_sub(v_load(tile.x + i[c] * tile.pitch), shift[c])
-            if weighted:
-                weight[c] += tile.weights[i[c]]
-                scaled = v_mul(v_set(tile.weights[i[c]]), deviation)
-            total[c], squares[c] = v_add(total[c], scaled), v_fma(scaled, deviation, squares[c])
-            i[c] = tile.following[i[c]]
-    for c in range(classes):
-        firsts[c], weights[c] = <int32_t>i[c], weight[c] if weighted else weight[c] + count
-        v_store(sums + (c * PLANES + SUM) * LANES, total[c])
-        v_store(sums + (c * PLANES + SQUARES) * LANES, squares[c])
-    cursor[0] = ahead
 
 
 cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t pitch,
@@ -180,26 +149,103 @@ cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
             add_row(chain.x + i * chain.pitch, chain.weights[i], sums + k * PLANES * pitch, pitch, later)
 
 
-cdef void add_in_pairs(Tile* tile, Prefetcher* ahead) noexcept nogil:
-    """With an odd number of classes, the last three go together."""
-    cdef Py_ssize_t k
-    for k in range(0, tile.n_classes - 1, 2):
-        if tile.n_classes - k == 3 and not tile.weighted:
-            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 3, False)
-        elif tile.n_classes - k == 3:
-            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 3, True)
-        elif not tile.weighted:
-            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 2, False)
+cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, bint weighted) noexcept nogil:
+    cdef Py_ssize_t run, b, i, v, k, pitch = vectors * LANES, x_pitch = tile.chain.pitch
+    cdef const double* x = tile.chain.x
+    cdef const double* weights = tile.chain.weights
+    cdef const int32_t* codes = tile.codes
+    cdef double* class_weights = tile.weights
+    cdef double* all_sums = tile.sums
+    cdef double* sums
+    cdef vec deviation, scaled
+    cdef int32_t[BATCH] batch
+    for run in range(tile.n_rows // BATCH):
+        fetch(&ahead, 1 + BATCH * ceil_div(8 * pitch, LINE))
+        for b in range(BATCH):
+            batch[b] = codes[run * BATCH + b]
+        for b in range(BATCH):
+            i, k = run * BATCH + b, batch[b]
+            sums = all_sums + k * PLANES * pitch
+            if class_weights[k] == 0:
+                begin_sums(tile, sums, x)
+            class_weights[k] += weights[i] if weighted else 1
+            for v in range(vectors):
+                deviation = v_sub(v_load(x + v * LANES), v_load(sums + SHIFT * pitch))
+                scaled = v_mul(v_set(weights[i]), deviation) if weighted else deviation
+                v_store(sums + SUM * pitch, v_add(v_load(sums + SUM * pitch), scaled))
+                v_store(sums + SQUARES * pitch, v_fma(scaled, deviation, v_load(sums + SQUARES * pitch)))
+                sums += LANES
+            x += x_pitch
+
+
+cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bint weighted) noexcept nogil:
+    """Each row of one vector goes to every class's registers, under a mask."""
+    cdef vec[QUAD] count, total, squares
+    cdef double[QUAD] numbers = [0, 1, 2, 3]
+    cdef double[LANES] lanes
+    cdef vec deviation, scaled, weight
+    cdef mask own
+    cdef Py_ssize_t run, b, c, i
+    for c in range(classes):
+        if tile.weights[c] == 0:    # one that is absent begins again when it comes
+            i = 0
+            while i < tile.n_rows - 1 and tile.codes[i] != c:
+                i += 1
+            begin_sums(tile, sums_of(tile, c), tile.chain.x + i * tile.chain.pitch)
+    for c in range(classes):
+        count[c], total[c] = v_set(tile.weights[c]), v_load(sums_of(tile, c) + SUM * LANES)
+        squares[c] = v_load(sums_of(tile, c) + SQUARES * LANES)
+    for run in range(tile.n_rows // BATCH):
+        fetch(&ahead, 1 + BATCH)
+        for b in range(BATCH):
+            i = run * BATCH + b
+            deviation = v_sub(v_load(tile.chain.x + i * tile.chain.pitch),
+                              v_load(tile.sums + (tile.codes[i] * PLANES + SHIFT) * LANES))
+            weight = v_set(tile.chain.weights[i] if weighted else 1)
+            scaled = v_mul(weight, deviation) if weighted else deviation
+            for c in range(classes):
+                own = v_eq(v_set(numbers[tile.codes[i]]), v_set(c))
+                count[c] = v_add(count[c], v_keep(own, weight))
+                total[c] = v_add(total[c], v_keep(own, scaled))
+                squares[c] = v_fma(v_keep(own, scaled), deviation, squares[c])
+    for c in range(classes):
+        v_store(sums_of(tile, c) + SUM * LANES, total[c])
+        v_store(sums_of(tile, c) + SQUARES * LANES, squares[c])
+        v_store(lanes, count[c])
+        tile.weights[c] = lanes[0]
+
+
+cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) noexcept nogil:
+    cdef Py_ssize_t i, repeats = 0
+    if tile.pitch == LANES and 2 <= tile.n_classes <= QUAD:
+        if tile.n_classes == 2:
+            add_masked(tile, ahead, 2, weighted)
+        elif tile.n_classes == 3:
+            add_masked(tile, ahead, 3, weighted)
         else:
-            add_abreast(tile.chain, tile.firsts + k, tile.weights + k, sums_of(tile, k), ahead, 2, True)
+            add_masked(tile, ahead, 4, weighted)
+        return True
+    for i in range(SAMPLED_ROWS):
+        repeats += tile.codes[i] == tile.codes[i + 1]
+    if tile.n_classes < (MANY_CLASSES if tile.pitch == LANES else QUAD + 1) or repeats > SAMPLED_ROWS // 2:
+        return False
+    if tile.pitch == LANES:
+        add_in_order(tile, ahead, 1, weighted)
+    else:
+        add_in_order(tile, ahead, 2, weighted)
+    return True
 
 
-cdef void add_by_classes(Tile* tile, bint abreast, Prefetcher ahead) noexcept nogil:
+cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil:
+    if tile.pitch > 2 * LANES or tile.n_rows <= SAMPLED_ROWS or tile.n_rows % BATCH:
+        return False
+    return add_narrow(tile, ahead, True) if tile.weighted else add_narrow(tile, ahead, False)
+
+
+cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
     cdef Py_ssize_t c, k, n = tile.n_rows
     cdef Chain chain = tile.chain
     link_rows(tile, &ahead)
-    if abreast:
-        add_in_pairs(tile, &ahead)
     for c in range(min(tile.n_classes, n)):
         k = c if tile.n_classes <= n else tile.codes[c]
         chain.first, tile.firsts[k] = tile.firsts[k], NO_ROW

@@ -51,25 +51,59 @@ cdef inline vec logarithm(vec x) noexcept nogil:
     return v_fma(v_sub(biased, v_set(2.0 ** 52 + 1023)), v_set(0.6931471805599453), v_mul(s, series))
 
 
+cdef inline uint64_t find_best(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, double limit, double* best,
+                               double* winners, bint named) noexcept nogil:
+    """For WAYS vectors of rows. Returns a bit for each that is sound."""
+    cdef vec[WAYS] top, winner, probe
+    cdef vec score, number = v_set(0)
+    cdef Py_ssize_t w, k
+    cdef uint64_t sound = 0
+    for w in range(WAYS):
+        top[w] = probe[w] = v_load(scores + w * LANES)
+        winner[w] = number
+    for k in range(1, n_classes):
+        number = v_add(number, v_set(1))
+        for w in range(WAYS):
+            score = v_load(scores + k * pitch + w * LANES)
+            winner[w] = v_select(v_lt(top[w], score), number, winner[w])
+            top[w], probe[w] = v_max(top[w], score), v_add(probe[w], score)
+    for w in range(WAYS):
+        v_store(best + w * LANES, top[w])
+        if named:
+            v_store(winners + w * LANES, winner[w])
+        score = v_select(v_eq(probe[w], probe[w]), magnitude(top[w]), probe[w])
+        sound |= <uint64_t>v_bits(v_lt(score, v_set(limit))) << (w * LANES)
+    return sound
+
+
 cdef uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n, double limit,
                            double* best, double* winners) noexcept nogil:
-    cdef Py_ssize_t v, k
-    cdef vec top, winner, score, probe, number
+    cdef Py_ssize_t run, i
     cdef uint64_t sound = 0
-    for v in range(ceil_div(n, LANES)):
-        top = probe = v_load(scores + v * LANES)
-        winner = number = v_set(0)
-        for k in range(1, n_classes):
-            score = v_load(scores + k * pitch + v * LANES)
-            number = v_add(number, v_set(1))
-            winner = v_max(winner, v_keep(v_lt(top, score), number))
-            top = v_max(top, score)
-            probe = v_add(probe, score)
-        v_store(best + v * LANES, top)
-        v_store(winners + v * LANES, winner)
-        score = v_select(v_eq(probe, probe), v_max(top, v_sub(v_set(0), top)), probe)
-        sound |= <uint64_t>v_bits(v_lt(score, v_set(limit))) << (v * LANES)
+    for run in range(ceil_div(n, WAYS * LANES)):
+        i = run * WAYS * LANES
+        if winners == NULL:
+            sound |= find_best(scores + i, pitch, n_classes, limit, best + i, NULL, False) << i
+        else:
+            sound |= find_best(scores + i, pitch, n_classes, limit, best + i, winners + i, True) << i
     return ~sound & first_bits(n)
+
+
+cdef inline void normalise_two(double* scores, Py_ssize_t pitch, const double* out, int ways) noexcept nogil:
+    """`normalise` for the probabilities of two classes, of which only the loser needs an exponential."""
+    cdef vec[WAYS] terms, margins
+    cdef vec larger, smaller
+    cdef Py_ssize_t w
+    prefetch_bytes(<uintptr_t>out, 16 * ways * LANES)
+    for w in range(ways):
+        margins[w] = v_sub(v_load(scores + w * LANES), v_load(scores + pitch + w * LANES))
+        terms[w] = negative(magnitude(margins[w]))
+    exponentiate(terms, ways)
+    for w in range(ways):
+        larger = v_div(v_set(1), v_add(v_set(1), terms[w]))
+        smaller = v_mul(terms[w], larger)
+        v_store(scores + w * LANES, v_select(positive(margins[w]), larger, smaller))
+        v_store(scores + pitch + w * LANES, v_select(positive(margins[w]), smaller, larger))
 
 
 cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, Output output,
@@ -123,8 +157,10 @@ cdef inline void write_rows(const double* scores, Py_ssize_t pitch, Py_ssize_t n
         copy_by_rows(scores, pitch, 3, 0, n, out)
     elif n_classes == 4:
         copy_by_rows(scores, pitch, 4, 0, n, out)
-    elif n_classes < LANES:
-        copy_by_rows(scores, pitch, n_classes, 0, n, out)
+    elif n_classes < LANES:     # each row spills into the next, so the last ones are copied
+        for i in range((n - 1) // LANES if n_classes > 1 else 0):
+            transpose_square(scores + i * LANES, pitch, out + i * LANES * n_classes, n_classes)
+        copy_by_rows(scores, pitch, n_classes, (n - 1) // LANES * LANES if n_classes > 1 else 0, n, out)
     else:
         for i in range(n // LANES):
             for v in range(ceil_div(n_classes, LANES)):
@@ -139,7 +175,12 @@ cdef inline void write_scores(double* scores, Py_ssize_t pitch, Py_ssize_t n_cla
     if output != JOINT:
         for run in range(ceil_div(n, ways * LANES)):
             i = run * ways * LANES
-            normalise(scores + i, pitch, n_classes, best + i, output, out + i * n_classes, ways)
+            if output != PROBA:
+                normalise(scores + i, pitch, n_classes, best + i, output, out + i * n_classes, ways)
+            elif n_classes == 2:
+                normalise_two(scores + i, pitch, out + 2 * i, ways)
+            else:   # a constant takes the choices out of its loops
+                normalise(scores + i, pitch, n_classes, best + i, PROBA, out + i * n_classes, ways)
     if output == LOG_TOTAL:
         memcpy(out, scores, 8 * n)
     else:

@@ -3,8 +3,39 @@
 cdef enum:
     FLANES = 2 * LANES
     FSTRIP = 2 * FLANES
+    FVECTORS = ABREAST  # of rows that are judged together
     # Memory must stay busy throughout, so narrowing and scoring each prefetch half a line for each line of X.
     COST_STEPS = (4 * FSTRIP + LINE - 1) // LINE
+
+
+cdef struct Standing:   # of the classes so far, for a vector of rows
+    fvec best
+    fvec second
+    fvec winner
+
+
+cdef inline Standing no_standing() noexcept nogil:
+    cdef Standing standing
+    standing.best, standing.second, standing.winner = f_set(INFINITY), f_set(INFINITY), f_set(0)
+    return standing
+
+
+cdef inline Standing challenged(Standing standing, fvec cost, fvec number) noexcept nogil:
+    standing.winner = f_select(f_lt(cost, standing.best), number, standing.winner)
+    standing.second = f_min(standing.second, f_max(cost, standing.best))
+    standing.best = f_min(cost, standing.best)
+    return standing
+
+
+cdef inline uint64_t verdict(Standing standing, float ratio, float margin, double* out) noexcept nogil:
+    """Write the winners. Returns a bit for each one that is certain."""
+    cdef float[FLANES] winners
+    cdef fvec needed = f_fma(standing.best, f_set(ratio), f_set(margin))
+    cdef Py_ssize_t i
+    f_store(winners, standing.winner)
+    for i in range(FLANES):
+        out[i] = winners[i]
+    return f_bits(f_lt(needed, standing.second)) & f_bits(f_lt(standing.best, f_set(<float>COST_RANGE)))
 
 
 cdef inline fvec add_cost(fvec total, fvec z, fvec shift, fvec scale, fvec log_deviation, bint gaps) noexcept nogil:
@@ -65,6 +96,47 @@ cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py
             cost_quad(panel, width, own, starts + k if starts else NULL, costs + k * TILE, ahead, n_classes - k, False)
 
 
+cdef inline void judge_classes(const float* panel, Py_ssize_t width, const float* table, const float* starts,
+                               Py_ssize_t k, Standing* standing, int classes) noexcept nogil:
+    """The costs of one or two classes from k on, for FVECTORS of rows, straight into their standing."""
+    cdef fvec[2][FVECTORS] sums
+    cdef const float* p = table + normal_place(k, 0, width, False)
+    cdef Py_ssize_t j, c, v
+    for c in range(classes):
+        for v in range(FVECTORS):
+            sums[c][v] = f_set(starts[k + c])
+    for j in range(width):
+        for c in range(classes):
+            for v in range(FVECTORS):
+                sums[c][v] = add_cost(sums[c][v], f_load(panel + j * TILE + v * FLANES), f_set(p[CENTRE + c]),
+                                      f_set(p[SCALE + c]), f_set(0), False)
+        p += depth_of(False)
+    for c in range(classes):
+        for v in range(FVECTORS):
+            standing[v] = challenged(standing[v], sums[c][v], f_set(<float>(k + c)))
+
+
+cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_classes,
+                          const float* starts, float ratio, float margin, double* out,
+                          Prefetcher* cursor) noexcept nogil:
+    cdef Standing[FVECTORS] standing
+    cdef Py_ssize_t strip, pair, v, i
+    cdef uint64_t certain = 0
+    cdef Prefetcher ahead = cursor[0]
+    for strip in range(TILE // (FVECTORS * FLANES)):
+        i = strip * FVECTORS * FLANES
+        for v in range(FVECTORS):
+            standing[v] = no_standing()
+        for pair in range(n_classes // 2):
+            fetch(&ahead, <int>(width * FVECTORS * COST_STEPS // 4 + 1) if pair < 2 else 0)
+            judge_classes(panel + i, width, table, starts, 2 * pair, standing, 2)
+        if n_classes % 2:
+            judge_classes(panel + i, width, table, starts, n_classes - 1, standing, 1)
+        for v in range(FVECTORS):
+            certain |= verdict(standing[v], ratio, margin, out + i + v * FLANES) << (i + v * FLANES)
+    return certain
+
+
 cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n, const double* origins, float* out,
                                 Prefetcher* cursor, int columns) noexcept nogil:
     """Centre and round a few columns of n rows. A constant `columns` lets the compiler transpose no others."""
@@ -103,29 +175,24 @@ cdef void narrow_rows(const double* x, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_
         j = v * LANES
         if width - j > LANES // 2:
             narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES)
-        else:
+        elif width - j > 2 or LANES < 8:
             narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES // 2)
+        else:
+            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, 2)
 
 
 cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio, float margin,
                           double* out) noexcept nogil:
-    cdef float[TILE] winners
-    cdef Py_ssize_t v, k
-    cdef fvec best, second, winner, cost, number, needed
-    cdef uint64_t lanes, certain = 0
-    for v in range(TILE // FLANES):
-        best, second = f_load(costs + v * FLANES), f_set(INFINITY)
-        winner = number = f_set(0)
-        for k in range(1, n_classes):
-            cost = f_load(costs + k * TILE + v * FLANES)
-            number = f_add(number, f_set(1))
-            winner = f_max(winner, f_keep(f_lt(cost, best), number))
-            second = f_min(second, f_max(cost, best))
-            best = f_min(cost, best)
-        f_store(winners + v * FLANES, winner)
-        needed = f_fma(best, f_set(ratio), f_set(margin))
-        lanes = f_bits(f_lt(needed, second)) & f_bits(f_lt(best, f_set(<float>COST_RANGE)))
-        certain |= lanes << (v * FLANES)
-    for k in range(TILE):
-        out[k] = winners[k]
+    cdef Standing[FVECTORS] standing
+    cdef Py_ssize_t strip, k, v, i
+    cdef uint64_t certain = 0
+    for strip in range(TILE // (FVECTORS * FLANES)):
+        i = strip * FVECTORS * FLANES
+        for v in range(FVECTORS):
+            standing[v] = no_standing()
+        for k in range(n_classes):
+            for v in range(FVECTORS):
+                standing[v] = challenged(standing[v], f_load(costs + k * TILE + i + v * FLANES), f_set(<float>k))
+        for v in range(FVECTORS):
+            certain |= verdict(standing[v], ratio, margin, out + i + v * FLANES) << (i + v * FLANES)
     return certain

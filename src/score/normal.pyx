@@ -168,6 +168,7 @@ cdef double SCALE_RANGE = 2.0 ** 60     # within it, what underflows in float32 
 cdef class NormalScreen(Screen):
     cdef Py_ssize_t n_classes, n_features
     cdef bint gaps
+    cdef bint fused     # whether costs are judged as they come
     cdef double* origins    # each feature is centred once, in float64
     cdef float* starts
     cdef float* table       # laid out as the term's
@@ -180,6 +181,7 @@ cdef class NormalScreen(Screen):
         cdef double shift, shift_squares, widest = 0
         cdef const double* cell
         self.n_classes, self.n_features, self.gaps = term.n_classes, width, term.gaps
+        self.fused = width <= PANEL and not self.gaps
         self.origins, self.starts = self.zeros(width), <float*>self.zeroed(4 * (term.padded + size))
         self.table = self.starts + term.padded
         for j in range(width):
@@ -217,7 +219,8 @@ cdef class NormalScreen(Screen):
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
         cdef Py_ssize_t panel, strip, col, width, pitch, run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
-        cdef Py_ssize_t steps = (ceil_div(self.n_classes, QUAD) + 1) * self.n_features * loops.n_tile_steps // 2
+        cdef Py_ssize_t passes = 1 if self.fused else ceil_div(self.n_classes, QUAD)
+        cdef Py_ssize_t steps = (passes + 1) * self.n_features * loops.n_tile_steps // 2
         cdef Prefetcher ahead = rows.prefetcher(first + TILE, TILE, steps)
         cdef bint direct = rows.row_major and n == TILE
         cdef float* narrow = <float*>(work.panel if direct else work.stage)
@@ -233,6 +236,9 @@ cdef class NormalScreen(Screen):
             else:
                 rows.by_columns(first, n, col, width, work.stage, work.panel)
                 loops.narrow_panel(work.panel, width, self.origins + col, narrow, &ahead)
+            if self.fused:
+                return ~loops.judge_panel(narrow, width, self.table, self.n_classes, self.starts, self.ratio,
+                                          self.margin, out, &ahead) & first_bits(n)
             loops.add_costs(narrow, width, self.table + col * depth_of(self.gaps), self.n_features, self.n_classes,
                             self.gaps, self.starts if panel == 0 else NULL, costs, &ahead)
         return ~loops.judge_costs(costs, self.n_classes, self.ratio, self.margin, out) & first_bits(n)

@@ -427,8 +427,6 @@ cdef class Scorer(TermSum):
             self.score_sparse_tile(rows, first, n, work)
         else:
             self.score_tile(<Dense>rows, first, n, work)
-        if n < TILE:  # padding lanes could hold subnormal garbage
-            memset(best, 0, 8 * TILE)
         cdef uint64_t suspect = loops.find_winners(work.scores, TILE, self.n_classes, n, self.limit, best, winners)
         if not suspect:
             return DONE
@@ -437,7 +435,9 @@ cdef class Scorer(TermSum):
                 winner = self.row_winner(work) if rows.row(first + i, &work.row) else NO_WINNER
                 if winner == NO_WINNER:
                     return first + i
-                winners[i], best[i] = winner, work.row_scores[winner]
+                best[i] = work.row_scores[winner]
+                if winners != NULL:
+                    winners[i] = winner
                 for k in range(self.n_classes):
                     work.scores[k * TILE + i] = work.row_scores[k]
         return DONE
@@ -445,7 +445,7 @@ cdef class Scorer(TermSum):
     cdef Py_ssize_t predict_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
                                  char* out) noexcept nogil:
         cdef double[TILE] best, winners
-        cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, winners)
+        cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, &winners[0] if output == LABELS else NULL)
         if outcome != DONE:
             return outcome
         if output == LABELS:

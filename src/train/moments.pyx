@@ -15,11 +15,11 @@ from cgnb._runtime.jobs cimport DONE
 from cgnb._runtime.layouts cimport (COUNT, FIT_TILE_ROWS, MAX_PASSES, NO_ROW, PLANES, SHIFT, SQUARES, STORED, SUM,
                                     Chain, Tile)
 from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport BATCH, LINE, Row, acceptable, ceil_div, fill, round_up, row_in
 from cgnb._runtime.training cimport DenseTraining, SparseTraining
 
 cdef enum:
-    ABREAST_ROWS = 32   # of each class in a tile, to repay the extra loop of `add_abreast`
     WIDE_ROW = 32       # cells at least, for a row to outlast the wait for the sums that the last one stored
     CACHED_SUMS = 8192      # with more, rows are fetched in order of class, so that one class's sums stay in cache
     GATHERED_ROW = 64   # cells at least, since memory is slow to give shorter runs out of order
@@ -76,12 +76,12 @@ cdef class DenseMoments(DenseTraining):
                         bint fresh) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS + 1] codes, following
         cdef double[FIT_TILE_ROWS] weights
-        cdef Py_ssize_t in_place, steps, n_next, width = min(self.pitch, self.rows.n_cols - col)
+        cdef Py_ssize_t in_place, steps, width = min(self.pitch, self.rows.n_cols - col)
         cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, width, &codes[0],
                               <int32_t*>self.sums(partial, self.n_classes), fresh, self.weights != NULL, self.gaps,
                               self.n_classes, partial, self.sums(partial, 0), self.pitch)
-        cdef bint abreast = not self.gaps and self.pitch == loops.n_lanes
-        abreast &= self.tile_rows >= ABREAST_ROWS * self.n_classes
+        cdef Prefetcher ahead
+        cdef bint all_weigh
         memset(partial, 0, 8 * self.head)
         memset(tile.firsts, NO_ROW, 4 * (self.n_classes + 1))
         while first < stop:
@@ -90,17 +90,19 @@ cdef class DenseMoments(DenseTraining):
             tile.n_rows = min(tile.n_rows, stop - first)
             tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.pitch)
             self.codes.read(self.offset + first, tile.n_rows, codes)
+            all_weigh = True
             if self.gaps or self.weights != NULL:
-                if not loops.read_weights(self.weights, first, tile.n_rows, self.unit,
-                                          weights) and not self.drop_weightless(&tile):
-                    return False
+                all_weigh = loops.read_weights(self.weights, first, tile.n_rows, self.unit, weights)
+            if not all_weigh and not self.drop_weightless(&tile):
+                return False
             first += tile.n_rows
             if in_place > 0:
                 loops.add_by_rows(&tile, self.gathers)
-            else:
-                steps = tile.n_rows * ceil_div(8 * self.pitch, LINE) + ceil_div(tile.n_rows, BATCH)
-                n_next = tile.n_rows if self.n_slabs == 1 else 0
-                loops.add_by_classes(&tile, abreast, self.rows.prefetcher(first, n_next, steps))
+                continue
+            steps = tile.n_rows * ceil_div(8 * self.pitch, LINE) + ceil_div(tile.n_rows, BATCH)
+            ahead = self.rows.prefetcher(first, tile.n_rows if self.n_slabs == 1 else 0, steps)
+            if self.gaps or not all_weigh or not loops.add_narrow_rows(&tile, ahead):
+                loops.add_by_classes(&tile, ahead)
         return True
 
     cdef bint drop_weightless(self, Tile* tile) noexcept nogil:
