@@ -38,7 +38,8 @@ DIRECTIVES = {
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
 UNIX_FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 MODULE_FLAGS = ["-O2", "-ftree-vectorize"]
-# The loops count on being inlined with constant arguments, which the compilers' own limits refuse.
+# The loops, and the hashing of levels, count on being inlined with constant arguments, which the compilers' own limits
+# refuse.
 LOOP_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
 UNIX_ISA_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx2", "-mfma"]}
@@ -164,7 +165,7 @@ class BuildKernels(build_ext):
         for extension in self.extensions:
             name = extension.name.rpartition(".")[2]
             is_loops = name.startswith("loops_")
-            flags = MSVC_FLAGS if msvc else UNIX_FLAGS + (LOOP_FLAGS if is_loops else MODULE_FLAGS)
+            flags = MSVC_FLAGS if msvc else UNIX_FLAGS + (LOOP_FLAGS if is_loops or name == "distinct" else MODULE_FLAGS)
             extension.extra_compile_args = flags + (isa_flags(name.removeprefix("loops_"), msvc) if is_loops else [])
             extension.extra_link_args = [] if msvc or MACOS else ["-s"]  # strips the names of local functions
             if name == "jobs":

@@ -181,7 +181,7 @@ cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, b
 cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bint weighted) noexcept nogil:
     """Each row of one vector goes to every class's registers, under a mask."""
     cdef vec[QUAD] count, total, squares
-    cdef double[QUAD] numbers = [0, 1, 2, 3]
+    cdef double[QUAD * LANES] numbers   # in whole vectors, or clang would compare them one by one
     cdef double[LANES] lanes
     cdef vec deviation, scaled, weight
     cdef mask own
@@ -193,6 +193,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
                 i += 1
             begin_sums(tile, sums_of(tile, c), tile.chain.x + i * tile.chain.pitch)
     for c in range(classes):
+        v_store(numbers + c * LANES, v_set(c))
         count[c], total[c] = v_set(tile.weights[c]), v_load(sums_of(tile, c) + SUM * LANES)
         squares[c] = v_load(sums_of(tile, c) + SQUARES * LANES)
     for run in range(tile.n_rows // BATCH):
@@ -204,7 +205,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
             weight = v_set(tile.chain.weights[i] if weighted else 1)
             scaled = v_mul(weight, deviation) if weighted else deviation
             for c in range(classes):
-                own = v_eq(v_set(numbers[tile.codes[i]]), v_set(c))
+                own = v_eq(v_load(numbers + tile.codes[i] * LANES), v_set(c))
                 count[c] = v_add(count[c], v_keep(own, weight))
                 total[c] = v_add(total[c], v_keep(own, scaled))
                 squares[c] = v_fma(v_keep(own, scaled), deviation, squares[c])
