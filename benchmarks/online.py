@@ -75,7 +75,7 @@ def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str,
         (["GaussianNB"], X, "its own", 8),
         (["MultinomialNB", "ComplementNB", "BernoulliNB", "CategoricalNB"], counts, "its own", 10),
         (["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], X, "GaussianNB's", 300),
-        (["KernelNB", "WeightedNB"], X, "GaussianNB's", 1000),
+        (["KernelNB", "WeightedNB"], X, "GaussianNB's", 150),
     ]:
         rows = list(zip(data[FITTED:].tolist(), y[FITTED:].tolist(), strict=True))
         for name in names:

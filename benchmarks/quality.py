@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from catboost import CatBoostClassifier
 from harness import Report, best_time, progress, read_set
+from matplotlib.figure import Figure
 from sklearn import datasets, naive_bayes
 from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -18,9 +20,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from skrub import tabular_pipeline
 
 import cgnb
 
@@ -41,11 +44,27 @@ def logistic_regression() -> BaseEstimator:
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
+def catboost() -> BaseEstimator:
+    """It takes no gap among categories, so that is one more level."""
+
+    class CatBoost(CatBoostClassifier):
+        def fit(self, X: pd.DataFrame, y: np.ndarray) -> CatBoostClassifier:
+            return super().fit(X, y, cat_features=pd.DataFrame(X).select_dtypes(exclude="number").columns.tolist())
+
+    def as_text(X: pd.DataFrame) -> pd.DataFrame:
+        texts = (frame := pd.DataFrame(X)).select_dtypes(exclude="number").columns
+        return frame.assign(**{name: frame[name].astype(object).fillna("").astype(str) for name in texts})
+
+    return make_pipeline(FunctionTransformer(as_text), CatBoost(verbose=0, allow_writing_files=False))
+
+
 FOR_ANY_TABLE: Models = {
     "WeightedNB": cgnb.WeightedNB,
     "with correlations": partial(cgnb.WeightedNB, correlations=True),
+    "with mixtures": partial(cgnb.WeightedNB, mixtures=True),
     "logistic regression": logistic_regression,
     "boosting": partial(HistGradientBoostingClassifier, categorical_features="from_dtype", random_state=0),
+    "CatBoost": catboost,
 }
 FOR_NUMBERS: Models = {
     "scikit-learn GaussianNB": naive_bayes.GaussianNB,
@@ -86,7 +105,7 @@ def compare(report: Report, kind: str, data: dict[str, Data], models: Models) ->
 def times_over_boosting(frame: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
     """On the first fold."""
     X, (train, test), seconds = frame.to_numpy(float), next(FOLDS.split(frame, y)), {}
-    for name in "boosting", "WeightedNB", "with correlations":
+    for name in "boosting", "WeightedNB", "with correlations", "with mixtures", "CatBoost":
         model = FOR_ANY_TABLE[name]()
         seconds[name, "fit"] = best_time(partial(model.fit, X[train], y[train]), 0.1, least=1)
         seconds[name, "predict"] = best_time(partial(model.predict, X[test]), 0.02)
@@ -103,6 +122,27 @@ def search_times(X: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
     return {"candidates": candidates, "GridSearchCV s": theirs, "GaussianNBCV s": ours, "times faster": theirs / ours}
 
 
+def raw_file(path: Path, label: str) -> dict[str, object]:
+    """As pandas reads it with no help but the separator, split 70 to 30."""
+    table = pd.read_csv(path, sep=None, engine="python").dropna(subset=label)
+    X, new, y, truth = train_test_split(table.drop(columns=label), table[label], test_size=0.3, random_state=0)
+    row: dict[str, object] = {"file": path.name.partition(".")[0]}
+    models = {name: FOR_ANY_TABLE[name]() for name in ("WeightedNB", "with mixtures")}
+    for name, model in (models | {"skrub": tabular_pipeline("classifier")}).items():
+        row[f"{name} s"] = best_time(partial(model.fit, X, y), least=1)
+        row[f"{name} log-loss"] = float(log_loss(truth, model.predict_proba(new), labels=model.classes_))
+    return row
+
+
+def draw_boundaries(path: Path) -> None:
+    """Of two interlocking half moons."""
+    (X, y), figure = datasets.make_moons(600, noise=0.2, random_state=0), Figure((8, 3.2), layout="constrained")
+    for ax, mixtures in zip(figure.subplots(1, 2, sharey=True), (False, True), strict=True):
+        cgnb.plot.boundary(cgnb.WeightedNB(mixtures=mixtures).fit(X, y), X, y, ax=ax)
+        ax.set_title(f"WeightedNB(mixtures={mixtures})")
+    figure.savefig(path, dpi=90)
+
+
 def main() -> None:
     parts = ["quality", "times", "search"]
 
@@ -112,7 +152,9 @@ def main() -> None:
         )
         sets = ["digits", "breast_cancer", *FILES, *MIXED_FILES]
         parser.add_argument("--sets", nargs="+", default=sets, metavar="NAME")
-        parser.add_argument("--part", nargs="+", default=parts, choices=parts)
+        parser.add_argument("--part", nargs="*", default=parts, choices=parts)
+        parser.add_argument("--raw", nargs=2, action="append", default=[], metavar=("CSV", "LABEL"))
+        parser.add_argument("--chart", type=Path, metavar="FILE", help="draw a curved boundary here")
 
     report = Report(__doc__, configure)
     warnings.simplefilter("ignore")
@@ -128,6 +170,10 @@ def main() -> None:
         report.table("Time as a share of boosting's", rows, list(rows[0])[1:])
     if "search" in report.args.part and "letter" in data:
         report.table("The search, on letter", [search_times(*data["letter"])])
+    if report.args.raw:
+        report.table("Files as people saved them", [raw_file(Path(path), label) for path, label in report.args.raw])
+    if report.args.chart:
+        draw_boundaries(report.args.chart)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ cdef double WIDTH = 0.4         # of the kernel, in the class's deviations, time
 cdef double POOLED_ROWS = 10    # imagined, with the pooled variance
 cdef double START_ROWS = 3      # imagined under each kernel, as the normal start expects them
 cdef double PLAIN_SHARE = 0.1   # of the plain kernel estimate
+cdef double SURPRISE = 4        # squared standard errors, from which a bin's own count is believed
 cdef double LEAST_VARIANCE = 1e-4
 
 cdef struct Ranks:      # of each bin, with room for whole vectors
@@ -77,6 +78,15 @@ cdef inline Kernel passed_on(Kernel sums, const Bins* bins, const Ranks* ranks, 
     return sums
 
 
+cdef inline vec sharpened(vec share, vec own, double rows) noexcept nogil:
+    """A bin's own count prevails where chance cannot explain it, as at a price or a code that one class keeps using."""
+    cdef vec excess = v_sub(own, v_mul(share, v_set(rows)))
+    cdef vec variance = v_fma(v_mul(share, v_set(rows)), v_max(v_sub(v_set(1), share), v_set(0)), v_set(1))
+    cdef vec chance = v_mul(variance, v_set(SURPRISE))
+    cdef vec trust = v_sub(v_set(1), v_div(chance, v_max(v_mul(excess, excess), chance)))
+    return v_fma(trust, v_div(excess, v_set(max(rows, DBL_MIN))), share)
+
+
 cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t k, vec n, vec mean, vec variance,
                                 Py_ssize_t first, Py_ssize_t stop, double* logs, Py_ssize_t pitch) noexcept nogil:
     """The kernel falls by a factor from each bin to the next, so one pass from either end gives all its sums."""
@@ -114,7 +124,9 @@ cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t
             plain = v_div(seen, v_max(v_add(sums.pooled, from_left[b].pooled), v_set(DBL_MIN)))
             ratio = v_div(v_add(seen, v_set(START_ROWS)), v_add(expected, v_set(START_ROWS)))
             ratio = v_mul(v_mul(v_div(starts[b], area), n), v_mul(ratio, v_set(1 - PLAIN_SHARE)))
-            ratio = v_fma(v_fma(plain, v_set(PLAIN_SHARE), ratio), v_set(ranks.n_rows), one)
+            ratio = v_fma(plain, v_set(PLAIN_SHARE), ratio)
+            ratio = sharpened(ratio, v_mul(counts_at(bins, b, k), v_set(ranks.per_weight)), ranks.rows[b])
+            ratio = v_fma(ratio, v_set(ranks.n_rows), one)
             v_store(logs + (b - first) * pitch + k, logarithm(v_div(ratio, v_add(n, one))))
         sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b])
 

@@ -50,6 +50,9 @@ def twin(lows, highs, counts):
     kernel = np.exp(-np.abs(places[:, None] - places))
     seen, expected, pooled = ((kernel * each).sum(axis=1) for each in (counts, start, totals[:, None]))
     shares = 0.9 * start / totals[:, None] * (seen + 3) / (expected + 3) + 0.1 * seen / pooled
+    excess = counts - shares * totals[:, None]
+    chance = 4 * (shares * totals[:, None] * np.maximum(1 - shares, 0) + 1)
+    shares += (1 - chance / np.maximum(excess**2, chance)) * excess / totals[:, None]
     return (lows + np.nextafter(highs, -np.inf)) / 2, np.log((n.sum() * shares + 1) / (n + 1))
 
 
@@ -71,6 +74,11 @@ def test_a_stated_bandwidth_is_that_of_a_normal_kernel(x, bandwidth):
     model = KernelNB(bandwidth=bandwidth).fit(x[:, None], Y)
     error = model.predict_proba(x[:300, None]) - densities / densities.sum(axis=1)[:, None]
     assert np.abs(error).mean() < 0.004 / bandwidth + 0.002
+
+
+def test_a_value_that_one_class_keeps_using_is_not_smoothed_away():
+    x = np.where((np.arange(N) % 40 == 1), 0.5, NOISE)[:, None]
+    assert KernelNB().fit(x, Y).predict_proba([[0.5]])[0, 1] > 0.85
 
 
 def test_a_rare_class_keeps_its_tail():
