@@ -165,7 +165,9 @@ class BuildKernels(build_ext):
         for extension in self.extensions:
             name = extension.name.rpartition(".")[2]
             is_loops = name.startswith("loops_")
-            flags = MSVC_FLAGS if msvc else UNIX_FLAGS + (LOOP_FLAGS if is_loops or name == "distinct" else MODULE_FLAGS)
+            flags = (
+                MSVC_FLAGS if msvc else UNIX_FLAGS + (LOOP_FLAGS if is_loops or name == "distinct" else MODULE_FLAGS)
+            )
             extension.extra_compile_args = flags + (isa_flags(name.removeprefix("loops_"), msvc) if is_loops else [])
             extension.extra_link_args = [] if msvc or MACOS else ["-s"]  # strips the names of local functions
             if name == "jobs":

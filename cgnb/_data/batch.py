@@ -62,7 +62,7 @@ class Batch(NamedTuple):
         table, labels, weights = self
         if classes is not None:
             labels = labels.spelled_as(classes, learning=is_open)
-        if weights.values is None and weighted_by in table.targets:
+        if weights.values is None and weighted_by is not None and weighted_by in table.targets:
             weights = check_weights(table.targets[weighted_by], table.n_rows)
         return Batch(table, labels, weights)
 

@@ -138,7 +138,7 @@ def check_priors(value: object, name: str = "priors") -> StatedPriors:
     return priors
 
 
-def check_shares(name: str, value: object) -> StatedPriors:
+def check_shares(name: str, value: Any) -> StatedPriors:
     """Priors that need not sum to 1, as scikit-learn has them outside GaussianNB."""
     if value is None or isinstance(value, str):
         return choice(f"{name}, if it is text,", value, ("uniform",)) if value is not None else None

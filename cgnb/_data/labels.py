@@ -108,8 +108,8 @@ class _Found(NamedTuple):
     def row_of(self, c: int) -> int:
         return int(np.argmax(kernels.Codes(self.keys, self.slots, list(range(len(self.slots)))).array() == c))
 
-    def refuse(self, c: int, why: str, lead: str = "") -> NoReturn:
-        raise ValueError(f"{lead}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
+    def refuse(self, c: int, why: str, prefix: str = "") -> NoReturn:
+        raise ValueError(f"{prefix}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
 
     def refuse_missing(self, c: int) -> NoReturn:
         _refuse_missing(self.name, self.distinct[c], self.row_of(c))

@@ -38,7 +38,7 @@ def level_of(value: object) -> Level:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, datetime.date | np.datetime64):
-        return str(np.datetime64(int(DATES.value(value)), "s")).removesuffix("T00:00:00")
+        return str(np.datetime64(int(DATES.value(value) or 0), "s")).removesuffix("T00:00:00")
     if isinstance(value, datetime.time | datetime.timedelta | np.timedelta64):
         return level_of(NUMBERS.value(value))
     if isinstance(value, int | np.integer):

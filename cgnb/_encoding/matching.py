@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def lacking(places: list[int], schema: Schema) -> list[int]:
 
 def by_name(table: Table, schema: Schema, owner: str) -> Table:
     """A raw table's columns in the model's order, without any others. If either has no names, the table as it is."""
-    known, given = schema.columns, table.columns
+    known, given = schema.columns or (), table.columns or ()
     if known == given or not _has_names(known) or not _has_names(given) or len(set(known)) < len(known):
         return table
     places = places_among(known, given)
@@ -60,13 +61,13 @@ def by_name(table: Table, schema: Schema, owner: str) -> Table:
         others = [name for i, name in enumerate(given) if i not in places]
         check_columns(owner, len(known), known, len(present + others), (*present, *others))
         return table
-    gaps = array_column(np.full(table.n_rows, np.nan)) if ABSENT in places else None
+    gaps = array_column(np.broadcast_to(np.nan, table.n_rows))
     chosen = FrameTable([gaps if i == ABSENT else table.column(i) for i in places]).named(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
 
 
-def _has_names(columns: Sequence[object] | None) -> bool:
+def _has_names(columns: Sequence[object]) -> bool:
     return bool(columns) and columns != tuple(range(len(columns)))
 
 
@@ -104,7 +105,7 @@ def unknown_feature(key: object, schema: Schema) -> ValueError:
     return ValueError(f"Unknown feature {shown(key)}.{hint}")
 
 
-def places_of_words(words: Sequence[object], schema: Schema) -> list[int]:
+def places_of_words(words: Sequence[Any], schema: Schema) -> list[int]:
     """For a model of counts, which may have millions of columns. If they have names, an unknown word is ABSENT."""
     if schema.columns:
         check_keyed(schema)

@@ -85,7 +85,8 @@ def weight_in_row(x: Any, name: str | None, needed: bool) -> object:
     cells = x if isinstance(x, Mapping) else dict(zip(names_in_row(x) or (), x, strict=False))
     if needed and name not in cells:
         raise ValueError(f"Training took its weights from the column {shown(name)}, which this row lacks. Pass weight.")
-    return float(check_weights(array_column(object_array([cells.get(name, 1.0)])), 1).values[0])
+    weights = check_weights(array_column(object_array([cells.get(name, 1.0)])), 1).values
+    return 1.0 if weights is None else float(weights[0])
 
 
 def _cells_in(x: Any) -> list[object]:

@@ -41,7 +41,7 @@ class Estimator(SavedEstimator):
             raise ValueError("class_prior_ must be one probability for each class; got None.")
 
         def assign(old: Model) -> Model:
-            new = learning.with_priors(old, in_order(checked, old.classes, complete=True)).check()
+            new = learning.with_priors(old, in_order(checked, old.classes, complete=True) or []).check()
             if new.class_weights.any():
                 _ = new.log_priors  # raises if no class is possible
             return new
@@ -85,7 +85,7 @@ class Estimator(SavedEstimator):
 
         `known` is the model that they will join. `allowed` are the only labels that they may have.
         """
-        settings, summaries = self._settings(), []
+        settings, summaries = self._settings(), list[Model]()
         for batch in batches:
             if allowed is not None:
                 self._recipe.family.check_size(len(allowed), batch.table.n_cols)

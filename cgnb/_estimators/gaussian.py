@@ -233,7 +233,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         if variances.shape != means.shape or not means.size:
             raise ValueError(f"means and variances need one shape, not empty; got {means.shape} and {variances.shape}.")
         n_classes, n_features = means.shape
-        labels = range(n_classes) if classes is None else classes
+        labels: Any = range(n_classes) if classes is None else classes
         unsorted = Classes(np.array(list(labels), object))
         stated = np.array(in_order(check_priors(priors), unsorted, complete=True) or [1 / n_classes] * n_classes)
         given = Smoothed(means, variances, np.zeros(n_features))

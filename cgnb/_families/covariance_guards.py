@@ -25,7 +25,7 @@ def guarded(covariance: Array | LowRank, means: Array, n_rows: float) -> Array |
         products = rows @ rows.T  # whose sum of squares is the correlation matrix's
     else:
         variances, products = np.diag(covariance), standardised(covariance)
-    share = kernels.few_rows_shrinkage(np.sum(products**2), np.count_nonzero(variances), n_rows - len(means))
+    share = kernels.few_rows_shrinkage(np.sum(products**2), float(np.count_nonzero(variances)), n_rows - len(means))
     added = np.where(variances > 0, share * variances, CONSTANT_SHARE * np.ptp(means, axis=0) ** 2)
     if not added.any():
         return covariance

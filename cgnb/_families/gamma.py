@@ -48,14 +48,14 @@ class Gamma(Family[GammaMoments]):
         constant = (logs.values[:, COUNT] > 0) & (logs.values[:, VARIANCE] == 0)
         gaps = np.where(constant, log_variances / 2, np.maximum(gaps, 0) + epsilon / 2)
         check_variances(self, means, gaps)
-        alive = self.class_weights > 0
+        counted = self.class_weights > 0
         terms: list[Term] = []
         for column, mean, gap in zip(self.columns[:, None], means.T, gaps.T, strict=True):
             shape = np.array([[shape_for(value) if value > 1e-300 else 1.0] for value in gap])
-            origin = mean[alive].min()  # both terms are taken about it, so that timestamps keep their digits
-            log, mean = Transform("log", origin), np.where(alive, mean, origin)[:, None]
+            origin = mean[counted].min()  # both terms are taken about it, so that timestamps keep their digits
+            log, mean = Transform("log", origin), np.where(counted, mean, origin)[:, None]
             intercepts = shape * ((mean - origin) / mean - log.apply(mean)) + np.vectorize(log_peak)(shape)
-            moments, weight = (mean, mean / np.sqrt(shape)), float(gap[alive].all())  # a constant is left out
+            moments, weight = (mean, mean / np.sqrt(shape)), float(gap[counted].all())  # a constant is left out
             terms += [
                 Linear(
                     columns=column, transform=log, weight=weight, slopes=shape, intercepts=intercepts, moments=moments

@@ -143,7 +143,7 @@ class Kernel(Family[Histograms]):
             _ = self.terms, self.bandwidths
         most_knots = len(self.columns) * BINS * MOST_SLICES * 2 * RADIUS
         if self.stated is not None and len(self.class_weights) * most_knots > MAX_MODEL_CELLS:
-            starts = (np.unique(np.floor(self.slices(j)[1])) for j in np.flatnonzero(self.varies))
+            starts = (np.unique(np.floor(self.slices(j)[1])) for j in np.flatnonzero(self.varies).tolist())
             n_knots = sum(int(np.minimum(np.diff(each, prepend=-np.inf), 2 * RADIUS).sum()) for each in starts)
             hint = "bandwidth is not far too small, and that y holds classes"
             check_size(len(self.class_weights) * n_knots, "classes x knots", hint)

@@ -180,8 +180,8 @@ class LinearDiscriminant(Discriminant):
             axes, shares = np.pad(axes, ((0, missing), (0, 0))), np.pad(shares, (0, missing))
         directions = self.whitener.matrix @ axes[:n_kept].T
         # LAPACK's signs are arbitrary. These make a model's transform the same however it was batched.
-        lead = np.take_along_axis(directions, np.abs(directions).argmax(axis=0)[None], 0)
-        return directions * np.sign(lead), (shares / (shares.sum() or 1))[:n_components]
+        largest = np.take_along_axis(directions, np.abs(directions).argmax(axis=0)[None], 0)
+        return directions * np.sign(largest), (shares / (shares.sum() or 1))[:n_components]
 
     @lazy
     def decision_form(self) -> tuple[Array, Array]:

@@ -50,7 +50,7 @@ class Draft:
         scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
         learner = kernels.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
         if schema.has_vocabulary:
-            learner.learn_words(schema.columns)
+            learner.learn_words(schema.columns or ())
         return cls(model, copy, learner)
 
     @lazy

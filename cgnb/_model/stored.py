@@ -10,6 +10,7 @@ import numpy as np
 from .._data.checks import Settings, check_priors, number
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
+from .._families.priors import in_order
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
 from .calibration import Calibration
@@ -50,7 +51,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.floats("weight", (len(classes),)),
         _restore_parts(recipe, encoder, len(classes), state),
         state.value("closed", bool),
-        check_priors(state.value("assigned_priors", list, type(None))),
+        in_order(check_priors(state.value("assigned_priors", list, type(None))), classes),
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
         given=state.section("given").extracted(),
         typical_weight=number("typical_weight", state.value("typical_weight", float)),
@@ -84,9 +85,9 @@ def _restore_classes(state: State) -> Classes:
     state.require(stored.ndim == 1 and len(stored) > 0, "classes that are not a list")
     values = stored.tolist()
     if stored.dtype.kind in "biuUS" and stored.dtype.isnative:  # any such value is a label
-        array, in_order = stored.copy(), all(map(operator.lt, values, values[1:]))
+        array, ascends = stored.copy(), all(map(operator.lt, values, values[1:]))
     else:
         array = encode(stored, "classes").classes.array
-        in_order = array.tolist() == values
-    state.require(in_order, "classes that are not sorted and distinct")
+        ascends = array.tolist() == values
+    state.require(ascends, "classes that are not sorted and distinct")
     return Classes(array.astype(object) if listed else array)

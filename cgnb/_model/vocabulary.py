@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,13 +38,14 @@ def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
 def with_room(model: Model) -> Model:
     """With as many columns again, which have no words yet. So a stream of new words copies it ever more rarely."""
     words = model.encoder.keys
-    return among_words(model, (*words, *(object() for _ in range(max(len(words), LEAST_ROOM)))))
+    room: list[Any] = [object() for _ in range(max(len(words), LEAST_ROOM))]
+    return among_words(model, (*words, *room))
 
 
-def without_room(model: Model, words: Columns) -> Model:
+def without_room(model: Model, words: tuple[str | int, ...]) -> Model:
     """Once its first columns have been given those words."""
     schema = model.encoder.schema
-    schema = schema._replace(columns=(*words, *schema.columns[len(words) :]))
+    schema = schema._replace(columns=(*words, *model.encoder.keys[len(words) :]))
     return without_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,8 @@ STYLE = """
 & h3 {font-size: 15px; margin: 0}
 & p {margin: 0 0 8px}
 & small {display: block; font-size: 13px; color: #586374}
-& .cards {display: grid; grid-template-columns: repeat(auto-fill, minmax(min(240px, 100%), 1fr)); gap: 10px; margin: 6px 0}
+& .cards {display: grid; grid-template-columns: repeat(auto-fill, minmax(min(240px, 100%), 1fr));
+  gap: 10px; margin: 6px 0}
 & .wide {grid-template-columns: repeat(auto-fit, minmax(min(300px, 100%), 1fr))}
 & .card {border: 1px solid #d9dee6; border-radius: 6px; padding: 10px 12px; overflow-x: auto}
 & .card.flagged {border-color: #c2410c; box-shadow: 0 0 0 1px #c2410c}
@@ -142,7 +144,7 @@ def _column(column: Column, n_rows: int) -> list[str]:
     return [_tag("h3", column.name), *(_tag("small", line) for line in lines), *picture]
 
 
-def _table(headings: list[object], rows: list[tuple[object, ...]]) -> str:
+def _table(headings: list[object], rows: Sequence[tuple[object, ...]]) -> str:
     lines = ["".join(_tag("th", heading) for heading in headings)]
     lines += [_tag("th", first) + "".join(_tag("td", cell) for cell in rest) for first, *rest in rows]
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

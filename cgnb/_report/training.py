@@ -47,7 +47,8 @@ class LevelCounts(NamedTuple):
             return list(map(str, self.levels)), before, now
         kept = np.argsort(-before, kind="stable")[: most - 1]
         names = [*(str(self.levels[code]) for code in kept), f"({len(before) - len(kept):,} others)"]
-        return names, *(np.append(rows[kept], max(rows.sum() - rows[kept].sum(), 0)) for rows in (before, now))
+        before, now = (np.append(rows[kept], max(rows.sum() - rows[kept].sum(), 0)) for rows in (before, now))
+        return names, before, now
 
     def drift(self, sample: Array) -> Change | None:
         """Among the known levels: of any one, or of all those that grew, which gives chance more room."""
@@ -62,7 +63,7 @@ class LevelCounts(NamedTuple):
             return None
         most = np.argmax(np.abs(now - before))
         words = f"{shown(names[most])} is {percent(now[most])} of its values, against {percent(before[most])}"
-        return Change(size, f"{words} in training")
+        return Change(float(size), f"{words} in training")
 
     def beside(self, sample: Array) -> Distribution:
         names, before, now = self.totals(sample, DRAWN_LEVELS)
@@ -112,7 +113,8 @@ class Histogram(NamedTuple):
     def beside(self, sample: Array) -> Distribution:
         """The sample is blurred as training was, by counting it in the same bins."""
         below = self.below
-        edges = round_edges(*np.interp([TAIL, 1 - TAIL], below, self.cuts), sample)
+        low, high = np.interp([TAIL, 1 - TAIL], below, self.cuts)
+        edges = round_edges(low, high, sample)
         cuts = np.concatenate([edges[edges < self.cuts[0]], self.cuts, edges[edges > self.cuts[-1]]])
         now = np.interp(edges, cuts, sample.searchsorted(cuts) / len(sample))
         return Distribution(between(np.interp(edges, self.cuts, below)), between(now), edges=edges)
@@ -165,7 +167,8 @@ class ClassMoments(NamedTuple):
             return None
         mean, variance = self.overall()
         ends = self.transform.invert(mean + np.array([-2, 2]) * variance**0.5)
-        edges = round_edges(*np.where(np.isfinite(ends), ends, sample[0]), sample)
+        low, high = np.where(np.isfinite(ends), ends, sample[0])
+        edges = round_edges(low, high, sample)
         inside = self.transform.allows(edges)
         offsets = np.full((len(edges), len(self.means)), -np.inf)
         offsets[inside] = self.transform.apply(edges[inside])[:, None] - self.means

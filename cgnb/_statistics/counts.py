@@ -68,7 +68,7 @@ class Counts(ArrayStatistics):
     def drafted(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.rounding_copy())
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def with_columns(self, places: list[int] | Array, n_columns: int) -> Self:
         rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=1)
         return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), rounding)
 

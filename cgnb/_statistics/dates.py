@@ -42,7 +42,7 @@ class DateCounts(ArrayStatistics):
                 rows = np.flatnonzero(seconds == seconds)
                 own = None if weights is None else weights[start + rows]
                 for slots in _slots_of(seconds[rows]) if len(rows) else ():
-                    counts = counts.plus(*_counted(j * SLOTS + slots, codes[start + rows], own, n_classes))
+                    counts = counts.with_counts(*_counted(j * SLOTS + slots, codes[start + rows], own, n_classes))
         return counts.without_zeros().checked()
 
     def on(self, keys: Array) -> Self:
@@ -51,7 +51,7 @@ class DateCounts(ArrayStatistics):
         values = widened(self.values, np.searchsorted(keys, self.keys), len(keys), axis=1)
         return type(self)(self.weight, values, keys, self.n_columns)
 
-    def plus(self, keys: Array, values: Array) -> Self:
+    def with_counts(self, keys: Array, values: Array) -> Self:
         both = self.on(np.union1d(self.keys, keys))
         both.values[:, np.searchsorted(both.keys, keys)] += values
         return both

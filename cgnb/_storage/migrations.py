@@ -210,7 +210,7 @@ def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array,
 
 
 def _old_curve(
-    centres: Array, widths: Array, counts: Array, row: float, stated: float, old_width: float, alive: Array
+    centres: Array, widths: Array, counts: Array, row: float, stated: float, old_width: float, counted: Array
 ) -> tuple:
     """By rank, unless a bandwidth is stated or the column began in format 1, whose bins all had the old width."""
     if len(centres) < 2 or not counts.any():
@@ -223,10 +223,8 @@ def _old_curve(
         return len(knots), bandwidth, False, origin, bandwidth / 4, knots, np.ones(len(knots)), logs
     origin = min(max(0, centres[0]), centres[-1])
     knots = _knots_by_rank(centres, origin, _positions_by_rank(centres, counts.sum(axis=1), row))
-    above = knots.searchsorted(centres - origin, "right").clip(1, len(knots) - 1)
-    smooth = _convolved(
-        len(knots), above - 1, (centres - origin - knots[above - 1]) / np.diff(knots)[above - 1], counts, 2.75
-    )
+    below = np.asarray(knots.searchsorted(centres - origin, "right")).clip(1, len(knots) - 1) - 1
+    smooth = _convolved(len(knots), below, (centres - origin - knots[below]) / np.diff(knots)[below], counts, 2.75)
     pooled, total = smooth.sum(axis=1, keepdims=True), counts.sum()
     logs = np.log(
         np.maximum(
@@ -235,7 +233,7 @@ def _old_curve(
     )
     falls = np.maximum(np.abs(np.diff(logs, axis=0)), 1e-9)
     areas = (np.exp(np.maximum(logs[:-1], logs[1:])) * -np.expm1(-falls) / falls).sum(axis=0)
-    return len(knots), bandwidth, True, origin, 1.0, knots, np.full(len(knots), 1 / areas[alive].mean()), logs
+    return len(knots), bandwidth, True, origin, 1.0, knots, np.full(len(knots), 1 / areas[counted].mean()), logs
 
 
 def _old_silverman(centres: Array, totals: Array, row: float) -> float:

@@ -17,7 +17,7 @@ CURVE_POINTS = 129  # for each class, in a picture
 class Context(NamedTuple):
     """What a term is compiled for."""
 
-    alive: Array  # positive for the classes that take part; a term's values for the others mean nothing
+    class_weights: Array  # positive for the classes that take part; a term's values for the others mean nothing
     n_features: int
     gaps: bool = False  # whether NaN is a gap, or an error
     sparse: bool = False
@@ -63,7 +63,7 @@ class Term:
         """The term of its columns at those positions alone. The caller sets `columns` and `weight`."""
         raise NotImplementedError
 
-    def outline(self, alive: Array) -> Outline:
+    def outline(self, class_weights: Array) -> Outline:
         """Of a term of one column."""
         raise NotImplementedError
 

@@ -61,7 +61,7 @@ class KnotLookup(Lookup):
             masses=self.masses and tuple(self.masses[j] for j in positions),
         )
 
-    def outline(self, alive: Array) -> Outline:
+    def outline(self, class_weights: Array) -> Outline:
         if not len(self.knots[0]):
             return Outline(self.origins, "probability", bars=True)
         knots = self.knots[0]

@@ -43,10 +43,10 @@ class Linear(Term):
             moments=self.moments and (self.moments[0][:, positions], self.moments[1][:, positions]),
         )
 
-    def outline(self, alive: Array) -> Outline:
+    def outline(self, class_weights: Array) -> Outline:
         if self.moments is not None:
             whole = self.transform.name == "count"
-            means, deviations = (array[alive > 0, 0] for array in self.moments)
+            means, deviations = (array[class_weights > 0, 0] for array in self.moments)
             points = np.unique(around(means, deviations + 0.5).round()) if whole else around(means, deviations)
             return Outline(points[self.transform.allows(points)], "probability" if whole else "density")
         if self.transform.name == "identity":

@@ -35,5 +35,5 @@ class LevelLookup(Lookup):
     def compile(self, context: Context) -> kernels.Term:
         return kernels.LevelTerm(self, context, *self.stacked())
 
-    def outline(self, alive: Array) -> Outline:
+    def outline(self, class_weights: Array) -> Outline:
         return Outline(np.arange(len(self.tables[0])), "probability", bars=True)

@@ -30,8 +30,8 @@ class Normal(Term):
     def select(self, positions: list[int]) -> Self:
         return replace(self, means=self.means[:, positions], variances=self.variances[:, positions])
 
-    def outline(self, alive: Array) -> Outline:
-        means, variances = self.means[alive > 0, 0], self.variances[alive > 0, 0]
+    def outline(self, class_weights: Array) -> Outline:
+        means, variances = self.means[class_weights > 0, 0], self.variances[class_weights > 0, 0]
         if not variances.all():
             return Outline(self.transform.invert(means[:1]), "probability", bars=True)
         points = self.transform.invert(around(means, np.sqrt(variances)))

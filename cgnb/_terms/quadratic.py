@@ -60,7 +60,7 @@ class Quadratic(Term):
         )
 
     def compile(self, context: Context) -> kernels.Term:
-        weight, means = self.folded_weight, np.where(context.alive[:, None] > 0, self.means, 0)
+        weight, means = self.folded_weight, np.where(context.class_weights[:, None] > 0, self.means, 0)
         origins = np.full(len(self.columns), np.nan) if self.origins is None else np.ascontiguousarray(self.origins)
         factors = np.ascontiguousarray(self.factors * np.sqrt(np.abs(weight) / 2))
         return kernels.QuadraticTerm(

@@ -65,8 +65,8 @@ class Draw(NamedTuple):
 
     @classmethod
     def of_all(cls, draws: Sequence[Draw]) -> Draw:
-        keys, parts, codes, weights, n_seen = zip(*draws, strict=True)
-        keys, codes, weights = map(np.concatenate, (keys, codes, weights))
+        all_keys, parts, all_codes, all_weights, n_seen = zip(*draws, strict=True)
+        keys, codes, weights = map(np.concatenate, (all_keys, all_codes, all_weights))
         texts = {j: Words.of_all([part.words(j) for part in parts]) for j in set().union(*(p.texts for p in parts))}
         joined = CodedRows(np.concatenate([part.array for part in parts]), texts)
         rows = balanced(keys, codes, sample_size(joined.n_cols))

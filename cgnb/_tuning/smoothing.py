@@ -72,15 +72,15 @@ class HeldOut(NamedTuple):
         possible, moments, gaps = self.possible, self.model.family.statistics, self.model.encoder.gaps
         each = [smooth(moments, Smoothing.of(c), self.model.background.row_weight) for c in candidates]
         means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
-        alive = self.model.class_weights > 0
-        live_means, live = means[alive, :, None], variances[alive]
+        counted = self.model.class_weights > 0
+        live_means, live = means[counted, :, None], variances[counted]
         alike = ((live_means == live_means[0]) & (live == live[0]) & (live < np.inf)).all(axis=0)
-        matters = alive[:, None, None] & ~alike
+        matters = counted[:, None, None] & ~alike
         usable = matters & (variances > 1 / VARIANCE_RANGE) & (variances < VARIANCE_RANGE)
         unsound = (matters & ~usable).any(axis=(0, 1)).astype(float)
         variances[~usable] = 1
         slopes, logs = -0.5 * usable / variances, np.log(variances)
-        constants = (logs[alive].min(axis=0) - logs) / 2 * usable  # relative to the least, which keeps them small
+        constants = (logs[counted].min(axis=0) - logs) / 2 * usable  # relative to the least, which keeps them small
         starts = np.where(possible[:, None], np.zeros(len(candidates)) if gaps else constants.sum(axis=1), -np.inf)
         [(_, rows)] = self.table.parts()
         tables = means, slopes, constants if gaps else None, starts

@@ -109,7 +109,9 @@ def chosen_rows(
     return rows, evidence / max(kernels.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
 
 
-def votes_of(model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array, n_jobs: int | None) -> Iterator[Votes]:
+def votes_of(
+    model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array, n_jobs: int | None
+) -> Iterator[Votes]:
     """Of a model without weights, in blocks."""
     numbers, n_classes = rows.array, len(log_priors)
     for j, seen in totals_of(model).items():

@@ -133,6 +133,8 @@ class _Teacher:
             places = np.flatnonzero(np.isin(rows, held_out, kind="table") & (statistics.weight[truth] > 0))
             if len(places):
                 fold = self.model_of(statistics)
-                yield from votes_of(fold, numbers.take(places), self.log_priors, truth[places], evidence[places], self.n_jobs)
+                yield from votes_of(
+                    fold, numbers.take(places), self.log_priors, truth[places], evidence[places], self.n_jobs
+                )
             if (left := left - len(places)) <= 0:
                 return

@@ -89,7 +89,7 @@ def emit_linear(term: Linear, tally: Tally) -> None:
     slopes = times_weight(term.slopes.T, weight).T
     finite = np.where(np.isfinite(slopes), slopes, 0)
     if term.moments is not None and term.transform.name == "log":
-        means, deviations = (each[tally.alive] for each in term.moments)
+        means, deviations = (each[tally.counted] for each in term.moments)
         tally.check_spread(term, np.where(term.column_weights > 0, deviations / means, np.inf), np.ones_like(means))
     x, present = tally.read(term, origins)
     x = tally.within(Reach(origins[None], finite, LINEAR_REACH), x) - origins
@@ -172,11 +172,11 @@ def emit_knots(term: KnotLookup, tally: Tally) -> None:
         knots.append(own * term.steps[j] if len(own) > 1 else np.arange(2.0))
         # Only differences between classes matter, and SQL need not write a column of zeros.
         tables[j] = (
-            tables[j] - tables[j][:, [np.argmax(tally.alive)]] if len(own) > 1 else np.zeros((2, len(tally.alive)))
+            tables[j] - tables[j][:, [np.argmax(tally.counted)]] if len(own) > 1 else np.zeros((2, len(tally.counted)))
         )
     x, present = tally.read(term)
     widths = np.concatenate(list(map(np.diff, knots)))
-    as_lines = tally.is_sql and len(tally.alive) <= FEW_CLASSES and bool((np.abs(np.log10(widths)) < 100).all())
+    as_lines = tally.is_sql and len(tally.counted) <= FEW_CLASSES and bool((np.abs(np.log10(widths)) < 100).all())
     entries = (lines if as_lines else interpolated)(knots, tables, x - term.origins)
     tally.scores.append(sum_columns(entries if present is None else entries * present))
 
@@ -189,7 +189,7 @@ def emit_mixture(term: Mixture, tally: Tally) -> None:
     constants = term.log_shares + np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
     offsets, logs = np.einsum("cij,cj->ci", factors, term.means), []
     for turn in range(term.sizes.max()):
-        clusters, active = firsts + np.minimum(turn, term.sizes - 1), ((turn < term.sizes) & tally.alive)[:, None]
+        clusters, active = firsts + np.minimum(turn, term.sizes - 1), ((turn < term.sizes) & tally.counted)[:, None]
         whitened = Product(factors[clusters] * active[..., None], point) - offsets[clusters] * active
         logs.append(Constant(np.where(active, constants[clusters, None], IDLE)) - sum_columns(whitened * whitened))
     top = reduce(maximum, logs)
@@ -239,7 +239,7 @@ def interpolated(knots: list[Array], tables: list[Array], x: Node) -> Node:
 
 def stand_in_classes(tally: Tally) -> Array:
     """Each class itself, or one that has weight in place of one whose values mean nothing."""
-    return np.where(tally.alive, np.arange(len(tally.alive)), np.argmax(tally.alive))
+    return np.where(tally.counted, np.arange(len(tally.counted)), np.argmax(tally.counted))
 
 
 def for_each_cell(values: Array, present: Node | None) -> Node:

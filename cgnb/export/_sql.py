@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import zip_longest
 
 import numpy as np
 
@@ -160,7 +159,7 @@ class Writer:
         steps: list[list[str]] = [[] for _ in range(max(map(len, readings.values()), default=1))]
         for j, stages in readings.items():
             needed = ["cell"]
-            for step, stage in reversed(list(zip_longest(steps, stages, fillvalue={}))):
+            for step, stage in zip(steps[::-1], [{}] * (len(steps) - len(stages)) + stages[::-1], strict=True):
                 step += [f"{name}{j}" for name in needed if name not in stage]
                 step += [f"{numbered(text, j)} AS {name}{j}" for name, text in stage.items()]
                 used = [name for text in stage.values() for name in QUOTED_OR_NAMED.findall(text) if name]

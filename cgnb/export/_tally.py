@@ -59,7 +59,7 @@ class Tally:
 
     def __init__(self, model: Model, inputs: list[Input], raises: bool, is_sql: bool) -> None:
         self.inputs, self.raises, self.is_sql = inputs, raises, is_sql
-        self.alive, self.gaps = model.class_weights > 0, model.encoder.gaps
+        self.counted, self.gaps = model.class_weights > 0, model.encoder.gaps
         self.refuses_unseen = model.encoder.refuses_unseen
         self.scores: list[Node] = []
         self.vetoes: list[Node] = []  # the scores in which minus infinity rules a class out, and is no overflow

@@ -80,7 +80,7 @@ cdef inline Precise precisely_merged(Precise a, Precise b, bint one_row) noexcep
 
 
 cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, const double* b_rounding,
-                             Py_ssize_t width) noexcept nogil:
+                                Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t v, j
     for v in range(ceil_div(width, LANES)):
         j = v * LANES

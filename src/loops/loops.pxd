@@ -104,7 +104,7 @@ cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double u
 # ---- forgetting.pxi
 # Merge one class's planes b into a.
 cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, const double* b_rounding,
-                             Py_ssize_t width) noexcept nogil
+                                Py_ssize_t width) noexcept nogil
 
 # ---- moments.pxi
 # A row at a time, to sums in memory: if it `gathers`, in order of class.
@@ -155,7 +155,7 @@ cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t
 cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
                          double* out) noexcept nogil
 # `overall` is the planes of all classes together, and then the pooled variances. `replaced` may be NULL.
-cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* replaced,
+cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* replaced,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil
 
@@ -228,8 +228,8 @@ cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int
 
 # ---- votes.pxi
 # From n runs of scores to n x n_classes votes. `out` has that much room. False if one is not finite.
-cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes, const double* alive, double n_alive,
-                       double* out, Py_ssize_t room) noexcept nogil
+cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes, const double* counted,
+                       double n_counted, double* out, Py_ssize_t room) noexcept nogil
 
 # ---- tempering.pxi
 # One candidate's losses: a vector for each rung. A row's is log(total) - log(prior) + its tempered gap.

@@ -43,7 +43,7 @@ cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t
         store_some(out + j, pooled_variance(moments + j, n_classes, PLANES * width, width, width - j, ddof), width - j)
 
 
-cdef void smooth_class(const double* moments, bint alive, const double* overall, const double* replaced,
+cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* replaced,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil:
     cdef Py_ssize_t v, j, left
@@ -53,7 +53,7 @@ cdef void smooth_class(const double* moments, bint alive, const double* overall,
         j, left = v * LANES, width - v * LANES
         own, whole = load_moments(moments + j, width, left), load_moments(overall + j, width, left)
         own.variance = or_replaced(class_variance(own, ddof), replaced, j, left)
-        own = either(positive(own.count), own, whole if alive else no_moments())
+        own = either(positive(own.count), own, whole if counted else no_moments())
         variance = smoothed(own.variance, load_some(overall + PLANES * width + j, left), load_some(added + j, left),
                             rule, pooling)
         store_some(means + j, own.mean, left)

@@ -50,50 +50,50 @@ cdef class NormalTerm(Squares):
 
     cdef double* table      # groups x columns x depth
     cdef double* products   # of each class's relative variances, so that one logarithm serves many columns
-    cdef Py_ssize_t first_alive
+    cdef Py_ssize_t first_counted
 
     def __cinit__(self, term, context, cnp.ndarray means, cnp.ndarray variances, weight):
         cdef Py_ssize_t j, k, width = self.width
         cdef const double* mean = doubles(means, self.n_classes * width)
         cdef const double* variance = doubles(variances, self.n_classes * width)
-        cdef const double* alive = doubles(context.alive, self.n_classes)
+        cdef const double* counted = doubles(context.class_weights, self.n_classes)
         cdef const double* weights = NULL if type(weight) is float else doubles(weight, width)
         cdef double same = weight if weights == NULL else 0
         self.gaps |= context.votes  # a column's vote needs its own log deviation
         self.products = self.zeros(self.padded + self.padded // GROUP * width * depth_of(self.gaps))
         self.table = self.products + self.padded
         fill(self.products, 1, self.n_classes)
-        while self.first_alive < self.n_classes - 1 and not alive[self.first_alive]:
-            self.first_alive += 1
+        while self.first_counted < self.n_classes - 1 and not counted[self.first_counted]:
+            self.first_counted += 1
         for j in range(width):
-            if self.matters(mean + j, variance + j, alive):
-                self.enter(j, mean, variance, alive, same if weights == NULL else weights[j], weights == NULL)
+            if self.matters(mean + j, variance + j, counted):
+                self.enter(j, mean, variance, counted, same if weights == NULL else weights[j], weights == NULL)
         for k in range(self.n_classes):
             self.constants[k] -= same * log(self.products[k]) / 2
 
     cdef inline double* cell(self, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
         return self.table + normal_place(k, j, self.width, self.gaps)
 
-    cdef bint matters(self, const double* mean, const double* variance, const double* alive) noexcept:
+    cdef bint matters(self, const double* mean, const double* variance, const double* counted) noexcept:
         """A column that is alike in all classes keeps scale 0: it adds nothing, yet NaN and infinity still show."""
-        cdef Py_ssize_t k, first = self.first_alive * self.width
+        cdef Py_ssize_t k, first = self.first_counted * self.width
         for k in range(self.n_classes):
-            if alive[k] and (mean[k * self.width] != mean[first] or variance[k * self.width] != variance[first]):
+            if counted[k] and (mean[k * self.width] != mean[first] or variance[k * self.width] != variance[first]):
                 return True
         return self.joint and variance[first] != 0
 
-    cdef void enter(self, Py_ssize_t j, const double* mean, const double* variance, const double* alive,
+    cdef void enter(self, Py_ssize_t j, const double* mean, const double* variance, const double* counted,
                     double weight, bint same_weights) noexcept:
         cdef Py_ssize_t k, width = self.width
         cdef double log_deviation, product, least = INFINITY, half = weight / 2, root = sqrt(half)
         cdef double* cell
         for k in range(self.n_classes):
-            if alive[k]:
+            if counted[k]:
                 least = min(least, variance[k * width + j])
         # A posterior needs log deviations only relative to the least, which keeps them small and not negative.
         cdef double unit = TWO_PI if self.joint else 1 / least, base = -log(TWO_PI) if self.joint else log(least)
         for k in range(self.n_classes):
-            if alive[k]:
+            if counted[k]:
                 cell = self.cell(k, j)
                 cell[CENTRE], cell[SCALE] = mean[k * width + j], root / sqrt(variance[k * width + j])
                 product = self.products[k] * (variance[k * width + j] * unit)
@@ -124,13 +124,13 @@ cdef class NormalTerm(Squares):
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t j, padded = self.padded
         loops.normal_votes(cells, width, self.cell(0, col), self.width, self.n_classes, scores)
-        cdef const double* references = scores + self.first_alive
+        cdef const double* references = scores + self.first_counted
         for j in range(width):
             if not references[j * padded] >= -FAR_VOTE:
                 self.vote_from_afar(col + j, cells[j], scores + j * padded)
 
     cdef void vote_from_afar(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        cdef const double* reference = self.cell(self.first_alive, j)
+        cdef const double* reference = self.cell(self.first_counted, j)
         cdef Py_ssize_t k
         for k in range(self.n_classes):  # the widest class, whose square is the last to overflow
             if 0 < self.cell(k, j)[SCALE] < reference[SCALE]:

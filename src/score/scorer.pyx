@@ -170,12 +170,12 @@ cdef class TermSum(Owner):
         return (<Term>self.terms[0]).screen(self.offsets, rows) if self.n_terms == 1 and not self.linked else None
 
 
-def log_priors(cnp.ndarray priors not None, cnp.ndarray alive):
-    """With minus infinity for a class that is not alive, or None if that leaves no class. NumPy takes far longer."""
+def log_priors(cnp.ndarray priors not None, cnp.ndarray class_weights):
+    """With minus infinity for a class that has no weight, or None if that leaves no class. NumPy takes far longer."""
     cdef Py_ssize_t k, n = len(priors)
     cdef cnp.ndarray out = new_vector(n, cnp.NPY_DOUBLE)
     cdef const double* prior = doubles(priors, n)
-    cdef const double* weight = doubles(alive, n)
+    cdef const double* weight = doubles(class_weights, n)
     cdef double* logs = doubles(out, n)
     cdef bint possible = False
     for k in range(n):
@@ -445,7 +445,8 @@ cdef class Scorer(TermSum):
     cdef Py_ssize_t predict_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Work* work, Output output,
                                  char* out) noexcept nogil:
         cdef double[TILE] best, winners
-        cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, &winners[0] if output == LABELS else NULL)
+        cdef double* named = &winners[0] if output == LABELS else NULL
+        cdef Py_ssize_t outcome = self.settle_tile(rows, first, n, work, best, named)
         if outcome != DONE:
             return outcome
         if output == LABELS:

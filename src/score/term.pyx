@@ -96,7 +96,7 @@ cdef class Term(Owner):
         cdef cnp.ndarray columns = cnp.PyArray_FROM_OTF(term.columns, cnp.NPY_INTP, cnp.NPY_ARRAY_IN_ARRAY)
         cdef const Py_ssize_t* column = <const Py_ssize_t*>cnp.PyArray_DATA(columns)
         cdef Py_ssize_t j, n_features = context.n_features
-        self.n_classes, self.width = len(context.alive), cnp.PyArray_SIZE(columns)
+        self.n_classes, self.width = len(context.class_weights), cnp.PyArray_SIZE(columns)
         self.padded, self.transform = round_up(self.n_classes, GROUP), transform_of(term.transform)
         self.gaps, self.sparse, self.joint = context.gaps, context.sparse, context.joint
         self.limit, self.row_work = INFINITY, self.width * (0.4 + 0.1 * self.n_classes)

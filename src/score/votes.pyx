@@ -26,23 +26,23 @@ cdef class Voter(Owner):
 
     cdef Scorer scorer
     cdef readonly Py_ssize_t n_votes
-    cdef double* alive  # 1 or 0
-    cdef double n_alive
+    cdef double* counted    # 1 for each class that has weight, or else 0
+    cdef double n_counted
     cdef list names
 
-    def __cinit__(self, Scorer scorer not None, cnp.ndarray alive, list names not None):
-        cdef const double* weight = doubles(alive, scorer.n_classes)
+    def __cinit__(self, Scorer scorer not None, cnp.ndarray class_weights, list names not None):
+        cdef const double* weight = doubles(class_weights, scorer.n_classes)
         cdef Py_ssize_t k
         self.scorer, self.names, self.n_votes = scorer, names, len(names)
         if scorer.sparse or self.n_votes != scorer.n_features + sum([(<Term>term).linked for term in scorer.owned]):
             raise ValueError("expected a dense scorer, and a name for each vote")
-        self.alive = self.zeros(scorer.padded)
+        self.counted = self.zeros(scorer.padded)
         for k in range(scorer.n_classes):
-            self.alive[k] = weight[k] > 0
-            self.n_alive += self.alive[k]
+            self.counted[k] = weight[k] > 0
+            self.n_counted += self.counted[k]
 
     cdef inline bint centre(self, const double* scores, Py_ssize_t n, double* out, Py_ssize_t room) noexcept nogil:
-        return loops.centre_votes(scores, n, self.scorer.n_classes, self.alive, self.n_alive, out, room)
+        return loops.centre_votes(scores, n, self.scorer.n_classes, self.counted, self.n_counted, out, room)
 
     cdef bint add_votes(self, Term term, Work* work, Py_ssize_t first_vote, double* out) noexcept nogil:
         """Add one term's votes. False if one is not finite."""
@@ -136,7 +136,7 @@ cdef class Voter(Owner):
         """The best of the other classes, or the same class if no other has weight."""
         cdef Py_ssize_t k, rival = winner
         for k in range(self.scorer.n_classes):
-            if self.alive[k] and k != winner and (rival == winner or scores[k] > scores[rival]):
+            if self.counted[k] and k != winner and (rival == winner or scores[k] > scores[rival]):
                 rival = k
         return rival
 

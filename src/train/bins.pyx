@@ -162,7 +162,8 @@ cdef double reach(const Bins* bins, double x, double crowd) noexcept nogil:
 
 cdef double crowd_span(const Bins* old, const Bins* new, double x, double crowd) noexcept nogil:
     """The reach of a crowd from x. Failing that it is the span of all rows or, if they are too few, their magnitude."""
-    cdef double low = new.lows[0], high = new.highs[new.size - 1], span = min(reach(old, x, crowd), reach(new, x, crowd))
+    cdef double low = new.lows[0], high = new.highs[new.size - 1]
+    cdef double span = min(reach(old, x, crowd), reach(new, x, crowd))
     if span < INFINITY:
         return span
     if old.size:

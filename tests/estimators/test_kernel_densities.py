@@ -70,7 +70,7 @@ def test_the_density_follows_its_recipe(x, n_classes):
 @pytest.mark.parametrize("bandwidth", [0.1, 0.5, 3])
 @pytest.mark.parametrize("x", [TWO_MODES, NOISE + Y + 20 * (np.arange(N) % 3), np.round(2 * TWO_MODES)])
 def test_a_stated_bandwidth_is_that_of_a_normal_kernel(x, bandwidth):
-    densities = np.column_stack([np.exp(-(((x[:300, None] - x[Y == k]) / bandwidth) ** 2) / 2).mean(1) for k in (0, 1)])
+    densities = np.column_stack([np.exp(-(((x[:300, None] - x[k == Y]) / bandwidth) ** 2) / 2).mean(1) for k in (0, 1)])
     model = KernelNB(bandwidth=bandwidth).fit(x[:, None], Y)
     error = model.predict_proba(x[:300, None]) - densities / densities.sum(axis=1)[:, None]
     assert np.abs(error).mean() < 0.004 / bandwidth + 0.002
