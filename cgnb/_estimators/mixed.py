@@ -44,13 +44,12 @@ def _checked_kind(key: object, stated: object) -> str:
 
 
 class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
-    """Naive Bayes for a raw table of numbers, bools, text and gaps, with no encoder or imputer.
+    """Naive Bayes for a raw table of numbers, dates, levels, free text and gaps, with no encoder or imputer.
 
-    Each column has a kind of distribution. Missing cells and unseen levels are skipped, and a level that is
-    declared but never observed does not count. A level is its value, whatever the dtype: 10, 10.0 and "10" are one,
-    but "010" is another. A column with any text in it is categorical. In a stream, the first batch with a value fixes
-    a column's kind. A value outside its kind, or a datetime column, is an error. Text that is mostly distinct or mostly
-    numbers gets a warning, unless `kinds` names the column.
+    Training decides each column's kind from its cells, and `kinds_` shows it. Text that is numbers or dates is read as
+    those, so a cell means the same whichever reader typed it. Gaps and unseen levels are skipped. Columns are found
+    by name, and others are ignored. A cell that does not suit its kind, or that is ambiguous, is an error that names
+    it. docs/tables.md has the rules.
 
     Parameters
     ----------
@@ -63,10 +62,13 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         - "kernel": numbers of any shape, as in KernelNB.
         - "poisson": whole numbers from 0.
         - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
-        - "categorical": text or numbers. The default for text and categoricals.
+        - "categorical": levels of any type. The default for other text, and categoricals.
+        - "date": dates and timestamps, which vote by their hour, their weekday and the date itself.
+        - "text": free text, whose words vote together.
+        - "ignore": never read or stored. The default for identifiers.
 
-        A column that is declared with any other kind than "categorical" may write its numbers as text, with blank
-        cells as gaps.
+        "day first", "month first", "year first", "decimal point" or "decimal comma" says how to read ambiguous text,
+        alone or after a kind, as in "lognormal, decimal comma".
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     alpha : "auto" or float, default="auto"

@@ -75,7 +75,7 @@ class StreamingEstimator(Estimator):
     def partial_fit(
         self, X: TableLike, y: ColumnLike, classes: ArrayLike | None = None, sample_weight: ColumnLike | None = None
     ) -> Self:
-        """Learn from more rows. Any split into batches equals one `fit`.
+        """Learn from more rows. Any split into batches equals one `fit`: in a kernel column, closely.
 
         Other threads may predict or train meanwhile. A call that fails changes nothing.
 
@@ -104,7 +104,7 @@ class StreamingEstimator(Estimator):
     def learn_one(self, x: RowLike, y: object, weight: float | None = None) -> Self:
         """Learn from one row, at a cost that follows the row and not the model's size.
 
-        A stream of calls equals one `fit`, to rounding. It can start a model from nothing: the first row then fixes
+        A stream of calls equals `partial_fit`, and so one `fit`. It can start a model from nothing: the first row then fixes
         the columns, and new labels may arrive later.
 
         Parameters

@@ -38,7 +38,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     Plain naive Bayes counts the same evidence once for each column that carries it. This model learns a weight for
     each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
-    numbers kernel densities unless `kinds` says otherwise.
+    numbers kernel densities unless `kinds` says otherwise. It also learns whether a gap tells the class.
 
     The first training call learns the weights from folds: for a stream, a first `partial_fit` or `cgnb.dask.fit`, of a
     sample of at most 65,536 rows. `partial_fit` and `learn_one` go on learning them, from each new row's votes before

@@ -116,7 +116,9 @@ def _migrate_table(state: State) -> None:
 def _migrate_weights(state: State) -> None:
     """Format 2 kept no experience. This one holds the weights about as firmly as the model's rows would."""
     weights, biases = state.floats("vote_weights", (None,)), state.floats("biases", (None,), signed=True)
-    n_rows, experience = min(state.floats("weight", (None,)).sum(), MOST_HELD_OUT), state.section("experience")
+    row_weight = kernels.row_weight_of(state.value("typical_weight", float))
+    n_rows = min(float(state.floats("weight", (None,)).sum()) / row_weight, MOST_HELD_OUT)
+    experience = state.section("experience")
     point, variances = np.concatenate([weights, biases]), np.full(len(weights), n_rows * ROW_CURVATURE)
     experience.put("point", point)
     experience.put("gradient", np.zeros(len(point)))
