@@ -90,7 +90,7 @@ class Survey(NamedTuple):
     def is_prose(self) -> bool:
         """Long texts may recur, as templates do, if there are many of them."""
         if self.n_cells < FEW_CELLS:
-            return self.mean_words >= 4 and self.variety >= RARELY_RECURS and self.sorts.total() > 3
+            return self.mean_words >= (4 if self.sorts.total() > 3 else 6) and self.variety >= RARELY_RECURS
         return self.mean_words >= (3 if self.variety > 0.5 else 6) and self.sorts.total() > 2 * MANY_VALUES
 
     @property

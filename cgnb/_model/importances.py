@@ -9,8 +9,11 @@ import numpy as np
 
 from .._data.checks import Array
 from .._families.discrete import Complement, Multinomial
+from .._statistics.histograms import Histograms
 from .._terms.base import Term
+from .._terms.knots import KnotLookup
 from .._terms.linear import Linear
+from .._terms.lookup import LevelLookup
 from .._terms.normal import Normal
 from .._terms.transforms import GAP
 from .._terms.words import WordLookup
@@ -56,16 +59,27 @@ def _distances(model: Model, term: Term, priors: Array) -> Array:
         ones = np.exp(-np.logaddexp(0, -term.slopes[live]))
         return _between(ones, priors[live]) + _between(1 - ones, priors[live])
     distances = np.zeros(len(term.columns))
-    for position, j in enumerate(term.columns.tolist()):
-        try:
-            outline, logs = profile(model, j)
-        except ValueError:  # nothing was observed in it
-            continue
-        several = not outline.bars and len(outline.points) > 1
-        masses = np.exp(logs[live] + (np.log(np.gradient(outline.points)) if several else 0))
+    for position in range(len(term.columns)):
+        masses = _masses(model, term, position)[live]
         masses /= np.maximum(masses.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         distances[position] = _between(masses, priors[live]).sum()
     return distances
+
+
+def _masses(model: Model, term: Term, position: int) -> Array:
+    """Classes x outcomes: in proportion to their probabilities in one of the term's columns."""
+    if isinstance(term, LevelLookup):
+        return np.exp(term.tables[position].T)
+    if isinstance(term, KnotLookup) and term.per_interval[position] and model.given is None:
+        [bins] = (statistics for _, _, statistics in model.parts if isinstance(statistics, Histograms))
+        logs = term.tables[position].T  # of each class's density in a bin, over that of all classes
+        return np.exp(logs) * bins.bins(position)[2].sum(axis=1)[: logs.shape[1]]
+    try:
+        outline, logs = profile(model, int(term.columns[position]))
+    except ValueError:  # nothing was observed in it
+        return np.zeros((len(model.classes), 0))
+    several = not outline.bars and len(outline.points) > 1
+    return np.exp(logs + (np.log(np.gradient(outline.points)) if several else 0))
 
 
 def _between_gaps(model: Model, priors: Array) -> Array:

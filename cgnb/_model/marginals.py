@@ -53,6 +53,8 @@ def domain(model: Model, j: int) -> Callable[[Array], Array]:
 
 def profile(model: Model, j: int) -> tuple[Outline, Array]:
     """One column's distribution in each class: the points worth drawing, and classes x points log-likelihoods."""
+    if model.encoder.encodings and (kind := model.encoder.encodings[j].kind) in ("text", "ignore"):
+        raise ValueError(f"The kind of {model.encoder.column_name(j)} is {kind!r}, so it has no density.")
     terms = [
         replace(term, weight=1.0) for term in _narrowed(model.terms, [j]) if term.name is None and term.transform != GAP
     ]

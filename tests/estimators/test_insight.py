@@ -49,6 +49,13 @@ def test_too_many_votes_are_refused():
         GaussianNB().fit(X, Y).explain(np.broadcast_to(X[0], (10**8, 12)))
 
 
+def test_a_kernel_column_that_is_mostly_zero_has_the_importance_of_its_flag():
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    paid = rng.random(4000) < 0.03 + 0.2 * y
+    rows = np.c_[paid * rng.uniform(1000, 2000, 4000), paid]
+    assert_allclose(cgnb.KernelNB().fit(rows, y).feature_importances_, 0.5, atol=0.08)
+
+
 def test_importances_rank_separation_whatever_the_units():
     rng, y = np.random.default_rng(0), np.arange(2000) % 2
     noise, rare = rng.normal(size=(4, 2000)), np.arange(2000) == 0
