@@ -3,7 +3,7 @@
 # shellcheck source=.ci/platforms/common.sh
 source .ci/platforms/common.sh
 HERE=$ROOT/build/variants/$1
-KERNEL_TESTS=(tests/{terms,data,likelihoods,estimators,test_laws.py,test_online.py})
+KERNEL_TESTS=(tests/{terms,data,families,estimators,test_laws.py,test_online.py})
 
 install() { # REQUIREMENT...
     rm -rf "$HERE"

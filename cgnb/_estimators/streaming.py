@@ -104,8 +104,8 @@ class StreamingEstimator(Estimator):
     def learn_one(self, x: RowLike, y: object, weight: float | None = None) -> Self:
         """Learn from one row, at a cost that follows the row and not the model's size.
 
-        A stream of calls equals `partial_fit`, and so one `fit`. It can start a model from nothing: the first row then fixes
-        the columns, and new labels may arrive later.
+        A stream of calls equals `partial_fit`, and so one `fit`. It can start a model from nothing: the first row then
+        fixes the columns, and new labels may arrive later.
 
         Parameters
         ----------

@@ -107,7 +107,9 @@ class Histogram(NamedTuple):
         if not (sizes := change(before, n_before, now, n_now)).any():
             return None
         most = np.argmax(np.abs(now - before) * (sizes > 0))
-        words = f"{percent(now[most])} of {what} are below {self.cuts[most]:,.6g}, against {percent(before[most])}"
+        cut, last = self.cuts[most], self.cuts[most - 1]
+        bound = f"at most {last:,.6g}" if np.nextafter(last, np.inf) == cut else f"below {cut:,.6g}"
+        words = f"{percent(now[most])} of {what} are {bound}, against {percent(before[most])}"
         return Change(sizes.max(), f"{words} in training")
 
     def beside(self, sample: Array) -> Distribution:
