@@ -33,8 +33,9 @@ build: .venv/built
 demo: build .venv/demo
 	$(BIN)/python examples/demo.py
 
+# Threads that spin while they wait would slow the other process.
 test: build .venv/extra-test
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2
 
 # pip compiles uWSGI, which not every system can do, so `make test` skips this test until it is there.
 test-uwsgi: build .venv/extra-test
