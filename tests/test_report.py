@@ -110,10 +110,10 @@ def test_a_change_that_is_sure_but_slight_is_no_drift():
 def test_each_drift_is_found_in_its_column_alone(estimator):
     model = estimator().fit(PAST, "y")
     for column, values, words in [
-        ("age", NEW["age"] * 12, "mean|below"),
-        ("age", NEW["age"] + 10, "mean|below"),
-        ("spend", NEW["spend"] / 100, "mean|below"),
-        ("refunds", NEW["refunds"] * 100, "mean|below"),
+        ("age", NEW["age"] * 12, "mean|below|at most"),
+        ("age", NEW["age"] + 10, "mean|below|at most"),
+        ("spend", NEW["spend"] / 100, "mean|below|at most"),
+        ("refunds", NEW["refunds"] * 100, "mean|below|at most"),
         ("plan", NEW["plan"].mask(THIRD, "student"), "never saw"),
         ("town", NEW["town"].mask(THIRD, "elsewhere"), "never saw"),
         ("plan", NEW["plan"].mask(THIRD, "trial"), "'trial' is"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 from .._data.batch import Schema
 from .._data.checks import shown
 from .._data.columns import array_column
-from .._data.frames import FrameTable
+from .._data.frames import FrameTable, named_frame
 from .._data.names import check_columns
-from .._data.tables import Table
+from .._data.tables import Records, Table
 
 ABSENT = -1
 
@@ -65,6 +65,25 @@ def by_name(table: Table, schema: Schema, owner: str) -> Table:
     chosen = FrameTable([gaps if i == ABSENT else table.column(i) for i in places]).named(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
+
+
+def with_targets(table: Table, names: Collection[str], schema: Schema | None) -> Table:
+    """With the columns of labels or weights set aside that a raw table spells loosely, under both spellings."""
+    if not (absent := [name for name in dict.fromkeys(names) if name not in table.targets]):
+        return table
+    given: Sequence[Any] = list(table.rows[0]) if isinstance(table, Records) else table.columns or ()
+    taken = {*names, *((schema and schema.columns) or ())}
+    spare = [name for name in dict.fromkeys([*table.targets, *given]) if name not in taken]
+    found = {name: spare[i] for name, i in zip(absent, places_among(absent, spare), strict=True) if i != ABSENT}
+    if not found:
+        return table
+    if isinstance(table, Records):
+        rest: Table = Records(table.rows, found.values())
+    else:
+        rest = named_frame([table.column(j) for j in range(table.n_cols)], given, found.values(), ())
+    targets = {**table.targets, **rest.targets}
+    rest.targets, rest.first_row = targets | {name: targets[spelt] for name, spelt in found.items()}, table.first_row
+    return rest
 
 
 def _has_names(columns: Sequence[object]) -> bool:

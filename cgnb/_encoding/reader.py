@@ -11,7 +11,7 @@ from .._data.columns import is_arrow
 from .._data.input import check_columns, check_not_empty, read_table
 from .._data.streams import collect, in_batches, is_stream, stream_tables, with_long_first
 from .._data.tables import Records, Table
-from .matching import by_name
+from .matching import by_name, with_targets
 from .records import WordTable, dense_table, schema_of, schema_with_words
 
 
@@ -31,7 +31,7 @@ class Reader(NamedTuple):
             return collect(list(self.tables(X, schema, targets)))
         table = read_table(X, self.takes_sparse, _targets(schema, targets))
         check_not_empty(table.n_rows, table.n_cols)
-        return self.accepted(table, schema)
+        return self.accepted(table, schema, targets)
 
     def tables(self, X: object, schema: Schema | None, targets: Collection[str] = ()) -> Iterator[Table]:
         """The same, a batch at a time if X is a stream."""
@@ -39,11 +39,13 @@ class Reader(NamedTuple):
             yield self.table(X, schema, targets)
             return
         for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
-            accepted = self.accepted(table, schema)
+            accepted = self.accepted(table, schema, targets)
             schema = schema or Schema(accepted.n_cols, accepted.columns, (), accepted.has_vocabulary)
             yield accepted
 
-    def accepted(self, table: Table, schema: Schema | None) -> Table:
+    def accepted(self, table: Table, schema: Schema | None, targets: Collection[str]) -> Table:
+        if self.raw:
+            table = with_targets(table, [*targets, *named_columns(schema and schema.weighted_by)], schema)
         if isinstance(table, Records):
             return self.from_records(table, schema)
         if schema and table.with_index and not set(schema.columns or ()) <= set(table.columns or ()):

@@ -274,7 +274,7 @@ def _smoothed_by_width(
     below, fractions = np.divmod(steps.clip(-(2.0**40), 2.0**40), 1)
     knots, total, seen = np.unique(below[:, None] + np.arange(-15, 17)), counts.sum(), counts.sum(axis=0) + row
     shares = np.repeat(counts / total / cuts[:, None], cuts, axis=0)
-    smooth = 4 * _convolved(len(knots), knots.searchsorted(below), fractions, shares, 4)
+    smooth = 4 * _convolved(len(knots), np.asarray(knots.searchsorted(below)), fractions, shares, 4)
     densities = smooth * (total / seen) + smooth.sum(axis=1, keepdims=True) * (row / seen)
     return knots, np.log(np.maximum(densities, TINY)) - np.log(bandwidth)
 

@@ -39,13 +39,14 @@ def read_cell(each: Input, dialect: Dialect) -> list[Stage]:
     first = {"number": choose((is_number, dialect.double(column))), "text": choose((is_number, "NULL"), otherwise=text)}
     return [
         first,
+        {"signed": choose(("@text LIKE '(%)'", "'-' || substr(@text, 2, length(@text) - 2)"), otherwise="@text")},
         {"cell": choose((is_gap, "@number"), otherwise=f"coalesce({read_numeral(encoding, dialect)}, {refused})")},
     ]
 
 
 def read_numeral(encoding: Encoding, dialect: Dialect) -> str:
     """What @text means, or NULL. It follows src/input/spellings.pyx, but gives NULL for some rarer spellings."""
-    with_point, with_comma = (dialect.numeral("@text", mark) for mark in ".,")
+    with_point, with_comma = (dialect.numeral("@signed", mark) for mark in ".,")
     if encoding.convention is None:
         prefers_point = "@text LIKE '%$%' OR NOT (@text LIKE '%,%' OR @text LIKE '%€%')"
         value = choose((f"{prefers_point} OR {with_comma} IS NULL", with_point), (f"{with_point} IS NULL", with_comma))

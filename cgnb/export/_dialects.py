@@ -295,6 +295,7 @@ class SQLite(Dialect):
 
     def numeral(self, text: str, mark: str) -> str:
         """It has no patterns, so any separators must be those that it would write itself."""
+        text = choose((f"{text} LIKE '-$%'", f"'-' || substr({text}, 3)"), otherwise=text)
         bare = f"trim({text}, '%{SIGNS}{SPACES}')"
         if mark == ",":
             bare = f"replace(replace(replace({bare}, '.', ';'), ',', '.'), ';', ',')"

@@ -22,6 +22,21 @@ BAGS = [{f"w{n}": int(RNG.integers(1, 4)) for n in RNG.integers(0, 4 + 3 * i, 5)
 
 
 @pytest.mark.parametrize("make", [cgnb.MixedNB, cgnb.WeightedNB])
+def test_labels_and_weights_are_found_despite_case_and_spaces(make):
+    weights = 1 + np.arange(120) % 3
+    expected = make().fit(FRAME, Y, weights)
+    frame = FRAME.assign(**{" Label": Y, "WEIGHT ": weights})
+    for X in frame, frame.to_dict("records"):
+        model = make().fit(X, "label", "weight")
+        assert list(model.kinds_) == ["size", "Plan"]
+        assert_allclose(model.predict_proba(X), expected.predict_proba(FRAME))
+        assert model.score(frame.rename(columns=str.upper), "label") == expected.score(FRAME, Y)
+        assert model.forget(X[:10], "label").class_count_.sum() == weights[10:].sum()
+    with pytest.raises(ValueError, match="names no column"):  # a feature is never taken for the labels
+        expected.score(FRAME, "plan")
+
+
+@pytest.mark.parametrize("make", [cgnb.MixedNB, cgnb.WeightedNB])
 def test_columns_are_found_by_name(make):
     pa, model = pytest.importorskip("pyarrow"), make().fit(FRAME, Y)
     expected = model.predict_proba(FRAME)

@@ -36,8 +36,8 @@ def assert_same_or_none(engine, model, cells):
 )
 def test_numbers_as_text(database, spell, queries, odd):
     model = fit(map(spell, RNG.normal(1000 + 300 * Y, 900)))
-    assert not assert_same_answers(database, model, {"a": queries}).any()
-    assert_same_or_none(database, model, [*odd, "many", "(5)", "1e999", "--1"])
+    assert not assert_same_answers(database, model, {"a": [*queries, "(5)", "($1200)"]}).any()
+    assert_same_or_none(database, model, [*odd, "many", "(5", "(-5)", "()", "(1:30)", "( 5)", "(5 )", "1e999", "--1"])
 
 
 def test_words_for_true_and_false(database):

@@ -11,7 +11,7 @@ import cgnb
 pytestmark = pytest.mark.subprocess
 INFO = cgnb.runtime_info()
 FILES = [
-    str(Path(__file__).parents[1] / name) for name in ("terms", "likelihoods/test_hard_data.py", "data/test_sparse.py")
+    str(Path(__file__).parents[1] / name) for name in ("terms", "families/test_hard_data.py", "data/test_sparse.py")
 ]
 
 
