@@ -117,7 +117,7 @@ def test_a_class_of_one_row_takes_the_rows_around_it():
 
 
 def test_ordinary_data_and_stated_guards_give_scikit_learns_model():
-    pytest.importorskip("sklearn")
+    pytest.importorskip("sklearn", minversion="1.9")  # an older one has another LDA
     from sklearn import datasets, discriminant_analysis, naive_bayes
 
     TheirNB, TheirLDA = naive_bayes.GaussianNB, discriminant_analysis.LinearDiscriminantAnalysis

@@ -47,7 +47,7 @@ def attributes(model):
 
 @pytest.mark.parametrize("public", [name for name in cgnb.__all__ if hasattr(getattr(cgnb, name), "fit")])
 def test_scikit_learns_checks(public):
-    pytest.importorskip("sklearn")
+    pytest.importorskip("sklearn", minversion="1.6.1" if public == "CategoricalNB" else None)  # 1.6.0 fails its own
     pytest.importorskip("pandas")
     from sklearn.utils import estimator_checks
 

@@ -84,7 +84,8 @@ check_old_cpu() {
     short_suite old-cpu tests/terms/test_kernels.py
     # AVX without AVX2; AVX2 without FMA; AVX2 whose registers the system does not save; AVX2 without AVX-512.
     for cpu in SandyBridge=baseline Haswell,-fma=baseline Haswell,-xsave=baseline Haswell=baseline,avx2; do
-        qemu-x86_64 -cpu "${cpu%=*},check=off" "$OUT/old-cpu/env/bin/python" "$SCRIPTS/expect.py" --isas "${cpu#*=}"
+        qemu-x86_64 -cpu "${cpu%=*},check=off" -E OPENBLAS_CORETYPE=Nehalem \
+            "$OUT/old-cpu/env/bin/python" "$SCRIPTS/expect.py" --isas "${cpu#*=}"
     done
 }
 

@@ -53,7 +53,7 @@ install_portable() {
 install_old_cpu() {
     apt_install qemu-user
     HERE=$HERE/env new_venv "$TOOLS/python" "$OUT"/portable/dist/*.whl
-    launcher qemu-x86_64 -cpu Nehalem "$HERE/env/bin/python"
+    launcher qemu-x86_64 -cpu Nehalem -E OPENBLAS_CORETYPE=Nehalem "$HERE/env/bin/python"
 }
 
 # The versions are those of the table in docs/install.md.

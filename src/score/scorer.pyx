@@ -315,8 +315,7 @@ cdef class Scorer(TermSum):
         return self.first_best(scores) if self.rescore(work) else NO_WINNER
 
     cdef bint predict_row(self, Work* work, Output output, char* out) noexcept nogil:
-        cdef Py_ssize_t winner, size = cnp.PyArray_ITEMSIZE(self.labels)
-        winner = self.row_winner(work)
+        cdef Py_ssize_t size = self.bytes_in_row(output), winner = self.row_winner(work)
         if winner == NO_WINNER:
             return False
         if output == LABELS:
