@@ -15,14 +15,17 @@ ANSWERS = {
     version: {
         key: array for path in FIXTURES.glob(f"format_{version}/answers*") for key, array in np.load(path).items()
     }
-    for version in (1, 2)
+    for version in (1, 2, 3)
 }
 CASES = [(version, key.removeprefix("proba.")) for version in ANSWERS for key in ANSWERS[version] if "proba." in key]
 READERS = {"npz": cgnb.load, "pickle": lambda path: pickle.loads(path.read_bytes())}
 
 
 def read(name, form, version=1):
-    return READERS[form](FIXTURES / f"format_{version}" / f"{name}.{form}")
+    path = FIXTURES / f"format_{version}" / f"{name}.{form}"
+    if b"numpy._core" in path.read_bytes():
+        pytest.importorskip("numpy", minversion="1.26.1")  # the first to read NumPy 2's pickles
+    return READERS[form](path)
 
 
 @pytest.mark.parametrize("form", READERS)
@@ -59,7 +62,6 @@ def test_arguments_names_and_assigned_priors_are_kept(form):
 
 @pytest.mark.parametrize("version", ANSWERS)
 def test_pickles_that_name_functions_classes_and_errors(version):
-    pytest.importorskip("numpy", minversion="1.26.1")  # the first to read NumPy 2's pickles
     things = read("others", "pickle", version)
     for copy in things, pickle.loads(pickle.dumps(things)):
         for name in "load", "gaussian_naive_bayes", "runtime_info":
