@@ -218,11 +218,9 @@ def encode(y: object, name: str = "y", n_jobs: int | None = None) -> Labels:
         if values[c] != values[c]:
             found.refuse_missing(c)
         found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
-    codes = [0]
-    if len(values) > 1:
-        values, inverse = np.unique(values, return_inverse=True)
-        codes = inverse.tolist()
-    return Labels(Classes(values), kernels.Codes(found.keys, found.slots, codes))
+    listed = values.tolist()
+    classes = Classes(np.array(sorted(set(listed)), values.dtype))  # `np.unique` would be a fifth of a small fit
+    return Labels(classes, kernels.Codes(found.keys, found.slots, list(map(classes.index.get, listed))))
 
 
 def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:

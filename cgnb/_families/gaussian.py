@@ -109,7 +109,9 @@ class Gaussian(Family[Moments]):
 
     @lazy
     def flags(self) -> list[bool]:
-        found = kernels.find_flags(self.statistics.values) if self.may_be_flags else []
+        if not self.may_be_flags:
+            return []
+        found = kernels.find_flags(self.statistics.values)
         return [is_flag and may_be for is_flag, may_be in zip(found, self.may_be_flags, strict=True)]
 
     def terms_with_flags(self, flags: Array) -> list[Term]:
@@ -139,7 +141,7 @@ class Gaussian(Family[Moments]):
         )
         return [Live(columns=self.columns, transform=self.domain, form=kernels.LiveNormal, arguments=arguments)]
 
-    @property
+    @lazy
     def smoothing(self) -> Smoothing:
         return Smoothing.of(self.settings)
 

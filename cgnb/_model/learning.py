@@ -41,8 +41,9 @@ def merge(ours: Model, theirs: Model) -> Model:
     calibration = (
         ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
     )
-    both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration)
-    both = without_unused_words(replace(both, typical_weight=_typical_weight(ours, theirs, 1)))
+    typical = _typical_weight(ours, theirs, 1)
+    both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration, typical_weight=typical)
+    both = without_unused_words(both)
     return both if theirs.calibration is None else with_gap_votes(both)
 
 
@@ -182,6 +183,9 @@ def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
     """The two with one encoder, so that their families pair off. Ours takes their settings."""
     check_can_learn(ours)
     check_can_learn(theirs)
+    same_columns = ours.encoder.schema == theirs.encoder.schema and not ours.encoder.encodings
+    if same_columns and ours.settings == theirs.settings and ours.given is None:
+        return ours, theirs
     ours, theirs = among_same_words(ours, theirs)
     encoder, name = ours.encoder.merge(theirs.encoder), ours.recipe.priors_name
     if encoder.encodings:

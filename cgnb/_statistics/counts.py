@@ -143,6 +143,8 @@ class CategoryCounts(Runs):
         """With more or fewer categories at the end of each column's."""
         if np.array_equal(sizes, self.sizes):
             return self
+        if not self.sizes.any():
+            return type(self)(self.weight, np.zeros((len(self.weight), int(sizes.sum()))), sizes)
         pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
         return self.with_levels([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
 

@@ -58,7 +58,7 @@ def pieces_of(batch: Batch, known_edges: Array, gaps: bool, n_jobs: int | None) 
     rows = ((strata + strata * GOLDEN_RATIO % 1) * (table.n_rows / SAMPLED_ROWS)).astype(np.intp)
     edges = _edges(table.take(rows).dense(0, len(rows)), None if weights is None else weights[rows], True)
     pieces = between(edges)
-    if not len(columns := np.flatnonzero(_misjudged(pieces))):
+    if not len(columns := np.flatnonzero(_misjudged(pieces, edges))):
         return pieces
     step = rows_for(SORTED_CELLS, table.n_rows)
     for some in np.split(columns, range(step, len(columns), step)):
@@ -76,13 +76,14 @@ def _edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
     return kernels.first_edges(np.take_along_axis(values, order, 1), weights[order], sampled)
 
 
-def _misjudged(pieces: Pieces) -> Array:
+def _misjudged(pieces: Pieces, edges: Array) -> Array:
     """For each column, whether a sample left a piece far too heavy, as it does when few rows matter."""
     with np.errstate(all="ignore"):
         totals = pieces.counts @ np.ones(len(pieces.weight))
         shares = totals / totals.sum(axis=1, keepdims=True)
         ranks = shares.cumsum(axis=1) - shares / 2
-        tails = np.minimum(ranks, 1 - ranks)
         heavy = shares > kernels.HEAVY_BULK * (ranks * (1 - ranks)) ** 0.75
-    unlikely = (shares > 16 / SAMPLED_ROWS) | (tails < 0.51 * shares)  # or outermost
-    return (heavy & unlikely & (np.nextafter(pieces.lows, np.inf) < pieces.highs)).any(axis=1)
+    last_edges = edges.max(axis=1, keepdims=True, where=edges < np.inf, initial=-np.inf)
+    beyond = (pieces.highs <= edges[:, :1]) | (pieces.lows >= last_edges)
+    unforeseen = beyond | (shares > 16 / SAMPLED_ROWS)
+    return (heavy & unforeseen & (np.nextafter(pieces.lows, np.inf) < pieces.highs)).any(axis=1)

@@ -13,6 +13,9 @@ from cgnb._runtime.scorer cimport NO_WINNER, STACK_DOUBLES, RowJob, Scorer
 from cgnb._runtime.term cimport Work
 from cgnb._runtime.tiles cimport FEW_ROWS, TILE, first_bits
 
+cdef enum:
+    FEW_ITEMS = 32  # a heap of so few lies on the stack
+
 cdef struct Heap:   # the largest values that were offered, with the worst at the root. Of equals the later is worse
     double* places
     double* values
@@ -65,10 +68,11 @@ cdef void sort_best_first(Heap* heap) noexcept nogil:
 
 cdef list largest(const double* values, Py_ssize_t n, Py_ssize_t top):
     cdef Py_ssize_t i, size = min(top, n)
+    cdef double[2 * FEW_ITEMS] stack
     if not size:
         return []
-    cdef cnp.ndarray memory = new_vector(2 * size, cnp.NPY_DOUBLE)
-    cdef Heap heap = heap_in(doubles(memory, 2 * size), size)
+    cdef cnp.ndarray memory = new_vector(2 * size, cnp.NPY_DOUBLE) if size > FEW_ITEMS else None
+    cdef Heap heap = heap_in(&stack[0] if memory is None else doubles(memory, 2 * size), size)
     for i in range(n):
         offer(&heap, values[i], i)
     sort_best_first(&heap)
