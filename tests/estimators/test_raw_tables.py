@@ -156,6 +156,6 @@ def test_a_gap_votes_in_weighted_nb_alone():
     assert model.predict_proba_one([None])[1] == pytest.approx(Y[absent].mean(), abs=0.02)
     assert MixedNB().fit(X, Y).predict_proba_one([None])[1] == pytest.approx(Y.mean())
     live = model.learn_one([None], 1).learn_one([0.3], 0).predict_proba_one([None])
-    assert live[1] == pytest.approx(model.predict_proba([[None]])[0, 1])
+    assert live[1] == pytest.approx(model.predict_proba([{"income": None}])[0, 1])
     model.forget(X[absent], Y[absent]).forget_one([None], 1)
-    assert not model.explain([[None]]).values.any()
+    assert not model.explain([{"income": None}]).values.any()
