@@ -33,11 +33,6 @@ cdef bint is_exact(double value, double taken, double peak) noexcept nogil:
 
 
 cdef double sum_less(double value, double taken, double peak, double class_peak, double total) noexcept nogil:
-    """What is left of a sum: 0 for a residue, negative if too much was taken, and NaN if too few digits are.
-
-    `peak` is the most that the sum is known to have been, and `class_peak` the most that it may have been.
-    `total` is the weight that the whole model keeps: a billionth of that does not count.
-    """
     cdef double left = value - taken, error = SUM_ROUNDING * max(value, peak)
     if taken == 0 or is_exact(value, taken, peak):
         return left
@@ -58,11 +53,6 @@ def sums_less(cnp.ndarray values, cnp.ndarray taken, cnp.ndarray peaks, cnp.ndar
     for i in range(n):
         left[i] = sum_less(value[i], less[i], peak[i], class_peak[i], total)
     return out
-
-
-cdef double changed_sum(double value, double amount, double peak, double class_peak, double total) noexcept nogil:
-    value = value + amount if amount >= 0 else sum_less(value, -amount, peak, class_peak, total)
-    return value if 0 <= value <= DBL_MAX else NAN
 
 
 cpdef double typical_after(double typical, double total, double other, double change, bint whole) noexcept nogil:

@@ -2,7 +2,7 @@
 #
 # A class's rows are always added in their order, so the bits are the same whichever of these ways is taken:
 #   a row at a time, to sums in memory        for rows that lie in place, since memory is fastest read straight through
-#   a class at a time, to sums in registers   for narrow rows, gaps, and tiles that had to be converted
+#   a class at a time, to sums in registers   for narrow rows, gaps, converted tiles, and many sums without AVX-512
 
 cimport cython
 cimport numpy as cnp
@@ -42,8 +42,10 @@ cdef class DenseMoments(DenseTraining):
         if self.n_blocks == 1 and self.n_classes * PLANES * self.pitch > SLAB_SUMS:
             self.set_pitch(min(self.pitch, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
             self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)
-        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not gaps
         self.gathers = self.pitch >= GATHERED_ROW and self.n_classes * PLANES * self.pitch > CACHED_SUMS
+        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not gaps
+        if self.gathers and 8 * loops.n_lanes < LINE:   # narrow vectors store sums too often to keep up out of order
+            self.by_rows = False
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
