@@ -3,8 +3,9 @@
 cdef enum:
     SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
     # With fewer, or with runs of one label, a row of one vector would often wait for the sums that another stored.
-    MANY_CLASSES = 16
+    MANY_CLASSES = 3 + LANES // 8 * 13
     SAMPLED_ROWS = 32   # in which to look for such runs
+    MASKED_CLASSES = 2 + LANES // 8 * 2     # at most. Only AVX-512 applies a mask for nothing
     CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
 
 
@@ -218,7 +219,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
 
 cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) noexcept nogil:
     cdef Py_ssize_t i, repeats = 0
-    if tile.pitch == LANES and 2 <= tile.n_classes <= QUAD:
+    if tile.pitch == LANES and 2 <= tile.n_classes <= MASKED_CLASSES:
         if tile.n_classes == 2:
             add_masked(tile, ahead, 2, weighted)
         elif tile.n_classes == 3:
