@@ -19,6 +19,7 @@ MODELS = {
     "MixedNB": cgnb.MixedNB,
     "WeightedNB": cgnb.WeightedNB,
     "WeightedNB, correlations": lambda: cgnb.WeightedNB(correlations=True),
+    "WeightedNB, mixtures": lambda: cgnb.WeightedNB(mixtures=True),
 }
 ONE_BY_ONE = 1000  # different rows, so that branches are not learned
 

@@ -67,7 +67,7 @@ def measure(model: Any, rows: Rows) -> dict[str, float]:
     return {name: min(turn[name] for turn in turns) for name in calls}
 
 
-def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str, int]]:
+def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str, int | None]]:
     """A name, the model, what it is fitted on, the rows that follow, whose `predict_one` it is over, and the target."""
     X, y = make_data(SHAPE)
     counts = np.floor(np.minimum(np.abs(2 * X), 4))
@@ -80,6 +80,7 @@ def models(folder: Path | None) -> Iterable[tuple[str, Any, Any, Any, Rows, str,
         rows = list(zip(data[FITTED:].tolist(), y[FITTED:].tolist(), strict=True))
         for name in names:
             yield name, getattr(cgnb, name)(), data[:FITTED], y[:FITTED], rows, over, target
+    yield "WeightedNB, mixtures", cgnb.WeightedNB(mixtures=True), X[:FITTED], y[:FITTED], rows, "GaussianNB's", None
     if folder:
         frame, labels = read_set(folder, "adult")
         rows = list(zip(frame[22_000:].to_dict("records"), labels[22_000:], strict=True))

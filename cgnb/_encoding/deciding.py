@@ -22,7 +22,7 @@ RARELY_RECURS = 0.85  # distinct cells for each cell
 
 PADDED = re.compile(r"\s*0[0-9]+\s*")  # as postcodes are
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese are written without spaces.
-UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+UNSPACED = r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"  # compiling it here would slow every import
 
 
 def suggested_kind(column: Column, weights: Array | None, of_numbers: str) -> str:
@@ -121,4 +121,4 @@ def _sort_of(cell: object) -> str:
 def _count_words(text: str) -> float:
     """A number or a lone sign is none."""
     n_words = sum(not word.isdigit() and (len(word) > 1 or word.isalpha()) for word in text.split())
-    return n_words if text.isascii() else n_words + len(UNSPACED.findall(text)) / 2.5
+    return n_words if text.isascii() else n_words + len(re.findall(UNSPACED, text)) / 2.5
