@@ -1,4 +1,7 @@
-"""The exports beside cgnb itself, on adult: all its rows 20 times over, one row at a time, and their sizes."""
+"""The exports beside cgnb itself, on adult: a batch, one row at a time, and their sizes.
+
+The batch is all its rows 20 times over, but only once with mixtures, whose SQL is slow.
+"""
 
 from __future__ import annotations
 
@@ -71,7 +74,8 @@ def batch(model: cgnb.MixedNB, X: pd.DataFrame) -> dict[str, float]:
     expected = calls["cgnb"]()
     for engine, call in calls.items():
         agree(expected, call(), engine)
-    return {f"{engine}, ms": 1e3 * seconds for engine, seconds in best_times(calls, rounds=2).items()}
+    times = best_times(calls, rounds=2)
+    return {"rows": len(X), **{f"{engine}, ms": 1e3 * seconds for engine, seconds in times.items()}}
 
 
 def one_row(model: cgnb.MixedNB, X: pd.DataFrame) -> dict[str, float]:
@@ -111,7 +115,7 @@ def main() -> None:
     models = {name: make().fit(X, y) for name, make in MODELS.items() if report.args.only in (None, name)}
     many = pd.concat([X] * 20, ignore_index=True)
     parts = {
-        f"Probabilities of {len(many):,} rows": lambda model: batch(model, many),
+        "Probabilities of a batch": lambda model: batch(model, X if model.get_params().get("mixtures") else many),
         "One row": lambda model: one_row(model, X[:ONE_BY_ONE]),
         "Sizes": sizes,
     }

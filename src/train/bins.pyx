@@ -200,8 +200,13 @@ cdef inline double bulk(double below, double weight, double total) noexcept nogi
 
 
 cdef void cut_at(Cuts* cuts, double x) noexcept nogil:
-    cdef Py_ssize_t place = count_below(cuts.at, cuts.size, x)
-    if place == cuts.size or cuts.at[place] != x:
+    cdef Py_ssize_t place = cuts.size
+    while place and cuts.at[place - 1] >= x:    # from the end, since cuts come nearly in order
+        place -= 1
+    if place == cuts.size:
+        cuts.at[place] = x
+        cuts.size += 1
+    elif cuts.at[place] != x:
         memmove(cuts.at + place + 1, cuts.at + place, 8 * (cuts.size - place))
         cuts.at[place] = x
         cuts.size += 1
@@ -375,9 +380,9 @@ cdef void hide(Bins* bins, const Bins* taken, double row, double* spare) noexcep
 
 
 cdef void remove_rows(Bins* bins, const Bins* taken, double row, double* spare) noexcept nogil:
-    cdef Py_ssize_t b, k, size = 0, n = bins.n_classes
+    cdef Py_ssize_t b, k, size = 0, n = bins.n_classes, last = first_past(bins, taken.highs[taken.size - 1])
     pour(taken[0], bins[0], -1)
-    for b in range(bins.size):
+    for b in range(max(first_past(bins, taken.lows[0]) - 1, 0), min(last + 1, bins.size)):  # those that gave
         for k in range(n):
             if bins.counts[b * n + k] < 0:
                 borrow(bins, b, k)
@@ -386,7 +391,8 @@ cdef void remove_rows(Bins* bins, const Bins* taken, double row, double* spare) 
         if bins.totals[b] > FADED * row:
             bins.lows[size], bins.highs[size], bins.totals[size] = bins.lows[b], bins.highs[b], bins.totals[b]
             bins.repeats[size] = bins.repeats[b] if holder(taken, bins.repeats[b].value) < 0 else Repeat(0, 0)
-            memmove(bins.counts + size * n, bins.counts + b * n, 8 * n)
+            if size < b:
+                memmove(bins.counts + size * n, bins.counts + b * n, 8 * n)
             size += 1
     shorten(bins, size)
     hide(bins, taken, row, spare)
