@@ -24,10 +24,12 @@ R_MODELS = {
 
 
 def beside_sklearn(name: str, model: str, X: Any, y: Any) -> dict[str, Any]:
-    ours, theirs = (getattr(library, model)().fit(X, y) for library in (cgnb, naive_bayes))
-    gap = float(np.abs(ours.predict_proba(X) - theirs.predict_proba(X)).max())
+    """With its smoothing stated. The default differs where that would decide the answer."""
+    theirs, default = (getattr(library, model)().fit(X, y) for library in (naive_bayes, cgnb))
+    ours = getattr(cgnb, model)(**theirs.get_params()).fit(X, y)
+    gap, by_default = (float(np.abs(each.predict_proba(X) - theirs.predict_proba(X)).max()) for each in (ours, default))
     require(gap < 1e-6 and np.array_equal(ours.predict(X), theirs.predict(X)), name)
-    return {"set": name, "model": model, "largest difference": gap}
+    return {"set": name, "model": model, "largest difference": gap, "with the defaults": by_default}
 
 
 def beside_r(path: Path, folder: Path) -> dict[str, Any]:

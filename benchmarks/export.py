@@ -96,13 +96,14 @@ def one_row(model: cgnb.MixedNB, X: pd.DataFrame) -> dict[str, float]:
     return {"predict_one, µs": 1e6 * in_python, "C, µs": 1e6 * in_c, "C / predict_one": in_c / in_python}
 
 
-def sizes(model: cgnb.MixedNB) -> dict[str, float]:
-    texts = {
-        dialect: cgnb.export.to_sql(model, "adult", dialect=dialect) for dialect in ("duckdb", "postgres", "sqlite")
-    }
-    files = {name: text.encode() for name, text in texts.items()}
-    files |= {"ONNX": cgnb.export.to_onnx(model).SerializeToString(), "C": cgnb.export.to_c(model, "adult").encode()}
-    return {f"{name}, kB": len(data) / 1000 for name, data in files.items()}
+def sizes(model: cgnb.MixedNB) -> dict[str, float | str]:
+    files = {"ONNX": cgnb.export.to_onnx(model).SerializeToString(), "C": cgnb.export.to_c(model, "adult").encode()}
+    for dialect in "duckdb", "postgres", "sqlite":
+        try:
+            files[dialect] = cgnb.export.to_sql(model, "adult", dialect=dialect).encode()
+        except ValueError:  # past that database's limits
+            files[dialect] = b""
+    return {f"{name}, kB": len(data) / 1000 or "refused" for name, data in files.items()}
 
 
 def main() -> None:

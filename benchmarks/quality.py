@@ -108,7 +108,7 @@ def times_over_boosting(frame: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
     for name in "boosting", "WeightedNB", "with correlations", "with mixtures", "CatBoost":
         model = FOR_ANY_TABLE[name]()
         seconds[name, "fit"] = best_time(partial(model.fit, X[train], y[train]), 0.1, least=1)
-        seconds[name, "predict"] = best_time(partial(model.predict, X[test]), 0.02)
+        seconds[name, "predict"] = best_time(partial(model.predict, X[test]))
     return {f"{name} {call}": time / seconds["boosting", call] for (name, call), time in list(seconds.items())[2:]}
 
 
