@@ -130,6 +130,9 @@ cdef extern from *:
     const double UNIT_ROUNDOFF "0x1p-24"
     const double COST_RANGE "0x1p100"  # below it, a rival whose cost overflowed has truly lost
 
+cdef enum:
+    FETCHING_PAIRS = 2  # of classes, during whose costs the screen prefetches. Any more would ask for each line again
+
 cdef struct SparseNormal:
     Py_ssize_t n_classes, width
     Py_ssize_t pitch    # of a column's parameters

@@ -5,13 +5,13 @@ from libc.math cimport INFINITY, NAN, exp, fabs, fma, log, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FIT_TILE_ROWS,
-                                    LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS, MOST_CLUSTERS,
-                                    MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
-                                    SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE, VARIANCE,
-                                    VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain, Change,
-                                    HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes, Quadratic, Queues,
-                                    Reading, SparseNormal, Strays, Tile, centred_cell, cluster_size, depth_of,
+from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FETCHING_PAIRS,
+                                    FIT_TILE_ROWS, LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS,
+                                    MOST_CLUSTERS, MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS,
+                                    QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES,
+                                    TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins,
+                                    Chain, Change, HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes, Quadratic,
+                                    Queues, Reading, SparseNormal, Strays, Tile, centred_cell, cluster_size, depth_of,
                                     factor_entry, matrix_of, normal_place, observed_cell, passes_for, planes_of,
                                     position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes

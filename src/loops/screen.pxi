@@ -97,7 +97,8 @@ cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py
 
 
 cdef inline void judge_classes(const float* panel, Py_ssize_t width, const float* table, const float* starts,
-                               Py_ssize_t k, Standing* standing, int classes) noexcept nogil:
+                               Py_ssize_t k, Standing* standing, int classes, Prefetcher* ahead,
+                               bint fetches) noexcept nogil:
     """The costs of one or two classes from k on, for FVECTORS of rows, straight into their standing."""
     cdef fvec[2][FVECTORS] sums
     cdef const float* p = table + normal_place(k, 0, width, False)
@@ -106,6 +107,8 @@ cdef inline void judge_classes(const float* panel, Py_ssize_t width, const float
         for v in range(FVECTORS):
             sums[c][v] = f_set(starts[k + c])
     for j in range(width):
+        if fetches:
+            fetch(ahead, FVECTORS * COST_STEPS // 2)
         for c in range(classes):
             for v in range(FVECTORS):
                 sums[c][v] = add_cost(sums[c][v], f_load(panel + j * TILE + v * FLANES), f_set(p[CENTRE + c]),
@@ -120,18 +123,19 @@ cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* tab
                           const float* starts, float ratio, float margin, double* out,
                           Prefetcher* cursor) noexcept nogil:
     cdef Standing[FVECTORS] standing
-    cdef Py_ssize_t strip, pair, v, i
+    cdef Py_ssize_t strip, pair, v, i, n_fetching = min(n_classes // 2, <Py_ssize_t>FETCHING_PAIRS)
     cdef uint64_t certain = 0
     cdef Prefetcher ahead = cursor[0]
     for strip in range(TILE // (FVECTORS * FLANES)):
         i = strip * FVECTORS * FLANES
         for v in range(FVECTORS):
             standing[v] = no_standing()
-        for pair in range(n_classes // 2):
-            fetch(&ahead, <int>(width * FVECTORS * COST_STEPS // 4 + 1) if pair < 2 else 0)
-            judge_classes(panel + i, width, table, starts, 2 * pair, standing, 2)
+        for pair in range(n_fetching):
+            judge_classes(panel + i, width, table, starts, 2 * pair, standing, 2, &ahead, True)
+        for pair in range(n_fetching, n_classes // 2):
+            judge_classes(panel + i, width, table, starts, 2 * pair, standing, 2, &ahead, False)
         if n_classes % 2:
-            judge_classes(panel + i, width, table, starts, n_classes - 1, standing, 1)
+            judge_classes(panel + i, width, table, starts, n_classes - 1, standing, 1, &ahead, False)
         for v in range(FVECTORS):
             certain |= verdict(standing[v], ratio, margin, out + i + v * FLANES) << (i + v * FLANES)
     return certain

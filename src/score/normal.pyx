@@ -11,8 +11,8 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport (CENTRE, COST_RANGE, LOG_DEVIATION, SCALE, UNIT_ROUNDOFF, SparseNormal, depth_of,
-                                    normal_place, sparse_cell)
+from cgnb._runtime.layouts cimport (CENTRE, COST_RANGE, FETCHING_PAIRS, LOG_DEVIATION, SCALE, UNIT_ROUNDOFF,
+                                    SparseNormal, depth_of, normal_place, sparse_cell)
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
@@ -219,7 +219,9 @@ cdef class NormalScreen(Screen):
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
         cdef Py_ssize_t panel, strip, col, width, pitch, run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
-        cdef Py_ssize_t passes = 1 if self.fused else ceil_div(self.n_classes, QUAD)
+        cdef Py_ssize_t passes = ceil_div(self.n_classes, QUAD)
+        if self.fused:
+            passes = min(self.n_classes // 2, <Py_ssize_t>FETCHING_PAIRS)
         cdef Py_ssize_t steps = (passes + 1) * self.n_features * loops.n_tile_steps // 2
         cdef Prefetcher ahead = rows.prefetcher(first + TILE, TILE, steps)
         cdef bint direct = rows.row_major and n == TILE
