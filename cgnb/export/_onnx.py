@@ -211,6 +211,7 @@ class Writer:
             raise ValueError(
                 f'The column {shown(name)} has the level "", which ONNX cannot tell from a gap: rename it.'
             )
+        text, places = self.distinct(text)
         codes = {"": n_levels} | usual_spellings(encoding)
         keys, values = list(codes), list(codes.values())
         found = self.add(
@@ -224,7 +225,14 @@ class Writer:
         for pattern in doubtful_patterns(encoding):
             unmatched = self.if_matching(text, pattern, self.constant(n_levels + 2), unmatched)
         found = self.add("Max", found, padded)
-        return self.add("Where", self.add("Less", found, self.constant(0)), unmatched, found)
+        found = self.add("Where", self.add("Less", found, self.constant(0)), unmatched, found)
+        return self.add("Unsqueeze", self.add("Gather", found, places), self.constant([1]))
+
+    def distinct(self, column: str) -> tuple[str, str]:
+        """Its distinct texts, so that the patterns are tried once on each; and each row's place among them."""
+        texts, first_rows, places = self.fresh(), self.fresh(), self.fresh()
+        self.nodes.append(helper.make_node("Unique", [column], [texts, first_rows, places], sorted=0))
+        return texts, places
 
     def if_matching(self, text: str, pattern: str, yes: str, no: str) -> str:
         return self.add("Where", self.add("RegexFullMatch", text, pattern=pattern), yes, no)
