@@ -153,7 +153,7 @@ class DuckDB(Dialect):
 
     def trim(self, text: str, characters: str) -> str:
         """Only where an end may need it, since DuckDB builds the set of characters anew for each cell."""
-        return f"CASE WHEN {text} ~ '[!-~](.*[!-~])?' THEN {text} ELSE {super().trim(text, characters)} END"
+        return f"CASE WHEN {text} ~ '^[!-~](.*[!-~])?$' THEN {text} ELSE {super().trim(text, characters)} END"
 
     def find_text(self, text: str, codes: dict[str, int]) -> str:
         place = f"CAST(enum_code(TRY_CAST({text} AS ENUM({', '.join(map(self.string, codes))}))) AS integer)"
