@@ -220,7 +220,7 @@ def encode(y: object, name: str = "y", n_jobs: int | None = None) -> Labels:
         found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
     listed = values.tolist()
     classes = Classes(np.array(sorted(set(listed)), values.dtype))  # `np.unique` would be a fifth of a small fit
-    return Labels(classes, kernels.Codes(found.keys, found.slots, list(map(classes.index.get, listed))))
+    return Labels(classes, kernels.Codes(found.keys, found.slots, [classes.index[value] for value in listed]))
 
 
 def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:

@@ -29,7 +29,7 @@ def test_the_fastest_build_is_the_default():
     assert python("import cgnb; print(cgnb.runtime_info()['isa'])", CGNB_ISA="").stdout.strip() == INFO["isas"][-1]
 
 
-@pytest.mark.parametrize("isa", ["sse9", *({"avx512", "neon"} - set(INFO["isas"]))])
+@pytest.mark.parametrize("isa", ["sse9", *(isa for isa in ("avx512", "neon") if isa not in INFO["isas"])])
 def test_an_unusable_choice_is_a_clear_error(isa):
     assert f"CGNB_ISA='{isa}' cannot be used here" in python("import cgnb", check=False, CGNB_ISA=isa).stderr
 
