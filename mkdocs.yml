@@ -48,6 +48,7 @@ plugins:
         python:
           paths: [.]
           options:
+            allow_inspection: false # it would import the loops of instruction sets that this CPU lacks
             docstring_style: numpy
             docstring_section_style: list
             filters: ["!^_", "!_$"] # a class's docstring lists its fitted attributes
