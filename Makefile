@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py cgnb/__init__.py $(wildcard src/*/*.* src/loops/simd/*)
 
-.PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 clean
+.PHONY: demo test lint docs bench targets build test-uwsgi test-sanitized test-avx512 checks-in-venv clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -52,6 +52,10 @@ lint: build .venv/lint
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --ignore-disjoint-bases --allowlist .ci/stubtest.txt cgnb._runtime.kernels cgnb._runtime.cpu
 	$(BIN)/lint-imports
+
+# One after another, since they all install into .venv.
+checks-in-venv:
+	for target in test-uwsgi test lint docs demo; do $(MAKE) --jobs 1 $$target || exit; done
 
 bench: build .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/speed.py $(ARGS)

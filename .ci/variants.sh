@@ -18,6 +18,7 @@ suite() { bin/python -m pytest -q -rfE -m "not large and not subprocess" "$@"; }
 
 sanitized() {
     local isa isas flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    grep -q avx512f /proc/cpuinfo || export CGNB_ISAS=avx2,neon # this build is slow, so only what can run
     CC=gcc CFLAGS="$flags -fno-wrapv" LDFLAGS=$flags install numpy scipy pandas pyarrow polars duckdb
     # Python itself leaks at exit, and its own allocator would hide overruns of small objects.
     export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc

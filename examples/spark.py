@@ -15,13 +15,24 @@ from pyspark.sql.types import ArrayType, DoubleType, StructField, StructType
 import cgnb
 
 Batches = Iterator[pa.RecordBatch]
+SAMPLED_ROWS = 10_000
+
+
+def kinds_of_text(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> dict[str, str]:
+    """From a sample of all the rows, since one partition may hold only digits where the others hold words."""
+    if not (n_rows := frame.count()):
+        raise ValueError("The DataFrame has no rows.")
+    sample = frame.sample(min(1.0, SAMPLED_ROWS / n_rows), seed=0).toArrow()
+    kinds = cgnb.MixedNB(kinds=unfitted.kinds).partial_fit(sample, label).kinds_
+    return {name: kinds[name] for name, sql_type in frame.dtypes if sql_type == "string" and kinds.get(name)}
 
 
 def fit(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> cgnb.MixedNB:
     """Train a copy of the estimator on each partition, and merge the copies."""
+    kinds = kinds_of_text(unfitted, frame, label) | (unfitted.kinds or {})
 
     def train(batches: Batches) -> Batches:
-        model = copy.deepcopy(unfitted).set_params(n_jobs=1)  # Spark owns the cores
+        model = copy.deepcopy(unfitted).set_params(kinds=kinds, n_jobs=1)  # Spark owns the cores
         for batch in batches:
             if batch.num_rows:
                 model.partial_fit(batch, label)  # unlike `fit`, it lets stated priors wait for a missing class
@@ -29,8 +40,6 @@ def fit(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> cgnb.MixedNB:
             yield pa.record_batch({"model": [pickle.dumps(model)]})
 
     models = [pickle.loads(row.model) for row in frame.mapInArrow(train, "model binary").collect()]
-    if not models:
-        raise ValueError("The DataFrame has no rows.")
     return reduce(cgnb.MixedNB.merge, models).set_params(n_jobs=unfitted.n_jobs)
 
 

@@ -108,7 +108,7 @@ mach_o_is_sound() { # CPU MODULE_OF_ITS_INSTRUCTION_SET
     [[ ${modules[*]} == *"$2.so"* && ${modules[*]} != *avx512* ]] || fail "the modules for $1 are: ${modules[*]}"
     llvm-nm --extern-only --defined-only --just-symbol-name "$here"/python/lib/libpython3*.dylib >"$here/python.symbols"
     for module in "${modules[@]}"; do
-        llvm-objdump --file-headers "$module" | grep -i "format mach-o.* ${1/_/-}$" >/dev/null || fail "$module is not for $1."
+        llvm-objdump --macho --private-header "$module" | grep -iE "^MH_MAGIC_64 +$1 " >/dev/null || fail "$module is not for $1."
         llvm-nm --extern-only --defined-only "$module" | grep " _PyInit_$(basename "$module" .so)$" >/dev/null ||
             fail "$module cannot be imported."
         if llvm-objdump --macho --dylibs-used "$module" | grep compatibility | grep -vE "/usr/lib/libSystem|/${module##*/} "; then

@@ -110,7 +110,8 @@ install_mach_o_arm64() { install_mach_o arm64 aarch64 osx-arm64 11.0; }
 install_musl() {
     local version toolchain=$OUT/musl-toolchain site=$HERE/site-packages
     version=$(host_version)
-    install_for musllinux_1_2_x86_64 "$site" numpy scipy pandas pytest
+    # Newer wheels have packed relocations, which Debian 12's musl 1.2.3 cannot load.
+    install_for musllinux_1_1_x86_64 "$site" numpy scipy pandas pytest
     CGNB_OPENMP=1 CFLAGS=-Werror=stack-usage=65536 \
         cross_build linux-x86_64 "$toolchain/bin/cc" "$toolchain/include/python$version" "$site" .so
     unpack_wheel "$site"

@@ -20,7 +20,7 @@ FOR_COUNTS = {"BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"}
 def write(folder: Path) -> None:
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
-    estimators = [cls for name in cgnb.__all__ if hasattr(cls := getattr(cgnb, name), "save")]
+    estimators = [cls for name in cgnb.__all__ if hasattr(cls := getattr(cgnb, name), "fit")]
     for kind, labels in LABELS.items():
         codes = np.arange(2000) % len(labels)
         counts = rng.poisson(rng.uniform(0.5, 3, (len(labels), 11))[codes])

@@ -33,7 +33,7 @@ def use(estimator: type, n_rows: int, n_features: int, n_classes: int) -> None:
 def main() -> None:
     faulthandler.enable()
     assert default_stack() <= 128 * 1024, f"threads get {default_stack()} bytes here, so this would show nothing"
-    estimators = [cls for name in cgnb.__all__ if hasattr(cls := getattr(cgnb, name), "save")]
+    estimators = [cls for name in cgnb.__all__ if hasattr(cls := getattr(cgnb, name), "fit")]
     for threading in "openmp", "pool":
         threads.openmp_is_usable = lambda usable=threading == "openmp": usable
         assert cgnb.runtime_info()["threading"] == threading

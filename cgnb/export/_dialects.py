@@ -250,7 +250,7 @@ class SQLite(Dialect):
         """Its parser can be off in the last bit, unless the digits lie well within the double's interval."""
         if not math.isfinite(x):
             return {"inf": "9e999", "-inf": "-9e999", "nan": "NULL"}[repr(x)]
-        if x and not 1e-99 < abs(x) < 1e99:  # there some versions are further off, and can even overflow
+        if x and not 1e-60 < abs(x) < 1e60:  # there some versions are further off, and can even overflow
             power = max(math.frexp(x)[1] - 53, -1074)
             return f"({int(math.ldexp(x, -power))} * pow(2, {power}))"
         digits = f"{x:.18g}"
