@@ -53,7 +53,8 @@ export CC=$HERE/bin/cc CFLAGS=-O1 PKG_CONFIG_LIBDIR=$HERE/lib/pkgconfig
 build zlib
 build libffi "$musl" --disable-docs --disable-multi-os-directory
 CFLAGS=-O0 build sqlite3 "$musl" --disable-static --disable-tcl --disable-readline
-# musl cannot load a library with libgomp's kind of thread-local storage at run time.
-FC=no build gcc/libgomp "$musl" --disable-static --disable-multilib --disable-tls --disable-symvers --disable-werror
+# musl cannot load a library with libgomp's usual kind of thread-local storage at run time.
+sed -i 's/-ftls-model=initial-exec//; s/-DUSING_INITIAL_EXEC_TLS//' "$SOURCES/gcc/libgomp/configure.tgt"
+FC=no build gcc/libgomp "$musl" --disable-static --disable-multilib --disable-symvers --disable-werror
 OPT=-DNDEBUG build "$python" "$musl" --without-ensurepip --disable-test-modules --without-static-libpython
 rm -rf "$SOURCES"
