@@ -128,7 +128,7 @@ check_mach_o() {
 
 check_musl() {
     expect musl --threading openmp --built avx2,avx512,baseline
-    on musl "$SCRIPTS/small_stacks.py"
+    OPENBLAS_NUM_THREADS=1 on musl "$SCRIPTS/small_stacks.py" # NumPy's threaded LAPACK overflows such stacks by itself
     PATH=$OUT/musl-toolchain/bin:$PATH suite musl # its `cc` compiles the exports to C
 }
 

@@ -179,7 +179,8 @@ def test_calls_leak_no_objects_or_references():
                     call(bad)
                 except ValueError:
                     continue
-        gc.collect()
+        while gc.collect():  # without the GIL, a model and then its scorer each wait for a collection
+            pass
         return tracemalloc.get_traced_memory()[0], [sys.getrefcount(item) for item in (X, row, bad, row[0])]
 
     tracemalloc.start()
