@@ -144,6 +144,7 @@ class CategoryCounts(Runs):
         if np.array_equal(sizes, self.sizes):
             return self
         if not self.sizes.any():
+            check_categories(len(self.weight), sizes)
             return type(self)(self.weight, np.zeros((len(self.weight), int(sizes.sum()))), sizes)
         pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
         return self.with_levels([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
