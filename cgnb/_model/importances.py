@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,17 +20,9 @@ from .layout import gaps_of
 from .marginals import profile
 from .model import Model
 
-_KNOWN: WeakKeyDictionary[Model, Array] = WeakKeyDictionary()
-
 
 def importances(model: Model) -> Array:
     """They sum to 1. Pairs of classes are drawn by the priors, and a column's weight multiplies its distance."""
-    if model not in _KNOWN:
-        _KNOWN[model] = _measured(model)
-    return _KNOWN[model].copy()
-
-
-def _measured(model: Model) -> Array:
     model.check_ready()
     if model.recipe.family is Complement:  # its terms are not likelihoods, but its counts give some
         recipe, part = model.recipe._replace(priors_count=True), model.parts[0]._replace(family=Multinomial)

@@ -173,6 +173,12 @@ class Model:
     def n_votes(self) -> int:
         return self.encoder.schema.n_features + sum(len(part.family.vote_names) for part in self.parts)
 
+    @lazy
+    def importances(self) -> Array:
+        from .importances import importances
+
+        return importances(self)
+
     # Compiled forms
 
     @lazy

@@ -15,7 +15,6 @@ from .._encoding.reader import check_lengths, named_columns, rows_of
 from .._encoding.records import WordTable
 from .._estimators.base import Estimator
 from .._families.base import Family
-from .._model.importances import importances
 from .._model.marginals import levels_of
 from .._model.scoring import PROBA, refuse_row, scorer_input
 from .._runtime.dispatch import kernels
@@ -54,7 +53,7 @@ class Source:
         self.n_features, self.has_gaps = model.encoder.schema.n_features, model.encoder.gaps
         priors = model.priors.values * (model.class_weights > 0)
         self.priors = priors / priors.sum()
-        evidence = importances(model) if model.recipe.family.naive else None
+        evidence = model.importances.copy() if model.recipe.family.naive else None
         self.places = np.arange(min(self.n_features, MOST_COLUMNS))
         if evidence is not None and self.n_features > MOST_COLUMNS:
             self.places = np.sort(np.argpartition(-evidence, MOST_COLUMNS)[:MOST_COLUMNS])

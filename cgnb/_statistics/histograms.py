@@ -71,12 +71,6 @@ class Histograms(Statistics):
         lows, highs, _ = self.bins(j)
         return (lows + np.nextafter(highs, -np.inf)) / 2
 
-    def normal_scores(self, j: int) -> tuple[Array, Array]:
-        """The knots, and about the normal score of each bin's middle rank."""
-        totals = self.bins(j)[2].sum(axis=1)
-        ranks = np.clip((totals.cumsum() - totals / 2) / (totals.sum() or 1), 0, 1)
-        return self.knots(j), 4.91 * (ranks**0.14 - (1 - ranks) ** 0.14)
-
     def observed(self) -> Array:
         return self.counts.sum(axis=1).T
 

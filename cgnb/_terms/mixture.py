@@ -28,8 +28,7 @@ class Mixture(Term):
     temperature: float
 
     def compile(self, context: Context) -> kernels.Term:
-        possible = np.where(
-            context.class_weights > 0, 0, -np.inf
-        )  # a link measures from the best class, which must have rows
+        # A link measures from the best class, which must have rows.
+        possible = np.where(context.class_weights > 0, 0, -np.inf)
         clusters = self.sizes.astype(float), self.log_shares, self.means, self.covariances
         return kernels.MixtureTerm(self, context, *clusters, 1 / self.temperature, possible)
