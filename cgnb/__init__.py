@@ -1,6 +1,6 @@
 """Fast, careful Gaussian naive Bayes and its relatives, with scikit-learn's API."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 import sys
 from importlib import import_module

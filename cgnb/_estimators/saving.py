@@ -137,9 +137,9 @@ class SavedEstimator(ScikitLearnProtocol):
 def _current(state: State) -> State:
     if state.header["format"] == FORMAT:
         return state
-    from .._storage.migrations import migrated
+    from .._storage.migrations import migrate
 
-    return migrated(state)
+    return migrate(state)
 
 
 def _plain(value: object) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array, floats
 from .._runtime.dispatch import kernels
 
-FORMAT = 3
+FORMAT = 4
 
 
 class State:

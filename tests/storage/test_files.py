@@ -137,11 +137,11 @@ def test_foreign_files(path):
 
 
 def test_newer_files_and_pickles(path):
-    rewrite(path, {"format": 4})
+    rewrite(path, {"format": 5})
     with pytest.raises(ValueError, match="newer cgnb"):
         cgnb.load(path)
     state = MODEL.__getstate__()
-    state["_model"]["header"]["format"] = 4
+    state["_model"]["header"]["format"] = 5
     with pytest.raises(ValueError, match="newer cgnb"):
         GaussianNB().__setstate__(state)
 
