@@ -11,7 +11,7 @@ _NAMES = {
     "arrow": "ArrowStream",
     "cells": "RowCoder read_lists",
     "columns": "ChunkedColumn column_of",
-    "distinct": "Distinct Hashing",
+    "distinct": "Distinct Hashing stable_hashes",
     "labels": "Codes NearbyIntegers take_objects",
     "numerals": "CURRENCY_SIGNS",
     "rows": "Dense Rows Sparse readable",

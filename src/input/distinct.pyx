@@ -52,6 +52,7 @@ cdef struct HashTable:
 
 cdef uint32_t[2 * WORDS] SECRET
 cdef uint64_t ODD_SECRET = int.from_bytes(urandom(8), "little") | 1
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15     # 2^64 over it, the multiplier of Fibonacci hashing
 cdef uint8_t[2 * TAIL] TAIL_MASKS   # from byte n on, a mask for the last n bytes
 SECRET[:] = memoryview(urandom(sizeof(SECRET))).cast("I").tolist()
 memset(&TAIL_MASKS[TAIL], 0xFF, TAIL)
@@ -265,6 +266,23 @@ cdef int32_t number_object(HashTable* table, cell, Py_ssize_t row) except -1:
         return search(table, key, 9, 0, row)
     cdef bytes other = key_of(cell)
     return number_of(table, Bytes(other, len(other), 0), row)
+
+
+def stable_hashes(list cells not None) -> cnp.ndarray:
+    """Return a uint64 for the text of each cell. Unlike the table's hash, it is the same in every process."""
+    cdef cnp.ndarray out = new_vector(len(cells), cnp.NPY_UINT64)
+    cdef uint64_t* target = <uint64_t*>cnp.PyArray_DATA(out)
+    cdef uint64_t hash
+    cdef Py_ssize_t i
+    cdef Py_UCS4 character
+    cdef str text
+    for i in range(out.shape[0]):
+        text, hash = str(cells[i]), 0
+        for character in text:
+            hash = (hash + <uint64_t>character + 1) * GOLDEN_RATIO
+            hash ^= hash >> 32
+        target[i] = hash * GOLDEN_RATIO
+    return out
 
 
 @cython.final
