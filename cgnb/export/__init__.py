@@ -17,9 +17,9 @@ __all__ = ["register_skl2onnx", "to_c", "to_onnx", "to_sql"]
 
 
 def to_sql(model: Estimator, table: str | tuple[str, ...], *, dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
-    """One SELECT that classifies every row of a table or view.
+    """Return one SELECT that classifies every row of a table or view.
 
-    NULL and NaN are gaps. A row that the model would refuse gets NULL for its prediction and probabilities.
+    NULL and NaN are missing values. A row that the model would refuse gets NULL for its prediction and probabilities.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ def to_sql(model: Estimator, table: str | tuple[str, ...], *, dialect: str = "du
 
 
 def to_onnx(model: Estimator) -> ModelProto:
-    """The model as a graph of standard operators. It needs the ``onnx`` extra.
+    """Return the model as a graph of standard operators. It needs the ``onnx`` extra.
 
     Parameters
     ----------
@@ -70,14 +70,14 @@ def to_onnx(model: Estimator) -> ModelProto:
     -------
     onnx.ModelProto
         A model of numbers has one double input, ``"X"``. MixedNB and WeightedNB have an [N, 1] input for each
-        column, by its name: double, or string for text, where ``""`` is a gap. The outputs are
+        column, by its name: double, or string for text, where ``""`` is a missing value. The outputs are
         ``"label"`` and ``"probabilities"``. A row that the model would refuse gets NaN probabilities, and a
         label that is no class. Labels that are bools become 0 and 1.
 
     Raises
     ------
     ValueError
-        If two names collide, ``""`` is a level, or the model is too large for ONNX.
+        If two names collide, ``""`` is a category, or the model is too large for ONNX.
 
     Examples
     --------
@@ -93,11 +93,12 @@ def to_onnx(model: Estimator) -> ModelProto:
 
 
 def to_c(model: Estimator, name: str) -> str:
-    """One C99 file that needs only the standard library, and allocates nothing.
+    """Return one C99 file that needs only the standard library, and allocates nothing.
 
     It defines ``int NAME_predict(const double *numbers, const char *const *text, double *probabilities)``. Column j
-    is ``numbers[j]``, or ``text[j]`` in UTF-8 if it is text, and NaN and NULL are gaps. The function writes each
-    class's probability and returns the winner's place in ``classes_``, or -1 for a row that the model would refuse.
+    is ``numbers[j]``, or ``text[j]`` in UTF-8 if it is text, and NaN and NULL are missing values. The function
+    writes each class's probability and returns the winner's place in ``classes_``, or -1 for a row that the model would
+    refuse.
 
     Parameters
     ----------
@@ -149,6 +150,7 @@ def register_skl2onnx() -> None:
 
 
 def _fitted(model: Estimator) -> Model:
+    """Return the estimator's model, and raise if it is no fitted estimator."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     return model._model

@@ -1,4 +1,4 @@
-"""A program as C99: constant tables, and a loop over the columns and classes of each node that is stored."""
+"""Writes a program as C99: constant tables, and a loop over the columns and classes of each stored node."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ import numpy as np
 
 from .._data.checks import Array, shown
 from .._model.model import Model
+from ._categories import WHITE_SPACE
 from ._graph import (
     Branch,
     Cellwise,
-    Codes,
     Constant,
+    KeySearch,
     Node,
     Numbers,
     Product,
     Reduction,
-    Search,
     Take,
+    TextCodes,
+    find_starts,
     is_index,
-    starts_of,
 )
 from ._inputs import check_no_nul
-from ._levels import WHITE_SPACE, Spellings
-from ._program import Program, program_of
+from ._program import Program, build_program
 
-MOST_NUMBERS = 2**24
-MOST_STACK = 2**19  # bytes
-LONGEST_STRING = 4095  # bytes that C99 promises in a literal
+MAX_NUMBERS = 2**24  # These take 128 MB as doubles, and several times that as text for the compiler.
+MAX_STACK_BYTES = 2**19  # This is the stack of a thread on macOS, other than the main one.
+LONGEST_STRING = 4095  # C99 promises this many bytes in a string literal.
 
 OPERATIONS = {
     "add": "({} + {})",
@@ -57,8 +57,9 @@ OPERATIONS = {
 HEAD = """\
 /* Written by cgnb. Compile it without -ffast-math, and link the maths library.
  *
- * Column j is numbers[j], or text[j] (UTF-8) if it is text. NaN and NULL are gaps. It writes each class's probability,
- * and returns the winner's number. For a row that the model refuses it writes NaN, and returns -1.
+ * Column j is numbers[j], or text[j] (UTF-8) if it is text. NaN and NULL are missing values.
+ * The function writes each class's probability, and returns the winner's number. For a row that the model refuses, it
+ * writes NaN and returns -1.
  *
 {legend}
  */
@@ -82,12 +83,12 @@ HEAD = """\
 {signature};
 """
 
-HELPERS = {  # only those in use are written, since any other draws a warning
+HELPERS = {  # Only those in use are written, since any other draws a warning.
     "square": "static double NAME_square(double x) { return x * x; }",
     "minimum": "static double NAME_minimum(double x, double y) { return x < y ? x : y; }",
     "maximum": "static double NAME_maximum(double x, double y) { return x > y ? x : y; }",
     "search": """\
-/* The place of the last key that is at most x, or else 0. */
+/* Returns the place of the last key that is at most x, or else 0. */
 static long NAME_search(const double *keys, long n, double x)
 {
     long low = 0;
@@ -96,7 +97,7 @@ static long NAME_search(const double *keys, long n, double x)
     return low;
 }""",
     "find": """\
-/* The code of the text's first `length` bytes, among the sorted keys from `low` up to `high`, or else -1. */
+/* Returns the code of the text's first `length` bytes, among the sorted keys from `low` up to `high`, or else -1. */
 static long NAME_find(const char *const *keys, const long *codes, long low, long high, const char *text, size_t length)
 {
     while (low < high) {
@@ -127,7 +128,7 @@ static size_t NAME_trim(const char **text)
     return length;
 }""",
     "code": """\
-/* The code of a text among n levels: n for a gap, n + 1 if it is none of them, and n + 2 if that cannot be told.
+/* Returns a text's code among n categories: n if it is missing, n + 1 if it is unseen, and n + 2 if that is doubtful.
  *
  * A column has n; where its exact keys, its folded keys and its replacements start, and where those end; and whether it
  * matches loosely, by number and by date. A replacement is followed by what it becomes.
@@ -166,9 +167,10 @@ static long NAME_code(const char *const *keys, const long *codes, const long *co
 
 
 def write_c(model: Model, name: str) -> str:
+    """Return the file that `to_c` describes."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier, such as 'fruit'; got {shown(name)}.")
-    program = program_of(model)
+    program = build_program(model)
     writer = Writer(program, name)
     body = "\n".join(writer.body())
     signature = f"int {name}_predict(const double *numbers, const char *const *text, double *probabilities)"
@@ -186,34 +188,38 @@ def write_c(model: Model, name: str) -> str:
 
 
 def number(x: float) -> str:
+    """Return a literal for a double."""
     return repr(x) if math.isfinite(x) else {"inf": "HUGE_VAL", "-inf": "-HUGE_VAL", "nan": "(double)NAN"}[repr(x)]
 
 
 def string(text: str) -> str:
-    """A literal that is also safe within a comment: whatever is not plain becomes an octal escape."""
+    """Return a string literal that is also safe within a comment. Whatever is not plain becomes an octal escape."""
     return '"' + re.sub(rb"[^\w .,:;<=>&()+-]", lambda byte: b"\\%03o" % ord(byte[0]), text.encode()).decode() + '"'
 
 
-def indented(lines: Iterable[str]) -> list[str]:
+def indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
 def loops(statement: str, **lengths: int) -> list[str]:
-    """The first is the outermost. A variable that needs no loop is 0."""
+    """Return the statement inside a loop for each variable, with the first outermost. A length of 1 needs no loop."""
     lines = [statement]
     for variable, length in reversed(lengths.items()):
         if length > 1:
-            lines = [f"for (long {variable} = 0; {variable} < {length}; {variable}++)", *indented(lines)]
+            lines = [f"for (long {variable} = 0; {variable} < {length}; {variable}++)", *indent(lines)]
     return lines
 
 
 def subscripts(shape: Sequence[int], *variables: str) -> str:
-    """Axes of length 1 are left out, of declarations too."""
+    """Return a subscript for each axis. An axis of length 1 is left out, as it is from declarations."""
     return "".join(f"[{variable}]" for length, variable in zip(shape, variables, strict=True) if length > 1)
 
 
 class Writer:
-    """Classes are the last axis of every array and the innermost loop, so that compilers can vectorise over them."""
+    """Writes the function's body, and collects the tables that it uses. In the C, k is a class and j a column.
+
+    Classes are the last axis of every array and the innermost loop, so that compilers can vectorise over them.
+    """
 
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.schedule, self.name = program, program.schedule, name
@@ -221,28 +227,32 @@ class Writer:
         self.table_names: dict[tuple[str, str], str] = {}
         stored = filter(self.is_stored, self.schedule.nodes)
         self.names = {node: f"v{n}" for n, node in enumerate(stored)}
-        if (n_numbers := self.schedule.n_numbers) > MOST_NUMBERS:
+        if (n_numbers := self.schedule.n_numbers) > MAX_NUMBERS:
             raise ValueError(f"The model is too large for C: it needs {n_numbers:,} numbers, and the limit is 2^24.")
-        if (stack := 8 * sum(node.size for node in self.names)) > MOST_STACK:
+        if (stack := 8 * sum(node.size for node in self.names)) > MAX_STACK_BYTES:
             raise ValueError(f"The model is too large for C: it needs {stack:,} bytes of stack, and the limit is 2^19.")
 
     def is_stored(self, node: Node) -> bool:
+        """Return whether the node gets a variable. Any that needs a loop of its own does."""
         if isinstance(node, Product | Reduction | Branch):
             return True
-        return not isinstance(node, Numbers) and self.schedule.worth_keeping(node)
+        return not isinstance(node, Numbers) and self.schedule.is_worth_storing(node)
 
     def body(self) -> list[str]:
+        """Return the function's lines."""
         _, accepted, winner, probabilities, _ = self.program
         lines = ["(void)numbers;", "(void)text;", *self.block(None), f"int accepted = {self.cell(accepted)};"]
         k = "k" if probabilities.n_classes > 1 else "0"
         write = f"probabilities[{k}] = accepted ? {self.cell(probabilities)} : {number(math.nan)};"
         lines += loops(write, k=probabilities.n_classes)
-        return indented([*lines, f"return accepted ? (int){self.cell(winner)} : -1;"])
+        return indent([*lines, f"return accepted ? (int){self.cell(winner)} : -1;"])
 
     def block(self, branch: Branch | None) -> list[str]:
+        """Return the lines for the stored nodes on a branch's rare side, or for those outside any branch."""
         return [line for node in self.names if self.schedule.branch_of[node] is branch for line in self.store(node)]
 
     def store(self, node: Node) -> list[str]:
+        """Return the lines that declare and compute one node."""
         name, axes, target = self.names[node], {"j": node.width, "k": node.n_classes}, self.cell(node)
         declaration = f"{'long' if is_index(node) else 'double'} {name}"
         declaration += subscripts(node.shape[::-1], *map(str, node.shape[::-1]))
@@ -256,7 +266,7 @@ class Writer:
                 lines = loops(f"{target} = {update};", j=x.width, k=x.n_classes)
             case Branch(), [test, usual, rare]:
                 inner = [*self.block(node), *loops(f"{target} = {self.cell(rare)};", **axes)]
-                first, lines = self.cell(usual), [f"if (!{self.cell(test)}) {{", *indented(inner), "}"]
+                first, lines = self.cell(usual), [f"if (!{self.cell(test)}) {{", *indent(inner), "}"]
             case _:
                 first, lines = self.expression(node, "j"), []
         if node.size == 1:
@@ -264,12 +274,13 @@ class Writer:
         return [f"{declaration};", *loops(f"{target} = {first};", **axes), *lines]
 
     def cell(self, node: Node, j: str = "j") -> str:
-        """The node's value in class k and that column."""
+        """Return the node's value in class k and the given column: its variable, or else its expression."""
         if node in self.names:
             return self.names[node] + subscripts(node.shape[::-1], j, "k")
         return self.expression(node, j)
 
     def expression(self, node: Node, j: str) -> str:
+        """Return the expression that computes the node in class k and the given column."""
         operands = [self.cell(operand, j) for operand in node.operands]
         match node:
             case Constant():
@@ -279,46 +290,43 @@ class Writer:
             case Cellwise():
                 return OPERATIONS[node.operation].format(*operands, model=self.name)
             case Take():
-                entry = f"{self.places(starts_of(node.tables)[:-1], j)} + {operands[0]}"
+                entry = f"{self.places(find_starts(node.tables)[:-1], j)} + {operands[0]}"
                 return self.table(np.concatenate(node.tables)) + subscripts((2, node.n_classes), entry, "k")
-            case Search():
+            case KeySearch():
                 starts, sizes = self.spans(node.keys, j)
                 return f"{self.name}_search({self.table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
-            case Codes():
+            case TextCodes():
                 return f"{self.name}_code({self.spellings(node.columns, j)}, text[{self.places(node.columns, j)}])"
         raise NotImplementedError(node)
 
     # Tables
 
     def spellings(self, columns: list[int], j: str) -> str:
-        """The first three arguments of the helper "code"."""
+        """Declare the text columns' lookup tables, and return the first three arguments of the helper "code"."""
         entries: list[tuple[str, int]] = []
         rows = []
-        for encoding in (self.program.inputs[column].encoding for column in columns):
-            exact, folded, replacements = Spellings.of(encoding)
-            row = [len(encoding.levels), len(entries)]
-            for run in (
-                sorted(exact.items()),
-                sorted(folded.items()),
-                [(text, 0) for text in chain(*replacements.items())],
-            ):
+        for column in columns:
+            tables = self.program.inputs[column].tables
+            assert tables is not None
+            row = [tables.n_categories, len(entries)]
+            foldings = [(text, 0) for text in chain(*tables.foldings.items())]
+            for run in sorted(tables.by_spelling.items()), sorted(tables.by_folded_spelling.items()), foldings:
                 entries += run
                 row.append(len(entries))
-            row += [
-                int(bool(each)) for each in (not encoding.exact, encoding.levels.by_number, encoding.levels.by_date)
-            ]
+            row += map(int, (tables.matches_loosely, tables.has_numbers, tables.has_dates))
             rows.append("{" + ", ".join(map(str, row)) + "}")
-        keys = self.declare("char *const", "[]", [level(text) for text, _ in entries])
+        keys = self.declare("char *const", "[]", [category_string(text) for text, _ in entries])
         codes = self.declare("long", "[]", [str(code) for _, code in entries])
         return f"{keys}, {codes}, {self.declare('long', '[][8]', rows)}[{j if len(columns) > 1 else 0}]"
 
     def array(self, values: Array, *variables: str) -> str:
+        """Return an element of a constant array, or a literal if all its elements are equal."""
         if (values == values.flat[0]).all() or values.size == 1:
             return number(float(values.flat[0]))
         return self.table(values.squeeze()) + subscripts(values.shape, *variables)
 
     def places(self, values: Iterable[int], j: str) -> str:
-        """Whole numbers, one for each column."""
+        """Return an expression for the j-th of these whole numbers. It needs a table only if they are irregular."""
         first, *others = whole = [int(value) for value in values]
         if all(value == first for value in others):
             return str(first)
@@ -327,32 +335,39 @@ class Writer:
         return f"{self.declare('long', '[]', list(map(str, whole)))}[{j}]"
 
     def spans(self, arrays: Sequence[Sized], j: str) -> tuple[str, str]:
-        return self.places(starts_of(arrays)[:-1], j), self.places(map(len, arrays), j)
+        """Return expressions for the start and the length of the j-th array, once they are joined."""
+        return self.places(find_starts(arrays)[:-1], j), self.places(map(len, arrays), j)
 
     def table(self, values: Array) -> str:
+        """Declare a constant array of doubles, and return its name."""
         values = values[:, 0] if values.shape[1:] == (1,) else values
-        return self.declare("double", "".join(f"[{n}]" for n in values.shape), list(map(braced, values.tolist())))
+        return self.declare("double", "".join(f"[{n}]" for n in values.shape), list(map(initialiser, values.tolist())))
 
     def declare(self, kind: str, shape: str, items: list[str]) -> str:
-        """The name of a constant array. Equal ones are shared."""
+        """Declare a constant array, and return its name. Equal arrays share one declaration."""
         declaration = f"static const {kind} {{}}{shape} = "
-        contents = wrapped(items)
+        contents = wrap_lines(items)
         name = self.table_names.setdefault((declaration, contents), f"{self.name}_table{len(self.table_names)}")
         self.tables[name] = f"{declaration.format(name)}{{\n{contents}\n}};"
         return name
 
 
-def braced(values: list | float) -> str:
-    return "{" + ", ".join(map(braced, values)) + "}" if isinstance(values, list) else number(values)
+def initialiser(values: list | float) -> str:
+    """Return a number as a literal, or nested lists of numbers in braces."""
+    return "{" + ", ".join(map(initialiser, values)) + "}" if isinstance(values, list) else number(values)
 
 
-def wrapped(items: list[str]) -> str:
+def wrap_lines(items: list[str]) -> str:
+    """Return the items on indented lines of about 120 characters."""
     step = max(1, 120 // max(len(item) + 2 for item in items))
     return "\n".join("    " + ", ".join(items[at : at + step]) + "," for at in range(0, len(items), step))
 
 
-def level(text: str) -> str:
+def category_string(text: str) -> str:
+    """Return a string literal for a category, and raise if C cannot hold it."""
     check_no_nul(text, "C")
     if len(text.encode()) > LONGEST_STRING:
-        raise ValueError(f"The level {shown(text)} is too long for C, whose strings may have {LONGEST_STRING} bytes.")
+        raise ValueError(
+            f"The category {shown(text)} is too long for C, whose strings may have {LONGEST_STRING} bytes."
+        )
     return string(text)

@@ -1,8 +1,8 @@
-"""The few operations in which a model is written once, and which every target implements.
+"""The graph in which a model is written once. It has a few operations, and every target implements them.
 
-A node is what one row gives: an array of classes x columns, where an axis of length 1 broadcasts. Arithmetic is
-IEEE 754's. Engines disagree on how NaN and NULL compare, so a value that may be either stands only on the left of
-`<`, `<=` or `equal`. The test then fails everywhere, and no test is ever negated.
+A node is a value that is computed for each row: an array of classes x columns, where an axis of length 1 broadcasts.
+Arithmetic is IEEE 754's. Engines disagree on how NaN and NULL compare, so a value that may be either stands only on the
+left of `<`, `<=` or `equal`. The test then fails everywhere, and no test is ever negated.
 """
 
 from __future__ import annotations
@@ -18,12 +18,16 @@ from .._data.checks import Array
 Operand: TypeAlias = "Node | Array | float"
 
 TESTS = "less", "at_most", "equal", "both", "missing"
+# An operation with this number on its right changes nothing.
 NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
-SMALL = 256  # cells. A larger node is computed again at each use, which spares SQL's columns and C's stack.
+# A larger cellwise node is computed again at each use, which spares SQL's columns and C's stack.
+MAX_STORED_CELLS = 256
 
 
 class Node:
-    __array_ufunc__ = None  # so that an array on the left defers to these methods
+    """A value of shape (n_classes, width). Python's operators build further nodes from it."""
+
+    __array_ufunc__ = None  # This makes an array on the left defer to the methods below.
 
     def __init__(self, shape: tuple[int, ...], *operands: Node) -> None:
         self.n_classes, self.width = self.shape = shape
@@ -35,7 +39,7 @@ class Node:
 
     @property
     def arrays(self) -> Sequence[Array]:
-        """What it holds of the model."""
+        """The model's parameters that this node holds."""
         return ()
 
     def __add__(self, other: Operand) -> Node:
@@ -71,11 +75,13 @@ class Node:
     def _apply(self, operation: str, other: Operand) -> Node:
         result = Cellwise(operation, self, other)
         right = result.operands[1]
-        idle = isinstance(right, Constant) and (right.values == NEUTRAL[operation]).all()
-        return self if idle and result.shape == self.shape else result
+        changes_nothing = isinstance(right, Constant) and (right.values == NEUTRAL[operation]).all()
+        return self if changes_nothing and result.shape == self.shape else result
 
 
 class Constant(Node):
+    """An array that is the same for every row."""
+
     def __init__(self, values: Array | float) -> None:
         self.values = np.atleast_2d(np.asarray(values, float))
         super().__init__(self.values.shape)
@@ -86,15 +92,15 @@ class Constant(Node):
 
 
 class Numbers(Node):
-    """The row's cells in some columns."""
+    """The row's cells in some columns, as doubles of shape (1, columns)."""
 
     def __init__(self, columns: Array) -> None:
         super().__init__((1, len(columns)))
         self.columns: list[int] = columns.tolist()
 
 
-class Codes(Node):
-    """The index of each text among its column's n levels, or one of the three after them that _levels.py gives."""
+class TextCodes(Node):
+    """The codes of the row's texts in some columns, of shape (1, columns). _categories.py defines the codes."""
 
     def __init__(self, columns: Array) -> None:
         super().__init__((1, len(columns)))
@@ -102,14 +108,16 @@ class Codes(Node):
 
 
 class Cellwise(Node):
+    """An operation on each cell of its operands, which are broadcast together."""
+
     def __init__(self, operation: str, *operands: Operand) -> None:
         nodes = [each if isinstance(each, Node) else Constant(each) for each in operands]
         super().__init__(np.broadcast_shapes(*(each.shape for each in nodes)), *nodes)
         self.operation = operation
 
 
-class Search(Node):
-    """The index of the last of a column's ascending keys that is at most x, or else 0. For NaN, any index."""
+class KeySearch(Node):
+    """In each column, the index of the last ascending key that is at most x, or else 0. NaN gives any index."""
 
     def __init__(self, keys: list[Array], x: Node) -> None:
         super().__init__(x.shape, x)
@@ -121,7 +129,7 @@ class Search(Node):
 
 
 class Take(Node):
-    """One entry from each column's table, which is entries x classes, or has one axis."""
+    """In each column, the entry of its table at the index. A table has the shape (entries, classes) or (entries,)."""
 
     def __init__(self, tables: Iterable[Array], index: Node) -> None:
         self.tables = [table.reshape(len(table), -1).astype(float) for table in tables]
@@ -133,7 +141,7 @@ class Take(Node):
 
 
 class Lines(Node):
-    """In each column, the line from the last of its knots that is at most x. Only SQL has it, where it is shorter."""
+    """In each column, the line that starts at the last knot that is at most x. Only SQL uses it, for shorter text."""
 
     def __init__(self, knots: list[Array], values: list[Array], slopes: list[Array], x: Node) -> None:
         super().__init__((values[0].shape[1], len(knots)), x)
@@ -145,7 +153,7 @@ class Lines(Node):
 
 
 class Product(Node):
-    """Each class's matrix times its finite x. `matrices` is classes x results x columns."""
+    """Each class's matrix times its x, which must be finite. `matrices` has the shape (classes, results, columns)."""
 
     def __init__(self, matrices: Array, x: Node) -> None:
         super().__init__((max(len(matrices), x.n_classes), matrices.shape[1]), x)
@@ -157,7 +165,7 @@ class Product(Node):
 
 
 class Reduction(Node):
-    """The "add" or "maximum" of x along an axis."""
+    """The sum ("add") or the "maximum" of x along an axis."""
 
     def __init__(self, operation: str, axis: int, x: Node) -> None:
         super().__init__((x.n_classes, 1) if axis else (1, x.width), x)
@@ -165,7 +173,7 @@ class Reduction(Node):
 
 
 class Branch(Node):
-    """`usual` where the test holds, and otherwise `rare`, which other rows need not pay for."""
+    """The value `usual` where the test holds, and otherwise `rare`, which other rows need not compute."""
 
     def __init__(self, test: Node, usual: Node, rare: Node) -> None:
         super().__init__(usual.shape, test, usual, rare)
@@ -180,6 +188,7 @@ def equal(x: Node, y: Operand) -> Node:
 
 
 def missing(x: Node) -> Node:
+    """Return the test of whether x is a missing value."""
     return Cellwise("missing", x)
 
 
@@ -200,21 +209,22 @@ def floor(x: Node) -> Node:
 
 
 def exp(x: Node) -> Node:
-    """For x within 700 of 0: beyond that, PostgreSQL may raise."""
+    """Return e to the x. Keep x within 700 of 0, since beyond that PostgreSQL may raise."""
     return Cellwise("exp", x)
 
 
 def log(x: Node) -> Node:
-    """For x above 0."""
+    """Return the natural logarithm of an x that is above 0."""
     return Cellwise("log", x)
 
 
 def as_index(x: Node) -> Node:
-    """Drops the fraction. An index serves only in `Take`."""
+    """Return x without its fraction, as an index for `Take`."""
     return Cellwise("index", x)
 
 
 def dot(slopes: Array, x: Node) -> Node:
+    """Return each class's sum of slopes times x. `slopes` has the shape (classes, columns)."""
     return Product(slopes[:, None], x)
 
 
@@ -226,13 +236,13 @@ def sum_classes(x: Node) -> Node:
     return Reduction("add", 0, x)
 
 
-def best(x: Node) -> Node:
-    """The largest over the classes. With a NaN among them, it may be anything."""
+def max_classes(x: Node) -> Node:
+    """Return the largest value over the classes. With a NaN among them, the result may be anything."""
     return Reduction("maximum", 0, x)
 
 
 def total(parts: Sequence[Node]) -> Node:
-    """By halves, so that the expression stays shallow."""
+    """Return the sum of the nodes. It adds by halves, so that the expression stays shallow."""
     half = len(parts) // 2
     return total(parts[:half]) + total(parts[half:]) if half else parts[0]
 
@@ -242,25 +252,26 @@ def is_test(node: Node) -> bool:
 
 
 def is_index(node: Node) -> bool:
-    return isinstance(node, Codes | Search) or (isinstance(node, Cellwise) and node.operation == "index")
+    return isinstance(node, TextCodes | KeySearch) or (isinstance(node, Cellwise) and node.operation == "index")
 
 
-def starts_of(arrays: Sequence[Sized]) -> Array:
-    """Where each begins once they are joined, and then where the last ends."""
+def find_starts(arrays: Sequence[Sized]) -> Array:
+    """Return where each array begins once they are joined, and then where the last ends."""
     return np.cumsum([0, *map(len, arrays)])
 
 
 class Schedule:
-    """The nodes that some results need, each after its operands."""
+    """The nodes that some results need, each after its operands, with a count of each one's uses."""
 
     def __init__(self, *results: Node) -> None:
         self.nodes: list[Node] = []
-        self.branch_of: dict[Node, Branch | None] = {}  # the one whose rare side alone needs the node
+        self.branch_of: dict[Node, Branch | None] = {}  # This is the branch whose rare side alone needs the node.
         self.uses = Counter(results)
         for result in results:
             self.visit(result, None)
 
     def visit(self, node: Node, branch: Branch | None) -> None:
+        """Add the node after its operands. `branch` is the one whose rare side is being visited, if any."""
         if node in self.branch_of:
             assert self.branch_of[node] in (None, branch), "what both sides need must come before the branch"
             return
@@ -269,15 +280,16 @@ class Schedule:
             self.visit(operand, node if isinstance(node, Branch) and operand is node.operands[2] else branch)
             broadcast = isinstance(node, Cellwise | Take) and operand.size < node.size
             self.uses[operand] += node.size if broadcast or isinstance(node, Product) else 1
-            self.uses[operand] += isinstance(node, Search | Lines)
+            self.uses[operand] += isinstance(node, KeySearch | Lines)
         self.nodes.append(node)
 
     @property
     def n_numbers(self) -> int:
+        """How many of the model's parameters the nodes hold."""
         return sum(array.size for node in self.nodes for array in node.arrays)
 
-    def worth_keeping(self, node: Node) -> bool:
-        """Whether to store its value, and not compute it at each use."""
+    def is_worth_storing(self, node: Node) -> bool:
+        """Return whether to store the node's value, in place of computing it at each use."""
         if isinstance(node, Constant) or is_test(node) or self.uses[node] == 1:
             return False
-        return node.size <= SMALL or not isinstance(node, Cellwise | Take) or node.width == 1
+        return node.size <= MAX_STORED_CELLS or not isinstance(node, Cellwise | Take) or node.width == 1

@@ -1,8 +1,9 @@
-"""A program as ONNX. Each node is a tensor of classes x columns x rows, so that every operator runs along the rows."""
+"""Writes a program as ONNX. Each node is a tensor of classes x columns x rows, so operators run along the rows."""
 
 from __future__ import annotations
 
 import itertools
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,23 +12,23 @@ from numpy.typing import ArrayLike
 from .. import __version__
 from .._data.checks import Array, shown
 from .._model.model import Model
+from ._categories import WHITE_SPACE, CategoryTables
 from ._graph import (
     NEUTRAL,
     Branch,
     Cellwise,
-    Codes,
     Constant,
+    KeySearch,
     Node,
     Numbers,
     Product,
     Reduction,
-    Search,
     Take,
-    starts_of,
+    TextCodes,
+    find_starts,
 )
 from ._inputs import check_distinct
-from ._levels import doubtful_patterns, padded_patterns, usual_spellings
-from ._program import Program, program_of
+from ._program import Program, build_program
 
 try:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
@@ -35,9 +36,13 @@ except ImportError as error:
     raise ImportError("An export to ONNX needs onnx: install cgnb with its `onnx` extra.") from error
 
 OPSET, IR_VERSION = 17, 8
-TEXT_OPSET, TEXT_IR_VERSION = 20, 9  # for RegexFullMatch
-ML_OPSET = 2  # for LabelEncoder
-MOST_NUMBERS = 2**28 - 2**20  # a protocol buffer ends at 2 GB
+TEXT_OPSET, TEXT_IR_VERSION = 20, 9  # RegexFullMatch came with these.
+ML_OPSET = 2  # LabelEncoder needs this version of the domain ai.onnx.ml.
+MAX_NUMBERS = 2**28 - 2**20  # A protocol buffer holds 2 GB, of which this leaves 8 MB for the nodes.
+TEXTS_IN_PATTERN = 500  # RE2 limits the memory of one regular expression.
+NO_TEXT = r"[^\s\S]"  # This pattern matches nothing.
+# This pattern matches numerals and times of day, apart from plain whole numbers.
+OTHER_NUMERALS = r"[0+\-.][0-9+\-.:eE apm]*|[0-9]+[+\-.:eE apm][0-9+\-.:eE apm]*"
 DOUBLE, FLOAT, INT64, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
 
 OPERATORS = {
@@ -61,7 +66,8 @@ OPERATORS = {
 
 
 def write_onnx(fitted: Model) -> ModelProto:
-    program, outputs = program_of(fitted), ["label", "probabilities"]
+    """Return the graph that `to_onnx` describes."""
+    program, outputs = build_program(fitted), ["label", "probabilities"]
     names, inputs = ["X"], [helper.make_tensor_value_info("X", DOUBLE, ["N", len(program.inputs)])]
     if fitted.encoder.reader.raw:
         read = [each for each in program.inputs if each.encoding.kind != "ignore"] or program.inputs[:1]
@@ -72,10 +78,10 @@ def write_onnx(fitted: Model) -> ModelProto:
     check_distinct([each.name for each in inputs] + outputs, str, "ONNX")
     if "" in names:
         raise ValueError("A name in ONNX cannot be empty: rename that column.")
-    taken, may_doubt = set(names), any(each.may_doubt for each in program.inputs)
-    opset, ir_version = (TEXT_OPSET, TEXT_IR_VERSION) if may_doubt else (OPSET, IR_VERSION)
+    taken, may_be_doubtful = set(names), any(each.may_be_doubtful for each in program.inputs)
+    opset, ir_version = (TEXT_OPSET, TEXT_IR_VERSION) if may_be_doubtful else (OPSET, IR_VERSION)
     fresh = (name for n in itertools.count() if (name := f"v{n}") not in taken)
-    writer, labels = Writer(program, names, fresh.__next__, opset), labels_of(fitted)
+    writer, labels = Writer(program, names, fresh.__next__, opset), list_labels(fitted)
     writer.finish(labels, DOUBLE, outputs)
     results = [
         helper.make_tensor_value_info(outputs[0], helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
@@ -91,18 +97,19 @@ def write_onnx(fitted: Model) -> ModelProto:
     )
 
 
-def labels_of(fitted: Model) -> Array:
-    """The classes, and then the label of a refused row, which is none of them. So bools become integers."""
+def list_labels(fitted: Model) -> Array:
+    """Return the classes' labels, and then a label for refused rows that is none of them. Bools become integers."""
     labels = fitted.classes.values
     if isinstance(labels[0], float):
         return np.array([*labels, np.nan])
     if isinstance(labels[0], str | bytes):
         taken = {label if isinstance(label, bytes) else label.encode() for label in labels}
         return np.array([*labels, next("?" * n for n in itertools.count() if b"?" * n not in taken)], object)
-    return whole_labels(labels)
+    return list_integer_labels(labels)
 
 
-def whole_labels(labels: Sequence[float]) -> Array:
+def list_integer_labels(labels: Sequence[float]) -> Array:
+    """Return ascending whole labels as int64, and then a label for refused rows that is none of them."""
     for label in labels[0], labels[-1]:
         if not -(2**63) <= label < 2**63:
             raise ValueError(f"The label {shown(label)} is too large for ONNX, whose integers have 64 bits.")
@@ -110,18 +117,65 @@ def whole_labels(labels: Sequence[float]) -> Array:
     return np.array([*map(int, labels), next(filler for filler in fillers if filler not in taken)], np.int64)
 
 
-def looks_idle(node: Cellwise) -> bool:
-    """onnxruntime drops arithmetic with one number that is 0 or 1 in float32, unless that number adds an axis."""
+def looks_neutral(node: Cellwise) -> bool:
+    """Return whether onnxruntime would drop this operation, as its one constant is 0 or 1 when rounded to float32.
+
+    It keeps the operation if that constant adds an axis.
+    """
     neutral, other = NEUTRAL.get(node.operation), node.operands[-1]
     with np.errstate(over="ignore"):
         return isinstance(other, Constant) and other.size == 1 and np.float32(other.values.item()) == neutral
 
 
+def list_padded_patterns(tables: CategoryTables) -> list[str]:
+    """Return patterns, in RE2's syntax, that find the code of a category with white space around it.
+
+    Such a text matches pattern b if bit b of its code plus 1 is set.
+    """
+    codes = tables.by_spelling
+    if not tables.matches_loosely or len(codes) > TEXTS_IN_PATTERN:
+        return []
+    patterns = []
+    for bit in range((max(codes.values()) + 1).bit_length()):
+        texts = [text for text, code in codes.items() if (code + 1) >> bit & 1]
+        patterns.append(allow_padding("|".join(map(escape, texts)) or NO_TEXT))
+    return patterns
+
+
+def list_doubtful_patterns(tables: CategoryTables) -> list[str]:
+    """Return patterns, in RE2's syntax, that between them match any text that the model might not take for unseen."""
+    if not tables.matches_loosely:
+        return []
+    known = [*tables.by_spelling, *tables.by_folded_spelling]
+    texts = sorted({escape(unicodedata.normalize(form, text)) for text in known for form in ("NFC", "NFD")})
+    patterns = ["|".join(texts[at : at + TEXTS_IN_PATTERN]) for at in range(0, len(texts), TEXTS_IN_PATTERN)]
+    if tables.has_numbers:
+        patterns[0] += f"|{OTHER_NUMERALS}"
+    if tables.has_dates:
+        patterns[0] += "|.*[0-9].*"
+    # RE2 folds one character to one, so it would not take ß for ss.
+    patterns[0] += "".join(f"|.*{old}.*" for old in tables.foldings if len(old.casefold()) > 1)
+    return ["(?is)" + allow_padding(pattern) for pattern in patterns]
+
+
+def allow_padding(pattern: str) -> str:
+    """Return the pattern with any white space before and after it."""
+    return f"[{escape(WHITE_SPACE)}]*(?:{pattern})[{escape(WHITE_SPACE)}]*"
+
+
+def escape(text: str) -> str:
+    """Return a pattern that matches just that text."""
+    return "".join(character if character.isalnum() else f"\\x{{{ord(character):x}}}" for character in text)
+
+
 class Writer:
-    """`inputs` names one matrix of all the columns, or one for each. `fresh` gives names that are not in use."""
+    """Turns a program's nodes into ONNX nodes. Its methods take and return the names of tensors.
+
+    `inputs` names one matrix of all the columns, or one matrix for each. `fresh` gives a name that is not in use.
+    """
 
     def __init__(self, program: Program, inputs: list[str], fresh: Callable[[], str], opset: int) -> None:
-        if (n_numbers := program.schedule.n_numbers) > MOST_NUMBERS:
+        if (n_numbers := program.schedule.n_numbers) > MAX_NUMBERS:
             raise ValueError(f"The model is too large for ONNX: its {n_numbers:,} numbers do not fit in 2 GB.")
         self.program, self.inputs, self.fresh, self.opset = program, inputs, fresh, opset
         self.nodes: list[NodeProto] = []
@@ -129,6 +183,7 @@ class Writer:
         self.block(None)
 
     def finish(self, labels: Array, float_type: int, outputs: Sequence[str]) -> None:
+        """Add the two outputs: the labels, of shape (rows,), and the probabilities, of shape (rows, classes)."""
         _, accepted, winner, probabilities, _ = self.program
         # A model that reads no column would otherwise give one row.
         n_rows = self.add("Gather", self.add("Shape", self.inputs[0]), self.constant([0]))
@@ -140,6 +195,7 @@ class Writer:
         self.add("Cast", by_row, to=float_type, output=outputs[1])
 
     def add(self, operator: str, *operands: str, output: str = "", domain: str = "", **attributes: object) -> str:
+        """Add one ONNX node, and return the name of its output."""
         node = helper.make_node(operator, operands, [output or self.fresh()], self.fresh(), domain=domain)
         node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
         self.nodes.append(node)
@@ -154,32 +210,34 @@ class Writer:
         return self.add("Reshape", x, self.constant(shape))
 
     def block(self, branch: Branch | None) -> None:
+        """Add the nodes on a branch's rare side, or those outside any branch."""
         for node in self.program.schedule.nodes:
             if self.program.schedule.branch_of[node] is branch:
                 self.names[node] = self.branch(node) if isinstance(node, Branch) else self.tensor(node)
 
     def tensor(self, node: Node) -> str:
+        """Add what computes one node of the program."""
         operands = [self.names[operand] for operand in node.operands]
         match node:
             case Constant():
                 return self.constant(node.values[:, :, None])
             case Numbers():
-                return self.turned(self.add("Cast", self.columns(node.columns), to=DOUBLE))
-            case Codes():
-                return self.turned(self.add("Concat", *map(self.codes, node.columns), axis=1))
+                return self.transpose(self.add("Cast", self.columns(node.columns), to=DOUBLE))
+            case TextCodes():
+                return self.transpose(self.add("Concat", *map(self.codes, node.columns), axis=1))
             case Cellwise(operation="square"):
                 return self.add("Mul", *operands, *operands)
             case Cellwise(operation="index"):
                 return self.add("Cast", *operands, to=INT64)
-            case Cellwise() if looks_idle(node):
+            case Cellwise() if looks_neutral(node):
                 lifted = self.add("Unsqueeze", operands[1], self.constant([0]))
                 return self.add("Squeeze", self.add(OPERATORS[node.operation], operands[0], lifted), self.constant([0]))
             case Cellwise():
                 return self.add(OPERATORS[node.operation], *operands)
-            case Search():
+            case KeySearch():
                 return self.search(node.keys, *operands)
             case Take():
-                places = self.add("Add", *operands, self.constant(starts_of(node.tables)[:-1, None]))
+                places = self.add("Add", *operands, self.constant(find_starts(node.tables)[:-1, None]))
                 entries = self.add("Gather", self.constant(np.concatenate(node.tables).T), places, axis=1)
                 return self.add("Squeeze", entries, self.constant([1]))
             case Product():
@@ -193,43 +251,51 @@ class Writer:
         raise NotImplementedError(node)
 
     def columns(self, columns: list[int]) -> str:
-        """Rows x columns."""
+        """Return those columns of the input, of shape (rows, columns)."""
         if len(self.inputs) > 1:
             return self.add("Concat", *(self.add("Cast", self.inputs[j], to=DOUBLE) for j in columns), axis=1)
         if columns == list(range(len(self.program.inputs))):
             return self.inputs[0]
         return self.add("Gather", self.inputs[0], self.constant(columns), axis=1)
 
-    def turned(self, matrix: str) -> str:
+    def transpose(self, matrix: str) -> str:
+        """Return a matrix of shape (rows, columns) as (1, columns, rows)."""
         return self.add("Unsqueeze", self.add("Transpose", matrix), self.constant([0]))
 
     def codes(self, j: int) -> str:
-        """ONNX can neither trim nor fold. It looks up the usual spellings, and has doubts of any other that is near."""
-        name, encoding, *_ = self.program.inputs[j]
-        n_levels, text = len(encoding.levels), self.inputs[j] if len(self.inputs) > 1 else self.columns([j])
-        if "" in encoding.levels:
+        """Return the codes of the text column j, of shape (rows, 1).
+
+        ONNX can neither trim nor fold case. So it looks up the usual spellings, and takes any other text that resembles
+        a category for doubtful.
+        """
+        name, tables = self.program.inputs[j].name, self.program.inputs[j].tables
+        assert tables is not None
+        text = self.inputs[j] if len(self.inputs) > 1 else self.columns([j])
+        if tables.by_spelling.get("", tables.missing) != tables.missing:
             raise ValueError(
-                f'The column {shown(name)} has the level "", which ONNX cannot tell from a gap: rename it.'
+                f'The column {shown(name)} has the category "", which ONNX cannot tell from a missing value: rename it.'
             )
         text, places = self.distinct(text)
-        codes = {"": n_levels} | usual_spellings(encoding)
+        codes = {"": tables.missing} | tables.list_usual_spellings()
         keys, values = list(codes), list(codes.values())
         found = self.add(
             "LabelEncoder", text, domain="ai.onnx.ml", keys_strings=keys, values_int64s=values, default_int64=-1
         )
-        if not encoding.exact and self.opset < TEXT_OPSET:
+        if tables.matches_loosely and self.opset < TEXT_OPSET:
             raise ValueError(f"The column {shown(name)} is text, which needs an opset of {TEXT_OPSET} or more.")
-        padded, unmatched = self.constant(-1), self.constant(n_levels + 1)
-        for bit, pattern in enumerate(padded_patterns(encoding)):
+        padded, unmatched = self.constant(-1), self.constant(tables.unseen)
+        for bit, pattern in enumerate(list_padded_patterns(tables)):
             padded = self.add("Add", padded, self.if_matching(text, pattern, self.constant(2**bit), self.constant(0)))
-        for pattern in doubtful_patterns(encoding):
-            unmatched = self.if_matching(text, pattern, self.constant(n_levels + 2), unmatched)
+        for pattern in list_doubtful_patterns(tables):
+            unmatched = self.if_matching(text, pattern, self.constant(tables.doubtful), unmatched)
         found = self.add("Max", found, padded)
         found = self.add("Where", self.add("Less", found, self.constant(0)), unmatched, found)
         return self.add("Unsqueeze", self.add("Gather", found, places), self.constant([1]))
 
     def distinct(self, column: str) -> tuple[str, str]:
-        """Its distinct texts, so that the patterns are tried once on each; and each row's place among them."""
+        """Return the column's distinct texts, and each row's place among them. The patterns are then tried once on
+        each.
+        """
         texts, first_rows, places = self.fresh(), self.fresh(), self.fresh()
         self.nodes.append(helper.make_node("Unique", [column], [texts, first_rows, places], sorted=0))
         return texts, places
@@ -238,8 +304,8 @@ class Writer:
         return self.add("Where", self.add("RegexFullMatch", text, pattern=pattern), yes, no)
 
     def search(self, keys: list[Array], x: str) -> str:
-        """By bisection, of all columns at once."""
-        starts, joined = starts_of(keys)[None, :, None], self.constant(np.concatenate(keys))
+        """Return a `KeySearch`, done by bisection in all the columns at once."""
+        starts, joined = find_starts(keys)[None, :, None], self.constant(np.concatenate(keys))
         place = first = self.constant(starts[:, :-1])
         last = self.constant(starts[:, 1:] - 1)
         for power in reversed(range(max(map(len, keys)).bit_length())):
@@ -248,7 +314,7 @@ class Writer:
         return self.add("Sub", place, first)
 
     def branch(self, node: Branch) -> str:
-        """The rare side runs only for a batch in which some row needs it."""
+        """Return a `Branch`, whose rare side runs only for a batch in which some row needs it."""
         test, usual = (self.names[operand] for operand in node.operands[:2])
         n_rare = self.add("ReduceSum", self.add("Where", test, self.constant(0.0), self.constant(1.0)), keepdims=0)
         outer, self.nodes = self.nodes, []
@@ -260,7 +326,7 @@ class Writer:
         return self.add("If", self.add("Less", self.constant(0.0), n_rare), then_branch=some, else_branch=none)
 
     def subgraph(self) -> GraphProto:
-        """Takes the nodes so far. The last gives its result."""
+        """Move the nodes so far into a graph of their own. The last one gives its result."""
         nodes, self.nodes = self.nodes, []
         result = helper.make_tensor_value_info(nodes[-1].output[0], DOUBLE, [None] * 3)
         return helper.make_graph(nodes, self.fresh(), [], [result])

@@ -1,6 +1,7 @@
-"""An export reads numbers, dates, levels and gaps as the model does, or else refuses the row."""
+"""An export reads numbers, dates, categories and missing values as the model does, or else refuses the row."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pytest
@@ -76,6 +77,90 @@ def test_dates_and_durations_as_types(request, dialect):
         assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1], rtol=0, atol=1e-9)
 
 
+SETTINGS = {
+    "duckdb": ["TimeZone = 'Asia/Kolkata'"],
+    "postgres": [
+        "DateStyle = 'German'",
+        "DateStyle = 'SQL, DMY'",
+        "DateStyle = 'Postgres, MDY'",
+        "IntervalStyle = 'sql_standard'",
+        "IntervalStyle = 'iso_8601'",
+        "IntervalStyle = 'postgres_verbose'",
+        "TimeZone = 'America/St_Johns'",
+    ],
+}
+TYPED_TIMES = [
+    "date '2019-12-25' + i",
+    "timestamp '1969-11-05 23:59:59.5' + i * interval '31 hours'",
+    "timestamptz '1890-02-03 01:02:03+02' + i * interval '3001 hours'",
+    "time '23:00:00.25' + i * interval '7 minutes'",
+    "(i - 40) * interval '1 day' + (i % 7 - 3) * interval '5 hours 0.5 seconds'",
+    "(i - 20) * interval '1 month' + interval '3 days'",
+]
+
+
+@pytest.mark.parametrize("dialect", SETTINGS)
+@pytest.mark.parametrize("cell", TYPED_TIMES)
+def test_typed_times_are_read_as_the_client_reads_them_under_any_settings(request, dialect, cell):
+    database = request.getfixturevalue(dialect)
+    numbers = "(SELECT CAST(n AS integer) AS i FROM generate_series(0, 59) AS s(n)) AS numbers"
+    database.execute("DROP TABLE IF EXISTS queries")
+    database.execute(f'CREATE TABLE queries AS SELECT i AS "row", CASE WHEN i > 0 THEN {cell} END AS a FROM {numbers}')
+    cells = [each for (each,) in database.execute('SELECT a FROM queries ORDER BY "row"').fetchall()]
+    rows, y = [{"a": each} for each in cells[:50]], np.arange(50) // 9 % 2
+    models = [cgnb.MixedNB().fit(rows, y), cgnb.MixedNB(kinds={"a": "categorical"}).fit(rows, y)]
+    try:
+        for setting in SETTINGS[dialect]:
+            database.execute(f"SET {setting}")
+            for model in models:
+                own = own_answers(model, {"a": cells})[1]
+                assert np.ptp(own[:, 0]) > 0.01
+                assert_allclose(database.answers(model, "queries")[1], own, rtol=0, atol=1e-9)
+    finally:
+        for setting in SETTINGS[dialect]:
+            database.execute(f"RESET {setting.split()[0]}")
+
+
+@pytest.mark.parametrize("dialect", SETTINGS)
+def test_an_infinite_date_or_a_time_of_the_wrong_type_is_refused(request, dialect):
+    database, dates, numbers = request.getfixturevalue(dialect), fit(TIMES), fit(SECONDS.tolist())
+    for model, sql_type, cells in [
+        (dates, "date", ["infinity", "-infinity"]),
+        (dates, "timestamptz", ["infinity", "-infinity"]),
+        (dates, "interval", ["1 day"]),
+        (numbers, "date", ["2020-01-01"]),
+    ]:
+        database.create("queries", {"a": cells}, {"a": sql_type})
+        assert database.answers(model, "queries")[0] == [None] * len(cells)
+
+
+def test_durations_as_text(database):
+    """Python, pandas and the engines write them so. pandas stores a time in SQLite as the first."""
+    model = fit([datetime.timedelta(seconds=each) for each in RNG.normal(30_000 * Y, 90_000)])
+    usual = ["10:01:02.000500", "9:05", "-03:00:00", "300:00:00.5", "2 days", "1 day 02:00:00", "-1 days +21:00:00"]
+    assert not assert_same_answers(database, model, {"a": [*usual, "-2 days, 3:00:00"]}).any()
+    parts = ["", "-", "+", "1 day", "-0 days ", "2 dayss ", "1 days -"], ["", "1:5", "1:60", ":30", "0:30", "1:30:"]
+    odd = map("".join, itertools.product(*parts, ["", "07", "07.", "07.5", "07.5x", " pm"]))
+    assert_same_or_none(database, model, list(odd))
+
+
+@pytest.mark.parametrize("spell", [float, "{:,.2f}".format, lambda x: f"{x:.2f}".replace(".", ",")])
+def test_no_numeral_is_answered_that_the_model_refuses(database, spell):
+    model = fit(map(spell, RNG.normal(1000 + 300 * Y, 900)))
+    before = ["", "$", "€", "-$", "$-", "$$", "%", "-€ ", "₽", "(", "($"]
+    digits = ["9", "1.234", "1,234", "1,234 567", "1 234,5"]
+    after = ["", "€", "$", "%", "%%", " ₽", "€%", ")", "€)"]
+    assert_same_or_none(database, model, list(map("".join, itertools.product(before, digits, after))))
+
+
+def test_a_decimal_beyond_a_doubles_range_stops_no_query(postgres):
+    postgres.create("queries", {"a": ["1e400", "-1e400", "1e-400", "0", "NaN", None]}, {"a": "numeric"})
+    model = fit(RNG.normal(Y).tolist())
+    own = own_answers(model, {"a": [np.inf, -np.inf, 0.0, 0.0, None, None]})[1]
+    assert_allclose(postgres.answers(model, "queries")[1], own, rtol=0, atol=1e-9)
+    assert None not in postgres.answers(fit(Y.tolist(), kinds={"a": "categorical"}), "queries")[0]
+
+
 @pytest.mark.parametrize("target", ["onnx", pytest.param("c", marks=pytest.mark.subprocess)])
 def test_a_date_is_seconds_where_there_is_no_text_to_read(request, target):
     model = fit(TIMES)
@@ -84,16 +169,16 @@ def test_a_date_is_seconds_where_there_is_no_text_to_read(request, target):
     assert_allclose(proba[[*range(50), 51]], own_answers(model, {"a": cells})[1][[*range(50), 51]], atol=1e-9)
 
 
-def test_levels_in_other_spellings(engine):
-    levels = np.array(["Paid", "AA", "Aa", "Zürich", "Straße", "007", "2021-03-04", "Москва"])
-    model = fit(levels[RNG.integers(0, 5 + 3 * Y)].tolist())
+def test_categories_in_other_spellings(engine):
+    categories = np.array(["Paid", "AA", "Aa", "Zürich", "Straße", "007", "2021-03-04", "Москва"])
+    model = fit(categories[RNG.integers(0, 5 + 3 * Y)].tolist())
     usual = ["PAID", " Paid ", "Aa ", "aa", "ZÜRICH", "москва", "7", "NA", "", "Киев", "new"]
     assert not assert_same_answers(engine, model, {"a": usual}).any()
     odd = ["pAiD", "\tPaid\xa0", "Zu\u0308rich", "STRASSE", "мОсква", "07", "7e0", "4 March 2021", "2021-03-04 00:00"]
     assert_same_or_none(engine, model, odd)
 
 
-def test_gaps_vote_and_identifiers_are_not_read(engine):
+def test_missing_values_vote_and_identifiers_are_not_read(engine):
     columns = {
         "size": np.where(RNG.random(N) < 0.1 + 0.5 * Y, np.nan, RNG.normal(Y)),
         "plan": np.where(RNG.random(N) < 0.6 - 0.4 * Y, "?", RNG.choice(["a", "b"], N)).tolist(),

@@ -11,9 +11,9 @@ from cgnb.export import to_c, to_onnx, to_sql
 MODEL = cgnb.GaussianNB().fit(*blobs())
 
 
-def named(*names, level="a"):
+def named(*names, category="a"):
     pandas = pytest.importorskip("pandas")
-    return cgnb.MixedNB().fit(pandas.DataFrame([[level] * len(names), ["b"] * len(names)], columns=names), [0, 1])
+    return cgnb.MixedNB().fit(pandas.DataFrame([[category] * len(names), ["b"] * len(names)], columns=names), [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -32,9 +32,9 @@ def named(*names, level="a"):
         (lambda: to_sql(named("prediction"), "t"), ValueError, "collide in DuckDB"),
         (lambda: to_sql(named("age", "Age"), "t", dialect="sqlite"), ValueError, "collide in SQLite"),
         (lambda: to_sql(named("é" * 32 + "a", "é" * 32), "t", dialect="postgres"), ValueError, "collide in Postgre"),
-        (lambda: to_sql(named("a", level="\0"), "t", dialect="postgres"), ValueError, "NUL"),
-        (lambda: to_c(named("a", level="a\0b"), "m"), ValueError, "NUL"),
-        (lambda: to_c(named("a", level="a" * 5000), "m"), ValueError, "too long for C"),
+        (lambda: to_sql(named("a", category="\0"), "t", dialect="postgres"), ValueError, "NUL"),
+        (lambda: to_c(named("a", category="a\0b"), "m"), ValueError, "NUL"),
+        (lambda: to_c(named("a", category="a" * 5000), "m"), ValueError, "too long for C"),
         (lambda: to_c(MODEL, "m(); int n"), ValueError, "C identifier"),
         (lambda: to_c(MODEL, "m\n"), ValueError, "C identifier"),
     ],

@@ -17,11 +17,11 @@ def fit(columns, y, **params):
     return cgnb.MixedNB(**params).fit(pytest.importorskip("pandas").DataFrame(columns), y)
 
 
-def drawn(levels, n=300):
-    return [levels[i] for i in np.random.default_rng(len(levels)).integers(len(levels), size=n)]
+def drawn(categories, n=300):
+    return [categories[i] for i in np.random.default_rng(len(categories)).integers(len(categories), size=n)]
 
 
-def test_names_labels_and_levels_may_hold_anything(engine):
+def test_names_labels_and_categories_may_hold_anything(engine):
     names = [name for name in AWKWARD if "%" not in name] + ["v0", "v0_0_0", "kept0", "t", "select"]
     columns = {name: RNG.normal(size=300) for name in names[1:]} | {names[0]: drawn([*AWKWARD, "A", "a"])}
     model = fit(columns, RNG.choice(AWKWARD, 300))
@@ -31,7 +31,7 @@ def test_names_labels_and_levels_may_hold_anything(engine):
 
 
 @pytest.mark.filterwarnings("ignore:.*(numbers|text)")
-def test_levels_are_text_if_a_double_cannot_hold_them(engine):
+def test_categories_are_text_if_a_double_cannot_hold_them(engine):
     columns = {
         "mixed": drawn([7, "007", 0.2, True, "word"]),
         "long": drawn([2**53 + 1, 2**53, 3]),
@@ -61,7 +61,7 @@ LONG = "0.1234567890123456789012"
 
 
 @pytest.mark.parametrize(
-    ("dialects", "sql_type", "levels"),
+    ("dialects", "sql_type", "categories"),
     [
         (["postgres"], "char(6)", ["paid  ", "trial "]),
         (["postgres"], "inet", ["10.0.0.1", "10.0.0.0/8"]),
@@ -77,10 +77,10 @@ LONG = "0.1234567890123456789012"
         (["postgres", "duckdb", "sqlite"], "boolean", [True, False]),
     ],
 )
-def test_levels_are_found_in_a_column_of_any_type(request, dialects, sql_type, levels):
-    """A word among the levels makes the column text."""
-    model = fit({"plan": drawn([*levels, "more"], 2000)}, np.arange(2000) % 3, kinds={"plan": "categorical"})
-    columns = {"plan": [*levels, None]}
+def test_categories_are_found_in_a_column_of_any_type(request, dialects, sql_type, categories):
+    """A word among the categories makes the column text."""
+    model = fit({"plan": drawn([*categories, "more"], 2000)}, np.arange(2000) % 3, kinds={"plan": "categorical"})
+    columns = {"plan": [*categories, None]}
     for database in map(request.getfixturevalue, dialects):
         database.create("queries", columns, {"plan": sql_type})
         assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1], rtol=0, atol=1e-9)
@@ -127,7 +127,7 @@ def test_integers_decimals_and_booleans_are_read_as_doubles(database):
 
 
 @pytest.mark.parametrize(("dialect", "collation"), [("sqlite", "NOCASE"), ("duckdb", "NOCASE"), ("postgres", '"C"')])
-def test_levels_match_whatever_the_collation(request, dialect, collation):
+def test_categories_match_whatever_the_collation(request, dialect, collation):
     database, columns = request.getfixturevalue(dialect), {"note": ["a", "A", "b", "B"]}
     model = fit({"note": ["a", "a", "A", "b"]}, [0, 0, 1, 1])
     database.create("queries", columns, {"note": f"text COLLATE {collation}"})
@@ -140,7 +140,7 @@ def test_text_that_is_no_number_refuses_only_its_row(database):
     assert database.answers(model, "queries")[0] == [1, 0, None, None, None, None, None]
 
 
-def test_a_blank_among_numbers_is_a_gap(database):
+def test_a_blank_among_numbers_is_missing(database):
     model = fit({"size": [0, 1, 2, 4]}, [0, 0, 1, 1], kinds={"size": "gaussian"})
     assert not assert_same_answers(database, model, {"size": ["1.5", "", " ", None]}).any()
 
@@ -152,7 +152,7 @@ def test_sqlite_reads_every_number_exactly(sqlite):
         assert sqlite.execute(f"SELECT {DIALECTS['sqlite'].number(float(x))}").fetchone()[0] == x
 
 
-def test_an_unseen_level_is_refused_on_request(engine):
+def test_an_unseen_category_is_refused_on_request(engine):
     columns = {"word": drawn(["a", "b"]), "code": drawn([1, 2, 5]), "empty": np.full(300, np.nan)}
     model = fit(columns, RNG.integers(2, size=300), kinds={"code": "categorical"}, unseen="raise")
     queries = {"word": ["a", None, "c", "b", "b", "b"], "code": np.array([5, 1, 1, np.nan, 3, 1])}
