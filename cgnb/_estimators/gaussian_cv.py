@@ -27,8 +27,8 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
     Parameters
     ----------
     cv : int, splitter or iterable, default=5
-        A number of stratified folds, which are not shuffled; a scikit-learn splitter; or (train, test) pairs of
-        row numbers.
+        A number of stratified folds, which are not shuffled, and in which the copies of a row stay together; a
+        scikit-learn splitter; or (train, test) pairs of row numbers.
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     missing : {"raise", "ignore"}, default="raise"
@@ -119,7 +119,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
         groups : array-like of shape (n_rows,), or the name of a column of X, optional
-            For the splitter, such as `GroupKFold`.
+            Rows of one group, such as a customer, are held out together. A splitter in `cv` is given them instead.
 
         Returns
         -------
@@ -130,4 +130,4 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         untuned = self._summarise([batch])
         untuned.check_priors()
         _ = untuned.log_priors  # raises if no class is possible
-        return self._adopt(searched(untuned, batch, self._splits(X, batch, groups), self.n_jobs))
+        return self._adopt(searched(untuned, batch, self._splits(X, groups, batch), self.n_jobs))

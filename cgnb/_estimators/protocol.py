@@ -106,6 +106,10 @@ class ScikitLearnProtocol(ShowsAttributes):
         sklearn.utils.metadata_routing.MetadataRequest
             What the `set_*_request` methods have asked for.
         """
+        return self._stated_requests()
+
+    def _stated_requests(self) -> Any:
+        """Return a copy of the requests that were set, without any that only follow from the parameters."""
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if hasattr(self, "_metadata_request"):
@@ -123,7 +127,7 @@ class ScikitLearnProtocol(ShowsAttributes):
 
         if not sklearn.get_config()["enable_metadata_routing"]:
             raise RuntimeError("This method needs sklearn.set_config(enable_metadata_routing=True).")
-        request = self.get_metadata_routing()
+        request = self._stated_requests()
         for name, alias in aliases.items():
             if alias != UNCHANGED:
                 getattr(request, method).add_request(param=name, alias=alias)

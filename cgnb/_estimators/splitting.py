@@ -14,6 +14,7 @@ from .._data.checks import Array, is_missing, shown, whole
 from .._data.streams import is_stream
 from .._encoding.reader import named_columns
 from .._tuning import folds
+from .._tuning.copies import find_originals
 from .protocol import UNCHANGED
 from .saving import SavedEstimator
 
@@ -36,30 +37,41 @@ class CrossValidated(SavedEstimator):
         """All the training rows at once. A column that `groups` names is no feature."""
         table = self._recipe.reader.table(X, None, named_columns(y, sample_weight, groups))
         if isinstance(groups, str):
-            cells = list(named_column(table, groups, "groups"))
-            for i in (i for i, cell in enumerate(cells) if is_missing(cell)):
-                raise ValueError(f"groups={shown(groups)} has a gap at row {i}.")
-            groups = np.array(cells)
+            groups = np.array(_checked_groups(named_column(table, groups, "groups"), f"groups={shown(groups)}"))
         return Batch.read(table, y, sample_weight, self.n_jobs), groups
 
     def _splits(
-        self, X: object, batch: Batch, groups: ArrayLike | None, shuffle: Callable[[Array], Array] | None = None
+        self, X: object, groups: Any, numbers: Batch, deal: Callable[[Array, int], Array] = folds.stratify
     ) -> Iterable[folds.Split]:
-        """X is what the batch was read from, or None. `shuffle` reorders the rows for a number of folds."""
-        codes, cv, weights = batch.labels.codes.array(), self.cv, batch.weights.values
+        """Return the splits that `cv` and `groups` ask for.
+
+        `numbers` has the rows with their cells as numbers, and X is what they were read from, or None. For a number of
+        folds, `deal` gives the distinct rows their folds from their classes, and each copy follows its original.
+        """
+        codes, cv, weights = numbers.labels.codes.array(), self.cv, numbers.weights.values
         if self._has_splitter:
             return folds.given(cv.split(codes if X is None or is_stream(X) else X, codes, groups), len(codes))
-        if groups is not None:
-            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
         if self._lists_splits:
+            if groups is not None:
+                raise ValueError("groups cannot be used, since cv lists the splits. Pass only one of the two.")
             return folds.given(cv, len(codes))
-        if cv is not None and not isinstance(cv, Integral):
-            raise ValueError(f"cv must be a number of folds, a splitter or a list of splits; got {shown(cv)}.")
         rows = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
-        return folds.stratified(codes, shuffle(rows) if shuffle else rows, whole("cv", 5 if cv is None else cv, 2))
+        if groups is not None:
+            numbered = _number_groups(groups, len(codes))
+            return folds.splits_of(folds.deal_groups(numbered[rows], codes[rows], self._n_folds), rows)
+        originals = find_originals(numbers.table, codes, rows)
+        is_original, dealt = originals == np.arange(len(rows)), np.empty(len(rows), int)
+        dealt[is_original] = deal(codes[rows[is_original]], self._n_folds)
+        return folds.splits_of(dealt[originals], rows)
+
+    @property
+    def _n_folds(self) -> int:
+        if self.cv is not None and not isinstance(self.cv, Integral):
+            raise ValueError(f"cv must be a number of folds, a splitter or a list of splits; got {shown(self.cv)}.")
+        return whole("cv", 5 if self.cv is None else self.cv, 2)
 
     def get_metadata_routing(self) -> Any:
-        """Say which metadata the methods ask for. `fit` asks for `groups` if its splitter does.
+        """Say which metadata the methods ask for. Unless it was told otherwise, `fit` asks for `groups` if `cv` does.
 
         Returns
         -------
@@ -68,8 +80,8 @@ class CrossValidated(SavedEstimator):
         """
         from sklearn.utils.metadata_routing import get_routing_for_object
 
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups") is None:
+        request = self._stated_requests()
+        if "groups" not in request.fit.requests:
             request.fit.add_request(param="groups", alias=get_routing_for_object(self.cv).split.requests.get("groups"))
         return request
 
@@ -99,3 +111,23 @@ class CrossValidated(SavedEstimator):
     def _saved_params(self) -> dict[str, object]:
         """A file holds no objects, so a splitter is saved as the default."""
         return {**super()._saved_params(), "cv": self.cv if isinstance(self.cv, Integral) else 5}
+
+
+def _checked_groups(groups: Iterable[object], name: str) -> list[object]:
+    """Return each row's group as a list, or raise for one that is missing."""
+    cells = list(groups)
+    for i, cell in enumerate(cells):
+        if is_missing(cell):
+            raise ValueError(f"{name} has a missing value at row {i}.")
+    return cells
+
+
+def _number_groups(groups: ArrayLike, n_rows: int) -> Array:
+    """Return a whole number for each row, which is the same for the rows of one group."""
+    array = np.asarray(groups)
+    if array.shape != (n_rows,):
+        raise ValueError(f"groups must have one value for each of X's {n_rows} rows; got shape {array.shape}.")
+    if array.dtype.kind in "biuUS":
+        return np.unique(array, return_inverse=True)[1]
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(cell, len(numbers)) for cell in _checked_groups(array.tolist(), "groups")])

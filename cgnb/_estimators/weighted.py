@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import NoReturn, Self, TypeVar
 
@@ -23,6 +24,7 @@ from .._families.mixtures import Mixtures
 from .._model import learning
 from .._model.measuring import measure
 from .._model.model import Model, Recipe
+from .._tuning.folds import deal_rows
 from .._tuning.sampling import Sampled
 from .._tuning.updates import TeachingDraft, taught
 from .._tuning.weights import as_batch, sample_of, tuned
@@ -63,8 +65,9 @@ class WeightedNB(CrossValidated, MixedNB):
         One probability for each class, in sorted order. They do not change the weights or the biases, and so shift the
         answers as Bayes's rule says. By default, each class's share of the weight.
     cv : int, splitter or iterable, default=5
-        A number of shuffled, stratified folds; a scikit-learn splitter; or pairs of training and held-out row numbers.
-        A splitter is saved as 5.
+        A number of folds; a scikit-learn splitter; or pairs of training and held-out row numbers. With a number, the
+        copies of a row share a fold, and so do runs of neighbouring rows. Under 2,000 rows the folds are shuffled and
+        stratified instead. A splitter is saved as 5.
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=0
         Shuffles the rows for a number of folds, and chooses which are held out if there are over 15,000.
     unseen : {"skip", "raise"}, default="skip"
@@ -175,7 +178,7 @@ class WeightedNB(CrossValidated, MixedNB):
         sample_weight : array-like of shape (n_rows,), or str, optional
             Frequencies, not negative: a weight of 2 is the row twice, in one fold, and 0 leaves it out.
         groups : array-like of shape (n_rows,), or the name of a column of X, optional
-            For the splitter, such as `GroupKFold`.
+            Rows of one group, such as a customer, are held out together. A splitter in `cv` is given them instead.
 
         Returns
         -------
@@ -237,7 +240,8 @@ class WeightedNB(CrossValidated, MixedNB):
         state = self.random_state
         if not isinstance(state, np.random.Generator | np.random.RandomState):
             state = np.random.default_rng(None if state is None else whole("random_state", state, 0))
-        return tuned(model, batch, self._splits(X, batch, groups, state.permutation), state.random, self.n_jobs)
+        split = partial(self._splits, X, groups, deal=partial(deal_rows, random=state))
+        return tuned(model, batch, split, state.random, self.n_jobs)
 
     # Later calls
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from .._statistics.base import Statistics
 from .._statistics.moments import Moments
 
 S = TypeVar("S", bound=Statistics)
+Random: TypeAlias = "np.random.Generator | np.random.RandomState"
 
 FOLD_CELLS = 2**20  # folds x classes x features, at most, in one pass over X: 32 MB of moments
+# From this many rows, folds are made of runs of neighbouring rows. With fewer, runs cost log-loss on the public sets.
+LEAST_ROWS_FOR_RUNS = 2000
+RUNS_IN_A_FOLD = (
+    2  # With one, a fold would lie wholly before or after the others. Many short runs have many neighbours.
+)
 
 
 class Split(NamedTuple):
@@ -24,17 +30,57 @@ class Split(NamedTuple):
     held_out: Array  # ascending
 
 
-def stratified(codes: Array, rows: Array, n_folds: int) -> Iterator[Split]:
-    """The folds of an unshuffled StratifiedKFold over those rows. A rare class is absent from some."""
-    n_folds, codes, places = min(n_folds, len(rows)), codes[rows], np.arange(len(rows))
-    first_places = np.full(codes.max(initial=0) + 1, len(rows))
+def splits_of(folds: Array, rows: Array) -> Iterator[Split]:
+    """Hold out each fold in turn. Row `rows[i]` lies in fold `folds[i]`."""
+    return (Split(None, rows[folds == fold]) for fold in np.flatnonzero(np.bincount(folds)))
+
+
+def stratify(codes: Array, n_folds: int) -> Array:
+    """Return each row's fold, as an unshuffled StratifiedKFold gives it. A rare class is absent from some folds."""
+    n_folds, places = min(n_folds, len(codes)), np.arange(len(codes))
+    first_places = np.full(codes.max(initial=0) + 1, len(codes))
     np.minimum.at(first_places, codes, places)
-    ranks = np.argsort(np.argsort(first_places))[codes]  # of the classes, as they first appear
+    ranks = np.argsort(np.argsort(first_places))[codes]  # The classes are ranked as they first appear.
     order = np.argsort(ranks.astype(np.min_scalar_type(len(first_places))), kind="stable")
-    folds = np.empty(len(rows), int)
+    folds = np.empty(len(codes), int)
     # Deal the rows out class by class, then give each fold its share of a class as one run.
     folds[order] = np.sort(ranks[order] * n_folds + places % n_folds) % n_folds
-    return (Split(None, rows[folds == fold]) for fold in range(n_folds))
+    return folds
+
+
+def deal_rows(codes: Array, n_folds: int, random: Random) -> Array:
+    """Return each row's fold, such that neighbouring rows mostly share one. Few rows are shuffled instead.
+
+    Neighbours often share a day, a customer or a source, which later rows will not. So the rows are cut into runs, and
+    the runs are dealt to the folds. A class that this leaves mostly in one fold, or out of one, gets runs of its own.
+    """
+    n_rows, n_runs = len(codes), RUNS_IN_A_FOLD * n_folds
+    if n_rows < max(LEAST_ROWS_FOR_RUNS, n_runs):
+        order, folds = random.permutation(n_rows), np.empty(n_rows, int)
+        folds[order] = stratify(codes[order], n_folds)
+        return folds
+    folds, sizes = np.arange(n_rows) * n_runs // n_rows % n_folds, np.bincount(codes)
+    counts = np.bincount(codes * np.int64(n_folds) + folds, minlength=len(sizes) * n_folds).reshape(-1, n_folds)
+    is_uneven = (counts.min(axis=1) == 0) | (counts.max(axis=1) > sizes * (0.5 + 0.5 / n_folds))
+    uneven = np.flatnonzero(is_uneven[codes])
+    uneven = uneven[np.argsort(codes[uneven], kind="stable")]
+    own = codes[uneven]
+    places = np.arange(len(uneven)) - np.searchsorted(own, own)
+    folds[uneven] = (places * np.minimum(n_runs, sizes[own]) // sizes[own] + own) % n_folds
+    return folds
+
+
+def deal_groups(groups: Array, codes: Array, n_folds: int) -> Array:
+    """Return each row's fold, such that a group lies in one. `groups` has a whole number from 0 for each row.
+
+    Groups are dealt in the order of their rarest class, and then of their size, which spreads both over the folds.
+    """
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise ValueError("groups has only one group, so no rows can be held out.")
+    rarest = np.full(len(sizes), codes.max() + 1)
+    np.minimum.at(rarest, groups, np.argsort(np.argsort(np.bincount(codes), kind="stable"))[codes])
+    return np.argsort(np.lexsort([-sizes, rarest]))[groups] % n_folds
 
 
 def _row_numbers(rows: Sized, n_rows: int) -> Array:

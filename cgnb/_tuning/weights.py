@@ -48,7 +48,11 @@ def as_batch(sample: Draw, model: Model) -> Batch:
 
 
 def tuned(
-    model: Model, batch: Batch, splits: Iterable[Split], random: Callable[[int], Array], n_jobs: int | None
+    model: Model,
+    batch: Batch,
+    split: Callable[[Batch], Iterable[Split]],
+    random: Callable[[int], Array],
+    n_jobs: int | None,
 ) -> Model:
     """The model with its weights. `batch` is its rows or, if it has a sample, that.
 
@@ -56,7 +60,7 @@ def tuned(
     """
     with quiet():  # training has given the warnings
         teacher = _Teacher(model, batch, random, n_jobs)
-        blocks = list(teacher.held_out_votes(splits, random))
+        blocks = list(teacher.held_out_votes(split(batch._replace(table=teacher.numbers())), random))
     model = replace(model, parts=teacher.model.parts)
     experience = Experience.blank(model.n_votes, len(model.classes))
     if len({k for votes in blocks for k in np.unique(votes.truth).tolist()}) > 1:
