@@ -189,7 +189,7 @@ def _find(y: object, name: str, n_jobs: int | None) -> _Found:
 def _find_in_column(column: Column, name: str) -> _Found:
     if not column.n_rows:
         raise ValueError(f"{name} is empty: it has 0 labels.")
-    if (holds := values_of(column).holds) in ("dates", "durations", "nested values", "opaque values"):
+    if (holds := values_of(column).holds) in ("dates", "durations") or holds.endswith(" values"):
         raise ValueError(f"Unknown label type: {name} holds {holds}. Convert them to integers or text.")
     distinct, parts = kernels.Distinct(column), []
     for start in range(0, column.n_rows, PART_ROWS):

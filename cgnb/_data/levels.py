@@ -37,7 +37,7 @@ def level_of(value: object) -> Level:
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, datetime.date | np.datetime64):
+    if isinstance(value, datetime.date | np.datetime64) or kernels.is_period(value):
         return str(np.datetime64(int(DATES.value(value) or 0), "s")).removesuffix("T00:00:00")
     if isinstance(value, datetime.time | datetime.timedelta | np.timedelta64):
         return level_of(NUMBERS.value(value))
@@ -49,10 +49,16 @@ def level_of(value: object) -> Level:
         if value == int(value):
             return int(value)
         return level_of(float(value)) if type(value)(repr(float(value))) == value else f"{value:f}".rstrip("0")
-    if isinstance(value, bytes):
+    if isinstance(value, bytes | bytearray):
         with suppress(UnicodeDecodeError):
             return value.decode()
+        return str(bytes(value))
     return str(value)
+
+
+def can_be_level(cell: object) -> bool:
+    """Return whether the cell is one real value. DuckDB gives pandas a BLOB as a bytearray, which has no hash."""
+    return isinstance(cell, bytearray) or not (isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None)
 
 
 def _as_typed(x: float) -> float:
@@ -101,7 +107,7 @@ def _texts(level: Level) -> list[str]:
 
 
 def _dates(level: Level) -> list[float]:
-    return DATES.readings(level) if isinstance(level, str) else []
+    return DATES.readings(level) if isinstance(level, str) and not level.strip().isdigit() else []
 
 
 def _truths(level: Level) -> list[bool]:

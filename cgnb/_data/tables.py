@@ -13,13 +13,17 @@ from .._runtime.dispatch import kernels
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
 from .names import Columns, column_name, names_in_row
-from .words import Words
+from .words import NotTextError, Words
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
-UNREADABLE = {"nested values": "give each its own column", "opaque values": "cast it to a number, a date or text"}
+UNREADABLE = {
+    "nested values": "give each its own column",
+    "opaque values": "cast it to a number, a date or text",
+    "run-end encoded values": "decode it",
+}
 
 
 def rows_for(cells: int, width: int) -> int:
@@ -73,14 +77,20 @@ class Table:
     def readable_column(self, j: int) -> Column:
         column = self.column(j)
         if (holds := values_of(column).holds) in UNREADABLE:
-            raise ValueError(f"X holds {holds} in {self.column_name(j)}: {UNREADABLE[holds]}, or drop it.")
+            self.refuse_type(holds, j)
         return column
+
+    def refuse_type(self, holds: str, j: int) -> NoReturn:
+        raise ValueError(f"X holds {holds} in {self.column_name(j)}: {UNREADABLE[holds]}, or drop it.") from None
 
     def words(self, j: int) -> Words:
         """Of a column of free text. They are hashed once, however often they are asked for."""
         hashed = vars(self).setdefault("hashed_words", {})
         if j not in hashed:
-            hashed[j] = Words.of(self.readable_column(j))
+            try:
+                hashed[j] = Words.of(self.readable_column(j))
+            except NotTextError:
+                self.refuse_type("nested values", j)
         return hashed[j]
 
     def numbers(self, j: int, start: int, stop: int) -> Array:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -48,8 +48,24 @@ class Words(NamedTuple):
         return np.where(np.diff(self.starts[start : stop + 1]) > 0, np.arange(start, stop), np.nan)
 
 
+class NotTextError(ValueError):
+    """A cell is a list of something other than strings."""
+
+
+def is_list(cell: object) -> TypeGuard[Iterable[object]]:
+    """Return whether the cell holds several values, as a list of tags does."""
+    if isinstance(cell, tuple):  # A tuple of numbers is one value, which can be a category.
+        return all(isinstance(item, str) for item in cell)
+    return isinstance(cell, list | set | frozenset) or (isinstance(cell, np.ndarray) and cell.ndim > 0)
+
+
 def _text_of(cell: object) -> str:
-    """Some readers make a number of a text such as "112", and a gap of "NA"."""
+    """Some readers make a number of a text such as "112", and a gap of "NA". A list of strings has all their words."""
+    if type(cell) is not str and is_list(cell):
+        items = [item for item in cell if not is_missing(item)]
+        if not all(isinstance(item, str) for item in items):
+            raise NotTextError
+        return " ".join(map(str, items))
     if type(cell) is not str:
         cell = "" if is_missing(cell) else str(level_of(cell))
     return "" if cell.strip() in kernels.MARKERS else cell

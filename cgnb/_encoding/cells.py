@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Integral
 from typing import NoReturn
 
 import numpy as np
 
 from .._data.checks import Array, is_date, is_missing, shown
-from .._data.columns import values_of
-from .._data.levels import Level, Levels, level_of, spelling
+from .._data.levels import Level, Levels, can_be_level, level_of, spelling
 from .._data.tables import PART_CELLS, Table
 from .._runtime.reporting import warn
 from .._terms.transforms import IDENTITY
 from .coded import CodedTable, LevelReader, NumberReader
-from .conventions import shown_convention
 from .encoding import Encoding
+from .odd_cells import OddCells
 
 UNDECLARED = "That kind was inferred: mend the cell, or set another in kinds."
 
@@ -30,7 +30,7 @@ class TableLevels(LevelReader):
     def check(self, cells: list[object], rows: list[int]) -> None:
         """Raise for a cell that can be no level."""
         for cell, i in zip(cells, rows, strict=True):
-            if type(cell) is not str and (isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None):
+            if type(cell) is not str and not can_be_level(cell):
                 self.table.number(cell, i, self.j)
 
 
@@ -85,6 +85,8 @@ class Cells:
     def __init__(self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None) -> None:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_levels: dict[int, NewLevels] = {}
+        self.is_training = False
+        self.odd_rows: dict[int, set[int]] = {}  # A column may be read more than once.
 
     def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None) -> CodedTable:
         """Those columns, or all. The terms notice a number outside its column's domain."""
@@ -97,6 +99,7 @@ class Cells:
 
     def for_training(self, places: Sequence[int]) -> Table:
         """Those columns. A level gets its code when it is first read, and `encodings_found` then has it."""
+        self.is_training = True
 
         def reader(j: int) -> NumberReader | LevelReader:
             encoding = self.encodings[j]
@@ -109,9 +112,14 @@ class Cells:
         return self.coded(places, reader, checked=True)
 
     def encodings_found(self) -> tuple[Encoding, ...]:
-        """With the conventions that the text has shown, and the levels that were read, in the order of their codes."""
-        found = {j: self.encodings[j]._replace(levels=Levels(new.levels)) for j, new in self.new_levels.items()}
-        return tuple(found.get(j, encoding) for j, encoding in enumerate(self.encodings))
+        """Return the encodings with the odd cells and the levels that were read, in the order of their codes."""
+        found = [each._replace(odd=OddCells()) if each.odd.n_cells else each for each in self.encodings]
+        for j, new in self.new_levels.items():
+            found[j] = found[j]._replace(levels=Levels(new.levels))
+        for j, rows in self.odd_rows.items():
+            first = f"{shown(self.table.column(j).cell(min(rows)))} at {self.table.place(min(rows), j)}"
+            found[j] = found[j]._replace(odd=OddCells(len(rows), first))
+        return tuple(found)
 
     def coded(
         self, places: Sequence[int], reader: Callable[[int], NumberReader | LevelReader], checked: bool
@@ -124,25 +132,35 @@ class Cells:
         return CodedTable(self.table, places, readers, texts, self.check_domains, self.n_jobs)
 
     def numbers(self, j: int) -> NumberReader:
-        """Where training saw no text that tells the convention, this table's own text may."""
+        """Return what reads column j as numbers."""
         encoding = self.encodings[j]
         if encoding.kind == "ignore":
             return lambda start, stop: np.zeros(stop - start)
         if encoding.reads == "words":
             return self.table.words(j).row_numbers
         column, convert = self.table.readable_column(j), partial(self.number, j)
-        if values_of(column).holds in ("text", "bytes", "objects") and encoding.conventions and not encoding.convention:
-            convention = shown_convention(self.table, j, encoding.kind == "date")
-            encoding = self.encodings[j] = encoding._replace(convention=convention)
         return partial(column.numbers, convert=convert, spelling=encoding.spelling)
 
     def number(self, j: int, cell: object, i: int) -> float:
-        """For a cell that the kernels could not read."""
+        """Read a cell that the kernels could not. An odd one is a missing value or an error."""
         encoding = self.encodings[j]
-        if not is_missing(cell) and (isinstance(cell, str | bytes) or is_date(cell) or encoding.kind == "date"):
-            needs = encoding.domain.needs if encoding.levels else encoding.reads
-            self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
-        return self.table.number(cell, i, j)
+        if is_missing(cell) or not (
+            isinstance(cell, str | bytes | bytearray) or is_date(cell) or encoding.kind == "date"
+        ):
+            return self.table.number(cell, i, j)
+        if isinstance(cell, Integral) and (seconds := encoding.spelling.value(str(cell))) is not None:
+            return seconds  # A reader has made a number of a date such as 20210304.
+        is_ambiguous = isinstance(cell, str) and not encoding.convention and bool(encoding.spelling.readings(cell))
+        if is_ambiguous:
+            needs = " or ".join(map(repr, encoding.conventions))
+            self.refuse(cell, i, j, f"to be told how to read it, since it is ambiguous: train with {needs} in kinds")
+        if encoding.conventions and not encoding.declared:
+            if self.is_training:
+                self.odd_rows.setdefault(j, set()).add(i)
+            if self.is_training or encoding.odd.n_cells:
+                return math.nan
+        needs = encoding.domain.needs if encoding.levels else encoding.reads
+        self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
 
     def checked(self, j: int) -> NumberReader:
         """Refuses a number outside the domain."""

@@ -1,52 +1,111 @@
-"""Which decimal mark a column's text has, or which order of day and month."""
+"""Finds which decimal mark a column's text has, or which order of day, month and year."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from .._data.checks import shown
-from .._data.levels import DATES, NUMBERS
-from .._data.tables import Table
+from .._data.checks import Array, shown
+from .._data.columns import Column
+from .._runtime.dispatch import kernels
+from .units import NO_UNIT, Unit
 
-# In the kernels' order.
+# These are in the kernels' order.
 MARKS = "decimal point", "decimal comma"
 ORDERS = "day first", "month first", "year first"
-
-FIRST_ROWS, PART_ROWS = 2**8, 2**16  # read at a time. The first few cells most often tell
 YEAR_FIRST = 2
-ALONE, ROW = 3, 4  # in a row of readings, after those under each convention
+ALONE, HAS_DASHES, ROW = 3, 4, 5  # In a row of `telling_readings`, these follow the reading under each convention.
+
+PART_ROWS = 2**16  # So many rows are read at a time, which bounds the memory.
+CONTESTED = 0.25  # A convention is a rival if so many cells need it, for each one that needs the best.
+STRAY_DATES = 0.1  # With slashes or dots, the year is first only if more than this share of the cells need that.
+ALLOWS = (np.arange(2**ALONE)[:, None] >> np.arange(ALONE)) % 2 == 1  # It is sets of conventions x conventions.
 
 
-def shown_convention(table: Table, j: int, dates: bool) -> str | None:
-    """The one under which the most cells can be read, or None if the choice changes nothing. Raises if it is open."""
-    column, names, parts = table.column(j), ORDERS if dates else MARKS, []
-    fits, n_cells, starts = np.zeros(ALONE, int), 0, [0, *range(FIRST_ROWS, column.n_rows, PART_ROWS)]
-    for start, stop in zip(starts, [*starts[1:], column.n_rows], strict=True):
-        if len(part := column.telling_readings(start, stop, DATES if dates else NUMBERS)):
-            parts.append(part)
-            fits, n_cells = fits + np.count_nonzero(~np.isnan(part[:, :ALONE]), axis=0), n_cells + len(part)
-            if np.count_nonzero(fits == n_cells) == 1:
-                break
-    if not parts:
-        return None
-    best, readings = np.flatnonzero(fits == fits.max()).tolist(), np.concatenate(parts)
-    if best[1:] == [YEAR_FIRST]:
-        # 25/03/21 could have its year first. Days that are taken for years would spread over three decades.
-        usual, other = np.nanmax(readings[:, best], axis=0) - np.nanmin(readings[:, best], axis=0)
-        if 2 * other < usual:
-            raise _ambiguous(table, j, int(readings[0, ROW]), [names[each] for each in best])
-    elif len(best) > 1:
-        for row in readings[np.isnan(readings[:, ALONE]), ROW][:1].tolist():
-            raise _ambiguous(table, j, int(row), [names[each] for each in best])
-        if dates or (readings[:, 0] != readings[:, ALONE]).any():
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What some cells show about their convention. The evidence of two sets of cells adds up, in either order.
+
+    Only the rows whose meaning depends on the convention are counted.
+    """
+
+    dates: bool
+    rows: Array = field(default_factory=lambda: np.zeros(len(ALLOWS)))  # It counts them by the set that can read them.
+    n_ambiguous: float = 0  # So many have no reading without a convention.
+    n_dashed: float = 0  # So many are dates with dashes.
+    n_comma: float = 0  # So many are numbers that are not read with a decimal point if nothing else tells.
+    example: object = None  # It is one of the cells, and an ambiguous one if there is any.
+    example_row: int = 0
+
+    @classmethod
+    def of(cls, column: Column, dates: bool, unit: Unit = NO_UNIT, counts: Array | None = None) -> Evidence:
+        """Return the evidence of a column, whose cell i stands for `counts[i]` rows, or else for one."""
+        evidence, spelling = cls(dates), kernels.Spelling("dates" if dates else "numbers", -1, unit)
+        for start in range(0, column.n_rows, PART_ROWS):
+            found = column.telling_readings(start, min(start + PART_ROWS, column.n_rows), spelling)
+            weights = np.ones(len(found)) if counts is None else np.asarray(counts, float)[found[:, ROW].astype(int)]
+            found, weights = found[weights > 0], weights[weights > 0]
+            if len(found):
+                sets, ambiguous = ~np.isnan(found[:, :ALONE]) @ 2 ** np.arange(ALONE), np.isnan(found[:, ALONE])
+                row = int(found[np.argmax(ambiguous), ROW])
+                n_ambiguous, n_dashed = weights[ambiguous].sum(), (weights * found[:, HAS_DASHES]).sum()
+                n_comma = weights[found[:, 0] != found[:, ALONE]].sum()
+                rows = np.bincount(sets, weights, len(ALLOWS))
+                evidence += cls(dates, rows, n_ambiguous, n_dashed, n_comma, column.cell(row), row)
+        return evidence
+
+    def __add__(self, other: Evidence) -> Evidence:
+        source = other if self.example is None or (other.n_ambiguous and not self.n_ambiguous) else self
+        return Evidence(
+            self.dates,
+            self.rows + other.rows,
+            self.n_ambiguous + other.n_ambiguous,
+            self.n_dashed + other.n_dashed,
+            self.n_comma + other.n_comma,
+            source.example,
+            source.example_row,
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The conventions that such cells could have."""
+        return ORDERS if self.dates else MARKS
+
+    def candidates(self) -> list[int]:
+        """Return the convention that reads the most rows, and then any others that the rows do not rule out."""
+        fits, total = self.rows @ ALLOWS, self.rows.sum()
+        needs_year_first = fits[YEAR_FIRST] - fits[:YEAR_FIRST].max() > STRAY_DATES * total
+        possible = range(len(ORDERS) if needs_year_first or 2 * self.n_dashed > total else YEAR_FIRST)
+        best, *others = sorted(possible, key=lambda each: -fits[each])
+
+        def only(first: int, second: int) -> float:
+            return self.rows[ALLOWS[:, first] & ~ALLOWS[:, second]].sum()
+
+        return [best, *(each for each in others if only(each, best) >= CONTESTED * only(best, each))]
+
+    def rivals(self) -> list[str]:
+        """Return the conventions between which the user must choose, or none if every cell can be read."""
+        candidates = self.candidates()
+        is_open = len(candidates) > 1 and (self.n_ambiguous > 0 or YEAR_FIRST in candidates)
+        return [self.names[each] for each in sorted(candidates)] if is_open else []
+
+    def convention(self) -> str | None:
+        """Return the convention that the cells show, or None if it is open or each cell can be read without one.
+
+        Numbers such as "3.100", which no other cell explains, are taken to have a decimal point.
+        """
+        if not self.rows.any():
             return None
-    return names[best[0]]
+        if len(candidates := self.candidates()) == 1:
+            return self.names[candidates[0]]
+        return None if self.dates or self.n_comma else MARKS[0]
 
 
-def _ambiguous(table: Table, j: int, i: int, conventions: list[str]) -> ValueError:
-    key = table.columns[j] if table.columns else j
-    ways = " or ".join(f"kinds={{{key!r}: {convention!r}}}" for convention in conventions)
+def ambiguous(evidence: Evidence, place: str, key: str | int) -> ValueError:
+    """Return the error for a column whose convention is open. Its example is at `place`, and `kinds` calls it `key`."""
+    ways = " or ".join(f"kinds={{{key!r}: {convention!r}}}" for convention in evidence.rivals())
     return ValueError(
-        f"X holds {shown(table.column(j).cell(i))} at {table.place(i, j)}, which is ambiguous, and no other cell tells "
-        f"how to read it. Train with {ways}."
+        f"X holds {shown(evidence.example)} at {place}, which is ambiguous, and no other cell tells how to read it. "
+        f"Train with {ways}."
     )

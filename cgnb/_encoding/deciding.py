@@ -1,9 +1,16 @@
-"""The kind that a column's cells suggest. The order of the rows plays no part."""
+"""Decides a column's kind: from its type, or else from its distinct cells and how many rows hold each.
+
+`decide` is a pure function, and the order of the cells plays no part in it.
+"""
 
 from __future__ import annotations
 
+import heapq
 import re
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Number
 from typing import NamedTuple
 
@@ -12,113 +19,232 @@ import numpy as np
 from .._data.checks import Array, is_missing
 from .._data.columns import Column
 from .._data.levels import DATES, NUMBERS, level_of
+from .._data.words import is_list
 from .._runtime.dispatch import kernels
+from .units import NO_UNIT, Unit, unit_of
 
-SPANS, SPAN_ROWS = 16, 64  # a first look at a long column takes so many runs of at least so many rows
-EXAMINED = 512  # distinct cells, at most
-MANY_VALUES = 20  # among more distinct numbers or dates, a few words are strays and do not make them levels
-FEW_CELLS = 50  # in fewer, it is no surprise if nothing recurs
-RARELY_RECURS = 0.85  # distinct cells for each cell
+# The thresholds are judgements, which were tried on public files.
+EXAMINED_CELLS = 1024  # No more distinct cells are examined, which takes a few milliseconds.
+EXAMINED_LENGTH = 200  # So many of a cell's characters are searched for words.
+FEW_CATEGORIES = 20  # Up to so many distinct cells are categories if any is a word, as in "10", "12" and "XL".
+MOSTLY = 0.5  # With more than this share of the rows, numbers or dates make all other cells odd ones.
+SHARED_UNIT = 0.9  # A unit is shared if it is on this share of the rows that have any unit.
+PADDED_CODES = 0.01  # Numbers are codes if this share of them have leading zeros, as some postcodes do.
+FEW_ROWS = 50  # In fewer rows, it is no surprise if nothing recurs.
+RARELY_RECURS = 0.85  # With so many distinct cells for each row, the cells do not recur.
+SHARED_WORD = 0.95  # A word in this share of the distinct cells is their frame, as a domain is that of addresses.
+RECURRING_WORDS = 0.1  # Words recur if this share of the distinct cells have one that another cell has too.
+MANY_TEXTS = 40  # Up to so many distinct texts that recur are categories, however long they are.
+PHRASE_WORDS, SENTENCE_WORDS, TEMPLATE_WORDS = 1.5, 3, 6  # These are the mean numbers of words in such cells.
+OFTEN_NEW = 0.25  # If this share of the rows hold a cell that no other holds, categories would often be unseen.
 
-PADDED = re.compile(r"\s*0[0-9]+\s*")  # as postcodes are
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese are written without spaces.
-UNSPACED = r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"  # compiling it here would slow every import
+NUMERIC = "numeric"  # It stands for the estimator's own kind for numbers.
+TYPED_KINDS = {"bools": "bernoulli", "dates": "date", "categories": "categorical"}
 
-
-def suggested_kind(column: Column, weights: Array | None, of_numbers: str) -> str:
-    """By its type, or else by what its text spells. Rows without weight play no part."""
-    if column.holds == "objects":
-        examples = [cell for cell in column.examples(weights) if not is_missing(cell)]
-        if all(isinstance(cell, Number | np.bool_) for cell in examples):
-            return "bernoulli" if all(isinstance(cell, bool | np.bool_) for cell in examples) else of_numbers
-    elif column.holds not in ("text", "bytes"):
-        return {"bools": "bernoulli", "dates": "date", "categories": "categorical"}.get(column.holds, of_numbers)
-
-    step = column.n_rows // SPANS
-    if step > 4 * SPAN_ROWS:
-        spans = [(start, start + max(SPAN_ROWS, step // 32)) for start in range(0, SPANS * step, step)]
-        if (sample := Survey.of(column, spans, weights)).is_clear:
-            return sample.kind(of_numbers)
-    return Survey.of(column, [(0, column.n_rows)], weights).kind(of_numbers)
+# Python compiles these at their first use, so they cost an import nothing.
+PADDED = r"0[0-9]+"
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since its short groups recur by chance.
+UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+WORD = rf"{UUID}|[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+"
 
 
-class Survey(NamedTuple):
-    """What some rows of a column hold."""
+class Decision(NamedTuple):
+    """How a column is to be read."""
 
-    sorts: Counter[str]  # of the distinct cells that were examined, apart from gaps
-    variety: float  # distinct cells for each cell. The commonest counts once, since it is often a filler
-    n_cells: int  # counted in the same way
-    mean_words: float  # in a distinct text
+    kind: str | None  # It is None if every cell is missing.
+    unit: Unit = NO_UNIT
 
-    @classmethod
-    def of(cls, column: Column, spans: list[tuple[int, int]], weights: Array | None) -> Survey:
-        distinct = kernels.Distinct(column)
-        codes = np.concatenate([distinct.encode(start, stop) for start, stop in spans])
-        if weights is not None:
-            codes = codes[np.concatenate([weights[start:stop] for start, stop in spans]) > 0]
-        counts, rows = np.bincount(codes, minlength=len(distinct) + 1)[1:], distinct.first_rows(0)
-        held = np.flatnonzero(counts)
-        cells = [column.cell(rows[c]) for c in held[:: len(held) // EXAMINED + 1].tolist()]
-        sorts = list(map(_sort_of, cells))
-        if len(cells) == len(held):
-            counts = counts[held][[sort != "gap" for sort in sorts]]
-        n_cells = int(counts.sum() - counts.max(initial=0)) + 1
-        words = [_count_words(str(level_of(cell))) for cell, sort in zip(cells, sorts, strict=True) if sort == "word"]
-        found = Counter(sort for sort in sorts if sort != "gap")
-        return cls(found, np.count_nonzero(counts) / n_cells, n_cells, sum(words) / max(found.total(), 1))
 
-    def kind(self, of_numbers: str) -> str:
-        sorts = self.sorts
-        is_identifier = self.variety >= RARELY_RECURS and self.n_cells >= FEW_CELLS
-        if sorts.keys() == {"bool"}:
-            return "bernoulli"
-        if self.is_mostly(sorts["number"] + sorts["padded"] + sorts["bool"]):
-            return "categorical" if sorts["padded"] and not is_identifier else of_numbers
-        if self.is_mostly(sorts["date"]):
-            return "date"
-        if self.is_prose:
-            return "text"
-        return "ignore" if is_identifier else "categorical"
+def typed_kind(column: Column, weights: Array | None, of_numbers: str) -> str | None:
+    """Return the kind that a column's type gives, or None if its cells must decide. Rows of weight 0 play no part."""
+    if column.holds in ("text", "bytes", "uuids"):
+        return None
+    if column.holds != "objects":
+        return TYPED_KINDS.get(column.holds, of_numbers)
+    examples = [cell for cell in column.examples(weights) if not is_missing(cell)]
+    if any(map(is_list, examples)):
+        return "text"
+    if all(isinstance(cell, bool | np.bool_) for cell in examples):
+        return "bernoulli"
+    return of_numbers if all(isinstance(cell, Number | np.bool_) for cell in examples) else None
 
-    def is_mostly(self, n_values: int) -> bool:
-        """Whether all else is stray, so that reading it should be an error."""
-        n_others = self.sorts.total() - n_values
-        many = n_values > MANY_VALUES or (n_values > MANY_VALUES // 3 and self.variety > 0.5)
-        return n_others <= (max(3, n_values // 10) if many else 0)
+
+def decide(cells: Sequence[object], counts: Array, of_numbers: str) -> Decision:
+    """Return how to read a column in which `counts[i]` rows hold the distinct `cells[i]`.
+
+    The first of the `STEPS` that gives a kind decides. `of_numbers` is the estimator's kind for numbers.
+    """
+    survey = Survey(cells, counts)
+    if not survey.cells:
+        return Decision(None)
+    kind = next(filter(None, (step(survey) for step in STEPS)), "categorical")
+    return Decision(of_numbers, survey.unit) if kind == NUMERIC else Decision(kind)
+
+
+def find_flags(survey: Survey) -> str | None:
+    """Bools alone are flags."""
+    return "bernoulli" if survey.distinct.keys() == {"bool"} else None
+
+
+def find_codes(survey: Survey) -> str | None:
+    """Numbers that recur are categories if leading zeros show them to be codes. One such cell may be a slip."""
+    n_padded, n_distinct = survey.distinct["padded"], len(survey.cells)
+    is_telling = n_distinct <= FEW_CATEGORIES or (survey.rows["padded"] > 1 and n_padded >= PADDED_CODES * n_distinct)
+    are_codes = n_padded and is_telling and survey.cells_recur and survey.is_mostly("number", "padded", "bool")
+    return "categorical" if are_codes else None
+
+
+def find_numbers(survey: Survey) -> str | None:
+    """A column that is mostly numbers is numeric, with or without a unit."""
+    return NUMERIC if survey.is_mostly("number", "padded", "bool", "quantity") else None
+
+
+def find_dates(survey: Survey) -> str | None:
+    """A column that is mostly dates is one of dates."""
+    return "date" if survey.is_mostly("date") else None
+
+
+def find_keys(survey: Survey) -> str | None:
+    """Where the cells do not recur, they are text if their words do, and otherwise keys."""
+    if survey.cells_recur:
+        return None
+    return "text" if survey.words_recur else "ignore"
+
+
+def find_text(survey: Survey) -> str | None:
+    """Cells that recur are text all the same if they are long, or if new ones keep coming and share their words."""
+    if survey.n_rows < FEW_ROWS:
+        least_words = SENTENCE_WORDS + 1 if len(survey.cells) > SENTENCE_WORDS else TEMPLATE_WORDS
+        return "text" if survey.variety >= RARELY_RECURS and survey.mean_words >= least_words else None
+    if len(survey.cells) <= MANY_TEXTS:
+        return None
+    are_templates = survey.mean_words >= TEMPLATE_WORDS
+    are_sentences = survey.mean_own_words >= SENTENCE_WORDS and survey.n_single > MOSTLY * survey.n_distinct
+    are_phrases = survey.mean_own_words >= PHRASE_WORDS and survey.n_single > OFTEN_NEW * survey.n_rows
+    return "text" if are_templates or are_sentences or (are_phrases and survey.words_recur) else None
+
+
+STEPS: tuple[Callable[[Survey], str | None], ...] = (
+    find_flags,
+    find_codes,
+    find_numbers,
+    find_dates,
+    find_keys,
+    find_text,
+)
+
+
+class Cell(NamedTuple):
+    """One distinct cell that was examined."""
+
+    text: str
+    sort: str  # It is "bool", "number", "padded", "quantity" (a number with the shared unit), "date" or "word".
+    n_rows: float
+
+
+class Survey:
+    """The facts about a column's distinct cells on which the steps decide. Missing values are no part of them."""
+
+    def __init__(self, cells: Sequence[object], counts: Array) -> None:
+        counts = np.asarray(counts)
+        examined = {i: Cell(_text_of(cells[i]), _sort_of(cells[i]), counts[i].item()) for i in _sample(cells, counts)}
+        present = counts > 0
+        present[[i for i, cell in examined.items() if cell.sort == "missing"]] = False
+        self.cells, self.unit = _find_unit([cell for cell in examined.values() if cell.sort != "missing"])
+        self.distinct = Counter(cell.sort for cell in self.cells)
+        self.rows: dict[str, float] = defaultdict(float)
+        for cell in self.cells:
+            self.rows[cell.sort] += cell.n_rows
+        counts = counts[present]
+        self.n_distinct, self.n_single = len(counts), np.count_nonzero(counts <= 1)
+        self.n_rows = counts.sum() - counts.max(initial=0) + 1  # The commonest cell, often a filler, counts once.
+        self.variety = self.n_distinct / self.n_rows
 
     @property
-    def is_prose(self) -> bool:
-        """Long texts may recur, as templates do, if there are many of them."""
-        if self.n_cells < FEW_CELLS:
-            return self.mean_words >= (4 if self.sorts.total() > 3 else 6) and self.variety >= RARELY_RECURS
-        return self.mean_words >= (3 if self.variety > 0.5 else 6) and self.sorts.total() > 2 * MANY_VALUES
+    def cells_recur(self) -> bool:
+        """Whether the cells recur, or are too few to show that they do not."""
+        return self.variety < RARELY_RECURS or self.n_rows < FEW_ROWS
+
+    def is_mostly(self, *sorts: str) -> bool:
+        """Return whether cells of those sorts hold most rows. Among few categories, they must be all and be plain."""
+        others = [cell.n_rows for cell in self.cells if cell.sort not in sorts]
+        if len(self.cells) <= FEW_CATEGORIES:
+            return not others and "quantity" not in self.distinct
+        n_rows = sum(self.rows[sort] for sort in sorts)
+        n_others = sum(others) - max(others) + 1 if others else 0  # The commonest may be a word for "unknown".
+        return n_rows > MOSTLY * (n_rows + n_others) and len(self.cells) - len(others) > FEW_CATEGORIES / 2
+
+    @cached_property
+    def words(self) -> list[list[str]]:
+        """Each examined cell's words."""
+        return [re.findall(WORD, cell.text[:EXAMINED_LENGTH].lower()) for cell in self.cells]
+
+    @cached_property
+    def spread(self) -> dict[str, int]:
+        """How many of the examined cells have each word, apart from the words that nearly all have."""
+        n_cells = Counter(word for words in self.words for word in set(words))
+        return {word: n for word, n in n_cells.items() if n < SHARED_WORD * len(self.cells)}
 
     @property
-    def is_clear(self) -> bool:
-        """Whether the other rows could not give another kind."""
-        if self.sorts.keys() == {"word"}:
-            return self.is_prose or (self.variety < 0.5 and self.n_cells >= FEW_CELLS and self.mean_words < 3)
-        return self.sorts.keys() in ({"number"}, {"date"}) and self.sorts.total() > 10 * MANY_VALUES
+    def words_recur(self) -> bool:
+        """Whether enough cells share a word with another."""
+        n_cells = sum(any(self.spread.get(word, 0) > 1 for word in words) for words in self.words)
+        return n_cells >= RECURRING_WORDS * len(self.cells)
+
+    @property
+    def mean_words(self) -> float:
+        """The mean number of words in a distinct cell, where a number is no word."""
+        return sum(not word.isdigit() for words in self.words for word in words) / len(self.cells)
+
+    @property
+    def mean_own_words(self) -> float:
+        """The mean number of different words in a distinct cell, apart from those that nearly all have."""
+        return sum(self.spread.values()) / len(self.cells)
+
+
+def shared_unit(cells: Sequence[object], counts: Array) -> Unit:
+    """Return the unit that the numbers share, for a column whose kind was stated."""
+    return Survey(cells, counts).unit
+
+
+def _sample(cells: Sequence[object], counts: Array) -> list[int]:
+    """Return the places of the cells to examine. Those with the least hashes are a sample that ignores order."""
+    places = np.flatnonzero(counts > 0).tolist()
+    if len(places) <= EXAMINED_CELLS:
+        return places
+    texts = [_text_of(cells[i]).encode("utf-8", "replace") for i in places]
+    return [i for _, _, i in heapq.nsmallest(EXAMINED_CELLS, zip(map(zlib.crc32, texts), texts, places, strict=True))]
+
+
+def _find_unit(cells: list[Cell]) -> tuple[list[Cell], Unit]:
+    """Return the cells, with those that have the shared unit sorted as quantities, and that unit."""
+    units = [unit_of(cell.text) if cell.sort == "word" else None for cell in cells]
+    rows: dict[Unit, float] = defaultdict(float)
+    for cell, unit in zip(cells, units, strict=True):
+        if unit is not None:
+            rows[unit] += cell.n_rows
+    n_rows, commonest = max(((n, unit) for unit, n in rows.items()), default=(0, NO_UNIT))
+    n_bare = sum(cell.n_rows for cell in cells if cell.sort == "number")
+    if n_rows <= n_bare or n_rows < SHARED_UNIT * sum(rows.values()):
+        return cells, NO_UNIT
+    pairs = zip(cells, units, strict=True)
+    return [cell._replace(sort="quantity") if unit == commonest else cell for cell, unit in pairs], commonest
+
+
+def _text_of(cell: object) -> str:
+    return cell.strip() if type(cell) is str else "" if is_missing(cell) else str(level_of(cell)).strip()
 
 
 def _sort_of(cell: object) -> str:
-    cell = level_of(cell) if isinstance(cell, bytes) else cell
+    cell = level_of(cell) if isinstance(cell, bytes | bytearray) else cell
     if isinstance(cell, str):
-        if cell.strip() in kernels.MARKERS:
-            return "gap"
         if NUMBERS.readings(cell):
-            return "padded" if PADDED.fullmatch(cell) else "number"
-        return "date" if DATES.readings(cell) else "word"
+            return "padded" if re.fullmatch(PADDED, cell.strip()) else "number"
+        return "date" if DATES.readings(cell) else "missing" if kernels.is_placeholder(cell) else "word"
     if is_missing(cell):
-        return "gap"
+        return "missing"
     if isinstance(cell, bool | np.bool_):
         return "bool"
     if isinstance(cell, Number) or NUMBERS.value(cell) is not None:
         return "number"
     return "word" if DATES.value(cell) is None else "date"
-
-
-def _count_words(text: str) -> float:
-    """A number or a lone sign is none."""
-    n_words = sum(not word.isdigit() and (len(word) > 1 or word.isalpha()) for word in text.split())
-    return n_words if text.isascii() else n_words + len(re.findall(UNSPACED, text)) / 2.5

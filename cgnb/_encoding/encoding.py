@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array, is_missing
-from .._data.levels import Level, Levels, is_decimal, level_of, number_of, spelling
+from .._data.levels import Level, Levels, can_be_level, is_decimal, level_of, number_of, spelling
 from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .._terms.transforms import FLAG, IDENTITY, Transform
 from .conventions import MARKS, ORDERS
+from .odd_cells import OddCells
+from .units import NO_UNIT, Unit
 
 FLAGS = Levels((False, True))
 READS = {
@@ -43,6 +45,10 @@ class Encoding(NamedTuple):
     convention: str | None = None  # of its text: one of MARKS or ORDERS, once `kinds` or a cell has told
     markers: bool = False  # whether a marker among its levels, such as "NA", is a gap and not a level
     exact: bool = False  # whether any text is a level, and matches only as it is spelled
+    provisional: bool = False  # whether its kind was inferred from text, so that more rows may change it
+    unit: Unit = NO_UNIT  # what its numbers share, which is dropped
+    odd: OddCells = OddCells()  # those that training could not read as numbers or dates
+    orders_names: bool = True  # whether "year first" holds beside a month's name too
 
     @classmethod
     def of_kind(cls, kind: str, domain: Transform, markers: bool) -> Encoding:
@@ -72,7 +78,8 @@ class Encoding(NamedTuple):
     @property
     def spelling(self) -> kernels.Spelling:
         """What reads its text, if that is numbers, flags or dates."""
-        return kernels.Spelling(self.reads, self.conventions.index(self.convention) if self.convention else -1)
+        convention = self.conventions.index(self.convention) if self.convention else -1
+        return kernels.Spelling(self.reads, convention, self.unit, self.orders_names)
 
     @property
     def gaps(self) -> frozenset[str]:
@@ -92,6 +99,7 @@ class Encoding(NamedTuple):
         if type(cell) is not str and is_missing(cell):
             return None
         if self.exact:
+            cell = bytes(cell) if isinstance(cell, bytearray) else cell
             as_spelled = isinstance(cell, bytes) or (is_decimal(cell) and str(cell) in self.levels.codes)
             return str(cell) if as_spelled else level_of(cell)
         if isinstance(level := cell if type(cell) is str else level_of(cell), str):
@@ -115,7 +123,7 @@ class Encoding(NamedTuple):
 
     def find_in_row(self, cell: object, refuse_unseen: bool) -> tuple[float, bool] | None:
         """Its `code`, and whether it could be learned as a new level. None if a table's reading may refuse it."""
-        if isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None:
+        if not can_be_level(cell):
             return None
         if (level := self.level(cell)) is None:
             return math.nan, False
@@ -131,9 +139,12 @@ class Encoding(NamedTuple):
         """With a column of the same kind, or an open one. Our levels keep their codes."""
         if self.kind is None or other.kind is None:
             return other if self.kind is None else self
-        convention = other.convention or self.convention
         return self._replace(
-            declared=other.declared, levels=self.levels.merge(other.levels, self.exact), convention=convention
+            declared=other.declared,
+            levels=self.levels.merge(other.levels, self.exact),
+            convention=other.convention or self.convention,
+            unit=other.unit if self.unit == NO_UNIT else self.unit,
+            odd=self.odd.merge(other.odd),
         )
 
     def would_mislearn(self, other: Encoding) -> bool:
@@ -164,7 +175,7 @@ class Encoding(NamedTuple):
     # Saving
 
     def saved(self) -> dict[str, object]:
-        fields = {**self._asdict(), "levels": list(self.levels)}
+        fields = {**self._asdict(), "levels": list(self.levels), "unit": list(self.unit), "odd": self.odd.n_cells}
         return {name: value for name, value in fields.items() if name != "domain"}
 
     @classmethod
@@ -173,10 +184,12 @@ class Encoding(NamedTuple):
         state.require(type(fields) is dict and fields.get("kind") in (*domains, None), "an invalid column")
         encoding = cls(domain=domains.get(fields["kind"], IDENTITY), **fields)
         plain = type(encoding.levels) is list and {*map(type, encoding.levels)} <= {str, bool, int, float}
-        plain &= {type(encoding.declared), type(encoding.markers), type(encoding.exact)} == {bool}
+        switches = encoding.declared, encoding.markers, encoding.exact, encoding.provisional, encoding.orders_names
+        unit, n_odd = tuple(fields.get("unit", NO_UNIT)), fields.get("odd", 0)
+        plain &= {*map(type, switches)} == {bool} and [*map(type, unit), type(n_odd)] == [str, str, int]
         state.require(plain and encoding.convention in (*encoding.conventions, None), "an invalid column")
         levels = Levels(encoding.levels)
         if encoding.kind != "categorical":
             state.require(levels == (FLAGS if encoding.domain == FLAG else ()), "levels in a column of numbers")
         state.require(len(levels.codes) == len(levels), "a level twice")
-        return encoding._replace(levels=levels)
+        return encoding._replace(levels=levels, unit=unit, odd=OddCells(n_odd))

@@ -13,6 +13,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_priors, whole
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
+from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
 from .._families.priors import in_order
 from .._model import learning, scoring
@@ -93,7 +94,9 @@ class Estimator(SavedEstimator):
             learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, [*summaries, known][0]))
             if allowed is None:
                 batch.warn_of_ids()
-        return reduce(learning.merge, summaries)
+        summary = reduce(learning.merge, summaries)
+        warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
+        return summary
 
     def _update(self, change: Callable[[Model], Model]) -> Self:
         """Replace the model by change(model). Writers take turns, and readers see one or the other."""

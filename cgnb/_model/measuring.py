@@ -9,14 +9,17 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
+from .._data.columns import Column, values_of
 from .._data.labels import refuse_twins
 from .._data.levels import Levels, in_order
 from .._data.tables import Table
 from .._encoding.cells import Cells
-from .._encoding.deciding import suggested_kind
+from .._encoding.conventions import Evidence, ambiguous
+from .._encoding.deciding import decide, shared_unit, typed_kind
 from .._encoding.encoder import Encoder, stated_kinds
 from .._encoding.encoding import Encoding, split_kind
 from .._families.base import Family
+from .._runtime.dispatch import kernels
 from .layout import layout_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
@@ -81,12 +84,33 @@ def _first_encodings(recipe: Recipe, settings: Settings, batch: Batch, known: Mo
         kind, convention = (old.kind, None) if stated is None else split_kind(stated)
         if stated is not None and kind is None:
             kind = recipe.family.name
-        elif kind is None:
-            kind = suggested_kind(batch.table.readable_column(j), batch.weights.values, recipe.family.name)
-            kind = kind if kind in recipe.kinds else "categorical"
+        column, weights, unit = batch.table.column(j), batch.weights.values, old.unit
+        if kind is None:
+            kind = typed_kind(batch.table.readable_column(j), weights, recipe.family.name)
+            if kind is None:
+                kind, unit = decide(*_count_cells(column, weights), recipe.family.name)
+            kind = kind if kind is not None and kind in recipe.kinds else "categorical"
         same = old if kind == old.kind else Encoding.of_kind(kind, recipe.kinds[kind].domain, recipe.reader.markers)
-        encodings.append(same._replace(declared=stated is not None, convention=convention or same.convention))
+        new = same._replace(declared=stated is not None, convention=convention or same.convention, unit=unit)
+        if new.conventions and values_of(column).holds in ("text", "bytes", "objects"):
+            if new.declared and old.kind is None and new.reads == "numbers":
+                new = new._replace(unit=shared_unit(*_count_cells(column, weights)))
+            if not new.convention:
+                evidence = Evidence.of(column, kind == "date", new.unit)
+                if evidence.rivals():
+                    key = batch.table.columns[j] if batch.table.columns else j
+                    raise ambiguous(evidence, batch.table.place(evidence.example_row, j), key)
+                new = new._replace(convention=evidence.convention())
+        encodings.append(new)
     return encodings
+
+
+def _count_cells(column: Column, weights: Array | None) -> tuple[list[object], Array]:
+    """Return a column's distinct cells, and how many rows with weight hold each."""
+    distinct = kernels.Distinct(column)
+    codes = distinct.encode(0, column.n_rows)
+    counts = np.bincount(codes if weights is None else codes[weights > 0], minlength=len(distinct) + 1)
+    return distinct.cells(0), counts[1:]
 
 
 def _with_sorted_levels(encoder: Encoder) -> Encoder:

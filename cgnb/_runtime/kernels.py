@@ -15,7 +15,7 @@ _NAMES = {
     "labels": "Codes NearbyIntegers take_objects",
     "numerals": "CURRENCY_SIGNS",
     "rows": "Dense Rows Sparse readable",
-    "spellings": "MARKERS Spelling TRUTHS",
+    "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
     "words": "Vocabulary hash_words",
     # src/train
     "bins": "HEAVY_BULK LARGEST_BINNED MAX_BINS change_bins",

@@ -14,4 +14,16 @@ def migrate(old: State) -> State:
     if old.header["format"] < 3:
         old = to_format_3(old)
     state = State({**old.header, "format": FORMAT}, dict(old.arrays))
+    _keep_order_beside_month_names(state)
     return state
+
+
+def _keep_order_beside_month_names(state: State) -> None:
+    """Up to format 3, "21-Jan-04" had its year last even in a column whose order was "year first"."""
+    for name in [name for name in state.header if name.endswith("encodings")]:
+        state.header[name] = [
+            {**fields, "orders_names": False}
+            if type(fields) is dict and fields.get("convention") == "year first"
+            else fields
+            for fields in state.value(name, list)
+        ]

@@ -11,8 +11,12 @@ from libc.errno cimport EINVAL
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
-from cgnb._runtime.columns cimport BITS, ITEMS, NULLS, OFFSETS, VIEWS, Chunk, ChunkedColumn, bit
+from cgnb._runtime.columns cimport BITS, ITEMS, NULLS, OBJECTS, OFFSETS, VIEWS, Chunk, ChunkedColumn, bit
 from cgnb._runtime.memory cimport load_integer
+
+from importlib.util import find_spec
+
+import numpy as np
 
 cdef struct ArrowSchema:
     const char* format
@@ -81,13 +85,25 @@ cdef dict metadata_of(const char* metadata):
     return dict(zip(fields[::2], fields[1::2]))
 
 
+cdef bint is_text(const ArrowSchema* field) except -1:
+    """Return whether a field is text, or has no type because it has no values."""
+    return text_of(field.format if field.dictionary == NULL else field.dictionary.format) in ("u", "U", "vu", "n")
+
+
 cdef ChunkedColumn empty_column(const ArrowSchema* field):
     """A type that no model can read gets the layout NULLS, and `holds` says what it is."""
     cdef ChunkedColumn column = ChunkedColumn()
     cdef str code = text_of(field.format)
-    extension = metadata_of(field.metadata).get(b"ARROW:extension:name", b"")
+    cdef dict metadata = metadata_of(field.metadata)
+    extension = metadata.get(b"ARROW:extension:name", b"")
     is_binary = code in ("z", "Z", "vz") or code.startswith("w:")
-    if extension in (b"arrow.opaque", b"pandas.period") or (is_binary and extension not in (b"", b"arrow.uuid")):
+    if extension == b"arrow.uuid" and code == "w:16":
+        column.holds, column.layout, column.size = "uuids", ITEMS, 16
+    elif extension == b"pandas.period" and code == "l" and find_spec("pandas"):     # Only pandas knows its calendars.
+        import json
+        column.set_dtype(cnp.dtype("i8"))
+        column.holds, column.time_type = "dates", f"period[{json.loads(metadata[b'ARROW:extension:metadata'])['freq']}]"
+    elif extension in (b"arrow.opaque", b"pandas.period") or (is_binary and extension not in (b"", b"arrow.uuid")):
         column.holds = "opaque values"
     elif code[:3] in ARROW_TIMES:
         items, column.time_type = ARROW_TIMES[code[:3]]
@@ -110,6 +126,11 @@ cdef ChunkedColumn empty_column(const ArrowSchema* field):
         column.size, column.scale = int(bits) // 8, int(scale)
     elif code in ("_pli128", "_plu128"):    # polars' own, for 128-bit integers
         column.holds, column.layout, column.signed_items, column.size = "decimals", ITEMS, code == "_pli128", 16
+    elif (code in ("+l", "+L") or code.startswith("+w:")) and field.n_children == 1 and is_text(field.children[0]):
+        column.holds, column.layout, column.elements = "objects", OBJECTS, empty_column(field.children[0])
+        column.size = 4 if code == "+l" else 8 if code == "+L" else -int(code[3:])
+    elif code == "+r":
+        column.holds = "run-end encoded values"
     elif code != "n":
         column.holds = "nested values"
     if field.dictionary != NULL:
@@ -127,13 +148,46 @@ cdef int add_chunk(ChunkedColumn column, const ArrowArray* array, int64_t first,
         raise ValueError(MALFORMED)
     if column.layout == NULLS:
         return 0
+    if column.elements is not None:
+        replace_items(column, chunk, read_lists(column, chunk, array, owner))
+        chunk.valid = <const uint8_t*>array.buffers[0] if array.null_count else NULL
+        return 0
     if array.n_buffers < (3 if column.layout in (OFFSETS, VIEWS) else 2):
         raise ValueError(MALFORMED)
     chunk.valid = <const uint8_t*>array.buffers[0] if array.null_count else NULL
     chunk.items, chunk.step, chunk.texts = <const char*>array.buffers[1], column.size, <const char**>array.buffers + 2
     if column.dictionary is not None:
         add_chunk(column.dictionary, array.dictionary, 0, array.dictionary.length, owner)
+    elif column.holds == "bools" and column.layout == ITEMS and n_rows:     # In a bool8, any byte but 0 is true.
+        replace_items(column, chunk, column.items_view(chunk, chunk.start, chunk.stop).view("u1") != 0)
     return 0
+
+
+cdef int replace_items(ChunkedColumn column, Chunk* chunk, cnp.ndarray items) except -1:
+    """Make the last chunk read its rows from an array, which has an item for each."""
+    column.owners[-1] = column.owners[-1], items
+    chunk.step = cnp.PyArray_ITEMSIZE(items)
+    chunk.items = cnp.PyArray_BYTES(items) - (chunk.start + chunk.shift) * chunk.step
+    return 0
+
+
+cdef cnp.ndarray read_lists(ChunkedColumn column, const Chunk* chunk, const ArrowArray* array, owner):
+    """Return a chunk's lists as Python's. The column's size is that of an offset, or minus the length of each list."""
+    cdef Py_ssize_t row, item, start, stop, size = column.size
+    if array.n_children != 1 or array.n_buffers < (2 if size > 0 else 1):
+        raise ValueError(MALFORMED)
+    cdef ChunkedColumn elements = column.elements.empty_like()
+    add_chunk(elements, array.children[0], 0, array.children[0].length, owner)
+    cdef cnp.ndarray lists = np.empty(chunk.stop - chunk.start, object)
+    for row in range(chunk.start, chunk.stop):
+        item = row + chunk.shift
+        if size > 0:
+            start = load_integer(<const char*>array.buffers[1] + item * size, size, True)
+            stop = load_integer(<const char*>array.buffers[1] + (item + 1) * size, size, True)
+        else:
+            start, stop = -size * item, -size * (item + 1)
+        lists[row - chunk.start] = [elements.cell(at) for at in range(start, stop)]
+    return lists
 
 
 @cython.final

@@ -60,8 +60,8 @@ cdef inline Bytes bytes_at(const Chunk* chunk, Py_ssize_t item, Layout layout, P
 
 
 # Made by `column_of` or an `ArrowStream`, and never changed after that.
-# `holds` is "numbers", "bools", "decimals", "text", "bytes", "dates", "durations", "objects" or "categories". What no
-# model can read holds "nested values" or "opaque values".
+# `holds` is "numbers", "bools", "decimals", "text", "bytes", "dates", "durations", "uuids", "objects" or "categories".
+# What no model can read holds "nested values", "opaque values" or "run-end encoded values".
 @cython.final
 cdef class ChunkedColumn:
     cdef readonly Py_ssize_t n_rows
@@ -72,6 +72,7 @@ cdef class ChunkedColumn:
     cdef Py_ssize_t size, scale             # a decimal is an integer of `size` bytes over 10^scale
     cdef bint signed_items
     cdef str time_type                      # NumPy's, for Arrow's dates and durations, whose items are plain integers
+    cdef ChunkedColumn elements             # For Arrow's lists of text, it is an empty column of their elements' type.
     cdef Chunk* chunks
     cdef Py_ssize_t n_chunks
     cdef list owners                        # of the chunks' memory

@@ -11,7 +11,7 @@ from cgnb._runtime.cells cimport read_number
 from cgnb._runtime.cursor cimport Cursor
 from cgnb._runtime.memory cimport doubles, free, key_data, load_integer, new_vector, realloc
 from cgnb._runtime.rows cimport describe
-from cgnb._runtime.spellings cimport CONVENTIONS, Readings, Spelling, cursor_on, seconds_of
+from cgnb._runtime.spellings cimport Readings, Spelling, cursor_on, seconds_of
 from cgnb._runtime.tiles cimport Column
 
 cdef extern from "numpy/arrayobject.h":
@@ -111,6 +111,9 @@ cdef class ChunkedColumn:
             return "" if self.holds == "text" else b""
         if self.holds == "text":
             return found.data[:found.length].decode("utf-8", "surrogateescape")
+        if self.holds == "uuids":
+            digits = found.data[:found.length].hex()
+            return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
         return self.decimal(found.data[:found.length]) if self.holds == "decimals" else found.data[:found.length]
 
     cdef object decimal(self, bytes item):
@@ -138,6 +141,10 @@ cdef class ChunkedColumn:
         items = self.items_view(chunk, start, stop)
         if self.time_type is None:
             return items
+        if self.time_type.startswith("period["):
+            import pandas
+            periods = pandas.arrays.PeriodArray(items, dtype=pandas.api.types.pandas_dtype(self.time_type))
+            return periods.to_timestamp().to_numpy()
         if items.dtype.names is None:
             return items.astype("i8").view(self.time_type)
         return sum([items[part].astype("i8").view(f"m8[{part}]").astype(self.time_type) for part in items.dtype.names])
@@ -225,7 +232,7 @@ cdef class ChunkedColumn:
     def telling_readings(self, Py_ssize_t start, Py_ssize_t stop, Spelling spelling not None) -> cnp.ndarray:
         """For each text whose meaning depends on the convention: its `Readings`, and then its row."""
         self.check_span(start, stop)
-        cdef Py_ssize_t row, count = 0, width = CONVENTIONS + 2
+        cdef Py_ssize_t row, count = 0, width = sizeof(Readings) // sizeof(double) + 1
         cdef cnp.ndarray out = new_vector(width * (stop - start), cnp.NPY_DOUBLE)
         cdef double* target = doubles(out, width * (stop - start))
         cdef const Chunk* chunk = self.chunk_of(start)
@@ -239,7 +246,7 @@ cdef class ChunkedColumn:
                 found = spelling.readings_of(self.text_at(chunk, row + chunk.shift))
             else:
                 cell = <object>object_at(chunk, row + chunk.shift) if self.layout == OBJECTS else self.cell(row)
-                if not isinstance(cell, (str, bytes)):
+                if not isinstance(cell, (str, bytes, bytearray)):
                     continue
                 cell = cell if isinstance(cell, str) else cell.decode("utf-8", "replace")
                 found = spelling.readings_of(cursor_on(<str>cell))

@@ -35,6 +35,11 @@ cdef inline bint take(Cursor* text, Py_UCS4 character) noexcept:
     return True
 
 
+cdef inline int take_sign(Cursor* text) noexcept:
+    """Return 1 for a plus, -1 for a minus, and 0 if neither is here."""
+    return -1 if take(text, "-") or take(text, "\N{MINUS SIGN}") else take(text, "+")
+
+
 cdef inline bint take_spaces(Cursor* text) noexcept:
     cdef const uint8_t* start = text.at
     while Py_UNICODE_ISSPACE(peek(text)):

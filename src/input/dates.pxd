@@ -5,6 +5,6 @@ cdef enum:  # the orders in which three numbers may be a date
     MONTH_FIRST
     YEAR_FIRST
 
-cdef void read_date(Cursor text, double* readings) except *
+cdef bint read_date(Cursor text, double* readings, bint year_first) except -1
 cdef double read_duration(Cursor text) except? -1
 cdef double seconds_of_date(date) except? -1

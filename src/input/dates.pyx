@@ -1,10 +1,11 @@
 # Dates, times of day and durations, as text or as Python's objects. Each becomes seconds: a date's are whole, and since
 # 1970 in UTC. A date without a zone is in UTC.
 
+from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISALPHA
 from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport int64_t
 
-from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_spaces, take_word
+from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_sign, take_spaces, take_word
 
 cdef struct Field:
     int64_t value
@@ -31,6 +32,13 @@ cdef dict ZONES = {     # hours ahead of UTC: the names of RFC 5322, and central
 }
 cdef int[13] DAYS_BEFORE = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]    # each month, and the end
 cdef int64_t DAYS_BEFORE_1970 = 719162
+# The seconds in each part of an ISO 8601 duration. Years and months are the Gregorian averages, as in NumPy.
+cdef dict DATE_PARTS = {b"y": 31556952, b"m": 2629746, b"w": 7 * DAY, b"d": DAY}
+cdef dict TIME_PARTS = {b"h": 3600, b"m": 60, b"s": 1}
+
+cdef enum:  # Where the rest of a text says little, only these years make it a date and not a code.
+    FIRST_LIKELY_YEAR = 1800
+    LAST_LIKELY_YEAR = 2199
 
 
 cdef double midnight(int64_t year, int64_t month, int64_t day) noexcept:
@@ -52,18 +60,40 @@ cdef double day_of(Field year, Field month, Field day) noexcept:
     return midnight(century + year.value, month.value, day.value)
 
 
-cdef double take_clock(Cursor* text) except? -1:
-    """H:MM, with any seconds, their fraction, and AM or PM. NaN if none is here."""
+cdef inline bint take_letter(Cursor* text, char lower_case) noexcept:
+    """Take that ASCII letter, in either case."""
+    return take(text, <Py_UCS4>lower_case) or take(text, <Py_UCS4>(lower_case - 0x20))
+
+
+cdef double with_fraction(Cursor* text, double seconds, double step) noexcept:
+    """Take any decimal fraction, and return the seconds with that fraction of a step added."""
+    cdef int64_t digits, too_fine
+    if not (take(text, ".") or take(text, ",")):
+        return seconds
+    cdef double scale = 10.0 ** take_digits(text, &digits)
+    while take_digits(text, &too_fine):
+        pass
+    return (seconds * scale + digits * step) / scale
+
+
+cdef double take_clock(Cursor* text, bint in_date) except? -1:
+    """Take H:MM with any seconds, their fraction, and AM or PM. Return it as seconds, or NaN if none is here.
+
+    Within a date, a minute may have a fraction too, and a leap second counts as the second before it.
+    """
     cdef Cursor rest = text[0]
-    cdef int64_t hours, minutes, seconds = 0, fraction = 0
-    cdef double unit = 1
+    cdef int64_t hours, minutes, seconds = 0
     if not (0 < take_digits(&rest, &hours) < 10 and take(&rest, ":") and take_digits(&rest, &minutes) == 2):
         return NAN
-    if take(&rest, ":"):
-        if take_digits(&rest, &seconds) != 2:
-            return NAN
-        if take(&rest, ".") or take(&rest, ","):
-            unit = 10.0 ** take_digits(&rest, &fraction)
+    cdef bint has_seconds = take(&rest, ":")
+    if has_seconds and take_digits(&rest, &seconds) != 2:
+        return NAN
+    if in_date and seconds == 60:
+        seconds = 59
+    cdef Cursor fraction = rest
+    if has_seconds or in_date:
+        with_fraction(&rest, 0, 0)
+    fraction.end = rest.at
     take_spaces(&rest)
     half_day = take_word(&rest, HALF_DAYS)
     if minutes > 59 or seconds > 59 or (half_day is not None and hours > 12):
@@ -71,32 +101,67 @@ cdef double take_clock(Cursor* text) except? -1:
     if half_day is not None:
         hours = hours % 12 + <int>half_day
     text[0] = rest
-    return ((3600 * hours + 60 * minutes + seconds) * unit + fraction) / unit
+    return with_fraction(&fraction, 3600 * hours + 60 * minutes + seconds, 1 if has_seconds else 60)
+
+
+cdef double take_basic_clock(Cursor* text) noexcept:
+    """Take hh, hhmm or hhmmss with any fraction, as ISO 8601 allows after a T. Return NaN if none is here."""
+    cdef int64_t digits
+    cdef int width = take_digits(text, &digits)
+    if width not in (2, 4, 6):
+        return NAN
+    digits *= 10000 if width == 2 else 100 if width == 4 else 1
+    cdef int64_t hours = digits // 10000, minutes = digits // 100 % 100, seconds = digits % 100
+    if minutes > 59 or seconds > 60:
+        return NAN
+    cdef double step = 3600 if width == 2 else 60 if width == 4 else 1
+    return with_fraction(text, 3600 * hours + 60 * minutes + min(seconds, 59), step)
+
+
+cdef void skip_zone_name(Cursor* text) noexcept:
+    """Skip what names a zone after its offset: UTC, Europe/Paris, (CET) or RFC 9557's [Europe/Paris][u-ca=iso8601]."""
+    cdef Py_UCS4 closing
+    cdef Cursor rest = text[0]
+    take_spaces(&rest)
+    if Py_UNICODE_ISALPHA(peek(&rest)):
+        while Py_UNICODE_ISALPHA(peek(&rest)) or peek(&rest) in "/_-":
+            take(&rest, peek(&rest))
+        text[0] = rest
+    while peek(&rest) in "([":
+        closing = ")" if peek(&rest) == "(" else "]"
+        while not take(&rest, closing):
+            if not take(&rest, peek(&rest)):
+                return
+        text[0] = rest
 
 
 cdef double take_zone(Cursor* text) except? -1:
-    """How far ahead of UTC it is: 0 if none is here, and NaN if it is no zone."""
+    """Return how many seconds ahead of UTC the zone is: 0 if none is here, and NaN if its offset is impossible."""
     cdef int64_t hours, minutes = 0
+    take_spaces(text)
     name = take_word(text, ZONES)
-    if name:
-        return 3600 * name
-    cdef int sign = 1 if take(text, "+") else -1 if take(text, "-") else 0
+    cdef int sign = 0 if name else take_sign(text)
     if not sign:
-        return 0
+        if name is not None and peek(text) != "/":
+            skip_zone_name(text)
+        return 3600 * (name or 0)
     cdef int width = take_digits(text, &hours)
     if width == 4:
         hours, minutes = hours // 100, hours % 100
     elif width not in (1, 2) or (take(text, ":") and take_digits(text, &minutes) != 2):
         return NAN
+    skip_zone_name(text)
     return sign * (3600 * hours + 60 * minutes) if hours < 24 and minutes < 60 else NAN
 
 
 cdef double take_time(Cursor* text) except? -1:
-    """A time of day and its zone, as whole seconds from midnight in UTC. NaN if none is here."""
+    """Take a time of day and its zone. Return whole seconds from midnight in UTC, or NaN if none is here."""
     cdef Cursor rest = text[0]
-    take_word(&rest, BEFORE_CLOCK)
+    cdef bint is_announced = take_word(&rest, BEFORE_CLOCK) is not None
     take_spaces(&rest)
-    cdef double clock = take_clock(&rest)
+    cdef double clock = take_clock(&rest, True)
+    if isnan(clock) and is_announced:
+        clock = take_basic_clock(&rest)
     if not clock <= DAY:
         return NAN
     clock = floor(clock) - take_zone(&rest)
@@ -107,6 +172,7 @@ cdef double take_time(Cursor* text) except? -1:
 
 
 cdef bint take_field(Cursor* text, Field* field) except -1:
+    """Take a number or a month's name, and the separator after it: any one character but an ASCII letter or a digit."""
     field.width = take_digits(text, &field.value)
     if field.width:
         take_word(text, ORDINALS)
@@ -114,52 +180,139 @@ cdef bint take_field(Cursor* text, Field* field) except -1:
         field.value = month
     else:
         return False
-    field.separator = peek(text)
-    if field.separator in "/-.,:":
-        take(text, field.separator)
     take_spaces(text)
+    field.separator = peek(text)
+    if field.separator < 0x80 and (field.separator == 0 or Py_UNICODE_ISALNUM(field.separator)):
+        field.separator = " "
+    else:
+        take(text, field.separator)
+        take_spaces(text)
     return True
 
 
 cdef double first_of_month(Field first, Field second) noexcept:
-    """Of 2021-03, 03/2021 or March 2021."""
+    """Return the start of a month such as 2021-03, 03/2021, March 2021 or 2021年3月, or else NaN."""
     cdef Field year = first if first.width == 4 else second, month = second if first.width == 4 else first
-    cdef bint is_month = month.width == 0 or (month.width == 2 and first.separator in "/-")
-    return midnight(year.value, month.value, 1) if is_month and year.width == 4 and 1800 <= year.value < 2200 else NAN
+    cdef bint is_named = month.width == 0 or (first.width == 4 and Py_UNICODE_ISALPHA(month.separator))
+    if not (is_named or (month.width == 2 and first.separator in "/-")):
+        return NAN
+    if year.width != 4 or not FIRST_LIKELY_YEAR <= year.value <= LAST_LIKELY_YEAR:
+        return NAN
+    return midnight(year.value, month.value, 1)
 
 
-cdef void read_date(Cursor text, double* readings) except *:
-    """Write what the text means in each of the three orders, or NaN."""
+cdef double day_of_year(int64_t year, int64_t day) noexcept:
+    """Return the midnight of a year's day, counted from 1, or NaN if it has none."""
+    cdef double start = midnight(year, 1, 1) + (day - 1) * <double>DAY
+    return start if day >= 1 and start < midnight(year + 1, 1, 1) else NAN
+
+
+cdef double take_week(Cursor* text, int64_t year) noexcept:
+    """Take what follows the W of a week date: ww, wwd or ww-d. Return that day's midnight, or NaN."""
+    cdef int64_t week, weekday = 1
+    cdef int width = take_digits(text, &week)
+    if width == 3:
+        week, weekday = week // 10, week % 10
+    elif width != 2 or (take(text, "-") and take_digits(text, &weekday) != 1):
+        return NAN
+    # A week belongs to the year of its Thursday, and 1970 began on one.
+    cdef double week_length = 7 * DAY, new_year = midnight(year, 1, 1)
+    cdef double thursday = (week - 1 - floor(-new_year / week_length)) * week_length
+    if not (1 <= weekday <= 7 and new_year <= thursday < midnight(year + 1, 1, 1)):
+        return NAN
+    return thursday + (weekday - 4) * <double>DAY
+
+
+cdef double take_iso_day(Cursor* text) noexcept:
+    """Take an ISO 8601 day that is not three plain fields: 20210304, 2021-063, 2021-W09-4 or +012021-03-04.
+
+    Return its midnight, or NaN.
+    """
+    cdef int64_t year, month, day
+    cdef bint is_expanded = take(text, "+")
+    cdef int width = take_digits(text, &year)
+    if is_expanded:
+        if not (4 <= width <= 6 and take(text, "-") and take_digits(text, &month) == 2 and take(text, "-")):
+            return NAN
+        return midnight(year, month, day) if take_digits(text, &day) == 2 else NAN
+    cdef int64_t scale = 10000 if width == 8 else 1000 if width == 7 else 1
+    year, day = year // scale, year % scale
+    if not FIRST_LIKELY_YEAR <= year <= LAST_LIKELY_YEAR:
+        return NAN
+    if width != 4:
+        return midnight(year, day // 100, day % 100) if width == 8 else day_of_year(year, day) if width == 7 else NAN
+    cdef bint has_dash = take(text, "-")
+    if take_letter(text, b"w"):
+        return take_week(text, year)
+    return day_of_year(year, day) if has_dash and take_digits(text, &day) == 3 else NAN
+
+
+cdef bint read_date(Cursor text, double* readings, bint year_first) except -1:
+    """Write what the text means in each of the three orders, or NaN. An ISO 8601 interval means its start.
+
+    Beside a month's name, a two-digit year is last unless `year_first`. Returns whether the text is three numbers with
+    dashes between them, where such a year may as well be at either end.
+    """
+    cdef bint has_dashes = read_instant(text, readings, year_first)
+    if has_reading(readings):
+        return has_dashes
+    cdef Cursor start = Cursor(text.at, text.at)
+    cdef double[3] end
+    while start.end < text.end and start.end[0] != c"/":
+        start.end += 1
+    if start.end == text.end:
+        return False
+    text.at = start.end + 1
+    read_instant(text, end, year_first)
+    if has_reading(end) or not isnan(read_iso_duration(text)):
+        read_instant(start, readings, year_first)
+    return False
+
+
+cdef inline bint has_reading(const double* readings) noexcept:
+    return not (isnan(readings[DAY_FIRST]) and isnan(readings[MONTH_FIRST]) and isnan(readings[YEAR_FIRST]))
+
+
+cdef bint read_instant(Cursor text, double* readings, bint year_first) except -1:
+    """Do as `read_date` does, for a text that is no interval."""
     cdef Field[3] fields
     cdef int order, count = 0
     cdef double time = NAN
-    readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = NAN
     take_spaces(&text)
+    cdef Cursor rest = text
+    cdef double instant = take_iso_day(&rest)
+    if not isnan(instant) and not ends(&rest):
+        instant += take_time(&rest)
+    readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = instant if ends(&rest) else NAN
+    if has_reading(readings):
+        return False
     if take_word(&text, WEEKDAYS):
         take(&text, ",")
         take_spaces(&text)
     while count < 3 and take_field(&text, fields + count):
         count += 1
-        if count >= 2 and isnan(time):  # ctime writes the year after it
+        if count >= 2 and isnan(time):  # ctime writes the year after the time.
             time = take_time(&text)
     if count < 2 or not ends(&text) or (count == 2 and not isnan(time)):
-        return
+        return False
     if count == 2:
         readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = first_of_month(fields[0], fields[1])
-        return
-    read_day(fields[0], fields[1], fields[2], readings)
+        return False
+    read_day(fields[0], fields[1], fields[2], readings, year_first)
     for order in range(3):
         readings[order] += 0 if isnan(time) else time
+    return fields[0].separator == "-"
 
 
-cdef void read_day(Field first, Field second, Field third, double* readings) noexcept:
+cdef void read_day(Field first, Field second, Field third, double* readings, bint year_first) noexcept:
+    """Write the midnight that three fields mean in each order. Where they are no date, nothing is written."""
     cdef double only
-    if first.width and second.width:
-        if first.separator != second.separator or first.separator not in "/-.":
+    if first.width and second.width and first.width != 4:
+        if first.separator != second.separator or (third.width != 4 and first.separator not in "/-."):
             return
-        if first.separator == "." and second.width == 1 and first.width != 4 and third.width != 4:
-            return  # 1.2.10 is a version
-    if first.width == 4:
+        if first.separator == "." and second.width == 1 and third.width != 4:
+            return  # 1.2.10 is a version.
+    if first.width == 4 or (year_first and second.width == 0 and first.width == 2 and third.width != 4):
         only = day_of(first, second, third)
     elif first.width == 0:
         only = day_of(third, first, second)
@@ -172,22 +325,62 @@ cdef void read_day(Field first, Field second, Field third, double* readings) noe
     readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = only
 
 
+cdef double read_iso_duration(Cursor text) except? -1:
+    """Return the seconds in a duration such as P1DT2H30M or -PT0.5S, or NaN. Java signs each part, as in PT-1H."""
+    cdef int64_t whole
+    cdef double amount, seconds = 0
+    cdef dict parts = DATE_PARTS
+    cdef int part_sign, sign = take_sign(&text) or 1
+    if not take(&text, "P"):
+        return NAN
+    while True:
+        if parts is DATE_PARTS and take(&text, "T"):
+            parts = TIME_PARTS
+        part_sign = take_sign(&text) or 1
+        if not take_digits(&text, &whole):
+            return NAN
+        amount = with_fraction(&text, whole, 1)
+        if text.at == text.end or (step := parts.get(bytes([text.at[0] | 0x20]))) is None:
+            return NAN
+        text.at += 1
+        seconds += part_sign * amount * <double>step
+        if ends(&text):
+            return sign * seconds
+
+
 cdef double read_duration(Cursor text) except? -1:
-    """Of a time of day too. In "-1 days +23:00:00", as pandas and Python write it, the sign is the days' alone."""
+    """Return the seconds in a duration or a time of day, or NaN. A time with a zone is given in UTC.
+
+    In "-1 days +23:00:00", as pandas and Python write it, the sign is the days' alone.
+    """
     cdef int64_t days
     take_spaces(&text)
-    cdef int sign = -1 if take(&text, "-") else 1
-    cdef double clock = take_clock(&text)
+    cdef double clock = read_iso_duration(text)
     if not isnan(clock):
-        return sign * clock if ends(&text) else NAN
+        return clock
+    cdef int sign = -1 if take(&text, "-") else 1
+    cdef Cursor start = text
+    clock = take_clock(&text, False)
+    if not isnan(clock):
+        if ends(&text):
+            return sign * clock
+        return in_utc(clock, text, text.at - start.at >= len("hh:mm:ss")) if sign > 0 else NAN
     if not (take_digits(&text, &days) and take_spaces(&text) and take_word(&text, DAYS)):
         return NAN
     take(&text, ",")
     clock = 0
     if not ends(&text):
         take(&text, "+")
-        clock = take_clock(&text)
+        clock = take_clock(&text, False)
     return sign * days * <double>DAY + clock if ends(&text) else NAN
+
+
+cdef double in_utc(double clock, Cursor zone, bint has_seconds) except? -1:
+    """Return a time of day in UTC, or NaN unless the text is a zone. 09:00-10:00 is more likely a range than a zone."""
+    if clock > DAY or (peek(&zone) == "-" and not has_seconds):
+        return NAN
+    clock -= take_zone(&zone)
+    return clock - DAY * floor(clock / DAY) if ends(&zone) else NAN
 
 
 cdef double seconds_of_date(date) except? -1:

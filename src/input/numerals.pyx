@@ -1,9 +1,9 @@
-# Numbers as people write them: -1.5e3, 8.90%, $1,234.50, (12.00), 1 234,5 €.
+# Numbers as people write them: -1.5e3, 8.90%, $1,234.50, (12.00), $(12.00), 1 234,5 €.
 
 from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport NAN, isfinite
 
-from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_spaces
+from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_sign, take_spaces
 
 cdef enum:
     LONGEST = 400   # bytes, which hold the largest double written out
@@ -28,10 +28,6 @@ cdef inline int copy_digits(Cursor* text, Digits* digits) noexcept:
         add(digits, text.at[0])
         text.at += 1
     return digits.length - before
-
-
-cdef inline int take_sign(Cursor* text) noexcept:
-    return -1 if take(text, "-") or take(text, "\N{MINUS SIGN}") else take(text, "+")
 
 
 cdef Py_UCS4 take_currency(Cursor* text) noexcept:
@@ -79,7 +75,11 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
     cdef bint bracketed = take(&text, "(")  # as accountants write a loss
     cdef int sign = -1 if bracketed else take_sign(&text)
     currency[0] = take_currency(&text)
+    if not sign and take(&text, "("):
+        bracketed, sign = True, -1
     sign = sign or take_sign(&text)
+    if currency[0] and sign < 0 and not bracketed and ends(&text):
+        return 0    # A spreadsheet's accounting format writes zero as "$ -".
     if not copy_whole_part(&text, &digits, mark):
         return NAN
     cdef int count = digits.length
@@ -93,9 +93,11 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
         if not copy_digits(&text, &digits):
             return NAN
     take_spaces(&text)
+    cdef bint closed = bracketed and take(&text, ")")
+    take_spaces(&text)
     if not currency[0] and not take(&text, "%"):
         currency[0] = take_currency(&text)
-    if not count or (bracketed and not take(&text, ")")) or not ends(&text):
+    if not count or (bracketed and not closed and not take(&text, ")")) or not ends(&text):
         return NAN
     add(&digits, 0)
     cdef double x = PyOS_string_to_double(digits.text, NULL, NULL)

@@ -6,8 +6,10 @@ cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport NAN, isnan
 from libc.stdint cimport uint8_t
+from libc.string cimport memcmp
 
 import datetime
+import re
 
 import numpy as np
 
@@ -20,8 +22,21 @@ MARKERS = frozenset([
     "", "?", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA",
     "NULL", "NaN", "None", "n/a", "nan", "null",
 ])
+# Among numbers and dates, so are dashes, a spreadsheet's errors, and the \N that databases dump for a null.
+cdef object PLACEHOLDER = re.compile(r"[-\u2010-\u2015\u2212]+|#\S+[!?]|#+|Err:\d+|\\N")
 TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 cdef dict TRUTH_BYTES = {word.encode(): truth for word, truth in TRUTHS.items()}
+
+
+def is_placeholder(str text not None) -> bool:
+    """Return whether the text stands for a missing value among numbers or dates."""
+    text = text.strip()
+    return text in MARKERS or PLACEHOLDER.fullmatch(text) is not None
+
+
+cpdef bint is_period(cell) except -1:
+    """Return whether the cell is a pandas Period, which is read as the instant at which it starts."""
+    return hasattr(cell, "to_timestamp") and hasattr(cell, "ordinal")
 
 
 cdef Cursor cursor_on(str text) noexcept:
@@ -45,21 +60,45 @@ cdef object seconds_of(times):
 
 @cython.final
 cdef class Spelling:
-    """Reads "numbers", "flags" (numbers, and words for true and false) or "dates", under a convention or none."""
+    """Reads "numbers", "flags" (numbers, and words for true and false) or "dates", under a convention or none.
 
-    def __cinit__(self, str reads, int convention=UNDECIDED):
+    `unit` is the text before and after a number, which is dropped. `orders_names` says whether the year comes first
+    beside a month's name too, if that is the convention.
+    """
+
+    def __cinit__(self, str reads, int convention=UNDECIDED, tuple unit=("", ""), bint orders_names=True):
         if reads not in ("numbers", "flags", "dates") or not UNDECIDED <= convention < CONVENTIONS:
             raise ValueError("no such spelling")
         self.dates, self.flags, self.convention = reads == "dates", reads == "flags", convention
+        self.prefix, self.suffix = [text.encode("utf-8", "replace") for text in unit]
+        self.orders_names = orders_names
+
+    cdef Cursor without_unit(self, Cursor text) noexcept:
+        """Return the text within the unit, or all of it if it lacks the unit. "1 year" has the unit "years"."""
+        cdef Py_ssize_t before = len(self.prefix), after = len(self.suffix)
+        cdef const char* suffix = self.suffix
+        cdef Cursor inner = text
+        take_spaces(&inner)
+        while inner.end > inner.at and inner.end[-1] <= c" ":
+            inner.end -= 1
+        if inner.end - inner.at < before + after:
+            return text
+        if after > 2 and suffix[after - 1] == c"s" and inner.end[-1] != c"s":
+            after -= 1
+        if memcmp(inner.at, <const char*>self.prefix, before) or memcmp(inner.end - after, suffix, after):
+            return text
+        return Cursor(inner.at + before, inner.end - after)
 
     cdef Readings readings_of(self, Cursor text) except *:
         cdef Readings found
         cdef double* values = found.values
         cdef int first = DAY_FIRST if self.dates else POINT, second = MONTH_FIRST if self.dates else COMMA
         cdef bint prefers_first = False
-        values[YEAR_FIRST] = NAN
+        values[YEAR_FIRST], found.has_dashes = NAN, 0
         if self.dates:
-            read_date(text, values)
+            found.has_dashes = read_date(text, values, self.orders_names and self.convention == YEAR_FIRST)
+        elif self.prefix or self.suffix:
+            prefers_first = read_numeral(self.without_unit(text), values)
         else:
             prefers_first = read_numeral(text, values)
             if isnan(values[POINT]) and isnan(values[COMMA]):
@@ -88,17 +127,19 @@ cdef class Spelling:
         out[0] = found.alone if self.convention == UNDECIDED else found.values[self.convention]
         if not isnan(out[0]) or text.at == text.end:
             return True
-        return (<const char*>text.at)[:text.end - text.at].decode("utf-8", "replace").strip() in MARKERS
+        return is_placeholder((<const char*>text.at)[:text.end - text.at].decode("utf-8", "replace"))
 
     cdef bint read(self, cell, double* out) except -1:
         if isinstance(cell, str):
             return self.read_text(cursor_on(<str>cell), out)
-        if isinstance(cell, bytes):
+        if isinstance(cell, (bytes, bytearray)):
             return self.read(cell.decode("utf-8", "replace"), out)
         if isinstance(cell, np.datetime64 if self.dates else np.timedelta64):
             out[0] = seconds_of(cell)
         elif self.dates and isinstance(cell, datetime.date):
             out[0] = seconds_of_date(cell) if cell == cell else NAN     # pandas' NaT is a date
+        elif self.dates and is_period(cell):
+            out[0] = seconds_of_date(cell.to_timestamp())
         elif not self.dates and isinstance(cell, datetime.timedelta):
             out[0] = cell.total_seconds()
         elif not self.dates and isinstance(cell, datetime.time):

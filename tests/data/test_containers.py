@@ -259,7 +259,7 @@ def test_the_order_of_rows_does_not_choose_a_kind():
 
 
 def test_in_a_stream_a_later_conflict_points_to_kinds():
-    with pytest.raises(ValueError, match="'XL' at row 5002, column 0.* kinds"):
+    with pytest.warns(UserWarning, match="'XL' at row 5002.*kinds"):
         MixedNB().fit(iter([[[None]], [[10], [12]] * 2500, [[10], ["XL"]]]), np.arange(5003) % 2)
 
 
@@ -393,8 +393,7 @@ def test_what_is_lazy_says_what_to_call():
 def test_periods_and_polars_types():
     months = pd.DataFrame({"month": pd.period_range("2020", periods=3, freq="M")})
     assert MixedNB().fit(months, [0, 1, 1]).kinds_ == {"month": "date"}
-    with pytest.raises(ValueError, match="opaque values.*'month'"):
-        MixedNB().fit(pa.Table.from_pandas(months), [0, 1, 1])
+    assert MixedNB().fit(pa.Table.from_pandas(months), [0, 1, 1]).kinds_["month"] == "date"
     for dtype in pl.Int128, pl.Object:
         X = pl.DataFrame({"a": pl.Series([-(2**100), 3], dtype=dtype)})
         assert GaussianNB().fit(X, [0, 1]).theta_.ravel().tolist() == [-(2.0**100), 3]

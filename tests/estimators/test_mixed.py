@@ -108,7 +108,7 @@ def test_in_a_stream_the_first_observed_value_fixes_the_kind():
     assert model.kinds_ == DEFAULTS
     whole = MixedNB().fit(pd.concat([blank.astype(object), FRAME[4:]]), Y)
     assert_allclose(model.predict_proba(FRAME), whole.predict_proba(FRAME))
-    with pytest.raises(ValueError, match="'big' at row 0, column 0 \\('size'\\), but a gaussian column"):
+    with pytest.warns(UserWarning, match="200, of which the first is 'big' at row 0, column 0 \\('size'\\)"):
         model.partial_fit(FRAME.assign(size="big"), Y)
     with pytest.raises(ValueError, match="'size'.* is gaussian in some rows and categorical in others"):
         model.merge(MixedNB().fit(FRAME.assign(size="big"), Y))

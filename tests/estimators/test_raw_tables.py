@@ -142,7 +142,7 @@ def test_one_instant_gives_one_answer():
     [
         ([f"{1 + i % 12}/{1 + i % 11}/2021" for i in range(N)], "ambiguous.*'a': 'day first'"),
         ([f"{1 + i % 900},{100 + i % 800}" for i in range(N)], "ambiguous.*'a': 'decimal comma'"),
-        ([*map(str, range(N - 1)), "lots"], f"'lots' at row {N - 1}, column 0 \\('a'\\)"),
+        ([f"{1 + i % 28:02}-{1 + i % 12:02}-{20 + i % 5}" for i in range(N)], "ambiguous.*'day first'.*'year first'"),
     ],
 )
 def test_what_cannot_be_read_is_named(cells, message):
