@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
@@ -13,12 +14,14 @@ import numpy as np
 from .._data.checks import Array, is_date, is_missing, shown
 from .._data.levels import Level, Levels, can_be_level, level_of, spelling
 from .._data.tables import PART_CELLS, Table
+from .._runtime.dispatch import kernels
 from .._runtime.reporting import warn
 from .._terms.transforms import IDENTITY
 from .coded import CodedTable, LevelReader, NumberReader
 from .encoding import Encoding
 from .odd_cells import OddCells
 
+INFINITY = r"(?ai)\s*[-+]?inf(inity)?\s*"  # CSV readers take these for numbers.
 UNDECLARED = "That kind was inferred: mend the cell, or set another in kinds."
 
 
@@ -85,11 +88,15 @@ class Cells:
     def __init__(self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None) -> None:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_levels: dict[int, NewLevels] = {}
-        self.is_training = False
+        self.is_training, self.is_bounded = False, True
         self.odd_rows: dict[int, set[int]] = {}  # A column may be read more than once.
 
-    def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None) -> CodedTable:
-        """Those columns, or all. The terms notice a number outside its column's domain."""
+    def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None, bounded: bool = True) -> CodedTable:
+        """Those columns, or all. The terms notice a number outside its column's domain.
+
+        Unless `bounded`, infinity in a kernel column stays as it is, which saves the pass that looks for it.
+        """
+        self.is_bounded = bounded
 
         def reader(j: int) -> NumberReader | LevelReader:
             encoding = self.encodings[j]
@@ -127,6 +134,8 @@ class Cells:
         """A table that is all numbers, and needs no check, is read where it lies."""
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
         as_it_is = as_it_is and all(e.takes_numbers and (e.domain == IDENTITY or not checked) for e in self.encodings)
+        if as_it_is and self.is_bounded and any(encoding.kind == "kernel" for encoding in self.encodings):
+            as_it_is = not any(_has_infinity(self.table.part(*span)) for span in self.table.spans(PART_CELLS * 16))
         readers = None if as_it_is else list(map(reader, places))
         texts = [position for position, j in enumerate(places) if self.encodings[j].reads == "words"]
         return CodedTable(self.table, places, readers, texts, self.check_domains, self.n_jobs)
@@ -139,7 +148,10 @@ class Cells:
         if encoding.reads == "words":
             return self.table.words(j).row_numbers
         column, convert = self.table.readable_column(j), partial(self.number, j)
-        return partial(column.numbers, convert=convert, spelling=encoding.spelling)
+        read = partial(column.numbers, convert=convert, spelling=encoding.spelling)
+        if encoding.kind == "kernel" and self.is_bounded:
+            return lambda start, stop: _bounded(read(start, stop))
+        return read
 
     def number(self, j: int, cell: object, i: int) -> float:
         """Read a cell that the kernels could not. An odd one is a missing value or an error."""
@@ -150,6 +162,8 @@ class Cells:
             return self.table.number(cell, i, j)
         if isinstance(cell, Integral) and (seconds := encoding.spelling.value(str(cell))) is not None:
             return seconds  # A reader has made a number of a date such as 20210304.
+        if encoding.kind == "kernel" and isinstance(cell, str) and re.fullmatch(INFINITY, cell):
+            return float(cell)
         is_ambiguous = isinstance(cell, str) and not encoding.convention and bool(encoding.spelling.readings(cell))
         if is_ambiguous:
             needs = " or ".join(map(repr, encoding.conventions))
@@ -186,3 +200,15 @@ class Cells:
         what = "infinity" if isinstance(cell, float | np.floating) and math.isinf(cell) else shown(cell)
         message = f"X holds {what} at {self.table.place(i, j)}, but a {self.encodings[j].kind} column needs {needs}."
         raise ValueError(message if self.encodings[j].declared else f"{message} {UNDECLARED}")
+
+
+def _has_infinity(part: Array | list[Array]) -> bool:
+    """Return whether an array, or any of a list of columns, holds infinity."""
+    return any(x.dtype.kind == "f" and np.isinf(x).any() for x in (part if isinstance(part, list) else [part]))
+
+
+def _bounded(x: Array) -> Array:
+    """Return the numbers with infinity replaced by the furthest value that a bin can hold."""
+    if not _has_infinity(x):
+        return x
+    return np.where(np.isinf(x), np.sign(x, dtype=float) * (kernels.LARGEST_BINNED / 2), x)

@@ -93,9 +93,11 @@ class Encoder:
 
     # From cells to numbers
 
-    def numbers(self, table: Table, n_jobs: int | None = 1) -> Table:
-        """An accepted table as the terms read it: a level is its code, and a gap NaN."""
-        return Cells(table, self.encodings, n_jobs).for_scoring(self.refuses_unseen) if self.encodings else table
+    def numbers(self, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
+        """An accepted table as the terms read it: a level is its code, and a gap NaN. `Cells` explains `bounded`."""
+        if not self.encodings:
+            return table
+        return Cells(table, self.encodings, n_jobs).for_scoring(self.refuses_unseen, bounded=bounded)
 
     def bind(self, scorer: kernels.Scorer, labels: Array, plain_labels: list[object]) -> None:
         """Tell a scorer how to read a plain row by itself, and how to name the classes."""

@@ -40,10 +40,17 @@ def run_scorer(model: Model, scorer: kernels.Scorer, table: Table, output: int, 
 def _run_parts(
     model: Model, table: Table, job_for: Callable[[kernels.Rows, int], kernels.Job], n_jobs: int | None
 ) -> None:
-    numbers = scorer_input(model, table, n_jobs)
-    for start, rows in numbers.parts():
-        if not run(job := job_for(rows, start), n_jobs):
-            refuse_row(model, numbers, start + job.failed_row)
+    """Run a job on each part. Infinity is rare, so it is looked for and bounded only once a job has refused a row."""
+    for bounded in False, True:
+        numbers = scorer_input(model, table, n_jobs, bounded)
+        for start, rows in numbers.parts():
+            if not run(job := job_for(rows, start), n_jobs):
+                break
+        else:
+            return
+        if "kernel" not in model.encoder.columns_by_kind():
+            break
+    refuse_row(model, numbers, start + job.failed_row)
 
 
 def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array:
@@ -83,10 +90,10 @@ def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
     return [(model.classes.values[int(c)], p) for c, p in zip(classes, proba, strict=True)]
 
 
-def scorer_input(model: Model, table: Table, n_jobs: int | None = 1) -> Table:
+def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
     if isinstance(table, SparseTable) and any(isinstance(term, Normal) for term in model.terms):
         table.sort()  # that form walks a row's entries beside its far columns
-    return model.encoder.numbers(table, n_jobs)
+    return model.encoder.numbers(table, n_jobs, bounded)
 
 
 def decode(model: Model | Draft, labels: Array) -> Array:

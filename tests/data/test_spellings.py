@@ -107,3 +107,29 @@ def test_other_spellings_of_one_instant():
 )  # fmt: skip
 def test_what_is_no_date(text):
     assert DATES.readings(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["20210304T143000Z", "20210304T1430", "20210304T200000+0530", "2021-03-04T14.5",
+     "2021-03-04T14:30,00000000000000000001+00",
+     "2021-063T14:30", "2021063T1430Z", "2021-W09-4T14:30", "2021W094T1430", "+002021-03-04T14:30:00.000Z",
+     "2021-03-04t14:30:00z", "2021-03-04T09:30\u221205:00", "2021-03-04T15:30+01:00[Europe/Paris][u-ca=iso8601]",
+     "2021-03-04T14:30Z[UTC]", "2021-03-04 15:30:00 +0100 CET", "Thu, 04 Mar 2021 14:30:00 +0000 (UTC)",
+     "Thu Mar 04 2021 15:30:00 GMT+0100 (Central European Standard Time)", "2021-03-04 09:30 AM EST",
+     "2021-03-04 02:30 PM +00:00", "2021-03-04T14:30Z/P1D", "2021-03-04T14:30+00:00/2021-03-05", "2021年3月4日 14:30",
+     "2021년 3월 4일 14:30", "2021:03:04 14:30:00", "2021 03 04 14:30"],
+)  # fmt: skip
+def test_standard_spellings_of_one_instant(text):
+    assert DATES.value(text) == seconds(2021, 3, 4, 14, 30)
+
+
+def test_week_dates_and_ordinal_dates_agree_with_the_calendar():
+    for day in (date(1995, 1, 1) + timedelta(days) for days in range(0, 11000, 3)):
+        year, week, weekday = day.isocalendar()
+        texts = f"{year}-W{week:02}-{weekday}", f"{day.year}-{day.timetuple().tm_yday:03}"
+        assert set(map(DATES.value, texts)) == {seconds(day.year, day.month, day.day)}
+
+
+def test_a_leap_second_stays_in_its_day():
+    assert DATES.value("2016-12-31T23:59:60Z") == DATES.value("20161231T235960Z") == seconds(2016, 12, 31, 23, 59, 59)
