@@ -54,6 +54,7 @@ class Family(Generic[S]):
     domain: ClassVar[Transform] = IDENTITY  # says which numbers a column of this kind can hold
     naive: ClassVar[bool] = True  # whether its terms have votes
     overlay: ClassVar[bool] = False  # whether it is no column's kind, but reads columns that have their own
+    companion: ClassVar[bool] = False  # whether it is an overlay whose columns follow those of the kind for numbers
     vote_names: ClassVar[tuple[str, ...]] = ()  # of its terms that are each one vote, in order
 
     # What a family supplies
@@ -73,6 +74,11 @@ class Family(Generic[S]):
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: S) -> S:
         """As `measure`, for rows that `known` already has, as in the folds of a cross-validation."""
         return cls.measure(batch, settings, n_jobs, known)
+
+    @classmethod
+    def blank(cls, weight: Array, n_columns: int) -> S:
+        """Return the statistics of rows with those class weights and no values. Only a companion needs this."""
+        raise NotImplementedError
 
     @lazy
     def posterior_terms(self) -> list[Term]:

@@ -47,7 +47,8 @@ class Draft:
         biases += zeros if fixed is None else fixed
         biases += zeros if copy.calibration is None else copy.calibration.biases
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
-        scorer = Scorers(terms, zeros, weight, copy.encoder, copy.classes).get(sparse=copy.encoder.reader.absent_zeros)
+        scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
+        scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
         learner = kernels.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
         if schema.has_vocabulary:
             learner.learn_words(schema.columns or ())

@@ -15,6 +15,7 @@ from .._terms.linear import Linear
 from .._terms.lookup import LevelLookup
 from .._terms.normal import Normal
 from .._terms.transforms import GAP
+from .._terms.values import ValueLookup
 from .._terms.words import WordLookup
 from .layout import gaps_of
 from .marginals import profile
@@ -33,8 +34,11 @@ def importances(model: Model) -> Array:
     for term in model.terms:
         if term.transform == GAP:
             distances[term.columns] += term.column_weights * _between_gaps(model, priors)[term.columns]
+        elif isinstance(term, ValueLookup):
+            distances[term.columns] += term.column_weights * _between_values(model, term, priors)
         elif term.name is None and not done[term.columns].all():
-            distances[term.columns], done[term.columns] = term.column_weights * _distances(model, term, priors), True
+            distances[term.columns] += term.column_weights * _distances(model, term, priors)
+            done[term.columns] = True
     return distances / distances.sum() if distances.any() else distances + 1 / len(distances)
 
 
@@ -77,6 +81,15 @@ def _between_gaps(model: Model, priors: Array) -> Array:
     live = priors > 0
     gaps = np.minimum(gaps_of(model)[live] / model.weight[live, None], 1)
     return _between(gaps, priors[live]) + _between(1 - gaps, priors[live])
+
+
+def _between_values(model: Model, term: ValueLookup, priors: Array) -> Array:
+    """Return each column's distance. A value's share in a class is its share of all rows times its vote's odds."""
+    live, distances = priors > 0, []
+    for table, totals in zip(term.tables, term.totals, strict=True):
+        masses = np.exp(table.T[live]) * (totals / model.weight.sum())
+        distances.append(_between(masses, priors[live]).sum())
+    return np.array(distances)
 
 
 def _between(masses: Array, priors: Array) -> Array:

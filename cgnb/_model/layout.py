@@ -15,10 +15,18 @@ from .model import Model, Part, Recipe
 
 
 def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
-    """Each family's columns, apart from the overlays. An open column has no family."""
+    """Each family's columns, apart from the overlays that choose their own. An open column has no family."""
     if not encoder.encodings:
         return {recipe.family: np.arange(encoder.schema.n_features)}
-    return {recipe.kinds[kind]: np.array(columns) for kind, columns in encoder.columns_by_kind().items()}
+    layout = {recipe.kinds[kind]: np.array(columns) for kind, columns in encoder.columns_by_kind().items()}
+    if recipe.family in layout:
+        layout |= dict.fromkeys(recipe.companions, layout[recipe.family])
+    return layout
+
+
+def overlays_of(model: Model) -> dict[type[Family], Array]:
+    """Return the columns of the model's families that `layout_of` leaves out."""
+    return {family: columns for family, columns, _ in model.parts if family.overlay and not family.companion}
 
 
 def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, recode: bool = True) -> Model:
@@ -27,13 +35,13 @@ def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, re
     A family that is new here starts as the lender's without its rows. `recode` is needless if levels only follow ours.
     """
     ours = {part.family: part for part in model.parts}
-    layout = layout_of(model.recipe, encoder) | {
-        family: part.columns for family, part in ours.items() if family.overlay
-    }
+    layout = layout_of(model.recipe, encoder) | overlays_of(model)
     parts = []
     for family, columns in layout.items():
         if family in ours:
             statistics = statistics_among(ours[family], columns)
+        elif family.companion:
+            statistics = family.blank(model.weight, len(columns))
         else:
             assert lender is not None
             _, lent, statistics = next(part for part in lender.parts if part.family is family)

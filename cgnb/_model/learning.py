@@ -14,7 +14,7 @@ from .._runtime.dispatch import kernels
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
 from .gaps import with_gap_votes
-from .layout import pruned_encoder, with_encoder
+from .layout import overlays_of, pruned_encoder, with_encoder
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
 
@@ -206,4 +206,4 @@ def _lending(lender: Model, model: Model) -> Model | None:
 
 
 def _overlays(model: Model) -> list[tuple[str, list[int]]]:
-    return [(family.name, columns.tolist()) for family, columns, _ in model.parts if family.overlay]
+    return [(family.name, columns.tolist()) for family, columns in overlays_of(model).items()]

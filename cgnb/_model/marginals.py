@@ -35,6 +35,9 @@ def _scores(model: Model, terms: list[Term], starts: Array, points: Array, outpu
 def marginal_scores(model: Model, points: Array, columns: list[int]) -> Array:
     """Points x classes log probabilities, for numbers in those columns."""
     terms = model.posterior_terms if model.recipe.family.naive else model.terms
+    if model.ranges is not None:
+        lows, highs = model.ranges[columns].T
+        points = np.where((lows <= points) & (points < highs), points, np.nan)
     return _scores(model, _narrowed(terms, columns), model.base_values, points, LOG_PROBA)
 
 
@@ -56,7 +59,9 @@ def profile(model: Model, j: int) -> tuple[Outline, Array]:
     if model.encoder.encodings and (kind := model.encoder.encodings[j].kind) in ("text", "ignore"):
         raise ValueError(f"The kind of {model.encoder.column_name(j)} is {kind!r}, so it has no density.")
     terms = [
-        replace(term, weight=1.0) for term in _narrowed(model.terms, [j]) if term.name is None and term.transform != GAP
+        replace(term, weight=1.0)
+        for term in _narrowed(model.terms, [j])
+        if term.name is None and term.transform != GAP and not term.is_second_vote
     ]
     if not terms or not len((outline := terms[0].outline(model.class_weights)).points):
         raise ValueError(f"No value of {model.encoder.column_name(j)} was observed, so it has no density.")

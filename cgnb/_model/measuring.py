@@ -20,7 +20,7 @@ from .._encoding.encoder import Encoder, stated_kinds
 from .._encoding.encoding import Encoding, split_kind
 from .._families.base import Family
 from .._runtime.dispatch import kernels
-from .layout import layout_of, pruned_encoder, statistics_among, with_encoder
+from .layout import layout_of, overlays_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
 
@@ -40,7 +40,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     cells = Cells(batch.table, _first_encodings(recipe, settings, batch, known), n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
     if known is not None:
-        layout |= {family: columns for family, columns, _ in known.parts if family.overlay}
+        layout |= overlays_of(known)
     elif recipe.first_overlay is not None:
         layout[recipe.first_overlay] = np.arange(batch.table.n_cols)
     guides = () if known is None else guides_of(known.parts, known.classes.places(classes))

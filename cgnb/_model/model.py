@@ -39,6 +39,7 @@ class Recipe(NamedTuple):
     first_overlay: type[Family] | None = None  # that a first training call measures over all the columns
     priors_name: str = "priors"  # of the parameter
     priors_count: bool = True  # whether the priors enter the scores
+    companions: tuple[type[Family], ...] = ()  # overlays that always read the same columns as `family`
 
 
 class Part(NamedTuple):
@@ -162,7 +163,21 @@ class Model:
         return self.weighted([term for family in self.families for term in family.posterior_terms])
 
     def weighted(self, terms: list[Term]) -> list[Term]:
-        return terms if self.calibration is None else self.calibration.weighted(terms, self.encoder.schema.n_features)
+        """Return the terms with their learned weights, which second votes have already."""
+        if self.calibration is None:
+            return terms
+        first_votes = [term for term in terms if not term.is_second_vote]
+        second_votes = [term for term in terms if term.is_second_vote]
+        return second_votes + self.calibration.weighted(first_votes, self.encoder.schema.n_features)
+
+    @lazy
+    def ranges(self) -> Array | None:
+        """Return each column's range, outside which it does not vote. None if no column is a clock."""
+        if not self.recipe.companions:
+            return None
+        from .clocks import clock_ranges
+
+        return clock_ranges(self.families, self.encoder.schema.n_features)
 
     @property
     def vote_names(self) -> list[str]:
@@ -184,12 +199,16 @@ class Model:
     @lazy
     def scorers(self) -> Scorers:
         """For the posterior."""
-        return Scorers(self.posterior_terms, self.base_values, self.class_weights, self.encoder, self.classes)
+        return Scorers(
+            self.posterior_terms, self.base_values, self.class_weights, self.encoder, self.classes, ranges=self.ranges
+        )
 
     @lazy
     def joint_scorers(self) -> Scorers:
         """For the scores with what is the same in every class."""
-        return Scorers(self.terms, self.log_priors, self.class_weights, self.encoder, self.classes, joint=True)
+        return Scorers(
+            self.terms, self.log_priors, self.class_weights, self.encoder, self.classes, joint=True, ranges=self.ranges
+        )
 
     @lazy
     def density_scorers(self) -> Scorers:

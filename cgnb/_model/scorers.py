@@ -27,6 +27,7 @@ class Scorers:
     encoder: Encoder
     classes: Classes
     joint: bool = False
+    ranges: Array | None = None  # as in `Context`
     compiled: dict[tuple[bool, bool, float], kernels.Scorer] = field(default_factory=dict)
     compiled_terms: dict[tuple[bool, bool, float], list[kernels.Term]] = field(default_factory=dict)
 
@@ -59,7 +60,9 @@ class Scorers:
     def compile(self, sparse: bool, votes: bool, threshold: float, table: Table | None = None) -> kernels.Scorer:
         """Text is scored first, as one row's is by the scorer itself, so that the bits agree."""
         encoder, labels = self.encoder, self.classes.array
-        context = Context(self.class_weights, encoder.schema.n_features, encoder.gaps, sparse, self.joint, votes)
+        context = Context(
+            self.class_weights, encoder.schema.n_features, encoder.gaps, sparse, self.joint, votes, self.ranges
+        )
         if (sparse, votes, threshold) not in self.compiled_terms:
             terms = [term for term in self.terms if not isinstance(term, WordLookup)]
             if threshold != self.threshold:

@@ -14,7 +14,7 @@ from .._families.priors import in_order
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
 from .calibration import Calibration
-from .layout import layout_of, totals_of
+from .layout import layout_of, overlays_of, totals_of
 from .model import Model, Part, Recipe
 
 
@@ -27,7 +27,7 @@ def dump(model: Model, state: State) -> None:
     state.put("weight", model.weight)
     state.put("typical_weight", model.typical_weight)
     model.encoder.dump(state)
-    state.put("overlays", {family.name: columns.tolist() for family, columns, _ in model.parts if family.overlay})
+    state.put("overlays", {family.name: columns.tolist() for family, columns in overlays_of(model).items()})
     for family, _, statistics in model.parts:
         statistics.dump(state.section(family.name) if model.recipe.reader.raw else state)
     if model.peaks is not None and (peaks := coarse_peaks(model.peaks, model.weight)).any():

@@ -29,10 +29,11 @@ _NAMES = {
     "scatter": "DenseScatter",
     "smoothing": "smooth",
     "training": "LargestWeight TrainingJob",
+    "values": "LEAST_NAMED_VALUES LEAST_VALUE_ROWS ValueCounting ValueTable find_clocks table_of value_votes",
     # src/score
     "decisions": "Decision cheapest_action plain_costs",
     "linear": "LinearTerm",
-    "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm LevelTerm",
+    "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm LevelTerm ValueTerm",
     "mixture": "Curves MixtureTerm N_CLUSTERS N_COORDINATES N_KNOTS",
     "normal": "NormalTerm SparseNormalTerm",
     "quadratic": "QuadraticTerm",
@@ -47,6 +48,7 @@ _NAMES = {
     "live_counts": "LiveBernoulli LiveComplement LiveLevels LiveMultinomial",
     "live_densities": "LiveDensities",
     "live_moments": "LiveNormal LivePoisson LiveScatter",
+    "live_values": "LiveValues",
     # src/loops
     "loops": "Output Rule",
 }

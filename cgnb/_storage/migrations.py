@@ -5,6 +5,8 @@ No code outside this folder knows that those formats existed.
 
 from __future__ import annotations
 
+import numpy as np
+
 from .state import FORMAT, State
 from .to_format_3 import to_format_3
 
@@ -15,7 +17,17 @@ def migrate(old: State) -> State:
         old = to_format_3(old)
     state = State({**old.header, "format": FORMAT}, dict(old.arrays))
     _keep_order_beside_month_names(state)
+    _add_exact_values(state)
     return state
+
+
+def _add_exact_values(state: State) -> None:
+    """Up to format 3, WeightedNB knew no exact values and no clocks. It finds them in the rows that it learns next."""
+    if state.has("vote_weights") and state.has("kernel.sizes"):
+        n_columns = state.array("kernel.sizes").size
+        state.put("values.weight", state.array("kernel.weight"))
+        state.put("values.steps", np.zeros((n_columns, 3)))
+        state.put("values.vote_weights", np.zeros(n_columns))
 
 
 def _keep_order_beside_month_names(state: State) -> None:

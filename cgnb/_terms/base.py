@@ -23,6 +23,7 @@ class Context(NamedTuple):
     sparse: bool = False
     joint: bool = False  # keep what is the same in every class
     votes: bool = False  # keep each column's constants apart
+    ranges: Array | None = None  # columns x 2. A value below the first, or from the second on, is taken for missing
 
 
 class Link(NamedTuple):
@@ -54,6 +55,7 @@ class Term:
     weight: float | Array = 1.0
     name: str | None = None
     link: Link | None = None
+    is_second_vote: bool = False  # whether it adds to its columns' own votes, with weights of its own
 
     def compile(self, context: Context) -> kernels.Term:
         """The form's scorer. `weight` is folded into it, unless it follows a link."""

@@ -16,6 +16,7 @@ from .._terms.mixture import Mixture
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
 from .._terms.transforms import GAP
+from .._terms.values import ValueLookup
 from ._categories import CategoryTables
 from ._graph import (
     Constant,
@@ -183,6 +184,17 @@ def emit_knots(term: KnotLookup, sums: Sums) -> None:
     as_lines = sums.is_sql and len(sums.has_weight) <= FEW_CLASSES and bool((np.abs(np.log10(widths)) < 100).all())
     entries = (interpolate_as_lines if as_lines else interpolate)(knots, tables, x - term.origins)
     sums.scores.append(sum_columns(entries if present is None else entries * present))
+
+
+@emit.register
+def emit_values(term: ValueLookup, sums: Sums) -> None:
+    """Add the entry of each cell that equals one of its column's values."""
+    x, present = sums.read(term)
+    nearest = KeySearch(list(term.values), x)
+    matches = where(equal(x, Take(term.values, nearest)), 1 if present is None else present, 0)
+    # Only differences between classes matter, and SQL need not write a column of zeros.
+    tables = [table - table[:, [np.argmax(sums.has_weight)]] for table in weight_tables(term)]
+    sums.scores.append(sum_columns(Take(tables, nearest) * matches))
 
 
 @emit.register

@@ -10,7 +10,21 @@ import numpy as np
 from .._data.checks import Array, shown
 from .._model.model import Model
 from .._terms.base import Term
-from ._graph import Node, Numbers, as_index, clip, equal, max_classes, missing, sum_classes, sum_columns, total, where
+from .._terms.transforms import IDENTITY
+from ._graph import (
+    Cellwise,
+    Node,
+    Numbers,
+    as_index,
+    clip,
+    equal,
+    max_classes,
+    missing,
+    sum_classes,
+    sum_columns,
+    total,
+    where,
+)
 from ._inputs import Input
 from ._transforms import LARGEST, apply_transform, is_in_domain
 
@@ -71,6 +85,7 @@ class Sums:
         self.inputs, self.raises_on_overflow, self.is_sql = inputs, raises_on_overflow, is_sql
         self.has_weight, self.allows_missing = model.class_weights > 0, model.encoder.gaps
         self.refuses_unseen = model.encoder.refuses_unseen
+        self.ranges = model.ranges
         self.scores: list[Node] = []
         self.vetoes: list[Node] = []  # In these scores, minus infinity rules a class out and is no overflow.
         self.squares: list[Squares] = []
@@ -112,7 +127,7 @@ class Sums:
         """Return a term's transformed cells, and refuse a row that has one outside the domain.
 
         Every cell is finite, with `fill_values` in place of missing values. The second result is 0 for a missing value
-        and 1 for any other, or is None if the model takes no missing values.
+        and 1 for any other, or is None if the model takes no missing values. A clock is missing outside its range.
         """
         raw = Numbers(term.columns)
         x, valid = apply_transform(raw, term.transform)
@@ -120,6 +135,11 @@ class Sums:
             self.require(valid)
             return x, None
         self.count_refusals(where(valid, 0, where(missing(raw), 0, 1)))
+        if self.ranges is not None and term.transform == IDENTITY and np.isfinite(self.ranges[term.columns]).any():
+            lows, highs = self.ranges[term.columns].T.clip(-LARGEST, LARGEST)  # SQL has no literal for infinity.
+            lasts = np.where(highs < LARGEST, np.nextafter(highs, -LARGEST), highs)
+            votes = Cellwise("at_most", raw, lasts) & Cellwise("at_most", lows, raw)
+            return x if fill_values is None else where(votes, x, fill_values), where(votes, 1, 0)
         return x if fill_values is None else where(missing(raw), fill_values, x), where(missing(raw), 0, 1)
 
     def avoid_overflow(self, safe_range: SafeRange, x: Node, saturates: bool = False) -> Node:

@@ -178,11 +178,11 @@ cdef class Learner:
         if not (change.left > 0 and change.total <= DBL_MAX):
             return False
         for t in range(self.n_live):
-            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            cells = (<Term>self.scorer.terms[t]).cells_to_learn(&work.row, work.cells)
             if not (<LiveTerm>self.scorer.terms[t]).admits(&cells, change):
                 return False
         for t in range(self.n_live):
-            cells = (<Term>self.scorer.terms[t]).cells_of(&work.row, work.cells)
+            cells = (<Term>self.scorer.terms[t]).cells_to_learn(&work.row, work.cells)
             (<LiveTerm>self.scorer.terms[t]).commit(&cells, change)
         if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):
             self.peaks[k] = change.peak

@@ -15,6 +15,7 @@ from cgnb._runtime.rows cimport Dense, Rows
 from cgnb._runtime.search cimport LEAST_TREE, place_of, plant_tree, search_among
 from cgnb._runtime.term cimport Screen, Term, Work
 from cgnb._runtime.tiles cimport FEW_ROWS, LINE, PANEL, TILE, Row, ceil_div, fill, first_bits, round_up
+from cgnb._runtime.values cimport ABSENT, Index, ValueTable, find_slot
 
 cdef enum:
     SKIPPED = 0     # entries that every table starts with: zeros, and NaN. Each has a twin to interpolate towards.
@@ -81,6 +82,32 @@ cdef class LevelTerm(LookupTerm):
                      int32_t* places) noexcept nogil:
         cdef Strays strays = Strays(SKIPPED, SKIPPED, REFUSED, SKIPPED if self.gaps else REFUSED)
         loops.locate_levels(cells, width, n, pitch, self.starts + col, FIRST_ENTRY, strays, places)
+
+
+@cython.final
+cdef class ValueTerm(LookupTerm):
+    """A cell's entry is its place among the values of its column's table. Other finite cells are skipped."""
+
+    cdef tuple tables
+    cdef Index* indexes
+
+    def __cinit__(self, term, context, entries, sizes, tuple tables not None):
+        cdef Py_ssize_t j
+        self.tables, self.indexes = tables, <Index*>self.zeroed(self.width * sizeof(Index))
+        for j in range(self.width):
+            if not isinstance(tables[j], ValueTable) or tables[j].size != self.starts[j + 1] - self.starts[j]:
+                raise ValueError("expected an entry for each value")
+            self.indexes[j] = (<ValueTable>tables[j]).index
+
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+                     int32_t* places) noexcept nogil:
+        cdef Py_ssize_t j, at
+        cdef int32_t place, first
+        for j in range(width):
+            first = <int32_t>(FIRST_ENTRY + self.starts[col + j])
+            for at in range(j * pitch, j * pitch + n):
+                place = find_slot(self.indexes + col + j, cells[at])[0]
+                places[at] = self.unmatched(cells[at]) if place == ABSENT else first + place
 
 
 # Lookup between two knots: kernel densities.

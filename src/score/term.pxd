@@ -26,6 +26,9 @@ cdef struct Transform:
     double parameter
     double centre
 
+cdef struct Range:      # outside which a clock's value is taken for a missing one
+    double low, high    # both infinite for any other column
+
 # Scores this far below zero have rounding errors near 1e-9: such rows are rescored as differences between classes.
 cdef extern from *:
     const double FAR_SCORE "0x1p22"
@@ -60,6 +63,7 @@ cdef class Term(Owner):
     cdef Py_ssize_t padded      # n_classes, rounded up to GROUP
     cdef Py_ssize_t* columns    # NULL if they are all the model's, in order
     cdef Transform transform
+    cdef Range* ranges          # of each column. NULL if none is a clock
     cdef bint gaps, sparse, joint
     cdef double* constants      # added to each class's score; the scorer folds them into its offsets
     cdef double limit           # a row whose best score is beyond this is rescored
@@ -70,11 +74,14 @@ cdef class Term(Owner):
     cdef double largest_gap, link_weight
     cdef cnp.ndarray weights    # of each column
 
+    cdef int keep_ranges(self, cnp.ndarray ranges) except -1
     cdef int set_constants(self, cnp.ndarray constants) except -1
     # From n x n_classes to n x padded.
     cdef int copy_entries(self, cnp.ndarray entries, Py_ssize_t n, double* table) except -1
     # This term's columns of a row, transformed.
     cdef Row cells_of(self, const Row* row, double* room) noexcept nogil
+    # The same, but a clock keeps a value that is outside its range.
+    cdef Row cells_to_learn(self, const Row* row, double* room) noexcept nogil
     # Up to PANEL of this term's columns from `col` on, transformed, TILE apart.
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil

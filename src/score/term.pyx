@@ -71,6 +71,11 @@ cdef void transform_run(double* values, Py_ssize_t n, Transform transform) noexc
             values[i] = transformed(values[i], transform)
 
 
+cdef inline double within(Range range_, double x) noexcept nogil:
+    """Return NaN for a finite x outside the range. Infinity stays, so that it is refused."""
+    return x if range_.low <= x < range_.high or fabs(x) > DBL_MAX else NAN
+
+
 cdef inline bint has_measure(Transform transform) noexcept nogil:
     return transform.kind == LOGARITHM or transform.kind == BOX_COX or transform.kind == WHOLE_COUNT
 
@@ -118,6 +123,16 @@ cdef class Term(Owner):
         if not whole:
             self.columns = <Py_ssize_t*>self.zeroed(self.width * sizeof(Py_ssize_t))
             memcpy(self.columns, column, self.width * sizeof(Py_ssize_t))
+        if context.ranges is not None and self.transform.kind == IDENTITY:
+            self.keep_ranges(context.ranges[columns])
+
+    cdef int keep_ranges(self, cnp.ndarray ranges) except -1:
+        cdef const double* ends = doubles(ranges, 2 * self.width)
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            if self.ranges == NULL and ends[2 * j + 1] < INFINITY:
+                self.ranges = <Range*>memcpy(self.zeros(2 * self.width), ends, self.width * sizeof(Range))
+        return 0
 
     cdef int set_constants(self, cnp.ndarray constants) except -1:
         memcpy(self.constants, doubles(constants, self.n_classes), 8 * self.n_classes)
@@ -133,6 +148,15 @@ cdef class Term(Owner):
     # Reading
 
     cdef Row cells_of(self, const Row* row, double* room) noexcept nogil:
+        cdef Row cells = self.cells_to_learn(row, room)
+        cdef Py_ssize_t j
+        if self.ranges == NULL:
+            return cells
+        for j in range(self.width):
+            room[j] = within(self.ranges[j], cells.values[j])
+        return Row(room, row.columns, self.width)
+
+    cdef Row cells_to_learn(self, const Row* row, double* room) noexcept nogil:
         cdef Py_ssize_t j, count = row.count if self.columns == NULL else self.width
         if self.columns == NULL and self.transform.kind == IDENTITY:
             return row[0]
@@ -143,7 +167,7 @@ cdef class Term(Owner):
 
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
-        cdef Py_ssize_t j
+        cdef Py_ssize_t i, j
         if self.columns == NULL:
             rows.by_columns(first, n, col, width, stage, panel, ahead)
         else:
@@ -152,6 +176,10 @@ cdef class Term(Owner):
         if self.transform.kind != IDENTITY:
             for j in range(width):
                 transform_run(panel + j * TILE, n, self.transform)
+        for j in range(width if self.ranges else 0):
+            if self.ranges[col + j].high < INFINITY:
+                for i in range(j * TILE, j * TILE + n):
+                    panel[i] = within(self.ranges[col + j], panel[i])
 
     # What a form supplies. `cells` comes from `cells_of`, and scores have room for `padded` classes.
 

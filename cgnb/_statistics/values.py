@@ -1,0 +1,165 @@
+"""What WeightedNB knows of a numeric column beyond its density: its exact values, and whether it runs one way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
+from .._storage.state import State
+from .base import Statistics, widened
+from .removal import Removal
+
+MOST_COUNTS = 2**22  # columns x values x classes, at 16 bytes each: 64 MB if every column fills its table
+MOST_VALUES = 2**18  # of one column. Every merge copies them
+N_ROWS, N_RISES, N_FALLS, FIRST, LAST = range(5)  # the fields of `Steps` in src/train/values.pxd
+
+
+class CommonValues(NamedTuple):
+    """The values of one column that at least five rows have."""
+
+    values: Array  # ascending
+    counts: Array  # values x 2 x classes: the weights, and then the numbers of rows
+
+
+@dataclass(eq=False, repr=False)
+class ValueCounts(Statistics):
+    """Each column's counts by exact value, and its steps from row to row.
+
+    Rare values wait in memory for more rows. They never vote and are never stored, and nor are a column's first and
+    last values.
+    """
+
+    weight: Array
+    tables: tuple[kernels.ValueTable, ...]
+    steps: Array  # columns x 5
+    vote_weights: Array  # that tuning gave each column's vote by exact value
+
+    @classmethod
+    def empty(cls, weight: Array, n_columns: int) -> Self:
+        """Return the statistics of rows with that weight, in which every value was missing."""
+        most_values = _most_values(len(weight), n_columns)
+        tables = tuple(kernels.ValueTable(len(weight), most_values) for _ in range(n_columns))
+        return cls(weight, tables, np.tile([0, 0, 0, np.nan, np.nan], (n_columns, 1)), np.zeros(n_columns))
+
+    @classmethod
+    def from_batch(cls, batch: Batch, n_jobs: int | None, known: Self | None) -> Self:
+        """Return the statistics of a batch. A column that is `known` to hold no names is not counted."""
+        counts = cls.empty(np.zeros(len(batch.labels.classes)), batch.table.n_cols)
+        pairs = zip(counts.tables, (known or counts).tables, strict=True)
+        counts.count(batch, tuple(None if theirs.is_closed else ours for ours, theirs in pairs), True, n_jobs)
+        return counts
+
+    def recounted(self, batch: Batch, positions: list[int], n_jobs: int | None) -> Self:
+        """Return the counts of some of its own rows at the common values of those columns, with all the rows' steps."""
+        n_classes = len(batch.labels.classes)
+        tables = [kernels.ValueTable(n_classes, 1)] * len(self.tables)
+        for j in positions:
+            values = self.common_values(j).values
+            tables[j] = kernels.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
+        steps = self.steps.copy()
+        steps[:, FIRST:] = np.nan  # so that merging the folds adds no step between them
+        counts = replace(self, weight=np.zeros(n_classes), tables=tuple(tables), steps=steps)
+        if positions:
+            counts.count(batch, tuple(table if table.size else None for table in tables), False, n_jobs)
+        else:
+            counts.weight += np.bincount(batch.labels.codes.array(), batch.weights.values, n_classes)
+        return counts
+
+    def count(
+        self, batch: Batch, tables: tuple[kernels.ValueTable | None, ...], is_new: bool, n_jobs: int | None
+    ) -> None:
+        """Add a batch to those of its tables, in place. Only rows that are new add values and steps."""
+        codes, weights = batch.labels.codes, batch.weights.values
+        for start, rows in batch.table.parts():
+            run(kernels.ValueCounting(rows, codes, weights, start, self.weight, self.steps, tables, is_new), n_jobs)
+
+    def common_values(self, j: int) -> CommonValues:
+        """Return the values of column j that may vote and be stored."""
+        values, counts = self.tables[j].arrays()
+        common = np.flatnonzero(counts[:, 1] @ np.ones(len(self.weight)) >= kernels.LEAST_VALUE_ROWS)
+        common = common[np.argsort(values[common])]
+        return CommonValues(values[common], counts[common])
+
+    def copied_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[kernels.ValueTable, ...]:
+        """Return new tables, in which class c is class places[c] and has its weights times the factor."""
+        most_values = _most_values(n_classes, len(self.tables))
+        return tuple(
+            kernels.ValueTable(n_classes, max(most_values, table.size)).add(table, places, factor)
+            for table in self.tables
+        )
+
+    def merge(self, other: Self, places: list[int]) -> Self:
+        """The other's rows come after these."""
+        both = self.drafted(self.weight + widened(other.weight, places, len(self.weight)))
+        for ours, theirs in zip(both.tables, other.tables, strict=True):
+            ours.add(theirs, places, 1)
+        steps, later = both.steps, other.steps
+        steps[:, FIRST] = np.where(steps[:, N_ROWS] > 0, steps[:, FIRST], later[:, FIRST])
+        steps[:, N_RISES] += later[:, FIRST] > steps[:, LAST]
+        steps[:, N_FALLS] += later[:, FIRST] < steps[:, LAST]
+        steps[:, LAST] = np.where(later[:, N_ROWS] > 0, later[:, LAST], steps[:, LAST])
+        steps[:, :FIRST] += later[:, :FIRST]
+        return both
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        """It never refuses, since a rare value may have been dropped."""
+        left, places = self.drafted(removal.weight), list(range(len(self.weight)))
+        for ours, theirs in zip(left.tables, other.tables, strict=True):
+            ours.add(theirs, places, -1)
+        left.steps[:, :FIRST] = np.maximum(self.steps[:, :FIRST] - other.steps[:, :FIRST], 0)
+        left.steps[:, FIRST:] = np.nan  # they may have been those rows' values
+        return left
+
+    def drafted(self, weight: Array) -> Self:
+        tables = self.copied_tables(list(range(len(weight))), len(weight))
+        return replace(self, weight=weight, tables=tables, steps=self.steps.copy())
+
+    def scaled(self, factor: float) -> Self:
+        tables = self.copied_tables(list(range(len(self.weight))), len(self.weight), factor)
+        return replace(self, weight=self.weight * factor, tables=tables)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        return replace(
+            self, weight=widened(self.weight, places, n_classes), tables=self.copied_tables(places, n_classes)
+        )
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        moved = self.empty(self.weight, n_columns)
+        tables = list(moved.tables)
+        for j, place in enumerate(places):
+            if place >= 0:
+                tables[place], moved.steps[place] = self.tables[j], self.steps[j]
+        return replace(moved, tables=tuple(tables), vote_weights=widened(self.vote_weights, places, n_columns))
+
+    def dump(self, state: State) -> None:
+        """Only the columns that vote keep their values."""
+        state.put("weight", self.weight)
+        state.put("steps", self.steps[:, :FIRST].copy())
+        state.put("vote_weights", self.vote_weights)
+        for j in np.flatnonzero(self.vote_weights).tolist():
+            values, counts = self.common_values(j)
+            state.put(f"{j}.values", values)
+            state.put(f"{j}.counts", counts)
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        counts = cls.empty(state.floats("weight", (n_classes,)), n_features)
+        counts.steps[:, :FIRST] = state.floats("steps", (n_features, FIRST))
+        tables, vote_weights = list(counts.tables), state.floats("vote_weights", (n_features,))
+        for j in np.flatnonzero(vote_weights).tolist():
+            values = state.floats(f"{j}.values", (None,), signed=True)
+            state.require(bool((values[:-1] < values[1:]).all()), "exact values that do not ascend")
+            stored = state.floats(f"{j}.counts", (len(values), 2, n_classes))
+            tables[j] = kernels.table_of(values, stored, tables[j].most_values)
+        return replace(counts, tables=tuple(tables), vote_weights=vote_weights)
+
+
+def _most_values(n_classes: int, n_columns: int) -> int:
+    """Return how many values each column's table may hold."""
+    return min(max(MOST_COUNTS // (n_classes * n_columns), 1), MOST_VALUES)
