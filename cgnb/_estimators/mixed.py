@@ -63,9 +63,9 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         - "poisson": whole numbers from 0.
         - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
         - "categorical": levels of any type. The default for other text, and categoricals.
-        - "date": dates and timestamps, which vote by their hour, their weekday and the date itself.
+        - "date": dates and timestamps, which vote by their hour, weekday and month, and by the date itself.
         - "text": free text, whose words vote together.
-        - "ignore": never read or stored. The default for identifiers.
+        - "ignore": never read or stored. The default for keys, where neither the cells nor their words recur.
 
         "day first", "month first", "year first", "decimal point" or "decimal comma" says how to read ambiguous text,
         alone or after a kind, as in "lognormal, decimal comma".

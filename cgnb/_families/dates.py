@@ -1,4 +1,4 @@
-"""The kind "date": the hour, the weekday and the date itself vote, each by how much likelier a class makes it."""
+"""The kind "date": the hour, weekday, month and date itself vote, each by how much likelier a class makes it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .._statistics.dates import DAY, PERIOD, DateCounts
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
 from .._terms.lookup import LevelLookup
-from .._terms.transforms import HOUR, WEEKDAY
+from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import Family
 from .ratios import log_ratios
 
@@ -30,8 +30,10 @@ class Date(Family[DateCounts]):
         counts, places, one_row = self.statistics, range(len(self.columns)), self.row_weight
         hours = tuple(log_ratios(counts.hours(j) / one_row) for j in places)
         weekdays = tuple(log_ratios(counts.weekdays(j) / one_row) for j in places)
-        periods = [counts.periods(j) for j in places]
-        knots, tables = zip(*(_curve(starts, values / one_row) for starts, values in periods), strict=True)
+        months = tuple(log_ratios(counts.months(j) / one_row) for j in places)
+        periods = zip(map(counts.periods, places), months, strict=True)
+        curves = (_curve(starts, values / one_row, by_month) for (starts, values), by_month in periods)
+        knots, tables = zip(*curves, strict=True)
         return [
             KnotLookup(
                 columns=self.columns,
@@ -44,12 +46,14 @@ class Date(Family[DateCounts]):
             ),
             LevelLookup(columns=self.columns, transform=HOUR, tables=hours),
             LevelLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
+            LevelLookup(columns=self.columns, transform=MONTH, tables=months),
         ]
 
 
-def _curve(starts: Array, counts: Array) -> tuple[Array, Array]:
+def _curve(starts: Array, counts: Array, by_month: Array) -> tuple[Array, Array]:
     """Knots, and each class's vote there: of periods that are pooled into about equal shares of the rows.
 
+    `by_month` has the months' votes, as months x classes. They are taken out, so that a season is not counted twice.
     The votes fall to 0 at the ends of the range. A long pause ends it too, so that 9999-12-31 does not stretch it.
     """
     if not len(starts):
@@ -61,6 +65,9 @@ def _curve(starts: Array, counts: Array) -> tuple[Array, Array]:
     firsts = np.flatnonzero(resumes | np.r_[True, np.diff(shares) > 0])
     lasts = np.r_[firsts[1:], len(starts)] - 1
     votes = log_ratios(np.add.reduceat(counts, firsts, axis=1))
+    seasons = by_month[MONTH.apply(starts + PERIOD - 1).astype(np.intp)]
+    pooled = np.add.reduceat(totals, firsts)[:, None]
+    votes -= np.add.reduceat(seasons * totals[:, None], firsts) / np.where(pooled > 0, pooled, 1)
 
     knots, table, nothing = [], [], np.zeros(len(counts))
     for first, last, vote in zip(firsts.tolist(), lasts.tolist(), votes, strict=True):

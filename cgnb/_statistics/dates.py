@@ -1,4 +1,4 @@
-"""Weighted counts of dates: by hour, by weekday and by period."""
+"""Weighted counts of dates: by hour, by weekday, by period and by month of the year."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
+from .._data.tables import PART_CELLS
 from .._storage.state import State
-from .._terms.transforms import HOUR, WEEKDAY
+from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import ArrayStatistics, widened
 from .removal import Removal
 
@@ -17,12 +18,16 @@ DAY = 86400
 PERIOD, PERIOD_START = 2 * DAY, DAY / 2  # from noon to noon, so that no date is kept as it came
 MOST_PERIODS = 2**21  # on each side of 1970, which is over 11,000 years
 
-# A column's slots: its hours, its weekdays, and then its periods.
-FIRST_WEEKDAY, FIRST_PERIOD, SLOTS = 24, 31, 2**23
+# A column's slots: its hours, its weekdays, its periods, and then its months.
+FIRST_WEEKDAY, FIRST_PERIOD, FIRST_MONTH, SLOTS = 24, 31, 2**23 - 12, 2**23
+LEAST_BLOCK_ROWS = 2**13  # A block has a cost for each column, which would otherwise grow with their square.
 
 
 class DateCounts(ArrayStatistics):
-    """values[k, i] is class k's weight in the slot keys[i] % SLOTS of the column keys[i] // SLOTS. Keys ascend."""
+    """values[k, i] is class k's weight in the slot keys[i] % SLOTS of the column keys[i] // SLOTS. Keys ascend.
+
+    A stored column may have dates and no months. It then stays without them, since it could not forget its rows'.
+    """
 
     __slots__ = ("keys", "n_columns")
     name = "counts"
@@ -36,14 +41,17 @@ class DateCounts(ArrayStatistics):
         table, labels, (weights, *_) = batch
         n_classes, codes = len(labels.classes), labels.codes.array()
         weight = np.bincount(codes, weights, n_classes).astype(float)
-        counts = cls(weight, np.zeros((n_classes, 0)), np.zeros(0, np.int64), table.n_cols)
-        for start, block in table.blocks():
+        columns = [(np.zeros(0, np.int64), np.zeros((n_classes, 0)))] * table.n_cols
+        for start, block in table.blocks(max(PART_CELLS, LEAST_BLOCK_ROWS * table.n_cols)):
             for j, seconds in enumerate(block.T):
-                rows = np.flatnonzero(seconds == seconds)
-                own = None if weights is None else weights[start + rows]
-                for slots in _slots_of(seconds[rows]) if len(rows) else ():
-                    counts = counts.with_counts(*_counted(j * SLOTS + slots, codes[start + rows], own, n_classes))
-        return counts.without_zeros().checked()
+                if len(rows := np.flatnonzero(seconds == seconds)):
+                    own = None if weights is None else weights[start + rows]
+                    columns[j] = _summed(
+                        [columns[j], *_count_slots(seconds[rows], codes[start + rows], own, n_classes)]
+                    )
+            check_size(sum(values.size for _, values in columns), "classes x dates")
+        keys = np.concatenate([j * SLOTS + slots for j, (slots, _) in enumerate(columns)])
+        return cls(weight, np.hstack([values for _, values in columns]), keys, table.n_cols).without_zeros().checked()
 
     def on(self, keys: Array) -> Self:
         """Among more keys."""
@@ -51,10 +59,17 @@ class DateCounts(ArrayStatistics):
         values = widened(self.values, np.searchsorted(keys, self.keys), len(keys), axis=1)
         return type(self)(self.weight, values, keys, self.n_columns)
 
-    def with_counts(self, keys: Array, values: Array) -> Self:
-        both = self.on(np.union1d(self.keys, keys))
-        both.values[:, np.searchsorted(both.keys, keys)] += values
-        return both
+    def monthless_columns(self) -> Array:
+        """Return the columns that have dates but no months."""
+        columns, slots = np.divmod(self.keys, SLOTS)
+        return np.setdiff1d(columns[slots < FIRST_WEEKDAY], columns[slots >= FIRST_MONTH])
+
+    def without_months(self, columns: Array) -> Self:
+        """Return these counts without the months of those columns."""
+        if not len(columns):
+            return self
+        kept = (self.keys % SLOTS < FIRST_MONTH) | ~np.isin(self.keys // SLOTS, columns)
+        return type(self)(self.weight, self.values.compress(kept, axis=1), self.keys[kept], self.n_columns)
 
     def without_zeros(self) -> Self:
         held = self.values.any(axis=0)
@@ -62,9 +77,11 @@ class DateCounts(ArrayStatistics):
 
     def merge(self, other: Self, places: list[int]) -> Self:
         keys = np.union1d(self.keys, other.keys)
-        return ArrayStatistics.merge(self.on(keys), other.on(keys), places)
+        both = ArrayStatistics.merge(self.on(keys), other.on(keys), places)
+        return both.without_months(np.append(self.monthless_columns(), other.monthless_columns()))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
+        other = other.without_months(self.monthless_columns())
         keys = np.union1d(self.keys, other.keys)
         values = removal.cells_less(self.on(keys).values, other.on(keys).values, keys // SLOTS)
         return type(self)(removal.weight, values, keys, self.n_columns).without_zeros()
@@ -87,9 +104,14 @@ class DateCounts(ArrayStatistics):
         slots, values = self.run(j, FIRST_WEEKDAY, FIRST_PERIOD)
         return widened(values, slots, 7, axis=1)
 
+    def months(self, j: int) -> Array:
+        """Return a column's counts as classes x months, from January."""
+        slots, values = self.run(j, FIRST_MONTH, SLOTS)
+        return widened(values, slots, 12, axis=1)
+
     def periods(self, j: int) -> tuple[Array, Array]:
         """When each of those that have weight starts, in seconds, and their values."""
-        slots, values = self.run(j, FIRST_PERIOD, SLOTS)
+        slots, values = self.run(j, FIRST_PERIOD, FIRST_MONTH)
         return (slots - MOST_PERIODS) * PERIOD + PERIOD_START, values
 
     def observed(self) -> Array:
@@ -108,10 +130,26 @@ class DateCounts(ArrayStatistics):
         return cls(state.floats("weight", (n_classes,)), values, keys.astype(np.int64), n_features)
 
 
-def _slots_of(seconds: Array) -> list[Array]:
-    periods = np.clip(np.floor((seconds - PERIOD_START) / PERIOD), -MOST_PERIODS, MOST_PERIODS) + MOST_PERIODS
-    slots = HOUR.apply(seconds), FIRST_WEEKDAY + WEEKDAY.apply(seconds), FIRST_PERIOD + periods
-    return [each.astype(np.int64) for each in slots]
+def _count_slots(seconds: Array, codes: Array, weights: Array | None, n_classes: int) -> list[tuple[Array, Array]]:
+    """Return some of one column's slots, which may repeat, each with its counts as classes x slots.
+
+    All but the hour follow from the half day, so they are worked out once for each half day and not for each row.
+    """
+    hours = _counted(HOUR.apply(seconds).astype(np.int64), codes, weights, n_classes)
+    half_days, counts = _counted(np.floor(seconds / (DAY / 2)).astype(np.int64), codes, weights, n_classes)
+    starts = half_days * (DAY / 2)
+    periods = np.clip(np.floor((starts - PERIOD_START) / PERIOD), -MOST_PERIODS, MOST_PERIODS) + MOST_PERIODS
+    slots = FIRST_WEEKDAY + WEEKDAY.apply(starts), FIRST_PERIOD + periods, FIRST_MONTH + MONTH.apply(starts)
+    return [hours, *((each.astype(np.int64), counts) for each in slots)]
+
+
+def _summed(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Return the distinct slots of those parts in ascending order, and the sums of their counts."""
+    slots, counts = np.concatenate([slots for slots, _ in parts]), np.hstack([counts for _, counts in parts])
+    order = np.argsort(slots, kind="stable")
+    firsts = np.flatnonzero(np.diff(slots[order], prepend=-1))
+    with np.errstate(over="ignore"):
+        return slots[order[firsts]], np.add.reduceat(counts[:, order], firsts, axis=1)
 
 
 def _counted(keys: Array, codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:

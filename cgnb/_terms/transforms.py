@@ -20,6 +20,7 @@ DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "threshold": _FINITE,
     "hour": _FINITE,
     "weekday": _FINITE,
+    "month": _FINITE,
     "gap": ("numbers", lambda x: x == x),
     "share": ("numbers from 0 to 1", lambda x: (x > -sys.float_info.min) & (x <= 1)),
     "flag": ("bools, or 0 and 1", lambda x: (x == 0) | (x == 1)),
@@ -33,7 +34,7 @@ class Transform(NamedTuple):
     - "log": log(x / p), keeping the digits of an x near p
     - "box-cox": (exp(p z) - 1) / p, where z = log x - centre; z itself if p is 0
     - "threshold": 1 above p, and otherwise 0
-    - "hour", "weekday": of x seconds since 1970, from 0 for midnight and for Monday
+    - "hour", "weekday", "month": of x seconds since 1970, from 0 for midnight, for Monday and for January
     - "gap": 1 for a gap, and otherwise 0
     - any other: x, once it is within the domain
 
@@ -59,6 +60,8 @@ class Transform(NamedTuple):
         if self.name in ("hour", "weekday"):
             steps, period = (np.floor(x / 3600), 24) if self.name == "hour" else (np.floor(x / 86400) + 3, 7)
             return steps - period * np.floor(steps / period)
+        if self.name == "month":
+            return month_of(x)
         if self.name == "gap":
             return np.isnan(x).astype(float)
         if self.name == "box-cox":
@@ -80,7 +83,18 @@ class Transform(NamedTuple):
 
 
 IDENTITY, LOG, SHARE, FLAG, COUNT = map(Transform, ("identity", "log", "share", "flag", "count"))
-HOUR, WEEKDAY, GAP = map(Transform, ("hour", "weekday", "gap"))
+HOUR, WEEKDAY, MONTH, GAP = map(Transform, ("hour", "weekday", "month", "gap"))
+
+
+def month_of(seconds: Array) -> Array:
+    """Return the Gregorian month, from 0 for January, of seconds since 1970.
+
+    Years are counted from March, so that a leap day is the last. Four centuries have 146,097 days, four years 1,461,
+    and five months 153. The 1st of March of the year 0 was 719,468 days before 1970.
+    """
+    day_of_century = np.floor((4 * (np.floor(seconds / 86400) + 719468) + 3) % 146097 / 4)
+    day_of_year = np.floor((4 * day_of_century + 3) % 1461 / 4)
+    return (np.floor((5 * day_of_year + 2) / 153) + 2) % 12
 
 
 def box_cox(logs: Array, exponent: float) -> Array:

@@ -19,6 +19,7 @@ cdef enum TransformKind:
     WHOLE_COUNT
     HOUR
     WEEKDAY
+    MONTH
     GAP
 
 cdef struct Transform:

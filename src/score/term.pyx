@@ -18,7 +18,7 @@ from cgnb._runtime.tiles cimport GROUP, TILE, Row, acceptable, first_bits, round
 
 cdef dict TRANSFORM_KINDS = {
     "identity": IDENTITY, "log": LOGARITHM, "box-cox": BOX_COX, "threshold": THRESHOLD, "share": SHARE, "flag": FLAG,
-    "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "gap": GAP,
+    "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "month": MONTH, "gap": GAP,
 }
 
 
@@ -36,6 +36,13 @@ cdef inline double wrapped(double steps, double period) noexcept nogil:
     return steps - period * floor(steps / period)
 
 
+cdef inline double month_of(double seconds) noexcept nogil:
+    """Return the month, from 0 for January. `month_of` in cgnb/_terms/transforms.py explains the constants."""
+    cdef double day_of_century = floor(wrapped(4 * (floor(seconds / 86400) + 719468) + 3, 146097) / 4)
+    cdef double day_of_year = floor(wrapped(4 * day_of_century + 3, 1461) / 4)
+    return wrapped(floor((5 * day_of_year + 2) / 153) + 2, 12)
+
+
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
     if transform.kind == GAP:
         return x != x
@@ -45,6 +52,8 @@ cdef inline double transformed(double x, Transform transform) noexcept nogil:
         return wrapped(floor(x / 3600), 24)
     if transform.kind == WEEKDAY:
         return wrapped(floor(x / 86400) + 3, 7)
+    if transform.kind == MONTH:
+        return month_of(x)
     if transform.kind == THRESHOLD:
         return x > transform.parameter
     if transform.kind == SHARE:
