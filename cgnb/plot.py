@@ -1,4 +1,4 @@
-"""Pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns the Axes."""
+"""Draws pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns the Axes."""
 
 from __future__ import annotations
 
@@ -28,12 +28,14 @@ except ImportError as error:
 
 __all__ = ["boundary", "calibration", "densities", "explanation"]
 
+# These settings keep matplotlib from reading the dollar signs in users' text as mathematics.
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
-_GRID = 300  # points along each side of the boundary's image
-_MAX_LEVELS = 30  # beyond this, only the commonest get bars, and an axis has numbers in place of names
+_GRID = 300  # The boundary's image has this many points along each side, which is about one for every two pixels.
+_MAX_CATEGORIES = 30  # Beyond this, only the commonest get bars, and an axis has numbers in place of names.
 
 
-def _fitted(model: Estimator, naive: bool) -> Model:
+def _get_model(model: Estimator, naive: bool) -> Model:
+    """Return the estimator's model, ready to predict. With `naive`, it must score each feature apart."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     fitted = model._model
@@ -45,7 +47,8 @@ def _fitted(model: Estimator, naive: bool) -> Model:
     return fitted
 
 
-def _column(model: Model, feature: object) -> int:
+def _find_column(model: Model, feature: object) -> int:
+    """Return the number of a feature that is given by its name or its number."""
     if isinstance(feature, str) and feature in model.encoder.names:
         return model.encoder.names.index(feature)
     if isinstance(feature, Integral) and 0 <= int(feature) < model.encoder.schema.n_features:
@@ -55,13 +58,15 @@ def _column(model: Model, feature: object) -> int:
     )
 
 
-def _colours(n: int) -> Array:
+def _choose_colours(n: int) -> Array:
+    """Return a distinct colour for each of n classes, of the shape (n, 4)."""
     if n <= 10:
         return matplotlib.colormaps["tab10"](np.arange(n))
     return matplotlib.colormaps["turbo"](np.linspace(0, 1, n))
 
 
-def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+def _label_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    """Return `ax`, or the Axes of a new figure, with those labels."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -71,8 +76,8 @@ def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
-def _legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object]) -> Axes:
-    """The texts are filled in afterwards, because matplotlib may drop a label that starts with an underscore."""
+def _add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object]) -> Axes:
+    """Add a legend. Its texts are filled in afterwards, as matplotlib may drop one that starts with an underscore."""
     legend = ax.legend(handles, ["class"] * len(handles), ncols=1 + len(handles) // 14)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=str(label), **_AS_TYPED)
@@ -105,35 +110,35 @@ def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -
     >>> len(ax.lines)
     2
     """
-    fitted = _fitted(model, naive=True)
-    j = _column(fitted, feature)
+    fitted = _get_model(model, naive=True)
+    j = _find_column(fitted, feature)
     (x, quantity, bars, labels), logs = profile(fitted, j)
-    heights, levels = np.exp(logs), (levels_of(fitted, j) or labels or x.tolist()) if bars else None
-    if fitted.recipe.family is Complement:  # its scores are not likelihoods
+    heights, categories = np.exp(logs), (levels_of(fitted, j) or labels or x.tolist()) if bars else None
+    if fitted.recipe.family is Complement:  # Its scores are not likelihoods.
         heights, quantity = logs, "weight of one count"
-    ax = _axes(ax, fitted.encoder.names[j], quantity)
-    live, colours = np.flatnonzero(fitted.class_weights), _colours(len(heights))
+    ax = _label_axes(ax, fitted.encoder.names[j], quantity)
+    weighted, colours = np.flatnonzero(fitted.class_weights), _choose_colours(len(heights))
     handles: list[Artist] = []
-    if levels is not None:
-        kept = np.sort(np.argsort(-heights[live].sum(axis=0), kind="stable")[:_MAX_LEVELS])
-        names = [str(levels[i]) for i in kept]
+    if categories is not None:
+        kept = np.sort(np.argsort(-heights[weighted].sum(axis=0), kind="stable")[:_MAX_CATEGORIES])
+        names = [str(categories[i]) for i in kept]
         slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 50 else {}
         ax.set_xticks(range(len(kept)), names, **slanted, **_AS_TYPED)
-    for place, k in enumerate(live):
-        if levels is None:
+    for place, k in enumerate(weighted):
+        if categories is None:
             handles += ax.plot(x, heights[k], color=colours[k])
         else:
-            width = 0.8 / len(live)
+            width = 0.8 / len(weighted)
             ax.bar(np.arange(len(kept)) - 0.4 + (place + 0.5) * width, heights[k, kept], width, color=colours[k])
             handles.append(Patch(color=colours[k]))
     ax.set_ylim(bottom=0)
-    return _legend(ax, handles, [fitted.classes.values[k] for k in live])
+    return _add_legend(ax, handles, [fitted.classes.values[k] for k in weighted])
 
 
-def _side(fitted: Model, j: int, values: Array) -> tuple[Array, Array]:
-    """Positions along one side of the image, and the numbers that they stand for."""
-    if levels := levels_of(fitted, j):
-        positions = np.linspace(-0.49, len(levels) - 0.51, _GRID)
+def _lay_out_side(fitted: Model, j: int, values: Array) -> tuple[Array, Array]:
+    """Return the positions along one side of the boundary's image, and the values of column j that they stand for."""
+    if categories := levels_of(fitted, j):
+        positions = np.linspace(-0.49, len(categories) - 0.51, _GRID)
         return positions, positions.round()
     if np.isnan(values).all():
         raise ValueError(f"X has no observed value of {fitted.encoder.names[j]!r} to draw.")
@@ -141,11 +146,12 @@ def _side(fitted: Model, j: int, values: Array) -> tuple[Array, Array]:
     margin = (high - low) / 25 or abs(low) / 25 or 0.5
     positions = np.linspace(low - margin, high + margin, _GRID)
     allows = domain(fitted, j)
-    inside = np.clip(positions, low, high)  # the margins may lie outside the column's domain, and so may fractions
+    inside = np.clip(positions, low, high)  # The margins may lie outside the column's domain, and so may fractions.
     return positions, np.where(allows(positions), positions, np.where(allows(inside), inside, inside.round()))
 
 
-def _class_numbers(fitted: Model, labels: Labels) -> Array:
+def _number_labels(fitted: Model, labels: Labels) -> Array:
+    """Return each row's class number, and raise for a label that the model does not know."""
     if -1 in (places := fitted.classes.places(labels.classes)):
         raise ValueError(f"y holds {shown(labels.classes.values[places.index(-1)])}, which is not one of the classes.")
     return np.array(places)[labels.codes.array()]
@@ -182,27 +188,27 @@ def boundary(
     >>> plot.boundary(GaussianNB().fit(X, y), X, y).get_ylabel()
     'x1'
     """
-    fitted = _fitted(model, naive=False)
-    columns = [] if isinstance(features, str | Integral) else [_column(fitted, feature) for feature in features]
+    fitted = _get_model(model, naive=False)
+    columns = [] if isinstance(features, str | Integral) else [_find_column(fitted, feature) for feature in features]
     if len(set(columns)) != 2 or len(columns) != 2:
         raise ValueError(f"features must be two different features; got {shown(features)}.")
     batch = fitted.encoder.reader.batch(X, y, None, fitted.encoder.schema, 1)
     table, classes = fitted.encoder.numbers(batch.table), fitted.classes
     table.check_cells(0, fitted.encoder.gaps)
     points = np.concatenate([block[:, columns] for _, block in table.blocks()])
-    truth, names = _class_numbers(fitted, batch.labels), [fitted.encoder.names[j] for j in columns]
-    (x0, across), (x1, up) = (_side(fitted, j, values) for j, values in zip(columns, points.T, strict=True))
+    truth, names = _number_labels(fitted, batch.labels), [fitted.encoder.names[j] for j in columns]
+    (x0, across), (x1, up) = (_lay_out_side(fitted, j, values) for j, values in zip(columns, points.T, strict=True))
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     winners = [marginal_scores(fitted, part, columns).argmax(axis=1) for part in np.array_split(grid, 10)]
-    ax, colours = _axes(ax, *names), _colours(len(classes))
+    ax, colours = _label_axes(ax, *names), _choose_colours(len(classes))
     extent = x0[0], x0[-1], x1[0], x1[-1]
     ax.imshow(colours[np.reshape(winners, (_GRID, _GRID))], extent=extent, origin="lower", aspect="auto", alpha=0.25)
-    for axis, levels in zip((ax.xaxis, ax.yaxis), (levels_of(fitted, j) for j in columns), strict=True):
-        if levels and len(levels) <= _MAX_LEVELS:
-            axis.set_ticks(range(len(levels)), list(map(str, levels)), **_AS_TYPED)
+    for axis, categories in zip((ax.xaxis, ax.yaxis), (levels_of(fitted, j) for j in columns), strict=True):
+        if categories and len(categories) <= _MAX_CATEGORIES:
+            axis.set_ticks(range(len(categories)), list(map(str, categories)), **_AS_TYPED)
     style: dict[str, Any] = {"s": 22, "edgecolors": "white", "linewidths": 0.4}
     handles = [ax.scatter(*points[truth == k].T, color=colour, **style) for k, colour in enumerate(colours)]
-    return _legend(ax, handles, classes.values)
+    return _add_legend(ax, handles, classes.values)
 
 
 def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
@@ -230,29 +236,32 @@ def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.explanation(GaussianNB().fit(X, y), [130, 6.6]).get_xlabel()
     'vote (log-odds)'
     """
-    fitted = _fitted(model, naive=True)
+    fitted = _get_model(model, naive=True)
     assert isinstance(model, NaiveEstimator)
     why = model.explain(x)
     if len(why) != 1:
         raise ValueError(f"Expected one row; got {len(why)}.")
     winner, rival, proba, votes = contest(why, shown=12)
     lengths = np.array([vote for _, vote in votes])
-    reach = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # an infinite vote is drawn this long
-    ax, labels = _axes(ax, "vote (log-odds)", "feature"), fitted.classes.values
-    colours, drawn = _colours(len(labels))[[labels.index(winner), labels.index(rival)]], np.clip(lengths, -reach, reach)
+    longest = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # An infinite vote is drawn this long.
+    ax, labels = _label_axes(ax, "vote (log-odds)", "feature"), fitted.classes.values
+    colours, drawn = (
+        _choose_colours(len(labels))[[labels.index(winner), labels.index(rival)]],
+        np.clip(lengths, -longest, longest),
+    )
     ax.barh(range(len(votes)), drawn, color=colours[(lengths < 0).astype(int)])
     for place, vote in enumerate(lengths):
         ax.annotate(f"{vote:+.3g}", (max(drawn[place], 0), place), (4, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(votes)), [name for name, _ in votes], **_AS_TYPED)
     ax.set_ylim(len(votes) - 0.4, -0.6)
-    ax.set_xlim(min(drawn.min(), 0) - 0.05 * reach, max(drawn.max(), 0) + 0.35 * reach)
+    ax.set_xlim(min(drawn.min(), 0) - 0.05 * longest, max(drawn.max(), 0) + 0.35 * longest)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_title(f"{winner} (p = {proba[0]:.3g})\nover {rival} (p = {proba[1]:.3g})", **_AS_TYPED)
-    return _legend(ax, [Patch(color=colour) for colour in colours], [winner, rival])
+    return _add_legend(ax, [Patch(color=colour) for colour in colours], [winner, rival])
 
 
 def calibration(model: Estimator, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes:
-    """How often a class is the true one, against the probability that the model gave it.
+    """Draw how often a class is the true one, against the probability that the model gave it.
 
     Points on the diagonal are probabilities that can be acted on. A curve flatter than it is too sure.
 
@@ -281,22 +290,22 @@ def calibration(model: Estimator, X: Any, y: Any, *, n_bins: int = 10, ax: Axes 
     >>> cgnb.plot.calibration(cgnb.GaussianNB().fit(X, y), X, y).get_xlabel()
     'predicted probability'
     """
-    fitted, n_bins = _fitted(model, naive=False), whole("n_bins", n_bins, 1)
+    fitted, n_bins = _get_model(model, naive=False), whole("n_bins", n_bins, 1)
     labels = fitted.classes.values
     drawn = [1] if len(labels) == 2 else np.flatnonzero(fitted.class_weights).tolist()
     rows, predicted, observed = np.zeros((3, len(labels), n_bins))
     for batch in fitted.encoder.reader.batches(X, y, None, fitted.encoder.schema, model.n_jobs):
-        proba, truth = predict(fitted, batch.table, PROBA, model.n_jobs), _class_numbers(fitted, batch.labels)
+        proba, truth = predict(fitted, batch.table, PROBA, model.n_jobs), _number_labels(fitted, batch.labels)
         for k in drawn:
             bins = np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], proba[:, k])
             rows[k] += np.bincount(bins, minlength=n_bins)
             predicted[k] += np.bincount(bins, proba[:, k], n_bins)
             observed[k] += np.bincount(bins, truth == k, n_bins)
-    ax, colours = _axes(ax, "predicted probability", "share of rows in that class"), _colours(len(labels))
+    ax, colours = _label_axes(ax, "predicted probability", "share of rows in that class"), _choose_colours(len(labels))
     handles: list[Artist] = []
     for k in drawn:
         filled = rows[k] > 0
         x, share = predicted[k, filled] / rows[k, filled], observed[k, filled] / rows[k, filled]
         handles += ax.plot(x, share, "o-", color=colours[k])
     ax.plot([0, 1], [0, 1], ":", color="grey", zorder=0)
-    return _legend(ax, handles, [labels[k] for k in drawn])
+    return _add_legend(ax, handles, [labels[k] for k in drawn])

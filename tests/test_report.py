@@ -16,7 +16,7 @@ TABLE_MODELS = pytest.mark.parametrize("estimator", [cgnb.MixedNB, cgnb.Weighted
 
 
 def customers(n, seed):
-    """Independent columns with heavy tails, a spike at zero, rare levels and gaps."""
+    """Independent columns with heavy tails, a spike at zero, rare categories and missing values."""
     random = np.random.default_rng(seed)
     leaves = random.random(n) < 0.3
     table = pd.DataFrame(
@@ -44,10 +44,13 @@ def assert_figures_of_scikit_learn(report, model, X, y):
     priors = np.tile(model.class_prior_, (len(y), 1))
     for ours, proba in (report.metrics, model.predict_proba(X)), (report.baseline, priors):
         area = metrics.roc_auc_score(y, proba[:, 1] if proba.shape[1] == 2 else proba, multi_class="ovr")
+        curves = [1] if proba.shape[1] == 2 else range(proba.shape[1])
+        precisions = [metrics.average_precision_score(y == model.classes_[k], proba[:, k]) for k in curves]
         assert ours == {
             "accuracy": pytest.approx(metrics.accuracy_score(y, model.classes_[proba.argmax(axis=1)]), abs=1e-14),
             "log_loss": pytest.approx(metrics.log_loss(y, proba), rel=1e-11),
             "roc_auc": pytest.approx(area, abs=3e-4 if len(y) > 5000 else 1e-12),
+            "average_precision": pytest.approx(np.mean(precisions), abs=3e-4 if len(y) > 5000 else 1e-12),
         }
     predicted = model.predict(X)
     assert_array_equal(report.confusion, metrics.confusion_matrix(y, predicted))
@@ -100,6 +103,86 @@ def test_fresh_rows_raise_no_alarm(estimator):
     assert estimator is cgnb.MixedNB or not cgnb.report(model, NEW, "y").findings
 
 
+def severe(report):
+    sizes = [each.size for each in report.findings if each.kind == "drift"]
+    assert sizes == sorted(sizes, reverse=True)
+    assert all(type(each.severe) is bool and type(each.size) is float for each in report.findings)
+    assert all(0 < each.size <= 1 for each in report.findings)
+    return [(each.kind, each.column) for each in report.severe]
+
+
+@TABLE_MODELS
+def test_rows_unlike_any_in_training_are_severe(estimator):
+    model = estimator().fit(PAST, "y")
+    for column, values, size in [
+        ("age", NEW["age"] * 12, 1),
+        ("age", NEW["age"].mask(THIRD, -999), 1 / 3),
+        ("spend", NEW["spend"] * 1e4, 1),
+        ("plan", NEW["plan"].mask(THIRD, "student"), 1 / 3),
+        ("spend", NEW["spend"].mask(THIRD), 1 / 3),
+    ]:
+        report = cgnb.report(model, NEW.assign(**{column: values}))
+        assert severe(report) == [("drift", column)]
+        assert report.severe[0].size == pytest.approx(size, abs=0.05) or "mean" in report.severe[0].message
+        assert "severe drift" in str(report)
+    assert ("labels", None) in severe(cgnb.report(model, NEW.assign(y=NEW["y"].mask(THIRD, "returns")), "y"))
+
+
+@TABLE_MODELS
+def test_another_mix_of_familiar_rows_is_drift_but_not_severe(estimator):
+    model, rows = estimator().fit(customers(20_000, 2), "y"), customers(20_000, 3)
+    for chosen in rows["age"] > 62, rows["age"] < 25, rows["spend"] > 200, rows["plan"] == "trial", rows["refunds"] > 0:
+        report = cgnb.report(model, rows[chosen])
+        assert found(report, "drift")
+        assert not severe(report)
+
+
+@pytest.mark.parametrize("estimator", [cgnb.GaussianNB, cgnb.KernelNB])
+def test_a_rare_class_is_within_the_range_and_a_stray_outlier_does_not_stretch_it(estimator):
+    rng, y = np.random.default_rng(0), np.arange(40_000) < 30
+    X = rng.normal(30 * y)[:, None]
+    assert not severe(cgnb.report(estimator().fit(X, y), rng.normal(30, 0.5, (500, 1))))
+    X[-1] = -60
+    assert severe(cgnb.report(estimator().fit(X, y), rng.normal(-20, 1, (500, 1)))) == [("drift", "x0")]
+
+
+def test_unknown_words_are_severe_and_ignored_columns_are_named():
+    def messages(n, seed, first_word=0):
+        words = first_word + np.random.default_rng(seed).zipf(1.3, (n, 8)) % 5000
+        texts = [" ".join(f"w{word}" for word in row) for row in words]
+        return pd.DataFrame({"text": texts, "key": range(n)})
+
+    model = cgnb.MixedNB(kinds={"text": "text", "key": "ignore"}).fit(messages(2000, 0), np.arange(2000) % 2)
+    report = cgnb.report(model, messages(500, 1))
+    assert not report.findings
+    assert "ignores 'key'" in str(report)
+    report = cgnb.report(model, pd.concat([messages(250, 1), messages(250, 2, first_word=5000)]))
+    assert severe(report) == [("drift", "text")]
+    assert report.severe[0].size == pytest.approx(0.5, abs=0.05)
+
+
+def test_average_precision_of_a_rare_class_among_many_rows():
+    score = pytest.importorskip("sklearn.metrics").average_precision_score
+    y = np.arange(500_000) % 5000 == 0
+    X = np.random.default_rng(0).normal(4.0 * y)[:, None]
+    model = cgnb.GaussianNB().fit(X, y)
+    expected = score(y, model.predict_proba(X)[:, 1])
+    assert cgnb.report(model, X, y).metrics["average_precision"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_memory_does_not_grow_with_the_square_of_the_classes():
+    y = np.arange(8000) // 2
+    X = np.random.default_rng(0).normal(y)[:, None]
+    model = cgnb.GaussianNB().fit(X, y)
+    tracemalloc.start()
+    report = cgnb.report(model, X[::40], y[::40])
+    assert "Not shown: 3,988 classes" in report._repr_html_()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 4000**2 / 3  # The confusion matrix alone would take three times this.
+    assert report.metrics["accuracy"] == pytest.approx(model.score(X[::40], y[::40]))
+
+
 def test_a_change_that_is_sure_but_slight_is_no_drift():
     X, y = blobs(60_000, 2, 2)
     for estimator in cgnb.GaussianNB, cgnb.KernelNB:
@@ -117,9 +200,9 @@ def test_each_drift_is_found_in_its_column_alone(estimator):
         ("plan", NEW["plan"].mask(THIRD, "student"), "never saw"),
         ("town", NEW["town"].mask(THIRD, "elsewhere"), "never saw"),
         ("plan", NEW["plan"].mask(THIRD, "trial"), "'trial' is"),
-        ("plan", NEW["plan"].mask(THIRD), "empty"),
-        ("spend", NEW["spend"].mask(THIRD), "empty"),
-        ("age", np.nan, "100% of it is empty"),
+        ("plan", NEW["plan"].mask(THIRD), "missing"),
+        ("spend", NEW["spend"].mask(THIRD), "missing"),
+        ("age", np.nan, "100% of it is missing"),
     ]:
         [finding] = cgnb.report(model, NEW.assign(**{column: values})).findings
         assert finding[:2] == ("drift", column)
@@ -138,7 +221,7 @@ def test_a_leak_is_found_first_and_alone(estimator, leak):
     model = estimator().fit(leaking(PAST), "y")
     report = cgnb.report(model, leaking(NEW).assign(age=NEW["age"] * 12), "y")
     assert found(report, "leak", "drift") == found(report)[:2] == [("leak", "after"), ("drift", "age")]
-    assert ("gaps" in report.findings[0].message) == (leak == "gaps")
+    assert ("missing" in report.findings[0].message) == (leak == "gaps")
     if estimator is cgnb.WeightedNB or leak in ("level", "gaps"):  # in service the column is not there yet
         assert found(cgnb.report(model, NEW.assign(after=None)), "leak") == [("leak", "after")]
 

@@ -1,4 +1,4 @@
-"""One pass over the rows, and then the judgements."""
+"""The function `report`: one pass over the rows, and then the judgements."""
 
 from __future__ import annotations
 
@@ -9,15 +9,25 @@ import numpy as np
 from .._data.aliases import ColumnLike, TableLike
 from .._data.checks import shown
 from .._estimators.base import Estimator
-from . import findings
-from .census import Census
-from .columns import Column, Seen, describe, drift, seriousness
-from .findings import LEAST_ROWS, Finding
-from .leaks import leak_in_sample, leak_in_training
+from .columns import Column, ColumnCounter, describe_column, find_drift
+from .findings import (
+    MIN_ROWS_TO_JUDGE,
+    Finding,
+    describe_drift,
+    describe_leak,
+    judge_baseline,
+    judge_calibration,
+    judge_labels,
+    judge_recall,
+)
+from .leaks import find_leak_in_sample, find_leak_in_training
 from .result import Report
 from .scores import Scoreboard, Scores
 from .source import Source
-from .training import ClassMoments, Learned
+from .training import ClassMoments, TrainingColumn
+
+NAMED_COLUMNS = 3  # A note names this many columns, and counts any others.
+NAMED_IGNORED_COLUMNS = 20  # More of these are named, since the user may have meant the model to read them.
 
 
 def report(model: Estimator, X: TableLike, y: ColumnLike | None = None) -> Report:
@@ -48,68 +58,79 @@ def report(model: Estimator, X: TableLike, y: ColumnLike | None = None) -> Repor
     >>> model = cgnb.GaussianNB().fit(X[:1000], y[:1000])
     >>> cgnb.report(model, X[1000:], y[1000:]).findings
     []
-    >>> [(finding.kind, finding.column) for finding in cgnb.report(model, X[1000:] * [1, 2.54, 1]).findings]
+    >>> [(finding.kind, finding.column) for finding in cgnb.report(model, X[1000:] * [1, 2.54, 1]).severe]
     [('drift', 'x1')]
     """
     source = Source(model)
-    scoreboard = None if y is None else Scoreboard(source.classes, source.priors)
-    census = Census(source.places, source.n_levels, source.has_gaps)
-    for block in source.blocks(X, y):
-        truth = np.zeros(len(block.proba), np.intp)
-        if scoreboard is not None and block.labels is not None:
-            truth = scoreboard.class_numbers(block.labels)
-            scoreboard.add(block.proba, truth)
-        census.add(block.numbers, truth)
-    scores = None if scoreboard is None else scoreboard.scores()
-    columns, leaks, drifts = _judge_columns(source, census, scores is not None)
-    found = leaks + drifts
+    counter, scores = _count_rows(source, X, y)
+    columns, findings = _judge_columns(source, counter, scores is not None)
     if scores is not None:
         training_rows = dict(zip(source.classes.values, source.class_rows.tolist(), strict=True))
-        found += findings.of_labels(scores, training_rows)
-        if census.n_rows >= LEAST_ROWS:
-            found += findings.of_baseline(scores) or [
-                *findings.of_calibration(scores, len(source.classes) == 2),
-                *findings.of_recall(scores, training_rows),
+        findings += judge_labels(scores, training_rows)
+        if counter.n_rows >= MIN_ROWS_TO_JUDGE:
+            findings += judge_baseline(scores) or [
+                *judge_calibration(scores, len(source.classes) == 2),
+                *judge_recall(scores, training_rows),
             ]
-    unjudged = _unjudged(source, census.n_rows, scores)
-    return Report(type(model).__name__, census.n_rows, found, unjudged, columns, *(scores or ()))
+    unjudged = _list_unjudged(source, counter.n_rows, scores)
+    return Report(type(model).__name__, counter.n_rows, findings, unjudged, columns, scores)
 
 
-def _judge_columns(source: Source, census: Census, labelled: bool) -> tuple[list[Column], list[Finding], list[Finding]]:
-    """Each column; the leaks; and the drifts, most serious first."""
+def _count_rows(source: Source, X: object, y: object) -> tuple[ColumnCounter, Scores | None]:
+    """Make the one pass over the rows. Return the counts of the columns, and the scores if there are labels."""
+    scoreboard = None if y is None else Scoreboard(source.classes, source.priors)
+    counter = ColumnCounter(source.places, source.n_categories, source.allows_missing)
+    for block in source.score_blocks(X, y):
+        truth = np.zeros(len(block.proba), np.intp)
+        if scoreboard is not None and block.labels is not None:
+            truth = scoreboard.number_labels(block.labels)
+            scoreboard.add(block.proba, truth)
+        counter.add(block.numbers, truth)
+        for i, keys in block.words.items():
+            if known := source.columns[i].words:
+                counter.add_words(i, known.are_unseen(keys))
+    return counter, None if scoreboard is None else scoreboard.finish()
+
+
+def _judge_columns(source: Source, counter: ColumnCounter, has_labels: bool) -> tuple[list[Column], list[Finding]]:
+    """Return each column's description, and the findings: the leaks and then the drifts, each from the largest down."""
     columns, leaks, drifts = [], [], []
-    cells, truth = census.sample()
+    cells, truth = counter.join_sample()
     n_training_rows, n_classes = float(source.class_rows.sum()), int(truth.max()) + 1
-    for j, learned in enumerate(source.columns):
-        leak = leak_in_training(learned, source.class_rows)
-        observed = ~np.isnan(cells[j])
-        values = cells[j][observed]
-        if labelled and not leak and learned.values is not None and len(values):
+    for i, training in enumerate(source.columns):
+        leak = find_leak_in_training(training, source.class_rows)
+        present = ~np.isnan(cells[i])
+        values = cells[i][present]
+        if has_labels and not leak and training.values is not None and len(values):
             order = values.argsort()
-            values, gaps = values.take(order), np.bincount(truth[~observed], minlength=n_classes)
-            leak = leak_in_sample(learned, values, truth[observed].take(order), gaps)
+            values, missing = values.take(order), np.bincount(truth[~present], minlength=n_classes)
+            leak = find_leak_in_sample(training, values, truth[present].take(order), missing)
         else:
             values.sort()
         if leak:
-            leaks.append(findings.of_leak(learned.name, leak))
-        seen = Seen(census.n_rows, int(census.gaps[j]), int(census.unseen[j]), values)
-        columns.append(column := describe(learned, seen, n_training_rows))
-        if changes := drift(learned, seen, column, n_training_rows):
-            drifts.append((-seriousness(column, changes), findings.of_drift(learned.name, changes)))
-    return columns, leaks, [finding for _, finding in sorted(drifts)]
+            leaks.append(describe_leak(training.name, leak))
+        counts = counter.summarise(i, values)
+        columns.append(column := describe_column(training, counts, n_training_rows))
+        if changes := find_drift(training, counts, column, n_training_rows):
+            drifts.append(describe_drift(training.name, changes))
+    return columns, [each for found in (leaks, drifts) for each in sorted(found, key=lambda finding: -finding.size)]
 
 
-def _unjudged(source: Source, n_rows: int, scores: Scores | None) -> list[str]:
+def _list_unjudged(source: Source, n_rows: int, scores: Scores | None) -> list[str]:
+    """Return a sentence for each thing that this model, or these rows, cannot tell."""
     notes, columns, n_training_rows = [], source.columns, source.class_rows.sum()
+    if ignored := [column for column in columns if column.kind == "ignore"]:
+        names = _name_columns(ignored, NAMED_IGNORED_COLUMNS)
+        notes.append(f"The model ignores {names}. To use such a column, give it a kind in kinds and train again.")
     if scores is None:
         notes.append("Without y, the model's quality and calibration cannot be judged.")
     elif math.isnan(scores.metrics["roc_auc"]):
-        notes.append("y has one class, so the ROC AUC cannot be judged.")
-    if n_rows < LEAST_ROWS:
-        notes.append(f"X has under {LEAST_ROWS} rows, so only a gross fault can be told from chance.")
+        notes.append("y has one class, so the average precision and the ROC AUC cannot be judged.")
+    if n_rows < MIN_ROWS_TO_JUDGE:
+        notes.append(f"X has under {MIN_ROWS_TO_JUDGE} rows, so only a gross fault can be told from chance.")
     if not n_training_rows:
         return [*notes, "The model was made from parameters and saw no rows, so it cannot judge drift or leaks."]
-    if n_training_rows < LEAST_ROWS:
+    if n_training_rows < MIN_ROWS_TO_JUDGE:
         notes.append(f"Training weighed only {n_training_rows:.3g} rows, so it cannot judge any but gross drift.")
     if len(columns) < source.n_features:
         notes.append(
@@ -118,21 +139,17 @@ def _unjudged(source: Source, n_rows: int, scores: Scores | None) -> list[str]:
         )
     if any(column.evidence is None for column in columns):
         notes.append("The model does not score columns apart, so it cannot judge their shares of the evidence.")
-    if names := [column for column in columns if isinstance(column.values, ClassMoments)]:
+    if parametric := [column for column in columns if isinstance(column.values, ClassMoments)]:
         leaks = "" if scores else ", and without y it cannot rule out a leak there"
-        notes.append(
-            f"The model keeps only the moments of {_listed(names)}, so it cannot judge a change of shape{leaks}."
-        )
-    if names := [
-        column
-        for column in columns
-        if column.kind not in ("empty", "ignore") and not (column.values and column.compared)
-    ]:
-        notes.append(f"The model cannot judge drift in the values of {_listed(names)}, but only in the gaps.")
+        names = _name_columns(parametric)
+        notes.append(f"The model keeps only the moments of {names}, so it cannot judge a change of shape{leaks}.")
+    read = [column for column in columns if column.kind not in ("empty", "ignore")]
+    if uncompared := [column for column in read if not (column.words or (column.values and column.is_compared))]:
+        notes.append(f"The model cannot judge drift in {_name_columns(uncompared)}, apart from missing values.")
     return notes
 
 
-def _listed(columns: list[Learned]) -> str:
-    if len(columns) > 3:
-        return f"{shown(columns[0].name)} and {len(columns) - 1:,} other columns"
-    return ", ".join(shown(column.name) for column in columns)
+def _name_columns(columns: list[TrainingColumn], limit: int = NAMED_COLUMNS) -> str:
+    """Return the names of up to `limit` columns, and the number of any others."""
+    names = ", ".join(shown(column.name) for column in columns[:limit])
+    return f"{names} and {len(columns) - limit:,} more" if len(columns) > limit else names

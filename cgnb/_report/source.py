@@ -1,4 +1,4 @@
-"""All that a report takes from a model: what it learned of each column, and its reading and scoring of rows."""
+"""All that a report takes from a model: what it learned of each column, and how it reads and scores rows."""
 
 from __future__ import annotations
 
@@ -24,24 +24,32 @@ from .._statistics.counts import CategoryCounts, Counts
 from .._statistics.histograms import Histograms
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._statistics.scatter import Scatter
+from .._statistics.words import N_KEYS, WordCounts
 from .._terms.transforms import IDENTITY, Transform
-from .census import Entries, Numbers
-from .training import ClassMoments, Histogram, Learned, LevelCounts
+from .columns import Numbers, SparseRows
+from .training import CategoryTable, ClassMoments, Histogram, KnownWords, TrainingColumn
 
-MOST_COLUMNS = 1000
-BLOCK_CELLS = 4 * PART_CELLS  # of X
-BLOCK_PROBABILITIES = 2**17  # so that they stay in cache
-LEAST_BLOCK_ROWS = 2048  # however many the classes, since each has a cost for each block
+MAX_COLUMNS = 1000  # The sample of this many columns takes 64 MB.
+BLOCK_CELLS = 4 * PART_CELLS  # A block has at most this many cells of X.
+BLOCK_PROBABILITIES = 2**17  # These take 1 MB, and so stay in cache.
+# Each class has a cost in each block, so a block of many classes has this many rows, within a limit of 8 MB.
+MIN_BLOCK_ROWS, MAX_BLOCK_PROBABILITIES = 2048, 2**20
 
 
 class Block(NamedTuple):
+    """Some rows of X, as the model read and scored them. `proba` has the shape (rows, classes)."""
+
     numbers: Numbers
     proba: Array
     labels: Labels | None
+    words: dict[int, Array]  # These are the hashed words of each text column, by its position in `Source.columns`.
 
 
 class Source:
-    """`columns` are the model's at `places`: all of them, or else those with most evidence."""
+    """A fitted model, as a report sees it.
+
+    `columns` describes the model's columns at `places`. Those are all of them, or the MAX_COLUMNS with most evidence.
+    """
 
     def __init__(self, estimator: Estimator) -> None:
         if not isinstance(estimator, Estimator):
@@ -50,34 +58,39 @@ class Source:
         check_n_jobs(self.n_jobs)
         model.check_ready()
         self.model, self.classes, self.class_rows = model, model.classes, model.weight
-        self.n_features, self.has_gaps = model.encoder.schema.n_features, model.encoder.gaps
+        self.n_features, self.allows_missing = model.encoder.schema.n_features, model.encoder.gaps
         priors = model.priors.values * (model.class_weights > 0)
         self.priors = priors / priors.sum()
         evidence = model.importances.copy() if model.recipe.family.naive else None
-        self.places = np.arange(min(self.n_features, MOST_COLUMNS))
-        if evidence is not None and self.n_features > MOST_COLUMNS:
-            self.places = np.sort(np.argpartition(-evidence, MOST_COLUMNS)[:MOST_COLUMNS])
-        self.columns = [self.learned(j, None if evidence is None else float(evidence[j])) for j in self.places.tolist()]
-        self.n_levels = [len(levels_of(model, j) or ()) for j in self.places.tolist()]
+        self.places = np.arange(min(self.n_features, MAX_COLUMNS))
+        if evidence is not None and self.n_features > MAX_COLUMNS:
+            self.places = np.sort(np.argpartition(-evidence, MAX_COLUMNS)[:MAX_COLUMNS])
+        self.columns = [
+            self.describe_column(j, None if evidence is None else float(evidence[j])) for j in self.places.tolist()
+        ]
+        self.n_categories = [len(levels_of(model, j) or ()) for j in self.places.tolist()]
 
-    def learned(self, j: int, evidence: float | None) -> Learned:
+    def describe_column(self, j: int, evidence: float | None) -> TrainingColumn:
+        """Return what the model remembers of its column j."""
         encoder = self.model.encoder
-        name, kind = encoder.keys[j], encoder.encodings[j].kind or "empty" if encoder.encodings else None
-        values, observed = None, 0 * self.class_rows if kind == "empty" else None
+        key, kind = encoder.keys[j], (encoder.encodings[j].kind or "empty") if encoder.encodings else None
+        values, words, observed = None, None, 0 * self.class_rows if kind == "empty" else None
         for family in self.model.families:
             position = int(family.columns.searchsorted(j))
             if not family.overlay and j in family.columns[position : position + 1]:
-                values, observed = self.remembered(family, position)
-                kind = kind or family.name
-        known = observed is not None and self.class_rows.any()
-        gaps = np.maximum(self.class_rows - observed, 0) * self.has_gaps if known else None
-        if gaps is not None:
-            gaps[gaps < 1e-9 * self.class_rows] = 0  # weights that were added in another order
-        values = values if known and np.any(observed) else None
-        return Learned(name if isinstance(name, str) else f"x{name}", str(kind), evidence, gaps, values, kind != "date")
+                values, observed = self.recall_values(family, position)
+                words, kind = _recall_words(family, position), kind or family.name
+        missing = None
+        if observed is not None and self.class_rows.any():
+            missing = np.maximum(self.class_rows - observed, 0) * self.allows_missing
+            missing[missing < 1e-9 * self.class_rows] = 0  # The two sums added their weights in different orders.
+        if missing is None or not np.any(observed):
+            values = None
+        name = key if isinstance(key, str) else f"x{key}"
+        return TrainingColumn(name, str(kind), evidence, missing, values, words, is_compared=kind != "date")
 
-    def remembered(self, family: Family, position: int) -> tuple[Any, Array | None]:
-        """One of its columns' values, and each class's rows that had one."""
+    def recall_values(self, family: Family, position: int) -> tuple[Any, Array | None]:
+        """Return the values of one of the family's columns, and each class's rows that had one, where known."""
         statistics, j, rows = family.statistics, int(family.columns[position]), self.class_rows
         if isinstance(statistics, Bundle):
             statistics = next(iter(statistics.members.values()))
@@ -85,46 +98,63 @@ class Source:
             statistics = statistics.moments
         if isinstance(statistics, CategoryCounts):
             counts = statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]]
-            return LevelCounts(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
+            return CategoryTable(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
-            return Histogram.of(*statistics.bins(position)), statistics.observed()[:, position]
+            return Histogram.from_bins(*statistics.bins(position)), statistics.observed()[:, position]
         if isinstance(statistics, Moments):
             observed, means, variances = statistics.values[:, [COUNT, MEAN, VARIANCE], position].T
             kept = observed > 0
-            return ClassMoments(observed[kept], means[kept], variances[kept], _transform(family, position)), observed
+            return ClassMoments(
+                observed[kept], means[kept], variances[kept], _find_transform(family, position)
+            ), observed
         if isinstance(statistics, Counts):
-            sums, transform = statistics.values[:, position], _transform(family, position)
+            sums, transform = statistics.values[:, position], _find_transform(family, position)
             if transform.name == "threshold":
-                return LevelCounts((0, 1), np.array([np.maximum(rows - sums, 0), sums]), transform), rows
+                return CategoryTable((0, 1), np.array([np.maximum(rows - sums, 0), sums]), transform), rows
             return ClassMoments(rows[rows > 0], sums[rows > 0] / rows[rows > 0], None), rows
         return None, statistics.observed()[:, position] if self.model.encoder.encodings else None
 
-    def blocks(self, X: object, y: object) -> Iterator[Block]:
+    def score_blocks(self, X: object, y: object) -> Iterator[Block]:
+        """Yield the rows of X a block at a time, and raise for a row that the model refuses."""
         model, n_rows = self.model, 0
+        text_columns = [i for i, column in enumerate(self.columns) if column.words]
         for table in model.encoder.reader.tables(X, model.encoder.schema, named_columns(y)):
             scorer, numbers = model.scorers.get(table, sparse=table.sparse), scorer_input(model, table, self.n_jobs)
-            step = max(LEAST_BLOCK_ROWS, rows_for(BLOCK_PROBABILITIES, len(self.classes)))
+            step = max(MIN_BLOCK_ROWS, rows_for(BLOCK_PROBABILITIES, len(self.classes)))
+            step = min(step, rows_for(MAX_BLOCK_PROBABILITIES, len(self.classes)))
             step = step if table.sparse else min(step, rows_for(BLOCK_CELLS, table.n_cols))
             for start in range(0, table.n_rows, step):
                 stop = min(start + step, table.n_rows)
-                part, rows = _rows(numbers, start, stop)
+                part, rows = _slice_rows(numbers, start, stop)
                 proba = scorer.allocate(stop - start, PROBA)
                 if not run(job := kernels.Prediction(scorer, rows, PROBA, proba, 0), self.n_jobs):
                     refuse_row(model, numbers, start + job.failed_row)
-                yield Block(part, proba, None if y is None else self.labels(table, y, start, stop))
+                texts = {i: numbers.words(int(self.places[i])) for i in text_columns}
+                words = {i: text.keys[text.starts[start] : text.starts[stop]] for i, text in texts.items()}
+                yield Block(part, proba, None if y is None else self.read_labels(table, y, start, stop), words)
             n_rows += table.n_rows
         check_lengths(n_rows, y=y)
 
-    def labels(self, table: Table, y: object, start: int, stop: int) -> Labels:
-        """Of those rows of a table, so that a long y is never converted whole."""
+    def read_labels(self, table: Table, y: object, start: int, stop: int) -> Labels:
+        """Return the labels of those rows of a table, so that a long y is never converted whole."""
         span = Table().named(table.columns)
         span.n_rows, span.first_row = stop - start, table.first_row + start
         span.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
         return Batch.read(span, rows_of(y, span.first_row, span.first_row + span.n_rows), None, self.n_jobs).labels
 
 
-def _transform(family: Family, position: int) -> Transform:
-    """What the column's values passed through before they were measured."""
+def _recall_words(family: Family, position: int) -> KnownWords | None:
+    """Return the words of one of the family's columns, if it is free text and had any."""
+    statistics = family.statistics
+    if not isinstance(statistics, WordCounts):
+        return None
+    span = statistics.runs()[position]
+    totals = statistics.counts.values[:, span].sum(axis=0)
+    return KnownWords((statistics.words[span] % N_KEYS).astype(np.uint32), totals) if totals.any() else None
+
+
+def _find_transform(family: Family, position: int) -> Transform:
+    """Return the transform that the column's values passed through before they were measured."""
     if not family.naive:
         return IDENTITY
     if family.name == "boxcox":
@@ -133,14 +163,15 @@ def _transform(family: Family, position: int) -> Transform:
     return IDENTITY if transform.name in ("count", "share") else transform
 
 
-def _rows(numbers: Table, start: int, stop: int) -> tuple[Numbers, kernels.Rows]:
+def _slice_rows(numbers: Table, start: int, stop: int) -> tuple[Numbers, kernels.Rows]:
+    """Return some rows twice: as arrays for the report, and in the form that the scorer takes."""
     if isinstance(numbers, SparseTable):
         part = SparseTable(numbers.matrix[start:stop])
         [(_, rows)] = part.parts()
-        return Entries(part.matrix.data, part.matrix.indices, part.matrix.indptr), rows
+        return SparseRows(part.matrix.data, part.matrix.indices, part.matrix.indptr), rows
     if isinstance(numbers, WordTable):
         span = slice(numbers.starts[start], numbers.starts[stop])
-        words = Entries(numbers.counts[span], numbers.column_of[span], numbers.starts[start : stop + 1] - span.start)
+        words = SparseRows(numbers.counts[span], numbers.column_of[span], numbers.starts[start : stop + 1] - span.start)
         return words, kernels.Sparse(*words, numbers.n_cols)
     cells = numbers.part(start, stop)
     return cells, kernels.Dense(cells)
