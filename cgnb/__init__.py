@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._estimators.kernel import KernelNB
     from ._estimators.mixed import MixedNB
     from ._estimators.saving import load
+    from ._estimators.surveying import Survey, survey
     from ._estimators.weighted import WeightedNB
     from ._report.making import report
     from ._report.result import Report
@@ -35,11 +36,13 @@ __all__ = [
     "MultinomialNB",
     "QuadraticDiscriminantAnalysis",
     "Report",
+    "Survey",
     "WeightedNB",
     "gaussian_naive_bayes",
     "load",
     "report",
     "runtime_info",
+    "survey",
 ]
 
 # Loaded at first use, so that a service pays only for what it needs.
@@ -47,6 +50,7 @@ _HOMES = {
     **dict.fromkeys(["BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"], "discrete"),
     **dict.fromkeys(["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], "discriminant"),
     **dict.fromkeys(["GaussianNB", "gaussian_naive_bayes"], "gaussian"),
+    **dict.fromkeys(["Survey", "survey"], "surveying"),
     "Explanation": "explanation",
     "GaussianNBCV": "gaussian_cv",
     "KernelNB": "kernel",

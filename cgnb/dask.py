@@ -10,8 +10,12 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from ._encoding.odd_cells import warn_of_odd_cells
+from ._encoding.reader import named_columns
 from ._estimators.base import Estimator
+from ._estimators.mixed import MixedNB
 from ._estimators.streaming import StreamingEstimator
+from ._estimators.surveying import Survey, Surveyed, survey, train_as_surveyed
 from ._model.learning import check_can_learn, merge_peers
 from ._model.model import Model
 
@@ -91,25 +95,49 @@ def _in_partition(index: int, call: Callable[..., T], *arguments: object) -> T:
         raise type(error)(f"In partition {index}, counting its own rows from 0: {error}") from None
 
 
+def _is_empty(X: Collection, y: Collection) -> bool:
+    return not _length(X) and (y is None or isinstance(y, str) or not len(y))
+
+
+def _survey(estimator: MixedNB, index: int, X: Collection, y: Collection, weights: Collection) -> Survey | None:
+    return None if _is_empty(X, y) else _in_partition(index, survey, estimator, X, y, weights)
+
+
 def _summarise(
-    estimator: StreamingEstimator, index: int, X: Collection, y: Collection, weights: Collection
+    estimator: StreamingEstimator, surveyed: Surveyed, index: int, X: Collection, y: Collection, weights: Collection
 ) -> Model | None:
-    if not _length(X) and (y is None or not len(y)):
+    if _is_empty(X, y):
         return None
-    model = _in_partition(index, estimator._summarise_rows, X, y, weights)
+    model = train_as_surveyed(estimator, surveyed, lambda each: _in_partition(index, each._summarise_rows, X, y, weights))
     check_can_learn(model)
     return model
 
 
-def _merge(*models: Model | None) -> Model | None:
-    present = [model for model in models if model is not None]
-    return reduce(merge_peers, present) if present else None
+def _merge(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+    present = [part for part in parts if part is not None]
+    return reduce(merge, present) if present else None
+
+
+def _merge_in_tree(merge: Callable[[T, T], T], tasks: list[Any]) -> T:
+    """Compute the partitions' results, and return them merged."""
+    while len(tasks) > 1:
+        tasks = [dask.delayed(_merge)(merge, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+    if (merged := tasks[0].compute()) is None:
+        raise ValueError("X has no rows: every partition is empty.")
+    return merged
+
+
+def _may_hold_text(X: Collection, targets: list[str]) -> bool:
+    """Return whether a feature's type leaves its kind to its cells."""
+    dtypes = [X.dtype] if isinstance(X, da.Array) else [dtype for name, dtype in X.dtypes.items() if name not in targets]
+    return any(dtype.kind in "OSUT" and dtype.name != "category" for dtype in dtypes)
 
 
 def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = None) -> C:
     """Train on each partition apart, and merge the results in a tree.
 
-    Empty partitions, and partitions that lack a class, are fine.
+    Empty partitions, and partitions that lack a class, are fine. The table models read a frame that has text twice:
+    the first pass decides its kinds from all the partitions.
 
     Parameters
     ----------
@@ -142,12 +170,16 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))) for _ in range(2))
     worker.n_jobs = 1
     X, shared = _whole_rows(X), dask.delayed(worker, traverse=False)
-    parts = zip(_partitions(X), _beside(X, y, "y"), _beside(X, sample_weight, "sample_weight"), strict=True)
-    models = [dask.delayed(_summarise)(shared, index, *part) for index, part in enumerate(parts)]
-    while len(models) > 1:
-        models = [dask.delayed(_merge)(*models[i : i + _FAN_IN]) for i in range(0, len(models), _FAN_IN)]
-    if (model := models[0].compute()) is None:
-        raise ValueError("X has no rows: every partition is empty.")
+    parts = list(zip(_partitions(X), _beside(X, y, "y"), _beside(X, sample_weight, "sample_weight"), strict=True))
+    surveyed: Surveyed = {}
+    if isinstance(estimator, MixedNB) and _may_hold_text(X, named_columns(y, sample_weight)):
+        surveys = [dask.delayed(_survey)(shared, index, *part) for index, part in enumerate(parts)]
+        surveyed = _merge_in_tree(Survey.merge, surveys)._decide()
+    decided = dask.delayed(surveyed, traverse=False)
+    models = [dask.delayed(_summarise)(shared, decided, index, *part) for index, part in enumerate(parts)]
+    model = _merge_in_tree(merge_peers, models)
+    if surveyed:
+        warn_of_odd_cells(encoding.odd for encoding in model.encoder.encodings)
     return result._adopt(model)
 
 

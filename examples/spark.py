@@ -1,12 +1,15 @@
 """Trains MixedNB on a Spark DataFrame, and predicts on it: python spark.py
 
 It needs pyspark 4, pyarrow, pandas and Java, and starts a local Spark. On a cluster, the workers need cgnb too.
+`fit` and `predict` also take the DataFrames of Spark Connect.
 """
 
 import copy
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -15,46 +18,41 @@ from pyspark.sql.types import ArrayType, DoubleType, StructField, StructType
 import cgnb
 
 Batches = Iterator[pa.RecordBatch]
-SAMPLED_ROWS = 10_000
 
 
-def kinds_of_text(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> dict[str, str]:
-    """From a sample of all the rows, since one partition may hold only digits where the others hold words."""
-    if not (n_rows := frame.count()):
+def in_each_partition(frame: DataFrame, function: Callable[[Batches], Any]) -> list[Any]:
+    """Return what a function gives for the batches of each partition that has rows."""
+
+    def run(batches: Batches) -> Batches:
+        filled = (batch for batch in batches if batch.num_rows)
+        if (first := next(filled, None)) is not None:
+            yield pa.record_batch({"result": [pickle.dumps(function(chain([first], filled)))]})
+
+    results = [pickle.loads(row.result) for row in frame.mapInArrow(run, "result binary").collect()]
+    if not results:
         raise ValueError("The DataFrame has no rows.")
-    sample = frame.sample(min(1.0, SAMPLED_ROWS / n_rows), seed=0).toArrow()
-    kinds = cgnb.MixedNB(kinds=unfitted.kinds).partial_fit(sample, label).kinds_
-    return {name: kinds[name] for name, sql_type in frame.dtypes if sql_type == "string" and kinds.get(name)}
+    return results
 
 
 def fit(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> cgnb.MixedNB:
-    """Train a copy of the estimator on each partition, and merge the copies."""
-    kinds = kinds_of_text(unfitted, frame, label) | (unfitted.kinds or {})
-
-    def train(batches: Batches) -> Batches:
-        model = copy.deepcopy(unfitted).set_params(kinds=kinds, n_jobs=1)  # Spark owns the cores
-        for batch in batches:
-            if batch.num_rows:
-                model.partial_fit(batch, label)  # unlike `fit`, it lets stated priors wait for a missing class
-        if hasattr(model, "classes_"):  # an empty partition has no model
-            yield pa.record_batch({"model": [pickle.dumps(model)]})
-
-    models = [pickle.loads(row.model) for row in frame.mapInArrow(train, "model binary").collect()]
+    """Survey all the partitions, so that they read their text alike. Then train on each, and merge the models."""
+    worker = copy.deepcopy(unfitted).set_params(n_jobs=1)  # Spark owns the cores.
+    survey = reduce(cgnb.Survey.merge, in_each_partition(frame, lambda batches: cgnb.survey(worker, batches, label)))
+    models = in_each_partition(frame, lambda batches: survey.fit(batches, label))
     return reduce(cgnb.MixedNB.merge, models).set_params(n_jobs=unfitted.n_jobs)
 
 
 def predict(model: cgnb.MixedNB, frame: DataFrame) -> DataFrame:
     """Add the columns `prediction` and `probabilities`. The latter is in the order of `model.classes_`."""
-    spark = frame.sparkSession
-    shared = spark.sparkContext.broadcast(copy.deepcopy(model).set_params(n_jobs=1))
+    spark, worker = frame.sparkSession, copy.deepcopy(model).set_params(n_jobs=1)  # It travels with `answer`.
     labels = pa.array(model.classes_.tolist())
     label_type = spark.createDataFrame(pa.table({"label": labels})).schema["label"].dataType
 
     def answer(batches: Batches) -> Batches:
         for batch in batches:
             if batch.num_rows:
-                predictions = pa.array(shared.value.predict(batch).tolist(), labels.type)
-                probabilities = pa.array(shared.value.predict_proba(batch).tolist())
+                predictions = pa.array(worker.predict(batch).tolist(), labels.type)
+                probabilities = pa.array(worker.predict_proba(batch).tolist())
                 yield batch.append_column("prediction", predictions).append_column("probabilities", probabilities)
 
     added = [StructField("prediction", label_type), StructField("probabilities", ArrayType(DoubleType()))]

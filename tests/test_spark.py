@@ -35,12 +35,17 @@ def by_class(spark):
 
 
 def unlike_partitions(spark):
-    """In the first partition, a column is empty, another has only 0 and 1, and a third has only digits."""
+    """In the first partition, a column is empty, another has only 0 and 1, and a third has only digits.
+
+    Customers recur only across the partitions, and only the last tells the decimal mark.
+    """
     return spark.range(0, 3000, numPartitions=3).selectExpr(
         "IF(id < 1000, NULL, randn(1) + id % 2) AS late",
         "IF(id < 1000, id % 7 DIV 4, id % 7) AS visits",
         "IF(id < 1000, STRING(id % 5), CHR(97 + id % 5)) AS ward",
         "CAST(rand(2) * 100 + id % 2 AS DECIMAL(9, 2)) AS price",
+        "CONCAT('customer', id % 1000) AS customer",
+        "CONCAT(1 + id % 3, '.', 100 + id % 900, IF(id < 2900, '', ',50')) AS amount",
         "id % 2 AS outcome",
     )
 
@@ -51,6 +56,7 @@ def test_spark_equals_one_fit(spark, make_frame, priors):
     frame = make_frame(spark).cache()
     model = example.fit(cgnb.MixedNB(priors=priors), frame, "outcome")
     whole = cgnb.MixedNB(priors=priors).fit(frame.toArrow(), "outcome")
+    assert model.kinds_ == whole.kinds_
     assert_array_equal(model.class_count_, whole.class_count_)
     answers = example.predict(model, frame).toArrow()
     rows = answers.select(frame.columns)

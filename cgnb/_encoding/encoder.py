@@ -132,6 +132,17 @@ class Encoder:
         pairs = enumerate(zip(self.encodings, other.encodings, strict=True))
         return [j for j, (ours, theirs) in pairs if ours.kind and theirs.kind and ours.kind != theirs.kind]
 
+    def check_same_readings(self, other: Encoder) -> None:
+        """Raise for a column whose text means one thing here and another there."""
+        for j, (ours, theirs) in enumerate(zip(self.encodings, other.encodings, strict=True)):
+            units = ("".join(each.unit).strip() for each in (ours, theirs))
+            for first, second in (ours.convention, theirs.convention), units:
+                if first and second and first != second:
+                    raise ValueError(
+                        f"Cannot merge: {self.column_name(j)} was read with {first!r} in some rows and {second!r} in "
+                        "others. Set kinds, or use cgnb.survey."
+                    )
+
     def merge(self, other: Encoder) -> Encoder:
         """With our names and the other's settings. Our levels keep their codes."""
         for j in self.other_kinds(other):
@@ -150,6 +161,9 @@ class Encoder:
         targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
         schema = self.schema._replace(targets=targets, weighted_by=other.schema.weighted_by or self.schema.weighted_by)
         return Encoder(self.reader, schema, other.gaps, other.refuses_unseen, encodings)
+
+    def with_encoding(self, j: int, encoding: Encoding) -> Encoder:
+        return replace(self, encodings=(*self.encodings[:j], encoding, *self.encodings[j + 1 :]))
 
     def with_names(self, names: Columns) -> Encoder:
         """Those beyond the present columns are new ones, which are open."""

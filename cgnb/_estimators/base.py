@@ -17,6 +17,7 @@ from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
 from .._families.priors import in_order
 from .._model import learning, scoring
+from .._model.converting import refuse_ambiguity
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
@@ -95,7 +96,11 @@ class Estimator(SavedEstimator):
             if allowed is None:
                 batch.warn_of_ids()
         summary = reduce(learning.merge, summaries)
-        warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
+        if known is not None:
+            return summary
+        summary = summary.current
+        if not self._recipe.surveyed:  # The partitions of a table share one warning.
+            warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
         return summary
 
     def _update(self, change: Callable[[Model], Model]) -> Self:
@@ -105,6 +110,7 @@ class Estimator(SavedEstimator):
         return self
 
     def _adopt(self, model: Model) -> Self:
+        refuse_ambiguity(model)
         model.check().check_ready()
         with updating(self):
             self._model = model
@@ -122,6 +128,8 @@ class Estimator(SavedEstimator):
             if out is not None:
                 return out
             state = state.finished
+        if state.unrevised:
+            state = state.revised
         if direct and type(X) is np.ndarray:
             out = state.scorer.predict_small(X, output)
             if out is not None:

@@ -48,9 +48,14 @@ class SavedEstimator(ScikitLearnProtocol):
         raise their_class("NotFittedError", NotFittedError)(message)
 
     @property
-    def _model(self) -> Model:
+    def _learned(self) -> Model:
+        """The model as training left it, whose kinds may not have seen its last few rows."""
         state = self._state
         return state.finished if isinstance(state, Draft) else state
+
+    @property
+    def _model(self) -> Model:
+        return self._learned.current
 
     @_model.setter
     def _model(self, model: Model) -> None:
@@ -59,8 +64,8 @@ class SavedEstimator(ScikitLearnProtocol):
 
     @property
     def _known(self) -> Model | None:
-        """The model, if there is one."""
-        return self._model if self.__sklearn_is_fitted__() else None
+        """The model from which training goes on, if there is one."""
+        return self._learned if self.__sklearn_is_fitted__() else None
 
     def _settings(self) -> Settings:
         """The parameters, checked."""

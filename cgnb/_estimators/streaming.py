@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial, reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,9 +16,11 @@ from .._data.batch import Batch
 from .._data.checks import number, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
+from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
 from .._model import learning
 from .._model.draft import Draft
+from .._model.measuring import measure
 from .._model.model import Model
 from .._runtime.locks import updating
 from .._runtime.threads import check_n_jobs
@@ -197,6 +200,8 @@ class StreamingEstimator(Estimator):
             if old is not None and old is not known:  # another thread trained meanwhile
                 old.encoder.check_same_columns(summary.encoder)
             new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
+            if known is not None:
+                _warn_of_new_odd_cells(old or known, summary, new)
             self._model = (new if declared is None else _declare(new, declared)).check()
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
@@ -204,7 +209,12 @@ class StreamingEstimator(Estimator):
         return self._summarise(batches, known, allowed)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
-        summary = self._summarise(_joining(batches, known, known.classes), known, known.classes)
+        """The rows are read as the model reads them, whatever they would suggest by themselves."""
+        settings, summaries = self._settings(), list[Model]()
+        for batch in _joining(batches, known, known.classes):
+            batch.check_known(known.classes)
+            learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, known), revises=False)
+        summary = reduce(partial(learning.merge, revises=False), summaries)
         self._update(lambda old: learning.subtract(old, summary))
 
     # One row in place
@@ -247,7 +257,7 @@ class StreamingEstimator(Estimator):
         if isinstance(state, Draft) and not state.is_finished:
             return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
-        model, parameters = self._model, {name: getattr(self, name) for name in parameter_defaults(type(self))}
+        model, parameters = self._learned, {name: getattr(self, name) for name in parameter_defaults(type(self))}
         draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
         if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
@@ -346,6 +356,16 @@ def _extended(old: Model, summary: Model, declared: Classes | None) -> Model:
         if stated.values != known.values:
             raise ValueError(f"classes={shown(stated.values)} is not the same as the model's, {shown(known.values)}.")
     return new
+
+
+def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
+    """Only the merged model tells which cells are odd, since the summary's rows may have changed a column's kind."""
+    columns = zip(old.encoder.encodings, summary.encoder.encodings, new.encoder.encodings, strict=False)
+    warn_of_odd_cells(
+        OddCells(after.odd.n_cells - before.odd.n_cells, added.odd.first or after.odd.first)
+        for before, added, after in columns
+        if after.odd.n_cells > before.odd.n_cells
+    )
 
 
 def _declare(model: Model, declared: Classes) -> Model:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import kernels
+from .converting import revisable_columns
+from .journal import Journal
 from .learning import known_peaks, with_statistics
 from .model import Model, lazy
 from .scorers import Scorers
@@ -30,6 +33,9 @@ class Draft:
         if not model.encoder.schema.has_vocabulary:
             vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner
+        self._journal = Journal(before, learner) if revisable_columns(before) else None
+        if self._journal is not None and before.cell_counts:
+            self.learn = self._journal.learn
 
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
@@ -59,10 +65,13 @@ class Draft:
         return self.finish()
 
     def finish(self) -> Model:
-        self.learner.close()
+        with nullcontext() if self._journal is None else self._journal.lock:
+            self.learner.close()
         vars(self).pop("row_scorer", None)
         # A new model lacks what was computed from the statistics before they changed.
         model = replace(self._model, typical_weight=self.learner.typical_weight)
+        if self._journal is not None:
+            model = self._journal.apply(model)
         return without_room(model, self.learner.words()) if model.encoder.schema.has_vocabulary else model
 
     @lazy

@@ -13,6 +13,7 @@ from .._data.names import Columns
 from .._runtime.dispatch import kernels
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
+from .converting import counts_left, counts_of, read_as_in, reconcile, revisable_columns, with_counts
 from .gaps import with_gap_votes
 from .layout import overlays_of, pruned_encoder, with_encoder
 from .model import Model, Part
@@ -21,10 +22,14 @@ from .vocabulary import among_same_words, without_unused_words
 FEW_LEVELS = 4096
 
 
-def merge(ours: Model, theirs: Model) -> Model:
-    """The model of both sets of rows, with their settings, and their calibration if they have one."""
+def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
+    """The model of both sets of rows, with their settings, and their calibration if they have one.
+
+    Without `revises`, the columns that the two read alike keep their kinds.
+    """
     if -1 in ours.classes.places(theirs.classes):
         ours = with_classes(ours, ours.classes.union(theirs.classes))
+    ours, theirs, joint = reconcile(ours, theirs, revises)
     ours, theirs = _alike(ours, theirs)
     places, weight = ours.classes.places(theirs.classes), ours.weight.copy()
     with np.errstate(over="ignore"):
@@ -43,11 +48,11 @@ def merge(ours: Model, theirs: Model) -> Model:
     )
     typical = _typical_weight(ours, theirs, 1)
     both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration, typical_weight=typical)
-    both = without_unused_words(both)
+    both = joint.apply(without_unused_words(both))
     return both if theirs.calibration is None else with_gap_votes(both)
 
 
-def pile_up(models: list[Model], new: Model) -> None:
+def pile_up(models: list[Model], new: Model, revises: bool = True) -> None:
     """Add a stream's next model to those that are still to be merged, of which the first has every column's kind.
 
     A merge costs as much as both have levels. So one with many waits for another of about its size, and a stream's
@@ -58,7 +63,7 @@ def pile_up(models: list[Model], new: Model) -> None:
         for ours, theirs in zip(models[0].encoder.encodings, new.encoder.encodings, strict=True)
     )
     while models and (settles_kind or _n_levels(models[-1]) <= max(2 * _n_levels(new), FEW_LEVELS)):
-        new = merge(models.pop(), new)
+        new = merge(models.pop(), new, revises)
     models.append(new)
 
 
@@ -80,14 +85,15 @@ def merge_peers(ours: Model, theirs: Model) -> Model:
     if ours.encoder.named != theirs.encoder.named:
         raise ValueError("Cannot merge a model that has feature names with one that has none.")
     ours.encoder.check_same_columns(theirs.encoder)
-    return replace(merge(ours, theirs), closed=ours.closed and theirs.closed)
+    return replace(merge(ours, theirs).current, closed=ours.closed and theirs.closed)
 
 
 def subtract(ours: Model, theirs: Model) -> Model:
     """The model without their rows, and with their settings."""
     if -1 in ours.classes.places(theirs.classes):
         raise ValueError("These rows cannot have been learned: the model no longer has their label.")
-    theirs, parts, columns = with_classes(theirs, ours.classes), [], np.arange(ours.encoder.schema.n_features)
+    theirs = read_as_in(with_classes(theirs, ours.classes), ours)
+    joint, parts, columns = counts_left(ours, theirs), [], np.arange(ours.encoder.schema.n_features)
     try:
         for j in ours.encoder.other_kinds(theirs.encoder):
             raise CannotForget(False, int(np.argmax(theirs.weight > 0)), j)
@@ -105,7 +111,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, calibration=calibration)
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
-        left = with_gap_votes(with_encoder(left, pruned_encoder(left)))
+        left = with_gap_votes(joint.apply(with_encoder(left, pruned_encoder(left))))
     gone = (removal.weight == 0) & (ours.weight > 0)
     if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left
@@ -117,7 +123,8 @@ def scaled(model: Model, factor: float) -> Model:
     """As if every row's weight had been multiplied by the factor."""
     faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
     peaks = None if model.peaks is None else model.peaks * factor
-    return replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor)
+    counts = {j: each.scaled(factor) for j in revisable_columns(model) if (each := counts_of(model, j)) is not None}
+    return with_counts(replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor), counts)
 
 
 def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
@@ -138,6 +145,7 @@ def with_classes(model: Model, classes: Classes) -> Model:
         classes=classes,
         weight=widened(model.weight, places, n_classes),
         parts=tuple(parts),
+        cell_counts={j: counts.with_classes(places) for j, counts in model.cell_counts.items()},
         peaks=None if model.peaks is None else widened(model.peaks, places, n_classes),
         calibration=model.calibration and model.calibration.with_classes(places, n_classes),
     )
@@ -189,6 +197,8 @@ def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
     ours, theirs = among_same_words(ours, theirs)
     encoder, name = ours.encoder.merge(theirs.encoder), ours.recipe.priors_name
     if encoder.encodings:
+        if ours.settings["kinds"] == theirs.settings["kinds"]:  # A newly stated convention is for the new rows.
+            ours.encoder.check_same_readings(theirs.encoder)
         if _overlays(ours) != _overlays(theirs):
             raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
         lenders = (ours, theirs), (theirs, ours)

@@ -9,17 +9,15 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._data.columns import Column, values_of
 from .._data.labels import refuse_twins
 from .._data.levels import Levels, in_order
 from .._data.tables import Table
 from .._encoding.cells import Cells
-from .._encoding.conventions import Evidence, ambiguous
-from .._encoding.deciding import decide, shared_unit, typed_kind
-from .._encoding.encoder import Encoder, stated_kinds
-from .._encoding.encoding import Encoding, split_kind
+from .._encoding.encoder import Encoder
+from .._encoding.encoding import Encoding
 from .._families.base import Family
-from .._runtime.dispatch import kernels
+from .choosing import Choice, Chooser
+from .converting import with_counts
 from .layout import layout_of, overlays_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
@@ -37,7 +35,8 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
         model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=typical)
         return without_unused_words(model)
 
-    cells = Cells(batch.table, _first_encodings(recipe, settings, batch, known), n_jobs)
+    choices = _choose(recipe, settings, batch, known)
+    cells = Cells(batch.table, [choice.encoding for choice in choices], n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
     if known is not None:
         layout |= overlays_of(known)
@@ -49,7 +48,12 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found())
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
-    return with_encoder(model, _with_sorted_levels(pruned_encoder(model, known)))
+    encoder = _with_sorted_levels(pruned_encoder(model, known))
+    for j in (j for j, choice in enumerate(choices) if choice.stays_open):
+        encoder = encoder.with_encoding(j, Encoding())
+    counts = {j: choice.counts for j, choice in enumerate(choices) if choice.counts is not None}
+    unrevised = {j: 1.0 for j, choice in enumerate(choices) if choice.is_guess}
+    return replace(with_counts(with_encoder(model, encoder), counts), unrevised=unrevised)
 
 
 def guides_of(parts: Iterable[Part], places: list[int]) -> tuple[Part, ...]:
@@ -75,42 +79,13 @@ def measure_parts(
     return tuple(parts)
 
 
-def _first_encodings(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Encoding]:
-    """A column's kind is the stated one, or else the known one, or else what its cells suggest."""
-    schema = batch.schema if known is None else known.encoder.schema
-    old_encodings = [Encoding()] * schema.n_features if known is None else known.encoder.encodings
-    encodings = []
-    for j, (stated, old) in enumerate(zip(stated_kinds(settings["kinds"], schema), old_encodings, strict=True)):
-        kind, convention = (old.kind, None) if stated is None else split_kind(stated)
-        if stated is not None and kind is None:
-            kind = recipe.family.name
-        column, weights, unit = batch.table.column(j), batch.weights.values, old.unit
-        if kind is None:
-            kind = typed_kind(batch.table.readable_column(j), weights, recipe.family.name)
-            if kind is None:
-                kind, unit = decide(*_count_cells(column, weights), recipe.family.name)
-            kind = kind if kind is not None and kind in recipe.kinds else "categorical"
-        same = old if kind == old.kind else Encoding.of_kind(kind, recipe.kinds[kind].domain, recipe.reader.markers)
-        new = same._replace(declared=stated is not None, convention=convention or same.convention, unit=unit)
-        if new.conventions and values_of(column).holds in ("text", "bytes", "objects"):
-            if new.declared and old.kind is None and new.reads == "numbers":
-                new = new._replace(unit=shared_unit(*_count_cells(column, weights)))
-            if not new.convention:
-                evidence = Evidence.of(column, kind == "date", new.unit)
-                if evidence.rivals():
-                    key = batch.table.columns[j] if batch.table.columns else j
-                    raise ambiguous(evidence, batch.table.place(evidence.example_row, j), key)
-                new = new._replace(convention=evidence.convention())
-        encodings.append(new)
-    return encodings
-
-
-def _count_cells(column: Column, weights: Array | None) -> tuple[list[object], Array]:
-    """Return a column's distinct cells, and how many rows with weight hold each."""
-    distinct = kernels.Distinct(column)
-    codes = distinct.encode(0, column.n_rows)
-    counts = np.bincount(codes if weights is None else codes[weights > 0], minlength=len(distinct) + 1)
-    return distinct.cells(0), counts[1:]
+def _choose(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Choice]:
+    """Return how to read each of the batch's columns."""
+    if known is None:
+        chooser, blank = Chooser.of(recipe, settings, batch.schema), Encoding()
+        return [chooser.choose_for_batch(j, batch, blank, None) for j in range(batch.table.n_cols)]
+    chooser, encodings = Chooser.of(recipe, settings, known.encoder.schema), known.encoder.encodings
+    return [chooser.choose_for_batch(j, batch, old, known.cell_counts.get(j)) for j, old in enumerate(encodings)]
 
 
 def _with_sorted_levels(encoder: Encoder) -> Encoder:

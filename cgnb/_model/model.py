@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, final
 
 import numpy as np
 
 from .._data.checks import Array, Settings, check_length
 from .._data.labels import Classes
+from .._encoding.counted import CellCounts
 from .._encoding.encoder import Encoder
+from .._encoding.encoding import Encoding
 from .._encoding.reader import Reader
 from .._families.base import Background, Family
 from .._families.priors import Priors, in_order
@@ -40,6 +42,7 @@ class Recipe(NamedTuple):
     priors_name: str = "priors"  # of the parameter
     priors_count: bool = True  # whether the priors enter the scores
     companions: tuple[type[Family], ...] = ()  # overlays that always read the same columns as `family`
+    surveyed: Mapping[int, Encoding] = {}  # how to read some columns, for one partition of a table that was surveyed
 
 
 class Part(NamedTuple):
@@ -70,6 +73,20 @@ class Model:
     calibration: Calibration | None = None
     given: State | None = None  # parameters that do not follow from the statistics. They hold until it learns more
     typical_weight: float = 1.0  # the rows' weights' own weighted mean
+    cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)  # of text whose kind may change; never saved
+    unrevised: Mapping[int, float] = field(default_factory=dict)  # the share of rows that a column's kind has not seen
+
+    @lazy
+    def revised(self) -> Model:
+        """A model of the same rows, whose kinds and conventions follow from all of them."""
+        from .converting import revise
+
+        return revise(self)
+
+    @property
+    def current(self) -> Model:
+        """This model, or the revised one if that may differ."""
+        return self.revised if self.unrevised else self
 
     @lazy
     def priors(self) -> Priors:
@@ -242,7 +259,7 @@ class Model:
 
     def __reduce__(self) -> tuple[object, ...]:
         """For Dask's workers. A pickle within the pickle keeps the arrays from coming off the wire unaligned."""
-        return _unpickled, (pickle.dumps([getattr(self, field.name) for field in fields(self)], protocol=4),)
+        return _unpickled, (pickle.dumps([getattr(self, each.name) for each in fields(self)], protocol=4),)
 
 
 def _unpickled(pickled: bytes) -> Model:

@@ -1,0 +1,237 @@
+"""A column's distinct cells with their counts, from which its kind, and its statistics as any kind, follow.
+
+They are held in memory only. They merge and subtract, and neither the order of the rows nor their batches play a part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.checks import Array, is_missing
+from .._data.columns import Column, array_column, object_array
+from .._data.levels import level_of
+from .._runtime.dispatch import kernels
+from .conventions import Evidence
+
+SAMPLED_CELLS = 1024  # These decide a kind. A share of them has a standard error of 0.016 at most.
+MOST_CELLS = 2**17  # So many short cells take about 15 MB.
+MOST_CHARACTERS = 2**24  # Long cells reach the same memory sooner.
+MOST_ROWS = 2**40  # No weight is taken for more rows than this, so that their sums stay within int64.
+ALL_HASHES = 2**64 - 1
+
+
+class Entries(NamedTuple):
+    """Pairs of a cell and a class, with their rows. Every field has one item for each pair."""
+
+    hashes: Array  # of the cells; two cells with the same hash are taken for one
+    cells: Array  # as levels: objects, without missing values or white space around text
+    classes: Array
+    n_rows: Array  # that have weight; negative for rows that are forgotten
+    weights: Array
+
+    @classmethod
+    def of_levels(
+        cls, levels: Sequence[object], places: Array, classes: Array, n_rows: Array, weights: Array
+    ) -> Entries:
+        """Return the entries whose cells are levels[places]."""
+        hashes = kernels.stable_hashes(list(levels))
+        return cls(hashes[places], object_array(levels)[places], classes, n_rows, weights)
+
+    @classmethod
+    def summed(cls, parts: Sequence[Entries]) -> Entries:
+        """Return one entry for each pair that has rows, in the order of the hashes."""
+        entries = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        if not entries.size:
+            return entries
+        entries = entries.take(np.lexsort((entries.classes, entries.hashes)))
+        firsts = np.flatnonzero(_starts_run(entries.hashes) | _starts_run(entries.classes))
+        n_rows, weights = np.add.reduceat(entries.n_rows, firsts), np.add.reduceat(entries.weights, firsts)
+        return entries.take(firsts)._replace(n_rows=n_rows, weights=weights).take((n_rows > 0) & (weights > 0))
+
+    @property
+    def size(self) -> int:
+        return len(self.hashes)
+
+    def take(self, chosen: Array | slice) -> Entries:
+        return Entries(*(array[chosen] for array in self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Piece:
+    """The entries of some batches. It remembers what they show of a convention, so that they are parsed once."""
+
+    entries: Entries
+    shown: dict[object, Evidence] = field(default_factory=dict)
+
+    def evidence(self, dates: bool, unit: tuple[str, str]) -> Evidence:
+        if (dates, unit) not in self.shown:
+            self.shown[dates, unit] = Evidence.of(array_column(self.entries.cells), dates, unit, self.entries.n_rows)
+        return self.shown[dates, unit]
+
+
+class CellCounts(NamedTuple):
+    """All of a column's entries, and a sample of its cells with all their entries."""
+
+    sample: Entries  # summed; all those whose hashes are at most `bound`
+    bound: int
+    pieces: tuple[Piece, ...] | None  # from large to small; None if only the sample was kept
+
+    @classmethod
+    def empty(cls) -> CellCounts:
+        return cls.of_table([], np.zeros((0, 0)), 1.0)
+
+    @classmethod
+    def of_table(cls, levels: Sequence[object], weights: Array, row_weight: float) -> CellCounts:
+        """Take the counts from the classes x levels weights of a categorical column, in which a row weighs so much."""
+        classes, places = np.nonzero(weights)
+        held = weights[classes, places]
+        n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ROWS).astype(np.int64)
+        return cls.of_entries(Entries.of_levels(levels, places, classes, n_rows, held))
+
+    @classmethod
+    def of_entries(cls, entries: Entries) -> CellCounts:
+        bound, n_needed = ALL_HASHES, SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
+        if entries.size > n_needed:  # this spares a sort of them all
+            bound = int(np.partition(entries.hashes, n_needed)[n_needed])
+        return cls._sampled([entries], bound, (Piece(entries),) if entries.size else ())
+
+    @classmethod
+    def of_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
+        """Count a column whose row i has the class classes[i]. Rows without weight play no part."""
+        distinct = kernels.Distinct(column)
+        return cls.of_numbers(distinct, distinct.encode(0, column.n_rows), classes, weights)
+
+    @classmethod
+    def of_numbers(
+        cls, distinct: kernels.Distinct, numbers: Array, classes: Array, weights: Array | None
+    ) -> CellCounts:
+        """Count the rows that have those numbers among the distinct cells."""
+        step = 1 if len(distinct) <= MOST_CELLS else len(distinct) // (4 * SAMPLED_CELLS)
+        if step == 1:
+            cells = distinct.cells(0)
+        else:  # Only a sample is needed, so most cells never become Python objects.
+            cells = list(map(distinct.column.cell, distinct.first_rows(0)[step - 1 :: step]))
+            numbers = np.where(numbers % step == 0, numbers // step, 0)
+        levels = [None, *(cell.strip() or None if type(cell) is str else _level_or_none(cell) for cell in cells)]
+        counted = np.array([level is not None for level in levels])[numbers]
+        if weights is not None:
+            counted &= weights > 0
+            weights = weights[counted]
+        n_classes = int(classes.max()) + 1
+        pairs, n_rows, sums = _count(numbers[counted].astype(np.int64) * n_classes + classes[counted], weights)
+        counts = cls.of_entries(Entries.of_levels(levels, pairs // n_classes, pairs % n_classes, n_rows, sums))
+        return counts if step == 1 else counts._replace(pieces=None)
+
+    @classmethod
+    def _sampled(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
+        """Sample the cells with the least hashes, of which the parts have all up to the bound."""
+        sample = Entries.summed([part.take(part.hashes <= np.uint64(bound)) for part in parts])
+        firsts = np.flatnonzero(_starts_run(sample.hashes))
+        if len(firsts) > SAMPLED_CELLS:
+            sample = sample.take(slice(firsts[SAMPLED_CELLS]))
+            bound = int(sample.hashes[-1])
+        return cls(sample, bound, pieces)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.pieces is not None
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the column has more distinct cells than the sample."""
+        return self.bound < ALL_HASHES
+
+    @property
+    def is_past_cap(self) -> bool:
+        """The sample tells, since its cells are a known share of all. So the batches play no part in this either."""
+        if self.pieces is None or not self.is_sampled:
+            return self.pieces is None
+        cells, share = self.sampled_cells()[0], self.bound / ALL_HASHES
+        return len(cells) > share * MOST_CELLS or sum(map(len, map(str, cells))) > share * MOST_CHARACTERS
+
+    @property
+    def is_unweighted(self) -> bool:
+        return all((piece.entries.n_rows == piece.entries.weights).all() for piece in reversed(self.pieces or ()))
+
+    def capped(self) -> CellCounts:
+        """Return the same counts, or only their sample if they are past the cap."""
+        return self._replace(pieces=None) if self.is_past_cap else self
+
+    def entries(self) -> Entries:
+        """Return all the entries, summed. The counts must be complete."""
+        assert self.pieces is not None
+        return Entries.summed([piece.entries for piece in self.pieces]) if self.is_sampled else self.sample
+
+    def sampled_cells(self) -> tuple[list[object], Array]:
+        """Return the distinct cells of the sample, and each one's number of rows."""
+        starts = _starts_run(self.sample.hashes)
+        n_rows = np.bincount(np.cumsum(starts) - 1, self.sample.n_rows).astype(np.int64)
+        return self.sample.cells[starts].tolist(), n_rows
+
+    def evidence(self, dates: bool, unit: tuple[str, str]) -> Evidence:
+        """Return what the cells show of their convention: all of them, or else the sample."""
+        first, *others = (piece.evidence(dates, unit) for piece in self.pieces or [Piece(self.sample)])
+        return sum(others, first)
+
+    def merge(self, other: CellCounts) -> CellCounts:
+        """Pieces of about the same size are summed, so that a small batch does not cost as much as all the rows."""
+        pieces = None
+        if self.pieces is not None and other.pieces is not None:
+            stack = list(self.pieces)
+            for piece in other.pieces:
+                stack.append(piece)
+                while len(stack) > 1 and stack[-2].entries.size <= 2 * stack[-1].entries.size:
+                    stack.append(Piece(Entries.summed([stack.pop().entries, stack.pop().entries])))
+            pieces = tuple(stack)
+        return self._sampled([self.sample, other.sample], min(self.bound, other.bound), pieces)
+
+    def subtract(self, other: CellCounts) -> CellCounts:
+        """Both must be complete."""
+        taken = other.entries()
+        negative = taken._replace(n_rows=-taken.n_rows, weights=-taken.weights)
+        return self.of_entries(Entries.summed([self.entries(), negative]))
+
+    def scaled(self, factor: float) -> CellCounts:
+        """The weights fade, and the numbers of rows stay."""
+        return self._changed(lambda entries: entries._replace(weights=entries.weights * factor))
+
+    def with_classes(self, places: list[int]) -> CellCounts:
+        """Class c becomes class places[c], or is dropped for -1."""
+        if places == list(range(len(places))):
+            return self
+        new = np.array(places)
+        return self._changed(
+            lambda entries: entries._replace(classes=new[entries.classes]).take(new[entries.classes] >= 0)
+        )
+
+    def _changed(self, change: Callable[[Entries], Entries]) -> CellCounts:
+        pieces = self.pieces and tuple(Piece(change(piece.entries), piece.shown) for piece in self.pieces)
+        return CellCounts(change(self.sample), self.bound, pieces)
+
+
+def _level_or_none(cell: object) -> object:
+    level = None if is_missing(cell) else level_of(cell)
+    return level.strip() or None if isinstance(level, str) else level
+
+
+def _starts_run(values: Array) -> Array:
+    """Return whether each value differs from the one before it."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def _count(keys: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """Return the distinct keys, and each one's number of rows and weight."""
+    if keys.max(initial=0) < 4 * len(keys):  # They are so near together that they need no sorting.
+        distinct = np.arange(keys.max() + 1)
+    else:
+        distinct, keys = np.unique(keys, return_inverse=True)
+    n_rows = np.bincount(keys)
+    sums = n_rows if weights is None else np.bincount(keys, weights)
+    held = np.flatnonzero(n_rows)
+    return distinct[held], n_rows[held], sums[held].astype(float)

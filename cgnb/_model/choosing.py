@@ -1,0 +1,176 @@
+"""Choosing how each column of a raw table is read: by `kinds`, by the model so far, and by the counts of its cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.batch import Batch, Schema
+from .._data.checks import Array, Settings
+from .._data.columns import Column, values_of
+from .._encoding.conventions import ALLOWS, Evidence, ambiguous
+from .._encoding.counted import CellCounts
+from .._encoding.deciding import decide, shared_unit, typed_kind
+from .._encoding.encoder import stated_kinds
+from .._encoding.encoding import Encoding, split_kind
+from .._runtime.dispatch import kernels
+from .model import Recipe
+
+# A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
+LOOK_RUNS, LOOK_SHARE, LOOK_ROWS = 16, 1 / 32, 1024
+LOOK_CELLS = 256  # With no more distinct cells in a first look, categories are likely, and deciding is quick.
+CONTRARY_ROWS = 8  # Fewer cells with another convention are taken for slips, and so are odd cells.
+TEXT_TYPES = "text", "bytes", "objects"
+
+
+class Choice(NamedTuple):
+    """How one column of a batch is read."""
+
+    encoding: Encoding
+    counts: CellCounts | None = None  # They are there if more rows may change the encoding.
+    stays_open: bool = False  # If so, the encoding only checks the cells, and their statistics are dropped.
+    is_guess: bool = False  # If so, the column is read as categories, and their statistics are to decide.
+
+
+class Chooser(NamedTuple):
+    """What an estimator's parameters say about the columns of one model."""
+
+    recipe: Recipe
+    schema: Schema
+    stated: list[str | None]  # It has what `kinds` says of each column.
+
+    @classmethod
+    def of(cls, recipe: Recipe, settings: Settings, schema: Schema) -> Chooser:
+        return cls(recipe, schema, stated_kinds(settings["kinds"], schema))
+
+    def choose(self, j: int, counts: CellCounts) -> Encoding:
+        """Return how to read a column with those counts. It is open while its convention is."""
+        encoding = self.infer(j, counts)
+        if not encoding.conventions or encoding.convention:
+            return encoding
+        evidence = counts.evidence(encoding.kind == "date", encoding.unit)
+        return Encoding() if evidence.rivals() else encoding._replace(convention=evidence.convention())
+
+    def refuse_ambiguity(self, j: int, counts: CellCounts, place: str) -> None:
+        """Raise if a column with those counts is open because no cell settles its convention."""
+        encoding = self.infer(j, counts)
+        if encoding.conventions and (evidence := counts.evidence(encoding.kind == "date", encoding.unit)).rivals():
+            raise ambiguous(evidence, place, self.key(j))
+
+    def infer(self, j: int, counts: CellCounts) -> Encoding:
+        """Return the encoding that the counts give, with no convention but a stated one."""
+        cells, n_rows = counts.sampled_cells()
+        encoding = self.apply_stated(j, Encoding())
+        if encoding.declared:
+            return encoding._replace(unit=shared_unit(cells, n_rows)) if encoding.reads == "numbers" else encoding
+        kind, unit = decide(cells, n_rows, self.recipe.family.name)
+        return encoding if kind is None else self.start(kind)._replace(unit=unit)
+
+    def start(self, kind: str) -> Encoding:
+        """Return the encoding of a column of that kind, before any cell is read."""
+        return Encoding.of_kind(kind, self.recipe.kinds[kind].domain, self.recipe.reader.markers)
+
+    def apply_stated(self, j: int, old: Encoding) -> Encoding:
+        """Return the old encoding, as far as `kinds` says nothing else."""
+        if (stated := self.stated[j]) is None:
+            return old._replace(declared=False) if old.declared else old
+        kind, convention = split_kind(stated)
+        kind = kind or self.recipe.family.name
+        same = old if kind == old.kind else self.start(kind)
+        return same._replace(declared=True, provisional=False, convention=convention or same.convention)
+
+    def key(self, j: int) -> str | int:
+        return self.schema.columns[j] if self.schema.columns else j
+
+    # One batch
+
+    def choose_for_batch(self, j: int, batch: Batch, old: Encoding, old_counts: CellCounts | None) -> Choice:
+        """Return how to read a batch's column, which so far has had that encoding and those counts, if any."""
+        if j in self.recipe.surveyed:
+            return Choice(self.recipe.surveyed[j])
+        encoding, weights = self.apply_stated(j, old), batch.weights.values
+        if encoding.declared and not encoding.conventions:
+            return Choice(encoding)
+        if old.kind is not None and not old.provisional and old_counts is None:
+            return self.keep(j, batch, encoding)
+        column = batch.table.readable_column(j)
+        typed = typed_kind(column, weights, self.recipe.family.name)
+        if typed == "text" or (typed is not None and old.kind is None and old_counts is None):
+            return Choice(encoding if encoding.declared else self.start(typed))
+        needs_no_counts = not encoding.declared and weights is None and old_counts is None
+        if needs_no_counts and old.provisional:
+            return Choice(old)
+        if needs_no_counts and self.looks_categorical(column):
+            return Choice(self.start("categorical")._replace(provisional=True), is_guess=column.n_rows > 2 * LOOK_ROWS)
+        counts = CellCounts.of_column(column, batch.labels.codes.array(), weights)
+        if old.kind is None or counts.is_past_cap:
+            encoding = self.infer(j, counts)
+        if encoding.kind is None:
+            return Choice(self.start("ignore"), counts, stays_open=True)
+        return self.find_convention(j, batch, encoding, counts, old_counts)
+
+    def looks_categorical(self, column: Column) -> bool:
+        """Return whether some runs of rows, or all those of a short column, are a few categories."""
+        distinct, n_rows = kernels.Distinct(column), column.n_rows
+        if n_rows <= 2 * LOOK_ROWS:
+            numbers = distinct.encode(0, n_rows)
+        else:
+            length = int(max(LOOK_ROWS, LOOK_SHARE * n_rows)) // LOOK_RUNS
+            starts = np.linspace(0, n_rows - length, LOOK_RUNS, dtype=int).tolist()
+            numbers = np.concatenate([distinct.encode(start, start + length) for start in starts])
+        if len(distinct) > max(LOOK_CELLS, len(numbers) // 2):
+            return False
+        return decide(distinct.cells(0), np.bincount(numbers)[1:], self.recipe.family.name).kind == "categorical"
+
+    def find_convention(
+        self, j: int, batch: Batch, encoding: Encoding, counts: CellCounts, old_counts: CellCounts | None
+    ) -> Choice:
+        """Return the choice with the convention that the rows so far show, unless one is stated."""
+        if not encoding.conventions or self.apply_stated(j, Encoding()).convention:
+            return Choice(encoding, counts)
+        dates, unit = encoding.kind == "date", encoding.unit
+        if counts.is_complete:
+            evidence = counts.evidence(dates, unit)
+        else:
+            evidence = Evidence.of(batch.table.column(j), dates, unit, _has_weight(batch))
+        if old_counts is not None:
+            evidence += old_counts.evidence(dates, unit)
+        if rivals := evidence.rivals():
+            if counts.is_past_cap:
+                raise ambiguous(evidence, batch.table.column_name(j), self.key(j))
+            return Choice(encoding._replace(convention=rivals[0]), counts, stays_open=True)
+        return Choice(encoding._replace(convention=evidence.convention()), counts)
+
+    def keep(self, j: int, batch: Batch, encoding: Encoding) -> Choice:
+        """Return the choice for a column whose earlier cells are not known any more. Only a convention can be new."""
+        if not encoding.conventions or values_of(column := batch.table.column(j)).holds not in TEXT_TYPES:
+            return Choice(encoding)
+        if encoding.convention:
+            self.check_convention(j, batch, encoding)
+            return Choice(encoding)
+        evidence = Evidence.of(column, encoding.kind == "date", encoding.unit, _has_weight(batch))
+        if not (rivals := evidence.rivals()):
+            return Choice(encoding._replace(convention=evidence.convention()))
+        if column.n_rows > 1:
+            raise ambiguous(evidence, batch.table.place(evidence.example_row, j), self.key(j))
+        return Choice(encoding._replace(convention=rivals[0]), stays_open=True)
+
+    def check_convention(self, j: int, batch: Batch, encoding: Encoding) -> None:
+        """Raise if the batch's first rows plainly have another convention than the one that can no longer change."""
+        column = batch.table.column(j)
+        if column.n_rows < CONTRARY_ROWS or encoding.declared:  # A stated kind refuses every such cell anyway.
+            return
+        evidence = Evidence.of(column.rows(0, min(column.n_rows, LOOK_ROWS)), encoding.kind == "date", encoding.unit)
+        shown = evidence.convention()
+        n_contrary = evidence.rows[~ALLOWS[:, encoding.conventions.index(str(encoding.convention))]].sum()
+        if shown not in (None, encoding.convention) and n_contrary >= CONTRARY_ROWS:
+            raise ValueError(
+                f"The model has read {batch.table.column_name(j)} with {encoding.convention!r}, but these rows need "
+                f"{shown!r}. It no longer has the earlier cells: train again, or set kinds."
+            )
+
+
+def _has_weight(batch: Batch) -> Array | None:
+    return None if batch.weights.values is None else batch.weights.values > 0

@@ -1,0 +1,55 @@
+"""The rows that a draft has learned in place, held until their cells can be counted together."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from threading import Lock
+
+import numpy as np
+
+from .._data.columns import array_column, object_array
+from .._encoding.counted import CellCounts
+from .._runtime.dispatch import kernels
+from .converting import REVISED_SHARE, revisable_columns, with_counts
+from .model import Model
+
+MOST_ROWS = 4096  # The general merge that follows them then costs each row about a microsecond.
+
+
+class Journal:
+    """It learns by a draft's learner, and declines a row once it is time to decide the kinds again."""
+
+    def __init__(self, before: Model, learner: kernels.Learner) -> None:
+        self.before, self.learner, self.lock = before, learner, Lock()
+        self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # They are learned or forgotten.
+        n_rows = float(before.weight.sum()) / kernels.row_weight_of(before.typical_weight)
+        self.room = min(REVISED_SHARE * n_rows, MOST_ROWS)
+
+    def learn(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
+        """Learn or forget a row as the learner does. The lock keeps it from closing before the row is noted."""
+        with self.lock:
+            if self.room <= 0 or not self.learner.learn(estimator, x, y, weight, sign):
+                return False
+            self.rows[sign].append((x.copy() if type(x) is dict or type(x) is list else copy.copy(x), y, weight))
+            self.room -= 1
+            return True
+
+    def apply(self, model: Model) -> Model:
+        """Return the finished draft's model with those rows in its counts, and its kinds to be decided again."""
+        counts, encoder = dict(model.cell_counts), model.encoder
+        for sign, noted in self.rows.items():
+            if noted:
+                rows, labels, weights = zip(*noted, strict=True)
+                cells = [encoder.plain_row(row) for row in rows]
+                classes = np.array([model.classes.index[label] for label in labels])
+                for j, old in counts.items():
+                    column = array_column(object_array(row[j] for row in cells))  # type: ignore[index]
+                    new = CellCounts.of_column(column, classes, np.array(weights, float))
+                    counts[j] = old.merge(new) if sign > 0 else old.subtract(new)
+        total, unrevised = float(model.weight.sum()), dict(model.unrevised)
+        share = REVISED_SHARE if self.rows[-1] else max(abs(1 - self.before.weight.sum() / total), np.finfo(float).eps)
+        for j in revisable_columns(model):
+            if j in counts or encoder.encodings[j].levels.by_number:
+                unrevised[j] = unrevised.get(j, 0) + share
+        return replace(with_counts(model, counts), unrevised=unrevised)
