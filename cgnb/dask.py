@@ -108,7 +108,9 @@ def _summarise(
 ) -> Model | None:
     if _is_empty(X, y):
         return None
-    model = train_as_surveyed(estimator, surveyed, lambda each: _in_partition(index, each._summarise_rows, X, y, weights))
+    model = train_as_surveyed(
+        estimator, surveyed, lambda each: _in_partition(index, each._summarise_rows, X, y, weights)
+    )
     check_can_learn(model)
     return model
 
@@ -129,7 +131,9 @@ def _merge_in_tree(merge: Callable[[T, T], T], tasks: list[Any]) -> T:
 
 def _may_hold_text(X: Collection, targets: list[str]) -> bool:
     """Return whether a feature's type leaves its kind to its cells."""
-    dtypes = [X.dtype] if isinstance(X, da.Array) else [dtype for name, dtype in X.dtypes.items() if name not in targets]
+    dtypes = (
+        [X.dtype] if isinstance(X, da.Array) else [dtype for name, dtype in X.dtypes.items() if name not in targets]
+    )
     return any(dtype.kind in "OSUT" and dtype.name != "category" for dtype in dtypes)
 
 

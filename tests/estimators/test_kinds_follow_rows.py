@@ -92,7 +92,9 @@ def by_dask(model, rows, weights):
         return cgnb.dask.fit(model, dd.concat([dd.from_pandas(pd.DataFrame(rows[p]), 1) for p in PARTS]), Y, weights)
 
 
-@pytest.mark.parametrize("weights", [None, RNG.choice([0, 0.5, 3, 40], N, p=[0.04, 0.32, 0.32, 0.32])], ids=["", "weighted"])
+@pytest.mark.parametrize(
+    "weights", [None, RNG.choice([0, 0.5, 3, 40], N, p=[0.04, 0.32, 0.32, 0.32])], ids=["", "weighted"]
+)
 @pytest.mark.parametrize("way", [by_stream, by_batches, by_rows, by_merges, by_survey, by_dask])
 def test_every_way_of_training_gives_the_model_of_one_fit(way, weights):
     whole, model = MixedNB().fit(ROWS, Y, weights), way(MixedNB(), ROWS, weights)
@@ -126,7 +128,9 @@ def test_a_stream_recovers_a_column_of_many_categories(Model):
     merchants, risky = rng.integers(0, 15_000, 90_000), rng.integers(0, 2, 15_000)
     X, y = np.char.add("M", merchants.astype(str))[:, None], risky[merchants]
     assert Model().fit(X[:4500], y[:4500]).kinds_ == {0: "ignore"}
-    assert Model().fit((X[i : i + 4500] for i in range(0, 81_000, 4500)), y[:81_000]).score(X[81_000:], y[81_000:]) > 0.98
+    assert (
+        Model().fit((X[i : i + 4500] for i in range(0, 81_000, 4500)), y[:81_000]).score(X[81_000:], y[81_000:]) > 0.98
+    )
 
 
 def test_keys_recover_only_in_memory_and_below_the_cap(monkeypatch):
