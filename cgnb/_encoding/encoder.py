@@ -17,6 +17,7 @@ from .._storage.state import State
 from .._terms.transforms import Transform
 from .cells import Cells
 from .encoding import Encoding
+from .odd_cells import OddCells
 from .reader import Reader
 from .rows import cells_of, is_one_row, sparse_row
 
@@ -161,6 +162,14 @@ class Encoder:
         targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
         schema = self.schema._replace(targets=targets, weighted_by=other.schema.weighted_by or self.schema.weighted_by)
         return Encoder(self.reader, schema, other.gaps, other.refuses_unseen, encodings)
+
+    def subtract(self, other: Encoder) -> Encoder:
+        """Return it without the odd cells of the other's rows, and with no trace of the first."""
+        encodings = (
+            ours._replace(odd=OddCells(max(ours.odd.n_cells - theirs.odd.n_cells, 0))) if ours.odd.n_cells else ours
+            for ours, theirs in zip(self.encodings, other.encodings, strict=True)
+        )
+        return replace(self, encodings=tuple(encodings))
 
     def with_encoding(self, j: int, encoding: Encoding) -> Encoder:
         return replace(self, encodings=(*self.encodings[:j], encoding, *self.encodings[j + 1 :]))

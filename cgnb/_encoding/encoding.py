@@ -155,7 +155,7 @@ class Encoding(NamedTuple):
 
     def pruned(self, totals: Array, keeps_kind: bool) -> Encoding:
         """Without the levels that have no weight. A column that has none is open again, unless it is declared."""
-        if not (self.declared or keeps_kind or totals.any()):
+        if not (self.declared or keeps_kind or self.odd.n_cells or totals.any()):
             return Encoding()
         if self.is_numeric or totals.all():
             return self

@@ -47,9 +47,9 @@ class Journal:
                     column = array_column(object_array(row[j] for row in cells))  # type: ignore[index]
                     new = CellCounts.of_column(column, classes, np.array(weights, float))
                     counts[j] = old.merge(new) if sign > 0 else old.subtract(new)
-        total, unrevised = float(model.weight.sum()), dict(model.unrevised)
-        share = REVISED_SHARE if self.rows[-1] else max(abs(1 - self.before.weight.sum() / total), np.finfo(float).eps)
+        growth, unrevised = 1 - self.before.weight.sum() / model.weight.sum(), dict(model.unrevised)
+        has_forgotten = growth <= 0 or bool(self.rows[-1])
         for j in revisable_columns(model):
-            if j in counts or encoder.encodings[j].levels.by_number:
-                unrevised[j] = unrevised.get(j, 0) + share
+            if has_forgotten or j in counts or encoder.encodings[j].levels.by_number:
+                unrevised[j] = unrevised.get(j, 0) + (REVISED_SHARE if has_forgotten else growth)
         return replace(with_counts(model, counts), unrevised=unrevised)

@@ -93,6 +93,8 @@ def subtract(ours: Model, theirs: Model) -> Model:
     if -1 in ours.classes.places(theirs.classes):
         raise ValueError("These rows cannot have been learned: the model no longer has their label.")
     theirs = read_as_in(with_classes(theirs, ours.classes), ours)
+    if ours.encoder.encodings:
+        ours, theirs = (replace(each, encoder=each.encoder.subtract(theirs.encoder)) for each in (ours, theirs))
     joint, parts, columns = counts_left(ours, theirs), [], np.arange(ours.encoder.schema.n_features)
     try:
         for j in ours.encoder.other_kinds(theirs.encoder):
