@@ -2,8 +2,8 @@
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, expm1, fabs, floor, lgamma, log, log1p
-from libc.stdint cimport uint64_t
+from libc.math cimport INFINITY, NAN, expm1, fabs, floor, fmod, lgamma, log, log1p
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
@@ -32,15 +32,21 @@ cdef inline double log_ratio(double x, double scale) noexcept nogil:
     return log(x) if scale == 1 else log(x) - log(scale)
 
 
-cdef inline double wrapped(double steps, double period) noexcept nogil:
-    return steps - period * floor(steps / period)
+cdef inline double calendar_part(double seconds, TransformKind kind) noexcept nogil:
+    """Return the hour, weekday or month. `month_of` in cgnb/_terms/transforms.py explains the constants.
 
-
-cdef inline double month_of(double seconds) noexcept nogil:
-    """Return the month, from 0 for January. `month_of` in cgnb/_terms/transforms.py explains the constants."""
-    cdef double day_of_century = floor(wrapped(4 * (floor(seconds / 86400) + 719468) + 3, 146097) / 4)
-    cdef double day_of_year = floor(wrapped(4 * day_of_century + 3, 1461) / 4)
-    return wrapped(floor((5 * day_of_year + 2) / 153) + 2, 12)
+    The calendar repeats every four centuries, so the time is moved to where it is a positive integer.
+    """
+    cdef double cycle = 146097.0 * 86400
+    cdef uint64_t time = <int64_t>((seconds if fabs(seconds) < cycle else fmod(seconds, cycle)) + cycle)
+    if kind == HOUR:
+        return <int>(time // 3600 % 24)
+    cdef unsigned int days = <unsigned int>(time // 86400)
+    if kind == WEEKDAY:
+        return <int>((days + 3) % 7)
+    cdef unsigned int day_of_century = (4 * (days + 719468) + 3) % 146097 // 4
+    cdef unsigned int day_of_year = (4 * day_of_century + 3) % 1461 // 4
+    return <int>(((5 * day_of_year + 2) // 153 + 2) % 12)
 
 
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
@@ -48,12 +54,8 @@ cdef inline double transformed(double x, Transform transform) noexcept nogil:
         return x != x
     if transform.kind == IDENTITY or not fabs(x) <= DBL_MAX:
         return x
-    if transform.kind == HOUR:
-        return wrapped(floor(x / 3600), 24)
-    if transform.kind == WEEKDAY:
-        return wrapped(floor(x / 86400) + 3, 7)
-    if transform.kind == MONTH:
-        return month_of(x)
+    if transform.kind == HOUR or transform.kind == WEEKDAY or transform.kind == MONTH:
+        return calendar_part(x, transform.kind)
     if transform.kind == THRESHOLD:
         return x > transform.parameter
     if transform.kind == SHARE:
