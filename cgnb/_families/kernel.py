@@ -12,32 +12,51 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import MAX_MODEL_CELLS, Array, Settings, check_length, check_size
+from .._data.checks import Array, Settings, check_length, check_size
 from .._runtime.dispatch import kernels
-from .._statistics.histograms import BINS, Histograms, check_histograms
+from .._statistics.histograms import Histograms, check_histograms
+from .._storage.state import State
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
 from .._terms.live import Live
 from .base import Family, lazy, skips_gaps
 
-MOST_SLICES = 8  # into which a bin is cut, so that each is narrower than half a stated bandwidth
-STEPS = kernels.KNOT_STEPS  # knots in a stated bandwidth
+MOST_SLICES = 8  # A bin is cut into at most this many slices, so that each is narrower than half a stated bandwidth.
+STEPS = kernels.KNOT_STEPS  # A stated bandwidth spans this many evenly spaced knots.
 RADIUS = STEPS * kernels.KERNEL_REACH
-TAIL_AREA = 0.947  # beyond an outermost knot, over the area of the interval beside it
+# Evenly spaced knots are used while a column has no more than this many a bin, or the model 32 MB of them.
+# Beyond that the bandwidth is narrower than the bins, whose middles then serve as well.
+KNOTS_PER_BIN, SMALL_TABLE = 8, 2**22
+TAIL_AREA = 0.947  # This is the area beyond an outermost knot, over the area of the interval beside it.
 TINY = np.finfo(float).tiny
 
 
 class Curve(NamedTuple):
-    """One column's share of a `KnotLookup`. A column with one bin has no knots."""
+    """One column's share of a `KnotLookup`, which explains the fields. A column with one bin has no knots."""
 
     origin: float
     step: float
     knots: Array
     logs: Array  # knots x classes
     masses: Array
+    per_interval: bool
+
+
+class Slices(NamedTuple):
+    """A column's bins, each cut into equal slices, on a scale whose unit is the step between two knots."""
+
+    origin: float
+    places: Array  # The middle of each slice.
+    sizes: Array  # Each bin's number of slices.
+
+    def knots(self) -> Array:
+        """Return the whole numbers that lie within a kernel's reach of some slice."""
+        return np.unique(np.unique(np.floor(self.places))[:, None] + np.arange(1 - RADIUS, RADIUS + 1))
 
 
 class Kernel(Family[Histograms]):
+    """The family of kernel columns."""
+
     name = "kernel"
     statistics_type = Histograms
 
@@ -50,81 +69,75 @@ class Kernel(Family[Histograms]):
         return known.recounted(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        _ = self.background.priors.shares  # refuses weights whose sum overflows
-        if self.background.given is not None:  # a table that was stored with the model
-            return [KnotLookup.restore(self.background.given, self.columns, len(self.class_weights))]
-        origins, steps, knots, logs, masses = zip(*map(self.curve, range(len(self.columns))), strict=True)
+        _ = self.background.priors.shares  # This refuses weights whose sum overflows.
+        if self.stored_table is not None:
+            return [KnotLookup.restore(self.stored_table, self.columns, len(self.class_weights))]
+        curves = [self.smooth(j) for j in range(len(self.columns))]
+        origins, steps, knots, logs, masses, per_interval = zip(*curves, strict=True)
         term = KnotLookup(
             columns=self.columns,
             tables=logs,
             knots=knots,
             origins=np.array(origins),
             steps=np.array(steps),
-            per_interval=np.full(len(knots), self.stated is None),
+            per_interval=np.array(per_interval),
             masses=masses,
         )
         return [term]
 
-    def curve(self, j: int) -> Curve:
-        knots, counts = self.statistics.knots(j), self.statistics.bins(j)[2]
+    def smooth(self, j: int) -> Curve:
+        """Return the curve of its column j."""
+        histograms = self.statistics
+        middles, rows = histograms.knots(j), histograms.effective_rows(j)
         if not self.varies[j]:
-            return Curve(knots[:1].sum(), 1.0, knots[:0], counts[:0], knots[:0])
-        if self.stated is not None:
-            return self.curve_by_width(j, counts, self.stated[j])
-        shares = counts.sum(axis=1) / counts.sum()
-        masses = np.maximum(shares + np.append(shares[1:], 0), TINY)
-        masses /= masses[:-1].sum() + TAIL_AREA * (masses[0] + masses[-2])
-        return Curve(0.0, 1.0, knots, kernels.smooth_by_rank(self.statistics, j, self.row_weight), masses)
-
-    def curve_by_width(self, j: int, counts: Array, bandwidth: float) -> Curve:
-        """Spread each slice over the two nearest knots, then convolve. Empty stretches have no knots."""
-        origin, steps, cuts = self.slices(j)
-        below, total = np.floor(steps), counts.sum()
-        knots = np.unique(np.unique(below)[:, None] + np.arange(1 - RADIUS, RADIUS + 1))
-        at = np.searchsorted(knots, below) + RADIUS
-        shares = np.repeat(counts / total / cuts[:, None], cuts, axis=0)
-        mass = np.zeros((len(knots) + 2 * RADIUS, shares.shape[1]))
-        np.add.at(mass, at, shares * (1 - (steps - below))[:, None])
-        np.add.at(mass, at + 1, shares * (steps - below)[:, None])
-        kernel = np.exp(-((np.arange(-RADIUS, RADIUS + 1) / STEPS) ** 2) / 2)
-        smooth = np.lib.stride_tricks.sliding_window_view(mass, len(kernel), axis=0) @ (kernel * STEPS / kernel.sum())
-        # Each class gets one more row, spread as all are together, so that no one column is a veto.
-        seen, overall = counts.sum(axis=0) + self.row_weight, smooth.sum(axis=1, keepdims=True)
-        densities = np.maximum(smooth * (total / seen) + overall * (self.row_weight / seen), TINY)
-        return Curve(origin, bandwidth / STEPS, knots, np.log(densities) - np.log(bandwidth), np.ones(len(knots)))
-
-    def slices(self, j: int) -> tuple[float, Array, Array]:
-        """An origin; how many steps from it the slices of the bins lie; and how many slices each bin has."""
-        assert self.stated is not None
-        (lows, highs, _), knots, bandwidth = self.statistics.bins(j), self.statistics.knots(j), self.stated[j]
-        origin, widths = knots[len(knots) // 2], highs - lows
-        with np.errstate(over="ignore"):
-            cuts = np.clip(np.ceil(2 * widths / bandwidth), 1, MOST_SLICES).astype(int)
-            numbers = np.arange(cuts.sum()) - np.repeat(np.cumsum(cuts) - (cuts + 1) / 2, cuts)
-            offsets = np.repeat(knots - origin, cuts) + numbers * np.repeat(widths / cuts, cuts)
-            return origin, np.clip(offsets / (bandwidth / STEPS), -kernels.FURTHEST_KNOT, kernels.FURTHEST_KNOT), cuts
+            return Curve(middles[:1].sum(), 1.0, middles[:0], rows[:0], middles[:0], self.stated is None)
+        if self.stated is None:
+            return _curve_at_middles(middles, rows, kernels.smooth_by_rank(histograms.table, j, histograms.per_weight))
+        if (slices := self.slices[j]) is not None:
+            return _smooth_on_even_knots(slices, rows, self.stated[j])
+        lows, highs, _ = histograms.bins(j)
+        return _curve_at_middles(middles, rows, _smooth_at_middles(middles, highs - lows, rows, self.stated[j]))
 
     @lazy
     def stated(self) -> Array | None:
-        """Each column's bandwidth."""
+        """Each column's bandwidth, if the user gave any."""
         stated = self.settings.get("bandwidth")
         return None if stated is None else np.maximum(stated, np.full(len(self.columns), STEPS * TINY))
 
     @lazy
+    def stored_table(self) -> State | None:
+        """The curves, if they were stored with the model and do not follow from its bins."""
+        given = self.background.given
+        return None if given is None or given.has("even_knots") else given
+
+    @lazy
+    def slices(self) -> list[Slices | None]:
+        """For a stated bandwidth, each column's slices, or None if it is not smoothed on evenly spaced knots."""
+        assert self.stated is not None
+        few = SMALL_TABLE // (len(self.columns) * len(self.class_weights)) if self.background.given is None else np.inf
+        found: list[Slices | None] = [None] * len(self.columns)
+        for j in np.flatnonzero(self.varies).tolist():
+            lows, highs, _ = self.statistics.bins(j)
+            slices = _slice_bins(self.statistics.knots(j), highs - lows, self.stated[j])
+            if len(slices.knots()) <= max(KNOTS_PER_BIN * len(lows), few):
+                found[j] = slices
+        return found
+
+    @lazy
     def varies(self) -> Array:
-        return (self.statistics.lows[:, 1] < np.inf) & self.statistics.counts.any(axis=(1, 2))
+        """For each column, whether it has rows and more than one bin."""
+        table = self.statistics.table
+        return (table.sizes > 1) & table.sum_by_column(table.counts).any(axis=1)
 
     @lazy
     def bandwidths(self) -> Array:
         """In each column's units: 0 if it is constant, and a typical width if the smoothing is by rank."""
         _ = self.background.priors.shares
-        if self.background.given is not None:
-            return self.background.given.floats("bandwidths", (len(self.columns),))
+        if self.stored_table is not None:
+            return self.stored_table.floats("bandwidths", (len(self.columns),))
         if self.stated is not None:
             return self.stated * self.varies
-        return np.array(
-            [_silverman(self.statistics, j, self.row_weight) if v else 0.0 for j, v in enumerate(self.varies)]
-        )
+        return np.array([_silverman(self.statistics, j) if varies else 0.0 for j, varies in enumerate(self.varies)])
 
     @property
     def can_be_live(self) -> bool:
@@ -139,25 +152,77 @@ class Kernel(Family[Histograms]):
 
     def check(self) -> None:
         check_length("bandwidth", self.settings.get("bandwidth"), len(self.columns), "feature")
-        if self.background.given is not None:
+        if self.stored_table is not None:
             _ = self.terms, self.bandwidths
-        most_knots = len(self.columns) * BINS * MOST_SLICES * 2 * RADIUS
-        if self.stated is not None and len(self.class_weights) * most_knots > MAX_MODEL_CELLS:
-            starts = (np.unique(np.floor(self.slices(j)[1])) for j in np.flatnonzero(self.varies).tolist())
-            n_knots = sum(int(np.minimum(np.diff(each, prepend=-np.inf), 2 * RADIUS).sum()) for each in starts)
-            hint = "bandwidth is not far too small, and that y holds classes"
-            check_size(len(self.class_weights) * n_knots, "classes x knots", hint)
+        elif self.stated is not None:
+            n_knots = sum(len(slices.knots()) for slices in self.slices if slices is not None)
+            check_size(len(self.class_weights) * n_knots, "classes x knots")
 
 
-def _silverman(histograms: Histograms, j: int, row: float) -> float:
-    """0.9 min(sd, IQR / 1.34) n^(-1/5). Where ties fill the middle half, the deviation alone counts."""
-    lows, highs, counts = histograms.bins(j)
-    knots, shares = histograms.knots(j) - lows[0], counts.sum(axis=1) / counts.sum()
-    deviation = float(shares @ (knots - shares @ knots) ** 2) ** 0.5
-    edges, ranks = (
-        np.column_stack([lows, np.nextafter(highs, -np.inf)]).ravel(),
-        np.repeat(np.r_[0, shares.cumsum()], 2),
-    )
-    lower, upper = np.interp([0.25, 0.75], ranks[1:-1], edges - lows[0])
+def _curve_at_middles(middles: Array, rows: Array, log_ratios: Array) -> Curve:
+    """Return the curve with a knot in each bin. `log_ratios` has each class's density there over that of all."""
+    shares = rows.sum(axis=1) / rows.sum()
+    masses = np.maximum(shares + np.append(shares[1:], 0), TINY)
+    masses /= masses[:-1].sum() + TAIL_AREA * (masses[0] + masses[-2])
+    return Curve(0.0, 1.0, middles, log_ratios, masses, True)
+
+
+def _slice_bins(middles: Array, widths: Array, bandwidth: float) -> Slices:
+    """Cut each bin into slices that are narrow beside the bandwidth."""
+    origin = middles[len(middles) // 2]
+    with np.errstate(over="ignore"):
+        sizes = np.clip(np.ceil(2 * widths / bandwidth), 1, MOST_SLICES).astype(int)
+        from_middle = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - (sizes + 1) / 2, sizes)
+        offsets = np.repeat(middles - origin, sizes) + from_middle * np.repeat(widths / sizes, sizes)
+        return Slices(
+            origin, np.clip(offsets / (bandwidth / STEPS), -kernels.FURTHEST_KNOT, kernels.FURTHEST_KNOT), sizes
+        )
+
+
+def _smooth_on_even_knots(slices: Slices, rows: Array, bandwidth: float) -> Curve:
+    """Spread each slice over the two nearest knots, then convolve. Empty stretches have no knots."""
+    knots, below = slices.knots(), np.floor(slices.places)
+    at, fractions = np.searchsorted(knots, below) + RADIUS, (slices.places - below)[:, None]
+    sliced = np.repeat(rows / slices.sizes[:, None], slices.sizes, axis=0)
+    mass = np.zeros((len(knots) + 2 * RADIUS, rows.shape[1]))
+    np.add.at(mass, at, sliced * (1 - fractions))
+    np.add.at(mass, at + 1, sliced * fractions)
+    kernel = np.exp(-((np.arange(-RADIUS, RADIUS + 1) / STEPS) ** 2) / 2)
+    smoothed = np.lib.stride_tricks.sliding_window_view(mass, len(kernel), axis=0) @ (kernel * STEPS / kernel.sum())
+    logs = _log_densities(smoothed, rows) - np.log(bandwidth)
+    return Curve(slices.origin, bandwidth / STEPS, knots, logs, np.ones(len(knots)), False)
+
+
+def _smooth_at_middles(middles: Array, widths: Array, rows: Array, bandwidth: float) -> Array:
+    """Return bins x classes: the log of each class's density at a bin's middle, over that of all classes.
+
+    A bin's kernel also has the variance of rows that lie evenly in it.
+    """
+    deviations = np.hypot(bandwidth, widths / 12**0.5)
+    with np.errstate(over="ignore"):
+        logs = -(((middles[:, None] - middles) / deviations) ** 2) / 2 - np.log(deviations)
+    smoothed = np.exp(logs - logs.max(axis=1, keepdims=True)) @ rows
+    smoothed *= rows.sum() / np.maximum(smoothed.sum(axis=1, keepdims=True), TINY)
+    return _log_densities(smoothed, rows)
+
+
+def _log_densities(smoothed: Array, rows: Array) -> Array:
+    """Return knots x classes from the smoothed rows, which it overwrites.
+
+    Each class gets one more row, spread as all are together, so that no one column is a veto.
+    """
+    smoothed += smoothed.sum(axis=1, keepdims=True) / rows.sum()
+    smoothed /= rows.sum(axis=0) + 1
+    return np.log(np.maximum(smoothed, TINY, out=smoothed), out=smoothed)
+
+
+def _silverman(histograms: Histograms, j: int) -> float:
+    """Return 0.9 min(sd, IQR / 1.34) n^(-1/5). Where ties fill the middle half, the deviation alone counts."""
+    (lows, highs, _), rows = histograms.bins(j), histograms.effective_rows(j).sum(axis=1)
+    middles, shares = histograms.knots(j) - lows[0], rows / rows.sum()
+    deviation = float(shares @ (middles - shares @ middles) ** 2) ** 0.5
+    edges = np.column_stack([lows, np.nextafter(highs, -np.inf)]).ravel()
+    ranks = np.repeat(np.r_[0, shares.cumsum()], 2)[1:-1]
+    lower, upper = np.interp([0.25, 0.75], ranks, edges - lows[0])
     spread = min(deviation, (upper - lower) / (2 * NormalDist().inv_cdf(0.75)) or np.inf)
-    return 0.9 * spread * max(float(counts.sum()) / row, 1) ** -0.2
+    return 0.9 * spread * max(float(rows.sum()), 1) ** -0.2

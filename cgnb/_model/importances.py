@@ -68,7 +68,7 @@ def _masses(model: Model, term: Term, position: int) -> Array:
     if isinstance(term, KnotLookup) and term.per_interval[position] and model.given is None:
         [bins] = (statistics for _, _, statistics in model.parts if isinstance(statistics, Histograms))
         logs = term.tables[position].T  # of each class's density in a bin, over that of all classes
-        return np.exp(logs) * bins.bins(position)[2].sum(axis=1)[: logs.shape[1]]
+        return np.exp(logs) * bins.effective_rows(position).sum(axis=1)[: logs.shape[1]]
     try:
         outline, logs = profile(model, int(term.columns[position]))
     except ValueError:  # nothing was observed in it

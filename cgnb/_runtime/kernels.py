@@ -18,7 +18,9 @@ _NAMES = {
     "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
     "words": "Vocabulary hash_words",
     # src/train
-    "bins": "HEAVY_BULK LARGEST_BINNED MAX_BINS change_bins",
+    "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces draw_bins most_bins_for rows_per_weight "
+    "subtract_pieces",
+    "bins": "CROWD_ROWS LARGEST_BINNED",
     "clusters": "Gathering",
     "counts": "CategoryCounts DenseCounts SparseCounts",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "

@@ -1,144 +1,159 @@
-"""Each column's counts in a few bins that follow its rows, and show none of them. src/train/bins.pyx moves the bins."""
+"""The statistics of kernel columns: each class's weight in bins that follow all the rows, and show none of them.
+
+Rows are counted in *pieces*: one for each distinct value, until there are too many. Pieces show rows' values, so they
+stay in memory. The *bins* are drawn from the pieces when they are needed, and only they are smoothed and stored.
+docs/method.md gives the rules, and src/train/binning.pyx follows them.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_size, number
+from .._data.checks import Array, check_size
 from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
+from .bins import BinTable, ColumnBins
 from .removal import Removal
-from .tally import pieces_of, tally
+from .row_weights import RowWeights
+from .tally import count_in_bins, count_in_pieces
 
-BINS = kernels.MAX_BINS
+BINS = kernels.USUAL_BIN_COUNT
+lazy = kernels.lazy
 
 
 def check_histograms(n_classes: int, n_features: int) -> None:
+    """Raise a ValueError if the usual number of bins would make the model too large."""
     check_size(n_classes * n_features * BINS, f"classes x features x {BINS} bins")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Histograms(Statistics):
-    """A bin holds the rows from its low up to, but not at, its high. Bins ascend, and unused ones lie at infinity.
-
-    Rows that are measured for a known model have more and finer bins, until they are merged or subtracted.
-    """
+    """Some columns' pieces, and their bins. A loaded model and a fold have only bins, which serve as their pieces."""
 
     weight: Array
-    lows: Array  # columns x bins
-    highs: Array
-    counts: Array  # columns x bins x classes
-    heaviest: float  # of the rows, up to 1. It counts as one row in deciding what a bin may show
-    repeats: Array = field(init=False)  # each bin's last value and its weight in a run. They are never saved
+    row_weights: RowWeights
+    pieces: BinTable
+    kept_bins: BinTable | None = None  # These stand, in place of bins drawn afresh, until a batch is merged.
+    kept_wear: Array | None = None  # For each of them, how far one-row learning has put it out of date.
 
     def __post_init__(self) -> None:
         if not kernels.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
-        self.repeats = np.zeros((*self.lows.shape, 2))
-
-    @classmethod
-    def empty(cls, weight: Array, n_columns: int, heaviest: float) -> Self:
-        lows = np.full((n_columns, BINS), np.inf)
-        return cls(weight, lows, lows.copy(), np.zeros((n_columns, BINS, len(weight))), heaviest)
 
     @classmethod
     def from_batch(cls, batch: Batch, gaps: bool, n_jobs: int | None, known: Self | None) -> Self:
-        n_columns, weights = batch.table.n_cols, batch.weights
-        heaviest = 1.0 if weights.values is None else min(float(weights.values.max()), 1.0)
-        edges = np.empty((n_columns, 0))
-        if known is not None and batch.table.n_rows > kernels.DISTINCT_ROWS:
-            edges = np.hstack([known.lows, known.highs])
-        pieces = cls(*pieces_of(batch, edges, gaps, n_jobs), heaviest)
-        return pieces if known is not None else cls.empty(pieces.weight, n_columns, heaviest).changed(pieces)
+        """Measure a batch. Its pieces lie within those of the `known` statistics, which they are to join or leave."""
+        row_weights = RowWeights.from_batch(batch)
+        weight, pieces = count_in_pieces(batch, row_weights, known.pieces if known else None, gaps, n_jobs)
+        return cls(weight, row_weights, pieces)
 
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
-        """Some of its own rows, in the same bins."""
-        weight, _, _, counts = tally(batch, self.lows, True, n_jobs, closes=False)
-        return replace(self, weight=weight, counts=counts)
+        """Measure some of its own rows in the same bins, as for a fold."""
+        weight, bins = count_in_bins(batch, self.table, n_jobs)
+        return type(self)(weight, RowWeights.from_batch(batch), bins, bins)
+
+    # What a model reads
+
+    @lazy
+    def per_weight(self) -> Array:
+        """Each class's effective rows for a unit of its weight."""
+        return self.row_weights.per_weight(self.weight)
+
+    @lazy
+    def table(self) -> BinTable:
+        """Every column's bins."""
+        return self.kept_bins or BinTable.stack(kernels.draw_bins(self.pieces, self.weight, self.per_weight))
 
     def bins(self, j: int) -> tuple[Array, Array, Array]:
-        """The lows, highs and counts of a column's bins that are in use."""
-        size = self.lows[j].searchsorted(np.inf)
-        return self.lows[j, :size], self.highs[j, :size], self.counts[j, :size]
+        """Return the lows and highs of column j's bins, and their weights as bins x classes."""
+        lows, highs, _, counts = self.table.column(j)
+        return lows, highs, counts
+
+    def effective_rows(self, j: int) -> Array:
+        """Return column j's effective rows, as bins x classes."""
+        return self.table.column(j).counts * self.per_weight
 
     def knots(self, j: int) -> Array:
-        """The middle of each bin."""
+        """Return the middle of each of column j's bins."""
         lows, highs, _ = self.bins(j)
         return (lows + np.nextafter(highs, -np.inf)) / 2
 
     def observed(self) -> Array:
-        return self.counts.sum(axis=1).T
+        return self.pieces.sum_by_column(self.pieces.counts).T
 
-    def changed(self, other: Self, forgets: bool = False) -> Self:
-        """With the other's rows added or taken out. It changes in place, so nothing else may hold it."""
-        kernels.change_bins(self, other, self.heaviest, forgets)
-        return self
-
-    def holding(self, weight: Array, counts: Array, heaviest: float) -> Self:
-        """Other counts in a copy of the same bins."""
-        other = type(self)(weight, self.lows.copy(), self.highs.copy(), counts, heaviest)
-        other.repeats = self.repeats.copy()
-        return other
-
-    def drafted(self, weight: Array) -> Self:
-        return self.holding(weight, self.counts.copy(), self.heaviest)
+    # Learning and forgetting
 
     def merge(self, other: Self, places: list[int]) -> Self:
         if places != list(range(len(self.weight))):
             other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
             weight = self.weight + other.weight
-        both = self.holding(weight, self.counts.copy(), max(self.heaviest, other.heaviest))
-        if not (np.array_equal(self.lows, other.lows) and np.array_equal(self.highs, other.highs)):
-            return both.changed(other)
-        both.counts += other.counts
-        return both
+        if not kernels.all_finite(weight):
+            raise ValueError(TOO_HEAVY)
+        row_weights = self.row_weights.merge(other.row_weights, self.weight, other.weight)
+        ours, theirs = self.pieces, other.pieces
+        if ours is self.kept_bins and theirs is other.kept_bins and ours.has_edges_of(theirs):  # They are folds.
+            bins = replace(ours, rows=ours.rows + theirs.rows, counts=ours.counts + theirs.counts)
+            return type(self)(weight, row_weights, bins, bins)
+        columns = kernels.add_pieces(ours, theirs, weight, row_weights.per_weight(weight))
+        return type(self)(weight, row_weights, BinTable.stack(columns))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """Only a class's weight in a whole column shows whether it can have had the rows."""
-        seen = removal.cells_less(self.observed(), other.observed())
-        counts = self.counts * (seen.T > 0)[:, None]
-        return self.holding(removal.weight, counts, self.heaviest).changed(other, forgets=True)
+        weight, seen = removal.weight, removal.cells_less(self.observed(), other.observed())
+        row_weights = self.row_weights.subtract(other.row_weights, weight, other.weight)
+        ours = replace(self.pieces, counts=self.pieces.counts * self.pieces.repeat_for_bins(seen.T > 0))
+        per_weight = row_weights.per_weight(weight)
+        columns = kernels.subtract_pieces(ours, other.pieces, weight, per_weight, row_weights.are_whole)
+        return type(self)(weight, row_weights, BinTable.stack(columns))
 
     def scaled(self, factor: float) -> Self:
-        faded = self.holding(self.weight * factor, self.counts * factor, self.heaviest * factor)
-        faded.repeats[:, :, 1] *= factor
-        return faded
+        row_weights = self.row_weights.scaled(factor, self.weight)
+        pieces, bins = self._change_tables(lambda table: replace(table, counts=table.counts * factor))
+        return type(self)(self.weight * factor, row_weights, pieces, bins, self.kept_wear)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        counts, kept = np.zeros((*self.lows.shape, n_classes)), np.flatnonzero(np.array(places) >= 0)
-        counts[:, :, np.array(places)[kept]] = self.counts.take(kept, axis=2)
-        return self.holding(widened(self.weight, places, n_classes), counts, self.heaviest)
+        row_weights = self.row_weights.with_classes(places, n_classes)
+        pieces, bins = self._change_tables(lambda table: table.with_classes(places, n_classes))
+        return type(self)(widened(self.weight, places, n_classes), row_weights, pieces, bins, self.kept_wear)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        sources = np.full(n_columns + 1, -1)  # the last of the padded arrays is empty
-        sources[places] = np.arange(len(places))
-        lows, highs = (np.pad(edges, [(0, 1), (0, 0)], constant_values=np.inf) for edges in (self.lows, self.highs))
-        counts = widened(self.counts, places, n_columns)
-        return replace(self, lows=lows[sources[:-1]], highs=highs[sources[:-1]], counts=counts)
+        pieces, bins = self._change_tables(lambda table: table.with_columns(places, n_columns))
+        return type(self)(self.weight, self.row_weights, pieces, bins)
+
+    def _change_tables(self, change: Callable[[BinTable], BinTable]) -> tuple[BinTable, BinTable | None]:
+        """Return the pieces and any kept bins after the same change. If they were one table, they still are."""
+        pieces = change(self.pieces)
+        if self.kept_bins is self.pieces:
+            return pieces, pieces
+        return pieces, self.kept_bins and change(self.kept_bins)
+
+    # One row at a time, by src/live/live_densities.pyx
+
+    def drafted(self, weight: Array) -> Self:
+        row_weights = RowWeights(self.row_weights.typical.copy(), self.row_weights.fractional.copy())
+        wear = np.zeros(len(self.table.lows)) if self.kept_wear is None else self.kept_wear
+        return type(self)(weight, row_weights, self.pieces, self.table, wear)
+
+    def settle(self, pieces: list[ColumnBins], bins: list[ColumnBins], wear: Array) -> None:
+        """Take what a live term has learned. Only a draft's own copy may be changed so."""
+        self.pieces, self.kept_bins, self.kept_wear = BinTable.stack(pieces), BinTable.stack(bins), wear
+        vars(self).update(table=self.kept_bins, per_weight=self.row_weights.per_weight(self.weight))
+
+    # Files and pickles, which get no pieces
 
     def dump(self, state: State) -> None:
-        used = self.lows < np.inf
-        arrays = {"lows": self.lows[used], "highs": self.highs[used], "counts": self.counts[used]}
-        arrays |= {"weight": self.weight, "sizes": used.sum(axis=1, dtype=float)}
-        state.update(State({"heaviest": self.heaviest}, arrays))
+        state.put("weight", self.weight)
+        self.row_weights.dump(state)
+        self.table.dump(state)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        heaviest = number("heaviest", state.value("heaviest", float), 1)
-        sizes = state.floats("sizes", (n_features,))
-        state.require(bool(np.isin(sizes, range(BINS + 1)).all()), "invalid bins")
-        histograms = cls.empty(state.floats("weight", (n_classes,)), n_features, heaviest)
-        used, size = np.arange(BINS) < sizes[:, None], int(sizes.sum())
-        lows, highs = (state.floats(name, (size,), signed=True) for name in ("lows", "highs"))
-        histograms.lows[used], histograms.highs[used] = lows, highs
-        histograms.counts[used] = state.floats("counts", (size, n_classes))
-        bounded = (np.abs([lows, highs]) <= 8 * kernels.LARGEST_BINNED).all()
-        ascending = (lows < highs).all() and (histograms.highs[:, :-1] <= histograms.lows[:, 1:]).all()
-        state.require(bool(bounded and ascending), "invalid bins")
-        return histograms
+        bins = BinTable.restore(state, n_classes, n_features)
+        return cls(state.floats("weight", (n_classes,)), RowWeights.restore(state, n_classes), bins, bins)

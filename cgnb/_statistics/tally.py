@@ -1,8 +1,8 @@
-"""A batch's rows, counted in narrow pieces of each column. They may show a row's value, so no model keeps them."""
+"""Counts a batch's rows in narrow pieces of each column, which follow the ranks of all the rows and of each class."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,62 +11,98 @@ from .._data.checks import Array
 from .._data.tables import rows_for
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
+from .bins import BinTable
+from .row_weights import RowWeights
 
-SORTED_ROWS = 2**14  # at most. The edges of a larger batch come from a sample
-SAMPLED_ROWS = 2**11
-SORTED_CELLS = 2**22  # at a time, unless one column has more
-GOLDEN_RATIO = (1 + 5**0.5) / 2
-
-
-class Pieces(NamedTuple):
-    """As the arrays of `Histograms`."""
-
-    weight: Array
-    lows: Array
-    highs: Array
-    counts: Array
+SORTED_ROWS = 2**14  # A larger batch takes its edges from a sample, since sorting would cost more than counting.
+SAMPLED_ROWS = 2**11  # This gives some twenty rows for each edge.
+SORTED_CELLS = 2**22  # So many are sorted at a time (32 MB), unless one column has more.
+GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples place the sampled rows, so that no period in the rows is followed.
+MISJUDGED_BULK = 0.25  # This is over twice the bulk of a bin. src/train/joining.pxd defines bulk.
+CLASS_STEPS = 8  # A class that lies in a narrow range is cut into this many pieces, if there is room.
 
 
-def tally(batch: Batch, edges: Array, gaps: bool, n_jobs: int | None, closes: bool = True) -> Pieces:
-    """From each of columns x edges to the next. If it `closes`, the pieces fit their rows, and empty ones go."""
+def count_in_bins(batch: Batch, bins: BinTable, n_jobs: int | None) -> tuple[Array, BinTable]:
+    """Return the classes' weights, and those bins with the batch's rows in place of their own."""
+    is_empty = bins.sizes == 0
+    edges = np.insert(bins.lows, bins.starts[:-1][is_empty], -np.inf)  # Every column needs somewhere to count.
+    weight, counted = _count(batch, bins.sizes + is_empty, edges, True, n_jobs)
+    kept = counted.repeat_for_bins(~is_empty) if is_empty.any() else slice(None)
+    return weight, replace(bins, rows=counted.rows[kept], counts=counted.counts[kept])
+
+
+def count_in_pieces(
+    batch: Batch, row_weights: RowWeights, known: BinTable | None, gaps: bool, n_jobs: int | None
+) -> tuple[Array, BinTable]:
+    """Return the classes' weights, and pieces whose edges are their outermost rows. None spans a `known` edge."""
+    table, weights = batch.table, batch.weights.values
+    if weights is not None and not row_weights.are_whole:  # Ranks go by effective rows.
+        weights = weights / np.where(row_weights.typical > 0, row_weights.typical, 1)[batch.labels.codes.array()]
+    is_sampled = table.n_rows > SORTED_ROWS
+    if is_sampled:
+        strata = np.arange(SAMPLED_ROWS)
+        rows = ((strata + strata * GOLDEN_RATIO % 1) * (table.n_rows / SAMPLED_ROWS)).astype(np.intp)
+        edges = _rank_edges(table.take(rows).dense(0, len(rows)), None if weights is None else weights[rows], True)
+    else:
+        edges = _rank_edges(table.dense(0, table.n_rows), weights, False)
+    if table.n_rows <= kernels.DISTINCT_ROWS:  # Each value has its own piece.
+        return _count_between(batch, [edges], gaps, n_jobs)
+    known_edges = [] if known is None else [known.pad(known.lows), known.pad(known.highs)]
+    weight, pieces = _count_between(batch, [edges, *known_edges], gaps, n_jobs)
+
+    # Count again if the pieces turn out too coarse, for all the rows or for some class.
+    per_weight = row_weights.per_weight(weight)
+    crowded = _find_crowded_classes(pieces, per_weight)
+    misjudged = _find_misjudged_columns(pieces, per_weight, edges) if is_sampled else np.zeros(table.n_cols, bool)
+    columns = np.flatnonzero(misjudged | crowded.any(axis=1))
+    if not len(columns):
+        return weight, pieces
+    most_edges = min((CLASS_STEPS + 1) * int(crowded.sum(axis=1).max()), 2 * kernels.most_bins_for(len(weight)))
+    class_edges, step = np.full((table.n_cols, most_edges), np.inf), rows_for(SORTED_CELLS, table.n_rows)
+    for some in np.split(columns, range(step, len(columns), step)):
+        values = np.vstack([block[:, some] for _, block in table.blocks()])
+        if misjudged[some].any():
+            edges[some[misjudged[some]]] = _rank_edges(values[:, misjudged[some]], weights, False)
+        for j, column in zip(some.tolist(), values.T, strict=True):
+            found = _class_edges(column, batch, crowded[j], most_edges)
+            class_edges[j, : len(found)] = found
+    return _count_between(batch, [edges, class_edges, *known_edges], gaps, n_jobs)
+
+
+def _count(batch: Batch, sizes: Array, edges: Array, gaps: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
+    """Return the classes' weights, and the rows from each edge to the next, of which column j has sizes[j].
+
+    Each low and high is the least and the greatest value found there, or infinite if there is none.
+    """
     table, labels, weights = batch
-    weight, counts = np.zeros(len(labels.classes)), np.zeros((*edges.shape, len(labels.classes)))
-    lows, highs = np.full(edges.shape, np.inf), np.full(edges.shape, -np.inf)
+    weight, counts = np.zeros(len(labels.classes)), np.zeros((len(edges), len(labels.classes)))
+    lows, highs, n_rows = np.full(len(edges), np.inf), np.full(len(edges), -np.inf), np.zeros(len(edges))
     for start, rows in table.parts():
-        job = kernels.Tally(rows, labels.codes, weights.values, start, weight, counts, edges, lows, highs, gaps)
-        if not run(job, n_jobs):
+        arrays = weight, counts, sizes.astype(float), edges, lows, highs, n_rows
+        if not run(kernels.Tally(rows, labels.codes, weights.values, start, *arrays, gaps), n_jobs):
             table.check_cells(start, gaps)
             i, j, value = next(table.find(lambda x: np.abs(x) >= kernels.LARGEST_BINNED, start))
             raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")
-    if closes:
-        job.close()
-    return Pieces(weight, lows, highs, counts)
+    if weights.values is None:
+        n_rows = np.einsum("bk->b", counts)
+    return weight, BinTable.of_sizes(sizes, lows, highs, n_rows, counts)
 
 
-def pieces_of(batch: Batch, known_edges: Array, gaps: bool, n_jobs: int | None) -> Pieces:
-    """They follow the rows' ranks. None that has several values spans one of the known edges."""
-    table, weights = batch.table, batch.weights.values
-
-    def between(own_edges: Array) -> Pieces:
-        unread = np.full((table.n_cols, 1), -np.inf)
-        edges = np.sort(np.hstack([unread, own_edges, known_edges]))
-        return tally(batch, edges[:, : (edges < np.inf).sum(axis=1).max()].copy(), gaps, n_jobs)
-
-    if table.n_rows <= SORTED_ROWS:
-        return between(_edges(table.dense(0, table.n_rows), weights, False))
-    strata = np.arange(SAMPLED_ROWS)
-    rows = ((strata + strata * GOLDEN_RATIO % 1) * (table.n_rows / SAMPLED_ROWS)).astype(np.intp)
-    edges = _edges(table.take(rows).dense(0, len(rows)), None if weights is None else weights[rows], True)
-    pieces = between(edges)
-    if not len(columns := np.flatnonzero(_misjudged(pieces, edges))):
-        return pieces
-    step = rows_for(SORTED_CELLS, table.n_rows)
-    for some in np.split(columns, range(step, len(columns), step)):
-        edges[some] = _edges(np.vstack([block[:, some] for _, block in table.blocks()]), weights, False)
-    return between(edges)
+def _count_between(batch: Batch, edge_sets: list[Array], gaps: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
+    """Return the classes' weights, and the pieces that have rows. Each set is columns x edges, padded with infinity."""
+    edges = np.hstack([np.full((batch.table.n_cols, 1), -np.inf), *edge_sets])
+    if len(edge_sets) > 1:
+        edges.sort()
+    is_used = edges < np.inf
+    is_used[:, 1:] &= edges[:, 1:] > edges[:, :-1]
+    weight, counted = _count(batch, is_used.sum(axis=1), edges[is_used], gaps, n_jobs)
+    kept = np.flatnonzero(counted.lows < np.inf)
+    highs, counts = np.nextafter(counted.highs[kept], np.inf), counted.counts.take(kept, axis=0)
+    return weight, BinTable(kept.searchsorted(counted.starts), counted.lows[kept], highs, counted.rows[kept], counts)
 
 
-def _edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
+def _rank_edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
+    """Return columns x edges, padded with infinity: at each value if they are few, or else at steps of their ranks."""
     values = np.array(rows.T, order="C")
     if weights is None:
         values.sort()
@@ -76,14 +112,46 @@ def _edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
     return kernels.first_edges(np.take_along_axis(values, order, 1), weights[order], sampled)
 
 
-def _misjudged(pieces: Pieces, edges: Array) -> Array:
-    """For each column, whether a sample left a piece far too heavy, as it does when few rows matter."""
+def _class_edges(values: Array, batch: Batch, is_chosen: Array, most: int) -> Array:
+    """Return at most that many edges for one column: around each chosen class's values, and at steps among them."""
+    codes, weights = batch.labels.codes.array(), batch.weights.values
+    rows = np.flatnonzero(is_chosen[codes] & ~np.isnan(values) & (weights is None or weights > 0))
+    if not len(rows):
+        return values[:0]
+    ordered = values[rows[np.lexsort([values[rows], codes[rows]])]]
+    sizes = np.bincount(codes[rows], minlength=len(is_chosen))[is_chosen]
+    n_steps = int(np.clip(most // len(sizes) - 1, 1, CLASS_STEPS))
+    ranks = (1 - np.cos(np.linspace(0, np.pi, n_steps + 1))) / 2  # They lie closer in the tails.
+    edges = ordered[((sizes.cumsum() - sizes)[:, None] + (sizes[:, None] - 1) * ranks).round().astype(np.intp)]
+    edges[:, -1] = np.nextafter(edges[:, -1], np.inf)
+    edges = np.unique(edges)
+    return edges[:: -(-len(edges) // most)]
+
+
+def _has_several_values(pieces: BinTable) -> Array:
+    return np.nextafter(pieces.lows, np.inf) < pieces.highs
+
+
+def _find_crowded_classes(pieces: BinTable, per_weight: Array) -> Array:
+    """Return columns x classes: whether one piece of several values holds too much of the class."""
+    most = np.maximum(kernels.CROWDED_SHARE * pieces.sum_by_column(pieces.counts), kernels.CROWD_ROWS / per_weight)
+    places, classes = np.nonzero(pieces.counts > most.min(axis=0))  # This rules out most cells at little cost.
+    columns = pieces.starts.searchsorted(places, side="right") - 1
+    is_crowded = (pieces.counts[places, classes] > most[columns, classes]) & _has_several_values(pieces)[places]
+    crowded = np.zeros(most.shape, bool)
+    crowded[columns[is_crowded], classes[is_crowded]] = True
+    return crowded
+
+
+def _find_misjudged_columns(pieces: BinTable, per_weight: Array, edges: Array) -> Array:
+    """Return for each column whether a sample's edges left a piece far too heavy, as they do when few rows matter."""
     with np.errstate(all="ignore"):
-        totals = pieces.counts @ np.ones(len(pieces.weight))
-        shares = totals / totals.sum(axis=1, keepdims=True)
-        ranks = shares.cumsum(axis=1) - shares / 2
-        heavy = shares > kernels.HEAVY_BULK * (ranks * (1 - ranks)) ** 0.75
-    last_edges = edges.max(axis=1, keepdims=True, where=edges < np.inf, initial=-np.inf)
-    beyond = (pieces.highs <= edges[:, :1]) | (pieces.lows >= last_edges)
+        totals = np.einsum("bk,k->b", pieces.counts, per_weight)
+        shares = pieces.pad(totals / pieces.repeat_for_bins(pieces.sum_by_column(totals)))
+        ranks = (shares.cumsum(axis=1) - shares / 2)[shares < np.inf]
+        shares = shares[shares < np.inf]
+        heavy = shares > MISJUDGED_BULK * (ranks * (1 - ranks)) ** 0.75
+    last_edges = edges.max(axis=1, where=edges < np.inf, initial=-np.inf)
+    beyond = (pieces.highs <= pieces.repeat_for_bins(edges[:, 0])) | (pieces.lows >= pieces.repeat_for_bins(last_edges))
     unforeseen = beyond | (shares > 16 / SAMPLED_ROWS)
-    return (heavy & unforeseen & (np.nextafter(pieces.lows, np.inf) < pieces.highs)).any(axis=1)
+    return pieces.sum_by_column(1.0 * (heavy & unforeseen & _has_several_values(pieces))) > 0

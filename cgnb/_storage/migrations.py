@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .kernel_columns import migrate_kernel_columns
 from .state import FORMAT, State
 from .to_format_3 import to_format_3
 
@@ -16,6 +17,7 @@ def migrate(old: State) -> State:
     if old.header["format"] < 3:
         old = to_format_3(old)
     state = State({**old.header, "format": FORMAT}, dict(old.arrays))
+    migrate_kernel_columns(state)
     _keep_order_beside_month_names(state)
     _add_exact_values(state)
     return state

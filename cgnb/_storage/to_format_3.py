@@ -31,9 +31,7 @@ ROW_CURVATURE = 0.1  # of one row's log-loss in a weight, as is typical
 
 def to_format_3(old: State) -> State:
     """A state of format 1 or 2 as one that gives the same answers. A fault in it is a ValueError, here or later."""
-    state = State(
-        {"targets": [], "overlays": {}, "typical_weight": 1.0, **old.header, "format": 3}, dict(old.arrays)
-    )
+    state = State({"targets": [], "overlays": {}, "typical_weight": 1.0, **old.header, "format": 3}, dict(old.arrays))
     estimator = state.value("estimator", str)
     _migrate_rounding(state)
     if estimator == "GaussianNBCV":
@@ -198,17 +196,16 @@ def _migrate_densities(state: State, old: State) -> None:
 
 
 def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array, Array, Array]:
-    centres, counts, room = centres[counts.any(axis=1)], counts[counts.any(axis=1)], (1, kernels.MAX_BINS)
-    new = SimpleNamespace(lows=np.full(room, np.inf), highs=np.full(room, np.inf), repeats=np.zeros((*room, 2)))
-    new.counts = np.zeros((*room, counts.shape[1]))
-    if len(centres):
-        edges = kernels.first_edges(centres[None], counts.sum(axis=1)[None], False)[0]
-        *starts, _ = ends = np.unique([0, *centres.searchsorted(edges), len(centres)])
-        pieces = SimpleNamespace(lows=centres[starts], highs=np.nextafter(centres[ends[1:] - 1], np.inf))
-        pieces.counts = np.ascontiguousarray(np.add.reduceat(counts, starts))[None]
-        kernels.change_bins(new, pieces, row, False)
-    used = new.lows < np.inf
-    return int(used.sum()), new.lows[used], new.highs[used], new.counts[used]
+    """Return the number, lows, highs and counts of bins drawn from the old ones, each taken as one value."""
+    centres, counts = centres[counts.any(axis=1)], counts[counts.any(axis=1)]
+    if not len(centres):
+        return 0, centres, centres, counts
+    lows, firsts = np.unique(centres, return_index=True)
+    counts = np.ascontiguousarray(np.add.reduceat(counts, firsts))
+    pieces = SimpleNamespace(lows=lows, highs=np.nextafter(lows, np.inf), rows=counts.sum(axis=1) / row, counts=counts)
+    pieces.starts, pieces.sizes = [0, len(lows)], np.array([len(lows)])
+    [(lows, highs, _, counts)] = kernels.draw_bins(pieces, counts.sum(axis=0), np.full(counts.shape[1], 1 / row))
+    return len(lows), lows, highs, counts
 
 
 def _old_curve(

@@ -1,78 +1,216 @@
-# The live term of kernel densities. It smooths only for the two knots beside each cell of a row.
+# The live term of kernel densities. A row goes into each column's pieces and into its bins, which are drawn afresh
+# only once they are out of date. To score a row, it smooths only for the two knots beside each cell.
 
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, floor
+from libc.string cimport memcmp, memcpy, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.bins cimport LARGEST_VALUE, add_rows, after, bins_of, knot_of, remove_rows
-from cgnb._runtime.forgetting cimport changed_sum
-from cgnb._runtime.layouts cimport MOST_BINS, Bins, Change, Repeat
+from cgnb._runtime.binning cimport EXACT_VALUES, SPARE_PIECES, USUAL_BINS, Binner, fill_per_weight
+from cgnb._runtime.bins cimport (CROWD, FADED, LARGEST_VALUE, after, allocate_bins, crowd_distance, export_bins,
+                                 find_bin, find_nearest_bin, holds, middle_of, move_bins, snap, subtract_bins,
+                                 total_bins, view_column)
+from cgnb._runtime.forgetting cimport changed_sum, typical_after
+from cgnb._runtime.layouts cimport Bins, Change, smoothing_room
 from cgnb._runtime.learner cimport LiveTerm
-from cgnb._runtime.memory cimport doubles
-from cgnb._runtime.tiles cimport Row, acceptable, count_below
+from cgnb._runtime.memory cimport doubles, new_vector
+from cgnb._runtime.term cimport Range
+from cgnb._runtime.tiles cimport Row, acceptable, count_below, total_of
 
 cnp.import_array()
+
+# A bin is out of date once the rows that came or went since it was drawn are a crowd, plus these shares of its own
+# rows and of the column's. So drawing costs a bounded time a row, even where the rows come in ascending order.
+cdef double SHARE_OF_BIN = 0.25
+cdef double SHARE_OF_COLUMN = 0.002
+cdef double SHARE_OF_CLASS = 0.7    # It is also out of date once it has seen a class double, since log 2 is 0.7.
+
+cdef struct Column:
+    Bins pieces
+    Bins bins
+    double* wear            # For each bin, how far it is from fresh (0) to out of date (1).
+    double total            # These are its effective rows.
+    Py_ssize_t room         # This is for pieces, and for bins too.
+    Py_ssize_t most_pieces  # With more than this, they may have to be thinned out.
 
 
 @cython.final
 cdef class LiveDensities(LiveTerm):
-    """Changes the arrays of some `Histograms` in place, and settles their other numbers into them."""
+    """It learns in a copy of some `Histograms`, and gives them the result when it is settled."""
 
     cdef object histograms
-    cdef Bins* bins         # of each column
-    cdef double* spare      # for as many counts as a column has, or for smoothing
-    cdef double* one_row    # its weight in each class
-    cdef double heaviest
+    cdef Binner binner
+    cdef Column* columns
+    cdef cnp.ndarray new_weights    # These are the classes' weights with the row that is being committed.
+    cdef cnp.ndarray per_weight
+    cdef double* typical            # These two belong to the histograms' `RowWeights`.
+    cdef double* fractional
+    cdef bint whole
+    cdef double* one_row            # This is the row's weight in each class.
+    cdef double* spare              # This is working space for smoothing.
 
     def __cinit__(self, term, context, histograms):
-        if histograms.counts.shape != (self.width, MOST_BINS, self.n_classes):
+        pieces, bins = histograms.pieces, histograms.table
+        if not (len(bins.sizes) == self.width and bins.counts.shape[1] == pieces.counts.shape[1] == self.n_classes):
             raise ValueError("these bins do not suit this term")
-        self.histograms, self.heaviest = histograms, histograms.heaviest
-        self.bins = <Bins*>self.zeroed(self.width * sizeof(Bins))
-        self.spare, self.one_row = self.zeros(MOST_BINS * self.padded), self.zeros(self.n_classes)
-        cdef double* totals = self.zeros(self.width * MOST_BINS)
-        cdef Py_ssize_t j
+        self.histograms, self.new_weights = histograms, histograms.weight.copy()
+        self.per_weight, self.whole = histograms.per_weight.copy(), histograms.row_weights.are_whole
+        self.typical = doubles(histograms.row_weights.typical, self.n_classes)
+        self.fractional = doubles(histograms.row_weights.fractional, self.n_classes)
+        self.columns = <Column*>self.zeroed(self.width * sizeof(Column))
+        cdef const double* wear = doubles(histograms.kept_wear, len(bins.lows))
+        cdef Py_ssize_t j, most_room = 0
         for j in range(self.width):
-            self.bins[j] = bins_of(histograms, j, totals + j * MOST_BINS)
-            self.bins[j].repeats = <Repeat*>doubles(histograms.repeats, 2 * self.width * MOST_BINS) + j * MOST_BINS
+            self.load_column(self.columns + j, pieces, bins, j, wear)
+            wear += self.columns[j].bins.size
+            most_room = max(most_room, self.columns[j].room)
+        self.binner = Binner(most_room + 1, self.new_weights, self.per_weight)
+        self.one_row = self.zeros(self.n_classes)
+        self.spare = self.zeros(2 * self.padded + smoothing_room(most_room, self.padded))
+
+    cdef int load_column(self, Column* column, pieces, bins, Py_ssize_t j, const double* wear) except -1:
+        """Copy column j of the two tables, with room to grow."""
+        cdef const double* per_weight = doubles(self.per_weight, self.n_classes)
+        column.room = max(pieces.sizes[j], bins.sizes[j]) * 3 // 2 + <Py_ssize_t>(2 * USUAL_BINS)
+        column.pieces = allocate_bins(self, column.room, self.n_classes, per_weight)
+        column.bins = allocate_bins(self, column.room, self.n_classes, per_weight)
+        column.wear = self.zeros(column.room)
+        replace_bins(&column.pieces, view_column(pieces, j, per_weight, column.pieces.totals))
+        replace_bins(&column.bins, view_column(bins, j, per_weight, column.bins.totals))
+        memcpy(column.wear, wear, 8 * column.bins.size)
+        column.total = total_of(column.bins.totals, column.bins.size)
+        column.most_pieces = max(<Py_ssize_t>EXACT_VALUES, column.pieces.size)
+        return 0
 
     def settle(self) -> None:
-        self.histograms.heaviest = self.heaviest
+        cdef Py_ssize_t j, n_bins = 0
+        pieces, bins = [], []
+        for j in range(self.width):
+            pieces.append(export_bins(&self.columns[j].pieces))
+            bins.append(export_bins(&self.columns[j].bins))
+            n_bins += self.columns[j].bins.size
+        cdef cnp.ndarray wear = new_vector(n_bins, cnp.NPY_DOUBLE)
+        cdef double* place = doubles(wear, n_bins)
+        for j in range(self.width):
+            memcpy(place, self.columns[j].wear, 8 * self.columns[j].bins.size)
+            place += self.columns[j].bins.size
+        self.histograms.settle(pieces, bins, wear)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
         cdef double x, seen
         cdef Py_ssize_t j, b
+        cdef const Column* column
         if change.total > DBL_MAX / 2:
             return False
         for j in range(self.width):
-            x, seen = cells.values[j], 0
+            x, column, seen = cells.values[j], self.columns + j, 0
             if x != x and self.gaps:
                 continue
-            if not fabs(x) < LARGEST_VALUE:
+            if not fabs(x) < LARGEST_VALUE or column.pieces.size + 2 > column.room:
                 return False
             if change.weight < 0:
-                for b in range(self.bins[j].size):
-                    seen += self.bins[j].counts[b * self.n_classes + change.k]
+                for b in range(column.bins.size):
+                    seen += column.bins.counts[b * self.n_classes + change.k]
                 if not changed_sum(seen, change.weight, seen, change.peak, change.total) > 0:
                     return False
         return True
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
-        cdef double low, high, weight = fabs(change.weight)
-        cdef Bins cell = Bins(1, self.n_classes, &low, &high, self.one_row, &weight, NULL)
+        cdef const double* per_weight = self.binner.result.per_weight
+        if change.weight == 0:
+            return
+        self.note_weight(change)
+        cdef double low, high, one = 1, total = fabs(change.weight) * per_weight[change.k]
+        cdef Bins cell = Bins(size=1, n_classes=self.n_classes, lows=&low, highs=&high, rows=&one, totals=&total,
+                              counts=self.one_row, per_weight=per_weight)
         cdef Py_ssize_t j
-        self.heaviest = max(self.heaviest, min(change.weight, 1))
-        self.one_row[change.k] = weight
+        cdef const Bins* bins
+        self.one_row[change.k] = fabs(change.weight)
         for j in range(self.width):
-            low = cells.values[j] + 0.0  # -0 is 0
+            low = cells.values[j] + 0.0  # This makes -0 into 0.
             high = after(low)
             if low == low and change.weight > 0:
-                add_rows(self.bins + j, &cell, self.heaviest, self.spare)
+                self.learn_cell(self.columns + j, &cell, change)
             elif low == low:
-                remove_rows(self.bins + j, &cell, self.heaviest, self.spare)
+                self.forget_cell(self.columns + j, &cell, change)
+            bins = &self.columns[j].bins
+            if self.ranges != NULL and self.ranges[j].high < INFINITY and bins.size:  # A clock's range follows.
+                self.ranges[j] = Range(bins.lows[0], bins.highs[bins.size - 1])
         self.one_row[change.k] = 0
+
+    cdef void note_weight(self, Change change) noexcept nogil:
+        """Follow `RowWeights.merge` and `subtract` for one row, and total the bins again if a class's unit changes."""
+        cdef double* weights = <double*>cnp.PyArray_DATA(self.new_weights)
+        cdef double* per_weight = <double*>cnp.PyArray_DATA(self.per_weight)
+        cdef Py_ssize_t j, k = change.k
+        cdef double size = fabs(change.weight)
+        cdef Column* column
+        if size != floor(size):
+            self.fractional[k] += change.weight
+        if self.fractional[k] < 1e-9 * weights[k] and change.weight < 0:
+            self.fractional[k] = 0
+        self.typical[k] = min(typical_after(self.typical[k], weights[k], size, change.weight, not self.fractional[k]),
+                              change.left)
+        weights[k] = change.left
+        self.whole = fill_per_weight(weights, self.typical, self.fractional, self.n_classes, self.spare)
+        if memcmp(per_weight, self.spare, 8 * self.n_classes):
+            memcpy(per_weight, self.spare, 8 * self.n_classes)
+            for j in range(self.width):
+                column = self.columns + j
+                total_bins(&column.pieces)
+                total_bins(&column.bins)
+                column.total = total_of(column.bins.totals, column.bins.size)
+
+    cdef void learn_cell(self, Column* column, const Bins* cell, Change change) noexcept nogil:
+        column.total += cell.totals[0]
+        self.add_to_pieces(column, cell, change.k)
+        cdef Py_ssize_t b = cover(column, cell)
+        if b >= 0:
+            add_to_bin(&column.bins, b, cell, change.k)
+        if b < 0 or wear_out(column, b, cell, change):
+            self.redraw(column)
+
+    cdef void forget_cell(self, Column* column, const Bins* cell, Change change) noexcept nogil:
+        cdef Py_ssize_t size = column.bins.size, b = find_nearest_bin(&column.bins, cell.lows[0])
+        column.total -= cell.totals[0]
+        subtract_bins(&column.pieces, cell, self.whole)
+        subtract_bins(&column.bins, cell, self.whole)
+        if column.bins.size < size or wear_out(column, b, cell, change) or shows_rows(column, b):
+            self.redraw(column)
+
+    cdef void add_to_pieces(self, Column* column, const Bins* cell, Py_ssize_t k) noexcept nogil:
+        """Do what `Binner.combine` does, without a copy unless a piece must be cut."""
+        cdef Bins* pieces = &column.pieces
+        cdef Py_ssize_t p = find_bin(pieces, cell.lows[0])
+        if not holds(pieces, p, cell.lows[0]):
+            move_bins(pieces, p + 1, pieces, p, pieces.size - p)
+            move_bins(pieces, p, cell, 0, 1)
+            pieces.size += 1
+        elif self.must_cut(column, p, cell, k):
+            self.binner.split(pieces, p, cell)
+        else:
+            add_to_bin(pieces, p, cell, k)
+        if pieces.size > column.most_pieces:
+            column.most_pieces = max(self.binner.thin_out(pieces), pieces.size + <Py_ssize_t>SPARE_PIECES // 2)
+
+    cdef bint must_cut(self, const Column* column, Py_ssize_t p, const Bins* cell, Py_ssize_t k) noexcept nogil:
+        """Return whether piece p has several values, and is too heavy or too faded to take the cell."""
+        cdef const Bins* pieces = &column.pieces
+        if pieces.lows[p] == cell.lows[0] and pieces.highs[p] == cell.highs[0]:
+            return False
+        if pieces.totals[p] <= FADED or self.binner.is_crowded(k, pieces.counts[p * self.n_classes + k]):
+            return True
+        # The rank takes a sum over the pieces, so it is looked at only for every fourth row.
+        return <long long>pieces.rows[p] % 4 == 0 and self.binner.is_heavy(pieces, p, total_of(pieces.totals, p),
+                                                                           column.total)
+
+    cdef void redraw(self, Column* column) noexcept nogil:
+        self.binner.draw(&column.pieces, column.room)
+        replace_bins(&column.bins, self.binner.result)
+        memset(column.wear, 0, 8 * column.bins.size)
+        column.total = total_of(column.bins.totals, column.bins.size)
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
@@ -81,14 +219,67 @@ cdef class LiveDensities(LiveTerm):
             scores[0] = NAN
             return
         for j in range(self.width):
-            if cells.values[j] == cells.values[j] and self.bins[j].size > 1 and weights[j]:
-                self.add_density(self.bins + j, cells.values[j], weights[j], scores)
+            if cells.values[j] == cells.values[j] and self.columns[j].bins.size > 1 and weights[j]:
+                self.add_density(&self.columns[j].bins, cells.values[j], weights[j], scores)
 
     cdef void add_density(self, const Bins* bins, double x, double weight, double* scores) noexcept nogil:
         cdef Py_ssize_t b = count_below(bins.highs, bins.size - 1, x)
-        b = min(max(b - (x < knot_of(bins, b)), 0), bins.size - 2)
-        cdef double low = knot_of(bins, b), fraction = min(max((x - low) / (knot_of(bins, b + 1) - low), 0), 1)
-        cdef double* logs = self.spare + 3 * self.padded
-        loops.smooth_bins(bins, self.row_weight, b, b + 2, self.spare, logs)
+        b = min(max(b - (x < middle_of(bins, b)), 0), bins.size - 2)
+        cdef double low = middle_of(bins, b), fraction = min(max((x - low) / (middle_of(bins, b + 1) - low), 0), 1)
+        cdef double* logs = self.spare
+        loops.smooth_bins(bins, b, b + 2, self.spare + 2 * self.padded, logs)
         loops.add_scaled(scores, weight * (1 - fraction), logs, self.n_classes)
         loops.add_scaled(scores, weight * fraction, logs + self.padded, self.n_classes)
+
+
+cdef inline void replace_bins(Bins* target, Bins source) noexcept nogil:
+    target.size = source.size
+    move_bins(target, 0, &source, 0, source.size)
+
+
+cdef inline void add_to_bin(Bins* bins, Py_ssize_t b, const Bins* cell, Py_ssize_t k) noexcept nogil:
+    bins.counts[b * bins.n_classes + k] += cell.counts[k]
+    bins.totals[b] += cell.totals[0]
+    bins.rows[b] += 1
+
+
+cdef Py_ssize_t cover(Column* column, const Bins* cell) noexcept nogil:
+    """Return the bin that holds the cell, after widening one if that less than doubles it, or else -1."""
+    cdef Bins* bins = &column.bins
+    cdef double x = cell.lows[0]
+    if not bins.size:
+        return -1
+    cdef Py_ssize_t b = find_nearest_bin(bins, x)
+    if holds(bins, b, x):
+        return b
+    cdef double width = bins.highs[b] - bins.lows[b]
+    if max(bins.lows[b] - x, cell.highs[0] - bins.highs[b]) >= width:
+        return -1
+    cdef double step = max(crowd_distance(&column.pieces, x), width) / 4
+    if x < bins.lows[b]:
+        bins.lows[b] = max(snap(x, step, -1), bins.highs[b - 1] if b else -DBL_MAX)
+    else:
+        bins.highs[b] = min(snap(cell.highs[0], step, 1), bins.lows[b + 1] if b + 1 < bins.size else DBL_MAX)
+    return b
+
+
+cdef inline bint wear_out(Column* column, Py_ssize_t b, const Bins* cell, Change change) noexcept nogil:
+    """Note that the cell came to bin b or left it, and return whether the bin is now out of date."""
+    cdef double allowed = CROWD + SHARE_OF_BIN * column.bins.totals[b] + SHARE_OF_COLUMN * column.total
+    column.wear[b] += max(cell.totals[0] / allowed, fabs(change.weight) / (SHARE_OF_CLASS * change.left))
+    return column.wear[b] >= 1
+
+
+cdef bint shows_rows(const Column* column, Py_ssize_t changed) noexcept nogil:
+    """Return whether an edge is now far too fine for the rows that are left, near that bin or in one with no crowd."""
+    cdef const Bins* bins = &column.bins
+    cdef Py_ssize_t b
+    if not column.pieces.size:
+        return True
+    for b in range(bins.size):
+        if bins.rows[b] < CROWD or changed - 1 <= b <= changed + 1:
+            if snap(bins.lows[b], crowd_distance(&column.pieces, bins.lows[b]) / 16, -1) != bins.lows[b]:
+                return True
+            if snap(bins.highs[b], crowd_distance(&column.pieces, bins.highs[b]) / 16, 1) != bins.highs[b]:
+                return True
+    return False

@@ -8,12 +8,12 @@ cdef double PLAIN_SHARE = 0.1   # of the plain kernel estimate
 cdef double SURPRISE = 4        # squared standard errors, from which a bin's own count is believed
 cdef double LEAST_VARIANCE = 1e-4
 
-cdef struct Ranks:      # of each bin, with room for whole vectors
-    double[MOST_BINS + GROUP] scores
-    double[MOST_BINS + GROUP] slopes    # of the score in the rank, up to a factor
-    double[MOST_BINS + GROUP] rows
+cdef struct Ranks:      # Each array has a value for each bin, and room for whole vectors.
+    double* scores
+    double* slopes      # These are of the score in the rank, up to a factor.
+    const double* rows  # These are effective rows, as all rows in this file are.
     double n_rows
-    double per_weight   # rows
+    vec* vectors        # This is working space for five vectors a bin.
 
 cdef struct Kernel:     # sums under it, for a vector of classes
     vec seen
@@ -27,14 +27,12 @@ cdef inline vec power_of(vec x, double exponent) noexcept nogil:
     return x
 
 
-cdef inline void rank_bins(const Bins* bins, double row, Ranks* ranks) noexcept nogil:
+cdef inline void rank_bins(const Bins* bins, Ranks* ranks) noexcept nogil:
     cdef Py_ssize_t b, v
     cdef double below = 0, total = total_of(bins.totals, bins.size)
     cdef vec lower, upper, rising, falling
-    ranks.per_weight = 1 / max(row, total * 2.0 ** -50)
-    ranks.n_rows = max(total * ranks.per_weight, 1e-100)
+    ranks.rows, ranks.n_rows = bins.totals, max(total, 1e-100)
     for b in range(bins.size):
-        ranks.rows[b] = bins.totals[b] * ranks.per_weight
         ranks.scores[b] = below + ranks.rows[b] / 2
         below += ranks.rows[b]
     fill(ranks.scores + bins.size, 0, LANES)
@@ -47,19 +45,25 @@ cdef inline void rank_bins(const Bins* bins, double row, Ranks* ranks) noexcept 
 
 
 cdef inline vec counts_at(const Bins* bins, Py_ssize_t b, Py_ssize_t k) noexcept nogil:
-    """Lanes past the last class read the next bin, and are never used."""
+    """Return the weights in bin b of the classes from k on. Lanes past the last class read the next bin."""
     return load_some(bins.counts + b * bins.n_classes + k, (bins.size - b) * bins.n_classes - k)
+
+
+cdef inline vec per_weight_at(const Bins* bins, Py_ssize_t k) noexcept nogil:
+    """Return the rows for a unit of weight in the classes from k on."""
+    return load_some(bins.per_weight + k, bins.n_classes - k)
 
 
 cdef inline double measure_classes(const Bins* bins, const Ranks* ranks, double* rows, double* means,
                                    double* scatters) noexcept nogil:
     """Of each class's scores. Returns their pooled variance."""
     cdef Py_ssize_t b, v
-    cdef vec counts, score, n, total, squares, mean
+    cdef vec counts, score, n, total, squares, mean, per_weight
     for v in range(ceil_div(bins.n_classes, LANES)):
         n = total = squares = v_set(0)
+        per_weight = per_weight_at(bins, v * LANES)
         for b in range(bins.size):
-            counts, score = v_mul(counts_at(bins, b, v * LANES), v_set(ranks.per_weight)), v_set(ranks.scores[b])
+            counts, score = v_mul(counts_at(bins, b, v * LANES), per_weight), v_set(ranks.scores[b])
             n, counts = v_add(n, counts), v_mul(counts, score)
             total, squares = v_add(total, counts), v_fma(counts, score, squares)
         mean = v_div(total, v_max(n, v_set(DBL_MIN)))
@@ -90,10 +94,11 @@ cdef inline vec sharpened(vec share, vec own, double rows) noexcept nogil:
 cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t k, vec n, vec mean, vec variance,
                                 Py_ssize_t first, Py_ssize_t stop, double* logs, Py_ssize_t pitch) noexcept nogil:
     """The kernel falls by a factor from each bin to the next, so one pass from either end gives all its sums."""
-    cdef vec[MOST_BINS + WAYS] starts   # the normal density over the pooled one, up to a factor
-    cdef vec[MOST_BINS + 1] decays      # from the bin before
-    cdef Kernel[MOST_BINS] from_left
+    cdef vec* starts = ranks.vectors                # the normal density over the pooled one, up to a factor
+    cdef vec* decays = starts + bins.size + WAYS    # from the bin before
+    cdef Kernel* from_left = <Kernel*>(decays + bins.size + 1)
     cdef Kernel sums
+    cdef vec per_weight = per_weight_at(bins, k)
     cdef Py_ssize_t b, group
     cdef vec step, seen, expected, plain, ratio, one = v_set(1), area = v_set(DBL_MIN)
     cdef vec steepness = v_div(v_set(-0.5), variance)
@@ -118,14 +123,14 @@ cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t
     for b in range(bins.size - 1, first - 1, -1):
         if b < stop:
             from_left[b] = passed_on(from_left[b], bins, ranks, b, k, starts[b], one)
-            seen = v_mul(v_add(sums.seen, from_left[b].seen), v_set(ranks.per_weight))
+            seen = v_mul(v_add(sums.seen, from_left[b].seen), per_weight)
             expected = v_mul(v_div(v_add(sums.expected, from_left[b].expected), area), n)
             # Both estimates are the class's share of the bin's rows.
             plain = v_div(seen, v_max(v_add(sums.pooled, from_left[b].pooled), v_set(DBL_MIN)))
             ratio = v_div(v_add(seen, v_set(START_ROWS)), v_add(expected, v_set(START_ROWS)))
             ratio = v_mul(v_mul(v_div(starts[b], area), n), v_mul(ratio, v_set(1 - PLAIN_SHARE)))
             ratio = v_fma(plain, v_set(PLAIN_SHARE), ratio)
-            ratio = sharpened(ratio, v_mul(counts_at(bins, b, k), v_set(ranks.per_weight)), ranks.rows[b])
+            ratio = sharpened(ratio, v_mul(counts_at(bins, b, k), per_weight), ranks.rows[b])
             ratio = v_fma(ratio, v_set(ranks.n_rows), one)
             v_store(logs + (b - first) * pitch + k, logarithm(v_div(ratio, v_add(n, one))))
         sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b])
@@ -142,12 +147,14 @@ cdef inline void stand_in(const double* rows, Py_ssize_t n_classes, double n_row
             logs[k] = log(total)
 
 
-cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
-                      double* logs) noexcept nogil:
+cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, double* room, double* logs) noexcept nogil:
     cdef Py_ssize_t v, k, b, padded = round_up(bins.n_classes, GROUP)
     cdef Ranks ranks
     cdef vec n, variance
-    rank_bins(bins, row, &ranks)
+    ranks.scores = room + 3 * padded
+    ranks.slopes = ranks.scores + bins.size + GROUP
+    ranks.vectors = <vec*>on_line(ranks.slopes + bins.size + GROUP)
+    rank_bins(bins, &ranks)
     cdef double pooled = measure_classes(bins, &ranks, room, room + padded, room + 2 * padded)
     for v in range(ceil_div(bins.n_classes, LANES)):
         k = v * LANES
@@ -176,4 +183,6 @@ cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t
                 continue
             pieces.lows[at], pieces.highs[at] = min(pieces.lows[at], x[i] + 0.0), max(pieces.highs[at], x[i])  # -0 is 0
         pieces.counts[at * pieces.n_classes + codes[i]] += weights[i]
+        if pieces.rows != NULL:
+            pieces.rows[at] += weights[i] > 0
     return True

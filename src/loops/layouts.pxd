@@ -94,30 +94,30 @@ cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil
 
 # ---- Histograms
 
-cdef enum:
-    MOST_BINS = 64      # of a model's column
-    MOST_PIECES = 346   # of a batch's: room for a known model's edges, and for its own
-
-cdef struct Repeat:     # the last value that a bin was given, and the weight of the rows that had it in succession
-    double value
-    double weight
-
-cdef struct Pieces:     # of one column, as its rows are counted. Each widens to hold its own
+cdef struct Pieces:     # One column's, as its rows are counted. Each widens to hold its own.
     double* lows
     double* highs
+    double* rows        # This is NULL if every row has a weight of 1.
     double* counts      # pieces x classes
     Py_ssize_t n_classes
     double largest      # a value's size must be below this
     bint gaps
 
-cdef struct Bins:       # of one column, ascending. Each holds the rows from its low up to, but not at, its high
+cdef struct Bins:       # One column's, ascending. Each holds the rows from its low up to, but not at, its high.
     Py_ssize_t size
     Py_ssize_t n_classes
     double* lows
     double* highs
-    double* counts      # bins x classes
-    double* totals      # of each bin
-    Repeat* repeats     # NULL unless it learns
+    double* rows        # Each bin's number of rows, whatever they weigh.
+    double* totals      # Each bin's effective rows.
+    double* counts      # The weights, as bins x classes.
+    const double* per_weight    # Each class's effective rows for a unit of its weight.
+
+
+cdef inline Py_ssize_t smoothing_room(Py_ssize_t n_bins, Py_ssize_t padded_classes) noexcept nogil:
+    """Return how many doubles `smooth_bins` works in: three for each class, and two and five vectors for each bin."""
+    return 3 * padded_classes + (2 + 5 * GROUP) * (n_bins + GROUP)
+
 
 # ---- The normal form
 

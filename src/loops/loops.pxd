@@ -142,9 +142,8 @@ cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, doub
 
 # ---- densities.pxi
 # From bin `first` up to `stop`, the log of each class's density over that of all together, in whole GROUPs.
-# `row` is the weight that counts as one row. `room` has as much as three bins' logs.
-cdef void smooth_bins(const Bins* bins, double row, Py_ssize_t first, Py_ssize_t stop, double* room,
-                      double* logs) noexcept nogil
+# `smoothing_room` gives the size of `room`.
+cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, double* room, double* logs) noexcept nogil
 # Add up to TILE cells to the pieces that they fall in. False at a value that is not allowed.
 cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
                     Py_ssize_t n) noexcept nogil

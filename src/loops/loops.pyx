@@ -6,7 +6,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, 
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FETCHING_PAIRS,
-                                    FIT_TILE_ROWS, LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_BINS,
+                                    FIT_TILE_ROWS, LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR,
                                     MOST_CLUSTERS, MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS,
                                     QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES,
                                     TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins,

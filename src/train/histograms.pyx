@@ -5,13 +5,14 @@ cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, erfc
 from libc.stdint cimport int32_t, uintptr_t
-from libc.string cimport memmove, memset
+from libc.string cimport memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.bins cimport LARGEST_VALUE, after, bins_of
+from cgnb._runtime.binning cimport EXACT_VALUES
+from cgnb._runtime.bins cimport LARGEST_VALUE, after, view_column
 from cgnb._runtime.jobs cimport DONE
-from cgnb._runtime.layouts cimport MOST_BINS, MOST_PIECES, Bins, Pieces
-from cgnb._runtime.memory cimport doubles, new_matrix, new_vector
+from cgnb._runtime.layouts cimport Bins, Pieces, smoothing_room
+from cgnb._runtime.memory cimport doubles, new_matrix, new_vector, starts_of
 from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.search cimport MOST_LEVELS, Search, plant_tree, search_among
@@ -23,12 +24,12 @@ cnp.import_array()
 cdef enum:
     RUNGS = 96          # ranks at which a batch is cut, at even steps of the normal score from -3.5 to 3.5
     TAIL_EDGES = 12     # beyond each end of a sample, each twice as far as the last
-    MOST_EDGES = MOST_PIECES - 2 * MOST_BINS - 1    # two for each rung, and the tails'
+    MOST_EDGES = 2 * (EXACT_VALUES + TAIL_EDGES)    # two for each value or rung, and the tails'
     MOST_GUIDES = 1024  # of a column's search. It has no more than rows
     SLAB_ROWS = 1024    # of one column at a time, to repay bringing its counts into the L1 cache
 
 
-DISTINCT_ROWS = RUNGS  # in a batch of no more, each value is counted apart
+DISTINCT_ROWS = EXACT_VALUES  # in a batch of no more, each value is counted apart
 
 cdef struct Edges:  # ascending
     double* at
@@ -63,7 +64,7 @@ cdef void climb(const double* values, const double* weights, Py_ssize_t n, const
 def first_edges(cnp.ndarray values not None, cnp.ndarray weights not None, bint sampled) -> cnp.ndarray:
     """For each row of ascending values, which may end in NaN: edges at which to count them, padded with infinity."""
     cdef Py_ssize_t j, i, n, n_distinct, n_columns = len(values), n_rows = values.shape[1]
-    cdef Py_ssize_t room = MOST_EDGES if n_rows > RUNGS or sampled else n_rows
+    cdef Py_ssize_t room = MOST_EDGES if n_rows > EXACT_VALUES or sampled else n_rows
     cdef cnp.ndarray out = new_matrix(n_columns, room)
     cdef double[RUNGS] ranks
     cdef const double* x
@@ -79,9 +80,9 @@ def first_edges(cnp.ndarray values not None, cnp.ndarray weights not None, bint 
             n_distinct += x[i] != x[i - 1]
         for i in range(TAIL_EDGES if sampled and n else 0):
             append(&edges, x[0] - (x[min(8, n - 1)] - x[0]) * (1 << (TAIL_EDGES - 1 - i)) / 8)
-        if n_distinct > RUNGS:
+        if n_distinct > EXACT_VALUES:
             climb(x, doubles(weights, n_columns * n_rows) + j * n_rows, n, ranks, &edges)
-        for i in range(n if n_distinct <= RUNGS else 0):
+        for i in range(n if n_distinct <= EXACT_VALUES else 0):
             append(&edges, x[i])
             if sampled:
                 append(&edges, after(x[i]))
@@ -104,38 +105,30 @@ cdef struct Slab:       # some rows of a block's columns
 cdef class Tally(TrainingJob):
     """Counts each column's rows from each of its `edges` to the next. A block is a cache line's worth of columns.
 
-    `totals` is columns x edges x classes. `lows` and `highs` widen to hold the rows. The first edge is never read.
+    Column j has sizes[j] of the edges, of which the first is never read. `totals` is edges x classes. `lows` and
+    `highs` widen to hold the rows. If there are weights, `row_counts` counts the rows that have any.
     """
 
     cdef Dense rows
     cdef bint gaps
     cdef object arrays
-    cdef Py_ssize_t n_edges
+    cdef Py_ssize_t* starts
     cdef const double* edges
     cdef double* lows
     cdef double* highs
+    cdef double* row_counts
 
-    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals,
-                  cnp.ndarray edges not None, cnp.ndarray lows, cnp.ndarray highs, bint gaps):
-        self.rows, self.gaps, self.arrays, self.n_edges = rows, gaps, (edges, lows, highs), max(edges.shape[1], 1)
-        cdef Py_ssize_t size = rows.n_cols * self.n_edges
+    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes,
+                  cnp.ndarray edges, cnp.ndarray lows, cnp.ndarray highs, cnp.ndarray row_counts, bint gaps):
+        if not sizes.all():
+            raise ValueError("expected an edge for every column")
+        self.rows, self.gaps, self.arrays = rows, gaps, (edges, lows, highs, row_counts)
+        self.starts = starts_of(sizes, rows.n_cols, self)
+        cdef Py_ssize_t size = self.starts[rows.n_cols]
         self.edges, self.lows, self.highs = doubles(edges, size), doubles(lows, size), doubles(highs, size)
+        self.row_counts = doubles(row_counts, size)
         self.total, self.scratch_bytes = doubles(totals, size * self.n_classes), sizeof(Slab)
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
-
-    def close(self) -> None:
-        """After the last rows: move the pieces that have any to the front, so that they are bins."""
-        cdef Py_ssize_t j, at, size, n = self.n_classes
-        for j in range(self.rows.n_cols):
-            size = j * self.n_edges
-            for at in range(j * self.n_edges, (j + 1) * self.n_edges):
-                if self.lows[at] < INFINITY:
-                    self.lows[size], self.highs[size] = self.lows[at], after(self.highs[at])
-                    memmove(self.total + size * n, self.total + at * n, 8 * n)
-                    size += 1
-            fill(self.lows + size, INFINITY, (j + 1) * self.n_edges - size)
-            fill(self.highs + size, INFINITY, (j + 1) * self.n_edges - size)
-            memset(self.total + size * n, 0, 8 * n * ((j + 1) * self.n_edges - size))
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t j, tile, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
@@ -148,14 +141,14 @@ cdef class Tally(TrainingJob):
             for j in range(width):
                 for tile in range(ceil_div(slab.n_rows, TILE)):
                     self.fetch(first + SLAB_ROWS + (j * SLAB_ROWS + tile * TILE) // GROUP, col, width)
-                    if not self.add_tile(slab, tile, j, (col + j) * self.n_edges):
+                    if not self.add_tile(slab, tile, j, self.starts[col + j]):
                         return first
             first += slab.n_rows
         return DONE
 
     cdef Search search_in(self, Py_ssize_t j, int32_t* guides) noexcept nogil:
-        cdef const double* edges = self.edges + j * self.n_edges
-        cdef int32_t last = <int32_t>count_below(edges + 1, self.n_edges - 1, INFINITY)
+        cdef const double* edges = self.edges + self.starts[j]
+        cdef int32_t last = <int32_t>(self.starts[j + 1] - self.starts[j] - 1)
         cdef double low = max(edges[1], -DBL_MAX) if last else 0, high = max(edges[last], low) if last else 0
         return search_among(edges, 0, last, low, high, guides, min(<Py_ssize_t>MOST_GUIDES, self.rows.n_rows + 2))
 
@@ -184,19 +177,21 @@ cdef class Tally(TrainingJob):
 
     cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
         cdef Py_ssize_t first = tile * TILE
-        cdef Pieces pieces = Pieces(self.lows + start, self.highs + start, self.total + start * self.n_classes,
+        cdef double* rows = self.row_counts + start if self.weights != NULL else NULL
+        cdef Pieces pieces = Pieces(self.lows + start, self.highs + start, rows, self.total + start * self.n_classes,
                                     self.n_classes, LARGEST_VALUE, self.gaps)
         return loops.count_run(slab.searches[j], pieces, slab.values + (tile * GROUP + j) * TILE, slab.codes + first,
                                slab.weights + first, min(<Py_ssize_t>TILE, slab.n_rows - first))
 
 
-def smooth_by_rank(histograms, Py_ssize_t j, double row) -> cnp.ndarray:
-    """Bins x classes: the log of each class's density in a column, over that of all classes together."""
-    cdef double[MOST_PIECES] totals
-    cdef Bins bins = bins_of(histograms, j, totals)
-    if not 0 < bins.size <= MOST_BINS:
+def smooth_by_rank(table, Py_ssize_t j, cnp.ndarray per_weight) -> cnp.ndarray:
+    """Return bins x classes: the log of each class's density in column j of a `BinTable`, over that of all classes."""
+    cdef Py_ssize_t size = table.starts[j + 1] - table.starts[j], n_classes = table.counts.shape[1]
+    cdef Py_ssize_t padded = round_up(n_classes, GROUP), room = size + smoothing_room(size, padded)
+    if size < 1:
         raise ValueError("expected a column's bins")
-    cdef Py_ssize_t padded = round_up(bins.n_classes, GROUP)
-    cdef cnp.ndarray logs = new_matrix(bins.size, padded), room = new_vector(3 * padded, cnp.NPY_DOUBLE)
-    loops.smooth_bins(&bins, row, 0, bins.size, doubles(room, 3 * padded), doubles(logs, bins.size * padded))
-    return logs[:, :bins.n_classes]
+    cdef cnp.ndarray logs = new_matrix(size, padded), memory = new_vector(room, cnp.NPY_DOUBLE)
+    cdef double* totals = doubles(memory, room)
+    cdef Bins bins = view_column(table, j, doubles(per_weight, n_classes), totals)
+    loops.smooth_bins(&bins, 0, size, totals + size, doubles(logs, size * padded))
+    return logs[:, :n_classes]

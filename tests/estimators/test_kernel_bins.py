@@ -38,7 +38,7 @@ def streamed(X, y, size, model=None):
 
 def assert_as_good_as_one_fit(model, x):
     assert_array_equal(model.class_count_, np.bincount(Y[:N]))
-    assert_allclose(model._model.family.statistics.counts.sum(axis=(0, 1)), model.class_count_)
+    assert_allclose(model._model.family.statistics.table.counts.sum(axis=0), model.class_count_)
     assert model.score(x[N:], Y[N:]) > KernelNB().fit(x[:N], Y[:N]).score(x[N:], Y[N:]) - 0.01
 
 

@@ -1,0 +1,83 @@
+"""How many rows' worth of evidence each class's weight stands for.
+
+If every sample weight is a whole number, they are frequencies, and a weight of 3 is three rows. Otherwise a class has
+Kish's effective number of rows, (sum of weights)^2 / (sum of squared weights), which no rescaling of the class changes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._runtime.dispatch import kernels
+from .._storage.state import State
+from .base import widened
+
+RESIDUE = 1e-9  # What is left of a class's fractional weight is rounding, if it is below this share of its weight.
+
+
+class RowWeights(NamedTuple):
+    """Two numbers for each class, which merge and subtract. Methods also take the classes' weights."""
+
+    typical: Array  # The weighted mean of its rows' weights, which is the weight of one effective row.
+    fractional: Array  # The weight of its rows whose weights are not whole numbers.
+
+    @classmethod
+    def from_batch(cls, batch: Batch) -> Self:
+        """Measure a batch's weights."""
+        weights, n_classes = batch.weights.values, len(batch.labels.classes)
+        if weights is None:
+            return cls(np.ones(n_classes), np.zeros(n_classes))
+        codes = batch.labels.codes.array()
+        totals = np.bincount(codes, weights, n_classes)
+        shares = weights / np.where(totals > 0, totals, 1)[codes]
+        fractional = np.bincount(codes, weights * (weights != np.floor(weights)), n_classes)
+        return cls(np.bincount(codes, weights * shares, n_classes), fractional)
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether the weights are frequencies."""
+        return not self.fractional.any()
+
+    def per_weight(self, weight: Array) -> Array:
+        """Return each class's effective rows for a unit of its weight."""
+        return kernels.rows_per_weight(weight, self.typical, self.fractional)
+
+    def merge(self, other: Self, our_weight: Array, their_weight: Array) -> Self:
+        """Return those of both sets of rows, which have the same classes."""
+        their_share = their_weight / np.where(their_weight > 0, our_weight + their_weight, 1)
+        our_share = our_weight / np.where(our_weight > 0, our_weight + their_weight, 1)
+        typical = self.typical * our_share + other.typical * their_share
+        typical = np.where(self.typical == other.typical, self.typical, typical)
+        return type(self)(typical, self.fractional + other.fractional)
+
+    def subtract(self, other: Self, left_weight: Array, their_weight: Array) -> Self:
+        """Return those of the rows that are left once the other's have gone."""
+        fractional = self.fractional - other.fractional
+        fractional[(fractional < RESIDUE * (left_weight + their_weight)) | (left_weight == 0)] = 0
+        with np.errstate(all="ignore"):
+            typical = self.typical + (self.typical - other.typical) * (their_weight / left_weight)
+        typical = np.where(typical > 0, typical, self.typical)  # Rounding may have left nothing.
+        typical = np.where(fractional > 0, typical, np.maximum(typical, 1))  # A weight of 2 may take back two of 1.
+        return type(self)(np.minimum(typical, left_weight), fractional)
+
+    def scaled(self, factor: float, weight: Array) -> Self:
+        """Return those of the same rows with their weights multiplied, after which they are not frequencies."""
+        return type(self)(self.typical * factor, self.fractional.copy() if factor == 1 else weight * factor)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        """Return the same with class c at places[c], or dropped for -1."""
+        return type(self)(widened(self.typical, places, n_classes), widened(self.fractional, places, n_classes))
+
+    def dump(self, state: State) -> None:
+        """Write the arrays into a model's state."""
+        state.put("typical", self.typical)
+        state.put("fractional", self.fractional)
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int) -> Self:
+        """Read what `dump` wrote."""
+        return cls(state.floats("typical", (n_classes,)), state.floats("fractional", (n_classes,)))

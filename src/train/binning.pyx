@@ -1,0 +1,230 @@
+# Keeps a column's pieces as rows are learned, and draws its bins from them. docs/method.md gives the rules.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MIN
+from libc.string cimport memmove, memset
+
+from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_distance, export_bins, move_bins,
+                                 pour_counts, snap, spread, subtract_bins, view_column)
+from cgnb._runtime.joining cimport Joiner, bulk
+from cgnb._runtime.layouts cimport Bins
+from cgnb._runtime.memory cimport Owner, doubles, new_vector
+from cgnb._runtime.tiles cimport total_of
+
+cnp.import_array()
+
+cdef enum:
+    MOST_BINS = 2048            # However many boundaries a column has. This is enough for about as many classes.
+    MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
+    BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
+    OTHER_BINS = 16             # These are kept for the stretches that have no boundary.
+
+cdef double HEAVY = 0.1         # New rows cut a piece of more bulk, which is over twice what equal pieces have.
+cdef double CROWDED = 0.25      # They also cut one that holds this share of a class, which then has four or more.
+USUAL_BIN_COUNT, MOST_BIN_COUNT, CROWDED_SHARE = USUAL_BINS, MOST_BINS, CROWDED
+
+
+cpdef Py_ssize_t most_bins_for(Py_ssize_t n_classes) noexcept:
+    """Return the most bins that a column of that many classes may have."""
+    return min(max(MOST_COUNTS // n_classes, <Py_ssize_t>USUAL_BINS), <Py_ssize_t>MOST_BINS)
+
+
+cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
+                          Py_ssize_t n_classes, double* per_weight) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef bint whole = total_of(fractional, n_classes) == 0
+    for k in range(n_classes):
+        # More than 2^50 rows would tell nothing more, and their squares could overflow.
+        per_weight[k] = 1 / max(1 if whole else typical[k], weight[k] * 2.0 ** -50, DBL_MIN)
+    return whole
+
+
+def rows_per_weight(cnp.ndarray weight, cnp.ndarray typical, cnp.ndarray fractional) -> cnp.ndarray:
+    """Return each class's effective rows for a unit of its weight. `RowWeights` explains the arguments."""
+    cdef Py_ssize_t n = len(weight)
+    cdef cnp.ndarray out = new_vector(n, cnp.NPY_DOUBLE)
+    fill_per_weight(doubles(weight, n), doubles(typical, n), doubles(fractional, n), n, doubles(out, n))
+    return out
+
+
+@cython.final
+cdef class Binner(Owner):
+    """It has working space for `room` pieces at a time. It reads the classes' two arrays as they stand."""
+
+    def __cinit__(self, Py_ssize_t room, cnp.ndarray class_weights, cnp.ndarray per_weight):
+        cdef Py_ssize_t n_classes = len(class_weights), most_cuts = 2 * room + 2
+        self.joiner = Joiner(most_cuts, n_classes)
+        self.result = allocate_bins(self, most_cuts, n_classes, doubles(per_weight, n_classes))
+        self.cuts, self.sums = self.zeros(most_cuts), self.zeros(most_cuts)
+        self.class_weights, self.most_bins = doubles(class_weights, n_classes), most_bins_for(n_classes)
+
+    cdef void cut_at(self, double x) noexcept nogil:
+        """Insert a cut. The search starts from the end, since cuts come nearly in order."""
+        cdef Py_ssize_t place = self.n_cuts
+        while place and self.cuts[place - 1] >= x:
+            place -= 1
+        if place < self.n_cuts:
+            if self.cuts[place] == x:
+                return
+            memmove(self.cuts + place + 1, self.cuts + place, 8 * (self.n_cuts - place))
+        self.cuts[place] = x
+        self.n_cuts += 1
+
+    cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil:
+        """Make a bin between every two cuts that has rows of either set. The second set may be NULL."""
+        cdef Bins* result = &self.result
+        cdef Bins between = Bins(max(self.n_cuts - 1, 0), 0, self.cuts, self.cuts + 1, NULL, NULL, NULL, NULL)
+        cdef const Bins* sources[2]
+        cdef Py_ssize_t b, n_sources = 1 + (second != NULL)
+        sources[0], sources[1] = first, second
+        memset(self.sums, 0, 8 * self.n_cuts)
+        for b in range(n_sources):
+            spread(sources[b], sources[b].totals, &between, self.sums, 1)
+        result.size = 0
+        for b in range(between.size):
+            if self.sums[b] > FADED:
+                result.lows[result.size], result.highs[result.size] = self.cuts[b], self.cuts[b + 1]
+                result.size += 1
+        memset(result.rows, 0, 8 * result.size)
+        memset(result.totals, 0, 8 * result.size)
+        memset(result.counts, 0, 8 * result.size * result.n_classes)
+        for b in range(n_sources):
+            spread(sources[b], sources[b].rows, result, result.rows, 1)
+            pour_counts(sources[b], result, 1)
+
+    cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil:
+        return bulk(below, pieces.totals[p], total) > HEAVY and pieces.totals[p] >= CROWD
+
+    cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil:
+        return weight > CROWDED * self.class_weights[k] and weight * self.result.per_weight[k] >= CROWD
+
+    cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil:
+        """New rows share an old piece where they can, since a cut must guess on which side its old rows lie."""
+        cdef Py_ssize_t p, k, s = 0, n = old.n_classes
+        cdef double below = 0, total = total_of(old.totals, old.size) + total_of(new.totals, new.size)
+        cdef bint is_cut
+        cdef Bins* both = &self.result
+        both.size = old.size
+        move_bins(both, 0, old, 0, old.size)
+        pour_counts(new, both, 1)
+        self.n_cuts = 0  # Below, s counts the new edges that are done with: the low and the high of each new piece.
+        for p in range(old.size):
+            if old.totals[p] <= FADED:
+                continue
+            is_cut = self.is_heavy(both, p, below, total)
+            for k in range(n):
+                is_cut = is_cut or self.is_crowded(k, both.counts[p * n + k])
+            below += both.totals[p]
+            while s < 2 * new.size and edge_at(new, s) < old.highs[p]:
+                if is_cut or edge_at(new, s) < old.lows[p]:
+                    self.cut_at(edge_at(new, s))
+                s += 1
+            self.cut_at(old.lows[p])
+            self.cut_at(old.highs[p])
+        for s in range(s, 2 * new.size):
+            self.cut_at(edge_at(new, s))
+        self.fill_result(old, new)
+
+    cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil:
+        if pieces.size <= EXACT_VALUES:
+            return EXACT_VALUES
+        cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(pieces, self.most_bins)
+        cdef Py_ssize_t most = EXACT_VALUES + min(2 * BINS_PER_BOUNDARY * n_boundaries, 2 * self.most_bins)
+        if pieces.size > most:
+            self.joiner.join(pieces, most - SPARE_PIECES, 0)
+        return most
+
+    cdef void split(self, Bins* pieces, Py_ssize_t p, const Bins* new) noexcept nogil:
+        cdef Bins old = Bins(1, pieces.n_classes, pieces.lows + p, pieces.highs + p, pieces.rows + p, pieces.totals + p,
+                             pieces.counts + p * pieces.n_classes, pieces.per_weight)
+        self.n_cuts = 0
+        self.cut_at(old.lows[0])
+        self.cut_at(new.lows[0])
+        self.cut_at(new.highs[0])
+        self.cut_at(old.highs[0])
+        self.fill_result(&old, new)
+        move_bins(pieces, p + self.result.size, pieces, p + 1, pieces.size - p - 1)
+        move_bins(pieces, p, &self.result, 0, self.result.size)
+        pieces.size += self.result.size - 1
+
+    cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil:
+        cdef Py_ssize_t p, most = min(room, self.most_bins)
+        cdef double least_step, low, high, distance
+        self.n_cuts = 0
+        for p in range(pieces.size):
+            if pieces.totals[p] > FADED:
+                low, high = pieces.lows[p], pieces.highs[p]
+                least_step = (high - low) / 64  # A piece's outermost row may lie far from its others.
+                distance = crowd_distance(pieces, low)
+                self.cut_at(snap(low, max(distance / 4, least_step), -1))
+                if high != after(low):
+                    distance = crowd_distance(pieces, high)
+                self.cut_at(snap(high, max(distance / 4, least_step), 1))
+        self.fill_result(pieces, NULL)
+        cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)
+        cdef Py_ssize_t size = max(BINS_PER_BOUNDARY * n_boundaries + OTHER_BINS, <Py_ssize_t>USUAL_BINS)
+        self.joiner.join(&self.result, min(size, most), CROWD)
+
+
+cdef inline double edge_at(const Bins* bins, Py_ssize_t place) noexcept nogil:
+    """Return one of the edges in the order low, high, low, high and so on."""
+    return bins.highs[place >> 1] if place & 1 else bins.lows[place >> 1]
+
+
+# Whole tables. Each function returns a list of its columns, as `BinTable.stack` takes them.
+
+
+cdef Binner binner_for(tuple tables, cnp.ndarray class_weights, cnp.ndarray per_weight):
+    """Return one that has room for a column of all those tables together."""
+    room = 0
+    for table in tables:
+        if table.counts.shape[1] != len(class_weights) or len(table.starts) != len(tables[0].starts):
+            raise ValueError("expected bins of the same columns and classes")
+        room += table.sizes.max(initial=0)
+    return Binner(room, class_weights, per_weight)
+
+
+def draw_bins(pieces, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
+    """Return the bins of those pieces."""
+    cdef Binner binner = binner_for((pieces,), class_weights, per_weight)
+    cdef double* totals = binner.zeros(len(pieces.lows))
+    cdef Bins column
+    columns = []
+    for j in range(len(pieces.starts) - 1):
+        column = view_column(pieces, j, binner.result.per_weight, totals)
+        binner.draw(&column, MOST_BINS)
+        columns.append(export_bins(&binner.result))
+    return columns
+
+
+def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
+    """Return the pieces of both sets of rows. The two arrays are those of all the rows."""
+    cdef Binner binner = binner_for((old, new), class_weights, per_weight)
+    cdef double* old_totals = binner.zeros(len(old.lows))
+    cdef double* new_totals = binner.zeros(len(new.lows))
+    cdef Bins old_column, new_column
+    columns = []
+    for j in range(len(old.starts) - 1):
+        old_column = view_column(old, j, binner.result.per_weight, old_totals)
+        new_column = view_column(new, j, binner.result.per_weight, new_totals)
+        binner.combine(&old_column, &new_column)
+        binner.thin_out(&binner.result)
+        columns.append(export_bins(&binner.result))
+    return columns
+
+
+def subtract_pieces(old, taken, cnp.ndarray class_weights, cnp.ndarray per_weight, bint whole) -> list:
+    """Return the old pieces without the taken rows. The other arguments describe the rows that are left."""
+    cdef Binner binner = binner_for((old, taken), class_weights, per_weight)
+    cdef double* totals = binner.zeros(len(old.lows) + len(taken.lows))
+    cdef Bins column
+    columns = []
+    for j in range(len(old.starts) - 1):
+        column = view_column(old, j, binner.result.per_weight, totals)
+        binner.result.size = column.size
+        move_bins(&binner.result, 0, &column, 0, column.size)
+        column = view_column(taken, j, binner.result.per_weight, totals)
+        subtract_bins(&binner.result, &column, whole)
+        columns.append(export_bins(&binner.result))
+    return columns

@@ -1,0 +1,183 @@
+# Joins neighbouring bins until few enough are left, but never across a boundary between classes.
+# docs/method.md gives the rules.
+
+cimport cython
+from libc.math cimport INFINITY, fabs, log
+from libc.string cimport memset
+
+from cgnb._runtime.bins cimport CROWD, FADED, after, crowd_distance, move_bins
+from cgnb._runtime.layouts cimport Bins
+from cgnb._runtime.memory cimport Owner
+from cgnb._runtime.tiles cimport total_of
+
+# A join that would misplace all of its rows costs this many times its bulk more. It was chosen on public data sets.
+cdef double MISPLACING = 3
+# A boundary must set right this share of some class. Two normals a deviation apart then have some 16 at most.
+cdef double LEAST_GAIN = 0.002
+
+
+cdef void sum_classes(const Bins* bins, Stretch stretch, double* sums) noexcept nogil:
+    """Write each class's effective rows in those bins."""
+    cdef Py_ssize_t b, k, n = bins.n_classes
+    memset(sums, 0, 8 * n)
+    for b in range(stretch.first, stretch.stop):
+        for k in range(n):
+            sums[k] += bins.counts[b * n + k]
+    for k in range(n):
+        sums[k] *= bins.per_weight[k]
+
+
+cdef inline double log_ratio_term(double seen, double expected) noexcept nogil:
+    """Return one cell's term of the G statistic."""
+    return 2 * seen * log(seen / expected) if seen > FADED and expected > 0 else 0
+
+
+cdef double join_cost(const Run* left, const Run* right, double total, double crowd) noexcept nogil:
+    """Return the bulk of two runs together, and more as they differ in density or lie apart.
+
+    It is negative if the join is due in any case: one of them is no crowd, and they fill half of their range.
+    """
+    cdef double both = left.total + right.total, span = max(right.high - left.low, left.width + right.width)
+    cdef double left_share = left.width / span, right_share = right.width / span
+    cdef const Run* fuller = right if right.rows > left.rows else left
+    if min(left.rows, right.rows) < crowd and left_share + right_share > 0.499 and after(fuller.low) < fuller.high:
+        return -2 if left.rows < crowd else -1  # Bins grow from the left, and so end just above a crowd.
+    cdef double misplaced = 1 - min(left.total / both, left_share) - min(right.total / both, right_share)
+    return bulk(left.below, both, total) * (1 + MISPLACING * misplaced)
+
+
+@cython.final
+cdef class Joiner(Owner):
+    """It has working space for `room` bins of that many classes."""
+
+    def __cinit__(self, Py_ssize_t room, Py_ssize_t n_classes):
+        self.runs = <Run*>self.zeroed(room * sizeof(Run))
+        self.offers = <Offer*>self.zeroed(4 * (room + 1) * sizeof(Offer))
+        self.stretches = <Stretch*>self.zeroed((2 * room + 1) * sizeof(Stretch))
+        self.is_boundary = <bint*>self.zeroed(room * sizeof(bint))
+        self.in_column, self.in_stretch = self.zeros(n_classes), self.zeros(n_classes)
+        self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
+
+    cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:
+        """Cut the column in two, then each side, and so on, for as long as the sides' classes differ."""
+        cdef Py_ssize_t cut, n_searched = 0, n_found = 0
+        cdef Stretch stretch
+        memset(self.is_boundary, 0, bins.size * sizeof(bint))
+        self.stretches[0] = Stretch(0, bins.size)
+        sum_classes(bins, self.stretches[0], self.in_column)
+        while n_searched <= 2 * n_found and n_found < most:
+            stretch = self.stretches[n_searched]
+            n_searched += 1
+            cut = self.best_cut(bins, stretch)
+            if cut and self.is_significant(bins, Stretch(stretch.first, cut)):
+                self.is_boundary[cut - 1] = True
+                self.stretches[2 * n_found + 1] = Stretch(stretch.first, cut)
+                self.stretches[2 * n_found + 2] = Stretch(cut, stretch.stop)
+                n_found += 1
+        return n_found
+
+    cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil:
+        """Return the first bin of the right side, or 0 if no cut leaves a crowd on both. This fills `in_stretch`.
+
+        The best cut has the largest sum over the classes of (left - expected)^2 / in_stretch.
+        """
+        cdef Py_ssize_t b, k, best = 0, n = bins.n_classes
+        cdef double score, best_score = 0, left_total = 0, left_rows = 0
+        cdef double rows = total_of(bins.rows + stretch.first, stretch.stop - stretch.first)
+        if rows < 2 * CROWD:
+            return 0
+        sum_classes(bins, stretch, self.in_stretch)
+        cdef double total = total_of(self.in_stretch, n)
+        for k in range(n):
+            self.on_left[k], self.inverses[k] = 0, 1 / self.in_stretch[k] if self.in_stretch[k] > FADED else 0
+        for b in range(stretch.first, stretch.stop - 1):
+            left_total, left_rows = left_total + bins.totals[b], left_rows + bins.rows[b]
+            score = -left_total * left_total / total
+            for k in range(n):
+                self.on_left[k] += bins.counts[b * n + k] * bins.per_weight[k]
+                score += self.on_left[k] * self.on_left[k] * self.inverses[k]
+            if score > best_score + 1e-12 * total and min(left_rows, rows - left_rows) >= CROWD:
+                best, best_score = b + 1, score
+        return best
+
+    cdef bint is_significant(self, const Bins* bins, Stretch left) noexcept nogil:
+        """Return whether the left side of the last stretch differs from the right beyond chance, and enough to matter.
+
+        The G statistic must pay 2 for each class that is there, and twice the log of the rows for the choice of place.
+        """
+        cdef Py_ssize_t k
+        cdef double both, expected, statistic = 0, n_present = 0, total = total_of(self.in_stretch, bins.n_classes)
+        cdef bint matters = False
+        sum_classes(bins, left, self.on_left)
+        cdef double share = total_of(self.on_left, bins.n_classes) / total
+        for k in range(bins.n_classes):
+            both = self.in_stretch[k]
+            if both > FADED:
+                expected = share * both
+                statistic += log_ratio_term(self.on_left[k], expected)
+                statistic += log_ratio_term(both - self.on_left[k], both - expected)
+                n_present += min(both, 1)
+                matters |= fabs(self.on_left[k] - expected) > LEAST_GAIN * self.in_column[k]
+        return matters and statistic > 2 * n_present + 2 * log(max(total, 1))
+
+    cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil:
+        cdef Py_ssize_t b, k, member, n_left = bins.size, n = bins.n_classes
+        cdef double width, total = 0
+        cdef Run* run
+        cdef Run* absorbed
+        for b in range(bins.size):
+            width = bins.highs[b] - bins.lows[b]
+            if not crowd:  # The edges are the rows' own values, and a lone row stands for some room around it.
+                width = max(width, crowd_distance(bins, bins.lows[b]) / CROWD)
+            self.runs[b] = Run(b - 1, b + 1, bins.lows[b], bins.highs[b], width, bins.rows[b], bins.totals[b], total)
+            total += bins.totals[b]
+        self.n_leaves = 1
+        while self.n_leaves < bins.size:
+            self.n_leaves *= 2
+        for b in range(2 * self.n_leaves):
+            self.offers[b] = Offer(<float>INFINITY, 0)
+        for b in range(bins.size):
+            self.update_offer(b, bins.size, total, crowd)
+
+        while self.offers[1].cost < 0 or (n_left > size and self.offers[1].cost < INFINITY):
+            b = self.offers[1].place
+            run = self.runs + b
+            member, absorbed = run.next, self.runs + run.next
+            run.high, run.next = absorbed.high, absorbed.next
+            run.width = max(run.high - run.low, run.width, absorbed.width)
+            run.rows += absorbed.rows
+            run.total += absorbed.total
+            absorbed.next = bins.size  # It makes no more offers.
+            if run.next < bins.size:
+                self.runs[run.next].previous = b
+            self.update_offer(member, bins.size, total, crowd)
+            self.update_offer(b, bins.size, total, crowd)
+            if b:
+                self.update_offer(run.previous, bins.size, total, crowd)
+            n_left -= 1
+
+        member = 0
+        for b in range(n_left):
+            run = self.runs + member
+            move_bins(bins, b, bins, member, 1)
+            bins.highs[b], bins.rows[b], bins.totals[b] = run.high, run.rows, run.total
+            for member in range(member + 1, run.next):
+                for k in range(n):
+                    bins.counts[b * n + k] += bins.counts[member * n + k]
+            member = run.next
+        bins.size = n_left
+
+    cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
+        """Price the join of the run at that place with the next, and replay its matches. Ties go to the left."""
+        cdef const Run* run = self.runs + place
+        cdef Py_ssize_t node = self.n_leaves + place
+        cdef Offer winner = Offer(<float>INFINITY, <int>place)
+        if run.next < n_bins and not self.is_boundary[run.next - 1]:
+            winner.cost = <float>join_cost(run, self.runs + run.next, total, crowd)
+        self.offers[node] = winner
+        while node > 1:
+            node >>= 1
+            winner = self.offers[2 * node + (self.offers[2 * node + 1].cost < self.offers[2 * node].cost)]
+            if winner.cost == self.offers[node].cost and winner.place == self.offers[node].place:
+                break
+            self.offers[node] = winner
