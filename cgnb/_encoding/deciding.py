@@ -11,6 +11,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from numbers import Number
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ EXAMINED_CELLS = 1024  # No more distinct cells are examined, which takes a few 
 EXAMINED_LENGTH = 200  # So many of a cell's characters are searched for words.
 FEW_CATEGORIES = 20  # Up to so many distinct cells are categories if any is a word, as in "10", "12" and "XL".
 MOSTLY = 0.5  # With more than this share of the rows, numbers or dates make all other cells odd ones.
-SHARED_UNIT = 0.9  # A unit is shared if it is on this share of the rows that have any unit.
+SHARED_UNIT = 0.9  # A unit is shared if it is on this share of the numbers. A bare 0 needs none.
 PADDED_CODES = 0.01  # Numbers are codes if this share of them have leading zeros, as some postcodes do.
 FEW_ROWS = 50  # In fewer rows, it is no surprise if nothing recurs.
 RARELY_RECURS = 0.85  # With so many distinct cells for each row, the cells do not recur.
@@ -42,10 +43,11 @@ NUMERIC = "numeric"  # It stands for the estimator's own kind for numbers.
 TYPED_KINDS = {"bools": "bernoulli", "dates": "date", "categories": "categorical"}
 
 # Python compiles these at their first use, so they cost an import nothing.
-PADDED = r"0[0-9]+"
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since its short groups recur by chance.
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
-WORD = rf"{UUID}|[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+"
+BYTES = r"^b['\"].*\\x.*"  # Bytes that are no text are spelled so as a category, and are one word too.
+WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+"
+ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, and compiles far sooner.
 
 
 class Decision(NamedTuple):
@@ -147,7 +149,9 @@ class Survey:
 
     def __init__(self, cells: Sequence[object], counts: Array) -> None:
         counts = np.asarray(counts)
-        examined = {i: Cell(_text_of(cells[i]), _sort_of(cells[i]), counts[i].item()) for i in _sample(cells, counts)}
+        places = _sample(cells, counts)
+        sizes = zip(places, counts[places].tolist(), strict=True)
+        examined = {i: Cell(_text_of(cells[i]), _sort_of(cells[i]), n_rows) for i, n_rows in sizes}
         present = counts > 0
         present[[i for i, cell in examined.items() if cell.sort == "missing"]] = False
         self.cells, self.unit = _find_unit([cell for cell in examined.values() if cell.sort != "missing"])
@@ -177,18 +181,21 @@ class Survey:
     @cached_property
     def words(self) -> list[list[str]]:
         """Each examined cell's words."""
-        return [re.findall(WORD, cell.text[:EXAMINED_LENGTH].lower()) for cell in self.cells]
+        texts = [cell.text[:EXAMINED_LENGTH].lower() for cell in self.cells]
+        return list(map(re.compile(ASCII_WORD if all(map(str.isascii, texts)) else WORD).findall, texts))
 
     @cached_property
     def spread(self) -> dict[str, int]:
         """How many of the examined cells have each word, apart from the words that nearly all have."""
-        n_cells = Counter(word for words in self.words for word in set(words))
-        return {word: n for word, n in n_cells.items() if n < SHARED_WORD * len(self.cells)}
+        n_cells = Counter(chain.from_iterable(map(set, self.words)))
+        most = SHARED_WORD * len(self.cells)
+        return {word: n for word, n in n_cells.items() if n < most}
 
     @property
     def words_recur(self) -> bool:
         """Whether enough cells share a word with another."""
-        n_cells = sum(any(self.spread.get(word, 0) > 1 for word in words) for words in self.words)
+        recurring = {word for word, n in self.spread.items() if n > 1}
+        n_cells = len(self.words) - sum(map(recurring.isdisjoint, self.words))
         return n_cells >= RECURRING_WORDS * len(self.cells)
 
     @property
@@ -224,8 +231,8 @@ def _find_unit(cells: list[Cell]) -> tuple[list[Cell], Unit]:
         if unit is not None:
             rows[unit] += cell.n_rows
     n_rows, commonest = max(((n, unit) for unit, n in rows.items()), default=(0, NO_UNIT))
-    n_bare = sum(cell.n_rows for cell in cells if cell.sort == "number")
-    if n_rows <= n_bare or n_rows < SHARED_UNIT * sum(rows.values()):
+    n_bare = sum(cell.n_rows for cell in cells if cell.sort == "number" and cell.text.strip("0.,")) if rows else 0
+    if not rows or n_rows < SHARED_UNIT * (sum(rows.values()) + n_bare):
         return cells, NO_UNIT
     pairs = zip(cells, units, strict=True)
     return [cell._replace(sort="quantity") if unit == commonest else cell for cell, unit in pairs], commonest
@@ -235,11 +242,15 @@ def _text_of(cell: object) -> str:
     return cell.strip() if type(cell) is str else "" if is_missing(cell) else str(level_of(cell)).strip()
 
 
+def _is_padded(text: str) -> bool:
+    return len(text) > 1 and text[0] == "0" and text.isdigit()
+
+
 def _sort_of(cell: object) -> str:
-    cell = level_of(cell) if isinstance(cell, bytes | bytearray) else cell
+    cell = level_of(cell) if isinstance(cell, (bytes, bytearray)) else cell
     if isinstance(cell, str):
         if NUMBERS.readings(cell):
-            return "padded" if re.fullmatch(PADDED, cell.strip()) else "number"
+            return "padded" if _is_padded(cell.strip()) else "number"
         return "date" if DATES.readings(cell) else "missing" if kernels.is_placeholder(cell) else "word"
     if is_missing(cell):
         return "missing"

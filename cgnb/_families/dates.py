@@ -15,6 +15,7 @@ from .base import Family
 from .ratios import log_ratios
 
 MOST_KNOTS = 48  # between the ends of the range
+LEAST_DAYS = 14  # A month votes only if so many of its days lie within the range, and not just a few hours.
 LONG_PAUSE = 366 * DAY  # without a row. If it is also a quarter of the range, it is no part of it
 
 
@@ -30,9 +31,9 @@ class Date(Family[DateCounts]):
         counts, places, one_row = self.statistics, range(len(self.columns)), self.row_weight
         hours = tuple(log_ratios(counts.hours(j) / one_row) for j in places)
         weekdays = tuple(log_ratios(counts.weekdays(j) / one_row) for j in places)
-        months = tuple(log_ratios(counts.months(j) / one_row) for j in places)
-        periods = zip(map(counts.periods, places), months, strict=True)
-        curves = (_curve(starts, values / one_row, by_month) for (starts, values), by_month in periods)
+        periods = [counts.periods(j) for j in places]
+        months = tuple(log_ratios(counts.months(j) * _covered_months(periods[j][0]) / one_row) for j in places)
+        curves = (_curve(periods[j][0], periods[j][1] / one_row, months[j]) for j in places)
         knots, tables = zip(*curves, strict=True)
         return [
             KnotLookup(
@@ -48,6 +49,14 @@ class Date(Family[DateCounts]):
             LevelLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
             LevelLookup(columns=self.columns, transform=MONTH, tables=months),
         ]
+
+
+def _covered_months(starts: Array) -> Array:
+    """Return, for each of the twelve months, whether enough of it lies within the range of those periods."""
+    if not len(starts) or starts[-1] - starts[0] >= LONG_PAUSE:
+        return np.ones(12, bool)
+    days = np.arange(starts[0], starts[-1] + PERIOD, DAY)
+    return np.bincount(MONTH.apply(days).astype(np.intp), minlength=12) >= LEAST_DAYS
 
 
 def _curve(starts: Array, counts: Array, by_month: Array) -> tuple[Array, Array]:

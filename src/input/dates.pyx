@@ -26,9 +26,11 @@ cdef dict ORDINALS = dict.fromkeys([b"st", b"nd", b"rd", b"th"], True)
 cdef dict BEFORE_CLOCK = dict.fromkeys([b"t", b"at"], True)
 cdef dict DAYS = dict.fromkeys([b"day", b"days"], True)
 cdef dict HALF_DAYS = {b"am": 0, b"pm": 12}
-cdef dict ZONES = {     # hours ahead of UTC: the names of RFC 5322, and central Europe's
+cdef dict ZONES = {     # hours ahead of UTC: the names of RFC 5322, and other common ones
     b"z": 0, b"ut": 0, b"utc": 0, b"gmt": 0, b"cet": 1, b"cest": 2,
     b"est": -5, b"edt": -4, b"cst": -6, b"cdt": -5, b"mst": -7, b"mdt": -6, b"pst": -8, b"pdt": -7,
+    b"wet": 0, b"west": 1, b"bst": 1, b"eet": 2, b"eest": 3, b"msk": 3, b"sgt": 8, b"hkt": 8, b"jst": 9, b"kst": 9,
+    b"aest": 10, b"aedt": 11, b"nzst": 12, b"nzdt": 13, b"hst": -10, b"akst": -9, b"akdt": -8,
 }
 cdef int[13] DAYS_BEFORE = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]    # each month, and the end
 cdef int64_t DAYS_BEFORE_1970 = 719162
@@ -359,13 +361,14 @@ cdef double read_duration(Cursor text) except? -1:
     if not isnan(clock):
         return clock
     cdef int sign = -1 if take(&text, "-") else 1
+    cdef bint is_time = take(&text, "T")
     cdef Cursor start = text
     clock = take_clock(&text, False)
     if not isnan(clock):
         if ends(&text):
             return sign * clock
         return in_utc(clock, text, text.at - start.at >= len("hh:mm:ss")) if sign > 0 else NAN
-    if not (take_digits(&text, &days) and take_spaces(&text) and take_word(&text, DAYS)):
+    if is_time or not (take_digits(&text, &days) and take_spaces(&text) and take_word(&text, DAYS)):
         return NAN
     take(&text, ",")
     clock = 0

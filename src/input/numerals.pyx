@@ -92,6 +92,8 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
             add(&digits, c"-")
         if not copy_digits(&text, &digits):
             return NAN
+    if not sign and count and c"0" <= text.at[-1] <= c"9" and take(&text, "-"):    # Ledgers write the sign last.
+        sign = -1
     take_spaces(&text)
     cdef bint closed = bracketed and take(&text, ")")
     take_spaces(&text)

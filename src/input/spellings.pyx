@@ -13,7 +13,7 @@ import re
 
 import numpy as np
 
-from cgnb._runtime.cursor cimport Cursor, ends, take_spaces, take_word
+from cgnb._runtime.cursor cimport Cursor, ends, take_spaces, take_word, width_here
 from cgnb._runtime.dates cimport DAY_FIRST, MONTH_FIRST, YEAR_FIRST, read_date, read_duration, seconds_of_date
 from cgnb._runtime.numerals cimport COMMA, POINT, read_numeral
 
@@ -79,8 +79,10 @@ cdef class Spelling:
         cdef const char* suffix = self.suffix
         cdef Cursor inner = text
         take_spaces(&inner)
-        while inner.end > inner.at and inner.end[-1] <= c" ":
-            inner.end -= 1
+        cdef Cursor rest = inner
+        while not ends(&rest):
+            rest.at += width_here(&rest)
+            inner.end = rest.at
         if inner.end - inner.at < before + after:
             return text
         if after > 2 and suffix[after - 1] == c"s" and inner.end[-1] != c"s":

@@ -42,6 +42,7 @@ def phrases(n_words, separator, n=N):
 
 KINDS = {
     "uuids": ([str(each) for each in UUIDS], "ignore"),
+    "bytes": ([each.bytes for each in UUIDS], "ignore"),
     "addresses": ([f"user{i}@example.org" for i in range(N)], "ignore"),
     "links": ([f"https://example.org/shop/en/items/view/{i}" for i in range(N)], "ignore"),
     "numbered keys": ([f"C-{i:04}" for i in range(N)], "ignore"),
@@ -60,6 +61,7 @@ KINDS = {
     "numbers and a filler": ([*map(str, AMOUNTS), *["unknown"] * 2000], "gaussian"),
     "words and stray numbers": (["red", "green", "blue"] * 200 + [*map(str, range(30))], "categorical"),
     "two units": ([f"{x:.0f}.5 {'kg' if i % 2 else 'lb'}" for i, x in enumerate(AMOUNTS)], "categorical"),
+    "thousands among bare numbers": ([f"{i % 90}{'K' * (i % 4 > 0)}" for i in range(N)], "categorical"),
     "postcodes": ([f"{700 * (i % 100):05}" for i in range(N)], "categorical"),
     "one leading zero": ([*(str(1000 + i % 50) for i in range(N)), "0950"], "gaussian"),
     "dates and words": ([*DAYS.dt.strftime("%F"), "soon", "never"], "date"),
@@ -74,7 +76,7 @@ def test_the_kind_of_some_cells_in_any_order(cells, kind):
         assert decide(order.index.tolist(), order.to_numpy(), "gaussian").kind == kind
 
 
-@pytest.mark.parametrize("form", ["{} kg", "{}kg", " {} m2 ", "EUR {}", "${}/hr", "{}°C", "approx. {} km/h"])
+@pytest.mark.parametrize("form", ["{} kg", "{}kg", " {} m2 ", "EUR {}", "${}/hr", "{}°C\xa0", "approx. {} km/h"])
 def test_a_shared_unit_is_dropped(form):
     X, expected = frame([form.format(x) for x in AMOUNTS]), answers(frame(AMOUNTS))
     for model in MixedNB().fit(X, Y), reloaded(MixedNB(kinds={"c": "gaussian"}).fit(X, Y)):
@@ -137,6 +139,13 @@ def test_a_season_carries_into_later_years_and_is_not_counted_twice():
         proba = MixedNB().fit(frame(days[:n_days]), y[:n_days]).predict_proba(frame(days))[:, 1]
         for rows in slice(n_days), slice(n_days, None):
             assert np.abs(proba - np.where(summer, 0.8, 0.2))[rows].mean() < 0.08
+
+
+def test_a_month_of_which_training_saw_a_few_hours_does_not_vote():
+    hours = pd.date_range("2021-04-01", "2021-07-01 05:00", freq="h")
+    model = MixedNB().fit(frame(hours), (hours.month == 7) | (hours.month == 4))
+    july, august = (model.predict_proba_one([day])[True] for day in ("2021-07-12", "2021-08-09"))
+    assert july == august
 
 
 def test_each_day_is_in_its_month():
