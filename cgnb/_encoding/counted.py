@@ -15,31 +15,30 @@ from .._data.checks import Array, is_missing
 from .._data.columns import Column, array_column, object_array
 from .._data.levels import level_of
 from .._runtime.dispatch import kernels
-from .conventions import Evidence
+from .conventions import ALLOWS, Evidence
 
 SAMPLED_CELLS = 1024  # These decide a kind. A share of them has a standard error of 0.016 at most.
 MOST_CELLS = 2**17  # So many short cells take about 15 MB.
 MOST_CHARACTERS = 2**24  # Long cells reach the same memory sooner.
 MOST_ROWS = 2**40  # No weight is taken for more rows than this, so that their sums stay within int64.
+TELLING_ROWS = 64  # If so many sampled rows agree on a convention, the others cannot well outvote them.
 ALL_HASHES = 2**64 - 1
+BLANK_HASH = 0  # It is that of "", which stands for every missing value.
 
 
 class Entries(NamedTuple):
     """Pairs of a cell and a class, with their rows. Every field has one item for each pair."""
 
     hashes: Array  # of the cells; two cells with the same hash are taken for one
-    cells: Array  # as levels: objects, without missing values or white space around text
+    cells: Array  # as levels, in objects or NumPy's strings, without missing values or white space around text
     classes: Array
     n_rows: Array  # that have weight; negative for rows that are forgotten
     weights: Array
 
     @classmethod
-    def of_levels(
-        cls, levels: Sequence[object], places: Array, classes: Array, n_rows: Array, weights: Array
-    ) -> Entries:
+    def of_levels(cls, levels: Array, places: Array, classes: Array, n_rows: Array, weights: Array) -> Entries:
         """Return the entries whose cells are levels[places]."""
-        hashes = kernels.stable_hashes(list(levels))
-        return cls(hashes[places], object_array(levels)[places], classes, n_rows, weights)
+        return cls(kernels.stable_hashes(levels)[places], levels[places], classes, n_rows, weights)
 
     @classmethod
     def summed(cls, parts: Sequence[Entries]) -> Entries:
@@ -90,7 +89,7 @@ class CellCounts(NamedTuple):
         classes, places = np.nonzero(weights)
         held = weights[classes, places]
         n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ROWS).astype(np.int64)
-        return cls.of_entries(Entries.of_levels(levels, places, classes, n_rows, held))
+        return cls.of_entries(Entries.of_levels(object_array(levels), places, classes, n_rows, held))
 
     @classmethod
     def of_entries(cls, entries: Entries) -> CellCounts:
@@ -103,27 +102,18 @@ class CellCounts(NamedTuple):
     def of_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
         """Count a column whose row i has the class classes[i]. Rows without weight play no part."""
         distinct = kernels.Distinct(column)
-        return cls.of_numbers(distinct, distinct.encode(0, column.n_rows), classes, weights)
-
-    @classmethod
-    def of_numbers(
-        cls, distinct: kernels.Distinct, numbers: Array, classes: Array, weights: Array | None
-    ) -> CellCounts:
-        """Count the rows that have those numbers among the distinct cells."""
+        numbers, n_classes = distinct.encode(0, column.n_rows), int(classes.max()) + 1
+        if weights is not None and not weights.all():
+            numbers[weights == 0] = 0
         step = 1 if len(distinct) <= MOST_CELLS else len(distinct) // (4 * SAMPLED_CELLS)
-        if step == 1:
-            cells = distinct.cells(0)
-        else:  # Only a sample is needed, so most cells never become Python objects.
-            cells = list(map(distinct.column.cell, distinct.first_rows(0)[step - 1 :: step]))
+        if step > 1:  # Only a sample is needed.
             numbers = np.where(numbers % step == 0, numbers // step, 0)
-        levels = [None, *(cell.strip() or None if type(cell) is str else _level_or_none(cell) for cell in cells)]
-        counted = np.array([level is not None for level in levels])[numbers]
-        if weights is not None:
-            counted &= weights > 0
-            weights = weights[counted]
-        n_classes = int(classes.max()) + 1
-        pairs, n_rows, sums = _count(numbers[counted].astype(np.int64) * n_classes + classes[counted], weights)
-        counts = cls.of_entries(Entries.of_levels(levels, pairs // n_classes, pairs % n_classes, n_rows, sums))
+        if step > 1 or (levels := distinct.plain_texts()) is None:
+            levels = object_array(["", *map(_level_or_blank, distinct.cells(0, step))])
+        pairs, n_rows, sums = _count(numbers.astype(np.int64) * n_classes + classes, weights)
+        entries = Entries.of_levels(levels, *np.divmod(pairs, n_classes), n_rows, sums)
+        is_blank = entries.hashes == BLANK_HASH
+        counts = cls.of_entries(entries.take(~is_blank) if is_blank.any() else entries)
         return counts if step == 1 else counts._replace(pieces=None)
 
     @classmethod
@@ -173,7 +163,11 @@ class CellCounts(NamedTuple):
         return self.sample.cells[starts].tolist(), n_rows
 
     def evidence(self, dates: bool, unit: tuple[str, str]) -> Evidence:
-        """Return what the cells show of their convention: all of them, or else the sample."""
+        """Return what the cells show of their convention. The sample stands for them if it leaves no doubt."""
+        if self.pieces is None or self.is_sampled:
+            sampled = Piece(self.sample).evidence(dates, unit)
+            if self.pieces is None or _is_unanimous(sampled):
+                return sampled
         first, *others = (piece.evidence(dates, unit) for piece in self.pieces or [Piece(self.sample)])
         return sum(others, first)
 
@@ -213,9 +207,16 @@ class CellCounts(NamedTuple):
         return CellCounts(change(self.sample), self.bound, pieces)
 
 
-def _level_or_none(cell: object) -> object:
-    level = None if is_missing(cell) else level_of(cell)
-    return level.strip() or None if isinstance(level, str) else level
+def _is_unanimous(evidence: Evidence) -> bool:
+    """Return whether many rows allow only one convention, and none rules it out."""
+    best, *others = evidence.candidates()
+    only_best = evidence.rows[1 << best]
+    return not others and only_best >= TELLING_ROWS and not evidence.rows[~ALLOWS[:, best]].any()
+
+
+def _level_or_blank(cell: object) -> object:
+    level = cell if type(cell) is str else "" if is_missing(cell) else level_of(cell)
+    return level.strip() if isinstance(level, str) else level
 
 
 def _starts_run(values: Array) -> Array:
@@ -227,8 +228,8 @@ def _starts_run(values: Array) -> Array:
 
 def _count(keys: Array, weights: Array | None) -> tuple[Array, Array, Array]:
     """Return the distinct keys, and each one's number of rows and weight."""
-    if keys.max(initial=0) < 4 * len(keys):  # They are so near together that they need no sorting.
-        distinct = np.arange(keys.max() + 1)
+    if (largest := keys.max()) < 4 * len(keys):  # They are so near together that they need no sorting.
+        distinct = np.arange(largest + 1)
     else:
         distinct, keys = np.unique(keys, return_inverse=True)
     n_rows = np.bincount(keys)

@@ -20,6 +20,7 @@ from .model import Recipe
 # A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
 LOOK_RUNS, LOOK_SHARE, LOOK_ROWS = 16, 1 / 32, 1024
 LOOK_CELLS = 256  # With no more distinct cells in a first look, categories are likely, and deciding is quick.
+GUESSED_CELLS = 48  # A guess needs no more, since the half that it may get is more than a few categories.
 CONTRARY_ROWS = 8  # Fewer cells with another convention are taken for slips, and so are odd cells.
 TEXT_TYPES = "text", "bytes", "objects"
 
@@ -121,7 +122,9 @@ class Chooser(NamedTuple):
             numbers = np.concatenate([distinct.encode(start, start + length) for start in starts])
         if len(distinct) > max(LOOK_CELLS, len(numbers) // 2):
             return False
-        return decide(distinct.cells(0), np.bincount(numbers)[1:], self.recipe.family.name).kind == "categorical"
+        step = 1 if n_rows <= 2 * LOOK_ROWS else len(distinct) // GUESSED_CELLS + 1
+        cells, counts = distinct.cells(0, step), np.bincount(numbers)[step::step]
+        return decide(cells, counts, self.recipe.family.name).kind == "categorical"
 
     def find_convention(
         self, j: int, batch: Batch, encoding: Encoding, counts: CellCounts, old_counts: CellCounts | None

@@ -21,6 +21,8 @@ from cgnb._runtime.tiles cimport LINE, ceil_div
 
 from os import urandom
 
+import numpy as np
+
 cdef enum:
     # A cell's last bytes are loaded at once and masked, with no branch on its length. Reading backwards is safe
     # wherever other cells, or an object's header, come before it.
@@ -28,6 +30,7 @@ cdef enum:
     WORDS = 4           # in a tail
     SLOTS_EACH = 4      # at least, for each distinct cell
     FIRST_SLOT_BITS = 5
+    WIDEST_TEXT = 40    # of `plain_texts`. A UUID fits, and the array is then no larger than the objects would be
     GUESS_BITS = 11
     GUESSES = 1 << GUESS_BITS
 
@@ -268,19 +271,35 @@ cdef int32_t number_object(HashTable* table, cell, Py_ssize_t row) except -1:
     return number_of(table, Bytes(other, len(other), 0), row)
 
 
-def stable_hashes(list cells not None) -> cnp.ndarray:
-    """Return a uint64 for the text of each cell. Unlike the table's hash, it is the same in every process."""
+cdef inline uint64_t add_to_hash(uint64_t hash, uint64_t character) noexcept nogil:
+    hash = (hash + character + 1) * GOLDEN_RATIO
+    return hash ^ (hash >> 32)
+
+
+def stable_hashes(cnp.ndarray cells not None) -> cnp.ndarray:
+    """Return a uint64 for the text of each cell. Unlike the table's hash, it is the same in every process.
+
+    The cells are objects, or NumPy's strings without a NUL in them.
+    """
+    cdef Py_ssize_t i, c, width = cells.itemsize // 4
     cdef cnp.ndarray out = new_vector(len(cells), cnp.NPY_UINT64)
     cdef uint64_t* target = <uint64_t*>cnp.PyArray_DATA(out)
+    cdef bint in_place = cells.ndim == 1 and cnp.PyArray_TYPE(cells) == cnp.NPY_UNICODE and cnp.PyArray_ISCARRAY_RO(cells)
+    cdef const uint32_t* characters = <const uint32_t*>cnp.PyArray_DATA(cells)
     cdef uint64_t hash
-    cdef Py_ssize_t i
     cdef Py_UCS4 character
     cdef str text
     for i in range(out.shape[0]):
-        text, hash = str(cells[i]), 0
-        for character in text:
-            hash = (hash + <uint64_t>character + 1) * GOLDEN_RATIO
-            hash ^= hash >> 32
+        hash = 0
+        if in_place:
+            for c in range(i * width, (i + 1) * width):
+                if not characters[c]:
+                    break
+                hash = add_to_hash(hash, characters[c])
+        else:
+            text = str(cells[i])
+            for character in text:
+                hash = add_to_hash(hash, <uint64_t>character)
         target[i] = hash * GOLDEN_RATIO
     return out
 
@@ -312,8 +331,35 @@ cdef class Distinct:
         """Where each of the distinct cells first occurs, after the first `known` of them."""
         return [self.table.entries[c].row for c in range(<Py_ssize_t>known + 1, self.table.count + 1)]
 
-    def cells(self, size_t known) -> list:
-        return [self.column.cell(row) for row in self.first_rows(known)]
+    def cells(self, size_t known, size_t step=1) -> list:
+        """Return the distinct cells after the first `known`: all, or those whose numbers are multiples of `step`."""
+        return [self.column.cell(self.table.entries[c].row) for c in range(known + step, self.table.count + 1, step)]
+
+    def plain_texts(self) -> cnp.ndarray | None:
+        """Return the cells by number as NumPy's strings, with "" for the null, which spares an object for each.
+
+        It is None unless every cell is short text in printable ASCII, without a space at either end.
+        """
+        cdef Py_ssize_t c, at, head, width = 1
+        cdef const Entry* entry
+        cdef uint32_t* text
+        cdef uint8_t byte
+        if self.column.layout not in (OFFSETS, VIEWS, OBJECTS) or self.column.holds not in ("text", "objects"):
+            return None
+        for c in range(1, self.table.count + 1):
+            width = max(width, self.table.entries[c].length)
+        if width > WIDEST_TEXT:
+            return None
+        cdef cnp.ndarray out = np.zeros(self.table.count + 1, f"U{width}")
+        for c in range(1, self.table.count + 1):
+            entry, text = self.table.entries + c, <uint32_t*>cnp.PyArray_GETPTR1(out, c)
+            head = entry.length - <Py_ssize_t>TAIL
+            for at in range(entry.length):
+                byte = self.table.heads[entry.head + at] if at < head else (<const char*>&entry.tail)[at - head]
+                if not c" " <= byte <= c"~" or (byte == c" " and at in (0, entry.length - 1)):
+                    return None
+                text[at] = byte
+        return out
 
     def encode(self, Py_ssize_t start, Py_ssize_t stop) -> cnp.ndarray:
         """Those rows' numbers, as int32."""
