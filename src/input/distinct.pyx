@@ -30,7 +30,7 @@ cdef enum:
     WORDS = 4           # in a tail
     SLOTS_EACH = 4      # at least, for each distinct cell
     FIRST_SLOT_BITS = 5
-    WIDEST_TEXT = 40    # of `plain_texts`. A UUID fits, and the array is then no larger than the objects would be
+    WIDEST_TEXT = 40    # of `plain_texts`. A UUID fits, and the array is not much larger than objects would be
     GUESS_BITS = 11
     GUESSES = 1 << GUESS_BITS
 
