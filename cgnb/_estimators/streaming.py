@@ -202,20 +202,31 @@ class StreamingEstimator(Estimator):
             new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
             if known is not None:
                 _warn_of_new_odd_cells(old or known, summary, new)
-            self._model = (new if declared is None else _declare(new, declared)).check()
+            self._model = self._finish_change((new if declared is None else _declare(new, declared)).check())
+
+    def _finish_change(self, model: Model) -> Model:
+        """Return what the estimator keeps of a model that has just learned or forgotten some rows."""
+        return model
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
         """Of rows that are to be learned, and not forgotten."""
         return self._summarise(batches, known, allowed)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
+        self._forget_rows(_joining(batches, known, known.classes), known)
+
+    def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
+        """Take out rows whose labels are spelled as the model's."""
+        summary = self._summarise_forgotten(batches, known)
+        self._update(lambda old: learning.subtract(old, summary))
+
+    def _summarise_forgotten(self, batches: Iterable[Batch], known: Model) -> Model:
         """The rows are read as the model reads them, whatever they would suggest by themselves."""
         settings, summaries = self._settings(), list[Model]()
-        for batch in _joining(batches, known, known.classes):
+        for batch in batches:
             batch.check_known(known.classes)
             learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, known), revises=False)
-        summary = reduce(partial(learning.merge, revises=False), summaries)
-        self._update(lambda old: learning.subtract(old, summary))
+        return reduce(partial(learning.merge, revises=False), summaries)
 
     # One row in place
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import NoReturn, Self, TypeVar
 
@@ -22,12 +23,11 @@ from .._families.kernel import Kernel
 from .._families.kinds import KINDS
 from .._families.mixtures import Mixtures
 from .._model import learning
-from .._model.measuring import measure
 from .._model.model import Model, Recipe
-from .._tuning.folds import deal_rows
-from .._tuning.sampling import Sampled
-from .._tuning.updates import TeachingDraft, taught
-from .._tuning.weights import as_batch, sample_of, tuned
+from .._tuning.folds import Random, Split, deal_rows
+from .._tuning.sampling import Forgotten, Sampler, SamplingDraft
+from .._tuning.schedule import tune_if_due
+from .._tuning.weights import Plan, tune
 from .attributes import fitted
 from .mixed import MixedNB
 from .splitting import CrossValidated
@@ -42,9 +42,10 @@ class WeightedNB(CrossValidated, MixedNB):
     each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
     numbers kernel densities unless `kinds` says otherwise. It also learns whether a gap tells the class.
 
-    The first training call learns the weights from folds: for a stream, a first `partial_fit` or `cgnb.dask.fit`, of a
-    sample of at most 65,536 rows. `partial_fit` and `learn_one` go on learning them, from each new row's votes before
-    it is learned. `forget` takes rows out of the densities, and leaves the weights.
+    The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
+    65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again whenever an eighth of the rows
+    has changed. `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
+    weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 
     Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of
     the rows. And an explanation's `base_values` are the log priors plus the biases.
@@ -56,9 +57,9 @@ class WeightedNB(CrossValidated, MixedNB):
         Each is one named row of an explanation. In them, a gap stands at its column's mean.
     mixtures : bool, default=False
         Whether a few normal clusters for each class vote too, as one row of an explanation: "mixture term". They see
-        curved boundaries, and classes with several clumps. The first training call fixes their centres, and a later
-        row joins the nearest. It includes the terms of `correlations`, which in a very wide table read only the
-        mixture's columns unless that is set too.
+        curved boundaries, and classes with several clumps. Their centres are found whenever the weights are tuned,
+        and meanwhile a row joins the nearest. It includes the terms of `correlations`, which in a very wide table
+        read only the mixture's columns unless that is set too.
     kinds : dict, optional
         From a column's name or position to its kind, as for MixedNB. Here the default for numbers is "kernel".
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
@@ -121,8 +122,8 @@ class WeightedNB(CrossValidated, MixedNB):
     array([1. , 0.5, 0.5, 0. ])
     """
 
-    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations, Mixtures), Sampled)
-    _draft_type = TeachingDraft
+    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations, Mixtures), True)
+    _draft_type = SamplingDraft
     alpha, var_smoothing, ddof = "auto", "auto", 0  # MixedNB's defaults: the weights do the tuning
 
     weights_ = fitted[Array](
@@ -192,9 +193,8 @@ class WeightedNB(CrossValidated, MixedNB):
         if is_stream(X) and not collects:
             return super().fit(X, y, sample_weight)
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
-        model = measure(self._recipe._replace(first_overlay=None), settings, batch, self.n_jobs).check()
-        batch.warn_of_ids()
-        return self._adopt(self._tuned(replace(model, recipe=self._recipe), batch, X, groups))
+        model = self._summarise([batch]).check()
+        return self._adopt(tune(model, batch, self._plan(partial(self._deal_splits, X, groups))))
 
     def merge(self, other: Self) -> NoReturn:
         """Refuse: weights that were learned apart are not those that all the rows would give.
@@ -216,49 +216,61 @@ class WeightedNB(CrossValidated, MixedNB):
         """
         raise ValueError("WeightedNB cannot merge, since its weights do not. Use partial_fit or cgnb.dask.fit.")
 
-    # The first training call
+    # The sample
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
-        """With a sample and no weights yet, so that Dask can merge it with others."""
-        return super()._summarise(self._batches(X, y, sample_weight, None))
-
-    def _summarise(self, batches: Iterable[Batch], known: Model | None = None, allowed: Classes | None = None) -> Model:
-        return self._tuned_by_sample(super()._summarise(batches, known, allowed))
-
-    def _adopt(self, model: Model) -> Self:
-        return super()._adopt(self._tuned_by_sample(model))
-
-    def _tuned_by_sample(self, model: Model) -> Model:
-        """The same model, if it has its weights."""
-        if (sample := sample_of(model)) is None:
-            return model
-        if self._lists_splits and len(sample.keys) < sample.n_seen:
-            raise ValueError("cv lists row numbers, but this call keeps only a sample of the rows. Call fit instead.")
-        return self._tuned(model, as_batch(sample, model), None, None)
-
-    def _tuned(self, model: Model, batch: Batch, X: object, groups: ArrayLike | None) -> Model:
-        state = self.random_state
-        if not isinstance(state, np.random.Generator | np.random.RandomState):
-            state = np.random.default_rng(None if state is None else whole("random_state", state, 0))
-        split = partial(self._splits, X, groups, deal=partial(deal_rows, random=state))
-        return tuned(model, batch, split, state.random, self.n_jobs)
-
-    # Later calls
+        """Return a model with a sample and no weights yet, so that Dask can merge it with others."""
+        return self._summarise_more(self._batches(X, y, sample_weight, None), None, None)
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
-        """With the weights that the known model learns from its votes on the rows."""
-        if known is None:
-            return self._summarise(batches, known, allowed)
-        voter = known
+        """Return the model of these rows alone, with a sample of them."""
+        sampler = Sampler(self._settings(), known)
+        return sampler.attach_to(self._summarise(sampler.noting(batches), known, allowed))
 
-        def teaching() -> Iterator[Batch]:
-            nonlocal voter
-            for batch in batches:
-                yield batch  # first, so that training names any fault in it
-                voter = taught(voter, batch, self.n_jobs)
+    def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
+        forgotten = Forgotten(known, self.n_jobs)
+        summary = self._summarise_forgotten(forgotten.noting(batches), known)
+        self._update(lambda old: self._finish_change(learning.subtract(forgotten.take_from(old), summary)))
 
-        summary = self._summarise(teaching(), known, allowed)
-        return replace(learning.with_classes(summary, voter.classes), calibration=voter.calibration)
+    # Tuning
+
+    def _adopt(self, model: Model) -> Self:
+        """End a `fit`. A stream's weights are tuned on its sample, which is then dropped."""
+        return super()._adopt(replace(self._finish_change(model), sample=None))
+
+    def _finish_change(self, model: Model) -> Model:
+        return tune_if_due(model, self._plan(partial(self._split_sample, model)))
+
+    def _plan(self, split: Callable[[Batch, Random], Iterable[Split] | None]) -> Plan:
+        return Plan(split, self._make_random, self.n_jobs)
+
+    def _make_random(self) -> Random:
+        state = self.random_state
+        if isinstance(state, np.random.Generator | np.random.RandomState):
+            return state
+        return np.random.default_rng(None if state is None else whole("random_state", state, 0))
+
+    def _deal_splits(self, X: object, groups: ArrayLike | None, numbers: Batch, random: Random) -> Iterable[Split]:
+        return self._splits(X, groups, numbers, partial(deal_rows, random=random))
+
+    def _split_sample(self, model: Model, numbers: Batch, random: Random) -> Iterable[Split] | None:
+        """Return the splits of a model's sample, or None if it has weights and `cv` cannot split the sample.
+
+        That is so if `cv` lists the rows of an earlier call, or if it is a splitter that needs groups or more rows.
+        """
+        assert model.sample is not None
+        if model.calibration is None:
+            if self._lists_splits and numbers.table.n_rows < model.sample.n_drawn_from:
+                raise ValueError("cv lists row numbers, but this call keeps only a sample of the rows. Call fit.")
+        elif self._lists_splits:
+            return None
+        elif self._has_splitter:
+            try:
+                splits = iter(self._deal_splits(None, None, numbers, random))
+                return chain([next(splits)], splits)
+            except ValueError:
+                return None
+        return self._deal_splits(None, None, numbers, random)
 
     # Saving
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from .._data.checks import Array, Settings
 from .._data.tables import Table
 from .._statistics.bundle import Bundle
 from .._statistics.moments import COUNT, MEAN, Moments
+from .._statistics.removal import CannotForget, Removal
+from .._statistics.row_counts import RowCounts
 from .._statistics.scatter import Scatter
+from .._storage.state import State
 from .._terms.base import Link, Term
 from .._terms.linear import Linear
 from .._terms.quadratic import Quadratic
@@ -53,8 +57,46 @@ def overall_mean(weights: Array, means: Array) -> Array:
 
 
 class FilledScatter(Bundle):
-    member_types = MappingProxyType({"scatter": Scatter})
-    fixed_names = ("origins",)  # where gaps stand: the columns' means in the first training call
+    """The covariances of each class's rows, with each missing cell at its column's origin.
+
+    A file has nothing of a class of under five rows. So after loading, a class's scatter may lack its first few rows.
+    """
+
+    member_types = MappingProxyType({"rows": RowCounts, "scatter": Scatter})
+    fixed_names = ("origins",)  # These are the columns' means, in the rows that the covariances began with.
+
+    def without(self, classes: Array) -> Self:
+        """Return these statistics with nothing left of the rows of the classes where the mask is true."""
+        if not classes.any():
+            return self
+        places = np.where(classes, -1, np.arange(len(classes))).tolist()
+        scatter = self.members["scatter"].with_classes(places, len(places))
+        return type(self)({"rows": self.members["rows"].without(classes), "scatter": scatter}, self.fixed)
+
+    def standing_for(self, n_rows: Array) -> Self:
+        """Return the same statistics, counted as at least that many rows of each class."""
+        rows = self.members["rows"]
+        rows = rows.holding(rows.weight, np.maximum(rows.values, n_rows))
+        return type(self)({**self.members, "rows": rows}, self.fixed)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        """A class whose scatter lacks some rows, and so cannot give these up, begins again with none."""
+        ours, theirs = self.members["scatter"], other.members["scatter"]
+        lacks_rows = ~np.isclose(ours.weight, self.weight, rtol=1e-9, atol=0)
+        if not lacks_rows.any():
+            return super().subtract(other, removal)
+        try:
+            scatter = ours.subtract(theirs, Removal.of(ours.weight, theirs.weight, removal.peaks))
+        except CannotForget as refusal:
+            if not lacks_rows[refusal.k]:
+                raise
+            dropped = np.arange(len(self.weight)) == refusal.k
+            return self.without(dropped).subtract(other.without(dropped), removal)
+        rows = self.members["rows"].subtract(other.members["rows"], removal)
+        return type(self)({"rows": rows, "scatter": scatter}, self.fixed)
+
+    def dump(self, state: State) -> None:
+        Bundle.dump(self.without(self.members["rows"].is_small), state)
 
 
 class Correlations(Family[FilledScatter]):
@@ -67,20 +109,25 @@ class Correlations(Family[FilledScatter]):
     def measure(
         cls, batch: Batch, settings: Settings, n_jobs: int | None, known: FilledScatter | None
     ) -> FilledScatter:
+        rows = RowCounts.from_batch(batch)
         if known is None:
             moments = Moments.from_batch(*batch, True, n_jobs).values
-            origins = overall_mean(moments[:, COUNT], moments[:, MEAN])
+            shown = ~rows.is_small[:, None]  # With the other classes' means, this one would give a small class's away.
+            origins = overall_mean(moments[:, COUNT] * shown, moments[:, MEAN] * shown)
         else:
             origins = known.fixed["origins"]
         scatter = Scatter.from_batch(batch._replace(table=Filled(batch.table, origins)), False, n_jobs)
-        return FilledScatter({"scatter": scatter}, {"origins": origins})
+        return FilledScatter({"rows": rows, "scatter": scatter}, {"origins": origins})
 
     def build_terms(self) -> list[Term]:
-        scatter, origins = self.statistics.members["scatter"], self.statistics.fixed["origins"]
+        """Return the three terms. In them a class of under five rows has the broad normal of all the other rows."""
+        statistics = self.statistics.without(self.statistics.members["rows"].is_small)
+        scatter, origins = statistics.members["scatter"], statistics.fixed["origins"]
         weight, covariances = scatter.weight, scatter.covariances
-        shares, centre = weight / weight.sum(), overall_mean(weight[:, None], scatter.means)
+        shares, centre = weight / (weight.sum() or 1), overall_mean(weight[:, None], scatter.means)
         means = np.where(weight[:, None] > 0, scatter.means, centre)
-        possible = np.where(weight > 0, 0, -np.inf)  # a link measures from the best class, which must have rows
+        # A link measures from the best class, which must be one that has rows.
+        possible = np.where(statistics.weight > 0, 0, -np.inf)
         pooled = np.tensordot(shares, covariances, 1)
         overall = np.diag(np.diag(pooled) + shares @ (means - centre) ** 2)
 
@@ -97,7 +144,8 @@ class Correlations(Family[FilledScatter]):
                 link=LINEAR_LINK,
             )
         ]
-        covariances = np.where(weight[:, None, None] > 0, covariances, overall)
+        deviations = (means - centre) * np.sqrt(shares)[:, None]
+        covariances = np.where(weight[:, None, None] > 0, covariances, pooled + deviations.T @ deviations)
         for name, shrinkage in QUADRATIC_SHRINKAGES.items():
             shrunk = (1 - shrinkage) * covariances + shrinkage * overall
             normals = Quadratic.of_normals(self.columns, means, shrunk, TOLERANCE)

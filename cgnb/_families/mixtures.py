@@ -7,6 +7,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._statistics.clusters import Clusters
+from .._statistics.row_counts import LEAST_ROWS
 from .._terms.base import Link, Term
 from .._terms.mixture import Mixture
 from .base import Family
@@ -27,13 +28,14 @@ class Mixtures(Family[Clusters]):
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Clusters | None) -> Clusters:
-        assert known is not None, "cgnb/_tuning/centres.py finds the centres first"
+        assert known is not None, "cgnb/_tuning/clustering.py finds the centres first"
         return known.of_batch(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
         """A class of under five rows has no cluster of its own, but the broad one of all the rows."""
         clusters, ridge = self.statistics, RIDGE * np.eye(len(self.statistics.coordinates.sources))
-        used = (clusters.sums[:, :, 0, 0] > 0) & ~clusters.is_small(clusters.weight)[:, None]
+        is_small = clusters.is_small(clusters.weight) | (clusters.n_rows < LEAST_ROWS)
+        used = (clusters.sums[:, :, 0, 0] > 0) & ~is_small[:, None]
         weights, means, covariances = _moments(clusters.sums[used])
         pooled = np.tensordot(weights / weights.sum(), covariances, 1)
         borrowed = IMAGINED_ROWS / (IMAGINED_ROWS + weights / clusters.row_weight)

@@ -23,7 +23,7 @@ FEW_LEVELS = 4096
 
 
 def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
-    """The model of both sets of rows, with their settings, and their calibration if they have one.
+    """The model of both sets of rows, with their settings and our weights.
 
     Without `revises`, the columns that the two read alike keep their kinds.
     """
@@ -43,13 +43,10 @@ def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
     peaks = ours.peaks
     if theirs.peaks is not None:
         peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
-    calibration = (
-        ours.calibration if theirs.calibration is None else theirs.calibration.with_classes(places, len(weight))
-    )
+    sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
-    both = replace(ours, weight=weight, parts=parts, peaks=peaks, calibration=calibration, typical_weight=typical)
-    both = joint.apply(without_unused_words(both))
-    return both if theirs.calibration is None else with_gap_votes(both)
+    both = replace(ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical)
+    return joint.apply(without_unused_words(both))
 
 
 def pile_up(models: list[Model], new: Model, revises: bool = True) -> None:
@@ -109,8 +106,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
         raise ValueError(refusal.message(ours.background.describe(refusal.k, column))) from None
     exact = is_exact(ours.weight, theirs.weight, removal.peaks)
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
-    calibration = ours.calibration and ours.calibration.after_forgetting()
-    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, calibration=calibration)
+    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
         left = with_gap_votes(joint.apply(with_encoder(left, pruned_encoder(left))))
@@ -124,6 +120,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
 def scaled(model: Model, factor: float) -> Model:
     """As if every row's weight had been multiplied by the factor."""
     faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
+    faded = replace(faded, sample=model.sample and model.sample.scaled(factor))
     peaks = None if model.peaks is None else model.peaks * factor
     counts = {j: each.scaled(factor) for j in revisable_columns(model) if (each := counts_of(model, j)) is not None}
     return with_counts(replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor), counts)
@@ -150,6 +147,7 @@ def with_classes(model: Model, classes: Classes) -> Model:
         cell_counts={j: counts.with_classes(places) for j, counts in model.cell_counts.items()},
         peaks=None if model.peaks is None else widened(model.peaks, places, n_classes),
         calibration=model.calibration and model.calibration.with_classes(places, n_classes),
+        sample=model.sample and model.sample.with_classes(places, n_classes),
     )
 
 

@@ -40,8 +40,6 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
     if known is not None:
         layout |= overlays_of(known)
-    elif recipe.first_overlay is not None:
-        layout[recipe.first_overlay] = np.arange(batch.table.n_cols)
     guides = () if known is None else guides_of(known.parts, known.classes.places(classes))
     parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, guides)
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, final
 
 import numpy as np
@@ -22,6 +22,7 @@ from .._statistics.base import Statistics
 from .._storage.state import State
 from .._terms.base import Term
 from .calibration import Calibration
+from .sample import Sample
 from .scorers import Scorers
 
 lazy = kernels.lazy
@@ -38,7 +39,7 @@ class Recipe(NamedTuple):
     family: type[Family]  # of every column; in a raw table, of those that hold numbers
     kinds: Mapping[str, type[Family]] = {}  # that a column of a raw table may have
     overlays: tuple[type[Family], ...] = ()  # that its models may have
-    first_overlay: type[Family] | None = None  # that a first training call measures over all the columns
+    is_weighted: bool = False  # whether its votes have learned weights
     priors_name: str = "priors"  # of the parameter
     priors_count: bool = True  # whether the priors enter the scores
     companions: tuple[type[Family], ...] = ()  # overlays that always read the same columns as `family`
@@ -75,6 +76,12 @@ class Model:
     typical_weight: float = 1.0  # the rows' weights' own weighted mean
     cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)  # of text whose kind may change; never saved
     unrevised: Mapping[int, float] = field(default_factory=dict)  # the share of rows that a column's kind has not seen
+    sample: Sample | None = None  # of the rows, to tune the weights from; never saved
+
+    @property
+    def begun_sample(self) -> Sample:
+        """Return its sample, or else one of no rows that inherits its weights."""
+        return self.sample or Sample.begin(len(self.classes), self.encoder.schema.n_features, self.calibration)
 
     @lazy
     def revised(self) -> Model:
@@ -258,8 +265,12 @@ class Model:
                 kernels.stop_counting(each)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """For Dask's workers. A pickle within the pickle keeps the arrays from coming off the wire unaligned."""
-        return _unpickled, (pickle.dumps([getattr(self, each.name) for each in fields(self)], protocol=4),)
+        """For Dask's workers. A pickle within the pickle keeps the arrays from coming off the wire unaligned.
+
+        A sample travels only between the partitions of one training call, before there are weights.
+        """
+        sent = self if self.calibration is None else replace(self, sample=None)
+        return _unpickled, (pickle.dumps([getattr(sent, each.name) for each in fields(self)], protocol=4),)
 
 
 def _unpickled(pickled: bytes) -> Model:

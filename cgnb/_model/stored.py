@@ -59,7 +59,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
     for j, totals in totals_of(model).items() if encoder.encodings else ():
         encoding = encoder.encodings[j]
         state.require(len(totals) == (len(encoding.levels) or encoding.is_numeric), "levels unlike the counts")
-    if recipe.first_overlay is None:  # which is there to learn the weights from
+    if not recipe.is_weighted:
         return model
     calibration = Calibration.restore(state, len(classes), encoder.schema.n_features, model.n_votes)
     return replace(model, calibration=calibration)

@@ -14,8 +14,8 @@ from .._runtime.threads import run
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .removal import Removal
+from .row_counts import LEAST_ROWS, RowCounts
 
-LEAST_ROWS = 5  # behind a knot or a cluster, so that none shows somebody's row
 NOWHERE = 1e6  # every coordinate of a centre that is not in use
 
 
@@ -48,7 +48,7 @@ class Coordinates(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Clusters(Statistics):
-    """The first training call fixes the coordinates and the centres. A class that comes later has one cluster.
+    """Tuning sets the coordinates and the centres. A class that has come since has one cluster.
 
     Points lie within a few units of 0, so their sums are taken about 0 and lose no digits that matter.
     """
@@ -59,12 +59,14 @@ class Clusters(Statistics):
     centres: Array  # classes x coordinates x clusters
     moves: Array  # classes x clusters: how far on is the cluster that took over this one's rows, or else 0
     sums: Array  # classes x clusters x the products of (1, point) with itself
+    n_rows: Array  # Each class's sums hold this many rows, whatever they weigh.
 
     @classmethod
     def empty(cls, coordinates: Coordinates, row_weight: float, centres: Array) -> Self:
         n_classes, width, n_clusters = centres.shape
         sums = np.zeros((n_classes, n_clusters, width + 1, width + 1))
-        return cls(np.zeros(n_classes), coordinates, row_weight, centres, np.zeros((n_classes, n_clusters)), sums)
+        none = np.zeros(n_classes)
+        return cls(none, coordinates, row_weight, centres, np.zeros((n_classes, n_clusters)), sums, none)
 
     def for_classes(self, places: list[int]) -> Self:
         centres = np.concatenate([self.centres, np.zeros_like(self.centres[:1])])
@@ -78,7 +80,11 @@ class Clusters(Statistics):
         for start, block in table.blocks():
             rows = slice(start, start + len(block))
             run(kernels.Gathering(self.coordinates.points(block), codes[rows], each[rows], self.centres, sums), n_jobs)
-        return self.holding(sums[:, :, 0, 0].sum(axis=1), sums)
+        return replace(self, n_rows=RowCounts.from_batch(batch).values).holding(sums[:, :, 0, 0].sum(axis=1), sums)
+
+    def standing_for(self, n_rows: Array) -> Self:
+        """Return the same statistics, counted as at least that many rows of each class."""
+        return replace(self, n_rows=np.maximum(self.n_rows, n_rows))
 
     def holding(self, weight: Array, sums: Array) -> Self:
         """With new sums, which are changed to follow the moves."""
@@ -104,7 +110,8 @@ class Clusters(Statistics):
         with np.errstate(over="ignore", invalid="ignore"):
             weight[places] += other.weight
             sums[places] += other.sums
-        return replace(self, centres=centres).holding(weight, sums)
+        n_rows = self.n_rows + widened(other.n_rows, places, len(weight))
+        return replace(self, centres=centres, n_rows=n_rows).holding(weight, sums)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """It never refuses, since sums that were scaled up from a sample do not hold the very rows."""
@@ -121,7 +128,8 @@ class Clusters(Statistics):
         sums[(sums[:, :, 0, 0] <= kernels.RESIDUE * self.sums[:, :, 0, 0]) | (removal.weight == 0)[:, None]] = 0
         touched &= sums[:, :, 0, 0] > 0
         sums[touched] = _without_negative_variances(sums[touched])
-        return replace(self, weight=removal.weight, moves=moves, sums=sums)
+        n_rows = np.maximum(self.n_rows - other.n_rows, 0) * (removal.weight > 0)
+        return replace(self, weight=removal.weight, moves=moves, sums=sums, n_rows=n_rows)
 
     def heir(self, k: int, c: int, moves: Array, weights: Array) -> int:
         """The nearest other cluster of the class that has rows, or else itself."""
@@ -134,7 +142,9 @@ class Clusters(Statistics):
         return self.holding(self.weight * factor, self.sums * factor)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        arrays = {name: widened(getattr(self, name), places, n_classes) for name in ("centres", "moves", "sums")}
+        arrays = {
+            name: widened(getattr(self, name), places, n_classes) for name in ("centres", "moves", "sums", "n_rows")
+        }
         return type(self)(widened(self.weight, places, n_classes), self.coordinates, self.row_weight, **arrays)
 
     def with_levels(self, codes: list[Array], sizes: Array) -> Self:
@@ -145,8 +155,11 @@ class Clusters(Statistics):
         state.put("sources", sources.tolist())
         state.put("knots", knots)
         state.put("values", values)
-        for name in "weight", "row_weight", "centres", "moves", "sums":
+        for name in "weight", "row_weight", "centres", "moves":
             state.put(name, getattr(self, name))
+        shown = self.n_rows >= LEAST_ROWS  # The sums of fewer would show somebody's row.
+        state.put("sums", np.where(shown[:, None, None, None], self.sums, 0))
+        state.put("n_rows", self.n_rows * shown)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
@@ -165,6 +178,7 @@ class Clusters(Statistics):
             state.floats("centres", (n_classes, width, n_clusters), signed=True),
             moves,
             state.floats("sums", (n_classes, n_clusters, width + 1, width + 1), signed=True),
+            state.floats("n_rows", (n_classes,)),
         )
 
 

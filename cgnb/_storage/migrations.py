@@ -20,6 +20,7 @@ def migrate(old: State) -> State:
     migrate_kernel_columns(state)
     _keep_order_beside_month_names(state)
     _add_exact_values(state)
+    _count_rows_of_overlays(state)
     return state
 
 
@@ -41,3 +42,18 @@ def _keep_order_beside_month_names(state: State) -> None:
             else fields
             for fields in state.value(name, list)
         ]
+
+
+def _count_rows_of_overlays(state: State) -> None:
+    """Up to format 3, correlations and mixtures did not count their rows. Every class keeps the terms that it had."""
+    overlays = state.value("overlays", dict)
+    if not overlays:
+        return
+    weight = state.floats("weight", (None,))
+    n_rows = np.where(weight > 0, weight.round().clip(5, 2.0**53), 0)
+    if "correlations" in overlays:
+        state.put("correlations.rows.weight", weight)
+        state.put("correlations.rows.counts", n_rows)
+    if "mixtures" in overlays:  # A class that was too light to have clusters of its own is not saved again.
+        is_small = weight < 4.5 * state.value("mixtures.row_weight", float)
+        state.put("mixtures.n_rows", n_rows * ~is_small)

@@ -25,8 +25,6 @@ OLD_SECTIONS = {
     "bernoulli": {"categories": "bernoulli"},
     "categorical": {"categories": "categorical"},
 }
-MOST_HELD_OUT = 15_000.0  # rows, from which format 2's weights were learned
-ROW_CURVATURE = 0.1  # of one row's log-loss in a weight, as is typical
 
 
 def to_format_3(old: State) -> State:
@@ -112,19 +110,7 @@ def _migrate_table(state: State) -> None:
 
 
 def _migrate_weights(state: State) -> None:
-    """Format 2 kept no experience. This one holds the weights about as firmly as the model's rows would."""
-    weights, biases = state.floats("vote_weights", (None,)), state.floats("biases", (None,), signed=True)
-    row_weight = kernels.row_weight_of(state.value("typical_weight", float))
-    n_rows = min(float(state.floats("weight", (None,)).sum()) / row_weight, MOST_HELD_OUT)
-    experience = state.section("experience")
-    point, variances = np.concatenate([weights, biases]), np.full(len(weights), n_rows * ROW_CURVATURE)
-    experience.put("point", point)
-    experience.put("gradient", np.zeros(len(point)))
-    experience.put("curvature", np.full(len(point), n_rows * ROW_CURVATURE))
-    experience.put("gains", variances * (weights > 0))
-    experience.put("variances", variances)
-    experience.put("recent", np.zeros(len(biases)))
-    experience.put("n_unused", 0.0)
+    """Format 2 had no mixtures."""
     state.put("settings", {**state.value("settings", dict), "mixtures": False})
 
 

@@ -1,73 +1,147 @@
-"""A weight for each voter and a bias for each class, by penalised log-loss on held-out votes."""
+"""Finds a weight for each voter and a bias for each class, by the penalised log-loss of held-out votes.
+
+A *point* is the weights followed by the biases.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.checks import Array
-from .._model.calibration import Experience
 from .votes import Votes
 
 # The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
-TIE = 4.0  # a useful voter's weight lies about 1/2 from a common level, which is free: near 1 if they are independent
-RIDGE = 0.1  # a useful voter's weight stays within about 3 of 1, even if the classes can be separated
-BIAS_RIDGE = 1.0  # the biases are about 1
-# To count as useful a voter must beat chance by a bar, in standard errors: a share of the best voter's margin, since
-# doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
+TIE = 4.0  # A useful voter's weight lies about 1/2 from a common level, which is learned too.
+RIDGE = 0.1  # A useful voter's weight stays within about 3 of 1, even if the classes can be separated.
+BIAS_RIDGE = 1.0  # A bias is about 1.
+TEMPERATURE_RIDGE = 4.0  # A factor that spare rows put on the weights, or on the biases, lies about 1/2 from 1.
+# To count as useful, a voter must beat chance by a bar, in standard errors. The bar is a share of the best voter's
+# margin, since doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
 BAR_SHARE, LOWEST_BAR, HIGHEST_BAR = 0.2, 1.5, 4.0
 # A Newton step that promises less than this is the last. Chance puts 0.5 into each parameter, however many the rows.
 ENOUGH = 1e-2
-ROWS_FOR_EACH = 32  # parameter, which give the curvature to about a third. That is near enough to steer by
-MOST_STEPS = 50  # about six are taken
-DENSE_SIZE = 512  # weights and biases. With more, the Hessian is never formed
+ROWS_FOR_EACH = (
+    32  # This many rows for each parameter give the curvature to about a third, which is enough to steer by.
+)
+MOST_STEPS = 50  # About six are taken.
+DENSE_SIZE = 512  # With more weights and biases than this, the Hessian is never formed.
 
 
-def usefulness(experience: Experience) -> tuple[Array, float]:
-    """Of each voter, from 0 to 1, and the bar. A margin is by how many standard errors one improves on the priors."""
-    gains, variances = experience.gains, experience.variances
+def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None:
+    """Return the point of least penalised loss, with no weight below 0. Return None if no vote ever varies."""
+    gains, variances = np.sum([votes.gains() for votes in blocks], axis=0, dtype=float)
+    if not variances.any():
+        return None
+    # A voter's margin is the number of standard errors by which it alone improves on the priors.
     margins = np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
     bar = float(np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR))
-    return 1 - (bar / np.maximum(margins, bar)) ** 2, bar
+    useful, zeros = 1 - (bar / np.maximum(margins, bar)) ** 2, np.zeros(len(blocks[0].log_priors))
+    ties = TIE * useful + 2 * bar**2 * (1 - useful)  # For a useless voter, a weight of 1 costs bar^2.
+    penalty = Penalty(
+        stiffness=np.append(ties + RIDGE, zeros + BIAS_RIDGE),
+        level=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
+        pull=np.append(RIDGE * useful, zeros),
+    )
+    problem = Problem(blocks, penalty, learns_biases)
+    # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
+    start = np.append(useful / np.sqrt(useful.sum() + 1), zeros)
+    n_rows = sum(len(votes.truth) for votes in blocks)
+    stride = max(min(n_rows // (ROWS_FOR_EACH * len(start)), len(blocks) // 3), 1)
+    if stride > 1:
+        start = problem._replace(blocks=thin_blocks(blocks, stride)).minimise(start)
+    return problem.minimise(start, stride)
+
+
+def fit_temperature(point: Array, spare: Iterable[Votes]) -> Array:
+    """Return the point with its weights times one factor and its biases times another, which suit the spare rows best.
+
+    The point was fitted to other rows. Only the spare rows' summed scores are held, so they take little memory.
+    """
+    blocks = []
+    for votes in spare:
+        biases = point[len(votes.values) :, None]
+        values = np.stack(np.broadcast_arrays(votes.scores(point) - biases, biases))
+        blocks.append(votes._replace(values=values))
+    zeros = np.zeros(len(blocks[0].log_priors))
+    ridges = np.append([TEMPERATURE_RIDGE] * 2, zeros)
+    problem = Problem(blocks, Penalty(ridges, 0 * ridges, ridges), learns_biases=False)
+    factors = problem.minimise(np.append([0.5, 0.5], zeros))[:2]
+    return point * np.repeat(factors, [len(point) - len(zeros), len(zeros)])
 
 
 class Penalty(NamedTuple):
-    """Half of sum(stiffness * point^2) - (level . point)^2, less pull . point. The weights may move along `level`."""
+    """It is (sum(stiffness * point^2) - (level . point)^2) / 2 - pull . point. Moving along `level` costs little."""
 
     stiffness: Array
     level: Array
     pull: Array
 
-    @classmethod
-    def of(cls, experience: Experience) -> Penalty:
-        (useful, bar), zeros = usefulness(experience), np.zeros(len(experience.recent))
-        ties = TIE * useful + 2 * bar**2 * (1 - useful)  # for a useless voter, a weight of 1 costs bar^2
-        level = np.concatenate([ties * useful / np.sqrt(ties @ useful**2 or 1), zeros])
-        return cls(np.concatenate([ties + RIDGE, zeros + BIAS_RIDGE]), level, np.concatenate([RIDGE * useful, zeros]))
-
-    def times(self, point: Array) -> Array:
-        return self.stiffness * point - self.level * (self.level @ point)
+    def hessian_times(self, direction: Array) -> Array:
+        """Return the penalty's Hessian times a direction."""
+        return self.stiffness * direction - self.level * (self.level @ direction)
 
 
-def with_gains(experience: Experience, blocks: list[Votes]) -> Experience:
-    """Having seen what each voter alone, at a small weight, adds to the priors of these rows."""
-    gains, variances = experience.gains.copy(), experience.variances.copy()
-    for votes in blocks:
-        gain, variance = votes.gains()
-        gains += gain
-        variances += variance
-    return experience._replace(gains=gains, variances=variances)
+class Problem(NamedTuple):
+    """The loss of some held-out rows plus a penalty, as a function of the point."""
+
+    blocks: list[Votes]
+    penalty: Penalty
+    learns_biases: bool  # If not, the biases stay where they start.
+
+    def minimise(self, point: Array, stride: int = 1) -> Array:
+        """Return the best point, by Newton's method from that one. One block in `stride` gives the curvature.
+
+        Each step is cut back to where no weight is below 0, and halved until it lowers the loss.
+        """
+        is_weight = np.arange(len(point)) < len(self.blocks[0].values)
+        least = np.where(is_weight, 0, -np.inf)
+        loss, probas = self.evaluate(point)
+        for _ in range(MOST_STEPS):
+            gradient = self.penalty.hessian_times(point) - self.penalty.pull
+            gradient = sum((votes.gradient(proba) for votes, proba in zip(self.blocks, probas, strict=True)), gradient)
+            is_free = np.where(is_weight, (point > 0) | (gradient < 0), self.learns_biases)
+            step = self.newton_step(gradient, is_free, probas, stride)
+            if -gradient @ step / 2 < ENOUGH:
+                return np.maximum(point + step, least)
+            for length in 0.5 ** np.arange(30):
+                trial = np.maximum(point + length * step, least)
+                trial_loss, probas = self.evaluate(trial)
+                if trial_loss < loss:
+                    break
+                stride = 1  # The thinned blocks may have missed a vote that few rows cast.
+            else:  # Rounding hides what is left to gain.
+                break
+            point, loss = trial, trial_loss
+        return point
+
+    def evaluate(self, point: Array) -> tuple[float, list[Array]]:
+        """Return the penalised loss, and each block's probabilities."""
+        posteriors = [votes.posterior(point) for votes in self.blocks]
+        penalty = point @ (self.penalty.hessian_times(point) / 2 - self.penalty.pull)
+        return sum(loss for loss, _ in posteriors) + float(penalty), [proba for _, proba in posteriors]
+
+    def newton_step(self, gradient: Array, is_free: Array, probas: list[Array], stride: int) -> Array:
+        """Return the step to the least point of the loss's quadratic model, in which only the free parameters move."""
+        pairs = list(zip(thin_blocks(self.blocks, stride), probas[::stride], strict=True))
+
+        def hessian_times(direction: Array) -> Array:
+            products = (votes.hessian_times(proba, direction) for votes, proba in pairs)
+            return is_free * sum(products, self.penalty.hessian_times(direction))
+
+        if len(gradient) > DENSE_SIZE:
+            return solve_by_conjugate_gradients(hessian_times, -gradient * is_free)
+        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.level, self.penalty.level)
+        hessian = sum((votes.hessian(proba) for votes, proba in pairs), hessian)
+        step = np.zeros(len(gradient))
+        step[is_free] = np.linalg.solve(hessian[is_free][:, is_free], -gradient[is_free])
+        return step
 
 
-def curved(curvature: Array, direction: Array) -> Array:
-    """A matrix, or its diagonal, times a vector."""
-    return curvature @ direction if curvature.ndim == 2 else curvature * direction
-
-
-def conjugate_gradients(times: Callable[[Array], Array], target: Array) -> Array:
-    """The x for which times(x) is the target, to three digits."""
+def solve_by_conjugate_gradients(times: Callable[[Array], Array], target: Array) -> Array:
+    """Return the x for which times(x) is the target, to three digits."""
     x, residual, direction = np.zeros(len(target)), target, target
     for _ in range(len(target)):
         size = residual @ residual
@@ -80,91 +154,10 @@ def conjugate_gradients(times: Callable[[Array], Array], target: Array) -> Array
     return x
 
 
-def thinned(blocks: list[Votes], stride: int) -> list[Votes]:
-    """One in `stride`, with the weight of them all."""
+def thin_blocks(blocks: list[Votes], stride: int) -> list[Votes]:
+    """Return one block in `stride`, with the weight of them all."""
     if stride == 1:
         return blocks
     weights = np.array([votes.weights.sum() for votes in blocks])
     factor = weights.sum() / weights[::stride].sum()
     return [votes._replace(weights=votes.weights * factor) for votes in blocks[::stride]]
-
-
-class Problem(NamedTuple):
-    """The loss of some held-out rows, plus that of the earlier ones, plus the penalty."""
-
-    blocks: list[Votes]
-    past: Experience
-    penalty: Penalty
-    least: Array  # 0 for a weight, and minus infinity for a bias
-
-    def evaluate(self, point: Array) -> tuple[float, list[Array]]:
-        """The loss, and each block's probabilities."""
-        posteriors, move = [votes.posterior(point) for votes in self.blocks], point - self.past.point
-        earlier = move @ (self.past.gradient + curved(self.past.curvature, move) / 2)
-        penalty = point @ (self.penalty.times(point) / 2 - self.penalty.pull)
-        return sum(loss for loss, _ in posteriors) + float(earlier + penalty), [proba for _, proba in posteriors]
-
-    def newton_step(self, point: Array, probas: list[Array], stride: int) -> tuple[Experience, float]:
-        """The experience at the step's end, and the fall in the loss that it promises. Weights held at 0 stay there.
-
-        One block in `stride` gives the curvature.
-        """
-        pairs, past, (stiffness, level, pull) = list(zip(self.blocks, probas, strict=True)), self.past, self.penalty
-        slope = past.gradient + curved(past.curvature, point - past.point)
-        slope = sum((votes.gradient(proba) for votes, proba in pairs), slope)
-        gradient = slope + self.penalty.times(point) - pull
-        pairs = list(zip(thinned(self.blocks, stride), probas[::stride], strict=True))
-        free, step = (point > self.least) | (gradient < 0), np.zeros(len(point))
-        if len(point) <= DENSE_SIZE:
-            curvature = past.curvature if past.curvature.ndim == 2 else np.diag(past.curvature)
-            curvature = sum((votes.hessian(proba) for votes, proba in pairs), curvature)
-            hessian = curvature + np.diag(stiffness) - np.outer(level, level)
-            step[free] = np.linalg.solve(hessian[free][:, free], -gradient[free])
-            slope = slope + curvature @ (np.maximum(point + step, self.least) - point)
-        else:
-
-            def times(direction: Array) -> Array:
-                images = (votes.hessian_times(proba, direction) for votes, proba in pairs)
-                return sum(images, curved(past.curvature, direction))
-
-            step = conjugate_gradients(lambda each: free * (times(each) + self.penalty.times(each)), -gradient * free)
-            curvature = past.curvature if past.curvature.ndim == 1 else np.diag(past.curvature)
-            curvature = sum((votes.diagonal(proba) for votes, proba in pairs), curvature)
-            # Voters that agree curve the loss far more together than apart, and the weights move most together.
-            curvature = curvature * max(1, point @ times(point) / (curvature @ point**2 or 1))
-            slope = slope + times(step)
-        return past._replace(point=point + step, gradient=slope, curvature=curvature), -float(gradient @ step) / 2
-
-    def minimise(self, point: Array, stride: int = 1) -> Experience:
-        """Newton's method, with each step cut back to the bounds, and halved until it lowers the loss."""
-        loss, probas = self.evaluate(point)
-        for _ in range(MOST_STEPS):
-            stepped, promise = self.newton_step(point, probas, stride)
-            if promise < ENOUGH:
-                return stepped._replace(point=np.maximum(stepped.point, self.least))
-            for length in 0.5 ** np.arange(30):
-                trial = np.maximum(point + length * (stepped.point - point), self.least)
-                trial_loss, probas = self.evaluate(trial)
-                if trial_loss < loss:
-                    break
-                stride = 1  # those blocks may have missed a vote that few rows cast
-            else:  # rounding hides what is left to gain
-                break
-            point, loss = trial, trial_loss
-        return stepped._replace(point=point)
-
-
-def minimised(experience: Experience, blocks: list[Votes]) -> Experience:
-    """With the loss of these rows too, at its least point. The weights are not negative."""
-    n_voters, n_classes = len(experience.gains), len(experience.recent)
-    problem = Problem(blocks, experience, Penalty.of(experience), np.repeat([0, -np.inf], [n_voters, n_classes]))
-    n_rows = sum(len(votes.truth) for votes in blocks)
-    stride = max(min(n_rows // (ROWS_FOR_EACH * len(experience.point)), len(blocks) // 3), 1)
-    if experience.curvature.any():
-        return problem.minimise(experience.point, stride)
-    # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
-    useful = problem.penalty.pull / RIDGE
-    start = useful / np.sqrt(useful.sum() + 1)
-    if stride > 1:
-        start = problem._replace(blocks=thinned(blocks, stride)).minimise(start).point
-    return problem.minimise(start, stride)

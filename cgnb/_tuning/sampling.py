@@ -1,118 +1,154 @@
-"""A bounded sample of rows, from which a stream's weights are learned. Samples of parts merge into one of the whole."""
+"""Keeps a model's sample in step with the rows that it learns and forgets, in batches or one at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+import copy
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from threading import Lock
 
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._data.words import Words
-from .._encoding.coded import CodedRows, CodedTable
-from .._families.base import Family
-from .._statistics.base import Statistics, widened
-from .._terms.base import Term
+from .._data.labels import Classes
+from .._data.tables import Table
+from .._encoding.cells import Cells
+from .._encoding.encoder import stated_kinds
+from .._model.draft import Draft
+from .._model.model import Model
+from .._model.sample import Sample
+from .._runtime.dispatch import kernels
+from .._runtime.reporting import quiet
+from .._statistics.base import widened
+from .copies import hash_rows
+from .schedule import is_due
 
-MOST_ROWS, MOST_CELLS, LEAST_ROWS = 2**16, 2**22, 500  # 32 MB, unless rows are very wide
-MOST_DRAWS = 100
-
-
-def sample_size(n_features: int) -> int:
-    return min(MOST_ROWS, max(MOST_CELLS // n_features, LEAST_ROWS))
-
-
-def balanced(keys: Array, codes: Array, most: int) -> Array:
-    """Ascending row numbers: those of each class with the least keys, up to one quota. A rare class keeps them all."""
-    if len(keys) <= most:
-        return np.arange(len(keys))
-    sizes = np.bincount(codes)
-    ascending = np.sort(sizes)
-    quota = max(((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max(), 1)
-    by_class = np.split(np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable"), np.cumsum(sizes)[:-1])
-    kept = [rows[np.argpartition(keys[rows], quota)[:quota]] if len(rows) > quota else rows for rows in by_class]
-    return np.sort(np.concatenate(kept))
+# Tuning falls due when one call forgets this share of the rows. The weights saw them, and they may be wrong.
+FORGOTTEN_SHARE = 0.01
+MOST_HELD = 4096  # A draft holds at most this many rows, so that memory stays bounded however long the stream.
 
 
-def in_proportion(weights: Array, codes: Array, class_weights: Array) -> Array:
-    """A sample's weights, with the same sum but the classes' true shares."""
-    sampled = np.bincount(codes, weights, len(class_weights))
-    true_shares = np.where(sampled > 0, class_weights, 0) / class_weights[sampled > 0].sum()
-    return weights / np.where(sampled > 0, sampled, 1)[codes] * (true_shares * sampled.sum())[codes]
+class Sampler:
+    """Draws a sample from the batches of one training call."""
+
+    def __init__(self, settings: Settings, known: Model | None) -> None:
+        """`known` is the model that the rows will join, if there is one."""
+        self.settings, self.known = settings, known
+        self.first_row = 0 if known is None or known.sample is None else known.sample.n_drawn_from
+        self.drawn: tuple[Classes, Sample] | None = None
+
+    def note(self, batch: Batch) -> None:
+        """Add a batch's rows, without the cells of the columns that `kinds` says to ignore."""
+        kinds = stated_kinds(self.settings["kinds"], batch.schema if self.known is None else self.known.encoder.schema)
+        classes = batch.labels.classes
+        sample = Sample.draw(batch, self.first_row, {j for j, kind in enumerate(kinds) if kind == "ignore"})
+        self.first_row += batch.table.n_rows
+        if self.drawn is not None:
+            earlier_classes, earlier = self.drawn
+            classes = earlier_classes.union(classes) if -1 in earlier_classes.places(classes) else earlier_classes
+            earlier = earlier.with_classes(classes.places(earlier_classes), len(classes))
+            sample = earlier.merge(sample, classes.places(batch.labels.classes))
+        self.drawn = classes, sample
+
+    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Pass the batches on, and note each once training has had its turn to name any fault in it."""
+        for batch in batches:
+            yield batch
+            self.note(batch)
+
+    def attach_to(self, model: Model) -> Model:
+        """Return the model, which has the classes of the noted rows, with those rows in its sample."""
+        assert self.drawn is not None
+        classes, sample = self.drawn
+        return replace(model, sample=model.begun_sample.merge(sample, model.classes.places(classes)))
 
 
-class Draw(NamedTuple):
-    """Some rows of a batch, or of several."""
+class Forgotten:
+    """The hashes of rows that are being forgotten, by which they are found in the sample."""
 
-    keys: Array  # uniform from 0 to 1: the least are kept
-    rows: CodedRows
-    codes: Array  # of the classes
-    weights: Array
-    n_seen: int  # rows that it was drawn from
+    def __init__(self, known: Model, n_jobs: int | None) -> None:
+        self.encoder = known.encoder
+        self.classes, self.n_jobs = known.classes, n_jobs
+        self.parts: list[tuple[Array, Array, Array]] = []  # Each has some rows' hashes, classes and weights.
 
-    @classmethod
-    def of(cls, numbers: Batch) -> Draw:
-        table, codes, weights = numbers.table, numbers.labels.codes.array(), numbers.weights.values
-        keys = np.random.default_rng(table.first_row).random(table.n_rows)
-        weights = np.ones(table.n_rows) if weights is None else weights
-        keys[weights == 0] = 1  # they are kept, to keep the rows' numbers, only while there is room
-        rows = balanced(keys, codes, sample_size(table.n_cols))
-        assert isinstance(table, CodedTable)
-        taken = table.take(rows)
-        cells = CodedRows(np.where(weights[rows, None] > 0, taken.array, np.nan), taken.texts)
-        return cls(keys[rows], cells, codes[rows], weights[rows], table.n_rows)
+    def note(self, batch: Batch) -> None:
+        """Remember the rows of a batch, whose classes the model has."""
+        codes = np.array(self.classes.places(batch.labels.classes))[batch.labels.codes.array()]
+        weights = np.ones(len(codes)) if batch.weights.values is None else batch.weights.values
+        rows = np.flatnonzero(weights)
+        self.parts.append((self.hash(batch.table, codes)[rows], codes[rows], weights[rows]))
 
-    @classmethod
-    def of_all(cls, draws: Sequence[Draw]) -> Draw:
-        all_keys, parts, all_codes, all_weights, n_seen = zip(*draws, strict=True)
-        keys, codes, weights = map(np.concatenate, (all_keys, all_codes, all_weights))
-        texts = {j: Words.of_all([part.words(j) for part in parts]) for j in set().union(*(p.texts for p in parts))}
-        joined = CodedRows(np.concatenate([part.array for part in parts]), texts)
-        rows = balanced(keys, codes, sample_size(joined.n_cols))
-        return cls(keys[rows], joined.take(rows), codes[rows], weights[rows], sum(n_seen))
+    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Pass the batches on, and note each once training has had its turn to name any fault in it."""
+        for batch in batches:
+            yield batch
+            self.note(batch)
 
-    def with_levels(self, codes: list[Array]) -> Draw:
-        """A level that is dropped becomes a gap."""
-        numbers = self.rows.array.copy()
-        for column, new_codes in zip(numbers.T, codes, strict=True):
-            if len(new_codes):
-                table = np.append(np.where(new_codes < 0, np.nan, new_codes), np.nan)
-                column[:] = table[np.nan_to_num(column, nan=-1).astype(np.intp)]
-        return self._replace(rows=CodedRows(numbers, self.rows.texts))
+    def hash(self, table: Table, codes: Array) -> Array:
+        """Return a hash of each row's cells, as the model reads them, and of its class."""
+        with quiet():  # Training has given the warnings.
+            numbers = Cells(table, self.encoder.encodings, self.n_jobs).for_scoring(False)
+            return hash_rows(numbers) + codes.astype(np.uint64)
 
-
-class Sample(Statistics):
-    """Draws become one only now and then, so that small batches do not each copy the whole."""
-
-    __slots__ = ("draws",)
-
-    def __init__(self, weight: Array, draws: list[Draw]) -> None:
-        n_rows, most = sum(len(draw.keys) for draw in draws), sample_size(draws[0].rows.n_cols)
-        self.weight = weight
-        self.draws = [Draw.of_all(draws)] if n_rows > 2 * most or len(draws) > MOST_DRAWS else draws
-
-    def merge(self, other: Self, places: list[int]) -> Self:
-        other = other.with_classes(places, len(self.weight))
-        return type(self)(self.weight + other.weight, self.draws + other.draws)
-
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        draws = [draw._replace(codes=np.array(places)[draw.codes]) for draw in self.draws]
-        return type(self)(widened(self.weight, places, n_classes), draws)
-
-    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
-        return type(self)(self.weight, [draw.with_levels(codes) for draw in self.draws])
+    def take_from(self, model: Model) -> Model:
+        """Return the model, which has not yet forgotten these rows, with a sample that lacks them."""
+        sample = model.sample
+        if sample is None or not len(sample.rows.codes):
+            return model
+        hashes, codes, weights = map(np.concatenate, zip(*self.parts, strict=True))
+        known_codes = np.array(self.classes.places(model.classes))[sample.rows.codes]
+        rows = sample.rows.remove(self.hash(sample.rows.table, known_codes), hashes, weights)
+        counts = np.bincount(codes, minlength=len(self.classes))
+        n_changed = sample.n_changed + widened(counts, model.classes.places(self.classes), len(model.classes))
+        is_many = len(codes) > max(FORGOTTEN_SHARE * sample.n_tuned.sum(), 1)
+        tuned_for = None if is_many else sample.tuned_for
+        return replace(model, sample=replace(sample, parts=(rows,), n_changed=n_changed, tuned_for=tuned_for))
 
 
-class Sampled(Family[Sample]):
-    """It has no terms. A model has it only within its first training call, so no file holds its rows."""
+class SamplingDraft(Draft):
+    """A draft that holds the rows which it learns and forgets until it is finished, when the sample follows them.
 
-    name = "sample"
-    overlay = True
+    It declines the row with which tuning falls due. That row then takes the general merge, which tunes.
+    """
 
-    @classmethod
-    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Sample | None) -> Sample:
-        return Sample(np.zeros(len(batch.labels.classes)), [Draw.of(batch)])
+    def __init__(self, before: Model, model: Model, learner: kernels.Learner) -> None:
+        super().__init__(before, model, learner)
+        assert before.calibration is not None
+        self.n_changed, self.n_tuned = model.begun_sample.n_changed.copy(), model.begun_sample.n_tuned
+        self.has_gap_votes = before.calibration.gap_votes is not None  # They would tell of a forgotten row.
+        self.held: list[tuple[int, object, object, object]] = []  # Each is a sign, a row, its label and its weight.
+        self.lock = Lock()  # It keeps a reader from finishing the draft between learning a row and holding it.
+        self.learn_in_place, self.learn = self.learn, self.learn_and_hold
 
-    def build_terms(self) -> list[Term]:
-        return []
+    def learn_and_hold(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
+        """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it."""
+        k = self.classes.index.get(y) if isinstance(y, Hashable) else None
+        if k is None or (sign < 0 and self.has_gap_votes) or len(self.held) >= MOST_HELD:
+            return False
+        with self.lock:
+            self.n_changed[k] += 1
+            if is_due(self.n_changed, self.n_tuned) or not self.learn_in_place(estimator, x, y, weight, sign):
+                self.n_changed[k] -= 1
+                return False
+            self.held.append((sign, copy.copy(x), self.classes.values[k], weight))
+            return True
+
+    def finish(self) -> Model:
+        with self.lock:
+            model, held = super().finish(), sorted(self.held, key=lambda row: -row[0])
+        for sign, group in groupby(held, lambda row: row[0]):  # A row may be forgotten just after it was learned.
+            _, rows, labels, weights = zip(*group, strict=True)
+            table = model.encoder.reader.table([model.encoder.plain_row(x) for x in rows])
+            batch = Batch.read(table, list(labels), list(weights), 1)
+            if sign > 0:
+                sampler = Sampler(model.settings, model)
+                sampler.note(batch)
+                model = sampler.attach_to(model)
+            else:
+                forgotten = Forgotten(model, 1)
+                forgotten.note(batch)
+                model = forgotten.take_from(model)
+        self.held = []
+        return model

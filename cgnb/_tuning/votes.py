@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,42 +11,47 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._encoding.coded import CodedRows
-from .._model.calibration import Calibration, Experience
+from .._model.calibration import Calibration
 from .._model.gaps import with_gap_votes
 from .._model.layout import totals_of
 from .._model.model import Model
+from .._model.sample import choose_balanced
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
-from .sampling import balanced, in_proportion
+from .folds import Random
 
-# Held-out rows of one call. More would move a weight by about a hundredth.
+# At most this many rows are held out, since more would move a weight by about a hundredth. Their votes take at most
+# 64 MB, unless that leaves fewer rows than the least.
 MOST_ROWS, MOST_VOTES, LEAST_ROWS = 15_000, 2**24, 200
-BLOCK_VOTES = 2**17  # so that a block and its copy stay in an L2 cache
-LARGEST_MARGIN = 50  # of one vote. A class is ruled out by then, and more would let one row decide a column's weight
-MOST_EVIDENCE = 1e6  # rows' worth of weight: beyond this the penalties are lost in rounding
+BLOCK_VOTES = 2**17  # A block of this many votes and its copy stay in an L2 cache.
+LARGEST_MARGIN = 50  # A vote's lead is cut here. A class is ruled out by then, and more would let one row set a weight.
+MOST_EVIDENCE = 1e6  # All the rows count for at most this many, since beyond it the penalties are lost in rounding.
 
 
 class Votes(NamedTuple):
-    """Of some held-out rows: few enough that the work on them stays in cache."""
+    """The votes on a block of held-out rows, which is small enough for the work on it to stay in cache.
 
-    values: Array  # voters x classes x rows. In float32, whose rounding is far below what chance does to the weights
-    log_priors: Array
-    truth: Array  # each row's class
-    weights: Array
+    A *point* is a weight for each voter, followed by a bias for each class.
+    """
+
+    values: Array  # Voters x classes x rows, in float32, whose rounding is far below what chance does to the weights.
+    log_priors: Array  # There is one for each class.
+    truth: Array  # This is each row's class.
+    weights: Array  # Each row counts for this many.
 
     def scores(self, point: Array) -> Array:
-        """Classes x rows, without the priors. A point is the weights followed by the biases."""
+        """Return the scores at that point, as classes x rows, without the priors."""
         n_voters, *shape = self.values.shape
         weights = point[:n_voters].astype(self.values.dtype)
         return (weights @ self.values.reshape(n_voters, -1)).reshape(shape) + point[n_voters:, None]
 
     def pull(self, slopes: Array) -> Array:
-        """The transpose of `scores`: from slopes in the scores to slopes in the point."""
+        """Return the slopes in the point that follow from slopes in the scores. It is the transpose of `scores`."""
         of_weights = self.values.reshape(len(self.values), -1) @ slopes.astype(self.values.dtype).ravel()
         return np.concatenate([of_weights, slopes.sum(axis=1)])
 
     def posterior(self, point: Array) -> tuple[float, Array]:
-        """The summed log-loss, and the probabilities."""
+        """Return the summed log-loss, and the probabilities as classes x rows."""
         scores = self.scores(point) + self.log_priors[:, None]
         scores -= scores.max(axis=0)
         odds = np.exp(scores)
@@ -54,7 +59,7 @@ class Votes(NamedTuple):
         return float(self.weights @ (np.log(totals) - scores[self.truth, np.arange(len(totals))])), odds / totals
 
     def gains(self) -> tuple[Array, Array]:
-        """The fall in the loss with each voter's weight from 0, and its variance if the voter knew nothing."""
+        """Return how fast the loss falls as each voter's weight leaves 0, and the variance of that by chance."""
         priors = np.exp(self.log_priors - self.log_priors.max())
         priors = (priors / priors.sum()).astype(self.values.dtype)
         means, squares = priors @ self.values, priors @ self.values**2
@@ -62,14 +67,17 @@ class Votes(NamedTuple):
         return (own - means) @ self.weights, np.maximum(squares - means**2, 0) @ self.weights
 
     def gradient(self, proba: Array) -> Array:
+        """Return the gradient of the loss at the point that gave those probabilities."""
         errors = proba * self.weights
         errors[self.truth, np.arange(len(self.truth))] -= self.weights
         return self.pull(errors)
 
     def hessian(self, proba: Array) -> Array:
-        """The covariance of the votes and of the classes' indicators, under the probabilities."""
+        """Return the loss's Hessian, which is the covariance of the votes and the classes under the probabilities."""
         n_voters, mass = len(self.values), proba * self.weights
-        roots, centred = np.sqrt(mass, dtype=self.values.dtype), self.spread(proba)
+        roots = np.sqrt(mass, dtype=self.values.dtype)
+        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba.astype(self.values.dtype))[:, None]
+        centred *= roots
         hessian = np.empty((n_voters + len(proba),) * 2)
         hessian[:n_voters, :n_voters] = centred.reshape(n_voters, -1) @ centred.reshape(n_voters, -1).T
         hessian[:n_voters, n_voters:] = np.einsum("vkn,kn->vk", centred, roots)
@@ -77,52 +85,61 @@ class Votes(NamedTuple):
         hessian[n_voters:, n_voters:] = np.diag(mass.sum(axis=1)) - mass @ proba.T
         return hessian
 
-    def diagonal(self, proba: Array) -> Array:
-        """Of the Hessian."""
-        spread = self.spread(proba)
-        return np.concatenate([np.einsum("vkn,vkn->v", spread, spread), (proba * (1 - proba)) @ self.weights])
-
-    def spread(self, proba: Array) -> Array:
-        """The votes less their means under the probabilities, scaled so that their squares sum to the variances."""
-        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba.astype(self.values.dtype))[:, None]
-        centred *= np.sqrt(proba * self.weights, dtype=centred.dtype)
-        return centred
-
     def hessian_times(self, proba: Array, direction: Array) -> Array:
+        """Return the Hessian times a direction, without forming the Hessian."""
         scores = self.scores(direction)
         return self.pull(proba * self.weights * (scores - (proba * scores).sum(axis=0)))
 
 
-def chosen_rows(
-    batch: Batch, class_weights: Array, row_size: int, random: Callable[[int], Array]
-) -> tuple[Array, Array]:
-    """Those that may be held out, and how many rows each counts for.
+def most_voted_rows(model: Model) -> int:
+    """Return how many rows' votes may be held at once."""
+    return min(MOST_ROWS, max(MOST_VOTES // (model.n_votes * len(model.classes)), LEAST_ROWS))
 
-    The classes keep the shares of those weights. `row_size` is the number of votes times that of the classes.
+
+def in_proportion(weights: Array, codes: Array, class_weights: Array) -> Array:
+    """Return the weights of some rows, with the same sum but with the classes' shares as in `class_weights`."""
+    sampled = np.bincount(codes, weights, len(class_weights))
+    true_shares = np.where(sampled > 0, class_weights, 0) / class_weights[sampled > 0].sum()
+    return weights / np.where(sampled > 0, sampled, 1)[codes] * (true_shares * sampled.sum())[codes]
+
+
+def choose_rows(batch: Batch, rows: Array, most: int, class_weights: Array, random: Random) -> tuple[Array, Array]:
+    """Return at most `most` of those rows of the batch, and how many rows each counts for.
+
+    A rare class keeps all its rows, and the classes are weighted back to their shares of `class_weights`.
     """
-    table, labels, weights = batch
-    codes, each = labels.codes.array(), np.ones(table.n_rows) if weights.values is None else weights.values
-    most = min(MOST_ROWS, max(MOST_VOTES // row_size, LEAST_ROWS))
-    rows = np.flatnonzero(each)
-    rows = rows[balanced(random(len(rows)), codes[rows], most)]
-    evidence = in_proportion(each[rows], codes[rows], class_weights)
+    codes, weights = batch.labels.codes.array(), batch.weights
+    rows = rows[choose_balanced(random.random(len(rows)), codes[rows], most)]
+    if len(rows) > most:  # There are more classes than that, and each has kept a row.
+        rows = np.sort(random.permutation(rows)[:most])
+    own = np.ones(len(rows)) if weights.values is None else weights.values[rows]
+    evidence = in_proportion(own, codes[rows], class_weights)
     return rows, evidence / max(kernels.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
 
 
-def votes_of(
-    model: Model, rows: CodedRows, log_priors: Array, truth: Array, evidence: Array, n_jobs: int | None
-) -> Iterator[Votes]:
-    """Of a model without weights, in blocks."""
-    numbers, n_classes = rows.array, len(log_priors)
-    for j, seen in totals_of(model).items():
-        if model.encoder.encodings[j].kind == "categorical" and not seen.all():  # only held-out rows have that level
-            numbers[np.isin(numbers[:, j], np.flatnonzero(seen == 0)), j] = len(seen)
-    log_priors = np.where(model.weight > 0, log_priors, -np.inf)
-    plain = with_gap_votes(replace(model, calibration=Calibration.of(Experience.blank(model.n_votes, n_classes))))
-    voter, step = plain.scorers.voter(model.vote_names, rows), max(BLOCK_VOTES // (model.n_votes * n_classes), 16)
-    size = model.n_votes * n_classes
-    votes = np.empty(len(truth) * size, np.float32)
-    run(kernels.HeldOutVoting(voter, kernels.Dense(numbers), step, LARGEST_MARGIN, votes), n_jobs)
-    for start in range(0, len(truth), step):
-        values = votes[start * size : (start + step) * size].reshape(model.n_votes, n_classes, -1)
-        yield Votes(values, log_priors, truth[start : start + step], evidence[start : start + step])
+class FoldVoter:
+    """Casts the votes of one fold's model, at a weight of 1 each."""
+
+    def __init__(self, fold: Model, log_priors: Array, n_jobs: int | None) -> None:
+        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)))
+        self.scorers = with_gap_votes(replace(fold, calibration=plain)).scorers
+        self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
+        self.names, encodings = fold.vote_names, fold.encoder.encodings
+        self.category_counts = {j: each for j, each in totals_of(fold).items() if encodings[j].kind == "categorical"}
+
+    def vote(self, rows: CodedRows, truth: Array, evidence: Array) -> Iterator[Votes]:
+        """Yield the votes on those rows, a block at a time. `truth` and `evidence` are as in `Votes`."""
+        numbers, shape = rows.array, (len(self.names), len(self.log_priors))
+        for j, counts in self.category_counts.items():
+            if not counts.all():  # A category that only held-out rows have is one that the fold has never seen.
+                numbers[np.isin(numbers[:, j], np.flatnonzero(counts == 0)), j] = len(counts)
+        voter, size = self.scorers.voter(self.names, rows), shape[0] * shape[1]
+        step = max(BLOCK_VOTES // size, 16)
+        at_once = step * max(MOST_VOTES // (4 * step * size), 1)
+        for first in range(0, len(truth), at_once):
+            part = numbers[first : first + at_once]
+            votes = np.empty(len(part) * size, np.float32)
+            run(kernels.HeldOutVoting(voter, kernels.Dense(part), step, LARGEST_MARGIN, votes), self.n_jobs)
+            for start in range(0, len(part), step):
+                values, block = votes[start * size : (start + step) * size], slice(first + start, first + start + step)
+                yield Votes(values.reshape(*shape, -1), self.log_priors, truth[block], evidence[block])

@@ -1,144 +1,185 @@
-"""A first training call's weights: each fold's model votes on the rows that it has not seen."""
+"""The one way in which WeightedNB's weights are learned: each fold's model votes on the rows that it has not seen.
+
+`fit` gives `tune` all its rows. A stream, `partial_fit` and `learn_one` give it their sample.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_weights
-from .._data.labels import Labels
+from .._data.checks import Array
 from .._encoding.cells import Cells
-from .._encoding.coded import CodedTable
-from .._families.base import Family
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
-from .._model.calibration import Calibration, Experience
+from .._model.calibration import Calibration
 from .._model.gaps import with_gap_votes
 from .._model.measuring import guides_of, measure_parts
 from .._model.model import Model, Part
-from .._runtime.dispatch import kernels
 from .._runtime.reporting import quiet
 from .._statistics.bundle import Bundle
 from .._statistics.histograms import BINS
-from .centres import empty_mixture
-from .folds import Split, training_statistics
-from .optimiser import minimised, with_gains
-from .sampling import Draw, Sample, Sampled, in_proportion
-from .votes import Votes, chosen_rows, votes_of
+from .._statistics.row_counts import RowCounts
+from .clustering import find_clusters
+from .folds import Random, Split, training_statistics
+from .optimiser import fit_temperature, fit_weights
+from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
-MOST_REPEATS = 4  # of each row, on average, from a splitter that holds rows out many times
-FOLD_BINS = 2**26  # folds x classes x features x bins, at most, in one pass
-FEW_CORRELATED, MOST_CORRELATED, MOST_COVARIANCES = 256, 1024, 2**23  # columns cost their cube, in each class
-
-
-def sample_of(model: Model) -> Draw | None:
-    """The rows that the model has sampled, if it has still to learn its weights."""
-    return next((Draw.of_all(each.draws) for _, _, each in model.parts if isinstance(each, Sample)), None)
-
-
-def as_batch(sample: Draw, model: Model) -> Batch:
-    """In the rows' order, with levels as their codes."""
-    slots = list(range(len(model.classes)))
-    labels = Labels(model.classes, kernels.Codes(sample.codes, slots, slots))
-    weights = in_proportion(sample.weights, sample.codes, model.weight)
-    return Batch(sample.rows, labels, check_weights(weights, len(weights), 1))
+MOST_REPEATS = 4  # A splitter that holds rows out many times is followed until each was, on average, this often.
+FOLD_BINS = 2**26  # One pass measures at most this many folds x classes x columns x bins, which take 512 MB.
+# Correlations cost the cube of their columns in each class. Unasked they take the first number, up to the second if
+# there are two rows for each column, and never more covariances in all than the third.
+FEW_CORRELATED, MOST_CORRELATED, MOST_COVARIANCES = 256, 1024, 2**23
+# With fewer held-out rows than this for each weight and bias, those fit the rows and are too sure of others.
+ROWS_PER_PARAMETER = 20
+# A temperature is then fitted to rows that are kept spare. The most give it to a few per cent. Fewer than the least
+# would add more noise than they remove.
+LEAST_SPARE_ROWS, MOST_SPARE_ROWS = 100, 1000
 
 
-def tuned(
-    model: Model,
-    batch: Batch,
-    split: Callable[[Batch], Iterable[Split]],
-    random: Callable[[int], Array],
-    n_jobs: int | None,
-) -> Model:
-    """The model with its weights. `batch` is its rows or, if it has a sample, that.
+class Renewal(Enum):
+    """Which of a model's terms over several columns are measured anew from the rows that it is tuned on."""
 
-    `random` gives that many uniform numbers, which choose among the rows.
-    """
-    with quiet():  # training has given the warnings
-        teacher = _Teacher(model, batch, random, n_jobs)
-        blocks = list(teacher.held_out_votes(split(batch._replace(table=teacher.numbers())), random))
-    model = replace(model, parts=teacher.model.parts)
-    experience = Experience.blank(model.n_votes, len(model.classes))
-    if len({k for votes in blocks for k in np.unique(votes.truth).tolist()}) > 1:
-        experience = minimised(with_gains(experience, blocks), blocks)
-    return with_gap_votes(replace(model, calibration=Calibration.of(experience)))
+    ALL = "The rows are all that the model has learned."
+    CLUSTERS = "The rows stand for all. The covariances, which merge exactly, are kept if their columns are the same."
+    NONE = "The model has learned much else, which measuring anew would lose."
 
 
-class _Teacher:
-    """The rows that the weights are learned from."""
+@dataclass(frozen=True)
+class Plan:
+    """What an estimator's parameters say about tuning."""
 
-    def __init__(self, model: Model, batch: Batch, random: Callable[[int], Array], n_jobs: int | None) -> None:
-        self.batch, self.n_jobs, encodings = batch, n_jobs, model.encoder.encodings
-        parts = tuple(part for part in model.parts if part.family is not Sampled)
-        if len(parts) < len(model.parts):  # the batch is the sample, which holds each level as its code
-            encodings = tuple(encoding.of_codes() for encoding in encodings)
-        self.cells = Cells(batch.table, encodings, n_jobs)
-        self.model = replace(model, settings={**model.settings, "priors": None}, parts=parts)
-        self.log_priors = self.model.log_priors  # raises if no row has weight
-        numeric = np.flatnonzero([encoding.reads == "numbers" for encoding in model.encoder.encodings])
-        mixture = self.find_mixture(numeric, random) if model.settings["mixtures"] else None
-        if not model.settings["correlations"] and len(numeric) > self.most_correlated():
-            numeric = np.intersect1d(numeric, mixture.columns if mixture else numeric[:0])
-        if len(numeric) and (model.settings["correlations"] or model.settings["mixtures"]):
-            self.add_overlay(Correlations, numeric)
-        if mixture:
-            self.add_overlay(Mixtures, mixture.columns, mixture)
+    split: Callable[[Batch, Random], Iterable[Split] | None]  # It gives None if `cv` cannot split those rows.
+    make_random: Callable[[], Random]
+    n_jobs: int | None
 
-    def numbers(self, columns: list[int] | None = None) -> CodedTable:
-        """A row without weight may hold a level that is not known."""
-        return self.cells.for_scoring(False, columns)
 
-    def find_mixture(self, numeric: Array, random: Callable[[int], Array]) -> Part | None:
-        """Its coordinates and centres, which the folds share."""
-        has_levels = np.array([len(encoding.levels) > 0 for encoding in self.model.encoder.encodings])
-        columns = np.union1d(numeric, np.flatnonzero(has_levels))
-        if not len(columns):
-            return None
-        batch = self.batch._replace(table=self.numbers(columns.tolist()))
-        return empty_mixture(batch, columns, has_levels[columns].tolist(), random, self.n_jobs)
+def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL) -> Model:
+    """Return the model with the weights, and any terms over several columns, that rows which it has learned give it."""
+    with quiet():  # Training has given the warnings.
+        rows = TuningRows(model, batch, plan)
+        if (splits := plan.split(rows.read(), rows.random)) is None:
+            return model
+        if renewal is not Renewal.NONE:
+            model = find_interactions(model, rows, renewal)
+        held_out = HeldOut(model, rows)
+        held_out.vote(splits)
+        calibration = held_out.fit_calibration()
+    return with_gap_votes(replace(model, calibration=calibration))
 
-    def most_correlated(self) -> float:
-        """Columns that the correlations can take unasked. Beyond that they take only the mixture's."""
-        supported = np.clip(self.batch.table.n_rows / 2, FEW_CORRELATED, MOST_CORRELATED)
-        return float(min(supported, np.sqrt(MOST_COVARIANCES / len(self.model.classes))))
 
-    def add_overlay(self, family: type[Family], columns: Array, *guides: Part) -> None:
-        """A sample's statistics stand for those of all the rows."""
-        [part] = measure_parts({family: columns}, self.numbers, self.batch, self.model.settings, self.n_jobs, guides)
-        statistics = part.statistics.scaled(self.model.weight.sum() / part.statistics.weight.sum())
-        self.model = replace(self.model, parts=(*self.model.parts, part._replace(statistics=statistics)))
+class TuningRows:
+    """The rows that a model is tuned on, read by its encoder."""
+
+    def __init__(self, model: Model, batch: Batch, plan: Plan) -> None:
+        self.batch, self.random, self.n_jobs = batch, plan.make_random(), plan.n_jobs
+        self.cells = Cells(batch.table, model.encoder.encodings, plan.n_jobs)
+        self.read_table = partial(self.cells.for_scoring, False)  # A row of weight 0 may hold an unknown category.
+
+    def read(self, columns: Array | None = None) -> Batch:
+        """Return the rows with the cells of those columns, or of all, as numbers."""
+        return self.batch._replace(table=self.read_table(None if columns is None else columns.tolist()))
+
+
+def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model:
+    """Return the model with the correlations and the mixture that its settings ask for. The folds share the centres."""
+    encodings, settings = model.encoder.encodings, model.settings
+    numeric = np.flatnonzero([encoding.reads == "numbers" for encoding in encodings])
+    has_categories = np.array([len(encoding.levels) > 0 for encoding in encodings])
+    columns, mixture = np.union1d(numeric, np.flatnonzero(has_categories)), None
+    if settings["mixtures"] and len(columns):
+        mixture = find_clusters(rows.read(columns), columns, has_categories[columns].tolist(), rows.random, rows.n_jobs)
+    supported = np.clip(rows.batch.table.n_rows / 2, FEW_CORRELATED, MOST_CORRELATED)
+    if not settings["correlations"] and len(numeric) > min(supported, np.sqrt(MOST_COVARIANCES / len(model.classes))):
+        numeric = np.intersect1d(numeric, mixture.columns if mixture else numeric[:0])
+
+    def measure(family: type[Correlations | Mixtures], columns: Array, *guides: Part) -> Part:
+        """Return the family's statistics of these rows. Those of a sample stand for all the rows."""
+        [part] = measure_parts({family: columns}, rows.read_table, rows.batch, settings, rows.n_jobs, guides)
+        statistics: Any = part.statistics.scaled(model.weight.sum() / part.statistics.weight.sum())
+        return part._replace(statistics=statistics.standing_for(model.begun_sample.n_tuned.round()))
+
+    parts = [part for part in model.parts if part.family not in (Correlations, Mixtures)]
+    is_asked_for = settings["correlations"] or settings["mixtures"]
+    if is_asked_for and len(numeric) and not RowCounts.from_batch(rows.batch).is_small.all():
+        known = [part for part in model.parts if part.family is Correlations and np.array_equal(part.columns, numeric)]
+        parts.append(known[0] if known and renewal is Renewal.CLUSTERS else measure(Correlations, numeric))
+    if mixture:
+        parts.append(measure(Mixtures, mixture.columns, mixture))
+    return replace(model, parts=tuple(parts))
+
+
+class HeldOut:
+    """The votes that a model's folds cast on the rows which they have not seen, and the weights that those give."""
+
+    def __init__(self, model: Model, rows: TuningRows) -> None:
+        # The weights are learned at the classes' own shares, so that stated priors shift the answers by Bayes's rule.
+        settings = {**model.settings, "priors": None}
+        self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
+        self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
+        self.blocks: list[Votes] = []
+        self.spare: list[Iterator[Votes]] = []  # These votes are cast only once the weights are known.
+        self.learns_biases = True
+
+    def vote(self, splits: Iterable[Split]) -> None:
+        """Gather the votes on as many rows as memory allows, and set aside spare rows if those are few."""
+        model, batch, random = self.model, self.rows.batch, self.rows.random
+        if not model.parts:  # Nothing was observed.
+            return
+        codes, weights = batch.labels.codes.array(), batch.weights.values
+        is_free = np.ones(len(codes), bool) if weights is None else weights > 0
+        n_rows, most = int(is_free.sum()), most_voted_rows(model)
+        n_spare = 0
+        if min(n_rows, most) < ROWS_PER_PARAMETER * (model.n_votes + len(model.classes)):
+            most = min(most, n_rows - n_rows // 5) if n_rows >= MOST_SPARE_ROWS else most
+            n_spare = min(n_rows - most, MOST_SPARE_ROWS, 4 * most)
+        chosen, evidence = choose_rows(batch, np.flatnonzero(is_free), most, model.weight, random)
+        self.learns_biases = bool(np.count_nonzero(model.weight) <= most)  # Otherwise some classes have no row.
+        is_free[chosen], n_spare = False, n_spare if n_spare >= LEAST_SPARE_ROWS else 0
+        numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
+        for held_out, fold in self.fold_models(splits):
+            held_out = held_out[fold.weight[codes[held_out]] > 0]  # A row of any other class says nothing.
+            places, spare = np.flatnonzero(np.isin(chosen, held_out, kind="table")), held_out[is_free[held_out]]
+            if not len(places):
+                continue
+            voter = FoldVoter(fold, self.log_priors, self.rows.n_jobs)
+            self.blocks += voter.vote(numbers.take(places), codes[chosen[places]], evidence[places])
+            if n_spare > 0 and len(spare):
+                spare, spare_evidence = choose_rows(batch, spare, n_spare, model.weight, random)
+                self.spare.append(voter.vote(self.rows.read_table().take(spare), codes[spare], spare_evidence))
+                n_spare -= len(spare)
+            if (n_left := n_left - len(places)) <= 0:
+                break
+
+    def fold_models(self, splits: Iterable[Split]) -> Iterator[tuple[Array, Model]]:
+        """Yield each split's held-out rows, and the model of its training rows."""
+        model, batch = self.model, self.rows.batch
+        at_once = max(FOLD_BINS // (len(model.classes) * batch.table.n_cols * BINS), 1)
+        for held_out, statistics in training_statistics(batch, splits, self.measure, at_once):
+            parts = tuple(part._replace(statistics=statistics.members[part.family.name]) for part in model.parts)
+            yield held_out, replace(model, weight=statistics.weight, parts=parts)
 
     def measure(self, batch: Batch) -> Bundle:
-        """Of the same table, with other weights, or with the classes repeated for each fold."""
+        """Return every family's statistics of the same table, with other weights or with a class for each fold."""
         members, places = {}, [k % len(self.model.classes) for k in range(len(batch.labels.classes))]
         for family, columns, known in guides_of(self.model.parts, places):
-            own = batch._replace(table=self.numbers(columns.tolist()))
-            members[family.name] = family.measure_again(own, self.model.settings, self.n_jobs, known)
+            own = batch._replace(table=self.rows.read_table(columns.tolist()))
+            members[family.name] = family.measure_again(own, self.model.settings, self.rows.n_jobs, known)
         return Bundle(members)
 
-    def model_of(self, fold: Bundle) -> Model:
-        parts = tuple(part._replace(statistics=fold.members[part.family.name]) for part in self.model.parts)
-        return replace(self.model, weight=fold.weight, parts=parts)
-
-    def held_out_votes(self, splits: Iterable[Split], random: Callable[[int], Array]) -> Iterator[Votes]:
-        if not self.model.parts:  # nothing was observed
-            return
-        row_size = self.model.n_votes * len(self.model.classes)
-        rows, evidence = chosen_rows(self.batch, self.model.weight, row_size, random)
-        truth, numbers = self.batch.labels.codes.array()[rows], self.numbers().take(rows)
-        at_once = max(FOLD_BINS // (len(self.model.weight) * self.batch.table.n_cols * BINS), 1)
-        left = MOST_REPEATS * len(rows)
-        for held_out, statistics in training_statistics(self.batch, splits, self.measure, at_once):
-            # A row whose class is not among the training rows says nothing about the weights.
-            places = np.flatnonzero(np.isin(rows, held_out, kind="table") & (statistics.weight[truth] > 0))
-            if len(places):
-                fold = self.model_of(statistics)
-                yield from votes_of(
-                    fold, numbers.take(places), self.log_priors, truth[places], evidence[places], self.n_jobs
-                )
-            if (left := left - len(places)) <= 0:
-                return
+    def fit_calibration(self) -> Calibration:
+        """Return the weights and biases. If the rows could test no vote, every weight is 1, as in plain naive Bayes."""
+        n_votes, n_classes = self.model.n_votes, len(self.model.classes)
+        classes = {k for votes in self.blocks for k in np.unique(votes.truth).tolist()}
+        point = fit_weights(self.blocks, self.learns_biases) if len(classes) > 1 else None
+        if point is None:
+            return Calibration(np.ones(n_votes), np.zeros(n_classes))
+        if self.spare:
+            point = fit_temperature(point, (votes for fold in self.spare for votes in fold))
+        return Calibration.rounded(point[:n_votes], point[n_votes:])

@@ -1,4 +1,4 @@
-"""WeightedNB's weights go on learning. The oracle is one fit of all the rows."""
+"""`partial_fit` and `learn_one` tune WeightedNB from a sample. The oracle is one fit of all the rows in that order."""
 
 import io
 import pickle
@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import cgnb
 from cgnb import WeightedNB
-from cgnb._tuning import optimiser
+from cgnb._model import sample
 
 N = 1500
 RNG = np.random.default_rng(0)
-Y = RNG.choice(3, 2 * N, p=[0.5, 0.3, 0.2])
-SIGNALS = RNG.normal(size=(2 * N, 3)) + 1.5 * np.eye(3)[Y]
-X = np.column_stack([SIGNALS, SIGNALS[:, [0, 0, 0]] + 0.1 * RNG.normal(size=(2 * N, 3)), RNG.normal(size=2 * N)])
+Y = RNG.choice(3, 3 * N, p=[0.5, 0.3, 0.2])
+SIGNALS = RNG.normal(size=(3 * N, 3)) + 1.5 * np.eye(3)[Y]
+X = np.column_stack([SIGNALS, SIGNALS[:, [0, 0, 0]] + 0.1 * RNG.normal(size=(3 * N, 3)), RNG.normal(size=3 * N)])
+ORDERS = {"random": np.arange(N), "class": np.argsort(Y[:N], kind="stable"), "column": np.argsort(X[:N, 1])}
 
 
-def loss(model):
-    return -model.predict_log_proba(X[N:])[np.arange(N), Y[N:]].mean()
+def loss(model, x=X):
+    return -model.predict_log_proba(x[N:])[np.arange(2 * N), Y[N:]].mean()
 
 
 def streamed(rows, size, x=X, **params):
@@ -34,63 +36,187 @@ def one_at_a_time(model, rows):
     return model
 
 
-BEST = loss(WeightedNB().fit(X[:N], Y[:N]))
+def assert_near_one_fit(model, rows, x=X):
+    whole = WeightedNB(**model.get_params()).fit(x[rows], Y[rows])
+    assert loss(model, x) < loss(whole, x) + 0.02
+    assert model.score(x[N:], Y[N:]) > whole.score(x[N:], Y[N:]) - 0.01
 
 
-@pytest.mark.parametrize("dense_size", [0, 512])
-def test_small_batches_end_near_one_fit(dense_size, monkeypatch):
-    monkeypatch.setattr(optimiser, "DENSE_SIZE", dense_size)
-    assert loss(streamed(np.arange(N), 50)) < BEST + (0.015 if dense_size else 0.03)
+def sampled_cells(model, column=0):
+    return model._model.sample.rows.cells[column]
 
 
-def test_single_rows_start_a_model_and_end_near_one_fit():
-    assert loss(one_at_a_time(WeightedNB(), range(N))) < BEST + 0.015
+def saved_arrays(model):
+    model.save(file := io.BytesIO())
+    return dict(np.load(io.BytesIO(file.getvalue())))
+
+
+@pytest.mark.parametrize("mixtures", [False, True])
+@pytest.mark.parametrize("order", ORDERS)
+def test_batches_end_near_one_fit(order, mixtures):
+    assert_near_one_fit(streamed(ORDERS[order], 70, mixtures=mixtures), ORDERS[order])
+
+
+@pytest.mark.parametrize("order", ["random", "class"])
+def test_single_rows_start_a_model_and_end_near_one_fit(order):
+    assert_near_one_fit(one_at_a_time(WeightedNB(), ORDERS[order]), ORDERS[order])
+
+
+def test_a_sample_that_is_full_stays_bounded_and_is_the_same_in_any_batches(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 900)
+    small, large = streamed(ORDERS["class"], 100), streamed(ORDERS["class"], 1000)
+    assert len(sampled_cells(small)) <= 900
+    assert_array_equal(sampled_cells(small), sampled_cells(large))
+    assert_near_one_fit(small, ORDERS["class"])
+
+
+def test_mixtures_that_start_on_one_row_catch_up():
+    rows = np.random.default_rng(1).uniform(0, 3, (3000, 2))
+    labels, model = rows.astype(int).sum(axis=1) % 2, WeightedNB(mixtures=True)
+    for part in np.split(np.arange(2000), [1, 16, 300, 900, 1900]):
+        model.partial_fit(rows[part], labels[part])
+    assert model.score(rows[2000:], labels[2000:]) > 0.9
 
 
 def test_a_column_that_comes_only_in_the_last_batch_gets_its_weight():
-    late = np.where((np.arange(2 * N) < 200)[:, None] & (np.arange(7) == 1), np.nan, X)
+    late = np.where((np.arange(3 * N) < 200)[:, None] & (np.arange(7) == 1), np.nan, X)
     model = WeightedNB().partial_fit(late[:200], Y[:200])
     assert model.weights_[1] == 0
     assert model.partial_fit(late[200:N], Y[200:N]).weights_[1] == pytest.approx(1, abs=0.3)
 
 
-def test_a_first_batch_of_one_class_does_not_fix_the_weights():
-    first = np.flatnonzero(Y[:N] == 0)[:50]
-    assert loss(streamed(np.r_[first, np.setdiff1d(np.arange(N), first)], 50)) < BEST + 0.02
+def test_a_rare_class_that_comes_last_is_tuned_for():
+    rows = np.r_[np.flatnonzero(Y[:N] == 0), np.flatnonzero(Y[:N] == 1)[:40]]
+    model = streamed(rows, len(rows) - 40)
+    assert_allclose(model.weights_, WeightedNB().fit(X[rows], Y[rows]).weights_, atol=0.15)
 
 
-@pytest.mark.parametrize("key", [Y, X[:, 1]], ids=["class", "column"])
-def test_sorted_rows_do_not_mislead_the_weights(key):
-    model, whole = streamed(np.argsort(key[:N], kind="stable"), 100, SIGNALS), WeightedNB().fit(SIGNALS[:N], Y[:N])
-    assert model.score(SIGNALS[N:], Y[N:]) > whole.score(SIGNALS[N:], Y[N:]) - 0.03
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+@pytest.mark.parametrize("n_wrong", [100, 400, 2000])
+def test_a_mislabelled_batch_costs_what_it_costs_one_fit_and_can_be_forgotten(start, n_wrong):
+    model = getattr(WeightedNB(mixtures=True), start)(X[:N], Y[:N])
+    before, wrong = loss(model), (X[N : N + n_wrong], Y[N : N + n_wrong][::-1])
+    whole = WeightedNB(mixtures=True).fit(X[: N + n_wrong], np.r_[Y[:N], wrong[1]])
+    assert loss(model.partial_fit(*wrong)) < loss(whole) + (0.03 if n_wrong < N else 0.2)
+    assert loss(model.forget(*wrong)) < before + 0.02
+
+
+def test_forgotten_rows_leave_the_sample():
+    model = one_at_a_time(streamed(np.arange(300), 100), range(300, 310)).forget(X[50:100], Y[50:100])
+    for i in 0, 305:
+        model.forget_one(X[i].tolist(), int(Y[i]))
+    assert_array_equal(sampled_cells(model), np.delete(X[:310, 0], [0, *range(50, 100), 305]))
+
+
+def test_forgetting_one_of_several_equal_rows_leaves_the_others():
+    model = WeightedNB().partial_fit([["a"], ["b"], ["a"], ["a"], ["a"]], [0, 1, 0, 1, 0])
+    assert sampled_cells(model.forget([["a"], ["a"]], [0, 0])).tolist() == ["b", "a", "a"]
+
+
+def test_the_weights_follow_rows_that_outweigh_faded_ones(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 600)
+    model = streamed(np.arange(3 * N), N, SIGNALS)
+    for rows in np.split(np.arange(N), 5):
+        model.decay(0.1).partial_fit(np.c_[SIGNALS[rows, :2], SIGNALS[rows, 0]], Y[rows])
+    assert_allclose(model.weights_, [0.5, 1, 0.5], atol=0.3)
 
 
 def test_asking_between_rows_changes_no_answer_and_stops_no_learning():
-    model = WeightedNB().fit(X[:30], Y[:30])
-    weights = model.weights_
+    asked, left_alone = (WeightedNB().partial_fit(X[:30], Y[:30]) for _ in range(2))
+    weights = asked.weights_
     for i in range(30, 90):
-        live = one_at_a_time(model, [i]).predict_proba_one(X[0].tolist())
-        assert_allclose(model.predict_proba(X[:2])[0], list(live.values()), atol=1e-9)
-    assert (model.weights_ != weights).any()
+        live = one_at_a_time(asked, [i]).predict_proba_one(X[0].tolist())
+        assert_allclose(asked.predict_proba(X[:2])[0], list(live.values()), atol=1e-9)
+    assert (asked.weights_ != weights).any()
+    assert_array_equal(asked.weights_, one_at_a_time(left_alone, range(30, 90)).weights_)
 
 
-def test_a_copy_goes_on_learning_as_the_original_does():
-    model = one_at_a_time(streamed(np.arange(300), 100), range(300, 310))
-    copy = pickle.loads(pickle.dumps(model))
-    assert_array_equal(*(one_at_a_time(each, range(310, 400)).predict_proba(X[:50]) for each in (model, copy)))
+def test_no_file_or_pickle_has_the_sample():
+    model = one_at_a_time(streamed(np.arange(300), 100, mixtures=True), range(300, 303))
+    stored = pickle.dumps(model) + b"".join(map(bytes, saved_arrays(model).values()))
+    assert len(sampled_cells(model)) == 303
+    assert pickle.loads(pickle.dumps(model._model)).sample is None
+    assert not any(cell.tobytes() in stored for cell in X[:303, 0])
 
 
-@pytest.mark.parametrize("at_once", [True, False])
-def test_the_weights_tell_nothing_of_a_forgotten_row(at_once):
+def test_a_loaded_model_keeps_its_weights_until_it_has_a_new_sample():
+    streamed(np.arange(400), 100).save(file := io.BytesIO())
+    model = cgnb.load(io.BytesIO(file.getvalue()))
+    weights = model.weights_
+    assert_array_equal(one_at_a_time(model, range(400, 700)).weights_, weights)
+    assert (model.partial_fit(X[700:N], Y[700:N]).weights_ != weights).any()
+    assert_near_one_fit(model, np.arange(N))
+
+
+def test_weights_from_a_splitter_that_needs_groups_stand():
+    splitter = pytest.importorskip("sklearn.model_selection").GroupKFold(3)
+    model = WeightedNB(cv=splitter).fit(X[:300], Y[:300], groups=np.arange(300) // 10)
+    weights = model.weights_
+    assert_array_equal(model.partial_fit(X[300:N], Y[300:N]).weights_, weights)
+
+
+def test_a_table_of_every_kind_is_sampled_as_it_was_given():
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(2)
+    y = rng.integers(0, 2, 600)
+    frame = pd.DataFrame({
+        "when": pd.Series(pd.to_datetime(rng.integers(0, 99, 600) + 60 * y, unit="D")).mask(Y[:600] == 2),
+        "took": pd.to_timedelta(rng.integers(0, 99, 600) + 60 * y, "s"),
+        "price": [f"${value:,.2f}" for value in rng.normal(3000 + 300 * y, 300)],
+        "size": pd.Categorical(np.array(["s", "m", "l"])[y + rng.integers(0, 2, 600)]),
+        "count": pd.Series(rng.poisson(3 + 2 * y), dtype="Int64").mask(Y[:600] == 1),
+        "note": [" ".join(f"w{k}" for k in rng.integers(0, 90, 8) + 10 * label) for label in y],
+    })  # fmt: skip
+    model = WeightedNB().partial_fit(frame[:300], y[:300]).learn_one(frame.iloc[300], y[300])
+    model.partial_fit(frame[301:], y[301:])
+    assert_allclose(model.weights_, WeightedNB().fit(frame, y).weights_, atol=0.15)
+    assert len(sampled_cells(model.forget(frame[250:350], y[250:350]))) == 500
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_the_weights_tell_nothing_of_a_forgotten_row(start):
     def stored(value):
         row, model = [value, 0.0, 0.0], WeightedNB(kinds=dict.fromkeys(range(3), "gaussian"))
-        if at_once:
-            model.fit(np.r_[SIGNALS[:300], [row]], np.r_[Y[:300], 1])
-        else:
-            model.fit(SIGNALS[:300], Y[:300]).learn_one(row, 1)
-        model.forget_one(row, 1).save(file := io.BytesIO())
-        arrays = np.load(io.BytesIO(file.getvalue()))
-        return np.concatenate([arrays[name].ravel() for name in arrays if "." not in name or "experience" in name][2:])
+        getattr(model, start)(np.r_[SIGNALS[:300], [row]], np.r_[Y[:300], 1]).forget_one(row, 1)
+        return np.r_[model.weights_, model.biases_]
 
     steps = np.diff([stored(value) for value in np.linspace(-1, 1, 24)], axis=0)
     assert np.abs(np.sign(steps).sum(axis=0)).max() < 12
+
+
+@pytest.mark.parametrize("weight", [1, 100])
+@pytest.mark.parametrize("n_rows", [1, 4])
+@pytest.mark.parametrize("route", ["fit", "partial_fit", "forget"])
+def test_a_class_of_under_five_rows_has_no_correlations_or_clusters_in_a_file(route, n_rows, weight):
+    def overlays(shift):
+        model, n_own = WeightedNB(mixtures=True), n_rows + 6 * (route == "forget")
+        rows, labels, weights = (
+            np.r_[X[:300], X[:n_own] + shift],
+            np.r_[Y[:300], [3] * n_own],
+            [1] * 300 + [weight] * n_own,
+        )
+        if route == "partial_fit":
+            model.partial_fit(rows[:300], labels[:300]).partial_fit(
+                rows[300:], labels[300:], sample_weight=weights[300:]
+            )
+        else:
+            model.fit(rows, labels, weights)
+        if route == "forget":
+            model.forget(rows[-6:], labels[-6:], weights[-6:])
+        arrays = saved_arrays(model)
+        assert not arrays["mixtures.sums"][3].any()
+        assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X[:50]), model.predict_proba(X[:50]))
+        ignored = "origins" if route == "forget" else "no name"  # They came from ten rows of the class.
+        return {
+            name: array for name, array in arrays.items() if name.startswith("correlations") and ignored not in name
+        }
+
+    np.testing.assert_equal(overlays(1), overlays(2))
+
+
+def test_a_small_class_can_grow_and_be_forgotten_after_loading():
+    own = np.random.default_rng(3).normal(6, 1, (40, 7))
+    model = WeightedNB(correlations=True).fit(np.r_[X[:900], own[:3]], np.r_[Y[:900], [3] * 3])
+    model = pickle.loads(pickle.dumps(model)).partial_fit(own[3:], [3] * 37)
+    assert saved_arrays(model)["correlations.rows.counts"][3] == 37
+    assert model.forget(own[20:], [3] * 20).predict(own).tolist() == [3] * 40
+    assert model.forget(own[:20], [3] * 20).class_count_[3] == 0

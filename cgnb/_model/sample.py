@@ -1,0 +1,209 @@
+"""A bounded sample of the rows that a model has learned, from which its weights are tuned.
+
+It lives in memory only: no file has it, and no pickle of an estimator. It keeps the cells as they were given, so it can
+be read again after a column's kind has changed.
+
+It is a priority sample (Duffield, Lund and Thorup, 2007) within each class. Every row has a random priority, and each
+class keeps the rows whose priorities are least. So samples of parts merge into one of the whole, and rows can fade.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._data.columns import Column, array_column, object_array, values_of
+from .._data.frames import FrameTable
+from .._data.levels import DATES
+from .._data.tables import UNREADABLE, Table
+from .._runtime.dispatch import kernels
+from .._statistics.base import widened
+from .._statistics.row_counts import RowCounts
+from .calibration import Calibration
+
+MOST_ROWS, MOST_CELLS, LEAST_ROWS = 2**16, 2**22, 500  # A sample of numbers takes 32 MB, unless its rows are very wide.
+MOST_PARTS = 100  # Parts are joined only when there are this many, so that a small batch does not copy the whole.
+FAINTEST = (
+    2.0**-10
+)  # A row that has faded to this share of its class's freshest is dropped: all such weigh a thousandth.
+RESIDUE = 1e-6  # What forgetting leaves of a row's weight is rounding if it is below this share.
+
+
+def sample_size(n_columns: int) -> int:
+    """Return the most rows that a sample of so many columns keeps."""
+    return min(MOST_ROWS, max(MOST_CELLS // n_columns, LEAST_ROWS))
+
+
+def choose_balanced(priorities: Array, codes: Array, most: int) -> Array:
+    """Return the ascending numbers of at most `most` rows: those of each class with the least priorities.
+
+    All classes have the same quota, so a rare class keeps all its rows. Every class keeps one, even beyond `most`.
+    """
+    if len(priorities) <= most:
+        return np.arange(len(priorities))
+    sizes = np.bincount(codes)
+    ascending = np.sort(sizes)
+    quota = max(((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max(), 1)
+    by_class = np.split(np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable"), np.cumsum(sizes)[:-1])
+    kept = [rows[np.argpartition(priorities[rows], quota)[:quota]] if len(rows) > quota else rows for rows in by_class]
+    return np.sort(np.concatenate(kept))
+
+
+class Rows(NamedTuple):
+    """Some sampled rows, in the order in which they came. Every array has shape (n_rows,)."""
+
+    cells: list[Array]  # There is one array for each column.
+    codes: Array  # These are the rows' classes.
+    weights: Array  # These are the weights that the rows were learned with.
+    masses: Array  # A row stands for this many: more than 1 once others were dropped, and less once it has faded.
+    priorities: Array
+
+    @classmethod
+    def draw(cls, batch: Batch, first_row: int, unread: Collection[int]) -> Rows:
+        """Sample a batch that starts at that row of its stream. The columns in `unread` are stored as missing."""
+        table, codes, weights = batch.table, batch.labels.codes.array(), batch.weights.values
+        weights = np.ones(table.n_rows) if weights is None else weights
+        priorities = np.random.Generator(np.random.PCG64(0).advance(first_row)).random(table.n_rows)
+        priorities[weights == 0] = np.inf
+        kept, masses = _thin(priorities, codes, np.ones(table.n_rows), sample_size(table.n_cols))
+        # A row of weight 0 keeps its place, since `cv` may list row numbers, but it shows another row's cells.
+        kept = kept if weights.any() else kept[:0]
+        sources = np.where(weights[kept] > 0, kept, np.argmax(weights))
+        cells = [
+            np.full(len(kept), np.nan) if j in unread else _take_cells(table.column(j), sources)
+            for j in range(table.n_cols)
+        ]
+        return cls(cells, codes[kept], weights[kept], masses[kept], priorities[kept])
+
+    @classmethod
+    def join(cls, parts: Sequence[Rows]) -> Rows:
+        """Return one sample of all the parts' rows, within the bound."""
+        parts = [part for part in parts if len(part.codes)] or parts[:1]
+        cells, *arrays = zip(*parts, strict=True)
+        rows = cls([_join_cells(column) for column in zip(*cells, strict=True)], *map(np.concatenate, arrays))
+        kept, masses = _thin(rows.priorities, rows.codes, rows.masses, sample_size(len(rows.cells)))
+        freshest = np.zeros(rows.codes.max(initial=0) + 1)
+        np.maximum.at(freshest, rows.codes[kept], masses[kept].clip(max=1))
+        return rows._replace(masses=masses).take(kept[masses[kept] >= FAINTEST * freshest[rows.codes[kept]]])
+
+    def take(self, rows: Array) -> Rows:
+        """Return those rows, whose numbers ascend."""
+        if len(rows) == len(self.codes):
+            return self
+        return Rows([column[rows] for column in self.cells], *(array[rows] for array in self[1:]))
+
+    @property
+    def table(self) -> Table:
+        return FrameTable([array_column(column) for column in self.cells])
+
+    def remove(self, hashes: Array, taken_hashes: Array, taken_weights: Array) -> Rows:
+        """Return these rows, whose hashes are given, less the forgotten ones. Of equal rows the oldest go first."""
+        distinct, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+        places = np.searchsorted(distinct, taken_hashes).clip(max=len(distinct) - 1)
+        taken = np.bincount(places, taken_weights * (distinct[places] == taken_hashes), len(distinct))
+        # A row with no equal is the very one that was forgotten. Equal rows also stand for those that were not sampled.
+        held = self.weights * np.where(sizes[groups] == 1, self.masses.clip(max=1), self.masses)
+        touched = np.flatnonzero((taken[groups] > 0) & (held > 0))
+        touched = touched[np.argsort(groups[touched], kind="stable")]
+        own, before = groups[touched], np.cumsum(held[touched]) - held[touched]
+        still_to_take = taken[own] - (before - before[np.searchsorted(own, own)])
+        left = np.ones(len(held))
+        left[touched] = np.clip(1 - still_to_take / held[touched], 0, 1)
+        kept = np.flatnonzero((left > RESIDUE) & (self.weights > 0))
+        return self._replace(weights=self.weights * left).take(kept)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """The sampled rows, and what the schedule of tuning needs to know of them. It never changes."""
+
+    parts: tuple[Rows, ...]
+    n_drawn_from: int  # This many rows were offered, whatever they weighed.
+    n_changed: Array  # This many rows of each class were learned or forgotten since the last tuning.
+    n_tuned: Array  # This many rows of each class had been learned, and not forgotten, at the last tuning.
+    tuned_for: object = None  # The last tuning was for these kinds and options.
+    inherited: Calibration | None = None  # These weights came from `fit` or a file, before the sample began.
+
+    @classmethod
+    def draw(cls, batch: Batch, first_row: int, unread: Collection[int]) -> Sample:
+        """Sample a batch, among its own classes. The arguments are those of `Rows.draw`."""
+        counts = RowCounts.from_batch(batch).values
+        return cls((Rows.draw(batch, first_row, unread),), batch.table.n_rows, counts, 0 * counts)
+
+    @classmethod
+    def begin(cls, n_classes: int, n_columns: int, inherited: Calibration | None) -> Sample:
+        """Return a sample of no rows."""
+        none, zeros = np.zeros(0), np.zeros(n_classes)
+        return cls((Rows([none] * n_columns, none.astype(int), none, none, none),), 0, zeros, zeros, None, inherited)
+
+    @kernels.lazy
+    def rows(self) -> Rows:
+        return Rows.join(self.parts)
+
+    def merge(self, later: Sample, places: list[int]) -> Sample:
+        """Return the sample of both sets of rows. The later one's class c is class places[c] here."""
+        later = later.with_classes(places, len(self.n_changed))
+        parts = self.parts + later.parts
+        if len(parts) > MOST_PARTS or sum(len(part.codes) for part in parts) > 2 * sample_size(len(parts[0].cells)):
+            parts = (Rows.join(parts),)
+        n_drawn_from, n_changed = self.n_drawn_from + later.n_drawn_from, self.n_changed + later.n_changed
+        return replace(self, parts=parts, n_drawn_from=n_drawn_from, n_changed=n_changed)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Sample:
+        """Return the same sample with class c as class places[c]. A class whose place is -1 is dropped."""
+        if places == list(range(n_classes)):
+            return self
+        moved = (part._replace(codes=np.array(places)[part.codes]) for part in self.parts)
+        return replace(
+            self,
+            parts=tuple(part.take(np.flatnonzero(part.codes >= 0)) for part in moved),
+            n_changed=widened(self.n_changed, places, n_classes),
+            n_tuned=widened(self.n_tuned, places, n_classes),
+            inherited=self.inherited and self.inherited.with_classes(places, n_classes),
+        )
+
+    def scaled(self, factor: float) -> Sample:
+        """Return the sample after its rows have faded by that factor, so that later rows displace them sooner."""
+        with np.errstate(over="ignore"):
+            parts = tuple(
+                part._replace(masses=part.masses * factor, priorities=part.priorities / factor) for part in self.parts
+            )
+        return replace(self, parts=parts, n_changed=self.n_changed * factor, n_tuned=self.n_tuned * factor)
+
+
+def _thin(priorities: Array, codes: Array, masses: Array, most: int) -> tuple[Array, Array]:
+    """Return the numbers of the rows that are kept, and every row's mass once those stand for the others too."""
+    kept = choose_balanced(priorities, codes, most)
+    if len(kept) == len(codes):
+        return kept, masses
+    of_dropped, thresholds = priorities.copy(), np.full(codes.max() + 1, np.inf)
+    of_dropped[kept] = np.inf
+    np.minimum.at(thresholds, codes, of_dropped)
+    return kept, np.maximum(masses, 1 / thresholds[codes])
+
+
+def _take_cells(column: Column, rows: Array) -> Array:
+    """Return a copy of those rows' cells: as NumPy's numbers or dates if they are such, and otherwise as objects."""
+    if (numbers := column.view(0, column.n_rows)) is not None:
+        return numbers[rows]
+    if values_of(column).holds in UNREADABLE:  # Training would have refused the column, had it read it.
+        return np.full(len(rows), np.nan)
+    if column.holds == "dates":
+        return column.numbers(0, column.n_rows, None, DATES)[rows].astype("M8[s]")
+    distinct = kernels.Distinct(column)
+    codes = distinct.encode(0, column.n_rows)[rows]
+    if len(distinct) > len(rows):
+        return object_array(map(column.cell, rows.tolist()))
+    return object_array([None, *distinct.cells(0)])[codes]
+
+
+def _join_cells(arrays: Sequence[Array]) -> Array:
+    """Return one column's cells from several parts. Cells of unlike types become objects, which keep their values."""
+    if len({array.dtype for array in arrays}) > 1:
+        arrays = [array.astype(object) for array in arrays]
+    return np.concatenate(arrays)

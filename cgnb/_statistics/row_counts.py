@@ -1,0 +1,47 @@
+"""Each class's number of rows, whatever they weigh. It says which classes' statistics would show somebody's row."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array
+from .._storage.state import State
+from .base import ArrayStatistics
+from .removal import Removal
+
+LEAST_ROWS = 5  # This many rows stand behind any knot, cluster or covariance, so that none shows one of them.
+
+
+class RowCounts(ArrayStatistics):
+    """`values` has each class's number of rows of positive weight. Fading does not make them fewer."""
+
+    __slots__ = ()
+    name = "counts"
+
+    @classmethod
+    def from_batch(cls, batch: Batch) -> Self:
+        codes, weights, n_classes = batch.labels.codes.array(), batch.weights.values, len(batch.labels.classes)
+        counts = np.bincount(codes if weights is None else codes[weights > 0], minlength=n_classes)
+        return cls(np.bincount(codes, weights, n_classes).astype(float), counts.astype(float))
+
+    @property
+    def is_small(self) -> Array:
+        """Return whether each class has too few rows for its statistics to be used or stored."""
+        return self.values < LEAST_ROWS
+
+    def without(self, classes: Array) -> Self:
+        """Return these counts with no rows in the classes where the mask is true. The weights stay."""
+        return self.holding(self.weight, self.values * ~classes)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        return self.holding(removal.weight, np.maximum(self.values - other.values, 0) * (removal.weight > 0))
+
+    def scaled(self, factor: float) -> Self:
+        return self.holding(self.weight * factor, self.values)
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        return cls(state.floats("weight", (n_classes,)), state.floats(cls.name, (n_classes,)))
