@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ._estimators.kernel import KernelNB
     from ._estimators.mixed import MixedNB
     from ._estimators.saving import load
-    from ._estimators.surveying import Survey, survey
+    from ._estimators.surveying import survey
     from ._estimators.weighted import WeightedNB
     from ._report.making import report
     from ._report.result import Report
@@ -36,7 +36,6 @@ __all__ = [
     "MultinomialNB",
     "QuadraticDiscriminantAnalysis",
     "Report",
-    "Survey",
     "WeightedNB",
     "gaussian_naive_bayes",
     "load",
@@ -50,13 +49,13 @@ _HOMES = {
     **dict.fromkeys(["BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"], "discrete"),
     **dict.fromkeys(["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], "discriminant"),
     **dict.fromkeys(["GaussianNB", "gaussian_naive_bayes"], "gaussian"),
-    **dict.fromkeys(["Survey", "survey"], "surveying"),
     "Explanation": "explanation",
     "GaussianNBCV": "gaussian_cv",
     "KernelNB": "kernel",
     "MixedNB": "mixed",
     "WeightedNB": "weighted",
     "load": "saving",
+    "survey": "surveying",
 }
 _REPORT_HOMES = {"report": "making", "Report": "result"}
 

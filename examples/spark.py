@@ -37,7 +37,8 @@ def in_each_partition(frame: DataFrame, function: Callable[[Batches], Any]) -> l
 def fit(unfitted: cgnb.MixedNB, frame: DataFrame, label: str) -> cgnb.MixedNB:
     """Survey all the partitions, so that they read their text alike. Then train on each, and merge the models."""
     worker = copy.deepcopy(unfitted).set_params(n_jobs=1)  # Spark owns the cores.
-    survey = reduce(cgnb.Survey.merge, in_each_partition(frame, lambda batches: cgnb.survey(worker, batches, label)))
+    surveys = in_each_partition(frame, lambda batches: cgnb.survey(worker, batches, label))
+    survey = reduce(lambda ours, theirs: ours.merge(theirs), surveys)
     models = in_each_partition(frame, lambda batches: survey.fit(batches, label))
     return reduce(cgnb.MixedNB.merge, models).set_params(n_jobs=unfitted.n_jobs)
 

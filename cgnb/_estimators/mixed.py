@@ -46,10 +46,9 @@ def _checked_kind(key: object, stated: object) -> str:
 class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     """Naive Bayes for a raw table of numbers, dates, levels, free text and gaps, with no encoder or imputer.
 
-    Training decides each column's kind from its cells, and `kinds_` shows it. Text that is numbers or dates is read as
-    those, so a cell means the same whichever reader typed it. Gaps and unseen levels are skipped. Columns are found
-    by name, and others are ignored. A cell that does not suit its kind, or that is ambiguous, is an error that names
-    it. docs/tables.md has the rules.
+    Each column's kind follows from all the rows so far, and `kinds_` shows it. Text that is numbers or dates is read as
+    those, so a cell means the same whichever reader typed it. Missing values and unseen categories are skipped. Columns
+    are found by name, and others are ignored. docs/tables.md has the rules.
 
     Parameters
     ----------
@@ -90,7 +89,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     Attributes
     ----------
     kinds_ : dict
-        Each column's kind; None while nothing was observed in it.
+        Each column's kind; None while nothing was observed in it, or its date order or decimal mark is open.
     categories_ : dict
         The sorted levels of each categorical or Bernoulli column, as they were first spelled.
     lambdas_ : dict

@@ -29,11 +29,7 @@ Surveyed = Mapping[int, Encoding]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Survey:
-    """What some rows show about the kinds and conventions of their columns of text. `cgnb.survey` makes one.
-
-    A survey can be pickled, to travel between workers. Unlike a model, it holds some cells of every column of text,
-    so do not keep it.
-    """
+    """What some rows show about the kinds and conventions of their columns of text. `cgnb.survey` makes one."""
 
     _estimator: MixedNB
     _schema: Schema
@@ -130,7 +126,9 @@ def survey(estimator: MixedNB, X: TableLike, y: ColumnLike, sample_weight: Colum
     Returns
     -------
     Survey
-        Its size has a bound that does not depend on the rows.
+        `merge(other)` gives the survey of both sets of rows. `fit(X, y, sample_weight=None)` trains a new estimator on
+        one partition, and those estimators `merge` into the model of one `fit`. A survey has a bounded size, and can be
+        pickled to travel between workers. Unlike a model, it holds some cells of each column of text, so do not keep it.
 
     Examples
     --------

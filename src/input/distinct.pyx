@@ -284,7 +284,8 @@ def stable_hashes(cnp.ndarray cells not None) -> cnp.ndarray:
     cdef Py_ssize_t i, c, width = cells.itemsize // 4
     cdef cnp.ndarray out = new_vector(len(cells), cnp.NPY_UINT64)
     cdef uint64_t* target = <uint64_t*>cnp.PyArray_DATA(out)
-    cdef bint in_place = cells.ndim == 1 and cnp.PyArray_TYPE(cells) == cnp.NPY_UNICODE and cnp.PyArray_ISCARRAY_RO(cells)
+    cdef bint are_strings = cnp.PyArray_TYPE(cells) == cnp.NPY_UNICODE
+    cdef bint in_place = are_strings and cells.ndim == 1 and cnp.PyArray_ISCARRAY_RO(cells)
     cdef const uint32_t* characters = <const uint32_t*>cnp.PyArray_DATA(cells)
     cdef uint64_t hash
     cdef Py_UCS4 character

@@ -80,7 +80,7 @@ def by_survey(model, rows, weights):
         return pickle.loads(pickle.dumps(value))
 
     parts = [(rows[part], Y[part], None if weights is None else weights[part]) for part in PARTS]
-    survey = shipped(reduce(cgnb.Survey.merge, (shipped(cgnb.survey(model, *part)) for part in parts)))
+    survey = shipped(reduce(lambda a, b: a.merge(b), (shipped(cgnb.survey(model, *part)) for part in parts)))
     return reduce(MixedNB.merge, (shipped(survey.fit(*part)) for part in parts))
 
 
