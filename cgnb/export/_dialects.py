@@ -9,6 +9,8 @@ import struct
 from collections.abc import Sequence
 from typing import ClassVar, TypeAlias
 
+import numpy as np
+
 from .._data.checks import shown
 from .._runtime.dispatch import kernels
 from ._inputs import check_no_nul
@@ -286,8 +288,21 @@ class PostgreSQL(Dialect):
             (f"{size} > 1.7976931348623158e308 AND {size} <> 'nan'", "'inf'"),
             otherwise=f"{text}::float8",
         )
-        casts = {"bool": f"{text}::bool::int", "float4": f"{text}::float4", "numeric": decimal}
+        casts = {"bool": f"{text}::bool::int", "numeric": decimal}
+        casts |= {f"float{n_bytes}": self.read_float(column, n_bytes) for n_bytes in (4, 8)}
         return f"nullif({self.case_type(column, casts, otherwise=f'{text}::float8')}, 'nan')"
+
+    def read_float(self, column: str, n_bytes: int) -> str:
+        """Return a float from its text, which is quickest, or from its bits if the connection's text drops digits."""
+        info, from_text = np.finfo(f"f{n_bytes}"), f"{column}::text::float{n_bytes}"
+        largest_exponent, bias = 2**info.nexp - 1, info.maxexp - 1 + info.nmant
+        significand = f"(bits & {2**info.nmant - 1}) + least(exponent, 1) * {2**info.nmant}"
+        value = f"sign(bits) * ({significand}) * 2::float8 ^ (greatest(exponent, 1) - {bias})"
+        value = case_when((f"exponent < {largest_exponent}", value), otherwise=from_text)  # It is infinity or NaN.
+        bits = f"(SELECT {self.read_binary(column, 0, n_bytes)}::int8 AS bits) AS b"
+        fields = f"(SELECT bits, (bits >> {info.nmant}) & {largest_exponent} AS exponent FROM {bits}) AS f"
+        drops_digits = "(SELECT current_setting('extra_float_digits')::int < 1)"
+        return case_when((drops_digits, f"(SELECT {value} FROM {fields})"), otherwise=from_text)
 
     def as_date(self, column: str) -> str:
         days, microseconds = self.read_binary(column, 0, 4), self.read_binary(column, 0, 8)

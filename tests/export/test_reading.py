@@ -153,6 +153,24 @@ def test_no_numeral_is_answered_that_the_model_refuses(database, spell):
     assert_same_or_none(database, model, list(map("".join, itertools.product(before, digits, after))))
 
 
+@pytest.mark.parametrize(("sql_type", "dtype"), [("float8", np.float64), ("float4", np.float32)])
+def test_floats_keep_their_digits_where_the_connection_would_drop_them(postgres, sql_type, dtype):
+    info = np.finfo(dtype)
+    values = np.array([1 / 3, -0.1 - 0.2, 0, -1, 2 + 2 * info.eps, 2, info.smallest_subnormal, -info.max], dtype)
+    columns = {"a": np.array([*values, np.nan, np.inf], float)}
+    model = fit(values.astype(float)[RNG.integers(5 + 3 * Y)], kinds={"a": "categorical"})
+    postgres.create("queries", columns, {"a": sql_type})
+    expected = postgres.answers(model, "queries")[1]
+    postgres.execute("SET extra_float_digits = -3")
+    try:
+        query = cgnb.export.to_sql(model, "queries", dialect="postgres", keep=["row"])
+        found = postgres.connection.execute(f'{query} ORDER BY "row"', binary=True).fetchall()
+    finally:
+        postgres.execute("RESET extra_float_digits")
+    assert_allclose([row[2:] for row in found], expected, rtol=0, atol=1e-15)
+    assert_allclose(expected, own_answers(model, columns)[1], rtol=0, atol=1e-9)
+
+
 def test_a_decimal_beyond_a_doubles_range_stops_no_query(postgres):
     postgres.create("queries", {"a": ["1e400", "-1e400", "1e-400", "0", "NaN", None]}, {"a": "numeric"})
     model = fit(RNG.normal(Y).tolist())
