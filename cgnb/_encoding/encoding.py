@@ -181,7 +181,7 @@ class Encoding(NamedTuple):
     @classmethod
     def restore(cls, state: State, domains: Mapping[str, Transform], fields: dict) -> Encoding:
         """`domains` has each kind's."""
-        state.require(type(fields) is dict and fields.get("kind") in (*domains, None), "an invalid column")
+        state.require(type(fields) is dict and fields.get("kind", "") in (*domains, None), "an invalid column")
         encoding = cls(domain=domains.get(fields["kind"], IDENTITY), **fields)
         plain = type(encoding.levels) is list and {*map(type, encoding.levels)} <= {str, bool, int, float}
         switches = encoding.declared, encoding.markers, encoding.exact, encoding.provisional, encoding.orders_names

@@ -194,6 +194,6 @@ def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
         state.require(hasattr(cls, "_recipe"), f"the estimator {name!r}, which only a newer cgnb could know")
         estimator = cls(**cls._arguments(state.value("params", dict)))
         estimator._model = cls._restore(state)
-    except (ValueError, TypeError, OverflowError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise ValueError(f"{files.name_of(path)} is corrupt: {error}") from None
     return estimator

@@ -285,7 +285,7 @@ class PostgreSQL(Dialect):
         size = f"abs({text}::numeric)"  # A numeric beyond a double's range would raise in the cast.
         decimal = case_when(
             (f"{size} < 2.5e-324", "0"),
-            (f"{size} > 1.7976931348623158e308 AND {size} <> 'nan'", "'inf'"),
+            (f"{size} > 1.7976931348623158e308 AND {size} <> 'nan'", f"sign({text}::numeric) * 'inf'::float8"),
             otherwise=f"{text}::float8",
         )
         casts = {"bool": f"{text}::bool::int", "numeric": decimal}

@@ -6,17 +6,20 @@ or a NULL code, refuses the row. Typed dates and durations never become text, wh
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Callable
 from decimal import Decimal
 
 from .._encoding.conventions import MARKS
 from .._encoding.encoding import Encoding
+from .._encoding.units import NO_UNIT, Unit
 from .._runtime.dispatch import kernels
 from ._categories import LARGEST_EXACT_INTEGER, WHITE_SPACE, CategoryTables
 from ._dialects import CURRENCY_SIGNS, NUMBER_TYPES, Dialect, case_when
 from ._inputs import Input
 from ._sql_dates import Stage, parse_date
+from ._transforms import FURTHEST
 
 MAX_REPLACEMENTS = 200  # Each call of replace nests in the last, and engines allow a depth of 1,000 in all.
 
@@ -54,28 +57,53 @@ def read_number(cell: str, encoding: Encoding, dialect: Dialect) -> list[Stage]:
     """Read a numeric column of a raw table, which may hold numbers, durations or their text."""
     typed = [(f"{cell} IS NULL OR {dialect.has_type(cell, *NUMBER_TYPES)}", dialect.as_double(cell))]
     if dialect.has_time_types:
-        typed.append((dialect.has_type(cell, "dates", "durations"), or_refused(dialect.as_duration(cell), dialect)))
-    text = case_when(*((test, "NULL") for test, _ in typed), otherwise=dialect.trim(dialect.as_text(cell), WHITE_SPACE))
+        typed.append((dialect.has_type(cell, "durations"), dialect.as_duration(cell)))
+    texts = [(test, "NULL") for test, _ in typed]
+    if dialect.has_time_types:
+        texts.append((dialect.has_type(cell, "dates"), "'a date'"))  # This is no numeral, so it refuses the row.
+    text = case_when(*texts, otherwise=dialect.trim(dialect.as_text(cell), WHITE_SPACE))
+    bare = remove_unit(encoding.unit, dialect)
     # Accountants write a negative number in brackets.
-    signed = case_when(("@text LIKE '(%)'", "'-' || substr(@text, 2, length(@text) - 2)"), otherwise="@text")
+    signed = case_when((f"{bare} LIKE '(%)'", f"'-' || substr({bare}, 2, length({bare}) - 2)"), otherwise=bare)
+    number = "@number"
+    if encoding.kind == "kernel":
+        ends = [(f"@number = {dialect.number(sign * math.inf)}", dialect.number(sign * FURTHEST)) for sign in (1, -1)]
+        number = case_when(*ends, otherwise=number)
     parsed = or_refused(parse_number(encoding, dialect), dialect)
     return [
         {"number": case_when(*typed), "text": text},
         {"signed": signed},
-        {"cell": case_when((is_missing_text(encoding, dialect), "@number"), otherwise=parsed)},
+        {"cell": case_when((is_missing_text(encoding, dialect), number), otherwise=parsed)},
     ]
+
+
+def remove_unit(unit: Unit, dialect: Dialect) -> str:
+    """Return @text without the text that the column's numbers have around them, such as "kg", if it has that."""
+    if unit == NO_UNIT:
+        return "@text"
+    prefix, suffix = unit
+    cases = []
+    for ending in (
+        [suffix, suffix[:-1]] if len(suffix) > 2 and suffix.endswith("s") else [suffix]
+    ):  # "1 year" is singular.
+        n_around = len(prefix) + len(ending)
+        inner = f"substr(@text, {len(prefix) + 1}, abs(length(@text) - {n_around}))"
+        cases.append((f"@text = {dialect.string(prefix)} || {inner} || {dialect.string(ending)}", f"trim({inner})"))
+    return case_when(*cases, otherwise="@text")
 
 
 def parse_number(encoding: Encoding, dialect: Dialect) -> str:
     """Return the number that @text spells. It follows src/input/spellings.pyx, but gives NULL for rarer spellings."""
     with_point, with_comma = (dialect.parse_formatted_number("@signed", mark) for mark in ".,")
     if encoding.convention is None:
-        prefers_point = f"@text LIKE '%$%' OR NOT ({dialect.has_any('@text', ',' + CURRENCY_SIGNS)})"
+        prefers_point = f"@signed LIKE '%$%' OR NOT ({dialect.has_any('@signed', ',' + CURRENCY_SIGNS)})"
         value = case_when(
             (f"{prefers_point} OR {with_comma} IS NULL", with_point), (f"{with_point} IS NULL", with_comma)
         )
     else:
         value = with_point if encoding.convention == MARKS[0] else with_comma
+    if encoding.unit != NO_UNIT:
+        return value
     if encoding.reads == "numbers":
         return f"coalesce({value}, {dialect.parse_duration('@text')})"
     truths = {word: int(truth) for word, truth in kernels.TRUTHS.items()}

@@ -33,11 +33,13 @@ def parse_date(convention: str | None, dialect: Dialect) -> list[Stage]:
     century = case_when(
         ("length(@year_text) = 4", 0), ("length(@year_text) = 2", "CASE WHEN @year_text < '69' THEN 2000 ELSE 1900 END")
     )
+    time = case_when(("@time LIKE 't%' OR @time LIKE ',%'", "ltrim(substr(@time, 2))"), otherwise="ltrim(@time)")
+    has_fraction = "@after_clock LIKE '.%' AND length(@clock) > 6"  # Only seconds have one.
     return [
         _split(dialect.lower("@text"), DIGITS + LETTERS, "first", "after_first"),
         _split("ltrim(substr(@after_first, 2))", DIGITS + LETTERS, "second", "after_second"),
         _split("ltrim(substr(@after_second, 2))", DIGITS, "third", "time"),
-        _split("ltrim(@time, ' t,')", DIGITS + ":", "clock", "after_clock")
+        _split(time, DIGITS + ":", "clock", "after_clock")
         | {"order": _field_order(convention, number("@first"), number("@second"))},
         {
             "year_text": "CASE @order WHEN 'year first' THEN @first ELSE @third END",
@@ -45,7 +47,7 @@ def parse_date(convention: str | None, dialect: Dialect) -> list[Stage]:
             "day_text": "CASE @order WHEN 'year first' THEN @third WHEN 'month first' THEN @second "
             "WHEN 'day first' THEN @first END",
             "padded": case_when(("@clock LIKE '_:%'", "'0' || @clock"), otherwise="@clock"),
-            "suffix": f"trim(CASE WHEN @after_clock LIKE '.%' THEN ltrim(substr(@after_clock, 2), '{DIGITS}') "
+            "suffix": f"trim(CASE WHEN {has_fraction} THEN ltrim(substr(@after_clock, 2), '{DIGITS}') "
             "ELSE @after_clock END)",
         },
         {

@@ -26,7 +26,7 @@ from ._graph import (
     where,
 )
 from ._inputs import Input
-from ._transforms import LARGEST, apply_transform, is_in_domain
+from ._transforms import FURTHEST, LARGEST, apply_transform, is_in_domain
 
 # This many standard deviations is far beyond any data, and yet negligible beside the end of a `SafeRange`.
 HUGE = 1e50
@@ -118,9 +118,16 @@ class Sums:
                 "logarithm would change an export's answers. Make it gaussian in kinds."
             )
 
+    def read_numbers(self, columns: Array) -> Node:
+        """Return the cells of those columns. In a kernel column, infinity becomes the furthest value."""
+        raw, is_kernel = Numbers(columns), np.array([self.inputs[j].encoding.kind == "kernel" for j in columns])
+        if self.is_sql or not is_kernel.any():  # SQL has done this as it read, and its infinity is a refused cell.
+            return raw
+        return where(equal(abs(raw), np.where(is_kernel, np.inf, -1)), clip(raw, -FURTHEST, FURTHEST), raw)
+
     def check_domain(self, columns: Array, transform: str) -> None:
         """Refuse a row in which one of those columns has a number that the transform does not accept."""
-        raw = Numbers(columns)
+        raw = self.read_numbers(columns)
         self.count_refusals(where(is_in_domain(raw, transform), 0, where(missing(raw), 0, 1)))
 
     def read(self, term: Term, fill_values: Array | None = None) -> tuple[Node, Node | None]:
@@ -129,7 +136,7 @@ class Sums:
         Every cell is finite, with `fill_values` in place of missing values. The second result is 0 for a missing value
         and 1 for any other, or is None if the model takes no missing values. A clock is missing outside its range.
         """
-        raw = Numbers(term.columns)
+        raw = self.read_numbers(term.columns)
         x, valid = apply_transform(raw, term.transform)
         if not self.allows_missing:
             self.require(valid)
@@ -137,7 +144,7 @@ class Sums:
         self.count_refusals(where(valid, 0, where(missing(raw), 0, 1)))
         if self.ranges is not None and term.transform == IDENTITY and np.isfinite(self.ranges[term.columns]).any():
             lows, highs = self.ranges[term.columns].T.clip(-LARGEST, LARGEST)  # SQL has no literal for infinity.
-            lasts = np.where(highs < LARGEST, np.nextafter(highs, -LARGEST), highs)
+            lasts: Array = np.where(highs < LARGEST, np.nextafter(highs, -LARGEST), highs)
             votes = Cellwise("at_most", raw, lasts) & Cellwise("at_most", lows, raw)
             return x if fill_values is None else where(votes, x, fill_values), where(votes, 1, 0)
         return x if fill_values is None else where(missing(raw), fill_values, x), where(missing(raw), 0, 1)

@@ -41,6 +41,14 @@ def test_numbers_as_text(database, spell, queries, odd):
     assert_same_or_none(database, model, [*odd, "many", "(5", "(-5)", "()", "(1:30)", "( 5)", "(5 )", "1e999", "--1"])
 
 
+@pytest.mark.parametrize("pattern", ["{:.1f} kg", "{:.0f} years", "EUR {:.1f}", "{:.1f} it's @x"])
+def test_numbers_with_a_unit(database, pattern):
+    cells = list(map(pattern.format, RNG.normal(60 + 9 * Y, 9)))
+    model = fit(cells)
+    assert not assert_same_answers(database, model, {"a": [*cells[:20], "61", None]}).any()
+    assert_same_or_none(database, model, ["1 year", "61 lb", "kg", "1:30", "6kg", "(6 kg)", "(6) kg", "6 kg kg", "EUR"])
+
+
 def test_words_for_true_and_false(database):
     model = fit((RNG.random(N) < 0.2 + 0.6 * Y).tolist())
     assert not assert_same_answers(database, model, {"a": ["Yes", "f", "TRUE", "0", "NA"]}).any()
@@ -64,6 +72,7 @@ def test_dates_as_text(database, pattern):
     model = fit(cells, kinds={"a": "date"})
     assert not assert_same_answers(database, model, {"a": [*cells[:200], "NA", None]}).any()
     odd = ["2021-02-29", "2020-02-29", "1.2.10", "13/13/2020", "2020-01-01 25:00", "soon", "20200101", "3 Sept 20"]
+    odd += ["2020-01-01tt10:30", "2020-01-01 10:30.5", "21-Jan-04", "01-04-24"]
     assert_same_or_none(database, model, [*odd, "Mon, 6 Jan 2020", "2020-01-01 10:00 EST", "2020-01-01x", "1/2/2020"])
 
 
@@ -128,6 +137,7 @@ def test_an_infinite_date_or_a_time_of_the_wrong_type_is_refused(request, dialec
         (dates, "date", ["infinity", "-infinity"]),
         (dates, "timestamptz", ["infinity", "-infinity"]),
         (dates, "interval", ["1 day"]),
+        (fit(SECONDS.tolist(), cgnb.WeightedNB), "date", ["2020-01-01"]),
         (numbers, "date", ["2020-01-01"]),
     ]:
         database.create("queries", {"a": cells}, {"a": sql_type})
