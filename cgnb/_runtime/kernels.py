@@ -40,7 +40,6 @@ _NAMES = {
     "normal": "NormalTerm SparseNormalTerm",
     "quadratic": "QuadraticTerm",
     "scorer": "Prediction Scorer log_priors",
-    "tally": "tally",
     "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
     "term": "Term",
     "top": "TopClasses top_of_row",

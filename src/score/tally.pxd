@@ -1,1 +1,0 @@
-# No compiled module uses this one. What Python uses is in cgnb/_runtime/kernels.pyi.
