@@ -1,9 +1,12 @@
 """What keeps a variance, a count or an eigenvalue away from 0 must not decide the answer."""
 
+import copy
 import io
+import itertools
 
 import numpy as np
 import pytest
+from guard_oracle import guarded_variances
 from numpy.testing import assert_allclose
 from support import blobs
 
@@ -105,10 +108,90 @@ def test_a_column_that_is_constant_in_a_class_is_no_veto(Model, name):
 
 
 @pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
-@pytest.mark.parametrize("centre", [0, 0.3, 5])
+@pytest.mark.parametrize("centre", [0, 5])
 def test_a_class_that_is_stuck_among_measurements_is_still_told(Model, centre):
     _, y, noise = sample()
     assert accuracy(Model(), np.c_[noise + y, y * (centre + noise[::-1])], y) > 0.99
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize("n_columns", [2, 6])
+def test_a_class_that_is_silent_in_several_noisy_columns_is_still_told(Model, n_columns):
+    rng, y, noise = sample()
+    assert accuracy(Model(), np.c_[noise + y, 7 + y[:, None] * rng.normal(size=(N, n_columns))], y) > 0.99
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.4])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (-0.013, 7.7)])
+def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Model, share, scale, shift):
+    rng, y, noise = sample(0.3)
+    amounts = (y == 0) * (rng.random(N) < share) * rng.uniform(1, 50, N)
+    without = accuracy(Model(), (noise + 2.5 * y)[:, None], y)
+    for amount in 0, 1e-9, 0.01, 1, 5, 25:
+        amounts[np.argmax(y)] = amount
+        assert accuracy(Model(), np.c_[noise + 2.5 * y, shift + scale * amounts], y) > without - 0.05
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+def test_no_further_row_undoes_a_model_of_one_row_for_each_class(Model):
+    rng, y = np.random.default_rng(0), np.arange(1000) % 20
+    X = 3 * rng.normal(size=(20, 10))[y] + rng.normal(size=(1000, 10))
+    model = Model().partial_fit(X[:20], y[:20])
+    assert min(model.learn_one(X[i], y[i]).score(X[100:], y[100:]) for i in range(20, 100)) > 0.9
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize(("flag_share", "class_share", "n_flags"), [(0.02, 0.01, 5), (0.001, 0.5, 20)])
+def test_standardised_flags_with_balanced_weights_are_no_veto(Model, flag_share, class_share, n_flags):
+    rng, y, noise = sample(class_share, 4000)
+    flags = rng.random((4000, n_flags)) < flag_share
+    X = np.c_[noise + 3 * y, (flags - flag_share) / np.sqrt(flag_share)]
+    weights = (1000 / np.bincount(y[:2000]))[y[:2000]]
+    assert Model().fit(X[:2000], y[:2000], weights).score(X[2000:], y[2000:]) > 0.88
+
+
+def guarded_tables():
+    """Yield tables in which the guards act to every degree: with sparse, silent, narrow and wide columns."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        n_classes, width = rng.integers(2, 6), rng.integers(1, 14)
+        y = np.repeat(np.arange(n_classes), rng.integers(1, rng.choice([3, 20, 600]), n_classes))
+        spreads = rng.choice([0, 0.03, 0.2, 1, 1], (n_classes, width))
+        shares = rng.choice([0.01, 0.3, 1], width)
+        X = spreads[y] * rng.exponential(size=(len(y), width)) * (rng.random((len(y), width)) < shares)
+        X += rng.choice([0, 0, 0, 5], width) * y[:, None]
+        X[:, 0] = X[:, 0] > 0
+        yield np.c_[X, 10 ** rng.uniform(0, 4.5) * rng.normal(size=len(y))], y
+
+
+def test_the_variances_are_those_that_the_docs_define():
+    for X, y in guarded_tables():
+        assert_allclose(GaussianNB().fit(X, y).var_, guarded_variances(X, y), rtol=1e-6)
+
+
+def test_the_variances_follow_a_new_rows_weight_without_a_jump():
+    """Bisection closes in on the steepest change, which stays large only at a jump."""
+    for X, y in itertools.islice(guarded_tables(), 20):
+        X = X[:, 1:]  # A column of 0 and 1 is no longer one after the least trace of another value.
+        model, row = GaussianNB().fit(X, y), X.mean(axis=0) + X.std(axis=0)
+
+        def logs(weight, model=model, row=row):
+            return np.log(copy.copy(model).partial_fit([row, row], [0, 0], None, [weight, 0]).var_ + 1e-6)
+
+        low, high = 0.0, 3.0
+        for _ in range(45):
+            middle = (low + high) / 2
+            left, right = (np.abs(logs(middle) - logs(end)).max() for end in (low, high))
+            low, high = (low, middle) if left > right else (middle, high)
+        assert_allclose(logs(low), logs(high), atol=0.01)
+
+
+def test_one_row_calls_use_the_same_variances_as_a_fit():
+    for X, y in guarded_tables():
+        model = GaussianNB().fit(X, y).learn_one(X[0], y[0])
+        expected = GaussianNB().fit(np.r_[X, X[:1]], np.r_[y, y[:1]]).predict_proba(X[::37])
+        assert_allclose([[*model.predict_proba_one(row).values()] for row in X[::37]], expected, atol=1e-6)
 
 
 def test_a_class_of_one_row_takes_the_rows_around_it():

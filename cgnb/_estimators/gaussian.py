@@ -99,8 +99,9 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         One probability for each class, in sorted order. By default, each class's share of the weight.
     var_smoothing : "auto", float or array-like of shape (n_features,), default="auto"
         The amount s by which `smoothing` keeps variances away from 0. "auto" is 1e-9, and gives way where that would
-        decide the answer: if a wide feature's share would swamp the others, each gets its own, and a class that is
-        constant in a feature, such as a rare flag, takes a variance from the other classes. A number is used as it is.
+        decide the answer: if a wide feature's share would swamp the others, each gets its own. A class that has few
+        rows, or is nearly constant in a feature such as a rare flag or an amount that is mostly 0, takes a variance
+        from the other classes. A number is used as it is.
     smoothing : {"max", "feature", "absolute", "floor"}, default="max"
         What is done to each variance:
 

@@ -8,11 +8,10 @@ from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport DIAGONAL_TOLERANCE
-from cgnb._runtime.guards cimport (ORDINARY, SWAMPED, Survey, Verdict, few_rows_shrinkage, is_flag, judge,
-                                   replace_variances)
-from cgnb._runtime.layouts cimport ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, Planes, planes_of
+from cgnb._runtime.guards cimport Findings, examine_columns, few_rows_shrinkage, scale_smoothing
+from cgnb._runtime.layouts cimport ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, Planes, Survey, planes_of
 from cgnb._runtime.learner cimport LiveTerm
-from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
+from cgnb._runtime.loops cimport ADD_ABSOLUTE, ADD_LARGEST, Rule
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.term cimport FAR_SCORE
 from cgnb._runtime.tiles cimport GROUP, Row, acceptable, fill
@@ -58,7 +57,9 @@ cdef class LiveNormal(LiveMoments):
 
     cdef double* amounts
     cdef double* room
-    cdef double* replaced   # NULL unless it is guarded
+    cdef double* floors     # This is n_classes x pitch, or NULL without the guards.
+    cdef double* scratch    # This is 2 x pitch.
+    cdef double* added      # This is each column's smoothing, where the shared one would swamp them.
     cdef Survey survey
     cdef Rule rule
     cdef double pooling, alpha
@@ -68,10 +69,11 @@ cdef class LiveNormal(LiveMoments):
 
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling,
                   bint guarded, list may_be_flags, double alpha, bint pooled):
-        self.amounts, self.room = self.zeros(self.pitch), self.zeros((PLANES + 1) * self.pitch + GROUP * self.n_classes)
-        self.replaced = self.zeros(self.n_classes * self.pitch) if guarded else NULL
+        self.amounts, self.room = self.zeros(self.pitch), self.zeros(PLANES * self.pitch + GROUP * self.n_classes)
+        self.floors = self.zeros(self.n_classes * self.pitch) if guarded else NULL
+        self.scratch, self.added = self.zeros(2 * self.pitch), self.zeros(self.pitch)
         self.survey = Survey(self.n_classes, self.width, self.pitch, ALL_PLANES * self.pitch, self.planes.values,
-                             self.room + VARIANCE * self.pitch, self.room + PLANES * self.pitch, 1)
+                             self.room + VARIANCE * self.pitch, 1)
         self.rule, self.pooling, self.alpha, self.pooled, self.limit = rule, pooling, alpha, pooled, FAR_SCORE
         memcpy(self.amounts, doubles(amounts, self.width), 8 * self.width)
         self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
@@ -81,22 +83,30 @@ cdef class LiveNormal(LiveMoments):
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef double largest = loops.survey_planes(&self.planes, self.room)
-        cdef Verdict verdict = ORDINARY
+        cdef double shared = self.amounts[0] * largest if self.rule == ADD_LARGEST else 0
+        cdef Findings findings = Findings(False, 0, 0, 0)
         cdef Py_ssize_t i, j
         self.planes.ddof, self.survey.row_weight = self.ddof * self.row_weight, self.row_weight
         if largest != largest or not acceptable(cells.values, self.width, self.gaps):
             scores[0] = NAN
+        if self.n_may_be_flags:
+            loops.mark_flags(&self.survey, self.scratch)
         for i in range(self.n_may_be_flags):
             j = self.may_be_flags[i]
-            if is_flag(&self.survey, j):
+            if self.scratch[j]:
                 self.add_flag(j, cells.values[j], scores)
                 self.room[VARIANCE * self.pitch + j] = 0    # which leaves it out of the rest
-        if self.replaced != NULL:
-            verdict = judge(&self.survey, self.amounts[0] * largest if self.rule == ADD_LARGEST else 0)
-        if verdict != ORDINARY:
-            replace_variances(&self.survey, self.replaced)
-        loops.add_live_normal(&self.planes, cells.values, NULL if verdict == ORDINARY else self.replaced, self.amounts,
-                              ADD_OWN if verdict == SWAMPED else self.rule, largest, self.pooling, self.room, scores)
+        if self.floors != NULL:
+            findings = examine_columns(&self.survey, shared, self.scratch)
+        if findings.needs_floors:
+            loops.guard_variances(&self.survey, findings.sparsity, findings.outvoting, self.floors)
+        cdef const double* amounts = self.amounts
+        cdef Rule rule = self.rule
+        if findings.swamping:
+            scale_smoothing(&self.survey, self.amounts[0], largest, findings.swamping, self.added)
+            amounts, rule = self.added, ADD_ABSOLUTE
+        loops.add_live_normal(&self.planes, cells.values, self.floors if findings.needs_floors else NULL, amounts, rule,
+                              largest, self.pooling, self.room, scores)
 
     cdef void add_flag(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
         """As LiveLevels would, from the moments. Any other number than 0 and 1 is declined."""

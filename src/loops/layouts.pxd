@@ -256,6 +256,23 @@ cdef struct HeldOut:    # rows whose losses are wanted
 
 # ---- Live terms
 
+# A condition of the guards starts to hold at `low`, and holds fully from `high`.
+cdef struct Range:
+    double low, high
+
+# The guards read these moments of some normal columns.
+cdef struct Survey:
+    Py_ssize_t n_classes, width, pitch, stride
+    const double* moments   # A class's planes lie `pitch` apart, and `stride` after the last class's.
+    const double* overall   # This is each column's variance over all classes. A column with 0 is passed over.
+    double row_weight       # This much weight counts as one row.
+
+# These sums are over the classes that are nearly constant in a column.
+cdef struct Constants:
+    bint need_floors        # If this is false, no variance is below its floor.
+    double sparse_columns   # A column that looks sparse adds up to 1, and one that looks like noise takes up to 2.
+    double vetoes           # This counts the classes that are constant at a value which many other rows lack.
+
 cdef struct Change:     # to one class
     Py_ssize_t k
     double weight       # of the row; negative to forget it

@@ -79,25 +79,19 @@ cdef inline Moments overall(const Planes* planes, Py_ssize_t j) noexcept nogil:
 
 
 cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
-    cdef Py_ssize_t k, v, j
-    cdef vec least, probe = v_set(0), widest = v_set(0)
-    cdef Moments own, whole
+    cdef Py_ssize_t v
+    cdef vec probe = v_set(0), widest = v_set(0)
+    cdef Moments whole
     for v in range(planes.pitch // LANES):
-        j = v * LANES
-        whole, least = overall(planes, j), v_set(INFINITY)
-        for k in range(planes.n_classes):
-            own = moments_at(planes, k, j)
-            own.variance = v_select(positive(own.count), own.variance, v_set(INFINITY))
-            least = v_select(v_lt(own.variance, least), own.variance, least)
-        store_moments(room + j, planes.pitch, LANES, whole)
-        v_store(room + PLANES * planes.pitch + j, least)
+        whole = overall(planes, v * LANES)
+        store_moments(room + v * LANES, planes.pitch, LANES, whole)
         probe, widest = v_add(probe, whole.variance), v_max(widest, whole.variance)
     return largest_lane(widest) if sum_of_lanes(probe) <= DBL_MAX else NAN
 
 
-cdef void add_live_normal(const Planes* planes, const double* cells, const double* replaced, const double* amounts,
+cdef void add_live_normal(const Planes* planes, const double* cells, const double* floors, const double* amounts,
                           Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil:
-    cdef double* costs = room + (PLANES + 1) * planes.pitch
+    cdef double* costs = room + PLANES * planes.pitch
     cdef Py_ssize_t k, v, j
     cdef vec x, extra, pooled, weights, variance, cost
     cdef Moments own, whole
@@ -115,7 +109,7 @@ cdef void add_live_normal(const Planes* planes, const double* cells, const doubl
                                      LANES, planes.ddof)
         for k in range(planes.n_classes):
             own = moments_at(planes, k, j)
-            own.variance = or_replaced(class_variance(own, planes.ddof), replaced, k * planes.pitch + j, LANES)
+            own.variance = floored(class_variance(own, planes.ddof), floors, k * planes.pitch + j, LANES)
             own = either(positive(own.count), own, whole)
             variance = smoothed(own.variance, pooled, extra, rule, pooling)
             cost = v_sub(x, own.mean)

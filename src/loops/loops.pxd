@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes,
                                     Quadratic, Queues, Reading, SparseNormal, Strays, Tile)
+from cgnb._runtime.layouts cimport Constants, Survey
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.search cimport Search
 from cgnb._runtime.tiles cimport Column, Row
@@ -153,10 +154,18 @@ cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t
 # Each feature's variance within the classes.
 cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
                          double* out) noexcept nogil
-# `overall` is the planes of all classes together, and then the pooled variances. `replaced` may be NULL.
-cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* replaced,
+# `overall` is the planes of all classes together, and then the pooled variances. `floors` may be NULL.
+cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* floors,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil
+
+# ---- guards.pxi
+# Fill `out`, which has `pitch` places, with 1 for each column that holds both 0 and 1 and nothing else, and else 0.
+cdef void mark_flags(const Survey* survey, double* out) noexcept nogil
+# Fill `pitch` places each with a column's least variance in a class, and the most that a class is constant in it.
+cdef Constants find_constants(const Survey* survey, double* least_variances, double* constancies) noexcept nogil
+# Fill `floors`, which is n_classes x pitch, with the least variance that each class may have in each column.
+cdef void guard_variances(const Survey* survey, double sparsity, double outvoting, double* floors) noexcept nogil
 
 # ---- normal.pxi
 # Add to a tile's scores. `table` is at the panel's first column, of n_features.
@@ -242,11 +251,11 @@ cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize
 # ---- live_moments.pxi
 # Put the class's new planes after the last class's. False if the change is not an ordinary one.
 cdef bint try_change(const Planes* planes, const double* cells, Change change) noexcept nogil
-# Fill `room` with the planes of all classes together, and then one of each column's least variance in a class.
+# Fill `room` with the planes of all classes together.
 # Returns the largest overall variance, or NaN if their sum overflows.
 cdef double survey_planes(const Planes* planes, double* room) noexcept nogil
-# Smooth and score in one. `room` is that survey, and then a vector for each class. `replaced` may be NULL.
-cdef void add_live_normal(const Planes* planes, const double* cells, const double* replaced, const double* amounts,
+# Smooth and score in one. `room` is that survey, and then a vector for each class. `floors` may be NULL.
+cdef void add_live_normal(const Planes* planes, const double* cells, const double* floors, const double* amounts,
                           Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil
 cdef void add_live_poisson(const Planes* planes, const double* cells, double alpha, double* scores) noexcept nogil
 

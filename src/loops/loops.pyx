@@ -14,6 +14,7 @@ from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT
                                     Queues, Reading, SparseNormal, Strays, Tile, centred_cell, cluster_size, depth_of,
                                     factor_entry, matrix_of, normal_place, observed_cell, passes_for, planes_of,
                                     position_on, sparse_cell)
+from cgnb._runtime.layouts cimport Constants, Range, Survey
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
 from cgnb._runtime.search cimport Search, held, place_in_run, run_of
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
@@ -34,6 +35,7 @@ include "counts.pxi"
 include "search.pxi"
 include "densities.pxi"
 include "smoothing.pxi"
+include "guards.pxi"
 include "normal.pxi"
 include "screen.pxi"
 include "linear.pxi"

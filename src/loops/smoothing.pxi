@@ -22,11 +22,8 @@ cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t 
     return v_keep(positive(freedom), variance)
 
 
-cdef inline vec or_replaced(vec variance, const double* replaced, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
-    if replaced == NULL:
-        return variance
-    cdef vec other = load_some(replaced + at, left)
-    return v_select(positive(other), other, variance)
+cdef inline vec floored(vec variance, const double* floors, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+    return variance if floors == NULL else v_max(variance, load_some(floors + at, left))
 
 
 cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double pooling) noexcept nogil:
@@ -43,7 +40,7 @@ cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t
         store_some(out + j, pooled_variance(moments + j, n_classes, PLANES * width, width, width - j, ddof), width - j)
 
 
-cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* replaced,
+cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* floors,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil:
     cdef Py_ssize_t v, j, left
@@ -52,7 +49,7 @@ cdef void smooth_class(const double* moments, bint counted, const double* overal
     for v in range(ceil_div(width, LANES)):
         j, left = v * LANES, width - v * LANES
         own, whole = load_moments(moments + j, width, left), load_moments(overall + j, width, left)
-        own.variance = or_replaced(class_variance(own, ddof), replaced, j, left)
+        own.variance = floored(class_variance(own, ddof), floors, j, left)
         own = either(positive(own.count), own, whole if counted else no_moments())
         variance = smoothed(own.variance, load_some(overall + PLANES * width + j, left), load_some(added + j, left),
                             rule, pooling)

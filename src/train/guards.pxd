@@ -1,23 +1,22 @@
-# The default guards: what is done where a fixed one would decide the answer. docs/method.md gives the rules.
+# The default guards keep a variance that is too small from deciding the answer. docs/method.md gives the rules.
 
-cdef struct Survey:     # of some normal columns
-    Py_ssize_t n_classes, width, pitch, stride
-    const double* moments   # a class's planes lie `pitch` apart, and `stride` after the last class's
-    const double* overall   # each column's variance over all classes. A column with 0 is passed over
-    const double* least     # and its least in a class that saw it
-    double row_weight
+from cgnb._runtime.layouts cimport Survey
 
-cdef enum Verdict:
-    ORDINARY = 0    # the variances stand
-    VETOED = 1      # some must be replaced
-    SWAMPED = 2     # so too, and each column needs a guard of its own size
+# What the guards find of all the columns together. Each number is a degree from 0 to 1.
+cdef struct Findings:
+    bint needs_floors       # If this is false, no class's variance is below its floor.
+    double sparsity         # Several columns hold one value in most rows.
+    double outvoting        # The other columns are strong enough to overrule those in which a class is constant.
+    double swamping         # The smoothing that the columns share would hide what separates the classes.
 
 
-# `shared` is the guard that would be added to every column, or 0 if each has its own.
-cdef Verdict judge(const Survey* survey, double shared) noexcept nogil
-# Fill n_classes x pitch with the variances that replace the classes' own, and with 0 where those stand.
-cdef void replace_variances(const Survey* survey, double* out) noexcept nogil
-# Whether column j holds both 0 and 1, and nothing else. It reads only the moments.
-cdef bint is_flag(const Survey* survey, Py_ssize_t j) noexcept nogil
-# The share by which a correlation matrix with that sum of squares is drawn to the identity. 0 unless rows are few.
+# Return the findings. `shared` is the smoothing that would be added to every column, or 0 if each has its own.
+# `scratch` has room for 2 x pitch numbers.
+cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil
+# Fill `added` with each column's smoothing, which swamping moves from `amount` times the `largest` overall variance
+# to `amount` times the column's own.
+cdef void scale_smoothing(const Survey* survey, double amount, double largest, double swamping,
+                          double* added) noexcept nogil
+# Return the share by which a correlation matrix with that sum of squares is drawn to the identity. It is 0 unless
+# the rows are few.
 cpdef double few_rows_shrinkage(double squares, double width, double freedom) noexcept nogil

@@ -4,21 +4,10 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.guards cimport ORDINARY, SWAMPED, Survey, Verdict, judge, replace_variances
-from cgnb._runtime.layouts cimport COUNT, PLANES, VARIANCE
+from cgnb._runtime.guards cimport Findings, examine_columns, scale_smoothing
+from cgnb._runtime.layouts cimport PLANES, VARIANCE, Survey
 from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
 from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
-from cgnb._runtime.tiles cimport fill
-
-
-cdef void find_least(const Survey* survey, double* least) noexcept nogil:
-    cdef Py_ssize_t k, j
-    cdef const double* planes
-    fill(least, INFINITY, survey.width)
-    for k in range(survey.n_classes):
-        planes = survey.moments + k * survey.stride
-        for j in range(survey.width):
-            least[j] = min(least[j], planes[VARIANCE * survey.pitch + j] if planes[COUNT + j] else INFINITY)
 
 
 def smooth(cnp.ndarray weight, cnp.ndarray moments, amount, Rule rule, double pooling, double ddof, bint guarded,
@@ -38,31 +27,31 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, amount, Rule rule, double po
     cdef double* out_variance = doubles(variances, n_classes * width)
     cdef double* added = doubles(epsilon, width)
     cdef Owner memory = Owner()
-    cdef double* overall = memory.zeros((PLANES + 2) * width)    # and then the pooled variances, and the least
-    cdef double* least = overall + (PLANES + 1) * width
-    cdef double* replaced = NULL
-    cdef Survey survey = Survey(n_classes, width, width, PLANES * width, source, overall + VARIANCE * width, least,
-                                row_weight)
-    cdef Verdict verdict = ORDINARY
+    cdef double* overall = memory.zeros((PLANES + 3) * width)    # The pooled variances and the scratch follow.
+    cdef double* scratch = overall + (PLANES + 1) * width
+    cdef double* floors = NULL
+    cdef Survey survey = Survey(n_classes, width, width, PLANES * width, source, overall + VARIANCE * width, row_weight)
+    cdef Findings findings = Findings(False, 0, 0, 0)
     for k in range(n_classes):
         loops.merge_class(overall, width, source + k * PLANES * width, width, width)
     for j in range(width):
         if not overall[VARIANCE * width + j] <= largest:
             largest = overall[VARIANCE * width + j] if isfinite(overall[VARIANCE * width + j]) else INFINITY
     if guarded:
-        find_least(&survey, least)
-        verdict = judge(&survey, same * largest if rule == ADD_LARGEST else 0)
-    if verdict != ORDINARY:
-        replaced, rule = memory.zeros(n_classes * width), ADD_OWN if verdict == SWAMPED else rule
-        replace_variances(&survey, replaced)
+        findings = examine_columns(&survey, same * largest if rule == ADD_LARGEST else 0, scratch)
+    if findings.needs_floors:
+        floors = memory.zeros(n_classes * width)
+        loops.guard_variances(&survey, findings.sparsity, findings.outvoting, floors)
     for j in range(width):
         added[j] = same if amounts == NULL else amounts[j]
         if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
             added[j] *= largest if rule == ADD_LARGEST else overall[VARIANCE * width + j]
+    if findings.swamping:
+        scale_smoothing(&survey, same, largest, findings.swamping, added)
     if pooling:
         loops.pool_variances(source, n_classes, width, ddof, overall + PLANES * width)
     for k in range(n_classes):
         loops.smooth_class(source + k * PLANES * width, weights[k] != 0, overall,
-                           replaced + k * width if replaced != NULL else NULL, added, width, rule, pooling, ddof,
+                           floors + k * width if floors != NULL else NULL, added, width, rule, pooling, ddof,
                            out_mean + k * width, out_variance + k * width)
     return means, variances, epsilon

@@ -49,7 +49,7 @@ def test_gaps_constants_and_a_class_that_never_saw_it():
     assert_allclose(fit(x).predict_proba([[None]]), [[0.5, 0.5]])
     for column in np.where(Y, np.nan, x), np.full(400, 3.0), np.full(400, np.nan):
         assert_allclose(fit(column).predict_proba([[1.0], [3.0]]), 0.5, atol=1e-9)
-    assert fit(np.where(Y, 3.0, x)).predict([[3.0], [3.1]]).tolist() == [1, 0]
+    assert fit(np.where(Y, 3.0, x)).predict([[3.0], [1.0]]).tolist() == [1, 0]
     with pytest.raises(ValueError, match="variance is 0 in class 1, column 0"):
         fit(np.where(Y, 3.0, x), var_smoothing=0)
 

@@ -1,0 +1,286 @@
+# The floors that the default guards put under the classes' variances, a vector of columns at a time.
+#
+# docs/method.md gives the rules. Every condition holds to a degree from 0 to 1, which follows the moments without a
+# jump, so neither one more row nor another order of the rows can switch a guard on or off. The bounds with no other
+# reason given were chosen on the sets of docs/which-model.md and on the made-up columns of tests/test_guards.py.
+
+# A class is nearly constant in a column below these ratios of its variance to the other classes'.
+cdef Range VARIANCE_RATIO = Range(0.01, 0.1)
+# Its spread must also be no more than this many of the other classes' unusual rows would give it.
+cdef Range UNUSUAL_ROWS = Range(0.1, 2)
+# Noise about a class's value gives a chi-square with one degree of freedom, which exceeds these 5% and 1.4% of times.
+cdef Range BEYOND_CHANCE = Range(4, 6)
+# Rows that differ from a value in one direction give a chi-square of 1 or more, or 1/2 under two balanced weights.
+cdef Range ONE_SIDED = Range(0.25, 0.45)
+# A veto by a class with less than this share of the rows costs far more, when wrong, than it gains when right.
+cdef Range CLASS_SHARE = Range(0.1, 0.2)
+cdef Range FEW_ROWS = Range(5, 10)              # Fewer rows than this can be alike by chance.
+cdef Range DISTANCE = Range(0.1, 0.3)           # This far from the others, a class has a value that many of them lack.
+# The floor is half the others' variance once this many rows confirm that a class is constant, and never under a third.
+cdef double CONFIRMING_ROWS = 50
+cdef double LEAST_FLOOR = 1.0 / 3
+cdef double SPARSE_CONFIRMING_ROWS = 10         # This is the same number for the floor of a sparse table.
+cdef double ENOUGH_ROWS = 4                     # From here, the floor for few rows is below VARIANCE_RATIO.high.
+cdef double FARTHEST = 1e100                    # Distances are cut here, so that their products stay finite.
+
+# A vector of columns, over all the classes.
+cdef struct ColumnSummary:
+    Py_ssize_t first        # This is the first column's place.
+    vec anchor, shift       # The overall mean is their sum.
+    vec rows
+    vec freedom             # This is the rows less one for each class.
+    vec within              # This is the mean of the classes' variances, weighted by their freedom.
+    vec pooled              # This is `within`, but not less than so few rows can be trusted to show.
+    vec is_flag             # This is 1 for a column of 0 and 1, and otherwise 0.
+
+# One class in a vector of columns, beside all the other classes.
+cdef struct Contrast:
+    vec rows, freedom, variance
+    vec others              # This is their variance within their classes.
+    vec offset              # This is their mean less the class's.
+    vec distance            # This is the squared offset over `others`.
+    vec nearness            # This is the square of the largest share of their rows that can have the class's value.
+    vec chi_square          # This tests whether their mean is the class's value.
+    vec expected            # This many rows confirm that the class is unlike the others, if it is constant.
+    vec constancy           # This is the degree to which the class is nearly constant.
+
+
+# Degrees
+
+
+cdef inline vec lesser(vec a, vec b) noexcept nogil:
+    return v_select(v_lt(a, b), a, b)
+
+
+cdef inline vec one_less(vec x) noexcept nogil:
+    return v_sub(v_set(1), x)
+
+
+cdef inline vec degrees(vec x, Range bounds) noexcept nogil:
+    """Return 0 up to the low bound and for NaN, 1 from the high bound, and a straight line between them."""
+    cdef vec line = v_mul(v_sub(x, v_set(bounds.low)), v_set(1 / (bounds.high - bounds.low)))
+    return v_keep(positive(line), lesser(line, v_set(1)))
+
+
+cdef inline vec log_degrees(vec x, Range bounds) noexcept nogil:
+    """Return what `degrees` would on the scale of logarithms."""
+    cdef vec beyond = v_keep(v_lt(v_set(bounds.low), x), v_set(1))
+    cdef mask between = positive(v_keep(v_lt(x, v_set(bounds.high)), beyond))
+    if not v_bits(between):
+        return beyond
+    cdef vec logs = logarithm(v_select(between, v_mul(x, v_set(1 / bounds.low)), v_set(1)))
+    return v_select(between, v_div(logs, logarithm(v_set(bounds.high / bounds.low))), beyond)
+
+
+cdef inline vec raise_towards(vec variance, vec target, vec share) noexcept nogil:
+    """Return the variance, raised by that share of the way to the target in logarithms, which is how scores move."""
+    share = v_keep(v_lt(variance, target), share)
+    cdef mask partly = positive(v_mul(share, one_less(share)))
+    cdef vec ratio, factor
+    if v_bits(partly):
+        ratio = v_select(partly, v_max(v_div(variance, target), v_set(2.0 ** -1000)), v_set(1))
+        factor = v_mul(one_less(share), logarithm(ratio))
+        exponentiate(&factor, 1)
+        target = v_mul(target, factor)
+    return v_select(positive(share), target, variance)
+
+
+# What the moments show
+
+
+cdef inline Moments class_moments(const Survey* survey, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+    """Return class k's moments in the columns from j on, with the weight counted in rows."""
+    cdef Moments own = load_moments(survey.moments + k * survey.stride + j, survey.pitch, survey.pitch - j)
+    own.count = v_mul(own.count, v_set(1 / survey.row_weight))
+    return own
+
+
+cdef inline vec freedom_of(vec rows) noexcept nogil:
+    return v_max(v_sub(rows, v_set(1)), v_set(0))
+
+
+cdef inline vec flags_at(const Survey* survey, Py_ssize_t j) noexcept nogil:
+    """Return 1 for each column of 0 and 1. Only there is the variance mean (1 - mean) in every class."""
+    cdef vec zeros, error, fits = v_set(1), most_ones = v_set(0), most_zeros = v_set(0)
+    cdef Moments own
+    cdef Py_ssize_t k
+    for k in range(survey.n_classes):
+        own = class_moments(survey, k, j)
+        zeros = v_keep(positive(own.count), v_sub(one_less(own.mean), own.rest))
+        error = magnitude(v_sub(own.variance, v_mul(own.mean, zeros)))
+        fits = v_select(v_lt(v_mul(own.variance, v_set(TOLERANCE)), error), v_set(0), fits)
+        if not v_bits(positive(fits)):
+            break
+        most_ones, most_zeros = v_max(most_ones, own.mean), v_max(most_zeros, zeros)
+    return v_keep(positive(lesser(most_ones, most_zeros)), fits)
+
+
+cdef void mark_flags(const Survey* survey, double* out) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(ceil_div(survey.width, LANES)):
+        store_some(out + v * LANES, flags_at(survey, v * LANES), survey.pitch - v * LANES)
+
+
+cdef inline bint may_need_floors(const Survey* survey, Py_ssize_t j, vec* least) noexcept nogil:
+    """Return whether a class is small or has a variance far below another's, and find each column's least variance."""
+    cdef vec greatest = v_set(0), fewest = v_set(INFINITY)
+    cdef Moments own
+    cdef Py_ssize_t k
+    least[0] = v_set(INFINITY)
+    for k in range(survey.n_classes):
+        own = class_moments(survey, k, j)
+        greatest = v_max(greatest, own.variance)
+        least[0] = v_select(positive(own.count), lesser(own.variance, least[0]), least[0])
+        fewest = v_select(positive(own.count), lesser(own.count, fewest), fewest)
+    cdef int doubtful = (v_bits(v_lt(least[0], v_mul(greatest, v_set(VARIANCE_RATIO.high))))
+                         | v_bits(v_lt(fewest, v_set(ENOUGH_ROWS))))
+    return doubtful & v_bits(positive(load_some(survey.overall + j, survey.pitch - j))) != 0
+
+
+cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) noexcept nogil:
+    cdef ColumnSummary columns
+    cdef vec offset, n_present = v_set(0)
+    cdef Moments own
+    cdef Py_ssize_t k
+    columns.first, columns.is_flag = j, flags_at(survey, j)
+    columns.anchor = columns.shift = columns.rows = columns.freedom = columns.within = v_set(0)
+    for k in range(survey.n_classes):
+        own = class_moments(survey, k, j)
+        columns.rows = v_add(columns.rows, own.count)
+        columns.freedom = v_add(columns.freedom, freedom_of(own.count))
+        columns.anchor = v_select(positive(own.count), own.mean, columns.anchor)
+        n_present = v_add(n_present, v_keep(positive(own.count), v_set(1)))
+    cdef vec per_row = v_div(v_set(1), columns.rows), per_freedom = v_div(v_set(1), v_max(columns.freedom, v_set(1)))
+    for k in range(survey.n_classes):
+        own = class_moments(survey, k, j)
+        offset = v_add(v_sub(own.mean, columns.anchor), own.rest)
+        columns.shift = v_fma(v_mul(own.count, per_row), offset, columns.shift)
+        columns.within = v_fma(v_mul(freedom_of(own.count), per_freedom), own.variance, columns.within)
+
+    # While most classes have one row, the few other rows may be close to theirs by chance.
+    cdef vec lacking = one_less(v_div(columns.freedom, n_present))
+    cdef vec distrust = lesser(columns.freedom, v_div(v_set(0.5), v_mul(columns.freedom, columns.freedom)))
+    cdef vec least = v_mul(load_some(survey.overall + j, survey.pitch - j), v_mul(lacking, distrust))
+    columns.pooled = v_select(v_lt(columns.within, least), least, columns.within)
+    return columns
+
+
+cdef inline Contrast contrast_class(const Survey* survey, const ColumnSummary* columns, Py_ssize_t k) noexcept nogil:
+    cdef Moments own = class_moments(survey, k, columns.first)
+    cdef Contrast contrast
+    contrast.rows, contrast.freedom, contrast.variance = own.count, freedom_of(own.count), own.variance
+
+    # The others' sums are differences. Bounding the divisors keeps their rounding errors from being magnified.
+    cdef vec one = v_set(1), tolerance = v_set(TOLERANCE), all_freedom = v_max(columns.freedom, one)
+    cdef vec other_freedom = v_max(v_sub(columns.freedom, contrast.freedom), v_max(v_mul(tolerance, all_freedom), one))
+    cdef vec other_rows = v_max(v_sub(columns.rows, own.count), v_mul(tolerance, columns.rows))
+    cdef vec other_share = v_div(other_rows, columns.rows)
+    cdef vec own_part = v_mul(v_div(contrast.freedom, all_freedom), own.variance)
+    contrast.others = v_mul(v_sub(columns.within, own_part), v_div(all_freedom, other_freedom))
+    contrast.offset = v_div(v_sub(columns.shift, v_add(v_sub(own.mean, columns.anchor), own.rest)), other_share)
+
+    # Where the class has no rows or the others do not vary, it is as far from them as can be, and not constant.
+    cdef mask comparable = positive(v_keep(positive(own.count), contrast.others))
+    cdef vec distance = v_div(v_mul(contrast.offset, contrast.offset), contrast.others)
+    contrast.distance = v_select(comparable, lesser(distance, v_set(FARTHEST)), v_set(FARTHEST))
+    cdef vec largest_share = v_div(one, v_add(one, contrast.distance))  # This is Cantelli's inequality.
+    contrast.nearness = v_keep(comparable, v_mul(largest_share, largest_share))
+    contrast.chi_square = v_mul(contrast.distance, other_rows)
+    contrast.expected = v_mul(v_mul(contrast.freedom, other_share), v_mul(contrast.distance, largest_share))
+    cdef vec ratio = v_div(own.variance, contrast.others)
+    contrast.constancy = v_keep(comparable, one_less(log_degrees(ratio, VARIANCE_RATIO)))
+    if v_bits(positive(contrast.constancy)):
+        ratio = v_keep(positive(contrast.constancy), v_mul(ratio, contrast.expected))
+        contrast.constancy = v_mul(contrast.constancy, one_less(log_degrees(ratio, UNUSUAL_ROWS)))
+    return contrast
+
+
+cdef inline vec distinctness(const Contrast* contrast) noexcept nogil:
+    """Return the degree to which enough rows show the class to have a value that many of the others lack."""
+    return v_mul(degrees(contrast.distance, DISTANCE), degrees(contrast.expected, FEW_ROWS))
+
+
+cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contrast) noexcept nogil:
+    """Return 1 if the others lie above a constant class, as amounts and counts do, and -2 if they centre on it."""
+    cdef vec one_sided = v_max(columns.is_flag, degrees(contrast.chi_square, ONE_SIDED))
+    cdef vec above = v_select(positive(contrast.offset), v_set(1), columns.is_flag)
+    return v_mul(contrast.nearness, v_fma(v_set(-2), one_less(one_sided), v_mul(one_sided, above)))
+
+
+cdef Constants find_constants(const Survey* survey, double* least_variances, double* constancies) noexcept nogil:
+    cdef Constants found = Constants(False, 0, 0)
+    cdef ColumnSummary columns
+    cdef Contrast contrast
+    cdef vec least, constancy, largest, summed, sparse, vetoes
+    cdef mask counts
+    cdef Py_ssize_t v, j, k
+    for v in range(ceil_div(survey.width, LANES)):
+        j = v * LANES
+        largest = summed = sparse = vetoes = v_set(0)
+        if may_need_floors(survey, j, &least):
+            columns, counts = summarise_columns(survey, j), positive(load_some(survey.overall + j, survey.pitch - j))
+            for k in range(survey.n_classes):
+                contrast = contrast_class(survey, &columns, k)
+                constancy = v_keep(counts, contrast.constancy)
+                largest, summed = v_max(largest, constancy), v_add(summed, constancy)
+                sparse = v_fma(constancy, looks_sparse(&columns, &contrast), sparse)
+                vetoes = v_fma(constancy, distinctness(&contrast), vetoes)
+            found.need_floors = True
+            found.sparse_columns += sum_of_lanes(v_div(sparse, v_max(summed, v_set(1))))
+            found.vetoes += sum_of_lanes(vetoes)
+        store_some(least_variances + j, least, survey.pitch - j)
+        store_some(constancies + j, largest, survey.pitch - j)
+    return found
+
+
+# The floors
+
+
+cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast, double sparsity) noexcept nogil:
+    """Return the degree to which other classes' rows are taken to have the value at which this class is constant.
+
+    They do not if they are noise about it. That is doubted sooner for a small class, and in a sparse table.
+    """
+    cdef vec doubt = v_max(v_set(sparsity), one_less(degrees(v_div(contrast.rows, columns.rows), CLASS_SHARE)))
+    cdef vec off_centre = v_max(degrees(contrast.chi_square, BEYOND_CHANCE),
+                                v_mul(doubt, degrees(contrast.chi_square, ONE_SIDED)))
+    return v_max(off_centre, v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
+
+
+cdef inline vec unconfirmed(const Contrast* contrast, double confirming_rows) noexcept nogil:
+    """Return a share that starts at 1, and is 1/2 once so many rows confirm that the class is unlike the others."""
+    return v_div(v_set(confirming_rows), v_add(v_set(confirming_rows), contrast.expected))
+
+
+cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, double sparsity,
+                            double outvoting) noexcept nogil:
+    cdef vec target, share, nearness = v_max(contrast.nearness, columns.is_flag)
+    cdef vec trust = v_max(v_mul(v_add(contrast.freedom, contrast.freedom), contrast.freedom), v_set(1))
+    cdef vec floor = v_max(contrast.variance, v_div(columns.pooled, trust))
+    if v_bits(positive(contrast.constancy)):
+        target = v_mul(contrast.others, v_max(unconfirmed(contrast, CONFIRMING_ROWS), v_set(LEAST_FLOOR)))
+        share = v_mul(contrast.constancy, shares_value(columns, contrast, sparsity))
+        share = v_mul(share, one_less(v_mul(v_set(outvoting), distinctness(contrast))))
+        floor = raise_towards(floor, v_mul(target, nearness), share)
+    if sparsity:
+        target = v_max(v_mul(contrast.others, unconfirmed(contrast, SPARSE_CONFIRMING_ROWS)), columns.pooled)
+        floor = raise_towards(floor, v_mul(target, nearness), v_set(sparsity))
+    return floor
+
+
+cdef void guard_variances(const Survey* survey, double sparsity, double outvoting, double* floors) noexcept nogil:
+    cdef ColumnSummary columns
+    cdef Contrast contrast
+    cdef vec least, floor
+    cdef Py_ssize_t v, j, k
+    for v in range(ceil_div(survey.width, LANES)):
+        j = v * LANES
+        if not (sparsity or may_need_floors(survey, j, &least)):
+            for k in range(survey.n_classes):
+                store_some(floors + k * survey.pitch + j, v_set(0), survey.pitch - j)
+            continue
+        columns = summarise_columns(survey, j)
+        for k in range(survey.n_classes):
+            contrast = contrast_class(survey, &columns, k)
+            floor = v_keep(positive(contrast.rows), class_floor(&columns, &contrast, sparsity, outvoting))
+            store_some(floors + k * survey.pitch + j, floor, survey.pitch - j)
