@@ -24,6 +24,7 @@ Index = dict[Any, int | None]
 
 CASE_LETTERS = 3  # in shorter text, such as the genotypes AA and Aa, case often has a meaning
 FLOAT32_NOISE = 3  # digits at least, that widening a float32 must have added for it to be undone
+BYTES_16 = r"""b(['"])(\\x[0-9a-f]{2}|\\[\\'nrt]|(?!\1)[^\\]){16}\1"""  # It matches the repr of 16 bytes.
 NUMBERS, DATES = kernels.Spelling("numbers"), kernels.Spelling("dates")
 
 
@@ -76,16 +77,24 @@ def spelling(value: object) -> str:
     return str(int(level) if isinstance(level, bool) else level)
 
 
+def _as_uuid(text: str) -> str:
+    """Return the UUID if the text spells 16 bytes, which is what some readers make of one, and else the text."""
+    if not text.startswith(("b'", 'b"')) or not re.fullmatch(BYTES_16, text):
+        return text
+    digits = text[2:-1].encode().decode("unicode_escape").encode("latin-1").hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
 def folded(text: str) -> str:
     """Without case, the white space around it, or a choice of Unicode form."""
     if text.isascii():
-        return text.strip().lower()
+        return _as_uuid(text).strip().lower()
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text.strip()).casefold())
 
 
 def twin_key(text: str) -> str:
     """Two texts with the same key are taken for two spellings of one word, even where both could be learned."""
-    bare = unicodedata.normalize("NFC", text.strip())
+    bare = unicodedata.normalize("NFC", _as_uuid(text).strip())
     return folded(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
 
 
@@ -93,7 +102,7 @@ def number_of(level: Level) -> int | float | None:
     """The number that it is, or that a CSV reader would make of its text."""
     if not isinstance(level, str):
         return level
-    if not NUMBERS.readings(level) or not re.fullmatch(r"[\s\d.:eE+-]+([AaPp][Mm])?", level):
+    if not NUMBERS.readings(level) or not re.fullmatch(r"\s*[+-]?([\s\d.:]|[eE][+-]?)+([AaPp][Mm])?", level):
         return None
     return int(level) if level.strip().lstrip("+-").isdecimal() else NUMBERS.value(level)
 
@@ -107,7 +116,9 @@ def _texts(level: Level) -> list[str]:
 
 
 def _dates(level: Level) -> list[float]:
-    return DATES.readings(level) if isinstance(level, str) and not level.strip().isdigit() else []
+    """Digits alone are a code, and intervals with one start may differ, so neither is matched as a date."""
+    readings = DATES.readings(level) if isinstance(level, str) else []
+    return [] if readings and re.search(r"^\s*\d+\s*$|(-|\d{7}).*/", str(level)) else readings
 
 
 def _truths(level: Level) -> list[bool]:

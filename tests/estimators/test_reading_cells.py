@@ -203,3 +203,16 @@ def test_a_typed_value_is_that_value():
             assert_allclose(MixedNB().fit(X, Y).predict_proba(first), model.predict_proba(first))
     with pytest.raises(ValueError, match="run-end encoded values.*'c'"):
         MixedNB().fit(pa.table({"c": pa.RunEndEncodedArray.from_arrays([N], ["a"])}), Y)
+
+
+def test_a_category_is_found_by_a_value_that_another_reader_typed():
+    shops = [UUIDS[i % 30 + 30 * label] for i, label in enumerate(Y)]
+    quarters = pd.Series(pd.period_range("2021", periods=2, freq="Q")[Y])
+    as_bytes = [shop.bytes for shop in shops]
+    for learned, asked in (as_bytes, shops), (shops, as_bytes), (quarters.astype(str), quarters.astype(object)):
+        assert MixedNB().fit(frame(learned), Y).score(frame(asked), Y) == 1
+
+
+def test_intervals_with_one_start_stay_two_categories():
+    X, model = frame(np.where(Y, "2021-01-01/2021-01-31", "2021-01-01/2021-06-30")), MixedNB(kinds={"c": "categorical"})
+    assert model.partial_fit(X[Y == 0], Y[Y == 0]).partial_fit(X[Y == 1], Y[Y == 1]).score(X, Y) == 1
