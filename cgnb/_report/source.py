@@ -65,6 +65,7 @@ class Source:
         self.places = np.arange(min(self.n_features, MAX_COLUMNS))
         if evidence is not None and self.n_features > MAX_COLUMNS:
             self.places = np.sort(np.argpartition(-evidence, MAX_COLUMNS)[:MAX_COLUMNS])
+        self.observed_by_family: dict[str, Array] = {}
         self.columns = [
             self.describe_column(j, None if evidence is None else float(evidence[j])) for j in self.places.tolist()
         ]
@@ -100,7 +101,7 @@ class Source:
             counts = statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]]
             return CategoryTable(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
-            return Histogram.from_bins(*statistics.bins(position)), statistics.observed()[:, position]
+            return Histogram.from_bins(*statistics.bins(position)), self.count_observed(family, position)
         if isinstance(statistics, Moments):
             observed, means, variances = statistics.values[:, [COUNT, MEAN, VARIANCE], position].T
             kept = observed > 0
@@ -112,7 +113,13 @@ class Source:
             if transform.name == "threshold":
                 return CategoryTable((0, 1), np.array([np.maximum(rows - sums, 0), sums]), transform), rows
             return ClassMoments(rows[rows > 0], sums[rows > 0] / rows[rows > 0], None), rows
-        return None, statistics.observed()[:, position] if self.model.encoder.encodings else None
+        return None, self.count_observed(family, position) if self.model.encoder.encodings else None
+
+    def count_observed(self, family: Family, position: int) -> Array:
+        """Return each class's rows that had a value in one of the family's columns. All are counted at once."""
+        if family.name not in self.observed_by_family:
+            self.observed_by_family[family.name] = family.statistics.observed()
+        return self.observed_by_family[family.name][:, position]
 
     def score_blocks(self, X: object, y: object) -> Iterator[Block]:
         """Yield the rows of X a block at a time, and raise for a row that the model refuses."""
