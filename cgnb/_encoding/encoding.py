@@ -98,6 +98,8 @@ class Encoding(NamedTuple):
         """A cell as it would be learned, or None for a gap."""
         if type(cell) is not str and is_missing(cell):
             return None
+        if type(cell) is not str and kernels.is_period(cell) and str(cell) in self.levels.codes:
+            return str(cell)  # It was learned as it is written, such as "2021Q1".
         if self.exact:
             cell = bytes(cell) if isinstance(cell, bytearray) else cell
             as_spelled = isinstance(cell, bytes) or (is_decimal(cell) and str(cell) in self.levels.codes)

@@ -36,5 +36,7 @@ def test_months_stay_out_while_it_learns_and_forgets():
     model = in_format_3(MixedNB().fit(X[:500], Y[:500]))
     model.partial_fit(X[500:], Y[500:]).forget(X[:100], Y[:100])
     later = [[day + datetime.timedelta(weeks=200)] for day in DAYS]
-    assert_allclose(model.predict_proba(X + later), in_format_3(MixedNB().fit(X[100:], Y[100:])).predict_proba(X + later))
+    assert_allclose(
+        model.predict_proba(X + later), in_format_3(MixedNB().fit(X[100:], Y[100:])).predict_proba(X + later)
+    )
     assert np.ptp(model.predict_proba(later)[:, 1]) < 0.05
