@@ -244,7 +244,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
     def from_sklearn(cls, model: Any) -> Self:
         """Take over a fitted scikit-learn model, with exactly its means, variances and priors.
 
-        Further learning is approximate, because scikit-learn does not keep its unsmoothed variances.
+        It can go on learning, from variances that lack only the digits that adding ``epsilon_`` rounded away.
 
         Parameters
         ----------

@@ -173,7 +173,7 @@ def _compare_unseen(totals: Array, n_before: float, now: float, n_now: int, what
 
     By Good and Turing's rule, new ones are expected to be as common as those that training saw only once.
     """
-    expected = totals[totals <= 1].sum() / totals.sum()
+    expected = totals[totals < 1.5].sum() / totals.sum()
     if now < expected or not has_changed(expected, n_before, now, n_now):
         return None
     return Change(now - expected, f"{percent(now)} of it is {what} that training never saw", severe=True)

@@ -57,7 +57,10 @@ class Source:
         model, self.n_jobs = estimator._model, estimator.n_jobs
         check_n_jobs(self.n_jobs)
         model.check_ready()
-        self.model, self.classes, self.class_rows = model, model.classes, model.weight
+        self.model, self.classes = model, model.classes
+        # Whole weights are frequencies. Others, such as a survey's, count as Kish's effective number of rows.
+        self.row_weight = model.typical_weight if (model.weight % 1).any() else model.background.row_weight
+        self.class_rows = model.weight / self.row_weight
         self.n_features, self.allows_missing = model.encoder.schema.n_features, model.encoder.gaps
         priors = model.priors.values * (model.class_weights > 0)
         self.priors = priors / priors.sum()
@@ -80,7 +83,7 @@ class Source:
             position = int(family.columns.searchsorted(j))
             if not family.overlay and j in family.columns[position : position + 1]:
                 values, observed = self.recall_values(family, position)
-                words, kind = _recall_words(family, position), kind or family.name
+                words, kind = _recall_words(family, position, self.row_weight), kind or family.name
         missing = None
         if observed is not None and self.class_rows.any():
             missing = np.maximum(self.class_rows - observed, 0) * self.allows_missing
@@ -88,7 +91,8 @@ class Source:
         if missing is None or not np.any(observed):
             values = None
         name = key if isinstance(key, str) else f"x{key}"
-        return TrainingColumn(name, str(kind), evidence, missing, values, words, is_compared=kind != "date")
+        is_time = kind == "date" or (self.model.ranges is not None and np.isfinite(self.model.ranges[j]).any())
+        return TrainingColumn(name, str(kind), evidence, missing, values, words, is_compared=not is_time)
 
     def recall_values(self, family: Family, position: int) -> tuple[Any, Array | None]:
         """Return the values of one of the family's columns, and each class's rows that had one, where known."""
@@ -98,18 +102,19 @@ class Source:
         if isinstance(statistics, Scatter):
             statistics = statistics.moments
         if isinstance(statistics, CategoryCounts):
-            counts = statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]]
+            counts = (
+                statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]] / self.row_weight
+            )
             return CategoryTable(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
-            return Histogram.from_bins(*statistics.bins(position)), self.count_observed(family, position)
+            lows, highs, counts = statistics.bins(position)
+            return Histogram.from_bins(lows, highs, counts / self.row_weight), self.count_observed(family, position)
         if isinstance(statistics, Moments):
             observed, means, variances = statistics.values[:, [COUNT, MEAN, VARIANCE], position].T
-            kept = observed > 0
-            return ClassMoments(
-                observed[kept], means[kept], variances[kept], _find_transform(family, position)
-            ), observed
+            rows, kept, transform = observed / self.row_weight, observed > 0, _find_transform(family, position)
+            return ClassMoments(rows[kept], means[kept], variances[kept], transform), rows
         if isinstance(statistics, Counts):
-            sums, transform = statistics.values[:, position], _find_transform(family, position)
+            sums, transform = statistics.values[:, position] / self.row_weight, _find_transform(family, position)
             if transform.name == "threshold":
                 return CategoryTable((0, 1), np.array([np.maximum(rows - sums, 0), sums]), transform), rows
             return ClassMoments(rows[rows > 0], sums[rows > 0] / rows[rows > 0], None), rows
@@ -118,7 +123,7 @@ class Source:
     def count_observed(self, family: Family, position: int) -> Array:
         """Return each class's rows that had a value in one of the family's columns. All are counted at once."""
         if family.name not in self.observed_by_family:
-            self.observed_by_family[family.name] = family.statistics.observed()
+            self.observed_by_family[family.name] = family.statistics.observed() / self.row_weight
         return self.observed_by_family[family.name][:, position]
 
     def score_blocks(self, X: object, y: object) -> Iterator[Block]:
@@ -150,13 +155,13 @@ class Source:
         return Batch.read(span, rows_of(y, span.first_row, span.first_row + span.n_rows), None, self.n_jobs).labels
 
 
-def _recall_words(family: Family, position: int) -> KnownWords | None:
+def _recall_words(family: Family, position: int, row_weight: float) -> KnownWords | None:
     """Return the words of one of the family's columns, if it is free text and had any."""
     statistics = family.statistics
     if not isinstance(statistics, WordCounts):
         return None
     span = statistics.runs()[position]
-    totals = statistics.counts.values[:, span].sum(axis=0)
+    totals = statistics.counts.values[:, span].sum(axis=0) / row_weight
     return KnownWords((statistics.words[span] % N_KEYS).astype(np.uint32), totals) if totals.any() else None
 
 

@@ -284,4 +284,4 @@ class TrainingColumn(NamedTuple):
     missing: Array | None  # These are each class's rows that lacked a value, if that is known.
     values: CategoryTable | Histogram | ClassMoments | None
     words: KnownWords | None
-    is_compared: bool  # This is False if its values are bound to move on, as dates are.
+    is_compared: bool  # This is False if its values are bound to move on, as those of dates and clocks are.
