@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.string cimport memcmp, memcpy, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.binning cimport EXACT_VALUES, SPARE_PIECES, USUAL_BINS, Binner, fill_per_weight
+from cgnb._runtime.binning cimport EXACT_VALUES, SPARE_PIECES, USUAL_BINS, Binner, fill_per_weight, has_room
 from cgnb._runtime.bins cimport (CROWD, FADED, LARGEST_VALUE, after, allocate_bins, crowd_distance, export_bins,
                                  find_bin, find_nearest_bin, holds, middle_of, move_bins, snap, subtract_bins,
                                  total_bins, view_column)
@@ -196,11 +196,13 @@ cdef class LiveDensities(LiveTerm):
             column.most_pieces = max(self.binner.thin_out(pieces), pieces.size + <Py_ssize_t>SPARE_PIECES // 2)
 
     cdef bint must_cut(self, const Column* column, Py_ssize_t p, const Bins* cell, Py_ssize_t k) noexcept nogil:
-        """Return whether piece p has several values, and is too heavy or too faded to take the cell."""
+        """Return whether piece p is to be cut at the cell, rather than take it."""
         cdef const Bins* pieces = &column.pieces
         if pieces.lows[p] == cell.lows[0] and pieces.highs[p] == cell.highs[0]:
             return False
-        if pieces.totals[p] <= FADED or self.binner.is_crowded(k, pieces.counts[p * self.n_classes + k]):
+        if has_room(pieces) or pieces.totals[p] <= FADED:
+            return True
+        if self.binner.is_crowded(k, pieces.counts[p * self.n_classes + k]):
             return True
         # The rank takes a sum over the pieces, so it is looked at only for every fourth row.
         return <long long>pieces.rows[p] % 4 == 0 and self.binner.is_heavy(pieces, p, total_of(pieces.totals, p),

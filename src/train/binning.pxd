@@ -41,3 +41,8 @@ cdef class Binner(Owner):
 # Write each class's effective rows for a unit of its weight. Return whether all weights are whole numbers.
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil
+
+
+cdef inline bint has_room(const Bins* pieces) noexcept nogil:
+    """Return whether there are fewer pieces than joining ever leaves, so that every new row may cut one."""
+    return pieces.size < EXACT_VALUES - SPARE_PIECES

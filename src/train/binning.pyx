@@ -112,12 +112,12 @@ cdef class Binner(Owner):
         for p in range(old.size):
             if old.totals[p] <= FADED:
                 continue
-            is_cut = self.is_heavy(both, p, below, total)
+            is_cut = has_room(old) or self.is_heavy(both, p, below, total)
             for k in range(n):
                 is_cut = is_cut or self.is_crowded(k, both.counts[p * n + k])
             below += both.totals[p]
             while s < 2 * new.size and edge_at(new, s) < old.highs[p]:
-                if is_cut or edge_at(new, s) < old.lows[p]:
+                if is_cut or edge_at(new, s) < old.lows[p] or is_common_value(new, s >> 1):
                     self.cut_at(edge_at(new, s))
                 s += 1
             self.cut_at(old.lows[p])
@@ -165,6 +165,11 @@ cdef class Binner(Owner):
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)
         cdef Py_ssize_t size = max(BINS_PER_BOUNDARY * n_boundaries + OTHER_BINS, <Py_ssize_t>USUAL_BINS)
         self.joiner.join(&self.result, min(size, most), CROWD)
+
+
+cdef inline bint is_common_value(const Bins* pieces, Py_ssize_t p) noexcept nogil:
+    """Return whether piece p is one value that a crowd shares."""
+    return pieces.rows[p] >= CROWD and pieces.highs[p] == after(pieces.lows[p])
 
 
 cdef inline double edge_at(const Bins* bins, Py_ssize_t place) noexcept nogil:

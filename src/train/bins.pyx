@@ -166,7 +166,8 @@ cdef void subtract_bins(Bins* bins, const Bins* taken, bint whole) noexcept nogi
             if bins.counts[b * bins.n_classes + k] < 0:
                 borrow(bins, b, k)
         total_bin(bins, b)
-        bins.rows[b] = max(bins.rows[b], 0)
+        # A row may be forgotten in part, so a single value that keeps any weight keeps a row.
+        bins.rows[b] = max(bins.rows[b], 1 if bins.highs[b] == after(bins.lows[b]) else 0)
         if whole:  # A weight of 2 may take back two rows of 1.
             bins.rows[b] = min(bins.rows[b], bins.totals[b])
     for b in range(bins.size):

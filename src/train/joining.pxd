@@ -13,6 +13,7 @@ cdef struct Run:        # Neighbouring bins that have been joined. It is stored 
     double rows
     double total        # These are effective rows, and so are those `below` it.
     double below
+    double between      # These are the effective rows between the two nearest boundaries.
 
 cdef struct Stretch:    # The bins from `first` up to `stop`, in which a boundary is sought.
     Py_ssize_t first, stop
@@ -39,7 +40,9 @@ cdef class Joiner(Owner):
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil
 
     cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil
-    cdef bint is_significant(self, const Bins* bins, Stretch left) noexcept nogil
+    cdef bint sides_differ(self, const Bins* bins, Stretch left) noexcept nogil
+    cdef bint bins_differ(self, const Bins* bins, Stretch stretch) noexcept nogil
+    cdef double start_runs(self, const Bins* bins, bint are_pieces) noexcept nogil
     cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil
 
 

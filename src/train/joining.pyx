@@ -14,6 +14,10 @@ from cgnb._runtime.tiles cimport total_of
 cdef double MISPLACING = 3
 # A boundary must set right this share of some class. Two normals a deviation apart then have some 16 at most.
 cdef double LEAST_GAIN = 0.002
+# Bins differ enough to matter if Pearson's statistic exceeds chance by this much a row, as 35% and 65% would.
+cdef double LEAST_CONTRAST = 0.1
+# All the rows between two boundaries count for at least this bulk, which is that of three or four usual bins.
+cdef double LEAST_BULK = 0.4
 
 
 cdef void sum_classes(const Bins* bins, Stretch stretch, double* sums) noexcept nogil:
@@ -43,7 +47,7 @@ cdef double join_cost(const Run* left, const Run* right, double total, double cr
     if min(left.rows, right.rows) < crowd and left_share + right_share > 0.499 and after(fuller.low) < fuller.high:
         return -2 if left.rows < crowd else -1  # Bins grow from the left, and so end just above a crowd.
     cdef double misplaced = 1 - min(left.total / both, left_share) - min(right.total / both, right_share)
-    return bulk(left.below, both, total) * (1 + MISPLACING * misplaced)
+    return max(bulk(left.below, both, total), LEAST_BULK * both / left.between) * (1 + MISPLACING * misplaced)
 
 
 @cython.final
@@ -59,7 +63,7 @@ cdef class Joiner(Owner):
         self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
 
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:
-        """Cut the column in two, then each side, and so on, for as long as the sides' classes differ."""
+        """Cut the column in two, then each side, and so on, for as long as the classes differ within them."""
         cdef Py_ssize_t cut, n_searched = 0, n_found = 0
         cdef Stretch stretch
         memset(self.is_boundary, 0, bins.size * sizeof(bint))
@@ -69,7 +73,7 @@ cdef class Joiner(Owner):
             stretch = self.stretches[n_searched]
             n_searched += 1
             cut = self.best_cut(bins, stretch)
-            if cut and self.is_significant(bins, Stretch(stretch.first, cut)):
+            if cut and (self.sides_differ(bins, Stretch(stretch.first, cut)) or self.bins_differ(bins, stretch)):
                 self.is_boundary[cut - 1] = True
                 self.stretches[2 * n_found + 1] = Stretch(stretch.first, cut)
                 self.stretches[2 * n_found + 2] = Stretch(cut, stretch.stop)
@@ -100,7 +104,7 @@ cdef class Joiner(Owner):
                 best, best_score = b + 1, score
         return best
 
-    cdef bint is_significant(self, const Bins* bins, Stretch left) noexcept nogil:
+    cdef bint sides_differ(self, const Bins* bins, Stretch left) noexcept nogil:
         """Return whether the left side of the last stretch differs from the right beyond chance, and enough to matter.
 
         The G statistic must pay 2 for each class that is there, and twice the log of the rows for the choice of place.
@@ -120,17 +124,48 @@ cdef class Joiner(Owner):
                 matters |= fabs(self.on_left[k] - expected) > LEAST_GAIN * self.in_column[k]
         return matters and statistic > 2 * n_present + 2 * log(max(total, 1))
 
+    cdef bint bins_differ(self, const Bins* bins, Stretch stretch) noexcept nogil:
+        """Return whether the bins of the last stretch differ in their classes, as they may where no two sides do.
+
+        That finds classes which alternate, as among codes. Pearson's statistic must be twice what chance gives.
+        """
+        cdef Py_ssize_t b, k, n = bins.n_classes
+        cdef double rows, squares, ratios = 0, n_present = 0, total = total_of(self.in_stretch, n)
+        for b in range(stretch.first, stretch.stop):
+            squares = 0
+            for k in range(n):
+                rows = bins.counts[b * n + k] * bins.per_weight[k]
+                squares += rows * rows * self.inverses[k]
+            ratios += squares / max(bins.totals[b], FADED)
+        for k in range(n):
+            n_present += self.inverses[k] > 0
+        cdef double by_chance = (stretch.stop - stretch.first - 1) * (n_present - 1)
+        cdef double excess = total * (ratios - 1) - by_chance
+        return excess > max(by_chance + 4 * log(max(total, 2)), LEAST_CONTRAST * total)
+
+    cdef double start_runs(self, const Bins* bins, bint are_pieces) noexcept nogil:
+        """Make each bin a run of its own, and return the effective rows of all."""
+        cdef Py_ssize_t b, stop = 0
+        cdef double width, between = 0, below = 0
+        for b in range(bins.size):
+            if b == stop:
+                stop += 1
+                while stop < bins.size and not self.is_boundary[stop - 1]:
+                    stop += 1
+                between = total_of(bins.totals + b, stop - b)
+            width = bins.highs[b] - bins.lows[b]
+            if are_pieces:  # Their edges are the rows' own values, and a lone row stands for some room around it.
+                width = max(width, crowd_distance(bins, bins.lows[b]) / CROWD)
+            self.runs[b] = Run(previous=b - 1, next=b + 1, low=bins.lows[b], high=bins.highs[b], width=width,
+                               rows=bins.rows[b], total=bins.totals[b], below=below, between=between)
+            below += bins.totals[b]
+        return below
+
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil:
         cdef Py_ssize_t b, k, member, n_left = bins.size, n = bins.n_classes
-        cdef double width, total = 0
+        cdef double total = self.start_runs(bins, crowd == 0)
         cdef Run* run
         cdef Run* absorbed
-        for b in range(bins.size):
-            width = bins.highs[b] - bins.lows[b]
-            if not crowd:  # The edges are the rows' own values, and a lone row stands for some room around it.
-                width = max(width, crowd_distance(bins, bins.lows[b]) / CROWD)
-            self.runs[b] = Run(b - 1, b + 1, bins.lows[b], bins.highs[b], width, bins.rows[b], bins.totals[b], total)
-            total += bins.totals[b]
         self.n_leaves = 1
         while self.n_leaves < bins.size:
             self.n_leaves *= 2
