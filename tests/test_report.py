@@ -332,13 +332,14 @@ def test_bad_input_is_named():
 def test_memory_does_not_grow_with_the_rows():
     X, y = blobs(50_000, 3, 3)
     model, peaks = cgnb.GaussianNB().fit(X, y), []
+    cgnb.report(model, X, y)  # The first report imports its modules, which would pad the first peak.
     for repeats in 16, 64:
         rows, labels = np.tile(X, (repeats, 1)), np.tile(y, repeats)
         tracemalloc.start()
         cgnb.report(model, rows, labels)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.5 * peaks[0]  # the ranks' sketch grows with the logarithm
+    assert peaks[1] < 1.3 * peaks[0]
 
 
 class Page(HTMLParser):
