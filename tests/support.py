@@ -90,12 +90,26 @@ def has_bins(model):
     return isinstance(model, cgnb.KernelNB) or "kernel" in getattr(model, "kinds_", {}).values()
 
 
-def assert_as_one_fit(model, expected, rows, tolerance=1e-9):
-    """Of rows that came in parts. A kernel column's bins follow the order of the rows, so it agrees only closely."""
+def kernel_counts(model):
+    """Return what the kernel columns' bins hold, as 2 x columns x classes: their weights, and their effective rows."""
+    [histograms] = (part.statistics for part in model._model.parts if part.family.name == "kernel")
+    counts = histograms.table.sum_by_column(histograms.table.counts)
+    return np.array([counts, counts * histograms.per_weight])
+
+
+def assert_as_one_fit(model, expected, rows, tolerance=1e-9, other_bins=None):
+    """Assert that a model which learned its rows in parts has the counts and the answers of one fit.
+
+    Where kernel columns may have other edges than one fit gives them, `other_bins` bounds the mean difference in the
+    probabilities. Their counts must be the same even then.
+    """
     assert_array_equal(model.classes_, expected.classes_)
     assert_allclose(model.class_count_, expected.class_count_, rtol=tolerance)
     if has_bins(model):
-        assert np.abs(model.predict_proba(rows) - expected.predict_proba(rows)).mean() < 0.08
+        assert_allclose(kernel_counts(model), kernel_counts(expected), rtol=tolerance)
+    if has_bins(model) and other_bins is not None:
+        error = np.abs(model.predict_proba(rows) - expected.predict_proba(rows)).mean()
+        assert error < other_bins, error
         return
     for method in "predict_proba", "predict_joint_log_proba":
         assert_allclose(getattr(model, method)(rows), getattr(expected, method)(rows), rtol=tolerance, atol=tolerance)

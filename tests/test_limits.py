@@ -47,7 +47,6 @@ PAST_A_LIMIT = [
     "MixedNB(kinds={0: 'categorical'}).fit(np.arange(2**15)[:, None], np.arange(2**15))",
     "KernelNB().fit(rows(2**10, 2**12 + 1), ids)",
     "MixedNB(kinds=dict.fromkeys(range(2**12 + 1), 'kernel')).fit(rows(2**10, 2**12 + 1), ids)",
-    "KernelNB(bandwidth=1e-4).fit(np.arange(40000)[:, None] % 9973 + np.zeros(2), np.arange(40000) % 20000)",
     "GaussianNB().fit(rows(8, 2**10), [0, 1] * 4).explain(rows(2**19 + 1, 2**10))",
 ]
 

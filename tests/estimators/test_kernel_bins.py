@@ -7,9 +7,9 @@ from functools import reduce
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import with_gaps
+from support import kernel_counts, with_gaps
 
-from cgnb import KernelNB
+from cgnb import GaussianNB, KernelNB, WeightedNB
 
 N = 3000
 RNG = np.random.default_rng(0)
@@ -21,6 +21,7 @@ COLUMNS = {
     "a city": np.where(RNG.random(2 * N) < 0.1, RNG.uniform(25, 49, 2 * N), 40.7 + 0.002 * (NOISE + 4 * Y)),
     "a scaled flag": (RNG.random(2 * N) < 0.2 + 0.5 * Y) / 0.497 - 0.9,
     "zero-heavy": np.where(RNG.random(2 * N) < 0.4 + 0.4 * Y, 0, np.exp(NOISE + Y) / 1000),
+    "whole numbers": np.argsort(RNG.random(150)).reshape(2, -1)[Y ^ (NOISE > 1.5), RNG.integers(75, size=2 * N)] * 1.0,
     "ties": np.round(np.where(Y, NOISE / 2 + RNG.choice([-2, 2], 2 * N), 2 * NOISE)),
 }
 columns = pytest.mark.parametrize("x", [x[:, None] for x in COLUMNS.values()], ids=COLUMNS)
@@ -36,10 +37,17 @@ def streamed(X, y, size, model=None):
     return model
 
 
-def assert_as_good_as_one_fit(model, x):
-    assert_array_equal(model.class_count_, np.bincount(Y[:N]))
-    assert_allclose(model._model.family.statistics.table.counts.sum(axis=0), model.class_count_)
-    assert model.score(x[N:], Y[N:]) > KernelNB().fit(x[:N], Y[:N]).score(x[N:], Y[N:]) - 0.01
+def log_loss(model, x, y):
+    return -model.predict_log_proba(x)[np.arange(len(y)), y].mean()
+
+
+def assert_as_good_as_one_fit(model, x, y=Y):
+    """Of a model that has learned the first N rows, on the others."""
+    whole = KernelNB().fit(x[:N], y[:N])
+    assert_array_equal(model.class_count_, whole.class_count_)
+    assert_allclose(kernel_counts(model), kernel_counts(whole), rtol=1e-9)
+    assert model.score(x[N:], y[N:]) > whole.score(x[N:], y[N:]) - 0.01
+    assert log_loss(model, x[N:], y[N:]) < log_loss(whole, x[N:], y[N:]) + 0.02
 
 
 @columns
@@ -57,9 +65,10 @@ def test_shards_merge(x, sort):
     assert_as_good_as_one_fit(reduce(KernelNB.merge, [KernelNB().partial_fit(x[rows], Y[rows]) for rows in shards]), x)
 
 
-@columns
+@pytest.mark.parametrize("name", [name for name in COLUMNS if name != "whole numbers"])
 @pytest.mark.parametrize("size", [1, 300, N])
-def test_a_window_that_moves_on_from_wider_rows(x, size):
+def test_a_window_that_moves_on_from_wider_rows(name, size):
+    x = COLUMNS[name][:, None]
     wide = x.mean() + 100 * x.std() * NOISE[::-1, None][:N]
     model = KernelNB().fit(wide, Y[:N])
     for start in range(0, N, size):
@@ -71,15 +80,81 @@ def test_a_window_that_moves_on_from_wider_rows(x, size):
     assert_as_good_as_one_fit(model, x)
 
 
+@columns
+@pytest.mark.parametrize(("factor", "times"), [(1000, 1), (1000, 20), (0.001, 1), (2.54, 5)])
+def test_a_batch_in_the_wrong_unit_can_be_forgotten(x, factor, times):
+    wrong = factor * np.tile(x[N:], (times, 1)) * np.linspace(1, 1.01, N * times)[:, None], np.tile(Y[N:], times)
+    assert_as_good_as_one_fit(KernelNB().fit(x[:N], Y[:N]).partial_fit(*wrong).forget(*wrong), x)
+
+
 @pytest.mark.parametrize("weights", [np.ones(N), RNG.random(N)], ids=["equal", "unequal"])
-def test_rows_learned_in_place_reach_the_answers_of_the_general_merge(weights):
+def test_rows_learned_in_place_are_counted_as_one_fit_counts_them(weights):
+    """Up to 256 values stay exact, so the bins are those of one fit as soon as a batch has them redrawn."""
     X = with_gaps(np.column_stack(list(COLUMNS.values())))
-    live, merged = (KernelNB(missing="ignore").fit(X[:20], Y[:20], weights[:20]) for _ in range(2))
-    for i in range(20, 300):
+    live = KernelNB(missing="ignore").fit(X[:20], Y[:20], weights[:20])
+    for i in range(20, 250):
         live.learn_one(X[i].tolist(), int(Y[i]), float(weights[i]))
-        merged.partial_fit(X[[i]], Y[[i]], sample_weight=weights[[i]])
-    answers, expected = [list(live.predict_proba_one(x).values()) for x in X[-30:]], merged.predict_proba(X[-30:])
-    assert_allclose([answers, live.predict_proba(X[-30:])], [expected, expected], atol=1e-9)
+        if i % 5 == 0:
+            live.forget_one(X[i // 5 - 4].tolist(), int(Y[i // 5 - 4]), float(weights[i // 5 - 4]))
+    answers = [list(live.predict_proba_one(x).values()) for x in X[-30:]]
+    assert_allclose(answers, live.predict_proba(X[-30:]), atol=1e-9)
+    live.partial_fit(X[250:252], Y[250:252], sample_weight=weights[250:252])
+    whole = KernelNB(missing="ignore").fit(X[46:252], Y[46:252], weights[46:252])
+    assert_allclose(live.predict_proba(X[-30:]), whole.predict_proba(X[-30:]), atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1, 100, 20_000])
+def test_a_rare_class_in_a_narrow_range_is_found(size):
+    rng = np.random.default_rng(0)
+    y = (rng.random(20_000) < 0.005).astype(int)
+    x = np.where(y, rng.normal(990, 3, len(y)), rng.lognormal(6.5, 1, len(y)))[:, None]
+    inside, *outside = streamed(x, y, size).predict_proba([[990], [940], [1040]])[:, 1]
+    assert inside > 0.5  # The truth is 0.64.
+    assert max(outside) < 0.02
+
+
+@pytest.mark.parametrize(("n_classes", "size"), [(100, 1), (100, 500), (100, 20_000), (500, 20_000)])
+def test_one_column_separates_many_classes(n_classes, size):
+    rng, y = np.random.default_rng(0), np.arange(22_000) % n_classes
+    x = rng.normal(y, 0.15)[:, None]
+    ours, normals = streamed(x[2000:], y[2000:], size, KernelNB()), GaussianNB().fit(x[2000:], y[2000:])
+    assert ours.score(x[:2000], y[:2000]) > normals.score(x[:2000], y[:2000]) - 0.005
+
+
+@pytest.mark.parametrize("n_classes", [2, 50])
+def test_noise_gets_no_more_than_the_usual_bins(n_classes):
+    X = np.random.default_rng(0).normal(size=(N, 20))
+    assert KernelNB().fit(X, np.arange(N) % n_classes)._model.family.statistics.table.sizes.max() == 64
+
+
+@pytest.mark.parametrize("make", [KernelNB, lambda **priors: KernelNB(bandwidth=0.3, **priors)])
+@pytest.mark.parametrize("class_weights", [(0.51, 100.5), (0.51, 100), (1e-9, 3e-7)])
+def test_class_weights_change_only_the_priors(make, class_weights):
+    y, X = (np.arange(N) < 30).astype(int), np.c_[NOISE[:N], COLUMNS["zero-heavy"][:N]]
+    weighted = make().fit(X, y, np.take(class_weights, y))
+    assert_allclose(weighted.predict_proba(X), make(priors=weighted.class_prior_).fit(X, y).predict_proba(X), atol=1e-9)
+
+
+def test_balanced_weights_do_not_overfit_a_rare_class():
+    rng, y = np.random.default_rng(0), np.r_[np.arange(10_000) < 49, np.arange(2000) % 2].astype(int)
+    X = rng.normal(size=(len(y), 10)) + 0.6 * y[:, None]
+    weights = (5000 / np.bincount(y[:10_000]))[y[:10_000]]
+    assert WeightedNB().fit(X[:10_000], y[:10_000], weights).score(X[10_000:], y[10_000:]) > 0.76  # 0.83 is attainable.
+
+
+@pytest.mark.parametrize("weights", [RNG.integers(1, 9, N), RNG.uniform(1, 9, N)], ids=["whole", "fractions"])
+def test_only_whole_weights_are_frequencies(weights):
+    totals, squares = (np.bincount(Y[:N], weights**power) for power in (1, 2))
+    expected = totals if weights.dtype.kind == "i" else totals**2 / squares
+    model = KernelNB().fit(NOISE[:N, None], Y[:N], weights)
+    assert_allclose(kernel_counts(model)[1, 0], expected)
+    assert_allclose(kernel_counts(model.learn_one([0.0], 1, 0.5).forget_one([0.0], 1, 0.5))[1, 0], expected)
+    assert_allclose(
+        kernel_counts(
+            model.partial_fit([[0], [1]], [0, 1], sample_weight=[0.5, 7.5]).forget([[0], [1]], [0, 1], [0.5, 7.5])
+        )[1, 0],
+        expected,
+    )
 
 
 @pytest.mark.parametrize("rest", [0, np.nan, "light"])
@@ -113,13 +188,24 @@ def test_no_row_is_shown(n, values):
         assert not shown(model, values)
 
 
+@pytest.mark.parametrize("weights", [RNG.uniform(500, 1500, 200), RNG.integers(500, 1500, 200), np.full(200, 5)])
+def test_heavy_rows_are_not_shown(weights):
+    x, y, by_row = SALARIES[:200, None], Y[:200], KernelNB()
+    for row in zip(x.tolist(), y.tolist(), weights.tolist(), strict=True):
+        by_row.learn_one(*row)
+    shards = [KernelNB().partial_fit(x[i::4], y[i::4], sample_weight=weights[i::4]) for i in range(4)]
+    stored = [pickle.loads(pickle.dumps(shard)) for shard in shards]
+    for model in KernelNB().fit(x, y, weights), by_row, reduce(KernelNB.merge, shards), reduce(KernelNB.merge, stored):
+        assert not shown(model, SALARIES)
+
+
 @pytest.mark.parametrize("later", [0, 500])
 @pytest.mark.parametrize("one_row", [False, True])
 def test_a_value_is_shown_only_while_five_rows_have_it(later, one_row):
     value, x = 61_234.56, SALARIES[:, None]
-    for weight in 4, 5:
-        model = KernelNB().fit(np.r_[[[value]], x[:40]], np.r_[0, Y[:40]], np.r_[weight, np.ones(40)])
-        assert bool(shown(model, [value])) == (weight == 5)
+    for copies in 4, 5:
+        model = KernelNB().fit(np.r_[[[value]] * copies, x[:40]], np.r_[[0] * copies, Y[:40]])
+        assert bool(shown(model, [value])) == (copies == 5)
     streamed(x[40 : 40 + later], Y[40 : 40 + later], 50, model)
     assert not shown(model.forget_one([value], 0) if one_row else model.forget([[value]], [0]), [value])
 

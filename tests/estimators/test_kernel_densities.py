@@ -196,11 +196,23 @@ def test_limits():
         KernelNB().fit(np.zeros((2, 2**21 + 1)), [0, 1])
 
 
-def test_too_many_knots_are_refused_before_any_is_made():
-    X, y = RNG.random((1000, 20)), np.arange(1000)
-    tracemalloc.start()
-    with pytest.raises(ValueError, match="classes x knots"), pytest.warns(UserWarning, match="IDs"):
-        KernelNB(bandwidth=1e-9).fit(X, y)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 2**26  # the bins and the room to count them; the knots would take 2^31
+@pytest.mark.parametrize("bandwidth", [1e-9, 0.01, 100])
+def test_a_stated_bandwidth_takes_about_the_memory_of_the_default(bandwidth):
+    x, y, peaks = np.arange(9000)[:, None] % 1000, np.arange(9000) % 3000, []
+    for model in KernelNB(), KernelNB(bandwidth=bandwidth):
+        tracemalloc.start()
+        model.fit(x, y).predict(x[:1])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]
+
+
+def test_a_bandwidth_narrower_than_the_bins_is_still_that_of_a_normal_kernel(monkeypatch):
+    """Such a bandwidth is evaluated only at the bins' middles, once evenly spaced knots would make a large table."""
+    monkeypatch.setattr("cgnb._families.kernel.SMALL_TABLE", 0)
+    x = np.round(2 * TWO_MODES) + 0.3 * (np.arange(N) % 3 == 0) * Y
+    densities = np.column_stack([np.exp(-(((x[:300, None] - x[k == Y]) / 0.1) ** 2) / 2).mean(1) for k in (0, 1)])
+    x = np.r_[x, 100 + np.arange(300) // 10]  # These lie apart, and need the most knots.
+    model = KernelNB(bandwidth=0.1).fit(x[:, None], np.arange(len(x)) % 2)
+    assert model._model.family.slices == [None]
+    assert np.abs(model.predict_proba(x[:300, None]) - densities / densities.sum(axis=1)[:, None]).mean() < 0.003

@@ -190,7 +190,7 @@ def test_bins_that_are_emptied_go():
 def test_a_weight_of_two_takes_back_two_rows(make):
     X, y = blobs(40, 2, 2)
     model = make().fit(X, y).learn_one([0.5, 1], 0).learn_one([0.5, 1], 0).forget_one([0.5, 1], 0, 2)
-    assert_as_one_fit(model, make().fit(X, y), X, 1e-12)
+    assert_as_one_fit(model, make().fit(X, y), X, 1e-12, other_bins=0.003)
 
 
 @pytest.mark.parametrize("make", [cgnb.MixedNB, LinearDiscriminantAnalysis])
