@@ -22,6 +22,7 @@ from .._families.correlations import Correlations
 from .._families.kernel import Kernel
 from .._families.kinds import KINDS
 from .._families.mixtures import Mixtures
+from .._families.values import ExactValues
 from .._model import learning
 from .._model.model import Model, Recipe
 from .._tuning.folds import Random, Split, deal_rows
@@ -35,12 +36,25 @@ from .splitting import CrossValidated
 Key = TypeVar("Key", bound=str | int)
 
 
+def _value_weights(model: Model) -> dict[str | int, float]:
+    """Return the weight of each second vote by exact value, by its column's name or position."""
+    weights = model.background.value_weights
+    return (
+        {} if weights is None else {model.encoder.keys[j]: float(weights[j]) for j in np.flatnonzero(weights).tolist()}
+    )
+
+
 class WeightedNB(CrossValidated, MixedNB):
     """Naive Bayes for a raw table, with probabilities to act on: each column's vote is weighted by what it adds.
 
     Plain naive Bayes counts the same evidence once for each column that carries it. This model learns a weight for
     each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
     numbers kernel densities unless `kinds` says otherwise. It also learns whether a gap tells the class.
+
+    Numbers may be names, as postcodes and IDs are. So a kernel column in which over 20 values have five rows each, and
+    in which neighbouring values differ in their classes, also votes by exact value. No rarer value votes or is stored.
+    A kernel column that only rises or only falls through 50 rows or more is a clock: outside the range that training
+    saw, it does not vote. One step in 50 may go the other way. Give a column another kind to turn both off.
 
     The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
     65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again whenever an eighth of the rows
@@ -59,7 +73,8 @@ class WeightedNB(CrossValidated, MixedNB):
         Whether a few normal clusters for each class vote too, as one row of an explanation: "mixture term". They see
         curved boundaries, and classes with several clumps. Their centres are found whenever the weights are tuned,
         and meanwhile a row joins the nearest. It includes the terms of `correlations`, which in a very wide table
-        read only the mixture's columns unless that is set too.
+        read only the mixture's columns unless that is set too. From 2,000 rows, each kernel column's vote is also
+        corrected by two slopes, for what the other columns say.
     kinds : dict, optional
         From a column's name or position to its kind, as for MixedNB. Here the default for numbers is "kernel".
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
@@ -81,6 +96,9 @@ class WeightedNB(CrossValidated, MixedNB):
     ----------
     weights_ : ndarray of shape (n_features,)
         What each column's vote is multiplied by; never negative. A useless column gets little, and copies share.
+    value_weights_ : dict
+        For each numeric column that also votes by exact value, the weight of that vote. An explanation shows the sum
+        of a column's two votes.
     correlation_weights_ : dict
         The weight of each term over several columns, by its name. Empty without `correlations` or `mixtures`.
     biases_ : ndarray of shape (n_classes,)
@@ -122,7 +140,14 @@ class WeightedNB(CrossValidated, MixedNB):
     array([1. , 0.5, 0.5, 0. ])
     """
 
-    _recipe = Recipe(Reader("WeightedNB", raw=True, markers=True), Kernel, KINDS, (Correlations, Mixtures), True)
+    _recipe = Recipe(
+        Reader("WeightedNB", raw=True, markers=True),
+        Kernel,
+        KINDS,
+        (Correlations, Mixtures),
+        True,
+        companions=(ExactValues,),
+    )
     _draft_type = SamplingDraft
     alpha, var_smoothing, ddof = "auto", "auto", 0  # MixedNB's defaults: the weights do the tuning
 
@@ -130,6 +155,7 @@ class WeightedNB(CrossValidated, MixedNB):
         lambda model: model.calibration.weights[: model.encoder.schema.n_features],
         "What each column's vote is multiplied by.",
     )
+    value_weights_ = fitted[dict[str | int, float]](_value_weights, "The weight of each vote by exact value.")
     correlation_weights_ = fitted[dict[str, float]](
         lambda model: {term.name: term.weight for term in model.terms if term.name},
         "The weight of each term over several columns.",

@@ -31,6 +31,7 @@ class Background(NamedTuple):
     names: Columns
     declared: list[int]  # the columns whose kinds were stated
     row_weight: float  # that counts as one row: 1, unless the weights are too small to be frequencies
+    value_weights: Array | None = None  # of each column's vote by exact value, if any has one
 
     def describe(self, k: int, j: int | None = None) -> str:
         """A class, and one of the model's columns, for a message."""
@@ -108,6 +109,10 @@ class Family(Generic[S]):
 
     def check_can_learn(self) -> None:
         """Raise if the statistics cannot be merged or decayed."""
+
+    def stored_statistics(self) -> S:
+        """Return as much of the statistics as a file or a pickle may have."""
+        return self.statistics
 
     def subtract(self, taken: S, removal: Removal) -> S:
         """The statistics without those of some rows."""

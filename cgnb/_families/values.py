@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._data.batch import Batch
@@ -11,10 +13,15 @@ from .._statistics.values import ValueCounts
 from .._terms.base import Term
 from .._terms.live import Live
 from .._terms.values import ValueLookup
-from .base import Family, lazy
+from .base import Family
 
-LEAST_SURPRISE = 3.0  # standard deviations of chi-squared. Chance gives more to about one column in 200
-LEAST_EXCESS = 0.25  # of chi-squared over what chance gives. With less, four fifths of a value's vote would be noise
+
+class ValueVotes(NamedTuple):
+    """One column's share of a `ValueLookup`."""
+
+    values: Array
+    table: Array  # Values x classes.
+    totals: Array
 
 
 class ExactValues(Family[ValueCounts]):
@@ -30,7 +37,7 @@ class ExactValues(Family[ValueCounts]):
 
     @classmethod
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ValueCounts) -> ValueCounts:
-        return known.recounted(batch, np.flatnonzero(known.vote_weights).tolist(), n_jobs)
+        return known.recounted(batch, n_jobs)
 
     @classmethod
     def check_size(cls, n_classes: int, n_columns: int) -> None:
@@ -40,59 +47,41 @@ class ExactValues(Family[ValueCounts]):
     def blank(cls, weight: Array, n_columns: int) -> ValueCounts:
         return ValueCounts.empty(weight, n_columns)
 
-    def build_terms(self) -> list[Term]:
-        return list(self.lookups)
+    @property
+    def vote_weights(self) -> Array:
+        """Return the weight of each of its columns' second votes, which is 0 until tuning has given one."""
+        weights = self.background.value_weights
+        return np.zeros(len(self.columns)) if weights is None else weights[self.columns]
 
-    @lazy
-    def lookups(self) -> list[ValueLookup]:
-        """Return the one term of the columns that have a weight and a common value, or none."""
-        weights, shares = self.statistics.vote_weights, self.class_weights / self.class_weights.sum()
-        voting = {j: self.statistics.common_values(j) for j in np.flatnonzero(weights).tolist()}
-        voting = {j: common for j, common in voting.items() if len(common.values)}
+    def stored_statistics(self) -> ValueCounts:
+        """Return the statistics with the values of only the columns that vote by them."""
+        return self.statistics.keeping_values(self.vote_weights > 0)
+
+    def tabulate(self, j: int) -> ValueVotes:
+        """Return the unweighted votes of the common values of its column j."""
+        values, counts = self.statistics.common_values(j)
+        votes = kernels.value_votes(counts[:, 0] / self.row_weight, self.class_weights / self.class_weights.sum())
+        return ValueVotes(values, votes, counts[:, 0].sum(axis=1))
+
+    def build_terms(self) -> list[Term]:
+        voting = {j: self.tabulate(j) for j in np.flatnonzero(self.vote_weights).tolist()}
+        voting = {j: each for j, each in voting.items() if len(each.values)}
         if not voting:
             return []
-        term = ValueLookup(
-            columns=self.columns[list(voting)],
-            values=tuple(values for values, _ in voting.values()),
-            totals=tuple(counts[:, 0].sum(axis=1) for _, counts in voting.values()),
-            tables=tuple(kernels.value_votes(counts[:, 0] / self.row_weight, shares) for _, counts in voting.values()),
-            weight=weights[list(voting)],
-            is_second_vote=True,
-        )
-        return [term]
+        values, tables, totals = zip(*voting.values(), strict=True)
+        columns, weights = self.columns[list(voting)], self.vote_weights[list(voting)]
+        return [
+            ValueLookup(
+                columns=columns, values=values, tables=tables, totals=totals, weight=weights, is_second_vote=True
+            )
+        ]
 
     @property
     def can_be_live(self) -> bool:
         return True
 
     def live_terms(self) -> list[Term]:
-        arguments, weights = (self.statistics.tables, self.statistics.steps), self.statistics.vote_weights
+        form, arguments = kernels.LiveValues, (self.statistics.tables, self.statistics.steps)
         return [
-            Live(
-                columns=self.columns, weight=weights, is_second_vote=True, form=kernels.LiveValues, arguments=arguments
-            )
+            Live(columns=self.columns, weight=self.vote_weights, is_second_vote=True, form=form, arguments=arguments)
         ]
-
-    def find_names(self) -> Array:
-        """Return for each column whether many values are common, and say things that their neighbours do not."""
-        is_named = np.zeros(len(self.columns), bool)
-        for j, table in enumerate(self.statistics.tables):
-            if table.size >= kernels.LEAST_NAMED_VALUES:
-                n_rows = self.statistics.common_values(j).counts[:, 1]
-                is_named[j] = len(n_rows) >= kernels.LEAST_NAMED_VALUES and _neighbours_differ(n_rows)
-        return is_named
-
-
-def _neighbours_differ(n_rows: Array) -> bool:
-    """Return whether the classes' shares change from each value to the next by more than chance.
-
-    `n_rows` is values x classes. Each pair of neighbours is a table of two rows, whose chi-squared is added up.
-    """
-    lower, upper = n_rows[:-1], n_rows[1:]
-    n_lower, n_upper = lower.sum(axis=1, keepdims=True), upper.sum(axis=1, keepdims=True)
-    squares = (lower * n_upper - upper * n_lower) ** 2 / (n_lower * n_upper * np.maximum(lower + upper, 1))
-    n_both = (n_lower + n_upper).ravel()
-    chi_squared = squares.sum(axis=1) @ (1 - 1 / n_both)  # by chance, each pair now gives its degrees of freedom
-    chance = np.count_nonzero(lower + upper) - len(lower)
-    # The variance of chi-squared is twice its mean, and here half as much again, since each value is in two pairs.
-    return bool(chi_squared - chance > max(LEAST_SURPRISE * np.sqrt(3 * chance), LEAST_EXCESS * chance))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array
+from .._encoding.encoder import Encoder
 from .._statistics.base import widened
 from .._storage.state import State
 from .._terms.base import Term
 from .._terms.lookup import LevelLookup
 from .._terms.transforms import GAP
+from .corrections import Corrections
 
 # A weight keeps this many bits. That costs no accuracy, and one row seldom moves it, so it tells nothing of that row.
 BITS = 7
@@ -28,11 +30,18 @@ class Calibration(NamedTuple):
     weights: Array  # There is one for each vote: the columns' come first, and then the named terms'.
     biases: Array  # One is added to each class's log prior.
     gap_votes: Array | None = None  # Classes x columns x 2: the votes of a cell that is present, and of a missing one.
+    value_weights: Array | None = None  # There is one for each column's vote by exact value, if any has one.
+    corrections: Corrections | None = None
 
     @classmethod
-    def rounded(cls, weights: Array, biases: Array) -> Calibration:
+    def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
         """Return those weights and biases with too few digits to tell anything of one row."""
-        return cls(_round_to_bits(weights), _round_to_bits(biases, 1))
+        return cls(
+            _round_to_bits(weights),
+            _round_to_bits(biases, 1),
+            None,
+            None if value_weights is None else _round_to_bits(value_weights, 1),
+        )
 
     def gap_terms(self) -> list[Term]:
         if self.gap_votes is None:
@@ -40,21 +49,34 @@ class Calibration(NamedTuple):
         columns = np.flatnonzero(self.gap_votes.any(axis=(0, 2)))
         return [LevelLookup(columns=columns, transform=GAP, tables=tuple(self.gap_votes[:, j].T for j in columns))]
 
-    def weighted(self, terms: list[Term], n_features: int) -> list[Term]:
-        """Those terms, and then those of the gaps."""
-        named, terms = iter(self.weights[n_features:].tolist()), terms + self.gap_terms()
-        return [term.weighted(next(named) if term.name else self.weights[term.columns]) for term in terms]
+    def weighted(self, terms: list[Term], encoder: Encoder) -> list[Term]:
+        """Return those terms with their weights, and then the missing values' votes and the corrections."""
+        named, weighted = iter(self.weights[encoder.schema.n_features :].tolist()), []
+        for term in terms + self.gap_terms():
+            if term.is_second_vote:  # It has its own weights already.
+                weighted.append(term)
+            else:
+                weighted.append(term.weighted(next(named) if term.name else self.weights[term.columns]))
+        # The corrections lapse if one of their columns has since become another kind.
+        if self.corrections and all(encoder.encodings[j].kind == "kernel" for j in self.corrections.columns.tolist()):
+            weighted.append(self.corrections.term())
+        return weighted
 
     def with_classes(self, places: list[int], n_classes: int) -> Calibration:
         biases = widened(self.biases, places, n_classes)
         gap_votes = None if self.gap_votes is None else widened(self.gap_votes, places, n_classes)
-        return self._replace(biases=biases, gap_votes=gap_votes)
+        corrections = self.corrections and self.corrections.with_classes(places, n_classes)
+        return self._replace(biases=biases, gap_votes=gap_votes, corrections=corrections)
 
     def dump(self, state: State) -> None:
         state.put("vote_weights", self.weights)
         state.put("biases", self.biases)
         if self.gap_votes is not None:
             state.put("gap_votes", self.gap_votes)
+        if self.value_weights is not None:
+            state.put("value_weights", self.value_weights)
+        if self.corrections is not None:
+            self.corrections.dump(state.section("corrections"))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int, n_votes: int) -> Calibration:
@@ -62,4 +84,7 @@ class Calibration(NamedTuple):
         gap_votes = (
             state.floats("gap_votes", (n_classes, n_features, 2), signed=True) if state.has("gap_votes") else None
         )
-        return cls(weights, biases, gap_votes)
+        value_weights = state.floats("value_weights", (n_features,)) if state.has("value_weights") else None
+        section = state.section("corrections")
+        corrections = Corrections.restore(section, n_classes, n_features) if section.has("columns") else None
+        return cls(weights, biases, gap_votes, value_weights, corrections)

@@ -36,7 +36,7 @@ def importances(model: Model) -> Array:
             distances[term.columns] += term.column_weights * _between_gaps(model, priors)[term.columns]
         elif isinstance(term, ValueLookup):
             distances[term.columns] += term.column_weights * _between_values(model, term, priors)
-        elif term.name is None and not done[term.columns].all():
+        elif term.name is None and not term.is_second_vote and not done[term.columns].all():
             distances[term.columns] += term.column_weights * _distances(model, term, priors)
             done[term.columns] = True
     return distances / distances.sum() if distances.any() else distances + 1 / len(distances)

@@ -120,7 +120,10 @@ class Model:
     def background(self) -> Background:
         declared = [j for j, encoding in enumerate(self.encoder.encodings) if encoding.declared]
         names, row_weight = self.encoder.schema.columns, kernels.row_weight_of(self.typical_weight)
-        return Background(self.settings, self.priors, self.given, self.classes, names, declared, row_weight)
+        value_weights = None if self.calibration is None else self.calibration.value_weights
+        return Background(
+            self.settings, self.priors, self.given, self.classes, names, declared, row_weight, value_weights
+        )
 
     @lazy
     def families(self) -> list[Family]:
@@ -187,12 +190,7 @@ class Model:
         return self.weighted([term for family in self.families for term in family.posterior_terms])
 
     def weighted(self, terms: list[Term]) -> list[Term]:
-        """Return the terms with their learned weights, which second votes have already."""
-        if self.calibration is None:
-            return terms
-        first_votes = [term for term in terms if not term.is_second_vote]
-        second_votes = [term for term in terms if term.is_second_vote]
-        return second_votes + self.calibration.weighted(first_votes, self.encoder.schema.n_features)
+        return terms if self.calibration is None else self.calibration.weighted(terms, self.encoder)
 
     @lazy
     def ranges(self) -> Array | None:

@@ -28,8 +28,8 @@ def dump(model: Model, state: State) -> None:
     state.put("typical_weight", model.typical_weight)
     model.encoder.dump(state)
     state.put("overlays", {family.name: columns.tolist() for family, columns in overlays_of(model).items()})
-    for family, _, statistics in model.parts:
-        statistics.dump(state.section(family.name) if model.recipe.reader.raw else state)
+    for family in model.families:
+        family.stored_statistics().dump(state.section(family.name) if model.recipe.reader.raw else state)
     if model.peaks is not None and (peaks := coarse_peaks(model.peaks, model.weight)).any():
         state.put("peaks", peaks)
     if model.calibration is not None:

@@ -17,6 +17,8 @@ from .removal import Removal
 
 MOST_COUNTS = 2**22  # columns x values x classes, at 16 bytes each: 64 MB if every column fills its table
 MOST_VALUES = 2**18  # of one column. Every merge copies them
+LEAST_SURPRISE = 3.0  # standard deviations of chi-squared. Chance gives more to about one column in 200
+LEAST_EXCESS = 0.25  # of chi-squared over what chance gives. With less, four fifths of a value's vote would be noise
 N_ROWS, N_RISES, N_FALLS, FIRST, LAST = range(5)  # the fields of `Steps` in src/train/values.pxd
 
 
@@ -38,14 +40,13 @@ class ValueCounts(Statistics):
     weight: Array
     tables: tuple[kernels.ValueTable, ...]
     steps: Array  # columns x 5
-    vote_weights: Array  # that tuning gave each column's vote by exact value
 
     @classmethod
     def empty(cls, weight: Array, n_columns: int) -> Self:
         """Return the statistics of rows with that weight, in which every value was missing."""
         most_values = _most_values(len(weight), n_columns)
         tables = tuple(kernels.ValueTable(len(weight), most_values) for _ in range(n_columns))
-        return cls(weight, tables, np.tile([0, 0, 0, np.nan, np.nan], (n_columns, 1)), np.zeros(n_columns))
+        return cls(weight, tables, np.tile([0, 0, 0, np.nan, np.nan], (n_columns, 1)))
 
     @classmethod
     def from_batch(cls, batch: Batch, n_jobs: int | None, known: Self | None) -> Self:
@@ -55,17 +56,16 @@ class ValueCounts(Statistics):
         counts.count(batch, tuple(None if theirs.is_closed else ours for ours, theirs in pairs), True, n_jobs)
         return counts
 
-    def recounted(self, batch: Batch, positions: list[int], n_jobs: int | None) -> Self:
-        """Return the counts of some of its own rows at the common values of those columns, with all the rows' steps."""
+    def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
+        """Return the counts of some of its own rows at the values that are `names`, with all the rows' steps."""
         n_classes = len(batch.labels.classes)
         tables = [kernels.ValueTable(n_classes, 1)] * len(self.tables)
-        for j in positions:
-            values = self.common_values(j).values
+        for j, values in self.names.items():
             tables[j] = kernels.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
         steps = self.steps.copy()
         steps[:, FIRST:] = np.nan  # so that merging the folds adds no step between them
         counts = replace(self, weight=np.zeros(n_classes), tables=tuple(tables), steps=steps)
-        if positions:
+        if self.names:
             counts.count(batch, tuple(table if table.size else None for table in tables), False, n_jobs)
         else:
             counts.weight += np.bincount(batch.labels.codes.array(), batch.weights.values, n_classes)
@@ -85,6 +85,17 @@ class ValueCounts(Statistics):
         common = np.flatnonzero(counts[:, 1] @ np.ones(len(self.weight)) >= kernels.LEAST_VALUE_ROWS)
         common = common[np.argsort(values[common])]
         return CommonValues(values[common], counts[common])
+
+    @kernels.lazy
+    def names(self) -> dict[int, Array]:
+        """Return the common values of each column that has many, if they say things that their neighbours do not."""
+        sizes = [table.size for table in self.tables]
+        commons = {j: self.common_values(j) for j, size in enumerate(sizes) if size >= kernels.LEAST_NAMED_VALUES}
+        return {
+            j: values
+            for j, (values, counts) in commons.items()
+            if len(values) >= kernels.LEAST_NAMED_VALUES and _neighbours_differ(counts[:, 1])
+        }
 
     def copied_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[kernels.ValueTable, ...]:
         """Return new tables, in which class c is class places[c] and has its weights times the factor."""
@@ -135,31 +146,54 @@ class ValueCounts(Statistics):
         for j, place in enumerate(places):
             if place >= 0:
                 tables[place], moved.steps[place] = self.tables[j], self.steps[j]
-        return replace(moved, tables=tuple(tables), vote_weights=widened(self.vote_weights, places, n_columns))
+        return replace(moved, tables=tuple(tables))
+
+    def without_order(self) -> Self:
+        return replace(self, steps=self.empty(self.weight, len(self.tables)).steps)
+
+    def keeping_values(self, is_kept: Array) -> Self:
+        """Return the same steps, with the values of only those columns."""
+        nothing = kernels.ValueTable(len(self.weight), 1)
+        pairs = zip(self.tables, is_kept.tolist(), strict=True)
+        return replace(self, tables=tuple(table if keeps else nothing for table, keeps in pairs))
 
     def dump(self, state: State) -> None:
-        """Only the columns that vote keep their values."""
         state.put("weight", self.weight)
         state.put("steps", self.steps[:, :FIRST].copy())
-        state.put("vote_weights", self.vote_weights)
-        for j in np.flatnonzero(self.vote_weights).tolist():
-            values, counts = self.common_values(j)
-            state.put(f"{j}.values", values)
-            state.put(f"{j}.counts", counts)
+        for j, table in enumerate(self.tables):
+            if table.size:
+                values, counts = self.common_values(j)
+                state.put(f"{j}.values", values)
+                state.put(f"{j}.counts", counts)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         counts = cls.empty(state.floats("weight", (n_classes,)), n_features)
         counts.steps[:, :FIRST] = state.floats("steps", (n_features, FIRST))
-        tables, vote_weights = list(counts.tables), state.floats("vote_weights", (n_features,))
-        for j in np.flatnonzero(vote_weights).tolist():
+        tables = list(counts.tables)
+        for j in (j for j in range(n_features) if state.has(f"{j}.values")):
             values = state.floats(f"{j}.values", (None,), signed=True)
             state.require(bool((values[:-1] < values[1:]).all()), "exact values that do not ascend")
             stored = state.floats(f"{j}.counts", (len(values), 2, n_classes))
             tables[j] = kernels.table_of(values, stored, tables[j].most_values)
-        return replace(counts, tables=tuple(tables), vote_weights=vote_weights)
+        return replace(counts, tables=tuple(tables))
 
 
 def _most_values(n_classes: int, n_columns: int) -> int:
     """Return how many values each column's table may hold."""
     return min(max(MOST_COUNTS // (n_classes * n_columns), 1), MOST_VALUES)
+
+
+def _neighbours_differ(n_rows: Array) -> bool:
+    """Return whether the classes' shares change from each value to the next by more than chance.
+
+    `n_rows` is values x classes. Each pair of neighbours is a table of two rows, whose chi-squared is added up.
+    """
+    lower, upper = n_rows[:-1], n_rows[1:]
+    n_lower, n_upper = lower.sum(axis=1, keepdims=True), upper.sum(axis=1, keepdims=True)
+    squares = (lower * n_upper - upper * n_lower) ** 2 / (n_lower * n_upper * np.maximum(lower + upper, 1))
+    n_both = (n_lower + n_upper).ravel()
+    chi_squared = squares.sum(axis=1) @ (1 - 1 / n_both)  # by chance, each pair now gives its degrees of freedom
+    chance = np.count_nonzero(lower + upper) - len(lower)
+    # The variance of chi-squared is twice its mean, and here half as much again, since each value is in two pairs.
+    return bool(chi_squared - chance > max(LEAST_SURPRISE * np.sqrt(3 * chance), LEAST_EXCESS * chance))

@@ -30,7 +30,6 @@ def _add_exact_values(state: State) -> None:
         n_columns = state.array("kernel.sizes").size
         state.put("values.weight", state.array("kernel.weight"))
         state.put("values.steps", np.zeros((n_columns, 3)))
-        state.put("values.vote_weights", np.zeros(n_columns))
 
 
 def _keep_order_beside_month_names(state: State) -> None:

@@ -96,5 +96,13 @@ def _with_weights(model: Model, others: Calibration | None, share: float) -> Mod
     weights = ours.weights.copy()
     weights[shared] = (1 - share) * weights[shared] + share * others.weights[shared]
     biases = (1 - share) * ours.biases + share * others.biases
-    blended = Calibration(weights, biases) if share == 1 else Calibration.rounded(weights, biases)
+    value_weights = np.zeros(n_features)
+    for each, its_share in (ours, 1 - share), (others, share):
+        value_weights += 0 if each.value_weights is None else its_share * each.value_weights
+    blended = (
+        Calibration(weights, biases, None, value_weights)
+        if share == 1
+        else Calibration.rounded(weights, biases, value_weights)
+    )
+    blended = blended._replace(corrections=(others if share > 1 / 2 else ours).corrections)  # Their knots differ.
     return with_gap_votes(replace(model, calibration=blended))

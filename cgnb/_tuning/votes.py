@@ -91,9 +91,9 @@ class Votes(NamedTuple):
         return self.pull(proba * self.weights * (scores - (proba * scores).sum(axis=0)))
 
 
-def most_voted_rows(model: Model) -> int:
+def most_voted_rows(n_votes: int, n_classes: int) -> int:
     """Return how many rows' votes may be held at once."""
-    return min(MOST_ROWS, max(MOST_VOTES // (model.n_votes * len(model.classes)), LEAST_ROWS))
+    return min(MOST_ROWS, max(MOST_VOTES // (n_votes * n_classes), LEAST_ROWS))
 
 
 def in_proportion(weights: Array, codes: Array, class_weights: Array) -> Array:

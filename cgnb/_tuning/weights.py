@@ -16,6 +16,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._encoding.cells import Cells
+from .._encoding.coded import CodedRows
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration
@@ -27,8 +28,10 @@ from .._statistics.bundle import Bundle
 from .._statistics.histograms import BINS
 from .._statistics.row_counts import RowCounts
 from .clustering import find_clusters
+from .corrections import fit_corrections
 from .folds import Random, Split, training_statistics
 from .optimiser import fit_temperature, fit_weights
+from .values import add_value_votes, find_named_columns, spread_weights
 from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
 MOST_REPEATS = 4  # A splitter that holds rows out many times is followed until each was, on average, this often.
@@ -123,7 +126,9 @@ class HeldOut:
         settings = {**model.settings, "priors": None}
         self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
+        self.named = find_named_columns(model)  # Their second votes follow the model's own.
         self.blocks: list[Votes] = []
+        self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
         self.spare: list[Iterator[Votes]] = []  # These votes are cast only once the weights are known.
         self.learns_biases = True
 
@@ -134,9 +139,10 @@ class HeldOut:
             return
         codes, weights = batch.labels.codes.array(), batch.weights.values
         is_free = np.ones(len(codes), bool) if weights is None else weights > 0
-        n_rows, most = int(is_free.sum()), most_voted_rows(model)
+        n_votes = model.n_votes + len(self.named)
+        n_rows, most = int(is_free.sum()), most_voted_rows(n_votes, len(model.classes))
         n_spare = 0
-        if min(n_rows, most) < ROWS_PER_PARAMETER * (model.n_votes + len(model.classes)):
+        if min(n_rows, most) < ROWS_PER_PARAMETER * (n_votes + len(model.classes)):
             most = min(most, n_rows - n_rows // 5) if n_rows >= MOST_SPARE_ROWS else most
             n_spare = min(n_rows - most, MOST_SPARE_ROWS, 4 * most)
         chosen, evidence = choose_rows(batch, np.flatnonzero(is_free), most, model.weight, random)
@@ -149,13 +155,24 @@ class HeldOut:
             if not len(places):
                 continue
             voter = FoldVoter(fold, self.log_priors, self.rows.n_jobs)
-            self.blocks += voter.vote(numbers.take(places), codes[chosen[places]], evidence[places])
+            own = numbers.take(places)
+            self.blocks += self.cast_votes(voter, fold, own, codes[chosen[places]], evidence[places])
+            if model.settings["mixtures"]:
+                self.numbers.append(own.array)
             if n_spare > 0 and len(spare):
                 spare, spare_evidence = choose_rows(batch, spare, n_spare, model.weight, random)
-                self.spare.append(voter.vote(self.rows.read_table().take(spare), codes[spare], spare_evidence))
+                own = self.rows.read_table().take(spare)
+                self.spare.append(self.cast_votes(voter, fold, own, codes[spare], spare_evidence))
                 n_spare -= len(spare)
             if (n_left := n_left - len(places)) <= 0:
                 break
+
+    def cast_votes(
+        self, voter: FoldVoter, fold: Model, rows: CodedRows, truth: Array, evidence: Array
+    ) -> Iterator[Votes]:
+        """Yield a fold's votes on those rows, with the named columns' second votes."""
+        blocks = voter.vote(rows, truth, evidence)
+        return add_value_votes(blocks, fold, self.named, rows.array) if len(self.named) else blocks
 
     def fold_models(self, splits: Iterable[Split]) -> Iterator[tuple[Array, Model]]:
         """Yield each split's held-out rows, and the model of its training rows."""
@@ -182,4 +199,11 @@ class HeldOut:
             return Calibration(np.ones(n_votes), np.zeros(n_classes))
         if self.spare:
             point = fit_temperature(point, (votes for fold in self.spare for votes in fold))
-        return Calibration.rounded(point[:n_votes], point[n_votes:])
+        weights, of_values, biases = np.split(point, [n_votes, n_votes + len(self.named)])
+        value_weights = spread_weights(self.named, of_values, self.model.encoder.schema.n_features)
+        calibration = Calibration.rounded(weights, biases, value_weights)
+        if not self.numbers or self.spare:  # Rows that are too few for the weights have nothing left to correct with.
+            return calibration
+        return calibration._replace(
+            corrections=fit_corrections(self.model, self.blocks, point, np.vstack(self.numbers))
+        )

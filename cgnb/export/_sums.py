@@ -143,8 +143,8 @@ class Sums:
             return x, None
         self.count_refusals(where(valid, 0, where(missing(raw), 0, 1)))
         if self.ranges is not None and term.transform == IDENTITY and np.isfinite(self.ranges[term.columns]).any():
-            lows, highs = self.ranges[term.columns].T.clip(-LARGEST, LARGEST)  # SQL has no literal for infinity.
-            lasts: Array = np.where(highs < LARGEST, np.nextafter(highs, -LARGEST), highs)
+            ends = self.ranges[term.columns]
+            lows, lasts = ends[:, 0].clip(-LARGEST), np.nextafter(ends[:, 1], -np.inf)  # SQL cannot write infinity.
             votes = Cellwise("at_most", raw, lasts) & Cellwise("at_most", lows, raw)
             return x if fill_values is None else where(votes, x, fill_values), where(votes, 1, 0)
         return x if fill_values is None else where(missing(raw), fill_values, x), where(missing(raw), 0, 1)

@@ -106,6 +106,7 @@ cdef class MixtureTerm(Term):
         cdef Py_ssize_t i, j
         for j in range(self.form.width):
             loops.widen(rows.column(self.column(self.curves.sources[j])), first, n, work.panel)
+            self.apply_range(self.curves.sources[j], work.panel, n)
             for i in range(n):
                 work.spare[i * MOST_COORDINATES + j] = self.curves.at(j, work.panel[i])
         loops.add_mixture(&self.form, work.spare, n, scores, TILE)

@@ -86,6 +86,8 @@ cdef class Term(Owner):
     # Up to PANEL of this term's columns from `col` on, transformed, TILE apart.
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil
+    # If this term's column j is a clock, make those of its n values missing that are outside its range.
+    cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil
     # Add to each class's score.
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil
     # Add to each class's run of TILE scores.

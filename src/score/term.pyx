@@ -178,7 +178,7 @@ cdef class Term(Owner):
 
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t j
         if self.columns == NULL:
             rows.by_columns(first, n, col, width, stage, panel, ahead)
         else:
@@ -188,9 +188,13 @@ cdef class Term(Owner):
             for j in range(width):
                 transform_run(panel + j * TILE, n, self.transform)
         for j in range(width if self.ranges else 0):
-            if self.ranges[col + j].high < INFINITY:
-                for i in range(j * TILE, j * TILE + n):
-                    panel[i] = within(self.ranges[col + j], panel[i])
+            self.apply_range(col + j, panel + j * TILE, n)
+
+    cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
+        if self.ranges != NULL and self.ranges[j].high < INFINITY:
+            for i in range(n):
+                values[i] = within(self.ranges[j], values[i])
 
     # What a form supplies. `cells` comes from `cells_of`, and scores have room for `padded` classes.
 
