@@ -146,7 +146,7 @@ class Sums:
             ends = self.ranges[term.columns]
             lows, lasts = ends[:, 0].clip(-LARGEST), np.nextafter(ends[:, 1], -np.inf)  # SQL cannot write infinity.
             votes = Cellwise("at_most", raw, lasts) & Cellwise("at_most", lows, raw)
-            return x if fill_values is None else where(votes, x, fill_values), where(votes, 1, 0)
+            return x if fill_values is None else where(votes, raw, fill_values), where(votes, 1, 0)
         return x if fill_values is None else where(missing(raw), fill_values, x), where(missing(raw), 0, 1)
 
     def avoid_overflow(self, safe_range: SafeRange, x: Node, saturates: bool = False) -> Node:
