@@ -12,11 +12,11 @@ import numpy as np
 from .._data.checks import Array, shown
 from .._data.labels import Classes, Labels
 
-CALIBRATION_BINS = 10
+CALIBRATION_BINS = 10  # The curve has a point for each tenth, as is usual.
 MAX_NEW_LABELS = 1000  # With more unknown labels than this, y is surely the wrong column.
 MIN_PROBABILITY = sys.float_info.epsilon  # scikit-learn's log-loss clips here.
 SKETCH_SIZE = 4096  # This keeps one curve's areas within 1e-3. The errors of several curves average out.
-MIN_SKETCH_SIZE = 32
+MIN_SKETCH_SIZE = 32  # This applies from about 16,000 classes up.
 BELOW_ALL = -1.0  # In a class's sketch of the other rows, this takes the place of a member's probability.
 
 

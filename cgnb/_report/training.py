@@ -17,14 +17,13 @@ from .._terms.transforms import IDENTITY, Transform
 from .changes import MIN_EFFECT, STANDARD_ERRORS, Change, has_changed, percent
 
 COMPARED_CATEGORIES = 30  # The commonest are compared one by one, and the others as one.
-DRAWN_CATEGORIES = 7  # This many categories, or bars, fit a card of the page.
-DRAWN_BARS = 24
+DRAWN_CATEGORIES, DRAWN_BARS = 7, 24  # This many fit a card of the page.
 TAIL = 0.01  # The outermost bar on each side takes in this share of the values.
 MIN_SPREAD_FACTOR = 1.5  # A deviation must grow or shrink by this factor.
 # Values are as good as beyond training's range where they are this many times commoner than any class had them. So a
 # stray outlier in training hides nothing, and yet no part of a class that has a thousandth of its rows is beyond.
 BEYOND_RANGE_FACTOR = 1000
-# The same factor for a bound from the moments alone. It is smaller because real tails lie far below that bound.
+# This is that factor over a bound from the moments alone. It is smaller, since real tails lie far below the bound.
 BEYOND_BOUND_FACTOR = 10
 FLOAT32_ROUNDING = 1e-6  # A constant that passed through float32 moves by less than this share of itself.
 

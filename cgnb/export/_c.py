@@ -223,7 +223,7 @@ class Writer:
 
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.schedule, self.name = program, program.schedule, name
-        self.tables: dict[str, str] = {}  # declarations by name
+        self.tables: dict[str, str] = {}  # These are the declarations, by name.
         self.table_names: dict[tuple[str, str], str] = {}
         stored = filter(self.is_stored, self.schedule.nodes)
         self.names = {node: f"v{n}" for n, node in enumerate(stored)}

@@ -35,7 +35,7 @@ try:
 except ImportError as error:
     raise ImportError("An export to ONNX needs onnx: install cgnb with its `onnx` extra.") from error
 
-OPSET, IR_VERSION = 17, 8
+OPSET, IR_VERSION = 17, 8  # These came with ONNX 1.12, so that older runtimes can load a model of numbers.
 TEXT_OPSET, TEXT_IR_VERSION = 20, 9  # RegexFullMatch came with these.
 ML_OPSET = 2  # LabelEncoder needs this version of the domain ai.onnx.ml.
 MAX_NUMBERS = 2**28 - 2**20  # A protocol buffer holds 2 GB, of which this leaves 8 MB for the nodes.
