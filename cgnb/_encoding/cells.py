@@ -14,6 +14,7 @@ import numpy as np
 from .._data.checks import Array, is_date, is_missing, shown
 from .._data.levels import Level, Levels, can_be_level, level_of, spelling
 from .._data.tables import PART_CELLS, Table
+from .._data.words import is_list
 from .._runtime.dispatch import kernels
 from .._runtime.reporting import warn
 from .._terms.transforms import IDENTITY
@@ -31,9 +32,9 @@ class TableLevels(LevelReader):
         self.table, self.j, self.encoding = table, j, encoding
 
     def check(self, cells: list[object], rows: list[int]) -> None:
-        """Raise for a cell that can be no level."""
+        """Raise for a cell that can be no level. A column that is still open may turn out to hold lists."""
         for cell, i in zip(cells, rows, strict=True):
-            if type(cell) is not str and not can_be_level(cell):
+            if type(cell) is not str and not can_be_level(cell) and not (self.encoding.kind is None and is_list(cell)):
                 self.table.number(cell, i, self.j)
 
 
@@ -118,14 +119,18 @@ class Cells:
 
         return self.coded(places, reader, checked=True)
 
-    def encodings_found(self) -> tuple[Encoding, ...]:
-        """Return the encodings with the odd cells and the levels that were read, in the order of their codes."""
+    def encodings_found(self, weights: Array | None = None) -> tuple[Encoding, ...]:
+        """Return the encodings with the odd cells and the levels that were read, in the order of their codes.
+
+        An odd cell in a row of weight 0 is not counted.
+        """
         found = [each._replace(odd=OddCells()) if each.odd.n_cells else each for each in self.encodings]
         for j, new in self.new_levels.items():
             found[j] = found[j]._replace(levels=Levels(new.levels))
-        for j, rows in self.odd_rows.items():
-            first = f"{shown(self.table.column(j).cell(min(rows)))} at {self.table.place(min(rows), j)}"
-            found[j] = found[j]._replace(odd=OddCells(len(rows), first))
+        for j, odd_rows in self.odd_rows.items():
+            if rows := sorted(i for i in odd_rows if weights is None or weights[i] > 0):
+                first = f"{shown(self.table.column(j).cell(rows[0]))} at {self.table.place(rows[0], j)}"
+                found[j] = found[j]._replace(odd=OddCells(len(rows), first))
         return tuple(found)
 
     def coded(

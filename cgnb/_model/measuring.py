@@ -44,7 +44,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, guides)
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
-    encoder = replace(encoder, encodings=cells.encodings_found())
+    encoder = replace(encoder, encodings=cells.encodings_found(batch.weights.values))
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
     encoder = _with_sorted_levels(pruned_encoder(model, known))
     for j in (j for j, choice in enumerate(choices) if choice.stays_open):

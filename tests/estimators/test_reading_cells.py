@@ -216,3 +216,21 @@ def test_a_category_is_found_by_a_value_that_another_reader_typed():
 def test_intervals_with_one_start_stay_two_categories():
     X, model = frame(np.where(Y, "2021-01-01/2021-01-31", "2021-01-01/2021-06-30")), MixedNB(kinds={"c": "categorical"})
     assert model.partial_fit(X[Y == 0], Y[Y == 0]).partial_fit(X[Y == 1], Y[Y == 1]).score(X, Y) == 1
+
+
+@pytest.mark.parametrize("Model", [MixedNB, WeightedNB])
+def test_lists_may_start_empty_in_one_row_learning(Model):
+    model = Model().learn_one({"c": None}, 0).learn_one({"c": []}, 1)
+    for tags, label in zip(TAGS[:100], Y[:100], strict=True):
+        model.predict_one({"c": tags})
+        model.learn_one({"c": tags}, label)
+    assert model.kinds_ == {"c": "text"} and model.score(frame(TAGS), Y) > 0.7
+
+
+@pytest.mark.parametrize("Model", [MixedNB, WeightedNB])
+def test_an_odd_cell_of_weight_0_leaves_no_trace(Model):
+    X, weights = frame(["lots", *map(str, AMOUNTS[1:])]), np.arange(N) > 0
+    whole, streamed = Model().fit(X, Y, weights), Model().fit(iter([X[:300], X[300:]]), Y, weights)
+    for model in whole, streamed, Model().partial_fit(X, Y, sample_weight=weights):
+        with pytest.raises(ValueError, match="'lots' at row 0"):
+            model.predict(X)
