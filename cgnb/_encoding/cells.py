@@ -84,12 +84,14 @@ class KnownLevels(TableLevels):
 
 
 class Cells:
-    """One raw table's columns, read as their encodings say."""
+    """One raw table's columns, read as their encodings say. In training rows, an odd cell is a missing value."""
 
-    def __init__(self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None) -> None:
+    def __init__(
+        self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None, is_training: bool = False
+    ) -> None:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_levels: dict[int, NewLevels] = {}
-        self.is_training, self.is_bounded = False, True
+        self.is_training, self.is_bounded = is_training, True
         self.odd_rows: dict[int, set[int]] = {}  # A column may be read more than once.
 
     def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None, bounded: bool = True) -> CodedTable:

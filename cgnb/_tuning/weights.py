@@ -82,7 +82,7 @@ class TuningRows:
 
     def __init__(self, model: Model, batch: Batch, plan: Plan) -> None:
         self.batch, self.random, self.n_jobs = batch, plan.make_random(), plan.n_jobs
-        self.cells = Cells(batch.table, model.encoder.encodings, plan.n_jobs)
+        self.cells = Cells(batch.table, model.encoder.encodings, plan.n_jobs, is_training=True)
         self.read_table = partial(self.cells.for_scoring, False)  # A row of weight 0 may hold an unknown category.
 
     def read(self, columns: Array | None = None) -> Batch:
