@@ -94,7 +94,7 @@ class CellCounts(NamedTuple):
     @classmethod
     def of_entries(cls, entries: Entries) -> CellCounts:
         bound, n_needed = ALL_HASHES, SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
-        if entries.size > n_needed:  # this spares a sort of them all
+        if entries.size > n_needed:  # This spares a sort of them all.
             bound = int(np.partition(entries.hashes, n_needed)[n_needed])
         return cls._sampled([entries], bound, (Piece(entries),) if entries.size else ())
 
@@ -128,6 +128,7 @@ class CellCounts(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
+        """Whether all the entries are known, and not only the sample."""
         return self.pieces is not None
 
     @property
@@ -137,7 +138,7 @@ class CellCounts(NamedTuple):
 
     @property
     def is_past_cap(self) -> bool:
-        """The sample tells, since its cells are a known share of all. So the batches play no part in this either."""
+        """Whether the cells are too many to keep. The sample tells, since it is a known share of them."""
         if self.pieces is None or not self.is_sampled:
             return self.pieces is None
         cells, share = self.sampled_cells()[0], self.bound / ALL_HASHES
@@ -145,6 +146,7 @@ class CellCounts(NamedTuple):
 
     @property
     def is_unweighted(self) -> bool:
+        """Whether each entry weighs as much as its number of rows."""
         return all((piece.entries.n_rows == piece.entries.weights).all() for piece in reversed(self.pieces or ()))
 
     def capped(self) -> CellCounts:
@@ -172,7 +174,7 @@ class CellCounts(NamedTuple):
         return sum(others, first)
 
     def merge(self, other: CellCounts) -> CellCounts:
-        """Pieces of about the same size are summed, so that a small batch does not cost as much as all the rows."""
+        """Return the counts of both. Only pieces of about one size are summed, so that a small batch costs little."""
         pieces = None
         if self.pieces is not None and other.pieces is not None:
             stack = list(self.pieces)
@@ -184,17 +186,17 @@ class CellCounts(NamedTuple):
         return self._sampled([self.sample, other.sample], min(self.bound, other.bound), pieces)
 
     def subtract(self, other: CellCounts) -> CellCounts:
-        """Both must be complete."""
+        """Return these counts without the other's rows. Both must be complete."""
         taken = other.entries()
         negative = taken._replace(n_rows=-taken.n_rows, weights=-taken.weights)
         return self.of_entries(Entries.summed([self.entries(), negative]))
 
     def scaled(self, factor: float) -> CellCounts:
-        """The weights fade, and the numbers of rows stay."""
+        """Return the counts with their weights multiplied by the factor. The numbers of rows stay."""
         return self._changed(lambda entries: entries._replace(weights=entries.weights * factor))
 
     def with_classes(self, places: list[int]) -> CellCounts:
-        """Class c becomes class places[c], or is dropped for -1."""
+        """Return the counts with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):
             return self
         new = np.array(places)

@@ -71,6 +71,11 @@ class Encoding(NamedTuple):
         return self.reads in ("numbers", "flags")
 
     @property
+    def matches_loosely(self) -> bool:
+        """Whether a cell also matches a category by its value, and not only as it is spelled."""
+        return not self.exact
+
+    @property
     def conventions(self) -> tuple[str, ...]:
         """Those that it could have."""
         return ORDERS if self.kind == "date" else MARKS if self.reads == "numbers" else ()

@@ -19,15 +19,18 @@ from .._encoding.encoder import Encoder
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
 from .._model import learning
+from .._model.converting import refuse_ambiguity
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
 from .._runtime.locks import updating
+from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
 
 LEARN, FORGET = 1, -1
+PATIENT_DIGITS = 3  # Hourly dates in their order show which part is the day within 300 rows.
 
 
 class StreamingEstimator(Estimator):
@@ -202,6 +205,7 @@ class StreamingEstimator(Estimator):
             new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
             if known is not None:
                 _warn_of_new_odd_cells(old or known, summary, new)
+            _warn_of_open_conventions(old, new)
             self._model = self._finish_change((new if declared is None else _declare(new, declared)).check())
 
     def _finish_change(self, model: Model) -> Model:
@@ -377,6 +381,18 @@ def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
         for before, added, after in columns
         if after.odd.n_cells > before.odd.n_cells
     )
+
+
+def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
+    """Warn if a column is still missing for its ambiguity when the rows reach 1,000, and then each power of ten."""
+    if not new.cell_counts:
+        return
+    before, after = (len(str(int(min(sum(each.weight.tolist()), 1e18)))) if each else 0 for each in (old, new))
+    if after > max(before, PATIENT_DIGITS):
+        try:
+            refuse_ambiguity(new)
+        except ValueError as error:
+            warn(f"{error} Until a cell tells, the column is missing.")
 
 
 def _declare(model: Model, declared: Classes) -> Model:

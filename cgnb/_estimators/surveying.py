@@ -128,7 +128,7 @@ def survey(estimator: MixedNB, X: TableLike, y: ColumnLike, sample_weight: Colum
     Survey
         `merge(other)` gives the survey of both sets of rows. `fit(X, y, sample_weight=None)` trains a new estimator on
         one partition, and those estimators `merge` into the model of one `fit`. A survey has a bounded size, and can be
-        pickled to travel between workers. Unlike a model, it holds some cells of each column of text, so do not keep it.
+        pickled to travel between workers. Unlike a model, it holds cells of each column of text, so do not keep it.
 
     Examples
     --------

@@ -42,7 +42,7 @@ class CategoryTables:
         self.encoding, self.exported = encoding, exported
         self.n_categories = len(encoding.levels)
         self.missing, self.unseen, self.doubtful = range(self.n_categories, self.n_categories + 3)
-        self.matches_loosely = not encoding.exact  # If not, a text matches only as it is spelled.
+        self.matches_loosely = encoding.matches_loosely  # If not, a text matches only as it is spelled.
         self.has_numbers, self.has_dates = bool(encoding.levels.by_number), bool(encoding.levels.by_date)
 
     def find_code(self, cell: object) -> int:

@@ -161,6 +161,11 @@ def test_a_column_is_missing_until_a_cell_settles_its_convention(kinds):
     assert_allclose(model.predict_proba(rows), whole.predict_proba(rows))
 
 
+def test_a_convention_that_stays_open_gives_a_warning():
+    with pytest.warns(UserWarning, match="ambiguous.*the column is missing"):
+        MixedNB().partial_fit(column(COLUMNS["day"][0][:100] * 10), np.tile(Y[:100], 10))
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [("{}.100", "{}.100,50"), ("13/01/20{:02}", "01/13/20{:02}"), ("{} kg", "{} lb"), ("{}", "ward {0} of {0}")],
