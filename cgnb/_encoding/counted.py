@@ -149,6 +149,11 @@ class CellCounts(NamedTuple):
         """Whether each entry weighs as much as its number of rows."""
         return all((piece.entries.n_rows == piece.entries.weights).all() for piece in reversed(self.pieces or ()))
 
+    def has_only_numbers(self, least_rows: int) -> bool:
+        """Return whether the sample has more than so many rows, and no text."""
+        has_text = any(isinstance(cell, str) for cell in self.sample.cells)
+        return not has_text and self.sample.n_rows.sum() > least_rows
+
     def capped(self) -> CellCounts:
         """Return the same counts, or only their sample if they are past the cap."""
         return self._replace(pieces=None) if self.is_past_cap else self

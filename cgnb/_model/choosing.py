@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch, Schema
-from .._data.checks import Array, Settings
+from .._data.checks import Array, Settings, is_missing
 from .._data.columns import Column, values_of
 from .._encoding.conventions import ALLOWS, Evidence, ambiguous
 from .._encoding.counted import CellCounts
@@ -20,8 +20,11 @@ from .model import Recipe
 # A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
 LOOK_RUNS, LOOK_SHARE, LOOK_ROWS = 16, 1 / 32, 1024
 LOOK_CELLS = 256  # With no more distinct cells in a first look, categories are likely, and deciding is quick.
-GUESSED_CELLS = 48  # A guess needs no more, since the half that it may get is more than a few categories.
+GUESSED_CELLS = 48  # A guess examines from half as many cells up to so many, which is more than a few categories.
 CONTRARY_ROWS = 8  # Fewer cells with another convention are taken for slips, and so are odd cells.
+# Python's integers may be the first cells of a column such as 10, 12, "XL". They are counted for only so many rows, and
+# in a table of at most so many columns, so that typed rows pay for it once and briefly.
+MIXED_ROWS, MIXED_COLUMNS = 256, 64
 TEXT_TYPES = "text", "bytes", "objects"
 
 
@@ -97,7 +100,8 @@ class Chooser(NamedTuple):
             return self.keep(j, batch, encoding)
         column = batch.table.readable_column(j)
         typed = typed_kind(column, weights, self.recipe.family.name)
-        if typed == "text" or (typed is not None and old.kind is None and old_counts is None):
+        is_first = old.kind is None and old_counts is None
+        if typed == "text" or (typed is not None and is_first and (encoding.declared or not _may_be_mixed(batch, j))):
             return Choice(encoding if encoding.declared else self.start(typed))
         needs_no_counts = not encoding.declared and weights is None and old_counts is None
         if needs_no_counts and old.provisional:
@@ -172,6 +176,14 @@ class Chooser(NamedTuple):
                 f"The model has read {batch.table.column_name(j)} with {encoding.convention!r}, but these rows need "
                 f"{shown!r}. It no longer has the earlier cells: train again, or set kinds."
             )
+
+
+def _may_be_mixed(batch: Batch, j: int) -> bool:
+    """Return whether a column holds only a few of Python's integers so far, among which words may follow."""
+    table, column = batch.table, batch.table.column(j)
+    if column.holds != "objects" or table.n_rows > MIXED_ROWS or table.n_cols > MIXED_COLUMNS:
+        return False
+    return [type(cell) for cell in column.examples(batch.weights.values) if not is_missing(cell)] == [int]
 
 
 def _has_weight(batch: Batch) -> Array | None:

@@ -23,7 +23,7 @@ from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
 from .._runtime.dispatch import kernels
 from .._statistics.counts import CategoryCounts
-from .choosing import Chooser
+from .choosing import MIXED_ROWS, Chooser
 from .gaps import with_gap_votes
 from .layout import statistics_among, with_encoder
 from .model import Model, Part
@@ -54,6 +54,7 @@ def counts_of(model: Model, j: int) -> CellCounts | None:
 
 
 def revisable_columns(model: Model) -> list[int]:
+    """Return the columns that more rows may show to be read in another way."""
     return [j for j, encoding in enumerate(model.encoder.encodings) if encoding.provisional or j in model.cell_counts]
 
 
@@ -81,6 +82,7 @@ class Joint(NamedTuple):
     unrevised: dict[int, float]
 
     def apply(self, merged: Model) -> Model:
+        """Return the model of those rows with that knowledge."""
         if not self.counts and not self.unrevised and not merged.unrevised:
             return merged
         return replace(with_counts(merged, self.counts), unrevised=self.unrevised)
@@ -95,17 +97,15 @@ def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, 
     joint = Joint({}, {})
     if not (columns := sorted({*revisable_columns(ours), *revisable_columns(theirs)})):
         return ours, theirs, joint
-    chooser, total = (
-        Chooser.of(ours.recipe, theirs.settings, ours.encoder.schema),
-        ours.weight.sum() + theirs.weight.sum(),
-    )
+    chooser = Chooser.of(ours.recipe, theirs.settings, ours.encoder.schema)
+    total = ours.weight.sum() + theirs.weight.sum()
     for j in columns:
         old, new = ours.encoder.encodings[j], theirs.encoder.encodings[j]
         share = ours.unrevised.get(j, 0)
         are_derived = old.provisional and new.provisional and j not in ours.cell_counts and j not in theirs.cell_counts
         if not (are_derived and _only_repeats(new, old)):
             share += theirs.weight.sum() / (total or 1)
-        is_due = new.kind is None or not _reads_alike(old, new) or (revises and share >= REVISED_SHARE)
+        is_due = not _reads_alike(old, new) or (revises and share >= REVISED_SHARE)
         if share and not is_due:
             joint.unrevised[j] = share
         if are_derived and not is_due:
@@ -146,7 +146,7 @@ def counts_left(ours: Model, theirs: Model) -> Joint:
 
 
 def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Model:
-    """Return the model with those counts, apart from any that are past the cap or that its statistics repeat."""
+    """Return the model with those counts, apart from any that are past a cap or that its statistics repeat."""
     if not new_counts:
         return model
     kept, encodings = dict(model.cell_counts), list(model.encoder.encodings)
@@ -155,6 +155,8 @@ def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Mo
         is_inferred = counts is not None and encodings[j].kind == "categorical" and not encodings[j].declared
         encodings[j] = encodings[j]._replace(provisional=is_inferred)
         if counts is None or counts.is_past_cap or (is_inferred and counts.is_unweighted):
+            continue
+        if encodings[j].reads == "numbers" and counts.has_only_numbers(MIXED_ROWS):
             continue
         if counts.pieces or encodings[j].kind is not None:
             kept[j] = counts

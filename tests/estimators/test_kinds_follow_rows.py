@@ -35,7 +35,7 @@ ROWS = [{name: cells[i] for name, (cells, _) in COLUMNS.items()} for i in range(
 CUTS = [0, 1, 3, 20, 100, 110, 190, 355, N]
 PARTS = list(map(slice, CUTS, CUTS[1:]))
 
-pytestmark = pytest.mark.filterwarnings("ignore:Odd cells")
+pytestmark = pytest.mark.filterwarnings("ignore:Odd cells", "ignore:.* is ambiguous")
 
 
 def saved(model):
@@ -131,6 +131,12 @@ def test_a_stream_recovers_a_column_of_many_categories(Model):
     assert (
         Model().fit((X[i : i + 4500] for i in range(0, 81_000, 4500)), y[:81_000]).score(X[81_000:], y[81_000:]) > 0.98
     )
+
+
+@pytest.mark.parametrize("way", [by_stream, by_batches, by_rows, by_merges, by_survey])
+def test_words_may_follow_the_first_integers(way):
+    rows = column(int(cell) if cell.isdigit() else cell for cell in COLUMNS["size"][0])
+    assert way(MixedNB(), rows, None).categories_ == {"a": (10, 12, "XL")}
 
 
 def test_keys_recover_only_in_memory_and_below_the_cap(monkeypatch):
