@@ -59,7 +59,7 @@ class CrossValidated(SavedEstimator):
         if groups is not None:
             numbered = _number_groups(groups, len(codes))
             return folds.splits_of(folds.deal_groups(numbered[rows], codes[rows], self._n_folds), rows)
-        originals = find_originals(numbers.table, codes, rows)
+        originals = find_originals(numbers.table, codes, rows, self.n_jobs)
         is_original, dealt = originals == np.arange(len(rows)), np.empty(len(rows), int)
         dealt[is_original] = deal(codes[rows[is_original]], self._n_folds)
         return folds.splits_of(dealt[originals], rows)

@@ -20,7 +20,7 @@ from .._data.checks import Array
 from .._data.columns import Column, array_column, object_array, values_of
 from .._data.frames import FrameTable
 from .._data.levels import DATES
-from .._data.tables import UNREADABLE, Table
+from .._data.tables import UNREADABLE, ArrayTable, Table
 from .._runtime.dispatch import kernels
 from .._statistics.base import widened
 from .._statistics.row_counts import RowCounts
@@ -74,22 +74,25 @@ class Rows(NamedTuple):
         # A row of weight 0 keeps its place, since `cv` may list row numbers, but it shows another row's cells.
         kept = kept if weights.any() else kept[:0]
         sources = np.where(weights[kept] > 0, kept, np.argmax(weights))
-        cells = [
-            np.full(len(kept), np.nan) if j in unread else _take_cells(table.column(j), sources)
-            for j in range(table.n_cols)
-        ]
+        if isinstance(table, ArrayTable) and table.in_place and not unread:  # Whole rows are the quicker to copy.
+            cells = list(table.array[sources].T)
+        else:
+            missing = np.full(len(kept), np.nan)
+            cells = [missing if j in unread else _take_cells(table.column(j), sources) for j in range(table.n_cols)]
         return cls(cells, codes[kept], weights[kept], masses[kept], priorities[kept])
 
     @classmethod
     def join(cls, parts: Sequence[Rows]) -> Rows:
         """Return one sample of all the parts' rows, within the bound."""
         parts = [part for part in parts if len(part.codes)] or parts[:1]
-        cells, *arrays = zip(*parts, strict=True)
-        rows = cls([_join_cells(column) for column in zip(*cells, strict=True)], *map(np.concatenate, arrays))
-        kept, masses = _thin(rows.priorities, rows.codes, rows.masses, sample_size(len(rows.cells)))
-        freshest = np.zeros(rows.codes.max(initial=0) + 1)
-        np.maximum.at(freshest, rows.codes[kept], masses[kept].clip(max=1))
-        return rows._replace(masses=masses).take(kept[masses[kept] >= FAINTEST * freshest[rows.codes[kept]]])
+        joined = cls([], *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
+        kept, masses = _thin(joined.priorities, joined.codes, joined.masses, sample_size(len(parts[0].cells)))
+        freshest = np.zeros(joined.codes.max(initial=0) + 1)
+        np.maximum.at(freshest, joined.codes[kept], masses[kept].clip(max=1))
+        kept = kept[masses[kept] >= FAINTEST * freshest[joined.codes[kept]]]
+        columns = (_join_cells(column) for column in zip(*(part.cells for part in parts), strict=True))
+        cells = list(columns) if len(kept) == len(masses) else [column.take(kept) for column in columns]
+        return joined._replace(masses=masses).take(kept)._replace(cells=cells)
 
     def take(self, rows: Array) -> Rows:
         """Return those rows, whose numbers ascend."""
@@ -204,6 +207,8 @@ def _take_cells(column: Column, rows: Array) -> Array:
 
 def _join_cells(arrays: Sequence[Array]) -> Array:
     """Return one column's cells from several parts. Cells of unlike types become objects, which keep their values."""
+    if len(arrays) == 1:
+        return arrays[0]
     if len({array.dtype for array in arrays}) > 1:
         arrays = [array.astype(object) for array in arrays]
     return np.concatenate(arrays)

@@ -14,6 +14,7 @@ _NAMES = {
     "distinct": "Distinct Hashing stable_hashes",
     "labels": "Codes NearbyIntegers take_objects",
     "numerals": "CURRENCY_SIGNS",
+    "row_hashes": "RowHashing first_equal",
     "rows": "Dense Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
     "words": "Vocabulary hash_words",

@@ -13,9 +13,10 @@ from .._data.checks import Array
 from .._data.tables import SparseTable, Table
 from .._data.words import Words
 from .._encoding.coded import CodedRows, CodedTable
+from .._runtime.dispatch import kernels
+from .._runtime.threads import run
 
-HASHED_CELLS = 2**15  # These are hashed at a time, so that the temporary arrays stay in an L2 cache.
-INSPECTED_ROWS = 2000  # This many distinct rows are enough to show how varied each column is.
+N_INSPECTED_RUNS, RUN_ROWS = 8, 256  # So many runs of so many rows are enough to show how varied each column is.
 FEW_ROWS = 20  # Fewer distinct rows than this are a list of cases, and five folds of them would test nothing.
 MOST_DISPUTED = 0.1  # Copies agree on their label. Beyond this share of disagreement, rows are equal by chance.
 RARE_REPEATS = 1.2  # With fewer rows than this for each distinct one, a class shows that chance seldom repeats a row.
@@ -23,50 +24,38 @@ JOIN_REPEATS = 8  # A join seldom multiplies every class by more than this.
 SPARSE_FILLING = 20  # Chance repeats few rows if the columns could make this many times as many as there are.
 
 
-def find_originals(numbers: Table, codes: Array, rows: Array) -> Array:
+def find_originals(numbers: Table, codes: Array, rows: Array, n_jobs: int | None = 1) -> Array:
     """Return, for each of `rows`, the position in `rows` of the first row that it is a copy of, or else its own.
 
     `numbers` is the whole table with its cells as numbers, `codes` has the class of each of its rows, and `rows` are
     ascending row numbers.
     """
-    positions, hashes, codes = np.arange(len(rows)), hash_rows(numbers)[rows], codes[rows]
-    if np.diff(np.sort(hashes)).all():
+    positions, hashes = np.arange(len(rows)), hash_rows(numbers, n_jobs)
+    if len(rows) < len(hashes):
+        hashes, codes = hashes[rows], codes[rows]
+    originals = kernels.first_equal(hashes)
+    firsts = np.flatnonzero(originals == positions)
+    if len(firsts) == len(rows) or len(firsts) < FEW_ROWS:
         return positions
-    _, firsts, groups, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    originals = firsts[groups]
-    disputed = np.bincount(groups, codes != codes[originals]) > 0
-    if len(firsts) < FEW_ROWS or disputed.sum() > MOST_DISPUTED * np.count_nonzero(sizes > 1):
+    is_disputed = np.zeros(len(rows), bool)
+    is_disputed[originals[codes != codes[originals]]] = True
+    if is_disputed.sum() > MOST_DISPUTED * np.count_nonzero(np.bincount(originals) > 1):
         return positions
-    if _repeat_by_chance(numbers, rows[np.sort(firsts)], _least_repeats(codes, codes[firsts])):
+    if _repeat_by_chance(numbers, rows[firsts], _least_repeats(codes, codes[firsts])):
         return positions
-    return np.where(disputed[groups], positions, originals)
+    return np.where(is_disputed[originals], positions, originals)
 
 
-def hash_rows(numbers: Table) -> Array:
+def hash_rows(numbers: Table, n_jobs: int | None) -> Array:
     """Return a 64-bit hash of each row. Rows with equal cells have equal hashes."""
-    factors = np.random.default_rng(0).integers(2**64, size=numbers.n_cols, dtype=np.uint64) | np.uint64(1)
-    if isinstance(numbers, SparseTable):
-        numbers.sort()
-        matrix = numbers.matrix
-        sums = np.zeros(len(matrix.data) + 1, np.uint64)
-        np.cumsum(_bits_of(matrix.data.astype(float)) * factors[matrix.indices], out=sums[1:])
-        return np.diff(sums[matrix.indptr])
-    hashes, step = np.zeros(numbers.n_rows, np.uint64), max(HASHED_CELLS // numbers.n_cols, 1)
+    factors = np.random.PCG64(0).random_raw(numbers.n_cols) | np.uint64(1)
+    hashes = np.zeros(numbers.n_rows, np.uint64)
     for j in _text_columns(numbers):
         hashes += _hash_texts(numbers.words(j)) * factors[j]
         factors[j] = 0  # Such a column's numbers only count the rows.
-    for start, block in numbers.blocks():
-        for first in range(0, len(block), step):
-            bits = _bits_of(block[first : first + step])
-            hashes[start + first : start + first + len(bits)] += np.einsum("ij,j->i", bits, factors)
+    for start, rows in numbers.parts():
+        run(kernels.RowHashing(rows, factors, hashes[start : start + rows.n_rows]), n_jobs)
     return hashes
-
-
-def _bits_of(values: Array) -> Array:
-    """Return the bits of floats with the high half folded into the low, which is all zeros in a whole number."""
-    bits = (values + 0.0).view(np.uint64)  # Adding zero makes -0.0 into 0.0.
-    bits ^= bits >> np.uint64(32)
-    return bits
 
 
 def _hash_texts(words: Words) -> Array:
@@ -95,14 +84,23 @@ def _repeat_by_chance(numbers: Table, distinct_rows: Array, repeats: float) -> b
     """
     if repeats < RARE_REPEATS or _text_columns(numbers):
         return False
-    inspected = distinct_rows[:: -(-len(distinct_rows) // INSPECTED_ROWS)]
-    cells = numbers.take(inspected)
-    if isinstance(cells, SparseTable):  # Only the columns with entries can vary.
-        cells = SparseTable(cells.matrix[:, np.unique(cells.matrix.indices)[:INSPECTED_ROWS]])
-    ascending = np.sort(np.nan_to_num(cells.dense(0, len(inspected)), nan=-1), axis=0)
+    cells = _inspect(numbers, distinct_rows)
+    ascending = np.sort(np.nan_to_num(cells, nan=-1), axis=0)
     if (ascending % 1).any():
         return False
     log_possible_rows = np.log(1 + np.count_nonzero(ascending[1:] != ascending[:-1], axis=0)).sum()
     # Rows that repeat very often may be one thing under two names, such as a product's number and its title.
-    n_explained = len(inspected) if repeats <= JOIN_REPEATS else len(inspected) ** 2
+    n_explained = len(cells) if repeats <= JOIN_REPEATS else len(cells) ** 2
     return bool(log_possible_rows <= np.log(SPARSE_FILLING * n_explained))
+
+
+def _inspect(numbers: Table, distinct_rows: Array) -> Array:
+    """Return the cells of some of those rows, from all along the table, without reading the whole of it."""
+    if isinstance(numbers, SparseTable):
+        matrix = numbers.matrix[distinct_rows[:: max(len(distinct_rows) // RUN_ROWS, 1)]]
+        return matrix[:, np.unique(matrix.indices)[: N_INSPECTED_RUNS * RUN_ROWS]].toarray()
+    runs = []
+    for rows in np.array_split(distinct_rows, N_INSPECTED_RUNS):
+        rows = rows[rows < rows[0] + RUN_ROWS]
+        runs.append(numbers.dense(int(rows[0]), int(rows[-1]) + 1)[rows - rows[0]])
+    return np.concatenate(runs)

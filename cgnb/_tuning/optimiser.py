@@ -17,7 +17,7 @@ from .votes import Votes
 TIE = 4.0  # A useful voter's weight lies about 1/2 from a common level, which is learned too.
 RIDGE = 0.1  # A useful voter's weight stays within about 3 of 1, even if the classes can be separated.
 BIAS_RIDGE = 1.0  # A bias is about 1.
-TEMPERATURE_RIDGE = 4.0  # A factor that spare rows put on the weights, or on the biases, lies about 1/2 from 1.
+TEMPERATURE_RIDGE = 4.0  # Spare rows move a factor on the weights, or on the biases, by about 1/2.
 # To count as useful, a voter must beat chance by a bar, in standard errors. The bar is a share of the best voter's
 # margin, since doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
 BAR_SHARE, LOWEST_BAR, HIGHEST_BAR = 0.2, 1.5, 4.0
@@ -55,21 +55,29 @@ def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None
     return problem.minimise(start, stride)
 
 
-def fit_temperature(point: Array, spare: Iterable[Votes]) -> Array:
-    """Return the point with its weights times one factor and its biases times another, which suit the spare rows best.
+def fit_temperature(point: Array, spare: Iterable[Votes], n_columns: int, n_terms: int) -> Array:
+    """Return a point that was fitted to few rows, corrected in a few directions so that it suits spare rows best.
 
-    The point was fitted to other rows. Only the spare rows' summed scores are held, so they take little memory.
+    The first `n_columns` voters are the columns, and the next `n_terms` are terms over several columns. Each term's
+    weight is fitted again. The other weights share one factor, and the biases another. A weight that all the columns
+    have alike is added, which is sounder than their own when those are mostly noise. Only a row's summed scores in each
+    direction are held, so the rows take little memory.
     """
-    blocks = []
+    blocks: list[Votes] = []
+    terms = np.arange(n_columns, n_columns + n_terms)
+    directions = np.zeros((3 + n_terms, len(point)))
     for votes in spare:
-        biases = point[len(votes.values) :, None]
-        values = np.stack(np.broadcast_arrays(votes.scores(point) - biases, biases))
-        blocks.append(votes._replace(values=values))
+        if not blocks:
+            n_voters = len(votes.values)
+            directions[0, :n_voters], directions[1, n_voters:] = point[:n_voters], point[n_voters:]
+            directions[2, :n_columns] = point[:n_columns].mean()
+            directions[0, terms], directions[3:, terms] = 0, np.eye(n_terms)
+        blocks.append(votes._replace(values=np.stack([votes.scores(direction) for direction in directions])))
     zeros = np.zeros(len(blocks[0].log_priors))
-    ridges = np.append([TEMPERATURE_RIDGE] * 2, zeros)
-    problem = Problem(blocks, Penalty(ridges, 0 * ridges, ridges), learns_biases=False)
-    factors = problem.minimise(np.append([0.5, 0.5], zeros))[:2]
-    return point * np.repeat(factors, [len(point) - len(zeros), len(zeros)])
+    as_fitted = np.concatenate([[1, 1, 0], point[terms], zeros])
+    ridges = np.full(len(as_fitted), TEMPERATURE_RIDGE)
+    problem = Problem(blocks, Penalty(ridges, 0 * ridges, ridges * as_fitted), learns_biases=False)
+    return problem.minimise(as_fitted / 2)[: len(directions)] @ directions
 
 
 class Penalty(NamedTuple):

@@ -90,7 +90,7 @@ class Forgotten:
         """Return a hash of each row's cells, as the model reads them, and of its class."""
         with quiet():  # Training has given the warnings.
             numbers = Cells(table, self.encoder.encodings, self.n_jobs).for_scoring(False)
-            return hash_rows(numbers) + codes.astype(np.uint64)
+            return hash_rows(numbers, self.n_jobs) + codes.astype(np.uint64)
 
     def take_from(self, model: Model) -> Model:
         """Return the model, which has not yet forgotten these rows, with a sample that lacks them."""
@@ -129,7 +129,8 @@ class SamplingDraft(Draft):
             return False
         with self.lock:
             self.n_changed[k] += 1
-            if is_due(self.n_changed, self.n_tuned) or not self.learn_in_place(estimator, x, y, weight, sign):
+            must_merge = is_due(self.n_changed, self.n_tuned, self._model.settings)
+            if must_merge or not self.learn_in_place(estimator, x, y, weight, sign):
                 self.n_changed[k] -= 1
                 return False
             self.held.append((sign, copy.copy(x), self.classes.values[k], weight))

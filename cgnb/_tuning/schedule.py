@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_weights
+from .._data.checks import Array, Settings, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
 from .._model.gaps import with_gap_votes
@@ -21,7 +21,10 @@ from .._runtime.dispatch import kernels
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
-GROWTH = 1 / 8  # Tuning is due when this share of the rows has changed, which costs nine fits in all.
+# Tuning is due when this share of the rows has changed, which costs nine fits in all. While there are few rows, that
+# share would move the answers by a point, and tuning is cheap. So it is less, down to the least, in proportion to them.
+GROWTH, FULL_GROWTH_ROWS = 1 / 8, 2**16
+LEAST_GROWTH, LEAST_GROWTH_WITH_MIXTURES = 1 / 16, 1 / 48  # Clusters suffer most from rows that they never saw.
 # It is also due when the square of the share of a class's rows that are new passes this, on average over the classes.
 # So one new class among up to 32 is enough, however few its rows are.
 CLASS_CHANGE = 1 / 32
@@ -30,10 +33,12 @@ MOST_UNSAMPLED = 0.01  # The classes that a sample lacks may have this share of 
 WHOLE_SHARE = 0.75  # A sample that stands for this share of the weight stands for the model.
 
 
-def is_due(n_changed: Array, n_tuned: Array) -> bool:
-    """Return whether enough rows have changed since the last tuning. The arguments are those of a `Sample`."""
+def is_due(n_changed: Array, n_tuned: Array, settings: Settings) -> bool:
+    """Return whether enough rows have changed since the last tuning. The arrays are those of a `Sample`."""
+    n_rows, least = float(n_tuned.sum()), LEAST_GROWTH_WITH_MIXTURES if settings["mixtures"] else LEAST_GROWTH
+    growth = max(GROWTH * min(n_rows / FULL_GROWTH_ROWS, 1), least)
     shares = n_changed / np.maximum(n_changed + n_tuned, 1)
-    return bool(n_changed.sum() > GROWTH * n_tuned.sum() or shares @ shares > CLASS_CHANGE * len(shares))
+    return bool(n_changed.sum() > growth * n_rows or shares @ shares > CLASS_CHANGE * len(shares))
 
 
 def tune_if_due(model: Model, plan: Plan) -> Model:
@@ -41,14 +46,14 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     sample = model.sample
     if sample is None:
         return model
-    if sample.tuned_for == _options_of(model) and not is_due(sample.n_changed, sample.n_tuned):
+    if sample.tuned_for == _options_of(model) and not is_due(sample.n_changed, sample.n_tuned, model.settings):
         return with_gap_votes(model)
     model, rows = with_gap_votes(model.current), sample.rows
     n_rows = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     sample = replace(
         sample, parts=(rows,), n_changed=0 * sample.n_changed, n_tuned=n_rows, tuned_for=_options_of(model)
     )
-    return _tune_from_sample(model, sample, plan)
+    return _tune_from_sample(replace(model, sample=sample), sample, plan)
 
 
 def _options_of(model: Model) -> tuple[object, ...]:
@@ -58,7 +63,7 @@ def _options_of(model: Model) -> tuple[object, ...]:
 
 
 def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
-    """Return the model with that sample, and with the weights that follow from it.
+    """Return the model, whose sample that is, with the weights that follow from it.
 
     Inherited weights stand until the sample is large enough. After that they keep the say of the rows that they came
     from, so that a bad batch moves them only as far as it weighs, and forgetting it brings them back.
@@ -69,7 +74,7 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     share = min(sampled.sum() / (total or 1), 1)
     is_enough = (share >= 1 / 2 or sample.n_tuned.sum() >= ENOUGH_ROWS) and unsampled <= MOST_UNSAMPLED * total
     if model.calibration is not None and not is_enough:
-        return _with_weights(replace(model, sample=sample), inherited, 1)
+        return _with_weights(model, inherited, 1)
     if np.allclose(sampled, model.weight, rtol=1e-9, atol=0) and rows.masses.max(initial=0) <= 1:
         renewal, weights = Renewal.ALL, rows.weights * rows.masses
     else:
@@ -84,7 +89,7 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     tuned = tune(model, batch, plan, renewal)
     if share >= WHOLE_SHARE and not unsampled and tuned is not model:
         return replace(tuned, sample=replace(sample, inherited=None))
-    return _with_weights(replace(tuned, sample=sample), inherited, 1 - share)
+    return _with_weights(tuned, inherited, 1 - share)
 
 
 def _with_weights(model: Model, others: Calibration | None, share: float) -> Model:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -141,10 +142,10 @@ class HeldOut:
         is_free = np.ones(len(codes), bool) if weights is None else weights > 0
         n_votes = model.n_votes + len(self.named)
         n_rows, most = int(is_free.sum()), most_voted_rows(n_votes, len(model.classes))
-        n_spare = 0
+        n_spare = 0  # Spare rows cost as much to vote on as the others, so there are at most twice as many.
         if min(n_rows, most) < ROWS_PER_PARAMETER * (n_votes + len(model.classes)):
-            most = min(most, n_rows - n_rows // 5) if n_rows >= MOST_SPARE_ROWS else most
-            n_spare = min(n_rows - most, MOST_SPARE_ROWS, 4 * most)
+            most = min(most, n_rows - n_rows // 5) if n_rows // 5 >= LEAST_SPARE_ROWS else most
+            n_spare = min(n_rows - most, MOST_SPARE_ROWS, 2 * most)
         chosen, evidence = choose_rows(batch, np.flatnonzero(is_free), most, model.weight, random)
         self.learns_biases = bool(np.count_nonzero(model.weight) <= most)  # Otherwise some classes have no row.
         is_free[chosen], n_spare = False, n_spare if n_spare >= LEAST_SPARE_ROWS else 0
@@ -198,7 +199,8 @@ class HeldOut:
         if point is None:
             return Calibration(np.ones(n_votes), np.zeros(n_classes))
         if self.spare:
-            point = fit_temperature(point, (votes for fold in self.spare for votes in fold))
+            n_columns, spare = self.model.encoder.schema.n_features, chain.from_iterable(self.spare)
+            point = fit_temperature(point, spare, n_columns, n_votes - n_columns)
         weights, of_values, biases = np.split(point, [n_votes, n_votes + len(self.named)])
         value_weights = spread_weights(self.named, of_values, self.model.encoder.schema.n_features)
         calibration = Calibration.rounded(weights, biases, value_weights)

@@ -78,6 +78,14 @@ def test_mixtures_that_start_on_one_row_catch_up():
     assert model.score(rows[2000:], labels[2000:]) > 0.9
 
 
+def test_a_sampled_mixture_outlasts_forgetting_more_rows_than_were_sampled(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 1500)
+    rows = np.random.default_rng(1).uniform(0, 3, (8000, 2))
+    labels = rows.astype(int).sum(axis=1) % 2
+    model = WeightedNB(mixtures=True).fit(iter(np.split(rows[:7000], 7)), labels[:7000])
+    assert model.forget(rows[:2000], labels[:2000]).score(rows[7000:], labels[7000:]) > 0.88
+
+
 def test_a_column_that_comes_only_in_the_last_batch_gets_its_weight():
     late = np.where((np.arange(3 * N) < 200)[:, None] & (np.arange(7) == 1), np.nan, X)
     model = WeightedNB().partial_fit(late[:200], Y[:200])
