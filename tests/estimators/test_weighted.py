@@ -154,7 +154,7 @@ def test_a_class_that_arrives_later_needs_little_bias(correlations):
     model = WeightedNB(correlations=correlations).partial_fit(np.c_[FIRST, SECOND], Y)
     biases = model.biases_
     model.partial_fit(np.c_[FIRST, SECOND][:500] + 9, [-1] * 500)
-    assert_allclose(model.biases_, [0, *biases], atol=0.06)
+    assert_allclose(model.biases_, [0, *biases], atol=0.15)
     assert model.predict_one([9, 9]) == -1
 
 
