@@ -97,19 +97,32 @@ class ValueCounts(Statistics):
             if len(values) >= kernels.LEAST_NAMED_VALUES and _neighbours_differ(counts[:, 1])
         }
 
-    def copied_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[kernels.ValueTable, ...]:
-        """Return new tables, in which class c is class places[c] and has its weights times the factor."""
-        most_values = _most_values(n_classes, len(self.tables))
+    def copy_table(
+        self, table: kernels.ValueTable, places: list[int], n_classes: int, factor: float = 1
+    ) -> kernels.ValueTable:
+        """Return a new table, in which class c is class places[c] and has its weights times the factor."""
+        most_values = max(_most_values(n_classes, len(self.tables)), table.size)
+        return kernels.ValueTable(n_classes, most_values).add(table, places, factor)
+
+    def copy_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[kernels.ValueTable, ...]:
+        """Return `copy_table` of each. Columns that share a table, as the empty ones of folds do, share its copy."""
+        copies = {table: self.copy_table(table, places, n_classes, factor) for table in set(self.tables)}
+        return tuple(copies[table] for table in self.tables)
+
+    def add_tables(self, other: Self, places: list[int], factor: float) -> tuple[kernels.ValueTable, ...]:
+        """Return the tables with the other's rows added, or with a factor of -1 taken out."""
+        same = list(range(len(self.weight)))
         return tuple(
-            kernels.ValueTable(n_classes, max(most_values, table.size)).add(table, places, factor)
-            for table in self.tables
+            self.copy_table(ours, same, len(same)).add(theirs, places, factor)
+            if theirs.size or theirs.is_closed
+            else ours
+            for ours, theirs in zip(self.tables, other.tables, strict=True)
         )
 
     def merge(self, other: Self, places: list[int]) -> Self:
         """The other's rows come after these."""
-        both = self.drafted(self.weight + widened(other.weight, places, len(self.weight)))
-        for ours, theirs in zip(both.tables, other.tables, strict=True):
-            ours.add(theirs, places, 1)
+        weight = self.weight + widened(other.weight, places, len(self.weight))
+        both = type(self)(weight, self.add_tables(other, places, 1), self.steps.copy())
         steps, later = both.steps, other.steps
         steps[:, FIRST] = np.where(steps[:, N_ROWS] > 0, steps[:, FIRST], later[:, FIRST])
         steps[:, N_RISES] += later[:, FIRST] > steps[:, LAST]
@@ -120,25 +133,22 @@ class ValueCounts(Statistics):
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """It never refuses, since a rare value may have been dropped."""
-        left, places = self.drafted(removal.weight), list(range(len(self.weight)))
-        for ours, theirs in zip(left.tables, other.tables, strict=True):
-            ours.add(theirs, places, -1)
+        tables = self.add_tables(other, list(range(len(self.weight))), -1)
+        left = type(self)(removal.weight, tables, self.steps.copy())
         left.steps[:, :FIRST] = np.maximum(self.steps[:, :FIRST] - other.steps[:, :FIRST], 0)
         left.steps[:, FIRST:] = np.nan  # they may have been those rows' values
         return left
 
     def drafted(self, weight: Array) -> Self:
-        tables = self.copied_tables(list(range(len(weight))), len(weight))
+        tables = tuple(self.copy_table(table, list(range(len(weight))), len(weight)) for table in self.tables)
         return replace(self, weight=weight, tables=tables, steps=self.steps.copy())
 
     def scaled(self, factor: float) -> Self:
-        tables = self.copied_tables(list(range(len(self.weight))), len(self.weight), factor)
+        tables = self.copy_tables(list(range(len(self.weight))), len(self.weight), factor)
         return replace(self, weight=self.weight * factor, tables=tables)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return replace(
-            self, weight=widened(self.weight, places, n_classes), tables=self.copied_tables(places, n_classes)
-        )
+        return replace(self, weight=widened(self.weight, places, n_classes), tables=self.copy_tables(places, n_classes))
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
         moved = self.empty(self.weight, n_columns)

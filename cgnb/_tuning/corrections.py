@@ -28,8 +28,10 @@ def fit_corrections(model: Model, blocks: list[Votes], point: Array, numbers: Ar
 
     `numbers` has the cells of the blocks' rows, in their order.
     """
+    if len(numbers) < LEAST_ROWS:
+        return None
     knots, n_classes = _choose_knots(model), len(model.classes)
-    if not knots or len(numbers) < LEAST_ROWS or len(numbers) * n_classes * (3 * len(knots)) ** 2 > MOST_WORK:
+    if not knots or len(numbers) * n_classes * (3 * len(knots)) ** 2 > MOST_WORK:
         return None
     basis = np.vstack([_shares_of_knots(numbers[:, j], own) for j, own in knots.items()])  # Knots x rows.
     proba = np.hstack([votes.posterior(point)[1] for votes in blocks])  # Classes x rows.
@@ -64,4 +66,9 @@ def _choose_knots(model: Model) -> dict[int, Array]:
 
 def _shares_of_knots(values: Array, knots: Array) -> Array:
     """Return 3 x rows in float32: how much of each knot's correction a value gets. A missing value gets none."""
-    return np.nan_to_num(np.array([np.interp(values, knots, unit) for unit in np.eye(3)], np.float32), copy=False)
+    low, middle, high = knots
+    offsets = values.clip(low, high) - middle
+    shares = np.empty((3, len(values)), np.float32)
+    shares[0], shares[2] = np.fmax(offsets / (low - middle), 0), np.fmax(offsets / (high - middle), 0)
+    shares[1] = ~np.isnan(values) - shares[0] - shares[2]
+    return shares

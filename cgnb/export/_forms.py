@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce, singledispatch
+from functools import singledispatch
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from ._graph import (
     dot,
     equal,
     exp,
+    largest,
     log,
     max_classes,
     maximum,
@@ -210,7 +211,7 @@ def emit_mixture(term: Mixture, sums: Sums) -> None:
         logs.append(
             Constant(np.where(active, constants[clusters, None], NO_CLUSTER)) - sum_columns(whitened * whitened)
         )
-    top = reduce(maximum, logs)
+    top = largest(logs)
     densities = total([exp(maximum(each - top, -700)) for each in logs])
     sums.scores.append(apply_link(term, (top + log(densities)) / term.temperature, sums))
 

@@ -247,6 +247,12 @@ def total(parts: Sequence[Node]) -> Node:
     return total(parts[:half]) + total(parts[half:]) if half else parts[0]
 
 
+def largest(parts: Sequence[Node]) -> Node:
+    """Return the largest of the nodes in each cell. It goes by halves, since SQLite's parser takes no deep nesting."""
+    half = len(parts) // 2
+    return maximum(largest(parts[:half]), largest(parts[half:])) if half else parts[0]
+
+
 def is_test(node: Node) -> bool:
     return isinstance(node, Cellwise) and node.operation in TESTS
 

@@ -37,7 +37,8 @@ cdef class ValueTable:
     cdef void drop_rare_values(self) noexcept nogil
     cdef void close(self) noexcept nogil
     cdef Py_ssize_t count_values(self, double least_rows) noexcept nogil
-    cdef bint is_continuous(self) noexcept nogil
+    cdef bint fails_trial(self) noexcept nogil
+    cdef void copy_from(self, ValueTable other) noexcept nogil
     # Return a value's counts, which are zeros if it is new. There must be room for it.
     cdef double* counts_of(self, double value) noexcept nogil
     # Add one row of class k, or take one out if the weight is negative. There must be room for its value.

@@ -20,6 +20,8 @@ cdef enum:
     SLOTS_PER_VALUE = 4     # at least, so that a search seldom takes a second step
     # Among 10,000 equally common codes, 13 repeat before this many have been seen. Measurements do not repeat.
     TRIAL_VALUES = 512
+    # Whole numbers get longer, since a panel lists all its members before any comes again.
+    LONG_TRIAL_VALUES = 32768
 
 cdef double IMAGINED_ROWS = 1   # that each class has at each value, both seen and expected
 cdef double RESIDUE = 1e-9      # of a weight: if forgetting leaves no more, that is rounding
@@ -81,7 +83,7 @@ cdef class ValueTable:
         free(self.counts)
 
     cdef bint make_room(self) noexcept nogil:
-        if self.size == TRIAL_VALUES and self.size == self.room and self.is_continuous():
+        if self.size == self.room and self.fails_trial():
             self.close()
         elif self.size >= self.most_values:
             self.drop_rare_values()
@@ -141,13 +143,20 @@ cdef class ValueTable:
             n_values += self.rows_at(place) >= least_rows
         return n_values
 
-    cdef bint is_continuous(self) noexcept nogil:
-        """Return whether the values have fractions and do not repeat, apart from one such as a common 0."""
+    cdef bint fails_trial(self) noexcept nogil:
+        """Return whether a trial ends here, and no value has repeated apart from one such as a common 0."""
         cdef Py_ssize_t place
-        for place in range(self.size):
-            if self.index.values[place] != floor(self.index.values[place]):
-                return self.count_values(2) < 2
-        return False
+        cdef bint ends = self.size == LONG_TRIAL_VALUES
+        for place in range(self.size if self.size == TRIAL_VALUES else 0):
+            ends |= self.index.values[place] != floor(self.index.values[place])
+        return ends and self.count_values(2) < 2
+
+    cdef void copy_from(self, ValueTable other) noexcept nogil:
+        """Take the values and counts of a table that has the same classes and room."""
+        self.size = other.size
+        memcpy(self.index.values, other.index.values, 8 * self.size)
+        memcpy(self.index.slots, other.index.slots, 4 * SLOTS_PER_VALUE * self.room)
+        memcpy(self.counts, other.counts, 16 * self.size * self.n_classes)
 
     cdef double rows_at(self, Py_ssize_t place) noexcept nogil:
         return total_of(self.counts + (2 * place + 1) * self.n_classes, self.n_classes)
@@ -182,6 +191,10 @@ cdef class ValueTable:
         while self.room < min(other.size, self.most_values):  # so that values which passed the trial skip it
             if not self.grow():
                 raise MemoryError()
+        if (not (self.size or self.is_closed) and self.room == other.room and other.size <= self.most_values
+                and factor == 1 and places == list(range(self.n_classes))):
+            self.copy_from(other)
+            return self
         for place in range(other.size if factor else 0):
             is_new = find_slot(&self.index, other.index.values[place])[0] == ABSENT
             if is_new and (factor < 0 or other.rows_at(place) == 0):
