@@ -369,3 +369,18 @@ def test_the_page_stands_alone_and_users_text_stays_text(tmp_path):
         assert all(text in page.text for text in (name, level, label, report.findings[0].message))
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
     assert len(str(report).splitlines()) < 15
+
+
+@TABLE_MODELS
+@pytest.mark.parametrize("scale", [1e-4, 1000])
+def test_weights_that_are_no_frequencies_neither_raise_alarms_nor_hide_drift(estimator, scale):
+    model = estimator().fit(PAST[:200], "y", scale * np.random.default_rng(0).uniform(0.5, 1.5, 200))
+    assert not found(cgnb.report(model, customers(8000, 5)), "drift")
+    assert severe(cgnb.report(model, NEW.assign(age=NEW["age"] * 12))) == [("drift", "age")]
+
+
+def test_a_timestamp_that_goes_on_rising_is_no_drift():
+    model = cgnb.WeightedNB().fit(PAST.assign(at=1.7e9 + 60 * PAST.index), "y")
+    report = cgnb.report(model, NEW.assign(at=1.8e9 + 60 * NEW.index))
+    assert not report.findings
+    assert "cannot judge drift in 'at'" in str(report)
