@@ -23,13 +23,18 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     It learns each feature's shape, so it suits numbers that are skewed, zero-heavy or many-peaked. It keeps
     histograms and not rows: its size is bounded, and it learns in batches.
 
+    Sample weights that are all whole numbers are frequencies. Any others leave each class its effective number of
+    rows, so weights that balance the classes change only the priors. A saved model holds a value only if five rows
+    share it, whatever they weigh. So a weight of 5 is not quite five copies of the row.
+
     Parameters
     ----------
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     bandwidth : float or array-like of shape (n_features,), optional
         The kernel's standard deviation, in the feature's units. By default it follows the rows: narrow where they
-        are dense and wide where they are sparse, so heavy tails and junk values do no harm.
+        are dense and wide where they are sparse, so heavy tails and junk values do no harm. A bandwidth
+        below the width of the bins, of which a feature usually has 64, adds no detail.
     missing : {"raise", "ignore"}, default="raise"
         "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
         a row with nothing observed gets the prior. Infinity is still an error.

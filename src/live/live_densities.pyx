@@ -5,10 +5,10 @@ cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, fabs, floor
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.binning cimport EXACT_VALUES, SPARE_PIECES, USUAL_BINS, Binner, fill_per_weight, has_room
+from cgnb._runtime.binning cimport EXACT_VALUES, MOST_BINS, USUAL_BINS, Binner, fill_per_weight, has_room
 from cgnb._runtime.bins cimport (CROWD, FADED, LARGEST_VALUE, after, allocate_bins, crowd_distance, export_bins,
                                  find_bin, find_nearest_bin, holds, middle_of, move_bins, snap, subtract_bins,
                                  total_bins, view_column)
@@ -193,7 +193,7 @@ cdef class LiveDensities(LiveTerm):
         else:
             add_to_bin(pieces, p, cell, k)
         if pieces.size > column.most_pieces:
-            column.most_pieces = max(self.binner.thin_out(pieces), pieces.size + <Py_ssize_t>SPARE_PIECES // 2)
+            column.most_pieces = max(self.binner.thin_out(pieces), pieces.size + pieces.size // 8)
 
     cdef bint must_cut(self, const Column* column, Py_ssize_t p, const Bins* cell, Py_ssize_t k) noexcept nogil:
         """Return whether piece p is to be cut at the cell, rather than take it."""
@@ -246,22 +246,22 @@ cdef inline void add_to_bin(Bins* bins, Py_ssize_t b, const Bins* cell, Py_ssize
 
 
 cdef Py_ssize_t cover(Column* column, const Bins* cell) noexcept nogil:
-    """Return the bin that holds the cell, after widening one if that less than doubles it, or else -1."""
+    """Return the bin that holds the cell, which may be a new and empty one, or -1 if there is no room for that."""
     cdef Bins* bins = &column.bins
     cdef double x = cell.lows[0]
-    if not bins.size:
-        return -1
-    cdef Py_ssize_t b = find_nearest_bin(bins, x)
+    cdef Py_ssize_t b = find_bin(bins, x)
     if holds(bins, b, x):
         return b
-    cdef double width = bins.highs[b] - bins.lows[b]
-    if max(bins.lows[b] - x, cell.highs[0] - bins.highs[b]) >= width:
+    if not 0 < bins.size < min(column.room, <Py_ssize_t>MOST_BINS):
         return -1
-    cdef double step = max(crowd_distance(&column.pieces, x), width) / 4
-    if x < bins.lows[b]:
-        bins.lows[b] = max(snap(x, step, -1), bins.highs[b - 1] if b else -DBL_MAX)
-    else:
-        bins.highs[b] = min(snap(cell.highs[0], step, 1), bins.lows[b + 1] if b + 1 < bins.size else DBL_MAX)
+    cdef double step = crowd_distance(&column.pieces, x) / 4, wear = column.wear[find_nearest_bin(bins, x)]
+    cdef double low = max(snap(x, step, -1), bins.highs[b - 1] if b else -DBL_MAX)
+    cdef double high = min(snap(cell.highs[0], step, 1), bins.lows[b] if b < bins.size else DBL_MAX)
+    move_bins(bins, b + 1, bins, b, bins.size - b)
+    memmove(column.wear + b + 1, column.wear + b, 8 * (bins.size - b))
+    memset(bins.counts + b * bins.n_classes, 0, 8 * bins.n_classes)
+    bins.lows[b], bins.highs[b], bins.rows[b], bins.totals[b], column.wear[b] = low, high, 0, 0, wear
+    bins.size += 1
     return b
 
 

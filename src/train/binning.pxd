@@ -8,6 +8,7 @@ from cgnb._runtime.memory cimport Owner
 
 cdef enum:
     USUAL_BINS = 64     # A column has this many unless its classes need more. Their knots fill eight cache lines.
+    MOST_BINS = 2048    # This is the limit, and is enough for about as many classes.
     EXACT_VALUES = 256  # A column with no more distinct values than this has a piece for each.
     SPARE_PIECES = 64   # Joining makes room for this many new pieces, so that it seldom has to be done.
 
@@ -34,6 +35,7 @@ cdef class Binner(Owner):
     # Return whether a piece with that weight of class k holds too much of it.
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil
 
+    cdef void add_flanks(self, Py_ssize_t most) noexcept nogil
     cdef void cut_at(self, double x) noexcept nogil
     cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil
 

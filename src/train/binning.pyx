@@ -15,13 +15,13 @@ from cgnb._runtime.tiles cimport total_of
 cnp.import_array()
 
 cdef enum:
-    MOST_BINS = 2048            # However many boundaries a column has. This is enough for about as many classes.
     MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
     BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
     OTHER_BINS = 16             # These are kept for the stretches that have no boundary.
 
 cdef double HEAVY = 0.1         # New rows cut a piece of more bulk, which is over twice what equal pieces have.
 cdef double CROWDED = 0.25      # They also cut one that holds this share of a class, which then has four or more.
+cdef double FLANK = 0.125       # A flank is this share of its bin. Less would seldom hold enough rows to tell.
 USUAL_BIN_COUNT, MOST_BIN_COUNT, CROWDED_SHARE = USUAL_BINS, MOST_BINS, CROWDED
 
 
@@ -150,14 +150,16 @@ cdef class Binner(Owner):
 
     cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil:
         cdef Py_ssize_t p, most = min(room, self.most_bins)
-        cdef double least_step, low, high, distance
+        cdef double least_step, low, high, distance, edge
         self.n_cuts = 0
         for p in range(pieces.size):
             if pieces.totals[p] > FADED:
                 low, high = pieces.lows[p], pieces.highs[p]
                 least_step = (high - low) / 64  # A piece's outermost row may lie far from its others.
                 distance = crowd_distance(pieces, low)
-                self.cut_at(snap(low, max(distance / 4, least_step), -1))
+                edge = snap(low, max(distance / 4, least_step), -1)
+                if edge == low or not self.n_cuts or edge > self.cuts[self.n_cuts - 1]:  # Or the last cut serves.
+                    self.cut_at(edge)
                 if high != after(low):
                     distance = crowd_distance(pieces, high)
                 self.cut_at(snap(high, max(distance / 4, least_step), 1))
@@ -165,6 +167,41 @@ cdef class Binner(Owner):
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)
         cdef Py_ssize_t size = max(BINS_PER_BOUNDARY * n_boundaries + OTHER_BINS, <Py_ssize_t>USUAL_BINS)
         self.joiner.join(&self.result, min(size, most), CROWD)
+        self.add_flanks(min(most, self.n_cuts))  # There is room for a bin at each cut.
+
+    cdef void add_flanks(self, Py_ssize_t most) noexcept nogil:
+        """Where a wide bin meets a narrow one at a boundary, cut off the wide one's near end.
+
+        Scores are interpolated between the bins' middles, so a narrow class would otherwise claim much of the wide bin.
+        """
+        cdef Bins* bins = &self.result
+        cdef Py_ssize_t b
+        cdef double left, right
+        for b in range(bins.size - 2, -1, -1):  # From the end, so that the places still to come stay as they are.
+            if not self.joiner.is_boundary[b] or bins.size == most:
+                continue
+            left, right = bins.highs[b] - bins.lows[b], bins.highs[b + 1] - bins.lows[b + 1]
+            if bins.lows[b + 1] - bins.lows[b] < FLANK * right and FLANK * bins.rows[b + 1] >= 2 * CROWD:
+                divide_bin(bins, b + 1, snap(bins.lows[b + 1] + FLANK * right, FLANK * right / 2, 1))
+            elif bins.highs[b + 1] - bins.highs[b] < FLANK * left and FLANK * bins.rows[b] >= 2 * CROWD:
+                divide_bin(bins, b, snap(bins.highs[b] - FLANK * left, FLANK * left / 2, -1))
+
+
+cdef void divide_bin(Bins* bins, Py_ssize_t b, double edge) noexcept nogil:
+    """Cut bin b in two at that edge, if it lies inside. Each side gets the share of the rows that it covers."""
+    if not bins.lows[b] < edge < bins.highs[b]:
+        return
+    cdef Py_ssize_t side, k, n = bins.n_classes
+    cdef double share, width = bins.highs[b] - bins.lows[b]
+    move_bins(bins, b + 1, bins, b, bins.size - b)
+    bins.size += 1
+    bins.highs[b] = bins.lows[b + 1] = edge
+    for side in range(b, b + 2):
+        share = (bins.highs[side] - bins.lows[side]) / width
+        bins.rows[side] *= share
+        bins.totals[side] *= share
+        for k in range(n):
+            bins.counts[side * n + k] *= share
 
 
 cdef inline bint is_common_value(const Bins* pieces, Py_ssize_t p) noexcept nogil:

@@ -37,6 +37,7 @@ cdef class Joiner(Owner):
     # Mark at most that many boundaries, and return their number. It must be called before `join`.
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil
     # Join the bins in place, down to that size. Those with fewer rows than `crowd` are joined in any case.
+    # `is_boundary` then describes the joined bins.
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil
 
     cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil

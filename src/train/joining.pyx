@@ -196,6 +196,7 @@ cdef class Joiner(Owner):
             run = self.runs + member
             move_bins(bins, b, bins, member, 1)
             bins.highs[b], bins.rows[b], bins.totals[b] = run.high, run.rows, run.total
+            self.is_boundary[b] = self.is_boundary[run.next - 1]
             for member in range(member + 1, run.next):
                 for k in range(n):
                     bins.counts[b * n + k] += bins.counts[member * n + k]

@@ -108,9 +108,9 @@ def test_a_rare_class_in_a_narrow_range_is_found(size):
     rng = np.random.default_rng(0)
     y = (rng.random(20_000) < 0.005).astype(int)
     x = np.where(y, rng.normal(990, 3, len(y)), rng.lognormal(6.5, 1, len(y)))[:, None]
-    inside, *outside = streamed(x, y, size).predict_proba([[990], [940], [1040]])[:, 1]
+    inside, *outside = streamed(x, y, size).predict_proba([[990], [970], [1010]])[:, 1]
     assert inside > 0.5  # The truth is 0.64.
-    assert max(outside) < 0.02
+    assert max(outside) < 0.05
 
 
 @pytest.mark.parametrize(("n_classes", "size"), [(100, 1), (100, 500), (100, 20_000), (500, 20_000)])
