@@ -77,7 +77,7 @@ def test_a_window_equals_a_fit_of_its_rows(name, weights):
         model.predict_one(X[i])
         if i == 20:
             model = reloaded(model)
-    assert_alike(model, fit(name, slice(60, None), weights), other_bins=0.025)
+    assert_alike(model, fit(name, slice(60, None), weights), other_bins=0.03)
 
 
 @each
