@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -128,6 +129,8 @@ class Chooser(NamedTuple):
             return False
         step = 1 if n_rows <= 2 * LOOK_ROWS else len(distinct) // GUESSED_CELLS + 1
         cells, counts = distinct.cells(0, step), np.bincount(numbers)[step::step]
+        if n_rows > 2 * LOOK_ROWS and cells and all(type(cell) is str and not re.search(r"\d", cell) for cell in cells):
+            return True  # Without digits they are neither numbers nor dates, whose rows are better read in their order.
         return decide(cells, counts, self.recipe.family.name).kind == "categorical"
 
     def find_convention(

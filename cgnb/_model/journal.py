@@ -14,6 +14,7 @@ from .._data.columns import array_column, object_array
 from .._encoding.counted import CellCounts
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import kernels
+from .choosing import MIXED_ROWS
 from .converting import REVISED_SHARE, revisable_columns, with_counts
 from .model import Model
 
@@ -28,6 +29,10 @@ class Journal:
         self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # They are learned or forgotten.
         n_rows = float(before.weight.sum()) / kernels.row_weight_of(before.typical_weight)
         self.room = min(REVISED_SHARE * n_rows, MOST_ROWS)
+        if all(
+            counts.has_only_numbers(0) for counts in before.cell_counts.values()
+        ):  # A word would be declined anyway.
+            self.room = max(self.room, MIXED_ROWS)
 
     def learn(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
         """Learn or forget a row as the learner does. The lock keeps it from closing before the row is noted."""
