@@ -54,7 +54,7 @@ class WeightedNB(CrossValidated, MixedNB):
     Numbers may be names, as postcodes and IDs are. So a kernel column in which over 20 values have five rows each, and
     in which neighbouring values differ in their classes, also votes by exact value. No rarer value votes or is stored.
     A kernel column that only rises or only falls through 50 rows or more is a clock: outside the range that training
-    saw, it does not vote. One step in 50 may go the other way. Give a column another kind to turn both off.
+    saw, it does not vote. Its rows may be slightly out of order. Give a column another kind to turn both off.
 
     The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
     65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again whenever an eighth of the rows

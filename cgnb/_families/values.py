@@ -81,7 +81,7 @@ class ExactValues(Family[ValueCounts]):
         return True
 
     def live_terms(self) -> list[Term]:
-        form, arguments = kernels.LiveValues, (self.statistics.tables, self.statistics.steps)
+        form, arguments = kernels.LiveValues, (self.statistics.tables,)
         return [
             Live(columns=self.columns, weight=self.vote_weights, is_second_vote=True, form=form, arguments=arguments)
         ]

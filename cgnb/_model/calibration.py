@@ -32,6 +32,7 @@ class Calibration(NamedTuple):
     gap_votes: Array | None = None  # Classes x columns x 2: the votes of a cell that is present, and of a missing one.
     value_weights: Array | None = None  # There is one for each column's vote by exact value, if any has one.
     corrections: Corrections | None = None
+    is_clock: Array | None = None  # There is one for each column, if any is a clock.
 
     @classmethod
     def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
@@ -77,6 +78,8 @@ class Calibration(NamedTuple):
             state.put("value_weights", self.value_weights)
         if self.corrections is not None:
             self.corrections.dump(state.section("corrections"))
+        if self.is_clock is not None:
+            state.put("is_clock", self.is_clock.astype(float))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int, n_votes: int) -> Calibration:
@@ -87,4 +90,5 @@ class Calibration(NamedTuple):
         value_weights = state.floats("value_weights", (n_features,)) if state.has("value_weights") else None
         section = state.section("corrections")
         corrections = Corrections.restore(section, n_classes, n_features) if section.has("columns") else None
-        return cls(weights, biases, gap_votes, value_weights, corrections)
+        is_clock = state.floats("is_clock", (n_features,)) > 0 if state.has("is_clock") else None
+        return cls(weights, biases, gap_votes, value_weights, corrections, is_clock)

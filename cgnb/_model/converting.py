@@ -186,9 +186,7 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
     cells, recipe = Cells(batch.table, [encoding], 1), model.recipe
     batch, family = batch._replace(table=cells.for_training([0])), recipe.kinds[encoding.kind]
     parts = [
-        Part(
-            each, np.array([j]), each.measure(batch, model.settings, 1, None).without_order().with_weight(model.weight)
-        )
+        Part(each, np.array([j]), each.measure(batch, model.settings, 1, None).with_weight(model.weight))
         for each in (family, *(recipe.companions if family is recipe.family else ()))
     ]
     [found] = cells.encodings_found()

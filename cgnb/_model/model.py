@@ -195,11 +195,11 @@ class Model:
     @lazy
     def ranges(self) -> Array | None:
         """Return each column's range, outside which it does not vote. None if no column is a clock."""
-        if not self.recipe.companions:
+        if self.calibration is None or self.calibration.is_clock is None:
             return None
         from .clocks import clock_ranges
 
-        return clock_ranges(self.families, self.encoder.schema.n_features)
+        return clock_ranges(self.families, self.calibration.is_clock)
 
     @property
     def vote_names(self) -> list[str]:

@@ -32,7 +32,7 @@ _NAMES = {
     "scatter": "DenseScatter",
     "smoothing": "smooth",
     "training": "LargestWeight TrainingJob",
-    "values": "LEAST_NAMED_VALUES LEAST_VALUE_ROWS ValueCounting ValueTable find_clocks table_of value_votes",
+    "values": "LEAST_NAMED_VALUES LEAST_VALUE_ROWS ValueCounting ValueTable table_of value_votes",
     # src/score
     "decisions": "Decision cheapest_action plain_costs",
     "linear": "LinearTerm",

@@ -45,10 +45,6 @@ class Statistics:
         """As `Family.measure` is to know them, for a batch whose class c is class places[c] here, or new for -1."""
         return self
 
-    def without_order(self) -> Self:
-        """Return the statistics of the same rows, if the order in which they were measured means nothing."""
-        return self
-
     def with_weight(self, weight: Array) -> Self:
         """With those class weights, as when more rows came in which none of its columns was observed."""
         other = copy.copy(self)

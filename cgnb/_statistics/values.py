@@ -1,4 +1,4 @@
-"""What WeightedNB knows of a numeric column beyond its density: its exact values, and whether it runs one way."""
+"""The counts of numeric columns by exact value. src/train/values.pyx keeps each column's in a bounded table."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from .._storage.state import State
 from .base import Statistics, widened
 from .removal import Removal
 
-MOST_COUNTS = 2**22  # columns x values x classes, at 16 bytes each: 64 MB if every column fills its table
-MOST_VALUES = 2**18  # of one column. Every merge copies them
-LEAST_SURPRISE = 3.0  # standard deviations of chi-squared. Chance gives more to about one column in 200
-LEAST_EXCESS = 0.25  # of chi-squared over what chance gives. With less, four fifths of a value's vote would be noise
-N_ROWS, N_RISES, N_FALLS, FIRST, LAST = range(5)  # the fields of `Steps` in src/train/values.pxd
+MOST_COUNTS = 2**22  # Columns x values x classes, at 16 bytes each, take 64 MB if every column fills its table.
+MOST_VALUES = 2**18  # One column has at most this many, since every merge copies them.
+# Neighbouring values differ if their chi-squared passes what chance gives by both of these margins.
+LEAST_SURPRISE = 3.0  # This is in standard deviations, and lets about one column in 200 pass by chance.
+LEAST_EXCESS = 0.25  # This is a share. With less, four fifths of a value's vote would be noise.
 
 
 class CommonValues(NamedTuple):
@@ -31,22 +31,17 @@ class CommonValues(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class ValueCounts(Statistics):
-    """Each column's counts by exact value, and its steps from row to row.
-
-    Rare values wait in memory for more rows. They never vote and are never stored, and nor are a column's first and
-    last values.
-    """
+    """Each column's counts by exact value. A rare value waits in memory for more rows, and is never stored."""
 
     weight: Array
     tables: tuple[kernels.ValueTable, ...]
-    steps: Array  # columns x 5
 
     @classmethod
     def empty(cls, weight: Array, n_columns: int) -> Self:
         """Return the statistics of rows with that weight, in which every value was missing."""
         most_values = _most_values(len(weight), n_columns)
         tables = tuple(kernels.ValueTable(len(weight), most_values) for _ in range(n_columns))
-        return cls(weight, tables, np.tile([0, 0, 0, np.nan, np.nan], (n_columns, 1)))
+        return cls(weight, tables)
 
     @classmethod
     def from_batch(cls, batch: Batch, n_jobs: int | None, known: Self | None) -> Self:
@@ -57,14 +52,12 @@ class ValueCounts(Statistics):
         return counts
 
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
-        """Return the counts of some of its own rows at the values that are `names`, with all the rows' steps."""
+        """Return the counts of some of its own rows at the values that are `names`."""
         n_classes = len(batch.labels.classes)
         tables = [kernels.ValueTable(n_classes, 1)] * len(self.tables)
         for j, values in self.names.items():
             tables[j] = kernels.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
-        steps = self.steps.copy()
-        steps[:, FIRST:] = np.nan  # so that merging the folds adds no step between them
-        counts = replace(self, weight=np.zeros(n_classes), tables=tuple(tables), steps=steps)
+        counts = type(self)(np.zeros(n_classes), tuple(tables))
         if self.names:
             counts.count(batch, tuple(table if table.size else None for table in tables), False, n_jobs)
         else:
@@ -74,10 +67,10 @@ class ValueCounts(Statistics):
     def count(
         self, batch: Batch, tables: tuple[kernels.ValueTable | None, ...], is_new: bool, n_jobs: int | None
     ) -> None:
-        """Add a batch to those of its tables, in place. Only rows that are new add values and steps."""
+        """Add a batch to those of its tables, in place. Only rows that are new add values."""
         codes, weights = batch.labels.codes, batch.weights.values
         for start, rows in batch.table.parts():
-            run(kernels.ValueCounting(rows, codes, weights, start, self.weight, self.steps, tables, is_new), n_jobs)
+            run(kernels.ValueCounting(rows, codes, weights, start, self.weight, np.zeros(0), tables, is_new), n_jobs)
 
     def common_values(self, j: int) -> CommonValues:
         """Return the values of column j that may vote and be stored."""
@@ -120,28 +113,17 @@ class ValueCounts(Statistics):
         )
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        """The other's rows come after these."""
         weight = self.weight + widened(other.weight, places, len(self.weight))
-        both = type(self)(weight, self.add_tables(other, places, 1), self.steps.copy())
-        steps, later = both.steps, other.steps
-        steps[:, FIRST] = np.where(steps[:, N_ROWS] > 0, steps[:, FIRST], later[:, FIRST])
-        steps[:, N_RISES] += later[:, FIRST] > steps[:, LAST]
-        steps[:, N_FALLS] += later[:, FIRST] < steps[:, LAST]
-        steps[:, LAST] = np.where(later[:, N_ROWS] > 0, later[:, LAST], steps[:, LAST])
-        steps[:, :FIRST] += later[:, :FIRST]
-        return both
+        return type(self)(weight, self.add_tables(other, places, 1))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """It never refuses, since a rare value may have been dropped."""
         tables = self.add_tables(other, list(range(len(self.weight))), -1)
-        left = type(self)(removal.weight, tables, self.steps.copy())
-        left.steps[:, :FIRST] = np.maximum(self.steps[:, :FIRST] - other.steps[:, :FIRST], 0)
-        left.steps[:, FIRST:] = np.nan  # they may have been those rows' values
-        return left
+        return type(self)(removal.weight, tables)
 
     def drafted(self, weight: Array) -> Self:
         tables = tuple(self.copy_table(table, list(range(len(weight))), len(weight)) for table in self.tables)
-        return replace(self, weight=weight, tables=tables, steps=self.steps.copy())
+        return replace(self, weight=weight, tables=tables)
 
     def scaled(self, factor: float) -> Self:
         tables = self.copy_tables(list(range(len(self.weight))), len(self.weight), factor)
@@ -155,21 +137,17 @@ class ValueCounts(Statistics):
         tables = list(moved.tables)
         for j, place in enumerate(places):
             if place >= 0:
-                tables[place], moved.steps[place] = self.tables[j], self.steps[j]
+                tables[place] = self.tables[j]
         return replace(moved, tables=tuple(tables))
 
-    def without_order(self) -> Self:
-        return replace(self, steps=self.empty(self.weight, len(self.tables)).steps)
-
     def keeping_values(self, is_kept: Array) -> Self:
-        """Return the same steps, with the values of only those columns."""
+        """Return the statistics with the values of only those columns."""
         nothing = kernels.ValueTable(len(self.weight), 1)
         pairs = zip(self.tables, is_kept.tolist(), strict=True)
         return replace(self, tables=tuple(table if keeps else nothing for table, keeps in pairs))
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)
-        state.put("steps", self.steps[:, :FIRST].copy())
         for j, table in enumerate(self.tables):
             if table.size:
                 values, counts = self.common_values(j)
@@ -179,7 +157,6 @@ class ValueCounts(Statistics):
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         counts = cls.empty(state.floats("weight", (n_classes,)), n_features)
-        counts.steps[:, :FIRST] = state.floats("steps", (n_features, FIRST))
         tables = list(counts.tables)
         for j in (j for j in range(n_features) if state.has(f"{j}.values")):
             values = state.floats(f"{j}.values", (None,), signed=True)

@@ -25,11 +25,9 @@ def migrate(old: State) -> State:
 
 
 def _add_exact_values(state: State) -> None:
-    """Up to format 3, WeightedNB knew no exact values and no clocks. It finds them in the rows that it learns next."""
-    if state.has("vote_weights") and state.has("kernel.sizes"):
-        n_columns = state.array("kernel.sizes").size
+    """Up to format 3, WeightedNB counted no exact values. It starts with the rows that it learns next."""
+    if state.has("vote_weights") and state.has("kernel.weight"):
         state.put("values.weight", state.array("kernel.weight"))
-        state.put("values.steps", np.zeros((n_columns, 3)))
 
 
 def _keep_order_beside_month_names(state: State) -> None:

@@ -23,14 +23,16 @@ STEP = 1 / 64  # A correction is rounded to this, so that it tells nothing of on
 LEAST_CHANGE = 1 / 16  # A column that moves no class by this much against another is not worth a lookup.
 
 
-def fit_corrections(model: Model, blocks: list[Votes], point: Array, numbers: Array) -> Corrections | None:
+def fit_corrections(
+    model: Model, is_clock: Array | None, blocks: list[Votes], point: Array, numbers: Array
+) -> Corrections | None:
     """Return the corrections that one Newton step from those weights and biases gives, or None if none matters.
 
     `numbers` has the cells of the blocks' rows, in their order.
     """
     if len(numbers) < LEAST_ROWS:
         return None
-    knots, n_classes = _choose_knots(model), len(model.classes)
+    knots, n_classes = _choose_knots(model, is_clock), len(model.classes)
     if not knots or len(numbers) * n_classes * (3 * len(knots)) ** 2 > MOST_WORK:
         return None
     basis = np.vstack([_shares_of_knots(numbers[:, j], own) for j, own in knots.items()])  # Knots x rows.
@@ -49,13 +51,13 @@ def fit_corrections(model: Model, blocks: list[Votes], point: Array, numbers: Ar
     return Corrections(np.array(list(knots))[matters], np.array(list(knots.values()))[matters], scores[matters])
 
 
-def _choose_knots(model: Model) -> dict[int, Array]:
+def _choose_knots(model: Model, is_clock: Array | None) -> dict[int, Array]:
     """Return three knots for each kernel column that is no clock. They come from its bins, and so show no row."""
     knots = {}
     for family in (each for each in model.families if isinstance(each, Kernel)):
         for position, j in enumerate(family.columns.tolist()):
             middles, totals = family.statistics.knots(position), family.statistics.bins(position)[2].sum(axis=1)
-            if not totals.any() or (model.ranges is not None and np.isfinite(model.ranges[j, 1])):
+            if not totals.any() or (is_clock is not None and is_clock[j]):
                 continue
             low, middle, high = middles[np.searchsorted(totals.cumsum() / totals.sum(), KNOT_RANKS)]
             middle = middle if low < middle < high else low / 2 + high / 2

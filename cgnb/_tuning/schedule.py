@@ -110,4 +110,7 @@ def _with_weights(model: Model, others: Calibration | None, share: float) -> Mod
         else Calibration.rounded(weights, biases, value_weights)
     )
     blended = blended._replace(corrections=(others if share > 1 / 2 else ours).corrections)  # Their knots differ.
+    # A clock may stand still through the sample, as a month does, so it stays one while earlier rows have a say.
+    clocks = [each.is_clock for each in ((others,) if share == 1 else (ours, others)) if each.is_clock is not None]
+    blended = blended._replace(is_clock=np.any(clocks, axis=0) if clocks else None)
     return with_gap_votes(replace(model, calibration=blended))

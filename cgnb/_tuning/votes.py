@@ -120,8 +120,8 @@ def choose_rows(batch: Batch, rows: Array, most: int, class_weights: Array, rand
 class FoldVoter:
     """Casts the votes of one fold's model, at a weight of 1 each."""
 
-    def __init__(self, fold: Model, log_priors: Array, n_jobs: int | None) -> None:
-        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)))
+    def __init__(self, fold: Model, log_priors: Array, is_clock: Array | None, n_jobs: int | None) -> None:
+        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), is_clock=is_clock)
         self.scorers = with_gap_votes(replace(fold, calibration=plain)).scorers
         self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings

@@ -28,6 +28,7 @@ from .._runtime.reporting import quiet
 from .._statistics.bundle import Bundle
 from .._statistics.histograms import BINS
 from .._statistics.row_counts import RowCounts
+from .clocks import find_clocks
 from .clustering import find_clusters
 from .corrections import fit_corrections
 from .folds import Random, Split, training_statistics
@@ -72,7 +73,7 @@ def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL)
             return model
         if renewal is not Renewal.NONE:
             model = find_interactions(model, rows, renewal)
-        held_out = HeldOut(model, rows)
+        held_out = HeldOut(model, rows, mark_clocks(model, rows))
         held_out.vote(splits)
         calibration = held_out.fit_calibration()
     return with_gap_votes(replace(model, calibration=calibration))
@@ -89,6 +90,14 @@ class TuningRows:
     def read(self, columns: Array | None = None) -> Batch:
         """Return the rows with the cells of those columns, or of all, as numbers."""
         return self.batch._replace(table=self.read_table(None if columns is None else columns.tolist()))
+
+
+def mark_clocks(model: Model, rows: TuningRows) -> Array | None:
+    """Return for each column whether it is a kernel column that runs one way through the rows, or None if none is."""
+    is_clock = np.array([encoding.kind == "kernel" for encoding in model.encoder.encodings])
+    if len(columns := np.flatnonzero(is_clock)):
+        is_clock[columns] = find_clocks(rows.read(columns))
+    return is_clock if is_clock.any() else None
 
 
 def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model:
@@ -122,11 +131,12 @@ def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model
 class HeldOut:
     """The votes that a model's folds cast on the rows which they have not seen, and the weights that those give."""
 
-    def __init__(self, model: Model, rows: TuningRows) -> None:
+    def __init__(self, model: Model, rows: TuningRows, is_clock: Array | None) -> None:
         # The weights are learned at the classes' own shares, so that stated priors shift the answers by Bayes's rule.
         settings = {**model.settings, "priors": None}
         self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
+        self.is_clock = is_clock
         self.named = find_named_columns(model)  # Their second votes follow the model's own.
         self.blocks: list[Votes] = []
         self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
@@ -155,7 +165,7 @@ class HeldOut:
             places, spare = np.flatnonzero(np.isin(chosen, held_out, kind="table")), held_out[is_free[held_out]]
             if not len(places):
                 continue
-            voter = FoldVoter(fold, self.log_priors, self.rows.n_jobs)
+            voter = FoldVoter(fold, self.log_priors, self.is_clock, self.rows.n_jobs)
             own = numbers.take(places)
             self.blocks += self.cast_votes(voter, fold, own, codes[chosen[places]], evidence[places])
             if model.settings["mixtures"]:
@@ -197,15 +207,15 @@ class HeldOut:
         classes = {k for votes in self.blocks for k in np.unique(votes.truth).tolist()}
         point = fit_weights(self.blocks, self.learns_biases) if len(classes) > 1 else None
         if point is None:
-            return Calibration(np.ones(n_votes), np.zeros(n_classes))
+            return Calibration(np.ones(n_votes), np.zeros(n_classes), is_clock=self.is_clock)
         if self.spare:
             n_columns, spare = self.model.encoder.schema.n_features, chain.from_iterable(self.spare)
             point = fit_temperature(point, spare, n_columns, n_votes - n_columns)
         weights, of_values, biases = np.split(point, [n_votes, n_votes + len(self.named)])
         value_weights = spread_weights(self.named, of_values, self.model.encoder.schema.n_features)
-        calibration = Calibration.rounded(weights, biases, value_weights)
+        calibration = Calibration.rounded(weights, biases, value_weights)._replace(is_clock=self.is_clock)
         if not self.numbers or self.spare:  # Rows that are too few for the weights have nothing left to correct with.
             return calibration
         return calibration._replace(
-            corrections=fit_corrections(self.model, self.blocks, point, np.vstack(self.numbers))
+            corrections=fit_corrections(self.model, self.is_clock, self.blocks, point, np.vstack(self.numbers))
         )

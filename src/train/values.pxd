@@ -1,4 +1,4 @@
-# The exact values of a numeric column with their counts by class, and the steps that it takes from row to row.
+# The exact values of a numeric column with their counts by class.
 
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
@@ -8,18 +8,11 @@ cdef enum:
     ABSENT = -1
     LEAST_ROWS = 5      # share a value before it votes or is stored, so that it shows nobody's row
     LEAST_NAMES = 21    # such values make a column worth a second vote. A kernel density resolves fewer by itself
-    # Chance seldom orders this many rows, and a smaller table is likelier to have been typed in order.
-    LEAST_CLOCK_ROWS = 50
-    STEPS_PER_SLIP = 50  # a clock may step back once in this many steps, as where two files were joined
 
 cdef struct Index:      # a hash table with linear probing, from a value to its place
     double* values      # in the order in which they came
     int32_t* slots      # each is a place, or ABSENT
     int bits            # there are 2^bits slots
-
-cdef struct Steps:      # between a column's successive values
-    double n_rows, n_rises, n_falls
-    double first, last  # NaN where they are not known
 
 
 @cython.final
@@ -56,23 +49,6 @@ cdef inline int32_t* find_slot(const Index* index, double value) noexcept nogil:
     while index.slots[key] != ABSENT and index.values[index.slots[key]] != value:
         key = (key + 1) & last
     return index.slots + key
-
-
-cdef inline void take_step(Steps* steps, double value) noexcept nogil:
-    """Note the column's next value, unless it is missing."""
-    if value != value:
-        return
-    if steps.n_rows == 0:
-        steps.first = value
-    steps.n_rises += value > steps.last
-    steps.n_falls += value < steps.last
-    steps.n_rows, steps.last = steps.n_rows + 1, value
-
-
-cdef inline bint is_clock(const Steps* steps) noexcept nogil:
-    """Return whether the column runs one way. It falls where the newest rows come first."""
-    cdef double forwards = max(steps.n_rises, steps.n_falls), backwards = min(steps.n_rises, steps.n_falls)
-    return steps.n_rows >= LEAST_CLOCK_ROWS and forwards > STEPS_PER_SLIP * backwards
 
 
 # Return what a value adds to a class's score, from the class's rows that have it and those that chance would give it.

@@ -1,4 +1,4 @@
-# The exact values of a numeric column with their counts by class, and the steps that it takes from row to row.
+# The exact values of a numeric column with their counts by class.
 
 cimport cython
 cimport numpy as cnp
@@ -46,12 +46,6 @@ def value_votes(cnp.ndarray rows not None, cnp.ndarray shares not None) -> cnp.n
         for k in range(n_classes):
             votes[v * n_classes + k] = value_vote(seen[v * n_classes + k], total * share[k])
     return out
-
-
-def find_clocks(cnp.ndarray steps not None) -> list:
-    """Return the positions of the columns that run one way. `steps` has a `Steps` record in each row."""
-    cdef const Steps* records = <const Steps*>doubles(steps, len(steps) * sizeof(Steps) // 8)
-    return [j for j in range(len(steps)) if is_clock(records + j)]
 
 
 cdef inline void change_count(double* counts, Py_ssize_t n_classes, double weight, double n_rows) noexcept nogil:
@@ -248,7 +242,7 @@ cdef struct Tile:       # some rows of a block's columns
 
 @cython.final
 cdef class ValueCounting(TrainingJob):
-    """Adds each column's rows to its table, if it has one, and to its `steps`. A block is a cache line of columns.
+    """Adds each column's rows to its table, if it has one. `totals` is not used. A block is a cache line of columns.
 
     Unless it `takes_new_values`, it counts only those that a table already has.
     """
@@ -256,15 +250,13 @@ cdef class ValueCounting(TrainingJob):
     cdef Dense rows
     cdef tuple owned_tables
     cdef void** tables
-    cdef Steps* steps
     cdef bint takes_new_values
 
-    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray steps not None,
-                  tuple tables not None, bint takes_new_values):
+    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, totals, tuple tables not None,
+                  bint takes_new_values):
         cdef ValueTable table
         cdef Py_ssize_t j
         self.rows, self.owned_tables, self.takes_new_values = rows, tables, takes_new_values
-        self.steps = <Steps*>doubles(steps, rows.n_cols * sizeof(Steps) // 8)
         self.tables = <void**>self.zeroed(rows.n_cols * sizeof(void*))
         for j in range(rows.n_cols):
             table = tables[j]
@@ -281,18 +273,27 @@ cdef class ValueCounting(TrainingJob):
         while first < self.rows.n_rows:
             n = min(<Py_ssize_t>TILE, self.rows.n_rows - first)
             self.codes.read(self.offset + first, n, tile.codes)
-            self.rows.by_columns(first, n, col, width, tile.stage, tile.values)
+            if self.counts_any(col, width):
+                self.rows.by_columns(first, n, col, width, tile.stage, tile.values)
+            elif col > 0:  # The first block still has the classes' weights to add up.
+                break
             for i in range(n):
                 tile.weights[i] = self.weight_of(first + i)
                 if col == 0:
                     self.total_weight[tile.codes[i]] += tile.weights[i]
             for j in range(width):
-                if self.takes_new_values:
-                    take_steps(self.steps + col + j, tile.values + j * TILE, tile.weights, n)
                 if self.tables[col + j] and not self.count_run(<ValueTable>self.tables[col + j], tile, j, n):
                     return OUT_OF_MEMORY
             first += n
         return DONE
+
+    cdef bint counts_any(self, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        """Return whether any of those columns has a table that is still open."""
+        cdef Py_ssize_t j
+        for j in range(col, col + width):
+            if self.tables[j] and not (<ValueTable>self.tables[j]).is_closed:
+                return True
+        return False
 
     cdef bint count_run(self, ValueTable table, const Tile* tile, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
         """Count the n rows of a tile's column j. The column's own family refuses a bad cell."""
@@ -315,20 +316,3 @@ cdef class ValueCounting(TrainingJob):
                     return False
                 table.count(value, tile.codes[i], tile.weights[i])
         return True
-
-
-cdef inline void take_steps(Steps* steps, const double* values, const double* weights, Py_ssize_t n) noexcept nogil:
-    """Note n values in turn, leaving out those of the rows without weight."""
-    cdef Py_ssize_t i, n_unusual = 0, n_rises = 0, n_falls = 0
-    for i in range(n):
-        n_unusual += (values[i] != values[i]) | (weights[i] == 0)
-    if n_unusual:
-        for i in range(n):
-            if weights[i] > 0:
-                take_step(steps, values[i])
-        return
-    take_step(steps, values[0])
-    for i in range(1, n):  # these steps do not wait for each other, so the compiler takes them a vector at a time
-        n_rises += values[i] > values[i - 1]
-        n_falls += values[i] < values[i - 1]
-    steps[0] = Steps(steps.n_rows + n - 1, steps.n_rises + n_rises, steps.n_falls + n_falls, steps.first, values[n - 1])

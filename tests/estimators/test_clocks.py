@@ -92,12 +92,24 @@ def test_ties_missing_values_rows_without_weight_and_one_late_row_leave_a_clock(
     assert abs(future) < 0.05  # Being present may still vote.
 
 
+@pytest.mark.parametrize(
+    "read", [lambda times: times + np.resize([0, 9e4, -6e4], N_ROWS), lambda times: times // 5e6 * 5e6]
+)
+def test_a_clock_may_be_slightly_out_of_order_or_take_one_step(read):
+    X, y = log_of_events()
+    X[:, 1] = read(X[:, 1])
+    model = cgnb.WeightedNB().fit(X, y)
+    assert model.weights_[1] > 0.3
+    assert not votes_on_future(model)
+
+
 def test_forgetting_rows_that_were_out_of_order_restores_a_clock():
     X, y = log_of_events()
-    strays = np.random.default_rng(0).permutation(N_ROWS)[:100]
-    model = cgnb.WeightedNB().fit(X, y).partial_fit(X[strays], y[strays])
+    strays = np.random.default_rng(0).permutation(N_ROWS)[:200]
+    rows, labels = X[strays] + [0.5, 0], y[strays]
+    model = cgnb.WeightedNB().partial_fit(X, y).partial_fit(rows, labels)
     assert votes_on_future(model)
-    assert not votes_on_future(model.forget(X[strays], y[strays]))
+    assert not votes_on_future(model.forget(rows, labels))
 
 
 def test_no_file_or_pickle_has_a_clock_s_first_or_last_value():

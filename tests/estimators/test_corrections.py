@@ -42,5 +42,6 @@ def test_corrections_are_explained_saved_and_kept_beside_a_new_class():
     scores = explanation.base_values + explanation.values.sum(axis=1)
     assert_allclose(np.diff(scores), np.diff(model.predict_log_proba(X[:70])), atol=1e-9)
     before = model._model.calibration.corrections.scores
-    after = model.partial_fit(X[1:3], [-1, -1])._model.calibration.corrections.scores
+    loaded = pickle.loads(pickle.dumps(model))  # It has no sample to tune on.
+    after = loaded.partial_fit(X[1:3], [-1, -1])._model.calibration.corrections.scores
     assert_array_equal(after, np.pad(before, [(0, 0), (0, 0), (1, 0)]))
