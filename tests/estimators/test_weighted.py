@@ -189,9 +189,8 @@ def test_dask_learns_the_weights_from_all_partitions(correlations):
     da = pytest.importorskip("dask.array")
     X, y = np.column_stack([FIRST, SECOND, SECOND])[np.argsort(Y)], np.sort(Y)
     model = cgnb.dask.fit(WeightedNB(correlations=correlations), da.from_array(X, (300, 3)), y)
-    assert (
-        np.abs(model.predict_proba(X) - WeightedNB(correlations=correlations).fit(X, y).predict_proba(X)).mean() < 0.02
-    )
+    expected = WeightedNB(correlations=correlations).fit(X, y)
+    assert np.abs(model.predict_proba(X) - expected.predict_proba(X)).mean() < 0.01
     part = WeightedNB()._summarise_rows(X, y, None)
     assert_array_equal(np.column_stack(pickle.loads(pickle.dumps(part)).sample.rows.cells), X)
 
