@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._data.batch import Batch
 from .._data.checks import Array
+from .._model.model import Model
 
 LEAST_ROWS = 50  # A smaller table is likelier to have been typed in order than to have been logged.
 MOST_ROWS = 500  # This many are looked at, evenly spaced.
 STEPS_PER_SLIP = 50  # A clock may step back once in this many steps, as where two files were joined.
 
 
-def find_clocks(batch: Batch) -> Array:
-    """Return for each column of a batch of numbers whether it only rises, or only falls as where the newest come first.
+def find_clocks(model: Model, numbers: Array) -> Array | None:
+    """Return for each column whether it is a clock, from some rows in their order. None if no column is.
 
-    Rows are compared with the next, and with those a tenth of the table later. The second shows a clock that moves in
-    few steps, such as a month, and one whose rows arrive slightly out of order.
+    A clock is a kernel column that only rises, or that only falls as where the newest rows come first. Rows are
+    compared with the next, and with those a tenth of the table later. The second shows a clock that moves in few steps,
+    such as a month, and one whose rows arrive slightly out of order.
     """
-    table, weights = batch.table, batch.weights.values
-    rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-    is_clock = np.zeros(table.n_cols, bool)
-    if len(rows) < LEAST_ROWS:
-        return is_clock
-    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int)]
-    values = table.take(rows).dense(0, len(rows))
-    for lag in 1, len(rows) // 10:
+    if len(numbers) < LEAST_ROWS:
+        return None
+    values = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), MOST_ROWS)).astype(int)]
+    is_clock = np.zeros(values.shape[1], bool)
+    for lag in 1, len(values) // 10:
         n_rises, n_falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
         forwards, backwards = np.maximum(n_rises, n_falls), np.minimum(n_rises, n_falls)
         # One step up from a constant gives a tenth of the rows at the longer lag, and a stray value gives one.
-        is_clock |= (forwards > STEPS_PER_SLIP * backwards) & (forwards > len(rows) // 20)
-    return is_clock
+        is_clock |= (forwards > STEPS_PER_SLIP * backwards) & (forwards > len(values) // 20)
+    is_clock &= [encoding.kind == "kernel" for encoding in model.encoder.encodings]
+    return is_clock if is_clock.any() else None

@@ -73,7 +73,7 @@ def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL)
             return model
         if renewal is not Renewal.NONE:
             model = find_interactions(model, rows, renewal)
-        held_out = HeldOut(model, rows, mark_clocks(model, rows))
+        held_out = HeldOut(model, rows)
         held_out.vote(splits)
         calibration = held_out.fit_calibration()
     return with_gap_votes(replace(model, calibration=calibration))
@@ -90,14 +90,6 @@ class TuningRows:
     def read(self, columns: Array | None = None) -> Batch:
         """Return the rows with the cells of those columns, or of all, as numbers."""
         return self.batch._replace(table=self.read_table(None if columns is None else columns.tolist()))
-
-
-def mark_clocks(model: Model, rows: TuningRows) -> Array | None:
-    """Return for each column whether it is a kernel column that runs one way through the rows, or None if none is."""
-    is_clock = np.array([encoding.kind == "kernel" for encoding in model.encoder.encodings])
-    if len(columns := np.flatnonzero(is_clock)):
-        is_clock[columns] = find_clocks(rows.read(columns))
-    return is_clock if is_clock.any() else None
 
 
 def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model:
@@ -131,12 +123,12 @@ def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model
 class HeldOut:
     """The votes that a model's folds cast on the rows which they have not seen, and the weights that those give."""
 
-    def __init__(self, model: Model, rows: TuningRows, is_clock: Array | None) -> None:
+    def __init__(self, model: Model, rows: TuningRows) -> None:
         # The weights are learned at the classes' own shares, so that stated priors shift the answers by Bayes's rule.
         settings = {**model.settings, "priors": None}
         self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
-        self.is_clock = is_clock
+        self.is_clock: Array | None = None
         self.named = find_named_columns(model)  # Their second votes follow the model's own.
         self.blocks: list[Votes] = []
         self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
@@ -160,6 +152,7 @@ class HeldOut:
         self.learns_biases = bool(np.count_nonzero(model.weight) <= most)  # Otherwise some classes have no row.
         is_free[chosen], n_spare = False, n_spare if n_spare >= LEAST_SPARE_ROWS else 0
         numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
+        self.is_clock = find_clocks(model, numbers.array)
         for held_out, fold in self.fold_models(splits):
             held_out = held_out[fold.weight[codes[held_out]] > 0]  # A row of any other class says nothing.
             places, spare = np.flatnonzero(np.isin(chosen, held_out, kind="table")), held_out[is_free[held_out]]
