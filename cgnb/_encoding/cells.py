@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import NoReturn
 
@@ -142,10 +142,15 @@ class Cells:
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
         as_it_is = as_it_is and all(e.takes_numbers and (e.domain == IDENTITY or not checked) for e in self.encodings)
         if as_it_is and self.is_bounded and any(encoding.kind == "kernel" for encoding in self.encodings):
-            as_it_is = not any(_has_infinity(self.table.part(*span)) for span in self.table.spans(PART_CELLS * 16))
+            as_it_is = not self.has_infinity
         readers = None if as_it_is else list(map(reader, places))
         texts = [position for position, j in enumerate(places) if self.encodings[j].reads == "words"]
         return CodedTable(self.table, places, readers, texts, self.check_domains, self.n_jobs)
+
+    @cached_property
+    def has_infinity(self) -> bool:
+        """Return whether a table that is all numbers holds infinity."""
+        return any(_has_infinity(self.table.part(*span)) for span in self.table.spans(PART_CELLS))
 
     def numbers(self, j: int) -> NumberReader:
         """Return what reads column j as numbers."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.aliases import Array
 from .._data.columns import Column
 from .._data.frames import chunk_spans, part_rows
-from .._data.tables import ArrayTable, Table
+from .._data.tables import PART_CELLS, ArrayTable, Table
 from .._data.words import Words
 from .._runtime.dispatch import kernels
 from .._runtime.threads import run
@@ -88,8 +88,19 @@ class CodedTable(Table):
         return self.source.words(self.places[j])
 
     def take(self, rows: Array) -> CodedRows:
-        numbers = super().take(rows) if self.readers else self.source.take(rows)
-        return CodedRows(numbers.dense(0, len(rows)), {j: self.words(j).take(rows) for j in self.texts})
+        """Return those rows, which are in ascending order."""
+        texts = {j: self.words(j).take(rows) for j in self.texts}
+        if not self.readers:
+            return CodedRows(self.source.take(rows).dense(0, len(rows)), texts)
+        numbers = np.empty((len(rows), self.n_cols))
+        for start, stop in self.spans(PART_CELLS):
+            low, high = np.searchsorted(rows, [start, stop])
+            if low == high:
+                continue
+            taken = rows[low:high] - start
+            for j, column in enumerate(self.read(start, stop, np.empty((len(self.hashed), stop - start), np.int32))):
+                numbers[low:high, j] = column[1][column[0][taken]] if isinstance(column, tuple) else column[taken]
+        return CodedRows(numbers, texts)
 
     def n_levels(self) -> Array:
         """Of each column so far. One that is read as numbers counts as a flag."""

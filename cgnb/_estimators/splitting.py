@@ -61,6 +61,8 @@ class CrossValidated(SavedEstimator):
             return folds.splits_of(folds.deal_groups(numbered[rows], codes[rows], self._n_folds), rows)
         originals = find_originals(numbers.table, codes, rows, self.n_jobs)
         is_original, dealt = originals == np.arange(len(rows)), np.empty(len(rows), int)
+        if is_original.all():
+            return folds.splits_of(deal(codes[rows], self._n_folds), rows)
         dealt[is_original] = deal(codes[rows[is_original]], self._n_folds)
         return folds.splits_of(dealt[originals], rows)
 

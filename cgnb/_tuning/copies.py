@@ -33,9 +33,12 @@ def find_originals(numbers: Table, codes: Array, rows: Array, n_jobs: int | None
     positions, hashes = np.arange(len(rows)), hash_rows(numbers, n_jobs)
     if len(rows) < len(hashes):
         hashes, codes = hashes[rows], codes[rows]
+    ascending = np.sort(hashes)  # Where no row repeats, this shows it sooner than a hash table does.
+    if (ascending[1:] != ascending[:-1]).all():
+        return positions
     originals = kernels.first_equal(hashes)
     firsts = np.flatnonzero(originals == positions)
-    if len(firsts) == len(rows) or len(firsts) < FEW_ROWS:
+    if len(firsts) < FEW_ROWS:
         return positions
     is_disputed = np.zeros(len(rows), bool)
     is_disputed[originals[codes != codes[originals]]] = True

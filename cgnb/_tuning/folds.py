@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 def splits_of(folds: Array, rows: Array) -> Iterator[Split]:
     """Hold out each fold in turn. Row `rows[i]` lies in fold `folds[i]`."""
-    return (Split(None, rows[folds == fold]) for fold in np.flatnonzero(np.bincount(folds)))
+    return (Split(None, rows.compress(folds == fold)) for fold in np.flatnonzero(np.bincount(folds)))
 
 
 def stratify(codes: Array, n_folds: int) -> Array:
@@ -59,9 +59,14 @@ def deal_rows(codes: Array, n_folds: int, random: Random) -> Array:
         order, folds = random.permutation(n_rows), np.empty(n_rows, int)
         folds[order] = stratify(codes[order], n_folds)
         return folds
-    folds, sizes = np.arange(n_rows) * n_runs // n_rows % n_folds, np.bincount(codes)
-    counts = np.bincount(codes * np.int64(n_folds) + folds, minlength=len(sizes) * n_folds).reshape(-1, n_folds)
+    run_lengths = np.diff(-(-np.arange(n_runs + 1) * n_rows // n_runs))
+    folds = np.repeat(np.arange(n_runs) % n_folds, run_lengths)
+    counts = np.bincount(codes * np.int64(n_folds) + folds, minlength=(int(codes.max()) + 1) * n_folds)
+    counts = counts.reshape(-1, n_folds)
+    sizes = counts.sum(axis=1)
     is_uneven = (counts.min(axis=1) == 0) | (counts.max(axis=1) > sizes * (0.5 + 0.5 / n_folds))
+    if not is_uneven.any():
+        return folds
     uneven = np.flatnonzero(is_uneven[codes])
     uneven = uneven[np.argsort(codes[uneven], kind="stable")]
     own = codes[uneven]
