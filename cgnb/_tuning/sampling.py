@@ -23,7 +23,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.reporting import quiet
 from .._statistics.base import widened
 from .copies import hash_rows
-from .schedule import is_due
+from .schedule import rows_until_due
 
 # Tuning falls due when one call forgets this share of the rows. The weights saw them, and they may be wrong.
 FORGOTTEN_SHARE = 0.01
@@ -117,6 +117,7 @@ class SamplingDraft(Draft):
         super().__init__(before, model, learner)
         assert before.calibration is not None
         self.n_changed, self.n_tuned = model.begun_sample.n_changed.copy(), model.begun_sample.n_tuned
+        self.room = 0.0  # This many more rows can be taken without asking whether tuning is due.
         self.has_gap_votes = before.calibration.gap_votes is not None  # They would tell of a forgotten row.
         self.held: list[tuple[int, object, object, object]] = []  # Each is a sign, a row, its label and its weight.
         self.lock = Lock()  # It keeps a reader from finishing the draft between learning a row and holding it.
@@ -129,11 +130,15 @@ class SamplingDraft(Draft):
             return False
         with self.lock:
             self.n_changed[k] += 1
-            must_merge = is_due(self.n_changed, self.n_tuned, self._model.settings)
-            if must_merge or not self.learn_in_place(estimator, x, y, weight, sign):
+            self.room -= 1
+            if self.room < 0:
+                self.room = rows_until_due(self.n_changed, self.n_tuned, self._model.settings)
+            if self.room < 0 or not self.learn_in_place(estimator, x, y, weight, sign):
                 self.n_changed[k] -= 1
                 return False
-            self.held.append((sign, copy.copy(x), self.classes.values[k], weight))
+            self.held.append(
+                (sign, x.copy() if type(x) is list or type(x) is dict else copy.copy(x), self.classes.values[k], weight)
+            )
             return True
 
     def finish(self) -> Model:

@@ -16,15 +16,15 @@ from .._data.labels import Labels
 from .._model.calibration import Calibration
 from .._model.gaps import with_gap_votes
 from .._model.model import Model
-from .._model.sample import Sample
+from .._model.sample import MOST_ROWS, Sample, sample_size
 from .._runtime.dispatch import kernels
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
-# Tuning is due when this share of the rows has changed, which costs nine fits in all. While there are few rows, that
-# share would move the answers by a point, and tuning is cheap. So it is less, down to the least, in proportion to them.
-GROWTH, FULL_GROWTH_ROWS = 1 / 8, 2**16
-LEAST_GROWTH, LEAST_GROWTH_WITH_MIXTURES = 1 / 16, 1 / 48  # Clusters suffer most from rows that they never saw.
+GROWTH = 1 / 8  # Tuning is due when this share of the rows has changed, which costs nine fits in all.
+# Clusters miss sorted rows that lie beyond those which they were found in. So with mixtures the share is less, down to
+# this, in proportion as the rows are fewer than a full sample and tuning is cheap.
+LEAST_GROWTH_WITH_MIXTURES = 1 / 48
 # It is also due when the square of the share of a class's rows that are new passes this, on average over the classes.
 # So one new class among up to 32 is enough, however few its rows are.
 CLASS_CHANGE = 1 / 32
@@ -33,12 +33,17 @@ MOST_UNSAMPLED = 0.01  # The classes that a sample lacks may have this share of 
 WHOLE_SHARE = 0.75  # A sample that stands for this share of the weight stands for the model.
 
 
-def is_due(n_changed: Array, n_tuned: Array, settings: Settings) -> bool:
-    """Return whether enough rows have changed since the last tuning. The arrays are those of a `Sample`."""
-    n_rows, least = float(n_tuned.sum()), LEAST_GROWTH_WITH_MIXTURES if settings["mixtures"] else LEAST_GROWTH
-    growth = max(GROWTH * min(n_rows / FULL_GROWTH_ROWS, 1), least)
-    shares = n_changed / np.maximum(n_changed + n_tuned, 1)
-    return bool(n_changed.sum() > growth * n_rows or shares @ shares > CLASS_CHANGE * len(shares))
+def rows_until_due(n_changed: Array, n_tuned: Array, settings: Settings) -> float:
+    """Return how many more rows may change, in any classes, before tuning can be due. It is due if that is below 0.
+
+    The arrays are those of a `Sample`.
+    """
+    n_rows, growth = float(n_tuned.sum()), GROWTH
+    if settings["mixtures"]:
+        growth = max(GROWTH * min(n_rows / MOST_ROWS, 1), LEAST_GROWTH_WITH_MIXTURES)
+    sizes = np.maximum(n_changed + n_tuned, 1)
+    to_class_change = np.sqrt(CLASS_CHANGE * len(sizes)) - np.linalg.norm(n_changed / sizes)
+    return float(min(growth * n_rows - n_changed.sum(), to_class_change * sizes.min()))
 
 
 def tune_if_due(model: Model, plan: Plan) -> Model:
@@ -46,10 +51,13 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     sample = model.sample
     if sample is None:
         return model
-    if sample.tuned_for == _options_of(model) and not is_due(sample.n_changed, sample.n_tuned, model.settings):
+    if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned, model.settings) >= 0:
         return with_gap_votes(model)
     model, rows = with_gap_votes(model.current), sample.rows
     n_rows = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
+    if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
+        sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))
+        n_rows = n_rows + np.maximum(model.weight - sampled, 0) / model.typical_weight
     sample = replace(
         sample, parts=(rows,), n_changed=0 * sample.n_changed, n_tuned=n_rows, tuned_for=_options_of(model)
     )
@@ -72,7 +80,8 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     sampled = np.bincount(rows.codes, rows.weights * rows.masses, len(model.classes))
     unsampled, total = model.weight[sampled == 0].sum(), model.weight.sum()
     share = min(sampled.sum() / (total or 1), 1)
-    is_enough = (share >= 1 / 2 or sample.n_tuned.sum() >= ENOUGH_ROWS) and unsampled <= MOST_UNSAMPLED * total
+    enough = min(ENOUGH_ROWS, sample_size(len(rows.cells)) // 2)
+    is_enough = (share >= 1 / 2 or len(rows.codes) >= enough) and unsampled <= MOST_UNSAMPLED * total
     if model.calibration is not None and not is_enough:
         return _with_weights(model, inherited, 1)
     if np.allclose(sampled, model.weight, rtol=1e-9, atol=0) and rows.masses.max(initial=0) <= 1:
