@@ -25,6 +25,7 @@ from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
 from .._model import learning
 from .._model.model import Model, Recipe
+from .._runtime.locks import updating
 from .._tuning.folds import Random, Split, deal_rows
 from .._tuning.sampling import Forgotten, Sampler, SamplingDraft
 from .._tuning.schedule import tune_if_due
@@ -252,6 +253,21 @@ class WeightedNB(CrossValidated, MixedNB):
         """Return the model of these rows alone, with a sample of them."""
         sampler = Sampler(self._settings(), known)
         return sampler.attach_to(self._summarise(sampler.noting(batches), known, allowed))
+
+    def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
+        """Take the writers' turn before measuring, since another writer's tuning would move the clusters meanwhile."""
+        with updating(self):
+            super()._learn(batches, known and self._latest(known), classes)
+
+    def _forget(self, batches: Iterable[Batch], known: Model) -> None:
+        with updating(self):
+            super()._forget(batches, self._latest(known))
+
+    def _latest(self, known: Model) -> Model:
+        """Return the model as it is now, for rows that were read as that earlier one's."""
+        latest = self._learned
+        latest.encoder.check_same_columns(known.encoder)
+        return latest
 
     def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
         forgotten = Forgotten(known, self.n_jobs)

@@ -54,7 +54,7 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned, model.settings) >= 0:
         return with_gap_votes(model)
     model, rows = with_gap_votes(model.current), sample.rows
-    n_rows = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
+    n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
         sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))
         n_rows = n_rows + np.maximum(model.weight - sampled, 0) / model.typical_weight

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -137,6 +138,14 @@ def test_asking_between_rows_changes_no_answer_and_stops_no_learning():
         assert_allclose(asked.predict_proba(X[:2])[0], list(live.values()), atol=1e-9)
     assert (asked.weights_ != weights).any()
     assert_array_equal(asked.weights_, one_at_a_time(left_alone, range(30, 90)).weights_)
+
+
+def test_threads_lose_no_rows_though_each_moves_the_clusters():
+    model = WeightedNB(mixtures=True).partial_fit(X[:100], Y[:100])
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda rows: model.partial_fit(X[rows], Y[rows]), np.split(np.arange(100, 700), 6)))
+    assert_array_equal(model.class_count_, np.bincount(Y[:700]))
+    assert_array_equal(np.sort(sampled_cells(model)), np.sort(X[:700, 0]))
 
 
 def test_no_file_or_pickle_has_the_sample():
