@@ -17,6 +17,7 @@ cnp.import_array()
 cdef enum:
     MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
     BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
+    FEW_BOUNDARIES = 32         # So many fit among the usual bins. Each further one earns more.
     OTHER_BINS = 16             # These are kept for the stretches that have no boundary.
 
 cdef double HEAVY = 0.1         # New rows cut a piece of more bulk, which is over twice what equal pieces have.
@@ -165,7 +166,9 @@ cdef class Binner(Owner):
                 self.cut_at(snap(high, max(distance / 4, least_step), 1))
         self.fill_result(pieces, NULL)
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)
-        cdef Py_ssize_t size = max(BINS_PER_BOUNDARY * n_boundaries + OTHER_BINS, <Py_ssize_t>USUAL_BINS)
+        cdef Py_ssize_t size = USUAL_BINS
+        if n_boundaries > FEW_BOUNDARIES:
+            size += BINS_PER_BOUNDARY * (n_boundaries - FEW_BOUNDARIES)
         self.joiner.join(&self.result, min(size, most), CROWD)
         self.add_flanks(min(most, self.n_cuts))  # There is room for a bin at each cut.
 
