@@ -98,13 +98,14 @@ cdef class ValueTable:
         if grown == NULL:
             return False
         self.index.slots, self.room = <int32_t*>grown, room
-        while 1 << self.index.bits < SLOTS_PER_VALUE * room:
-            self.index.bits += 1
         self.rehash()
         return True
 
     cdef void rehash(self) noexcept nogil:
         cdef Py_ssize_t place
+        self.index.bits = 0
+        while 1 << self.index.bits < SLOTS_PER_VALUE * self.room:
+            self.index.bits += 1
         memset(self.index.slots, ABSENT, 4 * SLOTS_PER_VALUE * self.room)
         for place in range(self.size):
             find_slot(&self.index, self.index.values[place])[0] = <int32_t>place
@@ -127,8 +128,10 @@ cdef class ValueTable:
         self.rehash()
 
     cdef void close(self) noexcept nogil:
-        self.is_closed, self.size = True, 0
-        self.rehash()
+        """Stop counting, and give back the memory."""
+        self.is_closed, self.size, self.room = True, 0, FIRST_ROOM // 2
+        self.rehash()  # The table is sound whether or not the buffers then shrink.
+        self.grow()
 
     cdef Py_ssize_t count_values(self, double least_rows) noexcept nogil:
         """Return how many values have at least that many rows."""
@@ -138,12 +141,12 @@ cdef class ValueTable:
         return n_values
 
     cdef bint fails_trial(self) noexcept nogil:
-        """Return whether a trial ends here, and no value has repeated apart from one such as a common 0."""
+        """Return whether a trial ends here with too few values repeated. One may always be, such as a common 0."""
         cdef Py_ssize_t place
-        cdef bint ends = self.size == LONG_TRIAL_VALUES
         for place in range(self.size if self.size == TRIAL_VALUES else 0):
-            ends |= self.index.values[place] != floor(self.index.values[place])
-        return ends and self.count_values(2) < 2
+            if self.index.values[place] != floor(self.index.values[place]):
+                return self.count_values(2) < 2
+        return self.size == LONG_TRIAL_VALUES and self.count_values(2) < LEAST_NAMES
 
     cdef void copy_from(self, ValueTable other) noexcept nogil:
         """Take the values and counts of a table that has the same classes and room."""
@@ -182,10 +185,12 @@ cdef class ValueTable:
             raise ValueError("expected another table, and a place for each of its classes")
         if other.is_closed and factor > 0 and self.count_values(LEAST_ROWS) < LEAST_NAMES:
             self.close()
+        if self.is_closed:
+            return self
         while self.room < min(other.size, self.most_values):  # so that values which passed the trial skip it
             if not self.grow():
                 raise MemoryError()
-        if (not (self.size or self.is_closed) and self.room == other.room and other.size <= self.most_values
+        if (not self.size and self.room == other.room and other.size <= self.most_values
                 and factor == 1 and places == list(range(self.n_classes))):
             self.copy_from(other)
             return self
