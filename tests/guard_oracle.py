@@ -35,6 +35,10 @@ def guarded_variances(X, y):
     nearness = (others > 0) / (1 + distance) ** 2
 
     constant = (others > 0) * (1 - log_ramp(v / divisor, 0.01, 0.1)) * (1 - log_ramp(expected * v / divisor, 0.1, 2))
+    means = np.array([rows.mean(axis=0) for rows in groups])
+    narrow = log_ramp(v / divisor, 1e-16, 1e-12) * (1 - log_ramp(expected * v / divisor, 0.001, 0.03))
+    narrow *= ramp(means**2 / (v + 1e-200), 1, 3) * ramp(np.abs(X.mean(axis=0)) / (np.abs(offset) + 1e-200), 0.5, 1)
+    constant *= 1 - narrow
     one_sided = np.maximum(is_flag, ramp(chi_square, 0.25, 0.45))
     distinct = ramp(distance, 0.1, 0.3) * ramp(expected, 5, 10)
     looks_sparse = nearness * (one_sided * (is_flag | (offset > 0)) - 2 * (1 - one_sided))
@@ -45,7 +49,8 @@ def guarded_variances(X, y):
 
     outvoting = ramp(separation(0) @ (1 - constant.max(axis=0)) / max((constant * distinct).sum(), 1), 1.5, 3)
     doubt = np.maximum(sparsity, 1 - ramp(n / len(X), 0.1, 0.2))
-    shared = np.maximum(ramp(chi_square, 4, 6), doubt * one_sided)
+    shared = np.maximum(ramp(chi_square, 4, 6), doubt * one_sided * (offset > 0))
+    shared = np.maximum(shared, ramp(chi_square, 0.98, 0.995) - ramp(chi_square, 1.015, 1.04))
     shared = np.maximum(shared, np.maximum(is_flag, 1 - ramp(n, 5, 10)))
 
     nearness = np.maximum(nearness, is_flag)

@@ -123,14 +123,30 @@ def test_a_class_that_is_silent_in_several_noisy_columns_is_still_told(Model, n_
 
 @pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
 @pytest.mark.parametrize("share", [0.02, 0.1, 0.4])
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (-0.013, 7.7)])
-def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Model, share, scale, shift):
+@pytest.mark.parametrize(("scale", "is_centred"), [(1, False), (-0.013, True)])
+def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Model, share, scale, is_centred):
     rng, y, noise = sample(0.3)
     amounts = (y == 0) * (rng.random(N) < share) * rng.uniform(1, 50, N)
     without = accuracy(Model(), (noise + 2.5 * y)[:, None], y)
     for amount in 0, 1e-9, 0.01, 1, 5, 25:
         amounts[np.argmax(y)] = amount
-        assert accuracy(Model(), np.c_[noise + 2.5 * y, shift + scale * amounts], y) > without - 0.05
+        column = scale * (amounts - is_centred * amounts.mean())
+        assert accuracy(Model(), np.c_[noise + 2.5 * y, column], y) > without - 0.05
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize(("centre", "spread"), [(990, 3), (500, 1), (1300, 0.01)])
+def test_a_rare_class_in_a_narrow_range_keeps_its_variance(Model, centre, spread):
+    rng, y, noise = sample(0.005, 40_000)
+    X = np.where(y, centre + spread * noise, rng.lognormal(6.5, 1, len(y)))[:, None]
+    assert Model().fit(X, y).predict_proba([[centre]])[0, 1] > 0.4
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize("amount", [-3.7, 1e-6, 250])
+def test_the_first_row_to_differ_in_a_constant_column_is_no_veto(Model, amount):
+    _, y, noise = sample()
+    assert accuracy(Model(), np.c_[noise + 3 * y, amount * (np.arange(N) == 0)], y) > 0.92
 
 
 @pytest.mark.parametrize("Model", [GaussianNB, MixedNB])

@@ -38,7 +38,7 @@ PAST_A_LIMIT = [
     "QuadraticDiscriminantAnalysis().partial_fit(rows(2, 2**13), [0, 1], classes=ids)",
     "QuadraticDiscriminantAnalysis().fit(rows(4, 2**14), [0, 0, 1, 1])",
     "LinearDiscriminantAnalysis().fit(rows(2**10, wide), ids % 2)",
-    "LinearDiscriminantAnalysis().fit(rows(2**15, 2**14), np.arange(2**15) % 2)",
+    "LinearDiscriminantAnalysis().fit(rows(2**15, 2**14 + 1), np.arange(2**15) % 2)",
     "CategoricalNB().fit([[0], [2**27]], [0, 1])",
     "CategoricalNB(min_categories=2**27 + 1).fit([[0], [1]], [0, 1])",
     "CategoricalNB().fit([[0], [1]], [0, 1]).partial_fit([[2**27]], [0])",

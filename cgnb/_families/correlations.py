@@ -86,7 +86,9 @@ class FilledScatter(Bundle):
         if not lacks_rows.any():
             return super().subtract(other, removal)
         try:
-            scatter = ours.subtract(theirs, Removal.of(ours.weight, theirs.weight, removal.peaks))
+            scatter = ours.subtract(
+                theirs, Removal.of(ours.weight, theirs.weight, removal.peaks, removal.typical_weight)
+            )
         except CannotForget as refusal:
             if not lacks_rows[refusal.k]:
                 raise

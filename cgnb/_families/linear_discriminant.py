@@ -9,7 +9,7 @@ from .._data.checks import MAX_MODEL_CELLS, Array, Settings
 from .._runtime.dispatch import kernels
 from .._statistics.low_rank import LowRankScatter
 from .._statistics.moments import VARIANCE
-from .._statistics.scatter import Scatter
+from .._statistics.scatter import PooledScatter, Scatter
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.normal import Normal
@@ -17,20 +17,46 @@ from .._terms.quadratic import Quadratic
 from .._terms.whitening import LowRank, Whitener, least_eigenvalue, whiten
 from .base import lazy
 from .covariance_guards import guarded, with_separating_directions
-from .discriminant import Discriminant
+from .discriminant import ADAPTIVE, Discriminant
 from .priors import in_order
 
 FAR_CLASS = 2048  # deviations from the centre. Beyond it, the linear form's rounding errors are near 1e-9
 
 
+def needs_class_covariances(settings: Settings) -> bool:
+    """Return whether the settings use more than the covariance that the classes pool by their rows.
+
+    Ledoit and Wolf shrink each class by itself. Stated priors weight the classes' covariances in a model with a stated
+    shrinkage and in `covariance_`, as they do in scikit-learn.
+    """
+    is_shrunk = settings["shrinkage"] not in (None, ADAPTIVE)
+    is_shown = settings["store_covariance"] or settings["solver"] != "svd"
+    return settings["shrinkage"] == "auto" or (bool(settings["priors"]) and (is_shrunk or is_shown))
+
+
 class LinearDiscriminant(Discriminant):
     name = "linear"
-    statistics_type = LowRankScatter  # which restores either form
+    statistics_type = LowRankScatter  # which restores any of the forms
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Scatter | None) -> Scatter:
-        form = LowRankScatter if LowRankScatter.suits(batch.table.n_rows, batch.table.n_cols) else Scatter
-        return form.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
+        ledoit_wolf, by_class = settings["shrinkage"] == "auto", needs_class_covariances(settings)
+        if LowRankScatter.suits(batch.table.n_rows, batch.table.n_cols):
+            return LowRankScatter.from_batch(batch, ledoit_wolf, n_jobs, by_class)
+        return (Scatter if by_class else PooledScatter).from_batch(batch, ledoit_wolf, n_jobs)
+
+    def check(self) -> None:
+        super().check()
+        self.check_form()
+
+    def check_form(self) -> None:
+        """Raise if the parameters were changed to need covariances that the model has not kept."""
+        if isinstance(self.statistics, PooledScatter) and needs_class_covariances(self.settings):
+            raise ValueError(
+                "Stated priors with a shrinkage, store_covariance or a solver other than 'svd' need each class's "
+                "covariance, but this model was trained without them and kept only the pooled one. Refit it, or "
+                "assign class_prior_ instead."
+            )
 
     # The covariance
 
@@ -43,6 +69,9 @@ class LinearDiscriminant(Discriminant):
         scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
         if isinstance(self.statistics, LowRankScatter):
             return self.pooled_factors(self.statistics.factors, shares * scale)
+        if isinstance(self.statistics, PooledScatter):
+            self.check_form()
+            return self.shrunk(0) * (scale * shares.sum())
         total = np.zeros(self.statistics.covariances.shape[1:])
         for k in np.flatnonzero(shares).tolist():
             total += shares[k] * self.shrunk(k)

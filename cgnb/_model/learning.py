@@ -97,7 +97,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
         for j in ours.encoder.other_kinds(theirs.encoder):
             raise CannotForget(False, int(np.argmax(theirs.weight > 0)), j)
         ours, theirs = _alike(ours, theirs)
-        removal = Removal.of(ours.weight, theirs.weight, known_peaks(ours))
+        removal = Removal.of(ours.weight, theirs.weight, known_peaks(ours), ours.typical_weight)
         for family, taken in zip(ours.families, theirs.parts, strict=True):
             columns = family.columns
             parts.append(Part(type(family), columns, family.subtract(taken.statistics, removal)))

@@ -9,10 +9,21 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
+from .._runtime.dispatch import kernels
 from .._storage.state import State
 from .moments import VARIANCE, Moments
-from .removal import Removal
-from .scatter import Scatter, check_dense_size, check_drift, deviations, intensity, mean_gap
+from .products import deviations
+from .removal import Removal, refuse
+from .scatter import (
+    PooledScatter,
+    Scatter,
+    check_dense_size,
+    check_pooled_size,
+    class_drifts,
+    intensity,
+    mean_gap,
+    shares_of,
+)
 
 LEAST_FEATURES = 128  # with fewer, whole matrices are small and quick however few the rows
 LEAST_LENGTH = 1e-5  # in deviations. A shorter row of a factor is what rounding left of a forgotten one
@@ -21,13 +32,21 @@ LEAST_LENGTH = 1e-5  # in deviations. A shorter row of a factor is what rounding
 class LowRankScatter(Scatter):
     """Class k's covariance is factors[k].T @ factors[k]. A factor has one row fewer than its class had.
 
-    Once the factors have as many rows in all as there are features, merging gives a plain Scatter.
+    Once the factors have as many rows in all as there are features, merging gives whole matrices: one for each
+    class if `keeps_classes`, and otherwise the pooled one.
     """
 
-    __slots__ = ("factors",)
+    __slots__ = ("factors", "keeps_classes")
 
-    def __init__(self, moments: Moments, factors: list[Array], intensities: Array | None = None) -> None:
+    def __init__(
+        self, moments: Moments, factors: list[Array], keeps_classes: bool, intensities: Array | None = None
+    ) -> None:
         self.weight, self.moments, self.factors, self.intensities = moments.weight, moments, factors, intensities
+        self.keeps_classes = keeps_classes
+
+    @property
+    def by_class(self) -> bool:
+        return self.keeps_classes
 
     @staticmethod
     def suits(n_rows: int, n_features: int) -> bool:
@@ -38,11 +57,18 @@ class LowRankScatter(Scatter):
         check_dense_size(*self.means.shape)
         return np.array([factor.T @ factor for factor in self.factors])
 
-    def dense(self) -> Scatter:
-        return Scatter(self.moments, self.covariances, self.intensities)
+    def pooled(self) -> PooledScatter:
+        check_pooled_size(self.means.shape[1])
+        roots = np.repeat(np.sqrt(shares_of(self.weight)), [len(factor) for factor in self.factors])
+        factor = roots[:, None] * np.concatenate(self.factors)
+        return PooledScatter(self.moments, factor.T @ factor)
+
+    def dense(self, by_class: bool) -> Scatter:
+        """Return the same statistics as a whole matrix for each class, or as the pooled one."""
+        return Scatter(self.moments, self.covariances, self.intensities) if by_class else self.pooled()
 
     @classmethod
-    def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None) -> Self:
+    def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None, keeps_classes: bool = True) -> Self:
         _check_size(batch.table.n_rows, batch.table.n_cols)
         moments = Moments.from_batch(*batch, False, n_jobs)
         factors, intensities = [np.zeros((0, batch.table.n_cols))] * len(moments.weight), np.zeros(len(moments.weight))
@@ -52,11 +78,11 @@ class LowRankScatter(Scatter):
             # The weighted deviations sum to 0, so a Householder reflection can make the first row 0.
             roots = np.sqrt(shares)[:, None]
             factors[k] = roots[1:] * (centred[1:] - centred[0] * (roots[0] / (1 + roots[0])))
-        return cls(moments, factors, intensities if ledoit_wolf else None)
+        return cls(moments, factors, keeps_classes, intensities if ledoit_wolf else None)
 
     def merge(self, other: Scatter, places: list[int]) -> Scatter:  # type: ignore[override]
         if not isinstance(other, LowRankScatter):
-            return self.dense().merge(other, places)
+            return self.dense(other.by_class).merge(other, places)
         moments, factors = self.moments.merge(other.moments, places), list(self.factors)
         for c, k in enumerate(places):
             if other.weight[c] and not self.weight[k]:
@@ -65,13 +91,17 @@ class LowRankScatter(Scatter):
                 old, new = np.sqrt(self.weight[k] / moments.weight[k]), np.sqrt(other.weight[c] / moments.weight[k])
                 gap = mean_gap(self.moments.values[k], other.moments.values[c])
                 factors[k] = np.vstack([old * factors[k], new * other.factors[c], old * new * gap])
-        merged, rank, n_features = LowRankScatter(moments, factors), sum(map(len, factors)), self.means.shape[1]
+        merged, rank, n_features = (
+            LowRankScatter(moments, factors, other.by_class),
+            sum(map(len, factors)),
+            self.means.shape[1],
+        )
         _check_size(rank, n_features)
-        return merged if rank < n_features else merged.dense()
+        return merged if rank < n_features else merged.dense(other.by_class)
 
     def subtract(self, other: Scatter, removal: Removal) -> Scatter:  # type: ignore[override]
         if not isinstance(other, LowRankScatter):
-            return self.dense().subtract(other, removal)
+            return self.dense(other.by_class).subtract(other, removal)
         moments, factors = self.moments.subtract(other.moments, removal), list(self.factors)
         for k in np.flatnonzero(other.weight).tolist():
             left = moments.weight[k] or np.inf
@@ -79,27 +109,32 @@ class LowRankScatter(Scatter):
             gap = mean_gap(self.moments.values[k], other.moments.values[k])
             factor = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * gap]))
             factors[k] = _principal_rows(factor, np.sqrt(moments.values[k, VARIANCE]))
-        check_drift(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, other.weight > 0)
-        return LowRankScatter(moments, factors)
+        drifts = class_drifts(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, removal)
+        refuse((other.weight > 0)[:, None] & ~(drifts <= kernels.DIAGONAL_TOLERANCE), learned=True)
+        return LowRankScatter(moments, factors, other.by_class)
 
     def scaled(self, factor: float) -> Self:
-        return type(self)(self.moments.scaled(factor), self.factors)
+        return type(self)(self.moments.scaled(factor), self.factors, self.keeps_classes)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         known = dict(zip(places, self.factors, strict=True))
         factors = [known.get(k, self.factors[0][:0]) for k in range(n_classes)]
-        return type(self)(self.moments.with_classes(places, n_classes), factors)
+        return type(self)(self.moments.with_classes(places, n_classes), factors, self.keeps_classes)
 
     def dump(self, state: State) -> None:
         self.moments.dump(state)
         state.put("factors", np.concatenate(self.factors))
         state.put("ranks", [len(factor) for factor in self.factors])
+        if not self.keeps_classes:
+            state.put("pools", True)
         if self.intensities is not None:
             state.put("intensities", self.intensities)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Scatter:  # type: ignore[override]
-        """Either form, whichever was saved."""
+        """Return whichever form was saved: factors, the pooled covariance, or each class's."""
+        if state.has("covariance"):
+            return PooledScatter.restore(state, n_classes, n_features)
         if not state.has("factors"):
             return Scatter.restore(state, n_classes, n_features)
         ranks = state.value("ranks", list)
@@ -107,7 +142,7 @@ class LowRankScatter(Scatter):
         state.require(sum(ranks) < n_features, "more factors than features")
         factors = np.split(state.floats("factors", (sum(ranks), n_features), signed=True), np.cumsum(ranks)[:-1])
         intensities = state.floats("intensities", (n_classes,)) if state.has("intensities") else None
-        return cls(Moments.restore(state, n_classes, n_features), factors, intensities)
+        return cls(Moments.restore(state, n_classes, n_features), factors, not state.has("pools"), intensities)
 
 
 def _check_size(n_rows: int, n_features: int) -> None:

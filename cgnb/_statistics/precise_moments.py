@@ -13,6 +13,34 @@ COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  #
 TOLERANCE, SLACK = kernels.TOLERANCE, kernels.SLACK
 LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again about their mean
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
+FEW_ROWS = 10  # A window's rare class keeps passing through so few, and they can lie very close together by chance.
+
+
+def least_that_matters(values: Array, removal: Removal) -> Array:
+    """Return, for each class and feature, the least variance that an error is judged against.
+
+    A class of a few rows has only a rough variance, and the default guards put a floor of about this size under it.
+    For any other class it is 0, so that its error is judged against its own variance.
+    """
+    n_rows = np.maximum(values[:, COUNT] / removal.typical_weight, 1)
+    return (n_rows < FEW_ROWS) * _others_variances(values) / (2 * np.minimum(n_rows, FEW_ROWS) ** 2)
+
+
+def _others_variances(values: Array) -> Array:
+    """Return, for each class and feature, the largest variance of any other class."""
+    if len(values) == 1:
+        return np.zeros_like(values[:, VARIANCE])
+    second, largest = np.sort(np.maximum(values[:, VARIANCE], 0), axis=0)[-2:]
+    return np.maximum(second, largest * (values[:, VARIANCE] < largest))
+
+
+def _hidden_variances(values: Array, removal: Removal) -> Array:
+    """Return the most that each variance of 0 may stand for, since forgetting makes a negligible one 0."""
+    negligible = np.maximum(
+        SLACK * TOLERANCE * least_that_matters(values, removal), NEGLIGIBLE * _others_variances(values)
+    )
+    last_bits = (SLACK * np.spacing(values[:, MEAN])) ** 2
+    return np.where(values[:, VARIANCE] == 0, np.maximum(negligible, last_bits), 0)
 
 
 def assumed_rounding(values: Array) -> Array:
@@ -40,7 +68,8 @@ def moments_less(old: Array, old_rounding: Array, taken: Array, removal: Removal
 
     emptied = (counts == 0) & (taken[:, COUNT] > 0)
     gap = np.abs((old - taken)[:, [MEAN, REST]].sum(axis=1))
-    allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_rounding[:, MEAN_ERROR]
+    hidden = _hidden_variances(old, removal)
+    allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_rounding[:, MEAN_ERROR] + np.sqrt(hidden)
     refuse(emptied & (gap > allowed + TOLERANCE * np.abs(old[:, MEAN])), learned=False)
     values, rounding = (np.where(emptied[:, None], 0, array) for array in (values, rounding))
 
@@ -51,19 +80,31 @@ def moments_less(old: Array, old_rounding: Array, taken: Array, removal: Removal
     rounding[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
 
     variances, errors = values[:, VARIANCE], rounding[:, VARIANCE_ERROR]
+    errors -= np.where((variances < 0) & (-variances <= growth**2 * hidden), variances, 0)
     refuse(variances < -errors - TOLERANCE * growth * old[:, VARIANCE], learned=False)
     doubtful = (less[:, COUNT] < 0) & ~(errors <= TOLERANCE * variances)
     if doubtful.any():
-        _make_constant(values, rounding, doubtful)
+        _settle_doubts(values, rounding, doubtful, removal)
     return values, rounding
 
 
-def _make_constant(values: Array, rounding: Array, doubtful: Array) -> None:
+def _settle_doubts(values: Array, rounding: Array, doubtful: Array, removal: Removal) -> None:
+    """Keep each doubtful variance whose error cannot matter, make the others 0 if they are, or refuse."""
+    variances, errors = values[:, VARIANCE], rounding[:, VARIANCE_ERROR]
+    sound = values.copy()
+    sound[:, VARIANCE][doubtful] = 0
+    harmless = doubtful & (errors <= TOLERANCE * least_that_matters(sound, removal))
+    doubtful = doubtful & ~(harmless & (variances > SLACK * errors))
+    if doubtful.any():
+        _make_constant(values, rounding, doubtful, harmless)
+
+
+def _make_constant(values: Array, rounding: Array, doubtful: Array, harmless: Array) -> None:
     """A variance that has lost its digits is 0 if the rows that are left are all alike. Otherwise refuse.
 
     It counts as 0 if its error is negligible beside the feature's variance in another class. With no such class, the
     classes' means must differ by far more, or the mean be one that a constant would have. Of one row, only the mean
-    matters, and that has twice the digits.
+    matters, and that has twice the digits. A class that is alone in a column is judged against its mean as well.
     """
     counts, means, variances, errors = (
         values[:, COUNT],
@@ -75,12 +116,13 @@ def _make_constant(values: Array, rounding: Array, doubtful: Array) -> None:
     observed = np.where(counts > 0, means, np.nan)
     widest = np.where(doubtful, 0, variances).max(axis=0)
     between = (np.fmax.reduce(observed) - np.fmin.reduce(observed)) ** 2 / 4
-    scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * (counts < 2))
+    is_alone = (counts > 0).sum(axis=0) == 1
+    scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * ((counts < 2) | is_alone))
     scale = np.where(counts == 1, 1e4 * (scale + between), scale)
     negligible = (np.abs(variances) <= np.minimum(SLACK * errors, NEGLIGIBLE * scale)) & (
         errors <= 10 * NEGLIGIBLE * scale
     )
-    refuse(doubtful & ~negligible, learned=True)
+    refuse(doubtful & ~negligible & ~harmless, learned=True)
     variances[doubtful] = rounding[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
 
 

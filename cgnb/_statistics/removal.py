@@ -71,12 +71,15 @@ def coarse_peaks(peaks: Array, values: Array) -> Array:
 class Removal(NamedTuple):
     weight: Array  # what each class keeps
     peaks: Array  # the most that each has weighed
+    typical_weight: float  # of one row
 
     @classmethod
-    def of(cls, weight: Array, taken: Array, peaks: Array) -> Removal:
+    def of(cls, weight: Array, taken: Array, peaks: Array, typical_weight: float) -> Removal:
         peaks = np.maximum(peaks, weight)
         kept = np.where(weight - taken > kernels.RESIDUE * peaks, weight - taken, 0)
-        return cls(sums_less(weight, taken, peaks, peaks, cls(kept, peaks).total), peaks)
+        return cls(
+            sums_less(weight, taken, peaks, peaks, cls(kept, peaks, typical_weight).total), peaks, typical_weight
+        )
 
     @property
     def total(self) -> float:
@@ -88,6 +91,10 @@ class Removal(NamedTuple):
     ) -> Array:
         """Classes x cells sums, less those of the rows. Without their own `peaks` they are parts of the weight."""
         limits = (values, self.peaks[:, None]) if peaks is None else (peaks, peaks)
-        left = sums_less(values, taken, *limits, self.total, columns)
+        # A class without rows has sums of exactly 0, however large their rounding errors were.
+        emptied = (self.weight == 0)[:, None] & (
+            np.abs(values - taken) <= kernels.RESIDUE * np.maximum(values, limits[1])
+        )
+        left = sums_less(np.where(emptied, 0, values), np.where(emptied, 0, taken), *limits, self.total, columns)
         refuse((self.weight == 0)[:, None] & (left > 0), False, columns)
         return left

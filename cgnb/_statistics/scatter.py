@@ -1,84 +1,76 @@
-"""Each class's full covariance matrix."""
+"""The covariances within the classes: a full matrix for each class, or one that they all pool."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
-from .._data.tables import PART_CELLS
 from .._runtime.dispatch import kernels
-from .._runtime.threads import run
 from .._storage.state import State
-from .base import Statistics, widened
+from .base import TOO_HEAVY, Statistics, widened
 from .moments import MEAN, REST, VARIANCE, Moments, refuse_overflow
+from .precise_moments import least_that_matters
+from .products import by_blas, class_covariances, pooled_covariance
 from .removal import Removal, refuse
 
-ROWS_PER_PRODUCT = 256  # at least, on average, so that a product by BLAS outweighs adding it up
-KERNEL_CELLS = 2**20  # at most, in each thread's copy of the matrices and their queues. Larger ones go to BLAS
-KERNEL_FEATURES = 256  # at most: from here a queue outgrows the cache, and BLAS is as fast
+MOST_DRIFT = 1e-3  # Up to this error in one variance, its correlations with sound features keep nine digits.
 
 
 def check_dense_size(n_classes: int, n_features: int) -> None:
     check_size(n_classes * n_features**2, "classes x features x features")
 
 
+def check_pooled_size(n_features: int) -> None:
+    check_size(n_features**2, "features x features", "X's columns hold features")
+
+
 def mean_gap(ours: Array, theirs: Array) -> Array:
-    """From one class's mean to another's, given their moments."""
-    return (theirs[MEAN] - ours[MEAN]) + (theirs[REST] - ours[REST])
+    """Return the step from our means to theirs, given the moments of one class or of several."""
+    return (theirs[..., MEAN, :] - ours[..., MEAN, :]) + (theirs[..., REST, :] - ours[..., REST, :])
 
 
-def check_drift(diagonals: Array, moments: Moments, changed: Array) -> None:
-    """After forgetting. The moments have more digits, so the distance from them shows what a covariance has lost."""
+def shares_of(weight: Array) -> Array:
+    """Return each class's share of the weight, or zeros if there is none."""
+    total = sum(weight.tolist())
+    if total == np.inf:
+        raise ValueError(TOO_HEAVY)
+    return weight / (total or 1)
+
+
+def class_drifts(diagonals: Array, moments: Moments, removal: Removal) -> Array:
+    """Return the relative errors that a removal left in the classes x features diagonals of the covariances.
+
+    The moments have more digits, so the distance from them shows what a covariance has lost.
+    """
     variances = moments.values[:, VARIANCE]
-    refuse(changed[:, None] & ~(np.abs(diagonals - variances) <= kernels.DIAGONAL_TOLERANCE * variances), True)
+    return _drifts(diagonals, variances, np.maximum(variances, least_that_matters(moments.values, removal)))
 
 
-def deviations(batch: Batch, moments: Moments, cells: int) -> Iterator[tuple[int, Array, Array]]:
-    """A class, its rows in a block of so many cells less its mean, and their shares of its weight."""
-    table, labels, weights = batch
-    codes = labels.codes.array()
-    codes = codes.astype(np.min_scalar_type(len(moments.weight)))  # NumPy sorts small integers in linear time
-    for start, block in table.blocks(cells):
-        stop = start + len(block)
-        weight = np.ones(len(block)) if weights.values is None else weights.values[start:stop]
-        order = np.argsort(codes[start:stop], kind="stable")
-        order = order[weight[order] > 0]
-        classes, firsts = np.unique(codes[start:stop][order], return_index=True)
-        for k, rows in zip(classes, np.split(order, firsts[1:]), strict=False):
-            centred = block[rows]
-            centred -= moments.values[k, MEAN]
-            centred -= moments.values[k, REST]
-            yield k, centred, weight[rows] / moments.weight[k]
+def _drifts(diagonals: Array, variances: Array, scales: Array) -> Array:
+    """Return each error over its scale. A feature without variance has none, since its covariances are made 0."""
+    return np.abs(diagonals - variances) / np.where(variances > 0, scales, np.inf)
 
 
-def _by_kernel(batch: Batch, moments: Moments, n_jobs: int | None) -> Array:
-    table, labels, weights = batch
-    upper = np.zeros((len(moments.weight), table.n_cols, table.n_cols))
-    for start, rows in table.parts():
-        run(
-            kernels.DenseScatter(rows, labels.codes, weights.values, start, moments.weight, upper, moments.values),
-            n_jobs,
-        )
-    return np.where(np.tri(table.n_cols, dtype=bool), upper.transpose(0, 2, 1), upper).copy()
+def _beyond_mending(drifts: Array) -> Array:
+    """Return which features' covariances have lost too many digits, given the drifts along the last axis.
+
+    A variance can be mended from the moments. A correlation's error is about the geometric mean of two drifts.
+    """
+    second = np.sort(drifts)[..., -2:-1] if drifts.shape[-1] > 1 else 0
+    return ~((drifts <= MOST_DRIFT) & (drifts * second <= kernels.DIAGONAL_TOLERANCE**2))
 
 
-def _by_blas(batch: Batch, moments: Moments, ledoit_wolf: bool) -> tuple[Array, Array]:
-    """The covariances and, for `ledoit_wolf`, each class's mean fourth power of a standardised row's length."""
-    n_classes, n_features = len(moments.weight), batch.table.n_cols
-    covariances, fourth = np.zeros((n_classes, n_features, n_features)), np.zeros(n_classes)
-    variances = np.where(moments.values[:, VARIANCE] > 0, moments.values[:, VARIANCE], 1)
-    cells = max(PART_CELLS, min(ROWS_PER_PRODUCT * n_classes * n_features, 8 * PART_CELLS))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for k, centred, shares in deviations(batch, moments, cells):
-            if ledoit_wolf:
-                fourth[k] += shares @ (centred**2 / variances[k]).sum(axis=1) ** 2
-            centred *= np.sqrt(shares)[:, None]
-            covariances[k] += centred.T @ centred
-    return covariances, fourth
+def mend_drift(covariance: Array, variances: Array) -> None:
+    """Give each feature whose variance has drifted the precise one, and keep its correlations between -1 and 1."""
+    drifted = ~(np.abs(np.diag(covariance) - variances) < kernels.DIAGONAL_TOLERANCE * variances)
+    if drifted.any():
+        limits = np.outer(np.sqrt(variances[drifted]), np.sqrt(variances))
+        covariance[drifted] = np.clip(covariance[drifted], -limits, limits) + 0.0  # The sum turns -0 into 0.
+        covariance[:, drifted] = covariance[drifted].T
+        covariance[drifted, drifted] = variances[drifted]
 
 
 class Scatter(Statistics):
@@ -93,6 +85,11 @@ class Scatter(Statistics):
         self.covariances, self.intensities = covariances, intensities
 
     @property
+    def by_class(self) -> bool:
+        """Whether each class's own covariance is to be kept. A merge keeps them only if both sides do."""
+        return True
+
+    @property
     def means(self) -> Array:
         return self.moments.values[:, MEAN]
 
@@ -102,16 +99,20 @@ class Scatter(Statistics):
         n_classes, n_features = len(batch.labels.classes), batch.table.n_cols
         check_dense_size(n_classes, n_features)
         moments = Moments.from_batch(*batch, False, n_jobs)
-        small = n_features <= KERNEL_FEATURES and n_classes * (n_features + 32) ** 2 <= KERNEL_CELLS
-        if small and not ledoit_wolf:
-            return cls(moments, _by_kernel(batch, moments, n_jobs))
-        covariances, fourth = _by_blas(batch, moments, ledoit_wolf)
+        if not ledoit_wolf:
+            return cls(moments, class_covariances(batch, moments, n_jobs))
+        covariances, fourth = by_blas(batch, moments, ledoit_wolf)
         scatter = cls(moments, covariances)
-        if ledoit_wolf:
-            scatter.intensities = np.array(list(map(_intensity, covariances, fourth, moments.weight)))
+        scatter.intensities = np.array(list(map(_intensity, covariances, fourth, moments.weight)))
         return scatter
 
-    def merge(self, other: Self, places: list[int]) -> Self:
+    def pooled(self) -> PooledScatter:
+        """Return the same statistics with only the covariance that the classes pool."""
+        return PooledScatter(self.moments, np.tensordot(shares_of(self.weight), self.covariances, 1))
+
+    def merge(self, other: Scatter, places: list[int]) -> Scatter:
+        if not other.by_class:
+            return self.pooled().merge(other, places)
         moments, covariances = self.moments.merge(other.moments, places), self.covariances.copy()
         theirs = other.covariances
         with np.errstate(over="ignore", invalid="ignore"):
@@ -122,16 +123,20 @@ class Scatter(Statistics):
                     covariances[k] = old * covariances[k] + new * theirs[c] + np.outer(gap, gap)
         return type(self)(moments, covariances)
 
-    def subtract(self, other: Self, removal: Removal) -> Self:
+    def subtract(self, other: Scatter, removal: Removal) -> Scatter:
+        if not other.by_class:
+            return self.pooled().subtract(other, removal)
         moments, covariances = self.moments.subtract(other.moments, removal), self.covariances.copy()
         theirs = other.covariances
         for k in np.flatnonzero(other.weight).tolist():
-            left, variances = moments.weight[k] or np.inf, moments.values[k, VARIANCE]
+            left = moments.weight[k] or np.inf
             old, gone = self.weight[k] / left, other.weight[k] / left
             gap = mean_gap(self.moments.values[k], other.moments.values[k]) * np.sqrt(old * gone)
             covariances[k] = old * covariances[k] - gone * theirs[k] - np.outer(gap, gap)
-            covariances[k, variances == 0] = covariances[k, :, variances == 0] = 0
-        check_drift(np.diagonal(covariances, 0, 1, 2), moments, other.weight > 0)
+        drifts = class_drifts(np.diagonal(covariances, 0, 1, 2), moments, removal)
+        refuse((other.weight > 0)[:, None] & _beyond_mending(drifts), learned=True)
+        for k in np.flatnonzero(other.weight).tolist():
+            mend_drift(covariances[k], moments.values[k, VARIANCE])
         return type(self)(moments, covariances)
 
     def drafted(self, weight: Array) -> Self:
@@ -160,6 +165,70 @@ class Scatter(Statistics):
         state.require(bool((np.diagonal(covariances, 0, 1, 2) >= 0).all()), "a negative variance")
         intensities = state.floats("intensities", (n_classes,)) if state.has("intensities") else None
         return cls(Moments.restore(state, n_classes, n_features), covariances, intensities)
+
+
+class PooledScatter(Scatter):
+    """The moments, and the mean of the classes' covariances by their weights, which is covariances[0]."""
+
+    __slots__ = ()
+
+    def __init__(self, moments: Moments, covariance: Array) -> None:
+        super().__init__(moments, covariance.reshape(1, *covariance.shape[-2:]))
+
+    @property
+    def by_class(self) -> bool:
+        return False
+
+    @classmethod
+    def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None) -> Self:
+        check_pooled_size(batch.table.n_cols)
+        moments = Moments.from_batch(*batch, False, n_jobs)
+        return cls(moments, pooled_covariance(batch, moments, n_jobs))
+
+    def pooled(self) -> PooledScatter:
+        return self
+
+    def merge(self, other: Scatter, places: list[int]) -> PooledScatter:
+        moments = self.moments.merge(other.moments, places)
+        total = sum(moments.weight.tolist()) or 1
+        both = np.flatnonzero((self.weight[places] > 0) & (other.weight > 0))
+        ours = np.array(places)[both]
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The step between a class's two means adds to its spread.
+            shares = (self.weight[ours] / moments.weight[ours]) * (other.weight[both] / total)
+            steps = mean_gap(self.moments.values[ours], other.moments.values[both]) * np.sqrt(shares)[:, None]
+            covariance = steps.T @ steps
+            covariance += self.weight.sum() / total * self.covariances[0]
+            covariance += other.weight.sum() / total * other.pooled().covariances[0]
+        return PooledScatter(moments, covariance)
+
+    def subtract(self, other: Scatter, removal: Removal) -> PooledScatter:
+        moments = self.moments.subtract(other.moments, removal)
+        total, variances = moments.weight.sum() or np.inf, shares_of(moments.weight) @ moments.values[:, VARIANCE]
+        both = np.flatnonzero((moments.weight > 0) & (other.weight > 0))
+        shares = (self.weight[both] / moments.weight[both]) * (other.weight[both] / total)
+        steps = mean_gap(self.moments.values[both], other.moments.values[both]) * np.sqrt(shares)[:, None]
+        covariance = self.weight.sum() / total * self.covariances[0]
+        covariance -= other.weight.sum() / total * other.pooled().covariances[0]
+        covariance -= steps.T @ steps
+        drifts = _drifts(np.diag(covariance), variances, variances)
+        refuse((other.weight > 0)[:, None] & _beyond_mending(drifts), learned=True)
+        mend_drift(covariance, variances)
+        return PooledScatter(moments, covariance)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        return type(self)(self.moments.with_classes(places, n_classes), self.covariances)
+
+    def dump(self, state: State) -> None:
+        self.moments.dump(state)
+        state.put("covariance", self.covariances[0])
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        check_pooled_size(n_features)
+        covariance = state.floats("covariance", (n_features, n_features), signed=True)
+        state.require(bool((np.diag(covariance) >= 0).all()), "a negative variance")
+        return cls(Moments.restore(state, n_classes, n_features), covariance)
 
 
 def spreads_of(covariance: Array) -> Array:

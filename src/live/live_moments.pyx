@@ -143,10 +143,14 @@ cdef class LivePoisson(LiveMoments):
 
 @cython.final
 cdef class LiveScatter(LiveMoments):
-    """Changes covariances in place. With `pool_weights`, the classes pool them: by weight if those are negative."""
+    """Changes covariances in place. With `pool_weights`, the classes pool them: by weight if those are negative.
+
+    `covariances` has a matrix for each class, or just the one that they pool by weight.
+    """
 
     cdef object owner
     cdef double* covariances
+    cdef bint is_pooled     # Then there is just one covariance.
     cdef const double* pool_weights    # NULL for quadratic analysis
     cdef double shrinkage, ridge, least_eigenvalue
     cdef bint guarded
@@ -158,7 +162,9 @@ cdef class LiveScatter(LiveMoments):
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray covariances, cnp.ndarray pool_weights,
                   double shrinkage, double ridge, double tolerance, bint guarded):
         cdef Py_ssize_t square = self.width * self.width, n_whiteners = self.n_classes if pool_weights is None else 1
-        self.owner, self.size, self.limit = (covariances, pool_weights), self.n_classes * square, FAR_SCORE
+        self.is_pooled = len(covariances) < self.n_classes
+        self.owner, self.limit = (covariances, pool_weights), FAR_SCORE
+        self.size = (1 if self.is_pooled else self.n_classes) * square
         self.covariances = doubles(covariances, self.size)
         self.pool_weights = NULL if pool_weights is None else doubles(pool_weights, self.n_classes)
         self.shrinkage, self.ridge, self.guarded = shrinkage, ridge, guarded
@@ -168,28 +174,42 @@ cdef class LiveScatter(LiveMoments):
         self.log_scales = self.gap + self.width
         fill(self.log_scales, INFINITY, n_whiteners)
 
+    cdef inline double* covariance_of(self, Py_ssize_t k) noexcept nogil:
+        return self.covariances + (0 if self.is_pooled else k * self.width * self.width)
+
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        """Leaves the new covariance in `matrix`."""
+        """Leave the new covariance in `matrix`, and decline if its diagonal has drifted from the precise moments."""
         if not LiveMoments.admits(self, cells, change):
             return False
         cdef const double* old = self.of_class(change.k)
         cdef const double* new = self.of_class(self.n_classes)
-        cdef Py_ssize_t i, j, d = self.width
-        cdef const double* covariance = self.covariances + change.k * d * d
-        cdef double variance, keep = old[COUNT] / new[COUNT], both = keep * (change.weight / new[COUNT])
+        cdef const double* covariance = self.covariance_of(change.k)
+        cdef Py_ssize_t i, j, k, d = self.width
+        cdef double before = old[COUNT], after = new[COUNT]     # This is the weight of the covariance's rows.
+        for k in range(self.n_classes if self.is_pooled else 0):
+            if k != change.k:
+                before, after = before + self.weight[k], after + self.weight[k]
+        cdef double keep = before / after, both = old[COUNT] / new[COUNT] * (change.weight / after)
         for j in range(d):
             self.gap[j] = (cells.values[j] - old[MEAN * self.pitch + j]) - old[REST * self.pitch + j]
         for i in range(d):
             for j in range(d):
                 self.matrix[i * d + j] = keep * covariance[i * d + j] + both * (self.gap[i] * self.gap[j])
-            variance = new[VARIANCE * self.pitch + i]
-            if not fabs(self.matrix[i * d + i] - variance) <= DIAGONAL_TOLERANCE * variance:
+
+        cdef double* variances = self.gap
+        for j in range(d):
+            variances[j] = new[COUNT] / after * new[VARIANCE * self.pitch + j]
+        for k in range(self.n_classes if self.is_pooled else 0):
+            if k != change.k:
+                loops.add_scaled(variances, self.weight[k] / after, self.of_class(k) + VARIANCE * self.pitch, d)
+        for j in range(d):
+            if not fabs(self.matrix[j * d + j] - variances[j]) <= DIAGONAL_TOLERANCE * variances[j]:
                 return False
         return True
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
         LiveMoments.commit(self, cells, change)
-        memcpy(self.covariances + change.k * self.width * self.width, self.matrix, 8 * self.width * self.width)
+        memcpy(self.covariance_of(change.k), self.matrix, 8 * self.width * self.width)
         self.log_scales[change.k if self.pool_weights == NULL else 0] = INFINITY
         if self.pool_weights == NULL and self.ddof and min(self.row_weight, fabs(change.weight)) < 1:
             fill(self.log_scales, INFINITY, self.n_classes)     # the weight of a row may change, for every class
@@ -206,7 +226,10 @@ cdef class LiveScatter(LiveMoments):
                     share = self.pool_weights[c]
                 all_shares, weight = all_shares + share, weight + self.weight[c]
                 freedom += max(self.weight[c] - self.ddof * self.row_weight, 0)
-                loops.add_scaled(self.matrix, share, self.covariances + c * d * d, d * d)
+                if not self.is_pooled:
+                    loops.add_scaled(self.matrix, share, self.covariance_of(c), d * d)
+        if self.is_pooled:
+            loops.add_scaled(self.matrix, all_shares, self.covariances, d * d)
         share = (1 - self.ridge) * weight / freedom / all_shares if freedom else 0
         for j in range(d):
             trace += self.matrix[j * d + j]

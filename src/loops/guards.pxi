@@ -8,10 +8,18 @@
 cdef Range VARIANCE_RATIO = Range(0.01, 0.1)
 # Its spread must also be no more than this many of the other classes' unusual rows would give it.
 cdef Range UNUSUAL_ROWS = Range(0.1, 2)
+# A narrow class away from 0 keeps a spread that is far less than one unusual row would give, and is above rounding.
+cdef Range TRACE_OF_A_ROW = Range(0.001, 0.03)
+cdef Range ABOVE_ROUNDING = Range(1e-16, 1e-12)
+cdef Range CLASS_FROM_ZERO = Range(1, 3)        # A class that is mostly 0 has a squared mean below its variance.
+cdef Range COLUMN_FROM_ZERO = Range(0.5, 1)     # A standardised column's mean is nearer to 0 than this many offsets.
 # Noise about a class's value gives a chi-square with one degree of freedom, which exceeds these 5% and 1.4% of times.
 cdef Range BEYOND_CHANCE = Range(4, 6)
 # Rows that differ from a value in one direction give a chi-square of 1 or more, or 1/2 under two balanced weights.
 cdef Range ONE_SIDED = Range(0.25, 0.45)
+# One row that differs gives a chi-square of just over 1. Noise falls between these ranges about once in 100 times.
+cdef Range UP_TO_ONE_ROW = Range(0.98, 0.995)
+cdef Range PAST_ONE_ROW = Range(1.015, 1.04)
 # A veto by a class with less than this share of the rows costs far more, when wrong, than it gains when right.
 cdef Range CLASS_SHARE = Range(0.1, 0.2)
 cdef Range FEW_ROWS = Range(5, 10)              # Fewer rows than this can be alike by chance.
@@ -165,6 +173,17 @@ cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) 
     return columns
 
 
+cdef inline vec narrowness(const ColumnSummary* columns, const Contrast* contrast, vec mean, vec ratio) noexcept nogil:
+    """Return the degree to which a class's small variance is a true one, and not that of one stray row."""
+    cdef vec degree = log_degrees(ratio, ABOVE_ROUNDING)
+    if not v_bits(positive(degree)):
+        return degree
+    cdef vec squared_mean = v_div(v_mul(mean, mean), contrast.variance)
+    cdef vec overall_mean = magnitude(v_div(v_add(columns.anchor, columns.shift), contrast.offset))
+    degree = v_mul(degree, v_mul(degrees(squared_mean, CLASS_FROM_ZERO), degrees(overall_mean, COLUMN_FROM_ZERO)))
+    return v_mul(degree, one_less(log_degrees(v_mul(ratio, contrast.expected), TRACE_OF_A_ROW)))
+
+
 cdef inline Contrast contrast_class(const Survey* survey, const ColumnSummary* columns, Py_ssize_t k) noexcept nogil:
     cdef Moments own = class_moments(survey, k, columns.first)
     cdef Contrast contrast
@@ -190,8 +209,9 @@ cdef inline Contrast contrast_class(const Survey* survey, const ColumnSummary* c
     cdef vec ratio = v_div(own.variance, contrast.others)
     contrast.constancy = v_keep(comparable, one_less(log_degrees(ratio, VARIANCE_RATIO)))
     if v_bits(positive(contrast.constancy)):
-        ratio = v_keep(positive(contrast.constancy), v_mul(ratio, contrast.expected))
-        contrast.constancy = v_mul(contrast.constancy, one_less(log_degrees(ratio, UNUSUAL_ROWS)))
+        ratio = v_keep(positive(contrast.constancy), ratio)
+        contrast.constancy = v_mul(v_mul(contrast.constancy, one_less(narrowness(columns, &contrast, own.mean, ratio))),
+                                   one_less(log_degrees(v_mul(ratio, contrast.expected), UNUSUAL_ROWS)))
     return contrast
 
 
@@ -239,12 +259,15 @@ cdef Constants find_constants(const Survey* survey, double* least_variances, dou
 cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast, double sparsity) noexcept nogil:
     """Return the degree to which other classes' rows are taken to have the value at which this class is constant.
 
-    They do not if they are noise about it. That is doubted sooner for a small class, and in a sparse table.
+    They do not if they are noise about it. If they lie above it, that is doubted sooner for a small class and in a
+    sparse table.
     """
     cdef vec doubt = v_max(v_set(sparsity), one_less(degrees(v_div(contrast.rows, columns.rows), CLASS_SHARE)))
+    doubt = v_keep(positive(contrast.offset), doubt)
     cdef vec off_centre = v_max(degrees(contrast.chi_square, BEYOND_CHANCE),
                                 v_mul(doubt, degrees(contrast.chi_square, ONE_SIDED)))
-    return v_max(off_centre, v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
+    cdef vec one_row = v_sub(degrees(contrast.chi_square, UP_TO_ONE_ROW), degrees(contrast.chi_square, PAST_ONE_ROW))
+    return v_max(v_max(off_centre, one_row), v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
 
 
 cdef inline vec unconfirmed(const Contrast* contrast, double confirming_rows) noexcept nogil:

@@ -86,6 +86,7 @@ cdef struct Queues:     # a block's partial covariances
     const double* weights   # of each class in the whole table
     double* lengths         # of each class's queue
     double* matrices        # each class's pitch x pitch, and then its QUEUE_ROWS x pitch
+    bint pooled             # All the classes then share the first matrix and queue.
 
 
 cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil:

@@ -44,7 +44,7 @@ cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) no
 
 cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py_ssize_t n, const int32_t* codes,
                      const double* weights, Prefetcher* ahead) noexcept nogil:
-    cdef Py_ssize_t i, k, v
+    cdef Py_ssize_t i, k, v, queue
     cdef double weight
     cdef const double* mean
     cdef double* out
@@ -54,13 +54,14 @@ cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py
         if weight == 0:
             continue
         mean, scale = queues.means + 2 * k * queues.pitch, v_set(sqrt(weight / queues.weights[k]))
-        out = matrix_of(queues, k) + (queues.pitch + <Py_ssize_t>queues.lengths[k]) * queues.pitch
+        queue = 0 if queues.pooled else k
+        out = matrix_of(queues, queue) + (queues.pitch + <Py_ssize_t>queues.lengths[queue]) * queues.pitch
         for v in range(ceil_div(queues.width, LANES)):
             centred = v_sub(v_load(x + i * pitch + v * LANES), v_load(mean + v * LANES))
             v_store(out + v * LANES, v_mul(v_sub(centred, v_load(mean + queues.pitch + v * LANES)), scale))
-        queues.lengths[k] += 1
-        if queues.lengths[k] == QUEUE_ROWS:
-            flush_queue(queues, k, ahead)
+        queues.lengths[queue] += 1
+        if queues.lengths[queue] == QUEUE_ROWS:
+            flush_queue(queues, queue, ahead)
 
 
 cdef double invert_factor(double* matrix, Py_ssize_t d, bint pooled, double least_eigenvalue, double* diagonal,

@@ -12,7 +12,8 @@ cdef extern from *:
 cdef bint is_exact(double value, double taken, double peak) noexcept nogil
 # What is left of a sum: 0 for a residue, negative if too much was taken, and NaN if too few digits are.
 # `peak` is the most that the sum is known to have been, and `class_peak` the most that it may have been.
-# `total` is the weight that the whole model keeps: a billionth of that does not count.
+# `total` is the weight that the whole model keeps: an error of a billionth of that does not count, nor, in a small
+# model, one of a millionth of a row.
 cdef double sum_less(double value, double taken, double peak, double class_peak, double total) noexcept nogil
 # The typical weight of some rows that weigh `total`, once others that weigh `change` join them or, if negative, leave.
 # `whole` says that what is left is a whole number.

@@ -38,7 +38,7 @@ cdef double sum_less(double value, double taken, double peak, double class_peak,
         return left
     if fabs(left) <= RESIDUE * max(value, class_peak):
         left, error = 0, error + fabs(left)
-    return left if left < 0 or error <= TOLERANCE * (left + 1e-3 * total) else NAN
+    return left if left < 0 or error <= TOLERANCE * (left + max(1e-3 * total, min(0.1 * total, 1))) else NAN
 
 
 def sums_less(cnp.ndarray values, cnp.ndarray taken, cnp.ndarray peaks, cnp.ndarray class_peaks, double total):

@@ -1,4 +1,4 @@
-# Each class's covariance matrix about its known mean, in a second pass over a dense X.
+# This sums each class's covariance matrix about its known mean, or the pooled one, in a second pass over a dense X.
 #
 # A row is centred, scaled by the root of its share of the class's weight, and queued. A full queue is multiplied by
 # itself in registers. Only the upper triangle is computed.
@@ -21,20 +21,23 @@ cdef enum:
 
 @cython.final
 cdef class DenseScatter(DenseTraining):
-    """Adds to `covariances`, classes x features x features. `weight` and `moments` are those of the whole table.
+    """Adds to `covariances`, which has a features x features matrix for each class, or just one that they pool.
 
-    A block's partial result is the length of each class's queue, and then each class's matrix and queue.
+    `moments` are those of the whole table, and `weight` is what each class's rows' weights are divided by. A block's
+    partial result is the length of each queue, and then each matrix and its queue.
     """
 
     cdef double* means
+    cdef Py_ssize_t n_matrices
 
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray covariances, cnp.ndarray moments):
         cdef Py_ssize_t k, width = self.rows.n_cols
         cdef const double* source = doubles(moments, self.n_classes * PLANES * width)
-        self.total = doubles(covariances, self.n_classes * width * width)
+        self.n_matrices = 1 if len(covariances) == 1 else self.n_classes
+        self.total = doubles(covariances, self.n_matrices * width * width)
         self.set_pitch(round_up(width, GROUP))
-        self.slot_size = self.head + self.n_classes * self.pitch * (self.pitch + QUEUE_ROWS)
-        self.cut_rows(BLOCK_ROWS_PER_CLASS * self.n_classes * width)
+        self.slot_size = self.head + self.n_matrices * self.pitch * (self.pitch + QUEUE_ROWS)
+        self.cut_rows(BLOCK_ROWS_PER_CLASS * self.n_matrices * width)
         self.work += 0.02 * self.rows.cells * width
         self.means = self.zeros(2 * self.n_classes * self.pitch)
         for k in range(self.n_classes):
@@ -42,7 +45,8 @@ cdef class DenseScatter(DenseTraining):
             memcpy(self.means + (2 * k + 1) * self.pitch, source + (k * PLANES + REST) * width, 8 * width)
 
     cdef inline Queues queues(self, double* partial) noexcept nogil:
-        return Queues(self.rows.n_cols, self.pitch, self.means, self.total_weight, partial, partial + self.head)
+        return Queues(self.rows.n_cols, self.pitch, self.means, self.total_weight, partial, partial + self.head,
+                      self.n_matrices == 1)
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
@@ -60,7 +64,7 @@ cdef class DenseScatter(DenseTraining):
             self.codes.read(self.offset + first, n, codes)
             loops.queue_rows(&queues, x, pitch, n, codes, self.weights_from(first), &ahead)
             first += n
-        for k in range(self.n_classes):
+        for k in range(self.n_matrices):
             loops.flush_queue(&queues, k, &ahead)
         return True
 
@@ -70,7 +74,7 @@ cdef class DenseScatter(DenseTraining):
         cdef Queues queues = self.queues(self.partial(slot))
         cdef const double* source
         cdef double* into
-        for k in range(self.n_classes):
+        for k in range(self.n_matrices):
             for i in range(width):
                 source, into = matrix_of(&queues, k) + i * self.pitch, self.total + (k * width + i) * width
                 for j in range(i, width):

@@ -119,10 +119,10 @@ def test_a_bad_parameter_is_named(params):
         LDA(**params).fit(X, Y)
 
 
-@both
-def test_the_size_limit_counts_features_twice(make):
-    with pytest.raises(ValueError, match="classes x features x features"):
-        make().fit(np.broadcast_to(0.0, (12_000, 12_000)), np.arange(12_000) % 2)
+@pytest.mark.parametrize(("make", "width"), [(QDA, 12_000), (LDA, 17_000)])
+def test_the_size_limit_counts_features_twice(make, width):
+    with pytest.raises(ValueError, match="features x features"):
+        make().fit(np.broadcast_to(0.0, (width, width)), np.arange(width) % 2)
 
 
 def test_transform_gives_frames_on_request():
