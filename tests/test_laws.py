@@ -232,7 +232,8 @@ def test_the_same_bits_at_any_n_jobs(name):
 
 @each(ESTIMATORS)
 def test_a_failed_call_names_the_place_and_changes_nothing(name):
-    model = fit(name)
+    # A table's kernel column takes infinity for its furthest value, so WeightedNB is given another kind there.
+    model = fit(name, kinds={5: "gaussian"}) if "weighted" in name else fit(name)
     before, bad = pickle.dumps(model), X.copy()
     bad[77, 5] = np.inf
     weights = np.arange(len(Y)) != 77
