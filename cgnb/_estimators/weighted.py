@@ -58,7 +58,7 @@ class WeightedNB(CrossValidated, MixedNB):
     saw, it does not vote. Its rows may be slightly out of order. Give a column another kind to turn both off.
 
     The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
-    65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again whenever an eighth of the rows
+    65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again once a sixteenth of the rows
     has changed. `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
     weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 

@@ -132,7 +132,7 @@ class SamplingDraft(Draft):
             self.n_changed[k] += 1
             self.room -= 1
             if self.room < 0:
-                self.room = rows_until_due(self.n_changed, self.n_tuned, self._model.settings)
+                self.room = rows_until_due(self.n_changed, self.n_tuned, is_draft=True)
             if self.room < 0 or not self.learn_in_place(estimator, x, y, weight, sign):
                 self.n_changed[k] -= 1
                 return False

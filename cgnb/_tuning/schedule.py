@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings, check_weights
+from .._data.checks import Array, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
 from .._model.gaps import with_gap_votes
@@ -21,10 +21,11 @@ from .._runtime.dispatch import kernels
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
-GROWTH = 1 / 8  # Tuning is due when this share of the rows has changed, which costs nine fits in all.
-# Clusters miss sorted rows that lie beyond those which they were found in. So with mixtures the share is less, down to
-# this, in proportion as the rows are fewer than a full sample and tuning is cheap.
-LEAST_GROWTH_WITH_MIXTURES = 1 / 48
+# Tuning is due when this share of the rows has changed. An eighth is too much for rows that are sorted by a column of
+# mostly zeros, whose last few hold all that it tells.
+GROWTH = 1 / 16
+LEAST_GROWTH = 1 / 48  # The share is less, down to this, in proportion as the sample is small and so cheap to tune on.
+LEAST_DRAFTED_ROWS = 16  # Rows that are learned in place cost next to nothing, so they wait for GROWTH and this many.
 # It is also due when the square of the share of a class's rows that are new passes this, on average over the classes.
 # So one new class among up to 32 is enough, however few its rows are.
 CLASS_CHANGE = 1 / 32
@@ -33,17 +34,19 @@ MOST_UNSAMPLED = 0.01  # The classes that a sample lacks may have this share of 
 WHOLE_SHARE = 0.75  # A sample that stands for this share of the weight stands for the model.
 
 
-def rows_until_due(n_changed: Array, n_tuned: Array, settings: Settings) -> float:
+def rows_until_due(n_changed: Array, n_tuned: Array, is_draft: bool = False) -> float:
     """Return how many more rows may change, in any classes, before tuning can be due. It is due if that is below 0.
 
     The arrays are those of a `Sample`.
     """
-    n_rows, growth = float(n_tuned.sum()), GROWTH
-    if settings["mixtures"]:
-        growth = max(GROWTH * min(n_rows / MOST_ROWS, 1), LEAST_GROWTH_WITH_MIXTURES)
+    n_rows = float(n_tuned.sum())
+    if is_draft:
+        allowed = max(GROWTH * n_rows, LEAST_DRAFTED_ROWS)
+    else:
+        allowed = n_rows * max(GROWTH * min(n_rows / MOST_ROWS, 1), LEAST_GROWTH)
     sizes = np.maximum(n_changed + n_tuned, 1)
     to_class_change = np.sqrt(CLASS_CHANGE * len(sizes)) - np.linalg.norm(n_changed / sizes)
-    return float(min(growth * n_rows - n_changed.sum(), to_class_change * sizes.min()))
+    return float(min(allowed - n_changed.sum(), to_class_change * sizes.min()))
 
 
 def tune_if_due(model: Model, plan: Plan) -> Model:
@@ -51,7 +54,7 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     sample = model.sample
     if sample is None:
         return model
-    if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned, model.settings) >= 0:
+    if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned) >= 0:
         return with_gap_votes(model)
     model, rows = with_gap_votes(model.current), sample.rows
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))

@@ -63,6 +63,13 @@ def test_single_rows_start_a_model_and_end_near_one_fit(order):
     assert_near_one_fit(one_at_a_time(WeightedNB(), ORDERS[order]), ORDERS[order])
 
 
+@pytest.mark.parametrize("size", [1, 40])
+def test_rows_sorted_by_a_column_of_mostly_zeros_give_it_its_weight(size):
+    x = np.c_[SIGNALS[:, :2], np.where((Y == 2) & (X[:, 6] > 0), 3 + X[:, 6], 0)]
+    rows = np.argsort(x[:N, 2], kind="stable")
+    assert_near_one_fit(streamed(rows, size, x), rows, x)
+
+
 def test_a_sample_that_is_full_stays_bounded_and_is_the_same_in_any_batches(monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 900)
     small, large = streamed(ORDERS["class"], 100), streamed(ORDERS["class"], 1000)

@@ -64,7 +64,10 @@ def test_a_huge_number_as_any_argument(name):
         for value in HUGE, -HUGE, 1e308, [HUGE, 0, 0], [HUGE] * X.shape[1]:
             works(fit, {parameter: value}, (ValueError, TypeError))
     # A table's kernel column takes a huge cell for its furthest value, so WeightedNB is given another kind there.
-    model, huge_cell = fit({"kinds": {0: "gaussian"}} if name == "weighted" else {}), [[HUGE, *X[0, 1:]], *X[1:].tolist()]
+    model, huge_cell = (
+        fit({"kinds": {0: "gaussian"}} if name == "weighted" else {}),
+        [[HUGE, *X[0, 1:]], *X[1:].tolist()],
+    )
     calls = [
         lambda: model.fit(X, Y, HUGE),
         lambda: model.fit(X, Y, [HUGE] * len(Y)),
