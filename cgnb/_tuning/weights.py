@@ -67,6 +67,8 @@ class Plan:
 
 def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL) -> Model:
     """Return the model with the weights, and any terms over several columns, that rows which it has learned give it."""
+    if not model.weight.any():
+        model.check_ready()  # This raises, and says that every weight is zero.
     with quiet():  # Training has given the warnings.
         rows = TuningRows(model, batch, plan)
         if (splits := plan.split(rows.read(), rows.random)) is None:
