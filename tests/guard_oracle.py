@@ -32,7 +32,7 @@ def guarded_variances(X, y):
     divisor = np.where(others > 0, others, np.inf)
     distance = offset**2 / divisor
     chi_square, expected = distance * (len(X) - n), f * (1 - n / len(X)) * distance / (1 + distance)
-    nearness = (others > 0) / (1 + distance) ** 2
+    nearness = (others > 0) * np.minimum(1.02 / (1 + distance) ** 2, 1)
 
     constant = (others > 0) * (1 - log_ramp(v / divisor, 0.01, 0.1)) * (1 - log_ramp(expected * v / divisor, 0.1, 2))
     means = np.array([rows.mean(axis=0) for rows in groups])

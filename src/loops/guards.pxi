@@ -29,6 +29,7 @@ cdef double CONFIRMING_ROWS = 50
 cdef double LEAST_FLOOR = 1.0 / 3
 cdef double SPARSE_CONFIRMING_ROWS = 10         # This is the same number for the floor of a sparse table.
 cdef double ENOUGH_ROWS = 4                     # From here, the floor for few rows is below VARIANCE_RATIO.high.
+cdef double NEARLY_ALL = 1.02                   # Up to a distance of 0.01, a column then has the floor of a flag.
 cdef double FARTHEST = 1e100                    # Distances are cut here, so that their products stay finite.
 
 # A vector of columns, over all the classes.
@@ -47,7 +48,7 @@ cdef struct Contrast:
     vec others              # This is their variance within their classes.
     vec offset              # This is their mean less the class's.
     vec distance            # This is the squared offset over `others`.
-    vec nearness            # This is the square of the largest share of their rows that can have the class's value.
+    vec nearness            # This is about the square of the largest share of their rows that can have its value.
     vec chi_square          # This tests whether their mean is the class's value.
     vec expected            # This many rows confirm that the class is unlike the others, if it is constant.
     vec constancy           # This is the degree to which the class is nearly constant.
@@ -203,7 +204,8 @@ cdef inline Contrast contrast_class(const Survey* survey, const ColumnSummary* c
     cdef vec distance = v_div(v_mul(contrast.offset, contrast.offset), contrast.others)
     contrast.distance = v_select(comparable, lesser(distance, v_set(FARTHEST)), v_set(FARTHEST))
     cdef vec largest_share = v_div(one, v_add(one, contrast.distance))  # This is Cantelli's inequality.
-    contrast.nearness = v_keep(comparable, v_mul(largest_share, largest_share))
+    cdef vec nearness = v_mul(v_set(NEARLY_ALL), v_mul(largest_share, largest_share))
+    contrast.nearness = v_keep(comparable, lesser(nearness, one))
     contrast.chi_square = v_mul(contrast.distance, other_rows)
     contrast.expected = v_mul(v_mul(contrast.freedom, other_share), v_mul(contrast.distance, largest_share))
     cdef vec ratio = v_div(own.variance, contrast.others)
