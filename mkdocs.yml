@@ -22,6 +22,7 @@ nav:
       - model-files.md
       - online.md
       - clusters.md
+      - gpu.md
       - export.md
       - limits.md
   - reference.md

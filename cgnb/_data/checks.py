@@ -14,6 +14,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.threads import run
 from .aliases import Array
 from .columns import read_column
+from .devices import require_host
 
 T = TypeVar("T")
 Settings = dict[str, Any]  # checked parameters, in forms that JSON keeps
@@ -203,6 +204,7 @@ def _weight_of(cell: object, row: int) -> float:
 def check_weights(sample_weight: object, n_rows: int, n_jobs: int | None = None) -> Weights:
     if sample_weight is None:
         return UNWEIGHTED
+    require_host(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, number("sample_weight", sample_weight))
     elif column := read_column(sample_weight):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from .checks import shown
+from .devices import require_host
 from .frames import read_frame
 from .names import check_columns, feature_names  # noqa: F401
 from .tables import ArrayTable, ListTable, Records, SparseTable, Table, read_array
@@ -52,6 +53,7 @@ def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = 
             "pass the table."
         )
     else:
+        require_host(X, "X")
         refuse_lazy(X)
         table = read_frame(X, keep_sparse, targets) or read_array(X)
     return table

@@ -11,6 +11,7 @@ from .._runtime.dispatch import kernels
 from .._runtime.reporting import their_class, warn
 from .._runtime.threads import run
 from .checks import Array, is_masked, is_missing, shown
+from .devices import require_host
 from .columns import Column, array_column, object_array, read_column, values_of
 from .levels import Levels, level_of, twin_key
 
@@ -168,6 +169,7 @@ def _find(y: object, name: str, n_jobs: int | None) -> _Found:
         nested = y and isinstance(y[0], list | tuple | np.ndarray)
         return _find_in_column(array_column(_as_vector(np.array(y, object), name) if nested else object_array(y)), name)
     if type(y) is not np.ndarray:
+        require_host(y, name)
         if isinstance(y, Set | Mapping | range) and name != "y":
             return _find(list(y), name, n_jobs)
         if column := read_column(y):

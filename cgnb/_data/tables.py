@@ -18,6 +18,9 @@ from .words import NotTextError, Words
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
+    from .checks import Weights
+    from .labels import Labels
+
 PART_CELLS = 2**20  # converted at a time: 8 MB
 UNREADABLE = {
     "nested values": "give each its own column",
@@ -73,6 +76,10 @@ class Table:
     def column(self, j: int) -> Column:
         """The cells as they were given, be they numbers or not."""
         raise NotImplementedError
+
+    def sum_moments(self, labels: Labels, weights: Weights, missing: bool) -> tuple[Array, Array] | None:
+        """Return the arrays of `Moments` if the rows are summed where they live, as on a GPU, or else None."""
+        return None
 
     def readable_column(self, j: int) -> Column:
         column = self.column(j)

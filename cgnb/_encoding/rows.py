@@ -10,6 +10,7 @@ import numpy as np
 from .._data.batch import Schema
 from .._data.checks import check_weights, shown
 from .._data.columns import array_column, object_array
+from .._data.devices import require_host
 from .._data.input import is_sparse
 from .._data.names import check_columns, feature_names, names_in_row
 from .._runtime.reporting import quiet
@@ -112,6 +113,7 @@ def _refuse(x: object) -> NoReturn:
 
 
 def _check_flat(x: object) -> None:
+    require_host(x, "x")
     if isinstance(x, str | bytes | set) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) != 1:
         _refuse(x)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial, reduce
-from typing import Any, Self
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
 from .._data.checks import Array, check_priors, whole
 from .._data.costs import CostsLike, read_costs
+from .._data.devices import is_on_device
 from .._data.labels import Classes
 from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
@@ -31,6 +34,7 @@ from .saving import SavedEstimator
 
 class Estimator(SavedEstimator):
     n_jobs: int | None
+    _takes_device_arrays: ClassVar[bool] = False
 
     classes_ = fitted[Array](lambda model: model.classes.array, "The labels, sorted.")
     class_count_ = fitted[Array](lambda model: model.weight, "The weight seen of each class.")
@@ -79,6 +83,12 @@ class Estimator(SavedEstimator):
         rows.append(("columns", listed(model.encoder.names)))
         rows.append(("weight seen", [f"{sum(model.weight.tolist()):,.12g}"]))
         return table(type(self).__name__, rows)
+
+    def _device_for(self, *arguments: object) -> ModuleType | None:
+        """Return the package `_device` if an argument lives on a GPU and this estimator takes it, or else None."""
+        if self._takes_device_arrays and any(map(is_on_device, arguments)):
+            return import_module("cgnb._device")
+        return None
 
     # Training
 
@@ -134,6 +144,8 @@ class Estimator(SavedEstimator):
             out = state.scorer.predict_small(X, output)
             if out is not None:
                 return out
+        if output <= LOG_PROBA and (device := self._device_for(X)):
+            return device.predict(state, X, output, self.n_jobs)
         return state.encoder.apply(partial(scoring.predict, state, output=output, n_jobs=self.n_jobs), X)
 
     def predict(self, X: TableLike) -> Array:
@@ -387,11 +399,16 @@ class Estimator(SavedEstimator):
         """
         model, right, total = self._model, 0.0, 0.0
         classes, unit = model.classes, 0.0
-        for table, labels, weights in model.encoder.batches(X, y, sample_weight, self.n_jobs):
+        if device := self._device_for(X, y, sample_weight):
+            batches = device.read_batches(model.encoder.reader, X, y, sample_weight, model.encoder.schema, self.n_jobs)
+            predict = device.predict_to_host
+        else:
+            batches, predict = model.encoder.batches(X, y, sample_weight, self.n_jobs), scoring.predict
+        for table, labels, weights in batches:
             truth = labels.spelled_as(classes, learning=False)
             classes.check_comparable(truth.classes)
             expected = np.array(classes.places(truth.classes))[truth.codes.array()]
-            predicted = scoring.predict(model, table, LABELS, self.n_jobs)
+            predicted = predict(model, table, LABELS, self.n_jobs)
             hits = predicted == (expected if classes.array.dtype.hasobject else classes.array[expected])
             hits &= expected >= 0
             if weights.unit > unit:  # sums are kept in the largest unit, so that they cannot overflow

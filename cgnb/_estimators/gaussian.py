@@ -91,7 +91,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
 
     It trains in one pass, learns in batches, and takes sparse input and gaps. On ordinary data the defaults give
     scikit-learn's model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep
-    their digits.
+    their digits. As an experiment, it also trains on and predicts CuPy arrays and CUDA tensors, on their device.
 
     Parameters
     ----------
@@ -172,6 +172,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
     """
 
     _recipe = Recipe(Reader("GaussianNB", takes_sparse=True), Gaussian)
+    _takes_device_arrays = True
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
 from .._data.checks import number, shown
+from .._data.devices import require_host
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
@@ -38,6 +39,8 @@ class StreamingEstimator(Estimator):
 
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
         schema = None if known is None else known.encoder.schema
+        if device := self._device_for(X, y, sample_weight):
+            return device.read_batches(self._recipe.reader, X, y, sample_weight, schema, self.n_jobs)
         return self._recipe.reader.for_training.batches(X, y, sample_weight, schema, self.n_jobs)
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
@@ -160,6 +163,7 @@ class StreamingEstimator(Estimator):
             are wild outliers. The model is then as it was.
         """
         if not self._change_by_only_row(X, y, None, sample_weight, FORGET):
+            require_host(X, "X")
             known = self._model
             weights = known.encoder.schema.weighted_by if sample_weight is None else sample_weight
             self._forget(self._batches(X, y, weights, known), known)

@@ -45,6 +45,8 @@ class Moments(ArrayStatistics):
 
     @classmethod
     def from_batch(cls, table: Table, labels: Labels, weights: Weights, gaps: bool, n_jobs: int | None) -> Self:
+        if summed := table.sum_moments(labels, weights, gaps):
+            return cls(*summed).checked()
         n_classes = labels.codes.n_classes
         weight, values = np.zeros(n_classes), np.zeros((n_classes, 4, table.n_cols))
         Job = kernels.SparseMoments if table.sparse else kernels.DenseMoments
