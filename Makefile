@@ -51,7 +51,7 @@ lint: build .venv/lint
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*/*.pyx src/*/*.px[di]
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-disjoint-bases \
-		--allowlist .ci/stubtest.txt cgnb._runtime.kernels cgnb._runtime.cpu
+		--allowlist .ci/stubtest.txt cgnb._runtime.compiled cgnb._runtime.cpu
 	$(BIN)/lint-imports
 
 # One after another, since they all install into .venv.

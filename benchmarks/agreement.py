@@ -27,9 +27,11 @@ def beside_sklearn(name: str, model: str, X: Any, y: Any) -> dict[str, Any]:
     """With its smoothing stated. The default differs where that would decide the answer."""
     theirs, default = (getattr(library, model)().fit(X, y) for library in (naive_bayes, cgnb))
     ours = getattr(cgnb, model)(**theirs.get_params()).fit(X, y)
-    gap, by_default = (float(np.abs(each.predict_proba(X) - theirs.predict_proba(X)).max()) for each in (ours, default))
-    require(gap < 1e-6 and np.array_equal(ours.predict(X), theirs.predict(X)), name)
-    return {"set": name, "model": model, "largest difference": gap, "with the defaults": by_default}
+    difference, by_default = (
+        float(np.abs(each.predict_proba(X) - theirs.predict_proba(X)).max()) for each in (ours, default)
+    )
+    require(difference < 1e-6 and np.array_equal(ours.predict(X), theirs.predict(X)), name)
+    return {"set": name, "model": model, "largest difference": difference, "with the defaults": by_default}
 
 
 def beside_r(path: Path, folder: Path) -> dict[str, Any]:
@@ -37,9 +39,9 @@ def beside_r(path: Path, folder: Path) -> dict[str, Any]:
     name, method = path.name.split(".")[:2]
     (X, y), expected = read_set(folder, name), pd.read_csv(path, index_col="row")
     model = R_MODELS[method].fit(X.drop(expected.index), y.drop(expected.index))
-    gap = float(np.abs(model.predict_proba(X.loc[expected.index]) - expected.to_numpy()).max())
-    require(gap < 1e-9, path.name)
-    return {"set": name, "method": method, "largest difference": gap}
+    difference = float(np.abs(model.predict_proba(X.loc[expected.index]) - expected.to_numpy()).max())
+    require(difference < 1e-9, path.name)
+    return {"set": name, "method": method, "largest difference": difference}
 
 
 def mixed(name: str, X: Any, y: Any) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def lightgbm(folder: Path) -> Rows:
     return rows
 
 
-def kernels(_: Path) -> Rows:
+def compiled(_: Path) -> Rows:
     """Over GaussianNB at 200,000 x 64 x 10"""
     X, y = make_data(Shape(200_000, 64, 10))
     models = {"GaussianNB": cgnb.GaussianNB(), "KernelNB": cgnb.KernelNB(), "WeightedNB": cgnb.WeightedNB()}
@@ -126,7 +126,7 @@ def classes(_: Path) -> Rows:
     return rows
 
 
-PARTS = {part.__name__: part for part in (lightgbm, kernels, text, dates, classes)}
+PARTS = {part.__name__: part for part in (lightgbm, compiled, text, dates, classes)}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)

@@ -28,7 +28,7 @@ def variants(X: np.ndarray, y: np.ndarray) -> dict[str, Callable[[], dict[str, A
         "categorical labels": lambda: {"y": pd.Series(pd.Categorical.from_codes(y, names))},
         "NumPy string labels": lambda: {"y": names[y]},
         "pandas string labels": lambda: {"y": pd.Series(names[y])},
-        'missing="ignore", 10% gaps': lambda: {
+        'missing="ignore", 10% skips_missing': lambda: {
             "X": np.where(rng.random(X.shape) < 0.1, np.nan, X),
             "missing": "ignore",
         },

@@ -42,7 +42,7 @@ SPLITS_IN_TIME = (6, 7, 8), (8, 9, 10), (8, 11, 12)  # The last month to train o
 
 
 def logistic_regression() -> BaseEstimator:
-    """On standardised numbers with gaps at the mean, and one-hot categories."""
+    """On standardised numbers with missing values at the mean, and one-hot categories."""
     columns = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore"),
@@ -51,7 +51,7 @@ def logistic_regression() -> BaseEstimator:
 
 
 def catboost() -> BaseEstimator:
-    """It takes no gap among categories, so that is one more level."""
+    """It takes no missing value among categories, so that is one more category."""
 
     class CatBoost(CatBoostClassifier):
         def fit(self, X: pd.DataFrame, y: np.ndarray) -> CatBoostClassifier:

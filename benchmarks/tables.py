@@ -1,4 +1,4 @@
-"""Tables as people hold them: text and gaps in Arrow, polars and pandas, single rows, and memory.
+"""Tables as people hold them: text and missing values in Arrow, polars and pandas, single rows, and memory.
 
 FOLDER holds adult.csv.gz, the UCI census set with its class in a column called `label`.
 """
@@ -75,15 +75,15 @@ def pipeline(folder: Path) -> Rows:
     X = adult(folder).to_pandas()
     y = X.pop("label").factorize(sort=True)[0]  # integers, which scikit-learn takes fastest
     texts = X.select_dtypes(exclude="number").columns
-    encoder, levels, numbers = OrdinalEncoder(encoded_missing_value=-1), CategoricalNB(), GaussianNB()
+    encoder, categories, numbers = OrdinalEncoder(encoded_missing_value=-1), CategoricalNB(), GaussianNB()
 
-    def fit() -> None:  # a gap is one more level, since scikit-learn cannot skip it
-        levels.fit(encoder.fit_transform(X[texts]) + 1, y)
+    def fit() -> None:  # a missing value is one more category, since scikit-learn cannot skip it
+        categories.fit(encoder.fit_transform(X[texts]) + 1, y)
         numbers.fit(X.drop(columns=texts), y)
 
     def predict() -> np.ndarray:
-        joint = levels.predict_joint_log_proba(encoder.transform(X[texts]) + 1) - levels.class_log_prior_
-        return levels.classes_[(joint + numbers.predict_joint_log_proba(X.drop(columns=texts))).argmax(axis=1)]
+        joint = categories.predict_joint_log_proba(encoder.transform(X[texts]) + 1) - categories.class_log_prior_
+        return categories.classes_[(joint + numbers.predict_joint_log_proba(X.drop(columns=texts))).argmax(axis=1)]
 
     model, rows = cgnb.MixedNB(), []
     for name, ours, theirs in ("fit", partial(model.fit, X, y), fit), ("predict", lambda: model.predict(X), predict):

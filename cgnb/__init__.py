@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._runtime import reporting as _reporting
+from ._runtime import warnings as _warnings
 from ._runtime.threads import runtime_info
 
 if TYPE_CHECKING:
@@ -59,11 +59,11 @@ _HOMES = {
 }
 _REPORT_HOMES = {"report": "making", "Report": "result"}
 
-# Pickles refer to functions by their module. New ones get the public name, and those of version 0.1 still resolve.
+# Pickles refer to functions by their module. New ones get the public name, and those of earlier releases still resolve.
 runtime_info.__module__ = __name__
 for _old in "_predictor", "_gaussian", "_threads":
     sys.modules[f"cgnb.{_old}"] = sys.modules[__name__]
-sys.modules["cgnb._sklearn"] = _reporting
+sys.modules["cgnb._sklearn"] = sys.modules["cgnb._runtime.reporting"] = _warnings
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from ._estimators.base import Estimator
 from ._estimators.explanation import contest
 from ._estimators.naive import NaiveEstimator
 from ._families.discrete import Complement
-from ._model.marginals import domain, levels_of, marginal_scores, profile
+from ._model.marginals import categories_of, domain, marginal_scores, profile
 from ._model.model import Model
 from ._model.scoring import PROBA, predict
 
@@ -113,7 +113,7 @@ def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -
     fitted = _get_model(model, naive=True)
     j = _find_column(fitted, feature)
     (x, quantity, bars, labels), logs = profile(fitted, j)
-    heights, categories = np.exp(logs), (levels_of(fitted, j) or labels or x.tolist()) if bars else None
+    heights, categories = np.exp(logs), (categories_of(fitted, j) or labels or x.tolist()) if bars else None
     if fitted.recipe.family is Complement:  # Its scores are not likelihoods.
         heights, quantity = logs, "weight of one count"
     ax = _label_axes(ax, fitted.encoder.names[j], quantity)
@@ -137,7 +137,7 @@ def densities(model: Estimator, feature: int | str, *, ax: Axes | None = None) -
 
 def _lay_out_side(fitted: Model, j: int, values: Array) -> tuple[Array, Array]:
     """Return the positions along one side of the boundary's image, and the values of column j that they stand for."""
-    if categories := levels_of(fitted, j):
+    if categories := categories_of(fitted, j):
         positions = np.linspace(-0.49, len(categories) - 0.51, _GRID)
         return positions, positions.round()
     if np.isnan(values).all():
@@ -194,7 +194,7 @@ def boundary(
         raise ValueError(f"features must be two different features; got {shown(features)}.")
     batch = fitted.encoder.reader.batch(X, y, None, fitted.encoder.schema, 1)
     table, classes = fitted.encoder.numbers(batch.table), fitted.classes
-    table.check_cells(0, fitted.encoder.gaps)
+    table.check_cells(0, fitted.encoder.skips_missing)
     points = np.concatenate([block[:, columns] for _, block in table.blocks()])
     truth, names = _number_labels(fitted, batch.labels), [fitted.encoder.names[j] for j in columns]
     (x0, across), (x1, up) = (_lay_out_side(fitted, j, values) for j, values in zip(columns, points.T, strict=True))
@@ -203,7 +203,7 @@ def boundary(
     ax, colours = _label_axes(ax, *names), _choose_colours(len(classes))
     extent = x0[0], x0[-1], x1[0], x1[-1]
     ax.imshow(colours[np.reshape(winners, (_GRID, _GRID))], extent=extent, origin="lower", aspect="auto", alpha=0.25)
-    for axis, categories in zip((ax.xaxis, ax.yaxis), (levels_of(fitted, j) for j in columns), strict=True):
+    for axis, categories in zip((ax.xaxis, ax.yaxis), (categories_of(fitted, j) for j in columns), strict=True):
         if categories and len(categories) <= _MAX_CATEGORIES:
             axis.set_ticks(range(len(categories)), list(map(str, categories)), **_AS_TYPED)
     style: dict[str, Any] = {"s": 22, "edgecolors": "white", "linewidths": 0.4}

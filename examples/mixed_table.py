@@ -1,4 +1,4 @@
-"""A made-up table of numbers, bools, text and gaps goes into MixedNB as it is."""
+"""A made-up table of numbers, bools, text and missing values goes into MixedNB as it is."""
 
 import numpy as np
 import pandas as pd

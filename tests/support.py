@@ -19,7 +19,7 @@ def blobs(n=200, d=5, k=3, seed=0):
     return means[y] + spreads[y] * rng.normal(size=(n, d)), y
 
 
-def with_gaps(X, share=0.2, seed=0):
+def with_missing(X, share=0.2, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
 
 

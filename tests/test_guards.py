@@ -258,13 +258,13 @@ def test_a_count_that_is_constant_in_one_class_helps(name):
     assert loss(MixedNB(), X, y) < loss(MixedNB(), X[:, :1], y) - 0.02
 
 
-def test_many_rare_levels_do_not_favour_a_rare_class():
+def test_many_rare_categories_do_not_favour_a_rare_class():
     rng, y, noise = sample(0.03, 14_000)
     X, kinds = np.c_[noise + 1.4 * y, rng.zipf(1.3, (len(y), 3))], dict.fromkeys([1, 2, 3], "categorical")
     assert loss(MixedNB(kinds=kinds), X, y) < loss(MixedNB(), X[:, :1], y) + 0.015
 
 
-def test_levels_are_drawn_towards_their_pooled_shares():
+def test_categories_are_drawn_towards_their_pooled_shares():
     """Class 0 has a, a, a, b and class 1 has b, b. Each imagines two rows: one a and one b, and then 2/3 and 4/3."""
     X, y = [["a"]] * 3 + [["b"]] * 3, [0, 0, 0, 0, 1, 1]
     assert_allclose(np.exp(MixedNB().fit(X, y).predict_joint_log_proba([["a"]])), [[4 / 6 * 4 / 6, 2 / 6 * 1 / 4]])

@@ -89,8 +89,10 @@ def working_memory(call, *arguments):
     return peak - left
 
 
-def model_size(name, n_classes, n_features, n_levels):
-    each = {"CategoricalNB": 8 * n_levels, "KernelNB": 8 * 1024}.get(name, 32 + 8 * n_features * ("Analysis" in name))
+def model_size(name, n_classes, n_features, n_categories):
+    each = {"CategoricalNB": 8 * n_categories, "KernelNB": 8 * 1024}.get(
+        name, 32 + 8 * n_features * ("Analysis" in name)
+    )
     return n_classes * n_features * each
 
 

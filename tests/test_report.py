@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 import cgnb
 
@@ -215,8 +215,8 @@ def test_a_leak_is_found_first_and_alone(estimator, leak):
     def leaking(table):
         leaves, noise = table["y"] == "leaves", np.random.default_rng(9).random(len(table))
         amount, middle = np.where(leaves, 1 + 50 * noise**3, noise), np.where(leaves, noise, np.sign(noise - 0.5) * 3)
-        level, gaps = np.where(leaves ^ (noise < 0.01), "closed", "open"), np.where(leaves, np.nan, noise)
-        return table.assign(after={"amount": amount, "level": level, "gaps": gaps, "middle": middle}[leak])
+        category, gaps = np.where(leaves ^ (noise < 0.01), "closed", "open"), np.where(leaves, np.nan, noise)
+        return table.assign(after={"amount": amount, "level": category, "gaps": gaps, "middle": middle}[leak])
 
     model = estimator().fit(leaking(PAST), "y")
     report = cgnb.report(model, leaking(NEW).assign(age=NEW["age"] * 12), "y")
@@ -284,7 +284,7 @@ def test_the_sample_spans_a_whole_stream():
 def test_sparse_rows_and_very_many_columns():
     sparse = pytest.importorskip("scipy.sparse")
     X, y = blobs(300, 4, 2)
-    X = with_gaps(X * (X > 0), 0.1)
+    X = with_missing(X * (X > 0), 0.1)
     model = cgnb.GaussianNB(missing="ignore").fit(X, y)
     assert cgnb.report(model, sparse.csr_array(X), y)._repr_html_() == cgnb.report(model, X, y)._repr_html_()
     words = sparse.hstack([sparse.csr_array((300, 200_000)), 5.0 * y[:, None]], "csr")
@@ -357,16 +357,18 @@ class Page(HTMLParser):
 
 
 def test_the_page_stands_alone_and_users_text_stays_text(tmp_path):
-    name, level, label = '<img src="x">$a$', "</svg><i>&amp;", "<script>é</script>"
-    past, new = (each.replace({"trial": level, "stays": label}).rename(columns={"plan": name}) for each in (PAST, NEW))
-    report = cgnb.report(cgnb.MixedNB().fit(past, "y"), new.assign(**{name: new[name].mask(THIRD, level)}), "y")
+    name, category, label = '<img src="x">$a$', "</svg><i>&amp;", "<script>é</script>"
+    past, new = (
+        each.replace({"trial": category, "stays": label}).rename(columns={"plan": name}) for each in (PAST, NEW)
+    )
+    report = cgnb.report(cgnb.MixedNB().fit(past, "y"), new.assign(**{name: new[name].mask(THIRD, category)}), "y")
     report.save(tmp_path / "report.html")
     for markup in (tmp_path / "report.html").read_text("utf-8"), report._repr_html_():
         page = Page(markup)
         assert {"svg", "style", "table"} <= page.tags
         assert not page.tags & {"img", "i", "script", "link"}
         assert not page.attributes & {"src", "href"}
-        assert all(text in page.text for text in (name, level, label, report.findings[0].message))
+        assert all(text in page.text for text in (name, category, label, report.findings[0].message))
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
     assert len(str(report).splitlines()) < 15
 

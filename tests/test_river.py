@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 import cgnb
 
@@ -43,7 +43,7 @@ def test_the_first_row(make, first):
 @pytest.mark.parametrize("fitted", [0, 20])
 def test_features_come_and_go(make, fitted):
     X, y = blobs(120, 7, 3)
-    X = with_gaps(X, 0.3)
+    X = with_missing(X, 0.3)
     X[:30, 5:] = np.nan
     model = cgnb.river.Classifier(make().fit(X[:fitted, :5], y[:fitted]) if fitted else make())
     rows = [{j: value for j, value in enumerate(x) if value == value} for x in X.tolist()]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
+from .._runtime.warnings import warn
 from .checks import Weights, check_weights, shown
 from .labels import Classes, Labels, encode_rows
 from .tables import Columns, Table

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .aliases import Array
 from .columns import read_column
@@ -194,7 +194,7 @@ UNWEIGHTED = Weights()
 def _weight_of(cell: object, row: int) -> float:
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str) and (number := kernels.Spelling("numbers").value(cell)) is not None:
+    if isinstance(cell, str) and (number := compiled.Spelling("numbers").value(cell)) is not None:
         return number
     if isinstance(cell, str | bytes | complex) or is_date(cell) or not hasattr(cell, "__float__"):
         raise ValueError(f"sample_weight holds {shown(cell)} at row {row}: not a real number.")
@@ -210,7 +210,7 @@ def check_weights(sample_weight: object, n_rows: int, n_jobs: int | None = None)
     elif column := read_column(sample_weight):
         sample_weight = column.numbers(0, len(column), _weight_of)
     values = _unchecked_floats("sample_weight", sample_weight, 1)
-    if not run(job := kernels.LargestWeight(values), n_jobs):
+    if not run(job := compiled.LargestWeight(values), n_jobs):
         floats("sample_weight", values)  # names the bad one
     if len(values) != n_rows:
         raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .aliases import Array
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-    from .._runtime.kernels import ChunkedColumn as Column
+    from .._runtime.compiled import ChunkedColumn as Column
 else:
-    Column = kernels.ChunkedColumn
+    Column = compiled.ChunkedColumn
 
 
 def is_arrow(X: object) -> bool:
@@ -36,15 +36,15 @@ def dtype_of(column: Column) -> np.dtype:
     return np.dtype(bool if values.holds == "bools" else values.dtype)
 
 
-def array_column(array: Array, gaps: Array | None = None) -> Column:
+def array_column(array: Array, skips_missing: Array | None = None) -> Column:
     if array.dtype.kind in "cT":  # complex numbers and NumPy's variable strings
         array = array.astype(object)
     elif array.dtype.kind == "f" and array.itemsize > 8:
         with np.errstate(over="ignore"):
             array = array.astype(np.float64)
-    if gaps is None or not gaps.any():
-        return kernels.column_of(array)
-    return kernels.column_of(array, ~np.packbits(gaps, bitorder="little"))
+    if skips_missing is None or not skips_missing.any():
+        return compiled.column_of(array)
+    return compiled.column_of(array, ~np.packbits(skips_missing, bitorder="little"))
 
 
 def object_array(cells: Iterable[object]) -> Array:
@@ -56,7 +56,7 @@ def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
     if getattr(values.dtype, "storage", None) == "pyarrow":
         return pyarrow_column(values.__arrow_array__())
     if hasattr(values, "categories"):
-        return kernels.column_of(values.codes, None, array_column(np.asarray(values.categories)))
+        return compiled.column_of(values.codes, None, array_column(np.asarray(values.categories)))
     if hasattr(values, "to_timestamp"):  # periods
         return array_column(np.asarray(values.to_timestamp()))
     if getattr(values, "tz", None) is not None:
@@ -70,7 +70,7 @@ def pyarrow_column(chunks: object) -> Column:
     if hasattr(chunks, "__arrow_c_stream__"):
         return arrow_column(chunks)
     table = sys.modules["pyarrow"].table([chunks], names=[""])  # before pyarrow 16, only a table is a stream
-    return kernels.ArrowStream(table).read_table()[0]
+    return compiled.ArrowStream(table).read_table()[0]
 
 
 def polars_column(series: pl.Series) -> Column:
@@ -79,11 +79,11 @@ def polars_column(series: pl.Series) -> Column:
     try:
         return arrow_column(series)
     except OSError:  # early versions stream a categorical only within a frame, which joins its chunks
-        return kernels.ArrowStream(series.to_frame()).read_table()[0]
+        return compiled.ArrowStream(series.to_frame()).read_table()[0]
 
 
 def arrow_column(source: object) -> Column:
-    return kernels.ArrowStream(source).read_column()
+    return compiled.ArrowStream(source).read_column()
 
 
 def read_column(values: object) -> Column | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .checks import Array, floats, number, shown
 from .labels import Classes
 
@@ -53,7 +53,7 @@ class Costs(NamedTuple):
 
 def read_costs(costs: Any, classes: Classes) -> Costs:
     """From a matrix of true x decided classes, a frame of true classes x actions, or a dict of dicts by action."""
-    if (plain := kernels.plain_costs(costs, classes.values)) is not None:
+    if (plain := compiled.plain_costs(costs, classes.values)) is not None:
         return Costs(plain, list(costs) if isinstance(costs, dict) else classes.values)
     if hasattr(costs, "iloc") and hasattr(costs, "columns"):
         if not (costs.index.is_unique and costs.columns.is_unique):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .aliases import Array
 from .checks import is_missing, shown
 from .columns import Column, is_arrow, pandas_column, polars_column
@@ -42,9 +42,9 @@ class FrameTable(Table):
     def part(self, start: int, stop: int) -> list[Array]:
         return [self.numbers(j, start, stop) for j in range(self.n_cols)]
 
-    def parts(self) -> Iterator[tuple[int, kernels.Rows]]:
+    def parts(self) -> Iterator[tuple[int, compiled.Rows]]:
         most_rows = self.n_rows if self.in_place else part_rows(self.n_cols)
-        return ((start, kernels.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series, most_rows))
+        return ((start, compiled.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series, most_rows))
 
 
 def part_rows(n_cols: int) -> int:
@@ -146,6 +146,6 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
         return named_frame(
             [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(X.columns, {})
         )
-    if is_arrow(X) and (stream := kernels.ArrowStream(X)).names is not None:
+    if is_arrow(X) and (stream := compiled.ArrowStream(X)).names is not None:
         return named_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
     return None

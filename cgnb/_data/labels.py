@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
-from .._runtime.reporting import their_class, warn
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
+from .._runtime.warnings import their_class, warn
+from .categories import Categories, category_of, twin_key
 from .checks import Array, is_masked, is_missing, shown
-from .devices import require_host
 from .columns import Column, array_column, object_array, read_column, values_of
-from .levels import Levels, level_of, twin_key
+from .devices import require_host
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
 PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept for every row
@@ -22,12 +22,12 @@ PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept 
 class Classes:
     """Sorted distinct labels, as an array and as plain Python values."""
 
-    __slots__ = ("_index", "_levels", "array", "values")
+    __slots__ = ("_categories", "_index", "array", "values")
 
     def __init__(self, array: Array) -> None:
         self.array, self.values = array, array.tolist()
         self._index: dict[object, int] | None = None
-        self._levels: Levels | None = None
+        self._categories: Categories | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,10 +39,10 @@ class Classes:
         return self._index
 
     @property
-    def levels(self) -> Levels:
-        if self._levels is None:
-            self._levels = Levels(map(level_of, self.values))
-        return self._levels
+    def categories(self) -> Categories:
+        if self._categories is None:
+            self._categories = Categories(map(category_of, self.values))
+        return self._categories
 
     def places(self, other: Classes) -> list[int]:
         """Where each of the other's labels is among these, or -1."""
@@ -81,21 +81,23 @@ def _twin_key(label: str | bytes) -> str:
 
 class Labels(NamedTuple):
     classes: Classes
-    codes: kernels.Codes
+    codes: compiled.LabelCodes
 
     def spelled_as(self, known: Classes, learning: bool) -> Labels:
-        """With each label that matches a known one, as levels match, in that one's spelling."""
+        """With each label that matches a known one, as categories match, in that one's spelling."""
         places = known.places(self.classes)
         if -1 not in places:
             return self
         values = list(self.classes.values)
         for c in (c for c, place in enumerate(places) if place < 0):
-            if (k := known.levels.match(level_of(values[c]), learning)) is not None:
+            if (k := known.categories.match(category_of(values[c]), learning)) is not None:
                 places[c], values[c] = k, known.values[k]
         if values == self.classes.values:
             return self
         classes, codes = encode(values if -1 in places else known.array[places])
-        return Labels(classes, kernels.Codes(self.codes.array(), list(range(len(values))), codes.array().tolist()))
+        return Labels(
+            classes, compiled.LabelCodes(self.codes.array(), list(range(len(values))), codes.array().tolist())
+        )
 
 
 class _Found(NamedTuple):
@@ -107,7 +109,7 @@ class _Found(NamedTuple):
     name: str
 
     def row_of(self, c: int) -> int:
-        return int(np.argmax(kernels.Codes(self.keys, self.slots, list(range(len(self.slots)))).array() == c))
+        return int(np.argmax(compiled.LabelCodes(self.keys, self.slots, list(range(len(self.slots)))).array() == c))
 
     def refuse(self, c: int, why: str, prefix: str = "") -> NoReturn:
         raise ValueError(f"{prefix}{self.name} holds {shown(self.distinct[c])} at row {self.row_of(c)}: {why}.")
@@ -183,7 +185,7 @@ def _find(y: object, name: str, n_jobs: int | None) -> _Found:
         raise ValueError(f"Unknown label type: {name} has dtype {array.dtype}. {what}.")
     if kind in "biu" and len(array) > SHORT:
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-        if run(job := kernels.NearbyIntegers(array), n_jobs):
+        if run(job := compiled.NearbyIntegers(array), n_jobs):
             return _Found(*job.result(), name)
     return _find_in_column(array_column(array), name)
 
@@ -193,7 +195,7 @@ def _find_in_column(column: Column, name: str) -> _Found:
         raise ValueError(f"{name} is empty: it has 0 labels.")
     if (holds := values_of(column).holds) in ("dates", "durations") or holds.endswith(" values"):
         raise ValueError(f"Unknown label type: {name} holds {holds}. Convert them to integers or text.")
-    distinct, parts = kernels.Distinct(column), []
+    distinct, parts = compiled.Distinct(column), []
     for start in range(0, column.n_rows, PART_ROWS):
         keys = distinct.encode(start, min(start + PART_ROWS, column.n_rows))
         if np.count_nonzero(keys) < len(keys):
@@ -222,7 +224,7 @@ def encode(y: object, name: str = "y", n_jobs: int | None = None) -> Labels:
         found.refuse(c, "infinity and fractions are not classes", "Unknown label type: continuous. ")
     listed = values.tolist()
     classes = Classes(np.array(sorted(set(listed)), values.dtype))  # `np.unique` would be a fifth of a small fit
-    return Labels(classes, kernels.Codes(found.keys, found.slots, [classes.index[value] for value in listed]))
+    return Labels(classes, compiled.LabelCodes(found.keys, found.slots, [classes.index[value] for value in listed]))
 
 
 def encode_rows(y: object, n_rows: int, n_jobs: int | None) -> Labels:

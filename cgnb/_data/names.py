@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from numbers import Integral
 
-from .._runtime.reporting import warn
+from .._runtime.warnings import warn
 
 Columns = tuple[str | int, ...] | None
 

@@ -8,12 +8,12 @@ from itertools import islice
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .aliases import Array
+from .categories import DATES
 from .columns import Column, array_column, is_arrow, object_array, values_of
 from .frames import FrameTable, index_columns, named_frame
 from .input import check_not_empty, read_table
-from .levels import DATES
 from .tables import PART_CELLS, UNREADABLE, SparseTable, Table
 
 BATCH_ROWS = 2**20
@@ -46,7 +46,7 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
             rows = [item, *islice(X, LEAST_ROWS - 1)] if isinstance(item, Mapping) else item
             yield from _tables(rows, keep_sparse, targets)
     else:
-        stream = kernels.ArrowStream(X)
+        stream = compiled.ArrowStream(X)
         try:
             if stream.names is None:
                 raise ValueError("X must be 2-dimensional, but this stream is a single column.")
@@ -123,12 +123,12 @@ def _joined(columns: list[Column]) -> Column:
     if len(views) == len(columns) and len({view.dtype for view in views}) == 1:
         return array_column(np.concatenate(views))
     cells = array_column(np.concatenate([_cells(column) for column in columns]))
-    return cells if columns[0].dictionary is None else kernels.column_of(np.arange(cells.n_rows), None, cells)
+    return cells if columns[0].dictionary is None else compiled.column_of(np.arange(cells.n_rows), None, cells)
 
 
 def _cells(column: Column) -> Array:
     """As objects, of which equal ones are shared."""
-    distinct = kernels.Distinct(column)
+    distinct = compiled.Distinct(column)
     codes = distinct.encode(0, column.n_rows)
     return object_array([None, *distinct.cells(0)])[codes]
 

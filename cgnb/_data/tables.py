@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, SupportsFloat, cast
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
 from .names import Columns, column_name, names_in_row
@@ -105,10 +105,10 @@ class Table:
             self.refuse_dates(j)
         return column.numbers(start, stop, lambda cell, i: self.number(cell, i, j))
 
-    def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
+    def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
         if self.in_place or self.n_rows * self.n_cols <= PART_CELLS:
-            return [(0, kernels.Dense(self.part(0, self.n_rows)))]
-        return ((start, kernels.Dense(self.part(start, stop))) for start, stop in self.spans(PART_CELLS))
+            return [(0, compiled.Dense(self.part(0, self.n_rows)))]
+        return ((start, compiled.Dense(self.part(start, stop))) for start, stop in self.spans(PART_CELLS))
 
     def spans(self, cells: int, first: int = 0) -> Iterator[tuple[int, int]]:
         step = rows_for(cells, self.n_cols)
@@ -138,9 +138,9 @@ class Table:
                 yield start + i, j, block[i, j]
                 return
 
-    def check_cells(self, first: int, gaps: bool) -> None:
+    def check_cells(self, first: int, skips_missing: bool) -> None:
         """Raise for the first NaN or infinity from that row on, if there is one."""
-        for i, j, value in self.find(np.isinf if gaps else lambda x: ~np.isfinite(x), first):
+        for i, j, value in self.find(np.isinf if skips_missing else lambda x: ~np.isfinite(x), first):
             what = "NaN (a missing value)" if value != value else "infinity, or a value too large for float64,"
             raise ValueError(f"X contains {what} at {self.place(i, j)}.")
 
@@ -189,11 +189,11 @@ class Table:
 
     def from_lists(self, rows: list[object], start: int) -> Array:
         out = np.empty((len(rows), self.n_cols))
-        i = kernels.read_lists(rows, 0, out)
+        i = compiled.read_lists(rows, 0, out)
         while i < len(rows):
             row = same_length(cells_of(rows[i], start + i), start + i, self.n_cols)
             out[i] = [self.number(cell, start + i, j, row) for j, cell in enumerate(row)]
-            i = kernels.read_lists(rows, i + 1, out)
+            i = compiled.read_lists(rows, i + 1, out)
         return out
 
     def from_array(self, array: Array, start: int) -> Array:
@@ -202,7 +202,7 @@ class Table:
             self.refuse_dates(0)
         if array.dtype.kind not in "biuf":
             return self.from_lists(array.tolist(), start)
-        if kernels.readable(array):
+        if compiled.readable(array):
             return array
         with np.errstate(over="ignore"):
             return array.astype(np.float64)
@@ -278,7 +278,7 @@ class ArrayTable(Table):
             )
         self.array, self.mask = array, mask
         self.n_rows, self.n_cols = array.shape
-        self.in_place = mask is None and kernels.readable(array)
+        self.in_place = mask is None and compiled.readable(array)
 
     def dtypes(self) -> set[np.dtype]:
         return {self.array.dtype}
@@ -311,7 +311,7 @@ class SparseTable(Table):
         if matrix.dtype.kind == "c":
             raise ValueError("Complex data not supported: X is a sparse matrix of complex numbers.")
         matrix = matrix.tocsr()
-        if not kernels.readable(matrix.data):
+        if not compiled.readable(matrix.data):
             matrix = matrix.astype(np.float64)
         self.matrix = matrix
         self.n_rows, self.n_cols = map(int, matrix.shape)
@@ -326,10 +326,10 @@ class SparseTable(Table):
             self.matrix = self.matrix.copy()
             self.matrix.sum_duplicates()
 
-    def rows(self) -> kernels.Sparse:
-        return kernels.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
+    def rows(self) -> compiled.Sparse:
+        return compiled.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
 
-    def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
+    def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
         if not self.matrix.has_canonical_format and self.rows().repeats():
             self.sort()
         return [(0, self.rows())]

@@ -7,21 +7,21 @@ from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
+from .categories import category_of
 from .checks import Array, is_missing
 from .columns import Column
-from .levels import level_of
 
 
 class Words(NamedTuple):
-    """Row i has the words keys[starts[i]:starts[i + 1]]. A row without any is a gap."""
+    """Row i has the words keys[starts[i]:starts[i + 1]]. A row without any is a missing value."""
 
     starts: Array
     keys: Array
 
     @classmethod
     def of(cls, column: Column) -> Words:
-        return cls(*kernels.hash_words(column, _text_of))
+        return cls(*compiled.hash_words(column, _text_of))
 
     @classmethod
     def of_lengths(cls, lengths: Array, keys: Array) -> Words:
@@ -44,7 +44,7 @@ class Words(NamedTuple):
         return self.of_lengths(self.lengths[rows], self.keys[np.repeat(taken, self.lengths)])
 
     def row_numbers(self, start: int, stop: int) -> Array:
-        """What stands for those cells among a table's numbers: each its own row's number, or NaN for a gap."""
+        """What stands for those cells among a table's numbers: each its own row's number, or NaN for a missing value."""
         return np.where(np.diff(self.starts[start : stop + 1]) > 0, np.arange(start, stop), np.nan)
 
 
@@ -60,12 +60,12 @@ def is_list(cell: object) -> TypeGuard[Iterable[object]]:
 
 
 def _text_of(cell: object) -> str:
-    """Some readers make a number of a text such as "112", and a gap of "NA". A list of strings has all their words."""
+    """Some readers make a number of a text such as "112", and a missing value of "NA". A list of strings has all their words."""
     if type(cell) is not str and is_list(cell):
         items = [item for item in cell if not is_missing(item)]
         if not all(isinstance(item, str) for item in items):
             raise NotTextError
         return " ".join(map(str, items))
     if type(cell) is not str:
-        cell = "" if is_missing(cell) else str(level_of(cell))
-    return "" if cell.strip() in kernels.MARKERS else cell
+        cell = "" if is_missing(cell) else str(category_of(cell))
+    return "" if cell.strip() in compiled.MARKERS else cell

@@ -64,7 +64,7 @@ def _score(model: Model, table: DeviceTable, output: int, out: DeviceArray, labe
         label_type, outputs = label_bits.dtype, [upload(label_bits), out, NULL, np.int64(0), np.int64(0)]
     else:
         label_type, outputs = np.dtype(np.uint8), [NULL, NULL, out, *steps_of(out)]
-    kernels = Kernels(rows, label_type, model.encoder.gaps, classes=parameters.pairs.shape[2])
+    kernels = Kernels(rows, label_type, model.encoder.skips_missing, classes=parameters.pairs.shape[2])
     sizes = np.int64(table.n_rows), np.int32(table.n_cols), np.int32(len(model.classes))
     declined = cupy.zeros(table.n_rows, np.bool_)
     arguments = rows, *steps_of(rows), *sizes, *map(upload, parameters), *outputs, np.int32(output == LOG_PROBA)
@@ -111,7 +111,7 @@ def _lay_out(model: Model) -> _Parameters:
 
     constants = np.full(len(planes), -np.inf)
     constants[trained] = model.base_values[trained]
-    if not model.encoder.gaps:
+    if not model.encoder.skips_missing:
         constants -= planes[:, :, 2].sum(axis=1)
     grouped = planes.reshape(n_groups, group_size, n_features, 3).transpose(0, 2, 1, 3)
     return _Parameters(grouped[..., :2], grouped[..., 2], constants)

@@ -1,1 +1,1 @@
-"""All reading of users' cells: from a table or a row to the numbers and level codes that terms take."""
+"""All reading of users' cells: from a table or a row to the numbers and category codes that terms take."""

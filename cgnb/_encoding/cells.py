@@ -11,14 +11,14 @@ from typing import NoReturn
 
 import numpy as np
 
+from .._data.categories import Categories, Category, can_be_category, category_of, spelling
 from .._data.checks import Array, is_date, is_missing, shown
-from .._data.levels import Level, Levels, can_be_level, level_of, spelling
 from .._data.tables import PART_CELLS, Table
 from .._data.words import is_list
-from .._runtime.dispatch import kernels
-from .._runtime.reporting import warn
+from .._runtime.dispatch import compiled
+from .._runtime.warnings import warn
 from .._terms.transforms import IDENTITY
-from .coded import CodedTable, LevelReader, NumberReader
+from .coded import CategoryReader, CodedTable, NumberReader
 from .encoding import Encoding
 from .odd_cells import OddCells
 
@@ -26,57 +26,59 @@ INFINITY = r"(?ai)\s*[-+]?inf(inity)?\s*"  # CSV readers take these for numbers.
 UNDECLARED = "That kind was inferred: mend the cell, or set another in kinds."
 
 
-class TableLevels(LevelReader):
+class TableCategories(CategoryReader):
     def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
         super().__init__(table.readable_column(j))
         self.table, self.j, self.encoding = table, j, encoding
 
     def check(self, cells: list[object], rows: list[int]) -> None:
-        """Raise for a cell that can be no level. A column that is still open may turn out to hold lists."""
+        """Raise for a cell that can be no category. A column that is still open may turn out to hold lists."""
         for cell, i in zip(cells, rows, strict=True):
-            if type(cell) is not str and not can_be_level(cell) and not (self.encoding.kind is None and is_list(cell)):
+            if (
+                type(cell) is not str
+                and not can_be_category(cell)
+                and not (self.encoding.kind is None and is_list(cell))
+            ):
                 self.table.number(cell, i, self.j)
 
 
-class NewLevels(TableLevels):
-    """In training: gives each level the next code. They meet the model's own levels when the statistics merge."""
+class NewCategories(TableCategories):
+    """In training: gives each category the next code. They meet the model's own categories when the statistics merge."""
 
     def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
         super().__init__(table, j, encoding)
-        self.levels: list[Level] = []
+        self.categories: list[Category] = []
         self.found: dict[str, int] = {}
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
         self.check(cells, rows)
         codes: list[float] = []
-        for level in map(self.encoding.level, cells):
-            codes.append(math.nan if level is None else self.found.setdefault(spelling(level), len(self.found)))
-            if level is not None and len(self.found) > len(self.levels):
-                self.levels.append(level)
-        self.n_levels = len(self.levels)
+        for category in map(self.encoding.category, cells):
+            codes.append(math.nan if category is None else self.found.setdefault(spelling(category), len(self.found)))
+            if category is not None and len(self.found) > len(self.categories):
+                self.categories.append(category)
+        self.n_categories = len(self.categories)
         return codes
 
 
-class KnownLevels(TableLevels):
-    """In prediction: a level that training never saw gets a code past the last, which has no vote, or is refused."""
+class KnownCategories(TableCategories):
+    """In prediction: a category that training never saw gets a code past the last, which has no vote, or is refused."""
 
     def __init__(self, table: Table, j: int, encoding: Encoding, refuse_unseen: bool) -> None:
         super().__init__(table, j, encoding)
-        self.n_levels, self.refuse_unseen = len(encoding.levels), refuse_unseen
+        self.n_categories, self.refuse_unseen = len(encoding.categories), refuse_unseen
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
         self.check(cells, rows)
-        exact, code = self.encoding.levels.codes, self.encoding.code
+        exact, code = self.encoding.categories.codes, self.encoding.code
         codes = [exact[cell] if type(cell) is str and cell in exact else code(cell) for cell in cells]
-        if unseen := [c for c, each in enumerate(codes) if each == self.n_levels]:
+        if unseen := [c for c, each in enumerate(codes) if each == self.n_categories]:
             cell, place = shown(cells[unseen[0]]), self.table.place(rows[unseen[0]], self.j)
             if self.refuse_unseen:
-                raise ValueError(f"X holds the unseen level {cell} at {place}.")
-            none_known = len(self.codes) == 1 and not any(each < self.n_levels for each in codes)
-            if none_known and self.encoding.is_foreign([level_of(cells[c]) for c in unseen]):
-                message = (
-                    f"X holds {cell} at {place}, but training saw levels such as {shown(self.encoding.levels[0])}."
-                )
+                raise ValueError(f"X holds the unseen category {cell} at {place}.")
+            none_known = len(self.codes) == 1 and not any(each < self.n_categories for each in codes)
+            if none_known and self.encoding.is_foreign([category_of(cells[c]) for c in unseen]):
+                message = f"X holds {cell} at {place}, but training saw categories such as {shown(self.encoding.categories[0])}."
                 if not self.encoding.exact:
                     raise ValueError(f"{message} Has the column been encoded in another way?")
                 warn(f"{message} All its values are unseen and skipped.")
@@ -90,7 +92,7 @@ class Cells:
         self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None, is_training: bool = False
     ) -> None:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
-        self.new_levels: dict[int, NewLevels] = {}
+        self.new_categories: dict[int, NewCategories] = {}
         self.is_training, self.is_bounded = is_training, True
         self.odd_rows: dict[int, set[int]] = {}  # A column may be read more than once.
 
@@ -101,34 +103,34 @@ class Cells:
         """
         self.is_bounded = bounded
 
-        def reader(j: int) -> NumberReader | LevelReader:
+        def reader(j: int) -> NumberReader | CategoryReader:
             encoding = self.encodings[j]
-            return self.numbers(j) if encoding.is_numeric else KnownLevels(self.table, j, encoding, refuse_unseen)
+            return self.numbers(j) if encoding.is_numeric else KnownCategories(self.table, j, encoding, refuse_unseen)
 
         return self.coded(range(self.table.n_cols) if places is None else places, reader, checked=False)
 
     def for_training(self, places: Sequence[int]) -> Table:
-        """Those columns. A level gets its code when it is first read, and `encodings_found` then has it."""
+        """Those columns. A category gets its code when it is first read, and `encodings_found` then has it."""
         self.is_training = True
 
-        def reader(j: int) -> NumberReader | LevelReader:
+        def reader(j: int) -> NumberReader | CategoryReader:
             encoding = self.encodings[j]
             if encoding.is_numeric:
                 return self.numbers(j) if encoding.domain == IDENTITY else self.checked(j)
-            if j not in self.new_levels:
-                self.new_levels[j] = NewLevels(self.table, j, encoding)
-            return self.new_levels[j]
+            if j not in self.new_categories:
+                self.new_categories[j] = NewCategories(self.table, j, encoding)
+            return self.new_categories[j]
 
         return self.coded(places, reader, checked=True)
 
     def encodings_found(self, weights: Array | None = None) -> tuple[Encoding, ...]:
-        """Return the encodings with the odd cells and the levels that were read, in the order of their codes.
+        """Return the encodings with the odd cells and the categories that were read, in the order of their codes.
 
         An odd cell in a row of weight 0 is not counted.
         """
         found = [each._replace(odd=OddCells()) if each.odd.n_cells else each for each in self.encodings]
-        for j, new in self.new_levels.items():
-            found[j] = found[j]._replace(levels=Levels(new.levels))
+        for j, new in self.new_categories.items():
+            found[j] = found[j]._replace(categories=Categories(new.categories))
         for j, odd_rows in self.odd_rows.items():
             if rows := sorted(i for i in odd_rows if weights is None or weights[i] > 0):
                 first = f"{shown(self.table.column(j).cell(rows[0]))} at {self.table.place(rows[0], j)}"
@@ -136,7 +138,7 @@ class Cells:
         return tuple(found)
 
     def coded(
-        self, places: Sequence[int], reader: Callable[[int], NumberReader | LevelReader], checked: bool
+        self, places: Sequence[int], reader: Callable[[int], NumberReader | CategoryReader], checked: bool
     ) -> CodedTable:
         """A table that is all numbers, and needs no check, is read where it lies."""
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
@@ -185,7 +187,7 @@ class Cells:
                 self.odd_rows.setdefault(j, set()).add(i)
             if self.is_training or encoding.odd.n_cells:
                 return math.nan
-        needs = encoding.domain.needs if encoding.levels else encoding.reads
+        needs = encoding.domain.needs if encoding.categories else encoding.reads
         self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
 
     def checked(self, j: int) -> NumberReader:
@@ -223,4 +225,4 @@ def _bounded(x: Array) -> Array:
     """Return the numbers with infinity replaced by the furthest value that a bin can hold."""
     if not _has_infinity(x):
         return x
-    return np.where(np.isinf(x), np.sign(x, dtype=float) * (kernels.LARGEST_BINNED / 2), x)
+    return np.where(np.isinf(x), np.sign(x, dtype=float) * (compiled.LARGEST_BINNED / 2), x)

@@ -1,4 +1,4 @@
-"""A table of text and numbers as the kernels take it: each level is replaced by its code, a part at a time."""
+"""A table of text and numbers as the kernels take it: each category is replaced by its code, a part at a time."""
 
 from __future__ import annotations
 
@@ -11,29 +11,29 @@ from .._data.columns import Column
 from .._data.frames import chunk_spans, part_rows
 from .._data.tables import PART_CELLS, ArrayTable, Table
 from .._data.words import Words
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 
 NumberReader = Callable[[int, int], Array]  # from a start and a stop to those rows of one column
 
-SPARE_CELLS = 2**14  # distinct cells that a column remembers beyond twice its levels
+SPARE_CELLS = 2**14  # distinct cells that a column remembers beyond twice its categories
 
 
-class LevelReader:
+class CategoryReader:
     """Hashes a column's cells, and asks `codes_of` only for those that it has not met."""
 
     def __init__(self, column: Column) -> None:
-        self.distinct = kernels.Distinct(column)
+        self.distinct = compiled.Distinct(column)
         self.codes = np.array([np.nan])  # of the null, and then of each distinct cell
-        self.n_levels = 0
+        self.n_categories = 0
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
         """Each cell's code, or NaN to skip it. `rows` are where they first occur."""
         raise NotImplementedError
 
     def limit_memory(self) -> None:
-        if len(self.distinct) > 2 * self.n_levels + SPARE_CELLS:
-            self.distinct, self.codes = kernels.Distinct(self.distinct.column), self.codes[:1]
+        if len(self.distinct) > 2 * self.n_categories + SPARE_CELLS:
+            self.distinct, self.codes = compiled.Distinct(self.distinct.column), self.codes[:1]
 
     def update_codes(self) -> Array:
         known = len(self.codes) - 1
@@ -71,7 +71,7 @@ class CodedTable(Table):
         self,
         source: Table,
         places: Sequence[int],
-        readers: Sequence[NumberReader | LevelReader] | None,
+        readers: Sequence[NumberReader | CategoryReader] | None,
         texts: Sequence[int],
         check: Callable[[int], None],
         n_jobs: int | None,
@@ -79,7 +79,7 @@ class CodedTable(Table):
         self.source, self.places, self.readers, self.check, self.n_jobs = source, places, readers or (), check, n_jobs
         self.n_rows, self.n_cols, self.first_row = source.n_rows, len(places), source.first_row
         self.texts = texts
-        self.hashed = [reader for reader in self.readers if isinstance(reader, LevelReader)]
+        self.hashed = [reader for reader in self.readers if isinstance(reader, CategoryReader)]
 
     def column_name(self, j: int) -> str:
         return self.source.column_name(self.places[j])
@@ -102,12 +102,12 @@ class CodedTable(Table):
                 numbers[low:high, j] = column[1][column[0][taken]] if isinstance(column, tuple) else column[taken]
         return CodedRows(numbers, texts)
 
-    def n_levels(self) -> Array:
+    def n_categories(self) -> Array:
         """Of each column so far. One that is read as numbers counts as a flag."""
-        counts = [reader.n_levels if isinstance(reader, LevelReader) else 2 for reader in self.readers]
+        counts = [reader.n_categories if isinstance(reader, CategoryReader) else 2 for reader in self.readers]
         return np.array(counts or [2] * self.n_cols, float)
 
-    def check_cells(self, first: int, gaps: bool) -> None:
+    def check_cells(self, first: int, skips_missing: bool) -> None:
         self.check(first)
 
     def read(self, start: int, stop: int, room: Array) -> list[Array | tuple[Array, Array]]:
@@ -115,10 +115,10 @@ class CodedTable(Table):
         for reader in self.hashed:
             reader.limit_memory()
         if self.hashed:
-            run(kernels.Hashing([reader.distinct for reader in self.hashed], start, stop, room), self.n_jobs)
+            run(compiled.Hashing([reader.distinct for reader in self.hashed], start, stop, room), self.n_jobs)
         hashed = iter(room[:, : stop - start])
         return [
-            (next(hashed), reader.update_codes()) if isinstance(reader, LevelReader) else reader(start, stop)
+            (next(hashed), reader.update_codes()) if isinstance(reader, CategoryReader) else reader(start, stop)
             for reader in self.readers
         ]
 
@@ -128,7 +128,7 @@ class CodedTable(Table):
         columns = self.read(start, stop, np.empty((len(self.hashed), stop - start), np.int32))
         return [column[1][column[0]] if isinstance(column, tuple) else column for column in columns]
 
-    def parts(self) -> Iterator[tuple[int, kernels.Rows]]:
+    def parts(self) -> Iterator[tuple[int, compiled.Rows]]:
         """Each is overwritten by the next."""
         if not self.readers:
             yield from self.source.parts()
@@ -136,4 +136,4 @@ class CodedTable(Table):
         most_rows = min(self.n_rows, part_rows(self.n_cols))
         room = np.empty((len(self.hashed), most_rows), np.int32)
         for start, stop in chunk_spans([self.source.column(j) for j in self.places], most_rows):
-            yield start, kernels.Dense(self.read(start, stop, room))
+            yield start, compiled.Dense(self.read(start, stop, room))

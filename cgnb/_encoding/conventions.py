@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.checks import Array, shown
 from .._data.columns import Column
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .units import NO_UNIT, Unit
 
 # These are in the kernels' order.
@@ -41,7 +41,7 @@ class Evidence:
     @classmethod
     def of(cls, column: Column, dates: bool, unit: Unit = NO_UNIT, counts: Array | None = None) -> Evidence:
         """Return the evidence of a column, whose cell i stands for `counts[i]` rows, or else for one."""
-        evidence, spelling = cls(dates), kernels.Spelling("dates" if dates else "numbers", -1, unit)
+        evidence, spelling = cls(dates), compiled.Spelling("dates" if dates else "numbers", -1, unit)
         for start in range(0, column.n_rows, PART_ROWS):
             found = column.telling_readings(start, min(start + PART_ROWS, column.n_rows), spelling)
             weights = np.ones(len(found)) if counts is None else np.asarray(counts, float)[found[:, ROW].astype(int)]

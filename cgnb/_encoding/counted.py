@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.categories import category_of
 from .._data.checks import Array, is_missing
 from .._data.columns import Column, array_column, object_array
-from .._data.levels import level_of
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .conventions import ALLOWS, Evidence
 
 SAMPLED_CELLS = 1024  # These decide a kind. A share of them has a standard error of 0.016 at most.
@@ -30,15 +30,15 @@ class Entries(NamedTuple):
     """Pairs of a cell and a class, with their rows. Every field has one item for each pair."""
 
     hashes: Array  # of the cells; two cells with the same hash are taken for one
-    cells: Array  # as levels, in objects or NumPy's strings, without missing values or white space around text
+    cells: Array  # as categories, in objects or NumPy's strings, without missing values or white space around text
     classes: Array
     n_rows: Array  # that have weight; negative for rows that are forgotten
     weights: Array
 
     @classmethod
-    def of_levels(cls, levels: Array, places: Array, classes: Array, n_rows: Array, weights: Array) -> Entries:
-        """Return the entries whose cells are levels[places]."""
-        return cls(kernels.stable_hashes(levels)[places], levels[places], classes, n_rows, weights)
+    def of_categories(cls, categories: Array, places: Array, classes: Array, n_rows: Array, weights: Array) -> Entries:
+        """Return the entries whose cells are categories[places]."""
+        return cls(compiled.stable_hashes(categories)[places], categories[places], classes, n_rows, weights)
 
     @classmethod
     def summed(cls, parts: Sequence[Entries]) -> Entries:
@@ -84,12 +84,12 @@ class CellCounts(NamedTuple):
         return cls.of_table([], np.zeros((0, 0)), 1.0)
 
     @classmethod
-    def of_table(cls, levels: Sequence[object], weights: Array, row_weight: float) -> CellCounts:
-        """Take the counts from the classes x levels weights of a categorical column, in which a row weighs so much."""
+    def of_table(cls, categories: Sequence[object], weights: Array, row_weight: float) -> CellCounts:
+        """Take the counts from the classes x categories weights of a categorical column, in which a row weighs so much."""
         classes, places = np.nonzero(weights)
         held = weights[classes, places]
         n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ROWS).astype(np.int64)
-        return cls.of_entries(Entries.of_levels(object_array(levels), places, classes, n_rows, held))
+        return cls.of_entries(Entries.of_categories(object_array(categories), places, classes, n_rows, held))
 
     @classmethod
     def of_entries(cls, entries: Entries) -> CellCounts:
@@ -101,17 +101,17 @@ class CellCounts(NamedTuple):
     @classmethod
     def of_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
         """Count a column whose row i has the class classes[i]. Rows without weight play no part."""
-        distinct = kernels.Distinct(column)
+        distinct = compiled.Distinct(column)
         numbers, n_classes = distinct.encode(0, column.n_rows), int(classes.max()) + 1
         if weights is not None and not weights.all():
             numbers[weights == 0] = 0
         step = 1 if len(distinct) <= MOST_CELLS else len(distinct) // (4 * SAMPLED_CELLS)
         if step > 1:  # Only a sample is needed.
             numbers = np.where(numbers % step == 0, numbers // step, 0)
-        if step > 1 or (levels := distinct.plain_texts()) is None:
-            levels = object_array(["", *map(_level_or_blank, distinct.cells(0, step))])
+        if step > 1 or (categories := distinct.plain_texts()) is None:
+            categories = object_array(["", *map(_category_or_blank, distinct.cells(0, step))])
         pairs, n_rows, sums = _count(numbers.astype(np.int64) * n_classes + classes, weights)
-        entries = Entries.of_levels(levels, *np.divmod(pairs, n_classes), n_rows, sums)
+        entries = Entries.of_categories(categories, *np.divmod(pairs, n_classes), n_rows, sums)
         is_blank = entries.hashes == BLANK_HASH
         counts = cls.of_entries(entries.take(~is_blank) if is_blank.any() else entries)
         return counts if step == 1 else counts._replace(pieces=None)
@@ -221,9 +221,9 @@ def _is_unanimous(evidence: Evidence) -> bool:
     return not others and only_best >= TELLING_ROWS and not evidence.rows[~ALLOWS[:, best]].any()
 
 
-def _level_or_blank(cell: object) -> object:
-    level = cell if type(cell) is str else "" if is_missing(cell) else level_of(cell)
-    return level.strip() if isinstance(level, str) else level
+def _category_or_blank(cell: object) -> object:
+    category = cell if type(cell) is str else "" if is_missing(cell) else category_of(cell)
+    return category.strip() if isinstance(category, str) else category
 
 
 def _starts_run(values: Array) -> Array:

@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.categories import DATES, NUMBERS, category_of
 from .._data.checks import Array, is_missing
 from .._data.columns import Column
-from .._data.levels import DATES, NUMBERS, level_of
 from .._data.words import is_list
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .units import NO_UNIT, Unit, unit_of
 
 # The thresholds are judgements, which were tried on public files.
@@ -239,7 +239,7 @@ def _find_unit(cells: list[Cell]) -> tuple[list[Cell], Unit]:
 
 
 def _text_of(cell: object) -> str:
-    return cell.strip() if type(cell) is str else "" if is_missing(cell) else str(level_of(cell)).strip()
+    return cell.strip() if type(cell) is str else "" if is_missing(cell) else str(category_of(cell)).strip()
 
 
 def _is_padded(text: str) -> bool:
@@ -247,11 +247,11 @@ def _is_padded(text: str) -> bool:
 
 
 def _sort_of(cell: object) -> str:
-    cell = level_of(cell) if isinstance(cell, (bytes, bytearray)) else cell
+    cell = category_of(cell) if isinstance(cell, (bytes, bytearray)) else cell
     if isinstance(cell, str):
         if NUMBERS.readings(cell):
             return "padded" if _is_padded(cell.strip()) else "number"
-        return "date" if DATES.readings(cell) else "missing" if kernels.is_placeholder(cell) else "word"
+        return "date" if DATES.readings(cell) else "missing" if compiled.is_placeholder(cell) else "word"
     if is_missing(cell):
         return "missing"
     if isinstance(cell, bool | np.bool_):

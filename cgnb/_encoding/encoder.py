@@ -12,7 +12,7 @@ from .._data.input import is_sparse
 from .._data.names import Columns, check_columns, column_name, feature_names, restored_names, saved_names
 from .._data.streams import is_stream, stacked
 from .._data.tables import Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .._terms.transforms import Transform
 from .cells import Cells
@@ -21,16 +21,16 @@ from .odd_cells import OddCells
 from .reader import Reader
 from .rows import cells_of, is_one_row, sparse_row
 
-lazy = kernels.lazy
+lazy = compiled.lazy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Encoder:
-    """It accepts a table or a row that has the model's columns, and turns its cells into numbers and level codes."""
+    """It accepts a table or a row that has the model's columns, and turns its cells into numbers and category codes."""
 
     reader: Reader
     schema: Schema
-    gaps: bool  # whether a missing cell is skipped, or an error
+    skips_missing: bool  # whether a missing cell is skipped, or an error
     refuses_unseen: bool
     encodings: tuple[Encoding, ...] = ()  # of each column, if the reader takes raw tables
 
@@ -41,8 +41,8 @@ class Encoder:
 
     @classmethod
     def of(cls, reader: Reader, schema: Schema, settings: Settings, encodings: Sequence[Encoding] = ()) -> Encoder:
-        gaps, refuses_unseen = settings.get("missing") == "ignore", settings.get("unseen") == "raise"
-        return cls(reader, schema, gaps, refuses_unseen, tuple(encodings))
+        skips_missing, refuses_unseen = settings.get("missing") == "ignore", settings.get("unseen") == "raise"
+        return cls(reader, schema, skips_missing, refuses_unseen, tuple(encodings))
 
     # Names
 
@@ -80,7 +80,7 @@ class Encoder:
         """One row, in any form that `predict_one` takes, as a list of cells, a dict of counts or a CSR matrix."""
         if is_sparse(x):
             return sparse_row(x, self.reader.owner, self.schema)
-        return cells_of(x, self.reader, self.schema, self.gaps)
+        return cells_of(x, self.reader, self.schema, self.skips_missing)
 
     def row(self, x: object) -> Table:
         """The same as a table."""
@@ -95,19 +95,19 @@ class Encoder:
     # From cells to numbers
 
     def numbers(self, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
-        """An accepted table as the terms read it: a level is its code, and a gap NaN. `Cells` explains `bounded`."""
+        """An accepted table as the terms read it: a category is its code, and a missing value NaN. `Cells` explains `bounded`."""
         if not self.encodings:
             return table
         return Cells(table, self.encodings, n_jobs).for_scoring(self.refuses_unseen, bounded=bounded)
 
-    def bind(self, scorer: kernels.Scorer, labels: Array, plain_labels: list[object]) -> None:
+    def bind(self, scorer: compiled.Scorer, labels: Array, plain_labels: list[object]) -> None:
         """Tell a scorer how to read a plain row by itself, and how to name the classes."""
         columns, numeric = self.schema.columns, [encoding.takes_numbers for encoding in self.encodings]
         repeats = columns is not None and len(set(columns)) < len(columns)
         scorer.bind(labels, plain_labels, None if repeats else self.keys, all(numeric), self.reader)
         scorer.targets = self.schema.targets
         if self.encodings:
-            scorer.coder = kernels.RowCoder(self.encodings, self.refuses_unseen)
+            scorer.coder = compiled.RowCoder(self.encodings, self.refuses_unseen)
 
     # Learning
 
@@ -145,7 +145,7 @@ class Encoder:
                     )
 
     def merge(self, other: Encoder) -> Encoder:
-        """With our names and the other's settings. Our levels keep their codes."""
+        """With our names and the other's settings. Our categories keep their codes."""
         for j in self.other_kinds(other):
             ours, theirs = self.encodings[j], other.encodings[j]
             raise ValueError(
@@ -154,14 +154,16 @@ class Encoder:
             )
         encodings = tuple(map(Encoding.merge, self.encodings, other.encodings))
         for j, (ours, theirs) in enumerate(zip(self.encodings, other.encodings, strict=True)):
-            if len(encodings[j].levels) == len(ours.levels) + len(theirs.levels) and ours.would_mislearn(theirs):
+            if len(encodings[j].categories) == len(ours.categories) + len(theirs.categories) and ours.would_mislearn(
+                theirs
+            ):
                 raise ValueError(
-                    f"{self.column_name(j)} holds codes such as {shown(theirs.levels[0])}, where levels such as "
-                    f"{shown(ours.levels[0])} were learned. If they are new levels, state 'categorical' in kinds."
+                    f"{self.column_name(j)} holds codes such as {shown(theirs.categories[0])}, where categories such as "
+                    f"{shown(ours.categories[0])} were learned. If they are new categories, state 'categorical' in kinds."
                 )
         targets = tuple(dict.fromkeys(self.schema.targets + other.schema.targets))
         schema = self.schema._replace(targets=targets, weighted_by=other.schema.weighted_by or self.schema.weighted_by)
-        return Encoder(self.reader, schema, other.gaps, other.refuses_unseen, encodings)
+        return Encoder(self.reader, schema, other.skips_missing, other.refuses_unseen, encodings)
 
     def subtract(self, other: Encoder) -> Encoder:
         """Return it without the odd cells of the other's rows, and with no trace of the first."""

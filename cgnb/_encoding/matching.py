@@ -61,8 +61,8 @@ def by_name(table: Table, schema: Schema, owner: str) -> Table:
         others = [name for i, name in enumerate(given) if i not in places]
         check_columns(owner, len(known), known, len(present + others), (*present, *others))
         return table
-    gaps = array_column(np.broadcast_to(np.nan, table.n_rows))
-    chosen = FrameTable([gaps if i == ABSENT else table.column(i) for i in places]).named(known)
+    skips_missing = array_column(np.broadcast_to(np.nan, table.n_rows))
+    chosen = FrameTable([skips_missing if i == ABSENT else table.column(i) for i in places]).named(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
 
@@ -109,7 +109,7 @@ def keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> list[o
         if missing:
             raise ValueError(
                 f"Unknown feature {shown(unknown)}, in a row that lacks {shown(names[missing[0]])}. "
-                "If that is a gap and not a slip, pass None for it."
+                "If that is a missing value and not a slip, pass None for it."
             )
     return [None if i == ABSENT else keys[i] for i in places]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._runtime.reporting import warn
+from .._runtime.warnings import warn
 
 
 class OddCells(NamedTuple):

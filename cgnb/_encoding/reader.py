@@ -23,7 +23,7 @@ class Reader(NamedTuple):
     raw: bool = False  # whether columns may hold text and categories
     absent_zeros: bool = False  # whether a key that a dict lacks is a zero
     learns_words: bool = False  # whether an unknown key then becomes a column, or is skipped
-    markers: bool = False  # whether a marker among levels, such as "NA", is a gap
+    markers: bool = False  # whether a marker among categories, such as "NA", is a missing value
 
     def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
         """All the rows of X. With a schema, it must have those columns, and may have its targets too."""

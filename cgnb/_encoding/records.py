@@ -14,7 +14,7 @@ from .._data.checks import Array, shown
 from .._data.columns import array_column, object_array
 from .._data.names import name_of
 from .._data.tables import ListTable, Records, Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .matching import ABSENT, keys_of_columns, places_among, places_of_words
 
 NO_WORD = ""  # the one column of a model of counts that has no word yet
@@ -59,7 +59,7 @@ def checked_key(key: object) -> str | int:
 
 
 def dense_table(records: Records, schema: Schema, raw: bool) -> Table:
-    """An absent key is a gap."""
+    """An absent key is a missing value."""
     keys_by_layout: dict[tuple[object, ...], list[object]] = {}
     rows: list[object] = []
     for i, row in enumerate(records.rows):
@@ -101,8 +101,8 @@ class WordTable(Table):
     def dtypes(self) -> set[np.dtype]:
         return {self.dtype}
 
-    def parts(self) -> Iterable[tuple[int, kernels.Rows]]:
-        return [(0, kernels.Sparse(self.counts, self.column_of, self.starts, self.n_cols))]
+    def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
+        return [(0, compiled.Sparse(self.counts, self.column_of, self.starts, self.n_cols))]
 
     def part(self, start: int, stop: int) -> Array:
         part, entries = np.zeros((stop - start, self.n_cols)), slice(self.starts[start], self.starts[stop])

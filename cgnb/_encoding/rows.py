@@ -13,11 +13,11 @@ from .._data.columns import array_column, object_array
 from .._data.devices import require_host
 from .._data.input import is_sparse
 from .._data.names import check_columns, feature_names, names_in_row
-from .._runtime.reporting import quiet
+from .._runtime.warnings import quiet
 from .matching import keys_of_columns
 from .reader import Reader
 
-NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how a level or a threshold compares
+NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how a category or a threshold compares
 
 
 def is_one_row(X: object) -> bool:
@@ -62,15 +62,15 @@ def sparse_row(x: Any, owner: str, schema: Schema) -> object:
     return row
 
 
-def cells_of(x: object, reader: Reader, schema: Schema, gaps: bool) -> list[object] | dict[object, object]:
+def cells_of(x: object, reader: Reader, schema: Schema, skips_missing: bool) -> list[object] | dict[object, object]:
     """The cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
     if isinstance(x, Mapping):
-        return _by_name(x, reader, schema, gaps)
+        return _by_name(x, reader, schema, skips_missing)
     _check_flat(x)
     cells, names = _cells_in(x), names_in_row(x)
     if names is not None and names != schema.columns:
         if reader.raw and feature_names(schema.columns) and feature_names(names) and len(set(names)) == len(names):
-            return _by_name(dict(zip(names, cells, strict=True)), reader, schema, gaps=False)
+            return _by_name(dict(zip(names, cells, strict=True)), reader, schema, skips_missing=False)
         cells = [cell for name, cell in zip(names, cells, strict=True) if name not in schema.targets]
         names = tuple(name for name in names if name not in schema.targets)
         with quiet():  # a row needs no names
@@ -119,12 +119,12 @@ def _check_flat(x: object) -> None:
 
 
 def _by_name(
-    x: Mapping[object, object], reader: Reader, schema: Schema, gaps: bool
+    x: Mapping[object, object], reader: Reader, schema: Schema, skips_missing: bool
 ) -> list[object] | dict[object, object]:
     if reader.absent_zeros:
         return {key: _plain(cell) for key, cell in x.items() if key not in schema.targets}
     keys = keys_of_columns(list(x), schema, reader.raw)
-    if not gaps and None in keys:
+    if not skips_missing and None in keys:
         for j in (j for j, key in enumerate(keys) if key is None and j not in schema.unread):
             raise ValueError(f"The row is missing the feature {schema.columns[j] if schema.columns else j!r}.")
     return [None if key is None else _plain(x[key]) for key in keys]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from .._data.levels import NUMBERS
+from .._data.categories import NUMBERS
 
 Unit = tuple[str, str]  # It is the text before the number, and the text after it.
 NO_UNIT = "", ""

@@ -8,7 +8,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
-from .._runtime.reporting import quiet
+from .._runtime.warnings import quiet
 
 T = TypeVar("T")
 

@@ -25,7 +25,7 @@ from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
 from .._model.scoring import JOINT, LABELS, LOG_PROBA, PROBA
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.locks import updating
 from .._runtime.threads import check_n_jobs
 from .attributes import fitted
@@ -102,7 +102,9 @@ class Estimator(SavedEstimator):
             if allowed is not None:
                 self._recipe.family.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
-            learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, [*summaries, known][0]))
+            learning.add_to_pending(
+                summaries, measure(self._recipe, settings, batch, self.n_jobs, [*summaries, known][0])
+            )
             if allowed is None:
                 batch.warn_of_ids()
         summary = reduce(learning.merge, summaries)
@@ -222,7 +224,7 @@ class Estimator(SavedEstimator):
         ----------
         x : list, tuple, 1-D array, Series, dict or sparse row
             A dict is keyed by feature name, or by column number if the model has no names. Its absent keys are zeros
-            in the count and Bernoulli models, and gaps in those that skip gaps.
+            in the count and Bernoulli models, and missing values in those that skip missing values.
 
         Returns
         -------
@@ -316,7 +318,7 @@ class Estimator(SavedEstimator):
             if top := state.learner.top_of_row(x, k):
                 return top
             state = state.finished
-        return kernels.top_of_row(state.row_scorer, x, k) or scoring.top_of_row(state, x, k)
+        return compiled.top_of_row(state.row_scorer, x, k) or scoring.top_of_row(state, x, k)
 
     def decide(self, X: TableLike, costs: CostsLike) -> Array:
         """Give each row the action of least expected cost.
@@ -377,7 +379,7 @@ class Estimator(SavedEstimator):
             classes = Classes(np.array(list(proba), object))
         checked = read_costs(costs, classes)
         return checked.actions[
-            kernels.cheapest_action(proba, checked.of_only_row() if checked.by_row else checked.matrix)
+            compiled.cheapest_action(proba, checked.of_only_row() if checked.by_row else checked.matrix)
         ]
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:

@@ -12,8 +12,8 @@ class DensityEstimator(Estimator):
     def score_samples(self, X: TableLike) -> Array:
         """Give log p(row), which is low for a row that is unlike any class.
 
-        Every column counts once, whatever its weight in WeightedNB. An unseen level, or a number beyond a kernel
-        column's range, is unlikely. A gap is left out, so compare rows that have the same gaps. Counts, and words of
+        Every column counts once, whatever its weight in WeightedNB. An unseen category, or a number beyond a kernel
+        column's range, is unlikely. A missing value is left out, so compare rows that have the same missing values. Counts, and words of
         text, are scored as a sequence of that length.
 
         Parameters

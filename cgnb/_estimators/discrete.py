@@ -11,9 +11,9 @@ from .._data.aliases import PriorsLike
 from .._data.checks import Array, Settings, check_shares, flag, floats, number, number_or_each, whole
 from .._encoding.reader import Reader
 from .._families.base import Family
-from .._families.discrete import LEAST_ALPHA, Bernoulli, Codes, Complement, Multinomial
+from .._families.discrete import LEAST_ALPHA, Bernoulli, CodedCategorical, Complement, Multinomial
 from .._model.model import Model, Recipe
-from .._runtime.reporting import warn
+from .._runtime.warnings import warn
 from .attributes import fitted
 from .density import DensityEstimator
 from .naive import NaiveEstimator
@@ -360,7 +360,7 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
     'out'
     """
 
-    _recipe = Recipe(Reader("CategoricalNB"), Codes, priors_name="class_prior")
+    _recipe = Recipe(Reader("CategoricalNB"), CodedCategorical, priors_name="class_prior")
 
     category_count_ = fitted[tuple[Array, ...]](
         lambda model: model.family.counts, "Classes x categories, for each feature."

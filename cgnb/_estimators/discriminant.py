@@ -30,8 +30,8 @@ from .._families.discriminant import QuadraticDiscriminant
 from .._families.linear_discriminant import LinearDiscriminant
 from .._model.discriminants import decision_scores, project
 from .._model.model import Model, Recipe
-from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
+from .._runtime.warnings import warn
 from .attributes import fitted
 from .base import Estimator
 from .density import DensityEstimator

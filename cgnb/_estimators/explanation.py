@@ -62,9 +62,9 @@ class Explanation:
     classes : ndarray of shape (n_classes,)
         What the last axis stands for.
     data : ndarray of shape (n_rows, n_features), optional
-        The cells that voted, as numbers: a level is its code, and a gap NaN.
+        The cells that voted, as numbers: a category is its code, and a missing value NaN.
     levels : dict, optional
-        By column number, the levels that the codes stand for.
+        By column number, the categories that the codes stand for.
 
     Examples
     --------

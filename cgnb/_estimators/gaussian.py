@@ -89,7 +89,7 @@ class GaussianEstimator(NaiveEstimator, DensityEstimator):
 class GaussianNB(GaussianEstimator, StreamingEstimator):
     """Gaussian naive Bayes: within each class, every feature is normal and independent of the others.
 
-    It trains in one pass, learns in batches, and takes sparse input and gaps. On ordinary data the defaults give
+    It trains in one pass, learns in batches, and takes sparse input and missing values. On ordinary data the defaults give
     scikit-learn's model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep
     their digits. As an experiment, it also trains on and predicts CuPy arrays and CUDA tensors, on their device.
 

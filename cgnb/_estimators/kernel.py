@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._data.aliases import PriorsLike
 from .._data.checks import Array, Settings, check_priors, choice, number_or_each
 from .._encoding.reader import Reader
-from .._families.kernel import Kernel
+from .._families.kernel import KernelDensity
 from .._model.model import Recipe
 from .attributes import fitted
 from .density import DensityEstimator
@@ -76,7 +76,7 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     ['edge', 'middle', 'edge']
     """
 
-    _recipe = Recipe(Reader("KernelNB"), Kernel)
+    _recipe = Recipe(Reader("KernelNB"), KernelDensity)
 
     bandwidth_ = fitted[Array](lambda model: model.family.bandwidths, "Each feature's bandwidth; 0 if it is constant.")
 

@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any
 
 from .._data.aliases import PriorsLike
+from .._data.categories import Category, in_order
 from .._data.checks import Settings, check_priors, choice, number, or_auto, shown
-from .._data.levels import Level, in_order
 from .._encoding.encoding import Encoding, split_kind
 from .._encoding.reader import Reader
 from .._families.box_cox import BoxCox
@@ -31,8 +31,8 @@ def _exponents(model: Model) -> dict[str | int, float]:
     return {model.encoder.keys[j]: exponent for each in pairs for j, exponent in each}
 
 
-def _sorted(column: Encoding) -> tuple[Level, ...]:
-    return tuple(column.levels[code] for code in in_order(column.levels))
+def _sorted(column: Encoding) -> tuple[Category, ...]:
+    return tuple(column.categories[code] for code in in_order(column.categories))
 
 
 def _checked_kind(key: object, stated: object) -> str:
@@ -44,7 +44,7 @@ def _checked_kind(key: object, stated: object) -> str:
 
 
 class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
-    """Naive Bayes for a raw table of numbers, dates, levels, free text and gaps, with no encoder or imputer.
+    """Naive Bayes for a raw table of numbers, dates, categories, free text and missing values, with no encoder or imputer.
 
     Each column's kind follows from all the rows so far, and `kinds_` shows it. Text that is numbers or dates is read as
     those, so a cell means the same whichever reader typed it. Missing values and unseen categories are skipped. Columns
@@ -60,8 +60,8 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
           collects a stream.
         - "kernel": numbers of any shape, as in KernelNB.
         - "poisson": whole numbers from 0.
-        - "bernoulli": bools, or 0 and 1. The default for bools, also with gaps.
-        - "categorical": levels of any type. The default for other text, and categoricals.
+        - "bernoulli": bools, or 0 and 1. The default for bools, also with missing values.
+        - "categorical": categories of any type. The default for other text, and categoricals.
         - "date": dates and timestamps, which vote by their hour, weekday and month, and by the date itself.
         - "text": free text, whose words vote together.
         - "ignore": never read or stored. The default for keys, where neither the cells nor their words recur.
@@ -71,9 +71,9 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     priors : array-like of shape (n_classes,), dict by label or "uniform", optional
         One probability for each class, in sorted order. By default, each class's share of the weight.
     alpha : "auto" or float, default="auto"
-        A number is added to each level's count, and gives each class of a Poisson column that weight at the overall
-        mean. "auto" adds a row for each level, but spreads those rows as all the classes' rows are spread, so that
-        rare levels do not favour a rare class. It suits weights of any scale.
+        A number is added to each category's count, and gives each class of a Poisson column that weight at the overall
+        mean. "auto" adds a row for each category, but spreads those rows as all the classes' rows are spread, so that
+        rare categories do not favour a rare class. It suits weights of any scale.
     var_smoothing : "auto" or float, default="auto"
         The share of a column's overall variance that is added to its variance in each class. "auto" is 1e-9, and a
         class that is constant in a column takes a variance from the other classes. With it, a "gaussian" column that
@@ -81,7 +81,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     ddof : {0, 1}, default=0
         1 applies Bessel's correction to the variances.
     unseen : {"skip", "raise"}, default="skip"
-        What prediction does with a level that training never saw. Skipping can hide a broken feed.
+        What prediction does with a category that training never saw. Skipping can hide a broken feed.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -91,7 +91,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     kinds_ : dict
         Each column's kind; None while nothing was observed in it, or its date order or decimal mark is open.
     categories_ : dict
-        The sorted levels of each categorical or Bernoulli column, as they were first spelled.
+        The sorted categories of each categorical or Bernoulli column, as they were first spelled.
     lambdas_ : dict
         The exponent of each Box-Cox column.
     classes_ : ndarray of shape (n_classes,)
@@ -130,9 +130,9 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         lambda model: {key: column.kind for key, column in _columns(model)},
         "Each column's kind; None while it is open.",
     )
-    categories_ = fitted[dict[str | int, tuple[Level, ...]]](
-        lambda model: {key: _sorted(column) for key, column in _columns(model) if column.levels},
-        "The sorted levels of each categorical or Bernoulli column, as they were first spelled.",
+    categories_ = fitted[dict[str | int, tuple[Category, ...]]](
+        lambda model: {key: _sorted(column) for key, column in _columns(model) if column.categories},
+        "The sorted categories of each categorical or Bernoulli column, as they were first spelled.",
     )
     lambdas_ = fitted[dict[str | int, float]](_exponents, "The exponent of each Box-Cox column.")
 

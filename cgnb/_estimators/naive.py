@@ -39,9 +39,11 @@ class NaiveEstimator(Estimator):
         model = self._model
         table = model.encoder.table_or_row(X)
         votes, data = scoring.votes(model, table, self.n_jobs)
-        levels = {j: list[object](each.levels) for j, each in enumerate(model.encoder.encodings) if each.levels}
+        categories = {
+            j: list[object](each.categories) for j, each in enumerate(model.encoder.encodings) if each.categories
+        }
         classes = model.classes.array.copy()
-        return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, levels)
+        return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, categories)
 
     def reasons_one(self, x: RowLike, top: int = 3, label: object = None) -> list[tuple[str, object, float]]:
         """Give the features that most favour one row's winner, or a named class, over its strongest rival.

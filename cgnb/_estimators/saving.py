@@ -13,7 +13,7 @@ from .._data.checks import Settings, check_shares, priors_by_label
 from .._model import stored
 from .._model.draft import Draft
 from .._model.model import Model, Recipe, lazy
-from .._runtime.reporting import NotFittedError, quiet, their_class
+from .._runtime.warnings import NotFittedError, quiet, their_class
 from .._storage.state import FORMAT, State, check_version
 from .attributes import own_dict
 from .protocol import ScikitLearnProtocol, parameter_defaults

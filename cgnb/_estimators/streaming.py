@@ -25,8 +25,8 @@ from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
 from .._runtime.locks import updating
-from .._runtime.reporting import warn
 from .._runtime.threads import check_n_jobs
+from .._runtime.warnings import warn
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
 
@@ -233,7 +233,9 @@ class StreamingEstimator(Estimator):
         settings, summaries = self._settings(), list[Model]()
         for batch in batches:
             batch.check_known(known.classes)
-            learning.pile_up(summaries, measure(self._recipe, settings, batch, self.n_jobs, known), revises=False)
+            learning.add_to_pending(
+                summaries, measure(self._recipe, settings, batch, self.n_jobs, known), revises=False
+            )
         return reduce(partial(learning.merge, revises=False), summaries)
 
     # One row in place

@@ -19,7 +19,7 @@ from .._data.labels import Classes
 from .._data.streams import is_stream
 from .._encoding.reader import Reader
 from .._families.correlations import Correlations
-from .._families.kernel import Kernel
+from .._families.kernel import KernelDensity
 from .._families.kinds import KINDS
 from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
@@ -50,7 +50,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     Plain naive Bayes counts the same evidence once for each column that carries it. This model learns a weight for
     each column and a bias for each class, by the log-loss of held-out rows. It takes whatever MixedNB takes, and gives
-    numbers kernel densities unless `kinds` says otherwise. It also learns whether a gap tells the class.
+    numbers kernel densities unless `kinds` says otherwise. It also learns whether a missing value tells the class.
 
     Numbers may be names, as postcodes and IDs are. So a kernel column in which over 20 values have five rows each, and
     in which neighbouring values differ in their classes, also votes by exact value. No rarer value votes or is stored.
@@ -69,7 +69,7 @@ class WeightedNB(CrossValidated, MixedNB):
     ----------
     correlations : bool, default=False
         Whether a linear and two quadratic terms over all the numeric columns vote too, as in discriminant analysis.
-        Each is one named row of an explanation. In them, a gap stands at its column's mean.
+        Each is one named row of an explanation. In them, a missing value stands at its column's mean.
     mixtures : bool, default=False
         Whether a few normal clusters for each class vote too, as one row of an explanation: "mixture term". They see
         curved boundaries, and classes with several clumps. Their centres are found whenever the weights are tuned,
@@ -88,7 +88,7 @@ class WeightedNB(CrossValidated, MixedNB):
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=0
         Shuffles the rows for a number of folds, and chooses which are held out if there are over 15,000.
     unseen : {"skip", "raise"}, default="skip"
-        What prediction does with a level that training never saw.
+        What prediction does with a category that training never saw.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -107,7 +107,7 @@ class WeightedNB(CrossValidated, MixedNB):
     kinds_ : dict
         Each column's kind; None while nothing was observed in it.
     categories_ : dict
-        The sorted levels of each categorical or Bernoulli column, as they were first spelled.
+        The sorted categories of each categorical or Bernoulli column, as they were first spelled.
     lambdas_ : dict
         The exponent of each Box-Cox column.
     classes_ : ndarray of shape (n_classes,)
@@ -143,7 +143,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     _recipe = Recipe(
         Reader("WeightedNB", raw=True, markers=True),
-        Kernel,
+        KernelDensity,
         KINDS,
         (Correlations, Mixtures),
         True,

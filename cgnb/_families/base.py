@@ -9,7 +9,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings, check_size, shown
 from .._data.labels import Classes
 from .._data.tables import Columns, column_name
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._statistics.removal import Removal
 from .._storage.state import State
@@ -18,7 +18,7 @@ from .._terms.transforms import IDENTITY, Transform
 from .priors import Priors
 
 S = TypeVar("S", bound=Statistics)
-lazy = kernels.lazy
+lazy = compiled.lazy
 
 
 class Background(NamedTuple):
@@ -137,5 +137,5 @@ class Family(Generic[S]):
         return self.background.priors.class_weights
 
 
-def skips_gaps(settings: Settings) -> bool:
+def should_skip_missing(settings: Settings) -> bool:
     return settings.get("missing") == "ignore"

@@ -34,7 +34,7 @@ LINEAR_LINK, QUADRATIC_LINK = Link(50.0, False), Link(700.0, True)
 
 
 class Filled(Table):
-    """A table of numbers, with each gap at its column's origin."""
+    """A table of numbers, with each missing value at its column's origin."""
 
     def __init__(self, source: Table, origins: Array) -> None:
         self.source, self.origins = source, origins

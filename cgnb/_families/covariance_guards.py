@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.scatter import spreads_of, standardised
 from .._terms.whitening import LOG_TWO_PI, LowRank, Whitener, least_eigenvalue
 
@@ -25,7 +25,7 @@ def guarded(covariance: Array | LowRank, means: Array, n_rows: float) -> Array |
         products = rows @ rows.T  # whose sum of squares is the correlation matrix's
     else:
         variances, products = np.diag(covariance), standardised(covariance)
-    share = kernels.few_rows_shrinkage(np.sum(products**2), float(np.count_nonzero(variances)), n_rows - len(means))
+    share = compiled.few_rows_shrinkage(np.sum(products**2), float(np.count_nonzero(variances)), n_rows - len(means))
     added = np.where(variances > 0, share * variances, CONSTANT_SHARE * np.ptp(means, axis=0) ** 2)
     if not added.any():
         return covariance

@@ -9,7 +9,7 @@ from .._data.checks import Array, Settings
 from .._statistics.dates import DAY, PERIOD, DateCounts
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
-from .._terms.lookup import LevelLookup
+from .._terms.lookup import CategoryLookup
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import Family
 from .ratios import log_ratios
@@ -45,9 +45,9 @@ class Date(Family[DateCounts]):
                 per_interval=np.zeros(len(knots), bool),
                 is_density=False,
             ),
-            LevelLookup(columns=self.columns, transform=HOUR, tables=hours),
-            LevelLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
-            LevelLookup(columns=self.columns, transform=MONTH, tables=months),
+            CategoryLookup(columns=self.columns, transform=HOUR, tables=hours),
+            CategoryLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
+            CategoryLookup(columns=self.columns, transform=MONTH, tables=months),
         ]
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings, check_length
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading, check_categories
 from .._statistics.removal import Removal, refuse
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.live import Live
-from .._terms.lookup import LevelLookup
+from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, rounded_like
 from .base import Family, S, lazy
 
@@ -50,7 +50,7 @@ class Discrete(Family[S]):
     def can_be_live(self) -> bool:
         return isinstance(self.settings["alpha"], float)
 
-    def live(self, form: type[kernels.LiveTerm], *arguments: object) -> Live:
+    def live(self, form: type[compiled.LiveTerm], *arguments: object) -> Live:
         return Live(columns=self.columns, form=form, arguments=(self.statistics, float(self.alpha), *arguments))
 
 
@@ -66,7 +66,7 @@ class Multinomial(Discrete[Counts]):
         return [Linear(columns=self.columns, slopes=self.log_probs)]
 
     def live_terms(self) -> list[Term]:
-        return [self.live(kernels.LiveMultinomial)]
+        return [self.live(compiled.LiveMultinomial)]
 
     @lazy
     def log_probs(self) -> Array:
@@ -85,7 +85,7 @@ class Complement(Multinomial):
     def live_terms(self) -> list[Term]:
         with np.errstate(divide="ignore"):
             log_sums = np.log(self.others()).sum(axis=1) if self.settings["norm"] else None
-        return [self.live(kernels.LiveComplement, log_sums)]
+        return [self.live(compiled.LiveComplement, log_sums)]
 
     def others(self) -> Array:
         counts = self.statistics.values
@@ -121,7 +121,7 @@ class Bernoulli(Discrete[Counts]):
         return [Linear(columns=self.columns, transform=self.transform, slopes=on - off, intercepts=intercepts)]
 
     def live_terms(self) -> list[Term]:
-        return [replace(self.live(kernels.LiveBernoulli), transform=self.transform)]
+        return [replace(self.live(compiled.LiveBernoulli), transform=self.transform)]
 
     @property
     def transform(self) -> Transform:
@@ -130,7 +130,7 @@ class Bernoulli(Discrete[Counts]):
     def subtract(self, taken: Counts, removal: Removal) -> Counts:
         """The count of zeros cannot go below zero either."""
         left = self.statistics.subtract(taken, removal)
-        refuse(left.values > (left.weight + kernels.RESIDUE * removal.peaks)[:, None], learned=False)
+        refuse(left.values > (left.weight + compiled.RESIDUE * removal.peaks)[:, None], learned=False)
         return left
 
     @lazy
@@ -155,7 +155,7 @@ class Bernoulli(Discrete[Counts]):
         return self.statistics.values.size
 
 
-class Codes(Discrete[CategoryCounts]):
+class CodedCategorical(Discrete[CategoryCounts]):
     """CategoricalNB's: a cell is the number of its category."""
 
     name = "codes"
@@ -185,10 +185,10 @@ class Codes(Discrete[CategoryCounts]):
         return CategoryCounts.from_batch(batch, lambda: sizes, False, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        return [LevelLookup(columns=self.columns, tables=self.tables)]
+        return [CategoryLookup(columns=self.columns, tables=self.tables)]
 
     def live_terms(self) -> list[Term]:
-        return [self.live(kernels.LiveLevels, False)]
+        return [self.live(compiled.LiveCategories, False)]
 
     def subtract(self, taken: CategoryCounts, removal: Removal) -> CategoryCounts:
         """A feature's categories end at the largest code that is left."""
@@ -199,7 +199,7 @@ class Codes(Discrete[CategoryCounts]):
 
     @lazy
     def tables(self) -> tuple[Array, ...]:
-        """Each column's levels x classes log probabilities."""
+        """Each column's categories x classes log probabilities."""
         return tuple((log_shares(column + self.alpha) if column.size else column).T for column in self.counts)
 
     @property

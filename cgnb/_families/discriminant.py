@@ -9,7 +9,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings
 from .._data.tables import column_name
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.moments import VARIANCE
 from .._statistics.scatter import Scatter, check_dense_size, spreads_of, standardised, towards_identity
 from .._terms.base import Term
@@ -80,7 +80,7 @@ class Discriminant(Family[Scatter]):
         scatter, settings = self.statistics, self.settings
         parameters = shares, self.shrinkage or 0.0, ridge, self.tolerance, self.guarded
         arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
-        return [Live(columns=self.columns, form=kernels.LiveScatter, arguments=arguments)]
+        return [Live(columns=self.columns, form=compiled.LiveScatter, arguments=arguments)]
 
 
 class QuadraticDiscriminant(Discriminant):

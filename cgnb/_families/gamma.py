@@ -40,22 +40,22 @@ class Gamma(Family[GammaMoments]):
         )
         means = np.where(means > 0, means, 1)  # where nothing was observed
         # The shape follows from log(mean) - mean(log). Where that cancels, the variances give it to third order.
-        gaps = np.where(
+        log_ratios = np.where(
             log_variances - epsilon < 1e-9,
             variances / means / means / 6 + (log_variances - epsilon) / 3,
             np.log(means) - log_means,
         )
         constant = (logs.values[:, COUNT] > 0) & (logs.values[:, VARIANCE] == 0)
-        gaps = np.where(constant, log_variances / 2, np.maximum(gaps, 0) + epsilon / 2)
-        check_variances(self, means, gaps)
+        log_ratios = np.where(constant, log_variances / 2, np.maximum(log_ratios, 0) + epsilon / 2)
+        check_variances(self, means, log_ratios)
         counted = self.class_weights > 0
         terms: list[Term] = []
-        for column, mean, gap in zip(self.columns[:, None], means.T, gaps.T, strict=True):
-            shape = np.array([[shape_for(value) if value > 1e-300 else 1.0] for value in gap])
+        for column, mean, log_ratio in zip(self.columns[:, None], means.T, log_ratios.T, strict=True):
+            shape = np.array([[shape_for(value) if value > 1e-300 else 1.0] for value in log_ratio])
             origin = mean[counted].min()  # both terms are taken about it, so that timestamps keep their digits
             log, mean = Transform("log", origin), np.where(counted, mean, origin)[:, None]
             intercepts = shape * ((mean - origin) / mean - log.apply(mean)) + np.vectorize(log_peak)(shape)
-            moments, weight = (mean, mean / np.sqrt(shape)), float(gap[counted].all())  # a constant is left out
+            moments, weight = (mean, mean / np.sqrt(shape)), float(log_ratio[counted].all())  # a constant is left out
             terms += [
                 Linear(
                     columns=column, transform=log, weight=weight, slopes=shape, intercepts=intercepts, moments=moments
@@ -69,14 +69,14 @@ class Gamma(Family[GammaMoments]):
         return 2 * len(self.class_weights) * len(self.columns)
 
 
-def shape_for(gap: float) -> float:
+def shape_for(log_ratio: float) -> float:
     """Solve log(shape) - digamma(shape) = gap. Shape times that changes slowly, so rescaling converges."""
-    shape = 0.5 / gap
+    shape = 0.5 / log_ratio
     for _ in range(25):
         far = shape + 20  # where the asymptotic series is exact to rounding
         r = 1 / (far * far)
         series = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
-        shape *= (series + sum(1 / (shape + i) for i in range(20)) - math.log1p(20 / shape)) / gap
+        shape *= (series + sum(1 / (shape + i) for i in range(20)) - math.log1p(20 / shape)) / log_ratio
     return shape
 
 

@@ -9,23 +9,23 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings, check_length
-from .._runtime.dispatch import kernels
-from .._runtime.reporting import warn
+from .._runtime.dispatch import compiled
+from .._runtime.warnings import warn
 from .._statistics.moments import COUNT, MEAN, REST, VARIANCE, Moments
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.live import Live
 from .._terms.normal import Normal
 from .._terms.transforms import LOG, Transformed
-from .base import Family, lazy, skips_gaps
-from .levels import LevelSmoothing
+from .base import Family, lazy, should_skip_missing
+from .categorical import CategorySmoothing
 
 USUAL_AMOUNT = 1e-9  # scikit-learn's
 RULES = {
-    "max": int(kernels.Rule.ADD_LARGEST),
-    "feature": int(kernels.Rule.ADD_OWN),
-    "absolute": int(kernels.Rule.ADD_ABSOLUTE),
-    "floor": int(kernels.Rule.FLOOR),
+    "max": int(compiled.Rule.ADD_LARGEST),
+    "feature": int(compiled.Rule.ADD_OWN),
+    "absolute": int(compiled.Rule.ADD_ABSOLUTE),
+    "floor": int(compiled.Rule.FLOOR),
 }
 
 
@@ -54,12 +54,12 @@ def smooth(moments: Moments, smoothing: Smoothing, row_weight: float) -> Smoothe
     """A class that never saw a feature takes its overall moments. A feature that none saw has variance 0."""
     amount, rule, pooling, ddof, guarded = smoothing
     arguments = amount if isinstance(amount, float) else np.array(amount), RULES[rule], pooling, ddof * row_weight
-    return Smoothed(*kernels.smooth(moments.weight, moments.values, *arguments, guarded, row_weight))
+    return Smoothed(*compiled.smooth(moments.weight, moments.values, *arguments, guarded, row_weight))
 
 
 def check_variances(family: Family, means: Array, variances: Array) -> None:
     """A variance too small for a density is an error, unless all classes are alike in that column."""
-    if kernels.all_normal(np.ascontiguousarray(variances)):
+    if compiled.all_normal(np.ascontiguousarray(variances)):
         return
     live = np.flatnonzero(family.class_weights)
     means, variances = means[live], variances[live]
@@ -78,7 +78,7 @@ def check_variances(family: Family, means: Array, variances: Array) -> None:
 
 def warn_of_small_weights(n_rows: Array, varies: Array | np.bool_) -> None:
     """Two rows that differ count as 2 or more, unless they are much lighter than the other classes' rows."""
-    if ((n_rows > 0) & (n_rows < 2 - kernels.TOLERANCE) & varies).any():
+    if ((n_rows > 0) & (n_rows < 2 - compiled.TOLERANCE) & varies).any():
         warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 rows in all. Use ddof=0.")
 
 
@@ -88,7 +88,7 @@ class Gaussian(Family[Moments]):
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Moments | None) -> Moments:
-        return Moments.from_batch(*batch, skips_gaps(settings), n_jobs)
+        return Moments.from_batch(*batch, should_skip_missing(settings), n_jobs)
 
     def build_terms(self) -> list[Term]:
         if any(flags := self.flags):
@@ -101,7 +101,7 @@ class Gaussian(Family[Moments]):
 
     @lazy
     def may_be_flags(self) -> list[bool]:
-        """Not if its kind or the smoothing was stated, nor in a model that has no smoothing for levels."""
+        """Not if its kind or the smoothing was stated, nor in a model that has no smoothing for categories."""
         if not (self.smoothing.guarded and self.settings.get("alpha")):
             return []
         declared = set(self.background.declared)
@@ -111,12 +111,12 @@ class Gaussian(Family[Moments]):
     def flags(self) -> list[bool]:
         if not self.may_be_flags:
             return []
-        found = kernels.find_flags(self.statistics.values)
+        found = compiled.find_flags(self.statistics.values)
         return [is_flag and may_be for is_flag, may_be in zip(found, self.may_be_flags, strict=True)]
 
     def terms_with_flags(self, flags: Array) -> list[Term]:
         """Their term is linear, so a number that training never saw votes in proportion."""
-        planes, smoothing = self.statistics.values[:, :, flags].T, LevelSmoothing.of(self.settings)
+        planes, smoothing = self.statistics.values[:, :, flags].T, CategorySmoothing.of(self.settings)
         shares = np.stack([1 - planes[:, MEAN] - planes[:, REST], planes[:, MEAN]], axis=2)
         off, on = smoothing.logs(planes[:, COUNT, :, None] * shares, self.row_weight).T
         terms: list[Term] = [Linear(columns=self.columns[flags], slopes=on - off, intercepts=off)]
@@ -137,9 +137,9 @@ class Gaussian(Family[Moments]):
             ddof,
             *smoothing,
             flags,
-            *(LevelSmoothing.of(self.settings) if flags else (0, False)),
+            *(CategorySmoothing.of(self.settings) if flags else (0, False)),
         )
-        return [Live(columns=self.columns, transform=self.domain, form=kernels.LiveNormal, arguments=arguments)]
+        return [Live(columns=self.columns, transform=self.domain, form=compiled.LiveNormal, arguments=arguments)]
 
     @lazy
     def smoothing(self) -> Smoothing:

@@ -13,17 +13,17 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings, check_length, check_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.histograms import Histograms, check_histograms
 from .._storage.state import State
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
 from .._terms.live import Live
-from .base import Family, lazy, skips_gaps
+from .base import Family, lazy, should_skip_missing
 
 MOST_SLICES = 8  # A bin is cut into at most this many slices, so that each is narrower than half a stated bandwidth.
-STEPS = kernels.KNOT_STEPS  # A stated bandwidth spans this many evenly spaced knots.
-RADIUS = STEPS * kernels.KERNEL_REACH
+STEPS = compiled.KNOT_STEPS  # A stated bandwidth spans this many evenly spaced knots.
+RADIUS = STEPS * compiled.KERNEL_REACH
 # Evenly spaced knots are used while a column has no more than this many a bin, or the model 32 MB of them.
 # Beyond that the bandwidth is narrower than the bins, whose middles then serve as well.
 KNOTS_PER_BIN, SMALL_TABLE = 8, 2**22
@@ -54,7 +54,7 @@ class Slices(NamedTuple):
         return np.unique(np.unique(np.floor(self.places))[:, None] + np.arange(1 - RADIUS, RADIUS + 1))
 
 
-class Kernel(Family[Histograms]):
+class KernelDensity(Family[Histograms]):
     """The family of kernel columns."""
 
     name = "kernel"
@@ -62,7 +62,7 @@ class Kernel(Family[Histograms]):
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Histograms | None) -> Histograms:
-        return Histograms.from_batch(batch, skips_gaps(settings), n_jobs, known)
+        return Histograms.from_batch(batch, should_skip_missing(settings), n_jobs, known)
 
     @classmethod
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Histograms) -> Histograms:
@@ -92,7 +92,7 @@ class Kernel(Family[Histograms]):
         if not self.varies[j]:
             return Curve(middles[:1].sum(), 1.0, middles[:0], rows[:0], middles[:0], self.stated is None)
         if self.stated is None:
-            return _curve_at_middles(middles, rows, kernels.smooth_by_rank(histograms.table, j, histograms.per_weight))
+            return _curve_at_middles(middles, rows, compiled.smooth_by_rank(histograms.table, j, histograms.per_weight))
         if (slices := self.slices[j]) is not None:
             return _smooth_on_even_knots(slices, rows, self.stated[j])
         lows, highs, _ = histograms.bins(j)
@@ -144,7 +144,7 @@ class Kernel(Family[Histograms]):
         return self.stated is None and self.background.given is None
 
     def live_terms(self) -> list[Term]:
-        return [Live(columns=self.columns, form=kernels.LiveDensities, arguments=(self.statistics,))]
+        return [Live(columns=self.columns, form=compiled.LiveDensities, arguments=(self.statistics,))]
 
     @classmethod
     def check_size(cls, n_classes: int, n_features: int) -> None:
@@ -175,7 +175,7 @@ def _slice_bins(middles: Array, widths: Array, bandwidth: float) -> Slices:
         from_middle = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - (sizes + 1) / 2, sizes)
         offsets = np.repeat(middles - origin, sizes) + from_middle * np.repeat(widths / sizes, sizes)
         return Slices(
-            origin, np.clip(offsets / (bandwidth / STEPS), -kernels.FURTHEST_KNOT, kernels.FURTHEST_KNOT), sizes
+            origin, np.clip(offsets / (bandwidth / STEPS), -compiled.FURTHEST_KNOT, compiled.FURTHEST_KNOT), sizes
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import MAX_MODEL_CELLS, Array, Settings
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.low_rank import LowRankScatter
 from .._statistics.moments import VARIANCE
 from .._statistics.scatter import PooledScatter, Scatter
@@ -97,7 +97,7 @@ class LinearDiscriminant(Discriminant):
     def covariance(self) -> Array | LowRank:
         # scikit-learn weights by the priors in just those solvers that can shrink.
         pooled, present = self.pooled(by_priors=self.shrinkage is not None), self.class_weights > 0
-        if self.guarded and self.n_rows > present.sum() + kernels.TOLERANCE:
+        if self.guarded and self.n_rows > present.sum() + compiled.TOLERANCE:
             return guarded(pooled, self.statistics.means[present], self.n_rows)
         return pooled
 

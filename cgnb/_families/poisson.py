@@ -6,14 +6,14 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Settings
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.moments import COUNT, MEAN, Moments
 from .._terms import transforms
 from .._terms.base import Term
 from .._terms.linear import Linear
 from .._terms.live import Live
 from .base import Family
-from .levels import LevelSmoothing
+from .categorical import CategorySmoothing
 
 
 class Poisson(Family[Moments]):
@@ -29,7 +29,7 @@ class Poisson(Family[Moments]):
         """A class's rate is its mean, with `alpha` rows at the overall mean added. A column of zeros is left out."""
         counts, means = self.statistics.values[:, COUNT], self.statistics.values[:, MEAN]
         overall = (counts / np.where(counts.any(axis=0), counts.sum(axis=0), 1) * means).sum(axis=0)
-        own = counts / np.where(counts > 0, counts + LevelSmoothing.of(self.settings).weight(self.row_weight), 1)
+        own = counts / np.where(counts > 0, counts + CategorySmoothing.of(self.settings).weight(self.row_weight), 1)
         rates = own * means + (1 - own) * overall
         with np.errstate(divide="ignore"):
             slopes = np.log(rates)
@@ -42,8 +42,8 @@ class Poisson(Family[Moments]):
         return True
 
     def live_terms(self) -> list[Term]:
-        arguments = self.statistics, 0, *LevelSmoothing.of(self.settings)
-        return [Live(columns=self.columns, transform=self.domain, form=kernels.LivePoisson, arguments=arguments)]
+        arguments = self.statistics, 0, *CategorySmoothing.of(self.settings)
+        return [Live(columns=self.columns, transform=self.domain, form=compiled.LivePoisson, arguments=arguments)]
 
     @property
     def n_parameters(self) -> int:

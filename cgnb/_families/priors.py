@@ -8,10 +8,10 @@ import numpy as np
 
 from .._data.checks import Array, StatedPriors, priors_by_label, shown
 from .._data.labels import Classes
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import TOO_HEAVY
 
-lazy = kernels.lazy
+lazy = compiled.lazy
 
 
 def in_order(priors: StatedPriors, classes: Classes, complete: bool = False) -> list[float] | None:
@@ -66,7 +66,7 @@ class Priors:
     @lazy
     def logs(self) -> Array:
         """What the scores start from. Minus infinity for a class without weight, whatever its prior."""
-        logs = kernels.log_priors(self.values if self.count else np.ones(len(self.class_weights)), self.class_weights)
+        logs = compiled.log_priors(self.values if self.count else np.ones(len(self.class_weights)), self.class_weights)
         if logs is not None:
             return logs
         if not self.class_weights.any():

@@ -6,12 +6,12 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Settings
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.words import N_KEYS, WordCounts
 from .._terms.base import Term
 from .._terms.words import WordLookup
 from .base import Family
-from .levels import LevelSmoothing
+from .categorical import CategorySmoothing
 
 
 class Text(Family[WordCounts]):
@@ -23,10 +23,10 @@ class Text(Family[WordCounts]):
         return WordCounts.from_batch(batch)
 
     def build_terms(self) -> list[Term]:
-        """Words are smoothed as levels are."""
-        words, smoothing, terms = self.statistics.pruned(), LevelSmoothing.of(self.settings), list[Term]()
+        """Words are smoothed as categories are."""
+        words, smoothing, terms = self.statistics.pruned(), CategorySmoothing.of(self.settings), list[Term]()
         for column, run in zip(self.columns[:, None], words.runs(), strict=True):
-            counts, vocabulary = words.counts.values[:, run], kernels.Vocabulary()
+            counts, vocabulary = words.counts.values[:, run], compiled.Vocabulary()
             if counts.size:
                 vocabulary.add((words.words[run] % N_KEYS).astype(np.uint32))
                 table = np.vstack([np.zeros(len(counts)), smoothing.logs(counts, self.row_weight).T])

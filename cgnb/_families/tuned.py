@@ -13,7 +13,7 @@ from .base import lazy
 from .gaussian import RULES, Gaussian, Smoothing
 
 
-class Search(NamedTuple):
+class SmoothingSearch(NamedTuple):
     candidates: list[Settings]  # arguments of GaussianNB
     temperatures: Array  # each one's best
     losses: Array
@@ -41,12 +41,12 @@ class TunedGaussian(Gaussian):
     """Its model is given the search."""
 
     @lazy
-    def search(self) -> Search:
+    def search(self) -> SmoothingSearch:
         given = self.background.given or State({}, {})
         candidates = [_check_candidate(**params) for params in given.value("candidates", list)]
         temperatures, losses = (given.floats(name, (len(candidates),)) for name in ("temperatures", "losses"))
         given.require(bool(candidates) and temperatures.min() > 1e-300, "no candidates, or a temperature of 0")
-        return Search(candidates, temperatures, losses)
+        return SmoothingSearch(candidates, temperatures, losses)
 
     @property
     def best_params(self) -> Settings:

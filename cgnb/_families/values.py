@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.values import ValueCounts
 from .._terms.base import Term
 from .._terms.live import Live
@@ -60,7 +60,7 @@ class ExactValues(Family[ValueCounts]):
     def tabulate(self, j: int) -> ValueVotes:
         """Return the unweighted votes of the common values of its column j."""
         values, counts = self.statistics.common_values(j)
-        votes = kernels.value_votes(counts[:, 0] / self.row_weight, self.class_weights / self.class_weights.sum())
+        votes = compiled.value_votes(counts[:, 0] / self.row_weight, self.class_weights / self.class_weights.sum())
         return ValueVotes(values, votes, counts[:, 0].sum(axis=1))
 
     def build_terms(self) -> list[Term]:
@@ -81,7 +81,7 @@ class ExactValues(Family[ValueCounts]):
         return True
 
     def live_terms(self) -> list[Term]:
-        form, arguments = kernels.LiveValues, (self.statistics.tables,)
+        form, arguments = compiled.LiveValues, (self.statistics.tables,)
         return [
             Live(columns=self.columns, weight=self.vote_weights, is_second_vote=True, form=form, arguments=arguments)
         ]

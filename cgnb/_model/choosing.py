@@ -15,7 +15,7 @@ from .._encoding.counted import CellCounts
 from .._encoding.deciding import decide, shared_unit, typed_kind
 from .._encoding.encoder import stated_kinds
 from .._encoding.encoding import Encoding, split_kind
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .model import Recipe
 
 # A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
@@ -118,7 +118,7 @@ class Chooser(NamedTuple):
 
     def looks_categorical(self, column: Column) -> bool:
         """Return whether some runs of rows, or all those of a short column, are a few categories."""
-        distinct, n_rows = kernels.Distinct(column), column.n_rows
+        distinct, n_rows = compiled.Distinct(column), column.n_rows
         if n_rows <= 2 * LOOK_ROWS:
             numbers = distinct.encode(0, n_rows)
         else:

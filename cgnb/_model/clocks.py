@@ -11,7 +11,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._families.base import Family
-from .._families.kernel import Kernel
+from .._families.kernel import KernelDensity
 
 
 def clock_ranges(families: Iterable[Family], is_clock: Array) -> Array:
@@ -21,7 +21,7 @@ def clock_ranges(families: Iterable[Family], is_clock: Array) -> Array:
     column's is infinite.
     """
     ranges = np.tile([-np.inf, np.inf], (len(is_clock), 1))
-    for family in (each for each in families if isinstance(each, Kernel)):
+    for family in (each for each in families if isinstance(each, KernelDensity)):
         for j in np.flatnonzero(is_clock[family.columns]).tolist():
             lows, highs, counts = family.statistics.bins(j)
             if len(used := np.flatnonzero(counts.any(axis=1))):  # A fold leaves some bins empty.

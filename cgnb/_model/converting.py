@@ -21,11 +21,11 @@ from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts, Entries
 from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.counts import CategoryCounts
 from .choosing import MIXED_ROWS, Chooser
-from .gaps import with_gap_votes
 from .layout import statistics_among, with_encoder
+from .missing_votes import with_missing_votes
 from .model import Model, Part
 
 # A cell is read again once for each row that had it, since bins and odd cells go by rows. Past this many, which is far
@@ -50,7 +50,7 @@ def counts_of(model: Model, j: int) -> CellCounts | None:
     assert isinstance(statistics, CategoryCounts)
     position = int(columns.searchsorted(j))
     weights = statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]]
-    return CellCounts.of_table(encoding.levels, weights, kernels.row_weight_of(model.typical_weight))
+    return CellCounts.of_table(encoding.categories, weights, compiled.row_weight_of(model.typical_weight))
 
 
 def revisable_columns(model: Model) -> list[int]:
@@ -64,7 +64,7 @@ def revise(model: Model) -> Model:
     for j in model.unrevised:
         if (counts := counts_of(model, j)) is not None:
             model, new_counts[j] = convert(model, j, chooser.choose(j, counts), counts), counts
-    return with_gap_votes(replace(with_counts(model, new_counts), unrevised={}))
+    return with_missing_votes(replace(with_counts(model, new_counts), unrevised={}))
 
 
 def refuse_ambiguity(model: Model) -> None:
@@ -165,7 +165,7 @@ def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Mo
 
 def _only_repeats(new: Encoding, old: Encoding) -> bool:
     """Return whether the new categories are all old ones, and words. No other kind can come of that."""
-    return new.levels.codes.keys() <= old.levels.codes.keys() and not old.levels.by_number
+    return new.categories.codes.keys() <= old.categories.codes.keys() and not old.categories.by_number
 
 
 def _reads_alike(old: Encoding, new: Encoding) -> bool:
@@ -218,7 +218,9 @@ def _rebuild_rows(model: Model, j: int, entries: Entries, once: bool) -> Batch:
     weights, classes = np.repeat(entries.weights / repeats, repeats), list(range(len(model.classes)))
     return Batch(
         RebuiltColumn(np.repeat(entries.cells, repeats), model.encoder.column_name(j)),
-        Labels(model.classes, kernels.Codes(np.repeat(entries.classes, repeats).astype(np.int32), classes, classes)),
+        Labels(
+            model.classes, compiled.LabelCodes(np.repeat(entries.classes, repeats).astype(np.int32), classes, classes)
+        ),
         check_weights(None if (weights == 1).all() else weights, len(weights)),
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._families.base import Family
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
-from .._terms.lookup import LevelLookup
+from .._terms.lookup import CategoryLookup
 from .._terms.transforms import IDENTITY
 
 
@@ -15,12 +15,12 @@ def density_terms(families: list[Family]) -> list[Term]:
     """Each column's own, without the weights and overlays that only serve to tell the classes apart."""
     own = [family for family in families if not family.overlay]
     terms = [term for family in own for term in family.terms]
-    of_levels = [term for term in terms if isinstance(term, LevelLookup) and term.transform == IDENTITY]
-    return terms + [_unseen_levels(term, float(own[0].class_weights.sum())) for term in of_levels]
+    of_categories = [term for term in terms if isinstance(term, CategoryLookup) and term.transform == IDENTITY]
+    return terms + [_unseen_categories(term, float(own[0].class_weights.sum())) for term in of_categories]
 
 
-def _unseen_levels(term: LevelLookup, n_rows: float) -> Term:
-    """A code beyond the table is rarer than any level in any class, and than one row."""
+def _unseen_categories(term: CategoryLookup, n_rows: float) -> Term:
+    """A code beyond the table is rarer than any category in any class, and than one row."""
     rarest = [table.min(where=table > -np.inf, initial=-np.log1p(n_rows)) for table in term.tables]
     return KnotLookup(
         columns=term.columns,

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .converting import revisable_columns
 from .journal import Journal
 from .learning import known_peaks, with_statistics
@@ -24,7 +24,7 @@ class Draft:
     Any other use finishes it: the learner stops, and the copy is from then on a model like any other.
     """
 
-    def __init__(self, before: Model, model: Model, learner: kernels.Learner) -> None:
+    def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
         """The learner changes `model`, which began as a copy of `before`."""
         self._model, self.learner = model, learner
         self.learn: Callable[[object, object, object, object, int], bool] = learner.learn
@@ -55,7 +55,7 @@ class Draft:
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
         scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
         scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
-        learner = kernels.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
+        learner = compiled.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
         if schema.has_vocabulary:
             learner.learn_words(schema.columns or ())
         return cls(model, copy, learner)
@@ -84,6 +84,6 @@ class Draft:
         return "finished" in vars(self)
 
     @lazy
-    def row_scorer(self) -> kernels.Scorer | kernels.Learner:
+    def row_scorer(self) -> compiled.Scorer | compiled.Learner:
         """The learner, until the draft is finished."""
         return self.finished.row_scorer

@@ -12,12 +12,12 @@ from .._statistics.histograms import Histograms
 from .._terms.base import Term
 from .._terms.knots import KnotLookup
 from .._terms.linear import Linear
-from .._terms.lookup import LevelLookup
+from .._terms.lookup import CategoryLookup
 from .._terms.normal import Normal
-from .._terms.transforms import GAP
+from .._terms.transforms import IS_MISSING
 from .._terms.values import ValueLookup
 from .._terms.words import WordLookup
-from .layout import gaps_of
+from .layout import missing_weights
 from .marginals import profile
 from .model import Model
 
@@ -32,8 +32,8 @@ def importances(model: Model) -> Array:
     priors /= priors.sum()
     distances, done = np.zeros(model.encoder.schema.n_features), np.zeros(model.encoder.schema.n_features, bool)
     for term in model.terms:
-        if term.transform == GAP:
-            distances[term.columns] += term.column_weights * _between_gaps(model, priors)[term.columns]
+        if term.transform == IS_MISSING:
+            distances[term.columns] += term.column_weights * _between_missing_shares(model, priors)[term.columns]
         elif isinstance(term, ValueLookup):
             distances[term.columns] += term.column_weights * _between_values(model, term, priors)
         elif term.name is None and not term.is_second_vote and not done[term.columns].all():
@@ -63,7 +63,7 @@ def _distances(model: Model, term: Term, priors: Array) -> Array:
 
 def _masses(model: Model, term: Term, position: int) -> Array:
     """Classes x outcomes: in proportion to their probabilities in one of the term's columns."""
-    if isinstance(term, LevelLookup):
+    if isinstance(term, CategoryLookup):
         return np.exp(term.tables[position].T)
     if isinstance(term, KnotLookup) and term.per_interval[position] and model.given is None:
         [bins] = (statistics for _, _, statistics in model.parts if isinstance(statistics, Histograms))
@@ -77,10 +77,10 @@ def _masses(model: Model, term: Term, position: int) -> Array:
     return np.exp(logs + (np.log(np.gradient(outline.points)) if several else 0))
 
 
-def _between_gaps(model: Model, priors: Array) -> Array:
+def _between_missing_shares(model: Model, priors: Array) -> Array:
     live = priors > 0
-    gaps = np.minimum(gaps_of(model)[live] / model.weight[live, None], 1)
-    return _between(gaps, priors[live]) + _between(1 - gaps, priors[live])
+    missing = np.minimum(missing_weights(model)[live] / model.weight[live, None], 1)
+    return _between(missing, priors[live]) + _between(1 - missing, priors[live])
 
 
 def _between_values(model: Model, term: ValueLookup, priors: Array) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from .._data.columns import array_column, object_array
 from .._encoding.counted import CellCounts
 from .._encoding.encoder import Encoder
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .choosing import MIXED_ROWS
 from .converting import REVISED_SHARE, revisable_columns, with_counts
 from .model import Model
@@ -24,10 +24,10 @@ MOST_ROWS = 4096  # The general merge that follows them then costs each row abou
 class Journal:
     """It learns by a draft's learner, and declines a row once it is time to decide the kinds again."""
 
-    def __init__(self, before: Model, learner: kernels.Learner) -> None:
+    def __init__(self, before: Model, learner: compiled.Learner) -> None:
         self.before, self.learner, self.lock = before, learner, Lock()
         self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # They are learned or forgotten.
-        n_rows = float(before.weight.sum()) / kernels.row_weight_of(before.typical_weight)
+        n_rows = float(before.weight.sum()) / compiled.row_weight_of(before.typical_weight)
         self.room = min(REVISED_SHARE * n_rows, MOST_ROWS)
         if all(
             counts.has_only_numbers(0) for counts in before.cell_counts.values()
@@ -57,7 +57,7 @@ class Journal:
         growth, unrevised = 1 - self.before.weight.sum() / model.weight.sum(), dict(model.unrevised)
         has_forgotten = growth <= 0 or bool(self.rows[-1])
         for j in revisable_columns(model):
-            if has_forgotten or j in counts or encoder.encodings[j].levels.by_number:
+            if has_forgotten or j in counts or encoder.encodings[j].categories.by_number:
                 unrevised[j] = unrevised.get(j, 0) + (REVISED_SHARE if has_forgotten else growth)
         return replace(with_counts(model, counts), unrevised=unrevised)
 

@@ -1,4 +1,4 @@
-"""Which family has which columns, and how the statistics follow when the encoder's kinds or levels change."""
+"""Which family has which columns, and how the statistics follow when the encoder's kinds or categories change."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array
 from .._encoding.encoder import Encoder
 from .._families.base import Family
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .model import Model, Part, Recipe
 
@@ -29,10 +29,10 @@ def overlays_of(model: Model) -> dict[type[Family], Array]:
     return {family: columns for family, columns, _ in model.parts if family.overlay and not family.companion}
 
 
-def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, recode: bool = True) -> Model:
-    """The same rows' statistics among that encoder's columns and levels. What it lacks is dropped.
+def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, recode: bool = True) -> Model:
+    """The same rows' statistics among that encoder's columns and categories. What it lacks is dropped.
 
-    A family that is new here starts as the lender's without its rows. `recode` is needless if levels only follow ours.
+    A family that is new here starts as the donor's without its rows. `recode` is needless if categories only follow ours.
     """
     ours = {part.family: part for part in model.parts}
     layout = layout_of(model.recipe, encoder) | overlays_of(model)
@@ -43,14 +43,14 @@ def with_encoder(model: Model, encoder: Encoder, lender: Model | None = None, re
         elif family.companion:
             statistics = family.blank(model.weight, len(columns))
         else:
-            assert lender is not None
-            _, lent, statistics = next(part for part in lender.parts if part.family is family)
+            assert donor is not None
+            _, lent, statistics = next(part for part in donor.parts if part.family is family)
             statistics = statistics.with_weight(model.weight).with_columns([-1] * len(lent), len(columns))
         if recode and encoder.encodings:
             pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
-            if any(old.levels is not new.levels for old, new in pairs):
-                sizes = np.array([len(new.levels) for _, new in pairs])
-                statistics = statistics.with_levels([old.codes_in(new) for old, new in pairs], sizes)
+            if any(old.categories is not new.categories for old, new in pairs):
+                sizes = np.array([len(new.categories) for _, new in pairs])
+                statistics = statistics.with_categories([old.codes_in(new) for old, new in pairs], sizes)
         parts.append(Part(family, columns, statistics))
     return replace(model, encoder=encoder, parts=tuple(parts))
 
@@ -64,24 +64,24 @@ def statistics_among(part: Part, columns: Array) -> Statistics:
 
 
 def totals_of(model: Model) -> dict[int, Array]:
-    """For each column that has a kind, the weight observed: of each level, or else as one number."""
+    """For each column that has a kind, the weight observed: of each category, or else as one number."""
     own = (part for part in model.parts if not part.family.overlay)
     return {
         j: each for _, columns, statistics in own for j, each in zip(columns.tolist(), statistics.totals(), strict=True)
     }
 
 
-def gaps_of(model: Model) -> Array:
-    """Classes x columns: the weight of the rows that had a gap there."""
-    gaps = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
+def missing_weights(model: Model) -> Array:
+    """Classes x columns: the weight of the rows that had a missing value there."""
+    missing = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
     for family, columns, statistics in model.parts:
         if not family.overlay:
-            gaps[:, columns] -= statistics.observed()
-    return np.where(gaps > kernels.TOLERANCE * model.weight[:, None], gaps, 0)
+            missing[:, columns] -= statistics.observed()
+    return np.where(missing > compiled.TOLERANCE * model.weight[:, None], missing, 0)
 
 
 def pruned_encoder(model: Model, known: Model | None = None) -> Encoder:
-    """Without the levels and kinds that no row has. A kind that the known model has stays."""
+    """Without the categories and kinds that no row has. A kind that the known model has stays."""
     encodings = list(model.encoder.encodings)
     for j, totals in totals_of(model).items():
         encodings[j] = encodings[j].pruned(totals, known is not None and known.encoder.encodings[j].kind is not None)

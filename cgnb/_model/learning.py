@@ -10,16 +10,16 @@ import numpy as np
 from .._data.checks import Array
 from .._data.labels import Classes
 from .._data.names import Columns
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
 from .converting import counts_left, counts_of, read_as_in, reconcile, revisable_columns, with_counts
-from .gaps import with_gap_votes
 from .layout import overlays_of, pruned_encoder, with_encoder
+from .missing_votes import with_missing_votes
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
 
-FEW_LEVELS = 4096
+FEW_CATEGORIES = 4096
 
 
 def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
@@ -34,7 +34,7 @@ def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
     places, weight = ours.classes.places(theirs.classes), ours.weight.copy()
     with np.errstate(over="ignore"):
         weight[places] += theirs.weight
-    if not kernels.all_finite(weight):
+    if not compiled.all_finite(weight):
         raise ValueError(TOO_HEAVY)
     parts = tuple(
         part._replace(statistics=part.statistics.merge(other.statistics, places))
@@ -49,23 +49,23 @@ def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
     return joint.apply(without_unused_words(both))
 
 
-def pile_up(models: list[Model], new: Model, revises: bool = True) -> None:
+def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> None:
     """Add a stream's next model to those that are still to be merged, of which the first has every column's kind.
 
-    A merge costs as much as both have levels. So one with many waits for another of about its size, and a stream's
-    time does not grow with the square of its levels.
+    A merge costs as much as both have categories. So one with many waits for another of about its size, and a stream's
+    time does not grow with the square of its categories.
     """
     settles_kind = bool(models) and any(
         theirs.kind and not ours.kind
         for ours, theirs in zip(models[0].encoder.encodings, new.encoder.encodings, strict=True)
     )
-    while models and (settles_kind or _n_levels(models[-1]) <= max(2 * _n_levels(new), FEW_LEVELS)):
+    while models and (settles_kind or _n_categories(models[-1]) <= max(2 * _n_categories(new), FEW_CATEGORIES)):
         new = merge(models.pop(), new, revises)
     models.append(new)
 
 
-def _n_levels(model: Model) -> int:
-    return sum(len(encoding.levels) for encoding in model.encoder.encodings)
+def _n_categories(model: Model) -> int:
+    return sum(len(encoding.categories) for encoding in model.encoder.encodings)
 
 
 def merge_peers(ours: Model, theirs: Model) -> Model:
@@ -109,7 +109,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
-        left = with_gap_votes(joint.apply(with_encoder(left, pruned_encoder(left))))
+        left = with_missing_votes(joint.apply(with_encoder(left, pruned_encoder(left))))
     gone = (removal.weight == 0) & (ours.weight > 0)
     if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left
@@ -184,7 +184,7 @@ def _typical_weight(ours: Model, theirs: Model, sign: int) -> float:
         return ours.typical_weight
     total, change = sum(ours.weight.tolist()), sign * sum(theirs.weight.tolist())
     whole = sign < 0 and not ((ours.weight - theirs.weight) % 1).any()
-    return kernels.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
+    return compiled.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
 
 
 def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
@@ -201,18 +201,18 @@ def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
             ours.encoder.check_same_readings(theirs.encoder)
         if _overlays(ours) != _overlays(theirs):
             raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
-        lenders = (ours, theirs), (theirs, ours)
+        donors = (ours, theirs), (theirs, ours)
         ours, theirs = (
-            with_encoder(model, encoder, _lending(lender, model), recode=model is theirs) for model, lender in lenders
+            with_encoder(model, encoder, _donor_for(donor, model), recode=model is theirs) for model, donor in donors
         )
     assigned = ours.assigned_priors if ours.settings.get(name) == theirs.settings.get(name) else None
     return replace(ours, settings=theirs.settings, encoder=encoder, assigned_priors=assigned, given=None), theirs
 
 
-def _lending(lender: Model, model: Model) -> Model | None:
-    """The lender among the model's classes, if it has a family that the model lacks."""
-    lacks = {part.family for part in lender.parts} - {part.family for part in model.parts}
-    return with_classes(lender, model.classes) if lacks else None
+def _donor_for(donor: Model, model: Model) -> Model | None:
+    """The donor among the model's classes, if it has a family that the model lacks."""
+    lacks = {part.family for part in donor.parts} - {part.family for part in model.parts}
+    return with_classes(donor, model.classes) if lacks else None
 
 
 def _overlays(model: Model) -> list[tuple[str, list[int]]]:

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._terms.base import Context, Outline, Term
-from .._terms.lookup import LevelLookup
-from .._terms.transforms import GAP
+from .._terms.lookup import CategoryLookup
+from .._terms.transforms import IS_MISSING
 from .model import Model
 from .scoring import JOINT, LOG_PROBA
 
@@ -23,10 +23,10 @@ def _narrowed(terms: list[Term], columns: list[int]) -> list[Term]:
 
 def _scores(model: Model, terms: list[Term], starts: Array, points: Array, output: int) -> Array:
     rows = np.column_stack([points, np.full(len(points), np.nan)])
-    context = Context(model.class_weights, rows.shape[1], gaps=True, joint=output == JOINT)
-    scorer = kernels.Scorer([term.compile(context) for term in terms], starts, context)
+    context = Context(model.class_weights, rows.shape[1], skips_missing=True, joint=output == JOINT)
+    scorer = compiled.Scorer([term.compile(context) for term in terms], starts, context)
     out = scorer.allocate(len(rows), output)
-    job = kernels.Prediction(scorer, kernels.Dense(rows), output, out, 0)
+    job = compiled.Prediction(scorer, compiled.Dense(rows), output, out, 0)
     if not run(job, 1):
         raise ValueError(f"The model cannot score the values {points[job.failed_row].tolist()}.")
     return out
@@ -41,11 +41,11 @@ def marginal_scores(model: Model, points: Array, columns: list[int]) -> Array:
     return _scores(model, _narrowed(terms, columns), model.base_values, points, LOG_PROBA)
 
 
-def levels_of(model: Model, j: int) -> Sequence[object] | None:
-    """The levels that a column's numbers stand for, if they do."""
+def categories_of(model: Model, j: int) -> Sequence[object] | None:
+    """The categories that a column's numbers stand for, if they do."""
     if model.encoder.encodings:
-        return model.encoder.encodings[j].levels or None
-    return range(len(term.tables[j])) if isinstance(term := model.terms[0], LevelLookup) else None
+        return model.encoder.encodings[j].categories or None
+    return range(len(term.tables[j])) if isinstance(term := model.terms[0], CategoryLookup) else None
 
 
 def domain(model: Model, j: int) -> Callable[[Array], Array]:
@@ -61,7 +61,7 @@ def profile(model: Model, j: int) -> tuple[Outline, Array]:
     terms = [
         replace(term, weight=1.0)
         for term in _narrowed(model.terms, [j])
-        if term.name is None and term.transform != GAP and not term.is_second_vote
+        if term.name is None and term.transform != IS_MISSING and not term.is_second_vote
     ]
     if not terms or not len((outline := terms[0].outline(model.class_weights)).points):
         raise ValueError(f"No value of {model.encoder.column_name(j)} was observed, so it has no density.")

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
+from .._data.categories import Categories, in_order
 from .._data.checks import Array, Settings
 from .._data.labels import refuse_twins
-from .._data.levels import Levels, in_order
 from .._data.tables import Table
 from .._encoding.cells import Cells
 from .._encoding.encoder import Encoder
@@ -46,7 +46,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found(batch.weights.values))
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
-    encoder = _with_sorted_levels(pruned_encoder(model, known))
+    encoder = _with_sorted_categories(pruned_encoder(model, known))
     for j in (j for j, choice in enumerate(choices) if choice.stays_open):
         encoder = encoder.with_encoding(j, Encoding())
     counts = {j: choice.counts for j, choice in enumerate(choices) if choice.counts is not None}
@@ -86,10 +86,12 @@ def _choose(recipe: Recipe, settings: Settings, batch: Batch, known: Model | Non
     return [chooser.choose_for_batch(j, batch, old, known.cell_counts.get(j)) for j, old in enumerate(encodings)]
 
 
-def _with_sorted_levels(encoder: Encoder) -> Encoder:
+def _with_sorted_categories(encoder: Encoder) -> Encoder:
     """So that the order of the rows plays no part."""
     encodings = (
-        each if each.is_numeric else each._replace(levels=Levels(each.levels[code] for code in in_order(each.levels)))
+        each
+        if each.is_numeric
+        else each._replace(categories=Categories(each.categories[code] for code in in_order(each.categories)))
         for each in encoder.encodings
     )
     return replace(encoder, encodings=tuple(encodings))

@@ -17,7 +17,7 @@ from .._encoding.encoding import Encoding
 from .._encoding.reader import Reader
 from .._families.base import Background, Family
 from .._families.priors import Priors, in_order
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._storage.state import State
 from .._terms.base import Term
@@ -25,7 +25,7 @@ from .calibration import Calibration
 from .sample import Sample
 from .scorers import Scorers
 
-lazy = kernels.lazy
+lazy = compiled.lazy
 
 # In parameters. A larger model's one-row calls outweigh their reference counts, and its memory should not wait for the
 # garbage collector.
@@ -119,7 +119,7 @@ class Model:
     @lazy
     def background(self) -> Background:
         declared = [j for j, encoding in enumerate(self.encoder.encodings) if encoding.declared]
-        names, row_weight = self.encoder.schema.columns, kernels.row_weight_of(self.typical_weight)
+        names, row_weight = self.encoder.schema.columns, compiled.row_weight_of(self.typical_weight)
         value_weights = None if self.calibration is None else self.calibration.value_weights
         return Background(
             self.settings, self.priors, self.given, self.classes, names, declared, row_weight, value_weights
@@ -241,26 +241,26 @@ class Model:
         return Scorers(density_terms(self.families), starts, self.class_weights, self.encoder, self.classes, joint=True)
 
     @lazy
-    def scorer(self) -> kernels.Scorer:
+    def scorer(self) -> compiled.Scorer:
         """For the posterior of dense rows."""
         return self.scorers.get()
 
     @lazy
-    def row_scorer(self) -> kernels.Scorer:
+    def row_scorer(self) -> compiled.Scorer:
         """For one-row calls."""
         scorer = self.scorers.for_one_row()
         self.share_cheaply(self, scorer)
         return scorer
 
     @lazy
-    def voter(self) -> kernels.Voter:
+    def voter(self) -> compiled.Voter:
         return self.scorers.voter(self.vote_names)
 
     def share_cheaply(self, *shared: object) -> None:
         """Without the GIL, keep a small model's one-row calls from counting their references to those objects."""
-        if kernels.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
+        if compiled.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
             for each in shared:
-                kernels.stop_counting(each)
+                compiled.stop_counting(each)
 
     def __reduce__(self) -> tuple[object, ...]:
         """For Dask's workers. A pickle within the pickle keeps the arrays from coming off the wire unaligned.

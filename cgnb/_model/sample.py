@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch
+from .._data.categories import DATES
 from .._data.checks import Array
 from .._data.columns import Column, array_column, object_array, values_of
 from .._data.frames import FrameTable
-from .._data.levels import DATES
 from .._data.tables import UNREADABLE, ArrayTable, Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import widened
 from .._statistics.row_counts import RowCounts
 from .calibration import Calibration
@@ -144,7 +144,7 @@ class Sample:
         none, zeros = np.zeros(0), np.zeros(n_classes)
         return cls((Rows([none] * n_columns, none.astype(int), none, none, none),), 0, zeros, zeros, None, inherited)
 
-    @kernels.lazy
+    @compiled.lazy
     def rows(self) -> Rows:
         return Rows.join(self.parts)
 
@@ -198,7 +198,7 @@ def _take_cells(column: Column, rows: Array) -> Array:
         return np.full(len(rows), np.nan)
     if column.holds == "dates":
         return column.numbers(0, column.n_rows, None, DATES)[rows].astype("M8[s]")
-    distinct = kernels.Distinct(column)
+    distinct = compiled.Distinct(column)
     codes = distinct.encode(0, column.n_rows)[rows]
     if len(distinct) > len(rows):
         return object_array(map(column.cell, rows.tolist()))

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.checks import Array, shown
 from .._data.costs import Costs
 from .._data.tables import PART_CELLS, SparseTable, Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._statistics.counts import SHARES
 from .._terms.normal import Normal
@@ -18,7 +18,7 @@ from .._terms.transforms import SHARE
 from .draft import Draft
 from .model import Model
 
-LABELS, PROBA, LOG_PROBA, JOINT, LOG_TOTAL = map(int, kernels.Output)
+LABELS, PROBA, LOG_PROBA, JOINT, LOG_TOTAL = map(int, compiled.Output)
 MAX_VOTES = 2**30
 
 
@@ -30,15 +30,15 @@ def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Arra
     return run_scorer(model, scorers.get(table, sparse=table.sparse), table, output, n_jobs)
 
 
-def run_scorer(model: Model, scorer: kernels.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
+def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """With any of the model's scorers. JOINT gives its scores as they are."""
     out = scorer.allocate(table.n_rows, output)
-    _run_parts(model, table, lambda rows, start: kernels.Prediction(scorer, rows, output, out, start), n_jobs)
+    _run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
 
 
 def _run_parts(
-    model: Model, table: Table, job_for: Callable[[kernels.Rows, int], kernels.Job], n_jobs: int | None
+    model: Model, table: Table, job_for: Callable[[compiled.Rows, int], compiled.Job], n_jobs: int | None
 ) -> None:
     """Run a job on each part. Infinity is rare, so it is looked for and bounded only once a job has refused a row."""
     for bounded in False, True:
@@ -56,7 +56,7 @@ def _run_parts(
 def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array:
     """Rows x 2 x k: the numbers of each row's best classes, and their probabilities."""
     scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty((table.n_rows, 2, k))
-    _run_parts(model, table, lambda rows, start: kernels.TopClasses(scorer, rows, out, start), n_jobs)
+    _run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
 
@@ -64,9 +64,9 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
     """The number of each row's cheapest action."""
     scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty(table.n_rows, np.intp)
 
-    def job_for(rows: kernels.Rows, start: int) -> kernels.Job:
+    def job_for(rows: compiled.Rows, start: int) -> compiled.Job:
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
-        return kernels.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
+        return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
 
     _run_parts(model, table, job_for, n_jobs)
     return out
@@ -84,7 +84,7 @@ def probabilities_of_row(model: Model, x: object) -> dict[object, float]:
 def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
     """For one row that the kernels' own `top_of_row` declined."""
     row = model.encoder.plain_row(x)
-    if top := kernels.top_of_row(model.row_scorer, row, k):
+    if top := compiled.top_of_row(model.row_scorer, row, k):
         return top
     [(classes, proba)] = top_classes(model, model.encoder.row(row), k, 1).tolist()
     return [(model.classes.values[int(c)], p) for c, p in zip(classes, proba, strict=True)]
@@ -98,11 +98,11 @@ def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, bounded: bo
 
 def decode(model: Model | Draft, labels: Array) -> Array:
     classes = model.classes
-    return kernels.take_objects(classes.values, labels) if classes.array.dtype.hasobject else labels
+    return compiled.take_objects(classes.values, labels) if classes.array.dtype.hasobject else labels
 
 
 def refuse_row(model: Model, numbers: Table, row: int) -> NoReturn:
-    numbers.check_cells(row, model.encoder.gaps)
+    numbers.check_cells(row, model.encoder.skips_missing)
     if any(term.transform == SHARE for term in model.posterior_terms):
         SHARES.check(numbers, row, model.encoder.reader.owner)
     raise ValueError(
@@ -123,9 +123,9 @@ def votes(model: Model, table: Table, n_jobs: int | None) -> tuple[Array, Array]
     shape = check_votes(model, table.n_rows)
     predict(model, table, LABELS, n_jobs)  # refuses what prediction does
     out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), model.encoder.numbers(table, n_jobs)
-    dense = ((start, kernels.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
+    dense = ((start, compiled.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
     for start, rows in dense if numbers.sparse else numbers.parts():
-        job = kernels.Voting(model.scorers.voter(model.vote_names, table), rows, out, data, start)
+        job = compiled.Voting(model.scorers.voter(model.vote_names, table), rows, out, data, start)
         if not run(job, n_jobs):
             i = start + job.failed_row
             j = np.argwhere(~(out[i] < np.inf))[0, 0]

@@ -58,7 +58,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
     )
     for j, totals in totals_of(model).items() if encoder.encodings else ():
         encoding = encoder.encodings[j]
-        state.require(len(totals) == (len(encoding.levels) or encoding.is_numeric), "levels unlike the counts")
+        state.require(len(totals) == (len(encoding.categories) or encoding.is_numeric), "categories unlike the counts")
     if not recipe.is_weighted:
         return model
     calibration = Calibration.restore(state, len(classes), encoder.schema.n_features, model.n_votes)

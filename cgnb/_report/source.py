@@ -15,9 +15,9 @@ from .._encoding.reader import check_lengths, named_columns, rows_of
 from .._encoding.records import WordTable
 from .._estimators.base import Estimator
 from .._families.base import Family
-from .._model.marginals import levels_of
+from .._model.marginals import categories_of
 from .._model.scoring import PROBA, refuse_row, scorer_input
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import check_n_jobs, run
 from .._statistics.bundle import Bundle
 from .._statistics.counts import CategoryCounts, Counts
@@ -61,7 +61,7 @@ class Source:
         # Whole weights are frequencies. Others, such as a survey's, count as Kish's effective number of rows.
         self.row_weight = model.typical_weight if (model.weight % 1).any() else model.background.row_weight
         self.class_rows = model.weight / self.row_weight
-        self.n_features, self.allows_missing = model.encoder.schema.n_features, model.encoder.gaps
+        self.n_features, self.allows_missing = model.encoder.schema.n_features, model.encoder.skips_missing
         priors = model.priors.values * (model.class_weights > 0)
         self.priors = priors / priors.sum()
         evidence = model.importances.copy() if model.recipe.family.naive else None
@@ -72,7 +72,7 @@ class Source:
         self.columns = [
             self.describe_column(j, None if evidence is None else float(evidence[j])) for j in self.places.tolist()
         ]
-        self.n_categories = [len(levels_of(model, j) or ()) for j in self.places.tolist()]
+        self.n_categories = [len(categories_of(model, j) or ()) for j in self.places.tolist()]
 
     def describe_column(self, j: int, evidence: float | None) -> TrainingColumn:
         """Return what the model remembers of its column j."""
@@ -105,7 +105,7 @@ class Source:
             counts = (
                 statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]] / self.row_weight
             )
-            return CategoryTable(levels_of(self.model, j) or (), counts.T), counts.sum(axis=1)
+            return CategoryTable(categories_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
             lows, highs, counts = statistics.bins(position)
             return Histogram.from_bins(lows, highs, counts / self.row_weight), self.count_observed(family, position)
@@ -139,7 +139,7 @@ class Source:
                 stop = min(start + step, table.n_rows)
                 part, rows = _slice_rows(numbers, start, stop)
                 proba = scorer.allocate(stop - start, PROBA)
-                if not run(job := kernels.Prediction(scorer, rows, PROBA, proba, 0), self.n_jobs):
+                if not run(job := compiled.Prediction(scorer, rows, PROBA, proba, 0), self.n_jobs):
                     refuse_row(model, numbers, start + job.failed_row)
                 texts = {i: numbers.words(int(self.places[i])) for i in text_columns}
                 words = {i: text.keys[text.starts[start] : text.starts[stop]] for i, text in texts.items()}
@@ -175,7 +175,7 @@ def _find_transform(family: Family, position: int) -> Transform:
     return IDENTITY if transform.name in ("count", "share") else transform
 
 
-def _slice_rows(numbers: Table, start: int, stop: int) -> tuple[Numbers, kernels.Rows]:
+def _slice_rows(numbers: Table, start: int, stop: int) -> tuple[Numbers, compiled.Rows]:
     """Return some rows twice: as arrays for the report, and in the form that the scorer takes."""
     if isinstance(numbers, SparseTable):
         part = SparseTable(numbers.matrix[start:stop])
@@ -184,6 +184,6 @@ def _slice_rows(numbers: Table, start: int, stop: int) -> tuple[Numbers, kernels
     if isinstance(numbers, WordTable):
         span = slice(numbers.starts[start], numbers.starts[stop])
         words = SparseRows(numbers.counts[span], numbers.column_of[span], numbers.starts[start : stop + 1] - span.start)
-        return words, kernels.Sparse(*words, numbers.n_cols)
+        return words, compiled.Sparse(*words, numbers.n_cols)
     cells = numbers.part(start, stop)
-    return cells, kernels.Dense(cells)
+    return cells, compiled.Dense(cells)

@@ -8,13 +8,13 @@ import re
 import sys
 from functools import cache
 
-from .dispatch import kernels
+from .dispatch import compiled
 
 MAX_THREADS = 256
 PF_FORKNOEXEC = 0x40  # Linux's process flag for "forked, and has not called exec"
 BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 IMPORTING_PROCESS = os.getpid()
-JOBS_LIBRARY = sys.modules[kernels.Job.__module__].__file__ or ""  # the one module that links to OpenMP
+JOBS_LIBRARY = sys.modules[compiled.Job.__module__].__file__ or ""  # the one module that links to OpenMP
 
 
 def _read(path: str) -> str:
@@ -73,7 +73,7 @@ def unbound_cores() -> set[int]:
 
 @cache
 def _openmp_has_every_core() -> bool:
-    return kernels.openmp_limit() > 0 and (not _all_places() or _all_places() == _places(JOBS_LIBRARY))
+    return compiled.openmp_limit() > 0 and (not _all_places() or _all_places() == _places(JOBS_LIBRARY))
 
 
 @cache
@@ -91,7 +91,7 @@ def openmp_is_usable() -> bool:
 def usable_cores() -> int:
     cores = len(unbound_cores() or os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     if _openmp_has_every_core():
-        limit = kernels.openmp_limit()  # follows OMP_NUM_THREADS and threadpoolctl
+        limit = compiled.openmp_limit()  # follows OMP_NUM_THREADS and threadpoolctl
     else:
         asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         limit = int(asked) if asked.isdecimal() else 0

@@ -5,8 +5,6 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 
-from . import kernels
-
 
 def _usable() -> list[str]:
     if find_spec("cgnb._runtime.cpu") is None:

@@ -6,13 +6,13 @@ import os
 from typing import TypedDict
 
 from .cores import MAX_THREADS, openmp_is_usable, unbound_cores, usable_cores
-from .dispatch import ISA, ISAS, kernels
+from .dispatch import ISA, ISAS, compiled
 
 # The least work, in rough nanoseconds, that repays one more thread.
 OPENMP_WORK = 50_000
 POOL_WORK = 250_000
 
-check_n_jobs = kernels.check_n_jobs
+check_n_jobs = compiled.check_n_jobs
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -21,7 +21,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, usable_cores() + 1 + int(n_jobs or -1))
 
 
-def _run_unbound(job: kernels.Job, threads: int, cores: set[int]) -> bool:
+def _run_unbound(job: compiled.Job, threads: int, cores: set[int]) -> bool:
     """New threads inherit this one's cores, so it must not stay bound to one place while it starts them."""
     place = os.sched_getaffinity(0)
     try:
@@ -31,7 +31,7 @@ def _run_unbound(job: kernels.Job, threads: int, cores: set[int]) -> bool:
         os.sched_setaffinity(0, place)
 
 
-def run(job: kernels.Job, n_jobs: int | None) -> bool:
+def run(job: compiled.Job, n_jobs: int | None) -> bool:
     """Run every block. False if one failed; `job.failed_row` then says where to look."""
     check_n_jobs(n_jobs)
     threads, pooled = 1, False

@@ -8,7 +8,7 @@ from typing import ClassVar, NoReturn, Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .removal import Removal
 
@@ -64,16 +64,16 @@ class Statistics:
         """As `with_classes`, for columns."""
         raise NotImplementedError
 
-    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
-        """With sizes[j] levels in column j, whose level c becomes codes[j][c], or is dropped for -1."""
+    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
+        """With sizes[j] categories in column j, whose category c becomes codes[j][c], or is dropped for -1."""
         return self
 
     def observed(self) -> Array:
-        """Classes x columns: the weight of the rows that had no gap there."""
+        """Classes x columns: the weight of the rows that had no missing value there."""
         raise NotImplementedError
 
     def totals(self) -> list[Array]:
-        """For each column, the weight observed in all classes: of each level, or else as one number."""
+        """For each column, the weight observed in all classes: of each category, or else as one number."""
         return list(self.observed().sum(axis=0)[:, None])
 
 
@@ -95,9 +95,9 @@ class ArrayStatistics(Statistics):
         return other
 
     def checked(self) -> Self:
-        if not kernels.all_finite(self.weight):
+        if not compiled.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
-        if not kernels.all_finite(self.values):
+        if not compiled.all_finite(self.values):
             self.refuse_overflow()
         return self
 

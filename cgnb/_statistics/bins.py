@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import widened
 
@@ -103,14 +103,14 @@ class BinTable:
     def restore(cls, state: State, n_classes: int, n_columns: int) -> Self:
         """Read what `dump` wrote. Bins that overlap, or are out of order or range, are a ValueError."""
         sizes = state.floats("sizes", (n_columns,))
-        state.require(not (sizes % 1).any() and sizes.max() <= kernels.MOST_BIN_COUNT, "invalid bins")
+        state.require(not (sizes % 1).any() and sizes.max() <= compiled.MOST_BIN_COUNT, "invalid bins")
         size = int(sizes.sum())
         lows, highs = (state.floats(name, (size,), signed=True) for name in ("lows", "highs"))
         table = cls.of_sizes(
             sizes, lows, highs, state.floats("rows", (size,)), state.floats("counts", (size, n_classes))
         )
         columns = table.repeat_for_bins(np.arange(n_columns))
-        bounded = (np.abs([lows, highs]) <= 8 * kernels.LARGEST_BINNED).all()
+        bounded = (np.abs([lows, highs]) <= 8 * compiled.LARGEST_BINNED).all()
         ascending = (lows < highs).all() and ((highs[:-1] <= lows[1:]) | (columns[:-1] < columns[1:])).all()
         state.require(bool(bounded and ascending), "invalid bins")
         return table

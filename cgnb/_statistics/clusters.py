@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
@@ -20,9 +20,9 @@ NOWHERE = 1e6  # every coordinate of a centre that is not in use
 
 
 class Coordinates(NamedTuple):
-    """They make a point of a row. Each is piecewise linear in one cell, flat beyond its knots, and 0 for a gap.
+    """They make a point of a row. Each is piecewise linear in one cell, flat beyond its knots, and 0 for a missing value.
 
-    That gives a number's normal score. It also marks a level, with knots at its code and on either side.
+    That gives a number's normal score. It also marks a category, with knots at its code and on either side.
     """
 
     sources: Array  # each one's place among the columns
@@ -30,12 +30,12 @@ class Coordinates(NamedTuple):
     values: Array
 
     def points(self, rows: Array) -> Array:
-        return kernels.Curves(self, rows.shape[1]).points(np.ascontiguousarray(rows))
+        return compiled.Curves(self, rows.shape[1]).points(np.ascontiguousarray(rows))
 
     def select(self, positions: Array | slice) -> Coordinates:
         return Coordinates(self.sources[positions], self.knots[positions], self.values[positions])
 
-    def with_levels(self, codes: list[Array]) -> Coordinates:
+    def with_categories(self, codes: list[Array]) -> Coordinates:
         knots, values = self.knots.copy(), self.values.copy()
         for position, j in enumerate(self.sources.tolist()):
             if len(codes[j]):
@@ -79,7 +79,7 @@ class Clusters(Statistics):
         each = np.ones(table.n_rows) if weights.values is None else weights.values
         for start, block in table.blocks():
             rows = slice(start, start + len(block))
-            run(kernels.Gathering(self.coordinates.points(block), codes[rows], each[rows], self.centres, sums), n_jobs)
+            run(compiled.Gathering(self.coordinates.points(block), codes[rows], each[rows], self.centres, sums), n_jobs)
         return replace(self, n_rows=RowCounts.from_batch(batch).values).holding(sums[:, :, 0, 0].sum(axis=1), sums)
 
     def standing_for(self, n_rows: Array) -> Self:
@@ -91,7 +91,7 @@ class Clusters(Statistics):
         k, c = np.nonzero(self.moves)
         np.add.at(sums, (k, c + self.moves[k, c].astype(int)), sums[k, c])
         sums[k, c] = 0
-        if not kernels.all_finite(sums):
+        if not compiled.all_finite(sums):
             raise ValueError(TOO_HEAVY)
         return replace(self, weight=weight, sums=sums)
 
@@ -125,7 +125,7 @@ class Clusters(Statistics):
                 moves[k, owners == c] += heir - c
                 sums[k, heir] += sums[k, c]
                 sums[k, c], touched[k, heir] = 0, True
-        sums[(sums[:, :, 0, 0] <= kernels.RESIDUE * self.sums[:, :, 0, 0]) | (removal.weight == 0)[:, None]] = 0
+        sums[(sums[:, :, 0, 0] <= compiled.RESIDUE * self.sums[:, :, 0, 0]) | (removal.weight == 0)[:, None]] = 0
         touched &= sums[:, :, 0, 0] > 0
         sums[touched] = _without_negative_variances(sums[touched])
         n_rows = np.maximum(self.n_rows - other.n_rows, 0) * (removal.weight > 0)
@@ -147,8 +147,8 @@ class Clusters(Statistics):
         }
         return type(self)(widened(self.weight, places, n_classes), self.coordinates, self.row_weight, **arrays)
 
-    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
-        return replace(self, coordinates=self.coordinates.with_levels(codes))
+    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
+        return replace(self, coordinates=self.coordinates.with_categories(codes))
 
     def dump(self, state: State) -> None:
         sources, knots, values = self.coordinates
@@ -166,10 +166,10 @@ class Clusters(Statistics):
         sources, row_weight = state.value("sources", list), state.value("row_weight", float)
         width, moves = len(sources), state.floats("moves", (n_classes, None), signed=True)
         n_clusters, owners = moves.shape[1], np.arange(moves.shape[1]) + moves
-        knots, values = (state.floats(name, (width, kernels.N_KNOTS), signed=True) for name in ("knots", "values"))
-        valid = 0 < width <= kernels.N_COORDINATES and all(type(j) is int and 0 <= j < n_features for j in sources)
+        knots, values = (state.floats(name, (width, compiled.N_KNOTS), signed=True) for name in ("knots", "values"))
+        valid = 0 < width <= compiled.N_COORDINATES and all(type(j) is int and 0 <= j < n_features for j in sources)
         state.require(valid and bool((knots[:, :-1] <= knots[:, 1:]).all()), "invalid coordinates")
-        valid = 0 < n_clusters <= kernels.N_CLUSTERS and bool(np.isin(owners, range(n_clusters)).all())
+        valid = 0 < n_clusters <= compiled.N_CLUSTERS and bool(np.isin(owners, range(n_clusters)).all())
         state.require(valid and 0 < row_weight < np.inf, "invalid clusters")
         return cls(
             state.floats("weight", (n_classes,)),

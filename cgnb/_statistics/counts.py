@@ -13,7 +13,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, Weights, check_size
 from .._data.labels import Labels
 from .._data.tables import Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics, widened
@@ -50,7 +50,7 @@ class Counts(ArrayStatistics):
         cls, table: Table, labels: Labels, weights: Weights, reading: Reading, owner: str, n_jobs: int | None
     ) -> Self:
         counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
-        Job = kernels.SparseCounts if table.sparse else kernels.DenseCounts
+        Job = compiled.SparseCounts if table.sparse else compiled.DenseCounts
         for start, rows in table.parts():
             job = Job(rows, labels.codes, weights.values, start, counts.weight, counts.values, tuple(reading))
             if not run(job, n_jobs):
@@ -124,17 +124,19 @@ class CategoryCounts(Runs):
     name = "category_counts"
 
     @classmethod
-    def from_batch(cls, batch: Batch, sizes_so_far: Callable[[], Array], gaps: bool, n_jobs: int | None) -> Self:
-        """The sizes may grow as the table is read. Codes beyond them are skipped."""
+    def from_batch(
+        cls, batch: Batch, sizes_so_far: Callable[[], Array], skips_missing: bool, n_jobs: int | None
+    ) -> Self:
+        """The sizes may grow as the table is read. LabelCodes beyond them are skipped."""
         table, labels, weights = batch
         n_classes = len(labels.classes)
         counts = cls(np.zeros(n_classes), np.zeros((n_classes, 0)), np.zeros(table.n_cols))
         for start, rows in table.parts():
             check_categories(n_classes, sizes := sizes_so_far(), table)
             counts = counts.resized(sizes)
-            arguments = labels.codes, weights.values, start, counts.weight, counts.values, sizes, gaps
-            if not run(job := kernels.CategoryCounts(rows, *arguments), n_jobs):
-                table.check_cells(start + job.failed_row, gaps)
+            arguments = labels.codes, weights.values, start, counts.weight, counts.values, sizes, skips_missing
+            if not run(job := compiled.CategoryCounts(rows, *arguments), n_jobs):
+                table.check_cells(start + job.failed_row, skips_missing)
                 table.check_above(-1, "CategoricalNB")
                 counts.refuse_overflow()
         return counts.checked()
@@ -147,13 +149,13 @@ class CategoryCounts(Runs):
             check_categories(len(self.weight), sizes)
             return type(self)(self.weight, np.zeros((len(self.weight), int(sizes.sum()))), sizes)
         pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
-        return self.with_levels([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
+        return self.with_categories([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
 
-    def with_levels(self, codes: list[Array], sizes: Array) -> Self:
+    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
         check_categories(len(self.weight), sizes)
         new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))
         places = np.where(new_codes < 0, -1, starts + new_codes).astype(np.intp)
-        sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]  # levels may join
+        sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]  # categories may join
         return type(self)(self.weight, np.array(sums, float), sizes)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .bins import BinTable, ColumnBins
@@ -23,8 +23,8 @@ from .removal import Removal
 from .row_weights import RowWeights
 from .tally import count_in_bins, count_in_pieces
 
-BINS = kernels.USUAL_BIN_COUNT
-lazy = kernels.lazy
+BINS = compiled.USUAL_BIN_COUNT
+lazy = compiled.lazy
 
 
 def check_histograms(n_classes: int, n_features: int) -> None:
@@ -43,14 +43,14 @@ class Histograms(Statistics):
     kept_wear: Array | None = None  # For each of them, how far one-row learning has put it out of date.
 
     def __post_init__(self) -> None:
-        if not kernels.all_finite(self.weight):
+        if not compiled.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
 
     @classmethod
-    def from_batch(cls, batch: Batch, gaps: bool, n_jobs: int | None, known: Self | None) -> Self:
+    def from_batch(cls, batch: Batch, skips_missing: bool, n_jobs: int | None, known: Self | None) -> Self:
         """Measure a batch. Its pieces lie within those of the `known` statistics, which they are to join or leave."""
         row_weights = RowWeights.from_batch(batch)
-        weight, pieces = count_in_pieces(batch, row_weights, known.pieces if known else None, gaps, n_jobs)
+        weight, pieces = count_in_pieces(batch, row_weights, known.pieces if known else None, skips_missing, n_jobs)
         return cls(weight, row_weights, pieces)
 
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
@@ -68,7 +68,7 @@ class Histograms(Statistics):
     @lazy
     def table(self) -> BinTable:
         """Every column's bins."""
-        return self.kept_bins or BinTable.stack(kernels.draw_bins(self.pieces, self.weight, self.per_weight))
+        return self.kept_bins or BinTable.stack(compiled.draw_bins(self.pieces, self.weight, self.per_weight))
 
     def bins(self, j: int) -> tuple[Array, Array, Array]:
         """Return the lows and highs of column j's bins, and their weights as bins x classes."""
@@ -94,14 +94,14 @@ class Histograms(Statistics):
             other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
             weight = self.weight + other.weight
-        if not kernels.all_finite(weight):
+        if not compiled.all_finite(weight):
             raise ValueError(TOO_HEAVY)
         row_weights = self.row_weights.merge(other.row_weights, self.weight, other.weight)
         ours, theirs = self.pieces, other.pieces
         if ours is self.kept_bins and theirs is other.kept_bins and ours.has_edges_of(theirs):  # They are folds.
             bins = replace(ours, rows=ours.rows + theirs.rows, counts=ours.counts + theirs.counts)
             return type(self)(weight, row_weights, bins, bins)
-        columns = kernels.add_pieces(ours, theirs, weight, row_weights.per_weight(weight))
+        columns = compiled.add_pieces(ours, theirs, weight, row_weights.per_weight(weight))
         return type(self)(weight, row_weights, BinTable.stack(columns))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
@@ -110,7 +110,7 @@ class Histograms(Statistics):
         row_weights = self.row_weights.subtract(other.row_weights, weight, other.weight)
         ours = replace(self.pieces, counts=self.pieces.counts * self.pieces.repeat_for_bins(seen.T > 0))
         per_weight = row_weights.per_weight(weight)
-        columns = kernels.subtract_pieces(ours, other.pieces, weight, per_weight, row_weights.are_whole)
+        columns = compiled.subtract_pieces(ours, other.pieces, weight, per_weight, row_weights.are_whole)
         return type(self)(weight, row_weights, BinTable.stack(columns))
 
     def scaled(self, factor: float) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .moments import VARIANCE, Moments
 from .products import deviations
@@ -21,7 +21,7 @@ from .scatter import (
     check_pooled_size,
     class_drifts,
     intensity,
-    mean_gap,
+    mean_difference,
     shares_of,
 )
 
@@ -89,8 +89,8 @@ class LowRankScatter(Scatter):
                 factors[k] = other.factors[c]
             elif other.weight[c]:
                 old, new = np.sqrt(self.weight[k] / moments.weight[k]), np.sqrt(other.weight[c] / moments.weight[k])
-                gap = mean_gap(self.moments.values[k], other.moments.values[c])
-                factors[k] = np.vstack([old * factors[k], new * other.factors[c], old * new * gap])
+                difference = mean_difference(self.moments.values[k], other.moments.values[c])
+                factors[k] = np.vstack([old * factors[k], new * other.factors[c], old * new * difference])
         merged, rank, n_features = (
             LowRankScatter(moments, factors, other.by_class),
             sum(map(len, factors)),
@@ -106,11 +106,11 @@ class LowRankScatter(Scatter):
         for k in np.flatnonzero(other.weight).tolist():
             left = moments.weight[k] or np.inf
             old, gone = np.sqrt(self.weight[k] / left), np.sqrt(other.weight[k] / left)
-            gap = mean_gap(self.moments.values[k], other.moments.values[k])
-            factor = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * gap]))
+            difference = mean_difference(self.moments.values[k], other.moments.values[k])
+            factor = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * difference]))
             factors[k] = _principal_rows(factor, np.sqrt(moments.values[k, VARIANCE]))
         drifts = class_drifts(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, removal)
-        refuse((other.weight > 0)[:, None] & ~(drifts <= kernels.DIAGONAL_TOLERANCE), learned=True)
+        refuse((other.weight > 0)[:, None] & ~(drifts <= compiled.DIAGONAL_TOLERANCE), learned=True)
         return LowRankScatter(moments, factors, other.by_class)
 
     def scaled(self, factor: float) -> Self:

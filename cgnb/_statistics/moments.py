@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array, Weights
 from .._data.labels import Labels
 from .._data.tables import Table
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ArrayStatistics, widened
@@ -44,18 +44,20 @@ class Moments(ArrayStatistics):
     name = "moments"
 
     @classmethod
-    def from_batch(cls, table: Table, labels: Labels, weights: Weights, gaps: bool, n_jobs: int | None) -> Self:
-        if summed := table.sum_moments(labels, weights, gaps):
+    def from_batch(
+        cls, table: Table, labels: Labels, weights: Weights, skips_missing: bool, n_jobs: int | None
+    ) -> Self:
+        if summed := table.sum_moments(labels, weights, skips_missing):
             return cls(*summed).checked()
         n_classes = labels.codes.n_classes
         weight, values = np.zeros(n_classes), np.zeros((n_classes, 4, table.n_cols))
-        Job = kernels.SparseMoments if table.sparse else kernels.DenseMoments
+        Job = compiled.SparseMoments if table.sparse else compiled.DenseMoments
         for start, rows in table.parts():
-            job = Job(rows, labels.codes, weights.values, start, weight, values, weights.unit, gaps)
+            job = Job(rows, labels.codes, weights.values, start, weight, values, weights.unit, skips_missing)
             if not run(job, n_jobs):
-                table.check_cells(start + job.failed_row, gaps)
+                table.check_cells(start + job.failed_row, skips_missing)
                 refuse_overflow("" if table.sparse else f" in {table.column_name(_widest(table))}")
-            if job.overflowed or not kernels.all_finite(weight):
+            if job.overflowed or not compiled.all_finite(weight):
                 cls(weight, values).checked()
         return cls(weight, values)
 
@@ -67,17 +69,17 @@ class Moments(ArrayStatistics):
 
     def merge(self, other: Self, places: list[int]) -> Self:
         weight, values = self.weight.copy(), self.values.copy()
-        kernels.merge_moments(weight, values, other.weight, other.values, places)
+        compiled.merge_moments(weight, values, other.weight, other.values, places)
         both = type(self)(weight, values).checked()
         if self.rounding is None and other.rounding is None:
             return both
         values, rounding = self.values.copy(), self.rounding_copy()
         sharpen(values, rounding, other.values)
         more = (widened(array, places, len(weight)) for array in (other.values, other.rounding_copy()))
-        kernels.merge_precisely(values, rounding, *more)
+        compiled.merge_precisely(values, rounding, *more)
         return (
             type(self)(weight, values, rounding)
-            if kernels.all_finite(values) and kernels.all_finite(rounding)
+            if compiled.all_finite(values) and compiled.all_finite(rounding)
             else both
         )
 
@@ -108,7 +110,7 @@ class Moments(ArrayStatistics):
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         values = state.floats(cls.name, (n_classes, 4, n_features), signed=True)
-        state.require(kernels.all_finite(values[:, ::VARIANCE].copy(), False), "a negative count or variance")
+        state.require(compiled.all_finite(values[:, ::VARIANCE].copy(), False), "a negative count or variance")
         rounding = state.floats("rounding", (n_classes, 5, n_features), signed=True) if state.has("rounding") else None
         state.require(rounding is None or rounding[:, COUNT_ERROR:].min() >= 0, "a negative estimate of an error")
         return cls(state.floats("weight", (n_classes,)), values, rounding)

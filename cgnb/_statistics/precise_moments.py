@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .removal import Removal, refuse
 
 COUNT, MEAN, REST, VARIANCE = range(4)
 COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)  # src/loops/layouts.pxd
-TOLERANCE, SLACK = kernels.TOLERANCE, kernels.SLACK
+TOLERANCE, SLACK = compiled.TOLERANCE, compiled.SLACK
 LONG_RUN = 1024  # rows. Longer sums are merged from blocks, or summed again about their mean
 NEGLIGIBLE = 1e-10  # of another class's variance: a tenth of what smoothing adds by default
 FEW_ROWS = 10  # A window's rare class keeps passing through so few, and they can lie very close together by chance.
@@ -50,7 +50,7 @@ def assumed_rounding(values: Array) -> Array:
     n_rows = np.where(counts > 1, np.clip(counts, 16, LONG_RUN), LONG_RUN)  # weights that sum to 1 do not tell
     rounding, relative = np.zeros((len(values), 5, values.shape[2])), 2.0**-50 * np.sqrt(n_rows)
     rounding[:, COUNT_ERROR] = (
-        2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= kernels.LARGEST_EXACT))
+        2.0**-54 * np.sqrt(np.clip(counts, 4, 256)) * (~whole | (counts >= compiled.LARGEST_EXACT))
     )
     rounding[:, MEAN_ERROR] = relative / 4 * np.sqrt(variances)
     rounding[:, VARIANCE_ERROR] = relative * variances
@@ -64,18 +64,18 @@ def moments_less(old: Array, old_rounding: Array, taken: Array, removal: Removal
     values, rounding, less, taken_rounding = old.copy(), old_rounding.copy(), taken.copy(), assumed_rounding(taken)
     sharpen(values, rounding, taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
-    kernels.merge_precisely(values, rounding, less, taken_rounding)
+    compiled.merge_precisely(values, rounding, less, taken_rounding)
 
     emptied = (counts == 0) & (taken[:, COUNT] > 0)
-    gap = np.abs((old - taken)[:, [MEAN, REST]].sum(axis=1))
+    difference = np.abs((old - taken)[:, [MEAN, REST]].sum(axis=1))
     hidden = _hidden_variances(old, removal)
     allowed = TOLERANCE * np.sqrt(old[:, VARIANCE]) + 1000 * old_rounding[:, MEAN_ERROR] + np.sqrt(hidden)
-    refuse(emptied & (gap > allowed + TOLERANCE * np.abs(old[:, MEAN])), learned=False)
+    refuse(emptied & (difference > allowed + TOLERANCE * np.abs(old[:, MEAN])), learned=False)
     values, rounding = (np.where(emptied[:, None], 0, array) for array in (values, rounding))
 
     # A block is summed about its first row. If that was an outlier, more was lost than `assumed_rounding` allows for.
     n_rows, growth = np.minimum(counts / np.minimum(taken[:, COUNT], 1), LONG_RUN), old[:, COUNT] / counts
-    had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / kernels.OUTLIER_FALL)
+    had_outlier = (less[:, COUNT] < 0) & (values[:, VARIANCE] < old[:, VARIANCE] / compiled.OUTLIER_FALL)
     lost = old_rounding[:, MEAN_ERROR] * np.sqrt(old[:, VARIANCE]) * n_rows / 2 * growth
     rounding[:, VARIANCE_ERROR] += np.where(had_outlier, lost, 0)
 

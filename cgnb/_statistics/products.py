@@ -9,7 +9,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._data.tables import PART_CELLS
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .moments import MEAN, REST, VARIANCE, Moments
 
@@ -76,7 +76,7 @@ def _by_kernel(batch: Batch, moments: Moments, divisors: Array, n_matrices: int,
     table, labels, weights = batch
     upper = np.zeros((n_matrices, table.n_cols, table.n_cols))
     for start, rows in table.parts():
-        run(kernels.DenseScatter(rows, labels.codes, weights.values, start, divisors, upper, moments.values), n_jobs)
+        run(compiled.DenseScatter(rows, labels.codes, weights.values, start, divisors, upper, moments.values), n_jobs)
     return np.where(np.tri(table.n_cols, dtype=bool), upper.transpose(0, 2, 1), upper).copy()
 
 

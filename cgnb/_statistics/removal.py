@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 
 
 class CannotForget(Exception):
@@ -42,7 +42,7 @@ def sums_less(
     """values - taken, with residues made 0. `sum_less` in src/train/forgetting.pyx explains the arguments."""
     left, touched = values.copy(), np.nonzero(taken)
     class_peaks = np.broadcast_to(class_peaks, values.shape)
-    left[touched] = kernels.sums_less(values[touched], taken[touched], peaks[touched], class_peaks[touched], total)
+    left[touched] = compiled.sums_less(values[touched], taken[touched], peaks[touched], class_peaks[touched], total)
     refuse(left < 0, False, columns)
     refuse(np.isnan(left), True, columns)
     return left
@@ -51,7 +51,7 @@ def sums_less(
 def is_exact(values: Array, taken: Array, peaks: Array) -> Array:
     """Whole numbers subtract without rounding."""
     whole = (values == np.floor(values)) & (taken == np.floor(taken))
-    return (taken == 0) | (whole & (np.maximum(values, peaks) < kernels.LARGEST_EXACT))
+    return (taken == 0) | (whole & (np.maximum(values, peaks) < compiled.LARGEST_EXACT))
 
 
 def coarse(values: Array) -> Array:
@@ -76,7 +76,7 @@ class Removal(NamedTuple):
     @classmethod
     def of(cls, weight: Array, taken: Array, peaks: Array, typical_weight: float) -> Removal:
         peaks = np.maximum(peaks, weight)
-        kept = np.where(weight - taken > kernels.RESIDUE * peaks, weight - taken, 0)
+        kept = np.where(weight - taken > compiled.RESIDUE * peaks, weight - taken, 0)
         return cls(
             sums_less(weight, taken, peaks, peaks, cls(kept, peaks, typical_weight).total), peaks, typical_weight
         )
@@ -93,7 +93,7 @@ class Removal(NamedTuple):
         limits = (values, self.peaks[:, None]) if peaks is None else (peaks, peaks)
         # A class without rows has sums of exactly 0, however large their rounding errors were.
         emptied = (self.weight == 0)[:, None] & (
-            np.abs(values - taken) <= kernels.RESIDUE * np.maximum(values, limits[1])
+            np.abs(values - taken) <= compiled.RESIDUE * np.maximum(values, limits[1])
         )
         left = sums_less(np.where(emptied, 0, values), np.where(emptied, 0, taken), *limits, self.total, columns)
         refuse((self.weight == 0)[:, None] & (left > 0), False, columns)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import widened
 
@@ -44,7 +44,7 @@ class RowWeights(NamedTuple):
 
     def per_weight(self, weight: Array) -> Array:
         """Return each class's effective rows for a unit of its weight."""
-        return kernels.rows_per_weight(weight, self.typical, self.fractional)
+        return compiled.rows_per_weight(weight, self.typical, self.fractional)
 
     def merge(self, other: Self, our_weight: Array, their_weight: Array) -> Self:
         """Return those of both sets of rows, which have the same classes."""

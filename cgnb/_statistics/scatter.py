@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .moments import MEAN, REST, VARIANCE, Moments, refuse_overflow
@@ -27,7 +27,7 @@ def check_pooled_size(n_features: int) -> None:
     check_size(n_features**2, "features x features", "X's columns hold features")
 
 
-def mean_gap(ours: Array, theirs: Array) -> Array:
+def mean_difference(ours: Array, theirs: Array) -> Array:
     """Return the step from our means to theirs, given the moments of one class or of several."""
     return (theirs[..., MEAN, :] - ours[..., MEAN, :]) + (theirs[..., REST, :] - ours[..., REST, :])
 
@@ -60,12 +60,12 @@ def _beyond_mending(drifts: Array) -> Array:
     A variance can be mended from the moments. A correlation's error is about the geometric mean of two drifts.
     """
     second = np.sort(drifts)[..., -2:-1] if drifts.shape[-1] > 1 else 0
-    return ~((drifts <= MOST_DRIFT) & (drifts * second <= kernels.DIAGONAL_TOLERANCE**2))
+    return ~((drifts <= MOST_DRIFT) & (drifts * second <= compiled.DIAGONAL_TOLERANCE**2))
 
 
 def mend_drift(covariance: Array, variances: Array) -> None:
     """Give each feature whose variance has drifted the precise one, and keep its correlations between -1 and 1."""
-    drifted = ~(np.abs(np.diag(covariance) - variances) < kernels.DIAGONAL_TOLERANCE * variances)
+    drifted = ~(np.abs(np.diag(covariance) - variances) < compiled.DIAGONAL_TOLERANCE * variances)
     if drifted.any():
         limits = np.outer(np.sqrt(variances[drifted]), np.sqrt(variances))
         covariance[drifted] = np.clip(covariance[drifted], -limits, limits) + 0.0  # The sum turns -0 into 0.
@@ -119,8 +119,8 @@ class Scatter(Statistics):
             for c, k in enumerate(places):
                 if other.weight[c]:
                     old, new = self.weight[k] / moments.weight[k], other.weight[c] / moments.weight[k]
-                    gap = mean_gap(self.moments.values[k], other.moments.values[c]) * np.sqrt(old * new)
-                    covariances[k] = old * covariances[k] + new * theirs[c] + np.outer(gap, gap)
+                    difference = mean_difference(self.moments.values[k], other.moments.values[c]) * np.sqrt(old * new)
+                    covariances[k] = old * covariances[k] + new * theirs[c] + np.outer(difference, difference)
         return type(self)(moments, covariances)
 
     def subtract(self, other: Scatter, removal: Removal) -> Scatter:
@@ -131,8 +131,8 @@ class Scatter(Statistics):
         for k in np.flatnonzero(other.weight).tolist():
             left = moments.weight[k] or np.inf
             old, gone = self.weight[k] / left, other.weight[k] / left
-            gap = mean_gap(self.moments.values[k], other.moments.values[k]) * np.sqrt(old * gone)
-            covariances[k] = old * covariances[k] - gone * theirs[k] - np.outer(gap, gap)
+            difference = mean_difference(self.moments.values[k], other.moments.values[k]) * np.sqrt(old * gone)
+            covariances[k] = old * covariances[k] - gone * theirs[k] - np.outer(difference, difference)
         drifts = class_drifts(np.diagonal(covariances, 0, 1, 2), moments, removal)
         refuse((other.weight > 0)[:, None] & _beyond_mending(drifts), learned=True)
         for k in np.flatnonzero(other.weight).tolist():
@@ -196,7 +196,7 @@ class PooledScatter(Scatter):
         with np.errstate(over="ignore", invalid="ignore"):
             # The step between a class's two means adds to its spread.
             shares = (self.weight[ours] / moments.weight[ours]) * (other.weight[both] / total)
-            steps = mean_gap(self.moments.values[ours], other.moments.values[both]) * np.sqrt(shares)[:, None]
+            steps = mean_difference(self.moments.values[ours], other.moments.values[both]) * np.sqrt(shares)[:, None]
             covariance = steps.T @ steps
             covariance += self.weight.sum() / total * self.covariances[0]
             covariance += other.weight.sum() / total * other.pooled().covariances[0]
@@ -207,7 +207,7 @@ class PooledScatter(Scatter):
         total, variances = moments.weight.sum() or np.inf, shares_of(moments.weight) @ moments.values[:, VARIANCE]
         both = np.flatnonzero((moments.weight > 0) & (other.weight > 0))
         shares = (self.weight[both] / moments.weight[both]) * (other.weight[both] / total)
-        steps = mean_gap(self.moments.values[both], other.moments.values[both]) * np.sqrt(shares)[:, None]
+        steps = mean_difference(self.moments.values[both], other.moments.values[both]) * np.sqrt(shares)[:, None]
         covariance = self.weight.sum() / total * self.covariances[0]
         covariance -= other.weight.sum() / total * other.pooled().covariances[0]
         covariance -= steps.T @ steps

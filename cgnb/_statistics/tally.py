@@ -9,7 +9,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._data.tables import rows_for
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .bins import BinTable
 from .row_weights import RowWeights
@@ -32,7 +32,7 @@ def count_in_bins(batch: Batch, bins: BinTable, n_jobs: int | None) -> tuple[Arr
 
 
 def count_in_pieces(
-    batch: Batch, row_weights: RowWeights, known: BinTable | None, gaps: bool, n_jobs: int | None
+    batch: Batch, row_weights: RowWeights, known: BinTable | None, skips_missing: bool, n_jobs: int | None
 ) -> tuple[Array, BinTable]:
     """Return the classes' weights, and pieces whose edges are their outermost rows. None spans a `known` edge."""
     table, weights = batch.table, batch.weights.values
@@ -45,10 +45,10 @@ def count_in_pieces(
         edges = _rank_edges(table.take(rows).dense(0, len(rows)), None if weights is None else weights[rows], True)
     else:
         edges = _rank_edges(table.dense(0, table.n_rows), weights, False)
-    if table.n_rows <= kernels.DISTINCT_ROWS:  # Each value has its own piece.
-        return _count_between(batch, [edges], gaps, n_jobs)
+    if table.n_rows <= compiled.DISTINCT_ROWS:  # Each value has its own piece.
+        return _count_between(batch, [edges], skips_missing, n_jobs)
     known_edges = [] if known is None else [known.pad(known.lows), known.pad(known.highs)]
-    weight, pieces = _count_between(batch, [edges, *known_edges], gaps, n_jobs)
+    weight, pieces = _count_between(batch, [edges, *known_edges], skips_missing, n_jobs)
 
     # Count again if the pieces turn out too coarse, for all the rows or for some class.
     per_weight = row_weights.per_weight(weight)
@@ -57,7 +57,7 @@ def count_in_pieces(
     columns = np.flatnonzero(misjudged | crowded.any(axis=1))
     if not len(columns):
         return weight, pieces
-    most_edges = min((CLASS_STEPS + 1) * int(crowded.sum(axis=1).max()), 2 * kernels.most_bins_for(len(weight)))
+    most_edges = min((CLASS_STEPS + 1) * int(crowded.sum(axis=1).max()), 2 * compiled.most_bins_for(len(weight)))
     class_edges, step = np.full((table.n_cols, most_edges), np.inf), rows_for(SORTED_CELLS, table.n_rows)
     for some in np.split(columns, range(step, len(columns), step)):
         values = np.vstack([block[:, some] for _, block in table.blocks()])
@@ -66,10 +66,10 @@ def count_in_pieces(
         for j, column in zip(some.tolist(), values.T, strict=True):
             found = _class_edges(column, batch, crowded[j], most_edges)
             class_edges[j, : len(found)] = found
-    return _count_between(batch, [edges, class_edges, *known_edges], gaps, n_jobs)
+    return _count_between(batch, [edges, class_edges, *known_edges], skips_missing, n_jobs)
 
 
-def _count(batch: Batch, sizes: Array, edges: Array, gaps: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
+def _count(batch: Batch, sizes: Array, edges: Array, skips_missing: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
     """Return the classes' weights, and the rows from each edge to the next, of which column j has sizes[j].
 
     Each low and high is the least and the greatest value found there, or infinite if there is none.
@@ -79,23 +79,25 @@ def _count(batch: Batch, sizes: Array, edges: Array, gaps: bool, n_jobs: int | N
     lows, highs, n_rows = np.full(len(edges), np.inf), np.full(len(edges), -np.inf), np.zeros(len(edges))
     for start, rows in table.parts():
         arrays = weight, counts, sizes.astype(float), edges, lows, highs, n_rows
-        if not run(kernels.Tally(rows, labels.codes, weights.values, start, *arrays, gaps), n_jobs):
-            table.check_cells(start, gaps)
-            i, j, value = next(table.find(lambda x: np.abs(x) >= kernels.LARGEST_BINNED, start))
+        if not run(compiled.Tally(rows, labels.codes, weights.values, start, *arrays, skips_missing), n_jobs):
+            table.check_cells(start, skips_missing)
+            i, j, value = next(table.find(lambda x: np.abs(x) >= compiled.LARGEST_BINNED, start))
             raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")
     if weights.values is None:
         n_rows = np.einsum("bk->b", counts)
     return weight, BinTable.of_sizes(sizes, lows, highs, n_rows, counts)
 
 
-def _count_between(batch: Batch, edge_sets: list[Array], gaps: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
+def _count_between(
+    batch: Batch, edge_sets: list[Array], skips_missing: bool, n_jobs: int | None
+) -> tuple[Array, BinTable]:
     """Return the classes' weights, and the pieces that have rows. Each set is columns x edges, padded with infinity."""
     edges = np.hstack([np.full((batch.table.n_cols, 1), -np.inf), *edge_sets])
     if len(edge_sets) > 1:
         edges.sort()
     is_used = edges < np.inf
     is_used[:, 1:] &= edges[:, 1:] > edges[:, :-1]
-    weight, counted = _count(batch, is_used.sum(axis=1), edges[is_used], gaps, n_jobs)
+    weight, counted = _count(batch, is_used.sum(axis=1), edges[is_used], skips_missing, n_jobs)
     kept = np.flatnonzero(counted.lows < np.inf)
     highs, counts = np.nextafter(counted.highs[kept], np.inf), counted.counts.take(kept, axis=0)
     return weight, BinTable(kept.searchsorted(counted.starts), counted.lows[kept], highs, counted.rows[kept], counts)
@@ -106,10 +108,10 @@ def _rank_edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
     values = np.array(rows.T, order="C")
     if weights is None:
         values.sort()
-        return kernels.first_edges(values, np.ones(values.shape), sampled)
+        return compiled.first_edges(values, np.ones(values.shape), sampled)
     values[:, weights == 0] = np.nan
     order = values.argsort()
-    return kernels.first_edges(np.take_along_axis(values, order, 1), weights[order], sampled)
+    return compiled.first_edges(np.take_along_axis(values, order, 1), weights[order], sampled)
 
 
 def _class_edges(values: Array, batch: Batch, is_chosen: Array, most: int) -> Array:
@@ -134,7 +136,7 @@ def _has_several_values(pieces: BinTable) -> Array:
 
 def _find_crowded_classes(pieces: BinTable, per_weight: Array) -> Array:
     """Return columns x classes: whether one piece of several values holds too much of the class."""
-    most = np.maximum(kernels.CROWDED_SHARE * pieces.sum_by_column(pieces.counts), kernels.CROWD_ROWS / per_weight)
+    most = np.maximum(compiled.CROWDED_SHARE * pieces.sum_by_column(pieces.counts), compiled.CROWD_ROWS / per_weight)
     places, classes = np.nonzero(pieces.counts > most.min(axis=0))  # This rules out most cells at little cost.
     columns = pieces.starts.searchsorted(places, side="right") - 1
     is_crowded = (pieces.counts[places, classes] > most[columns, classes]) & _has_several_values(pieces)[places]

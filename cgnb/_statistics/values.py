@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import Statistics, widened
@@ -34,13 +34,13 @@ class ValueCounts(Statistics):
     """Each column's counts by exact value. A rare value waits in memory for more rows, and is never stored."""
 
     weight: Array
-    tables: tuple[kernels.ValueTable, ...]
+    tables: tuple[compiled.ValueTable, ...]
 
     @classmethod
     def empty(cls, weight: Array, n_columns: int) -> Self:
         """Return the statistics of rows with that weight, in which every value was missing."""
         most_values = _most_values(len(weight), n_columns)
-        tables = tuple(kernels.ValueTable(len(weight), most_values) for _ in range(n_columns))
+        tables = tuple(compiled.ValueTable(len(weight), most_values) for _ in range(n_columns))
         return cls(weight, tables)
 
     @classmethod
@@ -54,9 +54,9 @@ class ValueCounts(Statistics):
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
         """Return the counts of some of its own rows at the values that are `names`."""
         n_classes = len(batch.labels.classes)
-        tables = [kernels.ValueTable(n_classes, 1)] * len(self.tables)
+        tables = [compiled.ValueTable(n_classes, 1)] * len(self.tables)
         for j, values in self.names.items():
-            tables[j] = kernels.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
+            tables[j] = compiled.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
         counts = type(self)(np.zeros(n_classes), tuple(tables))
         if self.names:
             counts.count(batch, tuple(table if table.size else None for table in tables), False, n_jobs)
@@ -65,44 +65,44 @@ class ValueCounts(Statistics):
         return counts
 
     def count(
-        self, batch: Batch, tables: tuple[kernels.ValueTable | None, ...], is_new: bool, n_jobs: int | None
+        self, batch: Batch, tables: tuple[compiled.ValueTable | None, ...], is_new: bool, n_jobs: int | None
     ) -> None:
         """Add a batch to those of its tables, in place. Only rows that are new add values."""
         codes, weights = batch.labels.codes, batch.weights.values
         for start, rows in batch.table.parts():
-            run(kernels.ValueCounting(rows, codes, weights, start, self.weight, np.zeros(0), tables, is_new), n_jobs)
+            run(compiled.ValueCounting(rows, codes, weights, start, self.weight, np.zeros(0), tables, is_new), n_jobs)
 
     def common_values(self, j: int) -> CommonValues:
         """Return the values of column j that may vote and be stored."""
         values, counts = self.tables[j].arrays()
-        common = np.flatnonzero(counts[:, 1] @ np.ones(len(self.weight)) >= kernels.LEAST_VALUE_ROWS)
+        common = np.flatnonzero(counts[:, 1] @ np.ones(len(self.weight)) >= compiled.LEAST_VALUE_ROWS)
         common = common[np.argsort(values[common])]
         return CommonValues(values[common], counts[common])
 
-    @kernels.lazy
+    @compiled.lazy
     def names(self) -> dict[int, Array]:
         """Return the common values of each column that has many, if they say things that their neighbours do not."""
         sizes = [table.size for table in self.tables]
-        commons = {j: self.common_values(j) for j, size in enumerate(sizes) if size >= kernels.LEAST_NAMED_VALUES}
+        commons = {j: self.common_values(j) for j, size in enumerate(sizes) if size >= compiled.LEAST_NAMED_VALUES}
         return {
             j: values
             for j, (values, counts) in commons.items()
-            if len(values) >= kernels.LEAST_NAMED_VALUES and _neighbours_differ(counts[:, 1])
+            if len(values) >= compiled.LEAST_NAMED_VALUES and _neighbours_differ(counts[:, 1])
         }
 
     def copy_table(
-        self, table: kernels.ValueTable, places: list[int], n_classes: int, factor: float = 1
-    ) -> kernels.ValueTable:
+        self, table: compiled.ValueTable, places: list[int], n_classes: int, factor: float = 1
+    ) -> compiled.ValueTable:
         """Return a new table, in which class c is class places[c] and has its weights times the factor."""
         most_values = max(_most_values(n_classes, len(self.tables)), table.size)
-        return kernels.ValueTable(n_classes, most_values).add(table, places, factor)
+        return compiled.ValueTable(n_classes, most_values).add(table, places, factor)
 
-    def copy_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[kernels.ValueTable, ...]:
+    def copy_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[compiled.ValueTable, ...]:
         """Return `copy_table` of each. Columns that share a table, as the empty ones of folds do, share its copy."""
         copies = {table: self.copy_table(table, places, n_classes, factor) for table in set(self.tables)}
         return tuple(copies[table] for table in self.tables)
 
-    def add_tables(self, other: Self, places: list[int], factor: float) -> tuple[kernels.ValueTable, ...]:
+    def add_tables(self, other: Self, places: list[int], factor: float) -> tuple[compiled.ValueTable, ...]:
         """Return the tables with the other's rows added, or with a factor of -1 taken out."""
         same = list(range(len(self.weight)))
         return tuple(
@@ -142,7 +142,7 @@ class ValueCounts(Statistics):
 
     def keeping_values(self, is_kept: Array) -> Self:
         """Return the statistics with the values of only those columns."""
-        nothing = kernels.ValueTable(len(self.weight), 1)
+        nothing = compiled.ValueTable(len(self.weight), 1)
         pairs = zip(self.tables, is_kept.tolist(), strict=True)
         return replace(self, tables=tuple(table if keeps else nothing for table, keeps in pairs))
 
@@ -162,7 +162,7 @@ class ValueCounts(Statistics):
             values = state.floats(f"{j}.values", (None,), signed=True)
             state.require(bool((values[:-1] < values[1:]).all()), "exact values that do not ascend")
             stored = state.floats(f"{j}.counts", (len(values), 2, n_classes))
-            tables[j] = kernels.table_of(values, stored, tables[j].most_values)
+            tables[j] = compiled.table_of(values, stored, tables[j].most_values)
         return replace(counts, tables=tuple(tables))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, check_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import Statistics, widened
 from .counts import Counts
@@ -31,7 +31,7 @@ class WordCounts(Statistics):
         table, labels, weights = batch
         codes, n_classes, words, counts = labels.codes.array(), len(labels.classes), [], []
         for j in range(table.n_cols):
-            column, vocabulary = table.words(j), kernels.Vocabulary()
+            column, vocabulary = table.words(j), compiled.Vocabulary()
             numbers = vocabulary.add(column.keys)
             _check_size(n_classes, vocabulary.size)
             order = np.argsort(keys := vocabulary.keys())

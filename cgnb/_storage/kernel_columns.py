@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from .._data.checks import number
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .state import State
 
 
@@ -18,7 +18,7 @@ def migrate_kernel_columns(state: State) -> None:
             continue
         heaviest = number("heaviest", section.value("heaviest", float), 1)
         typical = number("typical_weight", state.value("typical_weight", float))
-        weight, row_weight = section.floats("weight", (None,)), kernels.row_weight_of(typical)
+        weight, row_weight = section.floats("weight", (None,)), compiled.row_weight_of(typical)
         # Format 3 counted no rows. Too few would only make later bins coarser, so the estimate errs that way.
         with np.errstate(over="ignore"):
             rows = section.floats("counts", (None, len(weight))).sum(axis=1) / max(

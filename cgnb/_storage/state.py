@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.checks import Array, floats
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 
 FORMAT = 4
 
@@ -70,7 +70,7 @@ class State:
         if not fits or array.dtype.kind != "f" or array.itemsize != 8:
             raise ValueError(f"it has the wrong shape or type for {self.prefix + name!r}")
         array = array.astype(float, order="C")
-        if kernels.all_finite(array, signed):
+        if compiled.all_finite(array, signed):
             return array
         return floats(self.prefix + name, array, len(shape), signed)  # names the cell
 

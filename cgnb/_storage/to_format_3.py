@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from .._data.categories import Categories
 from .._data.checks import Array, check_size, number
-from .._data.levels import Levels
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .state import State
 
 # The sections of a mixed model in formats 1 and 2, each over all its columns, and where each kind's share goes.
@@ -91,9 +91,9 @@ def _migrate_table(state: State) -> None:
     state.require(all(type(spec) is dict and spec.keys() == fields for spec in specs), "an invalid column")
     stated = dict(state.value("settings", dict).get("kinds") or ())
     declared = [(names[j : j + 1] or [j])[0] in stated or (j in stated and j not in names) for j in range(len(specs))]
-    levels = _joined_twins(state.section("categories"), [spec["levels"] for spec in specs])
+    categories = _joined_twins(state.section("categories"), [spec["levels"] for spec in specs])
     encodings = [
-        {"kind": spec["kind"], "declared": declared[j], "levels": levels[j], "exact": spec["kind"] == "categorical"}
+        {"kind": spec["kind"], "declared": declared[j], "levels": categories[j], "exact": spec["kind"] == "categorical"}
         for j, spec in enumerate(specs)
     ]
     state.put("encodings", encodings)
@@ -129,12 +129,12 @@ def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -
                 new.put(name, old.array(name)[..., kept])
 
 
-def _joined_twins(state: State, levels: list[list]) -> list[list]:
-    """Format 1 kept 10 and "10" apart. They are one level, with the counts of both."""
+def _joined_twins(state: State, categories: list[list]) -> list[list]:
+    """Format 1 kept 10 and "10" apart. They are one category, with the counts of both."""
     sizes, joined, runs = _sizes(state, "category_counts"), [], []
-    state.require(sizes.tolist() == list(map(len, levels)), "levels that do not match the counts")
-    for old, twins in zip(levels, np.split(state.array("category_counts"), np.cumsum(sizes)[:-1], 1), strict=True):
-        new = Levels().merge(old, exact=True)
+    state.require(sizes.tolist() == list(map(len, categories)), "categories that do not match the counts")
+    for old, twins in zip(categories, np.split(state.array("category_counts"), np.cumsum(sizes)[:-1], 1), strict=True):
+        new = Categories().merge(old, exact=True)
         counts = np.zeros((len(new), len(twins)))
         np.add.at(counts, np.array(list(map(new.match, old)), np.intp), twins.T)
         joined.append(list(new))
@@ -190,7 +190,7 @@ def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array,
     counts = np.ascontiguousarray(np.add.reduceat(counts, firsts))
     pieces = SimpleNamespace(lows=lows, highs=np.nextafter(lows, np.inf), rows=counts.sum(axis=1) / row, counts=counts)
     pieces.starts, pieces.sizes = [0, len(lows)], np.array([len(lows)])
-    [(lows, highs, _, counts)] = kernels.draw_bins(pieces, counts.sum(axis=0), np.full(counts.shape[1], 1 / row))
+    [(lows, highs, _, counts)] = compiled.draw_bins(pieces, counts.sum(axis=0), np.full(counts.shape[1], 1 / row))
     return len(lows), lows, highs, counts
 
 
@@ -275,9 +275,9 @@ def _positions_by_rank(centres: Array, totals: Array, row: float) -> Array:
     rungs = ranks[1:-1].searchsorted(middles)
     within = np.minimum((middles - ranks[rungs]) * (1 / np.maximum(np.diff(ranks), TINY))[rungs], 1)
     at = np.pad(centres, 4, "edge")
-    gaps, around = np.diff(centres), (centres[:-1] - at[:-9]) + (at[9:] - centres[1:])
+    skips_missing, around = np.diff(centres), (centres[:-1] - at[:-9]) + (at[9:] - centres[1:])
     with np.errstate(over="ignore"):
-        added = np.r_[0, np.clip(2.75 * (gaps - around) / np.maximum(around, TINY), 0, 11)].cumsum()
+        added = np.r_[0, np.clip(2.75 * (skips_missing - around) / np.maximum(around, TINY), 0, 11)].cumsum()
     return 10 + rungs - rungs[0] + within + 128 / max(added[-1], 128) * added
 
 

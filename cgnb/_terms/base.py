@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .transforms import IDENTITY, Transform
 
 CURVE_POINTS = 129  # for each class, in a picture
@@ -19,7 +19,7 @@ class Context(NamedTuple):
 
     class_weights: Array  # positive for the classes that take part; a term's values for the others mean nothing
     n_features: int
-    gaps: bool = False  # whether NaN is a gap, or an error
+    skips_missing: bool = False  # whether NaN is a missing value, or an error
     sparse: bool = False
     joint: bool = False  # keep what is the same in every class
     votes: bool = False  # keep each column's constants apart
@@ -29,7 +29,7 @@ class Context(NamedTuple):
 class Link(NamedTuple):
     """Softens a term. With g for the best class's score less this class's, it gives -g, or -2 log(1 + g)."""
 
-    largest_gap: float  # g stops here
+    largest_shortfall: float  # g stops here
     logarithmic: bool
 
 
@@ -44,10 +44,10 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Term:
-    """Each class's log-likelihood of some columns, as plain data with no prior in it. A gap adds nothing.
+    """Each class's log-likelihood of some columns, as plain data with no prior in it. A missing value adds nothing.
 
     Most terms are a sum over their columns, and each column may have its own weight. A term with a `link` is instead
-    one vote, called `name`: its class scores pass through the link before the weight, and a gap stands at the origin.
+    one vote, called `name`: its class scores pass through the link before the weight, and a missing value stands at the origin.
     """
 
     columns: Array  # their places in a row
@@ -57,7 +57,7 @@ class Term:
     link: Link | None = None
     is_second_vote: bool = False  # whether it adds to its columns' own votes, with weights of its own
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         """The form's scorer. `weight` is folded into it, unless it follows a link."""
         raise NotImplementedError
 
@@ -82,7 +82,7 @@ class Term:
         return replace(self, weight=self.weight * factor)
 
     def marginal(self, known: list[int]) -> Self | None:
-        """The term for rows that hold only the `known` columns, and then one gap. None if it reads none of them."""
+        """The term for rows that hold only the `known` columns, and then one missing value. None if it reads none of them."""
         places = np.full(len(self.columns), len(known))
         for place, column in enumerate(known):
             places[self.columns == column] = place

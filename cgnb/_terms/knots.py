@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import Context, Outline
 from .lookup import Lookup
@@ -28,11 +28,11 @@ class KnotLookup(Lookup):
     masses: tuple[Array, ...] = ()  # of the interval that each knot starts; by default 1
     is_density: bool = True  # if not, a joint score has only the entries, and does not fall away from the knots
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         knots = np.concatenate(self.knots)
         masses = np.concatenate(self.masses) if self.masses else np.ones(len(knots))
         context = context._replace(joint=context.joint and self.is_density)
-        return kernels.KnotTerm(self, context, *self.stacked(), knots, masses, self.origins, self.steps)
+        return compiled.KnotTerm(self, context, *self.stacked(), knots, masses, self.origins, self.steps)
 
     @classmethod
     def restore(cls, state: State, columns: Array, n_classes: int) -> Self:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, around, times_weight
 
 
@@ -25,14 +25,14 @@ class Linear(Term):
     constants: Array | None = None  # of each class: only in a term that has no votes, or a link
     moments: tuple[Array, Array] | None = None  # the raw values' means and deviations, which say what to draw
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         weight, n_classes = self.folded_weight, len(self.slopes)
         constants = np.zeros(n_classes) if self.constants is None else self.constants * weight
         intercepts = None if self.intercepts is None else times_weight(self.intercepts.T, weight)
-        if intercepts is not None and not (context.gaps or context.votes):
+        if intercepts is not None and not (context.skips_missing or context.votes):
             constants, intercepts = constants + np.ascontiguousarray(intercepts.T).sum(axis=1), None
         origins = np.zeros(len(self.columns)) if self.origins is None else np.ascontiguousarray(self.origins)
-        return kernels.LinearTerm(self, context, times_weight(self.slopes.T, weight), intercepts, origins, constants)
+        return compiled.LinearTerm(self, context, times_weight(self.slopes.T, weight), intercepts, origins, constants)
 
     def select(self, positions: list[int]) -> Self:
         return replace(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Term
 
 
@@ -12,8 +12,8 @@ from .base import Context, Term
 class Live(Term):
     """It scores one row straight from a draft's statistics, as the term that they would build does."""
 
-    form: type[kernels.LiveTerm]
+    form: type[compiled.LiveTerm]
     arguments: tuple[object, ...]  # the statistics that it changes, and then the form's parameters
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         return self.form(self, context, *self.arguments)

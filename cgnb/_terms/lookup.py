@@ -1,4 +1,4 @@
-"""The lookup form: a table's row, chosen by a level."""
+"""The lookup form: a table's row, chosen by a category."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, times_weight
 
 
@@ -29,11 +29,11 @@ class Lookup(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LevelLookup(Lookup):
+class CategoryLookup(Lookup):
     """A cell is the number of its entry, once any fraction is dropped. A finite cell that has none adds nothing."""
 
-    def compile(self, context: Context) -> kernels.Term:
-        return kernels.LevelTerm(self, context, *self.stacked())
+    def compile(self, context: Context) -> compiled.Term:
+        return compiled.CategoryTerm(self, context, *self.stacked())
 
     def outline(self, class_weights: Array) -> Outline:
         return Outline(np.arange(len(self.tables[0])), "probability", bars=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Term
 
 
@@ -27,8 +27,8 @@ class Mixture(Term):
     covariances: Array
     temperature: float
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         # A link measures from the best class, which must have rows.
         possible = np.where(context.class_weights > 0, 0, -np.inf)
         clusters = self.sizes.astype(float), self.log_shares, self.means, self.covariances
-        return kernels.MixtureTerm(self, context, *clusters, 1 / self.temperature, possible)
+        return compiled.MixtureTerm(self, context, *clusters, 1 / self.temperature, possible)

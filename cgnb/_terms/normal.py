@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, around
 
 
@@ -22,10 +22,10 @@ class Normal(Term):
     means: Array  # classes x columns
     variances: Array
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         means, variances = np.ascontiguousarray(self.means), np.ascontiguousarray(self.variances)
-        dense = kernels.NormalTerm(self, context, means, variances, self.folded_weight)
-        return kernels.SparseNormalTerm(self, context, dense) if context.sparse else dense
+        dense = compiled.NormalTerm(self, context, means, variances, self.folded_weight)
+        return compiled.SparseNormalTerm(self, context, dense) if context.sparse else dense
 
     def select(self, positions: list[int]) -> Self:
         return replace(self, means=self.means[:, positions], variances=self.variances[:, positions])

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context, Term
 from .whitening import LowRank, Whitener, whiten
 
@@ -25,7 +25,7 @@ class Quadratic(Term):
     constants: Array  # of each class
     covariances: Array | LowRank  # what the factors whiten; a marginal is taken from these
     tolerance: float
-    origins: Array | None = None  # where a gap stands
+    origins: Array | None = None  # where a missing value stands
 
     @classmethod
     def of_normals(
@@ -59,11 +59,11 @@ class Quadratic(Term):
             tolerance=tolerance,
         )
 
-    def compile(self, context: Context) -> kernels.Term:
+    def compile(self, context: Context) -> compiled.Term:
         weight, means = self.folded_weight, np.where(context.class_weights[:, None] > 0, self.means, 0)
         origins = np.full(len(self.columns), np.nan) if self.origins is None else np.ascontiguousarray(self.origins)
         factors = np.ascontiguousarray(self.factors * np.sqrt(np.abs(weight) / 2))
-        return kernels.QuadraticTerm(
+        return compiled.QuadraticTerm(
             self, context, np.ascontiguousarray(means), factors, self.constants * weight, origins, weight < 0
         )
 

@@ -21,7 +21,7 @@ DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "hour": _FINITE,
     "weekday": _FINITE,
     "month": _FINITE,
-    "gap": ("numbers", lambda x: x == x),
+    "is_missing": ("numbers", lambda x: x == x),
     "share": ("numbers from 0 to 1", lambda x: (x > -sys.float_info.min) & (x <= 1)),
     "flag": ("bools, or 0 and 1", lambda x: (x == 0) | (x == 1)),
     "count": ("whole numbers from 0 to 2^53", lambda x: (x >= 0) & (x <= 2**53) & (x == np.floor(x))),
@@ -35,7 +35,7 @@ class Transform(NamedTuple):
     - "box-cox": (exp(p z) - 1) / p, where z = log x - centre; z itself if p is 0
     - "threshold": 1 above p, and otherwise 0
     - "hour", "weekday", "month": of x seconds since 1970, from 0 for midnight, for Monday and for January
-    - "gap": 1 for a gap, and otherwise 0
+    - "is_missing": 1 for a missing value, and otherwise 0
     - any other: x, once it is within the domain
 
     src/score/term.pyx does the same in prediction.
@@ -54,7 +54,7 @@ class Transform(NamedTuple):
         return DOMAINS[self.name][1](x)
 
     def apply(self, x: Array) -> Array:
-        """For values that it allows, and gaps."""
+        """For values that it allows, and missing values."""
         if self.name == "threshold":
             return np.where(np.isnan(x), np.nan, x > self.parameter)
         if self.name in ("hour", "weekday"):
@@ -62,7 +62,7 @@ class Transform(NamedTuple):
             return steps - period * np.floor(steps / period)
         if self.name == "month":
             return month_of(x)
-        if self.name == "gap":
+        if self.name == "is_missing":
             return np.isnan(x).astype(float)
         if self.name == "box-cox":
             return box_cox(np.log(x, dtype=float) - self.centre, self.parameter)
@@ -83,7 +83,7 @@ class Transform(NamedTuple):
 
 
 IDENTITY, LOG, SHARE, FLAG, COUNT = map(Transform, ("identity", "log", "share", "flag", "count"))
-HOUR, WEEKDAY, MONTH, GAP = map(Transform, ("hour", "weekday", "month", "gap"))
+HOUR, WEEKDAY, MONTH, IS_MISSING = map(Transform, ("hour", "weekday", "month", "is_missing"))
 
 
 def month_of(seconds: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .base import Context
 from .lookup import Lookup
 
@@ -20,9 +20,9 @@ class ValueLookup(Lookup):
     values: tuple[Array, ...]  # ascending, and at least one for each column
     totals: tuple[Array, ...]  # the weight of each value's training rows
 
-    def compile(self, context: Context) -> kernels.Term:
-        indexes = tuple(kernels.table_of(values, np.zeros((len(values), 2, 1)), 1) for values in self.values)
-        return kernels.ValueTerm(self, context, *self.stacked(), indexes)
+    def compile(self, context: Context) -> compiled.Term:
+        indexes = tuple(compiled.table_of(values, np.zeros((len(values), 2, 1)), 1) for values in self.values)
+        return compiled.ValueTerm(self, context, *self.stacked(), indexes)
 
     def select(self, positions: list[int]) -> Self:
         values, totals = (tuple(each[j] for j in positions) for each in (self.values, self.totals))

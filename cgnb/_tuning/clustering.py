@@ -18,7 +18,7 @@ from .._data.checks import Array
 from .._families.mixtures import Mixtures
 from .._model.model import Part
 from .._model.sample import choose_balanced, sample_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._statistics.clusters import NOWHERE, Clusters, Coordinates
 from .._statistics.row_counts import LEAST_ROWS
@@ -63,9 +63,9 @@ def find_clusters(
     numbers, codes = table.take(rows[kept]).dense(0, len(kept))[order], codes[rows[kept]][order]
 
     counts = np.bincount(codes, minlength=n_classes)
-    sizes = np.minimum(np.sqrt(counts).astype(int), counts // ROWS_PER_CENTRE).clip(1, kernels.N_CLUSTERS)
+    sizes = np.minimum(np.sqrt(counts).astype(int), counts // ROWS_PER_CENTRE).clip(1, compiled.N_CLUSTERS)
     affordable = math.isqrt(MOST_SUMS // (n_classes * min(sizes.max(), FEW_CLUSTERS)))
-    most = max(min(kernels.N_COORDINATES, len(codes) // 2, affordable), 1)
+    most = max(min(compiled.N_COORDINATES, len(codes) // 2, affordable), 1)
     coordinates = _choose_coordinates(numbers, has_categories, codes, most)
     if coordinates is None:
         return None
@@ -90,7 +90,7 @@ def _find_centres(points: Array, codes: Array, sizes: Array, n_jobs: int | None)
 
     def sum_by_cluster() -> Array:
         sums = np.zeros((*used.shape, 1, 1 + points.shape[1]))
-        run(kernels.Gathering(points, codes, np.ones(len(points)), centres(), sums), n_jobs)
+        run(compiled.Gathering(points, codes, np.ones(len(points)), centres(), sums), n_jobs)
         return sums[:, :, 0]
 
     for step in range(N_STEPS):
@@ -116,7 +116,7 @@ def _choose_coordinates(numbers: Array, has_categories: list[bool], codes: Array
     candidates = _list_candidates(numbers, has_categories)
     if candidates is None:
         return None
-    n_candidates, most_at_once = len(candidates.sources), kernels.N_COORDINATES
+    n_candidates, most_at_once = len(candidates.sources), compiled.N_COORDINATES
     runs = (candidates.select(slice(start, start + most_at_once)) for start in range(0, n_candidates, most_at_once))
     octiles = np.hstack([_octiles(run.points(numbers)) for run in runs])
     by_class = np.split(octiles, np.flatnonzero(np.diff(codes)) + 1)
@@ -145,13 +145,13 @@ def _list_candidates(numbers: Array, has_categories: list[bool]) -> Coordinates 
     """Return every coordinate that the columns could give, or None if there is none."""
     # The knots lie at even steps of the normal score, so that the tails get as many as the middle.
     reach = NORMAL.inv_cdf(min(LEAST_ROWS / len(numbers), 0.5))
-    shares = np.array([NORMAL.cdf(z) for z in np.linspace(reach, -reach, kernels.N_KNOTS - 1)])
+    shares = np.array([NORMAL.cdf(z) for z in np.linspace(reach, -reach, compiled.N_KNOTS - 1)])
     sources, curves = [], []
     for j, column in enumerate(np.sort(numbers.T)):
         observed = column[: np.searchsorted(column, np.nan)]
         for curve in _category_marks(observed, len(column)) if has_categories[j] else _normal_scores(observed, shares):
             sources.append(j)
-            curves.append(curve[:, np.minimum(np.arange(kernels.N_KNOTS), curve.shape[1] - 1)])
+            curves.append(curve[:, np.minimum(np.arange(compiled.N_KNOTS), curve.shape[1] - 1)])
     return Coordinates(np.array(sources), *np.stack(curves, axis=1).copy()) if curves else None
 
 
@@ -177,7 +177,7 @@ def _normal_scores(ascending: Array, shares: Array) -> Iterator[Array]:
     for edge in sorted({*starts.tolist(), *stops[stops - starts >= LEAST_ROWS].tolist()}):  # Ties are never split.
         if edges[-1] + LEAST_ROWS <= edge <= n - LEAST_ROWS:
             edges.append(edge)
-    while len(edges) > kernels.N_KNOTS:
+    while len(edges) > compiled.N_KNOTS:
         del edges[1 + int(np.argmin(np.subtract([*edges[2:], n], edges[:-1])))]
     if len(edges) < 2:
         return

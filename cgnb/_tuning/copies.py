@@ -13,7 +13,7 @@ from .._data.checks import Array
 from .._data.tables import SparseTable, Table
 from .._data.words import Words
 from .._encoding.coded import CodedRows, CodedTable
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 
 N_INSPECTED_RUNS, RUN_ROWS = 8, 256  # So many runs of so many rows are enough to show how varied each column is.
@@ -36,7 +36,7 @@ def find_originals(numbers: Table, codes: Array, rows: Array, n_jobs: int | None
     ascending = np.sort(hashes)  # Where no row repeats, this shows it sooner than a hash table does.
     if (ascending[1:] != ascending[:-1]).all():
         return positions
-    originals = kernels.first_equal(hashes)
+    originals = compiled.first_equal(hashes)
     firsts = np.flatnonzero(originals == positions)
     if len(firsts) < FEW_ROWS:
         return positions
@@ -57,7 +57,7 @@ def hash_rows(numbers: Table, n_jobs: int | None) -> Array:
         hashes += _hash_texts(numbers.words(j)) * factors[j]
         factors[j] = 0  # Such a column's numbers only count the rows.
     for start, rows in numbers.parts():
-        run(kernels.RowHashing(rows, factors, hashes[start : start + rows.n_rows]), n_jobs)
+        run(compiled.RowHashing(rows, factors, hashes[start : start + rows.n_rows]), n_jobs)
     return hashes
 
 

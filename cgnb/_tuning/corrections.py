@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.checks import Array
-from .._families.kernel import Kernel
+from .._families.kernel import KernelDensity
 from .._model.corrections import Corrections
 from .._model.model import Model
 from .votes import Votes
@@ -43,7 +43,7 @@ def fit_corrections(
         scaled = basis * np.sqrt(weights * proba[k] * (1 - proba[k]), dtype=basis.dtype)
         slope = basis @ (weights * ((truth == k) - proba[k])).astype(basis.dtype)
         steps[:, k] = np.linalg.solve(scaled @ scaled.T + RIDGE * np.eye(len(basis)), slope)
-    # Each class's step assumed that the others stand still. With two classes, both would close the same gap.
+    # Each class's step assumed that the others stand still. With two classes, both would close the same missing value.
     scores = np.round(steps * (1 - 1 / n_classes) / STEP).reshape(len(knots), 3, n_classes) * STEP
     matters = np.ptp(scores, axis=2).max(axis=1) >= LEAST_CHANGE
     if not matters.any():
@@ -54,7 +54,7 @@ def fit_corrections(
 def _choose_knots(model: Model, is_clock: Array | None) -> dict[int, Array]:
     """Return three knots for each kernel column that is no clock. They come from its bins, and so show no row."""
     knots = {}
-    for family in (each for each in model.families if isinstance(each, Kernel)):
+    for family in (each for each in model.families if isinstance(each, KernelDensity)):
         for position, j in enumerate(family.columns.tolist()):
             middles, totals = family.statistics.knots(position), family.statistics.bins(position)[2].sum(axis=1)
             if not totals.any() or (is_clock is not None and is_clock[j]):

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, shown
 from .._data.labels import Classes, Labels
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._statistics.moments import Moments
 
@@ -126,10 +126,10 @@ def training_statistics(
 
 
 def training_moments(
-    batch: Batch, splits: Iterable[Split], gaps: bool, n_jobs: int | None
+    batch: Batch, splits: Iterable[Split], skips_missing: bool, n_jobs: int | None
 ) -> Iterator[tuple[Array, Moments]]:
     most = max(1, FOLD_CELLS // (len(batch.labels.classes) * batch.table.n_cols))
-    return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, gaps, n_jobs), most)
+    return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, skips_missing, n_jobs), most)
 
 
 def _leaving_each_out(
@@ -138,7 +138,7 @@ def _leaving_each_out(
     """In one pass, in which each fold's rows of each class are a class of their own."""
     n_classes = len(batch.labels.classes)
     slots = np.arange((n_folds + 1) * n_classes)
-    codes = kernels.Codes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
+    codes = compiled.LabelCodes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
     apart = summarise(batch._replace(labels=Labels(Classes(slots), codes)))
     before, *each = (
         apart.with_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)

@@ -14,7 +14,7 @@ from .._data.checks import Array
 from .votes import Votes
 
 # The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
-TIE = 4.0  # A useful voter's weight lies about 1/2 from a common level, which is learned too.
+TIE = 4.0  # A useful voter's weight lies about 1/2 from a common category, which is learned too.
 RIDGE = 0.1  # A useful voter's weight stays within about 3 of 1, even if the classes can be separated.
 BIAS_RIDGE = 1.0  # A bias is about 1.
 TEMPERATURE_RIDGE = 4.0  # Spare rows move a factor on the weights, or on the biases, by about 1/2.
@@ -42,7 +42,7 @@ def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None
     ties = TIE * useful + 2 * bar**2 * (1 - useful)  # For a useless voter, a weight of 1 costs bar^2.
     penalty = Penalty(
         stiffness=np.append(ties + RIDGE, zeros + BIAS_RIDGE),
-        level=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
+        category=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
         pull=np.append(RIDGE * useful, zeros),
     )
     problem = Problem(blocks, penalty, learns_biases)
@@ -81,15 +81,15 @@ def fit_temperature(point: Array, spare: Iterable[Votes], n_columns: int, n_term
 
 
 class Penalty(NamedTuple):
-    """It is (sum(stiffness * point^2) - (level . point)^2) / 2 - pull . point. Moving along `level` costs little."""
+    """It is (sum(stiffness * point^2) - (category . point)^2) / 2 - pull . point. Moving along `category` costs little."""
 
     stiffness: Array
-    level: Array
+    category: Array
     pull: Array
 
     def hessian_times(self, direction: Array) -> Array:
         """Return the penalty's Hessian times a direction."""
-        return self.stiffness * direction - self.level * (self.level @ direction)
+        return self.stiffness * direction - self.category * (self.category @ direction)
 
 
 class Problem(NamedTuple):
@@ -141,7 +141,7 @@ class Problem(NamedTuple):
 
         if len(gradient) > DENSE_SIZE:
             return solve_by_conjugate_gradients(hessian_times, -gradient * is_free)
-        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.level, self.penalty.level)
+        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.category, self.penalty.category)
         hessian = sum((votes.hessian(proba) for votes, proba in pairs), hessian)
         step = np.zeros(len(gradient))
         step[is_free] = np.linalg.solve(hessian[is_free][:, is_free], -gradient[is_free])

@@ -19,8 +19,8 @@ from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
 from .._model.model import Model
 from .._model.sample import Sample
-from .._runtime.dispatch import kernels
-from .._runtime.reporting import quiet
+from .._runtime.dispatch import compiled
+from .._runtime.warnings import quiet
 from .._statistics.base import widened
 from .copies import hash_rows
 from .schedule import rows_until_due
@@ -113,12 +113,12 @@ class SamplingDraft(Draft):
     It declines the row with which tuning falls due. That row then takes the general merge, which tunes.
     """
 
-    def __init__(self, before: Model, model: Model, learner: kernels.Learner) -> None:
+    def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
         super().__init__(before, model, learner)
         assert before.calibration is not None
         self.n_changed, self.n_tuned = model.begun_sample.n_changed.copy(), model.begun_sample.n_tuned
         self.room = 0.0  # This many more rows can be taken without asking whether tuning is due.
-        self.has_gap_votes = before.calibration.gap_votes is not None  # They would tell of a forgotten row.
+        self.has_missing_votes = before.calibration.missing_votes is not None  # They would tell of a forgotten row.
         self.held: list[tuple[int, object, object, object]] = []  # Each is a sign, a row, its label and its weight.
         self.lock = Lock()  # It keeps a reader from finishing the draft between learning a row and holding it.
         self.learn_in_place, self.learn = self.learn, self.learn_and_hold
@@ -126,7 +126,7 @@ class SamplingDraft(Draft):
     def learn_and_hold(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
         """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it."""
         k = self.classes.index.get(y) if isinstance(y, Hashable) else None
-        if k is None or (sign < 0 and self.has_gap_votes) or len(self.held) >= MOST_HELD:
+        if k is None or (sign < 0 and self.has_missing_votes) or len(self.held) >= MOST_HELD:
             return False
         with self.lock:
             self.n_changed[k] += 1

@@ -14,10 +14,10 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
-from .._model.gaps import with_gap_votes
+from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
 from .._model.sample import MOST_ROWS, Sample, sample_size
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
@@ -55,8 +55,8 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     if sample is None:
         return model
     if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned) >= 0:
-        return with_gap_votes(model)
-    model, rows = with_gap_votes(model.current), sample.rows
+        return with_missing_votes(model)
+    model, rows = with_missing_votes(model.current), sample.rows
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
         sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))
@@ -96,7 +96,7 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
         weights = rows.weights * rows.masses * (rows.weights @ rows.masses.clip(max=1) / sampled.sum())
         weights = in_proportion(weights, rows.codes, model.weight)
     slots = list(range(len(model.classes)))
-    labels = Labels(model.classes, kernels.Codes(rows.codes, slots, slots))
+    labels = Labels(model.classes, compiled.LabelCodes(rows.codes, slots, slots))
     batch = Batch(rows.table.named(model.encoder.schema.columns), labels, check_weights(weights, len(weights), 1))
     tuned = tune(model, batch, plan, renewal)
     if share >= WHOLE_SHARE and not unsampled and tuned is not model:
@@ -125,4 +125,4 @@ def _with_weights(model: Model, others: Calibration | None, share: float) -> Mod
     # A clock may stand still through the sample, as a month does, so it stays one while earlier rows have a say.
     clocks = [each.is_clock for each in ((others,) if share == 1 else (ours, others)) if each.is_clock is not None]
     blended = blended._replace(is_clock=np.any(clocks, axis=0) if clocks else None)
-    return with_gap_votes(replace(model, calibration=blended))
+    return with_missing_votes(replace(model, calibration=blended))

@@ -12,16 +12,16 @@ from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings
 from .._data.tables import Table
 from .._families.gaussian import Gaussian, Smoothing, smooth
-from .._families.tuned import Search
+from .._families.tuned import SmoothingSearch
 from .._model.model import Model, Part
 from .._model.scoring import scorer_input
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._terms.base import Context
 from .folds import Split, training_moments
 
 HOTTEST = 1024.0
-TEMPERATURES = HOTTEST * 2 ** (-np.arange(kernels.N_TEMPERATURES) / 2)
+TEMPERATURES = HOTTEST * 2 ** (-np.arange(compiled.N_TEMPERATURES) / 2)
 MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
 CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
     {"smoothing": smoothing, "var_smoothing": AUTO if exponent == -9 else float(f"1e{exponent}"), "pooling": pooling}
@@ -60,8 +60,8 @@ class HeldOut(NamedTuple):
         out, pending = np.zeros((len(candidates), len(TEMPERATURES))), np.ones(len(candidates))
         small = len(self.possible) * (self.table.n_cols + 64) <= TOGETHER_CELLS
         if small and self.possible.any() and not self.table.sparse:
-            for first in range(0, len(candidates) - kernels.N_CANDIDATES + 1, kernels.N_CANDIDATES):
-                group = slice(first, first + kernels.N_CANDIDATES)
+            for first in range(0, len(candidates) - compiled.N_CANDIDATES + 1, compiled.N_CANDIDATES):
+                group = slice(first, first + compiled.N_CANDIDATES)
                 pending[group] = self.score_together(candidates[group], out[group])
         for c in np.flatnonzero(pending).tolist():
             out[c] = self.score_alone(candidates[c])
@@ -69,7 +69,7 @@ class HeldOut(NamedTuple):
 
     def score_together(self, candidates: Sequence[Settings], out: Array) -> Array:
         """Fill `out`. Returns 1 for each candidate whose variances or scores are too extreme for this way."""
-        possible, moments, gaps = self.possible, self.model.family.statistics, self.model.encoder.gaps
+        possible, moments, skips_missing = self.possible, self.model.family.statistics, self.model.encoder.skips_missing
         each = [smooth(moments, Smoothing.of(c), self.model.background.row_weight) for c in candidates]
         means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
         counted = self.model.class_weights > 0
@@ -81,25 +81,27 @@ class HeldOut(NamedTuple):
         variances[~usable] = 1
         slopes, logs = -0.5 * usable / variances, np.log(variances)
         constants = (logs[counted].min(axis=0) - logs) / 2 * usable  # relative to the least, which keeps them small
-        starts = np.where(possible[:, None], np.zeros(len(candidates)) if gaps else constants.sum(axis=1), -np.inf)
+        starts = np.where(
+            possible[:, None], np.zeros(len(candidates)) if skips_missing else constants.sum(axis=1), -np.inf
+        )
         [(_, rows)] = self.table.parts()
-        tables = means, slopes, constants if gaps else None, starts
-        job = kernels.NormalLosses(rows, self.truth, self.weights, self.priors, HOTTEST, out, *tables, unsound)
+        tables = means, slopes, constants if skips_missing else None, starts
+        job = compiled.NormalLosses(rows, self.truth, self.weights, self.priors, HOTTEST, out, *tables, unsound)
         run(job, self.n_jobs)
         return unsound
 
     def score_alone(self, candidate: Settings) -> Array:
         """By the candidate's own scorer. One that cannot answer gets the largest loss for every row."""
         model = replace(self.model, settings={**self.model.settings, **candidate})
-        context = Context(model.class_weights, self.table.n_cols, model.encoder.gaps, self.table.sparse)
-        worst, out = np.full(len(TEMPERATURES), kernels.LARGEST_LOSS * self.weight), np.zeros((1, len(TEMPERATURES)))
+        context = Context(model.class_weights, self.table.n_cols, model.encoder.skips_missing, self.table.sparse)
+        worst, out = np.full(len(TEMPERATURES), compiled.LARGEST_LOSS * self.weight), np.zeros((1, len(TEMPERATURES)))
         try:
             terms = [term.compile(context) for term in model.terms]
         except ValueError:  # a variance of 0, or no possible class
             return worst
-        scorer = kernels.Scorer(terms, np.where(self.possible, 0, -np.inf), context)
+        scorer = compiled.Scorer(terms, np.where(self.possible, 0, -np.inf), context)
         [(_, rows)] = scorer_input(model, self.table).parts()
-        job = kernels.ScorerLoss(rows, self.truth, self.weights, self.priors, HOTTEST, out, scorer)
+        job = compiled.ScorerLoss(rows, self.truth, self.weights, self.priors, HOTTEST, out, scorer)
         return out[0] if run(job, self.n_jobs) else worst
 
 
@@ -107,7 +109,7 @@ def searched(model: Model, batch: Batch, splits: Iterable[Split], n_jobs: int | 
     """The model of that batch, given its search."""
     losses = mean_losses(model, CANDIDATES, batch, splits, n_jobs)
     best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
-    return replace(model, given=Search(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)).as_given())
+    return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)).as_given())
 
 
 def mean_losses(
@@ -116,7 +118,7 @@ def mean_losses(
     """Candidates x temperatures: the weighted mean log-loss of all held-out rows."""
     codes, (weights, unit, _) = batch.labels.codes.array(), batch.weights
     losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
-    for held_out, moments in training_moments(batch, splits, model.encoder.gaps, n_jobs):
+    for held_out, moments in training_moments(batch, splits, model.encoder.skips_missing, n_jobs):
         # A row whose class is not among the training rows says nothing about the candidates.
         rows = held_out[(moments.weight[codes[held_out]] > 0) & (True if weights is None else weights[held_out] > 0)]
         if len(rows):

@@ -12,11 +12,11 @@ from .._data.batch import Batch
 from .._data.checks import Array
 from .._encoding.coded import CodedRows
 from .._model.calibration import Calibration
-from .._model.gaps import with_gap_votes
 from .._model.layout import totals_of
+from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
 from .._model.sample import choose_balanced
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .folds import Random
 
@@ -114,7 +114,7 @@ def choose_rows(batch: Batch, rows: Array, most: int, class_weights: Array, rand
         rows = np.sort(random.permutation(rows)[:most])
     own = np.ones(len(rows)) if weights.values is None else weights.values[rows]
     evidence = in_proportion(own, codes[rows], class_weights)
-    return rows, evidence / max(kernels.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
+    return rows, evidence / max(compiled.row_weight_of(weights.typical), evidence.sum() / MOST_EVIDENCE)
 
 
 class FoldVoter:
@@ -122,7 +122,7 @@ class FoldVoter:
 
     def __init__(self, fold: Model, log_priors: Array, is_clock: Array | None, n_jobs: int | None) -> None:
         plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), is_clock=is_clock)
-        self.scorers = with_gap_votes(replace(fold, calibration=plain)).scorers
+        self.scorers = with_missing_votes(replace(fold, calibration=plain)).scorers
         self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings
         self.category_counts = {j: each for j, each in totals_of(fold).items() if encodings[j].kind == "categorical"}
@@ -139,7 +139,7 @@ class FoldVoter:
         for first in range(0, len(truth), at_once):
             part = numbers[first : first + at_once]
             votes = np.empty(len(part) * size, np.float32)
-            run(kernels.HeldOutVoting(voter, kernels.Dense(part), step, LARGEST_MARGIN, votes), self.n_jobs)
+            run(compiled.HeldOutVoting(voter, compiled.Dense(part), step, LARGEST_MARGIN, votes), self.n_jobs)
             for start in range(0, len(part), step):
                 values, block = votes[start * size : (start + step) * size], slice(first + start, first + start + step)
                 yield Votes(values.reshape(*shape, -1), self.log_priors, truth[block], evidence[block])

@@ -21,10 +21,10 @@ from .._encoding.coded import CodedRows
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration
-from .._model.gaps import with_gap_votes
 from .._model.measuring import guides_of, measure_parts
+from .._model.missing_votes import with_missing_votes
 from .._model.model import Model, Part
-from .._runtime.reporting import quiet
+from .._runtime.warnings import quiet
 from .._statistics.bundle import Bundle
 from .._statistics.histograms import BINS
 from .._statistics.row_counts import RowCounts
@@ -78,7 +78,7 @@ def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL)
         held_out = HeldOut(model, rows)
         held_out.vote(splits)
         calibration = held_out.fit_calibration()
-    return with_gap_votes(replace(model, calibration=calibration))
+    return with_missing_votes(replace(model, calibration=calibration))
 
 
 class TuningRows:
@@ -98,7 +98,7 @@ def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model
     """Return the model with the correlations and the mixture that its settings ask for. The folds share the centres."""
     encodings, settings = model.encoder.encodings, model.settings
     numeric = np.flatnonzero([encoding.reads == "numbers" for encoding in encodings])
-    has_categories = np.array([len(encoding.levels) > 0 for encoding in encodings])
+    has_categories = np.array([len(encoding.categories) > 0 for encoding in encodings])
     columns, mixture = np.union1d(numeric, np.flatnonzero(has_categories)), None
     if settings["mixtures"] and len(columns):
         mixture = find_clusters(rows.read(columns), columns, has_categories[columns].tolist(), rows.random, rows.n_jobs)

@@ -18,9 +18,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._data.levels import spelling
+from .._data.categories import spelling
 from .._encoding.encoding import Encoding
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 
 Cell = TypeVar("Cell")
 
@@ -40,10 +40,10 @@ class CategoryTables:
 
     def __init__(self, encoding: Encoding, exported: set[int]) -> None:
         self.encoding, self.exported = encoding, exported
-        self.n_categories = len(encoding.levels)
+        self.n_categories = len(encoding.categories)
         self.missing, self.unseen, self.doubtful = range(self.n_categories, self.n_categories + 3)
         self.matches_loosely = encoding.matches_loosely  # If not, a text matches only as it is spelled.
-        self.has_numbers, self.has_dates = bool(encoding.levels.by_number), bool(encoding.levels.by_date)
+        self.has_numbers, self.has_dates = bool(encoding.categories.by_number), bool(encoding.categories.by_date)
 
     def find_code(self, cell: object) -> int:
         """Return the code that the model gives to a cell of any type."""
@@ -65,12 +65,12 @@ class CategoryTables:
     @cached_property
     def by_spelling(self) -> dict[str, int]:
         """The codes of the categories' own spellings, of the markers of missing values, and of plain numerals."""
-        categories = self.encoding.levels
+        categories = self.encoding.categories
         if not self.matches_loosely:
             return self.tabulate(categories.codes)
         numerals = [spelling(float(x) if abs(x) < LARGEST_EXACT_INTEGER else x) for x in categories.by_number]
         with_points = [f"{numeral}.0" for numeral in numerals]
-        texts = [*categories.codes, *sorted(kernels.MARKERS), *numerals, *with_points]
+        texts = [*categories.codes, *sorted(compiled.MARKERS), *numerals, *with_points]
         if len(self.exported) < self.n_categories:
             return self.tabulate(texts)
         # A numeral that fits several categories is unseen. Listing it keeps a target from taking it for doubtful.
@@ -81,8 +81,8 @@ class CategoryTables:
         """The codes of the categories' case-folded spellings, and of the words for true and false."""
         if not self.matches_loosely:
             return {}
-        texts = self.keep_exported(self.encoding.levels.by_text)
-        return self.tabulate(kernels.TRUTHS) | {_fold(text): code for text, code in texts.items()}
+        texts = self.keep_exported(self.encoding.categories.by_text)
+        return self.tabulate(compiled.TRUTHS) | {_fold(text): code for text, code in texts.items()}
 
     @cached_property
     def foldings(self) -> dict[str, str]:
@@ -101,13 +101,13 @@ class CategoryTables:
     @cached_property
     def by_parsed_number(self) -> dict[float, int]:
         """The codes by the number that a text spells, where a double holds that number."""
-        codes = self.keep_exported(self.encoding.levels.by_number)
+        codes = self.keep_exported(self.encoding.categories.by_number)
         return {float(x): code for x, code in codes.items() if abs(x) < LARGEST_EXACT_INTEGER}
 
     @cached_property
     def by_parsed_date(self) -> dict[float, int]:
         """The codes by the date that a text spells, in seconds since 1970."""
-        return self.keep_exported(self.encoding.levels.by_date)
+        return self.keep_exported(self.encoding.categories.by_date)
 
     # Typed cells
 
@@ -126,13 +126,13 @@ class CategoryTables:
     @cached_property
     def by_date(self) -> dict[float, int]:
         """The codes of typed dates, by their seconds since 1970."""
-        dates = {np.datetime64(int(seconds), "s"): seconds for seconds in self.encoding.levels.by_date}
+        dates = {np.datetime64(int(seconds), "s"): seconds for seconds in self.encoding.categories.by_date}
         return {dates[date]: code for date, code in self.tabulate(dates).items()}
 
     def _list_numbers(self) -> list[Decimal]:
         """Return the numbers that the categories spell, within a double's range. A duration spells its seconds."""
         numbers = []
-        for text in *self.encoding.levels.codes, *map(spelling, self.encoding.levels.by_number):
+        for text in *self.encoding.categories.codes, *map(spelling, self.encoding.categories.by_number):
             with suppress(InvalidOperation):
                 numbers.append(Decimal(text))
         return [number for number in numbers if number.is_finite() and abs(number.adjusted()) < MAX_EXPONENT]

@@ -12,7 +12,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from .._data.checks import shown
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from ._inputs import check_no_nul
 
 Cell: TypeAlias = str | float  # A value is an SQL expression, or a constant.
@@ -27,7 +27,7 @@ DURATION = f"^-?({CLOCK}|[0-9]{{1,6}} days?((,? | [+]){CLOCK})?)$"
 DAY_UNITS = " day ", " days ", " day, ", " days, ", " day +", " days +"  # These may stand before a clock.
 DAY = 24 * 3600
 POSTGRES_EPOCH = 946684800  # PostgreSQL counts from the year 2000, which began this many seconds after 1970.
-CURRENCY_SIGNS = kernels.CURRENCY_SIGNS
+CURRENCY_SIGNS = compiled.CURRENCY_SIGNS
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
 

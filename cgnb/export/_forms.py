@@ -11,11 +11,11 @@ from .._data.checks import Array
 from .._terms.base import Term, times_weight
 from .._terms.knots import KnotLookup
 from .._terms.linear import Linear
-from .._terms.lookup import LevelLookup, Lookup
+from .._terms.lookup import CategoryLookup, Lookup
 from .._terms.mixture import Mixture
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
-from .._terms.transforms import GAP
+from .._terms.transforms import IS_MISSING
 from .._terms.values import ValueLookup
 from ._categories import CategoryTables
 from ._graph import (
@@ -147,7 +147,7 @@ def emit_quadratic(term: Quadratic, sums: Sums) -> None:
 
 
 @emit.register
-def emit_lookup(term: LevelLookup, sums: Sums) -> None:
+def emit_lookup(term: CategoryLookup, sums: Sums) -> None:
     """Add each column's entry for its category. A table may instead go by whether the value is missing."""
     all_tables = weight_tables(term)
     for positions in group_by_input_type(term.columns, sums):
@@ -155,10 +155,12 @@ def emit_lookup(term: LevelLookup, sums: Sums) -> None:
         sizes = np.array([len(table) for table in tables])
         if sums.inputs[columns[0]].tables is not None:
             index = read_categories(columns, sums)
-            if term.transform == GAP:  # Entry 0 is for each category and for an unseen one, and 1 for a missing value.
-                counts = [len(sums.inputs[j].encoding.levels) for j in columns]
+            if (
+                term.transform == IS_MISSING
+            ):  # Entry 0 is for each category and for an unseen one, and 1 for a missing value.
+                counts = [len(sums.inputs[j].encoding.categories) for j in columns]
                 tables = [table[[0] * count + [1, 0]] for table, count in zip(tables, counts, strict=True)]
-        elif term.transform == GAP:
+        elif term.transform == IS_MISSING:
             index = as_index(where(missing(Numbers(columns)), 1, 0))
         else:  # The cells are codes already. One that has no entry is taken as missing.
             x, _ = sums.read(replace(term, columns=columns), sizes)
@@ -229,7 +231,7 @@ def read_coordinates(term: Mixture, sums: Sums) -> Node:
             x, present = sums.read(replace(term, columns=columns[positions]), term.knots[positions, 0])
             part = interpolate(knots, values, x) * (1 if present is None else present)
         else:
-            tables = [tabulate_coordinate(term, p, len(sums.inputs[columns[p]].encoding.levels)) for p in positions]
+            tables = [tabulate_coordinate(term, p, len(sums.inputs[columns[p]].encoding.categories)) for p in positions]
             codes = read_categories(columns[positions], sums)
             part = Take([np.pad(table, (0, SPECIAL_CODES)) for table in tables], codes)
         parts.append(Product(np.eye(len(columns))[None, :, positions], part))
@@ -269,7 +271,7 @@ def apply_link(term: Term, scores: Node, sums: Sums) -> Node:
     assert term.link is not None
     deficit = max_classes(scores) - scores
     sums.require(deficit <= np.inf)
-    deficit = where(deficit < term.link.largest_gap, deficit, term.link.largest_gap)
+    deficit = where(deficit < term.link.largest_shortfall, deficit, term.link.largest_shortfall)
     return log(deficit + 1) * (-2 * term.weight) if term.link.logarithmic else deficit * -term.weight
 
 

@@ -52,7 +52,7 @@ def list_inputs(model: Model) -> list[Input]:
             raise ValueError(
                 f"The column {shown(name)} is free text, which no export can hold. Train with it as 'ignore' in kinds."
             )
-        is_text = encoding.kind == "text" or not all(map(_fits_double, encoding.levels))
+        is_text = encoding.kind == "text" or not all(map(_fits_double, encoding.categories))
         if encoding.kind == "categorical" and j in needed:
             tables = CategoryTables(encoding, needed[j])
             inputs.append(Input(name, encoding, is_text, tables, is_text and tables.matches_loosely))
@@ -66,7 +66,7 @@ def _find_needed_categories(model: Model) -> dict[int, set[int]]:
 
     A mixture knows only a few of a column's commonest categories. A model that refuses unseen categories needs all.
     """
-    sizes = [len(encoding.levels) for encoding in model.encoder.encodings]
+    sizes = [len(encoding.categories) for encoding in model.encoder.encodings]
     needed: dict[int, set[int]] = defaultdict(set)
     if model.encoder.refuses_unseen:
         needed.update({j: set(range(size)) for j, size in enumerate(sizes) if size})

@@ -14,7 +14,7 @@ from decimal import Decimal
 from .._encoding.conventions import MARKS
 from .._encoding.encoding import Encoding
 from .._encoding.units import NO_UNIT, Unit
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from ._categories import LARGEST_EXACT_INTEGER, WHITE_SPACE, CategoryTables
 from ._dialects import CURRENCY_SIGNS, NUMBER_TYPES, Dialect, case_when
 from ._inputs import Input
@@ -43,7 +43,7 @@ def or_refused(value: str, dialect: Dialect) -> str:
 
 def is_missing_text(encoding: Encoding, dialect: Dialect) -> str:
     """Return the test of whether @text is NULL or marks a missing value."""
-    return f"@text IS NULL OR @text IN ({', '.join(map(dialect.string, sorted(encoding.gaps)))})"
+    return f"@text IS NULL OR @text IN ({', '.join(map(dialect.string, sorted(encoding.missing_markers)))})"
 
 
 def read_plain_number(cell: str, dialect: Dialect) -> list[Stage]:
@@ -106,7 +106,7 @@ def parse_number(encoding: Encoding, dialect: Dialect) -> str:
         return value
     if encoding.reads == "numbers":
         return f"coalesce({value}, {dialect.parse_duration('@text')})"
-    truths = {word: int(truth) for word, truth in kernels.TRUTHS.items()}
+    truths = {word: int(truth) for word, truth in compiled.TRUTHS.items()}
     return f"coalesce({value}, {dialect.find_text(dialect.lower('@text'), truths)})"
 
 

@@ -83,7 +83,7 @@ class Sums:
 
     def __init__(self, model: Model, inputs: list[Input], raises_on_overflow: bool, is_sql: bool) -> None:
         self.inputs, self.raises_on_overflow, self.is_sql = inputs, raises_on_overflow, is_sql
-        self.has_weight, self.allows_missing = model.class_weights > 0, model.encoder.gaps
+        self.has_weight, self.allows_missing = model.class_weights > 0, model.encoder.skips_missing
         self.refuses_unseen = model.encoder.refuses_unseen
         self.ranges = model.ranges
         self.scores: list[Node] = []

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import sys
 
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._terms.transforms import Transform
 from ._graph import Node, clip, equal, exp, floor, log, where
 
 LARGEST = sys.float_info.max
-FURTHEST = kernels.LARGEST_BINNED / 2  # A table's kernel column reads infinity as this.
+FURTHEST = compiled.LARGEST_BINNED / 2  # A table's kernel column reads infinity as this.
 MAX_EXPONENT = 700.0  # The exponential overflows past 709.78.
 
 

@@ -11,14 +11,14 @@ from libc.string cimport memcpy
 
 cdef enum:
     CROWDED = -1
-    MOST_LEVELS = 8
+    MAX_TREE_HEIGHT = 8
     LEAST_TREE = 16     # nodes that are read, however few the edges
 
-cdef struct Search:
+cdef struct EdgeSearch:
     const double* edges
     int32_t* guides
     const double* tree  # node i has the children 2 i and 2 i + 1, from 1 on. NULL if there is none
-    int levels
+    int height
     double low, high, middle    # of the edges that count
     double even         # the distance within which runs are about even
     int64_t n_below     # runs below the middle
@@ -32,13 +32,13 @@ cdef inline int64_t bits_of(double x) noexcept nogil:
     return bits
 
 
-cdef inline double held(const Search* search, double x) noexcept nogil:
+cdef inline double held(const EdgeSearch* search, double x) noexcept nogil:
     """Between the outermost edges. NaN is held at the low one."""
     x = x if x > search.low else search.low
     return x if x < search.high else search.high
 
 
-cdef inline int64_t run_of(const Search* search, double x) noexcept nogil:
+cdef inline int64_t run_of(const EdgeSearch* search, double x) noexcept nogil:
     """For a number that is held."""
     cdef double offset = x - search.middle
     cdef int64_t run = <int64_t>(<unsigned long long>(bits_of(fabs(offset) + search.even) - bits_of(search.even))
@@ -46,7 +46,7 @@ cdef inline int64_t run_of(const Search* search, double x) noexcept nogil:
     return search.n_below - 1 - run if offset < 0 else search.n_below + run
 
 
-cdef inline int32_t place_in_run(const Search* search, int64_t run, double x) noexcept nogil:
+cdef inline int32_t place_in_run(const EdgeSearch* search, int64_t run, double x) noexcept nogil:
     cdef int32_t half, place = search.guides[run], n = search.last - search.first + 1
     if place != CROWDED:
         return place + (search.edges[place + 1] <= x) + (search.edges[place + 2] <= x)
@@ -57,15 +57,15 @@ cdef inline int32_t place_in_run(const Search* search, int64_t run, double x) no
     return place
 
 
-cdef inline int32_t place_of(const Search* search, double x) noexcept nogil:
+cdef inline int32_t place_of(const EdgeSearch* search, double x) noexcept nogil:
     """The last edge that is not above x, or else the first."""
     return place_in_run(search, run_of(search, held(search, x)), x)
 
 
-cdef inline Search search_among(const double* edges, int32_t first, int32_t last, double low, double high,
+cdef inline EdgeSearch search_among(const double* edges, int32_t first, int32_t last, double low, double high,
                                 int32_t* guides, Py_ssize_t n_guides) noexcept nogil:
     """The first edge is never read. `low` and `high` are finite, and span the others. There are two guides or more."""
-    cdef Search search = Search(edges, guides, NULL, 0, low, high, 0, 0, 0, 0, first, last)
+    cdef EdgeSearch search = EdgeSearch(edges, guides, NULL, 0, low, high, 0, 0, 0, 0, first, last)
     cdef int32_t start, place = first, quarter = (last - first) // 4
     cdef int64_t run, below, above
     search.middle = held(&search, edges[(first + last + 1) // 2])
@@ -83,15 +83,15 @@ cdef inline Search search_among(const double* edges, int32_t first, int32_t last
     return search
 
 
-cdef inline void plant_tree(Search* search, double* tree) noexcept nogil:
+cdef inline void plant_tree(EdgeSearch* search, double* tree) noexcept nogil:
     """Unless the edges are too many. There is room for LEAST_TREE nodes, and for two for each edge."""
-    cdef Py_ssize_t level, node, place
-    while search.last - search.first >= 1 << search.levels:
-        search.levels += 1
-    if search.levels > MOST_LEVELS:
+    cdef Py_ssize_t depth, node, place
+    while search.last - search.first >= 1 << search.height:
+        search.height += 1
+    if search.height > MAX_TREE_HEIGHT:
         return
-    for level in range(search.levels):
-        for node in range(1 << level):
-            place = search.first + ((2 * node + 1) << (search.levels - 1 - level))
-            tree[(1 << level) + node] = search.edges[place] if place <= search.last else INFINITY
+    for depth in range(search.height):
+        for node in range(1 << depth):
+            place = search.first + ((2 * node + 1) << (search.height - 1 - depth))
+            tree[(1 << depth) + node] = search.edges[place] if place <= search.last else INFINITY
     search.tree = tree

@@ -74,11 +74,11 @@ cdef inline Py_ssize_t count_below(const double* values, Py_ssize_t n, double x)
     return low
 
 
-cdef inline bint acceptable(const double* x, Py_ssize_t n, bint gaps) noexcept nogil:
-    """No infinity, and no NaN unless gaps are allowed."""
+cdef inline bint acceptable(const double* x, Py_ssize_t n, bint skips_missing) noexcept nogil:
+    """No infinity, and no NaN unless missing values are allowed."""
     cdef Py_ssize_t j
     for j in range(n):
-        if not fabs(x[j]) <= DBL_MAX and not (gaps and x[j] != x[j]):
+        if not fabs(x[j]) <= DBL_MAX and not (skips_missing and x[j] != x[j]):
             return False
     return True
 

@@ -10,7 +10,7 @@ from cgnb._runtime.tiles cimport Row
 cdef enum:          # what became of one of the caller's own rows
     UNREAD          # it is left to the Python layer
     KNOWN_ROW
-    NOVEL_ROW       # it can be scored, but learning it would add to the model's levels, kinds or conventions
+    NOVEL_ROW       # it can be scored, but learning it would add to the model's categories, kinds or conventions
 
 
 cdef inline bint read_number(PyObject* cell, double* out) except -1:
@@ -43,7 +43,7 @@ cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil
 @cython.final
 cdef class RowCoder:
     cdef tuple encodings
-    cdef tuple readers      # for each column a Spelling, its levels' codes, or None if it is ignored or free text
+    cdef tuple readers      # for each column a Spelling, its categories' codes, or None if it is ignored or free text
     cdef bint refuse_unseen
 
     cdef int read(self, row, Py_ssize_t width, double* out) except -1

@@ -133,7 +133,7 @@ cdef class RowCoder:
     def __cinit__(self, tuple encodings not None, bint refuse_unseen):
         self.encodings, self.refuse_unseen = encodings, refuse_unseen
         self.readers = tuple([
-            <dict?>each.levels.codes if each.reads == "levels" else None if each.reads in ("nothing", "words")
+            <dict?>each.categories.codes if each.reads == "categories" else None if each.reads in ("nothing", "words")
             else <Spelling?>each.spelling for each in encodings
         ])
 

@@ -97,7 +97,7 @@ cdef class ChunkedColumn:
     cdef double number(self, Py_ssize_t row, convert, Spelling spelling) except? -1
 
     cdef inline Py_ssize_t entry_of(self, const Chunk* chunk, Py_ssize_t item) noexcept nogil:
-        """The dictionary's row that an item picks, or -1. pandas writes a gap as an index out of range."""
+        """The dictionary's row that an item picks, or -1. pandas writes a missing value as an index out of range."""
         cdef const Chunk* entries = self.dictionary.chunks + (chunk - self.chunks)
         cdef int64_t index = load_integer(chunk.items + item * chunk.step, self.size, self.signed_items)
         return entries.start + index if is_valid(chunk, item) and 0 <= index < entries.stop - entries.start else -1

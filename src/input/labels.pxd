@@ -9,7 +9,7 @@ from cgnb._runtime.memory cimport Owner
 
 # Each row's class number, looked up from its key when it is needed and never stored.
 @cython.final
-cdef class Codes(Owner):
+cdef class LabelCodes(Owner):
     cdef readonly Py_ssize_t n_rows, n_classes
     cdef cnp.ndarray keys
     cdef const char* data

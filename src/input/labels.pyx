@@ -19,7 +19,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Codes(Owner):
+cdef class LabelCodes(Owner):
     def __cinit__(self, cnp.ndarray keys not None, list slots not None, list codes not None):
         """A key with the low bits slots[c] belongs to class codes[c]."""
         cdef Py_ssize_t c, slot, code

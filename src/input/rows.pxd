@@ -35,10 +35,10 @@ cdef class Dense(Rows):
 
     # One that crosses n rows in `steps` steps.
     cdef Prefetcher prefetcher(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil
-    # n x width cells, row after row, `pitch` apart: in place if possible, or else in `stage`.
+    # n x width cells, row after row, `stride` apart: in place if possible, or else in `stage`.
     # `stage` holds (n, rounded up) x (width, rounded up) doubles, and GROUP more columns if not row-major.
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                               double* stage, Py_ssize_t* pitch) noexcept nogil
+                               double* stage, Py_ssize_t* stride) noexcept nogil
     # At most TILE x PANEL cells, column after column, TILE apart.
     # So that memory stays busy, `ahead` takes about LOAD_STEPS for each column.
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,

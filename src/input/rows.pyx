@@ -97,37 +97,37 @@ cdef class Dense(Rows):
         return ahead
 
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                               double* stage, Py_ssize_t* pitch) noexcept nogil:
+                               double* stage, Py_ssize_t* stride) noexcept nogil:
         cdef Py_ssize_t i, j, tall = loops.whole_vectors(n)
         if first + tall <= self.safe_rows:
-            pitch[0] = self.down // 8
+            stride[0] = self.down // 8
             return <const double*>self.run(first).data + col
         if self.row_major and self.down == width * self.across.step:
-            pitch[0] = width
+            stride[0] = width
             loops.widen(self.run(first), 0, n * width, stage)
             return stage
-        pitch[0] = loops.whole_vectors(width)
+        stride[0] = loops.whole_vectors(width)
         if self.row_major:
             for i in range(n):
-                loops.widen(self.run(first + i), col, width, stage + i * pitch[0])
+                loops.widen(self.run(first + i), col, width, stage + i * stride[0])
             return stage
         for j in range(ceil_div(width, GROUP)):  # so that each row gets a whole cache line at once
             loops.turn_columns(self.columns + col + j * GROUP, min(<Py_ssize_t>GROUP, width - j * GROUP), self.n_rows,
-                               first, n, stage + tall * pitch[0], stage + j * GROUP, pitch[0])
+                               first, n, stage + tall * stride[0], stage + j * GROUP, stride[0])
         return stage
 
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
         cdef Prefetcher idle = idle_prefetcher()
-        cdef Py_ssize_t j, pitch
+        cdef Py_ssize_t j, stride
         cdef const double* source
         if ahead == NULL:
             ahead = &idle
         if first + max(n, loops.n_lanes) <= self.safe_rows:
             loops.transpose(<const double*>self.run(first).data + col, self.down // 8, n, width, panel, ahead)
         elif self.row_major:
-            source = self.by_rows(first, n, col, width, stage, &pitch)
-            loops.transpose(source, pitch, n, width, panel, ahead)
+            source = self.by_rows(first, n, col, width, stage, &stride)
+            loops.transpose(source, stride, n, width, panel, ahead)
         else:
             for j in range(width):
                 fetch(ahead, LOAD_STEPS)

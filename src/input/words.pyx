@@ -28,7 +28,7 @@ cdef enum:      # what a character is. The table of them is filled as they are m
     UNSPACED
 
 cdef enum:
-    LONGEST_MARKER = 16     # bytes of a text that may stand for a gap
+    LONGEST_MARKER = 16     # bytes of a text that may stand for a missing value
 
 cdef uint64_t FIRST_HASH = 0xCBF29CE484222325, PRIME = 0x100000001B3   # FNV-1a's
 cdef uint8_t[0x110000] ROLES

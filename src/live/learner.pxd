@@ -13,7 +13,7 @@ cdef class LiveTerm(Term):
     cdef cnp.ndarray class_weights
     cdef const double* weight   # of each class, as it stands
     cdef double row_weight      # that counts as one row, as it stands
-    cdef Py_ssize_t pitch       # the width, in whole vectors
+    cdef Py_ssize_t stride       # the width, in whole vectors
     cdef Py_ssize_t size        # of its statistics
 
     # Whether `commit` can follow. Nothing that a score depends on changes.

@@ -25,7 +25,7 @@ cdef enum:
 cdef class LiveTerm(Term):
     def __cinit__(self, term, context, *_):
         self.class_weights, self.weights = context.class_weights, term.column_weights
-        self.weight, self.pitch = doubles(self.class_weights, self.n_classes), loops.whole_vectors(self.width)
+        self.weight, self.stride = doubles(self.class_weights, self.n_classes), loops.whole_vectors(self.width)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
         return False

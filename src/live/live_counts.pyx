@@ -16,17 +16,17 @@ from cgnb._runtime.tiles cimport GROUP, PANEL, Row, ceil_div, fill, total_of
 
 
 cdef class LiveSums(LiveTerm):
-    """Changes a classes x `stride` array of counts in place, and scores a panel of a row's cells at a time."""
+    """Changes a classes x `class_stride` array of counts in place, and scores a panel of a row's cells at a time."""
 
     cdef cnp.ndarray array
     cdef double* counts
-    cdef Py_ssize_t stride
+    cdef Py_ssize_t class_stride
     cdef double alpha
     cdef Panels panels
 
     def __cinit__(self, term, context, statistics, double alpha, *_):
-        self.array, self.alpha, self.stride = statistics.values, alpha, statistics.values.shape[1]
-        self.size = self.n_classes * self.stride
+        self.array, self.alpha, self.class_stride = statistics.values, alpha, statistics.values.shape[1]
+        self.size = self.n_classes * self.class_stride
         self.counts = doubles(self.array, self.size)
         self.panels = Panels(self.n_classes, alpha, self.zeros(PANEL * self.n_classes),
                              self.zeros(GROUP * self.n_classes))
@@ -34,7 +34,7 @@ cdef class LiveSums(LiveTerm):
     cdef inline Py_ssize_t gather(self, Py_ssize_t k, const int32_t* places, Py_ssize_t left) noexcept nogil:
         """Put class k's counts at the next places in its panel, with zeros to fill a vector. Returns their number."""
         cdef Py_ssize_t i, n = min(left, <Py_ssize_t>PANEL)
-        cdef const double* counts = self.counts + k * self.stride
+        cdef const double* counts = self.counts + k * self.class_stride
         cdef double* panel = self.panels.counts + k * PANEL
         fill(panel + (n - 1) // GROUP * GROUP, 0, GROUP)
         for i in range(n):
@@ -239,33 +239,33 @@ cdef class LiveBernoulli(LiveCounts):
 
 
 @cython.final
-cdef class LiveLevels(LiveSums):
-    """Of its columns of a `CategoryCounts`. It declines a row that would add a level or remove one.
+cdef class LiveCategories(LiveSums):
+    """Of its columns of a `CategoryCounts`. It declines a row that would add a category or remove one.
 
     If it `borrows`, a class with no count in a column takes all the classes' counts there. If `pooled`, alpha is a
-    number of rows, and what it adds is shared among the levels as all the classes' counts are.
+    number of rows, and what it adds is shared among the categories as all the classes' counts are.
     """
 
     cdef double* starts     # of each column's run
     cdef double* sizes
-    cdef double* totals     # n_classes x pitch
+    cdef double* totals     # n_classes x stride
     cdef bint borrows, pooled
 
     def __cinit__(self, term, context, categories, alpha, bint borrows, bint pooled=False):
-        cdef Py_ssize_t k, j, level
-        if not self.stride:
-            raise ValueError("expected some levels")
+        cdef Py_ssize_t k, j, category
+        if not self.class_stride:
+            raise ValueError("expected some categories")
         self.borrows, self.pooled = borrows, pooled
-        self.starts = self.zeros((2 + self.n_classes) * self.pitch)
-        self.sizes, self.totals = self.starts + self.pitch, self.starts + 2 * self.pitch
+        self.starts = self.zeros((2 + self.n_classes) * self.stride)
+        self.sizes, self.totals = self.starts + self.stride, self.starts + 2 * self.stride
         for j in range(self.width):
             self.starts[j], self.sizes[j] = categories.starts[j], categories.sizes[j]
             for k in range(self.n_classes):
-                for level in range(<Py_ssize_t>self.sizes[j]):
-                    self.totals[k * self.pitch + j] += self.count_of(k, j, level)[0]
+                for category in range(<Py_ssize_t>self.sizes[j]):
+                    self.totals[k * self.stride + j] += self.count_of(k, j, category)[0]
 
     cdef inline double* count_of(self, Py_ssize_t k, Py_ssize_t j, double x) noexcept nogil:
-        return self.counts + k * self.stride + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
+        return self.counts + k * self.class_stride + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
 
     cdef inline double count_after(self, Py_ssize_t j, double x, Change change) noexcept nogil:
         return changed_sum(self.count_of(change.k, j, x)[0], change.weight, 0, change.peak, change.total)
@@ -275,13 +275,13 @@ cdef class LiveLevels(LiveSums):
         cdef double x, count
         for j in range(self.width):
             x = cells.values[j]
-            if x != x and self.gaps:
+            if x != x and self.skips_missing:
                 continue
             count = self.count_after(j, x, change) if 0 <= x < self.sizes[j] else NAN
             if count == 0:
                 for k in range(self.n_classes):
                     count += self.count_of(k, j, x)[0] if k != change.k else 0
-            if not count > 0 or self.totals[change.k * self.pitch + j] + change.weight < -TOLERANCE * change.weight:
+            if not count > 0 or self.totals[change.k * self.stride + j] + change.weight < -TOLERANCE * change.weight:
                 return False
         return True
 
@@ -290,7 +290,7 @@ cdef class LiveLevels(LiveSums):
         for j in range(self.width):
             if cells.values[j] == cells.values[j]:
                 self.count_of(change.k, j, cells.values[j])[0] = self.count_after(j, cells.values[j], change)
-                self.totals[change.k * self.pitch + j] += change.weight
+                self.totals[change.k * self.stride + j] += change.weight
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef int32_t[PANEL] places
@@ -308,12 +308,12 @@ cdef class LiveLevels(LiveSums):
                 known = 0 <= x < self.sizes[j]
                 times[i] = known * weights[j]
                 places[i] = <int32_t>self.starts[j] + <int32_t>x if known else 0
-                if not (0 <= x <= DBL_MAX or x != x and self.gaps):
+                if not (0 <= x <= DBL_MAX or x != x and self.skips_missing):
                     scores[0] = NAN
             for k in range(self.n_classes):
                 self.gather(k, places, n)
             j = panel * PANEL
-            loops.weigh_levels(&self.panels, times, n, self.sizes + j, self.totals + j, self.pitch, self.borrows,
+            loops.weigh_categories(&self.panels, times, n, self.sizes + j, self.totals + j, self.stride, self.borrows,
                                self.pooled)
         for k in range(self.n_classes):
             scores[k] += loops.take_sum(&self.panels, k)

@@ -106,7 +106,7 @@ cdef class LiveDensities(LiveTerm):
             return False
         for j in range(self.width):
             x, column, seen = cells.values[j], self.columns + j, 0
-            if x != x and self.gaps:
+            if x != x and self.skips_missing:
                 continue
             if not fabs(x) < LARGEST_VALUE or column.pieces.size + 2 > column.room:
                 return False
@@ -217,7 +217,7 @@ cdef class LiveDensities(LiveTerm):
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
         cdef Py_ssize_t j
-        if not acceptable(cells.values, self.width, self.gaps):
+        if not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
             return
         for j in range(self.width):

@@ -27,11 +27,11 @@ cdef class LiveMoments(LiveTerm):
 
     def __cinit__(self, term, context, moments, double ddof, *_):
         self.moments, self.ddof = moments, ddof
-        cdef cnp.npy_intp[3] shape = [self.n_classes + 1, ALL_PLANES, self.pitch]
+        cdef cnp.npy_intp[3] shape = [self.n_classes + 1, ALL_PLANES, self.stride]
         self.table = cnp.PyArray_ZEROS(3, shape, cnp.NPY_DOUBLE, 0)
         self.table[:-1, :PLANES, :self.width] = moments.values
         self.table[:-1, PLANES:, :self.width] = moments.rounding
-        self.planes = Planes(self.n_classes, self.width, self.pitch, ddof, <double*>cnp.PyArray_DATA(self.table),
+        self.planes = Planes(self.n_classes, self.width, self.stride, ddof, <double*>cnp.PyArray_DATA(self.table),
                              doubles(self.weights, self.width))
         self.size = self.n_classes * self.width
 
@@ -43,22 +43,22 @@ cdef class LiveMoments(LiveTerm):
         return planes_of(&self.planes, k)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        if change.left < 2 * self.ddof * self.row_weight or not acceptable(cells.values, self.width, self.gaps):
+        if change.left < 2 * self.ddof * self.row_weight or not acceptable(cells.values, self.width, self.skips_missing):
             return False
         return loops.try_change(&self.planes, cells.values, change)
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
-        memcpy(self.of_class(change.k), self.of_class(self.n_classes), 8 * ALL_PLANES * self.pitch)
+        memcpy(self.of_class(change.k), self.of_class(self.n_classes), 8 * ALL_PLANES * self.stride)
 
 
 @cython.final
 cdef class LiveNormal(LiveMoments):
-    """`smooth` and the normal form in one. Those of `may_be_flags` that hold only 0 and 1 are scored as levels."""
+    """`smooth` and the normal form in one. Those of `may_be_flags` that hold only 0 and 1 are scored as categories."""
 
     cdef double* amounts
     cdef double* room
-    cdef double* floors     # This is n_classes x pitch, or NULL without the guards.
-    cdef double* scratch    # This is 2 x pitch.
+    cdef double* floors     # This is n_classes x stride, or NULL without the guards.
+    cdef double* scratch    # This is 2 x stride.
     cdef double* added      # This is each column's smoothing, where the shared one would swamp them.
     cdef Survey survey
     cdef Rule rule
@@ -69,11 +69,11 @@ cdef class LiveNormal(LiveMoments):
 
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling,
                   bint guarded, list may_be_flags, double alpha, bint pooled):
-        self.amounts, self.room = self.zeros(self.pitch), self.zeros(PLANES * self.pitch + GROUP * self.n_classes)
-        self.floors = self.zeros(self.n_classes * self.pitch) if guarded else NULL
-        self.scratch, self.added = self.zeros(2 * self.pitch), self.zeros(self.pitch)
-        self.survey = Survey(self.n_classes, self.width, self.pitch, ALL_PLANES * self.pitch, self.planes.values,
-                             self.room + VARIANCE * self.pitch, 1)
+        self.amounts, self.room = self.zeros(self.stride), self.zeros(PLANES * self.stride + GROUP * self.n_classes)
+        self.floors = self.zeros(self.n_classes * self.stride) if guarded else NULL
+        self.scratch, self.added = self.zeros(2 * self.stride), self.zeros(self.stride)
+        self.survey = Survey(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride, self.planes.values,
+                             self.room + VARIANCE * self.stride, 1)
         self.rule, self.pooling, self.alpha, self.pooled, self.limit = rule, pooling, alpha, pooled, FAR_SCORE
         memcpy(self.amounts, doubles(amounts, self.width), 8 * self.width)
         self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
@@ -87,7 +87,7 @@ cdef class LiveNormal(LiveMoments):
         cdef Findings findings = Findings(False, 0, 0, 0)
         cdef Py_ssize_t i, j
         self.planes.ddof, self.survey.row_weight = self.ddof * self.row_weight, self.row_weight
-        if largest != largest or not acceptable(cells.values, self.width, self.gaps):
+        if largest != largest or not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
         if self.n_may_be_flags:
             loops.mark_flags(&self.survey, self.scratch)
@@ -95,7 +95,7 @@ cdef class LiveNormal(LiveMoments):
             j = self.may_be_flags[i]
             if self.scratch[j]:
                 self.add_flag(j, cells.values[j], scores)
-                self.room[VARIANCE * self.pitch + j] = 0    # which leaves it out of the rest
+                self.room[VARIANCE * self.stride + j] = 0    # which leaves it out of the rest
         if self.floors != NULL:
             findings = examine_columns(&self.survey, shared, self.scratch)
         if findings.needs_floors:
@@ -109,7 +109,7 @@ cdef class LiveNormal(LiveMoments):
                               largest, self.pooling, self.room, scores)
 
     cdef void add_flag(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        """As LiveLevels would, from the moments. Any other number than 0 and 1 is declined."""
+        """As LiveCategories would, from the moments. Any other number than 0 and 1 is declined."""
         cdef double imagined = 2 * self.alpha * (self.row_weight if self.pooled else 1), share
         cdef double added = imagined * (self.share_of(self.room + j, x) if self.pooled else 0.5)
         cdef const double* planes
@@ -120,7 +120,7 @@ cdef class LiveNormal(LiveMoments):
             scores[k] += self.planes.weights[j] * log(share) if x == 0 or x == 1 else NAN
 
     cdef inline double share_of(self, const double* planes, double x) noexcept nogil:
-        return planes[MEAN * self.pitch] if x else (1 - planes[MEAN * self.pitch]) - planes[REST * self.pitch]
+        return planes[MEAN * self.stride] if x else (1 - planes[MEAN * self.stride]) - planes[REST * self.stride]
 
 
 @cython.final
@@ -132,7 +132,7 @@ cdef class LivePoisson(LiveMoments):
         self.alpha, self.in_rows = alpha, in_rows
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        if not acceptable(cells.values, self.width, self.gaps):
+        if not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
         loops.add_live_poisson(&self.planes, cells.values, self.alpha * (self.row_weight if self.in_rows else 1),
                                scores)
@@ -155,7 +155,7 @@ cdef class LiveScatter(LiveMoments):
     cdef double shrinkage, ridge, least_eigenvalue
     cdef bint guarded
     cdef double* matrix     # width x width, to work in
-    cdef double* gap        # a row less a mean
+    cdef double* difference        # a row less a mean
     cdef double* whiteners  # width x width for each class, or one for all. Lower triangles
     cdef double* log_scales  # NaN if the rank may not be full, and infinity if the covariance has changed
 
@@ -170,8 +170,8 @@ cdef class LiveScatter(LiveMoments):
         self.shrinkage, self.ridge, self.guarded = shrinkage, ridge, guarded
         self.least_eigenvalue = max(tolerance * tolerance, 4 * self.width * DBL_EPSILON)
         self.matrix = self.zeros((1 + n_whiteners) * square + self.width + n_whiteners)
-        self.whiteners, self.gap = self.matrix + square, self.matrix + (1 + n_whiteners) * square
-        self.log_scales = self.gap + self.width
+        self.whiteners, self.difference = self.matrix + square, self.matrix + (1 + n_whiteners) * square
+        self.log_scales = self.difference + self.width
         fill(self.log_scales, INFINITY, n_whiteners)
 
     cdef inline double* covariance_of(self, Py_ssize_t k) noexcept nogil:
@@ -191,17 +191,17 @@ cdef class LiveScatter(LiveMoments):
                 before, after = before + self.weight[k], after + self.weight[k]
         cdef double keep = before / after, both = old[COUNT] / new[COUNT] * (change.weight / after)
         for j in range(d):
-            self.gap[j] = (cells.values[j] - old[MEAN * self.pitch + j]) - old[REST * self.pitch + j]
+            self.difference[j] = (cells.values[j] - old[MEAN * self.stride + j]) - old[REST * self.stride + j]
         for i in range(d):
             for j in range(d):
-                self.matrix[i * d + j] = keep * covariance[i * d + j] + both * (self.gap[i] * self.gap[j])
+                self.matrix[i * d + j] = keep * covariance[i * d + j] + both * (self.difference[i] * self.difference[j])
 
-        cdef double* variances = self.gap
+        cdef double* variances = self.difference
         for j in range(d):
-            variances[j] = new[COUNT] / after * new[VARIANCE * self.pitch + j]
+            variances[j] = new[COUNT] / after * new[VARIANCE * self.stride + j]
         for k in range(self.n_classes if self.is_pooled else 0):
             if k != change.k:
-                loops.add_scaled(variances, self.weight[k] / after, self.of_class(k) + VARIANCE * self.pitch, d)
+                loops.add_scaled(variances, self.weight[k] / after, self.of_class(k) + VARIANCE * self.stride, d)
         for j in range(d):
             if not fabs(self.matrix[j * d + j] - variances[j]) <= DIAGONAL_TOLERANCE * variances[j]:
                 return False
@@ -242,7 +242,7 @@ cdef class LiveScatter(LiveMoments):
 
     cdef void guard(self) noexcept nogil:
         """Shrink `matrix` if the rows are few. A constant within the classes that separates them makes it NaN."""
-        cdef Py_ssize_t k, i, j, last = 0, means = MEAN * self.pitch, d = self.width
+        cdef Py_ssize_t k, i, j, last = 0, means = MEAN * self.stride, d = self.width
         cdef double* matrix = self.matrix
         cdef double freedom = 0, squares = 0, n_varying = 0
         for k in range(self.n_classes):
@@ -274,14 +274,14 @@ cdef class LiveScatter(LiveMoments):
             if self.log_scales[own] == INFINITY:
                 self.estimate(k)
                 self.log_scales[own] = loops.invert_factor(self.matrix, d, self.pool_weights != NULL,
-                                                           self.least_eigenvalue, self.gap,
+                                                           self.least_eigenvalue, self.difference,
                                                            self.whiteners + own * d * d)
             for j in range(d):
-                self.gap[j] = cells.values[j] - self.of_class(k)[MEAN * self.pitch + j]
+                self.difference[j] = cells.values[j] - self.of_class(k)[MEAN * self.stride + j]
             squares = 0
             for i in range(d):
                 z = 0
                 for j in range(i + 1):
-                    z += self.whiteners[(own * d + i) * d + j] * self.gap[j]
+                    z += self.whiteners[(own * d + i) * d + j] * self.difference[j]
                 squares += z * z
             scores[k] += self.log_scales[own] - squares / 2

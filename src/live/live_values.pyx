@@ -28,7 +28,7 @@ cdef class LiveValues(LiveTerm):
             self.tables[j] = <void*>tables[j]
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        return acceptable(cells.values, self.width, self.gaps)
+        return acceptable(cells.values, self.width, self.skips_missing)
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
         cdef Py_ssize_t j

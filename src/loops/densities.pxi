@@ -15,7 +15,7 @@ cdef struct Ranks:      # Each array has a value for each bin, and room for whol
     double n_rows
     vec* vectors        # This is working space for five vectors a bin.
 
-cdef struct Kernel:     # sums under it, for a vector of classes
+cdef struct KernelSums:     # sums under it, for a vector of classes
     vec seen
     vec expected        # by the start, up to a factor
     vec pooled
@@ -73,7 +73,7 @@ cdef inline double measure_classes(const Bins* bins, const Ranks* ranks, double*
     return total_of(scatters, bins.n_classes) / ranks.n_rows + LEAST_VARIANCE
 
 
-cdef inline Kernel passed_on(Kernel sums, const Bins* bins, const Ranks* ranks, Py_ssize_t b, Py_ssize_t k, vec start,
+cdef inline KernelSums passed_on(KernelSums sums, const Bins* bins, const Ranks* ranks, Py_ssize_t b, Py_ssize_t k, vec start,
                              vec decay) noexcept nogil:
     """With bin b added, as the next bin sees them."""
     sums.seen = v_mul(v_add(sums.seen, counts_at(bins, b, k)), decay)
@@ -92,12 +92,12 @@ cdef inline vec sharpened(vec share, vec own, double rows) noexcept nogil:
 
 
 cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t k, vec n, vec mean, vec variance,
-                                Py_ssize_t first, Py_ssize_t stop, double* logs, Py_ssize_t pitch) noexcept nogil:
+                                Py_ssize_t first, Py_ssize_t stop, double* logs, Py_ssize_t stride) noexcept nogil:
     """The kernel falls by a factor from each bin to the next, so one pass from either end gives all its sums."""
     cdef vec* starts = ranks.vectors                # the normal density over the pooled one, up to a factor
     cdef vec* decays = starts + bins.size + WAYS    # from the bin before
-    cdef Kernel* from_left = <Kernel*>(decays + bins.size + 1)
-    cdef Kernel sums
+    cdef KernelSums* from_left = <KernelSums*>(decays + bins.size + 1)
+    cdef KernelSums sums
     cdef vec per_weight = per_weight_at(bins, k)
     cdef Py_ssize_t b, group
     cdef vec step, seen, expected, plain, ratio, one = v_set(1), area = v_set(DBL_MIN)
@@ -132,7 +132,7 @@ cdef inline void smooth_classes(const Bins* bins, const Ranks* ranks, Py_ssize_t
             ratio = v_fma(plain, v_set(PLAIN_SHARE), ratio)
             ratio = sharpened(ratio, v_mul(counts_at(bins, b, k), per_weight), ranks.rows[b])
             ratio = v_fma(ratio, v_set(ranks.n_rows), one)
-            v_store(logs + (b - first) * pitch + k, logarithm(v_div(ratio, v_add(n, one))))
+            v_store(logs + (b - first) * stride + k, logarithm(v_div(ratio, v_add(n, one))))
         sums = passed_on(sums, bins, ranks, b, k, starts[b], decays[b])
 
 
@@ -169,7 +169,7 @@ cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, doubl
             break
 
 
-cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
+cdef bint count_run(EdgeSearch search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
                     Py_ssize_t n) noexcept nogil:
     cdef int32_t[TILE] places
     cdef Py_ssize_t i, at
@@ -177,7 +177,7 @@ cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t
     for i in range(n):
         at = places[i]
         if not pieces.lows[at] <= x[i] <= pieces.highs[at]:  # a value between two that were seen needs no check
-            if not acceptable(x + i, 1, pieces.gaps) or (weights[i] > 0 and fabs(x[i]) >= pieces.largest):
+            if not acceptable(x + i, 1, pieces.skips_missing) or (weights[i] > 0 and fabs(x[i]) >= pieces.largest):
                 return False
             if weights[i] == 0 or x[i] != x[i]:
                 continue

@@ -13,27 +13,27 @@ cdef struct Precise:
     Errors errors
 
 
-cdef inline Precise load_precise(const double* moments, const double* rounding, Py_ssize_t pitch,
+cdef inline Precise load_precise(const double* moments, const double* rounding, Py_ssize_t stride,
                                  Py_ssize_t left) noexcept nogil:
-    cdef Moments coarse = load_moments(moments, pitch, left)
+    cdef Moments coarse = load_moments(moments, stride, left)
     cdef Precise out
-    out.count = pair_of(coarse.count, load_some(rounding + COUNT_REST * pitch, left))
+    out.count = pair_of(coarse.count, load_some(rounding + COUNT_REST * stride, left))
     out.mean = pair_of(coarse.mean, coarse.rest)
-    out.variance = pair_of(coarse.variance, load_some(rounding + VARIANCE_REST * pitch, left))
-    out.errors.count = load_some(rounding + COUNT_ERROR * pitch, left)
-    out.errors.mean = load_some(rounding + MEAN_ERROR * pitch, left)
-    out.errors.variance = load_some(rounding + VARIANCE_ERROR * pitch, left)
+    out.variance = pair_of(coarse.variance, load_some(rounding + VARIANCE_REST * stride, left))
+    out.errors.count = load_some(rounding + COUNT_ERROR * stride, left)
+    out.errors.mean = load_some(rounding + MEAN_ERROR * stride, left)
+    out.errors.variance = load_some(rounding + VARIANCE_ERROR * stride, left)
     return out
 
 
-cdef inline void store_precise(double* moments, double* rounding, Py_ssize_t pitch, Py_ssize_t left,
+cdef inline void store_precise(double* moments, double* rounding, Py_ssize_t stride, Py_ssize_t left,
                                Precise a) noexcept nogil:
-    store_moments(moments, pitch, left, moments_of(a.count.high, a.mean.high, a.mean.low, a.variance.high))
-    store_some(rounding + COUNT_REST * pitch, a.count.low, left)
-    store_some(rounding + VARIANCE_REST * pitch, a.variance.low, left)
-    store_some(rounding + COUNT_ERROR * pitch, a.errors.count, left)
-    store_some(rounding + MEAN_ERROR * pitch, a.errors.mean, left)
-    store_some(rounding + VARIANCE_ERROR * pitch, a.errors.variance, left)
+    store_moments(moments, stride, left, moments_of(a.count.high, a.mean.high, a.mean.low, a.variance.high))
+    store_some(rounding + COUNT_REST * stride, a.count.low, left)
+    store_some(rounding + VARIANCE_REST * stride, a.variance.low, left)
+    store_some(rounding + COUNT_ERROR * stride, a.errors.count, left)
+    store_some(rounding + MEAN_ERROR * stride, a.errors.mean, left)
+    store_some(rounding + VARIANCE_ERROR * stride, a.errors.variance, left)
 
 
 cdef inline Errors carried(Errors errors, vec share, vec step) noexcept nogil:

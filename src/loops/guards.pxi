@@ -99,7 +99,7 @@ cdef inline vec raise_towards(vec variance, vec target, vec share) noexcept nogi
 
 cdef inline Moments class_moments(const Survey* survey, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
     """Return class k's moments in the columns from j on, with the weight counted in rows."""
-    cdef Moments own = load_moments(survey.moments + k * survey.stride + j, survey.pitch, survey.pitch - j)
+    cdef Moments own = load_moments(survey.moments + k * survey.class_stride + j, survey.stride, survey.stride - j)
     own.count = v_mul(own.count, v_set(1 / survey.row_weight))
     return own
 
@@ -127,7 +127,7 @@ cdef inline vec flags_at(const Survey* survey, Py_ssize_t j) noexcept nogil:
 cdef void mark_flags(const Survey* survey, double* out) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(ceil_div(survey.width, LANES)):
-        store_some(out + v * LANES, flags_at(survey, v * LANES), survey.pitch - v * LANES)
+        store_some(out + v * LANES, flags_at(survey, v * LANES), survey.stride - v * LANES)
 
 
 cdef inline bint may_need_floors(const Survey* survey, Py_ssize_t j, vec* least) noexcept nogil:
@@ -143,7 +143,7 @@ cdef inline bint may_need_floors(const Survey* survey, Py_ssize_t j, vec* least)
         fewest = v_select(positive(own.count), lesser(own.count, fewest), fewest)
     cdef int doubtful = (v_bits(v_lt(least[0], v_mul(greatest, v_set(VARIANCE_RATIO.high))))
                          | v_bits(v_lt(fewest, v_set(ENOUGH_ROWS))))
-    return doubtful & v_bits(positive(load_some(survey.overall + j, survey.pitch - j))) != 0
+    return doubtful & v_bits(positive(load_some(survey.overall + j, survey.stride - j))) != 0
 
 
 cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) noexcept nogil:
@@ -169,7 +169,7 @@ cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) 
     # While most classes have one row, the few other rows may be close to theirs by chance.
     cdef vec lacking = one_less(v_div(columns.freedom, n_present))
     cdef vec distrust = lesser(columns.freedom, v_div(v_set(0.5), v_mul(columns.freedom, columns.freedom)))
-    cdef vec least = v_mul(load_some(survey.overall + j, survey.pitch - j), v_mul(lacking, distrust))
+    cdef vec least = v_mul(load_some(survey.overall + j, survey.stride - j), v_mul(lacking, distrust))
     columns.pooled = v_select(v_lt(columns.within, least), least, columns.within)
     return columns
 
@@ -240,7 +240,7 @@ cdef Constants find_constants(const Survey* survey, double* least_variances, dou
         j = v * LANES
         largest = summed = sparse = vetoes = v_set(0)
         if may_need_floors(survey, j, &least):
-            columns, counts = summarise_columns(survey, j), positive(load_some(survey.overall + j, survey.pitch - j))
+            columns, counts = summarise_columns(survey, j), positive(load_some(survey.overall + j, survey.stride - j))
             for k in range(survey.n_classes):
                 contrast = contrast_class(survey, &columns, k)
                 constancy = v_keep(counts, contrast.constancy)
@@ -250,8 +250,8 @@ cdef Constants find_constants(const Survey* survey, double* least_variances, dou
             found.need_floors = True
             found.sparse_columns += sum_of_lanes(v_div(sparse, v_max(summed, v_set(1))))
             found.vetoes += sum_of_lanes(vetoes)
-        store_some(least_variances + j, least, survey.pitch - j)
-        store_some(constancies + j, largest, survey.pitch - j)
+        store_some(least_variances + j, least, survey.stride - j)
+        store_some(constancies + j, largest, survey.stride - j)
     return found
 
 
@@ -302,10 +302,10 @@ cdef void guard_variances(const Survey* survey, double sparsity, double outvotin
         j = v * LANES
         if not (sparsity or may_need_floors(survey, j, &least)):
             for k in range(survey.n_classes):
-                store_some(floors + k * survey.pitch + j, v_set(0), survey.pitch - j)
+                store_some(floors + k * survey.stride + j, v_set(0), survey.stride - j)
             continue
         columns = summarise_columns(survey, j)
         for k in range(survey.n_classes):
             contrast = contrast_class(survey, &columns, k)
             floor = v_keep(positive(contrast.rows), class_floor(&columns, &contrast, sparsity, outvoting))
-            store_some(floors + k * survey.pitch + j, floor, survey.pitch - j)
+            store_some(floors + k * survey.stride + j, floor, survey.stride - j)

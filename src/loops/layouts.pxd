@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, uint8_t
 
-from cgnb._runtime.search cimport Search, held
+from cgnb._runtime.search cimport EdgeSearch, held
 from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div
 
 # ---- Training
@@ -20,7 +20,7 @@ cdef enum:
     REST = 2
     VARIANCE = 3
     PLANES = 4
-    STORED = PLANES     # a sparse table's fifth plane: the weight of the stored entries, gaps included
+    STORED = PLANES     # a sparse table's fifth plane: the weight of the stored entries, missing values included
     SHIFT = MEAN
     SUM = REST
     SQUARES = VARIANCE
@@ -46,7 +46,7 @@ cdef extern from *:
 
 cdef struct Chain:      # one class's rows in a tile: row i is followed by row following[i], and the last by NO_ROW
     const double* x
-    Py_ssize_t pitch
+    Py_ssize_t stride
     int32_t* following
     Py_ssize_t first
     const double* weights
@@ -59,11 +59,11 @@ cdef struct Tile:       # a run of rows
     int32_t* codes      # a row of weight 0 has a spare class, after the last, which is dropped
     int32_t* firsts     # each class's first row, or NO_ROW
     bint fresh          # whether this is the block's first pass, which chooses the shifts
-    bint weighted, gaps
+    bint weighted, skips_missing
     Py_ssize_t n_classes
     double* weights     # of each class, so far
-    double* sums        # classes x PLANES x pitch
-    Py_ssize_t pitch
+    double* sums        # classes x PLANES x stride
+    Py_ssize_t stride
 
 cdef struct Reading:    # how a cell becomes a count: it must lie strictly between low and high
     double low
@@ -74,23 +74,23 @@ cdef struct Strays:     # the places of cells that are not among a column's code
     int32_t above
     int32_t below
     int32_t infinite
-    int32_t gap
+    int32_t missing
 
 cdef enum:
     QUEUE_ROWS = 32         # enough to repay loading the sums, while a queue of 64 features stays in L1
     PRODUCT_STEPS = 16      # prefetches for each block of sums
 
 cdef struct Queues:     # a block's partial covariances
-    Py_ssize_t width, pitch
-    const double* means     # each class's two parts, padded to the pitch
+    Py_ssize_t width, stride
+    const double* means     # each class's two parts, padded to the stride
     const double* weights   # of each class in the whole table
     double* lengths         # of each class's queue
-    double* matrices        # each class's pitch x pitch, and then its QUEUE_ROWS x pitch
+    double* matrices        # each class's stride x stride, and then its QUEUE_ROWS x stride
     bint pooled             # All the classes then share the first matrix and queue.
 
 
 cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil:
-    return queues.matrices + k * queues.pitch * (queues.pitch + QUEUE_ROWS)
+    return queues.matrices + k * queues.stride * (queues.stride + QUEUE_ROWS)
 
 
 # ---- Histograms
@@ -102,7 +102,7 @@ cdef struct Pieces:     # One column's, as its rows are counted. Each widens to 
     double* counts      # pieces x classes
     Py_ssize_t n_classes
     double largest      # a value's size must be below this
-    bint gaps
+    bint skips_missing
 
 cdef struct Bins:       # One column's, ascending. Each holds the rows from its low up to, but not at, its high.
     Py_ssize_t size
@@ -136,38 +136,38 @@ cdef enum:
 
 cdef struct SparseNormal:
     Py_ssize_t n_classes, width
-    Py_ssize_t pitch    # of a column's parameters
-    bint gaps
+    Py_ssize_t stride    # of a column's parameters
+    bint skips_missing
     double* table       # features x groups x depth: a stored entry reads one run of memory
     int32_t* far        # ascending, and ended by the width
     uint8_t* is_far
 
 
-cdef inline Py_ssize_t depth_of(bint gaps) noexcept nogil:
-    return 3 * GROUP if gaps else 2 * GROUP
+cdef inline Py_ssize_t depth_of(bint skips_missing) noexcept nogil:
+    return 3 * GROUP if skips_missing else 2 * GROUP
 
 
-cdef inline Py_ssize_t normal_place(Py_ssize_t k, Py_ssize_t j, Py_ssize_t width, bint gaps) noexcept nogil:
+cdef inline Py_ssize_t normal_place(Py_ssize_t k, Py_ssize_t j, Py_ssize_t width, bint skips_missing) noexcept nogil:
     """Where class k's parameters for column j lie, in a table of groups x columns x depth."""
-    return (k // GROUP * width + j) * depth_of(gaps) + k % GROUP
+    return (k // GROUP * width + j) * depth_of(skips_missing) + k % GROUP
 
 
 cdef inline double* sparse_cell(const SparseNormal* form, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
-    return form.table + j * form.pitch + k // GROUP * depth_of(form.gaps) + k % GROUP
+    return form.table + j * form.stride + k // GROUP * depth_of(form.skips_missing) + k % GROUP
 
 
 # ---- The linear form
 
 cdef struct Linear:
     Py_ssize_t n_classes, padded, width
-    bint gaps
+    bint skips_missing
     double* slopes      # columns x padded
     double* intercepts  # the same, or NULL
     double* origins
 
 
 cdef inline double centred_cell(const Linear* form, double x, Py_ssize_t j) noexcept nogil:
-    return 0 if form.gaps and x != x else x - form.origins[j]
+    return 0 if form.skips_missing and x != x else x - form.origins[j]
 
 
 cdef inline Py_ssize_t passes_for(Py_ssize_t n_classes) noexcept nogil:
@@ -184,7 +184,7 @@ cdef struct Lookup:     # entries x padded, and the places in it of a panel's ce
     const double* fractions     # of the way to the next entry; NULL if there is no interpolation
 
 cdef struct Axis:       # how one column's values find their intervals, which are numbered as their first entries are
-    Search search       # among the knots. Its `last` is 0 if the column has none
+    EdgeSearch search       # among the knots. Its `last` is 0 if the column has none
     double origin
     double step
     bint per_interval
@@ -198,8 +198,8 @@ cdef inline double position_on(const Axis* axis, double x) noexcept nogil:
 
 cdef struct Quadratic:
     Py_ssize_t n_classes, width, n_blocks
-    Py_ssize_t table_pitch  # from one class's table to the next; 0 if they share one
-    bint gaps
+    Py_ssize_t table_stride  # from one class's table to the next; 0 if they share one
+    bint skips_missing
     double sign     # -1 adds the squares
     double* means
     double* origins
@@ -213,12 +213,12 @@ cdef inline Py_ssize_t block_start(Py_ssize_t block, Py_ssize_t width) noexcept 
 cdef inline double* factor_entry(const Quadratic* form, Py_ssize_t k, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     """Row i, column j of class k's A. The column is not before the diagonal of that row's block."""
     cdef Py_ssize_t block = i // GROUP
-    cdef double* table = form.table + k * form.table_pitch
+    cdef double* table = form.table + k * form.table_stride
     return table + block_start(block, form.width) + (j - block * GROUP) * GROUP + i % GROUP
 
 
 cdef inline double observed_cell(const Quadratic* form, double x, Py_ssize_t j) noexcept nogil:
-    return form.origins[j] if form.gaps and x != x else x
+    return form.origins[j] if form.skips_missing and x != x else x
 
 
 # ---- The mixture form
@@ -263,8 +263,8 @@ cdef struct Range:
 
 # The guards read these moments of some normal columns.
 cdef struct Survey:
-    Py_ssize_t n_classes, width, pitch, stride
-    const double* moments   # A class's planes lie `pitch` apart, and `stride` after the last class's.
+    Py_ssize_t n_classes, width, stride, class_stride
+    const double* moments   # A class's planes lie `stride` apart, and `class_stride` after the last class's.
     const double* overall   # This is each column's variance over all classes. A column with 0 is passed over.
     double row_weight       # This much weight counts as one row.
 
@@ -287,12 +287,12 @@ cdef struct Panels:     # the live counts that some cells of a row name
     double* counts  # PANEL for each class, with zeros to fill a vector
     double* sums    # a vector for each class
 
-cdef struct Planes:     # live moments: ALL_PLANES x pitch for each class, and then for a change until it is committed
-    Py_ssize_t n_classes, width, pitch
+cdef struct Planes:     # live moments: ALL_PLANES x stride for each class, and then for a change until it is committed
+    Py_ssize_t n_classes, width, stride
     double ddof
     double* values
     const double* weights   # of each column
 
 
 cdef inline double* planes_of(const Planes* planes, Py_ssize_t k) noexcept nogil:
-    return planes.values + k * ALL_PLANES * planes.pitch
+    return planes.values + k * ALL_PLANES * planes.stride

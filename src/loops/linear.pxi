@@ -2,7 +2,7 @@
 
 
 cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins,
-                            const double* table, Py_ssize_t pitch, double* scores, Prefetcher* cursor,
+                            const double* table, Py_ssize_t stride, double* scores, Prefetcher* cursor,
                             int classes) noexcept nogil:
     """One panel's products for a few classes. `origins` is NULL if there are none left to subtract."""
     cdef vec[QUAD + 1][2] sums
@@ -21,7 +21,7 @@ cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n,
                     x[half] = v_sub(x[half], v_set(origins[j]))
             for c in range(classes):
                 for half in range(2):
-                    sums[c][half] = v_fma(x[half], v_set(table[j * pitch + c]), sums[c][half])
+                    sums[c][half] = v_fma(x[half], v_set(table[j * stride + c]), sums[c][half])
         for c in range(classes):
             for half in range(2):
                 v_store(scores + c * TILE + strip * STRIP + half * LANES, sums[c][half])
@@ -30,13 +30,13 @@ cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n,
 
 cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
                        Py_ssize_t n_classes, double* scores, Prefetcher* ahead) noexcept nogil:
-    cdef Py_ssize_t left, k = 0, pitch = round_up(n_classes, GROUP)
+    cdef Py_ssize_t left, k = 0, stride = round_up(n_classes, GROUP)
     for left in range(passes_for(n_classes), 0, -1):
         if n_classes - k > left * QUAD:
-            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD + 1)
+            add_strips(panel, width, n, origins, table + k, stride, scores + k * TILE, ahead, QUAD + 1)
             k += QUAD + 1
         else:
-            add_strips(panel, width, n, origins, table + k, pitch, scores + k * TILE, ahead, QUAD)
+            add_strips(panel, width, n, origins, table + k, stride, scores + k * TILE, ahead, QUAD)
             k += QUAD
 
 
@@ -49,7 +49,7 @@ cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssi
         for v in range(TILE // LANES):
             at = j * TILE + v * LANES
             x = v_sub(v_load(panel + at), origin)
-            v_store(panel + at, v_keep(v_eq(x, x), x) if form.gaps else x)
+            v_store(panel + at, v_keep(v_eq(x, x), x) if form.skips_missing else x)
             if form.intercepts != NULL:
                 v_store(observed + at, v_keep(v_eq(x, x), v_set(1)))
 

@@ -67,8 +67,8 @@ cdef void weigh_zeros(const Panels* panels, Py_ssize_t k, Py_ssize_t n, double w
         add_logs(panels, k, v_set(1), v_mul(zeros_of(panels, gathered(panels, k, v), weight), v_set(unit)))
 
 
-cdef void weigh_levels(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
-                       const double* all_totals, Py_ssize_t pitch, bint borrows, bint pooled) noexcept nogil:
+cdef void weigh_categories(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
+                       const double* all_totals, Py_ssize_t stride, bint borrows, bint pooled) noexcept nogil:
     cdef vec times, counts, totals, lent_counts, lent_totals, imagined, added
     cdef Py_ssize_t k, v, j
     for v in range(ceil_div(n, LANES)):
@@ -77,13 +77,13 @@ cdef void weigh_levels(const Panels* panels, const double* x, Py_ssize_t n, cons
         if borrows:
             for k in range(panels.n_classes):
                 lent_counts = v_add(lent_counts, gathered(panels, k, v))
-                lent_totals = v_add(lent_totals, v_load(all_totals + k * pitch + j))
+                lent_totals = v_add(lent_totals, v_load(all_totals + k * stride + j))
         added = v_set(panels.alpha)
         imagined = v_mul(v_load(sizes + j), added)
         if pooled:
             times, added = v_keep(positive(lent_counts), times), v_mul(imagined, v_div(lent_counts, lent_totals))
         for k in range(panels.n_classes):
-            totals = v_load(all_totals + k * pitch + j)
+            totals = v_load(all_totals + k * stride + j)
             counts = v_add(v_select(positive(totals), gathered(panels, k, v), lent_counts), added)
             totals = v_add(v_select(positive(totals), totals, lent_totals), imagined)
             add_logs(panels, k, times, v_div(counts, totals))

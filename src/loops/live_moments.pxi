@@ -6,7 +6,7 @@ cdef inline vec log_or_nan(vec x) noexcept nogil:
 
 
 cdef inline Moments moments_at(const Planes* planes, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
-    return load_moments(planes_of(planes, k) + j, planes.pitch, LANES)
+    return load_moments(planes_of(planes, k) + j, planes.stride, LANES)
 
 
 cdef inline int sharpens(const Planes* planes, vec x, Py_ssize_t j, Precise own) noexcept nogil:
@@ -14,14 +14,14 @@ cdef inline int sharpens(const Planes* planes, vec x, Py_ssize_t j, Precise own)
     cdef int found = 0, constant = v_bits(v_eq(own.variance.high, v_set(0)))
     cdef Py_ssize_t k
     cdef Moments other
-    cdef vec gap, error
+    cdef vec difference, error
     if constant & lanes_among(planes.width - j):
         for k in range(planes.n_classes):
             other, error = moments_at(planes, k,
-                                      j), v_load(planes_of(planes, k) + (PLANES + MEAN_ERROR) * planes.pitch + j)
+                                      j), v_load(planes_of(planes, k) + (PLANES + MEAN_ERROR) * planes.stride + j)
             error = v_keep(v_eq(other.variance, v_set(0)), v_mul(error, v_set(SLACK)))
-            gap = v_max(magnitude(v_sub(x, other.mean)), v_mul(magnitude(x), v_set(2.0 ** -70)))
-            found |= v_bits(v_lt(gap, error))
+            difference = v_max(magnitude(v_sub(x, other.mean)), v_mul(magnitude(x), v_set(2.0 ** -70)))
+            found |= v_bits(v_lt(difference, error))
     return found & constant & v_bits(v_eq(x, x))
 
 
@@ -37,15 +37,15 @@ cdef inline int doubts(Precise before, Precise after, Change change) noexcept no
 cdef bint try_change(const Planes* planes, const double* cells, Change change) noexcept nogil:
     cdef const double* old = planes_of(planes, change.k)
     cdef double* new = planes_of(planes, planes.n_classes)
-    cdef Py_ssize_t v, j, rounding = PLANES * planes.pitch
+    cdef Py_ssize_t v, j, rounding = PLANES * planes.stride
     cdef vec x, probe, zero = v_set(0)
     cdef Precise before, after, row
     cdef int faults
-    for v in range(planes.pitch // LANES):
+    for v in range(planes.stride // LANES):
         j = v * LANES
         x = load_some(cells + j, planes.width - j)
         row.count, row.mean = pair_of(v_keep(v_eq(x, x), v_set(change.weight)), zero), pair_of(x, zero)
-        before = load_precise(old + j, old + rounding + j, planes.pitch, LANES)
+        before = load_precise(old + j, old + rounding + j, planes.stride, LANES)
         after = precisely_merged(before, row, True)
         probe = v_add(v_add(after.mean.high, after.variance.high), after.errors.variance)
         faults = ~v_bits(v_eq(v_sub(probe, probe), zero))
@@ -54,7 +54,7 @@ cdef bint try_change(const Planes* planes, const double* cells, Change change) n
             faults |= v_bits(v_eq(x, x)) & doubts(before, after, change)
         if faults & lanes_among(planes.width - j):
             return False
-        store_precise(new + j, new + rounding + j, planes.pitch, min(<Py_ssize_t>LANES, planes.width - j), after)
+        store_precise(new + j, new + rounding + j, planes.stride, min(<Py_ssize_t>LANES, planes.width - j), after)
     return True
 
 
@@ -62,7 +62,7 @@ cdef inline Moments overall(const Planes* planes, Py_ssize_t j) noexcept nogil:
     """Of all classes together. A constant has variance 0 exactly."""
     cdef Py_ssize_t k
     cdef Moments own, whole = no_moments()
-    cdef vec gap, shift = v_set(0)
+    cdef vec difference, shift = v_set(0)
     for k in range(planes.n_classes):
         own = moments_at(planes, k, j)
         whole.count, whole.mean = v_add(whole.count, own.count), v_select(positive(own.count), own.mean, whole.mean)
@@ -72,8 +72,8 @@ cdef inline Moments overall(const Planes* planes, Py_ssize_t j) noexcept nogil:
         shift = v_fma(v_mul(own.count, unit), v_add(v_sub(own.mean, whole.mean), own.rest), shift)
     for k in range(planes.n_classes):
         own = moments_at(planes, k, j)
-        gap = v_sub(v_add(v_sub(own.mean, whole.mean), own.rest), shift)
-        whole.variance = v_fma(v_mul(own.count, unit), v_fma(gap, gap, own.variance), whole.variance)
+        difference = v_sub(v_add(v_sub(own.mean, whole.mean), own.rest), shift)
+        whole.variance = v_fma(v_mul(own.count, unit), v_fma(difference, difference, own.variance), whole.variance)
     whole.mean = v_add(whole.mean, shift)
     return whole
 
@@ -82,34 +82,34 @@ cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec probe = v_set(0), widest = v_set(0)
     cdef Moments whole
-    for v in range(planes.pitch // LANES):
+    for v in range(planes.stride // LANES):
         whole = overall(planes, v * LANES)
-        store_moments(room + v * LANES, planes.pitch, LANES, whole)
+        store_moments(room + v * LANES, planes.stride, LANES, whole)
         probe, widest = v_add(probe, whole.variance), v_max(widest, whole.variance)
     return largest_lane(widest) if sum_of_lanes(probe) <= DBL_MAX else NAN
 
 
 cdef void add_live_normal(const Planes* planes, const double* cells, const double* floors, const double* amounts,
                           Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil:
-    cdef double* costs = room + PLANES * planes.pitch
+    cdef double* costs = room + PLANES * planes.stride
     cdef Py_ssize_t k, v, j
     cdef vec x, extra, pooled, weights, variance, cost
     cdef Moments own, whole
     cdef mask counts
     memset(costs, 0, 8 * LANES * planes.n_classes)
-    for v in range(planes.pitch // LANES):
+    for v in range(planes.stride // LANES):
         j = v * LANES
-        x, whole = load_some(cells + j, planes.width - j), load_moments(room + j, planes.pitch, LANES)
+        x, whole = load_some(cells + j, planes.width - j), load_moments(room + j, planes.stride, LANES)
         weights, extra, pooled = load_some(planes.weights + j, planes.width - j), v_load(amounts + j), v_set(0)
         counts = positive(v_keep(v_eq(x, x), whole.variance))  # a constant is left out
         if rule == ADD_LARGEST or rule == ADD_OWN:
             extra = v_mul(extra, whole.variance if rule == ADD_OWN else v_set(largest))
         if pooling:
-            pooled = pooled_variance(planes.values + j, planes.n_classes, ALL_PLANES * planes.pitch, planes.pitch,
+            pooled = pooled_variance(planes.values + j, planes.n_classes, ALL_PLANES * planes.stride, planes.stride,
                                      LANES, planes.ddof)
         for k in range(planes.n_classes):
             own = moments_at(planes, k, j)
-            own.variance = floored(class_variance(own, planes.ddof), floors, k * planes.pitch + j, LANES)
+            own.variance = floored(class_variance(own, planes.ddof), floors, k * planes.stride + j, LANES)
             own = either(positive(own.count), own, whole)
             variance = smoothed(own.variance, pooled, extra, rule, pooling)
             cost = v_sub(x, own.mean)
@@ -123,7 +123,7 @@ cdef void add_live_poisson(const Planes* planes, const double* cells, double alp
     cdef Py_ssize_t k, v, j
     cdef vec x, mean, share, rate, score
     cdef Moments own
-    for v in range(planes.pitch // LANES):
+    for v in range(planes.stride // LANES):
         j = v * LANES
         x, mean = load_some(cells + j, planes.width - j), overall(planes, j).mean
         for k in range(planes.n_classes):

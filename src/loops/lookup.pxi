@@ -2,25 +2,25 @@
 
 
 cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_t* places, const double* fractions,
-                            Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+                            Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
     """One row's sum over a panel, for a vector of classes. `fractions` are the next entries', or NULL."""
     cdef vec low, total = v_set(0)
     cdef const double* entry
     cdef Py_ssize_t j
     if fractions == NULL:
         for j in range(width):
-            total = v_add(total, v_load(table + places[j * pitch] * padded))
+            total = v_add(total, v_load(table + places[j * stride] * padded))
         return total
     for j in range(width):
-        entry = table + places[j * pitch] * padded
+        entry = table + places[j * stride] * padded
         low = v_load(entry)
-        total = v_add(total, v_fma(v_set(fractions[j * pitch]), v_sub(v_load(entry + padded), low), low))
+        total = v_add(total, v_fma(v_set(fractions[j * stride]), v_sub(v_load(entry + padded), low), low))
     return total
 
 
-cdef inline vec sum_at(Lookup found, Py_ssize_t k, Py_ssize_t at, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+cdef inline vec sum_at(Lookup found, Py_ssize_t k, Py_ssize_t at, Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
     return sum_entries(found.table + k, found.padded, found.places + at,
-                       found.fractions + at if found.fractions else NULL, width, pitch)
+                       found.fractions + at if found.fractions else NULL, width, stride)
 
 
 cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
@@ -54,7 +54,7 @@ cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept 
 cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
                              Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
                              Prefetcher* ahead) noexcept nogil:
-    cdef Py_ssize_t i, v, j, w, group, pitch = round_up(n_classes, FLANES)
+    cdef Py_ssize_t i, v, j, w, group, stride = round_up(n_classes, FLANES)
     cdef const float* entry
     cdef fvec low, rise
     cdef fvec[WAYS] totals  # of as many rows, so that none waits for its last sum
@@ -62,10 +62,10 @@ cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int
         fractions[i] = <float>panel[i]
     for group in range(n // WAYS):
         fetch(ahead, WAYS * PANEL * 8 // LINE)
-        for v in range(pitch // FLANES):
+        for v in range(stride // FLANES):
             i = group * WAYS
             for w in range(WAYS):
-                totals[w] = f_load(scores + (i + w) * pitch + v * FLANES)
+                totals[w] = f_load(scores + (i + w) * stride + v * FLANES)
             for j in range(width):
                 for w in range(WAYS):
                     entry = table + places[j * TILE + i + w] * n_classes + v * FLANES
@@ -73,4 +73,4 @@ cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int
                     rise = f_fma(low, f_set(-1), f_load(entry + n_classes))
                     totals[w] = f_add(totals[w], f_fma(f_set(fractions[j * TILE + i + w]), rise, low))
             for w in range(WAYS):
-                f_store(scores + (i + w) * pitch + v * FLANES, totals[w])
+                f_store(scores + (i + w) * stride + v * FLANES, totals[w])

@@ -7,7 +7,7 @@ from cgnb._runtime.layouts cimport (Axis, Bins, Change, HeldOut, Linear, Lookup,
                                     Quadratic, Queues, Reading, SparseNormal, Strays, Tile)
 from cgnb._runtime.layouts cimport Constants, Survey
 from cgnb._runtime.prefetching cimport Prefetcher
-from cgnb._runtime.search cimport Search
+from cgnb._runtime.search cimport EdgeSearch
 from cgnb._runtime.tiles cimport Column, Row
 
 cpdef enum Output:
@@ -39,11 +39,11 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
 # Row i of some columns.
 cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, double* out) noexcept nogil
 # Transpose n x width, in whole squares. The last rows' square overlaps the one before, if there is one.
-cdef void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, double* panel,
+cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, double* panel,
                     Prefetcher* cursor) noexcept nogil
 # Up to GROUP columns, of n_rows each, into n rows. Those that need converting pass through `strip`.
 cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t n,
-                       double* strip, double* out, Py_ssize_t pitch) noexcept nogil
+                       double* strip, double* out, Py_ssize_t stride) noexcept nogil
 # Whether all are finite, and none is below `least`.
 cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noexcept nogil
 # 1 above the threshold, and otherwise 0. NaN and infinity stay.
@@ -70,7 +70,7 @@ cdef bint read_weights(const double* weights, Py_ssize_t first, Py_ssize_t n, do
 # ---- posterior.pxi
 # Each row's best score and its first class, unless `winners` is NULL.
 # Returns a bit for each row with NaN or a best beyond +-limit.
-cdef uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n, double limit,
+cdef uint64_t find_winners(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n, double limit,
                            double* best, double* winners) noexcept nogil
 # A tile's n rows of an output other than LABELS. The scores are spoiled.
 cdef void write_tile(double* scores, Py_ssize_t n_classes, Py_ssize_t n, const double* best, Output output,
@@ -95,12 +95,12 @@ cdef void exponentiate_run(double* scores, Py_ssize_t n, double best) noexcept n
 
 # ---- merging.pxi
 # False if a mean or a variance is no longer finite.
-cdef bint merge_class(double* into, Py_ssize_t into_pitch, const double* source, Py_ssize_t pitch,
+cdef bint merge_class(double* into, Py_ssize_t into_stride, const double* source, Py_ssize_t stride,
                       Py_ssize_t width) noexcept nogil
 # Move each shift that cancels too much to its mean, and say whether there was one.
-cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil
+cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t stride) noexcept nogil
 # Turn sums into moments, whose counts are `unit` times theirs. False if NaN, infinity or overflow shows.
-cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double unit) noexcept nogil
+cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t stride, double unit) noexcept nogil
 
 # ---- forgetting.pxi
 # Merge one class's planes b into a.
@@ -115,13 +115,13 @@ cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil
 # A class at a time, to sums in registers.
 cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil
 # Those of a sparse class of that weight. A full column has none: its weight was added in the same order as the class's.
-cdef void merge_zeros(double* moments, Py_ssize_t pitch, double weight, double unit) noexcept nogil
+cdef void merge_zeros(double* moments, Py_ssize_t stride, double weight, double unit) noexcept nogil
 
 # ---- scatter.pxi
 # Add class k's queue, times itself, to the upper triangle of its matrix.
 cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) noexcept nogil
 # Centre, scale and queue n rows, whose weights are 1 if NULL. Full queues are flushed.
-cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py_ssize_t n, const int32_t* codes,
+cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes,
                      const double* weights, Prefetcher* ahead) noexcept nogil
 # Invert the Cholesky factor of `matrix` by elimination. Returns the log of its determinant, or NaN.
 # The trace of the inverse correlation matrix bounds the least eigenvalue. Pooled constants are left out.
@@ -130,14 +130,14 @@ cdef double invert_factor(double* matrix, Py_ssize_t d, bint pooled, double leas
 
 # ---- counts.pxi
 # Add n rows, whose weights are 1 if NULL, to their classes' `stored` sums. A cell out of bounds adds NaN.
-cdef void add_counts(const double* x, Py_ssize_t pitch, Py_ssize_t n, const int32_t* codes, const double* weights,
+cdef void add_counts(const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes, const double* weights,
                      Reading reading, double* class_weights, double* sums, Py_ssize_t stored) noexcept nogil
 # The places of n codes in each column, whose run begins at offset + starts[j]. False if one is negative.
-cdef bint locate_levels(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, const Py_ssize_t* starts,
+cdef bint locate_categories(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, const Py_ssize_t* starts,
                         Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil
 
 # ---- search.pxi
-# Find n cells' intervals, and replace each by its fraction of the way. False leaves a run with a gap as it was.
+# Find n cells' intervals, and replace each by its fraction of the way. False leaves a run with a missing value as it was.
 cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, double* cells,
                      int32_t* places) noexcept nogil
 
@@ -146,7 +146,7 @@ cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, doub
 # `smoothing_room` gives the size of `room`.
 cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, double* room, double* logs) noexcept nogil
 # Add up to TILE cells to the pieces that they fall in. False at a value that is not allowed.
-cdef bint count_run(Search search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
+cdef bint count_run(EdgeSearch search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
                     Py_ssize_t n) noexcept nogil
 
 
@@ -160,38 +160,38 @@ cdef void smooth_class(const double* moments, bint counted, const double* overal
                        double* variances) noexcept nogil
 
 # ---- guards.pxi
-# Fill `out`, which has `pitch` places, with 1 for each column that holds both 0 and 1 and nothing else, and else 0.
+# Fill `out`, which has `stride` places, with 1 for each column that holds both 0 and 1 and nothing else, and else 0.
 cdef void mark_flags(const Survey* survey, double* out) noexcept nogil
-# Fill `pitch` places each with a column's least variance in a class, and the most that a class is constant in it.
+# Fill `stride` places each with a column's least variance in a class, and the most that a class is constant in it.
 cdef Constants find_constants(const Survey* survey, double* least_variances, double* constancies) noexcept nogil
-# Fill `floors`, which is n_classes x pitch, with the least variance that each class may have in each column.
+# Fill `floors`, which is n_classes x stride, with the least variance that each class may have in each column.
 cdef void guard_variances(const Survey* survey, double sparsity, double outvoting, double* floors) noexcept nogil
 
 # ---- normal.pxi
 # Add to a tile's scores. `table` is at the panel's first column, of n_features.
 cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                           Py_ssize_t n_features, Py_ssize_t n_classes, bint gaps, double* scores,
+                           Py_ssize_t n_features, Py_ssize_t n_classes, bint skips_missing, double* scores,
                            Prefetcher* ahead) noexcept nogil
-cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint gaps,
+cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint skips_missing,
                          double* scores) noexcept nogil
-# What each cell adds, from a table with gaps that is at their first column.
+# What each cell adds, from a table with missing values that is at their first column.
 cdef void normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
                        Py_ssize_t n_classes, double* scores) noexcept nogil
 cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double* scores) noexcept nogil
 
 # ---- screen.pxi
-# `add_costs` and `judge_costs` in one, for a model of one panel and no gaps.
+# `add_costs` and `judge_costs` in one, for a model of one panel and no missing values.
 cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_classes,
                           const float* starts, float ratio, float margin, double* out, Prefetcher* ahead) noexcept nogil
 # As `add_normal_panel`. The costs begin at `starts`, or go on if that is NULL.
 cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_features,
-                    Py_ssize_t n_classes, bint gaps, const float* starts, float* costs,
+                    Py_ssize_t n_classes, bint skips_missing, const float* starts, float* costs,
                     Prefetcher* ahead) noexcept nogil
 # Centre a panel, and round it to float32.
 cdef void narrow_panel(const double* panel, Py_ssize_t width, const double* origins, float* out,
                        Prefetcher* ahead) noexcept nogil
 # As `narrow_panel`, from n rows that are transposed in registers on the way.
-cdef void narrow_rows(const double* x, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, const double* origins,
+cdef void narrow_rows(const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, const double* origins,
                       float* out, Prefetcher* ahead) noexcept nogil
 # Write the winners. Returns a bit for each one that is certain.
 cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio, float margin,
@@ -201,7 +201,7 @@ cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio,
 # Add a panel, less any origins, times a table of columns x padded classes, to a tile's scores.
 cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
                        Py_ssize_t n_classes, double* scores, Prefetcher* ahead) noexcept nogil
-# Subtract the origins, and make gaps 0. For intercepts, `observed` gets 0 for a gap and otherwise 1.
+# Subtract the origins, and make missing values 0. For intercepts, `observed` gets 0 for a missing value and otherwise 1.
 cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssize_t width,
                        double* observed) noexcept nogil
 cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil
@@ -217,9 +217,9 @@ cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t 
 cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* scores) noexcept nogil
 
 # ---- mixture.pxi
-# Add to the scores of n points, which lie MOST_COORDINATES apart. Each class's scores lie `pitch` after the last's.
+# Add to the scores of n points, which lie MOST_COORDINATES apart. Each class's scores lie `stride` after the last's.
 cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
-                      Py_ssize_t pitch) noexcept nogil
+                      Py_ssize_t stride) noexcept nogil
 # Among equals, the first. `centres` is width x n_centres, and a vector may be read past its end.
 cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,
                                Py_ssize_t n_centres) noexcept nogil
@@ -240,13 +240,13 @@ cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes,
                        double n_counted, double* out, Py_ssize_t room) noexcept nogil
 
 # ---- tempering.pxi
-# One candidate's losses: a vector for each rung. A row's is log(total) - log(prior) + its tempered gap.
+# One candidate's losses: a vector for each rung. A row's is log(total) - log(prior) + its tempered missing value.
 cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores, const double* best,
                      double* losses) noexcept nogil
-# One class's scores of a tile, for n_candidates that lie `pitch` apart. `constants` is NULL without gaps.
+# One class's scores of a tile, for n_candidates that lie `stride` apart. `constants` is NULL without missing values.
 cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* means,
                                  const double* slopes, const double* constants, const double* starts, double* scores,
-                                 Py_ssize_t pitch, Prefetcher* ahead) noexcept nogil
+                                 Py_ssize_t stride, Prefetcher* ahead) noexcept nogil
 
 # ---- live_moments.pxi
 # Put the class's new planes after the last class's. False if the change is not an ordinary one.
@@ -269,6 +269,6 @@ cdef void weigh_bernoulli(const Panels* panels, const double* x, Py_ssize_t n,
                           const double* class_weights) noexcept nogil
 # For zeros in one class, and as many more as fill the last vector.
 cdef void weigh_zeros(const Panels* panels, Py_ssize_t k, Py_ssize_t n, double weight, double unit) noexcept nogil
-# x is each column's weight, or 0 to skip it. `all_totals` is classes x pitch.
-cdef void weigh_levels(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
-                       const double* all_totals, Py_ssize_t pitch, bint borrows, bint pooled) noexcept nogil
+# x is each column's weight, or 0 to skip it. `all_totals` is classes x stride.
+cdef void weigh_categories(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
+                       const double* all_totals, Py_ssize_t stride, bint borrows, bint pooled) noexcept nogil

@@ -16,7 +16,7 @@ from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT
                                     position_on, sparse_cell)
 from cgnb._runtime.layouts cimport Constants, Range, Survey
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
-from cgnb._runtime.search cimport Search, held, place_in_run, run_of
+from cgnb._runtime.search cimport EdgeSearch, held, place_in_run, run_of
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
                                   acceptable, ceil_div, fill, first_bits, on_line, round_up, stored_value, total_of)
 

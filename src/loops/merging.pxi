@@ -17,16 +17,16 @@ cdef inline Moments no_moments() noexcept nogil:
     return moments_of(v_set(0), v_set(0), v_set(0), v_set(0))
 
 
-cdef inline Moments load_moments(const double* at, Py_ssize_t pitch, Py_ssize_t left) noexcept nogil:
-    return moments_of(load_some(at + COUNT * pitch, left), load_some(at + MEAN * pitch, left),
-                      load_some(at + REST * pitch, left), load_some(at + VARIANCE * pitch, left))
+cdef inline Moments load_moments(const double* at, Py_ssize_t stride, Py_ssize_t left) noexcept nogil:
+    return moments_of(load_some(at + COUNT * stride, left), load_some(at + MEAN * stride, left),
+                      load_some(at + REST * stride, left), load_some(at + VARIANCE * stride, left))
 
 
-cdef inline void store_moments(double* at, Py_ssize_t pitch, Py_ssize_t left, Moments moments) noexcept nogil:
-    store_some(at + COUNT * pitch, moments.count, left)
-    store_some(at + MEAN * pitch, moments.mean, left)
-    store_some(at + REST * pitch, moments.rest, left)
-    store_some(at + VARIANCE * pitch, moments.variance, left)
+cdef inline void store_moments(double* at, Py_ssize_t stride, Py_ssize_t left, Moments moments) noexcept nogil:
+    store_some(at + COUNT * stride, moments.count, left)
+    store_some(at + MEAN * stride, moments.mean, left)
+    store_some(at + REST * stride, moments.rest, left)
+    store_some(at + VARIANCE * stride, moments.variance, left)
 
 
 cdef inline Moments either(mask which, Moments yes, Moments no) noexcept nogil:
@@ -51,44 +51,44 @@ cdef inline Moments merged(Moments one, Moments other) noexcept nogil:
     return either(positive(b.count), moments_around(count, a.mean, v_add(a.rest, step), v_add(a.variance, change)), a)
 
 
-cdef bint merge_class(double* into, Py_ssize_t into_pitch, const double* source, Py_ssize_t pitch,
+cdef bint merge_class(double* into, Py_ssize_t into_stride, const double* source, Py_ssize_t stride,
                       Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t j, v
     cdef Moments both
     cdef vec probe = v_set(0)
     for v in range(ceil_div(width, LANES)):
         j = v * LANES
-        both = merged(load_moments(into + j, into_pitch, width - j), load_moments(source + j, pitch, width - j))
-        store_moments(into + j, into_pitch, width - j, both)
+        both = merged(load_moments(into + j, into_stride, width - j), load_moments(source + j, stride, width - j))
+        store_moments(into + j, into_stride, width - j, both)
         probe = v_add(probe, v_add(v_sub(both.mean, both.mean), v_sub(both.variance, both.variance)))
     return v_bits(v_eq(probe, probe)) == lanes_among(LANES)
 
 
-cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t pitch) noexcept nogil:
+cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t v, moved = 0
     cdef Moments at
     cdef vec offset
     cdef mask cancels
     for v in range(ceil_div(width, LANES)):
-        at = load_moments(sums + v * LANES, pitch, LANES)
+        at = load_moments(sums + v * LANES, stride, LANES)
         offset = v_div(at.rest, at.count)
         cancels = v_lt(v_mul(at.variance, v_set(1 - 1.0 / MAX_CANCELLATION)), v_mul(at.rest, offset))
         if v_bits(cancels) & lanes_among(width - v * LANES):
-            v_store(sums + SHIFT * pitch + v * LANES, v_select(cancels, v_add(at.mean, offset), at.mean))
+            v_store(sums + SHIFT * stride + v * LANES, v_select(cancels, v_add(at.mean, offset), at.mean))
             moved = True
     return moved
 
 
-cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t pitch, double unit) noexcept nogil:
+cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t stride, double unit) noexcept nogil:
     cdef Py_ssize_t v
     cdef Moments at, done
     cdef vec offset, variance
     for v in range(ceil_div(width, LANES)):
-        at = load_moments(sums + v * LANES, pitch, LANES)
+        at = load_moments(sums + v * LANES, stride, LANES)
         if ~v_bits(v_lt(at.variance, v_set(INFINITY))) & lanes_among(width - v * LANES):
             return False
         offset = v_div(at.rest, at.count)
         variance = v_div(v_max(v_set(0), v_sub(at.variance, v_mul(at.rest, offset))), at.count)
         done = moments_around(v_mul(at.count, v_set(unit)), at.mean, offset, variance)
-        store_moments(sums + v * LANES, pitch, LANES, either(positive(at.count), done, no_moments()))
+        store_moments(sums + v * LANES, stride, LANES, either(positive(at.count), done, no_moments()))
     return True

@@ -2,7 +2,7 @@
 
 cdef enum:
     POINTS_ABREAST = 8      # they share each load of the table, and their sums keep two FMA units busy
-    COSTS_PITCH = GROUP * MOST_CLUSTERS
+    COSTS_STRIDE = GROUP * MOST_CLUSTERS
 
 
 cdef inline void find_costs(const double* table, Py_ssize_t width, const double* points, double* costs,
@@ -11,7 +11,7 @@ cdef inline void find_costs(const double* table, Py_ssize_t width, const double*
     cdef vec[POINTS_ABREAST] sums
     cdef Py_ssize_t i, j, w
     for w in range(ways):
-        v_store(costs + w * COSTS_PITCH, v_load(table))
+        v_store(costs + w * COSTS_STRIDE, v_load(table))
     for i in range(width):
         table += LANES
         for w in range(ways):
@@ -21,11 +21,11 @@ cdef inline void find_costs(const double* table, Py_ssize_t width, const double*
             for w in range(ways):
                 sums[w] = v_fma(v_load(table), v_set(points[w * MOST_COORDINATES + j]), sums[w])
         for w in range(ways):
-            v_store(costs + w * COSTS_PITCH, v_fma(sums[w], sums[w], v_load(costs + w * COSTS_PITCH)))
+            v_store(costs + w * COSTS_STRIDE, v_fma(sums[w], sums[w], v_load(costs + w * COSTS_STRIDE)))
 
 
 cdef void add_log_totals(double* costs, const Py_ssize_t* starts, Py_ssize_t n_classes, double factor, double* scores,
-                         Py_ssize_t pitch) noexcept nogil:
+                         Py_ssize_t stride) noexcept nogil:
     """For up to GROUP classes, `factor` times the log of their clusters' summed densities. The costs are spoiled."""
     cdef double[GROUP] least, totals
     cdef vec density
@@ -46,12 +46,12 @@ cdef void add_log_totals(double* costs, const Py_ssize_t* starts, Py_ssize_t n_c
     for v in range(ceil_div(n_classes, LANES)):
         v_store(totals + v * LANES, logarithm(v_load(totals + v * LANES)))
     for k in range(n_classes):
-        scores[k * pitch] += factor * (totals[k] - least[k])
+        scores[k * stride] += factor * (totals[k] - least[k])
 
 
-cdef inline void add_mixture_abreast(const Mixture* form, const double* points, double* scores, Py_ssize_t pitch,
+cdef inline void add_mixture_abreast(const Mixture* form, const double* points, double* scores, Py_ssize_t stride,
                                      int ways) noexcept nogil:
-    cdef double[POINTS_ABREAST * COSTS_PITCH] costs
+    cdef double[POINTS_ABREAST * COSTS_STRIDE] costs
     cdef const double* table = form.table
     cdef Py_ssize_t group, k, n, v, w
     for group in range(ceil_div(form.n_classes, GROUP)):
@@ -61,17 +61,17 @@ cdef inline void add_mixture_abreast(const Mixture* form, const double* points, 
             find_costs(table, form.width, points, costs + v * LANES, ways)
             table += LANES * cluster_size(form.width)
         for w in range(ways):
-            add_log_totals(costs + w * COSTS_PITCH, form.starts + k, n, form.factor, scores + k * pitch + w, pitch)
+            add_log_totals(costs + w * COSTS_STRIDE, form.starts + k, n, form.factor, scores + k * stride + w, stride)
 
 
 cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
-                      Py_ssize_t pitch) noexcept nogil:
+                      Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t run, i
     for run in range(n // POINTS_ABREAST):
         i = run * POINTS_ABREAST
-        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, pitch, POINTS_ABREAST)
+        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, stride, POINTS_ABREAST)
     for i in range(n - n % POINTS_ABREAST, n):
-        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, pitch, 1)
+        add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, stride, 1)
 
 
 cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,

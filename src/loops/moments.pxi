@@ -9,8 +9,8 @@ cdef enum:
     CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
 
 
-cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssize_t pitch, Prefetcher* cursor,
-                               int vectors, bint weighted, bint gaps) noexcept nogil:
+cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssize_t stride, Prefetcher* cursor,
+                               int vectors, bint weighted, bint skips_missing) noexcept nogil:
     """Add a chain's cells, in a few vectors from `col` on, to sums held in registers. Returns the class's weight."""
     cdef vec[SPAN] shift, total, squares, count
     cdef vec value, deviation, scaled, weight = v_set(1)
@@ -19,73 +19,73 @@ cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssi
     cdef Prefetcher ahead = cursor[0]
     sums += col
     for v in range(vectors):
-        shift[v], total[v] = v_load(sums + SHIFT * pitch + v * LANES), v_load(sums + SUM * pitch + v * LANES)
-        count[v], squares[v] = v_load(sums + COUNT * pitch + v * LANES), v_load(sums + SQUARES * pitch + v * LANES)
+        shift[v], total[v] = v_load(sums + SHIFT * stride + v * LANES), v_load(sums + SUM * stride + v * LANES)
+        count[v], squares[v] = v_load(sums + COUNT * stride + v * LANES), v_load(sums + SQUARES * stride + v * LANES)
     while i != NO_ROW:
         class_weight += chain.weights[i] if weighted else 1
         if weighted:
             weight = v_set(chain.weights[i])
         fetch(&ahead, ceil_div(8 * LANES * vectors, LINE))
         for v in range(vectors):
-            value = v_load(chain.x + i * chain.pitch + col + v * LANES)
-            if gaps:  # a cell's first observed value becomes its shift
+            value = v_load(chain.x + i * chain.stride + col + v * LANES)
+            if skips_missing:  # a cell's first observed value becomes its shift
                 shift[v] = v_select(v_eq(shift[v], shift[v]), shift[v], value)
                 count[v] = v_add(count[v], v_keep(v_eq(value, value), weight))
             deviation = v_sub(value, shift[v])
-            deviation = v_keep(v_eq(value, value), deviation) if gaps else deviation
+            deviation = v_keep(v_eq(value, value), deviation) if skips_missing else deviation
             scaled = v_mul(weight, deviation) if weighted else deviation
             total[v], squares[v] = v_add(total[v], scaled), v_fma(scaled, deviation, squares[v])
         i = chain.following[i]
     for v in range(vectors):
-        v_store(sums + SUM * pitch + v * LANES, total[v])
-        v_store(sums + SQUARES * pitch + v * LANES, squares[v])
-        if gaps:
-            v_store(sums + SHIFT * pitch + v * LANES, shift[v])
-            v_store(sums + COUNT * pitch + v * LANES, count[v])
+        v_store(sums + SUM * stride + v * LANES, total[v])
+        v_store(sums + SQUARES * stride + v * LANES, squares[v])
+        if skips_missing:
+            v_store(sums + SHIFT * stride + v * LANES, shift[v])
+            v_store(sums + COUNT * stride + v * LANES, count[v])
     cursor[0] = ahead
     return class_weight
 
 
-cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t pitch, Py_ssize_t width, Prefetcher* ahead,
-                             bint weighted, bint gaps) noexcept nogil:
+cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t stride, Py_ssize_t width, Prefetcher* ahead,
+                             bint weighted, bint skips_missing) noexcept nogil:
     """Constant arguments let the compiler unroll each case into registers."""
     cdef Py_ssize_t col = 0
     cdef double weight = 0
     while col + (SPAN - 1) * LANES < width:
-        weight = add_vectors(chain, col, sums, pitch, ahead, SPAN, weighted, gaps)
+        weight = add_vectors(chain, col, sums, stride, ahead, SPAN, weighted, skips_missing)
         col += SPAN * LANES
     if col + 2 * LANES < width:
-        return add_vectors(chain, col, sums, pitch, ahead, 3, weighted, gaps)
+        return add_vectors(chain, col, sums, stride, ahead, 3, weighted, skips_missing)
     if col + LANES < width:
-        return add_vectors(chain, col, sums, pitch, ahead, 2, weighted, gaps)
-    return add_vectors(chain, col, sums, pitch, ahead, 1, weighted, gaps) if col < width else weight
+        return add_vectors(chain, col, sums, stride, ahead, 2, weighted, skips_missing)
+    return add_vectors(chain, col, sums, stride, ahead, 1, weighted, skips_missing) if col < width else weight
 
 
-cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t pitch,
+cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t stride,
                          uintptr_t later) noexcept nogil:
     """Add one row to sums in memory, and prefetch the row at `later`."""
     cdef Py_ssize_t v, j
     cdef vec deviation, scaled
-    for v in range(pitch // LANES):
+    for v in range(stride // LANES):
         j = v * LANES
         prefetch(later + 8 * j)
-        deviation = v_sub(v_load(x + j), v_load(sums + SHIFT * pitch + j))
+        deviation = v_sub(v_load(x + j), v_load(sums + SHIFT * stride + j))
         scaled = v_mul(v_set(weight), deviation)
-        v_store(sums + SUM * pitch + j, v_add(v_load(sums + SUM * pitch + j), scaled))
-        v_store(sums + SQUARES * pitch + j, v_fma(scaled, deviation, v_load(sums + SQUARES * pitch + j)))
-    prefetch(later + 8 * pitch - 8)     # a row seldom starts on a line
+        v_store(sums + SUM * stride + j, v_add(v_load(sums + SUM * stride + j), scaled))
+        v_store(sums + SQUARES * stride + j, v_fma(scaled, deviation, v_load(sums + SQUARES * stride + j)))
+    prefetch(later + 8 * stride - 8)     # a row seldom starts on a line
 
 
 cdef inline double* sums_of(const Tile* tile, Py_ssize_t k) noexcept nogil:
-    return tile.sums + k * PLANES * tile.pitch
+    return tile.sums + k * PLANES * tile.stride
 
 
 cdef void begin_sums(const Tile* tile, double* sums, const double* x) noexcept nogil:
     """Start a class's sums, on the first pass around its first row."""
-    memset(sums + COUNT * tile.pitch, 0, 8 * tile.pitch)
-    memset(sums + SUM * tile.pitch, 0, 16 * tile.pitch)
+    memset(sums + COUNT * tile.stride, 0, 8 * tile.stride)
+    memset(sums + SUM * tile.stride, 0, 16 * tile.stride)
     if tile.fresh:
-        memcpy(sums + SHIFT * tile.pitch, x, 8 * round_up(tile.width, LANES))
+        memcpy(sums + SHIFT * tile.stride, x, 8 * round_up(tile.width, LANES))
 
 
 cdef inline void link_rows(Tile* tile, Prefetcher* cursor) noexcept nogil:
@@ -127,7 +127,7 @@ cdef Py_ssize_t order_rows(Tile* tile, bint gathers, int32_t* order) noexcept no
 
 cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
     cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD] order
-    cdef Py_ssize_t pitch = tile.pitch, early = ceil_div(CELLS_AHEAD, pitch), n = order_rows(tile, gathers, order)
+    cdef Py_ssize_t stride = tile.stride, early = ceil_div(CELLS_AHEAD, stride), n = order_rows(tile, gathers, order)
     cdef Py_ssize_t place, i, k, next_class
     cdef Chain chain = tile.chain
     cdef const int32_t* codes = tile.codes
@@ -138,20 +138,20 @@ cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
     tile.codes[tile.n_rows] = 0
     next_class = codes[order[0]]
     for place in range(n):
-        i, later = order[place], <uintptr_t>chain.x + 8 * order[place + early] * chain.pitch
+        i, later = order[place], <uintptr_t>chain.x + 8 * order[place + early] * chain.stride
         k, next_class = next_class, codes[order[place + 1]]     # read early, for the reason given at BATCH
         if tile.weights[k] == 0:
-            begin_sums(tile, sums + k * PLANES * pitch, chain.x + i * chain.pitch)
+            begin_sums(tile, sums + k * PLANES * stride, chain.x + i * chain.stride)
         if not tile.weighted:
             tile.weights[k] += 1
-            add_row(chain.x + i * chain.pitch, 1, sums + k * PLANES * pitch, pitch, later)
+            add_row(chain.x + i * chain.stride, 1, sums + k * PLANES * stride, stride, later)
         else:
             tile.weights[k] += chain.weights[i]
-            add_row(chain.x + i * chain.pitch, chain.weights[i], sums + k * PLANES * pitch, pitch, later)
+            add_row(chain.x + i * chain.stride, chain.weights[i], sums + k * PLANES * stride, stride, later)
 
 
 cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, bint weighted) noexcept nogil:
-    cdef Py_ssize_t run, b, i, v, k, pitch = vectors * LANES, x_pitch = tile.chain.pitch
+    cdef Py_ssize_t run, b, i, v, k, stride = vectors * LANES, x_stride = tile.chain.stride
     cdef const double* x = tile.chain.x
     cdef const double* weights = tile.chain.weights
     cdef const int32_t* codes = tile.codes
@@ -161,22 +161,22 @@ cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, b
     cdef vec deviation, scaled
     cdef int32_t[BATCH] batch
     for run in range(tile.n_rows // BATCH):
-        fetch(&ahead, 1 + BATCH * ceil_div(8 * pitch, LINE))
+        fetch(&ahead, 1 + BATCH * ceil_div(8 * stride, LINE))
         for b in range(BATCH):
             batch[b] = codes[run * BATCH + b]
         for b in range(BATCH):
             i, k = run * BATCH + b, batch[b]
-            sums = all_sums + k * PLANES * pitch
+            sums = all_sums + k * PLANES * stride
             if class_weights[k] == 0:
                 begin_sums(tile, sums, x)
             class_weights[k] += weights[i] if weighted else 1
             for v in range(vectors):
-                deviation = v_sub(v_load(x + v * LANES), v_load(sums + SHIFT * pitch))
+                deviation = v_sub(v_load(x + v * LANES), v_load(sums + SHIFT * stride))
                 scaled = v_mul(v_set(weights[i]), deviation) if weighted else deviation
-                v_store(sums + SUM * pitch, v_add(v_load(sums + SUM * pitch), scaled))
-                v_store(sums + SQUARES * pitch, v_fma(scaled, deviation, v_load(sums + SQUARES * pitch)))
+                v_store(sums + SUM * stride, v_add(v_load(sums + SUM * stride), scaled))
+                v_store(sums + SQUARES * stride, v_fma(scaled, deviation, v_load(sums + SQUARES * stride)))
                 sums += LANES
-            x += x_pitch
+            x += x_stride
 
 
 cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bint weighted) noexcept nogil:
@@ -192,7 +192,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
             i = 0
             while i < tile.n_rows - 1 and tile.codes[i] != c:
                 i += 1
-            begin_sums(tile, sums_of(tile, c), tile.chain.x + i * tile.chain.pitch)
+            begin_sums(tile, sums_of(tile, c), tile.chain.x + i * tile.chain.stride)
     for c in range(classes):
         v_store(numbers + c * LANES, v_set(c))
         count[c], total[c] = v_set(tile.weights[c]), v_load(sums_of(tile, c) + SUM * LANES)
@@ -201,7 +201,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
         fetch(&ahead, 1 + BATCH)
         for b in range(BATCH):
             i = run * BATCH + b
-            deviation = v_sub(v_load(tile.chain.x + i * tile.chain.pitch),
+            deviation = v_sub(v_load(tile.chain.x + i * tile.chain.stride),
                               v_load(tile.sums + (tile.codes[i] * PLANES + SHIFT) * LANES))
             weight = v_set(tile.chain.weights[i] if weighted else 1)
             scaled = v_mul(weight, deviation) if weighted else deviation
@@ -219,7 +219,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
 
 cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) noexcept nogil:
     cdef Py_ssize_t i, repeats = 0
-    if tile.pitch == LANES and 2 <= tile.n_classes <= MASKED_CLASSES:
+    if tile.stride == LANES and 2 <= tile.n_classes <= MASKED_CLASSES:
         if tile.n_classes == 2:
             add_masked(tile, ahead, 2, weighted)
         elif tile.n_classes == 3:
@@ -229,9 +229,9 @@ cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) n
         return True
     for i in range(SAMPLED_ROWS):
         repeats += tile.codes[i] == tile.codes[i + 1]
-    if tile.n_classes < (MANY_CLASSES if tile.pitch == LANES else QUAD + 1) or repeats > SAMPLED_ROWS // 2:
+    if tile.n_classes < (MANY_CLASSES if tile.stride == LANES else QUAD + 1) or repeats > SAMPLED_ROWS // 2:
         return False
-    if tile.pitch == LANES:
+    if tile.stride == LANES:
         add_in_order(tile, ahead, 1, weighted)
     else:
         add_in_order(tile, ahead, 2, weighted)
@@ -239,7 +239,7 @@ cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) n
 
 
 cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil:
-    if tile.pitch > 2 * LANES or tile.n_rows <= SAMPLED_ROWS or tile.n_rows % BATCH:
+    if tile.stride > 2 * LANES or tile.n_rows <= SAMPLED_ROWS or tile.n_rows % BATCH:
         return False
     return add_narrow(tile, ahead, True) if tile.weighted else add_narrow(tile, ahead, False)
 
@@ -255,20 +255,20 @@ cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
             continue
         chain.before = tile.weights[k]
         if tile.weights[k] == 0:
-            begin_sums(tile, sums_of(tile, k), chain.x + chain.first * chain.pitch)
-        if tile.gaps:
-            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, True, True)
+            begin_sums(tile, sums_of(tile, k), chain.x + chain.first * chain.stride)
+        if tile.skips_missing:
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.stride, tile.width, &ahead, True, True)
         elif tile.weighted:
-            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, True, False)
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.stride, tile.width, &ahead, True, False)
         else:
-            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.pitch, tile.width, &ahead, False, False)
+            tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.stride, tile.width, &ahead, False, False)
 
 
-cdef void merge_zeros(double* moments, Py_ssize_t pitch, double weight, double unit) noexcept nogil:
+cdef void merge_zeros(double* moments, Py_ssize_t stride, double weight, double unit) noexcept nogil:
     cdef Moments zeros = no_moments()
     cdef Py_ssize_t v
     cdef double* at
-    for v in range(pitch // LANES):
+    for v in range(stride // LANES):
         at = moments + v * LANES
-        zeros.count = v_mul(v_max(v_set(0), v_sub(v_set(weight), v_load(at + STORED * pitch))), v_set(unit))
-        store_moments(at, pitch, LANES, merged(load_moments(at, pitch, LANES), zeros))
+        zeros.count = v_mul(v_max(v_set(0), v_sub(v_set(weight), v_load(at + STORED * stride))), v_set(unit))
+        store_moments(at, stride, LANES, merged(load_moments(at, stride, LANES), zeros))

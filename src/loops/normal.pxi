@@ -4,15 +4,15 @@ cdef enum:
     ENTRIES_AHEAD = 6   # a stored entry's parameters are prefetched this many entries early
 
 
-cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_deviation, bint gaps) noexcept nogil:
+cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_deviation, bint skips_missing) noexcept nogil:
     cdef vec t = v_mul(v_sub(x, centre), scale)
-    if gaps:
+    if skips_missing:
         return v_add(total, v_keep(v_eq(x, x), v_fma(t, t, log_deviation)))
     return v_fma(t, t, total)
 
 
 cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                              double* scores, Prefetcher* cursor, int classes, int vectors, bint gaps) noexcept nogil:
+                              double* scores, Prefetcher* cursor, int classes, int vectors, bint skips_missing) noexcept nogil:
     """One panel's squares for up to QUAD classes, so many vectors of rows at a time."""
     cdef vec[QUAD][2 * ABREAST] sums
     cdef vec[2 * ABREAST] x
@@ -30,12 +30,12 @@ cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t 
             fetch(&ahead, STRIP_LINES * vectors // 2)
             for v in range(vectors):
                 x[v] = v_load(panel + j * TILE + i + v * LANES)
-            p = table + j * depth_of(gaps)
+            p = table + j * depth_of(skips_missing)
             for c in range(classes):
                 centre, scale = v_set(p[CENTRE + c]), v_set(p[SCALE + c])
-                log_deviation = v_set(p[LOG_DEVIATION + c] if gaps else 0)
+                log_deviation = v_set(p[LOG_DEVIATION + c] if skips_missing else 0)
                 for v in range(vectors):
-                    sums[c][v] = add_square(sums[c][v], x[v], centre, scale, log_deviation, gaps)
+                    sums[c][v] = add_square(sums[c][v], x[v], centre, scale, log_deviation, skips_missing)
         for c in range(classes):
             for v in range(vectors):
                 out = scores + c * TILE + i + v * LANES
@@ -44,25 +44,25 @@ cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t 
 
 
 cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                            double* scores, Prefetcher* ahead, Py_ssize_t classes, bint gaps) noexcept nogil:
+                            double* scores, Prefetcher* ahead, Py_ssize_t classes, bint skips_missing) noexcept nogil:
     """Constant arguments let the compiler unroll each case into registers. The more sums, the fewer stalls."""
     if n <= STRIP:
-        score_strips(panel, width, n, table, scores, ahead, 4, 2, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 4, 2, skips_missing)
     elif classes >= 4:
-        score_strips(panel, width, n, table, scores, ahead, 4, ABREAST, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 4, ABREAST, skips_missing)
     elif classes == 3:
-        score_strips(panel, width, n, table, scores, ahead, 3, ABREAST, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 3, ABREAST, skips_missing)
     else:
-        score_strips(panel, width, n, table, scores, ahead, 2, 2 * ABREAST, gaps)
+        score_strips(panel, width, n, table, scores, ahead, 2, 2 * ABREAST, skips_missing)
 
 
 cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                           Py_ssize_t n_features, Py_ssize_t n_classes, bint gaps, double* scores,
+                           Py_ssize_t n_features, Py_ssize_t n_classes, bint skips_missing, double* scores,
                            Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t quad, k
     for quad in range(ceil_div(n_classes, QUAD)):
         k = quad * QUAD
-        if gaps:
+        if skips_missing:
             score_quad(panel, width, n, table + normal_place(k, 0, n_features, True), scores + k * TILE, ahead,
                        n_classes - k, True)
         else:
@@ -71,7 +71,7 @@ cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, 
 
 
 cdef inline void score_group(const double* x, Py_ssize_t n_features, const double* table, double* scores,
-                             bint gaps) noexcept nogil:
+                             bint skips_missing) noexcept nogil:
     """One row's scores for a group of classes."""
     cdef vec[GROUP_VECTORS] sums, totals
     cdef Py_ssize_t panel, j, v
@@ -83,24 +83,24 @@ cdef inline void score_group(const double* x, Py_ssize_t n_features, const doubl
             sums[v] = v_set(0)
         for j in range(panel * PANEL, min(n_features, (panel + 1) * PANEL)):
             for v in range(GROUP_VECTORS):
-                p = table + j * depth_of(gaps) + v * LANES
+                p = table + j * depth_of(skips_missing) + v * LANES
                 sums[v] = add_square(sums[v], v_set(x[j]), v_load(p + CENTRE), v_load(p + SCALE),
-                                     v_load(p + LOG_DEVIATION) if gaps else v_set(0), gaps)
+                                     v_load(p + LOG_DEVIATION) if skips_missing else v_set(0), skips_missing)
         for v in range(GROUP_VECTORS):
             totals[v] = v_sub(totals[v], sums[v])
     for v in range(GROUP_VECTORS):
         v_store(scores + v * LANES, totals[v])
 
 
-cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint gaps,
+cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint skips_missing,
                          double* scores) noexcept nogil:
     cdef Py_ssize_t group, k
     for group in range(padded // GROUP):
         k = group * GROUP
-        if gaps:
-            score_group(x, width, table + normal_place(k, 0, width, gaps), scores + k, True)
+        if skips_missing:
+            score_group(x, width, table + normal_place(k, 0, width, skips_missing), scores + k, True)
         else:
-            score_group(x, width, table + normal_place(k, 0, width, gaps), scores + k, False)
+            score_group(x, width, table + normal_place(k, 0, width, skips_missing), scores + k, False)
 
 
 cdef void normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
@@ -129,10 +129,10 @@ cdef inline void add_column(const SparseNormal* form, Py_ssize_t j, double x, bi
     for v in range(ceil_div(form.n_classes, LANES)):
         p = sparse_cell(form, v * LANES, j)
         centre, scale = v_load(p + CENTRE), v_load(p + SCALE)
-        log_deviation = v_load(p + LOG_DEVIATION) if form.gaps else v_set(0)
-        term = add_square(v_set(0), v_set(x), centre, scale, log_deviation, form.gaps)
+        log_deviation = v_load(p + LOG_DEVIATION) if form.skips_missing else v_set(0)
+        term = add_square(v_set(0), v_set(x), centre, scale, log_deviation, form.skips_missing)
         if replaces_zero:
-            term = v_sub(term, add_square(v_set(0), v_set(0), centre, scale, log_deviation, form.gaps))
+            term = v_sub(term, add_square(v_set(0), v_set(0), centre, scale, log_deviation, form.skips_missing))
         v_store(scores + v * LANES, v_sub(v_load(scores + v * LANES), term))
 
 
@@ -141,7 +141,7 @@ cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double
     cdef const int32_t* far = form.far
     for e in range(-ENTRIES_AHEAD, row.count):
         if e + ENTRIES_AHEAD < row.count:
-            prefetch_entry(sparse_cell(form, 0, row.columns[e + ENTRIES_AHEAD]), form.pitch)
+            prefetch_entry(sparse_cell(form, 0, row.columns[e + ENTRIES_AHEAD]), form.stride)
         if e >= 0 and not form.is_far[row.columns[e]]:
             add_column(form, row.columns[e], row.values[e], True, scores)
     while far[0] < form.width:

@@ -1,4 +1,4 @@
-# From scores to answers, for every model. Class k's scores lie at scores + k * pitch, one row in each lane.
+# From scores to answers, for every model. Class k's scores lie at scores + k * stride, one row in each lane.
 
 cdef enum:
     WAYS = 4    # exponentials computed side by side, since each is one long chain of dependent operations
@@ -51,7 +51,7 @@ cdef inline vec logarithm(vec x) noexcept nogil:
     return v_fma(v_sub(biased, v_set(2.0 ** 52 + 1023)), v_set(0.6931471805599453), v_mul(s, series))
 
 
-cdef inline uint64_t find_best(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, double limit, double* best,
+cdef inline uint64_t find_best(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, double limit, double* best,
                                double* winners, bint named) noexcept nogil:
     """For WAYS vectors of rows. Returns a bit for each that is sound."""
     cdef vec[WAYS] top, winner, probe
@@ -64,7 +64,7 @@ cdef inline uint64_t find_best(const double* scores, Py_ssize_t pitch, Py_ssize_
     for k in range(1, n_classes):
         number = v_add(number, v_set(1))
         for w in range(WAYS):
-            score = v_load(scores + k * pitch + w * LANES)
+            score = v_load(scores + k * stride + w * LANES)
             winner[w] = v_select(v_lt(top[w], score), number, winner[w])
             top[w], probe[w] = v_max(top[w], score), v_add(probe[w], score)
     for w in range(WAYS):
@@ -76,37 +76,37 @@ cdef inline uint64_t find_best(const double* scores, Py_ssize_t pitch, Py_ssize_
     return sound
 
 
-cdef uint64_t find_winners(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n, double limit,
+cdef uint64_t find_winners(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n, double limit,
                            double* best, double* winners) noexcept nogil:
     cdef Py_ssize_t run, i
     cdef uint64_t sound = 0
     for run in range(ceil_div(n, WAYS * LANES)):
         i = run * WAYS * LANES
         if winners == NULL:
-            sound |= find_best(scores + i, pitch, n_classes, limit, best + i, NULL, False) << i
+            sound |= find_best(scores + i, stride, n_classes, limit, best + i, NULL, False) << i
         else:
-            sound |= find_best(scores + i, pitch, n_classes, limit, best + i, winners + i, True) << i
+            sound |= find_best(scores + i, stride, n_classes, limit, best + i, winners + i, True) << i
     return ~sound & first_bits(n)
 
 
-cdef inline void normalise_two(double* scores, Py_ssize_t pitch, const double* out, int ways) noexcept nogil:
+cdef inline void normalise_two(double* scores, Py_ssize_t stride, const double* out, int ways) noexcept nogil:
     """`normalise` for the probabilities of two classes, of which only the loser needs an exponential."""
     cdef vec[WAYS] terms, margins
     cdef vec larger, smaller
     cdef Py_ssize_t w
     prefetch_bytes(<uintptr_t>out, 16 * ways * LANES)
     for w in range(ways):
-        margins[w] = v_sub(v_load(scores + w * LANES), v_load(scores + pitch + w * LANES))
+        margins[w] = v_sub(v_load(scores + w * LANES), v_load(scores + stride + w * LANES))
         terms[w] = negative(magnitude(margins[w]))
     exponentiate(terms, ways)
     for w in range(ways):
         larger = v_div(v_set(1), v_add(v_set(1), terms[w]))
         smaller = v_mul(terms[w], larger)
         v_store(scores + w * LANES, v_select(positive(margins[w]), larger, smaller))
-        v_store(scores + pitch + w * LANES, v_select(positive(margins[w]), smaller, larger))
+        v_store(scores + stride + w * LANES, v_select(positive(margins[w]), smaller, larger))
 
 
-cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, const double* best, Output output,
+cdef inline void normalise(double* scores, Py_ssize_t stride, Py_ssize_t n_classes, const double* best, Output output,
                            const double* out, int ways) noexcept nogil:
     """Turn a few vectors of rows' scores into the output, in place. Meanwhile `out`, where it will go, is fetched."""
     cdef vec[WAYS] terms, totals
@@ -115,7 +115,7 @@ cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classe
     for w in range(ways):
         totals[w] = v_set(0)
     for k in range(n_classes):
-        at = scores + k * pitch
+        at = scores + k * stride
         if output != LOG_TOTAL:
             prefetch_bytes(<uintptr_t>out + 8 * k * ways * LANES, 8 * ways * LANES)
         for w in range(ways):
@@ -135,56 +135,56 @@ cdef inline void normalise(double* scores, Py_ssize_t pitch, Py_ssize_t n_classe
         return
     for k in range(n_classes):
         for w in range(ways):
-            at = scores + k * pitch + w * LANES
+            at = scores + k * stride + w * LANES
             v_store(at, v_mul(v_load(at), totals[w]) if output == PROBA else v_sub(v_load(at), totals[w]))
 
 
-cdef inline void copy_by_rows(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t first,
+cdef inline void copy_by_rows(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t first,
                               Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i, k
     for i in range(first, n):
         for k in range(n_classes):
-            out[i * n_classes + k] = scores[k * pitch + i]
+            out[i * n_classes + k] = scores[k * stride + i]
 
 
-cdef inline void write_rows(const double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n,
+cdef inline void write_rows(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n,
                             double* out) noexcept nogil:
     """n x n_classes values. With a constant number of classes the compiler interleaves whole vectors."""
     cdef Py_ssize_t i, v, k
     if n_classes == 2:
-        copy_by_rows(scores, pitch, 2, 0, n, out)
+        copy_by_rows(scores, stride, 2, 0, n, out)
     elif n_classes == 3:
-        copy_by_rows(scores, pitch, 3, 0, n, out)
+        copy_by_rows(scores, stride, 3, 0, n, out)
     elif n_classes == 4:
-        copy_by_rows(scores, pitch, 4, 0, n, out)
+        copy_by_rows(scores, stride, 4, 0, n, out)
     elif n_classes < LANES:     # each row spills into the next, so the last ones are copied
         for i in range((n - 1) // LANES if n_classes > 1 else 0):
-            transpose_square(scores + i * LANES, pitch, out + i * LANES * n_classes, n_classes)
-        copy_by_rows(scores, pitch, n_classes, (n - 1) // LANES * LANES if n_classes > 1 else 0, n, out)
+            transpose_square(scores + i * LANES, stride, out + i * LANES * n_classes, n_classes)
+        copy_by_rows(scores, stride, n_classes, (n - 1) // LANES * LANES if n_classes > 1 else 0, n, out)
     else:
         for i in range(n // LANES):
             for v in range(ceil_div(n_classes, LANES)):
                 k = min(v * LANES, n_classes - LANES)   # the last square overlaps the one before
-                transpose_square(scores + k * pitch + i * LANES, pitch, out + i * LANES * n_classes + k, n_classes)
-        copy_by_rows(scores, pitch, n_classes, n // LANES * LANES, n, out)
+                transpose_square(scores + k * stride + i * LANES, stride, out + i * LANES * n_classes + k, n_classes)
+        copy_by_rows(scores, stride, n_classes, n // LANES * LANES, n, out)
 
 
-cdef inline void write_scores(double* scores, Py_ssize_t pitch, Py_ssize_t n_classes, Py_ssize_t n,
+cdef inline void write_scores(double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n,
                               const double* best, Output output, double* out, int ways) noexcept nogil:
     cdef Py_ssize_t run, i
     if output != JOINT:
         for run in range(ceil_div(n, ways * LANES)):
             i = run * ways * LANES
             if output != PROBA:
-                normalise(scores + i, pitch, n_classes, best + i, output, out + i * n_classes, ways)
+                normalise(scores + i, stride, n_classes, best + i, output, out + i * n_classes, ways)
             elif n_classes == 2:
-                normalise_two(scores + i, pitch, out + 2 * i, ways)
+                normalise_two(scores + i, stride, out + 2 * i, ways)
             else:   # a constant takes the choices out of its loops
-                normalise(scores + i, pitch, n_classes, best + i, PROBA, out + i * n_classes, ways)
+                normalise(scores + i, stride, n_classes, best + i, PROBA, out + i * n_classes, ways)
     if output == LOG_TOTAL:
         memcpy(out, scores, 8 * n)
     else:
-        write_rows(scores, pitch, n_classes, n, out)
+        write_rows(scores, stride, n_classes, n, out)
 
 
 cdef void write_tile(double* scores, Py_ssize_t n_classes, Py_ssize_t n, const double* best, Output output,

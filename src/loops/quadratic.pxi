@@ -33,7 +33,7 @@ cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t 
     cdef Py_ssize_t k, band, quad, i, j, v, width = form.width
     cdef Py_ssize_t quads = min(form.n_blocks * GROUP // QUAD, ceil_div(width, QUAD))
     cdef vec mean
-    if form.gaps:
+    if form.skips_missing:
         for j in range(width):
             for i in range(n):
                 columns[j * TILE + i] = observed_cell(form, columns[j * TILE + i], j)

@@ -71,7 +71,7 @@ cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, do
         widen(columns[j], i, 1, out + j)
 
 
-cdef void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, double* panel,
+cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, double* panel,
                     Prefetcher* cursor) noexcept nogil:
     cdef Py_ssize_t i, j, row, last = max(0, n - LANES)
     cdef Prefetcher ahead = cursor[0]
@@ -79,12 +79,12 @@ cdef void transpose(const double* source, Py_ssize_t pitch, Py_ssize_t n, Py_ssi
         for i in range(ceil_div(n, LANES)):
             fetch(&ahead, ceil_div(LANES * LANES * 8, 2 * LINE))
             row = min(i * LANES, last)
-            transpose_square(source + row * pitch + j * LANES, pitch, panel + j * LANES * TILE + row, TILE)
+            transpose_square(source + row * stride + j * LANES, stride, panel + j * LANES * TILE + row, TILE)
     cursor[0] = ahead
 
 
 cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t n,
-                       double* strip, double* out, Py_ssize_t pitch) noexcept nogil:
+                       double* strip, double* out, Py_ssize_t stride) noexcept nogil:
     cdef const double* sources[GROUP]
     cdef Py_ssize_t i, j, tall = round_up(n, LANES)
     cdef Column column
@@ -98,7 +98,7 @@ cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_row
                 widen(column, first, n, strip + j * tall)
     for i in range(tall // LANES):
         for j in range(ceil_div(width, LANES)):
-            v_transpose(sources + j * LANES, i * LANES, out + (i * pitch + j) * LANES, pitch)
+            v_transpose(sources + j * LANES, i * LANES, out + (i * stride + j) * LANES, stride)
 
 
 cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noexcept nogil:

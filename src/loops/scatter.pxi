@@ -1,7 +1,7 @@
 # Covariance matrices: queues of centred rows times themselves, and the inverse of a Cholesky factor.
 
 
-cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_t pitch, Py_ssize_t i, Py_ssize_t j,
+cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_t stride, Py_ssize_t i, Py_ssize_t j,
                                     double* matrix, Prefetcher* ahead, int vectors) noexcept nogil:
     """To QUAD rows of the matrix from row i on, and up to 3 vectors of its columns from column j on."""
     cdef vec[QUAD][3] sums
@@ -14,17 +14,17 @@ cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_
         for q in range(QUAD):
             for v in range(vectors):
                 sums[q][v] = v_fma(v_set(queue[i + q]), v_load(queue + j + v * LANES), sums[q][v])
-        queue += pitch
-    matrix += i * pitch + j
+        queue += stride
+    matrix += i * stride + j
     for q in range(QUAD):
         for v in range(vectors):
-            v_store(matrix + q * pitch + v * LANES, v_add(v_load(matrix + q * pitch + v * LANES), sums[q][v]))
+            v_store(matrix + q * stride + v * LANES, v_add(v_load(matrix + q * stride + v * LANES), sums[q][v]))
 
 
 cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) noexcept nogil:
-    cdef Py_ssize_t n = <Py_ssize_t>queues.lengths[k], width = queues.width, pitch = queues.pitch
+    cdef Py_ssize_t n = <Py_ssize_t>queues.lengths[k], width = queues.width, stride = queues.stride
     cdef double* matrix = matrix_of(queues, k)
-    cdef const double* queue = matrix + pitch * pitch
+    cdef const double* queue = matrix + stride * stride
     cdef Py_ssize_t quad, i, j, left
     cdef Prefetcher ahead = cursor[0]
     for quad in range(ceil_div(width, QUAD)):
@@ -32,17 +32,17 @@ cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) no
         j = i // LANES * LANES
         left = ceil_div(width - j, LANES)
         while left > 4 or left == 3:    # one vector alone has too few sums to keep the multipliers busy
-            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 3)
+            add_outer_products(queue, n, stride, i, j, matrix, &ahead, 3)
             j, left = j + 3 * LANES, left - 3
         while left > 1:
-            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 2)
+            add_outer_products(queue, n, stride, i, j, matrix, &ahead, 2)
             j, left = j + 2 * LANES, left - 2
         if left:
-            add_outer_products(queue, n, pitch, i, j, matrix, &ahead, 1)
+            add_outer_products(queue, n, stride, i, j, matrix, &ahead, 1)
     cursor[0], queues.lengths[k] = ahead, 0
 
 
-cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py_ssize_t n, const int32_t* codes,
+cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes,
                      const double* weights, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t i, k, v, queue
     cdef double weight
@@ -53,12 +53,12 @@ cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t pitch, Py
         k, weight = codes[i], 1 if weights == NULL else weights[i]
         if weight == 0:
             continue
-        mean, scale = queues.means + 2 * k * queues.pitch, v_set(sqrt(weight / queues.weights[k]))
+        mean, scale = queues.means + 2 * k * queues.stride, v_set(sqrt(weight / queues.weights[k]))
         queue = 0 if queues.pooled else k
-        out = matrix_of(queues, queue) + (queues.pitch + <Py_ssize_t>queues.lengths[queue]) * queues.pitch
+        out = matrix_of(queues, queue) + (queues.stride + <Py_ssize_t>queues.lengths[queue]) * queues.stride
         for v in range(ceil_div(queues.width, LANES)):
-            centred = v_sub(v_load(x + i * pitch + v * LANES), v_load(mean + v * LANES))
-            v_store(out + v * LANES, v_mul(v_sub(centred, v_load(mean + queues.pitch + v * LANES)), scale))
+            centred = v_sub(v_load(x + i * stride + v * LANES), v_load(mean + v * LANES))
+            v_store(out + v * LANES, v_mul(v_sub(centred, v_load(mean + queues.stride + v * LANES)), scale))
         queues.lengths[queue] += 1
         if queues.lengths[queue] == QUEUE_ROWS:
             flush_queue(queues, queue, ahead)

@@ -38,15 +38,15 @@ cdef inline uint64_t verdict(Standing standing, float ratio, float margin, doubl
     return f_bits(f_lt(needed, standing.second)) & f_bits(f_lt(standing.best, f_set(<float>COST_RANGE)))
 
 
-cdef inline fvec add_cost(fvec total, fvec z, fvec shift, fvec scale, fvec log_deviation, bint gaps) noexcept nogil:
+cdef inline fvec add_cost(fvec total, fvec z, fvec shift, fvec scale, fvec log_deviation, bint skips_missing) noexcept nogil:
     cdef fvec t = f_fma(z, scale, shift)
-    if gaps:
+    if skips_missing:
         return f_add(total, f_keep(f_eq(z, z), f_fma(t, t, log_deviation)))
     return f_fma(t, t, total)
 
 
 cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* table, const float* starts,
-                             float* costs, Prefetcher* cursor, int classes, bint gaps) noexcept nogil:
+                             float* costs, Prefetcher* cursor, int classes, bint skips_missing) noexcept nogil:
     cdef fvec[QUAD][2] sums
     cdef fvec z0, z1, shift, scale, log_deviation
     cdef const float* p
@@ -59,12 +59,12 @@ cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* 
         for j in range(width):
             fetch(&ahead, COST_STEPS)
             z0, z1 = f_load(panel + j * TILE + strip * FSTRIP), f_load(panel + j * TILE + strip * FSTRIP + FLANES)
-            p = table + j * depth_of(gaps)
+            p = table + j * depth_of(skips_missing)
             for c in range(classes):
                 shift, scale = f_set(p[CENTRE + c]), f_set(p[SCALE + c])
-                log_deviation = f_set(p[LOG_DEVIATION + c] if gaps else 0)
-                sums[c][0] = add_cost(sums[c][0], z0, shift, scale, log_deviation, gaps)
-                sums[c][1] = add_cost(sums[c][1], z1, shift, scale, log_deviation, gaps)
+                log_deviation = f_set(p[LOG_DEVIATION + c] if skips_missing else 0)
+                sums[c][0] = add_cost(sums[c][0], z0, shift, scale, log_deviation, skips_missing)
+                sums[c][1] = add_cost(sums[c][1], z1, shift, scale, log_deviation, skips_missing)
         for c in range(classes):
             for half in range(2):
                 out = costs + c * TILE + strip * FSTRIP + half * FLANES
@@ -73,24 +73,24 @@ cdef inline void cost_strips(const float* panel, Py_ssize_t width, const float* 
 
 
 cdef inline void cost_quad(const float* panel, Py_ssize_t width, const float* table, const float* starts,
-                           float* costs, Prefetcher* ahead, Py_ssize_t classes, bint gaps) noexcept nogil:
+                           float* costs, Prefetcher* ahead, Py_ssize_t classes, bint skips_missing) noexcept nogil:
     if classes >= 4:
-        cost_strips(panel, width, table, starts, costs, ahead, 4, gaps)
+        cost_strips(panel, width, table, starts, costs, ahead, 4, skips_missing)
     elif classes == 3:
-        cost_strips(panel, width, table, starts, costs, ahead, 3, gaps)
+        cost_strips(panel, width, table, starts, costs, ahead, 3, skips_missing)
     else:
-        cost_strips(panel, width, table, starts, costs, ahead, 2, gaps)
+        cost_strips(panel, width, table, starts, costs, ahead, 2, skips_missing)
 
 
 cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_features,
-                    Py_ssize_t n_classes, bint gaps, const float* starts, float* costs,
+                    Py_ssize_t n_classes, bint skips_missing, const float* starts, float* costs,
                     Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t quad, k
     cdef const float* own
     for quad in range(ceil_div(n_classes, QUAD)):
         k = quad * QUAD
-        own = table + normal_place(k, 0, n_features, gaps)
-        if gaps:
+        own = table + normal_place(k, 0, n_features, skips_missing)
+        if skips_missing:
             cost_quad(panel, width, own, starts + k if starts else NULL, costs + k * TILE, ahead, n_classes - k, True)
         else:
             cost_quad(panel, width, own, starts + k if starts else NULL, costs + k * TILE, ahead, n_classes - k, False)
@@ -141,7 +141,7 @@ cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* tab
     return certain
 
 
-cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n, const double* origins, float* out,
+cdef inline void narrow_columns(const double* x, Py_ssize_t stride, Py_ssize_t n, const double* origins, float* out,
                                 Prefetcher* cursor, int columns) noexcept nogil:
     """Centre and round a few columns of n rows. A constant `columns` lets the compiler transpose no others."""
     cdef double[LANES * LANES] low, high
@@ -150,8 +150,8 @@ cdef inline void narrow_columns(const double* x, Py_ssize_t pitch, Py_ssize_t n,
     cdef Prefetcher ahead = cursor[0]
     for i in range(n // FLANES):
         fetch(&ahead, ceil_div(columns * COST_STEPS, 2))
-        transpose_square(x + i * FLANES * pitch, pitch, low, LANES)
-        transpose_square(x + (i * FLANES + LANES) * pitch, pitch, high, LANES)
+        transpose_square(x + i * FLANES * stride, stride, low, LANES)
+        transpose_square(x + (i * FLANES + LANES) * stride, stride, high, LANES)
         for j in range(columns):
             origin = v_set(origins[j])
             f_store(out + j * TILE + i * FLANES,
@@ -172,17 +172,17 @@ cdef void narrow_panel(const double* panel, Py_ssize_t width, const double* orig
             f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
 
 
-cdef void narrow_rows(const double* x, Py_ssize_t pitch, Py_ssize_t n, Py_ssize_t width, const double* origins,
+cdef void narrow_rows(const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, const double* origins,
                       float* out, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t v, j
     for v in range(ceil_div(width, LANES)):
         j = v * LANES
         if width - j > LANES // 2:
-            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES)
+            narrow_columns(x + j, stride, n, origins + j, out + j * TILE, ahead, LANES)
         elif width - j > 2 or LANES < 8:
-            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, LANES // 2)
+            narrow_columns(x + j, stride, n, origins + j, out + j * TILE, ahead, LANES // 2)
         else:
-            narrow_columns(x + j, pitch, n, origins + j, out + j * TILE, ahead, 2)
+            narrow_columns(x + j, stride, n, origins + j, out + j * TILE, ahead, 2)
 
 
 cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio, float margin,

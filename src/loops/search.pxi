@@ -1,19 +1,19 @@
 # Finding a tile's cells among ascending edges. src/core/search.pxd has the structure.
 
 cdef enum:
-    VECTORS = TILE // LANES     # they descend side by side, since each level must wait for the last
+    VECTORS = TILE // LANES     # they descend side by side, since each depth must wait for the last
 
 
-cdef inline void descend(const Search* search, const double* x, double* places, double* fractions) noexcept nogil:
+cdef inline void descend(const EdgeSearch* search, const double* x, double* places, double* fractions) noexcept nogil:
     """For a tile's cells: their places from the first edge, and unless it is NULL the fractions of the way."""
     cdef vec[VECTORS] nodes, edges, lows, highs    # a node is its number plus 2^52, so that it is in the lowest bits
     cdef vec last = v_set(search.edges[search.last + 1] if fractions else 0)
-    cdef Py_ssize_t level, w, run, first
+    cdef Py_ssize_t depth, w, run, first
     cdef mask left
     for w in range(VECTORS):
         nodes[w], lows[w], highs[w] = v_set(2.0 ** 52 + 1), v_set(search.edges[search.first]), last
-    for level in range(search.levels):
-        first = (1 << level) // 16 * 16
+    for depth in range(search.height):
+        first = (1 << depth) // 16 * 16
         for w in range(VECTORS):
             edges[w] = v_pick(search.tree + first, nodes[w])
         for run in range(1, first // 16):
@@ -28,10 +28,10 @@ cdef inline void descend(const Search* search, const double* x, double* places, 
         if fractions:
             highs[w] = v_sub(v_select(v_lt(highs[w], last), highs[w], last), lows[w])
             v_store(fractions + w * LANES, v_mul(v_sub(v_load(x + w * LANES), lows[w]), v_div(v_set(1), highs[w])))
-        v_store(places + w * LANES, v_sub(nodes[w], v_set(2.0 ** 52 + (1 << search.levels))))
+        v_store(places + w * LANES, v_sub(nodes[w], v_set(2.0 ** 52 + (1 << search.height))))
 
 
-cdef inline void find_places(const Search* search, const double* x, Py_ssize_t n, int32_t* places) noexcept nogil:
+cdef inline void find_places(const EdgeSearch* search, const double* x, Py_ssize_t n, int32_t* places) noexcept nogil:
     cdef double[TILE] found
     cdef int64_t[TILE] runs
     cdef Py_ssize_t i
@@ -49,7 +49,7 @@ cdef inline void find_places(const Search* search, const double* x, Py_ssize_t n
 cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, double* cells,
                      int32_t* places) noexcept nogil:
     cdef double[TILE] positions
-    cdef const Search* search = &axis.search
+    cdef const EdgeSearch* search = &axis.search
     cdef Py_ssize_t i, unusual = 0
     for i in range(n):
         unusual += not fabs(cells[i]) <= DBL_MAX

@@ -8,16 +8,16 @@ cdef inline vec class_variance(Moments moments, double ddof) noexcept nogil:
     return v_keep(positive(freedom), v_mul(moments.variance, v_div(moments.count, freedom)))
 
 
-cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t stride, Py_ssize_t pitch,
+cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t class_stride, Py_ssize_t stride,
                          Py_ssize_t left, double ddof) noexcept nogil:
-    """Each class's planes lie `stride` after the last's."""
+    """Each class's planes lie `class_stride` after the last's."""
     cdef Py_ssize_t k
     cdef vec freedom = v_set(0), variance = v_set(0)
     cdef Moments moments
     for k in range(n_classes):
-        freedom = v_add(freedom, v_max(v_set(0), v_sub(load_some(source + k * stride, left), v_set(ddof))))
+        freedom = v_add(freedom, v_max(v_set(0), v_sub(load_some(source + k * class_stride, left), v_set(ddof))))
     for k in range(n_classes):
-        moments = load_moments(source + k * stride, pitch, left)
+        moments = load_moments(source + k * class_stride, stride, left)
         variance = v_add(variance, v_mul(v_div(moments.count, freedom), moments.variance))
     return v_keep(positive(freedom), variance)
 

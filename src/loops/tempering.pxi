@@ -10,7 +10,7 @@ cdef double NEGLIGIBLE = 1e-100     # added to each square, which would otherwis
 cdef double[TEMPERATURES] COLDNESS = [2 ** (rung / 2) for rung in range(28)]    # the hottest temperature over each
 cdef double[9] TAYLOR_SERIES = [1 / 40320.0, 1 / 5040.0, 1 / 720.0, 1 / 120.0, 1 / 24.0, 1 / 6.0, 0.5, 1, 1]
 cdef struct Truths:     # of each row in a tile
-    double[TILE] gaps   # the best log-likelihood less that of the row's class, at the hottest temperature
+    double[TILE] shortfalls   # the best log-likelihood less that of the row's class, at the hottest temperature
     double[TILE] log_priors
     double[TILE] weights
     double widest       # of the gaps
@@ -39,11 +39,11 @@ cdef inline void add_likelihoods(const double* scores, vec best, const double* p
     """Add up to 3 classes' tempered likelihoods, times their priors, to a vector of rows' total at each rung."""
     cdef vec[MOST_WAYS] terms
     cdef vec[3] prior
-    cdef vec gap, total
+    cdef vec shortfall, total
     cdef Py_ssize_t c, pair, odd
     for c in range(classes):
-        gap, prior[c] = v_sub(v_load(scores + c * TILE), best), v_set(priors[c])
-        terms[2 * c], terms[2 * c + 1] = v_mul(gap, v_set(1 / hottest)), v_mul(gap, v_set(sqrt(2) / hottest))
+        shortfall, prior[c] = v_sub(v_load(scores + c * TILE), best), v_set(priors[c])
+        terms[2 * c], terms[2 * c + 1] = v_mul(shortfall, v_set(1 / hottest)), v_mul(shortfall, v_set(sqrt(2) / hottest))
     exponentiate_hot(terms, 2 * classes)
     for pair in range(TEMPERATURES // 2):
         for odd in range(2):
@@ -62,7 +62,7 @@ cdef inline vec clipped_losses(const double* totals, const Truths* truths, doubl
     for v in range(ceil_div(n, LANES)):
         i = v * LANES
         loss = v_sub(logarithm(v_load(totals + i)), v_load(truths.log_priors + i))
-        loss = v_fma(v_load(truths.gaps + i), v_set(coldness), loss)
+        loss = v_fma(v_load(truths.shortfalls + i), v_set(coldness), loss)
         loss = v_select(v_lt(loss, v_set(WORST_LOSS)), loss, v_set(WORST_LOSS))
         losses = v_fma(v_load(truths.weights + i), loss, losses)
     return losses
@@ -70,13 +70,13 @@ cdef inline vec clipped_losses(const double* totals, const Truths* truths, doubl
 
 cdef inline vec unclipped_losses(const double* totals, const Truths* truths, double coldness) noexcept nogil:
     """Of a whole tile without weights, by one logarithm of the totals' product."""
-    cdef vec product = v_set(1), gaps = v_set(0), log_priors = v_set(0)
+    cdef vec product = v_set(1), shortfalls = v_set(0), log_priors = v_set(0)
     cdef Py_ssize_t v
     for v in range(TILE // LANES):
         product = v_mul(product, v_load(totals + v * LANES))
-        gaps = v_add(gaps, v_load(truths.gaps + v * LANES))
+        shortfalls = v_add(shortfalls, v_load(truths.shortfalls + v * LANES))
         log_priors = v_add(log_priors, v_load(truths.log_priors + v * LANES))
-    return v_fma(gaps, v_set(coldness), v_sub(logarithm(product), log_priors))
+    return v_fma(shortfalls, v_set(coldness), v_sub(logarithm(product), log_priors))
 
 
 cdef inline void find_totals(const HeldOut* held, Py_ssize_t n, const double* scores, const double* best,
@@ -101,14 +101,14 @@ cdef inline void find_totals(const HeldOut* held, Py_ssize_t n, const double* sc
 cdef inline void find_truths(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores,
                              const double* best, Truths* out) noexcept nogil:
     cdef Py_ssize_t i, k
-    cdef double gap, widest = 0, cold = 1 / held.hottest
+    cdef double shortfall, widest = 0, cold = 1 / held.hottest
     for i in range(n):
         k = <Py_ssize_t>held.truth[first + i]
-        gap = (best[i] - scores[k * TILE + i]) * cold
-        out.gaps[i], out.log_priors[i], widest = gap, held.priors[held.n_classes + k], max(widest, gap)
+        shortfall = (best[i] - scores[k * TILE + i]) * cold
+        out.shortfalls[i], out.log_priors[i], widest = shortfall, held.priors[held.n_classes + k], max(widest, shortfall)
         out.weights[i] = 1 if held.weights == NULL else held.weights[first + i]
     for i in range(n, round_up(n, LANES)):
-        out.gaps[i] = out.log_priors[i] = out.weights[i] = 0
+        out.shortfalls[i] = out.log_priors[i] = out.weights[i] = 0
     out.widest = widest
 
 
@@ -132,41 +132,41 @@ cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const 
 
 
 cdef inline void score_candidates(const double* panel, Py_ssize_t width, const double* means, const double* slopes,
-                                  const double* constants, const double* starts, double* scores, Py_ssize_t pitch,
-                                  Prefetcher* ahead, bint gaps) noexcept nogil:
-    """A strip of rows in one class, for candidates `pitch` apart. They go on from `scores` if `starts` is NULL."""
+                                  const double* constants, const double* starts, double* scores, Py_ssize_t stride,
+                                  Prefetcher* ahead, bint skips_missing) noexcept nogil:
+    """A strip of rows in one class, for candidates `stride` apart. They go on from `scores` if `starts` is NULL."""
     cdef vec[CANDIDATES][2] sums
     cdef vec[2] squares, observed
     cdef vec x, deviation
     cdef Py_ssize_t j, c, half
     for c in range(CANDIDATES):
         for half in range(2):
-            sums[c][half] = v_load(scores + c * pitch + half * LANES) if starts == NULL else v_set(starts[c])
+            sums[c][half] = v_load(scores + c * stride + half * LANES) if starts == NULL else v_set(starts[c])
     for j in range(width):
         fetch(ahead, 1)
         for half in range(2):
             x = v_load(panel + j * TILE + half * LANES)
             deviation = v_sub(x, v_set(means[j]))
             squares[half] = v_mul(deviation, deviation)
-            if gaps:
+            if skips_missing:
                 squares[half], observed[half] = v_keep(v_eq(x, x), squares[half]), v_keep(v_eq(x, x), v_set(1))
         for c in range(CANDIDATES):
             for half in range(2):
                 sums[c][half] = v_fma(squares[half], v_set(slopes[j * CANDIDATES + c]), sums[c][half])
-                if gaps:
+                if skips_missing:
                     sums[c][half] = v_fma(observed[half], v_set(constants[j * CANDIDATES + c]), sums[c][half])
     for c in range(CANDIDATES):
         for half in range(2):
-            v_store(scores + c * pitch + half * LANES, sums[c][half])
+            v_store(scores + c * stride + half * LANES, sums[c][half])
 
 
 cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* means,
                                  const double* slopes, const double* constants, const double* starts, double* scores,
-                                 Py_ssize_t pitch, Prefetcher* ahead) noexcept nogil:
+                                 Py_ssize_t stride, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t strip, i
     for strip in range(ceil_div(n, STRIP)):
         i = strip * STRIP
         if constants == NULL:
-            score_candidates(panel + i, width, means, slopes, NULL, starts, scores + i, pitch, ahead, False)
+            score_candidates(panel + i, width, means, slopes, NULL, starts, scores + i, stride, ahead, False)
         else:
-            score_candidates(panel + i, width, means, slopes, constants, starts, scores + i, pitch, ahead, True)
+            score_candidates(panel + i, width, means, slopes, constants, starts, scores + i, stride, ahead, True)

@@ -23,7 +23,7 @@ cdef extern from "loops/simd/simd.h" nogil:
     vec v_to_exponent(vec)            # the lowest 12 bits become sign and exponent
     vec v_exponent(vec)               # 2^52 + sign and exponent, as a whole number
     vec v_pick(const double*, vec)    # one of 16, by the lowest 4 bits. Only if CAN_PICK
-    void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_pitch)  # rows[i] + at
+    void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_stride)  # rows[i] + at
 
     ctypedef struct fvec:
         pass
@@ -51,13 +51,13 @@ cdef enum:
     TILE_STEPS = TILE // STRIP * STRIP_LINES    # prefetches for each column and quad of classes
 
 
-cdef inline void transpose_square(const double* source, Py_ssize_t pitch, double* target,
-                                  Py_ssize_t target_pitch) noexcept nogil:
+cdef inline void transpose_square(const double* source, Py_ssize_t stride, double* target,
+                                  Py_ssize_t target_stride) noexcept nogil:
     cdef const double* rows[LANES]
     cdef int i
     for i in range(LANES):
-        rows[i] = source + i * pitch
-    v_transpose(rows, 0, target, target_pitch)
+        rows[i] = source + i * stride
+    v_transpose(rows, 0, target, target_stride)
 
 
 cdef inline mask positive(vec x) noexcept nogil:

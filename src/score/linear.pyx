@@ -1,4 +1,4 @@
-# The linear form: the sum over columns of (x - origin) * slope + intercept. A gap adds neither.
+# The linear form: the sum over columns of (x - origin) * slope + intercept. A missing value adds neither.
 
 cimport cython
 cimport numpy as cnp
@@ -28,7 +28,7 @@ cdef class LinearTerm(Term):
     def __cinit__(self, term, context, cnp.ndarray slopes, cnp.ndarray intercepts, cnp.ndarray origins,
                   cnp.ndarray constants):
         cdef Py_ssize_t j, k, size = self.width * self.padded
-        self.form = Linear(self.n_classes, self.padded, self.width, self.gaps, self.zeros(size), NULL,
+        self.form = Linear(self.n_classes, self.padded, self.width, self.skips_missing, self.zeros(size), NULL,
                            self.zeros(self.width))
         self.copy_entries(slopes, self.width, self.form.slopes)
         if intercepts is not None:
@@ -55,7 +55,7 @@ cdef class LinearTerm(Term):
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
         cdef Py_ssize_t panel, col, width, steps = passes_for(self.n_classes) * loops.n_tile_steps + self.load_steps()
         cdef Prefetcher ahead = rows.prefetcher(first + TILE, TILE, self.width * steps)
-        cdef bint plain = not self.gaps and self.form.intercepts == NULL
+        cdef bint plain = not self.skips_missing and self.form.intercepts == NULL
         cdef const double* origins
         for panel in range(ceil_div(self.width, PANEL)):
             col = panel * PANEL

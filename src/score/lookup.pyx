@@ -1,4 +1,4 @@
-# The lookup form: a table with an entry, of one value for each class, for each level or knot of each column.
+# The lookup form: a table with an entry, of one value for each class, for each category or knot of each column.
 
 cimport cython
 cimport numpy as cnp
@@ -37,16 +37,16 @@ cdef class LookupTerm(Term):
         self.copy_entries(entries, self.starts[self.width], self.table + FIRST_ENTRY * self.padded)
         self.row_work *= 2
 
-    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, double* cells,
                      int32_t* places) noexcept nogil:
         """Find the entries of n cells in some columns. To interpolate, replace each by its fraction of the way."""
 
     cdef inline int32_t unmatched(self, double x) noexcept nogil:
-        return SKIPPED if fabs(x) <= DBL_MAX or (self.gaps and x != x) else REFUSED
+        return SKIPPED if fabs(x) <= DBL_MAX or (self.skips_missing and x != x) else REFUSED
 
-    cdef inline Lookup find(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+    cdef inline Lookup find(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, double* cells,
                             int32_t* places) noexcept nogil:
-        self.locate(col, width, n, pitch, cells, places)
+        self.locate(col, width, n, stride, cells, places)
         cdef double* fractions = cells if self.interpolates else NULL
         return Lookup(self.table, self.n_classes, self.padded, width, places, fractions)
 
@@ -75,13 +75,13 @@ cdef class LookupTerm(Term):
 
 
 @cython.final
-cdef class LevelTerm(LookupTerm):
-    """A cell is its level's code, with any fraction dropped. Codes that have no entry are skipped."""
+cdef class CategoryTerm(LookupTerm):
+    """A cell is its category's code, with any fraction dropped. LabelCodes that have no entry are skipped."""
 
-    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, double* cells,
                      int32_t* places) noexcept nogil:
-        cdef Strays strays = Strays(SKIPPED, SKIPPED, REFUSED, SKIPPED if self.gaps else REFUSED)
-        loops.locate_levels(cells, width, n, pitch, self.starts + col, FIRST_ENTRY, strays, places)
+        cdef Strays strays = Strays(SKIPPED, SKIPPED, REFUSED, SKIPPED if self.skips_missing else REFUSED)
+        loops.locate_categories(cells, width, n, stride, self.starts + col, FIRST_ENTRY, strays, places)
 
 
 @cython.final
@@ -99,13 +99,13 @@ cdef class ValueTerm(LookupTerm):
                 raise ValueError("expected an entry for each value")
             self.indexes[j] = (<ValueTable>tables[j]).index
 
-    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, double* cells,
                      int32_t* places) noexcept nogil:
         cdef Py_ssize_t j, at
         cdef int32_t place, first
         for j in range(width):
             first = <int32_t>(FIRST_ENTRY + self.starts[col + j])
-            for at in range(j * pitch, j * pitch + n):
+            for at in range(j * stride, j * stride + n):
                 place = find_slot(self.indexes + col + j, cells[at])[0]
                 places[at] = self.unmatched(cells[at]) if place == ABSENT else first + place
 
@@ -166,7 +166,7 @@ cdef class KnotTerm(LookupTerm):
         self.interpolates, self.has_common, self.weights = True, self.joint, term.column_weights
         self.row_work *= 2
 
-    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t pitch, double* cells,
+    cdef void locate(self, Py_ssize_t col, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, double* cells,
                      int32_t* places) noexcept nogil:
         cdef Py_ssize_t j, at
         cdef const Axis* axis
@@ -174,9 +174,9 @@ cdef class KnotTerm(LookupTerm):
         for j in range(width):
             axis = self.axes + col + j
             if n > FEW_ROWS and axis.search.last and loops.locate_run(axis[0], self.inverse_widths, n,
-                                                                      cells + j * pitch, places + j * pitch):
+                                                                      cells + j * stride, places + j * stride):
                 continue
-            for at in range(j * pitch, j * pitch + n):
+            for at in range(j * stride, j * stride + n):
                 if axis.search.last and fabs(cells[at]) <= DBL_MAX:
                     position = position_on(axis, cells[at])
                     places[at] = place_of(&axis.search, position)
@@ -250,24 +250,24 @@ cdef class KnotScreen(Screen):
         return 0
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
-        cdef Py_ssize_t i, panel, width, n_classes = self.term.n_classes, pitch = round_up(n_classes, 2 * loops.n_lanes)
+        cdef Py_ssize_t i, panel, width, n_classes = self.term.n_classes, stride = round_up(n_classes, 2 * loops.n_lanes)
         cdef int32_t* places = <int32_t*>work.stage
         cdef float* fractions = <float*>(places + PANEL * TILE)
-        cdef float* scores = <float*>work.scores  # rows x pitch
+        cdef float* scores = <float*>work.scores  # rows x stride
         cdef uint64_t doubtful = 0
         cdef Prefetcher ahead = rows.prefetcher(first + n, n,
                                                 n * ceil_div(self.term.width, PANEL) * (PANEL * 8 // LINE))
         if n < TILE:
             return first_bits(n)
         for i in range(n):
-            memcpy(scores + i * pitch, self.offsets, 4 * pitch)
+            memcpy(scores + i * stride, self.offsets, 4 * stride)
         for panel in range(ceil_div(self.term.width, PANEL)):
             width = min(<Py_ssize_t>PANEL, self.term.width - panel * PANEL)
             self.term.load_panel(rows, first, n, panel * PANEL, width, work.stage, work.panel)
             self.term.locate(panel * PANEL, width, n, TILE, work.panel, places)
             loops.add_narrow_entries(self.table, n_classes, places, work.panel, width, n, fractions, scores, &ahead)
         for i in range(n):
-            doubtful |= <uint64_t>(not self.is_clear(scores + i * pitch, out + i)) << i
+            doubtful |= <uint64_t>(not self.is_clear(scores + i * stride, out + i)) << i
         return doubtful
 
     cdef inline bint is_clear(self, const float* scores, double* winner) noexcept nogil:

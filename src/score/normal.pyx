@@ -2,7 +2,7 @@
 #
 # The subtraction comes first, so timestamps lose nothing. Tiles have rows in lanes and single rows have classes
 # in lanes; both add a panel's squares in column order and then the panels in order, so their bits agree.
-# With gaps, each observed column brings its own log standard deviation, in place of the constant's.
+# With missing values, each observed column brings its own log standard deviation, in place of the constant's.
 
 cimport cython
 cimport numpy as cnp
@@ -35,11 +35,11 @@ cdef inline double excess(double x, const double* a, const double* b) noexcept n
     return sign * difference * ((x - a[CENTRE]) * a[SCALE] + (x - b[CENTRE]) * b[SCALE])
 
 
-cdef inline double loss(double x, const double* a, const double* b, bint gaps) noexcept nogil:
+cdef inline double loss(double x, const double* a, const double* b, bint skips_missing) noexcept nogil:
     """What a cell takes from class a's score, less what it takes from class b's."""
     if x != x:
         return 0
-    return excess(x, a, b) + (a[LOG_DEVIATION] - b[LOG_DEVIATION] if gaps else 0)
+    return excess(x, a, b) + (a[LOG_DEVIATION] - b[LOG_DEVIATION] if skips_missing else 0)
 
 
 @cython.final
@@ -59,8 +59,8 @@ cdef class NormalTerm(Squares):
         cdef const double* counted = doubles(context.class_weights, self.n_classes)
         cdef const double* weights = NULL if type(weight) is float else doubles(weight, width)
         cdef double same = weight if weights == NULL else 0
-        self.gaps |= context.votes  # a column's vote needs its own log deviation
-        self.products = self.zeros(self.padded + self.padded // GROUP * width * depth_of(self.gaps))
+        self.skips_missing |= context.votes  # a column's vote needs its own log deviation
+        self.products = self.zeros(self.padded + self.padded // GROUP * width * depth_of(self.skips_missing))
         self.table = self.products + self.padded
         fill(self.products, 1, self.n_classes)
         while self.first_counted < self.n_classes - 1 and not counted[self.first_counted]:
@@ -72,7 +72,7 @@ cdef class NormalTerm(Squares):
             self.constants[k] -= same * log(self.products[k]) / 2
 
     cdef inline double* cell(self, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
-        return self.table + normal_place(k, j, self.width, self.gaps)
+        return self.table + normal_place(k, j, self.width, self.skips_missing)
 
     cdef bint matters(self, const double* mean, const double* variance, const double* counted) noexcept:
         """A column that is alike in all classes keeps scale 0: it adds nothing, yet NaN and infinity still show."""
@@ -97,18 +97,18 @@ cdef class NormalTerm(Squares):
                 cell = self.cell(k, j)
                 cell[CENTRE], cell[SCALE] = mean[k * width + j], root / sqrt(variance[k * width + j])
                 product = self.products[k] * (variance[k * width + j] * unit)
-                if same_weights and not self.gaps and 1 / PRODUCT_RANGE < product < PRODUCT_RANGE:
+                if same_weights and not self.skips_missing and 1 / PRODUCT_RANGE < product < PRODUCT_RANGE:
                     self.products[k] = product
                     continue
                 log_deviation = half * (log(variance[k * width + j]) - base)
-                if self.gaps:
+                if self.skips_missing:
                     cell[LOG_DEVIATION] = log_deviation
                 else:
                     self.constants[k] -= log_deviation + half * log(self.products[k])
                     self.products[k] = 1
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        loops.add_normal_row(cells.values, self.width, self.table, self.padded, self.gaps, scores)
+        loops.add_normal_row(cells.values, self.width, self.table, self.padded, self.skips_missing, scores)
 
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
         cdef Py_ssize_t panel, col, width, quads = ceil_div(self.n_classes, QUAD)
@@ -118,7 +118,7 @@ cdef class NormalTerm(Squares):
             col = panel * PANEL
             width = min(<Py_ssize_t>PANEL, self.width - col)
             self.load_panel(rows, first, n, col, width, work.stage, work.panel, &ahead)
-            loops.add_normal_panel(work.panel, width, n, self.cell(0, col), self.width, self.n_classes, self.gaps,
+            loops.add_normal_panel(work.panel, width, n, self.cell(0, col), self.width, self.n_classes, self.skips_missing,
                                    scores, &ahead)
 
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
@@ -142,7 +142,7 @@ cdef class NormalTerm(Squares):
         cdef Balance balance = Balance(0, 0)
         cdef Py_ssize_t j
         for j in range(self.width):
-            weigh(&balance, loss(cells.values[j], self.cell(k, j), self.cell(rival, j), self.gaps))
+            weigh(&balance, loss(cells.values[j], self.cell(k, j), self.cell(rival, j), self.skips_missing))
         return balance.gains - balance.losses
 
     cdef Screen screen(self, const double* offsets, Rows rows):
@@ -167,7 +167,7 @@ cdef double SCALE_RANGE = 2.0 ** 60     # within it, what underflows in float32 
 @cython.final
 cdef class NormalScreen(Screen):
     cdef Py_ssize_t n_classes, n_features
-    cdef bint gaps
+    cdef bint skips_missing
     cdef bint fused     # whether costs are judged as they come
     cdef double* origins    # each feature is centred once, in float64
     cdef float* starts
@@ -177,11 +177,11 @@ cdef class NormalScreen(Screen):
     cdef bint prepare(self, NormalTerm term, const double* offsets) except -1:
         """False if float32 cannot hold this term."""
         cdef Py_ssize_t k, j, at, width = term.width
-        cdef Py_ssize_t size = term.padded // GROUP * width * depth_of(term.gaps)
+        cdef Py_ssize_t size = term.padded // GROUP * width * depth_of(term.skips_missing)
         cdef double shift, shift_squares, widest = 0
         cdef const double* cell
-        self.n_classes, self.n_features, self.gaps = term.n_classes, width, term.gaps
-        self.fused = width <= PANEL and not self.gaps
+        self.n_classes, self.n_features, self.skips_missing = term.n_classes, width, term.skips_missing
+        self.fused = width <= PANEL and not self.skips_missing
         self.origins, self.starts = self.zeros(width), <float*>self.zeroed(4 * (term.padded + size))
         self.table = self.starts + term.padded
         for j in range(width):
@@ -193,7 +193,7 @@ cdef class NormalScreen(Screen):
                 cell = term.cell(k, j)
                 at, shift = cell - term.table, (self.origins[j] - cell[CENTRE]) * cell[SCALE]
                 self.table[at + CENTRE], self.table[at + SCALE] = <float>shift, <float>cell[SCALE]
-                if self.gaps:
+                if self.skips_missing:
                     self.table[at + LOG_DEVIATION] = <float>cell[LOG_DEVIATION]
                 shift_squares += shift * shift
             if not shift_squares < COST_RANGE:
@@ -218,7 +218,7 @@ cdef class NormalScreen(Screen):
         return True
 
     cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
-        cdef Py_ssize_t panel, strip, col, width, pitch, run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
+        cdef Py_ssize_t panel, strip, col, width, stride, run = TILE if first + TILE <= rows.safe_rows else STAGED_ROWS
         cdef Py_ssize_t passes = ceil_div(self.n_classes, QUAD)
         if self.fused:
             passes = min(self.n_classes // 2, <Py_ssize_t>FETCHING_PAIRS)
@@ -233,16 +233,16 @@ cdef class NormalScreen(Screen):
             width = min(<Py_ssize_t>PANEL, self.n_features - col)
             if direct:
                 for strip in range(TILE // run):
-                    x = rows.by_rows(first + strip * run, run, col, width, work.stage, &pitch)
-                    loops.narrow_rows(x, pitch, run, width, self.origins + col, narrow + strip * run, &ahead)
+                    x = rows.by_rows(first + strip * run, run, col, width, work.stage, &stride)
+                    loops.narrow_rows(x, stride, run, width, self.origins + col, narrow + strip * run, &ahead)
             else:
                 rows.by_columns(first, n, col, width, work.stage, work.panel)
                 loops.narrow_panel(work.panel, width, self.origins + col, narrow, &ahead)
             if self.fused:
                 return ~loops.judge_panel(narrow, width, self.table, self.n_classes, self.starts, self.ratio,
                                           self.margin, out, &ahead) & first_bits(n)
-            loops.add_costs(narrow, width, self.table + col * depth_of(self.gaps), self.n_features, self.n_classes,
-                            self.gaps, self.starts if panel == 0 else NULL, costs, &ahead)
+            loops.add_costs(narrow, width, self.table + col * depth_of(self.skips_missing), self.n_features, self.n_classes,
+                            self.skips_missing, self.starts if panel == 0 else NULL, costs, &ahead)
         return ~loops.judge_costs(costs, self.n_classes, self.ratio, self.margin, out) & first_bits(n)
 
 
@@ -259,13 +259,13 @@ cdef class SparseNormalTerm(Squares):
     cdef SparseNormal form
 
     def __cinit__(self, term, context, NormalTerm dense not None):
-        cdef Py_ssize_t j, k, group, n_far = 0, width = self.width, depth = depth_of(self.gaps)
+        cdef Py_ssize_t j, k, group, n_far = 0, width = self.width, depth = depth_of(self.skips_missing)
         cdef const double* cell
-        if dense.width != width or dense.n_classes != self.n_classes or dense.gaps != self.gaps:
+        if dense.width != width or dense.n_classes != self.n_classes or dense.skips_missing != self.skips_missing:
             raise ValueError("expected the same term, for dense rows")
-        self.row_work, self.form.pitch = width * (4.0 + self.padded), self.padded // GROUP * depth
-        self.form.n_classes, self.form.width, self.form.gaps = self.n_classes, width, self.gaps
-        self.form.table = self.zeros(width * self.form.pitch)
+        self.row_work, self.form.stride = width * (4.0 + self.padded), self.padded // GROUP * depth
+        self.form.n_classes, self.form.width, self.form.skips_missing = self.n_classes, width, self.skips_missing
+        self.form.table = self.zeros(width * self.form.stride)
         self.form.far, self.form.is_far = <int32_t*>self.zeroed(4 * (width + 1)), <uint8_t*>self.zeroed(width)
         memcpy(self.constants, dense.constants, 8 * self.padded)
         for j in range(width):
@@ -279,7 +279,7 @@ cdef class SparseNormalTerm(Squares):
                 continue
             for k in range(self.n_classes):
                 cell = self.cell(k, j)
-                self.constants[k] -= (cell[CENTRE] * cell[SCALE]) ** 2 + (cell[LOG_DEVIATION] if self.gaps else 0)
+                self.constants[k] -= (cell[CENTRE] * cell[SCALE]) ** 2 + (cell[LOG_DEVIATION] if self.skips_missing else 0)
         self.form.far[n_far] = <int32_t>width
 
     cdef inline double* cell(self, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
@@ -289,7 +289,7 @@ cdef class SparseNormalTerm(Squares):
         loops.add_sparse_normal_row(&self.form, row, scores)
 
     cdef inline double loss(self, Py_ssize_t j, double x, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
-        return loss(x, self.cell(k, j), self.cell(rival, j), self.gaps)
+        return loss(x, self.cell(k, j), self.cell(rival, j), self.skips_missing)
 
     cdef double advantage(self, const Row* row, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
         cdef Balance balance = Balance(0, 0)

@@ -15,7 +15,7 @@ from cgnb._runtime.tiles cimport GROUP, PANEL, QUAD, TILE, Row, ceil_div, round_
 
 @cython.final
 cdef class QuadraticTerm(Squares):
-    """`factors` is classes x rank x columns, or has one matrix for all classes. A gap stands at `origins`."""
+    """`factors` is classes x rank x columns, or has one matrix for all classes. A missing value stands at `origins`."""
 
     cdef Quadratic form
 
@@ -27,7 +27,7 @@ cdef class QuadraticTerm(Squares):
             raise ValueError("expected a factor for each class, no taller than it is wide")
         cdef Py_ssize_t n_blocks = max(1, ceil_div(rank, GROUP))  # a block of zeros still shows NaN and infinity
         cdef Py_ssize_t size = block_start(n_blocks, width)
-        self.form = Quadratic(self.n_classes, width, n_blocks, size if n_tables > 1 else 0, self.gaps,
+        self.form = Quadratic(self.n_classes, width, n_blocks, size if n_tables > 1 else 0, self.skips_missing,
                               -1 if negative else 1, self.zeros(self.n_classes * width), self.zeros(width),
                               self.zeros(n_tables * size))
         memcpy(self.form.means, doubles(means, self.n_classes * width), 8 * self.n_classes * width)

@@ -60,11 +60,11 @@ cdef class TermSum(Owner):
         work.own_scores = work.row_scores - 2 * self.padded  # after room for one row's own offsets
         work.offsets = self.offsets
 
-    cdef inline void add_common_score(self, const Row* row, double* scores, Py_ssize_t pitch) noexcept nogil:
+    cdef inline void add_common_score(self, const Row* row, double* scores, Py_ssize_t stride) noexcept nogil:
         cdef double common = self.common_score(row)
         cdef Py_ssize_t k
         for k in range(self.n_classes):
-            scores[k * pitch] += common
+            scores[k * stride] += common
 
 
 # An immutable model, which knows its labels and how its caller writes a row.
@@ -88,7 +88,7 @@ cdef class Scorer(TermSum):
     cdef bint read_texts(self, cells, Work* work) except -1
     # False for narrow floats that may hold the rounded threshold: in their own precision it is not above.
     cdef bint compares_alike(self, x) except -1
-    # None if it has a key that it may not. An absent key is a gap, which the terms refuse unless they skip gaps.
+    # None if it has a key that it may not. An absent key is a missing value, which the terms refuse unless they skip missing values.
     cdef list cells_by_name(self, dict row)
     cdef int read_sparse(self, tuple entries, double* stack, void** heap, Work* work) except -1
     # Score work.row into work.row_scores. Returns the winner, or NO_WINNER to refuse the row.

@@ -114,7 +114,7 @@ cdef class NormalLosses(HeldOutLoss):
     """Of N_CANDIDATES normal models that share their means, and so their squared deviations, for dense rows.
 
     A score is start + the sum over observed features of slope (x - mean)^2 + constant. `starts` is classes x
-    candidates, and `slopes` classes x features x candidates. So is `constants`, or None if the rows have no gaps.
+    candidates, and `slopes` classes x features x candidates. So is `constants`, or None if the rows have no missing values.
     `unsound[c]` becomes 1 if a row is too far out for these scores, and then that candidate's losses mean nothing.
     """
 
@@ -139,7 +139,7 @@ cdef class NormalLosses(HeldOutLoss):
                      8 * TILE * (loops.n_candidates * self.n_classes + 2 * PANEL))
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* losses, double* scratch) noexcept nogil:
-        cdef Py_ssize_t c, n, pitch = self.n_classes * TILE
+        cdef Py_ssize_t c, n, stride = self.n_classes * TILE
         cdef double[TILE] best, winners
         cdef double* scores = scratch + 2 * PANEL * TILE
         memset(scratch, 0, self.scratch_bytes)
@@ -147,16 +147,16 @@ cdef class NormalLosses(HeldOutLoss):
             n = min(<Py_ssize_t>TILE, stop - first)
             self.score_tile(first, n, scratch, scores)
             for c in range(loops.n_candidates):
-                if loops.find_winners(scores + c * pitch, TILE, self.n_classes, n, FAR_SCORE, best, winners):
+                if loops.find_winners(scores + c * stride, TILE, self.n_classes, n, FAR_SCORE, best, winners):
                     self.unsound[c] = 1
                 else:
-                    loops.add_losses(&self.held, first, n, scores + c * pitch, best,
+                    loops.add_losses(&self.held, first, n, scores + c * stride, best,
                                      losses + c * TEMPERATURES * loops.n_lanes)
             first += n
         return DONE
 
     cdef void score_tile(self, Py_ssize_t first, Py_ssize_t n, double* panel, double* scores) noexcept nogil:
-        cdef Py_ssize_t p, col, width, k, cell, n_cols = self.rows.n_cols, pitch = self.n_classes * TILE
+        cdef Py_ssize_t p, col, width, k, cell, n_cols = self.rows.n_cols, stride = self.n_classes * TILE
         cdef Prefetcher ahead = (<Dense>self.rows).prefetcher(first + TILE, TILE,
                                                               self.n_classes * n_cols * TILE // (2 * loops.n_lanes))
         cdef const double* starts
@@ -171,4 +171,4 @@ cdef class NormalLosses(HeldOutLoss):
                 constants = self.constants + cell * loops.n_candidates if self.constants else NULL
                 loops.score_candidates_panel(panel, width, n, self.means + cell,
                                              self.slopes + cell * loops.n_candidates, constants, starts,
-                                             scores + k * TILE, pitch, &ahead)
+                                             scores + k * TILE, stride, &ahead)

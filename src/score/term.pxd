@@ -20,7 +20,7 @@ cdef enum TransformKind:
     HOUR
     WEEKDAY
     MONTH
-    GAP
+    IS_MISSING
 
 cdef struct Transform:
     TransformKind kind
@@ -65,14 +65,14 @@ cdef class Term(Owner):
     cdef Py_ssize_t* columns    # NULL if they are all the model's, in order
     cdef Transform transform
     cdef Range* ranges          # of each column. NULL if none is a clock
-    cdef bint gaps, sparse, joint
+    cdef bint skips_missing, sparse, joint
     cdef double* constants      # added to each class's score; the scorer folds them into its offsets
     cdef double limit           # a row whose best score is beyond this is rescored
     cdef double row_work
     cdef Py_ssize_t tile_spare
     cdef bint has_common        # whether `common_score` can be other than 0
     cdef bint linked, logarithmic_link
-    cdef double largest_gap, link_weight
+    cdef double largest_shortfall, link_weight
     cdef cnp.ndarray weights    # of each column
 
     cdef int keep_ranges(self, cnp.ndarray ranges) except -1
@@ -102,8 +102,8 @@ cdef class Term(Owner):
     cdef double common_score(self, const Row* row) noexcept nogil
     # For a model that has no other term.
     cdef Screen screen(self, const double* offsets, Rows rows)
-    # Add the weighted link of one row's own scores. Each class's lie `pitch` after the last's.
-    cdef void link(self, const double* own, double* scores, Py_ssize_t pitch) noexcept nogil
+    # Add the weighted link of one row's own scores. Each class's lie `stride` after the last's.
+    cdef void link(self, const double* own, double* scores, Py_ssize_t stride) noexcept nogil
 
     cdef inline Py_ssize_t column(self, Py_ssize_t j) noexcept nogil:
         return j if self.columns == NULL else self.columns[j]

@@ -14,11 +14,11 @@ from cgnb._runtime.tiles cimport GROUP, TILE, Row, acceptable, first_bits, round
 
 # What a cell passes through before a term sees it. cgnb/_terms/transforms.py says what each one means.
 #
-# A gap stays NaN, except in GAP. A value outside the transform's domain becomes infinity, which every term refuses.
+# A missing value stays NaN, except in IS_MISSING. A value outside the transform's domain becomes infinity, which every term refuses.
 
 cdef dict TRANSFORM_KINDS = {
     "identity": IDENTITY, "log": LOGARITHM, "box-cox": BOX_COX, "threshold": THRESHOLD, "share": SHARE, "flag": FLAG,
-    "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "month": MONTH, "gap": GAP,
+    "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "month": MONTH, "is_missing": IS_MISSING,
 }
 
 
@@ -50,7 +50,7 @@ cdef inline double calendar_part(double seconds, TransformKind kind) noexcept no
 
 
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
-    if transform.kind == GAP:
+    if transform.kind == IS_MISSING:
         return x != x
     if transform.kind == IDENTITY or not fabs(x) <= DBL_MAX:
         return x
@@ -114,13 +114,13 @@ cdef class Term(Owner):
         cdef Py_ssize_t j, n_features = context.n_features
         self.n_classes, self.width = len(context.class_weights), cnp.PyArray_SIZE(columns)
         self.padded, self.transform = round_up(self.n_classes, GROUP), transform_of(term.transform)
-        self.gaps, self.sparse, self.joint = context.gaps, context.sparse, context.joint
+        self.skips_missing, self.sparse, self.joint = context.skips_missing, context.sparse, context.joint
         self.limit, self.row_work = INFINITY, self.width * (0.4 + 0.1 * self.n_classes)
         self.has_common = self.joint and has_measure(self.transform)
         self.constants = self.zeros(self.padded)
         self.linked = term.link is not None
         if self.linked:
-            self.largest_gap, self.logarithmic_link = term.link
+            self.largest_shortfall, self.logarithmic_link = term.link
             self.link_weight = term.weight
         if self.has_common:
             self.weights = term.column_weights
@@ -208,7 +208,7 @@ cdef class Term(Owner):
         pass
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
-        if not acceptable(cells.values, cells.count, self.gaps):
+        if not acceptable(cells.values, cells.count, self.skips_missing):
             return False
         self.add_row(cells, scores)
         return True
@@ -230,16 +230,16 @@ cdef class Term(Owner):
 
     # Links
 
-    cdef void link(self, const double* own, double* scores, Py_ssize_t pitch) noexcept nogil:
+    cdef void link(self, const double* own, double* scores, Py_ssize_t stride) noexcept nogil:
         cdef Py_ssize_t k
-        cdef double gap, best = -INFINITY
+        cdef double difference, best = -INFINITY
         for k in range(self.n_classes):
-            best = max(own[k * pitch], best)
+            best = max(own[k * stride], best)
         for k in range(self.n_classes):
-            gap = best - own[k * pitch] if best < INFINITY else NAN
-            if gap > self.largest_gap:
-                gap = self.largest_gap
-            scores[k * pitch] -= self.link_weight * (2 * log1p(gap) if self.logarithmic_link else gap)
+            difference = best - own[k * stride] if best < INFINITY else NAN
+            if difference > self.largest_shortfall:
+                difference = self.largest_shortfall
+            scores[k * stride] -= self.link_weight * (2 * log1p(difference) if self.logarithmic_link else difference)
 
 
 cdef class Squares(Term):
@@ -248,7 +248,7 @@ cdef class Squares(Term):
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t k
-        if not acceptable(cells.values, cells.count, self.gaps):
+        if not acceptable(cells.values, cells.count, self.skips_missing):
             return False
         if self.joint:
             self.add_row(cells, scores)

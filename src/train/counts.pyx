@@ -73,13 +73,13 @@ cdef class DenseCounts(DenseSums):
 
     cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS] codes
-        cdef Py_ssize_t n, pitch
+        cdef Py_ssize_t n, stride
         cdef const double* x
         while first < stop:
             n = min(self.tile_rows, stop - first)
-            x = self.rows.by_rows(first, n, 0, self.rows.n_cols, stage, &pitch)
+            x = self.rows.by_rows(first, n, 0, self.rows.n_cols, stage, &stride)
             self.codes.read(self.offset + first, n, codes)
-            loops.add_counts(x, pitch, n, codes, self.weights_from(first), self.reading, partial, partial + self.head,
+            loops.add_counts(x, stride, n, codes, self.weights_from(first), self.reading, partial, partial + self.head,
                              self.stored)
             first += n
         return True
@@ -116,10 +116,10 @@ cdef class CategoryCounts(DenseSums):
     """Feature j has sizes[j] categories, which follow those of feature j - 1. Higher codes are skipped."""
 
     cdef Py_ssize_t* starts
-    cdef bint gaps
+    cdef bint skips_missing
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes, bint gaps):
-        self.starts, self.gaps = starts_of(sizes, self.rows.n_cols, self), gaps
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes, bint skips_missing):
+        self.starts, self.skips_missing = starts_of(sizes, self.rows.n_cols, self), skips_missing
         self.set_width(totals, self.starts[self.rows.n_cols], 1)
         self.work *= 3
 
@@ -131,7 +131,7 @@ cdef class CategoryCounts(DenseSums):
         cdef double weight
         cdef double* sums
         cdef int32_t spare = <int32_t>self.width    # what is skipped is counted after the others
-        cdef Strays strays = Strays(spare, NO_CODE, NO_CODE, spare if self.gaps else NO_CODE)
+        cdef Strays strays = Strays(spare, NO_CODE, NO_CODE, spare if self.skips_missing else NO_CODE)
         while first < stop:
             n = min(<Py_ssize_t>TILE, stop - first)
             self.codes.read(self.offset + first, n, codes)
@@ -139,7 +139,7 @@ cdef class CategoryCounts(DenseSums):
                 col = run * PANEL
                 width = min(<Py_ssize_t>PANEL, self.rows.n_cols - col)
                 self.rows.by_columns(first, n, col, width, stage, panel)
-                if not loops.locate_levels(panel, width, n, TILE, self.starts + col, 0, strays, places):
+                if not loops.locate_categories(panel, width, n, TILE, self.starts + col, 0, strays, places):
                     return False
                 for i in range(n):  # a row's counts are all different, so they need not wait for each other
                     sums, weight = partial + self.head + codes[i] * self.stored, self.weight_of(first + i)

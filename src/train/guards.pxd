@@ -11,7 +11,7 @@ cdef struct Findings:
 
 
 # Return the findings. `shared` is the smoothing that would be added to every column, or 0 if each has its own.
-# `scratch` has room for 2 x pitch numbers.
+# `scratch` has room for 2 x stride numbers.
 cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil
 # Fill `added` with each column's smoothing, which swamping moves from `amount` times the `largest` overall variance
 # to `amount` times the column's own.

@@ -33,10 +33,10 @@ cdef double separation(const Survey* survey, Py_ssize_t j, double smoothing) noe
     cdef double total = 0, deviation = 0
     cdef Py_ssize_t k
     for k in range(survey.n_classes):
-        total += survey.moments[k * survey.stride + COUNT * survey.pitch + j]
+        total += survey.moments[k * survey.class_stride + COUNT * survey.stride + j]
     for k in range(survey.n_classes):
-        planes = survey.moments + k * survey.stride + j
-        deviation += planes[COUNT * survey.pitch] / total * sqrt(planes[VARIANCE * survey.pitch] + smoothing)
+        planes = survey.moments + k * survey.class_stride + j
+        deviation += planes[COUNT * survey.stride] / total * sqrt(planes[VARIANCE * survey.stride] + smoothing)
     return 1 - deviation * deviation / (survey.overall[j] + smoothing)
 
 
@@ -71,7 +71,7 @@ cdef double measure_swamping(const Survey* survey, const double* least_variances
 
 cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil:
     cdef double* least_variances = scratch
-    cdef double* constancies = scratch + survey.pitch
+    cdef double* constancies = scratch + survey.stride
     cdef Constants constants = loops.find_constants(survey, least_variances, constancies)
     cdef Findings findings = Findings(constants.need_floors, degree(constants.sparse_columns, SPARSE_COLUMNS), 0, 0)
     cdef double vetoes = max(constants.vetoes, 1)

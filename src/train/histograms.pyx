@@ -15,7 +15,7 @@ from cgnb._runtime.layouts cimport Bins, Pieces, smoothing_room
 from cgnb._runtime.memory cimport doubles, new_matrix, new_vector, starts_of
 from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.search cimport MOST_LEVELS, Search, plant_tree, search_among
+from cgnb._runtime.search cimport MAX_TREE_HEIGHT, EdgeSearch, plant_tree, search_among
 from cgnb._runtime.tiles cimport GROUP, TILE, Column, ceil_div, count_below, fill, round_up, total_of
 from cgnb._runtime.training cimport TrainingJob
 
@@ -44,20 +44,20 @@ cdef inline void append(Edges* edges, double x) noexcept nogil:
 
 cdef void climb(const double* values, const double* weights, Py_ssize_t n, const double* ranks,
                 Edges* edges) noexcept nogil:
-    """An edge at each rank, and one more after a wide gap, or after a value that fills the step."""
+    """An edge at each rank, and one more after a wide missing value, or after a value that fills the step."""
     cdef Py_ssize_t rung, start, widest, at = 0
-    cdef double gap, below = weights[0], total = total_of(weights, n)
+    cdef double difference, below = weights[0], total = total_of(weights, n)
     for rung in range(RUNGS):
-        start, widest, gap = at, at, 0
+        start, widest, difference = at, at, 0
         while at < n - 1 and below < total * ranks[rung]:
             at += 1
             below += weights[at]
-            if values[at] - values[at - 1] > gap:
-                widest, gap = at, values[at] - values[at - 1]
-        if 3 * gap > values[at] - values[start]:
+            if values[at] - values[at - 1] > difference:
+                widest, difference = at, values[at] - values[at - 1]
+        if 3 * difference > values[at] - values[start]:
             append(edges, values[widest])
         append(edges, values[at])
-        if not gap:
+        if not difference:
             append(edges, after(values[at]))
 
 
@@ -95,9 +95,9 @@ cdef struct Slab:       # some rows of a block's columns
     Py_ssize_t n_rows
     int32_t[SLAB_ROWS] codes
     double[SLAB_ROWS] weights
-    Search[GROUP] searches
+    EdgeSearch[GROUP] searches
     int32_t[GROUP * MOST_GUIDES] guides
-    double[GROUP << MOST_LEVELS] trees
+    double[GROUP << MAX_TREE_HEIGHT] trees
     double[SLAB_ROWS * GROUP] values  # tiles x columns x rows
 
 
@@ -110,7 +110,7 @@ cdef class Tally(TrainingJob):
     """
 
     cdef Dense rows
-    cdef bint gaps
+    cdef bint skips_missing
     cdef object arrays
     cdef Py_ssize_t* starts
     cdef const double* edges
@@ -119,10 +119,10 @@ cdef class Tally(TrainingJob):
     cdef double* row_counts
 
     def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes,
-                  cnp.ndarray edges, cnp.ndarray lows, cnp.ndarray highs, cnp.ndarray row_counts, bint gaps):
+                  cnp.ndarray edges, cnp.ndarray lows, cnp.ndarray highs, cnp.ndarray row_counts, bint skips_missing):
         if not sizes.all():
             raise ValueError("expected an edge for every column")
-        self.rows, self.gaps, self.arrays = rows, gaps, (edges, lows, highs, row_counts)
+        self.rows, self.skips_missing, self.arrays = rows, skips_missing, (edges, lows, highs, row_counts)
         self.starts = starts_of(sizes, rows.n_cols, self)
         cdef Py_ssize_t size = self.starts[rows.n_cols]
         self.edges, self.lows, self.highs = doubles(edges, size), doubles(lows, size), doubles(highs, size)
@@ -135,7 +135,7 @@ cdef class Tally(TrainingJob):
         cdef Slab* slab = <Slab*>scratch
         for j in range(width):
             slab.searches[j] = self.search_in(col + j, slab.guides + j * MOST_GUIDES)
-            plant_tree(slab.searches + j, slab.trees + (j << MOST_LEVELS))
+            plant_tree(slab.searches + j, slab.trees + (j << MAX_TREE_HEIGHT))
         while first < self.rows.n_rows:
             self.read_slab(first, col, width, slab)
             for j in range(width):
@@ -146,7 +146,7 @@ cdef class Tally(TrainingJob):
             first += slab.n_rows
         return DONE
 
-    cdef Search search_in(self, Py_ssize_t j, int32_t* guides) noexcept nogil:
+    cdef EdgeSearch search_in(self, Py_ssize_t j, int32_t* guides) noexcept nogil:
         cdef const double* edges = self.edges + self.starts[j]
         cdef int32_t last = <int32_t>(self.starts[j + 1] - self.starts[j] - 1)
         cdef double low = max(edges[1], -DBL_MAX) if last else 0, high = max(edges[last], low) if last else 0
@@ -179,7 +179,7 @@ cdef class Tally(TrainingJob):
         cdef Py_ssize_t first = tile * TILE
         cdef double* rows = self.row_counts + start if self.weights != NULL else NULL
         cdef Pieces pieces = Pieces(self.lows + start, self.highs + start, rows, self.total + start * self.n_classes,
-                                    self.n_classes, LARGEST_VALUE, self.gaps)
+                                    self.n_classes, LARGEST_VALUE, self.skips_missing)
         return loops.count_run(slab.searches[j], pieces, slab.values + (tile * GROUP + j) * TILE, slab.codes + first,
                                slab.weights + first, min(<Py_ssize_t>TILE, slab.n_rows - first))
 

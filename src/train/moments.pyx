@@ -2,7 +2,7 @@
 #
 # A class's rows are always added in their order, so the bits are the same whichever of these ways is taken:
 #   a row at a time, to sums in memory        for rows that lie in place, since memory is fastest read straight through
-#   a class at a time, to sums in registers   for narrow rows, gaps, converted tiles, and many sums without AVX-512
+#   a class at a time, to sums in registers   for narrow rows, missing values, converted tiles, and many sums without AVX-512
 
 cimport cython
 cimport numpy as cnp
@@ -32,24 +32,24 @@ cdef class DenseMoments(DenseTraining):
     """`moments` is classes x PLANES x features."""
 
     cdef double unit    # a power of two that divides the weights, so that their size cannot overflow a sum
-    cdef bint gaps
+    cdef bint skips_missing
     cdef bint by_rows, gathers  # whether rows in place are added one at a time, and then whether in order of class
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint gaps):
-        self.unit, self.gaps, self.total = unit, gaps, doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
-        self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)  # and one for `firsts`
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint skips_missing):
+        self.unit, self.skips_missing, self.total = unit, skips_missing, doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
+        self.cut(PLANES * self.rows.n_cols, PLANES * self.stride + 1)  # and one for `firsts`
         self.work += 2.0 * PLANES * self.n_classes * self.rows.n_cols
-        if self.n_blocks == 1 and self.n_classes * PLANES * self.pitch > SLAB_SUMS:
-            self.set_pitch(min(self.pitch, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
-            self.cut(PLANES * self.rows.n_cols, PLANES * self.pitch + 1)
-        self.gathers = self.pitch >= GATHERED_ROW and self.n_classes * PLANES * self.pitch > CACHED_SUMS
-        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not gaps
+        if self.n_blocks == 1 and self.n_classes * PLANES * self.stride > SLAB_SUMS:
+            self.set_stride(min(self.stride, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
+            self.cut(PLANES * self.rows.n_cols, PLANES * self.stride + 1)
+        self.gathers = self.stride >= GATHERED_ROW and self.n_classes * PLANES * self.stride > CACHED_SUMS
+        self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not skips_missing
         if self.gathers and 8 * loops.n_lanes < LINE:   # narrow vectors store sums too often to keep up out of order
             self.by_rows = False
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
-        cdef Py_ssize_t passes, k, width = min(self.pitch, self.rows.n_cols - col)
+        cdef Py_ssize_t passes, k, width = min(self.stride, self.rows.n_cols - col)
         cdef bint moved
         for passes in range(MAX_PASSES):
             if not self.add_block(first, stop, col, partial, stage, passes == 0):
@@ -57,13 +57,13 @@ cdef class DenseMoments(DenseTraining):
             moved = False
             for k in range(self.n_classes):
                 if partial[k]:
-                    if not self.gaps:
-                        fill(self.sums(partial, k) + COUNT * self.pitch, partial[k], self.pitch)
-                    moved |= loops.recentre(self.sums(partial, k), width, self.pitch)
+                    if not self.skips_missing:
+                        fill(self.sums(partial, k) + COUNT * self.stride, partial[k], self.stride)
+                    moved |= loops.recentre(self.sums(partial, k), width, self.stride)
             if not moved:
                 break
         for k in range(self.n_classes):
-            if partial[k] and not loops.finish_sums(self.sums(partial, k), width, self.pitch, self.unit):
+            if partial[k] and not loops.finish_sums(self.sums(partial, k), width, self.stride, self.unit):
                 return False
         if self.n_slabs > 1:  # no other block has these columns, and the last one brings the weights
             self.deliver(partial, col, width)
@@ -72,16 +72,16 @@ cdef class DenseMoments(DenseTraining):
         return True
 
     cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
-        return partial + self.head + k * PLANES * self.pitch
+        return partial + self.head + k * PLANES * self.stride
 
     cdef bint add_block(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial, double* stage,
                         bint fresh) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS + 1] codes, following
         cdef double[FIT_TILE_ROWS] weights
-        cdef Py_ssize_t in_place, steps, width = min(self.pitch, self.rows.n_cols - col)
+        cdef Py_ssize_t in_place, steps, width = min(self.stride, self.rows.n_cols - col)
         cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, width, &codes[0],
-                              <int32_t*>self.sums(partial, self.n_classes), fresh, self.weights != NULL, self.gaps,
-                              self.n_classes, partial, self.sums(partial, 0), self.pitch)
+                              <int32_t*>self.sums(partial, self.n_classes), fresh, self.weights != NULL, self.skips_missing,
+                              self.n_classes, partial, self.sums(partial, 0), self.stride)
         cdef Prefetcher ahead
         cdef bint all_weigh
         memset(partial, 0, 8 * self.head)
@@ -90,10 +90,10 @@ cdef class DenseMoments(DenseTraining):
             in_place = (self.rows.safe_rows - first) // loops.n_lanes * loops.n_lanes if self.by_rows else 0
             tile.n_rows = min(in_place, <Py_ssize_t>FIT_TILE_ROWS) if in_place > 0 else self.tile_rows
             tile.n_rows = min(tile.n_rows, stop - first)
-            tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.pitch)
+            tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.stride)
             self.codes.read(self.offset + first, tile.n_rows, codes)
             all_weigh = True
-            if self.gaps or self.weights != NULL:
+            if self.skips_missing or self.weights != NULL:
                 all_weigh = loops.read_weights(self.weights, first, tile.n_rows, self.unit, weights)
             if not all_weigh and not self.drop_weightless(&tile):
                 return False
@@ -101,9 +101,9 @@ cdef class DenseMoments(DenseTraining):
             if in_place > 0:
                 loops.add_by_rows(&tile, self.gathers)
                 continue
-            steps = tile.n_rows * ceil_div(8 * self.pitch, LINE) + ceil_div(tile.n_rows, BATCH)
+            steps = tile.n_rows * ceil_div(8 * self.stride, LINE) + ceil_div(tile.n_rows, BATCH)
             ahead = self.rows.prefetcher(first, tile.n_rows if self.n_slabs == 1 else 0, steps)
-            if self.gaps or not all_weigh or not loops.add_narrow_rows(&tile, ahead):
+            if self.skips_missing or not all_weigh or not loops.add_narrow_rows(&tile, ahead):
                 loops.add_by_classes(&tile, ahead)
         return True
 
@@ -113,7 +113,7 @@ cdef class DenseMoments(DenseTraining):
         for i in range(tile.n_rows):
             if tile.chain.weights[i] == 0:
                 tile.codes[i] = <int32_t>self.n_classes
-                if not acceptable(tile.chain.x + i * tile.chain.pitch, tile.width, self.gaps):
+                if not acceptable(tile.chain.x + i * tile.chain.stride, tile.width, self.skips_missing):
                     return False
         return True
 
@@ -123,11 +123,11 @@ cdef class DenseMoments(DenseTraining):
         for k in range(self.n_classes):
             into = self.total + k * PLANES * n_cols + col
             if partial[k] and self.total_weight[k]:
-                if not loops.merge_class(into, n_cols, self.sums(partial, k), self.pitch, width):
+                if not loops.merge_class(into, n_cols, self.sums(partial, k), self.stride, width):
                     self.overflowed = True
             elif partial[k]:
                 for plane in range(PLANES):
-                    memcpy(into + plane * n_cols, self.sums(partial, k) + plane * self.pitch, 8 * width)
+                    memcpy(into + plane * n_cols, self.sums(partial, k) + plane * self.stride, 8 * width)
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t k
@@ -142,38 +142,38 @@ cdef class SparseMoments(SparseTraining):
     """Sums the stored entries, and merges the zeros in afterwards. Takes the arguments of DenseMoments."""
 
     cdef double unit
-    cdef bint gaps
+    cdef bint skips_missing
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint gaps):
-        self.unit, self.gaps = unit, gaps
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint skips_missing):
+        self.unit, self.skips_missing = unit, skips_missing
         self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (PLANES + 1) + 12)
         self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* sums) noexcept nogil:
-        cdef Py_ssize_t width = self.rows.n_cols, pitch = loops.whole_vectors(width)
+        cdef Py_ssize_t width = self.rows.n_cols, stride = loops.whole_vectors(width)
         cdef double weight = 0
-        cdef Row row = row_in(sums + (PLANES + 1) * pitch, pitch)
-        fill(sums + SHIFT * pitch, NAN, pitch)
+        cdef Row row = row_in(sums + (PLANES + 1) * stride, stride)
+        fill(sums + SHIFT * stride, NAN, stride)
         for _ in range(MAX_PASSES):
-            weight = self.add_rows(k, sums, pitch, &row)
-            if weight != weight or not loops.recentre(sums, width, pitch):
+            weight = self.add_rows(k, sums, stride, &row)
+            if weight != weight or not loops.recentre(sums, width, stride):
                 break
-        cdef bint valid = weight >= 0 and loops.finish_sums(sums, width, pitch, self.unit)
+        cdef bint valid = weight >= 0 and loops.finish_sums(sums, width, stride, self.unit)
         if valid:
-            loops.merge_zeros(sums, pitch, weight, self.unit)
-            valid = loops.merge_class(self.total + k * PLANES * width, width, sums, pitch, width)
+            loops.merge_zeros(sums, stride, weight, self.unit)
+            valid = loops.merge_class(self.total + k * PLANES * width, width, sums, stride, width)
             self.total_weight[k] += weight * self.unit
         return DONE if valid else 0
 
-    cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t pitch, Row* row) noexcept nogil:
+    cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t stride, Row* row) noexcept nogil:
         """Returns the class's weight, or NaN at a bad row."""
         cdef Py_ssize_t place, e
         cdef double weight, class_weight = 0, deviation
         cdef double* at
-        fill(sums + COUNT * pitch, 0, pitch)
-        fill(sums + SUM * pitch, 0, 3 * pitch)
+        fill(sums + COUNT * stride, 0, stride)
+        fill(sums + SUM * stride, 0, 3 * stride)
         for place in range(self.starts[k], self.starts[k + 1]):
-            if not self.member(place, row) or not acceptable(row.values, row.count, self.gaps):
+            if not self.member(place, row) or not acceptable(row.values, row.count, self.skips_missing):
                 return NAN
             weight = self.weight_of(self.order[place]) / self.unit
             class_weight += weight
@@ -181,14 +181,14 @@ cdef class SparseMoments(SparseTraining):
                 continue
             for e in range(row.count):
                 at = sums + row.columns[e]
-                at[STORED * pitch] += weight
+                at[STORED * stride] += weight
                 if row.values[e] == row.values[e]:
-                    if at[SHIFT * pitch] != at[SHIFT * pitch]:
-                        at[SHIFT * pitch] = row.values[e]
-                    deviation = row.values[e] - at[SHIFT * pitch]
-                    at[COUNT * pitch] += weight
-                    at[SUM * pitch] += weight * deviation
-                    at[SQUARES * pitch] += weight * deviation * deviation
+                    if at[SHIFT * stride] != at[SHIFT * stride]:
+                        at[SHIFT * stride] = row.values[e]
+                    deviation = row.values[e] - at[SHIFT * stride]
+                    at[COUNT * stride] += weight
+                    at[SUM * stride] += weight * deviation
+                    at[SQUARES * stride] += weight * deviation * deviation
         return class_weight
 
 

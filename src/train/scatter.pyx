@@ -35,23 +35,23 @@ cdef class DenseScatter(DenseTraining):
         cdef const double* source = doubles(moments, self.n_classes * PLANES * width)
         self.n_matrices = 1 if len(covariances) == 1 else self.n_classes
         self.total = doubles(covariances, self.n_matrices * width * width)
-        self.set_pitch(round_up(width, GROUP))
-        self.slot_size = self.head + self.n_matrices * self.pitch * (self.pitch + QUEUE_ROWS)
+        self.set_stride(round_up(width, GROUP))
+        self.slot_size = self.head + self.n_matrices * self.stride * (self.stride + QUEUE_ROWS)
         self.cut_rows(BLOCK_ROWS_PER_CLASS * self.n_matrices * width)
         self.work += 0.02 * self.rows.cells * width
-        self.means = self.zeros(2 * self.n_classes * self.pitch)
+        self.means = self.zeros(2 * self.n_classes * self.stride)
         for k in range(self.n_classes):
-            memcpy(self.means + 2 * k * self.pitch, source + (k * PLANES + MEAN) * width, 8 * width)
-            memcpy(self.means + (2 * k + 1) * self.pitch, source + (k * PLANES + REST) * width, 8 * width)
+            memcpy(self.means + 2 * k * self.stride, source + (k * PLANES + MEAN) * width, 8 * width)
+            memcpy(self.means + (2 * k + 1) * self.stride, source + (k * PLANES + REST) * width, 8 * width)
 
     cdef inline Queues queues(self, double* partial) noexcept nogil:
-        return Queues(self.rows.n_cols, self.pitch, self.means, self.total_weight, partial, partial + self.head,
+        return Queues(self.rows.n_cols, self.stride, self.means, self.total_weight, partial, partial + self.head,
                       self.n_matrices == 1)
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
         cdef int32_t[FIT_TILE_ROWS] codes
-        cdef Py_ssize_t k, n, pitch, width = self.rows.n_cols
+        cdef Py_ssize_t k, n, stride, width = self.rows.n_cols
         cdef Py_ssize_t products = ceil_div(width, QUAD) * ceil_div(width, 5 * loops.n_lanes)  # a queue, roughly
         cdef const double* x
         cdef Prefetcher ahead
@@ -59,10 +59,10 @@ cdef class DenseScatter(DenseTraining):
         memset(partial, 0, 8 * self.slot_size)
         while first < stop:
             n = min(self.tile_rows, stop - first)
-            x = self.rows.by_rows(first, n, 0, width, stage, &pitch)
+            x = self.rows.by_rows(first, n, 0, width, stage, &stride)
             ahead = self.rows.prefetcher(first + n, n, ceil_div(n * products * PRODUCT_STEPS, QUEUE_ROWS))
             self.codes.read(self.offset + first, n, codes)
-            loops.queue_rows(&queues, x, pitch, n, codes, self.weights_from(first), &ahead)
+            loops.queue_rows(&queues, x, stride, n, codes, self.weights_from(first), &ahead)
             first += n
         for k in range(self.n_matrices):
             loops.flush_queue(&queues, k, &ahead)
@@ -76,6 +76,6 @@ cdef class DenseScatter(DenseTraining):
         cdef double* into
         for k in range(self.n_matrices):
             for i in range(width):
-                source, into = matrix_of(&queues, k) + i * self.pitch, self.total + (k * width + i) * width
+                source, into = matrix_of(&queues, k) + i * self.stride, self.total + (k * width + i) * width
                 for j in range(i, width):
                     into[j] += source[j]

@@ -3,14 +3,14 @@
 cimport numpy as cnp
 
 from cgnb._runtime.jobs cimport Job
-from cgnb._runtime.labels cimport Codes
+from cgnb._runtime.labels cimport LabelCodes
 from cgnb._runtime.rows cimport Dense, Sparse
 from cgnb._runtime.tiles cimport Row, on_line
 
 
 # Adds the statistics of `rows`, whose labels and weights start at `offset`, to `weight` and `totals`.
 cdef class TrainingJob(Job):
-    cdef Codes codes
+    cdef LabelCodes codes
     cdef object owned
     cdef readonly bint overflowed   # in merging two blocks' moments
     cdef Py_ssize_t offset, n_classes
@@ -28,11 +28,11 @@ cdef class TrainingJob(Job):
 # A block is a run of rows. Its partial result is each class's weight and then, from `head`, each class's sums.
 cdef class DenseTraining(TrainingJob):
     cdef Dense rows
-    cdef Py_ssize_t block_rows, tile_rows, pitch, head, slot_size
-    cdef Py_ssize_t n_slabs     # above 1, a block is instead `pitch` columns of all the rows
+    cdef Py_ssize_t block_rows, tile_rows, stride, head, slot_size
+    cdef Py_ssize_t n_slabs     # above 1, a block is instead `stride` columns of all the rows
     cdef cnp.ndarray memory
 
-    cdef void set_pitch(self, Py_ssize_t pitch) noexcept
+    cdef void set_stride(self, Py_ssize_t stride) noexcept
     # Each class has that many sums, which with their padding take `stored` doubles.
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept
     cdef void cut_rows(self, Py_ssize_t least_cells) noexcept

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport HEAVIEST
 from cgnb._runtime.jobs cimport DONE, Job
-from cgnb._runtime.labels cimport Codes
+from cgnb._runtime.labels cimport LabelCodes
 from cgnb._runtime.layouts cimport FIT_TILE_ROWS
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.rows cimport Dense, Rows, Sparse
@@ -67,7 +67,7 @@ cdef class LargestWeight(Job):
 
 
 cdef class TrainingJob(Job):
-    def __cinit__(self, Rows rows not None, Codes codes not None, cnp.ndarray weights, Py_ssize_t offset,
+    def __cinit__(self, Rows rows not None, LabelCodes codes not None, cnp.ndarray weights, Py_ssize_t offset,
                   cnp.ndarray weight, cnp.ndarray totals, *_):
         if not 0 <= offset <= codes.n_rows - rows.n_rows:
             raise ValueError("more rows than labels")
@@ -80,20 +80,20 @@ cdef class TrainingJob(Job):
 cdef class DenseTraining(TrainingJob):
     def __cinit__(self, Dense rows not None, *_):
         self.rows, self.head, self.work = rows, round_up(self.n_classes, GROUP), rows.n_rows * (2 + 0.4 * rows.n_cols)
-        self.set_pitch(loops.whole_vectors(rows.n_cols))
+        self.set_stride(loops.whole_vectors(rows.n_cols))
 
-    cdef void set_pitch(self, Py_ssize_t pitch) noexcept:
+    cdef void set_stride(self, Py_ssize_t stride) noexcept:
         cdef Py_ssize_t run
-        self.pitch, self.n_slabs = pitch, ceil_div(self.rows.n_cols, pitch)
-        self.tile_rows = self.n_classes * max(<Py_ssize_t>TILE_ROWS_PER_CLASS, TILE_CELLS_PER_CLASS // self.pitch)
-        self.tile_rows = max(self.tile_rows, LEAST_TILE_CELLS // self.pitch)
-        self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.pitch))
+        self.stride, self.n_slabs = stride, ceil_div(self.rows.n_cols, stride)
+        self.tile_rows = self.n_classes * max(<Py_ssize_t>TILE_ROWS_PER_CLASS, TILE_CELLS_PER_CLASS // self.stride)
+        self.tile_rows = max(self.tile_rows, LEAST_TILE_CELLS // self.stride)
+        self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.stride))
         if not self.rows.row_major:  # memory delivers long runs faster; the tile's turned copy needs room too
-            run = max(<Py_ssize_t>COLUMN_RUN, MOST_TILE_CELLS // 2 // self.pitch)
+            run = max(<Py_ssize_t>COLUMN_RUN, MOST_TILE_CELLS // 2 // self.stride)
             self.tile_rows = max(self.tile_rows, min(run, self.rows.n_rows // 32))
         self.tile_rows = min(self.tile_rows, self.rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
         cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else loops.whole_vectors(self.tile_rows)
-        self.scratch_bytes = 8 * staged * (self.pitch + GROUP)
+        self.scratch_bytes = 8 * staged * (self.stride + GROUP)
 
     cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
         self.slot_size = round_up(self.head + self.n_classes * stored, GROUP)
@@ -121,7 +121,7 @@ cdef class DenseTraining(TrainingJob):
         return False
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
-        cdef Py_ssize_t first = index // self.n_slabs * self.block_rows, col = index % self.n_slabs * self.pitch
+        cdef Py_ssize_t first = index // self.n_slabs * self.block_rows, col = index % self.n_slabs * self.stride
         cdef Py_ssize_t stop = min(self.rows.n_rows, first + self.block_rows)
         if self.rows.n_cols % loops.n_lanes and stop + loops.n_lanes > self.rows.safe_rows:
             memset(scratch, 0, self.scratch_bytes)  # subnormal garbage in the padding lanes would be slow

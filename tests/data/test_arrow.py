@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from cgnb import GaussianNB
 from cgnb._data.input import read_table
-from cgnb._runtime.dispatch import kernels
+from cgnb._runtime.dispatch import compiled
 
 pa = pytest.importorskip("pyarrow", "19")  # for the narrow decimals
 
@@ -69,7 +69,7 @@ def test_cells_codes_and_numbers_are_pyarrows(kind):
             expected, column = source[j].to_pylist(), table.column(j)
             assert list(column) == expected
             assert list(column.rows(start // 2, start + 1)) == expected[start // 2 : start + 1]
-            distinct = kernels.Distinct(column)
+            distinct = compiled.Distinct(column)
             codes = [*distinct.encode(start, n), *distinct.encode(0, n)]
             cells = [None, *distinct.cells(0)]
             assert [cells[code] for code in codes] == expected[start:] + expected
@@ -95,7 +95,7 @@ def test_unaligned_buffers():
     texts = pa.Array.from_buffers(pa.string(), 3, [None, shifted(np.int32([0, 1, 3, 4])), pa.py_buffer(b"abca")])
     table = read_table(pa.table({"x": numbers, "t": texts}))
     assert table.numbers(0, 0, 3).tolist() == [1.5, 2, 3]
-    assert kernels.Distinct(table.column(1)).encode(0, 3).tolist() == [1, 2, 1]
+    assert compiled.Distinct(table.column(1)).encode(0, 3).tolist() == [1, 2, 1]
 
 
 def test_numbers_are_read_where_they_lie():
@@ -106,7 +106,7 @@ def test_numbers_are_read_where_they_lie():
 def test_many_distinct_cells_that_share_their_ends():
     cells = [f"{'x' * 40}{i}{'y' * (i % 50)}" for i in range(20_000)]
     column = read_table(pa.table({"t": cells * 2})).column(0)
-    assert kernels.Distinct(column).encode(0, 40_000).tolist() == [*range(1, 20_001)] * 2
+    assert compiled.Distinct(column).encode(0, 40_000).tolist() == [*range(1, 20_001)] * 2
 
 
 class Counted:

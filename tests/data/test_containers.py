@@ -24,18 +24,18 @@ RNG = np.random.default_rng(0)
 Y = np.arange(N) % 3
 
 
-def with_gaps(cells):
+def with_missing(cells):
     return [None if RNG.random() < 0.15 else cell for cell in cells]
 
 
-def picks(*levels):
-    return with_gaps(levels[i] for i in np.minimum(RNG.integers(len(levels), size=N), Y + 1))
+def picks(*categories):
+    return with_missing(categories[i] for i in np.minimum(RNG.integers(len(categories), size=N), Y + 1))
 
 
 MIXED = pa.table(
     {
-        "size": with_gaps(RNG.normal(Y).tolist()),
-        "visits": pa.array(with_gaps(RNG.poisson(2 + Y).tolist()), pa.int16()),
+        "size": with_missing(RNG.normal(Y).tolist()),
+        "visits": pa.array(with_missing(RNG.poisson(2 + Y).tolist()), pa.int16()),
         "member": picks(True, False),
         "town": picks("Oslo", "", "São Paulo", "Llanfairpwllgwyngyllgogerychwyrndrobwll"),
         "zone": pa.array(picks(7, 1, 3)).dictionary_encode(),
@@ -166,7 +166,7 @@ def test_a_name_must_be_one_column():
     assert frame.columns.tolist() == COUNTS.column_names
 
 
-# Levels
+# Categories
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_a_name_must_be_one_column():
     ],
     ids=repr,
 )
-def test_a_level_is_its_value(one, other, same):
+def test_a_category_is_its_value(one, other, same):
     def model():
         return MixedNB(kinds={0: "categorical"})
 
@@ -202,10 +202,10 @@ def test_a_level_is_its_value(one, other, same):
         assert trained.predict([[second]])[0] == trained.predict_one([second]) == (0 if same else 1)
 
 
-def stored(levels):
-    """A model as format 1 kept it, in which level i was seen in class i."""
+def stored(categories):
+    """A model as format 1 kept it, in which category i was seen in class i."""
     params = {"kinds": [[0, "categorical"]], "alpha": 1.0}
-    specs = [{"kind": "categorical", "levels": levels, "exponent": 0.0, "log_centre": 0.0}]
+    specs = [{"kind": "categorical", "levels": categories, "exponent": 0.0, "log_centre": 0.0}]
     header = {"format": 1, "estimator": "MixedNB", "settings": params, "specs": specs, "n_features": 1, "closed": True}
     arrays = {f"{part}.weight": np.ones(3) for part in ("moments", "categories", "histograms")}
     arrays |= {"classes": np.arange(3), "categories.category_counts": np.eye(3), "categories.sizes": np.array([3.0])}
@@ -217,12 +217,12 @@ def stored(levels):
     return model
 
 
-def test_stored_levels_still_match():
+def test_stored_categories_still_match():
     doses, rates = np.float32([[0.1], [0.2], [0.3]]), [[Decimal(text)] for text in ("1.50", "2.00", "2.50")]
-    for X, levels in (doses, doses.ravel().tolist()), (rates, [str(rate) for (rate,) in rates]):
-        model = stored(levels)
+    for X, categories in (doses, doses.ravel().tolist()), (rates, [str(rate) for (rate,) in rates]):
+        model = stored(categories)
         assert model.predict(X).tolist() == [model.predict_one(x) for x in X] == [0, 1, 2]
-        assert model.partial_fit(X, [0, 1, 2]).categories_[0] == tuple(levels)
+        assert model.partial_fit(X, [0, 1, 2]).categories_[0] == tuple(categories)
     twins = stored([10, "10", "XL"])
     assert twins.categories_[0] == (10, "XL")
     assert_allclose(twins.predict_proba([["10"]]), [[0.4, 0.4, 0.2]])
@@ -272,17 +272,17 @@ def test_a_class_that_never_saw_a_column_gains_nothing_from_it(kind):
     assert_allclose(model.predict_proba([[x] for x in set(seen)]), 0.5, atol=0.02)
 
 
-def test_an_unseen_level_can_be_refused(tmp_path):
+def test_an_unseen_category_can_be_refused(tmp_path):
     MixedNB(unseen="raise").fit(pa.table({"town": ["Oslo", "Lima", "Lima"]}), [0, 1, 1]).save(tmp_path / "model")
     model = cgnb.load(tmp_path / "model")
     assert model.predict(pa.table({"town": ["Oslo", None]})).tolist() == [0, 1]
     for call in model.predict, model.explain, lambda table: model.predict_one(table.to_pylist()[-1]):
-        with pytest.raises(ValueError, match="unseen level 'Rome' at row ., column 0 \\('town'\\)"):
+        with pytest.raises(ValueError, match="unseen category 'Rome' at row ., column 0 \\('town'\\)"):
             call(pa.table({"town": ["Oslo", "Rome"]}))
     assert "Rome" in model.partial_fit(pa.table({"town": ["Rome"]}), [0]).categories_["town"]
 
 
-def test_levels_that_appear_in_later_parts():
+def test_categories_that_appear_in_later_parts():
     rng = np.random.default_rng(1)
     codes = (rng.random((150_000, 8)) * np.arange(150_000)[:, None] // [1, *[20_000] * 7]).astype(int)
     y, table = codes[:, 1] % 2, pa.table({str(j): pa.array(codes[:, j]).cast(pa.string()) for j in range(8)})

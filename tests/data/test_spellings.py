@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 import numpy as np
 import pytest
 
-from cgnb._runtime.dispatch import kernels
+from cgnb._runtime.dispatch import compiled
 
-NUMBERS, FLAGS, DATES = map(kernels.Spelling, ("numbers", "flags", "dates"))
-POINT, COMMA = kernels.Spelling("numbers", 0), kernels.Spelling("numbers", 1)
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST = (kernels.Spelling("dates", order) for order in range(3))
+NUMBERS, FLAGS, DATES = map(compiled.Spelling, ("numbers", "flags", "dates"))
+POINT, COMMA = compiled.Spelling("numbers", 0), compiled.Spelling("numbers", 1)
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = (compiled.Spelling("dates", order) for order in range(3))
 
 
 def seconds(*fields):
@@ -62,8 +62,8 @@ def test_what_is_ambiguous_needs_a_convention():
 
 def test_markers_are_pandas_and_the_question_mark():
     parsers = pytest.importorskip("pandas._libs.parsers")
-    assert parsers.STR_NA_VALUES | {"?"} == kernels.MARKERS
-    assert all(math.isnan(each.value(f" {text}\xa0")) for text in kernels.MARKERS for each in (NUMBERS, DATES))
+    assert parsers.STR_NA_VALUES | {"?"} == compiled.MARKERS
+    assert all(math.isnan(each.value(f" {text}\xa0")) for text in compiled.MARKERS for each in (NUMBERS, DATES))
 
 
 def test_flags_take_words_for_true_and_false():

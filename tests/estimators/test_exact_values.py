@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cgnb
-from cgnb._runtime.dispatch import kernels
+from cgnb._runtime.dispatch import compiled
 from cgnb._statistics import values as statistics
 
 
@@ -133,9 +133,9 @@ def test_a_full_table_keeps_the_common_values(monkeypatch):
 def test_measurements_that_never_repeat_take_no_memory():
     X = np.random.default_rng(0).normal(size=20000)
     tracemalloc.start()
-    table = kernels.ValueTable(2, 2**18)
+    table = compiled.ValueTable(2, 2**18)
     for part in np.split(X, 200):
-        table.add(kernels.table_of(part, np.ones((100, 2, 2)) * [1, 0], 200), [0, 1], 1)
+        table.add(compiled.table_of(part, np.ones((100, 2, 2)) * [1, 0], 200), [0, 1], 1)
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert table.is_closed

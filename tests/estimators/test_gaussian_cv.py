@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import softmax
-from support import assert_same_gaussians, blobs, with_gaps
+from support import assert_same_gaussians, blobs, with_missing
 
 import cgnb
 from cgnb import GaussianNB, GaussianNBCV
@@ -26,8 +26,8 @@ def refitted_score(rows, y, weights, splits, params, temperature, **options):
 
 
 def test_it_is_the_best_candidate_tempered():
-    model = GaussianNBCV(priors=[0.2, 0.3, 0.5], missing="ignore").fit(with_gaps(X, 0.05), Y)
-    plain = GaussianNB(priors=[0.2, 0.3, 0.5], missing="ignore", **model.best_params_).fit(with_gaps(X, 0.05), Y)
+    model = GaussianNBCV(priors=[0.2, 0.3, 0.5], missing="ignore").fit(with_missing(X, 0.05), Y)
+    plain = GaussianNB(priors=[0.2, 0.3, 0.5], missing="ignore", **model.best_params_).fit(with_missing(X, 0.05), Y)
     assert model.best_params_ == model.cv_results_["params"][model.cv_results_["rank_test_score"].argmin()]
     assert 2 < model.temperature_ < 12
     assert_same_gaussians(model, plain)
@@ -82,7 +82,7 @@ def test_the_scores_temper_the_likelihood_alone(case, n_classes):
     rows = np.repeat(rng.normal(size=(600, 5)) + rng.normal(size=(n_classes, 5))[y], 7, axis=1)
     weights = rng.integers(0, 4, 600) if case == "weights" else None
     options = {"gaps": {"missing": "ignore"}, "priors": {"priors": shares[::-1] / shares.sum()}}.get(case, {})
-    rows = with_gaps(rows, 0.1) if case == "gaps" else rows + 1.7e9 * (case == "timestamps")
+    rows = with_missing(rows, 0.1) if case == "gaps" else rows + 1.7e9 * (case == "timestamps")
     rows[5, 0] += 1e5 * (case == "outlier")
     rows[:, 1] *= case != "constant"
     splits = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in np.arange(600) % 4 == np.c_[:3]]

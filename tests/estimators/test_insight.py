@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import softmax, twin_joint
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 import cgnb
 from cgnb import GaussianNB
@@ -15,7 +15,7 @@ X, Y = blobs(300, 12)
 
 
 def test_a_vote_is_the_log_likelihood_less_its_mean_over_the_classes_with_weight():
-    model, rows = GaussianNB(missing="ignore").partial_fit(X, Y, [0, 1, 2, 3]), with_gaps(X[:20])
+    model, rows = GaussianNB(missing="ignore").partial_fit(X, Y, [0, 1, 2, 3]), with_missing(X[:20])
     terms = np.stack([twin_joint(model.theta_[:3, [j]], model.var_[:3, [j]], 1, rows[:, [j]]) for j in range(12)], 1)
     why = model.explain(rows)
     assert_allclose(why.values[:, :, :3], terms - terms.mean(axis=2, keepdims=True), atol=1e-13)

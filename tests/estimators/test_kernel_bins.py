@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import kernel_counts, with_gaps
+from support import kernel_counts, with_missing
 
 from cgnb import GaussianNB, KernelNB, WeightedNB
 
@@ -90,7 +90,7 @@ def test_a_batch_in_the_wrong_unit_can_be_forgotten(x, factor, times):
 @pytest.mark.parametrize("weights", [np.ones(N), RNG.random(N)], ids=["equal", "unequal"])
 def test_rows_learned_in_place_are_counted_as_one_fit_counts_them(weights):
     """Up to 256 values stay exact, so the bins are those of one fit as soon as a batch has them redrawn."""
-    X = with_gaps(np.column_stack(list(COLUMNS.values())))
+    X = with_missing(np.column_stack(list(COLUMNS.values())))
     live = KernelNB(missing="ignore").fit(X[:20], Y[:20], weights[:20])
     for i in range(20, 250):
         live.learn_one(X[i].tolist(), int(Y[i]), float(weights[i]))

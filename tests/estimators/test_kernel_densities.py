@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import with_gaps
+from support import with_missing
 
 from cgnb import GaussianNB, KernelNB
 
@@ -183,7 +183,7 @@ def test_a_far_query_has_a_bounded_vote_for_the_nearer_class():
 
 
 def test_gaps():
-    X = with_gaps(np.c_[TWO_MODES, NOISE])
+    X = with_missing(np.c_[TWO_MODES, NOISE])
     model, seen = KernelNB(missing="ignore", priors=[0.4, 0.6]).fit(X, Y), ~np.isnan(X[:, 0])
     alone = KernelNB(priors=[0.4, 0.6]).fit(X[seen, :1], Y[seen])
     assert_allclose(model.predict_proba([[0.3, None], [None, None]]), [alone.predict_proba([[0.3]])[0], [0.4, 0.6]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 from cgnb import WeightedNB
 
@@ -28,7 +28,7 @@ def test_it_sees_what_correlations_cannot_even_beside_noise():
 def test_the_vote_is_that_of_its_normal_clusters():
     X, y = blobs(900, 3, 3)
     model = WeightedNB(mixtures=True).fit(np.sin(2 * X), y)
-    term, rows = model._model.terms[-1], with_gaps(np.sin(2 * X[:40]))
+    term, rows = model._model.terms[-1], with_missing(np.sin(2 * X[:40]))
     curves = zip(term.columns[term.sources], term.knots, term.values, strict=True)
     points = np.nan_to_num([np.interp(rows[:, j], knots, values) for j, knots, values in curves]).T
     offsets = points[:, None] - term.means
@@ -43,7 +43,7 @@ def test_the_vote_is_that_of_its_normal_clusters():
 @pytest.mark.parametrize(("n", "d", "k"), [(2, 1, 2), (20, 3, 2), (20, 3, 10), (60, 2000, 2), (1200, 3, 400)])
 def test_it_is_safe_to_turn_on(n, d, k):
     X, y = blobs(n, d, k)
-    X = np.column_stack([with_gaps(X), np.ones(n), np.full(n, np.nan)])
+    X = np.column_stack([with_missing(X), np.ones(n), np.full(n, np.nan)])
     assert_allclose(WeightedNB(mixtures=True).fit(X, y).predict_proba(X).sum(axis=1), 1)
 
 

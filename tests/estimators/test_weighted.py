@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import softmax
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 import cgnb
 from cgnb import MixedNB, WeightedNB
@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 Y = (RNG.random(N) < 0.3).astype(int)
 FIRST, SECOND, NOISE = RNG.normal(size=(3, N)) + np.outer([1, 1, 0], Y)
 TEXT = np.array(["a", "b", "c"], object)[(FIRST[::-1] > 1) + Y * (RNG.random(N) < 0.5)]
-TABLE = np.column_stack([with_gaps(FIRST).astype(object), SECOND, TEXT, NOISE > 0])
+TABLE = np.column_stack([with_missing(FIRST).astype(object), SECOND, TEXT, NOISE > 0])
 both = pytest.mark.parametrize("correlations", [False, True])
 
 
@@ -61,7 +61,7 @@ def test_the_answers_are_the_weighted_votes_of_a_mixed_model():
 
 
 def test_correlations_find_what_no_column_shows():
-    X = with_gaps(np.column_stack([NOISE, NOISE * np.where(Y, 1, -1) + 0.3 * NOISE[::-1]]), 0.02)
+    X = with_missing(np.column_stack([NOISE, NOISE * np.where(Y, 1, -1) + 0.3 * NOISE[::-1]]), 0.02)
     assert WeightedNB().fit(X, Y).score(X, Y) < 0.72
     model = WeightedNB(correlations=True).fit(X, Y)
     assert model.score(X, Y) > 0.87
@@ -131,7 +131,7 @@ def test_later_calls_update_the_densities(correlations):
 
 @both
 def test_rows_can_be_taken_back(correlations):
-    X = np.column_stack([with_gaps(FIRST), SECOND])[:600]
+    X = np.column_stack([with_missing(FIRST), SECOND])[:600]
     model = WeightedNB(correlations=correlations, kinds={0: "gaussian", 1: "gaussian"}).fit(X[:500], Y[:500])
     before, weights = model.explain(X).values, all_weights(model)
     model.partial_fit(X[500:], Y[500:600]).forget(X[500:], Y[500:600])
@@ -165,7 +165,7 @@ def test_it_does_not_merge():
 
 @both
 def test_a_stream_that_fits_in_the_sample_equals_one_fit(correlations):
-    order = np.argsort(TEXT)[::-1]  # so that levels arrive out of order
+    order = np.argsort(TEXT)[::-1]  # so that categories arrive out of order
     X, y = TABLE[order], Y[order]
     streamed = WeightedNB(correlations=correlations).fit(iter(np.split(X, [1, 5, 100, 2000])), y)
     assert_allclose(streamed.predict_proba(X), WeightedNB(correlations=correlations).fit(X, y).predict_proba(X))

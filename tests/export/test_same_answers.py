@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from engines import assert_same_answers
-from support import ESTIMATORS, blobs, sample_for_all, with_gaps
+from support import ESTIMATORS, blobs, sample_for_all, with_missing
 
 import cgnb
 
@@ -26,7 +26,7 @@ def test_an_export_gives_the_same_answers(engine, name):
     model = ESTIMATORS[name]().fit(X, y, rng.integers(1, 4, len(Y)) * (y != "0, with no weight"))
     if name != "complement":
         model.class_prior_ = [0.4, 0.1, 0.3, 0.2]
-    rows = [*QUERIES, *with_gaps(QUERIES), *with_odd_cells(QUERIES[0]), np.full(6, np.nan)]
+    rows = [*QUERIES, *with_missing(QUERIES), *with_odd_cells(QUERIES[0]), np.full(6, np.nan)]
     if getattr(engine, "dialect", None) == "postgres" and name.startswith("weighted, "):
         # A kernel column takes infinity for 1e150. The correlations would square that, so PostgreSQL refuses the row.
         rows = [row for row in rows if not np.isinf(row).any()]
@@ -55,7 +55,7 @@ def test_every_kind_of_column(engine):
     rows = np.c_[rng.gamma(2 + y), 1.7e9 + 1e5 * rng.normal(y), rng.lognormal(y, 1, (2, 200)).T, rng.poisson(1 + y)]
     rows = np.c_[rows, rng.random(200) < 0.3 + 0.4 * y, rng.normal(y), np.full((200, 3), [3, 3, np.nan])]
     model = cgnb.MixedNB(kinds={j: kind for j, kind in enumerate(kinds) if kind}).fit(rows, y)
-    assert_same_answers(engine, model, [*with_gaps(rows[:40]), *with_odd_cells(rows[0])])
+    assert_same_answers(engine, model, [*with_missing(rows[:40]), *with_odd_cells(rows[0])])
 
 
 @pytest.mark.parametrize("model", [cgnb.GaussianNB(), cgnb.GaussianNB(pooling=1), cgnb.LinearDiscriminantAnalysis()])

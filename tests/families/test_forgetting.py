@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import STREAMING, assert_as_one_fit, blobs, sample_for_all, with_gaps
+from support import STREAMING, assert_as_one_fit, blobs, sample_for_all, with_missing
 
 import cgnb
 from cgnb import GaussianNB, LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -127,7 +127,7 @@ def test_a_column_that_becomes_constant(make, constant):
 @pytest.mark.parametrize("seed", range(4))
 def test_forgetting_down_to_nothing_with_gaps(seed):
     X, y = blobs(60, 4, 2, seed)
-    X, weights = with_gaps(X, 0.3, seed), np.linspace(0.1, 1.9, 60) if seed % 2 else np.ones(60)
+    X, weights = with_missing(X, 0.3, seed), np.linspace(0.1, 1.9, 60) if seed % 2 else np.ones(60)
     model = GaussianNB(missing="ignore").fit(X, y, weights)
     for i in range(57):
         expected = GaussianNB(missing="ignore").fit(X, y, weights * (np.arange(60) > i))
@@ -161,7 +161,7 @@ def test_a_row_that_was_never_learned(make, row):
         model.forget_one(row, 0)
 
 
-def test_a_level_that_only_they_had_is_gone_from_the_file():
+def test_a_category_that_only_they_had_is_gone_from_the_file():
     rows = [
         {"name": name, "age": age, "pet": None} for name, age in [("ann", 30), ("bob", 41), ("ann", 35), ("bob", 52)]
     ]

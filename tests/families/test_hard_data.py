@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import exact_fit, exact_proba, twin_fit
-from support import assert_same_gaussians, blobs, with_gaps
+from support import assert_same_gaussians, blobs, with_missing
 
 from cgnb import GaussianNB
 
@@ -35,7 +35,7 @@ def assert_exact(model, X, y, weights=None, **params):
 def test_fit_and_any_split_equal_exact_arithmetic(kind, seed):
     rng = np.random.default_rng(seed)
     X, y = blobs(45, 3, 3, seed)
-    X = with_gaps(KINDS[kind](X), 0.2 * (seed == 7))
+    X = with_missing(KINDS[kind](X), 0.2 * (seed == 7))
     weights = rng.integers(0, 5, 45).astype(float) if seed % 2 else None
     params = {
         "smoothing": ["max", "feature", "absolute", "floor"][seed % 4],

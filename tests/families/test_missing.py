@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import exact_fit, exact_proba
-from support import assert_same_gaussians, blobs, with_gaps
+from support import assert_same_gaussians, blobs, with_missing
 
 from cgnb import GaussianNB
 
 FULL, Y = blobs(60, 4)
-X = with_gaps(FULL, 0.3)
+X = with_missing(FULL, 0.3)
 
 
 def fit(X, y=Y, **params):

@@ -13,7 +13,7 @@ import pytest
 from support import ESTIMATORS, STREAMING, blobs, sample_for_all
 
 from cgnb import GaussianNB
-from cgnb._runtime.dispatch import kernels
+from cgnb._runtime.dispatch import compiled
 
 X, Y = sample_for_all(90)
 SOURCES = sorted(Path(__file__).parents[2].glob("src/**/*.p[xy][idx]"))
@@ -34,7 +34,7 @@ def traced():
 
 
 def test_tracemalloc_sees_the_kernels_memory(traced):
-    job = kernels.Job()
+    job = compiled.Job()
     before = traced()
     job.run(1, False)
     assert traced() - before > 64

@@ -9,7 +9,7 @@ import pytest
 from support import python
 
 from cgnb._runtime.locks import updating
-from cgnb._runtime.reporting import quiet, warn
+from cgnb._runtime.warnings import quiet, warn
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 

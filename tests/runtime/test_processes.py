@@ -115,7 +115,7 @@ BOUND = """
     from cgnb._runtime import threads
     print(cgnb.runtime_info()["threads"], flush=True)
 
-    class Spy(threads.kernels.Job):
+    class Spy(threads.compiled.Job):
         def run(self, *_):
             print(len(os.sched_getaffinity(0)))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import log_softmax, softmax, twin_fit, twin_joint
-from support import blobs, with_gaps
+from support import blobs, with_missing
 
 import cgnb
 
@@ -98,7 +98,7 @@ def test_knots_are_found_however_they_are_spaced(d, k):
 def test_the_screen_of_knots_gives_the_labels_of_float64(d, k):
     X, y = blobs(600, d, k)
     weights = np.r_[np.ones(600), 1 + 1e-7 * np.cos(np.arange(600))]  # each class gets a twin that nearly ties
-    queries = np.repeat(with_gaps(X, 0.01), 4 * k, axis=0) * np.linspace(0.5, 2, 2400 * k)[:, None]
+    queries = np.repeat(with_missing(X, 0.01), 4 * k, axis=0) * np.linspace(0.5, 2, 2400 * k)[:, None]
     plain = cgnb.KernelNB(missing="ignore").fit(X, y)
     for model in plain, cgnb.KernelNB(missing="ignore").fit(np.r_[X, X], np.r_[y, y + k], weights):
         assert np.array_equal(model.predict(queries), model.predict_log_proba(queries).argmax(axis=1))

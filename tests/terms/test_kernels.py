@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import exact_proba, log_softmax, twin_fit, twin_joint
-from support import assert_same_gaussians, blobs, layouts, with_gaps
+from support import assert_same_gaussians, blobs, layouts, with_missing
 
 from cgnb import GaussianNB
 
@@ -24,7 +24,7 @@ DTYPES = ["f2", "f4", "f8", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8",
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
 def test_scores_equal_the_twin(n, d, k, gaps):
     model = GaussianNB(missing="ignore" if gaps else "raise").fit(*blobs(12 * k, d, k))
-    X = with_gaps(blobs(n, d, k, seed=1)[0], 0.2 * gaps)
+    X = with_missing(blobs(n, d, k, seed=1)[0], 0.2 * gaps)
     joint = twin_joint(model.theta_, model.var_, model.class_prior_, X)
     assert_allclose(model.predict_joint_log_proba(X), joint, rtol=1e-13, atol=1e-13)
     assert_allclose(model.predict_log_proba(X), log_softmax(joint), rtol=1e-12, atol=1e-11)
@@ -43,7 +43,7 @@ def test_scores_equal_the_twin(n, d, k, gaps):
 def test_moments_equal_the_twin(n, d, k, variant):
     X, y = blobs(n, d, k)
     weights = np.random.default_rng(0).integers(0, 4, n) / 3 if variant == "weights" else None
-    X = with_gaps(X, 0.2 * (variant == "gaps"))
+    X = with_missing(X, 0.2 * (variant == "gaps"))
     means, variances = twin_fit(X, y, weights)
     for form in X, np.asfortranarray(X):
         model = GaussianNB(var_smoothing=0, missing="ignore" if variant == "gaps" else "raise").fit(form, y, weights)
@@ -170,7 +170,7 @@ def test_a_broadcast_array_is_read_rightly():
 @pytest.mark.parametrize(("d", "k"), [(1, 2), (4, 3), (33, 10), (70, 17), (600, 2)])
 def test_a_row_gets_the_same_bits_alone_and_in_a_batch(d, k, gaps):
     X, y = blobs(200, d, k)
-    X = with_gaps(X, 0.1 * gaps)
+    X = with_missing(X, 0.1 * gaps)
     model = GaussianNB(missing="ignore" if gaps else "raise").fit(X, y)
     proba, labels = model.predict_proba(X), model.predict(X)
     for i in range(0, 200, 9):

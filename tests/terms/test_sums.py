@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import log_softmax
 
 from cgnb._model.scoring import JOINT, LOG_PROBA
-from cgnb._runtime.dispatch import kernels
+from cgnb._runtime.dispatch import compiled
 from cgnb._runtime.threads import run
 from cgnb._terms.base import Context, Link
 from cgnb._terms.linear import Linear
-from cgnb._terms.lookup import LevelLookup
+from cgnb._terms.lookup import CategoryLookup
 from cgnb._terms.normal import Normal
 from cgnb._terms.quadratic import Quadratic
 from cgnb._terms.transforms import LOG
@@ -20,9 +20,9 @@ from cgnb._terms.transforms import LOG
 
 def predict(terms, rows, n_classes, output):
     context = Context(np.ones(n_classes), rows.shape[1], gaps=True, joint=output == JOINT)
-    scorer = kernels.Scorer([term.compile(context) for term in terms], np.zeros(n_classes), context)
+    scorer = compiled.Scorer([term.compile(context) for term in terms], np.zeros(n_classes), context)
     out = scorer.allocate(len(rows), output)
-    assert run(kernels.Prediction(scorer, kernels.Dense(rows), output, out, 0), 1)
+    assert run(compiled.Prediction(scorer, compiled.Dense(rows), output, out, 0), 1)
     return out
 
 
@@ -49,7 +49,7 @@ def test_a_weighted_sum_of_every_form(n, d, k):
     terms = [
         Normal(columns=places[0], transform=LOG, means=means, variances=variances, weight=weights[0]),
         Linear(columns=places[1], slopes=slopes, intercepts=intercepts, origins=origins, weight=weights[1]),
-        LevelLookup(columns=places[2], tables=tuple(tables), weight=weights[2]),
+        CategoryLookup(columns=places[2], tables=tuple(tables), weight=weights[2]),
         Linear(columns=places[0], slopes=slopes, constants=means[:, 0].copy(), link=Link(2.0, False), **linked),
         replace(Quadratic.of_normals(places[1], means, spreads, 1e-4), link=Link(700.0, True), **linked),
     ]

@@ -1,4 +1,4 @@
-"""What Python uses of the compiled modules, each of which loads at its first use. kernels.pyi has the signatures."""
+"""What Python uses of the compiled modules, each of which loads at its first use. compiled.pyi has the signatures."""
 
 from importlib import import_module
 
@@ -12,7 +12,7 @@ _NAMES = {
     "cells": "RowCoder read_lists",
     "columns": "ChunkedColumn column_of",
     "distinct": "Distinct Hashing stable_hashes",
-    "labels": "Codes NearbyIntegers take_objects",
+    "labels": "LabelCodes NearbyIntegers take_objects",
     "numerals": "CURRENCY_SIGNS",
     "row_hashes": "RowHashing first_equal",
     "rows": "Dense Rows Sparse readable",
@@ -36,7 +36,7 @@ _NAMES = {
     # src/score
     "decisions": "Decision cheapest_action plain_costs",
     "linear": "LinearTerm",
-    "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm LevelTerm ValueTerm",
+    "lookup": "FURTHEST_KNOT KERNEL_REACH KNOT_STEPS KnotTerm CategoryTerm ValueTerm",
     "mixture": "Curves MixtureTerm N_CLUSTERS N_COORDINATES N_KNOTS",
     "normal": "NormalTerm SparseNormalTerm",
     "quadratic": "QuadraticTerm",
@@ -47,7 +47,7 @@ _NAMES = {
     "votes": "HeldOutVoting Voter Voting",
     # src/live
     "learner": "Learner LiveTerm",
-    "live_counts": "LiveBernoulli LiveComplement LiveLevels LiveMultinomial",
+    "live_counts": "LiveBernoulli LiveComplement LiveCategories LiveMultinomial",
     "live_densities": "LiveDensities",
     "live_moments": "LiveNormal LivePoisson LiveScatter",
     "live_values": "LiveValues",

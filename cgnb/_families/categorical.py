@@ -1,4 +1,4 @@
-"""The kinds "categorical" and "bernoulli": each level's share of a class's rows, as one lookup."""
+"""The kinds "categorical" and "bernoulli": each category's share of a class's rows, as one lookup."""
 
 from __future__ import annotations
 
@@ -9,31 +9,31 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings
 from .._encoding.coded import CodedTable
-from .._runtime.dispatch import kernels
+from .._runtime.dispatch import compiled
 from .._statistics.counts import CategoryCounts
 from .._terms.base import Term
 from .._terms.live import Live
-from .._terms.lookup import LevelLookup
+from .._terms.lookup import CategoryLookup
 from .._terms.transforms import FLAG
 from .base import Family
 from .discrete import log_shares
 
 
-class LevelSmoothing(NamedTuple):
-    """What is added to each class's count of each level."""
+class CategorySmoothing(NamedTuple):
+    """What is added to each class's count of each category."""
 
-    alpha: float  # for a level, on average
+    alpha: float  # for a category, on average
     pooled: bool  # whether that is a number of rows, spread as all the classes' rows are, or a weight, spread evenly
 
     @classmethod
-    def of(cls, settings: Settings) -> LevelSmoothing:
+    def of(cls, settings: Settings) -> CategorySmoothing:
         return cls(1.0, True) if settings["alpha"] == AUTO else cls(settings["alpha"], False)
 
     def weight(self, row_weight: float) -> float:
         return self.alpha * row_weight if self.pooled else self.alpha
 
     def logs(self, counts: Array, row_weight: float) -> Array:
-        """From counts, whose last axes are classes and levels, to log probabilities.
+        """From counts, whose last axes are classes and categories, to log probabilities.
 
         A class that never saw a column has the counts of all the classes there, so that it gains nothing from it.
         """
@@ -43,7 +43,7 @@ class LevelSmoothing(NamedTuple):
             return log_shares(counts + self.alpha)
         shares = overall / np.where(overall > 0, overall.sum(axis=-1, keepdims=True), 1)
         logs = log_shares(counts + self.weight(row_weight) * counts.shape[-1] * shares)
-        return np.where(overall > 0, logs, 0)  # a flag's value that no row had is skipped, as an unseen level is
+        return np.where(overall > 0, logs, 0)  # a flag's value that no row had is skipped, as an unseen category is
 
 
 class Categorical(Family[CategoryCounts]):
@@ -55,22 +55,22 @@ class Categorical(Family[CategoryCounts]):
         cls, batch: Batch, settings: Settings, n_jobs: int | None, known: CategoryCounts | None
     ) -> CategoryCounts:
         assert isinstance(batch.table, CodedTable)
-        return CategoryCounts.from_batch(batch, batch.table.n_levels, True, n_jobs)
+        return CategoryCounts.from_batch(batch, batch.table.n_categories, True, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        runs, smoothing = self.statistics.split(self.statistics.values), LevelSmoothing.of(self.settings)
+        runs, smoothing = self.statistics.split(self.statistics.values), CategorySmoothing.of(self.settings)
         tables = tuple((smoothing.logs(run, self.row_weight) if run.size else run).T for run in runs)
-        return [LevelLookup(columns=self.columns, transform=self.domain, tables=tables)]
+        return [CategoryLookup(columns=self.columns, transform=self.domain, tables=tables)]
 
     @property
     def can_be_live(self) -> bool:
         return True
 
     def live_terms(self) -> list[Term]:
-        """None while there is no level: a value is then left to the general merge."""
-        alpha, pooled = LevelSmoothing.of(self.settings)
+        """None while there is no category: a value is then left to the general merge."""
+        alpha, pooled = CategorySmoothing.of(self.settings)
         arguments = self.statistics, alpha, True, pooled
-        term = Live(columns=self.columns, transform=self.domain, form=kernels.LiveLevels, arguments=arguments)
+        term = Live(columns=self.columns, transform=self.domain, form=compiled.LiveCategories, arguments=arguments)
         return [term] if self.statistics.sizes.any() else []
 
     @property
