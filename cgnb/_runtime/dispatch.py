@@ -5,6 +5,8 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 
+from . import compiled
+
 
 def _usable() -> list[str]:
     if find_spec("cgnb._runtime.cpu") is None:
@@ -31,4 +33,4 @@ if ISA not in ISAS:
 # The name under which every compiled module looks for the table of loops.
 sys.modules["cgnb._runtime.loops"] = import_module(f"cgnb._runtime.loops_{ISA}")
 
-__all__ = ["ISA", "ISAS", "kernels"]
+__all__ = ["ISA", "ISAS", "compiled"]
