@@ -54,8 +54,8 @@ class Family(Generic[S]):
     statistics_type: ClassVar[type[Statistics]]
     domain: ClassVar[Transform] = IDENTITY  # says which numbers a column of this kind can hold
     naive: ClassVar[bool] = True  # whether its terms have votes
-    overlay: ClassVar[bool] = False  # whether it is no column's kind, but reads columns that have their own
-    companion: ClassVar[bool] = False  # whether it is an overlay whose columns follow those of the kind for numbers
+    is_joint: ClassVar[bool] = False  # whether it is no column's kind, but reads columns that have their own
+    companion: ClassVar[bool] = False  # whether it is a joint family whose columns follow those of the kind for numbers
     vote_names: ClassVar[tuple[str, ...]] = ()  # of its terms that are each one vote, in order
 
     # What a family supplies

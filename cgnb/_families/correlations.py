@@ -104,7 +104,7 @@ class FilledScatter(Bundle):
 class Correlations(Family[FilledScatter]):
     name = "correlations"
     statistics_type = FilledScatter
-    overlay = True
+    is_joint = True
     vote_names = (LINEAR_NAME, *QUADRATIC_SHRINKAGES)
 
     @classmethod

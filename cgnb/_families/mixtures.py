@@ -23,7 +23,7 @@ LINK = Link(700 / TEMPERATURE, True)
 class Mixtures(Family[Clusters]):
     name = "mixtures"
     statistics_type = Clusters
-    overlay = True
+    is_joint = True
     vote_names = (NAME,)
 
     @classmethod

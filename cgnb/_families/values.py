@@ -29,7 +29,7 @@ class ExactValues(Family[ValueCounts]):
 
     name = "values"
     statistics_type = ValueCounts
-    overlay = companion = True
+    is_joint = companion = True
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ValueCounts | None) -> ValueCounts:

@@ -124,7 +124,7 @@ def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, 
             for model, counts in ((ours, our_counts), (theirs, their_counts))
         )
     if ours.n_votes != theirs.n_votes:
-        ours, theirs = _without_overlays(ours), _without_overlays(theirs)
+        ours, theirs = _without_joint_families(ours), _without_joint_families(theirs)
     return ours, theirs, joint
 
 
@@ -178,7 +178,7 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
     old = model.encoder.encodings[j]
     if _reads_alike(old, encoding):
         return model
-    model = _without_overlays(model) if _has_overlay_on(model, j) else model
+    model = _without_joint_families(model) if _has_joint_family_on(model, j) else model
     model = with_encoder(model, model.encoder.with_encoding(j, Encoding()), recode=False)
     if encoding.kind is None or not counts.pieces:
         return model
@@ -238,11 +238,11 @@ def _with_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model
     return with_encoder(replace(model, encoder=encoder, parts=tuple(parts.values())), encoder, recode=False)
 
 
-def _has_overlay_on(model: Model, j: int) -> bool:
+def _has_joint_family_on(model: Model, j: int) -> bool:
     return any(family.vote_names and j in columns for family, columns, _ in model.parts)
 
 
-def _without_overlays(model: Model) -> Model:
+def _without_joint_families(model: Model) -> Model:
     """Terms over several columns cannot be converted. They come back when the weights are next learned."""
     calibration = model.calibration
     if calibration is not None:

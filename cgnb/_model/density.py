@@ -12,8 +12,8 @@ from .._terms.transforms import IDENTITY
 
 
 def density_terms(families: list[Family]) -> list[Term]:
-    """Each column's own, without the weights and overlays that only serve to tell the classes apart."""
-    own = [family for family in families if not family.overlay]
+    """Each column's own, without the weights and joint families that only serve to tell the classes apart."""
+    own = [family for family in families if not family.is_joint]
     terms = [term for family in own for term in family.terms]
     of_categories = [term for term in terms if isinstance(term, CategoryLookup) and term.transform == IDENTITY]
     return terms + [_unseen_categories(term, float(own[0].class_weights.sum())) for term in of_categories]

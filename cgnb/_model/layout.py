@@ -15,7 +15,7 @@ from .model import Model, Part, Recipe
 
 
 def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
-    """Each family's columns, apart from the overlays that choose their own. An open column has no family."""
+    """Each family's columns, apart from the joint families that choose their own. An open column has no family."""
     if not encoder.encodings:
         return {recipe.family: np.arange(encoder.schema.n_features)}
     layout = {recipe.kinds[kind]: np.array(columns) for kind, columns in encoder.columns_by_kind().items()}
@@ -24,9 +24,9 @@ def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
     return layout
 
 
-def overlays_of(model: Model) -> dict[type[Family], Array]:
+def joint_families_of(model: Model) -> dict[type[Family], Array]:
     """Return the columns of the model's families that `layout_of` leaves out."""
-    return {family: columns for family, columns, _ in model.parts if family.overlay and not family.companion}
+    return {family: columns for family, columns, _ in model.parts if family.is_joint and not family.companion}
 
 
 def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, recode: bool = True) -> Model:
@@ -35,7 +35,7 @@ def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, rec
     A family that is new here starts as the donor's without its rows. `recode` is needless if categories only follow ours.
     """
     ours = {part.family: part for part in model.parts}
-    layout = layout_of(model.recipe, encoder) | overlays_of(model)
+    layout = layout_of(model.recipe, encoder) | joint_families_of(model)
     parts = []
     for family, columns in layout.items():
         if family in ours:
@@ -65,7 +65,7 @@ def statistics_among(part: Part, columns: Array) -> Statistics:
 
 def totals_of(model: Model) -> dict[int, Array]:
     """For each column that has a kind, the weight observed: of each category, or else as one number."""
-    own = (part for part in model.parts if not part.family.overlay)
+    own = (part for part in model.parts if not part.family.is_joint)
     return {
         j: each for _, columns, statistics in own for j, each in zip(columns.tolist(), statistics.totals(), strict=True)
     }
@@ -75,7 +75,7 @@ def missing_weights(model: Model) -> Array:
     """Classes x columns: the weight of the rows that had a missing value there."""
     missing = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
     for family, columns, statistics in model.parts:
-        if not family.overlay:
+        if not family.is_joint:
             missing[:, columns] -= statistics.observed()
     return np.where(missing > compiled.TOLERANCE * model.weight[:, None], missing, 0)
 

@@ -14,7 +14,7 @@ from .._runtime.dispatch import compiled
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
 from .converting import counts_left, counts_of, read_as_in, reconcile, revisable_columns, with_counts
-from .layout import overlays_of, pruned_encoder, with_encoder
+from .layout import joint_families_of, pruned_encoder, with_encoder
 from .missing_votes import with_missing_votes
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
@@ -199,7 +199,7 @@ def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
     if encoder.encodings:
         if ours.settings["kinds"] == theirs.settings["kinds"]:  # A newly stated convention is for the new rows.
             ours.encoder.check_same_readings(theirs.encoder)
-        if _overlays(ours) != _overlays(theirs):
+        if _joint_columns(ours) != _joint_columns(theirs):
             raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
         donors = (ours, theirs), (theirs, ours)
         ours, theirs = (
@@ -215,5 +215,5 @@ def _donor_for(donor: Model, model: Model) -> Model | None:
     return with_classes(donor, model.classes) if lacks else None
 
 
-def _overlays(model: Model) -> list[tuple[str, list[int]]]:
-    return [(family.name, columns.tolist()) for family, columns in overlays_of(model).items()]
+def _joint_columns(model: Model) -> list[tuple[str, list[int]]]:
+    return [(family.name, columns.tolist()) for family, columns in joint_families_of(model).items()]

@@ -18,7 +18,7 @@ from .._encoding.encoding import Encoding
 from .._families.base import Family
 from .choosing import Choice, Chooser
 from .converting import with_counts
-from .layout import layout_of, overlays_of, pruned_encoder, statistics_among, with_encoder
+from .layout import layout_of, joint_families_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
 
@@ -39,7 +39,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     cells = Cells(batch.table, [choice.encoding for choice in choices], n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
     if known is not None:
-        layout |= overlays_of(known)
+        layout |= joint_families_of(known)
     guides = () if known is None else guides_of(known.parts, known.classes.places(classes))
     parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, guides)
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding

@@ -38,11 +38,11 @@ class Recipe(NamedTuple):
     reader: Reader
     family: type[Family]  # of every column; in a raw table, of those that hold numbers
     kinds: Mapping[str, type[Family]] = {}  # that a column of a raw table may have
-    overlays: tuple[type[Family], ...] = ()  # that its models may have
+    joint_families: tuple[type[Family], ...] = ()  # that its models may have
     is_weighted: bool = False  # whether its votes have learned weights
     priors_name: str = "priors"  # of the parameter
     priors_count: bool = True  # whether the priors enter the scores
-    companions: tuple[type[Family], ...] = ()  # overlays that always read the same columns as `family`
+    companions: tuple[type[Family], ...] = ()  # joint families that always read the same columns as `family`
     surveyed: Mapping[int, Encoding] = {}  # how to read some columns, for one partition of a table that was surveyed
 
 

@@ -14,7 +14,7 @@ from .._families.priors import in_order
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
 from .calibration import Calibration
-from .layout import layout_of, overlays_of, totals_of
+from .layout import layout_of, joint_families_of, totals_of
 from .model import Model, Part, Recipe
 
 
@@ -27,7 +27,7 @@ def dump(model: Model, state: State) -> None:
     state.put("weight", model.weight)
     state.put("typical_weight", model.typical_weight)
     model.encoder.dump(state)
-    state.put("overlays", {family.name: columns.tolist() for family, columns in overlays_of(model).items()})
+    state.put("overlays", {family.name: columns.tolist() for family, columns in joint_families_of(model).items()})
     for family in model.families:
         family.stored_statistics().dump(state.section(family.name) if model.recipe.reader.raw else state)
     if model.peaks is not None and (peaks := coarse_peaks(model.peaks, model.weight)).any():
@@ -66,12 +66,12 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
 
 
 def _restore_parts(recipe: Recipe, encoder: Encoder, n_classes: int, state: State) -> tuple[Part, ...]:
-    layout, overlays, parts = layout_of(recipe, encoder), {each.name: each for each in recipe.overlays}, []
+    layout, joint_families, parts = layout_of(recipe, encoder), {each.name: each for each in recipe.joint_families}, []
     for name, columns in state.value("overlays", dict).items():
-        known = name in overlays and {*map(type, columns)} == {int}
+        known = name in joint_families and {*map(type, columns)} == {int}
         valid = known and columns == sorted(set(columns) & set(range(encoder.schema.n_features)))
         state.require(valid, f"invalid columns for {name!r}")
-        layout[overlays[name]] = np.array(columns)
+        layout[joint_families[name]] = np.array(columns)
     for family, columns in layout.items():
         family.check_size(n_classes, len(columns))
         section = state.section(family.name) if recipe.reader.raw else state

@@ -81,7 +81,7 @@ class Source:
         values, words, observed = None, None, 0 * self.class_rows if kind == "empty" else None
         for family in self.model.families:
             position = int(family.columns.searchsorted(j))
-            if not family.overlay and j in family.columns[position : position + 1]:
+            if not family.is_joint and j in family.columns[position : position + 1]:
                 values, observed = self.recall_values(family, position)
                 words, kind = _recall_words(family, position, self.row_weight), kind or family.name
         missing = None
