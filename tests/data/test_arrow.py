@@ -43,12 +43,14 @@ def random_value(rng, kind):
 def random_chunk(rng, kind, pool, n, index_type):
     """A slice of a longer array, with or without nulls."""
     before, total = (before := int(rng.integers(20))), before + n + int(rng.integers(3))
-    gaps = rng.random(total) < rng.choice([0, 0.2, 1], p=[0.4, 0.5, 0.1])
+    missing = rng.random(total) < rng.choice([0, 0.2, 1], p=[0.4, 0.5, 0.1])
     if index_type is None:
-        cells = [None if gap else pool[i] for gap, i in zip(gaps, rng.integers(len(pool), size=total), strict=True)]
+        cells = [
+            None if absent else pool[i] for absent, i in zip(missing, rng.integers(len(pool), size=total), strict=True)
+        ]
         return pa.array(cells, kind).slice(before, n)
     entries = random_chunk(rng, kind, pool, int(rng.integers(1, 100)), None)
-    indices = pa.array(rng.integers(len(entries), size=total), index_type, mask=gaps)
+    indices = pa.array(rng.integers(len(entries), size=total), index_type, mask=missing)
     return pa.DictionaryArray.from_arrays(indices, entries).slice(before, n)
 
 

@@ -89,7 +89,7 @@ def test_a_list_of_dicts_is_a_table(name):
     assert_allclose(ours.predict_proba(records), theirs.predict_proba(frame), atol=1e-9)
 
 
-def test_an_absent_key_is_a_gap_and_a_dict_reader_a_stream():
+def test_an_absent_key_is_a_missing_value_and_a_dict_reader_a_stream():
     records = [{key: cell for key, cell in row.items() if RNG.random() < 0.7} for row in FRAME.to_dict("records")]
     frame = pd.DataFrame(records)
     assert_allclose(

@@ -71,7 +71,7 @@ def test_columns_that_are_empty_in_a_class_or_everywhere():
     check(cgnb.GaussianNB, X, y, sparse.csr_array(X))
 
 
-def test_a_stored_nan_is_a_gap():
+def test_a_stored_nan_is_a_missing_value():
     X, y = thin()
     X[::7, ::3] = np.nan
     check(lambda: cgnb.GaussianNB(missing="ignore"), X, y, sparse.csr_array(X))

@@ -74,15 +74,17 @@ def test_a_bad_cv_is_named(cv):
         GaussianNBCV(cv).fit(X, Y)
 
 
-@pytest.mark.parametrize("case", ["plain", "weights", "gaps", "priors", "timestamps", "outlier", "constant", "sparse"])
+@pytest.mark.parametrize(
+    "case", ["plain", "weights", "missing", "priors", "timestamps", "outlier", "constant", "sparse"]
+)
 @pytest.mark.parametrize("n_classes", [2, 7])
 def test_the_scores_temper_the_likelihood_alone(case, n_classes):
     rng = np.random.default_rng(n_classes)
     y = rng.choice(n_classes, 600, p=(shares := np.arange(2, n_classes + 2)) / shares.sum())
     rows = np.repeat(rng.normal(size=(600, 5)) + rng.normal(size=(n_classes, 5))[y], 7, axis=1)
     weights = rng.integers(0, 4, 600) if case == "weights" else None
-    options = {"gaps": {"missing": "ignore"}, "priors": {"priors": shares[::-1] / shares.sum()}}.get(case, {})
-    rows = with_missing(rows, 0.1) if case == "gaps" else rows + 1.7e9 * (case == "timestamps")
+    options = {"missing": {"missing": "ignore"}, "priors": {"priors": shares[::-1] / shares.sum()}}.get(case, {})
+    rows = with_missing(rows, 0.1) if case == "missing" else rows + 1.7e9 * (case == "timestamps")
     rows[5, 0] += 1e5 * (case == "outlier")
     rows[:, 1] *= case != "constant"
     splits = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in np.arange(600) % 4 == np.c_[:3]]

@@ -182,7 +182,7 @@ def test_a_far_query_has_a_bounded_vote_for_the_nearer_class():
     assert model.predict_joint_log_proba([[1e6, 3]]).max() < -1e9
 
 
-def test_gaps():
+def test_missing_value():
     X = with_missing(np.c_[TWO_MODES, NOISE])
     model, seen = KernelNB(missing="ignore", priors=[0.4, 0.6]).fit(X, Y), ~np.isnan(X[:, 0])
     alone = KernelNB(priors=[0.4, 0.6]).fit(X[seen, :1], Y[seen])

@@ -150,7 +150,7 @@ def test_what_cannot_be_read_is_named(cells, message):
         MixedNB().fit(pd.DataFrame({"a": cells}), Y)
 
 
-def test_a_gap_votes_in_weighted_nb_alone():
+def test_a_missing_value_votes_in_weighted_nb_alone():
     X = pd.DataFrame({"income": np.where(RNG.random(N) < np.where(Y, 0.9, 0.05), np.nan, RNG.normal(size=N))})
     model, absent = WeightedNB().fit(X, Y), X["income"].isna()
     assert model.predict_proba_one([None])[1] == pytest.approx(Y[absent].mean(), abs=0.02)

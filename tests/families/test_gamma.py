@@ -44,7 +44,7 @@ def test_timestamps_keep_their_digits():
     assert_allclose(fit(x, var_smoothing=0).predict_proba(np.c_[x[:20]]), softmax(np.transpose(joint)), atol=1e-7)
 
 
-def test_gaps_constants_and_a_class_that_never_saw_it():
+def test_missing_values_constants_and_a_class_that_never_saw_it():
     x = RNG.gamma(2 + Y)
     assert_allclose(fit(x).predict_proba([[None]]), [[0.5, 0.5]])
     for column in np.where(Y, np.nan, x), np.full(400, 3.0), np.full(400, np.nan):

@@ -1,4 +1,4 @@
-"""The choice of instruction set, and the kernels' tests on each one that is not in use already."""
+"""The choice of instruction set, and the tests of the loops on each one that is not in use already."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""No call keeps memory or references. The kernels allocate through Python, so tracemalloc sees their memory too."""
+"""No call keeps memory or references. Compiled code allocates through Python, so tracemalloc sees its memory too."""
 
 import gc
 import re
@@ -40,7 +40,7 @@ def test_tracemalloc_sees_the_kernels_memory(traced):
     assert traced() - before > 64
 
 
-@pytest.mark.skipif(not SOURCES, reason="needs the kernels' source")
+@pytest.mark.skipif(not SOURCES, reason="needs the Cython source")
 def test_no_kernel_allocates_out_of_its_sight():
     assert not [path.name for path in SOURCES if re.search(r"libc\.stdlib cimport.*alloc", path.read_text("utf-8"))]
 

@@ -1,4 +1,4 @@
-"""The other models' kernels against plain NumPy, on sizes around every vector, panel, tile and block edge."""
+"""The other models' compiled loops against plain NumPy, on sizes around every vector, panel, tile and block edge."""
 
 import numpy as np
 import pytest

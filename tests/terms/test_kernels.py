@@ -1,4 +1,4 @@
-"""The kernels against the oracle, on sizes around every vector, panel, tile and block edge."""
+"""The compiled loops against the oracle, on sizes around every vector, panel, tile and block edge."""
 
 import numpy as np
 import pytest
@@ -20,11 +20,11 @@ SHAPES = (
 DTYPES = ["f2", "f4", "f8", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 
 
-@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
-def test_scores_equal_the_twin(n, d, k, gaps):
-    model = GaussianNB(missing="ignore" if gaps else "raise").fit(*blobs(12 * k, d, k))
-    X = with_missing(blobs(n, d, k, seed=1)[0], 0.2 * gaps)
+def test_scores_equal_the_twin(n, d, k, missing):
+    model = GaussianNB(missing="ignore" if missing else "raise").fit(*blobs(12 * k, d, k))
+    X = with_missing(blobs(n, d, k, seed=1)[0], 0.2 * missing)
     joint = twin_joint(model.theta_, model.var_, model.class_prior_, X)
     assert_allclose(model.predict_joint_log_proba(X), joint, rtol=1e-13, atol=1e-13)
     assert_allclose(model.predict_log_proba(X), log_softmax(joint), rtol=1e-12, atol=1e-11)
@@ -32,7 +32,7 @@ def test_scores_equal_the_twin(n, d, k, gaps):
     assert_array_equal(model.predict(X), joint.argmax(axis=1))
 
 
-@pytest.mark.parametrize("variant", ["plain", "weights", "gaps"])
+@pytest.mark.parametrize("variant", ["plain", "weights", "missing"])
 @pytest.mark.parametrize(
     ("n", "d", "k"),
     [(90, d, 3) for d in [*FEATURES, 1023, 1024, 1025]]
@@ -43,10 +43,10 @@ def test_scores_equal_the_twin(n, d, k, gaps):
 def test_moments_equal_the_twin(n, d, k, variant):
     X, y = blobs(n, d, k)
     weights = np.random.default_rng(0).integers(0, 4, n) / 3 if variant == "weights" else None
-    X = with_missing(X, 0.2 * (variant == "gaps"))
+    X = with_missing(X, 0.2 * (variant == "missing"))
     means, variances = twin_fit(X, y, weights)
     for form in X, np.asfortranarray(X):
-        model = GaussianNB(var_smoothing=0, missing="ignore" if variant == "gaps" else "raise").fit(form, y, weights)
+        model = GaussianNB(var_smoothing=0, missing="ignore" if variant == "missing" else "raise").fit(form, y, weights)
         assert_allclose(model.theta_, means, rtol=0, atol=1e-13)
         assert_allclose(model.var_, variances, rtol=1e-12)
 
@@ -166,12 +166,12 @@ def test_a_broadcast_array_is_read_rightly():
         assert_array_equal(model.predict_proba(view), model.predict_proba(view.copy()))
 
 
-@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize(("d", "k"), [(1, 2), (4, 3), (33, 10), (70, 17), (600, 2)])
-def test_a_row_gets_the_same_bits_alone_and_in_a_batch(d, k, gaps):
+def test_a_row_gets_the_same_bits_alone_and_in_a_batch(d, k, missing):
     X, y = blobs(200, d, k)
-    X = with_missing(X, 0.1 * gaps)
-    model = GaussianNB(missing="ignore" if gaps else "raise").fit(X, y)
+    X = with_missing(X, 0.1 * missing)
+    model = GaussianNB(missing="ignore" if missing else "raise").fit(X, y)
     proba, labels = model.predict_proba(X), model.predict(X)
     for i in range(0, 200, 9):
         assert_array_equal(model.predict_proba(X[i : i + 1])[0], proba[i])

@@ -19,7 +19,7 @@ from cgnb._terms.transforms import LOG
 
 
 def predict(terms, rows, n_classes, output):
-    context = Context(np.ones(n_classes), rows.shape[1], gaps=True, joint=output == JOINT)
+    context = Context(np.ones(n_classes), rows.shape[1], skips_missing=True, joint=output == JOINT)
     scorer = compiled.Scorer([term.compile(context) for term in terms], np.zeros(n_classes), context)
     out = scorer.allocate(len(rows), output)
     assert run(compiled.Prediction(scorer, compiled.Dense(rows), output, out, 0), 1)
