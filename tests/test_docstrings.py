@@ -56,7 +56,10 @@ def test_the_parameters_and_the_result_are_described(name):
     assert described(found.get("Parameters", "")) == [name for name in signature.parameters if name != "self"]
     if name not in CLASSES and signature.return_annotation not in (None, "None"):
         assert found.get("Returns", "").strip()
-    assert documented.__name__ in inspect.getsource(documented)
+    if name in CLASSES and name != "cgnb.Report":  # Pickles and skops store this name, and inspect cannot follow it.
+        assert f"{documented.__module__}.{documented.__name__}" == name
+    else:
+        assert documented.__name__ in inspect.getsource(documented)
 
 
 @pytest.mark.parametrize("name", CLASSES)
