@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._runtime import warnings as _warnings
 from ._runtime.threads import runtime_info
+from ._runtime.warnings import NotFittedError
 
 if TYPE_CHECKING:
     from ._estimators.discrete import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
@@ -34,6 +35,7 @@ __all__ = [
     "LinearDiscriminantAnalysis",
     "MixedNB",
     "MultinomialNB",
+    "NotFittedError",
     "QuadraticDiscriminantAnalysis",
     "Report",
     "WeightedNB",

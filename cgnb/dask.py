@@ -213,10 +213,10 @@ def _predict_frame(
 def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    fitted, X = model._model, _whole_rows(X)
+    fitted, X = model._finish_model(), _whole_rows(X)
     fitted.check_ready()
     worker = model._public_type()(n_jobs=1)  # type: ignore[call-arg]
-    worker._model = fitted  # training the model later does not change these answers
+    worker._store_model(fitted)
     shared = dask.delayed(worker, traverse=False)
     if not isinstance(X, da.Array):
         return X.map_partitions(_predict_frame, shared, proba, meta=_predict_frame(X._meta, worker, proba))

@@ -38,7 +38,7 @@ def _get_model(model: Estimator, naive: bool) -> Model:
     """Return the estimator's model, ready to predict. With `naive`, it must score each feature apart."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    fitted = model._model
+    fitted = model._finish_model()
     if naive and not fitted.recipe.family.naive:
         raise TypeError(
             f"This picture needs a naive Bayes model, and {fitted.encoder.reader.owner} does not score features apart."

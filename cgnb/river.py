@@ -45,7 +45,7 @@ class Classifier(base.Classifier):
         if not isinstance(estimator, GaussianNB | MixedNB):
             raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
         self.estimator, self._learner = estimator, copy.copy(estimator)
-        known = self._learner._known
+        known = self._learner._finish_if_fitted()
         self._features: dict[Hashable, None] = dict.fromkeys(
             known.encoder.keys if known else ()
         )  # in the columns' order
@@ -122,7 +122,7 @@ class Classifier(base.Classifier):
         try:
             return self._learner.predict_proba_one(self._row(x))
         except ValueError:
-            if self._features and self._learner._model.class_weights.any():
+            if self._features and self._learner._finish_model().class_weights.any():
                 raise
             return {}
 
@@ -131,7 +131,7 @@ class Classifier(base.Classifier):
         features = [*x, *(getattr(self._learner, "kinds", None) or ())] or [""]
         by_name: dict[Hashable, Hashable] = dict(zip(_names(features), features, strict=True))
         self._learner.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
-        self._features = dict.fromkeys(by_name[name] for name in self._learner._model.encoder.keys)
+        self._features = dict.fromkeys(by_name[name] for name in self._learner._finish_model().encoder.keys)
 
     def _row(self, x: Mapping[Hashable, object]) -> list[object]:
         return list(map(x.get, self._features))

@@ -92,7 +92,7 @@ def has_bins(model):
 
 def kernel_counts(model):
     """Return what the kernel columns' bins hold, as 2 x columns x classes: their weights, and their effective rows."""
-    [histograms] = (part.statistics for part in model._model.parts if part.family.name == "kernel")
+    [histograms] = (part.statistics for part in model._finish_model().parts if part.family.name == "kernel")
     counts = histograms.table.sum_by_column(histograms.table.counts)
     return np.array([counts, counts * histograms.per_weight])
 

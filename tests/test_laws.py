@@ -186,9 +186,9 @@ def test_files_and_pickles_keep_every_bit(name, tmp_path):
 @each(STREAMING)
 def test_a_model_survives_unaligned_transport(name):
     model, buffers = fit(name), []
-    message = pickle.dumps(model._model, 5, buffer_callback=buffers.append)
+    message = pickle.dumps(model._finish_model(), 5, buffer_callback=buffers.append)
     other = copy.copy(model)
-    other._model = pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers])
+    other._store_model(pickle.loads(message, buffers=[memoryview(b"\0" + buffer.raw())[1:] for buffer in buffers]))
     assert_alike(other.merge(other), model.merge(model), 0)
 
 

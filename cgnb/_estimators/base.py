@@ -20,15 +20,13 @@ from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
 from .._families.priors import in_order
 from .._model import learning, scoring
-from .._model.converting import refuse_ambiguity
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
-from .._model.scoring import JOINT, LABELS, LOG_PROBA, PROBA
+from .._model.scoring import JOINT, LABELS, LOG_PROBA, LOG_TOTAL, PROBA
 from .._runtime.dispatch import compiled
-from .._runtime.locks import updating
-from .._runtime.threads import check_n_jobs
-from .attributes import fitted
+from .._runtime.threads import check_n_jobs, updating
+from .protocol import fitted
 from .saving import SavedEstimator
 
 
@@ -78,7 +76,7 @@ class Estimator(SavedEstimator):
         rows: list[tuple[str, list[object]]] = [(name, [value]) for name, value in self._changed_params().items()]
         if not self.__sklearn_is_fitted__():
             return table(f"{type(self).__name__}, not fitted", rows)
-        model = self._model
+        model = self._finish_model()
         rows.append(("classes", listed(model.classes.values)))
         rows.append(("columns", listed(model.encoder.names)))
         rows.append(("weight seen", [f"{sum(model.weight.tolist()):,.12g}"]))
@@ -118,14 +116,17 @@ class Estimator(SavedEstimator):
     def _update(self, change: Callable[[Model], Model]) -> Self:
         """Replace the model by change(model). Writers take turns, and readers see one or the other."""
         with updating(self):
-            self._model = change(self._model).check()
+            self._store_model(change(self._finish_model()).check())
         return self
 
     def _adopt(self, model: Model) -> Self:
-        refuse_ambiguity(model)
+        if model.cell_counts:  # Only the table models have any, so the others need not load this module.
+            from .._model.converting import refuse_ambiguity
+
+            refuse_ambiguity(model)
         model.check().check_ready()
         with updating(self):
-            self._model = model
+            self._store_model(model)
         return self
 
     # Prediction
@@ -167,7 +168,7 @@ class Estimator(SavedEstimator):
         ------
         NotFittedError
             Before training, as every method that needs a model does. It is both a `ValueError` and an
-            `AttributeError`, and is scikit-learn's own class if scikit-learn is imported.
+            `AttributeError`, and scikit-learn's class of this name catches it too.
         """
         state = self._state
         return scoring.decode(state, self._predict(state, X, LABELS))
@@ -215,7 +216,7 @@ class Estimator(SavedEstimator):
         ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(self._model, X, JOINT)
+        return self._predict(self._finish_model(), X, JOINT)
 
     def predict_one(self, x: RowLike) -> Any:
         """The most probable label of one row.
@@ -291,7 +292,7 @@ class Estimator(SavedEstimator):
         ([['s', 'm'], ['l', 'm']], [[0.82, 0.18], [0.82, 0.18]])
         """
         check_n_jobs(self.n_jobs)
-        model = self._model
+        model = self._finish_model()
         top = model.encoder.apply(partial(scoring.top_classes, model, k=_check_k(k, model), n_jobs=self.n_jobs), X)
         return model.classes.array[top[:, 0].astype(np.intp)], top[:, 1].copy()
 
@@ -353,7 +354,7 @@ class Estimator(SavedEstimator):
         >>> model.decide([[2.0], [4.3], [6.0]], costs).tolist()
         ['refuse', 'approve', 'review']
         """
-        model = self._model
+        model = self._finish_model()
         checked = read_costs(costs, model.classes)
         chosen = model.encoder.apply(lambda table: scoring.decide(model, table, checked, self.n_jobs), X)
         checked.check_rows(len(chosen))
@@ -399,7 +400,7 @@ class Estimator(SavedEstimator):
         float
             From 0 to 1.
         """
-        model, right, total = self._model, 0.0, 0.0
+        model, right, total = self._finish_model(), 0.0, 0.0
         classes, unit = model.classes, 0.0
         if device := self._device_for(X, y, sample_weight):
             batches = device.read_batches(model.encoder.reader, X, y, sample_weight, model.encoder.schema, self.n_jobs)
@@ -420,6 +421,27 @@ class Estimator(SavedEstimator):
         if not total:
             raise ValueError("Every sample weight is zero, so there is nothing to score.")
         return float(right / total)
+
+
+class DensityEstimator(Estimator):
+    def score_samples(self, X: TableLike) -> Array:
+        """Give log p(row), which is low for a row that is unlike any class.
+
+        Every column counts once, whatever its weight in WeightedNB. An unseen category, or a number beyond a kernel
+        column's range, is unlikely. A missing value is left out, so compare rows that lack the same columns.
+        Counts, and words of text, are scored as a sequence of that length.
+
+        Parameters
+        ----------
+        X : array-like, table, stream or sparse matrix of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes, with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log density of the mixture of the classes.
+        """
+        return self._predict(self._finish_model(), X, LOG_TOTAL)
 
 
 def _check_k(k: object, model: Model | Draft) -> int:

@@ -14,9 +14,9 @@ from .._families.base import Family
 from .._families.discrete import LEAST_ALPHA, Bernoulli, CodedCategorical, Complement, Multinomial
 from .._model.model import Model, Recipe
 from .._runtime.warnings import warn
-from .attributes import fitted
-from .density import DensityEstimator
+from .base import DensityEstimator
 from .naive import NaiveEstimator
+from .protocol import fitted
 from .streaming import StreamingEstimator
 
 

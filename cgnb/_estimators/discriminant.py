@@ -32,9 +32,8 @@ from .._model.discriminants import decision_scores, project
 from .._model.model import Model, Recipe
 from .._runtime.threads import check_n_jobs
 from .._runtime.warnings import warn
-from .attributes import fitted
-from .base import Estimator
-from .density import DensityEstimator
+from .base import DensityEstimator, Estimator
+from .protocol import fitted
 from .streaming import StreamingEstimator
 
 
@@ -93,7 +92,7 @@ class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
             For two classes, the log-odds of the second.
         """
-        model = self._model
+        model = self._finish_model()
         check_n_jobs(self.n_jobs)
         return model.encoder.apply(lambda table: decision_scores(model, table, self.n_jobs), X)
 
@@ -343,7 +342,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         ndarray of shape (n_rows, n_components)
             Or the frame that `set_output` asks for.
         """
-        model = self._model
+        model = self._finish_model()
         check_n_jobs(self.n_jobs)
         directions = model.family.discriminants[0][:, : model.family.check_components()]
         out = model.encoder.apply(lambda table: project(model, table, directions), X)
@@ -390,7 +389,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         ndarray of str
             "lineardiscriminantanalysis0", "lineardiscriminantanalysis1", ....
         """
-        model = self._model
+        model = self._finish_model()
         if input_features is not None and model.encoder.named and tuple(input_features) != model.encoder.schema.columns:
             raise ValueError("input_features is not equal to feature_names_in_.")
         if input_features is not None and len(input_features) != model.encoder.schema.n_features:

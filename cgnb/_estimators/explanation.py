@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from .._data.checks import Array
 from . import notebook
-from .saving import PublicClass
 
 if TYPE_CHECKING:
     import shap
@@ -155,4 +154,7 @@ class Explanation:
         return notebook.table(headline, [(name, [vote]) for name, vote in votes])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PublicClass(Explanation), tuple(getattr(self, field.name) for field in fields(self))
+        return Explanation, tuple(getattr(self, field.name) for field in fields(self))
+
+
+Explanation.__module__ = "cgnb"  # Pickles store this name, so that the module may move.

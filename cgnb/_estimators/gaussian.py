@@ -32,9 +32,9 @@ from .._families.priors import in_order
 from .._model.model import Model, Part, Recipe
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._storage.state import State
-from .attributes import fitted
-from .density import DensityEstimator
+from .base import DensityEstimator
 from .naive import NaiveEstimator
+from .protocol import fitted
 from .streaming import StreamingEstimator
 
 SMOOTHINGS = tuple(RULES)
@@ -76,7 +76,7 @@ class GaussianEstimator(NaiveEstimator, DensityEstimator):
         y : ndarray of shape (n,)
             Their labels, drawn by the priors.
         """
-        model, n = self._model, whole("n", n, 0)
+        model, n = self._finish_model(), whole("n", n, 0)
         model.check_ready()
         rng = random_state if isinstance(random_state, np.random.RandomState) else np.random.default_rng(random_state)
         priors = np.exp(model.log_priors)
@@ -89,9 +89,9 @@ class GaussianEstimator(NaiveEstimator, DensityEstimator):
 class GaussianNB(GaussianEstimator, StreamingEstimator):
     """Gaussian naive Bayes: within each class, every feature is normal and independent of the others.
 
-    It trains in one pass, learns in batches, and takes sparse input and missing values. On ordinary data the defaults give
-    scikit-learn's model. Sums are float64 and never taken about zero, so timestamps and large float32 arrays keep
-    their digits. As an experiment, it also trains on and predicts CuPy arrays and CUDA tensors, on their device.
+    It trains in one pass, learns in batches, and takes sparse input and missing values. On ordinary data the
+    defaults give scikit-learn's model. Sums are float64 and never taken about zero, so timestamps and large float32
+    arrays keep their digits. As an experiment, it also takes CuPy arrays and CUDA tensors, on their device.
 
     Parameters
     ----------
@@ -279,7 +279,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         """
         from sklearn.naive_bayes import GaussianNB
 
-        model = self._model
+        model = self._finish_model()
         model.check_ready()
         means, variances, _ = model.family.smoothed
         priors = np.where(model.class_weights > 0, model.priors.values, 0)

@@ -12,8 +12,8 @@ from .._encoding.reader import Reader
 from .._families.tuned import TunedGaussian
 from .._model.model import Recipe
 from .._tuning.smoothing import searched
-from .attributes import fitted
 from .gaussian import MISSING, GaussianEstimator
+from .protocol import fitted
 from .splitting import CrossValidated
 
 

@@ -10,10 +10,10 @@ from .._data.checks import Array, Settings, check_priors, choice, number_or_each
 from .._encoding.reader import Reader
 from .._families.kernel import KernelDensity
 from .._model.model import Recipe
-from .attributes import fitted
-from .density import DensityEstimator
+from .base import DensityEstimator
 from .gaussian import MISSING
 from .naive import NaiveEstimator
+from .protocol import fitted
 from .streaming import StreamingEstimator
 
 

@@ -15,9 +15,9 @@ from .._families.box_cox import BoxCox
 from .._families.gaussian import Gaussian
 from .._families.kinds import KINDS
 from .._model.model import Model, Recipe
-from .attributes import fitted
-from .density import DensityEstimator
+from .base import DensityEstimator
 from .naive import NaiveEstimator
+from .protocol import fitted
 from .streaming import StreamingEstimator
 
 
@@ -44,7 +44,7 @@ def _checked_kind(key: object, stated: object) -> str:
 
 
 class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
-    """Naive Bayes for a raw table of numbers, dates, categories, free text and missing values, with no encoder or imputer.
+    """Naive Bayes for a raw table of numbers, dates, categories, text and missing values, with no preprocessing.
 
     Each column's kind follows from all the rows so far, and `kinds_` shows it. Text that is numbers or dates is read as
     those, so a cell means the same whichever reader typed it. Missing values and unseen categories are skipped. Columns

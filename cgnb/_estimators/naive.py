@@ -9,8 +9,8 @@ from .._data.aliases import RowLike, TableLike
 from .._data.checks import Array, whole
 from .._model import scoring
 from .._runtime.threads import check_n_jobs
-from .attributes import fitted
 from .base import Estimator
+from .protocol import fitted
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -36,7 +36,7 @@ class NaiveEstimator(Estimator):
         """
         from .explanation import Explanation
 
-        model = self._model
+        model = self._finish_model()
         table = model.encoder.table_or_row(X)
         votes, data = scoring.votes(model, table, self.n_jobs)
         categories = {
@@ -76,7 +76,7 @@ class NaiveEstimator(Estimator):
             check_n_jobs(self.n_jobs)
         if type(top) is not int or not 0 <= top <= sys.maxsize:
             top = min(whole("top", top, 0), sys.maxsize)
-        model = self._model
+        model = self._finish_model()
         reasons = model.voter.reasons(
             model.scorer, x, top, None if label is None else scoring.class_number(model, label)
         )

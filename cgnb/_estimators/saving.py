@@ -10,30 +10,13 @@ from typing import IO, Any, ClassVar, Self
 import numpy as np
 
 from .._data.checks import Settings, check_shares, priors_by_label
-from .._model import stored
 from .._model.draft import Draft
 from .._model.model import Model, Recipe, lazy
-from .._runtime.warnings import NotFittedError, quiet, their_class
+from .._runtime.warnings import NotFittedError, quiet
 from .._storage.state import FORMAT, State, check_version
-from .attributes import own_dict
-from .protocol import ScikitLearnProtocol, parameter_defaults
+from .protocol import ScikitLearnProtocol, own_dict, parameter_defaults
 
 PICKLED_MODEL = "_model"  # its key in a pickle
-
-
-class PublicClass:
-    """Stands for one of cgnb's classes in a pickle, by its public name, so that private modules are free to move."""
-
-    def __init__(self, cls: type) -> None:
-        self.cls = cls
-
-    def __call__(self, *arguments: object) -> object:
-        return self.cls(*arguments)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        from pkgutil import resolve_name
-
-        return resolve_name, (f"cgnb:{self.cls.__name__}",)
 
 
 class SavedEstimator(ScikitLearnProtocol):
@@ -41,31 +24,33 @@ class SavedEstimator(ScikitLearnProtocol):
 
     _recipe: ClassVar[Recipe]
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Give cgnb's own estimators their public names, which pickles and skops store, so that modules may move."""
+        super().__init_subclass__(**keywords)
+        if "_recipe" in vars(cls) and cls.__module__.startswith("cgnb._estimators."):
+            cls.__module__ = "cgnb"
+
     @lazy
     def _state(self) -> Model | Draft:
         """What is found until training puts a state in the instance's own dictionary."""
         message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-        raise their_class("NotFittedError", NotFittedError)(message)
+        raise NotFittedError(message)
 
-    @property
-    def _learned(self) -> Model:
+    def _finish_draft(self) -> Model:
         """The model as training left it, whose kinds may not have seen its last few rows."""
         state = self._state
         return state.finished if isinstance(state, Draft) else state
 
-    @property
-    def _model(self) -> Model:
-        return self._learned.current
+    def _finish_model(self) -> Model:
+        return self._finish_draft().current
 
-    @_model.setter
-    def _model(self, model: Model) -> None:
+    def _store_model(self, model: Model) -> None:
         model.share_cheaply(self, SavedEstimator._state)
         self._state = model
 
-    @property
-    def _known(self) -> Model | None:
+    def _finish_if_fitted(self) -> Model | None:
         """The model from which training goes on, if there is one."""
-        return self._learned if self.__sklearn_is_fitted__() else None
+        return self._finish_draft() if self.__sklearn_is_fitted__() else None
 
     def _settings(self) -> Settings:
         """The parameters, checked."""
@@ -91,13 +76,17 @@ class SavedEstimator(ScikitLearnProtocol):
         return {**saved, name: priors_by_label(priors)} if isinstance(priors, dict) else saved
 
     def _dump(self) -> State:
+        from .._model import stored
+
         state = State({"format": FORMAT, "estimator": self._public_type().__name__}, {})
-        stored.dump(self._model, state)
+        stored.dump(self._finish_model(), state)
         return state
 
     @classmethod
     def _restore(cls, state: State) -> Model:
         """The settings are checked as an estimator's parameters would be."""
+        from .._model import stored
+
         checker = cls._public_type()()
         own_dict(checker).update(cls._arguments(state.value("settings", dict)))
         with quiet():  # training has given the warnings
@@ -118,11 +107,6 @@ class SavedEstimator(ScikitLearnProtocol):
         state.put("params", {name: _plain(value) for name, value in self._saved_params().items()})
         files.write(state, path)
 
-    def __reduce_ex__(self, protocol: Any) -> str | tuple[object, ...]:
-        if type(self) is self._public_type():
-            return PublicClass(type(self)), (), self.__getstate__()
-        return super().__reduce_ex__(protocol)
-
     def __getstate__(self) -> dict[str, object]:
         attributes = self._own_attributes()
         if attributes.pop("_state", None) is not None:
@@ -135,7 +119,7 @@ class SavedEstimator(ScikitLearnProtocol):
         if PICKLED_MODEL in attributes:
             state = State(**attributes.pop(PICKLED_MODEL))
             check_version(state.header, "The pickle")
-            self._model = self._restore(_current(state))
+            self._store_model(self._restore(_current(state)))
         own_dict(self).update(attributes)
 
 
@@ -193,7 +177,7 @@ def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
         cls: Any = getattr(package, name) if name in package.__all__ else None
         state.require(hasattr(cls, "_recipe"), f"the estimator {name!r}, which only a newer cgnb could know")
         estimator = cls(**cls._arguments(state.value("params", dict)))
-        estimator._model = cls._restore(state)
+        estimator._store_model(cls._restore(state))
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise ValueError(f"{files.name_of(path)} is corrupt: {error}") from None
     return estimator

@@ -20,12 +20,10 @@ from .._encoding.encoder import Encoder
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
 from .._model import learning
-from .._model.converting import refuse_ambiguity
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
-from .._runtime.locks import updating
-from .._runtime.threads import check_n_jobs
+from .._runtime.threads import check_n_jobs, updating
 from .._runtime.warnings import warn
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
@@ -105,8 +103,8 @@ class StreamingEstimator(Estimator):
         self
             This estimator.
         """
-        if not self._change_by_only_row(X, y, classes, sample_weight, LEARN):
-            known = self._known
+        if not self._try_one_row_table(X, y, classes, sample_weight, LEARN):
+            known = self._finish_if_fitted()
             self._learn(self._batches(X, y, sample_weight, known), known, classes)
         return self
 
@@ -135,7 +133,7 @@ class StreamingEstimator(Estimator):
         if not isinstance(state, Draft) or not state.learn(
             self, x, y, state.usual if weight is None else weight, LEARN
         ):
-            self._change_by_row(x, y, weight, LEARN)
+            self._learn_or_forget_row(x, y, weight, LEARN)
         return self
 
     def forget(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
@@ -162,9 +160,9 @@ class StreamingEstimator(Estimator):
             If the rows cannot have been learned, or if the result might be wrong by more than 1e-6, as when they
             are wild outliers. The model is then as it was.
         """
-        if not self._change_by_only_row(X, y, None, sample_weight, FORGET):
+        if not self._try_one_row_table(X, y, None, sample_weight, FORGET):
             require_host(X, "X")
-            known = self._model
+            known = self._finish_model()
             weights = known.encoder.schema.weighted_by if sample_weight is None else sample_weight
             self._forget(self._batches(X, y, weights, known), known)
         return self
@@ -191,7 +189,7 @@ class StreamingEstimator(Estimator):
         if not isinstance(state, Draft) or not state.learn(
             self, x, y, state.usual if weight is None else weight, FORGET
         ):
-            self._change_by_row(x, y, weight, FORGET)
+            self._learn_or_forget_row(x, y, weight, FORGET)
         return self
 
     # The general merge
@@ -203,16 +201,16 @@ class StreamingEstimator(Estimator):
         summary = self._summarise_more(_joining(batches, known, allowed), known, allowed)
         learning.check_can_learn(summary)
         with updating(self):
-            old = self._known
+            old = self._finish_if_fitted()
             if old is not None and old is not known:  # another thread trained meanwhile
                 old.encoder.check_same_columns(summary.encoder)
             new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
             if known is not None:
                 _warn_of_new_odd_cells(old or known, summary, new)
             _warn_of_open_conventions(old, new)
-            self._model = self._finish_change((new if declared is None else _declare(new, declared)).check())
+            self._store_model(self._adjust_after_change((new if declared is None else _declare(new, declared)).check()))
 
-    def _finish_change(self, model: Model) -> Model:
+    def _adjust_after_change(self, model: Model) -> Model:
         """Return what the estimator keeps of a model that has just learned or forgotten some rows."""
         return model
 
@@ -240,7 +238,7 @@ class StreamingEstimator(Estimator):
 
     # One row in place
 
-    def _change_by_row(self, x: object, y: object, weight: object, sign: int) -> None:
+    def _learn_or_forget_row(self, x: object, y: object, weight: object, sign: int) -> None:
         """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
         with updating(self):
             state = getattr(self, "_state", None)
@@ -248,7 +246,7 @@ class StreamingEstimator(Estimator):
                 weight = weight_in_row(x, state and state.encoder.schema.weighted_by, needed=sign == FORGET)
             weight = number("weight", weight)
             row = x if state is None else state.encoder.plain_row(x)
-            if state is not None and self._change_in_place(row, y, weight, sign):
+            if state is not None and self._try_in_draft(row, y, weight, sign):
                 return
             if isinstance(row, Mapping):
                 table = self._recipe.reader.for_training.table([row], state and state.encoder.schema)
@@ -257,11 +255,11 @@ class StreamingEstimator(Estimator):
                 table = encoder.row(row)
             batch = Batch.read(table, [y], None if weight == 1 else weight, self.n_jobs)
             if sign == LEARN:
-                self._learn([batch], self._known)
+                self._learn([batch], self._finish_if_fitted())
             else:
-                self._forget([batch], self._model)
+                self._forget([batch], self._finish_model())
 
-    def _change_by_only_row(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
+    def _try_one_row_table(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
         """Whether X was one plain row, which a learner has now taken."""
         state, row = getattr(self, "_state", None), only_row(X)
         if state is None or row is None or state.encoder.named or not _restates(classes, state):
@@ -270,15 +268,15 @@ class StreamingEstimator(Estimator):
         if isinstance(state, Draft) and state.learn(self, row, label, weight, sign):
             return True
         with updating(self):
-            return self._state is state and self._change_in_place(row, label, weight, sign)
+            return self._state is state and self._try_in_draft(row, label, weight, sign)
 
-    def _change_in_place(self, row: object, label: object, weight: object, sign: int) -> bool:
+    def _try_in_draft(self, row: object, label: object, weight: object, sign: int) -> bool:
         """By the draft's learner, or by that of a new draft. The caller is the one writer."""
         state = self._state
         if isinstance(state, Draft) and not state.is_finished:
             return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
-        model, parameters = self._learned, {name: getattr(self, name) for name in parameter_defaults(type(self))}
+        model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
         draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
         if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
@@ -311,7 +309,7 @@ class StreamingEstimator(Estimator):
         result = object.__new__(type(self))
         attributes = self._own_attributes()
         vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_state"})
-        result._model = learning.merge_peers(self._model, other._model).check()
+        result._store_model(learning.merge_peers(self._finish_model(), other._finish_model()).check())
         return result
 
     def decay(self, factor: float) -> Self:
@@ -395,6 +393,8 @@ def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
         return
     before, after = (len(str(int(min(sum(each.weight.tolist()), 1e18)))) if each else 0 for each in (old, new))
     if after > max(before, PATIENT_DIGITS):
+        from .._model.converting import refuse_ambiguity
+
         try:
             refuse_ambiguity(new)
         except ValueError as error:

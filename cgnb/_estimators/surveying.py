@@ -77,11 +77,14 @@ class Survey:
             If no surveyed cell settles a column's date order or decimal mark.
         """
         estimator = copy.deepcopy(self._estimator)
-        estimator._model = train_as_surveyed(
-            estimator, self._decide(), lambda worker: worker.partial_fit(X, y, sample_weight=sample_weight)._model
+        model = train_as_surveyed(
+            estimator,
+            self._decide(),
+            lambda worker: worker.partial_fit(X, y, sample_weight=sample_weight)._finish_model(),
         )
-        self._check_columns(estimator._model.encoder.schema)
-        warn_of_odd_cells(encoding.odd for encoding in estimator._model.encoder.encodings)
+        estimator._store_model(model)
+        self._check_columns(model.encoder.schema)
+        warn_of_odd_cells(encoding.odd for encoding in model.encoder.encodings)
         return estimator
 
     def _decide(self) -> dict[int, Encoding]:

@@ -25,13 +25,13 @@ from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
 from .._model import learning
 from .._model.model import Model, Recipe
-from .._runtime.locks import updating
+from .._runtime.threads import updating
 from .._tuning.folds import Random, Split, deal_rows
 from .._tuning.sampling import Forgotten, Sampler, SamplingDraft
 from .._tuning.schedule import tune_if_due
 from .._tuning.weights import Plan, tune
-from .attributes import fitted
 from .mixed import MixedNB
+from .protocol import fitted
 from .splitting import CrossValidated
 
 Key = TypeVar("Key", bound=str | int)
@@ -186,7 +186,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     def _settings(self) -> Settings:
         """A stored model keeps the smoothing that it was trained with, which is no parameter here."""
-        known = self._known
+        known = self._finish_if_fitted()
         kept = {} if known is None else {name: known.settings[name] for name in ("alpha", "var_smoothing")}
         flags = {name: flag(name, getattr(self, name)) for name in ("correlations", "mixtures")}
         return {**super()._settings(), **kept, **flags}
@@ -265,22 +265,22 @@ class WeightedNB(CrossValidated, MixedNB):
 
     def _latest(self, known: Model) -> Model:
         """Return the model as it is now, for rows that were read as that earlier one's."""
-        latest = self._learned
+        latest = self._finish_draft()
         latest.encoder.check_same_columns(known.encoder)
         return latest
 
     def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
         forgotten = Forgotten(known, self.n_jobs)
         summary = self._summarise_forgotten(forgotten.noting(batches), known)
-        self._update(lambda old: self._finish_change(learning.subtract(forgotten.take_from(old), summary)))
+        self._update(lambda old: self._adjust_after_change(learning.subtract(forgotten.take_from(old), summary)))
 
     # Tuning
 
     def _adopt(self, model: Model) -> Self:
         """End a `fit`. A stream's weights are tuned on its sample, which is then dropped."""
-        return super()._adopt(replace(self._finish_change(model), sample=None))
+        return super()._adopt(replace(self._adjust_after_change(model), sample=None))
 
-    def _finish_change(self, model: Model) -> Model:
+    def _adjust_after_change(self, model: Model) -> Model:
         return tune_if_due(model, self._plan(partial(self._split_sample, model)))
 
     def _plan(self, split: Callable[[Batch, Random], Iterable[Split] | None]) -> Plan:

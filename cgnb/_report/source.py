@@ -54,7 +54,7 @@ class Source:
     def __init__(self, estimator: Estimator) -> None:
         if not isinstance(estimator, Estimator):
             raise TypeError(f"Expected a fitted cgnb estimator; got a {type(estimator).__name__}.")
-        model, self.n_jobs = estimator._model, estimator.n_jobs
+        model, self.n_jobs = estimator._finish_model(), estimator.n_jobs
         check_n_jobs(self.n_jobs)
         model.check_ready()
         self.model, self.classes = model, model.classes

@@ -2,17 +2,116 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
+import sys
+from functools import cache
 from typing import TypedDict
 
-from .cores import MAX_THREADS, openmp_is_usable, unbound_cores, usable_cores
 from .dispatch import ISA, ISAS, compiled
 
+MAX_THREADS = 256
+PF_FORKNOEXEC = 0x40  # Linux's process flag for "forked, and has not called exec"
+BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
+IMPORTING_PROCESS = os.getpid()
+JOBS_LIBRARY = sys.modules[compiled.Job.__module__].__file__ or ""  # the one module that links to OpenMP
 # The least work, in rough nanoseconds, that repays one more thread.
 OPENMP_WORK = 50_000
 POOL_WORK = 250_000
 
 check_n_jobs = compiled.check_n_jobs
+
+# `with updating(estimator):` runs after the writers that came before it, and may be nested. Nothing is stored in the
+# estimator, so no lock is pickled or copied; and neither a fork nor Ctrl-C can leave it held.
+updating = compiled.Turn
+
+
+# What the system lets this process use
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+@cache
+def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int:
+    """The tightest CPU quota on this process's control group and its ancestors, in whole cores."""
+    cores = MAX_THREADS
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        steps = path.rstrip("/").split("/")
+        for depth in range(len(steps)):
+            folder = f"{root}/{controllers}{'/'.join(steps[: depth + 1])}/"
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            fields = [field for name in files for field in _read(folder + name).split()]
+            if len(fields) == 2 and fields[0].isdigit():
+                cores = min(cores, max(1, math.ceil(int(fields[0]) / int(fields[1]))))
+    return cores
+
+
+@cache
+def _places(library: str) -> list[set[int]]:
+    """The sets of cores to which the OpenMP runtime in or behind that library binds its threads."""
+    import ctypes
+
+    runtime, places = ctypes.CDLL(library), []
+    for place in range(runtime.omp_get_num_places() if hasattr(runtime, "omp_get_num_places") else 0):
+        cores = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
+        runtime.omp_get_place_proc_ids(place, cores)
+        places.append(set(cores))
+    return places
+
+
+@cache
+def _all_places() -> list[set[int]]:
+    """Those of the runtime that loaded first. It bound the main thread to one place, and later ones saw only that."""
+    if sys.platform != "linux" or not any(name in os.environ for name in BINDING_VARIABLES):
+        return []
+    others = re.findall(r" (/.*/libgomp[^/ ]*)$", _read("/proc/self/maps"), re.MULTILINE)
+    return max(map(_places, [JOBS_LIBRARY, *others]), key=len)
+
+
+def unbound_cores() -> set[int]:
+    """The cores that this thread had before OpenMP bound it to the first place. Empty if that has not happened."""
+    places = _all_places()
+    return set().union(*places) if places and os.sched_getaffinity(0) == places[0] else set()
+
+
+@cache
+def _openmp_has_every_core() -> bool:
+    return compiled.openmp_limit() > 0 and (not _all_places() or _all_places() == _places(JOBS_LIBRARY))
+
+
+@cache
+def _was_forked(process: int) -> bool:
+    """By the process's id, since a fork from C runs no Python hook; or by its flag, if it forked before the import."""
+    fields = _read("/proc/self/stat").rpartition(")")[2].split() if sys.platform == "linux" else []
+    return process != IMPORTING_PROCESS or bool(fields and int(fields[6]) & PF_FORKNOEXEC)
+
+
+def openmp_is_usable() -> bool:
+    """libgomp hangs in a child forked after any library used it."""
+    return _openmp_has_every_core() and not _was_forked(os.getpid())
+
+
+def usable_cores() -> int:
+    cores = len(unbound_cores() or os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if _openmp_has_every_core():
+        limit = compiled.openmp_limit()  # follows OMP_NUM_THREADS and threadpoolctl
+    else:
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        limit = int(asked) if asked.isdecimal() else 0
+    return min(cores, limit or cores, cpu_quota())
+
+
+# Running a job
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from types import FrameType
-from typing import TypeVar
+from typing import Self, TypeVar
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 Category = TypeVar("Category", bound=Exception)
@@ -18,7 +19,42 @@ _quiet = ContextVar("quiet", default=False)
 
 
 class NotFittedError(ValueError, AttributeError):
-    """Stands in for scikit-learn's class of this name while scikit-learn is not imported."""
+    """The error for using an estimator that has not been trained.
+
+    While scikit-learn is imported, the error is also an instance of its class of this name, so either catches it.
+
+    Parameters
+    ----------
+    *args : object
+        The message, as for any exception.
+
+    Examples
+    --------
+    >>> import cgnb
+    >>> try:
+    ...     cgnb.GaussianNB().predict([[1.0]])
+    ... except cgnb.NotFittedError as error:
+    ...     print(error)
+    This GaussianNB instance is not fitted yet. Call 'fit' first.
+    """
+
+    __module__ = "cgnb"
+
+    def __new__(cls, *args: object) -> Self:
+        theirs: type = their_class("NotFittedError", NotFittedError)
+        if cls is NotFittedError and theirs is not NotFittedError:
+            return super().__new__(_derive_from_both(theirs), *args)
+        return super().__new__(cls, *args)
+
+
+@cache
+def _derive_from_both(theirs: type) -> type:
+    """Return a subclass of our NotFittedError and of scikit-learn's. Its instances are pickled as ours."""
+
+    def reduce(error: NotFittedError) -> tuple[object, ...]:
+        return NotFittedError, error.args, vars(error)
+
+    return type("NotFittedError", (NotFittedError, theirs), {"__module__": "cgnb", "__reduce__": reduce})
 
 
 def their_class(name: str, ours: type[Category]) -> type[Category]:

@@ -153,4 +153,4 @@ def _fitted(model: Estimator) -> Model:
     """Return the estimator's model, and raise if it is no fitted estimator."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
-    return model._model
+    return model._finish_model()

@@ -57,7 +57,7 @@ def parse(scope: Scope, model: Estimator, inputs: list[Variable], custom_parsers
 
 def list_output_labels(scope: Scope, model: Estimator) -> Array:
     """Return the labels as integers or text, as skl2onnx wants. With its option `nocl` they are the classes' places."""
-    labels = list_labels(model._model)
+    labels = list_labels(model._finish_model())
     if scope.get_options(model, {"nocl": False})["nocl"]:
         return list_integer_labels(range(len(labels) - 1))
     return list_integer_labels(labels[:-1].tolist()) if labels.dtype.kind == "f" else labels
@@ -74,7 +74,7 @@ def convert(scope: Scope, operator: Operator, container: ModelComponentContainer
     """Add the estimator's nodes to skl2onnx's graph."""
     if container.target_opset < OLDEST_OPSET:
         raise ValueError(f"cgnb's estimators need a target_opset of {OLDEST_OPSET} or more.")
-    fitted = operator.raw_operator._model
+    fitted = operator.raw_operator._finish_model()
     program, inputs = build_program(fitted), list(operator.inputs)
     check_inputs(inputs, program.inputs)
     names = [each.full_name for each in inputs]

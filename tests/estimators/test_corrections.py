@@ -35,13 +35,13 @@ def test_corrections_lower_the_log_loss_of_new_rows(monkeypatch):
 def test_corrections_are_explained_saved_and_kept_beside_a_new_class():
     X, y = masked_effect(2500)
     model = make().partial_fit(X, y)
-    assert model._model.calibration.corrections.columns.tolist() == [1]
+    assert model._finish_model().calibration.corrections.columns.tolist() == [1]
     X[::9, 1] = np.nan
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
     explanation = model.explain(X[:70])
     scores = explanation.base_values + explanation.values.sum(axis=1)
     assert_allclose(np.diff(scores), np.diff(model.predict_log_proba(X[:70])), atol=1e-9)
-    before = model._model.calibration.corrections.scores
+    before = model._finish_model().calibration.corrections.scores
     loaded = pickle.loads(pickle.dumps(model))  # It has no sample to tune on.
-    after = loaded.partial_fit(X[1:3], [-1, -1])._model.calibration.corrections.scores
+    after = loaded.partial_fit(X[1:3], [-1, -1])._finish_model().calibration.corrections.scores
     assert_array_equal(after, np.pad(before, [(0, 0), (0, 0), (1, 0)]))

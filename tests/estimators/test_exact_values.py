@@ -24,7 +24,7 @@ def postcodes(n_rows=3000, n_codes=150, n_classes=2, scale=1.0):
 
 def second_votes(model):
     """From each value of the first column that votes, to its unweighted vote in each class."""
-    [term] = (term for term in model._model.terms if hasattr(term, "values"))
+    [term] = (term for term in model._finish_model().terms if hasattr(term, "values"))
     return dict(zip(term.values[0].tolist(), term.tables[0], strict=True))
 
 
@@ -127,7 +127,7 @@ def test_a_full_table_keeps_the_common_values(monkeypatch):
     X[::2, 0] = 1e6 + np.random.default_rng(0).permutation(3000)
     model = cgnb.WeightedNB().fit(X, y)
     assert second_votes(model).keys() == set(X[1::2, 0].tolist())
-    assert max(table.size for table in model._model.parts[1].statistics.tables) <= 400
+    assert max(table.size for table in model._finish_model().parts[1].statistics.tables) <= 400
 
 
 def test_measurements_that_never_repeat_take_no_memory():

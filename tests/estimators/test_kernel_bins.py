@@ -124,7 +124,7 @@ def test_one_column_separates_many_classes(n_classes, size):
 @pytest.mark.parametrize("n_classes", [2, 50])
 def test_noise_gets_no_more_than_the_usual_bins(n_classes):
     X = np.random.default_rng(0).normal(size=(N, 20))
-    assert KernelNB().fit(X, np.arange(N) % n_classes)._model.family.statistics.table.sizes.max() == 64
+    assert KernelNB().fit(X, np.arange(N) % n_classes)._finish_model().family.statistics.table.sizes.max() == 64
 
 
 @pytest.mark.parametrize("make", [KernelNB, lambda **priors: KernelNB(bandwidth=0.3, **priors)])
@@ -173,7 +173,7 @@ def shown(model, values):
     model.save(file)
     with np.load(io.BytesIO(file.getvalue())) as arrays:
         stored = np.concatenate([each.ravel() for each in arrays.values() if each.dtype.kind == "f"])
-    pickled, knots = pickle.dumps(model), model._model.family.statistics.knots(0)
+    pickled, knots = pickle.dumps(model), model._finish_model().family.statistics.knots(0)
     return [v for v in values if np.abs(np.r_[stored, knots] - v).min() < 0.004 or np.float64(v).tobytes() in pickled]
 
 
@@ -212,7 +212,7 @@ def test_a_value_is_shown_only_while_five_rows_have_it(later, one_row):
 
 def test_a_fit_leaves_few_rows_in_a_bin_only_if_they_lie_apart():
     x = np.r_[NOISE[:200], 1e6][:, None]
-    lows, highs, counts = KernelNB().fit(x, Y[:201])._model.family.statistics.bins(0)
+    lows, highs, counts = KernelNB().fit(x, Y[:201])._finish_model().family.statistics.bins(0)
     assert counts.sum(axis=1)[1:-2].min() > 4.99
     assert counts[-1].sum() == 1
     assert highs[-1] - lows[-1] > 1e5

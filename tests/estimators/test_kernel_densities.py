@@ -62,7 +62,7 @@ def test_the_density_follows_its_recipe(x, n_classes):
     y = np.minimum(np.arange(N) % 14, n_classes - 1)
     y = np.where(Y, y, 0)
     model = KernelNB().fit(x, y)
-    knots, logs = twin(*model._model.family.statistics.bins(0))
+    knots, logs = twin(*model._finish_model().family.statistics.bins(0))
     scores = np.column_stack([np.interp(x[:200, 0], knots, each) for each in logs.T]) + np.log(model.class_prior_)
     assert_allclose(model.predict_proba(x[:200]), np.exp(scores) / np.exp(scores).sum(axis=1)[:, None], rtol=1e-8)
 
@@ -214,5 +214,5 @@ def test_a_bandwidth_narrower_than_the_bins_is_still_that_of_a_normal_kernel(mon
     densities = np.column_stack([np.exp(-(((x[:300, None] - x[k == Y]) / 0.1) ** 2) / 2).mean(1) for k in (0, 1)])
     x = np.r_[x, 100 + np.arange(300) // 10]  # These lie apart, and need the most knots.
     model = KernelNB(bandwidth=0.1).fit(x[:, None], np.arange(len(x)) % 2)
-    assert model._model.family.slices == [None]
+    assert model._finish_model().family.slices == [None]
     assert np.abs(model.predict_proba(x[:300, None]) - densities / densities.sum(axis=1)[:, None]).mean() < 0.003

@@ -28,7 +28,7 @@ def test_it_sees_what_correlations_cannot_even_beside_noise():
 def test_the_vote_is_that_of_its_normal_clusters():
     X, y = blobs(900, 3, 3)
     model = WeightedNB(mixtures=True).fit(np.sin(2 * X), y)
-    term, rows = model._model.terms[-1], with_missing(np.sin(2 * X[:40]))
+    term, rows = model._finish_model().terms[-1], with_missing(np.sin(2 * X[:40]))
     curves = zip(term.columns[term.sources], term.knots, term.values, strict=True)
     points = np.nan_to_num([np.interp(rows[:, j], knots, values) for j, knots, values in curves]).T
     offsets = points[:, None] - term.means
@@ -56,7 +56,7 @@ def test_a_cluster_holds_five_rows_also_after_forgetting():
     X, y = chessboard(400)
     model = WeightedNB(mixtures=True).fit(X, y)
     for _ in range(2):
-        rows = model._model.parts[-1].statistics.sums[:, :, 0, 0]
+        rows = model._finish_model().parts[-1].statistics.sums[:, :, 0, 0]
         assert rows[rows > 0].min() >= 5
         model.forget(X[:150], y[:150])
         X, y = X[150:], y[150:]
@@ -65,9 +65,9 @@ def test_a_cluster_holds_five_rows_also_after_forgetting():
 def test_later_rows_join_their_clusters_and_can_be_taken_back():
     X, y = chessboard(3000)
     model = WeightedNB(mixtures=True).fit(iter(np.split(X[:2000], 4)), y[:2000])
-    before = model._model.parts[-1].statistics.sums
+    before = model._finish_model().parts[-1].statistics.sums
     model.partial_fit(X[2000:2990], y[2000:2990])
     for row, label in zip(X[2990:], y[2990:], strict=True):
         model.learn_one(row, label)
     assert model.score(*chessboard(1000, seed=1)) > 0.9
-    assert_allclose(model.forget(X[2000:], y[2000:])._model.parts[-1].statistics.sums, before, atol=1e-9)
+    assert_allclose(model.forget(X[2000:], y[2000:])._finish_model().parts[-1].statistics.sums, before, atol=1e-9)

@@ -1,10 +1,13 @@
 """GaussianNB beside scikit-learn, and inside it."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_same_gaussians, blobs
 
+import cgnb
 from cgnb import GaussianNB
 
 sklearn = pytest.importorskip("sklearn")
@@ -82,3 +85,12 @@ def test_only_a_fitted_gaussian_model_is_imported():
     for model in naive_bayes.GaussianNB(), naive_bayes.BernoulliNB().fit(X, Y):
         with pytest.raises(ValueError, match="fitted scikit-learn GaussianNB"):
             GaussianNB.from_sklearn(model)
+
+
+def test_either_class_catches_the_error_of_an_unfitted_estimator():
+    with pytest.raises(cgnb.NotFittedError) as caught:
+        cgnb.GaussianNB().predict([[1.0]])
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        assert isinstance(error, cgnb.NotFittedError)
+        assert isinstance(error, sklearn.exceptions.NotFittedError)
+        assert "not fitted yet" in str(error)

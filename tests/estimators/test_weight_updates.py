@@ -44,7 +44,7 @@ def assert_near_one_fit(model, rows, x=X):
 
 
 def sampled_cells(model, column=0):
-    return model._model.sample.rows.cells[column]
+    return model._finish_model().sample.rows.cells[column]
 
 
 def saved_arrays(model):
@@ -159,7 +159,7 @@ def test_no_file_or_pickle_has_the_sample():
     model = one_at_a_time(streamed(np.arange(300), 100, mixtures=True), range(300, 303))
     stored = pickle.dumps(model) + b"".join(map(bytes, saved_arrays(model).values()))
     assert len(sampled_cells(model)) == 303
-    assert pickle.loads(pickle.dumps(model._model)).sample is None
+    assert pickle.loads(pickle.dumps(model._finish_model())).sample is None
     assert not any(cell.tobytes() in stored for cell in X[:303, 0])
 
 

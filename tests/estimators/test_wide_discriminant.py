@@ -63,7 +63,7 @@ def test_it_answers_as_whole_matrices_do(shrinkage, far, monkeypatch):
         assert_allclose(getattr(wide, method)(NEW), getattr(whole, method)(NEW), rtol=1e-7, atol=1e-7)
     assert_allclose(wide.transform(NEW)[:, 0], whole.transform(NEW)[:, 0], rtol=1e-7)
     assert_array_equal(wide.predict_joint_log_proba(NEW[:1]), wide.predict_joint_log_proba(NEW)[:1])
-    pair = [marginal_scores(model._model, NEW[:, [3, 9]], [3, 9]) for model in (wide, whole)]
+    pair = [marginal_scores(model._finish_model(), NEW[:, [3, 9]], [3, 9]) for model in (wide, whole)]
     assert_allclose(*pair, rtol=1e-7, atol=1e-7)
 
 

@@ -13,8 +13,8 @@ def test_codes_corrections_and_a_clock(engine):
     X = np.column_stack([(codes - 7) * 1.1, signal + noise, noise, 1.6e9 + 1e7 * times])
     model = cgnb.WeightedNB(mixtures=True).fit(X, y)
     assert model.value_weights_
-    assert model._model.calibration.corrections
-    low, high = model._model.ranges[3]
+    assert model._finish_model().calibration.corrections
+    low, high = model._finish_model().ranges[3]
     rows = [[*X[0, :3], time] for time in (np.nextafter(low, 0), low, np.nextafter(high, 0), high, 1e200, np.nan)]
     rows += [[code, *X[1, 1:]] for code in (0.0, -0.0, 0.5, np.nextafter(1.1, 2), -99.0, 1e9, np.nan)]
     assert not assert_same_answers(engine, model, [*X[::100], *rows]).any()

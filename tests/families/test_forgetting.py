@@ -32,7 +32,9 @@ def assert_moments_of(model, X, y, weights=None, tolerance=1e-6):
         rows, shares = X[y == k], None if weights is None else weights[y == k]
         mean = np.average(rows - rows[0], 0, shares)
         variance = np.average((rows - rows[0] - mean) ** 2, 0, shares)
-        values = getattr(model._model.family.statistics, "moments", model._model.family.statistics).values[k]
+        values = getattr(
+            model._finish_model().family.statistics, "moments", model._finish_model().family.statistics
+        ).values[k]
         assert_allclose(values[3], variance, rtol=tolerance)
         assert (np.abs(values[1] - rows[0] + values[2] - mean) <= tolerance * np.sqrt(variance) + 1e-12).all()
 
@@ -183,7 +185,7 @@ def test_bins_that_are_emptied_go():
     model = cgnb.KernelNB().fit(np.r_[X, X[:9] + 1e6], np.r_[y, y[:9]]).forget(X[:9] + 1e6, y[:9])
     expected = cgnb.KernelNB().fit(X[3000:], y[3000:]).predict_proba(X)
     assert np.abs(model.forget(X[:3000], y[:3000]).predict_proba(X) - expected).mean() < 0.01
-    assert all(model._model.family.statistics.knots(j).max() < 100 for j in range(2))
+    assert all(model._finish_model().family.statistics.knots(j).max() < 100 for j in range(2))
 
 
 @pytest.mark.parametrize("make", [cgnb.KernelNB, GaussianNB])

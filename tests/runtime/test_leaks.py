@@ -83,7 +83,7 @@ def test_a_replaced_model_is_freed_and_a_large_one_at_once(n_features, collect):
     rows, labels = blobs(20, n_features)
     model = GaussianNB().fit(rows, labels)
     model.predict_one(rows[0])
-    old = weakref.ref(model._model)
+    old = weakref.ref(model._finish_model())
     model.decay(0.5)
     if collect:
         gc.collect()

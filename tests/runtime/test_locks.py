@@ -8,7 +8,7 @@ import warnings
 import pytest
 from support import python
 
-from cgnb._runtime.locks import updating
+from cgnb._runtime.threads import updating
 from cgnb._runtime.warnings import quiet, warn
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
@@ -67,7 +67,7 @@ def test_another_estimator_does_not_wait():
 
 HELD = """
     import ctypes, os, signal, threading
-    from cgnb._runtime.locks import updating
+    from cgnb._runtime.threads import updating
     model, held, done = object(), threading.Event(), threading.Event()
 
     def hold():

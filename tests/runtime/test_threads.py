@@ -14,8 +14,6 @@ from support import ESTIMATORS, assert_same_gaussians, blobs, python, sample_for
 
 import cgnb
 from cgnb import GaussianNB
-from cgnb._runtime import cores as _cores
-from cgnb._runtime import threads as _threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's fork and /proc")
 OPENMP = cgnb.runtime_info()["threading"] == "openmp"
@@ -127,21 +125,21 @@ def test_the_default_honours_threadpoolctl():
     ("membership", "files", "cores"),
     [
         ("0::/", {"cpu.max": "150000 100000"}, 2),
-        ("0::/", {"cpu.max": "max 100000"}, _cores.MAX_THREADS),
+        ("0::/", {"cpu.max": "max 100000"}, _threads.MAX_THREADS),
         ("0::/pod/app", {"pod/cpu.max": "20000 100000", "pod/app/cpu.max": "400000 100000"}, 1),
         ("3:cpu,cpuacct:/x", {"cpu,cpuacct/cpu.cfs_quota_us": "300", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 3),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, _cores.MAX_THREADS),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, _threads.MAX_THREADS),
     ],
 )
 def test_a_container_quota_is_read(tmp_path, membership, files, cores):
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert _cores.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == cores
+    assert _threads.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == cores
 
 
 def test_the_default_honours_the_quota(monkeypatch):
-    monkeypatch.setattr(_cores, "cpu_quota", lambda: 1)
+    monkeypatch.setattr(_threads, "cpu_quota", lambda: 1)
     assert cgnb.runtime_info()["threads"] == 1
 
 

@@ -85,7 +85,7 @@ def test_knots_are_found_however_they_are_spaced(d, k):
     X, y = blobs(1200, d, k)
     X[:, ::2], X[:, 1::3] = np.sinh(4 * X[:, ::2]), X[:, 1::3].round()
     model = cgnb.KernelNB(missing="ignore").fit(X[:1000], y[:1000])
-    [term], queries = model._model.terms, X[900:] * 1.1
+    [term], queries = model._finish_model().terms, X[900:] * 1.1
     queries[::97, -1] = np.nan
     scores = np.log(model.class_prior_) + sum(
         np.nan_to_num([np.interp(x - origin, knots, logs) for logs in table.T]).T
