@@ -1,4 +1,4 @@
-"""The weights and biases that held-out rows gave a model's votes."""
+"""What WeightedNB learns from held-out rows: a weight for each vote, a bias for each class, and small corrections."""
 
 from __future__ import annotations
 
@@ -11,34 +11,80 @@ from .._encoding.encoder import Encoder
 from .._statistics.base import widened
 from .._storage.state import State
 from .._terms.base import Term
-from .._terms.lookup import CategoryLookup
+from .._terms.lookup import CategoryLookup, KnotLookup
 from .._terms.transforms import IS_MISSING
-from .corrections import Corrections
 
-# A weight keeps this many bits. That costs no accuracy, and one row seldom moves it, so it tells nothing of that row.
+# A weight is rounded to this many bits, or about 1%. That costs no accuracy, and hides the effect of any one row.
 BITS = 7
 
 
 def _round_to_bits(values: Array, least_size: float = 0) -> Array:
-    """Round to `BITS` bits. A value that is below the mean size, or below the least, is rounded as that would be."""
+    """Return the values rounded to `BITS` significant bits.
+
+    Small values are rounded as coarsely as the mean magnitude, or as `least_size` if that is larger.
+    """
     sizes = np.maximum(np.abs(values), max(np.abs(values).mean(), least_size))
     exponents = np.frexp(sizes)[1] - BITS
     return np.ldexp(np.round(np.ldexp(values, -exponents)), exponents)
 
 
+class Corrections(NamedTuple):
+    """Small changes to the shapes of some numeric columns' votes, which cgnb/_tuning/corrections.py learns.
+
+    Each is added to a class's score. It is linear between three knots, and constant beyond them.
+    """
+
+    columns: Array
+    knots: Array  # (n_columns, 3), ascending.
+    scores: Array  # (n_columns, 3, n_classes)
+
+    def term(self) -> Term:
+        """Return the term that adds the corrections."""
+        n_columns = len(self.columns)
+        return KnotLookup(
+            columns=self.columns,
+            tables=tuple(self.scores),
+            knots=tuple(self.knots),
+            origins=np.zeros(n_columns),
+            steps=np.ones(n_columns),
+            per_interval=np.ones(n_columns, bool),
+            is_density=False,
+            is_second_vote=True,
+        )
+
+    def with_classes(self, places: list[int], n_classes: int) -> Corrections:
+        """Return the corrections for `n_classes` classes, in which class c becomes class places[c]."""
+        return self._replace(scores=widened(self.scores, places, n_classes, axis=2))
+
+    def dump(self, state: State) -> None:
+        """Write the corrections into the state."""
+        state.put("columns", self.columns.astype(float))
+        state.put("knots", self.knots)
+        state.put("scores", self.scores)
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Corrections:
+        """Read and check what `dump` wrote."""
+        columns = state.floats("columns", (None,))
+        knots = state.floats("knots", (len(columns), 3), signed=True)
+        is_valid = len(columns) and np.isin(columns, range(n_features)).all() and (knots[:, :-1] < knots[:, 1:]).all()
+        state.require(bool(is_valid), "invalid corrections")
+        return cls(columns.astype(int), knots, state.floats("scores", (len(columns), 3, n_classes), signed=True))
+
+
 class Calibration(NamedTuple):
-    weights: Array  # There is one for each vote: the columns' come first, and then the named terms'.
-    biases: Array  # One is added to each class's log prior.
-    missing_votes: Array | None = (
-        None  # Classes x columns x 2: the votes of a cell that is present, and of a missing one.
-    )
-    value_weights: Array | None = None  # There is one for each column's vote by exact value, if any has one.
+    """The learned weights and biases of a model's votes, and what else was learned with them."""
+
+    weights: Array  # (n_votes,). The columns' weights come first, and then those of the named terms.
+    biases: Array  # (n_classes,). They are added to the log priors.
+    missing_votes: Array | None = None  # (n_classes, n_features, 2): the votes of a present and of a missing value.
+    value_weights: Array | None = None  # (n_features,). They weight the columns' votes by exact value.
     corrections: Corrections | None = None
-    is_clock: Array | None = None  # There is one for each column, if any is a clock.
+    is_clock: Array | None = None  # (n_features,). It marks the columns that run one way in time: see clocks.py.
 
     @classmethod
     def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
-        """Return those weights and biases with too few digits to tell anything of one row."""
+        """Return a calibration with those weights and biases, rounded so that they reveal nothing about one row."""
         return cls(
             _round_to_bits(weights),
             _round_to_bits(biases, 1),
@@ -47,6 +93,7 @@ class Calibration(NamedTuple):
         )
 
     def missing_terms(self) -> list[Term]:
+        """Return the term that scores whether each value is missing, in a list that is empty if there is no need."""
         if self.missing_votes is None:
             return []
         columns = np.flatnonzero(self.missing_votes.any(axis=(0, 2)))
@@ -57,25 +104,30 @@ class Calibration(NamedTuple):
         ]
 
     def weighted(self, terms: list[Term], encoder: Encoder) -> list[Term]:
-        """Return those terms with their weights, and then the missing values' votes and the corrections."""
-        named, weighted = iter(self.weights[encoder.schema.n_features :].tolist()), []
+        """Return the terms times their weights, followed by the missing values' votes and the corrections."""
+        named_weights = iter(self.weights[encoder.schema.n_features :].tolist())
+        weighted = []
         for term in terms + self.missing_terms():
             if term.is_second_vote:  # It has its own weights already.
                 weighted.append(term)
+            elif term.name:
+                weighted.append(term.weighted(next(named_weights)))
             else:
-                weighted.append(term.weighted(next(named) if term.name else self.weights[term.columns]))
-        # The corrections lapse if one of their columns has since become another kind.
+                weighted.append(term.weighted(self.weights[term.columns]))
+        # The corrections are dropped if one of their columns has since become another kind.
         if self.corrections and all(encoder.encodings[j].kind == "kernel" for j in self.corrections.columns.tolist()):
             weighted.append(self.corrections.term())
         return weighted
 
     def with_classes(self, places: list[int], n_classes: int) -> Calibration:
+        """Return the calibration for `n_classes` classes, in which class c becomes class places[c]."""
         biases = widened(self.biases, places, n_classes)
         missing_votes = None if self.missing_votes is None else widened(self.missing_votes, places, n_classes)
         corrections = self.corrections and self.corrections.with_classes(places, n_classes)
         return self._replace(biases=biases, missing_votes=missing_votes, corrections=corrections)
 
     def dump(self, state: State) -> None:
+        """Write the calibration into the state."""
         state.put("vote_weights", self.weights)
         state.put("biases", self.biases)
         if self.missing_votes is not None:
@@ -89,7 +141,9 @@ class Calibration(NamedTuple):
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int, n_votes: int) -> Calibration:
-        weights, biases = state.floats("vote_weights", (n_votes,)), state.floats("biases", (n_classes,), signed=True)
+        """Read and check what `dump` wrote."""
+        weights = state.floats("vote_weights", (n_votes,))
+        biases = state.floats("biases", (n_classes,), signed=True)
         missing_votes = (
             state.floats("gap_votes", (n_classes, n_features, 2), signed=True) if state.has("gap_votes") else None
         )

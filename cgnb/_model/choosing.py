@@ -16,7 +16,7 @@ from .._encoding.deciding import decide, shared_unit, typed_kind
 from .._encoding.encoder import stated_kinds
 from .._encoding.encoding import Encoding, split_kind
 from .._runtime.dispatch import compiled
-from .model import Recipe
+from .model import Model, Recipe
 
 # A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
 LOOK_RUNS, LOOK_SHARE, LOOK_ROWS = 16, 1 / 32, 1024
@@ -90,7 +90,7 @@ class Chooser(NamedTuple):
 
     # One batch
 
-    def choose_for_batch(self, j: int, batch: Batch, old: Encoding, old_counts: CellCounts | None) -> Choice:
+    def choose_for_column(self, j: int, batch: Batch, old: Encoding, old_counts: CellCounts | None) -> Choice:
         """Return how to read a batch's column, which so far has had that encoding and those counts, if any."""
         if j in self.recipe.surveyed:
             return Choice(self.recipe.surveyed[j])
@@ -179,6 +179,17 @@ class Chooser(NamedTuple):
                 f"The model has read {batch.table.column_name(j)} with {encoding.convention!r}, but these rows need "
                 f"{shown!r}. It no longer has the earlier cells: train again, or set kinds."
             )
+
+
+def choose_for_batch(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Choice]:
+    """Return how to read each column of a batch. `known` is the model that it will be merged into, if any."""
+    if known is None:
+        chooser = Chooser.of(recipe, settings, batch.schema)
+        blank = Encoding()
+        return [chooser.choose_for_column(j, batch, blank, None) for j in range(batch.table.n_cols)]
+    chooser = Chooser.of(recipe, settings, known.encoder.schema)
+    encodings = known.encoder.encodings
+    return [chooser.choose_for_column(j, batch, old, known.cell_counts.get(j)) for j, old in enumerate(encodings)]
 
 
 def _may_be_mixed(batch: Batch, j: int) -> bool:

@@ -10,8 +10,6 @@ import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
-from .converting import revisable_columns
-from .journal import Journal
 from .learning import known_peaks, with_statistics
 from .model import Model, lazy
 from .scorers import Scorers
@@ -33,7 +31,11 @@ class Draft:
         if not model.encoder.schema.has_vocabulary:
             vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner
-        self._journal = Journal(before, learner) if revisable_columns(before) else None
+        self._journal = None
+        if before.encoder.encodings:  # Only a raw table has kinds, which the new rows may change.
+            from .journal import Journal
+
+            self._journal = Journal.of(before, learner)
         if self._journal is not None and before.cell_counts:
             self.learn = self._journal.learn
 

@@ -34,6 +34,11 @@ class Journal:
         ):  # A word would be declined anyway.
             self.room = max(self.room, MIXED_ROWS)
 
+    @classmethod
+    def of(cls, before: Model, learner: compiled.Learner) -> Journal | None:
+        """Return a journal for a draft of that model, or None if no column's kind can change."""
+        return cls(before, learner) if revisable_columns(before) else None
+
     def learn(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
         """Learn or forget a row as the learner does. The lock keeps it from closing before the row is noted."""
         with self.lock:

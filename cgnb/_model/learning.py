@@ -13,25 +13,43 @@ from .._data.names import Columns
 from .._runtime.dispatch import compiled
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
-from .converting import counts_left, counts_of, read_as_in, reconcile, revisable_columns, with_counts
 from .layout import joint_families_of, pruned_encoder, with_encoder
-from .missing_votes import with_missing_votes
 from .model import Model, Part
 from .vocabulary import among_same_words, without_unused_words
 
+# Merging a model with up to this many categories costs little beside measuring a batch, so it is never put off.
 FEW_CATEGORIES = 4096
 
 
-def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
-    """The model of both sets of rows, with their settings and our weights.
+def current(model: Model) -> Model:
+    """Return the model with each column's kind decided from all its rows. Usually that is the model itself."""
+    if not model.unrevised:
+        return model
+    from .converting import revise
 
-    Without `revises`, the columns that the two read alike keep their kinds.
+    return model.cached(revise)
+
+
+def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
+    """Return the model of both models' rows. It has the settings of `theirs`, and the learned weights of `ours`.
+
+    If `revises` is false, a column that both models read in the same way keeps its kind.
     """
     if -1 in ours.classes.places(theirs.classes):
         ours = with_classes(ours, ours.classes.union(theirs.classes))
-    ours, theirs, joint = reconcile(ours, theirs, revises)
-    ours, theirs = _alike(ours, theirs)
-    places, weight = ours.classes.places(theirs.classes), ours.weight.copy()
+    if not ours.encoder.encodings:
+        return _add_statistics(ours, theirs)
+    from .converting import reconcile
+
+    ours, theirs, kind_records = reconcile(ours, theirs, revises)
+    return kind_records.apply(_add_statistics(ours, theirs))
+
+
+def _add_statistics(ours: Model, theirs: Model) -> Model:
+    """Return the sum of two models that read their columns alike. `ours` must have every class of `theirs`."""
+    ours, theirs = _align(ours, theirs)
+    places = ours.classes.places(theirs.classes)
+    weight = ours.weight.copy()
     with np.errstate(over="ignore"):
         weight[places] += theirs.weight
     if not compiled.all_finite(weight):
@@ -46,7 +64,7 @@ def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
     sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
     both = replace(ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical)
-    return joint.apply(without_unused_words(both))
+    return without_unused_words(both)
 
 
 def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> None:
@@ -82,21 +100,27 @@ def merge_peers(ours: Model, theirs: Model) -> Model:
     if ours.encoder.named != theirs.encoder.named:
         raise ValueError("Cannot merge a model that has feature names with one that has none.")
     ours.encoder.check_same_columns(theirs.encoder)
-    return replace(merge(ours, theirs).current, closed=ours.closed and theirs.closed)
+    return replace(current(merge(ours, theirs)), closed=ours.closed and theirs.closed)
 
 
 def subtract(ours: Model, theirs: Model) -> Model:
     """The model without their rows, and with their settings."""
     if -1 in ours.classes.places(theirs.classes):
         raise ValueError("These rows cannot have been learned: the model no longer has their label.")
+    from .converting import counts_left, read_as_in
+    from .missing_votes import with_missing_votes
+
     theirs = read_as_in(with_classes(theirs, ours.classes), ours)
     if ours.encoder.encodings:
         ours, theirs = (replace(each, encoder=each.encoder.subtract(theirs.encoder)) for each in (ours, theirs))
-    joint, parts, columns = counts_left(ours, theirs), [], np.arange(ours.encoder.schema.n_features)
+    kind_records = counts_left(ours, theirs)
+    parts = []
+    columns = np.arange(ours.encoder.schema.n_features)  # A refusal's column number is an index into these.
     try:
-        for j in ours.encoder.other_kinds(theirs.encoder):
-            raise CannotForget(False, int(np.argmax(theirs.weight > 0)), j)
-        ours, theirs = _alike(ours, theirs)
+        unlike = list(ours.encoder.other_kinds(theirs.encoder))
+        if unlike:
+            raise CannotForget(False, int(np.argmax(theirs.weight > 0)), unlike[0])
+        ours, theirs = _align(ours, theirs)
         removal = Removal.of(ours.weight, theirs.weight, known_peaks(ours), ours.typical_weight)
         for family, taken in zip(ours.families, theirs.parts, strict=True):
             columns = family.columns
@@ -109,7 +133,7 @@ def subtract(ours: Model, theirs: Model) -> Model:
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
-        left = with_missing_votes(joint.apply(with_encoder(left, pruned_encoder(left))))
+        left = with_missing_votes(kind_records.apply(with_encoder(left, pruned_encoder(left))))
     gone = (removal.weight == 0) & (ours.weight > 0)
     if left.closed or left.lists_priors or gone.all() or not gone.any():
         return left
@@ -122,8 +146,13 @@ def scaled(model: Model, factor: float) -> Model:
     faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
     faded = replace(faded, sample=model.sample and model.sample.scaled(factor))
     peaks = None if model.peaks is None else model.peaks * factor
-    counts = {j: each.scaled(factor) for j in revisable_columns(model) if (each := counts_of(model, j)) is not None}
-    return with_counts(replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor), counts)
+    faded = replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor)
+    if not model.encoder.encodings:
+        return faded
+    from .converting import counts_of, revisable_columns, with_counts
+
+    counts = {j: counts_of(model, j) for j in revisable_columns(model)}
+    return with_counts(faded, {j: each.scaled(factor) for j, each in counts.items() if each is not None})
 
 
 def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
@@ -187,7 +216,7 @@ def _typical_weight(ours: Model, theirs: Model, sign: int) -> float:
     return compiled.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
 
 
-def _alike(ours: Model, theirs: Model) -> tuple[Model, Model]:
+def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:
     """The two with one encoder, so that their families pair off. Ours takes their settings."""
     check_can_learn(ours)
     check_can_learn(theirs)

@@ -1,4 +1,4 @@
-"""What any model makes of a few columns, with all the others unknown."""
+"""Marginals: what a model says of a few columns when all the others are unknown. Plots and importances use them."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._terms.base import Context, Outline, Term
-from .._terms.lookup import CategoryLookup
 from .._terms.transforms import IS_MISSING
 from .model import Model
 from .scoring import JOINT, LOG_PROBA
 
 
 def _narrowed(terms: list[Term], columns: list[int]) -> list[Term]:
+    """Return the terms for rows that hold only those columns, followed by one missing value."""
     return [narrow for term in terms if (narrow := term.marginal(columns)) is not None]
 
 
 def _scores(model: Model, terms: list[Term], starts: Array, points: Array, output: int) -> Array:
+    """Return that output of the narrowed terms plus `starts` at each point, shape (n_points, n_classes)."""
     rows = np.column_stack([points, np.full(len(points), np.nan)])
     context = Context(model.class_weights, rows.shape[1], skips_missing=True, joint=output == JOINT)
     scorer = compiled.Scorer([term.compile(context) for term in terms], starts, context)
@@ -33,7 +34,7 @@ def _scores(model: Model, terms: list[Term], starts: Array, points: Array, outpu
 
 
 def marginal_scores(model: Model, points: Array, columns: list[int]) -> Array:
-    """Points x classes log probabilities, for numbers in those columns."""
+    """Return the log posterior, shape (n_points, n_classes), for `points` of shape (n_points, len(columns))."""
     terms = model.posterior_terms if model.recipe.family.naive else model.terms
     if model.ranges is not None:
         lows, highs = model.ranges[columns].T
@@ -42,20 +43,21 @@ def marginal_scores(model: Model, points: Array, columns: list[int]) -> Array:
 
 
 def categories_of(model: Model, j: int) -> Sequence[object] | None:
-    """The categories that a column's numbers stand for, if they do."""
+    """Return the categories that column j's codes stand for, or None if it holds plain numbers."""
     if model.encoder.encodings:
         return model.encoder.encodings[j].categories or None
-    return range(len(term.tables[j])) if isinstance(term := model.terms[0], CategoryLookup) else None
+    n_categories = model.terms[0].n_categories(j)
+    return None if n_categories is None else range(n_categories)
 
 
 def domain(model: Model, j: int) -> Callable[[Array], Array]:
-    """Says which numbers a column can hold."""
+    """Return a function that tests which numbers column j can hold."""
     transforms = [term.transform for term in model.terms if j in term.columns]
     return transforms[0].allows if transforms else np.isfinite
 
 
 def profile(model: Model, j: int) -> tuple[Outline, Array]:
-    """One column's distribution in each class: the points worth drawing, and classes x points log-likelihoods."""
+    """Return the points at which to plot column j, and their log-likelihoods, shape (n_classes, n_points)."""
     if model.encoder.encodings and (kind := model.encoder.encodings[j].kind) in ("text", "ignore"):
         raise ValueError(f"The kind of {model.encoder.column_name(j)} is {kind!r}, so it has no density.")
     terms = [
@@ -66,6 +68,6 @@ def profile(model: Model, j: int) -> tuple[Outline, Array]:
     if not terms or not len((outline := terms[0].outline(model.class_weights)).points):
         raise ValueError(f"No value of {model.encoder.column_name(j)} was observed, so it has no density.")
     logs = _scores(model, terms, np.where(model.class_weights > 0, 0, -np.inf), outline.points, JOINT).T
-    if outline.quantity == "probability" and len(outline.points) == 1:  # a constant
+    if outline.quantity == "probability" and len(outline.points) == 1:  # The column is constant.
         logs = np.where(logs > -np.inf, 0, logs)
     return outline, logs

@@ -12,30 +12,42 @@ from .._data.categories import Categories, in_order
 from .._data.checks import Array, Settings
 from .._data.labels import refuse_twins
 from .._data.tables import Table
-from .._encoding.cells import Cells
 from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
 from .._families.base import Family
-from .choosing import Choice, Chooser
-from .converting import with_counts
-from .layout import layout_of, joint_families_of, pruned_encoder, statistics_among, with_encoder
+from .layout import joint_families_of, layout_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
 from .vocabulary import without_unused_words
 
 
 def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None, known: Model | None = None) -> Model:
-    """It need not be fit to predict. `known` is the model that it will join, if there is one."""
-    classes, encoder = batch.labels.classes, Encoder.of(recipe.reader, batch.schema, settings)
-    refuse_twins([label for label in classes.values if known is None or label not in known.classes.index])
-    typical = batch.weights.typical
-    if not recipe.reader.raw:
-        recipe.family.check_size(len(classes), batch.table.n_cols)
-        statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
-        part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
-        model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=typical)
-        return without_unused_words(model)
+    """Return the model of one batch, which may have too few rows to predict with.
 
-    choices = _choose(recipe, settings, batch, known)
+    `known` is the model that it will be merged into, if there is one.
+    """
+    classes = batch.labels.classes
+    encoder = Encoder.of(recipe.reader, batch.schema, settings)
+    refuse_twins([label for label in classes.values if known is None or label not in known.classes.index])
+    if recipe.reader.raw:
+        return _measure_raw_table(recipe, settings, encoder, batch, n_jobs, known)
+    recipe.family.check_size(len(classes), batch.table.n_cols)
+    statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
+    part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
+    model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=batch.weights.typical)
+    return without_unused_words(model)
+
+
+def _measure_raw_table(
+    recipe: Recipe, settings: Settings, encoder: Encoder, batch: Batch, n_jobs: int | None, known: Model | None
+) -> Model:
+    """Return the model of a batch whose columns each have their own kind, such as numbers, categories or text."""
+    # These are imported here so that the estimators of plain arrays never load them.
+    from .._encoding.cells import Cells
+    from .choosing import choose_for_batch
+    from .converting import with_counts
+
+    classes = batch.labels.classes
+    choices = choose_for_batch(recipe, settings, batch, known)
     cells = Cells(batch.table, [choice.encoding for choice in choices], n_jobs)
     layout = layout_of(recipe, replace(encoder, encodings=tuple(cells.encodings)))
     if known is not None:
@@ -45,7 +57,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found(batch.weights.values))
-    model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=typical)
+    model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=batch.weights.typical)
     encoder = _with_sorted_categories(pruned_encoder(model, known))
     for j in (j for j, choice in enumerate(choices) if choice.stays_open):
         encoder = encoder.with_encoding(j, Encoding())
@@ -75,15 +87,6 @@ def measure_parts(
         statistics = family.measure(batch._replace(table=numbers_of(columns.tolist())), settings, n_jobs, joins)
         parts.append(Part(family, columns, statistics))
     return tuple(parts)
-
-
-def _choose(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Choice]:
-    """Return how to read each of the batch's columns."""
-    if known is None:
-        chooser, blank = Chooser.of(recipe, settings, batch.schema), Encoding()
-        return [chooser.choose_for_batch(j, batch, blank, None) for j in range(batch.table.n_cols)]
-    chooser, encodings = Chooser.of(recipe, settings, known.encoder.schema), known.encoder.encodings
-    return [chooser.choose_for_batch(j, batch, old, known.cell_counts.get(j)) for j, old in enumerate(encodings)]
 
 
 def _with_sorted_categories(encoder: Encoder) -> Encoder:

@@ -1,17 +1,19 @@
-"""One fitted model, which never changes. Prediction reads an estimator's model once, and training replaces it."""
+"""The fitted model: its classes, encoder and statistics, and the terms and scorers that follow from them.
+
+A model never changes. Prediction reads an estimator's model once, and training replaces it with a new one.
+"""
 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, final
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, final
 
 import numpy as np
 
 from .._data.checks import Array, Settings, check_length
 from .._data.labels import Classes
-from .._encoding.counted import CellCounts
 from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
 from .._encoding.reader import Reader
@@ -21,33 +23,37 @@ from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._storage.state import State
 from .._terms.base import Term
-from .calibration import Calibration
-from .sample import Sample
 from .scorers import Scorers
 
+if TYPE_CHECKING:  # Only the models of raw tables have these, so the others need not import them.
+    from .._encoding.counted import CellCounts
+    from .calibration import Calibration
+    from .sample import Sample
+
+T = TypeVar("T")
 lazy = compiled.lazy
 
-# In parameters. A larger model's one-row calls outweigh their reference counts, and its memory should not wait for the
-# garbage collector.
+# Up to this many parameters, a model turns off reference counting: see `share_cheaply`. A larger model spends far more
+# time on arithmetic than on counting, and its memory should be freed without waiting for the garbage collector.
 SMALL_MODEL = 2048
 
 
 class Recipe(NamedTuple):
-    """What one estimator's models are made of."""
+    """The fixed choices that make one estimator class differ from another."""
 
     reader: Reader
-    family: type[Family]  # of every column; in a raw table, of those that hold numbers
-    kinds: Mapping[str, type[Family]] = {}  # that a column of a raw table may have
-    joint_families: tuple[type[Family], ...] = ()  # that its models may have
-    is_weighted: bool = False  # whether its votes have learned weights
-    priors_name: str = "priors"  # of the parameter
-    priors_count: bool = True  # whether the priors enter the scores
-    companions: tuple[type[Family], ...] = ()  # joint families that always read the same columns as `family`
-    surveyed: Mapping[int, Encoding] = {}  # how to read some columns, for one partition of a table that was surveyed
+    family: type[Family]  # It models every column, or in a raw table every column of numbers.
+    kinds: Mapping[str, type[Family]] = {}  # These are the kinds that a column of a raw table may have.
+    joint_families: tuple[type[Family], ...] = ()  # Its models may have these, beside each column's own family.
+    is_weighted: bool = False  # If true, the votes have learned weights.
+    priors_name: str = "priors"  # This is the name of the estimator's parameter for priors.
+    priors_count: bool = True  # If true, the priors are added to the scores.
+    companions: tuple[type[Family], ...] = ()  # These joint families always read the same columns as `family`.
+    surveyed: Mapping[int, Encoding] = {}  # `cgnb.survey` has fixed how to read these columns in every partition.
 
 
 class Part(NamedTuple):
-    """All that a model keeps for one family."""
+    """One family of a model, with the columns that it reads and its statistics of them."""
 
     family: type[Family]
     columns: Array
@@ -57,46 +63,58 @@ class Part(NamedTuple):
 @final
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """An encoder, classes and a list of families. Its scores are the log priors plus the families' terms.
+    """An encoder, some classes and a list of families. The scores are the log priors plus the families' terms.
 
-    Other models are derived from it by `dataclasses.replace`, which leaves what is `lazy` behind.
+    New models are made from it by `dataclasses.replace`, which does not copy the cached (`lazy`) attributes.
     """
 
     recipe: Recipe
     settings: Settings
     encoder: Encoder
     classes: Classes
-    weight: Array  # seen of each class. Every family's statistics have the same
+    weight: Array  # (n_classes,). This is each class's total row weight, which every family's statistics repeat.
     parts: tuple[Part, ...]
-    closed: bool = True  # whether an unknown label is an error
-    assigned_priors: list[float] | None = None  # after training
-    peaks: Array | None = None  # the most that each class has weighed, if forgetting rounded it
+    closed: bool = True  # If true, an unknown label is an error.
+    assigned_priors: list[float] | None = None  # The user assigned these after training.
+    peaks: Array | None = None  # (n_classes,). Each class's largest weight so far bounds the error of forgetting.
     calibration: Calibration | None = None
-    given: State | None = None  # parameters that do not follow from the statistics. They hold until it learns more
-    typical_weight: float = 1.0  # the rows' weights' own weighted mean
-    cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)  # of text whose kind may change; never saved
-    unrevised: Mapping[int, float] = field(default_factory=dict)  # the share of rows that a column's kind has not seen
-    sample: Sample | None = None  # of the rows, to tune the weights from; never saved
+    given: State | None = None  # These parameters do not follow from the statistics. Further learning drops them.
+    typical_weight: float = 1.0  # This is sum(w ** 2) / sum(w) over the rows' weights w.
+    # These count the distinct cells of each column whose kind may still change. They are never saved.
+    cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)
+    # These columns' kinds are due to be decided again. Each has the share of the rows that came since the last time.
+    unrevised: Mapping[int, float] = field(default_factory=dict)
+    sample: Sample | None = None  # WeightedNB tunes its weights on these rows. They are never saved.
 
     @property
     def begun_sample(self) -> Sample:
-        """Return its sample, or else one of no rows that inherits its weights."""
+        """Return the sample, or else an empty one that remembers the model's present weights."""
+        from .sample import Sample
+
         return self.sample or Sample.begin(len(self.classes), self.encoder.schema.n_features, self.calibration)
 
-    @lazy
-    def revised(self) -> Model:
-        """A model of the same rows, whose kinds and conventions follow from all of them."""
-        from .converting import revise
+    def cached(self, compute: Callable[[Model], T]) -> T:
+        """Return compute(self), computing it only once. This is `lazy` for the modules that build on this one."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        result: T = self._cache[compute]
+        return result
 
-        return revise(self)
+    @lazy
+    def _cache(self) -> dict[object, Any]:
+        return {}
 
     @property
-    def current(self) -> Model:
-        """This model, or the revised one if that may differ."""
-        return self.revised if self.unrevised else self
+    def revised(self) -> Model:
+        from .learning import current
+
+        return current(self)
+
+    current = revised
 
     @lazy
     def priors(self) -> Priors:
+        """Return the class priors: assigned, stated as a parameter, given with the model, uniform, or learned."""
         n_classes, weights, unlearned = len(self.classes), self.weight, None
         if self.given is not None and self.given.has("priors"):
             weights = weights if weights.any() else np.ones(n_classes)
@@ -108,18 +126,20 @@ class Model:
 
     @property
     def lists_priors(self) -> bool:
-        """Whether they go by the classes' places, which must then stay."""
+        """Return whether the priors were stated as a list. The classes must then keep their positions."""
         return isinstance(self.assigned_priors or self.settings.get(self.recipe.priors_name), list)
 
     @property
     def class_weights(self) -> Array:
-        """Positive for the classes that take part: their weights, or 1 each in a model made from parameters."""
+        """Return the classes' weights, or 1 each in a model made from parameters. A class with 0 takes no part."""
         return self.priors.class_weights
 
     @lazy
     def background(self) -> Background:
+        """Return what the families may know about this model."""
         declared = [j for j, encoding in enumerate(self.encoder.encodings) if encoding.declared]
-        names, row_weight = self.encoder.schema.columns, compiled.row_weight_of(self.typical_weight)
+        names = self.encoder.schema.columns
+        row_weight = compiled.row_weight_of(self.typical_weight)
         value_weights = None if self.calibration is None else self.calibration.value_weights
         return Background(
             self.settings, self.priors, self.given, self.classes, names, declared, row_weight, value_weights
@@ -127,16 +147,17 @@ class Model:
 
     @lazy
     def families(self) -> list[Family]:
+        """Return an instance of each part's family."""
         return [family(columns, statistics, self.background) for family, columns, statistics in self.parts]
 
     @property
     def family(self) -> Any:
-        """The only one, in a model of arrays."""
+        """Return the first family, which is the only one unless the model reads raw tables."""
         return self.families[0]
 
     @property
     def n_parameters(self) -> int | None:
-        """The number of free parameters, where that has a meaning."""
+        """Return the number of free parameters, or None if that has no clear meaning for this model."""
         counts = [family.n_parameters for family in self.families]
         if None in counts or self.calibration is not None:
             return None
@@ -146,13 +167,14 @@ class Model:
     # Checks
 
     def check(self) -> Model:
-        """Raise for what no further rows could mend."""
+        """Raise for any fault that further rows could not mend, and otherwise return the model."""
         for family in self.families:
             family.check()
         self.check_priors()
         return self
 
     def check_priors(self) -> None:
+        """Raise if the stated or assigned priors do not fit the classes, unless more classes may still come."""
         in_order(self.settings.get(self.recipe.priors_name), self.classes, complete=self.closed)
         if not self.closed and self.priors.await_classes and self.assigned_priors is None:
             return
@@ -160,41 +182,46 @@ class Model:
             check_length(self.recipe.priors_name, priors, len(self.classes), "class")
 
     def check_ready(self) -> None:
-        """Raise now what prediction would."""
-        _ = self.posterior_terms
+        """Raise now any error that prediction would raise because of the model. Building the terms finds them all."""
+        self.posterior_terms  # noqa: B018
+
+    def check_has_possible_class(self) -> None:
+        """Raise if no class has both rows and a positive prior. Computing the log priors finds that."""
+        self.log_priors  # noqa: B018
 
     # Terms
 
     @lazy
     def log_priors(self) -> Array:
-        """What the terms are added to, with any biases."""
+        """Return the log priors plus any learned biases, shape (n_classes,)."""
         return self.priors.logs if self.calibration is None else self.priors.logs + self.calibration.biases
 
     @lazy
     def terms(self) -> list[Term]:
-        """Those whose sum is log p(row | class)."""
-        _ = self.log_priors  # a model without rows says so first
+        """Return the terms whose sum is log p(row | class)."""
+        self.check_has_possible_class()
         return self.weighted([term for family in self.families for term in family.terms])
 
     @property
     def base_values(self) -> Array:
-        """What the posterior's terms are added to."""
+        """Return the values that the posterior's terms are added to, shape (n_classes,)."""
         if self.given is None or not self.given.has("biases"):
             return self.log_priors
         return self.log_priors + self.given.floats("biases", (len(self.classes),), signed=True)
 
     @lazy
     def posterior_terms(self) -> list[Term]:
-        """Those that give the posterior. They may leave out what is the same in every class."""
-        _ = self.log_priors
+        """Return the terms that give the posterior. They may leave out what is the same in every class."""
+        self.check_has_possible_class()
         return self.weighted([term for family in self.families for term in family.posterior_terms])
 
     def weighted(self, terms: list[Term]) -> list[Term]:
+        """Return the terms with the learned weights applied, if the model has any."""
         return terms if self.calibration is None else self.calibration.weighted(terms, self.encoder)
 
     @lazy
     def ranges(self) -> Array | None:
-        """Return each column's range, outside which it does not vote. None if no column is a clock."""
+        """Return the range in which each column votes, shape (n_features, 2), or None if no column is a clock."""
         if self.calibration is None or self.calibration.is_clock is None:
             return None
         from .clocks import clock_ranges
@@ -203,7 +230,7 @@ class Model:
 
     @property
     def vote_names(self) -> list[str]:
-        """Of the columns, and then of the terms that are each one vote."""
+        """Return the names of the votes: first the columns, and then the named terms."""
         return self.encoder.names + [name for part in self.parts for name in part.family.vote_names]
 
     @property
@@ -220,56 +247,66 @@ class Model:
 
     @lazy
     def scorers(self) -> Scorers:
-        """For the posterior."""
+        """Return the scorers of the posterior."""
         return Scorers(
             self.posterior_terms, self.base_values, self.class_weights, self.encoder, self.classes, ranges=self.ranges
         )
 
     @lazy
     def joint_scorers(self) -> Scorers:
-        """For the scores with what is the same in every class."""
+        """Return the scorers of the joint log-likelihood, which keeps what is the same in every class."""
         return Scorers(
             self.terms, self.log_priors, self.class_weights, self.encoder, self.classes, joint=True, ranges=self.ranges
         )
 
     @lazy
     def density_scorers(self) -> Scorers:
-        """For log p(row, class)."""
-        from .density import density_terms
+        """Return the scorers of log p(row, class) as a true density, by which unusual rows are found.
 
+        They leave out the learned weights and the joint families, which only serve to tell the classes apart.
+        """
         starts = self.priors.logs - np.logaddexp.reduce(self.priors.logs)
-        return Scorers(density_terms(self.families), starts, self.class_weights, self.encoder, self.classes, joint=True)
+        terms = [term for family in self.families if not family.is_joint for term in family.terms]
+        n_rows = float(self.class_weights.sum())
+        unseen = [extra for term in terms for extra in term.unseen_category_terms(n_rows)]
+        return Scorers(terms + unseen, starts, self.class_weights, self.encoder, self.classes, joint=True)
 
     @lazy
     def scorer(self) -> compiled.Scorer:
-        """For the posterior of dense rows."""
+        """Return the scorer of the posterior for dense rows."""
         return self.scorers.get()
 
     @lazy
     def row_scorer(self) -> compiled.Scorer:
-        """For one-row calls."""
+        """Return the scorer of the posterior for one-row calls."""
         scorer = self.scorers.for_one_row()
         self.share_cheaply(self, scorer)
         return scorer
 
     @lazy
     def voter(self) -> compiled.Voter:
+        """Return the compiled object that computes the votes."""
         return self.scorers.voter(self.vote_names)
 
     def share_cheaply(self, *shared: object) -> None:
-        """Without the GIL, keep a small model's one-row calls from counting their references to those objects."""
+        """Turn off reference counting for those objects, if Python has no GIL and the model is small.
+
+        Threads that make one-row calls would otherwise contend for the counts.
+        """
         if compiled.FREE_THREADED and (self.n_parameters or np.inf) <= SMALL_MODEL:
             for each in shared:
                 compiled.stop_counting(each)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """For Dask's workers. A pickle within the pickle keeps the arrays from coming off the wire unaligned.
+        """Pickle the model for Dask's workers.
 
-        A sample travels only between the partitions of one training call, before there are weights.
+        The fields go in an inner pickle, because Dask would deliver their arrays unaligned. The sample is sent only
+        between the partitions of one training call, before there are weights.
         """
         sent = self if self.calibration is None else replace(self, sample=None)
         return _unpickled, (pickle.dumps([getattr(sent, each.name) for each in fields(self)], protocol=4),)
 
 
 def _unpickled(pickled: bytes) -> Model:
+    """Return the model that `Model.__reduce__` pickled."""
     return Model(*pickle.loads(pickled))

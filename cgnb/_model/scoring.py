@@ -12,8 +12,6 @@ from .._data.costs import Costs
 from .._data.tables import PART_CELLS, SparseTable, Table
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
-from .._statistics.counts import SHARES
-from .._terms.normal import Normal
 from .._terms.transforms import SHARE
 from .draft import Draft
 from .model import Model
@@ -91,8 +89,8 @@ def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
 
 
 def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
-    if isinstance(table, SparseTable) and any(isinstance(term, Normal) for term in model.terms):
-        table.sort()  # that form walks a row's entries beside its far columns
+    if isinstance(table, SparseTable) and any(term.needs_sorted_entries for term in model.terms):
+        table.sort()
     return model.encoder.numbers(table, n_jobs, bounded)
 
 
@@ -104,6 +102,8 @@ def decode(model: Model | Draft, labels: Array) -> Array:
 def refuse_row(model: Model, numbers: Table, row: int) -> NoReturn:
     numbers.check_cells(row, model.encoder.skips_missing)
     if any(term.transform == SHARE for term in model.posterior_terms):
+        from .._statistics.counts import SHARES
+
         SHARES.check(numbers, row, model.encoder.reader.owner)
     raise ValueError(
         f"X is too large at row {numbers.first_row + row}: its scores overflow float64, so no class can be chosen."

@@ -13,8 +13,7 @@ from .._encoding.encoder import Encoder
 from .._families.priors import in_order
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
-from .calibration import Calibration
-from .layout import layout_of, joint_families_of, totals_of
+from .layout import joint_families_of, layout_of, totals_of
 from .model import Model, Part, Recipe
 
 
@@ -61,6 +60,8 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.require(len(totals) == (len(encoding.categories) or encoding.is_numeric), "categories unlike the counts")
     if not recipe.is_weighted:
         return model
+    from .calibration import Calibration
+
     calibration = Calibration.restore(state, len(classes), encoder.schema.n_features, model.n_votes)
     return replace(model, calibration=calibration)
 

@@ -15,6 +15,7 @@ from .._encoding.reader import check_lengths, named_columns, rows_of
 from .._encoding.records import WordTable
 from .._estimators.base import Estimator
 from .._families.base import Family
+from .._model.importances import importances
 from .._model.marginals import categories_of
 from .._model.scoring import PROBA, refuse_row, scorer_input
 from .._runtime.dispatch import compiled
@@ -64,7 +65,7 @@ class Source:
         self.n_features, self.allows_missing = model.encoder.schema.n_features, model.encoder.skips_missing
         priors = model.priors.values * (model.class_weights > 0)
         self.priors = priors / priors.sum()
-        evidence = model.importances.copy() if model.recipe.family.naive else None
+        evidence = importances(model) if model.recipe.family.naive else None
         self.places = np.arange(min(self.n_features, MAX_COLUMNS))
         if evidence is not None and self.n_features > MAX_COLUMNS:
             self.places = np.sort(np.argpartition(-evidence, MAX_COLUMNS)[:MAX_COLUMNS])

@@ -1,4 +1,7 @@
-"""The linear form."""
+"""The linear form: a slope and an intercept for each class and column.
+
+It serves the multinomial, complement, Bernoulli, Poisson and gamma families, and linear discriminant analysis.
+"""
 
 from __future__ import annotations
 
@@ -9,28 +12,31 @@ import numpy as np
 
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
-from .base import Context, Outline, Term, around, times_weight
+from .base import Context, Outline, Term, hellinger_parts, points_around, times_weight
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Linear(Term):
-    """(x - origin) slope + intercept for each column, and a constant for each class.
+    """The sum over the columns of (x - origin) * slope + intercept, plus a constant for each class.
 
-    A slope of minus infinity rules out any x but 0, and one of infinity any but 1. That x adds the intercept alone.
+    A slope of minus infinity makes every x but 0 impossible, and a slope of plus infinity every x but 1. The one
+    possible x then adds only the intercept.
     """
 
-    slopes: Array  # classes x columns
-    intercepts: Array | None = None  # the same; None is 0, as for the next two
-    origins: Array | None = None  # of each column, after the transform
-    constants: Array | None = None  # of each class: only in a term that has no votes, or a link
-    moments: tuple[Array, Array] | None = None  # the raw values' means and deviations, which say what to draw
+    slopes: Array  # (n_classes, n_columns)
+    intercepts: Array | None = None  # (n_classes, n_columns). Here and in the next two, None means 0.
+    origins: Array | None = None  # (n_columns,), on the scale that follows the transform.
+    constants: Array | None = None  # (n_classes,). They belong to no column, so a term with column votes has none.
+    moments: tuple[Array, Array] | None = None  # These means and standard deviations of x set a plot's range.
 
     def compile(self, context: Context) -> compiled.Term:
         weight, n_classes = self.folded_weight, len(self.slopes)
         constants = np.zeros(n_classes) if self.constants is None else self.constants * weight
         intercepts = None if self.intercepts is None else times_weight(self.intercepts.T, weight)
         if intercepts is not None and not (context.skips_missing or context.votes):
-            constants, intercepts = constants + np.ascontiguousarray(intercepts.T).sum(axis=1), None
+            # Every row adds every intercept, so they can be summed once.
+            constants = constants + np.ascontiguousarray(intercepts.T).sum(axis=1)
+            intercepts = None
         origins = np.zeros(len(self.columns)) if self.origins is None else np.ascontiguousarray(self.origins)
         return compiled.LinearTerm(self, context, times_weight(self.slopes.T, weight), intercepts, origins, constants)
 
@@ -45,11 +51,24 @@ class Linear(Term):
 
     def outline(self, class_weights: Array) -> Outline:
         if self.moments is not None:
-            whole = self.transform.name == "count"
             means, deviations = (array[class_weights > 0, 0] for array in self.moments)
-            points = np.unique(around(means, deviations + 0.5).round()) if whole else around(means, deviations)
-            return Outline(points[self.transform.allows(points)], "probability" if whole else "density")
+            if self.transform.name == "count":
+                points = np.unique(points_around(means, deviations + 0.5).round())
+                return Outline(points[self.transform.allows(points)], "probability")
+            points = points_around(means, deviations)
+            return Outline(points[self.transform.allows(points)], "density")
         if self.transform.name == "identity":
             return Outline(np.ones(1), "share of the class's counts", bars=True, labels=[""])
         on = np.nextafter(self.transform.parameter, np.inf) if self.transform.name == "threshold" else 1.0
         return Outline(np.array([0, on]), "probability", bars=True, labels=[0, 1])
+
+    def class_distances(self, priors: Array, total_weight: float) -> Array | None:
+        """Return the distances for multinomial or Bernoulli columns, all at once because there may be millions."""
+        if self.moments is not None:
+            return None
+        slopes = self.slopes[priors > 0]
+        priors = priors[priors > 0]
+        if self.intercepts is None:  # The slopes are the logs of the columns' shares of a class's counts.
+            return hellinger_parts(np.exp(slopes), priors)
+        ones = np.exp(-np.logaddexp(0, -slopes))  # The slopes are the log odds of a 1.
+        return hellinger_parts(ones, priors) + hellinger_parts(1 - ones, priors)

@@ -1,4 +1,4 @@
-"""The quadratic form."""
+"""The quadratic form: a multivariate normal distribution for each class, as in discriminant analysis."""
 
 from __future__ import annotations
 
@@ -15,29 +15,33 @@ from .whitening import LowRank, Whitener, whiten
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Quadratic(Term):
-    """constant - |A (x - mean)|^2 / 2 over all its columns. The first axis of `factors` may be 1, for all classes.
+    """A class's constant - |A (x - mean)|^2 / 2, where x holds all the term's columns and A is the class's factor.
 
     The weight is one number, and may be negative.
     """
 
-    means: Array  # classes x columns
-    factors: Array  # classes x rank x columns: each A, which is zero below its diagonal
-    constants: Array  # of each class
-    covariances: Array | LowRank  # what the factors whiten; a marginal is taken from these
-    tolerance: float
-    origins: Array | None = None  # where a missing value stands
+    means: Array  # (n_classes, n_columns)
+    factors: Array  # (n_classes, rank, n_columns), each upper triangular. If all classes share one, there is only one.
+    constants: Array  # (n_classes,)
+    covariances: Array | LowRank  # The factors whiten these. They are kept so that marginals can be taken.
+    tolerance: float  # A direction whose standardised deviation is smaller than this is left out.
+    origins: Array | None = None  # (n_columns,). A missing value is replaced by its column's origin.
 
     @classmethod
     def of_normals(
         cls, columns: Array, means: Array, covariances: Array, tolerance: float, whiteners: list[Whitener] | None = None
     ) -> Self:
-        """Normal densities. `whiteners` are the covariances', if the caller has them already."""
+        """Return the term of those normal densities. Pass the covariances' `whiteners` if they are already known."""
         whiteners = whiteners or [whiten(covariance, tolerance) for covariance in covariances]
         return cls.of_whiteners(columns, means, covariances, tolerance, whiteners)
 
     @classmethod
     def of_low_rank(cls, columns: Array, means: Array, covariance: LowRank, tolerance: float) -> Self:
-        """Normal densities with one covariance. If it has a diagonal, this is what to add to a Normal term of that."""
+        """Return the term of normal densities that share one low-rank covariance.
+
+        If the covariance has a diagonal part, the result is only the correction to add to a `Normal` term of that
+        diagonal.
+        """
         if not covariance.diagonal.any():
             return cls.of_whiteners(columns, means, covariance, tolerance, [covariance.whiten(tolerance)])
         return cls.of_whiteners(columns, means, covariance, tolerance, [covariance.correction()]).weighted(-1.0)
@@ -46,6 +50,7 @@ class Quadratic(Term):
     def of_whiteners(
         cls, columns: Array, means: Array, covariances: Array | LowRank, tolerance: float, whiteners: list[Whitener]
     ) -> Self:
+        """Return the term with those whiteners, each rotated into a triangular factor, which is cheaper to apply."""
         factors = np.zeros((len(whiteners), max(matrix.shape[1] for matrix, _ in whiteners), len(columns)))
         for factor, (matrix, _) in zip(factors, whiteners, strict=True):
             factor[: matrix.shape[1]] = np.linalg.qr(matrix.T, "r")
@@ -60,7 +65,8 @@ class Quadratic(Term):
         )
 
     def compile(self, context: Context) -> compiled.Term:
-        weight, means = self.folded_weight, np.where(context.class_weights[:, None] > 0, self.means, 0)
+        weight = self.folded_weight
+        means = np.where(context.class_weights[:, None] > 0, self.means, 0)
         origins = np.full(len(self.columns), np.nan) if self.origins is None else np.ascontiguousarray(self.origins)
         factors = np.ascontiguousarray(self.factors * np.sqrt(np.abs(weight) / 2))
         return compiled.QuadraticTerm(

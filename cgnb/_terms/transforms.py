@@ -1,4 +1,7 @@
-"""What a cell passes through before a term sees it. A transform also says which values its column can hold."""
+"""Transforms, such as log, that a cell passes through before a term scores it.
+
+A transform also has a domain: the values that its column may hold.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from .._data.tables import Table
 
 _FINITE = "finite numbers", np.isfinite
 _POSITIVE = "finite numbers above 0", lambda x: (x > 0) & (x < np.inf)
+# Each transform has its domain in words, for error messages, and a function that tests for it.
 DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "identity": _FINITE,
     "log": _POSITIVE,
@@ -29,14 +33,14 @@ DOMAINS: dict[str, tuple[str, Callable[[Array], Array]]] = {
 
 
 class Transform(NamedTuple):
-    """With p for the parameter, x becomes:
+    """A named function of one cell. With p for the parameter, x becomes:
 
-    - "log": log(x / p), keeping the digits of an x near p
+    - "log": log(x / p), computed so that an x near p loses no digits
     - "box-cox": (exp(p z) - 1) / p, where z = log x - centre; z itself if p is 0
     - "threshold": 1 above p, and otherwise 0
-    - "hour", "weekday", "month": of x seconds since 1970, from 0 for midnight, for Monday and for January
+    - "hour", "weekday", "month": that part of the time x seconds after 1970; midnight, Monday and January are 0
     - "is_missing": 1 for a missing value, and otherwise 0
-    - any other: x, once it is within the domain
+    - any other name: x itself, so that the transform only checks its domain
 
     src/score/term.pyx does the same in prediction.
     """
@@ -47,18 +51,22 @@ class Transform(NamedTuple):
 
     @property
     def needs(self) -> str:
-        """The domain, in words."""
+        """Return the domain in words, for an error message."""
         return DOMAINS[self.name][0]
 
     def allows(self, x: Array) -> Array:
+        """Return whether each value is in the domain."""
         return DOMAINS[self.name][1](x)
 
     def apply(self, x: Array) -> Array:
-        """For values that it allows, and missing values."""
+        """Return the transformed values. Each must be in the domain, or be missing."""
         if self.name == "threshold":
             return np.where(np.isnan(x), np.nan, x > self.parameter)
         if self.name in ("hour", "weekday"):
-            steps, period = (np.floor(x / 3600), 24) if self.name == "hour" else (np.floor(x / 86400) + 3, 7)
+            if self.name == "hour":
+                steps, period = np.floor(x / 3600), 24
+            else:
+                steps, period = np.floor(x / 86400) + 3, 7  # The first day of 1970 was a Thursday.
             return steps - period * np.floor(steps / period)
         if self.name == "month":
             return month_of(x)
@@ -75,15 +83,22 @@ class Transform(NamedTuple):
         return logs
 
     def invert(self, z: Array) -> Array:
-        """An x that becomes z, or NaN if there is none. Not for a threshold."""
+        """Return the x that is transformed to each z, or NaN if there is none. Only log and Box-Cox are undone."""
         with np.errstate(all="ignore"):
             if self.name == "box-cox":
                 return np.exp((np.log1p(self.parameter * z) / self.parameter if self.parameter else z) + self.centre)
             return self.parameter * np.exp(z) if self.name == "log" else z
 
 
-IDENTITY, LOG, SHARE, FLAG, COUNT = map(Transform, ("identity", "log", "share", "flag", "count"))
-HOUR, WEEKDAY, MONTH, IS_MISSING = map(Transform, ("hour", "weekday", "month", "is_missing"))
+IDENTITY = Transform("identity")
+LOG = Transform("log")
+SHARE = Transform("share")
+FLAG = Transform("flag")
+COUNT = Transform("count")
+HOUR = Transform("hour")
+WEEKDAY = Transform("weekday")
+MONTH = Transform("month")
+IS_MISSING = Transform("is_missing")
 
 
 def month_of(seconds: Array) -> Array:
@@ -98,19 +113,22 @@ def month_of(seconds: Array) -> Array:
 
 
 def box_cox(logs: Array, exponent: float) -> Array:
-    """(x^exponent - 1) / exponent, from log x. An exponent of 0 gives log x."""
+    """Return (x^exponent - 1) / exponent, given log x. An exponent of 0 gives log x."""
     with np.errstate(over="ignore"):
         return np.expm1(exponent * logs) / exponent if exponent else logs
 
 
 def rounded_like(threshold: float, float_type: np.dtype) -> float:
-    """NumPy, and so scikit-learn, compares an array with a float in the array's own precision."""
+    """Return the threshold rounded to that float type.
+
+    NumPy, and so scikit-learn, compares an array with a Python float in the array's own precision.
+    """
     with np.errstate(over="ignore"):
         return threshold and min(float(float_type.type(threshold)), sys.float_info.max)
 
 
 class Transformed(Table):
-    """A table of numbers that are within their domain, each column after its transform."""
+    """A view of a table in which each column has passed through its transform. The cells must be in the domains."""
 
     def __init__(self, source: Table, transforms: list[Transform]) -> None:
         self.source, self.transforms = source, transforms

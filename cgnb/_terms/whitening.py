@@ -1,4 +1,4 @@
-"""From a covariance, whole or of low rank, to the coordinates in which it is the identity."""
+"""Whitening: finding the coordinates in which a covariance, full or of low rank, becomes the identity matrix."""
 
 from __future__ import annotations
 
@@ -14,31 +14,43 @@ LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 class Whitener(NamedTuple):
-    """(x - mean) @ matrix has unit covariance. Directions with no variance are left out."""
+    """A matrix such that (x - mean) @ matrix has unit covariance. Directions with no variance are left out."""
 
-    matrix: Array  # features x rank
-    log_scale: float  # of the density at the mean
+    matrix: Array  # (n_features, rank)
+    log_scale: float  # This is the log of the normal density at the mean.
 
 
 def least_eigenvalue(tolerance: float, n_features: int) -> float:
-    """Of a correlation matrix, for its direction to count. Rounding alone can give the second."""
+    """Return the smallest eigenvalue of a correlation matrix whose direction is kept.
+
+    It is the squared tolerance, but never less than what rounding errors alone could produce.
+    """
     return max(tolerance**2, 4 * n_features * sys.float_info.epsilon)
 
 
 def _whitener(values: Array, vectors: Array, variances: Array) -> Whitener:
-    """The columns of `vectors` take standardised features to uncorrelated ones, whose variances are `values`."""
+    """Return the whitener of features with those `variances`, shape (n_features,).
+
+    `vectors`, shape (n_features, rank), maps the standardised features to uncorrelated ones, whose variances are
+    `values`.
+    """
     deviations = np.where(variances > 0, np.sqrt(variances), 1)
     matrix = vectors / np.sqrt(values) * ((variances > 0) / deviations)[:, None]
     return Whitener(matrix, -(np.log(values) + LOG_TWO_PI).sum() / 2 - np.log(deviations).sum())
 
 
 def whiten(covariance: Array, tolerance: float) -> Whitener:
-    """By way of the correlation matrix, so that the rank does not depend on the features' units."""
+    """Return the whitener of a covariance, shape (n_features, n_features).
+
+    It works on the correlation matrix, so that the rank does not depend on the features' units.
+    """
     variances = np.diag(covariance)
     deviations = np.where(variances > 0, np.sqrt(variances), 1)
-    correlation, least = covariance / deviations / deviations[:, None], least_eigenvalue(tolerance, len(variances))
+    correlation = covariance / deviations / deviations[:, None]
+    least = least_eigenvalue(tolerance, len(variances))
     with suppress(np.linalg.LinAlgError), np.errstate(over="ignore"):
-        # Cholesky's factor is far quicker to find. No eigenvalue is below 1 over the sum of its inverse's squares.
+        # The Cholesky factor is far quicker to find than the eigenvectors, but serves only if no direction is dropped.
+        # That is certain if 1 / sum(inverse ** 2), a lower bound on every eigenvalue, is above the limit.
         root = np.linalg.cholesky(correlation)
         inverse = np.linalg.inv(root)
         if (inverse**2).sum() * least < 1:
@@ -52,22 +64,29 @@ class LowRank(NamedTuple):
     """The covariance diag(diagonal) + factor.T @ factor. The diagonal is all positive, or all 0."""
 
     diagonal: Array
-    factor: Array  # rank x features
+    factor: Array  # (rank, n_features)
 
     @property
     def variances(self) -> Array:
+        """Return the covariance's diagonal, shape (n_features,)."""
         return self.diagonal + np.einsum("ij,ij->j", self.factor, self.factor)
 
     def dense(self) -> Array:
+        """Return the covariance as a full matrix, shape (n_features, n_features)."""
         covariance = self.factor.T @ self.factor
         np.fill_diagonal(covariance, self.variances)
         return covariance
 
     def select(self, positions: list[int]) -> LowRank:
+        """Return the covariance of only those features."""
         return LowRank(self.diagonal[positions], self.factor[:, positions])
 
     def whiten(self, tolerance: float) -> Whitener:
-        """As `whiten`, for a diagonal of 0. The rows' products have the correlation matrix's eigenvalues."""
+        """Return the whitener of this covariance, whose `diagonal` must be 0.
+
+        The small matrix rows @ rows.T has the same nonzero eigenvalues as the correlation matrix, so that is never
+        built.
+        """
         variances = self.variances
         if len(self.factor) >= len(variances):
             return whiten(self.dense(), tolerance)
@@ -77,9 +96,9 @@ class LowRank(NamedTuple):
         return _whitener(values[kept], rows.T @ (vectors[:, kept] / np.sqrt(values[kept])), variances)
 
     def whiten_span(self, offsets: Array) -> Array:
-        """A whitener's matrix, for a positive diagonal, in just the directions of the factor and of those offsets.
+        """Return a whitening matrix for only the directions spanned by the factor and the offsets' rows.
 
-        The other directions are uncorrelated with these, and in them all the offsets are 0.
+        `diagonal` must be positive. The other directions are uncorrelated with these, and every offset is 0 in them.
         """
         deviations = np.sqrt(self.diagonal)
         basis, coordinates = np.linalg.qr((np.vstack([self.factor, offsets]) / deviations).T)
@@ -88,9 +107,10 @@ class LowRank(NamedTuple):
         return basis @ (vectors / np.hypot(1, lengths)) / deviations[:, None]
 
     def correction(self) -> Whitener:
-        """For a positive diagonal: the inverse is 1 / diagonal less matrix @ matrix.T (Woodbury's identity).
+        """Return the matrix M for which the inverse covariance is diag(1 / diagonal) - M @ M.T (Woodbury's identity).
 
-        `log_scale` is what the diagonal's density exceeds the true one by, at the mean.
+        `diagonal` must be positive. The result's `log_scale` is the log density at the mean under the diagonal alone,
+        minus the true one.
         """
         deviations = np.sqrt(self.diagonal)
         vectors, lengths, _ = np.linalg.svd((self.factor / deviations).T, full_matrices=False)

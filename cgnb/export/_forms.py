@@ -42,7 +42,6 @@ from ._graph import (
     total,
     where,
 )
-from ._inputs import tabulate_coordinate
 from ._sums import SafeRange, Squares, Sums, Winner
 from ._transforms import LARGEST
 
@@ -231,7 +230,7 @@ def read_coordinates(term: Mixture, sums: Sums) -> Node:
             x, present = sums.read(replace(term, columns=columns[positions]), term.knots[positions, 0])
             part = interpolate(knots, values, x) * (1 if present is None else present)
         else:
-            tables = [tabulate_coordinate(term, p, len(sums.inputs[columns[p]].encoding.categories)) for p in positions]
+            tables = [term.tabulate_coordinate(p, len(sums.inputs[columns[p]].encoding.categories)) for p in positions]
             codes = read_categories(columns[positions], sums)
             part = Take([np.pad(table, (0, SPECIAL_CODES)) for table in tables], codes)
         parts.append(Product(np.eye(len(columns))[None, :, positions], part))

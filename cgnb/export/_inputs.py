@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.checks import Array, shown
+from .._data.checks import shown
 from .._encoding.encoding import Encoding
 from .._model.model import Model
 from .._terms.base import Term
-from .._terms.mixture import Mixture
 from ._categories import CategoryTables
 
 
@@ -71,18 +70,9 @@ def _find_needed_categories(model: Model) -> dict[int, set[int]]:
     if model.encoder.refuses_unseen:
         needed.update({j: set(range(size)) for j, size in enumerate(sizes) if size})
     for term in list_voting_terms(model):
-        if isinstance(term, Mixture):
-            for coordinate, j in enumerate(term.columns[term.sources].tolist()):
-                needed[j].update(np.flatnonzero(tabulate_coordinate(term, coordinate, sizes[j])).tolist())
-        else:
-            for j in term.columns.tolist():
-                needed[j].update(range(sizes[j]))
+        for j, codes in term.categories_used(sizes):
+            needed[j].update(codes)
     return needed
-
-
-def tabulate_coordinate(term: Mixture, coordinate: int, n_categories: int) -> Array:
-    """Return the value that one of a mixture's coordinates has for each category of its column."""
-    return np.interp(np.arange(n_categories), term.knots[coordinate], term.values[coordinate])
 
 
 def _fits_double(category: str | float) -> bool:
