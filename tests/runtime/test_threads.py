@@ -14,6 +14,7 @@ from support import ESTIMATORS, assert_same_gaussians, blobs, python, sample_for
 
 import cgnb
 from cgnb import GaussianNB
+from cgnb._runtime import threads as _threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's fork and /proc")
 OPENMP = cgnb.runtime_info()["threading"] == "openmp"
