@@ -47,7 +47,7 @@ class Estimator(SavedEstimator):
         def assign(old: Model) -> Model:
             new = learning.with_priors(old, in_order(checked, old.classes, complete=True) or []).check()
             if new.class_weights.any():
-                _ = new.log_priors  # raises if no class is possible
+                new.check_has_possible_class()
             return new
 
         self._update(assign)
@@ -108,7 +108,7 @@ class Estimator(SavedEstimator):
         summary = reduce(learning.merge, summaries)
         if known is not None:
             return summary
-        summary = summary.current
+        summary = learning.current(summary)
         if not self._recipe.surveyed:  # The partitions of a table share one warning.
             warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
         return summary
@@ -142,7 +142,7 @@ class Estimator(SavedEstimator):
                 return out
             state = state.finished
         if state.unrevised:
-            state = state.revised
+            state = learning.current(state)
         if direct and type(X) is np.ndarray:
             out = state.scorer.predict_small(X, output)
             if out is not None:

@@ -129,5 +129,5 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
         untuned = self._summarise([batch])
         untuned.check_priors()
-        _ = untuned.log_priors  # raises if no class is possible
+        untuned.check_has_possible_class()
         return self._adopt(searched(untuned, batch, self._splits(X, groups, batch), self.n_jobs))

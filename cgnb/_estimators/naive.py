@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .._data.aliases import RowLike, TableLike
 from .._data.checks import Array, whole
 from .._model import scoring
+from .._model.model import Model
 from .._runtime.threads import check_n_jobs
 from .base import Estimator
 from .protocol import fitted
@@ -16,10 +17,15 @@ if TYPE_CHECKING:
     from .explanation import Explanation
 
 
+def _importances(model: Model) -> Array:
+    """Return the model's feature importances. Their module is loaded only when they are first asked for."""
+    from .._model.importances import importances
+
+    return importances(model)
+
+
 class NaiveEstimator(Estimator):
-    feature_importances_ = fitted[Array](
-        lambda model: model.importances.copy(), "Each feature's share of the separation between classes."
-    )
+    feature_importances_ = fitted[Array](_importances, "Each feature's share of the separation between classes.")
 
     def explain(self, X: TableLike) -> Explanation:
         """Give each feature's vote for each class.

@@ -10,6 +10,7 @@ from typing import IO, Any, ClassVar, Self
 import numpy as np
 
 from .._data.checks import Settings, check_shares, priors_by_label
+from .._model import learning
 from .._model.draft import Draft
 from .._model.model import Model, Recipe, lazy
 from .._runtime.warnings import NotFittedError, quiet
@@ -42,7 +43,7 @@ class SavedEstimator(ScikitLearnProtocol):
         return state.finished if isinstance(state, Draft) else state
 
     def _finish_model(self) -> Model:
-        return self._finish_draft().current
+        return learning.current(self._finish_draft())
 
     def _store_model(self, model: Model) -> None:
         model.share_cheaply(self, SavedEstimator._state)

@@ -10,9 +10,8 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._runtime.dispatch import compiled
 from .._statistics.values import ValueCounts
-from .._terms.base import Term
-from .._terms.live import Live
-from .._terms.values import ValueLookup
+from .._terms.base import Live, Term
+from .._terms.lookup import ValueLookup
 from .base import Family
 
 

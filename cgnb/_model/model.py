@@ -104,14 +104,6 @@ class Model:
     def _cache(self) -> dict[object, Any]:
         return {}
 
-    @property
-    def revised(self) -> Model:
-        from .learning import current
-
-        return current(self)
-
-    current = revised
-
     @lazy
     def priors(self) -> Priors:
         """Return the class priors: assigned, stated as a parameter, given with the model, uniform, or learned."""
@@ -236,12 +228,6 @@ class Model:
     @property
     def n_votes(self) -> int:
         return self.encoder.schema.n_features + sum(len(part.family.vote_names) for part in self.parts)
-
-    @lazy
-    def importances(self) -> Array:
-        from .importances import importances
-
-        return importances(self)
 
     # Compiled forms
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._families.kernel import KernelDensity
-from .._model.corrections import Corrections
+from .._model.calibration import Corrections
 from .._model.model import Model
 from .votes import Votes
 

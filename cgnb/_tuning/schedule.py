@@ -14,6 +14,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
+from .._model.learning import current
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
 from .._model.sample import MOST_ROWS, Sample, sample_size
@@ -56,7 +57,7 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
         return model
     if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned) >= 0:
         return with_missing_votes(model)
-    model, rows = with_missing_votes(model.current), sample.rows
+    model, rows = with_missing_votes(current(model)), sample.rows
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
         sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))

@@ -9,14 +9,12 @@ import numpy as np
 
 from .._data.checks import Array
 from .._terms.base import Term, times_weight
-from .._terms.knots import KnotLookup
 from .._terms.linear import Linear
-from .._terms.lookup import CategoryLookup, Lookup
+from .._terms.lookup import CategoryLookup, KnotLookup, Lookup, ValueLookup
 from .._terms.mixture import Mixture
 from .._terms.normal import Normal
 from .._terms.quadratic import Quadratic
 from .._terms.transforms import IS_MISSING
-from .._terms.values import ValueLookup
 from ._categories import CategoryTables
 from ._graph import (
     Constant,

@@ -1,1 +1,0 @@
-from .calibration import Corrections as Corrections
