@@ -30,6 +30,7 @@ nav:
       - method.md
       - benchmarks.md
       - architecture.md
+      - glossary.md
   - contributing.md
 
 validation:
