@@ -1,4 +1,4 @@
-"""From a made-up table of loans to decisions by their costs, the reasons for one, and a calibration picture."""
+"""Decides made-up loans by their costs, gives the reasons for one, and draws the models' calibration."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ income = rng.lognormal(10.6 - 0.4 * bad, 0.5)
 loans = pd.DataFrame(
     {
         "income": income.round(),
-        "rent": (0.3 * income * rng.lognormal(0, 0.1, n)).round(),  # these two repeat what income says
+        "rent": (0.3 * income * rng.lognormal(0, 0.1, n)).round(),  # Rent and tax repeat what income says.
         "tax": (0.2 * income * rng.lognormal(0, 0.1, n)).round(),
         "late_payments": rng.poisson(0.3 + 1.2 * bad),
         "job": np.array(["salaried", "own business", "casual", "none"])[rng.integers(0, 3, n) + bad],

@@ -1,4 +1,4 @@
-"""Bernoulli naive Bayes on binarised digits, and the images that it learns: python digits.py [PICTURE]"""
+"""Trains BernoulliNB on binarised digits, and draws the images that it learns: python digits.py [PICTURE]"""
 
 import sys
 
@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 
 import cgnb
 
-X, y = load_digits(return_X_y=True)  # 8 x 8 pixels, from 0 to 16
+X, y = load_digits(return_X_y=True)  # A row has 8 x 8 pixels, each from 0 to 16.
 X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
 model = cgnb.BernoulliNB(binarize=8).fit(X_train, y_train)
 print(f"Accuracy: {model.score(X_test, y_test):.1%}")

@@ -16,6 +16,7 @@ import cgnb
 
 
 def write_files(folder: str) -> str:
+    """Write made-up Parquet files into the folder, and return it."""
     rng, n = np.random.default_rng(0), 100_000
     for day in range(6):
         buys = rng.random(n) < 0.3
@@ -30,8 +31,8 @@ def write_files(folder: str) -> str:
 
 
 def with_progress(events: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
-    """Any iterator of tables is a stream, so progress is one more step on the way."""
-    done, total = 0, len(events)  # Parquet files know their length
+    """Yield the query's batches, and print the progress. cgnb takes any iterator of tables as a stream."""
+    done, total = 0, len(events)  # Parquet files record their length, so this reads no rows.
     for batch in pa.RecordBatchReader.from_stream(events):
         yield batch
         done += len(batch)
@@ -41,7 +42,7 @@ def with_progress(events: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
 
 def main(folder: str, label: str = "label") -> None:
     events = duckdb.read_parquet(str(Path(folder, "*.parquet")))
-    model = cgnb.MixedNB().fit(with_progress(events), label)  # or without progress, fit(events, label)
+    model = cgnb.MixedNB().fit(with_progress(events), label)  # Without progress, this is fit(events, label).
     print(model.kinds_)
     print(f"{model.class_count_.sum():,.0f} rows; accuracy on them {model.score(events, label):.1%}")
 

@@ -16,6 +16,7 @@ import cgnb.dask
 
 
 def write_files(folder: str) -> str:
+    """Write made-up Parquet files into the folder, and return it."""
     source = cgnb.GaussianNB.from_parameters([[20, 40], [26, 55]], [[9, 64], [16, 100]], classes=["calm", "storm"])
     for day in range(12):
         X, y = source.sample(50_000, random_state=day)
@@ -26,7 +27,7 @@ def write_files(folder: str) -> str:
 def main(folder: str, label: str = "label") -> None:
     table = dd.read_parquet(folder)
     X, y = table.drop(columns=label), table[label]
-    with ProgressBar():  # with a distributed Client, its dashboard shows the progress
+    with ProgressBar():  # With a distributed Client, its dashboard shows the progress.
         model = cgnb.dask.fit(cgnb.GaussianNB(), X, y)
         accuracy = (cgnb.dask.predict(model, X) == y).mean().compute()
     print(pd.DataFrame(model.theta_, model.classes_, X.columns).round(2))

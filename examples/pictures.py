@@ -1,4 +1,4 @@
-"""The three pictures of cgnb.plot, on the iris data: python pictures.py [PICTURE]"""
+"""Draws three of cgnb.plot's pictures for the iris data: python pictures.py [PICTURE]"""
 
 import sys
 

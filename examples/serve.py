@@ -1,4 +1,4 @@
-"""A service that loads a model once, answers one row at a time, and learns from feedback while it serves.
+"""This service loads a model once, answers one row at a time, and learns from feedback while it serves.
 
 It keeps a window of the latest feedback, and a second label for the same id takes back the first.
 Run it to see a local server answer a few requests. In production, give `make_app(path)` to any WSGI server.
@@ -26,13 +26,14 @@ REQUESTS = {
 
 
 def make_app(path: str | Path, window: int = 1000) -> Callable[..., list[bytes]]:
+    """Return a WSGI application that serves the saved model, and remembers the latest `window` labels."""
     model = cgnb.load(path)
-    learned: dict[str, tuple[Any, Any]] = {}  # each id's row and label, oldest first
-    lock = threading.Lock()  # keeps that in step with the model. Predictions do not wait for it
+    learned: dict[str, tuple[Any, Any]] = {}  # This has each id's row and label, oldest first.
+    lock = threading.Lock()  # It keeps `learned` in step with the model. Predictions do not wait for it.
 
     def learn(key: str, row: Any, label: Any) -> None:
         with lock:
-            model.learn_one(row, label)  # first, so that bad feedback changes nothing
+            model.learn_one(row, label)  # Learning comes first, so that bad feedback changes nothing.
             dropped = learned.pop(key, None)
             learned[key] = row, label
             if len(learned) > window:
@@ -58,10 +59,8 @@ def make_app(path: str | Path, window: int = 1000) -> Callable[..., list[bytes]]
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows, labels = (
-            [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]],
-            ["apple"] * 3 + ["lime"] * 3,
-        )
+        rows = [[150, 7.0], [170, 7.5], [160, 7.8], [90, 5.5], [110, 6.0], [95, 6.2]]
+        labels = ["apple"] * 3 + ["lime"] * 3
         cgnb.GaussianNB().fit(rows, labels).save(Path(folder, "fruit.npz"))
         app = make_app(Path(folder, "fruit.npz"), window=2)
     with make_server("127.0.0.1", 0, app) as server:

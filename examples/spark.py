@@ -61,7 +61,7 @@ def predict(model: cgnb.MixedNB, frame: DataFrame) -> DataFrame:
 
 
 def customers(spark: SparkSession) -> DataFrame:
-    """Made-up rows, in six partitions. Each holds one class, or nothing."""
+    """Return made-up rows in six partitions. Each holds one class, or nothing."""
     rows = spark.range(20_000).selectExpr("IF(id % 4 = 0, 'leaves', 'stays') AS outcome")
     return rows.selectExpr(
         "IF(outcome = 'leaves', 80, 55) + 15 * randn(1) AS bill",
