@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from .checks import shown
-from .devices import require_host
+from .checks import require_host, shown
 from .frames import read_frame
 from .names import check_columns, feature_names  # noqa: F401
 from .tables import ArrayTable, ListTable, Records, SparseTable, Table, read_array

@@ -11,9 +11,8 @@ from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._runtime.warnings import their_class, warn
 from .categories import Categories, category_of, twin_key
-from .checks import Array, is_masked, is_missing, shown
+from .checks import Array, is_masked, is_missing, require_host, shown
 from .columns import Column, array_column, object_array, read_column, values_of
-from .devices import require_host
 
 SHORT = 64  # so few labels are hashed faster than the integer scan can start
 PART_ROWS = 2**17  # hashed at a time, so that only the narrowest keys are kept for every row

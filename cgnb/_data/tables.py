@@ -13,13 +13,13 @@ from .._runtime.dispatch import compiled
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
 from .names import Columns, column_name, names_in_row
-from .words import NotTextError, Words
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
     from .checks import Weights
     from .labels import Labels
+    from .words import Words
 
 PART_CELLS = 2**20  # converted at a time: 8 MB
 UNREADABLE = {
@@ -94,6 +94,8 @@ class Table:
         """Of a column of free text. They are hashed once, however often they are asked for."""
         hashed = vars(self).setdefault("hashed_words", {})
         if j not in hashed:
+            from .words import NotTextError, Words  # Only raw tables need this module.
+
             try:
                 hashed[j] = Words.of(self.readable_column(j))
             except NotTextError:

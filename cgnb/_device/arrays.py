@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import Array
-from .._data.devices import is_cuda_tensor, is_on_device
+from .._data.checks import Array, is_cuda_tensor, is_on_device
 from .._data.tables import ArrayTable
 
 try:

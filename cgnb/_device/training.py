@@ -8,8 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._data.batch import Batch, Schema
-from .._data.checks import Array, Weights, check_weights
-from .._data.devices import is_on_device
+from .._data.checks import Array, Weights, check_weights, is_on_device
 from .._data.labels import Classes, Labels, encode_rows
 from .._data.tables import ArrayTable, Table
 from .._encoding.reader import Reader

@@ -49,7 +49,10 @@ class Entries(NamedTuple):
         entries = entries.take(np.lexsort((entries.classes, entries.hashes)))
         firsts = np.flatnonzero(_starts_run(entries.hashes) | _starts_run(entries.classes))
         n_rows, weights = np.add.reduceat(entries.n_rows, firsts), np.add.reduceat(entries.weights, firsts)
-        return entries.take(firsts)._replace(n_rows=n_rows, weights=weights).take((n_rows > 0) & (weights > 0))
+        # Learning weights of 0.1 and 0.2 and forgetting 0.3 leaves a rounding error, which must not keep the cell.
+        has_weight = weights > np.add.reduceat(compiled.RESIDUE * np.abs(entries.weights), firsts)
+        # A row that was learned with weight 2 and forgotten with weight 1 is still a row.
+        return entries.take(firsts)._replace(n_rows=np.maximum(n_rows, 1), weights=weights).take(has_weight)
 
     @property
     def size(self) -> int:

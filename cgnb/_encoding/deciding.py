@@ -22,7 +22,7 @@ from .._data.checks import Array, is_missing
 from .._data.columns import Column
 from .._data.words import is_list
 from .._runtime.dispatch import compiled
-from .units import NO_UNIT, Unit, unit_of
+from .conventions import NO_UNIT, Unit, unit_of
 
 # The thresholds are judgements, which were tried on public files.
 EXAMINED_CELLS = 1024  # No more distinct cells are examined, which takes a few milliseconds.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from .._data.batch import Batch, Schema
 from .._data.checks import Array, Settings, shown
@@ -15,11 +16,13 @@ from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .._terms.transforms import Transform
-from .cells import Cells
-from .encoding import Encoding
 from .odd_cells import OddCells
 from .reader import Reader
 from .rows import cells_of, is_one_row, sparse_row
+
+# Only raw tables need `cells` and `encoding`, so they are imported where they are used.
+if TYPE_CHECKING:
+    from .encoding import Encoding
 
 lazy = compiled.lazy
 
@@ -98,6 +101,8 @@ class Encoder:
         """An accepted table as the terms read it: a category is its code, and a missing value NaN. `Cells` explains `bounded`."""
         if not self.encodings:
             return table
+        from .cells import Cells
+
         return Cells(table, self.encodings, n_jobs).for_scoring(self.refuses_unseen, bounded=bounded)
 
     def bind(self, scorer: compiled.Scorer, labels: Array, plain_labels: list[object]) -> None:
@@ -152,7 +157,7 @@ class Encoder:
                 f"Cannot merge: {self.column_name(j)} is {ours.kind} in some rows and {theirs.kind} in others. "
                 "Set kinds."
             )
-        encodings = tuple(map(Encoding.merge, self.encodings, other.encodings))
+        encodings = tuple(ours.merge(theirs) for ours, theirs in zip(self.encodings, other.encodings, strict=True))
         for j, (ours, theirs) in enumerate(zip(self.encodings, other.encodings, strict=True)):
             if len(encodings[j].categories) == len(ours.categories) + len(theirs.categories) and ours.would_mislearn(
                 theirs
@@ -179,7 +184,11 @@ class Encoder:
     def with_names(self, names: Columns) -> Encoder:
         """Those beyond the present columns are new ones, which are open."""
         schema = self.schema._replace(n_features=len(names or self.keys), columns=names, has_vocabulary=False)
-        n_new = schema.n_features - len(self.encodings) if self.encodings else 0
+        if not self.encodings:
+            return replace(self, schema=schema)
+        from .encoding import Encoding
+
+        n_new = schema.n_features - len(self.encodings)
         return replace(self, schema=schema, encodings=self.encodings + (Encoding(),) * n_new)
 
     # Saving
@@ -206,6 +215,8 @@ class Encoder:
         state.require(all(type(name) is str and name not in (columns or ()) for name in targets), "invalid targets")
         encodings = []
         if reader.raw:
+            from .encoding import Encoding
+
             encodings = [Encoding.restore(state, domains, fields) for fields in state.value("encodings", list)]
             state.require(len(encodings) == n_features, "not one encoding for each column")
         has_vocabulary = state.has("vocabulary")

@@ -13,9 +13,8 @@ from .._data.checks import Array, is_missing
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .._terms.transforms import FLAG, IDENTITY, Transform
-from .conventions import MARKS, ORDERS
+from .conventions import MARKS, NO_UNIT, ORDERS, Unit
 from .odd_cells import OddCells
-from .units import NO_UNIT, Unit
 
 FLAGS = Categories((False, True))
 READS = {

@@ -8,9 +8,8 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from .._data.batch import Schema
-from .._data.checks import check_weights, shown
+from .._data.checks import check_weights, require_host, shown
 from .._data.columns import array_column, object_array
-from .._data.devices import require_host
 from .._data.input import is_sparse
 from .._data.names import check_columns, feature_names, names_in_row
 from .._runtime.warnings import quiet

@@ -11,9 +11,8 @@ import string
 from collections.abc import Callable
 from decimal import Decimal
 
-from .._encoding.conventions import MARKS
+from .._encoding.conventions import MARKS, NO_UNIT, Unit
 from .._encoding.encoding import Encoding
-from .._encoding.units import NO_UNIT, Unit
 from .._runtime.dispatch import compiled
 from ._categories import LARGEST_EXACT_INTEGER, WHITE_SPACE, CategoryTables
 from ._dialects import CURRENCY_SIGNS, NUMBER_TYPES, Dialect, case_when

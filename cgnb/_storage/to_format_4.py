@@ -1,0 +1,74 @@
+"""Converts a stored model from format 3 to format 4."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+
+from .._data.checks import number
+from .._runtime.dispatch import compiled
+from .state import State
+
+
+def to_format_4(old: State) -> State:
+    """Return a state of format 3 as one of format 4 that gives the same answers. The old state is left as it is."""
+    state = State({**old.header, "format": 4}, dict(old.arrays))
+    _migrate_kernel_columns(state)
+    _keep_order_beside_month_names(state)
+    _add_exact_values(state)
+    _count_rows_of_joint_families(state)
+    return state
+
+
+def _migrate_kernel_columns(state: State) -> None:
+    """Add each bin's number of rows and each class's weight of a row, such that the answers stay as they were."""
+    for section in state, state.section("kernel"):
+        if not section.has("heaviest"):
+            continue
+        heaviest = number("heaviest", section.value("heaviest", float), 1)
+        typical = number("typical_weight", state.value("typical_weight", float))
+        weight, row_weight = section.floats("weight", (None,)), compiled.row_weight_of(typical)
+        # Format 3 counted no rows. Too few would only make later bins coarser, so the estimate errs that way.
+        with np.errstate(over="ignore"):
+            rows = section.floats("counts", (None, len(weight))).sum(axis=1) / max(
+                typical, heaviest, sys.float_info.min
+            )
+        section.put("rows", np.minimum(rows, 2.0**50))
+        section.put("typical", np.full(len(weight), row_weight))
+        section.put("fractional", weight * (row_weight < 1))
+        del state.header[section.prefix + "heaviest"]
+        if state.value("settings", dict).get("bandwidth") is not None and not state.has("given.knots"):
+            state.put("given.even_knots", True)  # Format 3 smoothed on evenly spaced knots, however many it took.
+
+
+def _add_exact_values(state: State) -> None:
+    """Up to format 3, WeightedNB counted no exact values. It starts with the rows that it learns next."""
+    if state.has("vote_weights") and state.has("kernel.weight"):
+        state.put("values.weight", state.array("kernel.weight"))
+
+
+def _keep_order_beside_month_names(state: State) -> None:
+    """Up to format 3, "21-Jan-04" had its year last even in a column whose order was "year first"."""
+    for name in [name for name in state.header if name.endswith("encodings")]:
+        state.header[name] = [
+            {**fields, "orders_names": False}
+            if type(fields) is dict and fields.get("convention") == "year first"
+            else fields
+            for fields in state.value(name, list)
+        ]
+
+
+def _count_rows_of_joint_families(state: State) -> None:
+    """Up to format 3, correlations and mixtures did not count their rows. Every class keeps the terms that it had."""
+    overlays = state.value("overlays", dict)
+    if not overlays:
+        return
+    weight = state.floats("weight", (None,))
+    n_rows = np.where(weight > 0, weight.round().clip(5, 2.0**53), 0)
+    if "correlations" in overlays:
+        state.put("correlations.rows.weight", weight)
+        state.put("correlations.rows.counts", n_rows)
+    if "mixtures" in overlays:  # A class that was too light to have clusters of its own is not saved again.
+        is_small = weight < 4.5 * state.value("mixtures.row_weight", float)
+        state.put("mixtures.n_rows", n_rows * ~is_small)
