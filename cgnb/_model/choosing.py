@@ -1,4 +1,9 @@
-"""Choosing how each column of a raw table is read: by `kinds`, by the model so far, and by the counts of its cells."""
+"""Choosing how each column of a raw table is read: its kind, its unit and its convention.
+
+The choice follows from the `kinds` parameter, from the model so far, and from the counts of the column's distinct
+cells. A convention is a way of writing numbers or dates, such as a decimal comma or day first. A column is "open" while
+its cells do not yet settle how to read it.
+"""
 
 from __future__ import annotations
 
@@ -18,39 +23,44 @@ from .._encoding.encoding import Encoding, split_kind
 from .._runtime.dispatch import compiled
 from .model import Model, Recipe
 
-# A first look at a long column takes so many runs, which together hold that share of its rows or else so many.
-LOOK_RUNS, LOOK_SHARE, LOOK_ROWS = 16, 1 / 32, 1024
-LOOK_CELLS = 256  # With no more distinct cells in a first look, categories are likely, and deciding is quick.
-GUESSED_CELLS = 48  # A guess examines from half as many cells up to so many, which is more than a few categories.
-CONTRARY_ROWS = 8  # Fewer cells with another convention are taken for slips, and so are odd cells.
-# Python's integers may be the first cells of a column such as 10, 12, "XL". They are counted for only so many rows, and
-# in a table of at most so many columns, so that typed rows pay for it once and briefly.
-MIXED_ROWS, MIXED_COLUMNS = 256, 64
-TEXT_TYPES = "text", "bytes", "objects"
+# A long column first gets a quick look, which saves counting all its cells if they are plainly categories. The look
+# reads several runs of adjacent rows, spread evenly so that a sorted column does not mislead it.
+LOOK_RUNS = 16
+LOOK_SHARE = 1 / 32  # The runs together hold this share of the rows, so they cost little beside reading them all.
+LOOK_ROWS = 1024  # They hold at least this many rows, which is enough for a few hundred categories to repeat.
+LOOK_CELLS = 256  # If the look finds no more distinct cells than this, categories are likely and deciding is quick.
+GUESSED_CELLS = 48  # A guess examines between half this many distinct cells and this many, to bound its cost.
+CONTRARY_ROWS = 8  # Fewer cells than this in another convention are taken for typing errors, and become odd cells.
+# Python integers may be only the first cells of a column such as 10, 12, "XL". They are counted in case a word follows,
+# but only within these limits, so that a stream of typed rows pays for it only briefly.
+MIXED_ROWS = 256
+MIXED_COLUMNS = 64
+TEXT_TYPES = "text", "bytes", "objects"  # A column that holds one of these may contain strings.
 
 
 class Choice(NamedTuple):
     """How one column of a batch is read."""
 
     encoding: Encoding
-    counts: CellCounts | None = None  # They are there if more rows may change the encoding.
-    stays_open: bool = False  # If so, the encoding only checks the cells, and their statistics are dropped.
-    is_guess: bool = False  # If so, the column is read as categories, and their statistics are to decide.
+    counts: CellCounts | None = None  # These are kept if more rows may change the encoding.
+    stays_open: bool = False  # If true, the encoding only checks the cells, and their statistics are dropped.
+    is_guess: bool = False  # If true, it is read as categories for now, and their counts will decide its kind.
 
 
 class Chooser(NamedTuple):
-    """What an estimator's parameters say about the columns of one model."""
+    """The rules for choosing encodings, with what an estimator's parameters say about one model's columns."""
 
     recipe: Recipe
     schema: Schema
-    stated: list[str | None]  # It has what `kinds` says of each column.
+    stated: list[str | None]  # This is what `kinds` says about each column.
 
     @classmethod
     def of(cls, recipe: Recipe, settings: Settings, schema: Schema) -> Chooser:
+        """Return the chooser for those settings and columns."""
         return cls(recipe, schema, stated_kinds(settings["kinds"], schema))
 
     def choose(self, j: int, counts: CellCounts) -> Encoding:
-        """Return how to read a column with those counts. It is open while its convention is."""
+        """Return how to read column j, given its cell counts. It stays open while its convention is ambiguous."""
         encoding = self.infer(j, counts)
         if not encoding.conventions or encoding.convention:
             return encoding
@@ -64,7 +74,7 @@ class Chooser(NamedTuple):
             raise ambiguous(evidence, place, self.key(j))
 
     def infer(self, j: int, counts: CellCounts) -> Encoding:
-        """Return the encoding that the counts give, with no convention but a stated one."""
+        """Return the encoding that the counts suggest. It has a convention only if `kinds` states one."""
         cells, n_rows = counts.sampled_cells()
         encoding = self.apply_stated(j, Encoding())
         if encoding.declared:
@@ -77,7 +87,7 @@ class Chooser(NamedTuple):
         return Encoding.of_kind(kind, self.recipe.kinds[kind].domain, self.recipe.reader.markers)
 
     def apply_stated(self, j: int, old: Encoding) -> Encoding:
-        """Return the old encoding, as far as `kinds` says nothing else."""
+        """Return the old encoding, changed by whatever `kinds` states for column j."""
         if (stated := self.stated[j]) is None:
             return old._replace(declared=False) if old.declared else old
         kind, convention = split_kind(stated)
@@ -86,15 +96,17 @@ class Chooser(NamedTuple):
         return same._replace(declared=True, provisional=False, convention=convention or same.convention)
 
     def key(self, j: int) -> str | int:
+        """Return the key by which `kinds` refers to column j: its name, or else its number."""
         return self.schema.columns[j] if self.schema.columns else j
 
     # One batch
 
     def choose_for_column(self, j: int, batch: Batch, old: Encoding, old_counts: CellCounts | None) -> Choice:
-        """Return how to read a batch's column, which so far has had that encoding and those counts, if any."""
+        """Return how to read column j of a batch, given the encoding and any cell counts that it has had so far."""
         if j in self.recipe.surveyed:
             return Choice(self.recipe.surveyed[j])
-        encoding, weights = self.apply_stated(j, old), batch.weights.values
+        encoding = self.apply_stated(j, old)
+        weights = batch.weights.values
         if encoding.declared and not encoding.conventions:
             return Choice(encoding)
         if old.kind is not None and not old.provisional and old_counts is None:
@@ -102,8 +114,10 @@ class Chooser(NamedTuple):
         column = batch.table.readable_column(j)
         typed = typed_kind(column, weights, self.recipe.family.name)
         is_first = old.kind is None and old_counts is None
+        # The container's type settles the kind of free text, and of a new column that cannot turn out to be mixed.
         if typed == "text" or (typed is not None and is_first and (encoding.declared or not _may_be_mixed(batch, j))):
             return Choice(encoding if encoding.declared else self.start(typed))
+        # The statistics of unweighted categories are their cell counts, so those need not be counted twice.
         needs_no_counts = not encoding.declared and weights is None and old_counts is None
         if needs_no_counts and old.provisional:
             return Choice(old)
@@ -117,7 +131,7 @@ class Chooser(NamedTuple):
         return self.find_convention(j, batch, encoding, counts, old_counts)
 
     def looks_categorical(self, column: Column) -> bool:
-        """Return whether some runs of rows, or all those of a short column, are a few categories."""
+        """Return whether a quick look shows categories. All the rows of a short column are examined."""
         distinct, n_rows = compiled.Distinct(column), column.n_rows
         if n_rows <= 2 * LOOK_ROWS:
             numbers = distinct.encode(0, n_rows)
@@ -130,7 +144,7 @@ class Chooser(NamedTuple):
         step = 1 if n_rows <= 2 * LOOK_ROWS else len(distinct) // GUESSED_CELLS + 1
         cells, counts = distinct.cells(0, step), np.bincount(numbers)[step::step]
         if n_rows > 2 * LOOK_ROWS and cells and all(type(cell) is str and not re.search(r"\d", cell) for cell in cells):
-            return True  # Without digits they are neither numbers nor dates, whose rows are better read in their order.
+            return True  # Strings without digits can be neither numbers nor dates.
         return decide(cells, counts, self.recipe.family.name).kind == "categorical"
 
     def find_convention(
@@ -153,7 +167,10 @@ class Chooser(NamedTuple):
         return Choice(encoding._replace(convention=evidence.convention()), counts)
 
     def keep(self, j: int, batch: Batch, encoding: Encoding) -> Choice:
-        """Return the choice for a column whose earlier cells are not known any more. Only a convention can be new."""
+        """Return the choice for a column whose earlier cells are no longer known, so that its kind is fixed.
+
+        It can still gain a convention, if it has none yet.
+        """
         if not encoding.conventions or values_of(column := batch.table.column(j)).holds not in TEXT_TYPES:
             return Choice(encoding)
         if encoding.convention:
@@ -167,7 +184,7 @@ class Chooser(NamedTuple):
         return Choice(encoding._replace(convention=rivals[0]), stays_open=True)
 
     def check_convention(self, j: int, batch: Batch, encoding: Encoding) -> None:
-        """Raise if the batch's first rows plainly have another convention than the one that can no longer change."""
+        """Raise if the batch's first rows clearly have another convention than the column's fixed one."""
         column = batch.table.column(j)
         if column.n_rows < CONTRARY_ROWS or encoding.declared:  # A stated kind refuses every such cell anyway.
             return
@@ -201,4 +218,5 @@ def _may_be_mixed(batch: Batch, j: int) -> bool:
 
 
 def _has_weight(batch: Batch) -> Array | None:
+    """Return a mask of the rows whose weight is positive, or None if the rows have no weights."""
     return None if batch.weights.values is None else batch.weights.values > 0

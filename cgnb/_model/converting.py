@@ -1,7 +1,8 @@
-"""Converting a column's statistics when the rows so far show that it is to be read in another way.
+"""Converting a column's statistics when new rows show that it should be read in another way, for example as dates.
 
-A column can be converted while the counts of its distinct cells are known. A categorical column's statistics are those
-counts. Any other column has them in `Model.cell_counts`, up to a cap, and no longer once it has been saved or pickled.
+A column can be converted while the counts of its distinct cells are known: rows are rebuilt from the counts, and
+measured again. A categorical column's statistics are those counts. Any other column keeps them in `Model.cell_counts`,
+until there are too many distinct cells or the model is saved.
 """
 
 from __future__ import annotations
@@ -28,13 +29,15 @@ from .layout import statistics_among, with_encoder
 from .missing_votes import with_missing_votes
 from .model import Model, Part
 
-# A cell is read again once for each row that had it, since bins and odd cells go by rows. Past this many, which is far
-# more than a bin needs to show a value, its rows share their weight.
+# A cell is rebuilt once for each row that had it, because bins and odd cells are counted in rows. At most this many
+# copies are made, and they share the weight. That is far more than a value needs to get a bin of its own.
 MOST_REPEATS = 256
-# Deciding takes milliseconds. So training decides again only when this share of the rows is new, and any other use of
-# the model does it at once.
+# Deciding a kind takes milliseconds. So training decides again only when this share of the rows is new, which keeps the
+# number of decisions logarithmic in the rows. Any other use of the model decides at once.
 REVISED_SHARE = 1 / 8
-MOST_LOST = 0.25  # If a larger share of two models' rows does not suit the kind that one has, they do not merge.
+# Two models do not merge if one's fixed kind would turn more than this share of all rows into missing values. A few
+# such rows are odd cells, but a quarter means that the two columns hold different things.
+MOST_LOST = 0.25
 
 
 def counts_of(model: Model, j: int) -> CellCounts | None:
@@ -54,16 +57,18 @@ def counts_of(model: Model, j: int) -> CellCounts | None:
 
 
 def revisable_columns(model: Model) -> list[int]:
-    """Return the columns that more rows may show to be read in another way."""
+    """Return the columns whose kind or convention may still change as more rows come."""
     return [j for j, encoding in enumerate(model.encoder.encodings) if encoding.provisional or j in model.cell_counts]
 
 
 def revise(model: Model) -> Model:
-    """Return the model with its unrevised columns read as all its rows say."""
-    chooser, new_counts = Chooser.of(model.recipe, model.settings, model.encoder.schema), {}
+    """Return the model with the kinds of its unrevised columns decided again from all its rows."""
+    chooser = Chooser.of(model.recipe, model.settings, model.encoder.schema)
+    new_counts = {}
     for j in model.unrevised:
         if (counts := counts_of(model, j)) is not None:
-            model, new_counts[j] = convert(model, j, chooser.choose(j, counts), counts), counts
+            model = convert(model, j, chooser.choose(j, counts), counts)
+            new_counts[j] = counts
     return with_missing_votes(replace(with_counts(model, new_counts), unrevised={}))
 
 
@@ -75,78 +80,89 @@ def refuse_ambiguity(model: Model) -> None:
             chooser.refuse_ambiguity(j, counts, model.encoder.column_name(j))
 
 
-class Joint(NamedTuple):
-    """What two models' rows together leave to know about some columns."""
+class KindRecords(NamedTuple):
+    """The `cell_counts` and `unrevised` shares that a model should have after a merge or a subtraction."""
 
     counts: dict[int, CellCounts | None]
     unrevised: dict[int, float]
 
     def apply(self, merged: Model) -> Model:
-        """Return the model of those rows with that knowledge."""
+        """Return the merged model with these records."""
         if not self.counts and not self.unrevised and not merged.unrevised:
             return merged
         return replace(with_counts(merged, self.counts), unrevised=self.unrevised)
 
 
-def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, Joint]:
-    """Convert two models so that they read each column alike. Our classes must include theirs.
+def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, KindRecords]:
+    """Convert two models so that they read each column alike, and return them with the records for their merge.
 
-    Where they already do, deciding again waits until the rows have grown enough, and without `revises` for ever.
-    A column that one model cannot convert is read as that model reads it.
+    `ours` must have every class of `theirs`. Where the two already agree, the kind is decided again only once enough
+    rows are new, and never if `revises` is false. If one model cannot convert a column, the other adopts its reading.
     """
-    joint = Joint({}, {})
+    records = KindRecords({}, {})
     if not (columns := sorted({*revisable_columns(ours), *revisable_columns(theirs)})):
-        return ours, theirs, joint
+        return ours, theirs, records
     chooser = Chooser.of(ours.recipe, theirs.settings, ours.encoder.schema)
     total = ours.weight.sum() + theirs.weight.sum()
     for j in columns:
         old, new = ours.encoder.encodings[j], theirs.encoder.encodings[j]
         share = ours.unrevised.get(j, 0)
-        are_derived = old.provisional and new.provisional and j not in ours.cell_counts and j not in theirs.cell_counts
-        if not (are_derived and _only_repeats(new, old)):
+        # If both models read the column as provisional categories, their statistics are its cell counts.
+        counts_are_statistics = (
+            old.provisional and new.provisional and j not in ours.cell_counts and j not in theirs.cell_counts
+        )
+        if not (counts_are_statistics and _only_repeats(new, old)):
             share += theirs.weight.sum() / (total or 1)
         is_due = not _reads_alike(old, new) or (revises and share >= REVISED_SHARE)
         if share and not is_due:
-            joint.unrevised[j] = share
-        if are_derived and not is_due:
+            records.unrevised[j] = share
+        if counts_are_statistics and not is_due:
             continue
         our_counts, their_counts = counts_of(ours, j), counts_of(theirs, j)
         if our_counts is None or their_counts is None:
-            joint.counts[j], encoding, most_lost = None, old if our_counts is None else new, MOST_LOST * total
+            records.counts[j] = None
+            encoding = old if our_counts is None else new
+            most_lost = MOST_LOST * total
         else:
-            joint.counts[j] = both = our_counts.merge(their_counts.with_classes(ours.classes.places(theirs.classes)))
-            is_last = both.is_past_cap
-            encoding, most_lost = chooser.choose(j, both) if is_due or is_last else new, np.inf
-            if is_last and encoding.kind is None:
+            both = our_counts.merge(their_counts.with_classes(ours.classes.places(theirs.classes)))
+            records.counts[j] = both
+            is_last_chance = both.is_past_cap  # The counts are about to be dropped, which fixes the kind.
+            encoding = chooser.choose(j, both) if is_due or is_last_chance else new
+            most_lost = np.inf
+            if is_last_chance and encoding.kind is None:
                 chooser.refuse_ambiguity(j, both, ours.encoder.column_name(j))
-        ours, theirs = (
-            model if counts is None else convert(model, j, encoding, counts, most_lost)
-            for model, counts in ((ours, our_counts), (theirs, their_counts))
-        )
+        if our_counts is not None:
+            ours = convert(ours, j, encoding, our_counts, most_lost)
+        if their_counts is not None:
+            theirs = convert(theirs, j, encoding, their_counts, most_lost)
     if ours.n_votes != theirs.n_votes:
         ours, theirs = _without_joint_families(ours), _without_joint_families(theirs)
-    return ours, theirs, joint
+    return ours, theirs, records
 
 
 def read_as_in(model: Model, known: Model) -> Model:
-    """Return the model of some of the known model's rows, with its columns read as they are there."""
+    """Return `model`, which holds some of the rows of `known`, with its columns read as `known` reads them."""
     for j in revisable_columns(model):
         if (counts := counts_of(model, j)) is not None:
             model = convert(model, j, known.encoder.encodings[j], counts)
     return model
 
 
-def counts_left(ours: Model, theirs: Model) -> Joint:
-    """Return what is left to know once their rows, which are among our classes, have been forgotten."""
-    joint = Joint({}, dict.fromkeys(revisable_columns(ours), REVISED_SHARE))
+def counts_left(ours: Model, theirs: Model) -> KindRecords:
+    """Return the records that `ours` should have once the rows of `theirs` are forgotten. Their classes must match."""
+    records = KindRecords({}, dict.fromkeys(revisable_columns(ours), REVISED_SHARE))
     for j, counts in ours.cell_counts.items():
         taken = counts_of(theirs, j)
-        joint.counts[j] = None if taken is None else counts.subtract(taken)
-    return joint
+        records.counts[j] = None if taken is None else counts.subtract(taken)
+    return records
 
 
 def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Model:
-    """Return the model with those counts, apart from any that are past a cap or that its statistics repeat."""
+    """Return the model with those cell counts.
+
+    Counts are not kept if they have too many distinct cells, if the statistics already hold them, or if many rows have
+    shown only numbers.
+    """
     if not new_counts:
         return model
     kept, encodings = dict(model.cell_counts), list(model.encoder.encodings)
@@ -164,7 +180,7 @@ def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Mo
 
 
 def _only_repeats(new: Encoding, old: Encoding) -> bool:
-    """Return whether the new categories are all old ones, and words. No other kind can come of that."""
+    """Return whether every new category is an old one, and they are words. Such rows cannot change the kind."""
     return new.categories.codes.keys() <= old.categories.codes.keys() and not old.categories.by_number
 
 
@@ -174,7 +190,10 @@ def _reads_alike(old: Encoding, new: Encoding) -> bool:
 
 
 def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_lost: float = np.inf) -> Model:
-    """Return the model with column j read by that encoding. At most so much weight may become missing values."""
+    """Return the model with column j read by that encoding, measured again from its cell counts.
+
+    Raise if rows that weigh more than `most_lost` in all would become missing values.
+    """
     old = model.encoder.encodings[j]
     if _reads_alike(old, encoding):
         return model
@@ -183,11 +202,13 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
     if encoding.kind is None or not counts.pieces:
         return model
     batch = _rebuild_rows(model, j, counts.entries(), once=encoding.kind in ("categorical", "ignore"))
-    cells, recipe = Cells(batch.table, [encoding], 1), model.recipe
-    batch, family = batch._replace(table=cells.for_training([0])), recipe.kinds[encoding.kind]
+    cells = Cells(batch.table, [encoding], 1)
+    batch = batch._replace(table=cells.for_training([0]))
+    family = model.recipe.kinds[encoding.kind]
+    companions = model.recipe.companions if family is model.recipe.family else ()
     parts = [
         Part(each, np.array([j]), each.measure(batch, model.settings, 1, None).with_weight(model.weight))
-        for each in (family, *(recipe.companions if family is recipe.family else ()))
+        for each in (family, *companions)
     ]
     [found] = cells.encodings_found()
     if found.odd.n_cells / batch.table.n_rows * model.weight.sum() > most_lost:
@@ -199,7 +220,10 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
 
 
 class RebuiltColumn(FrameTable):
-    """One column of a model, whose rows are made from counts. They have no numbers that a user would know."""
+    """A table of one column, rebuilt from counts.
+
+    Its messages give no row numbers, since the user never saw these rows.
+    """
 
     def __init__(self, cells: Array, name: str) -> None:
         super().__init__([array_column(cells)])
@@ -213,9 +237,10 @@ class RebuiltColumn(FrameTable):
 
 
 def _rebuild_rows(model: Model, j: int, entries: Entries, once: bool) -> Batch:
-    """Return rows that have those entries. With `once`, each entry is one row."""
+    """Return a batch of one column with those entries' cells, classes and weights. With `once`, each is one row."""
     repeats = np.minimum(entries.n_rows, 1 if once else MOST_REPEATS)
-    weights, classes = np.repeat(entries.weights / repeats, repeats), list(range(len(model.classes)))
+    weights = np.repeat(entries.weights / repeats, repeats)
+    classes = list(range(len(model.classes)))
     return Batch(
         RebuiltColumn(np.repeat(entries.cells, repeats), model.encoder.column_name(j)),
         Labels(
@@ -226,8 +251,9 @@ def _rebuild_rows(model: Model, j: int, entries: Entries, once: bool) -> Batch:
 
 
 def _with_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model:
-    """Return the model with that encoder, and with the statistics of one column that was open."""
-    parts, places = {part.family: part for part in model.parts}, list(range(len(model.classes)))
+    """Return the model with that encoder, and with `new_parts` as the statistics of one column that was open."""
+    parts = {part.family: part for part in model.parts}
+    places = list(range(len(model.classes)))
     for new in new_parts:
         if (old := parts.get(new.family)) is None:
             parts[new.family] = new
@@ -239,11 +265,16 @@ def _with_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model
 
 
 def _has_joint_family_on(model: Model, j: int) -> bool:
+    """Return whether column j is read by a joint family that has a vote of its own."""
     return any(family.vote_names and j in columns for family, columns, _ in model.parts)
 
 
 def _without_joint_families(model: Model) -> Model:
-    """Terms over several columns cannot be converted. They come back when the weights are next learned."""
+    """Return the model without the joint families that have votes of their own.
+
+    Their statistics span several columns, so they cannot be converted. They come back when the weights are next
+    learned.
+    """
     calibration = model.calibration
     if calibration is not None:
         calibration = calibration._replace(weights=calibration.weights[: model.encoder.schema.n_features])

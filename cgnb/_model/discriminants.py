@@ -1,4 +1,4 @@
-"""What discriminant analysis gives beside predictions: scikit-learn's scores, and projections."""
+"""The outputs of discriminant analysis other than predictions: `decision_function` and `transform`."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from .._terms.whitening import LOG_TWO_PI
 from .model import Model
 from .scoring import JOINT, predict, refuse_row, run_scorer
 
-BLUR = 2.0**32  # a score this many times the winner's margin keeps only 6 digits of that margin
-CACHED_CELLS = 2**16  # of X at a time, so that its products with every class stay in cache
-LEAST_ROWS = 256  # at a time, however wide, for the sake of BLAS
+# If a score is this many times the winner's margin, float64 keeps only 21 bits (6 digits) of that margin.
+LARGEST_SCORE_RATIO = 2.0**32
+CACHED_CELLS = 2**16  # X is projected in blocks of this many cells (512 kB), so that a block stays in the L2 cache.
+LEAST_BLOCK_ROWS = 256  # A block has at least this many rows however wide X is, because BLAS is slow on thin blocks.
 
 
 def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
-    """The differences between classes are those that prediction finds, and the best score is the plain one.
+    """Return `decision_function`'s scores, shape (n_rows, n_classes), or (n_rows,) for two classes.
 
-    Where that is so large that it would round the winner's margin away, the best score is 0 instead.
+    The differences between classes are exactly those that prediction uses. Each row is shifted so that its best score
+    is scikit-learn's. If that is so large that the winner's margin would be rounded away, the best score is 0 instead.
     """
     scores = run_scorer(model, model.scorer, table, JOINT, n_jobs)
     if scores.shape[1] == 2:
@@ -28,13 +30,13 @@ def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
     losing = scores < 0
     margins = -scores.max(axis=1, keepdims=True, where=losing, initial=-np.inf)
     best = _plain_scores(model, table, n_jobs).max(axis=1, keepdims=True)
-    best[~(np.abs(best) / BLUR < np.maximum(margins, 1))] = 0
+    best[~(np.abs(best) / LARGEST_SCORE_RATIO < np.maximum(margins, 1))] = 0
     scores += best
     return np.minimum(scores, np.nextafter(best, -np.inf), out=scores, where=losing)
 
 
 def _plain_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
-    """Rows x classes, as scikit-learn defines `decision_function`."""
+    """Return the scores as scikit-learn defines them, shape (n_rows, n_classes)."""
     if isinstance(model.family, LinearDiscriminant):
         weights, offsets = model.family.decision_form
         return project(model, table, weights) + offsets
@@ -42,11 +44,12 @@ def _plain_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
 
 
 def project(model: Model, table: Table, matrix: Array) -> Array:
-    """(X - the centre of a linear model) @ matrix"""
+    """Return (X - the linear model's centre) @ matrix, shape (n_rows, matrix.shape[1])."""
     out = np.empty((table.n_rows, matrix.shape[1]))
     with np.errstate(over="ignore", invalid="ignore"):
-        for start, block in table.blocks(max(CACHED_CELLS, LEAST_ROWS * table.n_cols)):
-            part = out[start : start + len(block)] = (block - model.family.centre) @ matrix
+        for start, block in table.blocks(max(CACHED_CELLS, LEAST_BLOCK_ROWS * table.n_cols)):
+            part = (block - model.family.centre) @ matrix
+            out[start : start + len(block)] = part
             sound = np.isfinite(part).all(axis=1) & np.isfinite(block).all(axis=1)
             if not sound.all():
                 refuse_row(model, table, start + int(np.argmin(sound)))

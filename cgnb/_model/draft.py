@@ -1,4 +1,4 @@
-"""A model between one-row updates."""
+"""Drafts, which let a model learn one row at a time without being copied for each row."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ from .vocabulary import with_room, without_room
 class Draft:
     """A private copy of a model, which a compiled learner changes in place while it answers one-row calls.
 
-    Any other use finishes it: the learner stops, and the copy is from then on a model like any other.
+    Any other use finishes the draft: the learner stops, and the copy becomes an ordinary model.
     """
 
     def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
-        """The learner changes `model`, which began as a copy of `before`."""
+        """Wrap a learner that changes `model`, which began as a copy of `before`."""
         self._model, self.learner = model, learner
         self.learn: Callable[[object, object, object, object, int], bool] = learner.learn
         self.classes, self.closed = model.classes, model.closed
-        self.usual = None if model.encoder.schema.weighted_by else 1.0  # a row's weight. The learner declines None
+        # If a column holds the rows' weights, there is no default, and the learner declines a row without one.
+        self.usual = None if model.encoder.schema.weighted_by else 1.0  # This is the default row weight.
+        # Storing a value under a lazy attribute's name lets it be read without finishing the draft.
         if not model.encoder.schema.has_vocabulary:
             vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner
@@ -41,7 +43,10 @@ class Draft:
 
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
-        """None if the model has no live form. The learner declines once the estimator has other `parameters`."""
+        """Return a draft of the model, or None if it cannot learn in place.
+
+        The learner declines every row once the estimator's parameters differ from `parameters`.
+        """
         if not all(family.can_be_live for family in model.families):
             return None
         schema = model.encoder.schema
@@ -49,7 +54,8 @@ class Draft:
         if model.priors.await_classes:
             return None
         zeros = np.zeros(len(model.classes))
-        weight, peaks, biases = arrays = np.array([model.weight, known_peaks(model), zeros])
+        arrays = np.array([model.weight, known_peaks(model), zeros])
+        weight, peaks, biases = arrays  # These are views, so the copy sees what the learner writes.
         copy = replace(with_statistics(model, weight, lambda each: each.drafted(weight)), peaks=peaks)
         fixed = copy.priors.fixed_logs
         biases += zeros if fixed is None else fixed
@@ -64,13 +70,15 @@ class Draft:
 
     @lazy
     def finished(self) -> Model:
+        """Return the finished model. The first read of this attribute stops the learner."""
         return self.finish()
 
     def finish(self) -> Model:
+        """Stop the learner, and return an ordinary model of all that it has learned."""
         with nullcontext() if self._journal is None else self._journal.lock:
             self.learner.close()
         vars(self).pop("row_scorer", None)
-        # A new model lacks what was computed from the statistics before they changed.
+        # `replace` drops the cached attributes, which were computed before the statistics changed.
         model = replace(self._model, typical_weight=self.learner.typical_weight)
         if self._journal is not None:
             model = self._journal.apply(model)
@@ -78,7 +86,7 @@ class Draft:
 
     @lazy
     def encoder(self) -> Encoder:
-        """Only a model whose words may change must be finished for it."""
+        """Return the encoder. This runs, and finishes the draft, only if the model's vocabulary may have grown."""
         return self.finished.encoder
 
     @property
@@ -87,5 +95,5 @@ class Draft:
 
     @lazy
     def row_scorer(self) -> compiled.Scorer | compiled.Learner:
-        """The learner, until the draft is finished."""
+        """Return the finished model's scorer. Until the draft is finished, this attribute holds the learner."""
         return self.finished.row_scorer

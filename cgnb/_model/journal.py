@@ -1,4 +1,8 @@
-"""The rows that a draft has learned in place, held until their cells can be counted together."""
+"""A record of the rows that a draft has learned in place, kept until their cells can be counted together.
+
+The compiled learner updates only the statistics. The counts of distinct cells, from which a column's kind is decided,
+are brought up to date from the journal when the draft is finished.
+"""
 
 from __future__ import annotations
 
@@ -18,20 +22,20 @@ from .choosing import MIXED_ROWS
 from .converting import REVISED_SHARE, revisable_columns, with_counts
 from .model import Model
 
-MOST_ROWS = 4096  # The general merge that follows them then costs each row about a microsecond.
+# A journal holds at most this many rows. The general merge that follows them then costs each about a microsecond.
+JOURNAL_ROWS = 4096
 
 
 class Journal:
-    """It learns by a draft's learner, and declines a row once it is time to decide the kinds again."""
+    """A wrapper of a draft's learner that records each row, and declines rows once the kinds are due to be decided."""
 
     def __init__(self, before: Model, learner: compiled.Learner) -> None:
         self.before, self.learner, self.lock = before, learner, Lock()
-        self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # They are learned or forgotten.
+        self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # 1 is learned; -1 is forgotten.
         n_rows = float(before.weight.sum()) / compiled.row_weight_of(before.typical_weight)
-        self.room = min(REVISED_SHARE * n_rows, MOST_ROWS)
-        if all(
-            counts.has_only_numbers(0) for counts in before.cell_counts.values()
-        ):  # A word would be declined anyway.
+        self.room = min(REVISED_SHARE * n_rows, JOURNAL_ROWS)
+        # In columns that have held only numbers, the learner itself declines a word, so more rows can safely wait.
+        if all(counts.has_only_numbers(0) for counts in before.cell_counts.values()):
             self.room = max(self.room, MIXED_ROWS)
 
     @classmethod
@@ -40,7 +44,10 @@ class Journal:
         return cls(before, learner) if revisable_columns(before) else None
 
     def learn(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        """Learn or forget a row as the learner does. The lock keeps it from closing before the row is noted."""
+        """Learn or forget a row, and return whether it was accepted.
+
+        The lock keeps the draft from being finished before the row is recorded.
+        """
         with self.lock:
             if self.room <= 0 or not self.learner.learn(estimator, x, y, weight, sign):
                 return False
@@ -49,7 +56,7 @@ class Journal:
             return True
 
     def apply(self, model: Model) -> Model:
-        """Return the finished draft's model with those rows in its counts, and its kinds to be decided again."""
+        """Return the finished draft's model with the rows in its cell counts, and its kinds marked as unrevised."""
         counts, encoder = dict(model.cell_counts), model.encoder
         for sign, noted in self.rows.items():
             if noted:
@@ -59,7 +66,8 @@ class Journal:
                     column = array_column(object_array(_cells_of(rows, j, encoder)))
                     new = CellCounts.of_column(column, classes, np.array(weights, float))
                     counts[j] = old.merge(new) if sign > 0 else old.subtract(new)
-        growth, unrevised = 1 - self.before.weight.sum() / model.weight.sum(), dict(model.unrevised)
+        growth = 1 - self.before.weight.sum() / model.weight.sum()
+        unrevised = dict(model.unrevised)
         has_forgotten = growth <= 0 or bool(self.rows[-1])
         for j in revisable_columns(model):
             if has_forgotten or j in counts or encoder.encodings[j].categories.by_number:

@@ -1,4 +1,4 @@
-"""Which family has which columns, and how the statistics follow when the encoder's kinds or categories change."""
+"""Which family reads which columns, and how the statistics are rearranged when kinds or categories change."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from .model import Model, Part, Recipe
 
 
 def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
-    """Each family's columns, apart from the joint families that choose their own. An open column has no family."""
+    """Return the columns of each family that follows from the columns' kinds.
+
+    Joint families that choose their own columns are left out. So is an open column, whose kind is not yet known.
+    """
     if not encoder.encodings:
         return {recipe.family: np.arange(encoder.schema.n_features)}
     layout = {recipe.kinds[kind]: np.array(columns) for kind, columns in encoder.columns_by_kind().items()}
@@ -29,10 +32,11 @@ def joint_families_of(model: Model) -> dict[type[Family], Array]:
     return {family: columns for family, columns, _ in model.parts if family.is_joint and not family.companion}
 
 
-def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, recode: bool = True) -> Model:
-    """The same rows' statistics among that encoder's columns and categories. What it lacks is dropped.
+def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, recode: bool = True) -> Model:
+    """Return the model with its statistics rearranged for that encoder's columns and categories.
 
-    A family that is new here starts as the donor's without its rows. `recode` is needless if categories only follow ours.
+    Statistics of anything that the encoder lacks are dropped. A family that is new to the model starts as an empty copy
+    of the one in `template`. Pass `recode=False` if the old categories keep their codes.
     """
     ours = {part.family: part for part in model.parts}
     layout = layout_of(model.recipe, encoder) | joint_families_of(model)
@@ -43,9 +47,10 @@ def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, rec
         elif family.companion:
             statistics = family.blank(model.weight, len(columns))
         else:
-            assert donor is not None
-            _, lent, statistics = next(part for part in donor.parts if part.family is family)
-            statistics = statistics.with_weight(model.weight).with_columns([-1] * len(lent), len(columns))
+            assert template is not None
+            like = next(part for part in template.parts if part.family is family)
+            all_dropped = [-1] * len(like.columns)
+            statistics = like.statistics.with_weight(model.weight).with_columns(all_dropped, len(columns))
         if recode and encoder.encodings:
             pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
             if any(old.categories is not new.categories for old, new in pairs):
@@ -56,7 +61,7 @@ def with_encoder(model: Model, encoder: Encoder, donor: Model | None = None, rec
 
 
 def statistics_among(part: Part, columns: Array) -> Statistics:
-    """Its statistics of those columns. In one that it lacks, nothing was observed."""
+    """Return the part's statistics of those columns. A column that the part lacks has no observed values."""
     if np.array_equal(part.columns, columns):
         return part.statistics
     places = np.where(np.isin(part.columns, columns), np.searchsorted(columns, part.columns), -1)
@@ -64,15 +69,16 @@ def statistics_among(part: Part, columns: Array) -> Statistics:
 
 
 def totals_of(model: Model) -> dict[int, Array]:
-    """For each column that has a kind, the weight observed: of each category, or else as one number."""
-    own = (part for part in model.parts if not part.family.is_joint)
-    return {
-        j: each for _, columns, statistics in own for j, each in zip(columns.tolist(), statistics.totals(), strict=True)
-    }
+    """Return the weight observed in each column that has a kind: one total for each category, or else just one."""
+    totals: dict[int, Array] = {}
+    for family, columns, statistics in model.parts:
+        if not family.is_joint:
+            totals.update(zip(columns.tolist(), statistics.totals(), strict=True))
+    return totals
 
 
 def missing_weights(model: Model) -> Array:
-    """Classes x columns: the weight of the rows that had a missing value there."""
+    """Return the weight of the rows with a missing value, shape (n_classes, n_features)."""
     missing = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
     for family, columns, statistics in model.parts:
         if not family.is_joint:
@@ -81,7 +87,7 @@ def missing_weights(model: Model) -> Array:
 
 
 def pruned_encoder(model: Model, known: Model | None = None) -> Encoder:
-    """Without the categories and kinds that no row has. A kind that the known model has stays."""
+    """Return the encoder without the categories and kinds that no row has. A kind that `known` has is kept."""
     encodings = list(model.encoder.encodings)
     for j, totals in totals_of(model).items():
         encodings[j] = encodings[j].pruned(totals, known is not None and known.encoder.encodings[j].kind is not None)

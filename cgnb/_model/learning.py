@@ -1,4 +1,8 @@
-"""From models to other models. Every model learns by `merge`, and forgets by `subtract` or `scaled`."""
+"""Making models from other models. Every model learns by `merge`, and forgets by `subtract` or `scaled`.
+
+No function here changes its arguments' models. The `converting` module is imported only where it is used, because
+models of plain arrays have no kinds to convert.
+"""
 
 from __future__ import annotations
 
@@ -68,10 +72,11 @@ def _add_statistics(ours: Model, theirs: Model) -> Model:
 
 
 def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> None:
-    """Add a stream's next model to those that are still to be merged, of which the first has every column's kind.
+    """Add a stream's next model to the list of models that are still to be merged.
 
-    A merge costs as much as both have categories. So one with many waits for another of about its size, and a stream's
-    time does not grow with the square of its categories.
+    A merge takes time in proportion to both models' categories. So a model with many waits for another of about its
+    size, which keeps a stream's time from growing with the square of its categories. A model that settles a column's
+    kind is merged at once, so that the first in the list always knows every kind.
     """
     settles_kind = bool(models) and any(
         theirs.kind and not ours.kind
@@ -83,11 +88,12 @@ def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> Non
 
 
 def _n_categories(model: Model) -> int:
+    """Return the number of categories in all the model's columns."""
     return sum(len(encoding.categories) for encoding in model.encoder.encodings)
 
 
 def merge_peers(ours: Model, theirs: Model) -> Model:
-    """`merge`, for two models that were trained apart."""
+    """Merge two models that were trained separately, after checking that they are compatible."""
     check_can_learn(ours)
     check_can_learn(theirs)
     for name, value in ours.settings.items():
@@ -104,7 +110,10 @@ def merge_peers(ours: Model, theirs: Model) -> Model:
 
 
 def subtract(ours: Model, theirs: Model) -> Model:
-    """The model without their rows, and with their settings."""
+    """Return `ours` without the rows of `theirs`, and with the settings of `theirs`.
+
+    Raise ValueError if those rows cannot have been learned, or cannot be removed accurately.
+    """
     if -1 in ours.classes.places(theirs.classes):
         raise ValueError("These rows cannot have been learned: the model no longer has their label.")
     from .converting import counts_left, read_as_in
@@ -134,15 +143,21 @@ def subtract(ours: Model, theirs: Model) -> Model:
     left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
         left = with_missing_votes(kind_records.apply(with_encoder(left, pruned_encoder(left))))
-    gone = (removal.weight == 0) & (ours.weight > 0)
-    if left.closed or left.lists_priors or gone.all() or not gone.any():
-        return left
-    kept = left.classes.array[~gone]
-    return with_classes(left, Classes(np.array(kept.tolist()) if kept.dtype.kind in "US" else kept))  # no wider
+    return _without_emptied_classes(left, (removal.weight == 0) & (ours.weight > 0))
+
+
+def _without_emptied_classes(model: Model, emptied: Array) -> Model:
+    """Return the model without the classes marked in `emptied`, unless its classes are fixed or none would be left."""
+    if model.closed or model.lists_priors or emptied.all() or not emptied.any():
+        return model
+    kept = model.classes.array[~emptied]
+    if kept.dtype.kind in "US":
+        kept = np.array(kept.tolist())  # This narrows the dtype to the longest label that is left.
+    return with_classes(model, Classes(kept))
 
 
 def scaled(model: Model, factor: float) -> Model:
-    """As if every row's weight had been multiplied by the factor."""
+    """Return the model as if every row's weight had been multiplied by the factor."""
     faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
     faded = replace(faded, sample=model.sample and model.sample.scaled(factor))
     peaks = None if model.peaks is None else model.peaks * factor
@@ -156,15 +171,17 @@ def scaled(model: Model, factor: float) -> Model:
 
 
 def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
-    """After the same change to what each family has learned."""
+    """Return the model with those class weights, and with `change` applied to each family's statistics."""
     check_can_learn(model)
     parts = tuple(part._replace(statistics=change(part.statistics)) for part in model.parts)
     return replace(model, weight=weight, parts=parts, given=None)
 
 
 def with_classes(model: Model, classes: Classes) -> Model:
-    """Among those classes, of which the new ones have no rows."""
-    places, n_classes, parts = classes.places(model.classes), len(classes), []
+    """Return the model with exactly those classes. A new class has no rows."""
+    places = classes.places(model.classes)
+    n_classes = len(classes)
+    parts = []
     for family, columns, statistics in model.parts:
         family.check_size(n_classes, len(columns))
         parts.append(Part(family, columns, statistics.with_classes(places, n_classes)))
@@ -181,7 +198,7 @@ def with_classes(model: Model, classes: Classes) -> Model:
 
 
 def with_names(model: Model, names: Columns) -> Model:
-    """Those beyond the present columns are new ones, in which nothing was observed."""
+    """Return the model with those column names. Extra names add new columns, which have no observed values."""
     encoder = model.encoder.with_names(names)
     if encoder.schema.n_features == model.encoder.schema.n_features:
         return replace(model, encoder=encoder)
@@ -190,6 +207,7 @@ def with_names(model: Model, names: Columns) -> Model:
 
 
 def with_priors(model: Model, priors: list[float]) -> Model:
+    """Return the model with priors that the user has assigned after training."""
     if not model.recipe.priors_count:
         owner = model.recipe.reader.owner
         raise AttributeError(f"{owner} does not use priors, so assigning class_prior_ could have no effect.")
@@ -197,6 +215,7 @@ def with_priors(model: Model, priors: list[float]) -> Model:
 
 
 def check_can_learn(model: Model) -> None:
+    """Raise if the model's statistics cannot be updated."""
     if model.given is not None and not model.weight.any():
         raise ValueError("A model from from_parameters has no training statistics, so it cannot be updated.")
     for family in model.families:
@@ -204,45 +223,50 @@ def check_can_learn(model: Model) -> None:
 
 
 def known_peaks(model: Model) -> Array:
+    """Return `model.peaks`, shape (n_classes,), or zeros if it has none."""
     return np.zeros(len(model.classes)) if model.peaks is None else model.peaks
 
 
 def _typical_weight(ours: Model, theirs: Model, sign: int) -> float:
-    """Once their rows have joined ours, or with a sign of -1 have left."""
+    """Return the typical row weight once the rows of `theirs` are added (sign 1) or removed (sign -1)."""
     if ours.typical_weight == theirs.typical_weight:
         return ours.typical_weight
-    total, change = sum(ours.weight.tolist()), sign * sum(theirs.weight.tolist())
+    total = sum(ours.weight.tolist())
+    change = sign * sum(theirs.weight.tolist())
     whole = sign < 0 and not ((ours.weight - theirs.weight) % 1).any()
     return compiled.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
 
 
 def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:
-    """The two with one encoder, so that their families pair off. Ours takes their settings."""
+    """Return both models with the same encoder, so that their parts match. `ours` takes the settings of `theirs`."""
     check_can_learn(ours)
     check_can_learn(theirs)
     same_columns = ours.encoder.schema == theirs.encoder.schema and not ours.encoder.encodings
     if same_columns and ours.settings == theirs.settings and ours.given is None:
         return ours, theirs
     ours, theirs = among_same_words(ours, theirs)
-    encoder, name = ours.encoder.merge(theirs.encoder), ours.recipe.priors_name
+    encoder = ours.encoder.merge(theirs.encoder)
+    name = ours.recipe.priors_name
     if encoder.encodings:
-        if ours.settings["kinds"] == theirs.settings["kinds"]:  # A newly stated convention is for the new rows.
+        if ours.settings["kinds"] == theirs.settings["kinds"]:  # Otherwise the user has changed it on purpose.
             ours.encoder.check_same_readings(theirs.encoder)
         if _joint_columns(ours) != _joint_columns(theirs):
             raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
-        donors = (ours, theirs), (theirs, ours)
+        # The merged encoder keeps our codes, so only their categories need new ones.
         ours, theirs = (
-            with_encoder(model, encoder, _donor_for(donor, model), recode=model is theirs) for model, donor in donors
+            with_encoder(ours, encoder, _template_for(ours, theirs), recode=False),
+            with_encoder(theirs, encoder, _template_for(theirs, ours)),
         )
     assigned = ours.assigned_priors if ours.settings.get(name) == theirs.settings.get(name) else None
     return replace(ours, settings=theirs.settings, encoder=encoder, assigned_priors=assigned, given=None), theirs
 
 
-def _donor_for(donor: Model, model: Model) -> Model | None:
-    """The donor among the model's classes, if it has a family that the model lacks."""
-    lacks = {part.family for part in donor.parts} - {part.family for part in model.parts}
-    return with_classes(donor, model.classes) if lacks else None
+def _template_for(model: Model, other: Model) -> Model | None:
+    """Return the other model with this one's classes, if it has a family that this one lacks."""
+    lacking = {part.family for part in other.parts} - {part.family for part in model.parts}
+    return with_classes(other, model.classes) if lacking else None
 
 
 def _joint_columns(model: Model) -> list[tuple[str, list[int]]]:
+    """Return each joint family's name and columns, in a form that can be compared."""
     return [(family.name, columns.tolist()) for family, columns in joint_families_of(model).items()]

@@ -1,4 +1,4 @@
-"""From a batch of rows to the model of those rows alone."""
+"""Measuring a batch: making the model of its rows alone. Training merges such models."""
 
 from __future__ import annotations
 
@@ -54,20 +54,21 @@ def _measure_raw_table(
         layout |= joint_families_of(known)
     guides = () if known is None else guides_of(known.parts, known.classes.places(classes))
     parts = measure_parts(layout, cells.for_training, batch, settings, n_jobs, guides)
-    weight = np.max([part.statistics.weight for part in parts], axis=0)  # they differ only by rounding
+    weight = np.max([part.statistics.weight for part in parts], axis=0)  # They differ only by rounding.
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found(batch.weights.values))
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=batch.weights.typical)
     encoder = _with_sorted_categories(pruned_encoder(model, known))
-    for j in (j for j, choice in enumerate(choices) if choice.stays_open):
-        encoder = encoder.with_encoding(j, Encoding())
+    for j, choice in enumerate(choices):
+        if choice.stays_open:
+            encoder = encoder.with_encoding(j, Encoding())
     counts = {j: choice.counts for j, choice in enumerate(choices) if choice.counts is not None}
     unrevised = {j: 1.0 for j, choice in enumerate(choices) if choice.is_guess}
     return replace(with_counts(with_encoder(model, encoder), counts), unrevised=unrevised)
 
 
 def guides_of(parts: Iterable[Part], places: list[int]) -> tuple[Part, ...]:
-    """Known parts, for measuring a batch whose class c is their class places[c]."""
+    """Return a known model's parts, arranged for measuring a batch whose class c is the model's class places[c]."""
     return tuple(part._replace(statistics=part.statistics.for_classes(places)) for part in parts)
 
 
@@ -79,18 +80,23 @@ def measure_parts(
     n_jobs: int | None,
     guides: tuple[Part, ...],
 ) -> tuple[Part, ...]:
-    """Each family's statistics of its columns, which `numbers_of` reads."""
-    parts, known_parts = [], {part.family: part for part in guides}
+    """Return each family's statistics of its columns in the batch.
+
+    `numbers_of` reads some columns as numbers. `guides` are the parts that the new ones will be merged into: a family
+    may measure in a way that suits them, for example with the same bins.
+    """
+    parts = []
+    known_parts = {part.family: part for part in guides}
     for family, columns in layout.items():
         family.check_size(len(batch.labels.classes), len(columns))
-        joins = statistics_among(known_parts[family], columns) if family in known_parts else None
-        statistics = family.measure(batch._replace(table=numbers_of(columns.tolist())), settings, n_jobs, joins)
+        known = statistics_among(known_parts[family], columns) if family in known_parts else None
+        statistics = family.measure(batch._replace(table=numbers_of(columns.tolist())), settings, n_jobs, known)
         parts.append(Part(family, columns, statistics))
     return tuple(parts)
 
 
 def _with_sorted_categories(encoder: Encoder) -> Encoder:
-    """So that the order of the rows plays no part."""
+    """Return the encoder with each column's categories sorted, so that the rows' order does not matter."""
     encodings = (
         each
         if each.is_numeric

@@ -1,4 +1,7 @@
-"""What being absent says of the class. It is part of a column's vote, and is set whenever the weights are."""
+"""The votes of missing values: what it says about the class that a value is missing, or is present.
+
+They are part of a column's vote in WeightedNB, and are recomputed whenever the weights are.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,9 @@ from .model import Model
 
 
 def missing_votes(model: Model) -> Array | None:
-    """Classes x columns x 2: the votes of a cell that is present, and of a missing value. None if they are all 0."""
-    missing, row_weight = missing_weights(model), model.background.row_weight
+    """Return the votes of a present and of a missing value, shape (n_classes, n_features, 2), or None if all are 0."""
+    missing = missing_weights(model)
+    row_weight = model.background.row_weight
     votes = np.zeros((*missing.shape, 2))
     for j in np.flatnonzero(missing.any(axis=0)).tolist():
         present = np.maximum(model.weight - missing[:, j], 0)
@@ -23,7 +27,7 @@ def missing_votes(model: Model) -> Array | None:
 
 
 def with_missing_votes(model: Model) -> Model:
-    """Those that follow from its statistics, if it has weights."""
+    """Return the model with those votes recomputed from its statistics, if it has learned weights."""
     if model.calibration is None:
         return model
     return replace(model, calibration=model.calibration._replace(missing_votes=missing_votes(model)))

@@ -26,17 +26,19 @@ from .._statistics.base import widened
 from .._statistics.row_counts import RowCounts
 from .calibration import Calibration
 
-MOST_ROWS, MOST_CELLS, LEAST_ROWS = 2**16, 2**22, 500  # A sample of numbers takes 32 MB, unless its rows are very wide.
-MOST_PARTS = 100  # Parts are joined only when there are this many, so that a small batch does not copy the whole.
-FAINTEST = (
-    2.0**-10
-)  # A row that has faded to this share of its class's freshest is dropped: all such weigh a thousandth.
-RESIDUE = 1e-6  # What forgetting leaves of a row's weight is rounding if it is below this share.
+SAMPLE_ROWS = 2**16  # Beyond this many rows, more would hardly change the few weights that are tuned on them.
+SAMPLE_CELLS = 2**22  # This many numbers take 32 MB.
+LEAST_SAMPLE_ROWS = 500  # However wide the rows are, this many are kept, so that held-out folds are not too small.
+MOST_PARTS = 100  # Parts are joined only when there are this many, so that a small batch does not copy them all.
+# A row is dropped once it has faded to this share of its class's newest row. All such rows together weigh about a
+# thousandth of the class.
+FAINTEST = 2.0**-10
+RESIDUE = 1e-6  # If forgetting leaves less than this share of a row's weight, that is taken for rounding error.
 
 
 def sample_size(n_columns: int) -> int:
     """Return the most rows that a sample of so many columns keeps."""
-    return min(MOST_ROWS, max(MOST_CELLS // n_columns, LEAST_ROWS))
+    return min(SAMPLE_ROWS, max(SAMPLE_CELLS // n_columns, LEAST_SAMPLE_ROWS))
 
 
 def choose_balanced(priorities: Array, codes: Array, most: int) -> Array:
@@ -48,8 +50,11 @@ def choose_balanced(priorities: Array, codes: Array, most: int) -> Array:
         return np.arange(len(priorities))
     sizes = np.bincount(codes)
     ascending = np.sort(sizes)
-    quota = max(((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max(), 1)
-    by_class = np.split(np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable"), np.cumsum(sizes)[:-1])
+    # If the i smallest classes keep all their rows, the others share what is left. The best i gives the quota.
+    left_for_others = most - np.cumsum(ascending) + ascending
+    quota = max((left_for_others // np.arange(len(sizes), 0, -1)).max(), 1)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    by_class = np.split(order, np.cumsum(sizes)[:-1])
     kept = [rows[np.argpartition(priorities[rows], quota)[:quota]] if len(rows) > quota else rows for rows in by_class]
     return np.sort(np.concatenate(kept))
 
@@ -102,10 +107,14 @@ class Rows(NamedTuple):
 
     @property
     def table(self) -> Table:
+        """Return the rows' cells as a table."""
         return FrameTable([array_column(column) for column in self.cells])
 
     def remove(self, hashes: Array, taken_hashes: Array, taken_weights: Array) -> Rows:
-        """Return these rows, whose hashes are given, less the forgotten ones. Of equal rows the oldest go first."""
+        """Return these rows without the forgotten ones, which are matched by hash. Of equal rows, the oldest go first.
+
+        `hashes` has shape (n_rows,). `taken_hashes` and `taken_weights` describe the forgotten rows.
+        """
         distinct, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
         places = np.searchsorted(distinct, taken_hashes).clip(max=len(distinct) - 1)
         taken = np.bincount(places, taken_weights * (distinct[places] == taken_hashes), len(distinct))
@@ -113,7 +122,9 @@ class Rows(NamedTuple):
         held = self.weights * np.where(sizes[groups] == 1, self.masses.clip(max=1), self.masses)
         touched = np.flatnonzero((taken[groups] > 0) & (held > 0))
         touched = touched[np.argsort(groups[touched], kind="stable")]
-        own, before = groups[touched], np.cumsum(held[touched]) - held[touched]
+        # Within each group of equal rows, a row gives up what the older ones have not already covered.
+        own = groups[touched]
+        before = np.cumsum(held[touched]) - held[touched]
         still_to_take = taken[own] - (before - before[np.searchsorted(own, own)])
         left = np.ones(len(held))
         left[touched] = np.clip(1 - still_to_take / held[touched], 0, 1)
@@ -123,7 +134,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
-    """The sampled rows, and what the schedule of tuning needs to know of them. It never changes."""
+    """The sampled rows, and the counts from which the next tuning is scheduled. It never changes."""
 
     parts: tuple[Rows, ...]
     n_drawn_from: int  # This many rows were offered, whatever they weighed.
@@ -146,6 +157,7 @@ class Sample:
 
     @compiled.lazy
     def rows(self) -> Rows:
+        """Return all the parts joined into one set of rows."""
         return Rows.join(self.parts)
 
     def merge(self, later: Sample, places: list[int]) -> Sample:
@@ -180,11 +192,12 @@ class Sample:
 
 
 def _thin(priorities: Array, codes: Array, masses: Array, most: int) -> tuple[Array, Array]:
-    """Return the numbers of the rows that are kept, and every row's mass once those stand for the others too."""
+    """Return the numbers of at most `most` rows to keep, and each row's mass once it also stands for dropped rows."""
     kept = choose_balanced(priorities, codes, most)
     if len(kept) == len(codes):
         return kept, masses
-    of_dropped, thresholds = priorities.copy(), np.full(codes.max() + 1, np.inf)
+    of_dropped = priorities.copy()
+    thresholds = np.full(codes.max() + 1, np.inf)
     of_dropped[kept] = np.inf
     np.minimum.at(thresholds, codes, of_dropped)
     return kept, np.maximum(masses, 1 / thresholds[codes])

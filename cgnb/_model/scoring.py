@@ -1,4 +1,7 @@
-"""What any model makes of a table: predictions and votes."""
+"""Scoring a table with any model: predictions, top classes, decisions and votes.
+
+The compiled scorers answer plain rows directly. The functions here that take one row handle those that they decline.
+"""
 
 from __future__ import annotations
 
@@ -16,20 +19,28 @@ from .._terms.transforms import SHARE
 from .draft import Draft
 from .model import Model
 
+# These are the outputs that `predict` can give. JOINT is the joint log-likelihood, and LOG_TOTAL is log p(row).
 LABELS, PROBA, LOG_PROBA, JOINT, LOG_TOTAL = map(int, compiled.Output)
-MAX_VOTES = 2**30
+MAX_VOTES = 2**30  # This many votes take 8 GB, so a request for more is refused before anything is allocated.
 
 
 def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Array:
-    """For an accepted table. Labels that are objects come as class numbers, which `decode` turns into labels."""
-    scorers = (
-        model.density_scorers if output == LOG_TOTAL else model.joint_scorers if output == JOINT else model.scorers
-    )
+    """Return one output for each row of a table that the encoder has accepted.
+
+    The shape is (n_rows,) for LABELS and LOG_TOTAL, and otherwise (n_rows, n_classes). Labels that are Python objects
+    come as class numbers, which `decode` turns into labels.
+    """
+    if output == LOG_TOTAL:
+        scorers = model.density_scorers
+    elif output == JOINT:
+        scorers = model.joint_scorers
+    else:
+        scorers = model.scorers
     return run_scorer(model, scorers.get(table, sparse=table.sparse), table, output, n_jobs)
 
 
 def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
-    """With any of the model's scorers. JOINT gives its scores as they are."""
+    """Return that output of any one of the model's scorers. JOINT gives the scorer's sums unchanged."""
     out = scorer.allocate(table.n_rows, output)
     _run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
@@ -38,7 +49,11 @@ def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int,
 def _run_parts(
     model: Model, table: Table, job_for: Callable[[compiled.Rows, int], compiled.Job], n_jobs: int | None
 ) -> None:
-    """Run a job on each part. Infinity is rare, so it is looked for and bounded only once a job has refused a row."""
+    """Run job_for(rows, start) on each part of the table, and raise if a row cannot be scored.
+
+    A kernel density column accepts infinity once it is clipped to a finite value. Infinity is rare, so the clipping is
+    done only in a second attempt, after a job has refused a row.
+    """
     for bounded in False, True:
         numbers = scorer_input(model, table, n_jobs, bounded)
         for start, rows in numbers.parts():
@@ -52,15 +67,17 @@ def _run_parts(
 
 
 def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array:
-    """Rows x 2 x k: the numbers of each row's best classes, and their probabilities."""
-    scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty((table.n_rows, 2, k))
+    """Return the numbers of each row's k best classes and their probabilities, shape (n_rows, 2, k)."""
+    scorer = model.scorers.get(table, sparse=table.sparse)
+    out = np.empty((table.n_rows, 2, k))
     _run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
 
 def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Array:
-    """The number of each row's cheapest action."""
-    scorer, out = model.scorers.get(table, sparse=table.sparse), np.empty(table.n_rows, np.intp)
+    """Return the number of the action with the lowest expected cost for each row, shape (n_rows,)."""
+    scorer = model.scorers.get(table, sparse=table.sparse)
+    out = np.empty(table.n_rows, np.intp)
 
     def job_for(rows: compiled.Rows, start: int) -> compiled.Job:
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
@@ -71,16 +88,17 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
 
 
 def predict_row(model: Model, x: object, output: int) -> Array:
-    """For one row that the scorer's own `predict_one` declined."""
+    """Return the output for one row that the scorer's own `predict_one` declined, with a first axis of length 1."""
     return predict(model, model.encoder.row(x), output, 1)
 
 
 def probabilities_of_row(model: Model, x: object) -> dict[object, float]:
+    """Return a dict from each label to its probability, for one row that the scorer declined."""
     return dict(zip(model.classes.values, predict_row(model, x, PROBA)[0].tolist(), strict=True))
 
 
 def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
-    """For one row that the kernels' own `top_of_row` declined."""
+    """Return the k best (label, probability) pairs, for one row that the compiled `top_of_row` declined."""
     row = model.encoder.plain_row(x)
     if top := compiled.top_of_row(model.row_scorer, row, k):
         return top
@@ -89,17 +107,20 @@ def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
 
 
 def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
+    """Return the table as the numbers and codes that a scorer reads. `bounded` clips infinity where it is allowed."""
     if isinstance(table, SparseTable) and any(term.needs_sorted_entries for term in model.terms):
         table.sort()
     return model.encoder.numbers(table, n_jobs, bounded)
 
 
 def decode(model: Model | Draft, labels: Array) -> Array:
+    """Return `predict`'s LABELS as the user's labels, replacing class numbers if the labels are Python objects."""
     classes = model.classes
     return compiled.take_objects(classes.values, labels) if classes.array.dtype.hasobject else labels
 
 
 def refuse_row(model: Model, numbers: Table, row: int) -> NoReturn:
+    """Raise a ValueError that says why that row could not be scored: a bad cell, or else an overflow."""
     numbers.check_cells(row, model.encoder.skips_missing)
     if any(term.transform == SHARE for term in model.posterior_terms):
         from .._statistics.counts import SHARES
@@ -111,7 +132,7 @@ def refuse_row(model: Model, numbers: Table, row: int) -> NoReturn:
 
 
 def check_votes(model: Model, n_rows: int) -> tuple[int, int, int]:
-    """The shape of that many rows' votes."""
+    """Return the shape of the votes of that many rows, and raise if it is too large."""
     shape = n_rows, model.voter.n_votes, len(model.classes)
     if shape[0] * shape[1] * shape[2] > MAX_VOTES:
         raise ValueError(f"Explain fewer rows at a time: rows x features x classes is {shape}, over 2^30 values.")
@@ -119,10 +140,15 @@ def check_votes(model: Model, n_rows: int) -> tuple[int, int, int]:
 
 
 def votes(model: Model, table: Table, n_jobs: int | None) -> tuple[Array, Array]:
-    """Rows x votes x classes: each log-likelihood less its mean over the classes. And the numbers that voted."""
+    """Return the votes, shape (n_rows, n_votes, n_classes), and the cells as numbers, shape (n_rows, n_features).
+
+    A vote is a log-likelihood minus its mean over the classes.
+    """
     shape = check_votes(model, table.n_rows)
-    predict(model, table, LABELS, n_jobs)  # refuses what prediction does
-    out, data, numbers = np.empty(shape), np.empty((table.n_rows, table.n_cols)), model.encoder.numbers(table, n_jobs)
+    predict(model, table, LABELS, n_jobs)  # This raises for any row that prediction would refuse.
+    out = np.empty(shape)
+    data = np.empty((table.n_rows, table.n_cols))
+    numbers = model.encoder.numbers(table, n_jobs)
     dense = ((start, compiled.Dense(block)) for start, block in numbers.blocks(PART_CELLS))
     for start, rows in dense if numbers.sparse else numbers.parts():
         job = compiled.Voting(model.scorers.voter(model.vote_names, table), rows, out, data, start)
@@ -135,7 +161,7 @@ def votes(model: Model, table: Table, n_jobs: int | None) -> tuple[Array, Array]
 
 
 def class_number(model: Model, label: object) -> int | None:
-    """Of a class that has votes. None stays None."""
+    """Return the number of the class with that label, or None for None. Raise if the class has no votes."""
     if label is None:
         return None
     k = model.classes.index.get(label) if isinstance(label, Hashable) else None
@@ -147,17 +173,25 @@ def class_number(model: Model, label: object) -> int | None:
 
 
 def reasons_of_row(model: Model, x: object, top: int, label: object) -> list[tuple[str, object, float]]:
-    """For one row that the voter's own `reasons` declined: for its form, or because it is impossible in that class."""
-    row, chosen = model.encoder.plain_row(x), class_number(model, label)
+    """Return (name, cell, margin) for the `top` votes that most favour a class over its best rival.
+
+    The class is `label`, or else the predicted one. This handles a row that the voter's own `reasons` declined, because
+    of its type or because the row is impossible in that class.
+    """
+    row = model.encoder.plain_row(x)
+    chosen = class_number(model, label)
     reasons = model.voter.reasons(model.scorer, row, top, chosen)
     if reasons is not None:
         return reasons
     table = model.encoder.row(row)
-    ([values], [numbers]), [scores] = votes(model, table, 1), predict(model, table, LOG_PROBA, 1)
+    [values], [numbers] = votes(model, table, 1)
+    [scores] = predict(model, table, LOG_PROBA, 1)
     ranked = [k for k in np.argsort(-scores, kind="stable").tolist() if model.class_weights[k]]
     chosen = ranked[0] if chosen is None else chosen
-    ours, theirs = values[:, chosen], values[:, next((k for k in ranked if k != chosen), chosen)]
-    margins, names = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=ours != theirs), model.vote_names
+    rival = next((k for k in ranked if k != chosen), chosen)
+    ours, theirs = values[:, chosen], values[:, rival]
+    margins = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=ours != theirs)  # Equal infinities give 0.
+    names = model.vote_names
     cells = row if isinstance(row, list) else numbers.tolist()
     order = np.argsort(-margins, kind="stable")[:top].tolist()
     return [(names[j], cells[j] if j < len(cells) else None, float(margins[j])) for j in order]

@@ -1,4 +1,4 @@
-"""A model as the plain state that files and pickles carry. docs/model-files.md describes it."""
+"""Converting a model to and from the plain `State` that files and pickles carry. See docs/model-files.md."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .model import Model, Part, Recipe
 
 
 def dump(model: Model, state: State) -> None:
+    """Write the model into the state."""
     classes = model.classes
     state.put("settings", model.settings)
     state.put("classes", classes.values if classes.array.dtype.hasobject else classes.array)
@@ -38,9 +39,10 @@ def dump(model: Model, state: State) -> None:
 
 
 def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
-    """Everything is checked, and a fault is a ValueError."""
+    """Return the model that `dump` wrote. Everything is checked, and any fault raises ValueError."""
     domains = {name: family.domain for name, family in recipe.kinds.items()}
-    classes, encoder = _restore_classes(state), Encoder.restore(state, recipe.reader, settings, domains)
+    classes = _restore_classes(state)
+    encoder = Encoder.restore(state, recipe.reader, settings, domains)
     recipe.family.check_size(len(classes), 1 if recipe.reader.raw else encoder.schema.n_features)
     model = Model(
         recipe,
@@ -55,9 +57,11 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         given=state.section("given").extracted(),
         typical_weight=number("typical_weight", state.value("typical_weight", float)),
     )
-    for j, totals in totals_of(model).items() if encoder.encodings else ():
-        encoding = encoder.encodings[j]
-        state.require(len(totals) == (len(encoding.categories) or encoding.is_numeric), "categories unlike the counts")
+    if encoder.encodings:
+        for j, totals in totals_of(model).items():
+            encoding = encoder.encodings[j]
+            n_totals = len(encoding.categories) or int(encoding.is_numeric)
+            state.require(len(totals) == n_totals, "categories unlike the counts")
     if not recipe.is_weighted:
         return model
     from .calibration import Calibration
@@ -67,8 +71,11 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
 
 
 def _restore_parts(recipe: Recipe, encoder: Encoder, n_classes: int, state: State) -> tuple[Part, ...]:
-    layout, joint_families, parts = layout_of(recipe, encoder), {each.name: each for each in recipe.joint_families}, []
-    for name, columns in state.value("overlays", dict).items():
+    """Read and check each family's columns and statistics."""
+    layout = layout_of(recipe, encoder)
+    joint_families = {each.name: each for each in recipe.joint_families}
+    parts = []
+    for name, columns in state.value("overlays", dict).items():  # This is the stored name for joint families.
         known = name in joint_families and {*map(type, columns)} == {int}
         valid = known and columns == sorted(set(columns) & set(range(encoder.schema.n_features)))
         state.require(valid, f"invalid columns for {name!r}")
@@ -81,12 +88,14 @@ def _restore_parts(recipe: Recipe, encoder: Encoder, n_classes: int, state: Stat
 
 
 def _restore_classes(state: State) -> Classes:
+    """Read and check the classes. Labels that are Python objects are stored as a list, and others as an array."""
     listed = "classes" not in state.arrays
     stored = np.array(state.value("classes", list), object) if listed else state.array("classes")
     state.require(stored.ndim == 1 and len(stored) > 0, "classes that are not a list")
     values = stored.tolist()
-    if stored.dtype.kind in "biuUS" and stored.dtype.isnative:  # any such value is a label
-        array, ascends = stored.copy(), all(map(operator.lt, values, values[1:]))
+    if stored.dtype.kind in "biuUS" and stored.dtype.isnative:  # Every value of these types is a valid label.
+        array = stored.copy()
+        ascends = all(map(operator.lt, values, values[1:]))
     else:
         array = encode(stored, "classes").classes.array
         ascends = array.tolist() == values

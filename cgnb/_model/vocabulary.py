@@ -1,4 +1,7 @@
-"""Models of counts whose columns are the words of dicts. They have just the words that some class has counted."""
+"""Count models that are trained on dicts of words, so that each column is a word and the columns can change.
+
+Such a model has a column for exactly the words that some class has counted.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,14 @@ from .._encoding.matching import places_of_words
 from .._encoding.records import NO_WORD
 from .model import Model
 
-LEAST_ROOM = 64  # words
+LEAST_ROOM = 64  # A draft has room for at least this many new words, which is a short text's worth.
 
 
 def among_words(model: Model, words: Columns) -> Model:
-    """With those columns. A new word has no count, and one that is not among them is dropped."""
+    """Return the model with those words as its columns. A new word has no counts, and other words are dropped."""
     assert words is not None
-    old, [part] = model.encoder.schema, model.parts
+    old = model.encoder.schema
+    [part] = model.parts
     schema = old._replace(n_features=len(words), columns=words, has_vocabulary=True)
     if words != old.columns:
         part.family.check_size(len(model.classes), len(words))
@@ -28,7 +32,7 @@ def among_words(model: Model, words: Columns) -> Model:
 
 
 def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
-    """Ours keep their places."""
+    """Return both models with the union of their words as columns. The words of `ours` keep their positions."""
     if not ours.encoder.joins_words(theirs.encoder):
         return ours, theirs
     words = tuple(dict.fromkeys([*ours.encoder.keys, *theirs.encoder.keys]))
@@ -36,24 +40,25 @@ def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
 
 
 def with_room(model: Model) -> Model:
-    """With as many columns again, which have no words yet. So a stream of new words copies it ever more rarely."""
+    """Return the model with spare columns for new words. Doubling the columns makes copies ever rarer."""
     words = model.encoder.keys
     room: list[Any] = [object() for _ in range(max(len(words), LEAST_ROOM))]
     return among_words(model, (*words, *room))
 
 
 def without_room(model: Model, words: tuple[str | int, ...]) -> Model:
-    """Once its first columns have been given those words."""
+    """Return the model with `words` naming its first columns, and with the unused columns removed."""
     schema = model.encoder.schema
     schema = schema._replace(columns=(*words, *model.encoder.keys[len(words) :]))
     return without_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
 
 
 def without_unused_words(model: Model) -> Model:
-    """So that a forgotten row leaves no word behind."""
+    """Return the model without the words that have no counts, so that a forgotten row leaves no word."""
     if not model.encoder.schema.has_vocabulary:
         return model
-    used, words = model.family.statistics.values.any(axis=0), model.encoder.keys
+    used = model.family.statistics.values.any(axis=0)
+    words = model.encoder.keys
     if used.all():
         return model
     return among_words(model, tuple(words[j] for j in np.flatnonzero(used).tolist()) or (NO_WORD,))

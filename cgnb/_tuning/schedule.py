@@ -17,7 +17,7 @@ from .._model.calibration import Calibration
 from .._model.learning import current
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
-from .._model.sample import MOST_ROWS, Sample, sample_size
+from .._model.sample import SAMPLE_ROWS, Sample, sample_size
 from .._runtime.dispatch import compiled
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
@@ -44,7 +44,7 @@ def rows_until_due(n_changed: Array, n_tuned: Array, is_draft: bool = False) -> 
     if is_draft:
         allowed = max(GROWTH * n_rows, LEAST_DRAFTED_ROWS)
     else:
-        allowed = n_rows * max(GROWTH * min(n_rows / MOST_ROWS, 1), LEAST_GROWTH)
+        allowed = n_rows * max(GROWTH * min(n_rows / SAMPLE_ROWS, 1), LEAST_GROWTH)
     sizes = np.maximum(n_changed + n_tuned, 1)
     to_class_change = np.sqrt(CLASS_CHANGE * len(sizes)) - np.linalg.norm(n_changed / sizes)
     return float(min(allowed - n_changed.sum(), to_class_change * sizes.min()))

@@ -71,7 +71,7 @@ def test_rows_sorted_by_a_column_of_mostly_zeros_give_it_its_weight(size):
 
 
 def test_a_sample_that_is_full_stays_bounded_and_is_the_same_in_any_batches(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 900)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 900)
     small, large = streamed(ORDERS["class"], 100), streamed(ORDERS["class"], 1000)
     assert len(sampled_cells(small)) <= 900
     assert_array_equal(sampled_cells(small), sampled_cells(large))
@@ -87,7 +87,7 @@ def test_mixtures_that_start_on_one_row_catch_up():
 
 
 def test_a_sampled_mixture_outlasts_forgetting_more_rows_than_were_sampled(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 1500)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1500)
     rows = np.random.default_rng(1).uniform(0, 3, (8000, 2))
     labels = rows.astype(int).sum(axis=1) % 2
     model = WeightedNB(mixtures=True).fit(iter(np.split(rows[:7000], 7)), labels[:7000])
@@ -130,7 +130,7 @@ def test_forgetting_one_of_several_equal_rows_leaves_the_others():
 
 
 def test_the_weights_follow_rows_that_outweigh_faded_ones(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 600)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
     model = streamed(np.arange(3 * N), N, SIGNALS)
     for rows in np.split(np.arange(N), 5):
         model.decay(0.1).partial_fit(np.c_[SIGNALS[rows, :2], SIGNALS[rows, 0]], Y[rows])

@@ -173,7 +173,7 @@ def test_a_stream_that_fits_in_the_sample_equals_one_fit(correlations):
 
 @both
 def test_a_long_stream_sorted_by_class_is_sampled(correlations, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 1500)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1500)
     y = np.r_[np.sort(Y), [2] * 10]
     X = np.column_stack([np.r_[NOISE, NOISE[:10] + 6] + y] * 2)
     model = WeightedNB(correlations=correlations).fit(iter(np.array_split(X, 150)), y)
