@@ -1,1 +1,1 @@
-"""All that training leaves behind. Statistics merge, scale and save themselves."""
+"""The sufficient statistics that training leaves behind. They can be merged, subtracted, scaled and saved."""

@@ -1,8 +1,9 @@
-"""Statistics that merge: all that training leaves behind."""
+"""The base classes of all sufficient statistics, which say what it takes to merge, subtract, scale and save them."""
 
 from __future__ import annotations
 
 import copy
+from abc import ABC, abstractmethod
 from typing import ClassVar, NoReturn, Self
 
 import numpy as np
@@ -15,86 +16,106 @@ from .removal import Removal
 TOO_HEAVY = "The sample weights add up to more than float64 can hold: rescale them."
 
 
-class Statistics:
-    """Each class's weight, and whatever else a model needs. None of it ever changes."""
+class Statistics(ABC):
+    """A summary of training rows, from which a family builds its terms.
+
+    Below, S(A) stands for the statistics of the rows A. No method changes the object: each returns a new one.
+    """
 
     __slots__ = ("weight",)
-    weight: Array
+    weight: Array  # Each class's sum of sample weights, with shape (n_classes,).
 
+    @abstractmethod
     def merge(self, other: Self, places: list[int]) -> Self:
-        """These and the other's together. Its class c is class places[c] here."""
-        raise NotImplementedError
+        """Return S(A + B), where this is S(A) and `other` is S(B). The other's class c is class places[c] here."""
 
+    @abstractmethod
     def subtract(self, other: Self, removal: Removal) -> Self:
-        """These without the other's rows, which are among the same classes. Raises CannotForget."""
-        raise NotImplementedError
+        """Return S(A - B), where this is S(A) and `other` is S(B) with the same classes.
+
+        It raises CannotForget if B cannot be part of A, or if too few correct digits would be left.
+        """
+
+    @abstractmethod
+    def scaled(self, factor: float) -> Self:
+        """Return the statistics of the same rows with every sample weight multiplied by `factor`."""
+
+    @abstractmethod
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        """Return the statistics with class c at places[c], or dropped for -1. The other classes have no rows."""
+
+    @abstractmethod
+    def dump(self, state: State) -> None:
+        """Write the statistics into a model's saved state."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        """Return the statistics that `dump` wrote. A state that is not valid is a ValueError."""
+
+    # The methods below have defaults, which a subclass may override.
 
     def drafted(self, weight: Array) -> Self:
-        """A copy for live terms to change, in which every part shares that array of weights."""
-        raise NotImplementedError
-
-    def scaled(self, factor: float) -> Self:
-        """As if every row's weight had been multiplied by `factor`."""
-        raise NotImplementedError
-
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        """The same among more classes, of which the new ones are empty. A class whose place is -1 is dropped."""
-        raise NotImplementedError
+        """Return a copy that live terms may change in place. All its parts share the given array of class weights."""
+        return copy.deepcopy(self).with_weight(weight)
 
     def for_classes(self, places: list[int]) -> Self:
-        """As `Family.measure` is to know them, for a batch whose class c is class places[c] here, or new for -1."""
+        """Return what `Family.measure` gets as `known` for a batch whose class c is places[c] here, or new for -1."""
         return self
 
     def with_weight(self, weight: Array) -> Self:
-        """With those class weights, as when more rows came in which none of its columns was observed."""
+        """Return a copy with new class weights, as after rows in which all of its columns were missing."""
         other = copy.copy(self)
         other.weight = weight
         return other
 
-    def dump(self, state: State) -> None:
-        raise NotImplementedError
-
-    @classmethod
-    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        raise NotImplementedError
-
-    # Only the statistics of a kind of column need the rest
-
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        """As `with_classes`, for columns."""
-        raise NotImplementedError
-
     def with_categories(self, codes: list[Array], sizes: Array) -> Self:
-        """With sizes[j] categories in column j, whose category c becomes codes[j][c], or is dropped for -1."""
+        """Return the statistics with column j's category c renumbered as codes[j][c], or dropped for -1.
+
+        Column j then has sizes[j] categories. Statistics that hold no categories are returned as they are.
+        """
         return self
 
+
+class ColumnStatistics(Statistics):
+    """Statistics that keep each column apart. A kind of column needs these, since columns can change kind."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        """Return the statistics with column j at places[j], or dropped for -1. The other columns have no values."""
+
+    @abstractmethod
     def observed(self) -> Array:
-        """Classes x columns: the weight of the rows that had no missing value there."""
-        raise NotImplementedError
+        """Return the weight of the rows in which each column was not missing, as classes x columns."""
 
     def totals(self) -> list[Array]:
-        """For each column, the weight observed in all classes: of each category, or else as one number."""
+        """Return each column's observed weight over all classes: an entry for each category, or else one entry."""
         return list(self.observed().sum(axis=0)[:, None])
 
 
 class ArrayStatistics(Statistics):
-    """Statistics in one array, with classes on its first axis. By default they are sums.
+    """Statistics held in one array, `values`, whose first axis is the classes. By default they merge by adding.
 
-    `rounding` is what forgetting needs to know of their rounding, beyond what it would assume of one `fit`.
+    `rounding` records the rounding errors that forgetting must allow for, beyond those of a single `fit`. It is None
+    until there are any.
     """
 
     __slots__ = ("rounding", "values")
-    name: ClassVar[str]  # of the values, in a model file
+    name: ClassVar[str]  # The key of `values` in a model file.
 
     def __init__(self, weight: Array, values: Array, rounding: Array | None = None) -> None:
         self.weight, self.values, self.rounding = weight, values, rounding
 
-    def holding(self, weight: Array, values: Array, rounding: Array | None = None) -> Self:
+    def with_values(self, weight: Array, values: Array, rounding: Array | None = None) -> Self:
+        """Return a copy that has those arrays in place of its own."""
         other = copy.copy(self)
         other.weight, other.values, other.rounding = weight, values, rounding
         return other
 
     def checked(self) -> Self:
+        """Return these statistics, or raise a ValueError if a weight or a value has overflowed."""
         if not compiled.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
         if not compiled.all_finite(self.values):
@@ -102,6 +123,7 @@ class ArrayStatistics(Statistics):
         return self
 
     def refuse_overflow(self) -> NoReturn:
+        """Raise the ValueError that says which values have overflowed."""
         raise ValueError("The counts in X add up to more than float64 can hold: rescale them.")
 
     def merge(self, other: Self, places: list[int]) -> Self:
@@ -112,18 +134,18 @@ class ArrayStatistics(Statistics):
         rounding = self.rounding
         if other.rounding is not None:
             rounding = np.maximum(widened(other.rounding, places, len(weight)), 0 if rounding is None else rounding)
-        return self.holding(weight, values, rounding).checked()
+        return self.with_values(weight, values, rounding).checked()
 
     def drafted(self, weight: Array) -> Self:
-        return self.holding(weight, self.values.copy())
+        return self.with_values(weight, self.values.copy())
 
     def scaled(self, factor: float) -> Self:
         rounding = None if self.rounding is None else self.rounding * factor
-        return self.holding(self.weight * factor, self.values * factor, rounding)
+        return self.with_values(self.weight * factor, self.values * factor, rounding)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         rounding = None if self.rounding is None else widened(self.rounding, places, n_classes)
-        return self.holding(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding)
+        return self.with_values(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding)
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)
@@ -132,12 +154,15 @@ class ArrayStatistics(Statistics):
             state.put("rounding", rounding)
 
     def stored_rounding(self, rounding: Array) -> Array:
-        """As much of it as tells nothing of the rows that were forgotten."""
-        raise NotImplementedError
+        """Return the part of `rounding` that may be saved, which must not reveal forgotten rows. By default none is."""
+        return np.zeros_like(rounding)
 
 
 def widened(array: Array, places: list[int] | Array, length: int, axis: int = 0) -> Array:
-    """Entry i along the axis moves to places[i], or is dropped for -1. The others are 0."""
+    """Return an array of that length along the axis, with entry i moved to places[i] and zeros elsewhere.
+
+    An entry whose place is -1 lands in a spare last entry, which is then cut off.
+    """
     out = np.zeros((*array.shape[:axis], length + 1, *array.shape[axis + 1 :]))
     out[(slice(None),) * axis + (places,)] = array
     return np.ascontiguousarray(out[(slice(None),) * axis + (slice(-1),)])

@@ -1,4 +1,4 @@
-"""The bins of several columns, stored one column after another."""
+"""The histogram bins of several columns, stored one column after another in flat arrays."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class ColumnBins(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BinTable:
-    """The arrays of each column's `ColumnBins`, end to end. Column j has the bins from starts[j] to starts[j + 1]."""
+    """The arrays of every column's `ColumnBins`, end to end. Column j has the bins from starts[j] to starts[j + 1]."""
 
     starts: Array
     lows: Array
@@ -48,7 +48,7 @@ class BinTable:
 
     @property
     def sizes(self) -> Array:
-        """Each column's number of bins."""
+        """Return each column's number of bins."""
         return self.starts[1:] - self.starts[:-1]
 
     def column(self, j: int) -> ColumnBins:
@@ -106,9 +106,8 @@ class BinTable:
         state.require(not (sizes % 1).any() and sizes.max() <= compiled.MOST_BIN_COUNT, "invalid bins")
         size = int(sizes.sum())
         lows, highs = (state.floats(name, (size,), signed=True) for name in ("lows", "highs"))
-        table = cls.of_sizes(
-            sizes, lows, highs, state.floats("rows", (size,)), state.floats("counts", (size, n_classes))
-        )
+        rows, counts = state.floats("rows", (size,)), state.floats("counts", (size, n_classes))
+        table = cls.of_sizes(sizes, lows, highs, rows, counts)
         columns = table.repeat_for_bins(np.arange(n_columns))
         bounded = (np.abs([lows, highs]) <= 8 * compiled.LARGEST_BINNED).all()
         ascending = (lows < highs).all() and ((highs[:-1] <= lows[1:]) | (columns[:-1] < columns[1:])).all()

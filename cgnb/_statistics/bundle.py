@@ -1,4 +1,4 @@
-"""Several statistics that are kept as one."""
+"""Several statistics of the same rows, which are merged, subtracted and saved together."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ import numpy as np
 
 from .._data.checks import Array
 from .._storage.state import State
-from .base import Statistics, widened
+from .base import ColumnStatistics, Statistics, widened
 from .removal import Removal
 
 
-class Bundle(Statistics):
-    """Statistics of the same rows, by name, and any numbers that the first rows fixed for each column.
+class Bundle(ColumnStatistics):
+    """A set of named statistics of the same rows. Each operation is applied to every member.
 
-    A subclass that names them can be saved.
+    `fixed` holds arrays of shape (n_columns,) that the first batch decided, such as Box-Cox exponents. A subclass lists
+    its members in `member_types` and those arrays in `fixed_names`, so that it can be restored.
     """
 
     __slots__ = ("fixed", "members")
@@ -27,29 +28,30 @@ class Bundle(Statistics):
         self.members, self.fixed = members, fixed or {}
         self.weight = next(iter(members.values())).weight
 
-    def _each(self, change: Callable[[str, Statistics], Statistics]) -> Self:
+    def _map_members(self, change: Callable[[str, Any], Statistics]) -> Self:
+        """Return the bundle in which each member is replaced by change(name, member)."""
         return type(self)({name: change(name, member) for name, member in self.members.items()}, self.fixed)
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        return self._each(lambda name, member: member.merge(other.members[name], places))
+        return self._map_members(lambda name, member: member.merge(other.members[name], places))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        return self._each(lambda name, member: member.subtract(other.members[name], removal))
+        return self._map_members(lambda name, member: member.subtract(other.members[name], removal))
 
     def scaled(self, factor: float) -> Self:
-        return self._each(lambda _, member: member.scaled(factor))
+        return self._map_members(lambda _, member: member.scaled(factor))
 
     def drafted(self, weight: Array) -> Self:
-        return self._each(lambda _, member: member.drafted(weight))
+        return self._map_members(lambda _, member: member.drafted(weight))
 
     def with_weight(self, weight: Array) -> Self:
-        return self._each(lambda _, member: member.with_weight(weight))
+        return self._map_members(lambda _, member: member.with_weight(weight))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return self._each(lambda _, member: member.with_classes(places, n_classes))
+        return self._map_members(lambda _, member: member.with_classes(places, n_classes))
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        members = self._each(lambda _, member: member.with_columns(places, n_columns)).members
+        members = self._map_members(lambda _, member: member.with_columns(places, n_columns)).members
         return type(self)(members, {name: widened(array, places, n_columns) for name, array in self.fixed.items()})
 
     def observed(self) -> Array:

@@ -1,4 +1,8 @@
-"""Rows as points, and the sums of the points that are nearest to each of a class's fixed centres."""
+"""The statistics of WeightedNB's mixtures.
+
+Each row is mapped to a point, which joins the nearest of its class's fixed centres. Each cluster keeps the sums from
+which its weight, mean and covariance follow.
+"""
 
 from __future__ import annotations
 
@@ -16,26 +20,32 @@ from .base import TOO_HEAVY, Statistics, widened
 from .removal import Removal
 from .row_counts import LEAST_ROWS, RowCounts
 
-NOWHERE = 1e6  # every coordinate of a centre that is not in use
+# An unused centre has this for every coordinate. Points lie within a few units of 0, so none is nearest to it.
+NOWHERE = 1e6
 
 
 class Coordinates(NamedTuple):
-    """They make a point of a row. Each is piecewise linear in one cell, flat beyond its knots, and 0 for a missing value.
+    """The map from a row to a point.
 
-    That gives a number's normal score. It also marks a category, with knots at its code and on either side.
+    Each coordinate is a piecewise linear function of one cell. It is flat beyond its knots, and 0 for a missing value.
+    For a number it approximates the normal score. For a category it is an indicator, with knots at the category's code
+    and on either side.
     """
 
-    sources: Array  # each one's place among the columns
-    knots: Array  # coordinates x N_KNOTS, ascending. The last knot and its value repeat to fill a row
+    sources: Array  # The column that each coordinate reads.
+    knots: Array  # Coordinates x N_KNOTS, ascending. The last knot and its value repeat to fill a row.
     values: Array
 
     def points(self, rows: Array) -> Array:
+        """Return the points, as rows x coordinates, of an array of rows x columns."""
         return compiled.Curves(self, rows.shape[1]).points(np.ascontiguousarray(rows))
 
     def select(self, positions: Array | slice) -> Coordinates:
+        """Return the map that has only those coordinates."""
         return Coordinates(self.sources[positions], self.knots[positions], self.values[positions])
 
     def with_categories(self, codes: list[Array]) -> Coordinates:
+        """Return the map with column j's category c renumbered as codes[j][c]. A dropped category's indicator is 0."""
         knots, values = self.knots.copy(), self.values.copy()
         for position, j in enumerate(self.sources.tolist()):
             if len(codes[j]):
@@ -48,21 +58,22 @@ class Coordinates(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Clusters(Statistics):
-    """Tuning sets the coordinates and the centres. A class that has come since has one cluster.
+    """The sums of each class's clusters. Tuning sets the coordinates and centres, and a later class has one cluster.
 
     Points lie within a few units of 0, so their sums are taken about 0 and lose no digits that matter.
     """
 
     weight: Array
     coordinates: Coordinates
-    row_weight: float  # what counts as one row
-    centres: Array  # classes x coordinates x clusters
-    moves: Array  # classes x clusters: how far on is the cluster that took over this one's rows, or else 0
-    sums: Array  # classes x clusters x the products of (1, point) with itself
+    row_weight: float  # The weight that counts as one row.
+    centres: Array  # Classes x coordinates x clusters.
+    moves: Array  # Classes x clusters. The rows of cluster c are summed in cluster c + moves[k, c].
+    sums: Array  # For each class and cluster, the weighted sum of the outer products of (1, point) with itself.
     n_rows: Array  # Each class's sums hold this many rows, whatever they weigh.
 
     @classmethod
     def empty(cls, coordinates: Coordinates, row_weight: float, centres: Array) -> Self:
+        """Return the statistics of no rows, with those centres."""
         n_classes, width, n_clusters = centres.shape
         sums = np.zeros((n_classes, n_clusters, width + 1, width + 1))
         none = np.zeros(n_classes)
@@ -73,21 +84,24 @@ class Clusters(Statistics):
         return self.empty(self.coordinates, self.row_weight, centres[places])
 
     def of_batch(self, batch: Batch, n_jobs: int | None) -> Self:
-        """Those rows' sums at the same centres."""
+        """Return the statistics of a batch, with the same coordinates and centres as these."""
         table, labels, weights = batch
         codes, sums = labels.codes.array(), np.zeros(self.sums.shape)
-        each = np.ones(table.n_rows) if weights.values is None else weights.values
+        row_weights = np.ones(table.n_rows) if weights.values is None else weights.values
         for start, block in table.blocks():
             rows = slice(start, start + len(block))
-            run(compiled.Gathering(self.coordinates.points(block), codes[rows], each[rows], self.centres, sums), n_jobs)
-        return replace(self, n_rows=RowCounts.from_batch(batch).values).holding(sums[:, :, 0, 0].sum(axis=1), sums)
+            points = self.coordinates.points(block)
+            run(compiled.Gathering(points, codes[rows], row_weights[rows], self.centres, sums), n_jobs)
+        return replace(self, n_rows=RowCounts.from_batch(batch).values).with_sums(sums[:, :, 0, 0].sum(axis=1), sums)
 
     def standing_for(self, n_rows: Array) -> Self:
         """Return the same statistics, counted as at least that many rows of each class."""
         return replace(self, n_rows=np.maximum(self.n_rows, n_rows))
 
-    def holding(self, weight: Array, sums: Array) -> Self:
-        """With new sums, which are changed to follow the moves."""
+    def with_sums(self, weight: Array, sums: Array) -> Self:
+        """Return a copy with new weights and sums. The sums of moved clusters first pass, in place, to their
+        successors.
+        """
         k, c = np.nonzero(self.moves)
         np.add.at(sums, (k, c + self.moves[k, c].astype(int)), sums[k, c])
         sums[k, c] = 0
@@ -96,50 +110,55 @@ class Clusters(Statistics):
         return replace(self, weight=weight, sums=sums)
 
     def is_small(self, weights: Array) -> Array:
+        """Return whether each weight stands for too few rows to make a cluster."""
         return weights < (LEAST_ROWS - 0.5) * self.row_weight
 
     def check_centres(self, centres: Array) -> None:
+        """Raise a ValueError unless every class that has rows here has those centres."""
         if not np.array_equal(self.centres[self.weight > 0], centres[self.weight > 0]):
             raise ValueError("Another thread trained this model meanwhile, with other clusters. Try again.")
 
     def merge(self, other: Self, places: list[int]) -> Self:
         weight, centres, sums = self.weight.copy(), self.centres.copy(), self.sums.copy()
-        for c in np.flatnonzero((weight[places] == 0) & (other.weight > 0)):  # an earlier batch lacked the class
+        for c in np.flatnonzero((weight[places] == 0) & (other.weight > 0)):  # Earlier batches lacked this class.
             centres[places[c]] = other.centres[c]
         other.check_centres(centres[places])
         with np.errstate(over="ignore", invalid="ignore"):
             weight[places] += other.weight
             sums[places] += other.sums
         n_rows = self.n_rows + widened(other.n_rows, places, len(weight))
-        return replace(self, centres=centres, n_rows=n_rows).holding(weight, sums)
+        return replace(self, centres=centres, n_rows=n_rows).with_sums(weight, sums)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        """It never refuses, since sums that were scaled up from a sample do not hold the very rows."""
+        """Return what is left. A cluster that becomes too small passes its sums to its nearest neighbour.
+
+        It never refuses, since sums that were scaled up from a sample do not hold the very rows that are taken out.
+        """
         other.check_centres(self.centres)
-        taken = self.holding(other.weight, other.sums.copy()).sums
+        taken = self.with_sums(other.weight, other.sums.copy()).sums
         sums, moves, touched = self.sums - taken, self.moves.copy(), taken[:, :, 0, 0] > 0
         for k, c in np.argwhere(touched & self.is_small(sums[:, :, 0, 0])).tolist():
-            heir = self.heir(k, c, moves[k], sums[k, :, 0, 0])
-            if heir != c and self.is_small(sums[k, c, 0, 0]):
+            successor = self.find_successor(k, c, moves[k], sums[k, :, 0, 0])
+            if successor != c and self.is_small(sums[k, c, 0, 0]):
                 owners = np.arange(len(moves[k])) + moves[k]
-                moves[k, owners == c] += heir - c
-                sums[k, heir] += sums[k, c]
-                sums[k, c], touched[k, heir] = 0, True
+                moves[k, owners == c] += successor - c
+                sums[k, successor] += sums[k, c]
+                sums[k, c], touched[k, successor] = 0, True
         sums[(sums[:, :, 0, 0] <= compiled.RESIDUE * self.sums[:, :, 0, 0]) | (removal.weight == 0)[:, None]] = 0
         touched &= sums[:, :, 0, 0] > 0
-        sums[touched] = _without_negative_variances(sums[touched])
+        sums[touched] = _clip_negative_variances(sums[touched])
         n_rows = np.maximum(self.n_rows - other.n_rows, 0) * (removal.weight > 0)
         return replace(self, weight=removal.weight, moves=moves, sums=sums, n_rows=n_rows)
 
-    def heir(self, k: int, c: int, moves: Array, weights: Array) -> int:
-        """The nearest other cluster of the class that has rows, or else itself."""
+    def find_successor(self, k: int, c: int, moves: Array, weights: Array) -> int:
+        """Return the cluster of class k that is nearest to cluster c and has rows, or c itself if no other has any."""
         distances = np.linalg.norm(self.centres[k] - self.centres[k, :, c, None], axis=0)
         distances[(moves != 0) | (weights <= 0)] = np.inf
         distances[c] = NOWHERE
         return int(np.argmin(distances))
 
     def scaled(self, factor: float) -> Self:
-        return self.holding(self.weight * factor, self.sums * factor)
+        return self.with_sums(self.weight * factor, self.sums * factor)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         arrays = {
@@ -182,8 +201,8 @@ class Clusters(Statistics):
         )
 
 
-def _without_negative_variances(sums: Array) -> Array:
-    """With the same weights and means. Sums of real rows change only by rounding."""
+def _clip_negative_variances(sums: Array) -> Array:
+    """Return the sums, changed in place so that no covariance has a negative eigenvalue. Weights and means stay."""
     of_means = sums[:, :, :1] * (sums[:, :1] / sums[:, :1, :1])
     variances, axes = np.linalg.eigh((sums - of_means)[:, 1:, 1:])
     sums[:, 1:, 1:] -= axes * np.minimum(variances, 0)[:, None] @ axes.transpose(0, 2, 1)

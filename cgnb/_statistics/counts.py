@@ -1,4 +1,4 @@
-"""Weighted sums of features, and weighted counts of categories."""
+"""The statistics of count data: each class's weighted sum of each feature, and its weighted count of each category."""
 
 from __future__ import annotations
 
@@ -16,31 +16,36 @@ from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ArrayStatistics, widened
+from .base import ArrayStatistics, ColumnStatistics, widened
 from .removal import Removal, coarse_peaks, is_exact
 
 
 class Reading(NamedTuple):
-    """How a cell becomes a count. It must lie strictly between `low` and `high`."""
+    """The rule by which a cell becomes a count. The cell must lie strictly between `low` and `high`."""
 
     low: float = -np.inf
     high: float = np.inf
-    threshold: float = np.nan  # if not NaN, a cell counts 1 above it and 0 otherwise
+    threshold: float = np.nan  # Unless this is NaN, a cell counts 1 above it and 0 otherwise.
 
     def check(self, table: Table, first: int, owner: str) -> None:
-        """Raise for a cell that cannot be read, if there is one."""
+        """Raise a ValueError that names a cell which breaks the rule, if there is one from row `first` on."""
         table.check_cells(first, False)
         table.check_above(self.low, owner)
-        for i, j, value in table.find(lambda x: x >= self.high):
+        too_high = next(table.find(lambda x: x >= self.high), None)
+        if too_high is not None:
+            i, j, value = too_high
             raise ValueError(f"With binarize=None, X must lie from 0 to 1; it holds {value} at {table.place(i, j)}.")
 
 
-COUNTS = Reading(-sys.float_info.min)
-SHARES = Reading(COUNTS.low, 1 + sys.float_info.epsilon)
+COUNTS = Reading(-sys.float_info.min)  # The bounds are exclusive, so this admits 0 and above.
+SHARES = Reading(COUNTS.low, 1 + sys.float_info.epsilon)  # This admits 0 to 1.
 
 
 class Counts(ArrayStatistics):
-    """values[k, j] is class k's weighted sum of feature j. `rounding` has its peak, if forgetting has rounded it."""
+    """Each class's weighted sum of each feature, as classes x features.
+
+    Once forgetting has rounded a sum, `rounding` holds its peak, which is the largest that it has been.
+    """
 
     __slots__ = ()
     name = "counts"
@@ -49,34 +54,39 @@ class Counts(ArrayStatistics):
     def from_batch(
         cls, table: Table, labels: Labels, weights: Weights, reading: Reading, owner: str, n_jobs: int | None
     ) -> Self:
+        """Return the sums of a batch. `owner` is the estimator's name, for error messages."""
         counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
-        Job = compiled.SparseCounts if table.sparse else compiled.DenseCounts
+        job_type = compiled.SparseCounts if table.sparse else compiled.DenseCounts
         for start, rows in table.parts():
-            job = Job(rows, labels.codes, weights.values, start, counts.weight, counts.values, tuple(reading))
+            job = job_type(rows, labels.codes, weights.values, start, counts.weight, counts.values, tuple(reading))
             if not run(job, n_jobs):
                 reading.check(table, start + job.failed_row, owner)
                 counts.refuse_overflow()
         return counts.checked()
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        rounding = self.rounding_copy()
-        values, at = removal.cells_less(self.values, other.values, peaks=rounding), np.nonzero(other.values)
+        """Return the sums that are left, and record the peak of each that was not subtracted exactly."""
+        rounding = self.copy_rounding()
+        values = removal.subtract_cells(self.values, other.values, peaks=rounding)
+        at = np.nonzero(other.values)
         exact = is_exact(self.values[at], other.values[at], rounding[at])
         rounding[at] = np.where(exact, rounding[at], np.maximum(rounding[at], self.values[at])) * (values[at] > 0)
         return type(self)(removal.weight, values, rounding)
 
     def drafted(self, weight: Array) -> Self:
-        return type(self)(weight, self.values.copy(), self.rounding_copy())
+        return type(self)(weight, self.values.copy(), self.copy_rounding())
 
     def with_columns(self, places: list[int] | Array, n_columns: int) -> Self:
+        """Return the sums with feature j at places[j], or dropped for -1. The other features' sums are 0."""
         rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=1)
         return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), rounding)
 
-    def rounding_copy(self) -> Array:
+    def copy_rounding(self) -> Array:
+        """Return a copy of the peaks, or zeros if there are none."""
         return np.zeros(self.values.shape) if self.rounding is None else self.rounding.copy()
 
     def stored_rounding(self, rounding: Array) -> Array:
-        """One peak for each class, since the features that have one are those that the forgotten rows had."""
+        """Return one peak for each class. A peak for each feature would show which features forgotten rows had."""
         return coarse_peaks(rounding, self.values).max(axis=1, initial=0)
 
     @classmethod
@@ -86,10 +96,23 @@ class Counts(ArrayStatistics):
         return cls(state.floats("weight", (n_classes,)), values, rounding)
 
 
-class Runs(ArrayStatistics):
-    """Counts in which feature j has a run of sizes[j] columns, after those of feature j - 1."""
+
+def check_categories(n_classes: int, sizes: Array, table: Table | None = None) -> None:
+    """Raise a ValueError if columns with those numbers of categories would make the model too large."""
+    j = int(np.argmax(sizes))
+    column = f"column {j}" if table is None else table.column_name(j)
+    total = n_classes * sum(map(int, sizes))
+    check_size(total, "classes x categories", f"{column}, which has {sizes[j]:.16g} categories, holds small codes")
+
+
+class CategoryCounts(ArrayStatistics, ColumnStatistics):
+    """Each class's weighted count of each category, as classes x the categories of all columns.
+
+    Column j has sizes[j] categories, whose counts are values[:, starts[j] : starts[j + 1]].
+    """
 
     __slots__ = ("sizes", "starts")
+    name = "category_counts"
 
     def __init__(self, weight: Array, values: Array, sizes: Array) -> None:
         super().__init__(weight, values)
@@ -97,42 +120,24 @@ class Runs(ArrayStatistics):
         self.starts = np.concatenate([[0], np.cumsum(self.sizes)])
 
     def split(self, values: Array) -> list[Array]:
-        """Each feature's run of the last axis."""
+        """Return a view for each column of an array whose last axis runs over the categories of all columns."""
         return [values[..., start:stop] for start, stop in pairwise(self.starts.tolist())]
-
-    def dump(self, state: State) -> None:
-        super().dump(state)
-        state.put("sizes", self.sizes.astype(float))
-
-    @classmethod
-    def restore_runs(cls, state: State, n_classes: int, n_features: int) -> tuple[Array, Array, Array]:
-        values, sizes = state.floats(cls.name, (n_classes, None)), state.floats("sizes", (n_features,))
-        valid = sizes.max() <= values.shape[1] and not (sizes % 1).any() and sizes.sum() == values.shape[1]
-        state.require(bool(valid), "sizes that do not match the counts")
-        return state.floats("weight", (n_classes,)), values, sizes
-
-
-def check_categories(n_classes: int, sizes: Array, table: Table | None = None) -> None:
-    j = int(np.argmax(sizes))
-    column = f"column {j}" if table is None else table.column_name(j)
-    total = n_classes * sum(map(int, sizes))
-    check_size(total, "classes x categories", f"{column}, which has {sizes[j]:.16g} categories, holds small codes")
-
-
-class CategoryCounts(Runs):
-    __slots__ = ()
-    name = "category_counts"
 
     @classmethod
     def from_batch(
         cls, batch: Batch, sizes_so_far: Callable[[], Array], skips_missing: bool, n_jobs: int | None
     ) -> Self:
-        """The sizes may grow as the table is read. LabelCodes beyond them are skipped."""
+        """Return the counts of a batch of category codes.
+
+        `sizes_so_far` returns each column's number of categories, which may grow as the table is read. A code beyond
+        that number is skipped.
+        """
         table, labels, weights = batch
         n_classes = len(labels.classes)
         counts = cls(np.zeros(n_classes), np.zeros((n_classes, 0)), np.zeros(table.n_cols))
         for start, rows in table.parts():
-            check_categories(n_classes, sizes := sizes_so_far(), table)
+            sizes = sizes_so_far()
+            check_categories(n_classes, sizes, table)
             counts = counts.resized(sizes)
             arguments = labels.codes, weights.values, start, counts.weight, counts.values, sizes, skips_missing
             if not run(job := compiled.CategoryCounts(rows, *arguments), n_jobs):
@@ -142,7 +147,7 @@ class CategoryCounts(Runs):
         return counts.checked()
 
     def resized(self, sizes: Array) -> Self:
-        """With more or fewer categories at the end of each column's."""
+        """Return the counts with sizes[j] categories in column j, by adding empty ones or dropping the last ones."""
         if np.array_equal(sizes, self.sizes):
             return self
         if not self.sizes.any():
@@ -155,11 +160,12 @@ class CategoryCounts(Runs):
         check_categories(len(self.weight), sizes)
         new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))
         places = np.where(new_codes < 0, -1, starts + new_codes).astype(np.intp)
-        sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]  # categories may join
+        # Categories with the same new code are added up. Entry 0 collects the dropped ones.
+        sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]
         return type(self)(self.weight, np.array(sums, float), sizes)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        """The columns keep their order."""
+        """Return the counts with column j at places[j], or dropped for -1. The kept columns must stay in order."""
         values = np.ascontiguousarray(self.values[:, np.repeat(np.array(places) >= 0, self.sizes)])
         return type(self)(self.weight, values, widened(self.sizes, places, n_columns))
 
@@ -176,12 +182,19 @@ class CategoryCounts(Runs):
     def subtract(self, other: Self, removal: Removal) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
         ours, columns = self.resized(sizes), np.repeat(np.arange(len(sizes)), sizes)
-        return ours.holding(removal.weight, removal.cells_less(ours.values, other.resized(sizes).values, columns))
+        return ours.with_values(removal.weight, removal.subtract_cells(ours.values, other.resized(sizes).values, columns))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         check_categories(n_classes, self.sizes)
         return super().with_classes(places, n_classes)
 
+    def dump(self, state: State) -> None:
+        super().dump(state)
+        state.put("sizes", self.sizes.astype(float))
+
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        return cls(*cls.restore_runs(state, n_classes, n_features))
+        values, sizes = state.floats(cls.name, (n_classes, None)), state.floats("sizes", (n_features,))
+        valid = sizes.max() <= values.shape[1] and not (sizes % 1).any() and sizes.sum() == values.shape[1]
+        state.require(bool(valid), "sizes that do not match the counts")
+        return cls(state.floats("weight", (n_classes,)), values, sizes)

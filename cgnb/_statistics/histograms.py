@@ -17,11 +17,11 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import TOO_HEAVY, Statistics, widened
+from .base import TOO_HEAVY, ColumnStatistics, widened
 from .bins import BinTable, ColumnBins
 from .removal import Removal
 from .row_weights import RowWeights
-from .tally import count_in_bins, count_in_pieces
+from .bin_counting import count_in_bins, count_in_pieces
 
 BINS = compiled.USUAL_BIN_COUNT
 lazy = compiled.lazy
@@ -33,14 +33,14 @@ def check_histograms(n_classes: int, n_features: int) -> None:
 
 
 @dataclass(eq=False)
-class Histograms(Statistics):
-    """Some columns' pieces, and their bins. A loaded model and a fold have only bins, which serve as their pieces."""
+class Histograms(ColumnStatistics):
+    """The pieces and bins of some columns. A loaded model and a fold have only bins, which serve as their pieces."""
 
     weight: Array
     row_weights: RowWeights
     pieces: BinTable
-    kept_bins: BinTable | None = None  # These stand, in place of bins drawn afresh, until a batch is merged.
-    kept_wear: Array | None = None  # For each of them, how far one-row learning has put it out of date.
+    kept_bins: BinTable | None = None  # If set, these bins are used and none are drawn, until a batch is merged.
+    kept_wear: Array | None = None  # How much one-row learning has changed each kept bin since it was drawn.
 
     def __post_init__(self) -> None:
         if not compiled.all_finite(self.weight):
@@ -48,26 +48,26 @@ class Histograms(Statistics):
 
     @classmethod
     def from_batch(cls, batch: Batch, skips_missing: bool, n_jobs: int | None, known: Self | None) -> Self:
-        """Measure a batch. Its pieces lie within those of the `known` statistics, which they are to join or leave."""
+        """Return the statistics of a batch. No piece spans an edge of the `known` ones, so the two can be merged."""
         row_weights = RowWeights.from_batch(batch)
         weight, pieces = count_in_pieces(batch, row_weights, known.pieces if known else None, skips_missing, n_jobs)
         return cls(weight, row_weights, pieces)
 
     def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
-        """Measure some of its own rows in the same bins, as for a fold."""
+        """Return the statistics of some of its own rows, such as a fold, counted in the same bins."""
         weight, bins = count_in_bins(batch, self.table, n_jobs)
         return type(self)(weight, RowWeights.from_batch(batch), bins, bins)
 
-    # What a model reads
+    # A family reads the bins through these methods.
 
     @lazy
     def per_weight(self) -> Array:
-        """Each class's effective rows for a unit of its weight."""
+        """Return each class's effective number of rows for a unit of its weight."""
         return self.row_weights.per_weight(self.weight)
 
     @lazy
     def table(self) -> BinTable:
-        """Every column's bins."""
+        """Return every column's bins."""
         return self.kept_bins or BinTable.stack(compiled.draw_bins(self.pieces, self.weight, self.per_weight))
 
     def bins(self, j: int) -> tuple[Array, Array, Array]:
@@ -87,9 +87,10 @@ class Histograms(Statistics):
     def observed(self) -> Array:
         return self.pieces.sum_by_column(self.pieces.counts).T
 
-    # Learning and forgetting
+    # These methods serve learning and forgetting.
 
     def merge(self, other: Self, places: list[int]) -> Self:
+        """Return the statistics of both sets of rows. Folds add up in their shared bins, and otherwise pieces do."""
         if places != list(range(len(self.weight))):
             other = other.with_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
@@ -105,8 +106,8 @@ class Histograms(Statistics):
         return type(self)(weight, row_weights, BinTable.stack(columns))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        """Only a class's weight in a whole column shows whether it can have had the rows."""
-        weight, seen = removal.weight, removal.cells_less(self.observed(), other.observed())
+        """Return what is left. It refuses only if a class would have a negative weight in a whole column."""
+        weight, seen = removal.weight, removal.subtract_cells(self.observed(), other.observed())
         row_weights = self.row_weights.subtract(other.row_weights, weight, other.weight)
         ours = replace(self.pieces, counts=self.pieces.counts * self.pieces.repeat_for_bins(seen.T > 0))
         per_weight = row_weights.per_weight(weight)
@@ -134,7 +135,7 @@ class Histograms(Statistics):
             return pieces, pieces
         return pieces, self.kept_bins and change(self.kept_bins)
 
-    # One row at a time, by src/live/live_densities.pyx
+    # These methods serve one-row learning, in src/live/live_densities.pyx.
 
     def drafted(self, weight: Array) -> Self:
         row_weights = RowWeights(self.row_weights.typical.copy(), self.row_weights.fractional.copy())
@@ -142,11 +143,11 @@ class Histograms(Statistics):
         return type(self)(weight, row_weights, self.pieces, self.table, wear)
 
     def settle(self, pieces: list[ColumnBins], bins: list[ColumnBins], wear: Array) -> None:
-        """Take what a live term has learned. Only a draft's own copy may be changed so."""
+        """Store, in place, the pieces and bins that a live term has learned. Only a draft's copy may be changed so."""
         self.pieces, self.kept_bins, self.kept_wear = BinTable.stack(pieces), BinTable.stack(bins), wear
         vars(self).update(table=self.kept_bins, per_weight=self.row_weights.per_weight(self.weight))
 
-    # Files and pickles, which get no pieces
+    # Files and pickles hold the bins, and never the pieces.
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)

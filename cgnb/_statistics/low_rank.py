@@ -1,4 +1,4 @@
-"""Each class's covariance matrix as a few rows, for data with fewer rows than features."""
+"""The covariances of wide data, which has fewer rows than features. Each is kept as a factor of a few rows."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .moments import VARIANCE, Moments
-from .products import deviations
+from .products import iterate_deviations
 from .removal import Removal, refuse
 from .scatter import (
     PooledScatter,
@@ -20,20 +20,24 @@ from .scatter import (
     check_dense_size,
     check_pooled_size,
     class_drifts,
-    intensity,
+    ledoit_wolf_intensity,
     mean_difference,
     shares_of,
 )
 
-LEAST_FEATURES = 128  # with fewer, whole matrices are small and quick however few the rows
-LEAST_LENGTH = 1e-5  # in deviations. A shorter row of a factor is what rounding left of a forgotten one
+LEAST_FEATURES = 128  # With fewer features a whole matrix takes under 128 kB, so a factor would save nothing.
+# A factor's row that is shorter than this many standard deviations is the rounding error of a forgotten row. It would
+# add only 1e-10 of the variance.
+LEAST_FACTOR_LENGTH = 1e-5
 
 
 class LowRankScatter(Scatter):
-    """Class k's covariance is factors[k].T @ factors[k]. A factor has one row fewer than its class had.
+    """The moments, and class k's covariance as factors[k].T @ factors[k].
 
-    Once the factors have as many rows in all as there are features, merging gives whole matrices: one for each
-    class if `keeps_classes`, and otherwise the pooled one.
+    A factor has the shape (the class's rows - 1, n_features).
+
+    Once the factors have as many rows in all as there are features, merging gives whole matrices: one for each class if
+    `keeps_classes`, and otherwise the pooled one.
     """
 
     __slots__ = ("factors", "keeps_classes")
@@ -50,10 +54,12 @@ class LowRankScatter(Scatter):
 
     @staticmethod
     def suits(n_rows: int, n_features: int) -> bool:
+        """Return whether a batch of that shape is better kept as factors than as whole matrices."""
         return n_rows < n_features and n_features >= LEAST_FEATURES
 
     @property
     def covariances(self) -> Array:  # type: ignore[override]
+        """Return the whole matrices, as classes x features x features."""
         check_dense_size(*self.means.shape)
         return np.array([factor.T @ factor for factor in self.factors])
 
@@ -69,18 +75,20 @@ class LowRankScatter(Scatter):
 
     @classmethod
     def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None, keeps_classes: bool = True) -> Self:
+        """Return the statistics of a batch, with Ledoit-Wolf intensities if they are asked for."""
         _check_size(batch.table.n_rows, batch.table.n_cols)
         moments = Moments.from_batch(*batch, False, n_jobs)
         factors, intensities = [np.zeros((0, batch.table.n_cols))] * len(moments.weight), np.zeros(len(moments.weight))
-        for k, centred, shares in deviations(batch, moments, 2 * batch.table.n_rows * batch.table.n_cols):
+        for k, centred, shares in iterate_deviations(batch, moments, 2 * batch.table.n_rows * batch.table.n_cols):
             if ledoit_wolf:
-                intensities[k] = _intensity(centred, shares, moments.values[k, VARIANCE], moments.weight[k])
+                intensities[k] = _intensity_from_rows(centred, shares, moments.values[k, VARIANCE], moments.weight[k])
             # The weighted deviations sum to 0, so a Householder reflection can make the first row 0.
             roots = np.sqrt(shares)[:, None]
             factors[k] = roots[1:] * (centred[1:] - centred[0] * (roots[0] / (1 + roots[0])))
         return cls(moments, factors, keeps_classes, intensities if ledoit_wolf else None)
 
     def merge(self, other: Scatter, places: list[int]) -> Scatter:  # type: ignore[override]
+        """Return the statistics of both. A class's factors are stacked, with a row for the step between its means."""
         if not isinstance(other, LowRankScatter):
             return self.dense(other.by_class).merge(other, places)
         moments, factors = self.moments.merge(other.moments, places), list(self.factors)
@@ -91,15 +99,13 @@ class LowRankScatter(Scatter):
                 old, new = np.sqrt(self.weight[k] / moments.weight[k]), np.sqrt(other.weight[c] / moments.weight[k])
                 difference = mean_difference(self.moments.values[k], other.moments.values[c])
                 factors[k] = np.vstack([old * factors[k], new * other.factors[c], old * new * difference])
-        merged, rank, n_features = (
-            LowRankScatter(moments, factors, other.by_class),
-            sum(map(len, factors)),
-            self.means.shape[1],
-        )
+        merged = LowRankScatter(moments, factors, other.by_class)
+        rank, n_features = sum(map(len, factors)), self.means.shape[1]
         _check_size(rank, n_features)
         return merged if rank < n_features else merged.dense(other.by_class)
 
     def subtract(self, other: Scatter, removal: Removal) -> Scatter:  # type: ignore[override]
+        """Return what is left. It refuses if the factors' variances no longer agree with the precise moments."""
         if not isinstance(other, LowRankScatter):
             return self.dense(other.by_class).subtract(other, removal)
         moments, factors = self.moments.subtract(other.moments, removal), list(self.factors)
@@ -107,7 +113,7 @@ class LowRankScatter(Scatter):
             left = moments.weight[k] or np.inf
             old, gone = np.sqrt(self.weight[k] / left), np.sqrt(other.weight[k] / left)
             difference = mean_difference(self.moments.values[k], other.moments.values[k])
-            factor = _difference(old * factors[k], gone * np.vstack([other.factors[k], old * difference]))
+            factor = _subtract_factors(old * factors[k], gone * np.vstack([other.factors[k], old * difference]))
             factors[k] = _principal_rows(factor, np.sqrt(moments.values[k, VARIANCE]))
         drifts = class_drifts(np.array([(factor**2).sum(axis=0) for factor in factors]), moments, removal)
         refuse((other.weight > 0)[:, None] & ~(drifts <= compiled.DIAGONAL_TOLERANCE), learned=True)
@@ -149,28 +155,34 @@ def _check_size(n_rows: int, n_features: int) -> None:
     check_size(n_rows * n_features, "rows x features", "X's columns hold features")
 
 
-def _difference(factor: Array, less: Array) -> Array:
-    """A factor of factor.T @ factor - less.T @ less, where the rows of `less` are combinations of the factor's."""
+def _subtract_factors(factor: Array, less: Array) -> Array:
+    """Return a factor of factor.T @ factor - less.T @ less. The rows of `less` lie in the span of the factor's."""
     lengths = np.linalg.norm(factor, axis=0)
     lengths[lengths == 0] = 1
     basis, ours = np.linalg.qr((factor / lengths).T)
     theirs = (less / lengths) @ basis
     values, vectors = np.linalg.eigh(ours @ ours.T - theirs.T @ theirs)
-    kept = values > 4 * len(lengths) * sys.float_info.epsilon  # what rounding alone can leave
+    kept = values > 4 * len(lengths) * sys.float_info.epsilon  # Rounding alone can leave smaller eigenvalues.
     return (vectors[:, kept] * np.sqrt(values[kept])).T @ basis.T * lengths
 
 
 def _principal_rows(factor: Array, spreads: Array) -> Array:
-    """The one factor of the same covariance that follows from it alone. Any other could tell of forgotten rows."""
+    """Return the factor whose rows are the principal axes of the same covariance, with fixed signs.
+
+    It depends on the covariance alone. Any other factor could reveal forgotten rows.
+    """
     _, lengths, axes = np.linalg.svd(factor * (spreads > 0) / np.where(spreads > 0, spreads, 1), full_matrices=False)
-    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(axis=1, keepdims=True)  # the largest may be tied
+    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(axis=1, keepdims=True)  # The largest may be tied, so near ones count.
     largest = np.take_along_axis(axes, is_large.argmax(axis=1)[:, None], 1)
-    return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_LENGTH]
+    return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_FACTOR_LENGTH]
 
 
-def _intensity(centred: Array, shares: Array, variances: Array, weight: float) -> float:
-    """The correlations' sum of squares is that of the much smaller matrix of the rows' products."""
+def _intensity_from_rows(centred: Array, shares: Array, variances: Array, weight: float) -> float:
+    """Return one class's Ledoit-Wolf intensity from its centred rows, without a features x features matrix.
+
+    The correlation matrix has the same sum of squares as the much smaller matrix of the rows' inner products.
+    """
     rows = centred / np.sqrt(np.where(variances > 0, variances, 1))
     products = rows @ rows.T
     squares, trace = float(shares @ products**2 @ shares), int(np.count_nonzero(variances))
-    return intensity(float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight)
+    return ledoit_wolf_intensity(float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight)

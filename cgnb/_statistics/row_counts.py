@@ -1,4 +1,5 @@
-"""Each class's number of rows, whatever they weigh. It says which classes' statistics would show somebody's row."""
+"""Each class's number of rows, whatever they weigh. It tells which classes are so small that a file would show a row.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +17,14 @@ LEAST_ROWS = 5  # This many rows stand behind any knot, cluster or covariance, s
 
 
 class RowCounts(ArrayStatistics):
-    """`values` has each class's number of rows of positive weight. Fading does not make them fewer."""
+    """Each class's number of rows of positive weight, with shape (n_classes,). Decay does not lower it."""
 
     __slots__ = ()
     name = "counts"
 
     @classmethod
     def from_batch(cls, batch: Batch) -> Self:
+        """Return the counts of a batch."""
         codes, weights, n_classes = batch.labels.codes.array(), batch.weights.values, len(batch.labels.classes)
         counts = np.bincount(codes if weights is None else codes[weights > 0], minlength=n_classes)
         return cls(np.bincount(codes, weights, n_classes).astype(float), counts.astype(float))
@@ -34,13 +36,13 @@ class RowCounts(ArrayStatistics):
 
     def without(self, classes: Array) -> Self:
         """Return these counts with no rows in the classes where the mask is true. The weights stay."""
-        return self.holding(self.weight, self.values * ~classes)
+        return self.with_values(self.weight, self.values * ~classes)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        return self.holding(removal.weight, np.maximum(self.values - other.values, 0) * (removal.weight > 0))
+        return self.with_values(removal.weight, np.maximum(self.values - other.values, 0) * (removal.weight > 0))
 
     def scaled(self, factor: float) -> Self:
-        return self.holding(self.weight * factor, self.values)
+        return self.with_values(self.weight * factor, self.values)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:

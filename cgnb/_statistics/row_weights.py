@@ -16,11 +16,14 @@ from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import widened
 
-RESIDUE = 1e-9  # What is left of a class's fractional weight is rounding, if it is below this share of its weight.
+# A fractional weight below this share of its class's weight is taken for a rounding error. It is far above the errors
+# of float64 sums.
+FRACTIONAL_RESIDUE = 1e-9
 
 
 class RowWeights(NamedTuple):
-    """Two numbers for each class, which merge and subtract. Methods also take the classes' weights."""
+    """Two numbers for each class, from which its effective number of rows follows. Both can be merged and subtracted.
+    """
 
     typical: Array  # The weighted mean of its rows' weights, which is the weight of one effective row.
     fractional: Array  # The weight of its rows whose weights are not whole numbers.
@@ -39,7 +42,7 @@ class RowWeights(NamedTuple):
 
     @property
     def are_whole(self) -> bool:
-        """Whether the weights are frequencies."""
+        """Return whether all weights are whole numbers, and so are frequencies."""
         return not self.fractional.any()
 
     def per_weight(self, weight: Array) -> Array:
@@ -47,7 +50,7 @@ class RowWeights(NamedTuple):
         return compiled.rows_per_weight(weight, self.typical, self.fractional)
 
     def merge(self, other: Self, our_weight: Array, their_weight: Array) -> Self:
-        """Return those of both sets of rows, which have the same classes."""
+        """Return the numbers for both sets of rows, given each set's weights of the same classes."""
         their_share = their_weight / np.where(their_weight > 0, our_weight + their_weight, 1)
         our_share = our_weight / np.where(our_weight > 0, our_weight + their_weight, 1)
         typical = self.typical * our_share + other.typical * their_share
@@ -55,9 +58,9 @@ class RowWeights(NamedTuple):
         return type(self)(typical, self.fractional + other.fractional)
 
     def subtract(self, other: Self, left_weight: Array, their_weight: Array) -> Self:
-        """Return those of the rows that are left once the other's have gone."""
+        """Return the numbers for the rows that are left once the other's have gone."""
         fractional = self.fractional - other.fractional
-        fractional[(fractional < RESIDUE * (left_weight + their_weight)) | (left_weight == 0)] = 0
+        fractional[(fractional < FRACTIONAL_RESIDUE * (left_weight + their_weight)) | (left_weight == 0)] = 0
         with np.errstate(all="ignore"):
             typical = self.typical + (self.typical - other.typical) * (their_weight / left_weight)
         typical = np.where(typical > 0, typical, self.typical)  # Rounding may have left nothing.
@@ -65,7 +68,7 @@ class RowWeights(NamedTuple):
         return type(self)(np.minimum(typical, left_weight), fractional)
 
     def scaled(self, factor: float, weight: Array) -> Self:
-        """Return those of the same rows with their weights multiplied, after which they are not frequencies."""
+        """Return the numbers after every weight is multiplied by `factor`. The weights are then not frequencies."""
         return type(self)(self.typical * factor, self.fractional.copy() if factor == 1 else weight * factor)
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:

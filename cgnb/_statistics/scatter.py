@@ -1,4 +1,7 @@
-"""The covariances within the classes: a full matrix for each class, or one that they all pool."""
+"""The statistics of discriminant analysis: a covariance matrix for each class, or one that all classes pool.
+
+A covariance's *drift* is the relative error of its diagonal after forgetting, which the more precise moments reveal.
+"""
 
 from __future__ import annotations
 
@@ -12,18 +15,20 @@ from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .moments import MEAN, REST, VARIANCE, Moments, refuse_overflow
-from .precise_moments import least_that_matters
-from .products import by_blas, class_covariances, pooled_covariance
+from .moments import least_that_matters
+from .products import multiply_by_blas, class_covariances, pooled_covariance
 from .removal import Removal, refuse
 
 MOST_DRIFT = 1e-3  # Up to this error in one variance, its correlations with sound features keep nine digits.
 
 
 def check_dense_size(n_classes: int, n_features: int) -> None:
+    """Raise a ValueError if a covariance matrix for each class would make the model too large."""
     check_size(n_classes * n_features**2, "classes x features x features")
 
 
 def check_pooled_size(n_features: int) -> None:
+    """Raise a ValueError if even one covariance matrix would make the model too large."""
     check_size(n_features**2, "features x features", "X's columns hold features")
 
 
@@ -74,7 +79,10 @@ def mend_drift(covariance: Array, variances: Array) -> None:
 
 
 class Scatter(Statistics):
-    """The moments, and covariances[k] with ddof 0. `intensities`, if measured, are for Ledoit-Wolf shrinkage."""
+    """The moments, and each class's covariance with ddof 0, as classes x features x features.
+
+    `intensities` has each class's Ledoit-Wolf shrinkage, if that was measured. It is lost in any merge.
+    """
 
     __slots__ = ("covariances", "intensities", "moments")
 
@@ -86,7 +94,7 @@ class Scatter(Statistics):
 
     @property
     def by_class(self) -> bool:
-        """Whether each class's own covariance is to be kept. A merge keeps them only if both sides do."""
+        """Return whether each class's own covariance is kept. A merge keeps them only if both sides do."""
         return True
 
     @property
@@ -95,15 +103,15 @@ class Scatter(Statistics):
 
     @classmethod
     def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None) -> Self:
-        """The moments come first: they check every cell, and give exact means to multiply about."""
+        """Return the statistics of a batch, in two passes. The first checks every cell and gives the exact means."""
         n_classes, n_features = len(batch.labels.classes), batch.table.n_cols
         check_dense_size(n_classes, n_features)
         moments = Moments.from_batch(*batch, False, n_jobs)
         if not ledoit_wolf:
             return cls(moments, class_covariances(batch, moments, n_jobs))
-        covariances, fourth = by_blas(batch, moments, ledoit_wolf)
+        covariances, fourth = multiply_by_blas(batch, moments, ledoit_wolf)
         scatter = cls(moments, covariances)
-        scatter.intensities = np.array(list(map(_intensity, covariances, fourth, moments.weight)))
+        scatter.intensities = np.array(list(map(_intensity_from_covariance, covariances, fourth, moments.weight)))
         return scatter
 
     def pooled(self) -> PooledScatter:
@@ -111,6 +119,7 @@ class Scatter(Statistics):
         return PooledScatter(self.moments, np.tensordot(shares_of(self.weight), self.covariances, 1))
 
     def merge(self, other: Scatter, places: list[int]) -> Scatter:
+        """Return the statistics of both sets of rows, by Chan's formula."""
         if not other.by_class:
             return self.pooled().merge(other, places)
         moments, covariances = self.moments.merge(other.moments, places), self.covariances.copy()
@@ -124,6 +133,7 @@ class Scatter(Statistics):
         return type(self)(moments, covariances)
 
     def subtract(self, other: Scatter, removal: Removal) -> Scatter:
+        """Return what is left, by Chan's formula in reverse. Small drifts are mended, and large ones refused."""
         if not other.by_class:
             return self.pooled().subtract(other, removal)
         moments, covariances = self.moments.subtract(other.moments, removal), self.covariances.copy()
@@ -168,7 +178,7 @@ class Scatter(Statistics):
 
 
 class PooledScatter(Scatter):
-    """The moments, and the mean of the classes' covariances by their weights, which is covariances[0]."""
+    """The moments and one covariance, covariances[0], which is the weighted mean of the classes' covariances."""
 
     __slots__ = ()
 
@@ -232,29 +242,32 @@ class PooledScatter(Scatter):
 
 
 def spreads_of(covariance: Array) -> Array:
-    """Standard deviations, with 1 for a constant feature."""
+    """Return the standard deviations of a covariance matrix, with 1 for a constant feature."""
     spreads = np.sqrt(np.diag(covariance))
     return np.where(spreads > 0, spreads, 1)
 
 
-def standardised(covariance: Array) -> Array:
+def to_correlations(covariance: Array) -> Array:
+    """Return the correlation matrix of a covariance matrix. A constant feature's row and column are 0."""
     spreads = spreads_of(covariance)
     return covariance / spreads / spreads[:, None]
 
 
-def towards_identity(matrix: Array, intensity: float) -> Array:
+def shrink_to_identity(matrix: Array, intensity: float) -> Array:
+    """Return (1 - intensity) * matrix + intensity * (its mean variance) * the identity."""
     return (1 - intensity) * matrix + intensity * np.mean(np.diag(matrix)) * np.eye(len(matrix))
 
 
-def intensity(fourth: float, squares: float, distance: float, weight: float) -> float:
-    """Ledoit and Wolf's: the correlations' sampling error over their squared distance from the target, at most 1.
+def ledoit_wolf_intensity(fourth: float, squares: float, distance: float, weight: float) -> float:
+    """Return the correlations' sampling error over their squared distance from the shrinkage target, at most 1.
 
-    `squares` is their sum of squares, and `fourth` the mean fourth power of a standardised row's length.
+    `squares` is the correlations' sum of squares, and `fourth` the mean fourth power of a standardised row's length.
     """
     return float(np.clip((fourth - squares) / weight / distance, 0, 1)) if distance > 0 else 0.0
 
 
-def _intensity(covariance: Array, fourth: float, weight: float) -> float:
-    correlation = standardised(covariance)
-    distance = np.sum((correlation - towards_identity(correlation, 1)) ** 2)
-    return intensity(fourth, np.sum(correlation**2), distance, weight)
+def _intensity_from_covariance(covariance: Array, fourth: float, weight: float) -> float:
+    """Return one class's Ledoit-Wolf intensity, given its covariance matrix."""
+    correlation = to_correlations(covariance)
+    distance = np.sum((correlation - shrink_to_identity(correlation, 1)) ** 2)
+    return ledoit_wolf_intensity(fourth, np.sum(correlation**2), distance, weight)

@@ -1,4 +1,8 @@
-"""The counts of numeric columns by exact value. src/train/values.pyx keeps each column's in a bounded table."""
+"""The counts of numeric columns by exact value, for numbers that are really names, such as postcodes.
+
+Each column's counts are in a hash table of bounded size, from src/train/values.pyx. A table is *closed* once it is
+clear that its column holds no names.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +16,10 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import Statistics, widened
+from .base import ColumnStatistics, widened
 from .removal import Removal
 
-MOST_COUNTS = 2**22  # Columns x values x classes, at 16 bytes each, take 64 MB if every column fills its table.
+MOST_VALUE_COUNTS = 2**22  # Columns x values x classes, at 16 bytes each, take 64 MB if every column fills its table.
 MOST_VALUES = 2**18  # One column has at most this many, since every merge copies them.
 # Neighbouring values differ if their chi-squared passes what chance gives by both of these margins.
 LEAST_SURPRISE = 3.0  # This is in standard deviations, and lets about one column in 200 pass by chance.
@@ -25,12 +29,12 @@ LEAST_EXCESS = 0.25  # This is a share. With less, four fifths of a value's vote
 class CommonValues(NamedTuple):
     """The values of one column that at least five rows have."""
 
-    values: Array  # ascending
-    counts: Array  # values x 2 x classes: the weights, and then the numbers of rows
+    values: Array  # In ascending order.
+    counts: Array  # Values x 2 x classes: the weights, and then the numbers of rows.
 
 
 @dataclass(eq=False, repr=False)
-class ValueCounts(Statistics):
+class ValueCounts(ColumnStatistics):
     """Each column's counts by exact value. A rare value waits in memory for more rows, and is never stored."""
 
     weight: Array
@@ -117,7 +121,7 @@ class ValueCounts(Statistics):
         return type(self)(weight, self.add_tables(other, places, 1))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        """It never refuses, since a rare value may have been dropped."""
+        """Return what is left. It never refuses, since a rare value may have been dropped from its table."""
         tables = self.add_tables(other, list(range(len(self.weight))), -1)
         return type(self)(removal.weight, tables)
 
@@ -140,6 +144,10 @@ class ValueCounts(Statistics):
                 tables[place] = self.tables[j]
         return replace(moved, tables=tuple(tables))
 
+    def observed(self) -> Array:
+        """Return the weight that each table holds, as classes x columns. Values that were dropped are not in it."""
+        return np.column_stack([table.arrays()[1][:, 0].sum(axis=0) for table in self.tables])
+
     def keeping_values(self, is_kept: Array) -> Self:
         """Return the statistics with the values of only those columns."""
         nothing = compiled.ValueTable(len(self.weight), 1)
@@ -158,7 +166,9 @@ class ValueCounts(Statistics):
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         counts = cls.empty(state.floats("weight", (n_classes,)), n_features)
         tables = list(counts.tables)
-        for j in (j for j in range(n_features) if state.has(f"{j}.values")):
+        for j in range(n_features):
+            if not state.has(f"{j}.values"):
+                continue
             values = state.floats(f"{j}.values", (None,), signed=True)
             state.require(bool((values[:-1] < values[1:]).all()), "exact values that do not ascend")
             stored = state.floats(f"{j}.counts", (len(values), 2, n_classes))
@@ -168,7 +178,7 @@ class ValueCounts(Statistics):
 
 def _most_values(n_classes: int, n_columns: int) -> int:
     """Return how many values each column's table may hold."""
-    return min(max(MOST_COUNTS // (n_classes * n_columns), 1), MOST_VALUES)
+    return min(max(MOST_VALUE_COUNTS // (n_classes * n_columns), 1), MOST_VALUES)
 
 
 def _neighbours_differ(n_rows: Array) -> bool:
@@ -180,7 +190,7 @@ def _neighbours_differ(n_rows: Array) -> bool:
     n_lower, n_upper = lower.sum(axis=1, keepdims=True), upper.sum(axis=1, keepdims=True)
     squares = (lower * n_upper - upper * n_lower) ** 2 / (n_lower * n_upper * np.maximum(lower + upper, 1))
     n_both = (n_lower + n_upper).ravel()
-    chi_squared = squares.sum(axis=1) @ (1 - 1 / n_both)  # by chance, each pair now gives its degrees of freedom
+    chi_squared = squares.sum(axis=1) @ (1 - 1 / n_both)  # The factor makes a pair's mean its degrees of freedom.
     chance = np.count_nonzero(lower + upper) - len(lower)
     # The variance of chi-squared is twice its mean, and here half as much again, since each value is in two pairs.
     return bool(chi_squared - chance > max(LEAST_SURPRISE * np.sqrt(3 * chance), LEAST_EXCESS * chance))

@@ -1,7 +1,12 @@
-"""Counts a batch's rows in narrow pieces of each column, which follow the ranks of all the rows and of each class."""
+"""Count a batch's rows for `Histograms`, either in given bins or in new pieces.
+
+A piece is a narrow interval of one column. The pieces' edges follow the ranks of all the rows, and of any class that
+would otherwise lie in too few pieces.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +23,7 @@ SORTED_ROWS = 2**14  # A larger batch takes its edges from a sample, since sorti
 SAMPLED_ROWS = 2**11  # This gives some twenty rows for each edge.
 SORTED_CELLS = 2**22  # So many are sorted at a time (32 MB), unless one column has more.
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples place the sampled rows, so that no period in the rows is followed.
-MISJUDGED_BULK = 0.25  # This is over twice the bulk of a bin. src/train/joining.pxd defines bulk.
+MISJUDGED_BULK = 0.25  # This is over twice a bin's bulk, which is its share of rows / (rank (1 - rank))^0.75.
 CLASS_STEPS = 8  # A class that lies in a narrow range is cut into this many pieces, if there is room.
 
 
@@ -127,10 +132,11 @@ def _class_edges(values: Array, batch: Batch, is_chosen: Array, most: int) -> Ar
     edges = ordered[((sizes.cumsum() - sizes)[:, None] + (sizes[:, None] - 1) * ranks).round().astype(np.intp)]
     edges[:, -1] = np.nextafter(edges[:, -1], np.inf)
     edges = np.unique(edges)
-    return edges[:: -(-len(edges) // most)]
+    return edges[:: math.ceil(len(edges) / most)]
 
 
 def _has_several_values(pieces: BinTable) -> Array:
+    """Return, for each piece, whether it holds more than one distinct value."""
     return np.nextafter(pieces.lows, np.inf) < pieces.highs
 
 
