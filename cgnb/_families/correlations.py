@@ -76,7 +76,7 @@ class FilledScatter(Bundle):
     def standing_for(self, n_rows: Array) -> Self:
         """Return the same statistics, counted as at least that many rows of each class."""
         rows = self.members["rows"]
-        rows = rows.holding(rows.weight, np.maximum(rows.values, n_rows))
+        rows = rows.with_values(rows.weight, np.maximum(rows.values, n_rows))
         return type(self)({**self.members, "rows": rows}, self.fixed)
 
     def subtract(self, other: Self, removal: Removal) -> Self:

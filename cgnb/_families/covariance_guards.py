@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
-from .._statistics.scatter import spreads_of, standardised
+from .._statistics.scatter import spreads_of, to_correlations
 from .._terms.whitening import LOG_TWO_PI, LowRank, Whitener, least_eigenvalue
 
 CONSTANT_SHARE = 1e-9  # of the squared range of the class means: the variance of a column that has none within them
@@ -24,7 +24,7 @@ def guarded(covariance: Array | LowRank, means: Array, n_rows: float) -> Array |
         rows = covariance.factor / np.sqrt(np.where(variances > 0, variances, 1))
         products = rows @ rows.T  # whose sum of squares is the correlation matrix's
     else:
-        variances, products = np.diag(covariance), standardised(covariance)
+        variances, products = np.diag(covariance), to_correlations(covariance)
     share = compiled.few_rows_shrinkage(np.sum(products**2), float(np.count_nonzero(variances)), n_rows - len(means))
     added = np.where(variances > 0, share * variances, CONSTANT_SHARE * np.ptp(means, axis=0) ** 2)
     if not added.any():
@@ -45,7 +45,7 @@ def with_separating_directions(
     if rank >= np.count_nonzero(np.diag(covariance)):
         return whitener
     n_lost, spreads, varies = n_features - rank, spreads_of(covariance), np.diag(covariance) > 0
-    values, vectors = np.linalg.eigh(standardised(covariance))
+    values, vectors = np.linalg.eigh(to_correlations(covariance))
     offsets = means - means[0]
     between = np.sqrt(shares)[:, None] * (offsets - shares @ offsets) / spreads @ vectors
 

@@ -8,7 +8,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._statistics.dates import DAY, PERIOD, DateCounts
 from .._terms.base import Term
-from .._terms.knots import KnotLookup
+from .._terms.lookup import KnotLookup
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import Family

@@ -14,7 +14,7 @@ from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading
 from .._statistics.removal import Removal, refuse
 from .._terms.base import Term
 from .._terms.linear import Linear
-from .._terms.live import Live
+from .._terms.base import Live
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, rounded_like
 from .base import Family, S, lazy

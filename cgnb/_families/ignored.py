@@ -8,14 +8,14 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._statistics.base import ArrayStatistics, widened
+from .._statistics.base import ArrayStatistics, ColumnStatistics, widened
 from .._statistics.removal import Removal
 from .._storage.state import State
 from .._terms.base import Term
 from .base import Family
 
 
-class ClassWeights(ArrayStatistics):
+class ClassWeights(ArrayStatistics, ColumnStatistics):
     """Nothing more. Its values are zeros, classes x columns."""
 
     __slots__ = ()
@@ -25,7 +25,7 @@ class ClassWeights(ArrayStatistics):
         return self.with_weight(removal.weight)
 
     def with_columns(self, places: list[int], n_columns: int) -> Self:
-        return self.holding(self.weight, widened(self.values, places, n_columns, axis=1))
+        return self.with_values(self.weight, widened(self.values, places, n_columns, axis=1))
 
     def observed(self) -> Array:
         return self.weight[:, None] + self.values

@@ -11,7 +11,7 @@ from .._statistics.moments import COUNT, MEAN, Moments
 from .._terms import transforms
 from .._terms.base import Term
 from .._terms.linear import Linear
-from .._terms.live import Live
+from .._terms.base import Live
 from .base import Family
 from .categorical import CategorySmoothing
 

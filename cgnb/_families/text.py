@@ -7,9 +7,9 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Settings
 from .._runtime.dispatch import compiled
-from .._statistics.words import N_KEYS, WordCounts
+from .._statistics.words import WordCounts
 from .._terms.base import Term
-from .._terms.words import WordLookup
+from .._terms.lookup import WordLookup
 from .base import Family
 from .categorical import CategorySmoothing
 
@@ -24,11 +24,13 @@ class Text(Family[WordCounts]):
 
     def build_terms(self) -> list[Term]:
         """Words are smoothed as categories are."""
-        words, smoothing, terms = self.statistics.pruned(), CategorySmoothing.of(self.settings), list[Term]()
-        for column, run in zip(self.columns[:, None], words.runs(), strict=True):
-            counts, vocabulary = words.counts.values[:, run], compiled.Vocabulary()
+        words, smoothing = self.statistics.without_zeros(), CategorySmoothing.of(self.settings)
+        terms: list[Term] = []
+        for j, column in enumerate(self.columns[:, None]):
+            hashes, counts = words.words_of(j)
             if counts.size:
-                vocabulary.add((words.words[run] % N_KEYS).astype(np.uint32))
+                vocabulary = compiled.Vocabulary()
+                vocabulary.add(hashes)
                 table = np.vstack([np.zeros(len(counts)), smoothing.logs(counts, self.row_weight).T])
                 terms.append(WordLookup(columns=column, vocabulary=vocabulary, table=np.ascontiguousarray(table)))
         return terms
