@@ -11,8 +11,7 @@ from .._data.checks import AUTO, Array, Settings
 from .._encoding.coded import CodedTable
 from .._runtime.dispatch import compiled
 from .._statistics.counts import CategoryCounts
-from .._terms.base import Term
-from .._terms.base import Live
+from .._terms.base import Live, Term
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import FLAG
 from .base import Family

@@ -8,8 +8,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._statistics.dates import DAY, PERIOD, DateCounts
 from .._terms.base import Term
-from .._terms.lookup import KnotLookup
-from .._terms.lookup import CategoryLookup
+from .._terms.lookup import CategoryLookup, KnotLookup
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import Family
 from .ratios import log_ratios

@@ -12,9 +12,8 @@ from .._data.checks import Array, Settings, check_length
 from .._runtime.dispatch import compiled
 from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading, check_categories
 from .._statistics.removal import Removal, refuse
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.linear import Linear
-from .._terms.base import Live
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, rounded_like
 from .base import Family, S, lazy

@@ -11,9 +11,8 @@ from .._data.checks import AUTO, Array, Settings
 from .._data.tables import column_name
 from .._runtime.dispatch import compiled
 from .._statistics.moments import VARIANCE
-from .._statistics.scatter import Scatter, check_dense_size, spreads_of, to_correlations, shrink_to_identity
-from .._terms.base import Term
-from .._terms.base import Live
+from .._statistics.scatter import Scatter, check_dense_size, shrink_to_identity, spreads_of, to_correlations
+from .._terms.base import Live, Term
 from .._terms.quadratic import Quadratic
 from .._terms.whitening import whiten
 from .base import Family, lazy
@@ -70,7 +69,9 @@ class Discriminant(Family[Scatter]):
         if self.statistics.intensities is None:
             return shrink_to_identity(covariance, shrinkage) if shrinkage else covariance
         spreads = spreads_of(covariance)
-        return shrink_to_identity(to_correlations(covariance), self.statistics.intensities[k]) * spreads * spreads[:, None]
+        return (
+            shrink_to_identity(to_correlations(covariance), self.statistics.intensities[k]) * spreads * spreads[:, None]
+        )
 
     @property
     def can_be_live(self) -> bool:

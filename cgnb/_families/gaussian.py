@@ -12,9 +12,8 @@ from .._data.checks import AUTO, Array, Settings, check_length
 from .._runtime.dispatch import compiled
 from .._runtime.warnings import warn
 from .._statistics.moments import COUNT, MEAN, REST, VARIANCE, Moments
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.linear import Linear
-from .._terms.base import Live
 from .._terms.normal import Normal
 from .._terms.transforms import LOG, Transformed
 from .base import Family, lazy, should_skip_missing

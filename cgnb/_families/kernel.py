@@ -16,9 +16,8 @@ from .._data.checks import Array, Settings, check_length, check_size
 from .._runtime.dispatch import compiled
 from .._statistics.histograms import Histograms, check_histograms
 from .._storage.state import State
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.lookup import KnotLookup
-from .._terms.base import Live
 from .base import Family, lazy, should_skip_missing
 
 MOST_SLICES = 8  # A bin is cut into at most this many slices, so that each is narrower than half a stated bandwidth.

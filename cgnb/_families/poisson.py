@@ -9,9 +9,8 @@ from .._data.checks import Settings
 from .._runtime.dispatch import compiled
 from .._statistics.moments import COUNT, MEAN, Moments
 from .._terms import transforms
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.linear import Linear
-from .._terms.base import Live
 from .base import Family
 from .categorical import CategorySmoothing
 

@@ -145,7 +145,9 @@ class ArrayStatistics(Statistics):
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         rounding = None if self.rounding is None else widened(self.rounding, places, n_classes)
-        return self.with_values(widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding)
+        return self.with_values(
+            widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding
+        )
 
     def dump(self, state: State) -> None:
         state.put("weight", self.weight)

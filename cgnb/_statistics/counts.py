@@ -96,7 +96,6 @@ class Counts(ArrayStatistics):
         return cls(state.floats("weight", (n_classes,)), values, rounding)
 
 
-
 def check_categories(n_classes: int, sizes: Array, table: Table | None = None) -> None:
     """Raise a ValueError if columns with those numbers of categories would make the model too large."""
     j = int(np.argmax(sizes))
@@ -182,7 +181,9 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
     def subtract(self, other: Self, removal: Removal) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
         ours, columns = self.resized(sizes), np.repeat(np.arange(len(sizes)), sizes)
-        return ours.with_values(removal.weight, removal.subtract_cells(ours.values, other.resized(sizes).values, columns))
+        return ours.with_values(
+            removal.weight, removal.subtract_cells(ours.values, other.resized(sizes).values, columns)
+        )
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         check_categories(n_classes, self.sizes)

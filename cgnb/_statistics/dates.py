@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_size
-from .._data.tables import PART_CELLS
 from .._data.checks import Array
+from .._data.tables import PART_CELLS
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import widened
 from .counts import Counts

@@ -18,10 +18,10 @@ from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TOO_HEAVY, ColumnStatistics, widened
+from .bin_counting import count_in_bins, count_in_pieces
 from .bins import BinTable, ColumnBins
 from .removal import Removal
 from .row_weights import RowWeights
-from .bin_counting import count_in_bins, count_in_pieces
 
 BINS = compiled.USUAL_BIN_COUNT
 lazy = compiled.lazy

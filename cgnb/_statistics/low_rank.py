@@ -172,7 +172,9 @@ def _principal_rows(factor: Array, spreads: Array) -> Array:
     It depends on the covariance alone. Any other factor could reveal forgotten rows.
     """
     _, lengths, axes = np.linalg.svd(factor * (spreads > 0) / np.where(spreads > 0, spreads, 1), full_matrices=False)
-    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(axis=1, keepdims=True)  # The largest may be tied, so near ones count.
+    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(
+        axis=1, keepdims=True
+    )  # The largest may be tied, so near ones count.
     largest = np.take_along_axis(axes, is_large.argmax(axis=1)[:, None], 1)
     return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_FACTOR_LENGTH]
 
@@ -185,4 +187,6 @@ def _intensity_from_rows(centred: Array, shares: Array, variances: Array, weight
     rows = centred / np.sqrt(np.where(variances > 0, variances, 1))
     products = rows @ rows.T
     squares, trace = float(shares @ products**2 @ shares), int(np.count_nonzero(variances))
-    return ledoit_wolf_intensity(float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight)
+    return ledoit_wolf_intensity(
+        float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight
+    )

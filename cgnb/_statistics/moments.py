@@ -32,8 +32,6 @@ NEGLIGIBLE = 1e-10  # This share of another class's variance is a tenth of what 
 FEW_ROWS = 10
 
 
-
-
 def refuse_overflow(where: str = "") -> NoReturn:
     """Raise the ValueError for a variance that has overflowed. `where` is added to name the place."""
     raise ValueError(f"The spread of X{where} is too large: its variance overflows float64. Rescale the data.")
@@ -190,7 +188,6 @@ def subtract_moments(old: Array, old_rounding: Array, taken: Array, removal: Rem
     restore_constants(values, rounding, taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
     compiled.merge_precisely(values, rounding, less, taken_rounding)
-
 
     # Where the last rows are taken, their mean must be the one that was learned.
     emptied = (counts == 0) & (taken[:, COUNT] > 0)

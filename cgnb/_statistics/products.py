@@ -74,7 +74,9 @@ def _suits_compiled_loop(n_matrices: int, n_features: int) -> bool:
     return is_narrow and n_matrices * (n_features + 32) ** 2 <= MOST_COMPILED_CELLS
 
 
-def _multiply_in_compiled_loop(batch: Batch, moments: Moments, divisors: Array, n_matrices: int, n_jobs: int | None) -> Array:
+def _multiply_in_compiled_loop(
+    batch: Batch, moments: Moments, divisors: Array, n_matrices: int, n_jobs: int | None
+) -> Array:
     """Return the weighted sums of the centred rows' products, as n_matrices x features x features.
 
     There is a matrix for each class, or one for all. Class k's weights are divided by divisors[k].

@@ -1,5 +1,4 @@
-"""Each class's number of rows, whatever they weigh. It tells which classes are so small that a file would show a row.
-"""
+"""Each class's number of rows, whatever they weigh. It tells which classes are too small to be stored safely."""
 
 from __future__ import annotations
 

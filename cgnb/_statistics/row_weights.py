@@ -22,8 +22,7 @@ FRACTIONAL_RESIDUE = 1e-9
 
 
 class RowWeights(NamedTuple):
-    """Two numbers for each class, from which its effective number of rows follows. Both can be merged and subtracted.
-    """
+    """Two numbers for each class, from which its effective number of rows follows."""
 
     typical: Array  # The weighted mean of its rows' weights, which is the weight of one effective row.
     fractional: Array  # The weight of its rows whose weights are not whole numbers.

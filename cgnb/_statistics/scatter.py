@@ -14,9 +14,8 @@ from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
-from .moments import MEAN, REST, VARIANCE, Moments, refuse_overflow
-from .moments import least_that_matters
-from .products import multiply_by_blas, class_covariances, pooled_covariance
+from .moments import MEAN, REST, VARIANCE, Moments, least_that_matters, refuse_overflow
+from .products import class_covariances, multiply_by_blas, pooled_covariance
 from .removal import Removal, refuse
 
 MOST_DRIFT = 1e-3  # Up to this error in one variance, its correlations with sound features keep nine digits.
