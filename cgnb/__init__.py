@@ -46,7 +46,7 @@ __all__ = [
     "survey",
 ]
 
-# Loaded at first use, so that a service pays only for what it needs.
+# These give the module of each public name. It is loaded at first use, so a service pays only for what it needs.
 _HOMES = {
     **dict.fromkeys(["BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"], "discrete"),
     **dict.fromkeys(["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"], "discriminant"),
@@ -69,6 +69,7 @@ sys.modules["cgnb._sklearn"] = sys.modules["cgnb._runtime.reporting"] = _warning
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name or a submodule at its first use, and return it."""
     if name in _HOMES:
         found = globals()[name] = getattr(import_module(f"cgnb._estimators.{_HOMES[name]}"), name)
         if not isinstance(found, type):
@@ -82,4 +83,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
+    """Return the public names, whether or not they have been loaded yet."""
     return [*__all__, "__version__"]

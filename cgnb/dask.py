@@ -1,4 +1,4 @@
-"""Training and prediction on Dask arrays and DataFrames. Each task uses one thread, since Dask owns the cores."""
+"""This module trains and predicts on Dask collections. Each task uses one thread, since Dask owns the cores."""
 
 from __future__ import annotations
 
@@ -27,13 +27,14 @@ except ImportError as error:
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-Collection: TypeAlias = Any  # a Dask array, frame or series, or one partition of it. Dask has no type for them
+Collection: TypeAlias = Any  # Dask has no one type for its arrays, frames and series, and their partitions.
 T = TypeVar("T")
 C = TypeVar("C", bound=StreamingEstimator)
-_FAN_IN = 8  # models merged in one task
+_FAN_IN = 8  # One task merges this many models. Merging is cheap beside scheduling, so the tree is kept shallow.
 
 
 def _whole_rows(X: Collection) -> Collection:
+    """Return X with all the columns in each partition, or raise if it is no Dask table."""
     if isinstance(X, da.Array) and X.ndim == 2:
         return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
     if hasattr(X, "map_partitions") and X.ndim == 2:
@@ -43,6 +44,7 @@ def _whole_rows(X: Collection) -> Collection:
 
 
 def _partitions(collection: Collection) -> list[object]:
+    """Return each partition of a collection as a delayed object."""
     if isinstance(collection, da.Array):
         return list(collection.to_delayed().ravel())
     # The optimiser joins small files by how many columns are read, which would cut X and y in different places.
@@ -50,6 +52,7 @@ def _partitions(collection: Collection) -> list[object]:
 
 
 def _lengths(collection: Collection) -> Sequence[int]:
+    """Return the number of rows in each partition, computing them if Dask does not know them."""
     if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
         return collection.chunks[0]
     return dask.compute(*map(dask.delayed(_length), _partitions(collection)))
@@ -59,15 +62,16 @@ def _length(part: Collection) -> int:
     return part.shape[0]
 
 
-def _beside(X: Collection, column: Collection, name: str) -> list[object]:
-    """y or the weights, in the partitions of X. Rows are matched by position."""
+def _cut_like(X: Collection, column: Collection, name: str) -> list[object]:
+    """Return y or the weights, cut into the partitions of X. Rows are matched by position."""
     if column is None or np.isscalar(column):
         return [column] * X.npartitions
     if hasattr(X, "map_partitions") and hasattr(column, "map_partitions") and column.npartitions == X.npartitions:
-        return _partitions(column)  # of one frame, as a rule, so that no rows need counting
+        return _partitions(column)  # They usually come from one frame, so no rows need counting.
     lazy = dask.is_dask_collection(column)
     parts = _partitions(column) if lazy else [column]
-    ours, theirs = np.cumsum([0, *_lengths(X)]), np.cumsum([0, *(_lengths(column) if lazy else [len(column)])])
+    ours = np.cumsum([0, *_lengths(X)])  # These are the rows at which the partitions start, and then the total.
+    theirs = np.cumsum([0, *(_lengths(column) if lazy else [len(column)])])
     if ours[-1] != theirs[-1]:
         raise ValueError(f"Inconsistent numbers of samples: X has {ours[-1]} rows, but {name} has {theirs[-1]}.")
     if not lazy:
@@ -81,14 +85,17 @@ def _beside(X: Collection, column: Collection, name: str) -> list[object]:
 
 
 def _rows(column: Collection, start: int, stop: int) -> object:
+    """Return a range of a column's rows, by position."""
     return column.iloc[start:stop] if hasattr(column, "iloc") else column[start:stop]
 
 
 def _joined_rows(parts: list[Collection], start: int, stop: int) -> object:
+    """Return a range of the rows of several partitions that are laid end to end."""
     return _rows(parts[0] if len(parts) == 1 else np.concatenate(parts), start, stop)
 
 
 def _in_partition(index: int, call: Callable[..., T], *arguments: object) -> T:
+    """Return the result of a call, adding the partition's number to any ValueError."""
     try:
         return call(*arguments)
     except ValueError as error:
@@ -96,16 +103,19 @@ def _in_partition(index: int, call: Callable[..., T], *arguments: object) -> T:
 
 
 def _is_empty(X: Collection, y: Collection) -> bool:
+    """Return whether a partition has neither rows nor labels."""
     return not _length(X) and (y is None or isinstance(y, str) or not len(y))
 
 
 def _survey(estimator: MixedNB, index: int, X: Collection, y: Collection, weights: Collection) -> Survey | None:
+    """Return the survey of one partition, or None if it is empty."""
     return None if _is_empty(X, y) else _in_partition(index, survey, estimator, X, y, weights)
 
 
 def _summarise(
     estimator: StreamingEstimator, surveyed: Surveyed, index: int, X: Collection, y: Collection, weights: Collection
 ) -> Model | None:
+    """Return the model of one partition, or None if it is empty."""
     if _is_empty(X, y):
         return None
     model = train_as_surveyed(
@@ -116,6 +126,7 @@ def _summarise(
 
 
 def _merge(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+    """Return the merge of the parts that are not None, or None if they all are."""
     present = [part for part in parts if part is not None]
     return reduce(merge, present) if present else None
 
@@ -170,11 +181,11 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     """
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
-    estimator._settings()  # a bad parameter stops here, before any work
+    estimator._settings()  # A bad parameter raises here, before any work.
     result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))) for _ in range(2))
     worker.n_jobs = 1
     X, shared = _whole_rows(X), dask.delayed(worker, traverse=False)
-    parts = list(zip(_partitions(X), _beside(X, y, "y"), _beside(X, sample_weight, "sample_weight"), strict=True))
+    parts = list(zip(_partitions(X), _cut_like(X, y, "y"), _cut_like(X, sample_weight, "sample_weight"), strict=True))
     surveyed: Surveyed = {}
     if isinstance(estimator, MixedNB) and _may_hold_text(X, named_columns(y, sample_weight)):
         surveys = [dask.delayed(_survey)(shared, index, *part) for index, part in enumerate(parts)]
@@ -188,35 +199,39 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
 
 
 def _predict_part(X: Collection, estimator: Estimator, proba: bool, index: int) -> Collection:
+    """Return the labels or the probabilities of one partition, which may be empty."""
     if _length(X):
         return _in_partition(index, estimator.predict_proba if proba else estimator.predict, X)
     return np.empty((0, len(estimator.classes_))) if proba else estimator.classes_[:0]
 
 
 def _predict_block(X: Collection, estimator: Estimator, proba: bool, block_id: Sequence[int] = (0,)) -> Collection:
+    """Predict one block of a Dask array. Dask passes `block_id`."""
     return _predict_part(X, estimator, proba, block_id[0])
 
 
 def _predict_frame(
     X: Collection, estimator: Estimator, proba: bool, partition_info: dict[str, int] | None = None
 ) -> Collection:
+    """Predict one partition of a Dask DataFrame, keeping its index. Dask passes `partition_info`."""
     import pandas as pd
 
     out = _predict_part(X, estimator, proba, partition_info["number"] if partition_info else 0)
     if proba:
         return pd.DataFrame(out, X.index, estimator.classes_.tolist())
-    label = estimator.classes_[0]  # a column of objects would not tell Parquet its type
+    label = estimator.classes_[0]  # Text gets a dtype, since a column of objects would not tell Parquet its type.
     dtype = "string[pyarrow]" if isinstance(label, str) else "binary[pyarrow]" if isinstance(label, bytes) else None
     return pd.Series(out.astype(object) if dtype else out, X.index, dtype)
 
 
-def _lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
+def _predict_lazily(model: Estimator, X: Collection, proba: bool) -> Collection:
+    """Return a Dask collection of the labels or the probabilities, without computing it."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")
     fitted, X = model._finish_model(), _whole_rows(X)
     fitted.check_ready()
     worker = model._public_type()(n_jobs=1)  # type: ignore[call-arg]
-    worker._store_model(fitted)
+    worker._store_model(fitted)  # Training the estimator later does not change these answers.
     shared = dask.delayed(worker, traverse=False)
     if not isinstance(X, da.Array):
         return X.map_partitions(_predict_frame, shared, proba, meta=_predict_frame(X._meta, worker, proba))
@@ -249,7 +264,7 @@ def predict(model: Estimator, X: Collection) -> Collection:
     >>> cgnb.dask.predict(model, X).compute().tolist()
     [0, 0, 1, 1]
     """
-    return _lazily(model, X, False)
+    return _predict_lazily(model, X, False)
 
 
 def predict_proba(model: Estimator, X: Collection) -> Collection:
@@ -276,4 +291,4 @@ def predict_proba(model: Estimator, X: Collection) -> Collection:
     >>> cgnb.dask.predict_proba(model, X).compute().shape
     (4, 2)
     """
-    return _lazily(model, X, True)
+    return _predict_lazily(model, X, True)

@@ -1,4 +1,4 @@
-"""cgnb's models as River classifiers. Needs the extra `river`."""
+"""This module wraps cgnb's estimators as River classifiers. It needs the extra `river`."""
 
 from __future__ import annotations
 
@@ -44,21 +44,22 @@ class Classifier(base.Classifier):
     def __init__(self, estimator: GaussianNB | MixedNB) -> None:
         if not isinstance(estimator, GaussianNB | MixedNB):
             raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
-        self.estimator, self._learner = estimator, copy.copy(estimator)
+        self.estimator = estimator
+        self._learner = copy.copy(estimator)
         known = self._learner._finish_if_fitted()
-        self._features: dict[Hashable, None] = dict.fromkeys(
-            known.encoder.keys if known else ()
-        )  # in the columns' order
+        # The keys are the features, in the order of the columns.
+        self._features: dict[Hashable, None] = dict.fromkeys(known.encoder.keys if known else ())
         if isinstance(self._learner, GaussianNB):
             self._learner.missing = "ignore"
 
     @property
     def estimator_(self) -> GaussianNB | MixedNB:
-        """The copy that learns."""
+        """Give the copy of the estimator that learns."""
         return self._learner
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, object]]:
+        """Yield the arguments with which River's own checks build this class."""
         yield {"estimator": GaussianNB()}
         yield {"estimator": MixedNB()}
 
@@ -105,7 +106,7 @@ class Classifier(base.Classifier):
         self._learner.forget_one(self._row(x), y, w)
 
     def predict_proba_one(self, x: Mapping[Hashable, object], **kwargs: object) -> dict[ClfTarget, float]:
-        """Each class's probability for one row.
+        """Give each class's probability for one row.
 
         Parameters
         ----------
@@ -127,16 +128,17 @@ class Classifier(base.Classifier):
             return {}
 
     def _start(self, x: Mapping[Hashable, object], y: ClfTarget, w: float) -> None:
-        """A model needs at least one column, and every one that `kinds` names."""
+        """Learn the first row. The model needs at least one column, and every column that `kinds` names."""
         features = [*x, *(getattr(self._learner, "kinds", None) or ())] or [""]
         by_name: dict[Hashable, Hashable] = dict(zip(_names(features), features, strict=True))
         self._learner.learn_one({name: x.get(feature) for name, feature in by_name.items()}, y, w)
         self._features = dict.fromkeys(by_name[name] for name in self._learner._finish_model().encoder.keys)
 
     def _row(self, x: Mapping[Hashable, object]) -> list[object]:
+        """Return a row's values in the order of the model's columns, with None for an absent feature."""
         return list(map(x.get, self._features))
 
 
 def _names(features: Iterable[Hashable]) -> tuple[str | int, ...]:
-    """River's features may be any hashable values."""
+    """Return a column name for each of River's features, which may be any hashable values."""
     return tuple(feature if isinstance(feature, str | int) else repr(feature) for feature in features)

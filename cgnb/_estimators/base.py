@@ -1,4 +1,7 @@
-"""What every estimator does: train, predict, and show its attributes."""
+"""This module has the base class of all estimators, with the methods that predict and the steps that training shares.
+
+`fit` itself is in streaming.py.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,8 @@ from .saving import SavedEstimator
 
 
 class Estimator(SavedEstimator):
+    """An estimator that predicts from its model, and shows the fitted attributes that every model has."""
+
     n_jobs: int | None
     _takes_device_arrays: ClassVar[bool] = False
 
@@ -40,6 +45,7 @@ class Estimator(SavedEstimator):
     n_parameters_ = fitted[int](lambda model: model.n_parameters, "The number of free parameters.")
 
     def _assign_priors(self, priors: object) -> None:
+        """Replace the model by one with these priors, as assigning to `class_prior_` asks."""
         checked = check_priors(priors, "class_prior_")
         if checked is None:
             raise ValueError("class_prior_ must be one probability for each class; got None.")
@@ -53,7 +59,7 @@ class Estimator(SavedEstimator):
         self._update(assign)
 
     def _clear_names(self, names: object) -> None:
-        """shap clears the names on a copy of the model, before it passes arrays."""
+        """Drop the model's column names. shap does that to a copy of the estimator, before it passes arrays."""
         if names is not None:
             raise AttributeError("feature_names_in_ is learned. It can only be cleared, by assigning None.")
         self._update(lambda old: learning.with_names(old, None))
@@ -70,7 +76,7 @@ class Estimator(SavedEstimator):
     )
 
     def _repr_html_(self) -> str:
-        """For notebooks: the arguments that differ from their defaults, and what the model was trained on."""
+        """Return a table for notebooks, of the changed parameters and what the model was trained on."""
         from .notebook import listed, table
 
         rows: list[tuple[str, list[object]]] = [(name, [value]) for name, value in self._changed_params().items()]
@@ -91,18 +97,17 @@ class Estimator(SavedEstimator):
     # Training
 
     def _summarise(self, batches: Iterable[Batch], known: Model | None = None, allowed: Classes | None = None) -> Model:
-        """The one way into training: the model of these rows alone, which need not be fit to predict.
+        """Return the model of these rows alone, which need not be ready to predict. All training goes through here.
 
-        `known` is the model that they will join. `allowed` are the only labels that they may have.
+        `known` is the model that the rows will join. `allowed` are the only labels that they may have.
         """
         settings, summaries = self._settings(), list[Model]()
         for batch in batches:
             if allowed is not None:
                 self._recipe.family.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
-            learning.add_to_pending(
-                summaries, measure(self._recipe, settings, batch, self.n_jobs, [*summaries, known][0])
-            )
+            earlier = summaries[0] if summaries else known
+            learning.add_to_pending(summaries, measure(self._recipe, settings, batch, self.n_jobs, earlier))
             if allowed is None:
                 batch.warn_of_ids()
         summary = reduce(learning.merge, summaries)
@@ -120,6 +125,7 @@ class Estimator(SavedEstimator):
         return self
 
     def _adopt(self, model: Model) -> Self:
+        """End a `fit`: check that the model is ready to predict, and make it this estimator's."""
         if model.cell_counts:  # Only the table models have any, so the others need not load this module.
             from .._model.converting import refuse_ambiguity
 
@@ -132,18 +138,21 @@ class Estimator(SavedEstimator):
     # Prediction
 
     def _predict(self, state: Model | Draft, X: object, output: int) -> Array:
-        """The one way from X to an output of the kernels."""
+        """Return one output for all the rows of X, such as LABELS or PROBA. Every table is predicted through here.
+
+        Small arrays go straight to compiled code, which returns None for any that it cannot take.
+        """
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
-        direct = output <= LOG_PROBA and not state.encoder.named
+        may_go_direct = output <= LOG_PROBA and not state.encoder.named
         if isinstance(state, Draft):
-            out = state.learner.predict_table(only_row(X), output) if direct else None
+            out = state.learner.predict_table(only_row(X), output) if may_go_direct else None
             if out is not None:
                 return out
             state = state.finished
         if state.unrevised:
             state = learning.current(state)
-        if direct and type(X) is np.ndarray:
+        if may_go_direct and type(X) is np.ndarray:
             out = state.scorer.predict_small(X, output)
             if out is not None:
                 return out
@@ -219,7 +228,7 @@ class Estimator(SavedEstimator):
         return self._predict(self._finish_model(), X, JOINT)
 
     def predict_one(self, x: RowLike) -> Any:
-        """The most probable label of one row.
+        """Give the most probable label of one row.
 
         Parameters
         ----------
@@ -238,7 +247,7 @@ class Estimator(SavedEstimator):
         return self._predict_other_row(x, False) if label is None else label
 
     def predict_proba_one(self, x: RowLike) -> dict[Any, float]:
-        """Each class's probability for one row.
+        """Give each class's probability for one row.
 
         Parameters
         ----------
@@ -255,7 +264,10 @@ class Estimator(SavedEstimator):
         return self._state.row_scorer.predict_one(x, True) or self._predict_other_row(x, True)
 
     def _predict_other_row(self, x: object, proba: bool) -> Any:
-        """For a row that the scorer declined: for its form, for a bad cell, or because a learner was not sure."""
+        """Return the label, or the dict of probabilities, of a row that the compiled scorer declined.
+
+        It declines a row of an unusual type, a row with a bad cell, and one that a draft cannot score accurately.
+        """
         state = self._state
         row = state.encoder.plain_row(x)
         answer = state.row_scorer.predict_one(row, proba)
@@ -376,12 +388,11 @@ class Estimator(SavedEstimator):
             A plain Python value. Ties go to the first.
         """
         proba, classes = self.predict_proba_one(x), self._state.classes
-        if list(proba) != classes.values:  # another thread trained meanwhile
+        if list(proba) != classes.values:  # Another thread trained meanwhile.
             classes = Classes(np.array(list(proba), object))
         checked = read_costs(costs, classes)
-        return checked.actions[
-            compiled.cheapest_action(proba, checked.of_only_row() if checked.by_row else checked.matrix)
-        ]
+        matrix = checked.of_only_row() if checked.by_row else checked.matrix
+        return checked.actions[compiled.cheapest_action(proba, matrix)]
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """Give the accuracy: the weighted share of rows that are predicted rightly.
@@ -400,8 +411,9 @@ class Estimator(SavedEstimator):
         float
             From 0 to 1.
         """
-        model, right, total = self._finish_model(), 0.0, 0.0
-        classes, unit = model.classes, 0.0
+        model = self._finish_model()
+        classes = model.classes
+        right, total, unit = 0.0, 0.0, 0.0
         if device := self._device_for(X, y, sample_weight):
             batches = device.read_batches(model.encoder.reader, X, y, sample_weight, model.encoder.schema, self.n_jobs)
             predict = device.predict_to_host
@@ -414,16 +426,21 @@ class Estimator(SavedEstimator):
             predicted = predict(model, table, LABELS, self.n_jobs)
             hits = predicted == (expected if classes.array.dtype.hasobject else classes.array[expected])
             hits &= expected >= 0
-            if weights.unit > unit:  # sums are kept in the largest unit, so that they cannot overflow
-                right, total, unit = right * (unit / weights.unit), total * (unit / weights.unit), weights.unit
+            if weights.unit > unit:  # The sums are kept in units of the largest weight, so that they cannot overflow.
+                right *= unit / weights.unit
+                total *= unit / weights.unit
+                unit = weights.unit
             shares = np.broadcast_to(1 / unit, len(hits)) if weights.values is None else weights.values / unit
-            right, total = right + (shares * hits).sum(), total + shares.sum()
+            right += (shares * hits).sum()
+            total += shares.sum()
         if not total:
             raise ValueError("Every sample weight is zero, so there is nothing to score.")
         return float(right / total)
 
 
 class DensityEstimator(Estimator):
+    """An estimator that can also say how likely a row is."""
+
     def score_samples(self, X: TableLike) -> Array:
         """Give log p(row), which is low for a row that is unlike any class.
 
@@ -445,6 +462,7 @@ class DensityEstimator(Estimator):
 
 
 def _check_k(k: object, model: Model | Draft) -> int:
+    """Return k as an int, or raise if it is not from 1 to the number of classes."""
     checked = k if type(k) is int and k > 0 else whole("k", k, 1)
     if checked > len(model.classes.values):
         raise ValueError(f"k is {checked}, but the model has only {len(model.classes)} classes.")

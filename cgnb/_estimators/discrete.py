@@ -1,4 +1,4 @@
-"""Naive Bayes for binary features, counts and categories, with scikit-learn's arguments."""
+"""This module has naive Bayes for binary features, counts and categories, with scikit-learn's arguments."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from .streaming import StreamingEstimator
 
 
 def _recipe_for_counts(owner: str, family: type[Family]) -> Recipe:
+    """Return the recipe of an estimator that takes sparse input, and reads a dict's absent keys as zeros."""
     return Recipe(Reader(owner, takes_sparse=True, absent_zeros=True), family, priors_name="class_prior")
 
 
@@ -30,6 +31,8 @@ def _class_log_prior(model: Model) -> Array:
 
 
 class DiscreteNB(NaiveEstimator, StreamingEstimator):
+    """This class has the parameters and attributes that the four discrete estimators share."""
+
     _poor_score = True
 
     class_log_prior_ = fitted[Array](_class_log_prior, "The log of `class_prior_`.")
@@ -63,6 +66,8 @@ class DiscreteNB(NaiveEstimator, StreamingEstimator):
 
 
 class CountingNB(DiscreteNB):
+    """This is a discrete estimator whose statistics are each class's sum of each feature."""
+
     feature_count_ = fitted[Array](
         lambda model: model.family.statistics.values, "Each class's weighted sum of each feature."
     )
@@ -212,7 +217,8 @@ class ComplementNB(CountingNB):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.norm, self.n_jobs = norm, n_jobs
+        self.norm = norm
+        self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         return {**super()._settings(), "norm": flag("norm", self.norm)}
@@ -290,7 +296,8 @@ class BernoulliNB(CountingNB, DensityEstimator):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.binarize, self.n_jobs = binarize, n_jobs
+        self.binarize = binarize
+        self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         return {**super()._settings(), "binarize": None if self.binarize is None else number("binarize", self.binarize)}
@@ -380,7 +387,8 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.min_categories, self.n_jobs = min_categories, n_jobs
+        self.min_categories = min_categories
+        self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         number("alpha", self.alpha)
@@ -390,7 +398,7 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
             least = [max(1, whole("each of min_categories", value, 0)) for value in least]
         elif least is not None:
             least = whole("min_categories", least, 1)
-            number("min_categories", least)  # so that a float can hold it
+            number("min_categories", least)  # This raises unless a float can hold it.
         return {**super()._settings(), "min_categories": least}
 
     def _input_tags(self) -> dict[str, bool]:

@@ -1,4 +1,4 @@
-"""Quadratic and linear discriminant analysis, with scikit-learn's arguments."""
+"""This module has quadratic and linear discriminant analysis, with scikit-learn's arguments."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ from .streaming import StreamingEstimator
 
 
 class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
+    """This class has the parameters and methods that both analyses share."""
+
     _solvers: ClassVar[tuple[str, ...]]
     _named_shrinkages: ClassVar[tuple[str, ...]]
     solver: str
@@ -73,6 +75,7 @@ class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
         }
 
     def _needs_all_rows(self) -> bool:
+        """Return whether the shrinkage is Ledoit and Wolf's, which is estimated from all the rows at once."""
         return self.shrinkage == "auto"
 
     def decision_function(self, X: TableLike) -> Array:
@@ -130,7 +133,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
     Attributes
     ----------
     covariance_ : tuple of ndarray
-        Each class's, regularised. Only with `store_covariance=True`.
+        Each class's regularised covariance. Only with `store_covariance=True`.
     scalings_ : tuple of ndarray
         Each covariance's eigenvalues.
     rotations_ : tuple of ndarray
@@ -171,13 +174,13 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
 
     covariance_ = fitted[tuple[Array, ...]](
         lambda model: model.family.covariances if model.settings["store_covariance"] else None,
-        "Each class's, regularised.",
+        "Each class's regularised covariance.",
     )
     scalings_ = fitted[tuple[Array, ...]](
         lambda model: model.family.principal_axes[0], "Each covariance's eigenvalues."
     )
     rotations_ = fitted[tuple[Array, ...]](
-        lambda model: model.family.principal_axes[1], "And its eigenvectors, as columns."
+        lambda model: model.family.principal_axes[1], "Each covariance's eigenvectors, as columns."
     )
 
     def __init__(
@@ -193,9 +196,15 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         ddof: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.solver, self.shrinkage, self.priors, self.reg_param = solver, shrinkage, priors, reg_param
-        self.store_covariance, self.tol, self.covariance_estimator = store_covariance, tol, covariance_estimator
-        self.ddof, self.n_jobs = ddof, n_jobs
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.reg_param = reg_param
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.ddof = ddof
+        self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         return {**super()._settings(), "reg_param": number("reg_param", self.reg_param, 1)}
@@ -291,7 +300,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     coef_ = fitted[Array](lambda model: model.family.decision_form[0].T, "The weights of `decision_function`.")
     intercept_ = fitted[Array](
         lambda model: model.family.decision_form[1] - model.family.centre @ model.family.decision_form[0],
-        "And its constant terms.",
+        "The constant terms of `decision_function`.",
     )
     covariance_ = fitted[Array](
         lambda model: model.family.stored_covariance,
@@ -300,7 +309,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
     xbar_ = fitted[Array](lambda model: model.family.centre, "The class means, weighted by the priors.")
     scalings_ = fitted[Array](lambda model: model.family.discriminants[0], "The discriminants, as columns.")
     explained_variance_ratio_ = fitted[Array](
-        lambda model: model.family.discriminants[1], "Each one's share of separation."
+        lambda model: model.family.discriminants[1], "Each discriminant's share of separation."
     )
 
     def __init__(
@@ -316,15 +325,22 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         ddof: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.solver, self.shrinkage, self.priors, self.n_components = solver, shrinkage, priors, n_components
-        self.store_covariance, self.tol, self.covariance_estimator = store_covariance, tol, covariance_estimator
-        self.ddof, self.n_jobs = ddof, n_jobs
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.ddof = ddof
+        self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         n_components = None if self.n_components is None else whole("n_components", self.n_components, 1)
         return {**super()._settings(), "n_components": n_components}
 
     def _adopt(self, model: Model) -> Self:
+        """End a `fit`, after checking that the model has as many discriminants as `n_components` asks for."""
         model.check().check_ready()
         model.family.check_components()
         return super()._adopt(model)
@@ -374,6 +390,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         return self.fit(rows, y, sample_weight).transform(rows)
 
     def _names(self, n: int) -> Array:
+        """Return the names of the first n columns that `transform` gives."""
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(n)], object)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -412,5 +429,5 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
             This estimator.
         """
         if choice("transform", transform, (None, "default", "pandas", "polars")):
-            self._sklearn_output_config = {"transform": transform}  # sklearn.clone carries this attribute over
+            self._sklearn_output_config = {"transform": transform}  # sklearn.clone carries this attribute over.
         return self

@@ -1,4 +1,4 @@
-"""What `explain` returns."""
+"""This module has Explanation, which `explain` returns, and the ways in which it is shown."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ from . import notebook
 if TYPE_CHECKING:
     import shap
 
-SHOWN_VOTES = 8
+SHOWN_VOTES = 8  # This many can be read at a glance. The others are summed.
 
 
 class Contest(NamedTuple):
-    """One row's winner against its runner-up."""
+    """This compares one row's most probable class with its runner-up."""
 
     winner: object
     rival: object
     proba: tuple[float, float]
-    votes: list[tuple[str, float]]  # log-odds for the winner: the strongest features, then the rest, then the prior
+    votes: list[tuple[str, float]]  # These are log-odds: the strongest features, then the rest, then the prior.
 
 
 def contest(explanation: Explanation, shown: int = SHOWN_VOTES) -> Contest:
-    """Of the first row. With one class, that class is its own rival."""
+    """Return the first row's winner against its runner-up, with `shown` votes. A lone class is its own rival."""
     values, base = explanation.values[0], explanation.base_values
     scores = base + values.sum(axis=0)
     winner, rival = np.resize(np.argsort(-scores, kind="stable")[:2], 2)
@@ -99,7 +99,7 @@ class Explanation:
         return replace(self, values=picked(self.values), data=None if self.data is None else picked(self.data))
 
     def to_shap(self) -> shap.Explanation:
-        """The votes in the form that shap's plots draw. It needs shap.
+        """Give the votes in the form that shap's plots draw. It needs shap.
 
         Votes are not Shapley values: each is measured from the feature being unknown, not from background rows.
 
@@ -115,8 +115,8 @@ class Explanation:
         if self.data is not None:
             data[:, : self.data.shape[1]] = self.data
         display = data.astype(object)
-        for j, levels in (self.levels or {}).items():
-            display[:, j] = [str(levels[int(code)]) if code == code else "(skipped)" for code in data[:, j]]
+        for j, categories in (self.levels or {}).items():
+            display[:, j] = [str(categories[int(code)]) if not np.isnan(code) else "(skipped)" for code in data[:, j]]
         return shap.Explanation(
             self.values.copy(),
             np.tile(self.base_values, (len(self), 1)),
@@ -127,7 +127,7 @@ class Explanation:
         )
 
     def _report(self) -> tuple[str, list[tuple[str, str]]]:
-        """Of the first row: a headline, and the strongest votes with their sum."""
+        """Return a headline for the first row, and its strongest votes with their sum, as pairs of texts."""
         winner, rival, proba, votes = contest(self)
         if len(self.classes) == 1:
             return f"{winner} is the only class", []
@@ -146,7 +146,7 @@ class Explanation:
         return "\n".join([headline, *(f"{name:{width}}{vote:>10}" for name, vote in votes)])
 
     def _repr_html_(self) -> str:
-        """One row's votes, or else the first rows' winners."""
+        """Return a table for notebooks, of one row's votes or else of the first rows' winners."""
         if len(self) != 1:
             shown = range(min(len(self), notebook.SHOWN_ITEMS))
             return notebook.table(self._shape(), [(f"row {i}", [self[i]._report()[0]]) for i in shown])

@@ -1,4 +1,7 @@
-"""GaussianNB and the list API."""
+"""This module has GaussianNB, and `gaussian_naive_bayes`, which takes and returns lists.
+
+GaussianNB inherits `fit` from streaming.py, and `predict` from base.py.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ MISSING = ("raise", "ignore")
 
 
 class GaussianEstimator(NaiveEstimator, DensityEstimator):
-    """What GaussianNB and GaussianNBCV share once they are fitted."""
+    """This class has what GaussianNB and GaussianNBCV share once they are fitted."""
 
     missing: str
 
@@ -266,7 +269,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         estimator = cls(priors=model.priors, var_smoothing=model.var_smoothing)
         estimator._adopt_given(given, priors, model.classes_, floats("class_count_", model.class_count_), columns)
         if model.priors is not None and not np.array_equal(estimator.class_prior_, priors):
-            estimator.class_prior_ = priors  # they were assigned after training, or rounded to float32
+            estimator.class_prior_ = priors  # They were assigned after training, or rounded to float32.
         return estimator
 
     def to_sklearn(self) -> Any:
@@ -295,6 +298,10 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         return theirs
 
     def _adopt_given(self, given: Smoothed, priors: Array, classes: object, weight: Array, columns: Columns) -> Self:
+        """Take on a model that predicts with exactly the given means and variances, each classes x features.
+
+        `priors`, `classes` and `weight` have one item for each class, in the same order, which need not be sorted.
+        """
         n_classes, n_features = given.means.shape
         labels = encode(classes, "classes")
         if not labels.codes.n_rows == len(labels.classes) == len(priors) == n_classes:

@@ -1,4 +1,4 @@
-"""GaussianNBCV: smoothing, pooling and a temperature, chosen by held-out log-loss."""
+"""This module has GaussianNBCV. The search that it runs is in cgnb/_tuning/smoothing.py."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._data.checks import Settings, check_priors, choice
 from .._encoding.reader import Reader
 from .._families.tuned import TunedGaussian
 from .._model.model import Recipe
-from .._tuning.smoothing import searched
+from .._tuning.smoothing import search_smoothing
 from .gaussian import MISSING, GaussianEstimator
 from .protocol import fitted
 from .splitting import CrossValidated
@@ -130,4 +130,4 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         untuned = self._summarise([batch])
         untuned.check_priors()
         untuned.check_has_possible_class()
-        return self._adopt(searched(untuned, batch, self._splits(X, groups, batch), self.n_jobs))
+        return self._adopt(search_smoothing(untuned, batch, self._splits(X, groups, batch), self.n_jobs))

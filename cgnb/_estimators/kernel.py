@@ -1,4 +1,4 @@
-"""KernelNB."""
+"""This module has KernelNB, which gives each class and feature a kernel density."""
 
 from __future__ import annotations
 

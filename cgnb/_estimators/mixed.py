@@ -1,4 +1,4 @@
-"""MixedNB."""
+"""This module has MixedNB, which reads a raw table and gives each column a family that suits its kind."""
 
 from __future__ import annotations
 
@@ -22,20 +22,27 @@ from .streaming import StreamingEstimator
 
 
 def _columns(model: Model) -> Iterator[tuple[str | int, Encoding]]:
+    """Return each column's name or position, with its encoding."""
     return zip(model.encoder.keys, model.encoder.encodings, strict=True)
 
 
 def _exponents(model: Model) -> dict[str | int, float]:
-    families = (family for family in model.families if isinstance(family, BoxCox))
-    pairs = (zip(family.columns, family.statistics.fixed["exponents"].tolist(), strict=True) for family in families)
-    return {model.encoder.keys[j]: exponent for each in pairs for j, exponent in each}
+    """Return the exponent of each Box-Cox column, by its name or position."""
+    exponents = {}
+    for family in model.families:
+        if isinstance(family, BoxCox):
+            for j, exponent in zip(family.columns, family.statistics.fixed["exponents"].tolist(), strict=True):
+                exponents[model.encoder.keys[j]] = exponent
+    return exponents
 
 
-def _sorted(column: Encoding) -> tuple[Category, ...]:
+def _sort_categories(column: Encoding) -> tuple[Category, ...]:
+    """Return a column's categories in sorted order."""
     return tuple(column.categories[code] for code in in_order(column.categories))
 
 
-def _checked_kind(key: object, stated: object) -> str:
+def _check_kind(key: object, stated: object) -> str:
+    """Return what `kinds` states for one column, or raise if it is no known kind or convention."""
     kind, convention = split_kind(stated) if isinstance(stated, str) else (repr(stated), None)
     if kind is not None:
         kind = choice(f"The kind of {shown(key)}", kind, tuple(KINDS))
@@ -131,7 +138,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         "Each column's kind; None while it is open.",
     )
     categories_ = fitted[dict[str | int, tuple[Category, ...]]](
-        lambda model: {key: _sorted(column) for key, column in _columns(model) if column.categories},
+        lambda model: {key: _sort_categories(column) for key, column in _columns(model) if column.categories},
         "The sorted categories of each categorical or Bernoulli column, as they were first spelled.",
     )
     lambdas_ = fitted[dict[str | int, float]](_exponents, "The exponent of each Box-Cox column.")
@@ -160,7 +167,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         if not isinstance(kinds, Mapping) or not all(isinstance(key, str | Integral) for key in kinds):
             raise ValueError(f"kinds must map column names or positions to kinds; got {shown(kinds)}.")
         pairs = [
-            [str(key) if isinstance(key, str) else int(key), _checked_kind(key, kind)] for key, kind in kinds.items()
+            [str(key) if isinstance(key, str) else int(key), _check_kind(key, kind)] for key, kind in kinds.items()
         ]
         return {
             "kinds": sorted(pairs, key=repr),
@@ -173,11 +180,12 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         }
 
     def _needs_all_rows(self) -> bool:
+        """Return whether a column is Box-Cox, whose exponent is chosen from all the rows at once."""
         return any(kind.startswith("boxcox") for _, kind in self._settings()["kinds"])
 
     @classmethod
     def _arguments(cls, saved: Settings) -> Settings:
-        """`kinds` is saved as a list of pairs."""
+        """Return the constructor's arguments, with `kinds` turned from its saved list of pairs into a dict."""
         return {**super()._arguments(saved), "kinds": None if saved.get("kinds") is None else dict(saved["kinds"])}
 
     def _input_tags(self) -> dict[str, bool]:

@@ -1,4 +1,4 @@
-"""What follows from scoring each feature on its own: votes that explain an answer."""
+"""This module has the methods that explain an answer by each feature's vote."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ def _importances(model: Model) -> Array:
 
 
 class NaiveEstimator(Estimator):
+    """An estimator that scores each feature on its own, so that its answers are sums of votes."""
+
     feature_importances_ = fitted[Array](_importances, "Each feature's share of the separation between classes.")
 
     def explain(self, X: TableLike) -> Explanation:

@@ -1,4 +1,8 @@
-"""scikit-learn's estimator protocol, without importing scikit-learn until it calls."""
+"""This module follows scikit-learn's estimator protocol: fitted attributes, parameters, tags and metadata routing.
+
+A fitted attribute is read from the model each time. Editing one raises, since the edit would be lost. scikit-learn is
+imported only by the methods that it calls itself.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,8 @@ from .._runtime.warnings import quiet
 
 T = TypeVar("T")
 
-SHOWN = "_shown"  # the key of a model, and of the attributes that vars() shows for it
-COSTLY = ("feature_importances_",)  # computed when asked for, as in scikit-learn, and so absent from vars()
+SHOWN = "_shown"  # Under this key lie a model and the attributes that vars() shows for it.
+COSTLY = ("feature_importances_",)  # As in scikit-learn, these are computed on request and absent from vars().
 UNCHANGED = "$UNCHANGED$"  # This is the value of sklearn.utils.metadata_routing.UNCHANGED.
 
 
@@ -23,14 +27,14 @@ UNCHANGED = "$UNCHANGED$"  # This is the value of sklearn.utils.metadata_routing
 
 
 class HasDict:
-    """Gives instances a dictionary, and `own_dict` the way to it."""
+    """This class gives instances their real dictionary, which `own_dict` reaches although a subclass hides it."""
 
 
 own_dict: Callable[[object], dict[str, Any]] = vars(HasDict)["__dict__"].__get__
 
 
 class ShowsAttributes(HasDict):
-    """Wrappers, such as dask-ml's, look for fitted attributes in vars(). They are put there only when it is read."""
+    """This class puts the fitted attributes into vars() when it is read. Wrappers such as dask-ml's look there."""
 
     def _finish_model(self) -> object:
         """Return the model that the fitted attributes are read from."""
@@ -38,6 +42,7 @@ class ShowsAttributes(HasDict):
 
     @property
     def __dict__(self) -> dict[str, Any]:
+        """Return the instance's dictionary, with the fitted attributes of the present model in it."""
         attributes = own_dict(self)
         model = self._finish_model() if "_state" in attributes else None
         shown_for, stale = attributes.get(SHOWN, (None, {}))
@@ -53,14 +58,17 @@ class ShowsAttributes(HasDict):
         vars(HasDict)["__dict__"].__set__(self, attributes)
 
     def _own_attributes(self) -> dict[str, Any]:
-        """A copy of its dictionary, without what is only shown there."""
+        """Return a copy of the instance's dictionary, without the fitted attributes that are only shown there."""
         attributes = dict(own_dict(self))
         shown = attributes.pop(SHOWN, (None, {}))[1]
         return {name: value for name, value in attributes.items() if name not in shown}
 
 
 def _fitted_values(estimator: object) -> dict[str, object]:
-    """Each is an object of its own, so that it is known if it is assigned back. Those that fail are left out."""
+    """Return the fitted attributes by name, without those that raise.
+
+    Numbers become new NumPy scalars, so that each can be recognised by its identity if a wrapper assigns it back.
+    """
     values: dict[str, object] = {}
     for name in dir(type(estimator)):
         if isinstance(getattr(type(estimator), name, None), fitted) and name not in COSTLY:
@@ -71,7 +79,11 @@ def _fitted_values(estimator: object) -> dict[str, object]:
 
 
 class fitted(property, Generic[T]):
-    """`read` takes the model, and gives None for an absent attribute. `assign` takes the estimator."""
+    """A fitted attribute, such as `classes_`, as a read-only property.
+
+    `read` takes the model, and returns the value or None if there is none. An attribute that may be assigned has an
+    `assign`, which takes the estimator and the value.
+    """
 
     def __init__(
         self, read: Callable[[Any], T | None], doc: str, assign: Callable[[Any, object], None] | None = None
@@ -79,17 +91,17 @@ class fitted(property, Generic[T]):
         self.read, self.__doc__, self.assign = read, doc, assign
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = getattr(self, "name", name)  # the first, if it has two
+        self.name = getattr(self, "name", name)  # An attribute with two names keeps the first.
 
     def __get__(self, estimator: Any, owner: type | None = None) -> T:  # type: ignore[override]
         value = self if estimator is None else self.read(estimator._finish_model())
         if value is None:
             raise AttributeError(f"This {type(estimator).__name__} has no {self.name}.")
-        return frozen(value)
+        return freeze(value)
 
     def __set__(self, estimator: Any, value: object) -> None:
         if any(value is shown for shown in own_dict(estimator).get(SHOWN, (None, {}))[1].values()):
-            return  # a wrapper is copying back what it found in vars()
+            return  # A wrapper is copying back what it found in vars().
         if self.assign is not None:
             return self.assign(estimator, value)
         raise AttributeError(
@@ -98,7 +110,7 @@ class fitted(property, Generic[T]):
 
 
 class FrozenDict(dict[object, object]):
-    """A real dict, for the sake of pandas and json, that refuses edits."""
+    """This dict refuses edits. It is a real dict so that pandas and json take it."""
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("A fitted attribute cannot be edited. Make a copy with dict(...).")
@@ -109,11 +121,12 @@ class FrozenDict(dict[object, object]):
         return dict, (dict(self),)
 
 
-def frozen(value: object) -> Any:
+def freeze(value: object) -> Any:
+    """Return a read-only form of a dict, list or array, and any other value as it is."""
     if isinstance(value, dict):
-        return FrozenDict({key: frozen(item) for key, item in value.items()})
+        return FrozenDict({key: freeze(item) for key, item in value.items()})
     if isinstance(value, list):
-        return tuple(map(frozen, value))
+        return tuple(map(freeze, value))
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
         return value.view()
@@ -124,6 +137,7 @@ def frozen(value: object) -> Any:
 
 
 def _parameter_defaults(cls: type) -> dict[str, Any]:
+    """Return the default of each of the constructor's parameters, by name."""
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
@@ -132,6 +146,8 @@ parameter_defaults: Callable[[type], dict[str, Any]] = cache(_parameter_defaults
 
 
 class ScikitLearnProtocol(ShowsAttributes):
+    """This class has what scikit-learn's BaseEstimator and ClassifierMixin would give an estimator."""
+
     _poor_score: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -183,7 +199,7 @@ class ScikitLearnProtocol(ShowsAttributes):
         return self
 
     def _changed_params(self) -> dict[str, str]:
-        """The repr of each argument that is not its default."""
+        """Return the repr of each parameter that differs from its default, by name."""
         defaults = parameter_defaults(type(self))
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         return {name: text for name, text in shown.items() if text != repr(defaults[name])}
@@ -196,9 +212,11 @@ class ScikitLearnProtocol(ShowsAttributes):
         return "_state" in own_dict(self)
 
     def _input_tags(self) -> dict[str, bool]:
+        """Return the arguments for scikit-learn's InputTags, which say what X may hold."""
         return {}
 
     def __sklearn_tags__(self) -> Any:
+        """Return the tags by which scikit-learn knows what this estimator is and takes."""
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
 
         return Tags(
@@ -234,6 +252,7 @@ class ScikitLearnProtocol(ShowsAttributes):
         return request
 
     def _request(self, method: str, **aliases: bool | str | None) -> Self:
+        """Record which metadata that method asks of meta-estimators, and return this estimator."""
         import sklearn
 
         if not sklearn.get_config()["enable_metadata_routing"]:
@@ -242,7 +261,7 @@ class ScikitLearnProtocol(ShowsAttributes):
         for name, alias in aliases.items():
             if alias != UNCHANGED:
                 getattr(request, method).add_request(param=name, alias=alias)
-        self._metadata_request: Any = request  # sklearn.clone carries this attribute over
+        self._metadata_request: Any = request  # sklearn.clone carries this attribute over.
         return self
 
     def set_fit_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:

@@ -1,4 +1,4 @@
-"""The `cv` parameter, for the estimators that learn something from held-out rows."""
+"""This module reads `cv` and `groups`, for the estimators that learn something from held-out rows."""
 
 from __future__ import annotations
 
@@ -18,26 +18,30 @@ from .._tuning.copies import find_originals
 from .protocol import UNCHANGED
 from .saving import SavedEstimator
 
+DEFAULT_FOLDS = 5  # This is scikit-learn's default.
+
 
 class CrossValidated(SavedEstimator):
-    """Its `fit` takes `groups`."""
+    """An estimator that has a `cv` parameter, and whose `fit` takes `groups`."""
 
     cv: Any
     n_jobs: int | None
 
     @property
     def _has_splitter(self) -> bool:
+        """Return whether `cv` is a splitter, such as scikit-learn's KFold."""
         return hasattr(self.cv, "get_n_splits") or (hasattr(self.cv, "split") and not isinstance(self.cv, str | bytes))
 
     @property
     def _lists_splits(self) -> bool:
+        """Return whether `cv` is an iterable of (training rows, held-out rows)."""
         return not self._has_splitter and isinstance(self.cv, Iterable) and not isinstance(self.cv, str | bytes)
 
     def _batch_and_groups(self, X: object, y: object, sample_weight: object, groups: Any) -> tuple[Batch, Any]:
-        """All the training rows at once. A column that `groups` names is no feature."""
+        """Return all the training rows as one batch, and their groups. A column that `groups` names is no feature."""
         table = self._recipe.reader.table(X, None, named_columns(y, sample_weight, groups))
         if isinstance(groups, str):
-            groups = np.array(_checked_groups(named_column(table, groups, "groups"), f"groups={shown(groups)}"))
+            groups = np.array(_check_groups(named_column(table, groups, "groups"), f"groups={shown(groups)}"))
         return Batch.read(table, y, sample_weight, self.n_jobs), groups
 
     def _splits(
@@ -50,11 +54,11 @@ class CrossValidated(SavedEstimator):
         """
         codes, cv, weights = numbers.labels.codes.array(), self.cv, numbers.weights.values
         if self._has_splitter:
-            return folds.given(cv.split(codes if X is None or is_stream(X) else X, codes, groups), len(codes))
+            return folds.read_splits(cv.split(codes if X is None or is_stream(X) else X, codes, groups), len(codes))
         if self._lists_splits:
             if groups is not None:
                 raise ValueError("groups cannot be used, since cv lists the splits. Pass only one of the two.")
-            return folds.given(cv, len(codes))
+            return folds.read_splits(cv, len(codes))
         rows = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         if groups is not None:
             numbered = _number_groups(groups, len(codes))
@@ -68,9 +72,10 @@ class CrossValidated(SavedEstimator):
 
     @property
     def _n_folds(self) -> int:
+        """Return the number of folds that `cv` asks for, or raise if it is no such number."""
         if self.cv is not None and not isinstance(self.cv, Integral):
             raise ValueError(f"cv must be a number of folds, a splitter or a list of splits; got {shown(self.cv)}.")
-        return whole("cv", 5 if self.cv is None else self.cv, 2)
+        return whole("cv", DEFAULT_FOLDS if self.cv is None else self.cv, 2)
 
     def get_metadata_routing(self) -> Any:
         """Say which metadata the methods ask for. Unless it was told otherwise, `fit` asks for `groups` if `cv` does.
@@ -111,11 +116,11 @@ class CrossValidated(SavedEstimator):
         return self._request("fit", sample_weight=sample_weight, groups=groups)
 
     def _saved_params(self) -> dict[str, object]:
-        """A file holds no objects, so a splitter is saved as the default."""
-        return {**super()._saved_params(), "cv": self.cv if isinstance(self.cv, Integral) else 5}
+        """Return the parameters as a file holds them. A file holds no objects, so a splitter becomes the default."""
+        return {**super()._saved_params(), "cv": self.cv if isinstance(self.cv, Integral) else DEFAULT_FOLDS}
 
 
-def _checked_groups(groups: Iterable[object], name: str) -> list[object]:
+def _check_groups(groups: Iterable[object], name: str) -> list[object]:
     """Return each row's group as a list, or raise for one that is missing."""
     cells = list(groups)
     for i, cell in enumerate(cells):
@@ -132,4 +137,4 @@ def _number_groups(groups: ArrayLike, n_rows: int) -> Array:
     if array.dtype.kind in "biuUS":
         return np.unique(array, return_inverse=True)[1]
     numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(cell, len(numbers)) for cell in _checked_groups(array.tolist(), "groups")])
+    return np.array([numbers.setdefault(cell, len(numbers)) for cell in _check_groups(array.tolist(), "groups")])

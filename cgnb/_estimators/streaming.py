@@ -1,4 +1,9 @@
-"""The estimators whose statistics merge, so that they can go on learning."""
+"""This module has `fit`, and the other ways to train an estimator whose statistics merge.
+
+Rows take one of two routes. In general they are summarised as a model of their own, which is merged with the old model
+or subtracted from it. A single row is instead given to a draft, which compiled code changes in place. Any row that a
+draft declines takes the general route.
+"""
 
 from __future__ import annotations
 
@@ -28,26 +33,34 @@ from .._runtime.warnings import warn
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
 
-LEARN, FORGET = 1, -1
-PATIENT_DIGITS = 3  # Hourly dates in their order show which part is the day within 300 rows.
+# These are the signs with which a row enters the sums.
+LEARN = 1
+FORGET = -1
+# An ambiguous column gives no warning while the count of rows has at most this many digits. Hourly dates in their
+# order show which part is the day within 300 rows.
+PATIENT_DIGITS = 3
 
 
 class StreamingEstimator(Estimator):
+    """An estimator that can learn in batches or row by row, forget rows, and merge with another."""
+
     _draft_type: ClassVar[type[Draft]] = Draft
 
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
+        """Return the rows as checked batches. They must have the columns of `known`, if there is such a model."""
         schema = None if known is None else known.encoder.schema
         if device := self._device_for(X, y, sample_weight):
             return device.read_batches(self._recipe.reader, X, y, sample_weight, schema, self.n_jobs)
         return self._recipe.reader.for_training.batches(X, y, sample_weight, schema, self.n_jobs)
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
+        """Return the model of all these rows, as `fit` needs it."""
         if self._needs_all_rows():
             return self._summarise([self._recipe.reader.batch(X, y, sample_weight, None, self.n_jobs)])
         return self._summarise(self._batches(X, y, sample_weight, None))
 
     def _needs_all_rows(self) -> bool:
-        """Whether a parameter keeps the statistics from merging, so that `fit` must collect a stream."""
+        """Return whether a parameter keeps the statistics from merging, so that `fit` must collect a stream."""
         return False
 
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
@@ -130,10 +143,9 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = getattr(self, "_state", None)
-        if not isinstance(state, Draft) or not state.learn(
-            self, x, y, state.usual if weight is None else weight, LEARN
-        ):
-            self._learn_or_forget_row(x, y, weight, LEARN)
+        if isinstance(state, Draft) and state.learn(self, x, y, state.usual if weight is None else weight, LEARN):
+            return self
+        self._learn_or_forget_row(x, y, weight, LEARN)
         return self
 
     def forget(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
@@ -186,40 +198,47 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = self._state
-        if not isinstance(state, Draft) or not state.learn(
-            self, x, y, state.usual if weight is None else weight, FORGET
-        ):
-            self._learn_or_forget_row(x, y, weight, FORGET)
+        if isinstance(state, Draft) and state.learn(self, x, y, state.usual if weight is None else weight, FORGET):
+            return self
+        self._learn_or_forget_row(x, y, weight, FORGET)
         return self
 
-    # The general merge
+    # The general route
 
     def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
-        allowed = declared = None if classes is None else encode(classes, "classes").classes
+        """Summarise the batches, and merge them into the model. `known` is the model for which they were read.
+
+        The lock is taken only for the merge, so several threads can summarise at once.
+        """
+        declared = None if classes is None else encode(classes, "classes").classes
+        allowed = declared
         if declared is None and known is not None and known.closed:
             allowed = known.classes
-        summary = self._summarise_more(_joining(batches, known, allowed), known, allowed)
+        summary = self._summarise_more(_align_labels(batches, known, allowed), known, allowed)
         learning.check_can_learn(summary)
         with updating(self):
             old = self._finish_if_fitted()
-            if old is not None and old is not known:  # another thread trained meanwhile
+            if old is not None and old is not known:  # Another thread trained meanwhile.
                 old.encoder.check_same_columns(summary.encoder)
-            new = replace(summary, closed=False) if old is None else _extended(old, summary, declared)
+            new = replace(summary, closed=False) if old is None else _extend_model(old, summary, declared)
             if known is not None:
                 _warn_of_new_odd_cells(old or known, summary, new)
             _warn_of_open_conventions(old, new)
-            self._store_model(self._adjust_after_change((new if declared is None else _declare(new, declared)).check()))
+            self._store_model(
+                self._adjust_after_change((new if declared is None else _close_to_classes(new, declared)).check())
+            )
 
     def _adjust_after_change(self, model: Model) -> Model:
         """Return what the estimator keeps of a model that has just learned or forgotten some rows."""
         return model
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
-        """Of rows that are to be learned, and not forgotten."""
+        """Return the model of rows that are about to be learned. WeightedNB also samples them here."""
         return self._summarise(batches, known, allowed)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
-        self._forget_rows(_joining(batches, known, known.classes), known)
+        """Take the batches out of the model. `known` is the model for which they were read."""
+        self._forget_rows(_align_labels(batches, known, known.classes), known)
 
     def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
         """Take out rows whose labels are spelled as the model's."""
@@ -227,7 +246,10 @@ class StreamingEstimator(Estimator):
         self._update(lambda old: learning.subtract(old, summary))
 
     def _summarise_forgotten(self, batches: Iterable[Batch], known: Model) -> Model:
-        """The rows are read as the model reads them, whatever they would suggest by themselves."""
+        """Return the model of rows that are about to be forgotten.
+
+        They are read as `known` reads them, whatever kinds they would suggest by themselves.
+        """
         settings, summaries = self._settings(), list[Model]()
         for batch in batches:
             batch.check_known(known.classes)
@@ -236,10 +258,14 @@ class StreamingEstimator(Estimator):
             )
         return reduce(partial(learning.merge, revises=False), summaries)
 
-    # One row in place
+    # The route for one row
 
     def _learn_or_forget_row(self, x: object, y: object, weight: object, sign: int) -> None:
-        """For a row that no learner has taken: there is none yet, the row's form is unusual, or it needs the merge."""
+        """Learn or forget one row of any form, as `sign` says, or raise.
+
+        This is for a row that no draft has taken. It is made plain and offered to a draft again, and failing that takes
+        the general route.
+        """
         with updating(self):
             state = getattr(self, "_state", None)
             if weight is None:
@@ -260,9 +286,9 @@ class StreamingEstimator(Estimator):
                 self._forget([batch], self._finish_model())
 
     def _try_one_row_table(self, X: object, y: object, classes: object, sample_weight: object, sign: int) -> bool:
-        """Whether X was one plain row, which a learner has now taken."""
+        """Offer X to a draft if it is a table of one plain row. Return False, with nothing changed, otherwise."""
         state, row = getattr(self, "_state", None), only_row(X)
-        if state is None or row is None or state.encoder.named or not _restates(classes, state):
+        if state is None or row is None or state.encoder.named or not _repeats_classes(classes, state):
             return False
         label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
         if isinstance(state, Draft) and state.learn(self, row, label, weight, sign):
@@ -271,7 +297,10 @@ class StreamingEstimator(Estimator):
             return self._state is state and self._try_in_draft(row, label, weight, sign)
 
     def _try_in_draft(self, row: object, label: object, weight: object, sign: int) -> bool:
-        """By the draft's learner, or by that of a new draft. The caller is the one writer."""
+        """Offer a row to the open draft, or to a new one. Return False, with nothing changed, if it declines.
+
+        The caller must hold the writers' lock.
+        """
         state = self._state
         if isinstance(state, Draft) and not state.is_finished:
             return state.learn(self, row, label, weight, sign)
@@ -353,13 +382,14 @@ class StreamingEstimator(Estimator):
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
 
 
-def _joining(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
+def _align_labels(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
+    """Return the batches with their labels spelled as the model's, ready to join it or leave it."""
     classes, weighted_by = (None, None) if known is None else (known.classes, known.encoder.schema.weighted_by)
     return (batch.joining(allowed or classes, weighted_by, is_open=allowed is None) for batch in batches)
 
 
-def _restates(classes: object, model: Model | Draft) -> bool:
-    """Whether `classes` is absent, or plainly what the model has."""
+def _repeats_classes(classes: object, model: Model | Draft) -> bool:
+    """Return whether `classes` is None, or is plainly the list of classes that the model is closed to."""
     if classes is None:
         return True
     listed = classes.tolist() if type(classes) is np.ndarray and classes.dtype.kind not in "mM" else classes
@@ -367,8 +397,8 @@ def _restates(classes: object, model: Model | Draft) -> bool:
     return model.closed and type(listed) is list and type(known[0]) in map(type, listed[:1]) and listed == known
 
 
-def _extended(old: Model, summary: Model, declared: Classes | None) -> Model:
-    """The old model plus the summary. A model that is closed to new classes keeps those that it has."""
+def _extend_model(old: Model, summary: Model, declared: Classes | None) -> Model:
+    """Return the old model plus the summary. Raise if that would change the classes of a model that is closed."""
     new = learning.merge(old, summary)
     if old.closed:
         known, stated = old.classes, declared or new.classes
@@ -378,7 +408,10 @@ def _extended(old: Model, summary: Model, declared: Classes | None) -> Model:
 
 
 def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
-    """Only the merged model tells which cells are odd, since the summary's rows may have changed a column's kind."""
+    """Warn of the cells that do not suit their column's kind, and that `new` has beyond those of `old`.
+
+    Only the merged model tells which cells are odd, since the summary's rows may have changed a column's kind.
+    """
     columns = zip(old.encoder.encodings, summary.encoder.encodings, new.encoder.encodings, strict=False)
     warn_of_odd_cells(
         OddCells(after.odd.n_cells - before.odd.n_cells, added.odd.first or after.odd.first)
@@ -387,12 +420,20 @@ def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
     )
 
 
+def _count_digits(model: Model) -> int:
+    """Return the number of digits in the model's total weight, which is capped since it may be infinite."""
+    return len(str(int(min(sum(model.weight.tolist()), 1e18))))
+
+
 def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
-    """Warn if a column is still missing for its ambiguity when the rows reach 1,000, and then each power of ten."""
+    """Warn of a column that is skipped because it can be read in two ways, as the date 01/02 can.
+
+    The warning comes when the rows reach 1,000, and then at each power of ten.
+    """
     if not new.cell_counts:
         return
-    before, after = (len(str(int(min(sum(each.weight.tolist()), 1e18)))) if each else 0 for each in (old, new))
-    if after > max(before, PATIENT_DIGITS):
+    digits_before = 0 if old is None else _count_digits(old)
+    if _count_digits(new) > max(digits_before, PATIENT_DIGITS):
         from .._model.converting import refuse_ambiguity
 
         try:
@@ -401,8 +442,8 @@ def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
             warn(f"{error} Until a cell tells, the column is missing.")
 
 
-def _declare(model: Model, declared: Classes) -> Model:
-    """The model with exactly the declared classes, and closed to others."""
+def _close_to_classes(model: Model, declared: Classes) -> Model:
+    """Return the model with exactly the declared classes, and closed to others."""
     known = model.classes
     if model.closed:
         return model

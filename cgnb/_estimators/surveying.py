@@ -1,4 +1,4 @@
-"""`cgnb.survey`: deciding how to read a table's text before its partitions are trained apart."""
+"""This module has `cgnb.survey`, which decides how to read a table's text before its partitions are trained apart."""
 
 from __future__ import annotations
 
@@ -98,6 +98,7 @@ class Survey:
         return encodings
 
     def _check_columns(self, other: Schema) -> None:
+        """Raise unless the other schema has the surveyed columns."""
         check_columns("The survey", self._schema.n_features, self._schema.columns, other.n_features, other.columns)
 
 
@@ -160,7 +161,10 @@ def survey(estimator: MixedNB, X: TableLike, y: ColumnLike, sample_weight: Colum
 
 
 def _may_hold_text(column: Column, weights: Array | None) -> bool:
-    """Objects that are all numbers here may be mixed with text in another partition. Lists are never counted."""
+    """Return whether a column's cells must be counted, since its type alone does not settle its kind.
+
+    Objects that are all numbers here may be mixed with text in another partition. Lists are never counted.
+    """
     kind = typed_kind(column, weights, "numbers")
     return kind is None or (column.holds == "objects" and kind != "text")
 

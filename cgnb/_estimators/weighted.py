@@ -1,4 +1,4 @@
-"""WeightedNB."""
+"""This module has WeightedNB. It keeps a sample of its rows, on which cgnb/_tuning learns the weights."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ Key = TypeVar("Key", bound=str | int)
 def _value_weights(model: Model) -> dict[str | int, float]:
     """Return the weight of each second vote by exact value, by its column's name or position."""
     weights = model.background.value_weights
-    return (
-        {} if weights is None else {model.encoder.keys[j]: float(weights[j]) for j in np.flatnonzero(weights).tolist()}
-    )
+    if weights is None:
+        return {}
+    return {model.encoder.keys[j]: float(weights[j]) for j in np.flatnonzero(weights).tolist()}
 
 
 class WeightedNB(CrossValidated, MixedNB):
@@ -150,7 +150,10 @@ class WeightedNB(CrossValidated, MixedNB):
         companions=(ExactValues,),
     )
     _draft_type = SamplingDraft
-    alpha, var_smoothing, ddof = "auto", "auto", 0  # MixedNB's defaults: the weights do the tuning
+    # These stay at MixedNB's defaults, since the weights do the tuning.
+    alpha = "auto"
+    var_smoothing = "auto"
+    ddof = 0
 
     weights_ = fitted[Array](
         lambda model: model.calibration.weights[: model.encoder.schema.n_features],
@@ -185,7 +188,7 @@ class WeightedNB(CrossValidated, MixedNB):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        """A stored model keeps the smoothing that it was trained with, which is no parameter here."""
+        """Return the checked parameters. A stored model keeps its smoothing, which is no parameter here."""
         known = self._finish_if_fitted()
         kept = {} if known is None else {name: known.settings[name] for name in ("alpha", "var_smoothing")}
         flags = {name: flag(name, getattr(self, name)) for name in ("correlations", "mixtures")}
@@ -252,14 +255,18 @@ class WeightedNB(CrossValidated, MixedNB):
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
         """Return the model of these rows alone, with a sample of them."""
         sampler = Sampler(self._settings(), known)
-        return sampler.attach_to(self._summarise(sampler.noting(batches), known, allowed))
+        return sampler.attach_to(self._summarise(sampler.note_each(batches), known, allowed))
 
     def _learn(self, batches: Iterable[Batch], known: Model | None, classes: object = None) -> None:
-        """Take the writers' turn before measuring, since another writer's tuning would move the clusters meanwhile."""
+        """Learn the batches, with the writers' lock held throughout.
+
+        Otherwise another writer's tuning could move the clusters while these rows are measured.
+        """
         with updating(self):
             super()._learn(batches, known and self._latest(known), classes)
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
+        """Forget the batches, with the writers' lock held throughout, as in `_learn`."""
         with updating(self):
             super()._forget(batches, self._latest(known))
 
@@ -270,8 +277,9 @@ class WeightedNB(CrossValidated, MixedNB):
         return latest
 
     def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
+        """Take the rows out of both the statistics and the sample."""
         forgotten = Forgotten(known, self.n_jobs)
-        summary = self._summarise_forgotten(forgotten.noting(batches), known)
+        summary = self._summarise_forgotten(forgotten.note_each(batches), known)
         self._update(lambda old: self._adjust_after_change(learning.subtract(forgotten.take_from(old), summary)))
 
     # Tuning
@@ -281,18 +289,22 @@ class WeightedNB(CrossValidated, MixedNB):
         return super()._adopt(replace(self._adjust_after_change(model), sample=None))
 
     def _adjust_after_change(self, model: Model) -> Model:
+        """Return the model, with its weights tuned again if enough rows have changed."""
         return tune_if_due(model, self._plan(partial(self._split_sample, model)))
 
     def _plan(self, split: Callable[[Batch, Random], Iterable[Split] | None]) -> Plan:
+        """Return the plan for tuning with that way of splitting rows."""
         return Plan(split, self._make_random, self.n_jobs)
 
     def _make_random(self) -> Random:
+        """Return the generator that `random_state` is, or a new one from its seed."""
         state = self.random_state
         if isinstance(state, np.random.Generator | np.random.RandomState):
             return state
         return np.random.default_rng(None if state is None else whole("random_state", state, 0))
 
     def _deal_splits(self, X: object, groups: ArrayLike | None, numbers: Batch, random: Random) -> Iterable[Split]:
+        """Return the splits of those rows. Where `cv` is a number, neighbouring rows mostly share a fold."""
         return self._splits(X, groups, numbers, partial(deal_rows, random=random))
 
     def _split_sample(self, model: Model, numbers: Batch, random: Random) -> Iterable[Split] | None:
@@ -317,6 +329,6 @@ class WeightedNB(CrossValidated, MixedNB):
     # Saving
 
     def _saved_params(self) -> dict[str, object]:
-        """A file holds no objects, so a generator is saved as no seed."""
+        """Return the parameters as a file holds them. A file holds no objects, so a generator becomes no seed."""
         seed = self.random_state if isinstance(self.random_state, Integral) else None
         return {**super()._saved_params(), "random_state": seed}

@@ -1,1 +1,1 @@
-"""The lowest layer: the kernels' build, threads and warnings."""
+"""This is the lowest layer. It loads the compiled code, runs its jobs on threads, and gives warnings."""

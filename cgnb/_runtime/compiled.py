@@ -1,4 +1,7 @@
-"""What Python uses of the compiled modules, each of which loads at its first use. compiled.pyi has the signatures."""
+"""This module offers every name that Python uses from the compiled modules.
+
+Each compiled module is loaded when one of its names is first used. compiled.pyi has the signatures.
+"""
 
 from importlib import import_module
 
@@ -59,6 +62,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
+    """Import the compiled module that defines the name, and return the object of that name."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(f"cgnb._runtime.{_HOMES[name]}"), name)

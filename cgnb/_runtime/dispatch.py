@@ -1,4 +1,7 @@
-"""Loads the fastest build of the loops that this CPU can run."""
+"""This module loads the fastest build of the inner loops that this CPU can run.
+
+The loops are compiled once for each instruction set (ISA), such as AVX2. The variable CGNB_ISA overrides the choice.
+"""
 
 import os
 import sys
@@ -8,7 +11,8 @@ from importlib.util import find_spec
 from . import compiled
 
 
-def _usable() -> list[str]:
+def _find_usable_isas() -> list[str]:
+    """Return the instruction sets that were built and that this CPU supports, slowest first."""
     if find_spec("cgnb._runtime.cpu") is None:
         # A checkout's cgnb/ hides the installed package from a Python started beside it.
         from pkgutil import extend_path
@@ -25,12 +29,12 @@ def _usable() -> list[str]:
     return [isa for isa in supported() if find_spec(f"cgnb._runtime.loops_{isa}")]
 
 
-ISAS = _usable()
+ISAS = _find_usable_isas()
 ISA = os.environ.get("CGNB_ISA") or ISAS[-1]
 if ISA not in ISAS:
     raise ImportError(f"CGNB_ISA={ISA!r} cannot be used here: choose one of {', '.join(ISAS)}, or unset it.")
 
-# The name under which every compiled module looks for the table of loops.
+# Every compiled module looks for the table of loops under this name.
 sys.modules["cgnb._runtime.loops"] = import_module(f"cgnb._runtime.loops_{ISA}")
 
 __all__ = ["ISA", "ISAS", "compiled"]

@@ -1,4 +1,7 @@
-"""Warnings that point at the caller, and scikit-learn's classes for them where it is loaded."""
+"""This module has NotFittedError, and gives warnings that point at the user's own line.
+
+It uses scikit-learn's classes where scikit-learn is already imported, and never imports it.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ def _derive_from_both(theirs: type) -> type:
 
 
 def their_class(name: str, ours: type[Category]) -> type[Category]:
-    """scikit-learn's exception or warning class if it is loaded, so that its users' handlers work."""
+    """Return scikit-learn's exception or warning class of that name if it is imported, or else `ours`."""
     return getattr(sys.modules.get("sklearn.exceptions"), name, ours)
 
 

@@ -1,1 +1,4 @@
-"""What held-out rows teach: the smoothing of GaussianNBCV, and the weights of WeightedNB."""
+"""This package learns from held-out rows: GaussianNBCV's smoothing, and WeightedNB's weights.
+
+smoothing.py has the first and weights.py the second. The other modules are their steps.
+"""

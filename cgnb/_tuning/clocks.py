@@ -1,4 +1,4 @@
-"""Finds the numeric columns that run one way through the rows, as timestamps and serial numbers do."""
+"""This module finds clocks: numeric columns that run one way through the rows, as timestamps and serial numbers do."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ import numpy as np
 from .._data.checks import Array
 from .._model.model import Model
 
-LEAST_ROWS = 50  # A smaller table is likelier to have been typed in order than to have been logged.
-MOST_ROWS = 500  # This many are looked at, evenly spaced.
+LEAST_CLOCK_ROWS = 50  # A smaller table is likelier to have been typed in order than to have been logged.
+MOST_INSPECTED_ROWS = 500  # This many evenly spaced rows show a trend, at a cost that does not grow with the table.
 STEPS_PER_SLIP = 50  # A clock may step back once in this many steps, as where two files were joined.
 
 
 def find_clocks(model: Model, numbers: Array) -> Array | None:
-    """Return for each column whether it is a clock, from some rows in their order. None if no column is.
+    """Return for each column whether it is a clock, from some rows in their order, or None if none is.
 
     A clock is a kernel column that only rises, or that only falls as where the newest rows come first. Rows are
     compared with the next, and with those a tenth of the table later. The second shows a clock that moves in few steps,
     such as a month, and one whose rows arrive slightly out of order.
     """
-    if len(numbers) < LEAST_ROWS:
+    if len(numbers) < LEAST_CLOCK_ROWS:
         return None
-    values = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), MOST_ROWS)).astype(int)]
+    values = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), MOST_INSPECTED_ROWS)).astype(int)]
     is_clock = np.zeros(values.shape[1], bool)
     for lag in 1, len(values) // 10:
         n_rises, n_falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)

@@ -1,4 +1,4 @@
-"""Finds where a mixture's clusters lie: first the coordinates that make a point of a row, and then the centres.
+"""This module finds where a mixture's clusters lie: the coordinates that make a row a point, and then the centres.
 
 The coordinates are the numeric columns' normal scores and marks for the common categories, each scaled by what it says
 of the class. The centres come from k-means in each class. Both are rounded coarsely and rest on five rows or more, so
@@ -24,21 +24,21 @@ from .._statistics.clusters import NOWHERE, Clusters, Coordinates
 from .._statistics.row_counts import LEAST_ROWS
 from .folds import Random
 
-MOST_ROWS, ROWS_PER_CLASS = (
-    8192,
-    640,
-)  # The search looks at the larger number of rows. The second is 20 for each centre.
+# The search looks at whichever of these gives more rows.
+SEARCHED_ROWS = 8192  # This is hundreds for each centre of a few classes, and keeps the search a small part of a fit.
+ROWS_PER_CLASS = 640  # This is 20 for each centre.
 MOST_SUMS = 2**21  # Classes x clusters x coordinates^2 stay within 16 MB, and half as many operations to score a row.
 FEW_CLUSTERS = 4  # To stay within MOST_SUMS, the coordinates give way before a class has fewer clusters than this.
 ROWS_PER_CENTRE = 8  # A class starts with at least this many rows for each centre, so that most clusters end with five.
-N_STEPS = 5  # K-means takes this many steps.
-CENTRE_STEP, VALUE_STEP = 1 / 8, 1 / 64  # Centres, and the coordinates' values, are rounded to multiples of these.
+N_STEPS = 5  # K-means takes this many steps. The centres need only cover the class, and need not converge.
+CENTRE_STEP = 1 / 8  # Centres are rounded to this, which is small beside a normal score's spread of 1 yet hides a row.
+VALUE_STEP = 1 / 64  # The coordinates' values are rounded to this, which is well below the centres' step.
 
-MOST_CATEGORIES = 8  # This many of a column's categories get a coordinate.
+MOST_CATEGORIES = 8  # This many of a column's categories get a coordinate, so that one column cannot take them all.
 MOST_PAIRED = 128  # The pairs of this many coordinates are tried, since that costs their square.
 PAIRED_ROWS = 32  # Pairs are tried if the average class has this many rows, which is two for each cell of their table.
 LEAST_RELEVANCE = 0.02  # Every coordinate keeps this share of the mean relevance, for what the coarse counts miss.
-FURTHEST_KNOT = 1e300  # No knot lies beyond this, so that differences do not overflow.
+LARGEST_KNOT = 1e300  # No knot lies beyond this, so that differences do not overflow.
 NORMAL = NormalDist()
 OCTILES = [NORMAL.inv_cdf(eighths / 8) for eighths in range(1, 8)]
 
@@ -53,14 +53,15 @@ def find_clusters(
     """
     table, labels, weights = batch
     codes, n_classes = labels.codes.array(), len(labels.classes)
-    each = np.ones(table.n_rows) if weights.values is None else weights.values
-    rows = np.flatnonzero(each)
+    row_weights = np.ones(table.n_rows) if weights.values is None else weights.values
+    rows = np.flatnonzero(row_weights)
     keys = random.random(len(rows))
     kept = choose_balanced(
-        keys, codes[rows], min(max(MOST_ROWS, ROWS_PER_CLASS * n_classes), sample_size(table.n_cols))
+        keys, codes[rows], min(max(SEARCHED_ROWS, ROWS_PER_CLASS * n_classes), sample_size(table.n_cols))
     )
     order = np.lexsort([keys[kept], codes[rows[kept]]])  # This sorts by class, and within one at random.
-    numbers, codes = table.take(rows[kept]).dense(0, len(kept))[order], codes[rows[kept]][order]
+    numbers = table.take(rows[kept]).dense(0, len(kept))[order]
+    codes = codes[rows[kept]][order]
 
     counts = np.bincount(codes, minlength=n_classes)
     sizes = np.minimum(np.sqrt(counts).astype(int), counts // ROWS_PER_CENTRE).clip(1, compiled.N_CLUSTERS)
@@ -72,7 +73,7 @@ def find_clusters(
     sizes = sizes.clip(1, max(MOST_SUMS // (n_classes * len(coordinates.sources) ** 2), 1))
     centres = _find_centres(coordinates.points(numbers), codes, sizes, n_jobs)
     read, sources = np.unique(coordinates.sources, return_inverse=True)
-    row_weight = float(np.minimum(each[rows], 1).mean())  # Weights are frequencies, unless they are fractions.
+    row_weight = float(np.minimum(row_weights[rows], 1).mean())  # Weights are frequencies, unless they are fractions.
     return Part(Mixtures, columns[read], Clusters.empty(coordinates._replace(sources=sources), row_weight, centres))
 
 
@@ -86,9 +87,11 @@ def _find_centres(points: Array, codes: Array, sizes: Array, n_jobs: int | None)
     means = points.take(firsts, axis=0, mode="clip")
 
     def centres() -> Array:
+        """Return the means as classes x coordinates x clusters, with unused clusters out of every row's reach."""
         return np.ascontiguousarray(np.where(used[..., None], means, NOWHERE).transpose(0, 2, 1))
 
     def sum_by_cluster() -> Array:
+        """Return classes x clusters x (1 + coordinates): each cluster's count of points, and then their sums."""
         sums = np.zeros((*used.shape, 1, 1 + points.shape[1]))
         run(compiled.Gathering(points, codes, np.ones(len(points)), centres(), sums), n_jobs)
         return sums[:, :, 0]
@@ -100,7 +103,8 @@ def _find_centres(points: Array, codes: Array, sizes: Array, n_jobs: int | None)
     means = _round_to(means, CENTRE_STEP)
     used &= sum_by_cluster()[..., 0] >= LEAST_ROWS  # The other clusters can only gain rows by this.
     alone = used.sum(axis=1) < 2
-    used[alone], means[alone] = np.arange(sizes.max()) == 0, 0
+    used[alone] = np.arange(sizes.max()) == 0
+    means[alone] = 0
     order = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
     return np.take_along_axis(centres(), order[:, None], axis=2)
 
@@ -149,7 +153,8 @@ def _list_candidates(numbers: Array, has_categories: list[bool]) -> Coordinates 
     sources, curves = [], []
     for j, column in enumerate(np.sort(numbers.T)):
         observed = column[: np.searchsorted(column, np.nan)]
-        for curve in _category_marks(observed, len(column)) if has_categories[j] else _normal_scores(observed, shares):
+        own = _category_marks(observed, len(column)) if has_categories[j] else _normal_scores(observed, shares)
+        for curve in own:
             sources.append(j)
             curves.append(curve[:, np.minimum(np.arange(compiled.N_KNOTS), curve.shape[1] - 1)])
     return Coordinates(np.array(sources), *np.stack(curves, axis=1).copy()) if curves else None
@@ -168,7 +173,7 @@ def _category_marks(codes: Array, n_rows: int) -> Iterator[Array]:
 
 def _normal_scores(ascending: Array, shares: Array) -> Iterator[Array]:
     """Yield a row of knots over a row of values, unless there is one bin. A knot is a bin's mean, with its score."""
-    n, ascending = len(ascending), ascending.clip(-FURTHEST_KNOT, FURTHEST_KNOT)
+    n, ascending = len(ascending), ascending.clip(-LARGEST_KNOT, LARGEST_KNOT)
     if n < 2 * LEAST_ROWS:
         return
     cuts = ascending[(shares * n).astype(int)]
@@ -209,7 +214,9 @@ def _g_statistic(counts: Iterable[Array]) -> tuple[Array, Array]:
     """
     totals, within, n_classes = np.zeros(()), np.zeros(()), 0
     for own in counts:
-        totals, within, n_classes = totals + own, within + _entropy(own), n_classes + 1
+        totals = totals + own
+        within = within + _entropy(own)
+        n_classes += 1
     return 2 * (_entropy(totals) - within), (np.count_nonzero(totals, axis=-1) - 1) * (n_classes - 1)
 
 
@@ -229,6 +236,7 @@ def _best_interactions(by_class: list[Array]) -> Array:
     width = by_class[0].shape[1]
 
     def pair_counts(quartiles: Array) -> Array:
+        """Return coordinates x coordinates x 16: the rows of one class in each pair of quartiles."""
         marks = np.eye(4, dtype=np.float32)[quartiles].reshape(len(quartiles), -1)  # These count exactly to 2^24.
         return (marks.T @ marks).reshape(width, 4, width, 4).transpose(0, 2, 1, 3).reshape(width, width, 16)
 

@@ -1,4 +1,4 @@
-"""Finds the rows that are copies of one another, as oversampling and joins leave them.
+"""This module finds the rows that are copies of one another, as oversampling and joins leave them.
 
 Copies must share a fold, or a vote that learns them by heart looks good. Rows that are equal by chance must not: in a
 table with one categorical column, every held-out category would then be new. The rows alone cannot always tell the two
@@ -16,7 +16,9 @@ from .._encoding.coded import CodedRows, CodedTable
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 
-N_INSPECTED_RUNS, RUN_ROWS = 8, 256  # So many runs of so many rows are enough to show how varied each column is.
+# About 2,000 rows show how varied each column is. They are read in runs, from all along the table.
+N_INSPECTED_RUNS = 8
+RUN_ROWS = 256
 FEW_ROWS = 20  # Fewer distinct rows than this are a list of cases, and five folds of them would test nothing.
 MOST_DISPUTED = 0.1  # Copies agree on their label. Beyond this share of disagreement, rows are equal by chance.
 RARE_REPEATS = 1.2  # With fewer rows than this for each distinct one, a class shows that chance seldom repeats a row.

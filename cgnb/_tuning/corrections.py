@@ -1,4 +1,4 @@
-"""Corrects the shape of each numeric column's vote for what the other columns say.
+"""This module corrects the shape of each numeric column's vote for what the other columns say.
 
 A weight can only scale a vote. But cold may look harmless alone, since cold days are also dry, and yet matter at any
 given humidity. So the errors that the weighted votes leave on held-out rows are regressed on two slopes of each column.
@@ -17,9 +17,9 @@ from .votes import Votes
 # The ranks and the ridge were chosen on flights to October. More knots fitted single storms.
 KNOT_RANKS = 0.02, 0.5, 0.98
 RIDGE = 30.0  # As a normal prior, this puts a knot's correction within about 0.2.
-LEAST_ROWS = 2000  # With fewer held-out rows, the ridge leaves next to nothing.
-MOST_WORK = 2**29  # Rows x classes x (3 x columns)^2, which is about 20 ms.
-STEP = 1 / 64  # A correction is rounded to this, so that it tells nothing of one row.
+LEAST_CORRECTED_ROWS = 2000  # With fewer held-out rows, the ridge leaves next to nothing.
+MOST_WORK = 2**29  # Rows x classes x (3 x columns)^2 may be this much, which takes about 20 ms.
+CORRECTION_STEP = 1 / 64  # A correction is rounded to this, so that it tells nothing of one row.
 LEAST_CHANGE = 1 / 16  # A column that moves no class by this much against another is not worth a lookup.
 
 
@@ -30,21 +30,21 @@ def fit_corrections(
 
     `numbers` has the cells of the blocks' rows, in their order.
     """
-    if len(numbers) < LEAST_ROWS:
+    if len(numbers) < LEAST_CORRECTED_ROWS:
         return None
     knots, n_classes = _choose_knots(model, is_clock), len(model.classes)
     if not knots or len(numbers) * n_classes * (3 * len(knots)) ** 2 > MOST_WORK:
         return None
-    basis = np.vstack([_shares_of_knots(numbers[:, j], own) for j, own in knots.items()])  # Knots x rows.
-    proba = np.hstack([votes.posterior(point)[1] for votes in blocks])  # Classes x rows.
+    basis = np.vstack([_shares_of_knots(numbers[:, j], own) for j, own in knots.items()])  # It is knots x rows.
+    proba = np.hstack([votes.posterior(point)[1] for votes in blocks])  # It is classes x rows.
     truth, weights = np.hstack([votes.truth for votes in blocks]), np.hstack([votes.weights for votes in blocks])
     steps = np.zeros((len(basis), n_classes))
     for k in range(n_classes):
         scaled = basis * np.sqrt(weights * proba[k] * (1 - proba[k]), dtype=basis.dtype)
         slope = basis @ (weights * ((truth == k) - proba[k])).astype(basis.dtype)
         steps[:, k] = np.linalg.solve(scaled @ scaled.T + RIDGE * np.eye(len(basis)), slope)
-    # Each class's step assumed that the others stand still. With two classes, both would close the same missing value.
-    scores = np.round(steps * (1 - 1 / n_classes) / STEP).reshape(len(knots), 3, n_classes) * STEP
+    # Each class's step assumed that the others stand still. With two classes, both would mend the same error.
+    scores = np.round(steps * (1 - 1 / n_classes) / CORRECTION_STEP).reshape(len(knots), 3, n_classes) * CORRECTION_STEP
     matters = np.ptp(scores, axis=2).max(axis=1) >= LEAST_CHANGE
     if not matters.any():
         return None

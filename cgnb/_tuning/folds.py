@@ -1,4 +1,8 @@
-"""Cross-validation splits, and each one's statistics without a refit. One split's row numbers are held at a time."""
+"""This module makes cross-validation splits, and gets each one's training statistics without a refit.
+
+The statistics of all the folds are measured in one pass, and then merged leaving each fold out. Only one split's row
+numbers are held at a time.
+"""
 
 from __future__ import annotations
 
@@ -17,21 +21,22 @@ from .._statistics.moments import Moments
 S = TypeVar("S", bound=Statistics)
 Random: TypeAlias = "np.random.Generator | np.random.RandomState"
 
-FOLD_CELLS = 2**20  # folds x classes x features, at most, in one pass over X: 32 MB of moments
+FOLD_CELLS = 2**20  # One pass measures at most this many folds x classes x features, whose moments take 32 MB.
 # From this many rows, folds are made of runs of neighbouring rows. With fewer, runs cost log-loss on the public sets.
 LEAST_ROWS_FOR_RUNS = 2000
-RUNS_IN_A_FOLD = (
-    2  # With one, a fold would lie wholly before or after the others. Many short runs have many neighbours.
-)
+# With one run, a fold would lie wholly before or after the others. Many short runs would have many neighbours.
+RUNS_IN_A_FOLD = 2
 
 
 class Split(NamedTuple):
-    train: Array | None  # None: all the other rows
-    held_out: Array  # ascending
+    """One split of the rows, as row numbers."""
+
+    train: Array | None  # None stands for all the rows that are not held out.
+    held_out: Array  # These are in ascending order.
 
 
 def splits_of(folds: Array, rows: Array) -> Iterator[Split]:
-    """Hold out each fold in turn. Row `rows[i]` lies in fold `folds[i]`."""
+    """Yield a split that holds out each fold in turn. Row `rows[i]` lies in fold `folds[i]`."""
     return (Split(None, rows.compress(folds == fold)) for fold in np.flatnonzero(np.bincount(folds)))
 
 
@@ -59,7 +64,8 @@ def deal_rows(codes: Array, n_folds: int, random: Random) -> Array:
         order, folds = random.permutation(n_rows), np.empty(n_rows, int)
         folds[order] = stratify(codes[order], n_folds)
         return folds
-    run_lengths = np.diff(-(-np.arange(n_runs + 1) * n_rows // n_runs))
+    run_starts = (np.arange(n_runs + 1) * n_rows + n_runs - 1) // n_runs  # The division rounds up.
+    run_lengths = np.diff(run_starts)
     folds = np.repeat(np.arange(n_runs) % n_folds, run_lengths)
     counts = np.bincount(codes * np.int64(n_folds) + folds, minlength=(int(codes.max()) + 1) * n_folds)
     counts = counts.reshape(-1, n_folds)
@@ -89,13 +95,15 @@ def deal_groups(groups: Array, codes: Array, n_folds: int) -> Array:
 
 
 def _row_numbers(rows: Sized, n_rows: int) -> Array:
+    """Return the rows that `cv` gave, as numbers or as a mask, as ascending row numbers."""
     try:
         return np.sort(np.arange(n_rows)[np.asarray(rows) if len(rows) else []])
     except (IndexError, TypeError):
         raise ValueError(f"cv gave {shown(rows)}, which are not row numbers of X's {n_rows} rows.") from None
 
 
-def given(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[Split]:
+def read_splits(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[Split]:
+    """Yield the user's (training rows, held-out rows) as checked splits, or raise if there are none."""
     empty = True
     for pair in pairs:
         train, held_out = (_row_numbers(rows, n_rows) for rows in pair)
@@ -109,9 +117,12 @@ def given(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[Split]:
 def training_statistics(
     batch: Batch, splits: Iterable[Split], summarise: Callable[[Batch], S], most: int
 ) -> Iterator[tuple[Array, S]]:
-    """Each split's held-out rows, and its training rows' statistics. Up to `most` disjoint folds share a pass."""
+    """Yield each split's held-out rows, and the statistics of its training rows.
+
+    Up to `most` splits share one pass, if each trains on all its other rows and no two hold out the same row.
+    """
     table, _, weights = batch
-    folds, n_folds = np.zeros(table.n_rows, np.int32), 0  # each row's fold, from 1; 0 for a row in none so far
+    folds, n_folds = np.zeros(table.n_rows, np.int32), 0  # Folds count from 1, and 0 is no fold so far.
     for train, held_out in splits:
         if train is not None:
             times = np.bincount(train, minlength=table.n_rows) * (1.0 if weights.values is None else weights.values)
@@ -119,8 +130,10 @@ def training_statistics(
             continue
         if n_folds == most or folds[held_out].any():
             yield from _leaving_each_out(batch, folds, n_folds, summarise)
-            folds[:] = n_folds = 0
-        folds[held_out] = n_folds = n_folds + 1
+            folds[:] = 0
+            n_folds = 0
+        n_folds += 1
+        folds[held_out] = n_folds
     if n_folds:
         yield from _leaving_each_out(batch, folds, n_folds, summarise)
 
@@ -128,6 +141,7 @@ def training_statistics(
 def training_moments(
     batch: Batch, splits: Iterable[Split], skips_missing: bool, n_jobs: int | None
 ) -> Iterator[tuple[Array, Moments]]:
+    """Yield each split's held-out rows, and the means and variances of its training rows."""
     most = max(1, FOLD_CELLS // (len(batch.labels.classes) * batch.table.n_cols))
     return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, skips_missing, n_jobs), most)
 
@@ -135,7 +149,11 @@ def training_moments(
 def _leaving_each_out(
     batch: Batch, folds: Array, n_folds: int, summarise: Callable[[Batch], S]
 ) -> Iterator[tuple[Array, S]]:
-    """In one pass, in which each fold's rows of each class are a class of their own."""
+    """Yield each fold's rows, and the statistics of all the other rows.
+
+    `folds` has each row's fold from 1, or 0 for a row that is never held out. One pass measures everything, with each
+    pair of a fold and a class as a class of its own.
+    """
     n_classes = len(batch.labels.classes)
     slots = np.arange((n_folds + 1) * n_classes)
     codes = compiled.LabelCodes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
@@ -144,7 +162,9 @@ def _leaving_each_out(
         apart.with_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)
         for fold in range(n_folds + 1)
     )
-    places, after = list(range(n_classes)), [before.scaled(0)]
+    # `before` merges the folds before the present one. `after` is a stack, whose top merges those after it.
+    places = list(range(n_classes))
+    after = [before.scaled(0)]
     for statistics in each[:0:-1]:
         after.append(after[-1].merge(statistics, places))
     for fold, statistics in enumerate(each, 1):

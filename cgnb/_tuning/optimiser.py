@@ -1,4 +1,4 @@
-"""Finds a weight for each voter and a bias for each class, by the penalised log-loss of held-out votes.
+"""This module finds a weight for each voter and a bias for each class, by the penalised log-loss of held-out votes.
 
 A *point* is the weights followed by the biases.
 """
@@ -14,20 +14,21 @@ from .._data.checks import Array
 from .votes import Votes
 
 # The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
-TIE = 4.0  # A useful voter's weight lies about 1/2 from a common category, which is learned too.
+TIE = 4.0  # A useful voter's weight lies about 1/2 from a common value, which is learned too.
 RIDGE = 0.1  # A useful voter's weight stays within about 3 of 1, even if the classes can be separated.
 BIAS_RIDGE = 1.0  # A bias is about 1.
 TEMPERATURE_RIDGE = 4.0  # Spare rows move a factor on the weights, or on the biases, by about 1/2.
 # To count as useful, a voter must beat chance by a bar, in standard errors. The bar is a share of the best voter's
 # margin, since doubt is cheap beside strong evidence and dear when all is weak. Chance often passes 1.5, and never 4.
-BAR_SHARE, LOWEST_BAR, HIGHEST_BAR = 0.2, 1.5, 4.0
+BAR_SHARE = 0.2
+LOWEST_BAR = 1.5
+HIGHEST_BAR = 4.0
 # A Newton step that promises less than this is the last. Chance puts 0.5 into each parameter, however many the rows.
-ENOUGH = 1e-2
-ROWS_FOR_EACH = (
-    32  # This many rows for each parameter give the curvature to about a third, which is enough to steer by.
-)
+LEAST_GAIN = 1e-2
+# This many rows for each parameter give the curvature to about a third, which is enough to steer by.
+ROWS_FOR_EACH = 32
 MOST_STEPS = 50  # About six are taken.
-DENSE_SIZE = 512  # With more weights and biases than this, the Hessian is never formed.
+DENSE_SIZE = 512  # With more weights and biases than this, the Hessian is never formed, since it costs their square.
 
 
 def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None:
@@ -38,11 +39,12 @@ def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None
     # A voter's margin is the number of standard errors by which it alone improves on the priors.
     margins = np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
     bar = float(np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR))
-    useful, zeros = 1 - (bar / np.maximum(margins, bar)) ** 2, np.zeros(len(blocks[0].log_priors))
+    useful = 1 - (bar / np.maximum(margins, bar)) ** 2  # It is 0 up to the bar, and nears 1 far beyond it.
+    zeros = np.zeros(len(blocks[0].log_priors))
     ties = TIE * useful + 2 * bar**2 * (1 - useful)  # For a useless voter, a weight of 1 costs bar^2.
     penalty = Penalty(
         stiffness=np.append(ties + RIDGE, zeros + BIAS_RIDGE),
-        category=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
+        shared=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
         pull=np.append(RIDGE * useful, zeros),
     )
     problem = Problem(blocks, penalty, learns_biases)
@@ -69,9 +71,11 @@ def fit_temperature(point: Array, spare: Iterable[Votes], n_columns: int, n_term
     for votes in spare:
         if not blocks:
             n_voters = len(votes.values)
-            directions[0, :n_voters], directions[1, n_voters:] = point[:n_voters], point[n_voters:]
+            directions[0, :n_voters] = point[:n_voters]
+            directions[1, n_voters:] = point[n_voters:]
             directions[2, :n_columns] = point[:n_columns].mean()
-            directions[0, terms], directions[3:, terms] = 0, np.eye(n_terms)
+            directions[0, terms] = 0
+            directions[3:, terms] = np.eye(n_terms)
         blocks.append(votes._replace(values=np.stack([votes.scores(direction) for direction in directions])))
     zeros = np.zeros(len(blocks[0].log_priors))
     as_fitted = np.concatenate([[1, 1, 0], point[terms], zeros])
@@ -81,15 +85,18 @@ def fit_temperature(point: Array, spare: Iterable[Votes], n_columns: int, n_term
 
 
 class Penalty(NamedTuple):
-    """It is (sum(stiffness * point^2) - (category . point)^2) / 2 - pull . point. Moving along `category` costs little."""
+    """The penalty is (sum(stiffness * point^2) - (shared . point)^2) / 2 - pull . point.
+
+    Each array is as long as a point. Moving along `shared`, which changes the useful weights together, costs little.
+    """
 
     stiffness: Array
-    category: Array
+    shared: Array
     pull: Array
 
     def hessian_times(self, direction: Array) -> Array:
         """Return the penalty's Hessian times a direction."""
-        return self.stiffness * direction - self.category * (self.category @ direction)
+        return self.stiffness * direction - self.shared * (self.shared @ direction)
 
 
 class Problem(NamedTuple):
@@ -112,7 +119,7 @@ class Problem(NamedTuple):
             gradient = sum((votes.gradient(proba) for votes, proba in zip(self.blocks, probas, strict=True)), gradient)
             is_free = np.where(is_weight, (point > 0) | (gradient < 0), self.learns_biases)
             step = self.newton_step(gradient, is_free, probas, stride)
-            if -gradient @ step / 2 < ENOUGH:
+            if -gradient @ step / 2 < LEAST_GAIN:
                 return np.maximum(point + step, least)
             for length in 0.5 ** np.arange(30):
                 trial = np.maximum(point + length * step, least)
@@ -141,7 +148,7 @@ class Problem(NamedTuple):
 
         if len(gradient) > DENSE_SIZE:
             return solve_by_conjugate_gradients(hessian_times, -gradient * is_free)
-        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.category, self.penalty.category)
+        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.shared, self.penalty.shared)
         hessian = sum((votes.hessian(proba) for votes, proba in pairs), hessian)
         step = np.zeros(len(gradient))
         step[is_free] = np.linalg.solve(hessian[is_free][:, is_free], -gradient[is_free])

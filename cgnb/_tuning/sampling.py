@@ -1,4 +1,4 @@
-"""Keeps a model's sample in step with the rows that it learns and forgets, in batches or one at a time."""
+"""This module keeps a model's sample in step with the rows that it learns and forgets, in batches or one by one."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ MOST_HELD = 4096  # A draft holds at most this many rows, so that memory stays b
 
 
 class Sampler:
-    """Draws a sample from the batches of one training call."""
+    """A sampler draws a sample from the batches of one training call."""
 
     def __init__(self, settings: Settings, known: Model | None) -> None:
-        """`known` is the model that the rows will join, if there is one."""
+        """Start with no rows. `known` is the model that the rows will join, if there is one."""
         self.settings, self.known = settings, known
         self.first_row = 0 if known is None or known.sample is None else known.sample.n_drawn_from
         self.drawn: tuple[Classes, Sample] | None = None
@@ -52,8 +52,8 @@ class Sampler:
             sample = earlier.merge(sample, classes.places(batch.labels.classes))
         self.drawn = classes, sample
 
-    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Pass the batches on, and note each once training has had its turn to name any fault in it."""
+    def note_each(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yield the batches. Each is noted only after training has used it, so that training names any fault."""
         for batch in batches:
             yield batch
             self.note(batch)
@@ -66,7 +66,7 @@ class Sampler:
 
 
 class Forgotten:
-    """The hashes of rows that are being forgotten, by which they are found in the sample."""
+    """This holds the hashes of rows that are being forgotten, by which they are found in the sample."""
 
     def __init__(self, known: Model, n_jobs: int | None) -> None:
         self.encoder = known.encoder
@@ -80,8 +80,8 @@ class Forgotten:
         rows = np.flatnonzero(weights)
         self.parts.append((self.hash(batch.table, codes)[rows], codes[rows], weights[rows]))
 
-    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Pass the batches on, and note each once training has had its turn to name any fault in it."""
+    def note_each(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yield the batches. Each is noted only after training has used it, so that training names any fault."""
         for batch in batches:
             yield batch
             self.note(batch)
@@ -110,7 +110,7 @@ class Forgotten:
 class SamplingDraft(Draft):
     """A draft that holds the rows which it learns and forgets until it is finished, when the sample follows them.
 
-    It declines the row with which tuning falls due. That row then takes the general merge, which tunes.
+    It declines the row with which tuning falls due. That row then takes the general route, which tunes.
     """
 
     def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
@@ -121,7 +121,8 @@ class SamplingDraft(Draft):
         self.has_missing_votes = before.calibration.missing_votes is not None  # They would tell of a forgotten row.
         self.held: list[tuple[int, object, object, object]] = []  # Each is a sign, a row, its label and its weight.
         self.lock = Lock()  # It keeps a reader from finishing the draft between learning a row and holding it.
-        self.learn_in_place, self.learn = self.learn, self.learn_and_hold
+        self.learn_in_place = self.learn
+        self.learn = self.learn_and_hold
 
     def learn_and_hold(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
         """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it."""
@@ -136,12 +137,12 @@ class SamplingDraft(Draft):
             if self.room < 0 or not self.learn_in_place(estimator, x, y, weight, sign):
                 self.n_changed[k] -= 1
                 return False
-            self.held.append(
-                (sign, x.copy() if type(x) is list or type(x) is dict else copy.copy(x), self.classes.values[k], weight)
-            )
+            row = x.copy() if type(x) is list or type(x) is dict else copy.copy(x)  # The caller may reuse x.
+            self.held.append((sign, row, self.classes.values[k], weight))
             return True
 
     def finish(self) -> Model:
+        """Return the finished model, with the held rows added to its sample or taken out of it."""
         with self.lock:
             model, held = super().finish(), sorted(self.held, key=lambda row: -row[0])
         for sign, group in groupby(held, lambda row: row[0]):  # A row may be forgotten just after it was learned.

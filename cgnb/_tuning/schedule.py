@@ -1,4 +1,4 @@
-"""When the weights are tuned again from a model's sample, as rows are learned and forgotten.
+"""This module says when the weights are tuned again from a model's sample, as rows are learned and forgotten.
 
 Tuning costs about as much as fitting the sample. It is due once the rows have changed by a fixed share, so its cost for
 each row stays constant.
@@ -87,7 +87,7 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     enough = min(ENOUGH_ROWS, sample_size(len(rows.cells)) // 2)
     is_enough = (share >= 1 / 2 or len(rows.codes) >= enough) and unsampled <= MOST_UNSAMPLED * total
     if model.calibration is not None and not is_enough:
-        return _with_weights(model, inherited, 1)
+        return _blend_weights(model, inherited, 1)
     if np.allclose(sampled, model.weight, rtol=1e-9, atol=0) and rows.masses.max(initial=0) <= 1:
         renewal, weights = Renewal.ALL, rows.weights * rows.masses
     else:
@@ -102,10 +102,10 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     tuned = tune(model, batch, plan, renewal)
     if share >= WHOLE_SHARE and not unsampled and tuned is not model:
         return replace(tuned, sample=replace(sample, inherited=None))
-    return _with_weights(tuned, inherited, 1 - share)
+    return _blend_weights(tuned, inherited, 1 - share)
 
 
-def _with_weights(model: Model, others: Calibration | None, share: float) -> Model:
+def _blend_weights(model: Model, others: Calibration | None, share: float) -> Model:
     """Return the model with its weights and biases moved that share of the way to the others, if there are any."""
     if others is None or model.calibration is None:
         return model
@@ -115,8 +115,10 @@ def _with_weights(model: Model, others: Calibration | None, share: float) -> Mod
     weights[shared] = (1 - share) * weights[shared] + share * others.weights[shared]
     biases = (1 - share) * ours.biases + share * others.biases
     value_weights = np.zeros(n_features)
-    for each, its_share in (ours, 1 - share), (others, share):
-        value_weights += 0 if each.value_weights is None else its_share * each.value_weights
+    if ours.value_weights is not None:
+        value_weights += (1 - share) * ours.value_weights
+    if others.value_weights is not None:
+        value_weights += share * others.value_weights
     blended = (
         Calibration(weights, biases, None, value_weights)
         if share == 1

@@ -1,4 +1,4 @@
-"""The search for a Gaussian model's smoothing: each candidate's log-loss on held-out rows, at each temperature."""
+"""This module runs GaussianNBCV's search, by each candidate's log-loss on held-out rows at each temperature."""
 
 from __future__ import annotations
 
@@ -20,21 +20,22 @@ from .._runtime.threads import run
 from .._terms.base import Context
 from .folds import Split, training_moments
 
-HOTTEST = 1024.0
+HOTTEST = 1024.0  # This temperature undoes a thousand copies of one feature. Each next one is sqrt(2) lower.
 TEMPERATURES = HOTTEST * 2 ** (-np.arange(compiled.N_TEMPERATURES) / 2)
 MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
-CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties
+CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties.
     {"smoothing": smoothing, "var_smoothing": AUTO if exponent == -9 else float(f"1e{exponent}"), "pooling": pooling}
     for pooling in (0.0, 0.25, 0.5, 0.75, 1.0)
     for exponent in range(-9, 1)
     for smoothing in ("max", "feature")
 ]
-TOGETHER_CELLS = 2**18  # classes x (features + a tile's 64 rows), at most, to score candidates together: about 100 MB
-VARIANCE_RANGE = 2.0**900  # within it, a squared deviation that matters neither overflows nor underflows
+# Candidates are scored together while classes x (features + a tile's 64 rows) is at most this, or about 100 MB.
+TOGETHER_CELLS = 2**18
+VARIANCE_RANGE = 2.0**900  # Within this, a squared deviation that matters neither overflows nor underflows.
 
 
-class HeldOut(NamedTuple):
-    """One split's held-out rows, and the model of its training rows."""
+class HeldOutSplit(NamedTuple):
+    """This holds one split's held-out rows with their classes, and the model of its training rows."""
 
     model: Model
     table: Table
@@ -44,19 +45,21 @@ class HeldOut(NamedTuple):
 
     @property
     def weight(self) -> float:
+        """Return the total weight of the held-out rows."""
         return len(self.truth) if self.weights is None else self.weights.sum()
 
     @property
     def priors(self) -> Array:
-        """1 for an impossible class, whose likelihood is made 0 instead."""
+        """Return each class's prior. An impossible class gets 1, and its likelihood is made 0 instead."""
         return np.where(self.possible, self.model.priors.values, 1)
 
     @property
     def possible(self) -> Array:
+        """Return for each class whether it has both training rows and a prior above 0."""
         return (self.model.class_weights > 0) & (self.model.priors.values > 0)
 
     def losses(self, candidates: Sequence[Settings]) -> Array:
-        """Candidates x temperatures, summed over the rows."""
+        """Return the log-loss summed over the rows, as candidates x temperatures."""
         out, pending = np.zeros((len(candidates), len(TEMPERATURES))), np.ones(len(candidates))
         small = len(self.possible) * (self.table.n_cols + 64) <= TOGETHER_CELLS
         if small and self.possible.any() and not self.table.sparse:
@@ -68,19 +71,25 @@ class HeldOut(NamedTuple):
         return out
 
     def score_together(self, candidates: Sequence[Settings], out: Array) -> Array:
-        """Fill `out`. Returns 1 for each candidate whose variances or scores are too extreme for this way."""
+        """Fill `out`, of candidates x temperatures, with the losses of several candidates in one pass.
+
+        Return 1 for each candidate whose variances or scores are too extreme for that, and 0 for the others.
+        """
         possible, moments, skips_missing = self.possible, self.model.family.statistics, self.model.encoder.skips_missing
         each = [smooth(moments, Smoothing.of(c), self.model.background.row_weight) for c in candidates]
         means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
         counted = self.model.class_weights > 0
-        live_means, live = means[counted, :, None], variances[counted]
-        alike = ((live_means == live_means[0]) & (live == live[0]) & (live < np.inf)).all(axis=0)
+        counted_means, counted_variances = means[counted, :, None], variances[counted]
+        # A feature on which all the classes agree cannot change a probability, so it is left out.
+        same_means = counted_means == counted_means[0]
+        same_variances = (counted_variances == counted_variances[0]) & (counted_variances < np.inf)
+        alike = (same_means & same_variances).all(axis=0)
         matters = counted[:, None, None] & ~alike
         usable = matters & (variances > 1 / VARIANCE_RANGE) & (variances < VARIANCE_RANGE)
         unsound = (matters & ~usable).any(axis=(0, 1)).astype(float)
         variances[~usable] = 1
         slopes, logs = -0.5 * usable / variances, np.log(variances)
-        constants = (logs[counted].min(axis=0) - logs) / 2 * usable  # relative to the least, which keeps them small
+        constants = (logs[counted].min(axis=0) - logs) / 2 * usable  # Taking the least keeps them small.
         starts = np.where(
             possible[:, None], np.zeros(len(candidates)) if skips_missing else constants.sum(axis=1), -np.inf
         )
@@ -91,13 +100,16 @@ class HeldOut(NamedTuple):
         return unsound
 
     def score_alone(self, candidate: Settings) -> Array:
-        """By the candidate's own scorer. One that cannot answer gets the largest loss for every row."""
+        """Return one candidate's loss at each temperature, by its own scorer.
+
+        A candidate that cannot answer gets the largest loss for every row.
+        """
         model = replace(self.model, settings={**self.model.settings, **candidate})
         context = Context(model.class_weights, self.table.n_cols, model.encoder.skips_missing, self.table.sparse)
         worst, out = np.full(len(TEMPERATURES), compiled.LARGEST_LOSS * self.weight), np.zeros((1, len(TEMPERATURES)))
         try:
             terms = [term.compile(context) for term in model.terms]
-        except ValueError:  # a variance of 0, or no possible class
+        except ValueError:  # A variance is 0, or no class is possible.
             return worst
         scorer = compiled.Scorer(terms, np.where(self.possible, 0, -np.inf), context)
         [(_, rows)] = scorer_input(model, self.table).parts()
@@ -105,8 +117,8 @@ class HeldOut(NamedTuple):
         return out[0] if run(job, self.n_jobs) else worst
 
 
-def searched(model: Model, batch: Batch, splits: Iterable[Split], n_jobs: int | None) -> Model:
-    """The model of that batch, given its search."""
+def search_smoothing(model: Model, batch: Batch, splits: Iterable[Split], n_jobs: int | None) -> Model:
+    """Return the model of that batch with the results of the search, from which it takes the best candidate."""
     losses = mean_losses(model, CANDIDATES, batch, splits, n_jobs)
     best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
     return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)).as_given())
@@ -115,7 +127,7 @@ def searched(model: Model, batch: Batch, splits: Iterable[Split], n_jobs: int | 
 def mean_losses(
     model: Model, candidates: Sequence[Settings], batch: Batch, splits: Iterable[Split], n_jobs: int | None
 ) -> Array:
-    """Candidates x temperatures: the weighted mean log-loss of all held-out rows."""
+    """Return the weighted mean log-loss of all the held-out rows, as candidates x temperatures."""
     codes, (weights, unit, _) = batch.labels.codes.array(), batch.weights
     losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
     for held_out, moments in training_moments(batch, splits, model.encoder.skips_missing, n_jobs):
@@ -124,7 +136,7 @@ def mean_losses(
         if len(rows):
             fold = replace(model, weight=moments.weight, parts=(Part(Gaussian, model.parts[0].columns, moments),))
             shares = None if weights is None else weights[rows] / unit
-            split = HeldOut(fold, batch.table.take(rows), codes[rows].astype(float), shares, n_jobs)
+            split = HeldOutSplit(fold, batch.table.take(rows), codes[rows].astype(float), shares, n_jobs)
             losses += split.losses(candidates)
             total += split.weight
-    return np.maximum(losses, 0) / (total or 1)  # rounding can take a loss of 0 below it
+    return np.maximum(losses, 0) / (total or 1)  # Rounding can take a loss of 0 below it.

@@ -1,4 +1,7 @@
-"""The held-out votes of numbers that are names, which are weighed apart from their columns' own."""
+"""This module casts held-out votes by exact value, for columns whose numbers are names, as postcodes are.
+
+Such a column votes twice: by its density, and by its exact value. The second vote has a weight of its own.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ def add_value_votes(blocks: Iterable[Votes], fold: Model, columns: Array, number
 
 
 def spread_weights(columns: Array, weights: Array, n_features: int) -> Array | None:
-    """Return the weight of every column's second vote, from those of the named columns. None if they are all 0."""
+    """Return the weight of every column's second vote, from those of the named columns, or None if all are 0."""
     spread = np.zeros(n_features)
     spread[columns] = np.where(weights >= LEAST_WEIGHT, weights, 0)
     return spread if spread.any() else None

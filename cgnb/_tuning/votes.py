@@ -1,4 +1,4 @@
-"""A model's votes on rows that it has not learned, and their log-loss at any weights."""
+"""This module casts a model's votes on rows that it has not learned, and gives their log-loss at any weights."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .folds import Random
 
-# At most this many rows are held out, since more would move a weight by about a hundredth. Their votes take at most
-# 64 MB, unless that leaves fewer rows than the least.
-MOST_ROWS, MOST_VOTES, LEAST_ROWS = 15_000, 2**24, 200
+MOST_HELD_OUT_ROWS = 15_000  # More rows would move a weight by only about a hundredth.
+MOST_VOTES = 2**24  # The votes that are held take at most 64 MB.
+LEAST_HELD_OUT_ROWS = 200  # This many rows are held whatever their votes take, since fewer would leave only noise.
 BLOCK_VOTES = 2**17  # A block of this many votes and its copy stay in an L2 cache.
 LARGEST_MARGIN = 50  # A vote's lead is cut here. A class is ruled out by then, and more would let one row set a weight.
 MOST_EVIDENCE = 1e6  # All the rows count for at most this many, since beyond it the penalties are lost in rounding.
@@ -34,7 +34,7 @@ class Votes(NamedTuple):
     A *point* is a weight for each voter, followed by a bias for each class.
     """
 
-    values: Array  # Voters x classes x rows, in float32, whose rounding is far below what chance does to the weights.
+    values: Array  # It is voters x classes x rows. float32's rounding is far below what chance does to the weights.
     log_priors: Array  # There is one for each class.
     truth: Array  # This is each row's class.
     weights: Array  # Each row counts for this many.
@@ -45,7 +45,7 @@ class Votes(NamedTuple):
         weights = point[:n_voters].astype(self.values.dtype)
         return (weights @ self.values.reshape(n_voters, -1)).reshape(shape) + point[n_voters:, None]
 
-    def pull(self, slopes: Array) -> Array:
+    def chain_to_point(self, slopes: Array) -> Array:
         """Return the slopes in the point that follow from slopes in the scores. It is the transpose of `scores`."""
         of_weights = self.values.reshape(len(self.values), -1) @ slopes.astype(self.values.dtype).ravel()
         return np.concatenate([of_weights, slopes.sum(axis=1)])
@@ -70,7 +70,7 @@ class Votes(NamedTuple):
         """Return the gradient of the loss at the point that gave those probabilities."""
         errors = proba * self.weights
         errors[self.truth, np.arange(len(self.truth))] -= self.weights
-        return self.pull(errors)
+        return self.chain_to_point(errors)
 
     def hessian(self, proba: Array) -> Array:
         """Return the loss's Hessian, which is the covariance of the votes and the classes under the probabilities."""
@@ -88,12 +88,12 @@ class Votes(NamedTuple):
     def hessian_times(self, proba: Array, direction: Array) -> Array:
         """Return the Hessian times a direction, without forming the Hessian."""
         scores = self.scores(direction)
-        return self.pull(proba * self.weights * (scores - (proba * scores).sum(axis=0)))
+        return self.chain_to_point(proba * self.weights * (scores - (proba * scores).sum(axis=0)))
 
 
 def most_voted_rows(n_votes: int, n_classes: int) -> int:
     """Return how many rows' votes may be held at once."""
-    return min(MOST_ROWS, max(MOST_VOTES // (n_votes * n_classes), LEAST_ROWS))
+    return min(MOST_HELD_OUT_ROWS, max(MOST_VOTES // (n_votes * n_classes), LEAST_HELD_OUT_ROWS))
 
 
 def in_proportion(weights: Array, codes: Array, class_weights: Array) -> Array:
@@ -118,7 +118,7 @@ def choose_rows(batch: Batch, rows: Array, most: int, class_weights: Array, rand
 
 
 class FoldVoter:
-    """Casts the votes of one fold's model, at a weight of 1 each."""
+    """This casts the votes of one fold's model, at a weight of 1 each."""
 
     def __init__(self, fold: Model, log_priors: Array, is_clock: Array | None, n_jobs: int | None) -> None:
         plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), is_clock=is_clock)

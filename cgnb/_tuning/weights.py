@@ -1,4 +1,4 @@
-"""The one way in which WeightedNB's weights are learned: each fold's model votes on the rows that it has not seen.
+"""This module learns WeightedNB's weights: each fold's model votes on the rows that it has not seen.
 
 `fit` gives `tune` all its rows. A stream, `partial_fit` and `learn_one` give it their sample.
 """
@@ -38,18 +38,19 @@ from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
 MOST_REPEATS = 4  # A splitter that holds rows out many times is followed until each was, on average, this often.
 FOLD_BINS = 2**26  # One pass measures at most this many folds x classes x columns x bins, which take 512 MB.
-# Correlations cost the cube of their columns in each class. Unasked they take the first number, up to the second if
-# there are two rows for each column, and never more covariances in all than the third.
-FEW_CORRELATED, MOST_CORRELATED, MOST_COVARIANCES = 256, 1024, 2**23
+# Correlations cost the cube of their columns in each class. So these limits hold where only mixtures were asked for.
+FEW_CORRELATED = 256  # This many columns are cheap enough however few the rows are.
+MOST_CORRELATED = 1024  # Up to this many are taken if there are two rows for each.
+MOST_COVARIANCES = 2**23  # Classes x columns^2 stay within this, which takes 64 MB.
 # With fewer held-out rows than this for each weight and bias, those fit the rows and are too sure of others.
 ROWS_PER_PARAMETER = 20
-# A temperature is then fitted to rows that are kept spare. The most give it to a few per cent. Fewer than the least
-# would add more noise than they remove.
-LEAST_SPARE_ROWS, MOST_SPARE_ROWS = 100, 1000
+# A temperature is then fitted to rows that are kept spare.
+LEAST_SPARE_ROWS = 100  # Fewer would add more noise than they remove.
+MOST_SPARE_ROWS = 1000  # This many give the temperature to a few per cent.
 
 
 class Renewal(Enum):
-    """Which of a model's terms over several columns are measured anew from the rows that it is tuned on."""
+    """This says which of a model's terms over several columns are measured anew from the rows that it is tuned on."""
 
     ALL = "The rows are all that the model has learned."
     CLUSTERS = "The rows stand for all. The covariances, which merge exactly, are kept if their columns are the same."
@@ -58,7 +59,7 @@ class Renewal(Enum):
 
 @dataclass(frozen=True)
 class Plan:
-    """What an estimator's parameters say about tuning."""
+    """A plan holds what an estimator's parameters say about tuning."""
 
     split: Callable[[Batch, Random], Iterable[Split] | None]  # It gives None if `cv` cannot split those rows.
     make_random: Callable[[], Random]
@@ -66,7 +67,7 @@ class Plan:
 
 
 def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL) -> Model:
-    """Return the model with the weights, and any terms over several columns, that rows which it has learned give it."""
+    """Return the model with weights, and any terms over several columns, fitted to a batch that it has learned."""
     if not model.weight.any():
         model.check_ready()  # This raises, and says that every weight is zero.
     with quiet():  # Training has given the warnings.
@@ -75,14 +76,14 @@ def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL)
             return model
         if renewal is not Renewal.NONE:
             model = find_interactions(model, rows, renewal)
-        held_out = HeldOut(model, rows)
+        held_out = HeldOutVotes(model, rows)
         held_out.vote(splits)
         calibration = held_out.fit_calibration()
     return with_missing_votes(replace(model, calibration=calibration))
 
 
 class TuningRows:
-    """The rows that a model is tuned on, read by its encoder."""
+    """This holds the rows that a model is tuned on, and reads them by its encoder."""
 
     def __init__(self, model: Model, batch: Batch, plan: Plan) -> None:
         self.batch, self.random, self.n_jobs = batch, plan.make_random(), plan.n_jobs
@@ -122,8 +123,8 @@ def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model
     return replace(model, parts=tuple(parts))
 
 
-class HeldOut:
-    """The votes that a model's folds cast on the rows which they have not seen, and the weights that those give."""
+class HeldOutVotes:
+    """This gathers the votes that a model's folds cast on rows that they have not seen, and fits weights to them."""
 
     def __init__(self, model: Model, rows: TuningRows) -> None:
         # The weights are learned at the classes' own shares, so that stated priors shift the answers by Bayes's rule.
@@ -148,16 +149,20 @@ class HeldOut:
         n_rows, most = int(is_free.sum()), most_voted_rows(n_votes, len(model.classes))
         n_spare = 0  # Spare rows cost as much to vote on as the others, so there are at most twice as many.
         if min(n_rows, most) < ROWS_PER_PARAMETER * (n_votes + len(model.classes)):
-            most = min(most, n_rows - n_rows // 5) if n_rows // 5 >= LEAST_SPARE_ROWS else most
+            if n_rows // 5 >= LEAST_SPARE_ROWS:
+                most = min(most, n_rows - n_rows // 5)
             n_spare = min(n_rows - most, MOST_SPARE_ROWS, 2 * most)
         chosen, evidence = choose_rows(batch, np.flatnonzero(is_free), most, model.weight, random)
         self.learns_biases = bool(np.count_nonzero(model.weight) <= most)  # Otherwise some classes have no row.
-        is_free[chosen], n_spare = False, n_spare if n_spare >= LEAST_SPARE_ROWS else 0
+        is_free[chosen] = False
+        if n_spare < LEAST_SPARE_ROWS:
+            n_spare = 0
         numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
         self.is_clock = find_clocks(model, numbers.array)
         for held_out, fold in self.fold_models(splits):
             held_out = held_out[fold.weight[codes[held_out]] > 0]  # A row of any other class says nothing.
-            places, spare = np.flatnonzero(np.isin(chosen, held_out, kind="table")), held_out[is_free[held_out]]
+            places = np.flatnonzero(np.isin(chosen, held_out, kind="table"))
+            spare = held_out[is_free[held_out]]
             if not len(places):
                 continue
             voter = FoldVoter(fold, self.log_priors, self.is_clock, self.rows.n_jobs)
@@ -170,7 +175,8 @@ class HeldOut:
                 own = self.rows.read_table().take(spare)
                 self.spare.append(self.cast_votes(voter, fold, own, codes[spare], spare_evidence))
                 n_spare -= len(spare)
-            if (n_left := n_left - len(places)) <= 0:
+            n_left -= len(places)
+            if n_left <= 0:
                 break
 
     def cast_votes(

@@ -28,7 +28,7 @@ def log_loss(model, X, y):
 def test_corrections_lower_the_log_loss_of_new_rows(monkeypatch):
     X, y = masked_effect(9000, 3)
     corrected = log_loss(make().fit(X[:6000], y[:6000]), X[6000:], y[6000:])
-    monkeypatch.setattr(corrections, "LEAST_ROWS", np.inf)
+    monkeypatch.setattr(corrections, "LEAST_CORRECTED_ROWS", np.inf)
     assert corrected < log_loss(make().fit(X[:6000], y[:6000]), X[6000:], y[6000:]) - 0.01
 
 

@@ -216,7 +216,7 @@ def test_splitters_and_seeds():
 
 
 def test_few_held_out_rows_keep_a_rare_class_and_its_share(monkeypatch):
-    monkeypatch.setattr(held_out, "MOST_ROWS", 600)
+    monkeypatch.setattr(held_out, "MOST_HELD_OUT_ROWS", 600)
     y = np.arange(N) < 200
     X = (NOISE + 2 * y)[:, None]
     assert WeightedNB().fit(X, y).predict_proba(X)[:, 1].mean() == pytest.approx(0.05, abs=0.01)
@@ -281,5 +281,5 @@ def test_no_more_rows_are_held_out_than_the_cap_however_many_the_classes(monkeyp
     monkeypatch.setattr("cgnb._tuning.weights.fit_weights", count_rows)
     X = np.random.default_rng(0).normal(size=(600, 6))[y] + 0.1 * RNG.normal(size=(2400, 6))
     model = WeightedNB(kinds=dict.fromkeys(range(6), "gaussian")).fit(X[:1800], y[:1800])
-    assert counts == [held_out.LEAST_ROWS]
+    assert counts == [held_out.LEAST_HELD_OUT_ROWS]
     assert model.score(X[1800:], y[1800:]) > 0.7
