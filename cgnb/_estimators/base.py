@@ -15,9 +15,8 @@ import numpy as np
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Array, check_priors, whole
+from .._data.checks import Array, check_priors, is_on_device, whole
 from .._data.costs import CostsLike, read_costs
-from .._data.devices import is_on_device
 from .._data.labels import Classes
 from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row

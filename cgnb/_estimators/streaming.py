@@ -18,8 +18,7 @@ from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import number, shown
-from .._data.devices import require_host
+from .._data.checks import number, require_host, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
@@ -224,9 +223,9 @@ class StreamingEstimator(Estimator):
             if known is not None:
                 _warn_of_new_odd_cells(old or known, summary, new)
             _warn_of_open_conventions(old, new)
-            self._store_model(
-                self._adjust_after_change((new if declared is None else _close_to_classes(new, declared)).check())
-            )
+            if declared is not None:
+                new = _close_to_classes(new, declared)
+            self._store_model(self._adjust_after_change(new.check()))
 
     def _adjust_after_change(self, model: Model) -> Model:
         """Return what the estimator keeps of a model that has just learned or forgotten some rows."""

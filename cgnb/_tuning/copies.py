@@ -12,7 +12,7 @@ import numpy as np
 from .._data.checks import Array
 from .._data.tables import SparseTable, Table
 from .._data.words import Words
-from .._encoding.coded import CodedRows, CodedTable
+from .._encoding.cells import CodedRows, CodedTable
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 

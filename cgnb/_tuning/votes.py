@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._encoding.coded import CodedRows
+from .._encoding.cells import CodedRows
 from .._model.calibration import Calibration
 from .._model.layout import totals_of
 from .._model.missing_votes import with_missing_votes

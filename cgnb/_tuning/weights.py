@@ -16,8 +16,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._encoding.cells import Cells
-from .._encoding.coded import CodedRows
+from .._encoding.cells import Cells, CodedRows
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration
