@@ -1,1 +1,1 @@
-"""Families: for some columns, which statistics they need, and the terms that follow from those."""
+"""The families. Each says which statistics some columns need, and builds the terms that score them."""

@@ -1,7 +1,8 @@
-"""What a family is. Writing one is the only way to add a model or a kind of column."""
+"""The base class of all families. A new model or kind of column is added by writing a subclass."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -22,90 +23,88 @@ lazy = compiled.lazy
 
 
 class Background(NamedTuple):
-    """What a family may know of the model that it is part of."""
+    """The facts about the whole model that a family may use."""
 
     settings: Settings
     priors: Priors
     given: State | None  # parameters that do not follow from the statistics
     classes: Classes
     names: Columns
-    declared: list[int]  # the columns whose kinds were stated
-    row_weight: float  # that counts as one row: 1, unless the weights are too small to be frequencies
+    declared: list[int]  # The columns whose kinds the user stated.
+    row_weight: float  # The weight that counts as one row. It is 1, unless the weights are too small to be frequencies.
     value_weights: Array | None = None  # of each column's vote by exact value, if any has one
 
     def describe(self, k: int, j: int | None = None) -> str:
-        """A class, and one of the model's columns, for a message."""
+        """Return the words that name class k and, if it is given, the model's column j in a message."""
         name = f"class {shown(self.classes.values[k])}"
         return name if j is None else f"{name}, {column_name(self.names, j)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Family(Generic[S]):
-    """It says which statistics some columns need, and turns them into terms. It never reads, scores or saves.
+class Family(ABC, Generic[S]):
+    """A probability model for some columns: which statistics they need, and which terms follow from those.
 
-    An instance is one model's share of it, and never changes, so whatever is `lazy` is computed once.
+    A subclass must supply `measure` and `build_terms`. It never reads raw cells, scores rows or writes files. An
+    instance belongs to one model and never changes, so each `lazy` attribute is computed once.
     """
 
-    columns: Array  # their places in a row. The statistics number them from 0
+    columns: Array  # Their positions in a row. The statistics number them from 0.
     statistics: S
     background: Background
 
-    name: ClassVar[str]  # in `kinds`, and in a model file
+    name: ClassVar[str]  # Its name in the `kinds` parameter and in a model file.
     statistics_type: ClassVar[type[Statistics]]
-    domain: ClassVar[Transform] = IDENTITY  # says which numbers a column of this kind can hold
-    naive: ClassVar[bool] = True  # whether its terms have votes
-    is_joint: ClassVar[bool] = False  # whether it is no column's kind, but reads columns that have their own
-    companion: ClassVar[bool] = False  # whether it is a joint family whose columns follow those of the kind for numbers
-    vote_names: ClassVar[tuple[str, ...]] = ()  # of its terms that are each one vote, in order
-
-    # What a family supplies
+    domain: ClassVar[Transform] = IDENTITY  # This says which numbers its columns may hold.
+    naive: ClassVar[bool] = True  # Whether its score is a sum of votes.
+    is_joint: ClassVar[bool] = False  # A joint family adds votes on columns that already have a kind.
+    companion: ClassVar[bool] = False  # This is true of each `Companion`.
+    vote_names: ClassVar[tuple[str, ...]] = ()  # The names of its terms that each cast one vote, in order.
 
     @classmethod
+    @abstractmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: S | None) -> S:
-        """The statistics of a batch of its own columns, as numbers. `known` are those that they will join."""
-        raise NotImplementedError
+        """Return the statistics of a batch that holds just its columns, as numbers.
 
+        `known` is the statistics that the result will be merged with or subtracted from, if there are any.
+        """
+
+    @abstractmethod
     def build_terms(self) -> list[Term]:
-        """Those whose sum is log p(its columns | class). Raises if the statistics define none."""
-        raise NotImplementedError
+        """Return terms whose scores sum to log p(its columns | class), or raise if the statistics define none."""
 
-    # What it may refine
+    # The methods below have defaults, which a subclass may override.
 
     @classmethod
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: S) -> S:
-        """As `measure`, for rows that `known` already has, as in the folds of a cross-validation."""
+        """Return the statistics of rows that `known` already includes, such as a fold of a cross-validation."""
         return cls.measure(batch, settings, n_jobs, known)
-
-    @classmethod
-    def blank(cls, weight: Array, n_columns: int) -> S:
-        """Return the statistics of rows with those class weights and no values. Only a companion needs this."""
-        raise NotImplementedError
 
     @lazy
     def posterior_terms(self) -> list[Term]:
-        """Those that give the posterior. They may leave out what is the same in every class."""
+        """Return the terms that prediction uses. They may leave out anything that is the same in every class."""
         return self.terms
 
     @property
     def can_be_live(self) -> bool:
-        """Whether it has `live_terms`. Without them, one row takes the same merge as many."""
+        """Return whether it has `live_terms`. If not, one row is learned by the same merge as a batch."""
         return False
 
     def live_terms(self) -> list[Term]:
-        """Those that change the statistics in place. Only a `Draft` may ask for them."""
-        raise NotImplementedError
+        """Return the terms that learn one row by changing the statistics in place. Only a `Draft` may ask for them."""
+        return []
 
     @property
     def n_parameters(self) -> int | None:
-        """The number of free parameters, where that has a meaning."""
+        """Return the number of free parameters, or None if that has no meaning for it."""
         return None
 
     @classmethod
     def check_size(cls, n_classes: int, n_columns: int) -> None:
+        """Raise a ValueError if its statistics would be too large for that many classes and columns."""
         check_size(n_classes * n_columns)
 
     def check(self) -> None:
-        """Raise for what no further rows could mend."""
+        """Raise a ValueError if the settings or statistics have a fault that no further rows could mend."""
 
     def check_can_learn(self) -> None:
         """Raise if the statistics cannot be merged or decayed."""
@@ -115,10 +114,10 @@ class Family(Generic[S]):
         return self.statistics
 
     def subtract(self, taken: S, removal: Removal) -> S:
-        """The statistics without those of some rows."""
+        """Return its statistics without the rows of `taken`, or raise CannotForget."""
         return self.statistics.subtract(taken, removal)
 
-    # What it is given
+    # The attributes below are for a subclass to use.
 
     @lazy
     def terms(self) -> list[Term]:
@@ -137,5 +136,18 @@ class Family(Generic[S]):
         return self.background.priors.class_weights
 
 
+class Companion(Family[S]):
+    """A joint family that always reads the columns that have the model's usual kind for numbers."""
+
+    is_joint = True
+    companion = True
+
+    @classmethod
+    @abstractmethod
+    def blank(cls, weight: Array, n_columns: int) -> S:
+        """Return the statistics of rows that have those class weights, and in which every value is missing."""
+
+
 def should_skip_missing(settings: Settings) -> bool:
+    """Return whether the settings skip missing values, which are otherwise an error."""
     return settings.get("missing") == "ignore"

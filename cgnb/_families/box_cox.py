@@ -1,4 +1,4 @@
-"""The kind "boxcox": normal after the power of x that makes each class most nearly so."""
+"""The kind "boxcox": a column that is normal in each class after a Box-Cox power transform."""
 
 from __future__ import annotations
 
@@ -17,21 +17,26 @@ from .._terms.transforms import Transform, Transformed, box_cox
 from .base import Family
 from .gaussian import Gaussian
 
-LARGEST_EXPONENT = 5.0
-LARGEST_LOG = 800.0  # above that of any float
-LARGEST_POWER = 300.0  # of e, in a transformed training value, so that its square is a number
+LARGEST_EXPONENT = 5.0  # The search runs from -5 to 5, as is usual for this transform.
+LARGEST_LOG = 800.0  # The log of any positive float64 lies between -745 and 710.
+LARGEST_POWER = 300.0  # A transformed training value stays below e^300, so that its square does not overflow.
 
 
 class BoxCoxMoments(Bundle):
+    """The moments of the transformed values, with each column's exponent and centre."""
+
     member_types = MappingProxyType({"moments": Moments})
-    fixed_names = ("exponents", "centres")  # a centre is subtracted from log x first
+    fixed_names = ("exponents", "centres")  # A column's centre is subtracted from log x before the power is taken.
 
 
 def transforms_of(exponents: Array, centres: Array) -> list[Transform]:
+    """Return each column's Box-Cox transform."""
     return [Transform("box-cox", *pair) for pair in zip(exponents.tolist(), centres.tolist(), strict=True)]
 
 
 class BoxCox(Family[BoxCoxMoments]):
+    """The family of Box-Cox columns. The first batch fixes the exponents, so it cannot learn further rows."""
+
     name = "boxcox"
     statistics_type = BoxCoxMoments
     domain = Transform("box-cox")
@@ -42,8 +47,8 @@ class BoxCox(Family[BoxCoxMoments]):
     ) -> BoxCoxMoments:
         table, labels, weights = batch
         if known is None:
-            each = np.ones(table.n_rows) if weights.values is None else weights.values
-            found = [best_transform(x, labels.codes.array(), each) for x in table.dense(0, table.n_rows).T]
+            row_weights = np.ones(table.n_rows) if weights.values is None else weights.values
+            found = [find_best_transform(x, labels.codes.array(), row_weights) for x in table.dense(0, table.n_rows).T]
             fixed = dict(zip(BoxCoxMoments.fixed_names, np.array(found).T, strict=True))
         else:
             fixed = dict(known.fixed)
@@ -57,6 +62,7 @@ class BoxCox(Family[BoxCoxMoments]):
 
     @property
     def normal(self) -> Gaussian:
+        """Return the Gaussian family of the transformed values."""
         return Gaussian(self.columns, self.statistics.members["moments"], self.background)
 
     def check(self) -> None:
@@ -74,8 +80,10 @@ class BoxCox(Family[BoxCoxMoments]):
         return self.normal.n_parameters + len(self.columns)
 
 
-def best_transform(x: Array, codes: Array, weights: Array) -> tuple[float, float]:
-    """The exponent of greatest likelihood with a normal for each class, and the mean of log x.
+def find_best_transform(x: Array, codes: Array, weights: Array) -> tuple[float, float]:
+    """Return one column's exponent and centre.
+
+    The exponent has the greatest likelihood under a normal for each class, and the centre is the mean of log x.
 
     x is divided by its geometric mean first. That keeps the powers near 1, and drops the Jacobian from the likelihood.
     """
@@ -91,6 +99,7 @@ def best_transform(x: Array, codes: Array, weights: Array) -> tuple[float, float
     divisors = np.where(class_shares > 0, class_shares, 1)
 
     def cost(exponent: float) -> float:
+        """Return twice the mean negative log-likelihood of the exponent, up to a constant."""
         z = box_cox(logs, exponent)
         deviations = z - (np.bincount(codes, shares * z) / divisors)[codes]
         variances = np.bincount(codes, shares * deviations**2) / divisors

@@ -1,51 +1,24 @@
-"""The kinds "categorical" and "bernoulli": each category's share of a class's rows, as one lookup."""
+"""The kinds "categorical" and "bernoulli", which score a category by its smoothed share of a class's rows."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import AUTO, Array, Settings
-from .._encoding.coded import CodedTable
+from .._data.checks import Settings
+from .._encoding.cells import CodedTable
 from .._runtime.dispatch import compiled
 from .._statistics.counts import CategoryCounts
 from .._terms.base import Live, Term
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import FLAG
 from .base import Family
-from .discrete import log_shares
-
-
-class CategorySmoothing(NamedTuple):
-    """What is added to each class's count of each category."""
-
-    alpha: float  # for a category, on average
-    pooled: bool  # whether that is a number of rows, spread as all the classes' rows are, or a weight, spread evenly
-
-    @classmethod
-    def of(cls, settings: Settings) -> CategorySmoothing:
-        return cls(1.0, True) if settings["alpha"] == AUTO else cls(settings["alpha"], False)
-
-    def weight(self, row_weight: float) -> float:
-        return self.alpha * row_weight if self.pooled else self.alpha
-
-    def logs(self, counts: Array, row_weight: float) -> Array:
-        """From counts, whose last axes are classes and categories, to log probabilities.
-
-        A class that never saw a column has the counts of all the classes there, so that it gains nothing from it.
-        """
-        overall = counts.sum(axis=-2, keepdims=True)
-        counts = np.where(counts.any(axis=-1, keepdims=True), counts, overall)
-        if not self.pooled:
-            return log_shares(counts + self.alpha)
-        shares = overall / np.where(overall > 0, overall.sum(axis=-1, keepdims=True), 1)
-        logs = log_shares(counts + self.weight(row_weight) * counts.shape[-1] * shares)
-        return np.where(overall > 0, logs, 0)  # a flag's value that no row had is skipped, as an unseen category is
+from .ratios import CategorySmoothing
 
 
 class Categorical(Family[CategoryCounts]):
+    """The family of a raw table's categorical columns, whose cells the encoder has turned into codes."""
+
     name = "categorical"
     statistics_type = CategoryCounts
 
@@ -66,7 +39,7 @@ class Categorical(Family[CategoryCounts]):
         return True
 
     def live_terms(self) -> list[Term]:
-        """None while there is no category: a value is then left to the general merge."""
+        """Return the live term, or none while no category is known. The general merge then learns the first one."""
         alpha, pooled = CategorySmoothing.of(self.settings)
         arguments = self.statistics, alpha, True, pooled
         term = Live(columns=self.columns, transform=self.domain, form=compiled.LiveCategories, arguments=arguments)
@@ -78,5 +51,7 @@ class Categorical(Family[CategoryCounts]):
 
 
 class Flag(Categorical):
+    """The family of true-or-false columns, which have the two categories 0 and 1."""
+
     name = "bernoulli"
     domain = FLAG

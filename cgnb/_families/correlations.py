@@ -1,4 +1,4 @@
-"""The numeric columns' covariances, and the linear and quadratic terms that vote by them."""
+"""The joint family that lets WeightedNB use correlations: one linear and two quadratic votes on the numeric columns."""
 
 from __future__ import annotations
 
@@ -23,18 +23,20 @@ from .._terms.quadratic import Quadratic
 from .._terms.whitening import whiten
 from .base import Family
 
-# Each is how far its covariances are drawn towards the columns' overall variances.
-LINEAR_SHRINKAGE = 1e-4  # all the rows estimate the pooled one, so it needs only to be invertible
-QUADRATIC_SHRINKAGES = {"quadratic term": 0.01, "shrunk quadratic term": 0.3}  # for large classes, and for small ones
+# A shrinkage is how far covariances are drawn towards the columns' overall variances.
+LINEAR_SHRINKAGE = 1e-4  # All the rows estimate the pooled covariance, so it only has to be made invertible.
+# The first suits large classes and the second small ones. Tuning weighs the two.
+QUADRATIC_SHRINKAGES = {"quadratic term": 0.01, "shrunk quadratic term": 0.3}
 LINEAR_NAME = "linear term"
-TOLERANCE = 1e-4  # on a deviation: far below any that shrinkage leaves
-# Real tails are heavier than normal ones. A class is as good as ruled out at e^-50, and a quadratic term's lead
-# counts only by its logarithm.
-LINEAR_LINK, QUADRATIC_LINK = Link(50.0, False), Link(700.0, True)
+RANK_TOLERANCE = 1e-4  # This is in standard deviations, and far below any that shrinkage leaves.
+
+# Real tails are heavier than normal ones, so the links limit how far a class can fall behind the best one.
+LINEAR_LINK = Link(50.0, False)  # At e^-50 a class is as good as ruled out.
+QUADRATIC_LINK = Link(700.0, True)  # A lead counts by its logarithm, up to about where e^-lead underflows.
 
 
 class Filled(Table):
-    """A table of numbers, with each missing value at its column's origin."""
+    """A view of a table of numbers in which each missing value is replaced by its column's origin."""
 
     def __init__(self, source: Table, origins: Array) -> None:
         self.source, self.origins = source, origins
@@ -49,7 +51,10 @@ class Filled(Table):
 
 
 def overall_mean(weights: Array, means: Array) -> Array:
-    """Of classes x columns means, about those of the heaviest class, so that a constant column's is exact."""
+    """Return each column's weighted mean of the classes x columns `means`.
+
+    It is summed about the heaviest class's mean, so that a constant column's is exact.
+    """
     weights = np.broadcast_to(weights, means.shape)
     anchors = np.take_along_axis(means, weights.argmax(axis=0)[None], 0)[0]
     shares = np.divide(weights, weights.sum(axis=0), out=np.zeros(means.shape), where=weights > 0)
@@ -80,15 +85,14 @@ class FilledScatter(Bundle):
         return type(self)({**self.members, "rows": rows}, self.fixed)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        """A class whose scatter lacks some rows, and so cannot give these up, begins again with none."""
+        """Return what is left. A class whose scatter lacks some rows, and cannot give these up, starts again empty."""
         ours, theirs = self.members["scatter"], other.members["scatter"]
         lacks_rows = ~np.isclose(ours.weight, self.weight, rtol=1e-9, atol=0)
         if not lacks_rows.any():
             return super().subtract(other, removal)
         try:
-            scatter = ours.subtract(
-                theirs, Removal.of(ours.weight, theirs.weight, removal.peaks, removal.typical_weight)
-            )
+            own_removal = Removal.of(ours.weight, theirs.weight, removal.peaks, removal.typical_weight)
+            scatter = ours.subtract(theirs, own_removal)
         except CannotForget as refusal:
             if not lacks_rows[refusal.k]:
                 raise
@@ -102,6 +106,8 @@ class FilledScatter(Bundle):
 
 
 class Correlations(Family[FilledScatter]):
+    """The family that adds the votes of linear and quadratic discriminant analysis to those of single columns."""
+
     name = "correlations"
     statistics_type = FilledScatter
     is_joint = True
@@ -133,7 +139,7 @@ class Correlations(Family[FilledScatter]):
         pooled = np.tensordot(shares, covariances, 1)
         overall = np.diag(np.diag(pooled) + shares @ (means - centre) ** 2)
 
-        matrix, _ = whiten((1 - LINEAR_SHRINKAGE) * pooled + LINEAR_SHRINKAGE * overall, TOLERANCE)
+        matrix, _ = whiten((1 - LINEAR_SHRINKAGE) * pooled + LINEAR_SHRINKAGE * overall, RANK_TOLERANCE)
         positions = (means - centre) @ matrix
         slopes = positions @ matrix.T
         terms: list[Term] = [
@@ -150,7 +156,7 @@ class Correlations(Family[FilledScatter]):
         covariances = np.where(weight[:, None, None] > 0, covariances, pooled + deviations.T @ deviations)
         for name, shrinkage in QUADRATIC_SHRINKAGES.items():
             shrunk = (1 - shrinkage) * covariances + shrinkage * overall
-            normals = Quadratic.of_normals(self.columns, means, shrunk, TOLERANCE)
+            normals = Quadratic.of_normals(self.columns, means, shrunk, RANK_TOLERANCE)
             constants = possible + normals.constants
             terms.append(replace(normals, constants=constants, origins=origins, name=name, link=QUADRATIC_LINK))
         return terms

@@ -1,4 +1,4 @@
-"""Multinomial, complement and Bernoulli naive Bayes are one linear term; categorical is one lookup."""
+"""The families of MultinomialNB, ComplementNB and BernoulliNB, each a linear term, and of CategoricalNB, a lookup."""
 
 from __future__ import annotations
 
@@ -17,32 +17,21 @@ from .._terms.linear import Linear
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, rounded_like
 from .base import Family, S, lazy
+from .ratios import TOO_MANY, log_shares
 
-LEAST_ALPHA = 1e-10  # with force_alpha=False
-TOO_MANY = "The counts and alpha add up to more than float64 can hold: rescale them."
-
-MOST_CATEGORIES = 2**20  # of one feature. A larger code is a date or an identifier
-
-
-def log_shares(counts: Array) -> Array:
-    """Replaces each count by the log of its share along the last axis. With no counts, the shares are equal."""
-    with np.errstate(over="ignore", divide="ignore"):
-        total = counts.sum(axis=-1, keepdims=True)
-        if not np.isfinite(total).all():
-            raise ValueError(TOO_MANY)
-        if not total.all():
-            counts, total = np.where(total > 0, counts, 1), np.where(total > 0, total, counts.shape[-1])
-        logs = np.log(counts, out=counts)
-        logs -= np.log(total)
-        return logs
+LEAST_ALPHA = 1e-10  # With force_alpha=False, alpha is raised to this, as in scikit-learn.
+MOST_CODES = 2**20  # A feature with a code beyond a million surely holds dates or identifiers.
 
 
 class Discrete(Family[S]):
+    """The base of the families whose counts are smoothed by scikit-learn's `alpha`."""
+
     def check(self) -> None:
         check_length("alpha", self.settings["alpha"], len(self.columns), "feature")
 
     @property
     def alpha(self) -> Array:
+        """Return the pseudocount: one number, or one for each feature."""
         return np.maximum(self.settings["alpha"], 0 if self.settings["force_alpha"] else LEAST_ALPHA)
 
     @property
@@ -54,6 +43,8 @@ class Discrete(Family[S]):
 
 
 class Multinomial(Discrete[Counts]):
+    """The family in which a row's counts are draws from its class's distribution over the features."""
+
     name = "multinomial"
     statistics_type = Counts
 
@@ -69,6 +60,7 @@ class Multinomial(Discrete[Counts]):
 
     @lazy
     def log_probs(self) -> Array:
+        """Return the log of each feature's smoothed share of each class's counts, as classes x features."""
         return log_shares(self.statistics.values + self.alpha)
 
     @property
@@ -77,45 +69,48 @@ class Multinomial(Discrete[Counts]):
 
 
 class Complement(Multinomial):
-    """A class's weights come from the counts of all the other classes."""
+    """The family in which a class's weights come from the counts of all the other classes."""
 
     name = "complement"
 
     def live_terms(self) -> list[Term]:
         with np.errstate(divide="ignore"):
-            log_sums = np.log(self.others()).sum(axis=1) if self.settings["norm"] else None
+            log_sums = np.log(self.complement_counts()).sum(axis=1) if self.settings["norm"] else None
         return [self.live(compiled.LiveComplement, log_sums)]
 
-    def others(self) -> Array:
+    def complement_counts(self) -> Array:
+        """Return alpha plus the counts of all the other classes, as classes x features."""
         counts = self.statistics.values
-        others = np.zeros_like(counts) + self.alpha  # summed from both ends: a subtraction would cancel
-        others[1:] += np.cumsum(counts[:-1], axis=0)
-        others[:-1] += np.cumsum(counts[:0:-1], axis=0)[::-1]
-        return others
+        complement_counts = np.zeros_like(counts) + self.alpha  # Subtracting from the total would lose digits.
+        complement_counts[1:] += np.cumsum(counts[:-1], axis=0)
+        complement_counts[:-1] += np.cumsum(counts[:0:-1], axis=0)[::-1]
+        return complement_counts
 
     @lazy
     def log_probs(self) -> Array:
+        """Return each class's weight for each feature, which scikit-learn calls `feature_log_prob_`."""
         # With alpha=0, a feature that only one class has gets the largest weight that is still a number.
-        logs = np.maximum(log_shares(self.others()), np.log(sys.float_info.min))
+        logs = np.maximum(log_shares(self.complement_counts()), np.log(sys.float_info.min))
         total = logs.sum(axis=1, keepdims=True)
         return logs / np.where(total < 0, total, -1) if self.settings["norm"] else -logs
 
 
 class Bernoulli(Discrete[Counts]):
+    """The family in which each feature is present or absent, and both count as evidence."""
+
     name = "binary"
     statistics_type = Counts
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Counts | None) -> Counts:
-        reading = (
-            SHARES
-            if settings["binarize"] is None
-            else Reading(threshold=rounded_like(settings["binarize"], batch.table.float_type))
-        )
+        if settings["binarize"] is None:
+            reading = SHARES
+        else:
+            reading = Reading(threshold=rounded_like(settings["binarize"], batch.table.float_type))
         return Counts.from_batch(*batch, reading, "BernoulliNB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        off, on = self.both_logs
+        off, on = self.logs_of_0_and_1
         intercepts = np.where(off > -np.inf, off, 0)
         return [Linear(columns=self.columns, transform=self.transform, slopes=on - off, intercepts=intercepts)]
 
@@ -127,14 +122,14 @@ class Bernoulli(Discrete[Counts]):
         return SHARE if self.settings["binarize"] is None else Transform("threshold", self.settings["binarize"])
 
     def subtract(self, taken: Counts, removal: Removal) -> Counts:
-        """The count of zeros cannot go below zero either."""
+        """Return what is left, and refuse if a feature would be present in more rows than its class has."""
         left = self.statistics.subtract(taken, removal)
         refuse(left.values > (left.weight + compiled.RESIDUE * removal.peaks)[:, None], learned=False)
         return left
 
     @lazy
-    def both_logs(self) -> tuple[Array, Array]:
-        """The log probabilities of 0 and of 1."""
+    def logs_of_0_and_1(self) -> tuple[Array, Array]:
+        """Return the log probabilities of 0 and of 1, each as classes x features."""
         weight, ones = self.statistics.weight[:, None], self.statistics.values
         with np.errstate(over="ignore"):
             zeros, total = np.maximum(weight - ones, 0) + self.alpha, weight + 2 * self.alpha
@@ -147,7 +142,7 @@ class Bernoulli(Discrete[Counts]):
 
     @property
     def log_probs(self) -> Array:
-        return self.both_logs[1]
+        return self.logs_of_0_and_1[1]
 
     @property
     def n_parameters(self) -> int:
@@ -155,7 +150,7 @@ class Bernoulli(Discrete[Counts]):
 
 
 class CodedCategorical(Discrete[CategoryCounts]):
-    """CategoricalNB's: a cell is the number of its category."""
+    """The family of CategoricalNB, in which a cell is already the number of its category."""
 
     name = "codes"
     statistics_type = CategoryCounts
@@ -164,6 +159,7 @@ class CodedCategorical(Discrete[CategoryCounts]):
     def measure(
         cls, batch: Batch, settings: Settings, n_jobs: int | None, known: CategoryCounts | None
     ) -> CategoryCounts:
+        """Return the counts, after a first pass that finds each feature's largest code."""
         table, weights = batch.table, batch.weights.values
         check_length("min_categories", settings["min_categories"], table.n_cols, "feature")
         sizes = np.zeros(table.n_cols) + (settings["min_categories"] or 1)
@@ -173,7 +169,9 @@ class CodedCategorical(Discrete[CategoryCounts]):
         if not np.isfinite(sizes).all():
             table.check_cells(0, False)
         stated = np.maximum(settings["min_categories"] or 1, 1 if known is None else known.sizes)
-        for j in np.flatnonzero(sizes > np.maximum(stated, MOST_CATEGORIES)).tolist():
+        too_large = np.flatnonzero(sizes > np.maximum(stated, MOST_CODES))
+        if len(too_large):
+            j = int(too_large[0])
             raise ValueError(
                 f"The model would be too large: {table.column_name(j)} holds the code {sizes[j] - 1:.16g}, and every "
                 "smaller code would be a category too. The limit is 2^20, unless min_categories is more. Number the "
@@ -190,7 +188,7 @@ class CodedCategorical(Discrete[CategoryCounts]):
         return [self.live(compiled.LiveCategories, False)]
 
     def subtract(self, taken: CategoryCounts, removal: Removal) -> CategoryCounts:
-        """A feature's categories end at the largest code that is left."""
+        """Return what is left, with each feature's categories ending at the largest code that still has rows."""
         left = self.statistics.subtract(taken, removal)
         least = np.broadcast_to(self.settings["min_categories"] or 1, len(self.columns))
         ends = [np.flatnonzero(run.any(axis=0)).max(initial=0) + 1 for run in left.split(left.values)]
@@ -198,7 +196,7 @@ class CodedCategorical(Discrete[CategoryCounts]):
 
     @lazy
     def tables(self) -> tuple[Array, ...]:
-        """Each column's categories x classes log probabilities."""
+        """Return each column's log probabilities, as categories x classes."""
         return tuple((log_shares(column + self.alpha) if column.size else column).T for column in self.counts)
 
     @property
@@ -207,6 +205,7 @@ class CodedCategorical(Discrete[CategoryCounts]):
 
     @property
     def counts(self) -> list[Array]:
+        """Return each column's counts, as classes x categories."""
         return self.statistics.split(self.statistics.values)
 
     @property

@@ -1,4 +1,7 @@
-"""Discriminant analysis: normal densities with full covariances, as one quadratic term."""
+"""Discriminant analysis, in which each class is a normal with a full covariance matrix.
+
+This file has what the linear and quadratic kinds share, and the quadratic kind itself.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,13 @@ from .._terms.whitening import whiten
 from .base import Family, lazy
 from .gaussian import warn_of_small_weights
 
-ADAPTIVE = "adaptive"  # the shrinkage that is chosen from the covariance alone
-USUAL_TOLERANCE = 1e-4  # scikit-learn's
+ADAPTIVE = "adaptive"  # This is the default `shrinkage`, which is chosen from the covariance alone.
+USUAL_TOLERANCE = 1e-4  # This is scikit-learn's default `tol`.
 
 
 class Discriminant(Family[Scatter]):
+    """The base of linear and quadratic discriminant analysis, which reads their shared settings."""
+
     statistics_type: ClassVar[type[Scatter]] = Scatter
     naive = False
 
@@ -46,12 +51,12 @@ class Discriminant(Family[Scatter]):
 
     @property
     def guarded(self) -> bool:
-        """A stated shrinkage or tolerance gives the plain model."""
+        """Return whether the default guards apply. A stated shrinkage or tolerance turns them off."""
         return self.settings["shrinkage"] == ADAPTIVE and self.settings["tol"] == AUTO
 
     @property
     def shrinkage(self) -> Any:
-        """As stated: None, a share, or "auto"."""
+        """Return the stated shrinkage: None, a share from 0 to 1, or "auto"."""
         return None if self.settings["shrinkage"] == ADAPTIVE else self.settings["shrinkage"]
 
     @property
@@ -60,11 +65,11 @@ class Discriminant(Family[Scatter]):
 
     @property
     def ddof(self) -> float:
-        """As a weight."""
+        """Return the `ddof` setting as a sample weight."""
         return self.settings["ddof"] * self.row_weight
 
     def shrunk(self, k: int) -> Array:
-        """Class k's covariance, with ddof 0."""
+        """Return class k's covariance with ddof 0, after any stated or Ledoit-Wolf shrinkage."""
         covariance, shrinkage = self.statistics.covariances[k], self.shrinkage
         if self.statistics.intensities is None:
             return shrink_to_identity(covariance, shrinkage) if shrinkage else covariance
@@ -78,6 +83,7 @@ class Discriminant(Family[Scatter]):
         return True
 
     def live(self, shares: Array | None, ridge: float) -> list[Term]:
+        """Return the live term. `shares` weight the classes in a pooled covariance, or are None for no pooling."""
         scatter, settings = self.statistics, self.settings
         parameters = shares, self.shrinkage or 0.0, ridge, self.tolerance, self.guarded
         arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
@@ -85,6 +91,8 @@ class Discriminant(Family[Scatter]):
 
 
 class QuadraticDiscriminant(Discriminant):
+    """The family in which each class has its own covariance."""
+
     name = "quadratic"
 
     @classmethod
@@ -93,12 +101,14 @@ class QuadraticDiscriminant(Discriminant):
 
     @lazy
     def covariances(self) -> list[Array]:
+        """Return each class's covariance after `ddof`, `shrinkage` and `reg_param`."""
         ddof, reg = self.ddof, self.settings["reg_param"]
         scales = [weight / (weight - ddof) if weight > ddof else 0 for weight in self.statistics.weight]
         ridge = reg * np.eye(len(self.columns))
         return [(1 - reg) * scale * self.shrunk(k) + ridge for k, scale in enumerate(scales)]
 
     def build_terms(self) -> list[Term]:
+        """Return one quadratic term, or raise a LinAlgError that names a class whose covariance is singular."""
         means, tolerance = self.statistics.means, self.tolerance
         whiteners = [whiten(covariance, tolerance) for covariance in self.covariances]
         for k in np.flatnonzero(self.class_weights).tolist():
@@ -119,7 +129,7 @@ class QuadraticDiscriminant(Discriminant):
 
     @lazy
     def principal_axes(self) -> tuple[list[Array], list[Array]]:
-        """Each class's variances along its axes, largest first, and those axes as columns."""
+        """Return each class's variances along its principal axes, largest first, and those axes as columns."""
         values, vectors = np.linalg.eigh(np.array(self.covariances))
         return list(values[:, ::-1]), list(vectors[:, :, ::-1])
 

@@ -1,4 +1,4 @@
-"""Normal columns: moments, smoothed into one normal term."""
+"""The family of GaussianNB and of normal columns, which smooths each class's moments into one normal term."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from .._terms.linear import Linear
 from .._terms.normal import Normal
 from .._terms.transforms import LOG, Transformed
 from .base import Family, lazy, should_skip_missing
-from .categorical import CategorySmoothing
+from .ratios import CategorySmoothing
 
-USUAL_AMOUNT = 1e-9  # scikit-learn's
+USUAL_AMOUNT = 1e-9  # This is scikit-learn's default `var_smoothing`.
+# These are the values of the `smoothing` parameter, with their numbers in the compiled code.
 RULES = {
     "max": int(compiled.Rule.ADD_LARGEST),
     "feature": int(compiled.Rule.ADD_OWN),
@@ -29,45 +30,55 @@ RULES = {
 
 
 class Smoothing(NamedTuple):
+    """The settings that turn measured variances into those of the model."""
+
     amount: float | list[float]
     rule: str
     pooling: float
     ddof: int
-    guarded: bool  # whether it gives way where it would decide the answer
+    guarded: bool  # Whether the default guards of docs/method.md apply.
 
     @classmethod
     def of(cls, settings: Settings) -> Smoothing:
-        """A model of raw tables has no rule to choose: its columns' units must not matter."""
+        """Return the smoothing of those settings. A model of raw tables has the rule "feature", which ignores units."""
         rule, guarded = settings.get("smoothing", "feature"), settings["var_smoothing"] == AUTO
         amount = USUAL_AMOUNT if guarded else settings["var_smoothing"]
         return cls(amount, rule, settings.get("pooling", 0.0), settings.get("ddof", 0), guarded)
 
 
 class Smoothed(NamedTuple):
-    means: Array  # classes x features
+    """The parameters of each class's normal distributions."""
+
+    means: Array  # Classes x features, as are the variances.
     variances: Array
-    epsilon: Array  # what was added to each feature's variances
+    epsilon: Array  # What was added to each feature's variances.
 
 
 def smooth(moments: Moments, smoothing: Smoothing, row_weight: float) -> Smoothed:
-    """A class that never saw a feature takes its overall moments. A feature that none saw has variance 0."""
+    """Return the means and smoothed variances of those moments.
+
+    A class that never saw a feature takes its overall moments. A feature that no class saw has the variance 0.
+    """
     amount, rule, pooling, ddof, guarded = smoothing
     arguments = amount if isinstance(amount, float) else np.array(amount), RULES[rule], pooling, ddof * row_weight
     return Smoothed(*compiled.smooth(moments.weight, moments.values, *arguments, guarded, row_weight))
 
 
 def check_variances(family: Family, means: Array, variances: Array) -> None:
-    """A variance too small for a density is an error, unless all classes are alike in that column."""
+    """Raise a ValueError for a variance too small or too large for a density.
+
+    Both arrays are classes x features. A small variance is allowed in a column in which all classes are alike.
+    """
     if compiled.all_normal(np.ascontiguousarray(variances)):
         return
-    live = np.flatnonzero(family.class_weights)
-    means, variances = means[live], variances[live]
+    present = np.flatnonzero(family.class_weights)
+    means, variances = means[present], variances[present]
     alike = ((means == means[0]) & (variances == variances[0])).all(axis=0)
     faults = np.argwhere((~(variances < np.inf) | ((variances < sys.float_info.min) & ~alike)).T)
     if not len(faults):
         return
     j, k = faults[0]
-    place = family.background.describe(live[k], family.columns[j])
+    place = family.background.describe(present[k], family.columns[j])
     if variances[k, j] == 0:
         remedy = "Use a positive var_smoothing (smoothing='absolute' always adds it), or rescale tiny values"
         raise ValueError(f"The variance is 0 in {place}, so it has no density. {remedy}.")
@@ -76,12 +87,14 @@ def check_variances(family: Family, means: Array, variances: Array) -> None:
 
 
 def warn_of_small_weights(n_rows: Array, varies: Array | np.bool_) -> None:
-    """Two rows that differ count as 2 or more, unless they are much lighter than the other classes' rows."""
+    """Warn if ddof=1 meets a class whose rows differ, and so are at least two, but weigh less than two rows."""
     if ((n_rows > 0) & (n_rows < 2 - compiled.TOLERANCE) & varies).any():
         warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 rows in all. Use ddof=0.")
 
 
 class Gaussian(Family[Moments]):
+    """The family in which each column is normal in each class."""
+
     name = "gaussian"
     statistics_type = Moments
 
@@ -90,17 +103,20 @@ class Gaussian(Family[Moments]):
         return Moments.from_batch(*batch, should_skip_missing(settings), n_jobs)
 
     def build_terms(self) -> list[Term]:
-        if any(flags := self.flags):
-            return self.terms_with_flags(np.array(flags))
+        if any(self.flags):
+            return self.terms_with_flags(np.array(self.flags))
         means, variances, _ = self.smoothed
         check_variances(self, means, variances)
         return [Normal(columns=self.columns, transform=self.domain, means=means, variances=variances)]
 
-    # In a raw table, a column of 0 and 1 votes as one of bools does
+    # A flag is a column that holds only 0 and 1. In a raw table it votes as a column of bools does.
 
     @lazy
     def may_be_flags(self) -> list[bool]:
-        """Not if its kind or the smoothing was stated, nor in a model that has no smoothing for categories."""
+        """Return, for each column, whether it may be treated as a flag. An empty list means that none may.
+
+        None may if the smoothing was stated or the model has no `alpha`, nor may a column whose kind was stated.
+        """
         if not (self.smoothing.guarded and self.settings.get("alpha")):
             return []
         declared = set(self.background.declared)
@@ -108,13 +124,17 @@ class Gaussian(Family[Moments]):
 
     @lazy
     def flags(self) -> list[bool]:
+        """Return, for each column, whether it is treated as a flag. An empty list means that none is."""
         if not self.may_be_flags:
             return []
         found = compiled.find_flags(self.statistics.values)
         return [is_flag and may_be for is_flag, may_be in zip(found, self.may_be_flags, strict=True)]
 
     def terms_with_flags(self, flags: Array) -> list[Term]:
-        """Their term is linear, so a number that training never saw votes in proportion."""
+        """Return a Bernoulli term for the flags, and a normal term for any other columns.
+
+        The Bernoulli term is linear, so a number other than 0 or 1 votes in proportion.
+        """
         planes, smoothing = self.statistics.values[:, :, flags].T, CategorySmoothing.of(self.settings)
         shares = np.stack([1 - planes[:, MEAN] - planes[:, REST], planes[:, MEAN]], axis=2)
         off, on = smoothing.logs(planes[:, COUNT, :, None] * shares, self.row_weight).T
@@ -146,6 +166,7 @@ class Gaussian(Family[Moments]):
 
     @lazy
     def smoothed(self) -> Smoothed:
+        """Return the means and variances that were given to the model, or else those of its smoothed moments."""
         given, shape = self.background.given, (len(self.class_weights), len(self.columns))
         if given is None or not given.has("means"):
             return smooth(self.statistics, self.smoothing, self.row_weight)
@@ -154,6 +175,7 @@ class Gaussian(Family[Moments]):
 
     @property
     def epsilon(self) -> float | Array:
+        """Return what smoothing added to the variances: one number if it is shared, or else one for each feature."""
         epsilon, (amount, rule, *_) = self.smoothed.epsilon, self.smoothing
         return epsilon if rule == "feature" or isinstance(amount, list) or np.ptp(epsilon) > 0 else epsilon[0]
 
@@ -170,12 +192,13 @@ class Gaussian(Family[Moments]):
     @property
     def n_parameters(self) -> int:
         n_classes = len(self.class_weights)
-        return (n_classes + (1 if self.smoothing.pooling == 1 else n_classes)) * len(self.columns) - n_classes * sum(
-            self.flags
-        )
+        n_variances = 1 if self.smoothing.pooling == 1 else n_classes
+        return (n_classes + n_variances) * len(self.columns) - n_classes * sum(self.flags)
 
 
 class LogNormal(Gaussian):
+    """The family in which the log of each column is normal in each class."""
+
     name = "lognormal"
     domain = LOG
 

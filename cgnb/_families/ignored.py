@@ -1,4 +1,4 @@
-"""The kind "ignore": its cells are never read, and nothing of them is kept."""
+"""The kind "ignore", whose cells are never read and never stored."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .base import Family
 
 
 class ClassWeights(ArrayStatistics, ColumnStatistics):
-    """Nothing more. Its values are zeros, classes x columns."""
+    """Statistics that hold only the class weights. `values` is zeros, as classes x columns, and records the shape."""
 
     __slots__ = ()
     name = "zeros"
@@ -36,6 +36,8 @@ class ClassWeights(ArrayStatistics, ColumnStatistics):
 
 
 class Ignored(Family[ClassWeights]):
+    """The family of ignored columns, which has no terms."""
+
     name = "ignore"
     statistics_type = ClassWeights
 

@@ -1,4 +1,4 @@
-"""A kernel density for each class and column, tabulated from histograms into one lookup.
+"""The family of KernelNB and of "kernel" columns: a kernel density for each class, tabulated from a histogram.
 
 By default it is smoothed on the scale of ranks, by src/loops/densities.pxi. A stated bandwidth is one width in the
 column's own units.
@@ -22,16 +22,17 @@ from .base import Family, lazy, should_skip_missing
 
 MOST_SLICES = 8  # A bin is cut into at most this many slices, so that each is narrower than half a stated bandwidth.
 STEPS = compiled.KNOT_STEPS  # A stated bandwidth spans this many evenly spaced knots.
-RADIUS = STEPS * compiled.KERNEL_REACH
-# Evenly spaced knots are used while a column has no more than this many a bin, or the model 32 MB of them.
-# Beyond that the bandwidth is narrower than the bins, whose middles then serve as well.
-KNOTS_PER_BIN, SMALL_TABLE = 8, 2**22
+RADIUS = STEPS * compiled.KERNEL_REACH  # A kernel reaches this many knots to each side.
+# Evenly spaced knots are used while either limit below holds. Beyond both, the bandwidth is narrower than the bins,
+# whose middles then serve as well.
+KNOTS_PER_BIN = 8  # A column has at most this many knots for each bin.
+SMALL_TABLE = 2**22  # The whole table has at most this many numbers, which take 32 MB.
 TAIL_AREA = 0.947  # This is the area beyond an outermost knot, over the area of the interval beside it.
 TINY = np.finfo(float).tiny
 
 
 class Curve(NamedTuple):
-    """One column's share of a `KnotLookup`, which explains the fields. A column with one bin has no knots."""
+    """One column's log densities at its knots. `KnotLookup` explains the fields. A column with one bin has no knots."""
 
     origin: float
     step: float
@@ -68,7 +69,7 @@ class KernelDensity(Family[Histograms]):
         return known.recounted(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        _ = self.background.priors.shares  # This refuses weights whose sum overflows.
+        self.background.priors.check_total_weight()
         if self.stored_table is not None:
             return [KnotLookup.restore(self.stored_table, self.columns, len(self.class_weights))]
         curves = [self.smooth(j) for j in range(len(self.columns))]
@@ -99,19 +100,19 @@ class KernelDensity(Family[Histograms]):
 
     @lazy
     def stated(self) -> Array | None:
-        """Each column's bandwidth, if the user gave any."""
+        """Return each column's bandwidth, or None if the user stated none."""
         stated = self.settings.get("bandwidth")
         return None if stated is None else np.maximum(stated, np.full(len(self.columns), STEPS * TINY))
 
     @lazy
     def stored_table(self) -> State | None:
-        """The curves, if they were stored with the model and do not follow from its bins."""
+        """Return the curves if they were stored with the model and do not follow from its bins, or else None."""
         given = self.background.given
         return None if given is None or given.has("even_knots") else given
 
     @lazy
     def slices(self) -> list[Slices | None]:
-        """For a stated bandwidth, each column's slices, or None if it is not smoothed on evenly spaced knots."""
+        """Return each column's slices for a stated bandwidth, or None where it does not get evenly spaced knots."""
         assert self.stated is not None
         few = SMALL_TABLE // (len(self.columns) * len(self.class_weights)) if self.background.given is None else np.inf
         found: list[Slices | None] = [None] * len(self.columns)
@@ -124,14 +125,14 @@ class KernelDensity(Family[Histograms]):
 
     @lazy
     def varies(self) -> Array:
-        """For each column, whether it has rows and more than one bin."""
+        """Return, for each column, whether it has rows and more than one bin."""
         table = self.statistics.table
         return (table.sizes > 1) & table.sum_by_column(table.counts).any(axis=1)
 
     @lazy
     def bandwidths(self) -> Array:
-        """In each column's units: 0 if it is constant, and a typical width if the smoothing is by rank."""
-        _ = self.background.priors.shares
+        """Return each column's bandwidth in its own units: 0 if it is constant, and Silverman's if none was stated."""
+        self.background.priors.check_total_weight()
         if self.stored_table is not None:
             return self.stored_table.floats("bandwidths", (len(self.columns),))
         if self.stated is not None:
@@ -173,9 +174,8 @@ def _slice_bins(middles: Array, widths: Array, bandwidth: float) -> Slices:
         sizes = np.clip(np.ceil(2 * widths / bandwidth), 1, MOST_SLICES).astype(int)
         from_middle = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - (sizes + 1) / 2, sizes)
         offsets = np.repeat(middles - origin, sizes) + from_middle * np.repeat(widths / sizes, sizes)
-        return Slices(
-            origin, np.clip(offsets / (bandwidth / STEPS), -compiled.FURTHEST_KNOT, compiled.FURTHEST_KNOT), sizes
-        )
+        places = np.clip(offsets / (bandwidth / STEPS), -compiled.FURTHEST_KNOT, compiled.FURTHEST_KNOT)
+        return Slices(origin, places, sizes)
 
 
 def _smooth_on_even_knots(slices: Slices, rows: Array, bandwidth: float) -> Curve:

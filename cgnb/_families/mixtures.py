@@ -1,4 +1,4 @@
-"""A few normal clusters for each class, as one vote."""
+"""The joint family that models each class as a mixture of a few normal clusters, and casts one vote."""
 
 from __future__ import annotations
 
@@ -13,14 +13,19 @@ from .._terms.mixture import Mixture
 from .base import Family
 
 NAME = "mixture term"
-IMAGINED_ROWS = 10  # that each cluster borrows from the covariance pooled over all
-RIDGE = 0.03  # added to every variance. A coordinate that was scaled down for being irrelevant is lost in it
+# Each cluster's covariance gets this many rows of the pooled one, which is twice the rows of the smallest cluster.
+IMAGINED_ROWS = 10
+# This is added to every variance. It is small beside a normal score's 1, but hides a coordinate that tuning scaled
+# down.
+RIDGE = 0.03
 # A lead counts in full up to a few nats, and then only by its logarithm, since real tails are heavier than normal ones.
 TEMPERATURE = 4.0
-LINK = Link(700 / TEMPERATURE, True)
+LINK = Link(700 / TEMPERATURE, True)  # The lead is capped at 700, about where e^-lead underflows.
 
 
 class Mixtures(Family[Clusters]):
+    """The family of WeightedNB's mixture term. Tuning finds its centres before any batch is measured."""
+
     name = "mixtures"
     statistics_type = Clusters
     is_joint = True
@@ -32,7 +37,7 @@ class Mixtures(Family[Clusters]):
         return known.of_batch(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        """A class of under five rows has no cluster of its own, but the broad one of all the rows."""
+        """Return the mixture term. A class of under five rows gets one broad cluster, that of all the rows."""
         clusters, ridge = self.statistics, RIDGE * np.eye(len(self.statistics.coordinates.sources))
         is_small = clusters.is_small(clusters.weight) | (clusters.n_rows < LEAST_ROWS)
         used = (clusters.sums[:, :, 0, 0] > 0) & ~is_small[:, None]
@@ -65,7 +70,7 @@ class Mixtures(Family[Clusters]):
 
 
 def _moments(sums: Array) -> tuple[Array, Array, Array]:
-    """The weights, means and covariances."""
+    """Return the weights, means and covariances that follow from clusters' sums."""
     weights = sums[..., 0, 0]
     means = sums[..., 0, 1:] / weights[..., None]
     return weights, means, sums[..., 1:, 1:] / weights[..., None, None] - means[..., None] * means[..., None, :]

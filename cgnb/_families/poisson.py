@@ -1,4 +1,4 @@
-"""The kind "poisson": x log(rate) - rate, for whole numbers."""
+"""The kind "poisson", for counts. A class scores x log(rate) - rate."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from .._terms import transforms
 from .._terms.base import Live, Term
 from .._terms.linear import Linear
 from .base import Family
-from .categorical import CategorySmoothing
+from .ratios import CategorySmoothing
 
 
 class Poisson(Family[Moments]):
+    """The family of Poisson columns."""
+
     name = "poisson"
     statistics_type = Moments
     domain = transforms.COUNT
@@ -25,7 +27,10 @@ class Poisson(Family[Moments]):
         return Moments.from_batch(*batch, True, n_jobs)
 
     def build_terms(self) -> list[Term]:
-        """A class's rate is its mean, with `alpha` rows at the overall mean added. A column of zeros is left out."""
+        """Return one linear term, in which a column of only zeros has no weight.
+
+        A class's rate is its mean, after `alpha` rows at the overall mean are added to it.
+        """
         counts, means = self.statistics.values[:, COUNT], self.statistics.values[:, MEAN]
         overall = (counts / np.where(counts.any(axis=0), counts.sum(axis=0), 1) * means).sum(axis=0)
         own = counts / np.where(counts > 0, counts + CategorySmoothing.of(self.settings).weight(self.row_weight), 1)

@@ -1,4 +1,4 @@
-"""The kind "text": each word of a cell is drawn apart from the others, by its share of its class's words."""
+"""The kind "text", which is multinomial naive Bayes over the words of a cell."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from .._statistics.words import WordCounts
 from .._terms.base import Term
 from .._terms.lookup import WordLookup
 from .base import Family
-from .categorical import CategorySmoothing
+from .ratios import CategorySmoothing
 
 
 class Text(Family[WordCounts]):
+    """The family of free-text columns."""
+
     name = "text"
     statistics_type = WordCounts
 
@@ -23,7 +25,9 @@ class Text(Family[WordCounts]):
         return WordCounts.from_batch(batch)
 
     def build_terms(self) -> list[Term]:
-        """Words are smoothed as categories are."""
+        """Return a lookup for each column that has words. They are smoothed as categories are, and unknown ones score
+        0.
+        """
         words, smoothing = self.statistics.without_zeros(), CategorySmoothing.of(self.settings)
         terms: list[Term] = []
         for j, column in enumerate(self.columns[:, None]):

@@ -1,4 +1,4 @@
-"""GaussianNBCV's family: normal columns, with the smoothing and the temperature that a search chose."""
+"""The family of GaussianNBCV: normal columns, with the smoothing and the temperature that a search chose."""
 
 from __future__ import annotations
 
@@ -14,16 +14,20 @@ from .gaussian import RULES, Gaussian, Smoothing
 
 
 class SmoothingSearch(NamedTuple):
-    candidates: list[Settings]  # arguments of GaussianNB
-    temperatures: Array  # each one's best
+    """The outcome of GaussianNBCV's search, with one entry in each field for each candidate."""
+
+    candidates: list[Settings]  # Arguments for GaussianNB.
+    temperatures: Array  # Each candidate's best temperature.
     losses: Array
 
     @property
     def best(self) -> int:
+        """Return the position of the candidate with the least held-out loss."""
         return int(np.argmin(self.losses))
 
     @property
     def results(self) -> dict[str, object]:
+        """Return the search in the form of scikit-learn's `cv_results_`."""
         names, losses = self.candidates[0], self.losses
         return {
             "params": self.candidates,
@@ -38,10 +42,11 @@ class SmoothingSearch(NamedTuple):
 
 
 class TunedGaussian(Gaussian):
-    """Its model is given the search."""
+    """The Gaussian family with the best candidate's smoothing, whose scores are divided by its temperature."""
 
     @lazy
     def search(self) -> SmoothingSearch:
+        """Return the search that is kept with the model."""
         given = self.background.given or State({}, {})
         candidates = [_check_candidate(**params) for params in given.value("candidates", list)]
         temperatures, losses = (given.floats(name, (len(candidates),)) for name in ("temperatures", "losses"))
@@ -66,6 +71,7 @@ class TunedGaussian(Gaussian):
 
 
 def _check_candidate(smoothing: object, var_smoothing: object, pooling: object) -> Settings:
+    """Return a stored candidate's settings, checked as GaussianNB would check them."""
     return {
         "smoothing": choice("smoothing", smoothing, tuple(RULES)),
         "var_smoothing": or_auto(number, "var_smoothing", var_smoothing),

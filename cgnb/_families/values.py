@@ -12,23 +12,22 @@ from .._runtime.dispatch import compiled
 from .._statistics.values import ValueCounts
 from .._terms.base import Live, Term
 from .._terms.lookup import ValueLookup
-from .base import Family
+from .base import Companion
 
 
 class ValueVotes(NamedTuple):
-    """One column's share of a `ValueLookup`."""
+    """One column's common values, their votes, and their total weights."""
 
     values: Array
     table: Array  # Values x classes.
     totals: Array
 
 
-class ExactValues(Family[ValueCounts]):
-    """It reads the columns that have kernel densities, and tuning weighs its votes apart from theirs."""
+class ExactValues(Companion[ValueCounts]):
+    """The family of votes by exact value. It reads the kernel columns, and tuning gives each vote its own weight."""
 
     name = "values"
     statistics_type = ValueCounts
-    is_joint = companion = True
 
     @classmethod
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ValueCounts | None) -> ValueCounts:
@@ -40,7 +39,7 @@ class ExactValues(Family[ValueCounts]):
 
     @classmethod
     def check_size(cls, n_classes: int, n_columns: int) -> None:
-        """Its tables give way to any number of classes and columns."""
+        """Accept any size, since the tables hold fewer values when there are more classes and columns."""
 
     @classmethod
     def blank(cls, weight: Array, n_columns: int) -> ValueCounts:
@@ -63,6 +62,7 @@ class ExactValues(Family[ValueCounts]):
         return ValueVotes(values, votes, counts[:, 0].sum(axis=1))
 
     def build_terms(self) -> list[Term]:
+        """Return one lookup for the columns that have both a weight and some common values, if any do."""
         voting = {j: self.tabulate(j) for j in np.flatnonzero(self.vote_weights).tolist()}
         voting = {j: each for j, each in voting.items() if len(each.values)}
         if not voting:
