@@ -50,7 +50,7 @@ def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, 
             assert template is not None
             like = next(part for part in template.parts if part.family is family)
             all_dropped = [-1] * len(like.columns)
-            statistics = like.statistics.with_weight(model.weight).with_columns(all_dropped, len(columns))
+            statistics = like.column_statistics.with_weight(model.weight).with_columns(all_dropped, len(columns))
         if recode and encoder.encodings:
             pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
             if any(old.categories is not new.categories for old, new in pairs):
@@ -65,24 +65,24 @@ def statistics_among(part: Part, columns: Array) -> Statistics:
     if np.array_equal(part.columns, columns):
         return part.statistics
     places = np.where(np.isin(part.columns, columns), np.searchsorted(columns, part.columns), -1)
-    return part.statistics.with_columns(places.tolist(), len(columns))
+    return part.column_statistics.with_columns(places.tolist(), len(columns))
 
 
 def totals_of(model: Model) -> dict[int, Array]:
     """Return the weight observed in each column that has a kind: one total for each category, or else just one."""
     totals: dict[int, Array] = {}
-    for family, columns, statistics in model.parts:
-        if not family.is_joint:
-            totals.update(zip(columns.tolist(), statistics.totals(), strict=True))
+    for part in model.parts:
+        if not part.family.is_joint:
+            totals.update(zip(part.columns.tolist(), part.column_statistics.totals(), strict=True))
     return totals
 
 
 def missing_weights(model: Model) -> Array:
     """Return the weight of the rows with a missing value, shape (n_classes, n_features)."""
     missing = np.repeat(model.weight[:, None], model.encoder.schema.n_features, axis=1)
-    for family, columns, statistics in model.parts:
-        if not family.is_joint:
-            missing[:, columns] -= statistics.observed()
+    for part in model.parts:
+        if not part.family.is_joint:
+            missing[:, part.columns] -= part.column_statistics.observed()
     return np.where(missing > compiled.TOLERANCE * model.weight[:, None], missing, 0)
 
 

@@ -13,7 +13,6 @@ from .._data.checks import Array, Settings
 from .._data.labels import refuse_twins
 from .._data.tables import Table
 from .._encoding.encoder import Encoder
-from .._encoding.encoding import Encoding
 from .._families.base import Family
 from .layout import joint_families_of, layout_of, pruned_encoder, statistics_among, with_encoder
 from .model import Model, Part, Recipe
@@ -43,6 +42,7 @@ def _measure_raw_table(
     """Return the model of a batch whose columns each have their own kind, such as numbers, categories or text."""
     # These are imported here so that the estimators of plain arrays never load them.
     from .._encoding.cells import Cells
+    from .._encoding.encoding import Encoding
     from .choosing import choose_for_batch
     from .converting import with_counts
 

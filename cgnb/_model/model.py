@@ -15,18 +15,18 @@ import numpy as np
 from .._data.checks import Array, Settings, check_length
 from .._data.labels import Classes
 from .._encoding.encoder import Encoder
-from .._encoding.encoding import Encoding
 from .._encoding.reader import Reader
 from .._families.base import Background, Family
 from .._families.priors import Priors, in_order
 from .._runtime.dispatch import compiled
-from .._statistics.base import Statistics
+from .._statistics.base import ColumnStatistics, Statistics
 from .._storage.state import State
 from .._terms.base import Term
 from .scorers import Scorers
 
 if TYPE_CHECKING:  # Only the models of raw tables have these, so the others need not import them.
     from .._encoding.counted import CellCounts
+    from .._encoding.encoding import Encoding
     from .calibration import Calibration
     from .sample import Sample
 
@@ -58,6 +58,12 @@ class Part(NamedTuple):
     family: type[Family]
     columns: Array
     statistics: Statistics
+
+    @property
+    def column_statistics(self) -> ColumnStatistics:
+        """Return the statistics, which must be of a type that keeps each column's apart."""
+        assert isinstance(self.statistics, ColumnStatistics)
+        return self.statistics
 
 
 @final

@@ -26,7 +26,7 @@ def among_words(model: Model, words: Columns) -> Model:
     schema = old._replace(n_features=len(words), columns=words, has_vocabulary=True)
     if words != old.columns:
         part.family.check_size(len(model.classes), len(words))
-        statistics = part.statistics.with_columns(places_of_words(model.encoder.keys, schema), len(words))
+        statistics = part.column_statistics.with_columns(places_of_words(model.encoder.keys, schema), len(words))
         part = part._replace(columns=np.arange(len(words)), statistics=statistics)
     return replace(model, encoder=replace(model.encoder, schema=schema), parts=(part,))
 

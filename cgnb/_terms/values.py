@@ -1,1 +1,0 @@
-from .lookup import ValueLookup as ValueLookup

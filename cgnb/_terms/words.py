@@ -1,1 +1,0 @@
-from .lookup import WordLookup as WordLookup
