@@ -7,7 +7,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._statistics.clusters import Clusters
-from .._statistics.row_counts import LEAST_ROWS
+from .._statistics.row_counts import PRIVACY_ROWS
 from .._terms.base import Link, Term
 from .._terms.mixture import Mixture
 from .base import Family
@@ -39,7 +39,7 @@ class Mixtures(Family[Clusters]):
     def build_terms(self) -> list[Term]:
         """Return the mixture term. A class of under five rows gets one broad cluster, that of all the rows."""
         clusters, ridge = self.statistics, RIDGE * np.eye(len(self.statistics.coordinates.sources))
-        is_small = clusters.is_small(clusters.weight) | (clusters.n_rows < LEAST_ROWS)
+        is_small = clusters.is_small(clusters.weight) | (clusters.n_rows < PRIVACY_ROWS)
         used = (clusters.sums[:, :, 0, 0] > 0) & ~is_small[:, None]
         weights, means, covariances = _moments(clusters.sums[used])
         pooled = np.tensordot(weights / weights.sum(), covariances, 1)

@@ -18,7 +18,7 @@ from .._runtime.threads import run
 from .._storage.state import State
 from .base import TOO_HEAVY, Statistics, widened
 from .removal import Removal
-from .row_counts import LEAST_ROWS, RowCounts
+from .row_counts import PRIVACY_ROWS, RowCounts
 
 # An unused centre has this for every coordinate. Points lie within a few units of 0, so none is nearest to it.
 NOWHERE = 1e6
@@ -111,7 +111,7 @@ class Clusters(Statistics):
 
     def is_small(self, weights: Array) -> Array:
         """Return whether each weight stands for too few rows to make a cluster."""
-        return weights < (LEAST_ROWS - 0.5) * self.row_weight
+        return weights < (PRIVACY_ROWS - 0.5) * self.row_weight
 
     def check_centres(self, centres: Array) -> None:
         """Raise a ValueError unless every class that has rows here has those centres."""
@@ -176,7 +176,7 @@ class Clusters(Statistics):
         state.put("values", values)
         for name in "weight", "row_weight", "centres", "moves":
             state.put(name, getattr(self, name))
-        shown = self.n_rows >= LEAST_ROWS  # The sums of fewer would show somebody's row.
+        shown = self.n_rows >= PRIVACY_ROWS  # The sums of fewer would show somebody's row.
         state.put("sums", np.where(shown[:, None, None, None], self.sums, 0))
         state.put("n_rows", self.n_rows * shown)
 

@@ -12,7 +12,9 @@ from .._storage.state import State
 from .base import ArrayStatistics
 from .removal import Removal
 
-LEAST_ROWS = 5  # This many rows stand behind any knot, cluster or covariance, so that none shows one of them.
+# At least this many rows stand behind any stored knot, cluster or covariance, so that none shows a single row.
+# Five is a common least cell size in published statistics.
+PRIVACY_ROWS = 5
 
 
 class RowCounts(ArrayStatistics):
@@ -31,7 +33,7 @@ class RowCounts(ArrayStatistics):
     @property
     def is_small(self) -> Array:
         """Return whether each class has too few rows for its statistics to be used or stored."""
-        return self.values < LEAST_ROWS
+        return self.values < PRIVACY_ROWS
 
     def without(self, classes: Array) -> Self:
         """Return these counts with no rows in the classes where the mask is true. The weights stay."""

@@ -21,7 +21,7 @@ from .._model.sample import choose_balanced, sample_size
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._statistics.clusters import NOWHERE, Clusters, Coordinates
-from .._statistics.row_counts import LEAST_ROWS
+from .._statistics.row_counts import PRIVACY_ROWS
 from .folds import Random
 
 # The search looks at whichever of these gives more rows.
@@ -98,10 +98,10 @@ def _find_centres(points: Array, codes: Array, sizes: Array, n_jobs: int | None)
 
     for step in range(N_STEPS):
         sums = sum_by_cluster()
-        used &= sums[..., 0] >= (LEAST_ROWS if step == N_STEPS - 1 else 1)  # Until the end, a small one may grow.
+        used &= sums[..., 0] >= (PRIVACY_ROWS if step == N_STEPS - 1 else 1)  # A small one may still grow.
         means = sums[..., 1:] / np.maximum(sums[..., :1], 1)
     means = _round_to(means, CENTRE_STEP)
-    used &= sum_by_cluster()[..., 0] >= LEAST_ROWS  # The other clusters can only gain rows by this.
+    used &= sum_by_cluster()[..., 0] >= PRIVACY_ROWS  # The other clusters can only gain rows by this.
     alone = used.sum(axis=1) < 2
     used[alone] = np.arange(sizes.max()) == 0
     means[alone] = 0
@@ -148,7 +148,7 @@ def _round_to(numbers: Array, step: Array | float) -> Array:
 def _list_candidates(numbers: Array, has_categories: list[bool]) -> Coordinates | None:
     """Return every coordinate that the columns could give, or None if there is none."""
     # The knots lie at even steps of the normal score, so that the tails get as many as the middle.
-    reach = NORMAL.inv_cdf(min(LEAST_ROWS / len(numbers), 0.5))
+    reach = NORMAL.inv_cdf(min(PRIVACY_ROWS / len(numbers), 0.5))
     shares = np.array([NORMAL.cdf(z) for z in np.linspace(reach, -reach, compiled.N_KNOTS - 1)])
     sources, curves = [], []
     for j, column in enumerate(np.sort(numbers.T)):
@@ -167,20 +167,20 @@ def _category_marks(codes: Array, n_rows: int) -> Iterator[Array]:
     if len(common) > 1 and counts[common[:2]].sum() == n_rows:  # The second would only mirror the first.
         common, height = common[:1], 2**0.5
     for code in common.tolist():
-        if LEAST_ROWS <= counts[code] <= n_rows - LEAST_ROWS:
+        if PRIVACY_ROWS <= counts[code] <= n_rows - PRIVACY_ROWS:
             yield np.array([[code - 1, code, code + 1], [0, height, 0]])
 
 
 def _normal_scores(ascending: Array, shares: Array) -> Iterator[Array]:
     """Yield a row of knots over a row of values, unless there is one bin. A knot is a bin's mean, with its score."""
     n, ascending = len(ascending), ascending.clip(-LARGEST_KNOT, LARGEST_KNOT)
-    if n < 2 * LEAST_ROWS:
+    if n < 2 * PRIVACY_ROWS:
         return
     cuts = ascending[(shares * n).astype(int)]
     starts, stops = np.searchsorted(ascending, cuts), np.searchsorted(ascending, cuts, "right")
     edges = [0]
-    for edge in sorted({*starts.tolist(), *stops[stops - starts >= LEAST_ROWS].tolist()}):  # Ties are never split.
-        if edges[-1] + LEAST_ROWS <= edge <= n - LEAST_ROWS:
+    for edge in sorted({*starts.tolist(), *stops[stops - starts >= PRIVACY_ROWS].tolist()}):  # Ties are never split.
+        if edges[-1] + PRIVACY_ROWS <= edge <= n - PRIVACY_ROWS:
             edges.append(edge)
     while len(edges) > compiled.N_KNOTS:
         del edges[1 + int(np.argmin(np.subtract([*edges[2:], n], edges[:-1])))]
