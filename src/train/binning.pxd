@@ -1,4 +1,5 @@
-# Keeps a column's pieces as rows are learned, and draws its bins from them. docs/method.md gives the rules.
+# This declares `Binner`, which keeps a column's pieces as rows are learned and draws its bins from them. binning.pyx
+# documents its methods, and docs/method.md gives the rules.
 #
 # Pieces are fine bins whose edges are rows' own values, so they stay in memory. Bins are fewer, and show no row.
 
@@ -9,8 +10,10 @@ from cgnb._runtime.memory cimport Owner
 cdef enum:
     USUAL_BINS = 64     # A column has this many unless its classes need more. Their knots fill eight cache lines.
     MOST_BINS = 2048    # This is the limit, and is enough for about as many classes.
-    EXACT_VALUES = 256  # A column with no more distinct values than this has a piece for each.
-    SPARE_PIECES = 64   # Joining makes room for this many new pieces, so that it seldom has to be done.
+    # A column with no more distinct values than this has a piece for each. That covers 8-bit data, such as pixels.
+    EXACT_VALUES = 256
+    # Joining makes room for this many new pieces, so that it seldom has to be done.
+    SPARE_PIECES = 64
 
 
 cdef class Binner(Owner):
@@ -22,17 +25,11 @@ cdef class Binner(Owner):
     cdef const double* class_weights
     cdef Py_ssize_t most_bins
 
-    # Make `result` the pieces of both sets of rows. They may be too many, until `thin_out`.
     cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil
-    # Join pieces in place, if they are more than the column may have. Return how many it may have.
     cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil
-    # Cut piece p in place, at the edges of one new piece within it. There must be room for two more.
     cdef void split(self, Bins* pieces, Py_ssize_t p, const Bins* new) noexcept nogil
-    # Make `result` the bins of those pieces, and no more than `room`.
     cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil
-    # Return whether piece p holds too much of the column, given the effective rows below it and in all.
     cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil
-    # Return whether a piece with that weight of class k holds too much of it.
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil
 
     cdef void add_flanks(self, Py_ssize_t most) noexcept nogil
@@ -40,7 +37,6 @@ cdef class Binner(Owner):
     cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil
 
 
-# Write each class's effective rows for a unit of its weight. Return whether all weights are whole numbers.
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil
 

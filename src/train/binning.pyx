@@ -1,4 +1,8 @@
-# Keeps a column's pieces as rows are learned, and draws its bins from them. docs/method.md gives the rules.
+# This module keeps the histogram of each column of a kernel density up to date as rows are learned or forgotten.
+#
+# A column has two histograms. Its pieces are fine bins whose edges are rows' own values, so they stay in memory. Its
+# bins are drawn from the pieces: they are fewer, and their edges show no row. bins.pyx defines "crowd" and "effective
+# rows", and joining.pyx "boundary" and "bulk". docs/method.md gives the rules.
 
 cimport cython
 cimport numpy as cnp
@@ -17,13 +21,20 @@ cnp.import_array()
 cdef enum:
     MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
     BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
-    FEW_BOUNDARIES = 32         # So many fit among the usual bins. Each further one earns more.
-    OTHER_BINS = 16             # These are kept for the stretches that have no boundary.
+    FEW_BOUNDARIES = 32  # This many fit among the usual bins. Each further one adds BINS_PER_BOUNDARY bins.
+    OTHER_BINS = 16  # A quarter of the usual bins is kept for the stretches that have no boundary.
 
-cdef double HEAVY = 0.1         # New rows cut a piece of more bulk, which is over twice what equal pieces have.
-cdef double CROWDED = 0.25      # They also cut one that holds this share of a class, which then has four or more.
-cdef double FLANK = 0.125       # A flank is this share of its bin. Less would seldom hold enough rows to tell.
-USUAL_BIN_COUNT, MOST_BIN_COUNT, CROWDED_SHARE = USUAL_BINS, MOST_BINS, CROWDED
+# New rows cut a piece that has more bulk than this, which is over twice the bulk of equal pieces.
+cdef double HEAVY = 0.1
+# They also cut a piece that holds this share of a class, so that a class has four pieces or more.
+cdef double CROWDED = 0.25
+# A flank is the end that is cut off a wide bin. A smaller share of the bin would seldom hold enough rows.
+cdef double FLANK = 0.125
+
+# Python reads the constants under these names.
+USUAL_BIN_COUNT = USUAL_BINS
+MOST_BIN_COUNT = MOST_BINS
+CROWDED_SHARE = CROWDED
 
 
 cpdef Py_ssize_t most_bins_for(Py_ssize_t n_classes) noexcept:
@@ -33,6 +44,7 @@ cpdef Py_ssize_t most_bins_for(Py_ssize_t n_classes) noexcept:
 
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil:
+    """Write each class's effective rows for a unit of its weight. Return whether all weights are whole numbers."""
     cdef Py_ssize_t k
     cdef bint whole = total_of(fractional, n_classes) == 0
     for k in range(n_classes):
@@ -51,7 +63,11 @@ def rows_per_weight(cnp.ndarray weight, cnp.ndarray typical, cnp.ndarray fractio
 
 @cython.final
 cdef class Binner(Owner):
-    """It has working space for `room` pieces at a time. It reads the classes' two arrays as they stand."""
+    """A Binner combines, splits and joins the pieces of one column at a time, and draws bins from them.
+
+    It has working space for `room` pieces. `class_weights` and `per_weight` have shape (n_classes,), and hold each
+    class's weight and its effective rows for a unit of weight. They are not copied, so later changes are seen.
+    """
 
     def __cinit__(self, Py_ssize_t room, cnp.ndarray class_weights, cnp.ndarray per_weight):
         cdef Py_ssize_t n_classes = len(class_weights), most_cuts = 2 * room + 2
@@ -95,21 +111,27 @@ cdef class Binner(Owner):
             pour_counts(sources[b], result, 1)
 
     cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil:
+        """Return whether piece p holds too much of the column, given the effective rows below it and in all."""
         return bulk(below, pieces.totals[p], total) > HEAVY and pieces.totals[p] >= CROWD
 
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil:
+        """Return whether a piece with that weight of class k holds too much of it."""
         return weight > CROWDED * self.class_weights[k] and weight * self.result.per_weight[k] >= CROWD
 
     cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil:
-        """New rows share an old piece where they can, since a cut must guess on which side its old rows lie."""
-        cdef Py_ssize_t p, k, s = 0, n = old.n_classes
+        """Make `result` the pieces of both sets of rows. They may be too many, until `thin_out`.
+
+        New rows share an old piece where they can, since a cut must guess on which side its old rows lie.
+        """
+        cdef Py_ssize_t p, k, n = old.n_classes
+        cdef Py_ssize_t s = 0  # This counts the new edges that have been passed. Each new piece has a low and a high.
         cdef double below = 0, total = total_of(old.totals, old.size) + total_of(new.totals, new.size)
         cdef bint is_cut
         cdef Bins* both = &self.result
         both.size = old.size
         move_bins(both, 0, old, 0, old.size)
         pour_counts(new, both, 1)
-        self.n_cuts = 0  # Below, s counts the new edges that are done with: the low and the high of each new piece.
+        self.n_cuts = 0
         for p in range(old.size):
             if old.totals[p] <= FADED:
                 continue
@@ -128,6 +150,7 @@ cdef class Binner(Owner):
         self.fill_result(old, new)
 
     cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil:
+        """Join pieces in place, if they are more than the column may have. Return how many it may have."""
         if pieces.size <= EXACT_VALUES:
             return EXACT_VALUES
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(pieces, self.most_bins)
@@ -137,6 +160,7 @@ cdef class Binner(Owner):
         return most
 
     cdef void split(self, Bins* pieces, Py_ssize_t p, const Bins* new) noexcept nogil:
+        """Cut piece p in place, at the edges of one new piece within it. There must be room for two more."""
         cdef Bins old = Bins(1, pieces.n_classes, pieces.lows + p, pieces.highs + p, pieces.rows + p, pieces.totals + p,
                              pieces.counts + p * pieces.n_classes, pieces.per_weight)
         self.n_cuts = 0
@@ -150,6 +174,7 @@ cdef class Binner(Owner):
         pieces.size += self.result.size - 1
 
     cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil:
+        """Make `result` the bins of those pieces, and no more than `room`."""
         cdef Py_ssize_t p, most = min(room, self.most_bins)
         cdef double least_step, low, high, distance, edge
         self.n_cuts = 0
@@ -159,7 +184,8 @@ cdef class Binner(Owner):
                 least_step = (high - low) / 64  # A piece's outermost row may lie far from its others.
                 distance = crowd_distance(pieces, low)
                 edge = snap(low, max(distance / 4, least_step), -1)
-                if edge == low or not self.n_cuts or edge > self.cuts[self.n_cuts - 1]:  # Or the last cut serves.
+                # If the last cut is not below the edge, it serves as this piece's lower edge too.
+                if edge == low or not self.n_cuts or edge > self.cuts[self.n_cuts - 1]:
                     self.cut_at(edge)
                 if high != after(low):
                     distance = crowd_distance(pieces, high)
@@ -180,7 +206,8 @@ cdef class Binner(Owner):
         cdef Bins* bins = &self.result
         cdef Py_ssize_t b
         cdef double left, right
-        for b in range(bins.size - 2, -1, -1):  # From the end, so that the places still to come stay as they are.
+        # Going backwards keeps the places of the bins that are still to come.
+        for b in range(bins.size - 2, -1, -1):
             if not self.joiner.is_boundary[b] or bins.size == most:
                 continue
             left, right = bins.highs[b] - bins.lows[b], bins.highs[b + 1] - bins.lows[b + 1]
@@ -217,11 +244,11 @@ cdef inline double edge_at(const Bins* bins, Py_ssize_t place) noexcept nogil:
     return bins.highs[place >> 1] if place & 1 else bins.lows[place >> 1]
 
 
-# Whole tables. Each function returns a list of its columns, as `BinTable.stack` takes them.
+# These functions work on whole tables. Each returns a list of its columns, as `BinTable.stack` takes them.
 
 
 cdef Binner binner_for(tuple tables, cnp.ndarray class_weights, cnp.ndarray per_weight):
-    """Return one that has room for a column of all those tables together."""
+    """Return a Binner that has room for one column of all those `BinTable`s together."""
     room = 0
     for table in tables:
         if table.counts.shape[1] != len(class_weights) or len(table.starts) != len(tables[0].starts):
@@ -244,7 +271,7 @@ def draw_bins(pieces, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list
 
 
 def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
-    """Return the pieces of both sets of rows. The two arrays are those of all the rows."""
+    """Return the pieces of both sets of rows. The two arrays have shape (n_classes,), and describe all the rows."""
     cdef Binner binner = binner_for((old, new), class_weights, per_weight)
     cdef double* old_totals = binner.zeros(len(old.lows))
     cdef double* new_totals = binner.zeros(len(new.lows))

@@ -1,4 +1,8 @@
-# The elementary operations on one column's bins. bins.pxd says what each does.
+# This module has the elementary operations on a `Bins` record, which is one column's histogram for every class.
+#
+# A bin's rows are taken to lie evenly between its edges. `counts` holds their weights, with shape (n_bins, n_classes),
+# and `rows` their number. `totals` holds their effective rows: the weights in units of each class's typical weight. A
+# crowd is five rows or more, which is enough that no single row can be read from a saved model.
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, floor, frexp, ldexp
@@ -10,19 +14,23 @@ from cgnb._runtime.tiles cimport count_below, total_of
 
 cnp.import_array()
 
-LARGEST_BINNED, CROWD_ROWS = LARGEST_VALUE, CROWD
+# Python reads the constants of bins.pxd under these names.
+LARGEST_BINNED = LARGEST_VALUE
+CROWD_ROWS = CROWD
 
 
 # Between Python and C
 
 
 cdef Bins allocate_bins(Owner owner, Py_ssize_t room, Py_ssize_t n_classes, const double* per_weight) except *:
+    """Return empty bins with room for `room`, in memory that the owner frees."""
     cdef double* memory = owner.zeros(room * (4 + n_classes))
     return Bins(size=0, n_classes=n_classes, lows=memory, highs=memory + room, rows=memory + 2 * room,
                 totals=memory + 3 * room, counts=memory + 4 * room, per_weight=per_weight)
 
 
 cdef Bins view_column(table, Py_ssize_t j, const double* per_weight, double* totals) except *:
+    """Return a view of column j of a Python `BinTable`. `totals` has room for its bins, and this fills it."""
     cdef Py_ssize_t start = table.starts[j], stop = table.starts[j + 1], n_bins, n_classes
     n_bins, n_classes = table.counts.shape
     if not 0 <= start <= stop <= n_bins:
@@ -42,6 +50,7 @@ cdef cnp.ndarray copy_vector(const double* values, Py_ssize_t size):
 
 
 cdef tuple export_bins(const Bins* bins):
+    """Return copies of the lows, highs, rows and counts, as `BinTable.stack` takes them."""
     cdef Py_ssize_t n = bins.size
     cdef cnp.ndarray counts = new_matrix(n, bins.n_classes)
     memcpy(cnp.PyArray_DATA(counts), bins.counts, 8 * n * bins.n_classes)
@@ -52,6 +61,7 @@ cdef tuple export_bins(const Bins* bins):
 
 
 cdef inline void total_bin(Bins* bins, Py_ssize_t b) noexcept nogil:
+    """Compute the effective rows of bin b from its counts."""
     cdef const double* counts = bins.counts + b * bins.n_classes
     cdef Py_ssize_t k
     cdef double total = 0
@@ -61,12 +71,14 @@ cdef inline void total_bin(Bins* bins, Py_ssize_t b) noexcept nogil:
 
 
 cdef void total_bins(Bins* bins) noexcept nogil:
+    """Compute `totals` from the counts."""
     cdef Py_ssize_t b
     for b in range(bins.size):
         total_bin(bins, b)
 
 
 cdef void move_bins(Bins* target, Py_ssize_t to, const Bins* source, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """Copy n bins from place `first` of the source to place `to` of the target. The two may overlap."""
     cdef Py_ssize_t n_classes = source.n_classes
     memmove(target.lows + to, source.lows + first, 8 * n)
     memmove(target.highs + to, source.highs + first, 8 * n)
@@ -76,16 +88,18 @@ cdef void move_bins(Bins* target, Py_ssize_t to, const Bins* source, Py_ssize_t 
 
 
 cdef Py_ssize_t find_bin(const Bins* bins, double x) noexcept nogil:
+    """Return the bin that holds x, or else the next one."""
     cdef Py_ssize_t b = count_below(bins.highs, bins.size, x)
     return b + (b < bins.size and bins.highs[b] == x)
 
 
 cdef inline bint left_is_nearer(const Bins* bins, Py_ssize_t left, Py_ssize_t right, double x) noexcept nogil:
-    """Compare two bins on either side of x, one of which may lie past the end."""
+    """Return whether x is nearer to the left bin than to the right. Either may lie past its end of the column."""
     return right == bins.size or (left >= 0 and x - bins.highs[left] < bins.lows[right] - x)
 
 
 cdef Py_ssize_t find_nearest_bin(const Bins* bins, double x) noexcept nogil:
+    """Return the bin that holds x, or else the nearest one. There must be some."""
     cdef Py_ssize_t b = find_bin(bins, x)
     return b - left_is_nearer(bins, b - 1, b, x)
 
@@ -99,6 +113,7 @@ cdef inline double overlap(const Bins* source, Py_ssize_t s, const Bins* target,
 
 
 cdef void pour_counts(const Bins* source, Bins* target, double sign) noexcept nogil:
+    """Add `sign` times each source bin's counts to the target bins that it overlaps, or else to the nearest one."""
     cdef Py_ssize_t s, t, k, first, stop, n = source.n_classes
     cdef double covered, share
     if not (source.size and target.size):
@@ -123,6 +138,10 @@ cdef void pour_counts(const Bins* source, Bins* target, double sign) noexcept no
 
 cdef void spread(const Bins* source, const double* amounts, const Bins* target, double* sums,
                  double sign) noexcept nogil:
+    """Add `sign` times one number of each source bin to the target bins, each taking the share that it covers.
+
+    A bin that has faded adds nothing.
+    """
     cdef Py_ssize_t s, t, first = find_bin(target, source.lows[0]) if source.size else 0
     for s in range(source.size):
         while first < target.size and target.highs[first] <= source.lows[s]:
@@ -135,25 +154,29 @@ cdef void spread(const Bins* source, const double* amounts, const Bins* target, 
             t += 1
 
 
-cdef void borrow(Bins* bins, Py_ssize_t b, Py_ssize_t k) noexcept nogil:
+cdef void cover_negative_count(Bins* bins, Py_ssize_t b, Py_ssize_t k) noexcept nogil:
     """Make up class k's negative count in bin b from the nearest bins, to which a cut gave some of its rows."""
     cdef Py_ssize_t other, left = b - 1, right = b + 1, n = bins.n_classes
-    cdef double lent, owed = -bins.counts[b * n + k], middle = middle_of(bins, b)
+    cdef double moved, shortfall = -bins.counts[b * n + k], middle = middle_of(bins, b)
     bins.counts[b * n + k] = 0
-    while owed > 0 and (left >= 0 or right < bins.size):
+    while shortfall > 0 and (left >= 0 or right < bins.size):
         if left_is_nearer(bins, left, right, middle):
             other, left = left, left - 1
         else:
             other, right = right, right + 1
-        lent = min(bins.counts[other * n + k], owed)
-        if lent > 0:
-            bins.counts[other * n + k] -= lent
-            bins.rows[other] = max(bins.rows[other] - lent * bins.per_weight[k], 0)
+        moved = min(bins.counts[other * n + k], shortfall)
+        if moved > 0:
+            bins.counts[other * n + k] -= moved
+            bins.rows[other] = max(bins.rows[other] - moved * bins.per_weight[k], 0)
             total_bin(bins, other)
-            owed -= lent
+            shortfall -= moved
 
 
 cdef void subtract_bins(Bins* bins, const Bins* taken, bint whole) noexcept nogil:
+    """Take rows out, and drop the bins that are left empty.
+
+    With `whole` weights, a bin keeps no more rows than weight.
+    """
     if not (bins.size and taken.size):
         return
     cdef Py_ssize_t b, k, size = 0
@@ -164,7 +187,7 @@ cdef void subtract_bins(Bins* bins, const Bins* taken, bint whole) noexcept nogi
     for b in range(first, stop):
         for k in range(bins.n_classes):
             if bins.counts[b * bins.n_classes + k] < 0:
-                borrow(bins, b, k)
+                cover_negative_count(bins, b, k)
         total_bin(bins, b)
         # A row may be forgotten in part, so a single value that keeps any weight keeps a row.
         bins.rows[b] = max(bins.rows[b], 1 if bins.highs[b] == after(bins.lows[b]) else 0)
@@ -182,10 +205,13 @@ cdef void subtract_bins(Bins* bins, const Bins* taken, bint whole) noexcept nogi
 
 
 cdef double crowd_distance(const Bins* bins, double x) noexcept nogil:
-    """If neither side has a crowd, it is the range of all the rows or, if they are no crowd either, their magnitude."""
+    """Return the least distance from x within which, on one side, a crowd of rows lies.
+
+    If neither side has a crowd, it is the range of all the rows or, if they are no crowd either, their magnitude.
+    """
     cdef Py_ssize_t b, side, start = find_bin(bins, x)
     cdef double near, far, rows, wanted, least = INFINITY
-    for side in range(-1, 2, 2):
+    for side in range(-1, 2, 2):  # The side is -1 below x, and 1 above it.
         b, wanted = start, CROWD
         if side < 0 and not (b < bins.size and bins.lows[b] < x):
             b -= 1
@@ -205,11 +231,14 @@ cdef double crowd_distance(const Bins* bins, double x) noexcept nogil:
     if total_of(bins.rows, bins.size) >= CROWD:
         return high - low
     cdef double magnitude = max(fabs(low), fabs(high), high - low)
-    return magnitude if magnitude > 2.0 ** -990 else 1
+    return magnitude if magnitude > 2.0 ** -990 else 1  # A smaller distance would be too fine for `snap`.
 
 
 cdef double snap(double x, double step, int side) noexcept nogil:
-    """The grids nest, so that an edge seldom moves twice. Their points are thirds, which no round number is."""
+    """Return x moved down (side -1) or up (side 1) onto a grid, whose step is the largest power of two within `step`.
+
+    The grids nest, so that an edge seldom moves twice. Their points are thirds, which no round number is.
+    """
     cdef int exponent
     if step <= max(fabs(x) * 2.0 ** -50, 2.0 ** -1000):  # A crowd shares the value, so it stays.
         return x

@@ -1,4 +1,4 @@
-# Each point joins the nearest centre of its class.
+# This module has the assignment step of k-means: each point is added to the nearest centre of its own class.
 
 cimport cython
 cimport numpy as cnp
@@ -11,17 +11,21 @@ from cgnb._runtime.layouts cimport MOST_CLUSTERS, MOST_COORDINATES
 from cgnb._runtime.memory cimport doubles
 
 cdef enum:
-    MOST_BLOCKS = 16    # each reads all the labels
+    MOST_CLUSTER_BLOCKS = 16  # Every block reads all the labels, so more blocks would repeat that work too often.
 
 
 @cython.final
 cdef class Gathering(Job):
-    """With p for 1 and then the point, adds weight * p[i] * p[j] to sums[class, cluster, i, j], for as many i as fit.
+    """This job adds each point's weight, coordinates and their products to the sums of its nearest cluster.
 
-    `centres` is classes x coordinates x clusters. A block has classes of its own, so their sums keep the rows' order.
+    `points` has shape (n_points, width), and `codes` and `weights` have shape (n_points,). `centres` has shape
+    (n_classes, width, n_clusters), and `sums` has shape (n_classes, n_clusters, n_sum_rows, width + 1).
+
+    Let p be the point with a 1 put before it. Then weight * p[i] * p[j] is added to sums[class, cluster, i, j], for
+    each i below n_sum_rows. No two blocks share a class, so each sum is added up in the order of the rows.
     """
 
-    cdef Py_ssize_t n_points, width, n_clusters, depth
+    cdef Py_ssize_t n_points, width, n_clusters, n_sum_rows
     cdef const double* points
     cdef const double* weights
     cdef const int32_t* codes
@@ -33,32 +37,34 @@ cdef class Gathering(Job):
                   cnp.ndarray sums not None):
         cdef Py_ssize_t n_classes = len(centres), size = cnp.PyArray_SIZE(centres)
         self.n_points, self.width = (<object>points).shape
-        _, self.n_clusters, self.depth, _ = (<object>sums).shape
-        if not 0 < self.n_clusters <= MOST_CLUSTERS or self.width > MOST_COORDINATES or self.depth > self.width + 1:
+        _, self.n_clusters, self.n_sum_rows, _ = (<object>sums).shape
+        if (not 0 < self.n_clusters <= MOST_CLUSTERS or self.width > MOST_COORDINATES
+                or self.n_sum_rows > self.width + 1):
             raise ValueError("expected a few clusters and coordinates")
         if len(codes) != self.n_points or codes.min() < 0 or codes.max() >= n_classes:
             raise ValueError("expected a class for each point")
         codes = cnp.PyArray_FROM_OTF(codes, cnp.NPY_INT32, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
         self.owned, self.codes = (points, codes, weights, sums), <const int32_t*>cnp.PyArray_DATA(codes)
         self.points, self.weights = doubles(points, self.n_points * self.width), doubles(weights, self.n_points)
-        self.sums = doubles(sums, n_classes * self.n_clusters * self.depth * (self.width + 1))
-        self.centres = self.zeros(size)     # a copy, past whose end a vector may be read
+        self.sums = doubles(sums, n_classes * self.n_clusters * self.n_sum_rows * (self.width + 1))
+        self.centres = self.zeros(size)  # The copy is padded, so a SIMD vector may be read past its end.
         memcpy(self.centres, doubles(centres, n_classes * self.width * self.n_clusters), 8 * size)
-        self.n_blocks = min(n_classes, <Py_ssize_t>MOST_BLOCKS)
-        self.work = self.n_points * (20 + 0.1 * self.width * (self.n_clusters + self.depth))
+        self.n_blocks = min(n_classes, <Py_ssize_t>MOST_CLUSTER_BLOCKS)
+        self.work = self.n_points * (20 + 0.1 * self.width * (self.n_clusters + self.n_sum_rows))
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Add the points of every class whose number is `index` modulo MOST_CLUSTER_BLOCKS."""
         cdef double[1 + MOST_COORDINATES] p
         cdef Py_ssize_t row, k, nearest, i, width = self.width
         cdef double* sums
         p[0] = 1
         for row in range(self.n_points):
             k = self.codes[row]
-            if k % MOST_BLOCKS != index or self.weights[row] == 0:
+            if k % MOST_CLUSTER_BLOCKS != index or self.weights[row] == 0:
                 continue
             memcpy(p + 1, self.points + row * width, 8 * width)
             nearest = loops.nearest_centre(p + 1, width, self.centres + k * width * self.n_clusters, self.n_clusters)
-            sums = self.sums + (k * self.n_clusters + nearest) * self.depth * (width + 1)
-            for i in range(self.depth):
+            sums = self.sums + (k * self.n_clusters + nearest) * self.n_sum_rows * (width + 1)
+            for i in range(self.n_sum_rows):
                 loops.add_scaled(sums + i * (width + 1), self.weights[row] * p[i], p, width + 1)
         return DONE

@@ -1,4 +1,5 @@
-# Each class's weighted sum of each feature, and its weighted count of each category.
+# This module has the training jobs of the discrete models. They add up each class's weighted sum of each feature, or
+# its weighted count of each category. training.pyx describes the arguments that they share.
 
 cimport cython
 cimport numpy as cnp
@@ -15,37 +16,46 @@ from cgnb._runtime.tiles cimport PANEL, TILE, Row, acceptable, ceil_div, row_in
 from cgnb._runtime.training cimport DenseTraining, SparseTraining
 
 cdef enum:
-    NO_CODE = -1    # the place of a cell that is refused
+    NO_CODE = -1  # This stands for the place of a cell that is refused. No real place is negative.
 
 
-cdef Reading reading_of(tuple bounds) except *:
-    return Reading(bounds[0], bounds[1], bounds[2])
+cdef Reading reading_of(tuple reading) except *:
+    """Return the C form of Python's `Reading`, which says how a cell becomes a count."""
+    low, high, threshold = reading
+    return Reading(low=low, high=high, threshold=threshold)
 
 
 cdef inline double count_of(double x, Reading reading) noexcept nogil:
-    """NaN for a cell out of bounds."""
+    """Return x itself, or whether it exceeds the threshold if there is one. Return NaN if it is out of bounds."""
     if not reading.low < x < reading.high:
         return NAN
-    return x if reading.threshold != reading.threshold else <double>(x > reading.threshold)
+    if reading.threshold != reading.threshold:  # A threshold of NaN means that there is none.
+        return x
+    return <double>(x > reading.threshold)
 
 
 cdef class DenseSums(DenseTraining):
-    """Statistics that merge by addition: `width` for each class. A subclass adds rows to them."""
+    """This is the base of the jobs whose totals, of shape (n_classes, width), merge by addition.
+
+    A subclass implements `add_rows`. In a block's partial result, the classes' sums lie `stored` doubles apart.
+    """
 
     cdef Py_ssize_t width, stored
 
     cdef int set_width(self, cnp.ndarray totals, Py_ssize_t width, Py_ssize_t spare=0) except -1:
+        """Give each class `width` sums and `spare` more that are thrown away, and cut the table into blocks."""
         self.total, self.width = doubles(totals, self.n_classes * width), width
         self.stored = loops.whole_vectors(width + spare)
-        self.cut(width, self.stored)
+        self.plan_blocks(width, self.stored)
         return 0
 
     cdef bint add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* partial, double* stage) noexcept nogil:
-        """A bad cell gives False, or NaN in the sums."""
+        """Add the rows from `first` to `stop` to `partial`. At a bad cell, return False or leave NaN in the sums."""
         return False
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
+        """Fill `partial` with those rows' sums, and return whether they are all finite."""
         cdef Py_ssize_t k
         memset(partial, 0, 8 * self.slot_size)
         if not self.add_rows(first, stop, partial, stage):
@@ -56,6 +66,7 @@ cdef class DenseSums(DenseTraining):
         return True
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        """Add the partial result in that slot to the totals."""
         cdef const double* partial = self.partial(slot)
         cdef Py_ssize_t k
         for k in range(self.n_classes):
@@ -65,6 +76,11 @@ cdef class DenseSums(DenseTraining):
 
 @cython.final
 cdef class DenseCounts(DenseSums):
+    """This job sums a dense table by class into `totals`, of shape (n_classes, n_features).
+
+    `reading` gives the bounds within which a cell must lie, and any threshold at which it is binarized.
+    """
+
     cdef Reading reading
 
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
@@ -87,12 +103,15 @@ cdef class DenseCounts(DenseSums):
 
 @cython.final
 cdef class SparseCounts(SparseTraining):
+    """This job sums a CSR matrix by class. It takes the arguments of `DenseCounts`."""
+
     cdef Reading reading
 
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
         self.reading, self.total = reading_of(reading), doubles(totals, self.n_classes * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Add the rows of class k to its totals."""
         cdef Py_ssize_t place, e, width = self.rows.n_cols
         cdef Reading reading = self.reading
         cdef double* sums = self.total + k * width
@@ -113,12 +132,17 @@ cdef class SparseCounts(SparseTraining):
 
 @cython.final
 cdef class CategoryCounts(DenseSums):
-    """Feature j has sizes[j] categories, which follow those of feature j - 1. Higher codes are skipped."""
+    """This job counts each class's weight in each category. `totals` has shape (n_classes, sum(sizes)).
+
+    Feature j has sizes[j] categories, which follow those of feature j - 1. A higher code is skipped, and a negative or
+    infinite one fails the job. So does NaN, unless `skips_missing` is set.
+    """
 
     cdef Py_ssize_t* starts
     cdef bint skips_missing
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes, bint skips_missing):
+    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes,
+                  bint skips_missing):
         self.starts, self.skips_missing = starts_of(sizes, self.rows.n_cols, self), skips_missing
         self.set_width(totals, self.starts[self.rows.n_cols], 1)
         self.work *= 3
@@ -130,7 +154,7 @@ cdef class CategoryCounts(DenseSums):
         cdef Py_ssize_t i, j, n, run, col, width
         cdef double weight
         cdef double* sums
-        cdef int32_t spare = <int32_t>self.width    # what is skipped is counted after the others
+        cdef int32_t spare = <int32_t>self.width  # Skipped cells are counted in a spare place, after the categories.
         cdef Strays strays = Strays(spare, NO_CODE, NO_CODE, spare if self.skips_missing else NO_CODE)
         while first < stop:
             n = min(<Py_ssize_t>TILE, stop - first)
@@ -141,7 +165,8 @@ cdef class CategoryCounts(DenseSums):
                 self.rows.by_columns(first, n, col, width, stage, panel)
                 if not loops.locate_categories(panel, width, n, TILE, self.starts + col, 0, strays, places):
                     return False
-                for i in range(n):  # a row's counts are all different, so they need not wait for each other
+                # A row's cells go to different sums, so the additions need not wait for each other.
+                for i in range(n):
                     sums, weight = partial + self.head + codes[i] * self.stored, self.weight_of(first + i)
                     for j in range(width):
                         sums[places[j * TILE + i]] += weight

@@ -1,4 +1,5 @@
-# Taking rows back out of moments and of sums, while knowing how many digits are left. docs/online.md gives the rules.
+# This module takes rows back out of moments and sums. Subtraction cancels digits, so it tracks how many are left, and
+# gives NaN in place of a sum that has too few. docs/online.md gives the rules.
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
@@ -8,15 +9,22 @@ from cgnb._runtime cimport loops
 from cgnb._runtime.layouts cimport ROUNDING_PLANES, OUTLIER_FALL, PLANES, SLACK, TOLERANCE
 from cgnb._runtime.memory cimport doubles, new_vector
 
-cdef double SUM_ROUNDING = 2.0 ** -42   # of a sum of many floats, as a share of the most that it has been
-cdef double LARGEST_EXACT = 2.0 ** 32   # beyond this a sum may look whole only because its fraction was rounded away
+# A long sum is taken to be wrong by this share of the most that it has been, which is 1,024 roundings.
+cdef double SUM_ROUNDING = 2.0 ** -42
+# Beyond this, a sum may look whole only because its fraction was rounded away.
+cdef double LARGEST_EXACT = 2.0 ** 32
+# Python reads these C constants under the same names.
 globals().update(TOLERANCE=TOLERANCE, DIAGONAL_TOLERANCE=DIAGONAL_TOLERANCE, OUTLIER_FALL=OUTLIER_FALL,
                  SLACK=SLACK, RESIDUE=RESIDUE, LARGEST_EXACT=LARGEST_EXACT)
 
 
 def merge_precisely(cnp.ndarray moments, cnp.ndarray rounding, cnp.ndarray more_moments,
                     cnp.ndarray more_rounding) -> None:
-    """Merge the second pair into the first, class by class and in place. Nothing is checked."""
+    """Merge the second set of moments into the first, class by class and in place, without checking the result.
+
+    The moments have shape (n_classes, PLANES, n_features). Each `rounding` holds what its moments lost to rounding, and
+    has shape (n_classes, ROUNDING_PLANES, n_features).
+    """
     cdef Py_ssize_t n_classes = len(moments), width = cnp.PyArray_DIM(moments, 2)
     cdef double* a = doubles(moments, n_classes * PLANES * width)
     cdef double* a_rounding = doubles(rounding, n_classes * ROUNDING_PLANES * width)
@@ -29,20 +37,28 @@ def merge_precisely(cnp.ndarray moments, cnp.ndarray rounding, cnp.ndarray more_
 
 
 cdef bint is_exact(double value, double taken, double peak) noexcept nogil:
+    """Return whether `value - taken` has no rounding error, because both are small whole numbers."""
     return max(value, peak) < LARGEST_EXACT and value == floor(value) and taken == floor(taken)
 
 
 cdef double sum_less(double value, double taken, double peak, double class_peak, double total) noexcept nogil:
+    """Return `value - taken`: 0 for a mere residue, negative if too much was taken, and NaN if too few digits are left.
+
+    `peak` is the most that the sum is known to have been, and `class_peak` the most that it may have been. `total` is
+    the weight that the whole model keeps. An error of a billionth of that is accepted, and so, in a small model, is an
+    error of a millionth of a row.
+    """
     cdef double left = value - taken, error = SUM_ROUNDING * max(value, peak)
     if taken == 0 or is_exact(value, taken, peak):
         return left
     if fabs(left) <= RESIDUE * max(value, class_peak):
         left, error = 0, error + fabs(left)
-    return left if left < 0 or error <= TOLERANCE * (left + max(1e-3 * total, min(0.1 * total, 1))) else NAN
+    cdef double accepted_error = TOLERANCE * (left + max(1e-3 * total, min(0.1 * total, 1)))
+    return left if left < 0 or error <= accepted_error else NAN
 
 
 def sums_less(cnp.ndarray values, cnp.ndarray taken, cnp.ndarray peaks, cnp.ndarray class_peaks, double total):
-    """`sum_less` for four vectors."""
+    """Return `sum_less` of each element of four arrays of shape (n,)."""
     cdef Py_ssize_t i, n = len(values)
     cdef const double* value = doubles(values, n)
     cdef const double* less = doubles(taken, n)
@@ -56,16 +72,24 @@ def sums_less(cnp.ndarray values, cnp.ndarray taken, cnp.ndarray peaks, cnp.ndar
 
 
 cpdef double typical_after(double typical, double total, double other, double change, bint whole) noexcept nogil:
+    """Return the typical weight of a set of rows after others join or leave it.
+
+    The rows weigh `total`, and their typical weight is `typical`. The others weigh `change`, which is negative if they
+    leave, and their typical weight is `other`. `whole` says that the weights left are whole numbers.
+    """
     if not total + change > 0:
         return 1
     if other == typical:
         return typical
     cdef double after = typical * (total / (total + change)) + other * (change / (total + change))
-    if change < 0 and whole and min(typical, other) >= 1:  # a weight of 2 may take back two rows of 1
+    if change < 0 and whole and min(typical, other) >= 1:  # A weight of 2 may take back two rows of 1.
         return max(after, 1)
     return after if 0 < after <= DBL_MAX else typical
 
 
 cpdef double row_weight_of(double typical) noexcept nogil:
-    """Up to 1/4 it is the typical weight, and from 1/2 it is 1."""
+    """Return the weight that counts as one row: 1, unless the typical weight is too small to be a frequency.
+
+    It equals a typical weight of up to 1/4, and rises from there to reach 1 at a typical weight of 1/2.
+    """
     return min(max(typical, 4 * typical * typical, DBL_MIN), 1)

@@ -1,6 +1,7 @@
 # The default guards keep a variance that is too small from deciding the answer. docs/method.md gives the rules.
 #
 # This module weighs what all the columns show together. loops/guards.pxi has the floors of each class and column.
+# A `Survey` points to the classes' moments, of shape (n_classes, PLANES, width), and each column's overall variance.
 
 cimport numpy as cnp
 from libc.math cimport pow, sqrt
@@ -28,7 +29,10 @@ cdef inline double degree(double x, Range bounds) noexcept nogil:
 
 
 cdef double separation(const Survey* survey, Py_ssize_t j, double smoothing) noexcept nogil:
-    """Return a number from 0, if the classes have one mean and one variance in column j, to 1."""
+    """Return how well column j separates the classes: from 0, if they share one mean and one variance, to 1.
+
+    It is 1 - (weighted mean of the classes' deviations)^2 / overall variance, with `smoothing` added to every variance.
+    """
     cdef const double* planes
     cdef double total = 0, deviation = 0
     cdef Py_ssize_t k
@@ -70,6 +74,11 @@ cdef double measure_swamping(const Survey* survey, const double* least_variances
 
 
 cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil:
+    """Return the findings.
+
+    `shared` is the smoothing that would be added to every column, or 0 if each has its own. `scratch` has room for 2 x
+    stride numbers.
+    """
     cdef double* least_variances = scratch
     cdef double* constancies = scratch + survey.stride
     cdef Constants constants = loops.find_constants(survey, least_variances, constancies)
@@ -84,6 +93,9 @@ cdef Findings examine_columns(const Survey* survey, double shared, double* scrat
 
 cdef void scale_smoothing(const Survey* survey, double amount, double largest, double swamping,
                           double* added) noexcept nogil:
+    """Fill `added` with each column's smoothing, which swamping moves from `amount` times the `largest` overall
+    variance to `amount` times the column's own.
+    """
     cdef Py_ssize_t j
     for j in range(survey.width):
         added[j] = amount * survey.overall[j]
@@ -92,7 +104,10 @@ cdef void scale_smoothing(const Survey* survey, double amount, double largest, d
 
 
 def find_flags(cnp.ndarray moments) -> list[bool]:
-    """Return whether each column of these classes x PLANES x columns moments holds both 0 and 1, and nothing else."""
+    """Return for each column whether it holds both 0 and 1, and nothing else.
+
+    `moments` has shape (n_classes, PLANES, n_features).
+    """
     cdef Py_ssize_t n_classes = len(moments), width = cnp.PyArray_DIM(moments, 2)
     cdef Survey survey = Survey(n_classes, width, width, PLANES * width, doubles(moments, n_classes * PLANES * width),
                                 NULL, 1)
@@ -102,7 +117,11 @@ def find_flags(cnp.ndarray moments) -> list[bool]:
 
 
 cpdef double few_rows_shrinkage(double squares, double width, double freedom) noexcept nogil:
-    """Chen, Wiesel, Eldar and Hero's oracle approximation (2010). It fades out from 2 to 2.5 rows for each column."""
+    """Return the share by which a correlation matrix is drawn towards the identity when its rows are few.
+
+    `squares` is the sum of its squared entries, `width` its number of columns and `freedom` its degrees of freedom. The
+    share is Chen, Wiesel, Eldar and Hero's oracle approximation (2010), faded out from 2 to 2.5 rows a column.
+    """
     if width < 2 or squares <= width:
         return 0
     freedom = max(freedom, 1)

@@ -1,4 +1,5 @@
-# From a batch of rows to its counts between edges that follow its ranks, and from bins to densities.
+# This module makes the histograms behind kernel densities. It chooses edges that follow a column's ranks, counts a
+# batch's rows between them, and smooths the counts into log densities.
 
 cimport cython
 cimport numpy as cnp
@@ -22,55 +23,69 @@ from cgnb._runtime.training cimport TrainingJob
 cnp.import_array()
 
 cdef enum:
-    RUNGS = 96          # ranks at which a batch is cut, at even steps of the normal score from -3.5 to 3.5
-    TAIL_EDGES = 12     # beyond each end of a sample, each twice as far as the last
-    MOST_EDGES = 2 * (EXACT_VALUES + TAIL_EDGES)    # two for each value or rung, and the tails'
-    MOST_GUIDES = 1024  # of a column's search. It has no more than rows
-    SLAB_ROWS = 1024    # of one column at a time, to repay bringing its counts into the L1 cache
+    # A batch is cut at this many ranks, at even steps of the normal score from -3.5 to 3.5. That is 1.5 for each usual
+    # bin.
+    N_RANKS = 96
+    # This many edges lie beyond each end of a sample, for the rows that it missed. Each is twice as far as the last.
+    TAIL_EDGES = 12
+    # There are at most two edges for each value or rank, besides those of the tails.
+    MOST_EDGES = 2 * (EXACT_VALUES + TAIL_EDGES)
+    # A column's search table (see core/search.pxd) has at most this many entries, about two for each edge.
+    MOST_GUIDES = 1024
+    # This many rows of one column are counted together, to repay bringing its counts into the L1 cache.
+    SLAB_ROWS = 1024
 
+DISTINCT_ROWS = EXACT_VALUES  # In a batch of no more rows, each value is counted separately.
 
-DISTINCT_ROWS = EXACT_VALUES  # in a batch of no more, each value is counted apart
-
-cdef struct Edges:  # ascending
+# This is a list of ascending edges, of which `size` are used and `room` fit.
+cdef struct Edges:
     double* at
     Py_ssize_t size, room
 
 
-cdef inline void append(Edges* edges, double x) noexcept nogil:
+cdef inline void append_edge(Edges* edges, double x) noexcept nogil:
+    """Add x to the edges, unless they are full or it does not exceed the last."""
     if edges.size < edges.room and not (edges.size and x <= edges.at[edges.size - 1]):
         edges.at[edges.size] = x
         edges.size += 1
 
 
-cdef void climb(const double* values, const double* weights, Py_ssize_t n, const double* ranks,
-                Edges* edges) noexcept nogil:
-    """An edge at each rank, and one more after a wide missing value, or after a value that fills the step."""
-    cdef Py_ssize_t rung, start, widest, at = 0
+cdef void append_rank_edges(const double* values, const double* weights, Py_ssize_t n, const double* ranks,
+                            Edges* edges) noexcept nogil:
+    """Add an edge at each of the N_RANKS `ranks` of n ascending values, which have those weights.
+
+    One more edge follows a wide interval without values, or a single value that fills a whole step of rank.
+    """
+    cdef Py_ssize_t step, start, widest, at = 0
     cdef double difference, below = weights[0], total = total_of(weights, n)
-    for rung in range(RUNGS):
+    for step in range(N_RANKS):
         start, widest, difference = at, at, 0
-        while at < n - 1 and below < total * ranks[rung]:
+        while at < n - 1 and below < total * ranks[step]:
             at += 1
             below += weights[at]
             if values[at] - values[at - 1] > difference:
                 widest, difference = at, values[at] - values[at - 1]
         if 3 * difference > values[at] - values[start]:
-            append(edges, values[widest])
-        append(edges, values[at])
+            append_edge(edges, values[widest])
+        append_edge(edges, values[at])
         if not difference:
-            append(edges, after(values[at]))
+            append_edge(edges, after(values[at]))
 
 
 def first_edges(cnp.ndarray values not None, cnp.ndarray weights not None, bint sampled) -> cnp.ndarray:
-    """For each row of ascending values, which may end in NaN: edges at which to count them, padded with infinity."""
+    """Return the edges at which to count each column, with shape (n_columns, n_edges) and padded with infinity.
+
+    `values` and `weights` have shape (n_columns, n_rows). Each column's values ascend, and may end in NaN. `sampled`
+    says that they are only a sample of the batch, so that edges are needed for the values that it missed.
+    """
     cdef Py_ssize_t j, i, n, n_distinct, n_columns = len(values), n_rows = values.shape[1]
     cdef Py_ssize_t room = MOST_EDGES if n_rows > EXACT_VALUES or sampled else n_rows
     cdef cnp.ndarray out = new_matrix(n_columns, room)
-    cdef double[RUNGS] ranks
+    cdef double[N_RANKS] ranks
     cdef const double* x
     cdef Edges edges
-    for i in range(RUNGS):
-        ranks[i] = erfc(2.5 - 5.0 * i / (RUNGS - 1)) / 2 if i < RUNGS - 1 else INFINITY
+    for i in range(N_RANKS):
+        ranks[i] = erfc(2.5 - 5.0 * i / (N_RANKS - 1)) / 2 if i < N_RANKS - 1 else INFINITY
     for j in range(n_columns):
         x = doubles(values, n_columns * n_rows) + j * n_rows
         edges = Edges(doubles(out, n_columns * room) + j * room, 0, room)
@@ -78,27 +93,31 @@ def first_edges(cnp.ndarray values not None, cnp.ndarray weights not None, bint 
         n, n_distinct = count_below(x, n_rows, INFINITY), 1
         for i in range(1, n):
             n_distinct += x[i] != x[i - 1]
-        for i in range(TAIL_EDGES if sampled and n else 0):
-            append(&edges, x[0] - (x[min(8, n - 1)] - x[0]) * (1 << (TAIL_EDGES - 1 - i)) / 8)
+        if sampled and n:
+            for i in range(TAIL_EDGES):  # The tail's unit is the mean distance between the nine outermost values.
+                append_edge(&edges, x[0] - (x[min(8, n - 1)] - x[0]) * (1 << (TAIL_EDGES - 1 - i)) / 8)
         if n_distinct > EXACT_VALUES:
-            climb(x, doubles(weights, n_columns * n_rows) + j * n_rows, n, ranks, &edges)
-        for i in range(n if n_distinct <= EXACT_VALUES else 0):
-            append(&edges, x[i])
-            if sampled:
-                append(&edges, after(x[i]))
-        for i in range(TAIL_EDGES if sampled and n else 0):
-            append(&edges, after(x[n - 1]) + (x[n - 1] - x[max(n - 9, 0)]) * ((1 << i) - 1) / 8)
+            append_rank_edges(x, doubles(weights, n_columns * n_rows) + j * n_rows, n, ranks, &edges)
+        else:
+            for i in range(n):
+                append_edge(&edges, x[i])
+                if sampled:
+                    append_edge(&edges, after(x[i]))
+        if sampled and n:
+            for i in range(TAIL_EDGES):
+                append_edge(&edges, after(x[n - 1]) + (x[n - 1] - x[max(n - 9, 0)]) * ((1 << i) - 1) / 8)
     return out
 
 
-cdef struct Slab:       # some rows of a block's columns
+# This is a thread's working space: up to SLAB_ROWS rows of a block's columns, and the columns' search tables.
+cdef struct Slab:
     Py_ssize_t n_rows
     int32_t[SLAB_ROWS] codes
     double[SLAB_ROWS] weights
     EdgeSearch[GROUP] searches
     int32_t[GROUP * MOST_GUIDES] guides
     double[GROUP << MAX_TREE_HEIGHT] trees
-    double[SLAB_ROWS * GROUP] values  # tiles x columns x rows
+    double[SLAB_ROWS * GROUP] values  # The shape is (n_tiles, GROUP, TILE).
 
 
 @cython.final
@@ -131,6 +150,7 @@ cdef class Tally(TrainingJob):
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Count all the rows of the GROUP columns with that index. Return DONE, or a row at or before a bad cell."""
         cdef Py_ssize_t j, tile, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
         cdef Slab* slab = <Slab*>scratch
         for j in range(width):
@@ -140,20 +160,21 @@ cdef class Tally(TrainingJob):
             self.read_slab(first, col, width, slab)
             for j in range(width):
                 for tile in range(ceil_div(slab.n_rows, TILE)):
-                    self.fetch(first + SLAB_ROWS + (j * SLAB_ROWS + tile * TILE) // GROUP, col, width)
+                    self.prefetch_share(first + SLAB_ROWS + (j * SLAB_ROWS + tile * TILE) // GROUP, col, width)
                     if not self.add_tile(slab, tile, j, self.starts[col + j]):
                         return first
             first += slab.n_rows
         return DONE
 
     cdef EdgeSearch search_in(self, Py_ssize_t j, int32_t* guides) noexcept nogil:
+        """Return a search among the edges of column j, whose table it writes to `guides`."""
         cdef const double* edges = self.edges + self.starts[j]
         cdef int32_t last = <int32_t>(self.starts[j + 1] - self.starts[j] - 1)
         cdef double low = max(edges[1], -DBL_MAX) if last else 0, high = max(edges[last], low) if last else 0
         return search_among(edges, 0, last, low, high, guides, min(<Py_ssize_t>MOST_GUIDES, self.rows.n_rows + 2))
 
-    cdef inline void fetch(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
-        """One tile's share of the next slab, whose cells lie too far apart for the hardware to foresee."""
+    cdef inline void prefetch_share(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        """Prefetch one tile's share of the next slab, whose cells lie too far apart for the hardware to foresee."""
         cdef Column left = self.rows.column(col), right = self.rows.column(col + width - 1)
         cdef Py_ssize_t i
         if self.rows.row_major:
@@ -162,6 +183,8 @@ cdef class Tally(TrainingJob):
                 prefetch(<uintptr_t>right.data + <uintptr_t>(i * right.step))
 
     cdef void read_slab(self, Py_ssize_t first, Py_ssize_t col, Py_ssize_t width, Slab* slab) noexcept nogil:
+        """Copy the classes, weights and cells of the rows from `first` into the slab, for `width` columns from `col`.
+        """
         cdef double[TILE * GROUP] stage
         cdef Py_ssize_t i, tile
         memset(stage, 0, sizeof(stage))
@@ -176,16 +199,21 @@ cdef class Tally(TrainingJob):
                                  stage, slab.values + tile * GROUP * TILE)
 
     cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
+        """Count one tile of the slab's column j, whose edges begin at `start`. Return False at a bad cell."""
         cdef Py_ssize_t first = tile * TILE
         cdef double* rows = self.row_counts + start if self.weights != NULL else NULL
-        cdef Pieces pieces = Pieces(self.lows + start, self.highs + start, rows, self.total + start * self.n_classes,
-                                    self.n_classes, LARGEST_VALUE, self.skips_missing)
+        cdef Pieces pieces = Pieces(lows=self.lows + start, highs=self.highs + start, rows=rows,
+                                    counts=self.total + start * self.n_classes, n_classes=self.n_classes,
+                                    largest=LARGEST_VALUE, skips_missing=self.skips_missing)
         return loops.count_run(slab.searches[j], pieces, slab.values + (tile * GROUP + j) * TILE, slab.codes + first,
                                slab.weights + first, min(<Py_ssize_t>TILE, slab.n_rows - first))
 
 
 def smooth_by_rank(table, Py_ssize_t j, cnp.ndarray per_weight) -> cnp.ndarray:
-    """Return bins x classes: the log of each class's density in column j of a `BinTable`, over that of all classes."""
+    """Return the log of each class's density over that of all classes, in column j of a `BinTable`.
+
+    The result has shape (n_bins, n_classes). `per_weight` is each class's effective rows for a unit of its weight.
+    """
     cdef Py_ssize_t size = table.starts[j + 1] - table.starts[j], n_classes = table.counts.shape[1]
     cdef Py_ssize_t padded = round_up(n_classes, GROUP), room = size + smoothing_room(size, padded)
     if size < 1:

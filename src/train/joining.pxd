@@ -1,4 +1,4 @@
-# Joins neighbouring bins until few enough are left, but never across a boundary between classes.
+# This declares `Joiner`, which joins neighbouring bins until few enough are left. joining.pyx documents its methods.
 
 from libc.math cimport sqrt
 
@@ -6,7 +6,8 @@ from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner
 
 
-cdef struct Run:        # Neighbouring bins that have been joined. It is stored at the place of the first.
+# A run is some neighbouring bins that have been joined. It is stored at the place of the first.
+cdef struct Run:
     Py_ssize_t previous, next
     double low, high
     double width        # This is at least high - low, and more than 0 for a single value.
@@ -15,29 +16,28 @@ cdef struct Run:        # Neighbouring bins that have been joined. It is stored 
     double below
     double between      # These are the effective rows between the two nearest boundaries.
 
-cdef struct Stretch:    # The bins from `first` up to `stop`, in which a boundary is sought.
+# A stretch is the bins from `first` up to `stop`, in which a boundary is sought.
+cdef struct Stretch:
     Py_ssize_t first, stop
 
-cdef struct Offer:      # The cost of joining a run to the next. It is a float, so that rounding seldom breaks a tie.
+# An offer is the cost of joining a run to the next. It is a float32, so that rounding seldom breaks a tie.
+cdef struct Offer:
     float cost
     int place
 
 
 cdef class Joiner(Owner):
     cdef Run* runs
-    cdef Offer* offers          # A tournament: each node holds the cheaper of its two children.
+    cdef Offer* offers  # This is a tournament tree: each node holds the cheaper of its two children.
     cdef Py_ssize_t n_leaves
     cdef Stretch* stretches
-    cdef bint* is_boundary      # For each bin, whether a boundary follows it.
-    cdef double* in_column      # Each class's effective rows, as are the next two.
+    cdef bint* is_boundary  # This says of each bin whether a boundary follows it.
+    cdef double* in_column  # This and the next two hold each class's effective rows.
     cdef double* in_stretch
     cdef double* on_left
     cdef double* inverses       # These are 1 over `in_stretch`, or 0.
 
-    # Mark at most that many boundaries, and return their number. It must be called before `join`.
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil
-    # Join the bins in place, down to that size. Those with fewer rows than `crowd` are joined in any case.
-    # `is_boundary` then describes the joined bins.
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil
 
     cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil

@@ -1,5 +1,8 @@
-# Joins neighbouring bins until few enough are left, but never across a boundary between classes.
-# docs/method.md gives the rules.
+# This module joins neighbouring bins until few enough are left, always taking the cheapest join.
+#
+# It first finds the boundaries, which are the edges where the mix of classes changes, and never joins across one. A
+# join's cost is its bulk: its share of the rows, scaled up in the tails (see joining.pxd). bins.pyx defines "crowd" and
+# "effective rows", and docs/method.md gives the rules.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log
@@ -52,7 +55,10 @@ cdef double join_cost(const Run* left, const Run* right, double total, double cr
 
 @cython.final
 cdef class Joiner(Owner):
-    """It has working space for `room` bins of that many classes."""
+    """A Joiner finds the boundaries in one column's bins, and joins the bins between them.
+
+    It has working space for `room` bins of `n_classes` classes.
+    """
 
     def __cinit__(self, Py_ssize_t room, Py_ssize_t n_classes):
         self.runs = <Run*>self.zeroed(room * sizeof(Run))
@@ -63,7 +69,10 @@ cdef class Joiner(Owner):
         self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
 
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:
-        """Cut the column in two, then each side, and so on, for as long as the classes differ within them."""
+        """Mark at most that many boundaries, and return their number. It must be called before `join`.
+
+        Cut the column in two, then each side, and so on, for as long as the classes differ within them.
+        """
         cdef Py_ssize_t cut, n_searched = 0, n_found = 0
         cdef Stretch stretch
         memset(self.is_boundary, 0, bins.size * sizeof(bint))
@@ -93,9 +102,11 @@ cdef class Joiner(Owner):
         sum_classes(bins, stretch, self.in_stretch)
         cdef double total = total_of(self.in_stretch, n)
         for k in range(n):
-            self.on_left[k], self.inverses[k] = 0, 1 / self.in_stretch[k] if self.in_stretch[k] > FADED else 0
+            self.on_left[k] = 0
+            self.inverses[k] = 1 / self.in_stretch[k] if self.in_stretch[k] > FADED else 0
         for b in range(stretch.first, stretch.stop - 1):
-            left_total, left_rows = left_total + bins.totals[b], left_rows + bins.rows[b]
+            left_total += bins.totals[b]
+            left_rows += bins.rows[b]
             score = -left_total * left_total / total
             for k in range(n):
                 self.on_left[k] += bins.counts[b * n + k] * bins.per_weight[k]
@@ -162,6 +173,10 @@ cdef class Joiner(Owner):
         return below
 
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil:
+        """Join the bins in place, down to that size.
+
+        Those with fewer rows than `crowd` are joined in any case. `is_boundary` then describes the joined bins.
+        """
         cdef Py_ssize_t b, k, member, n_left = bins.size, n = bins.n_classes
         cdef double total = self.start_runs(bins, crowd == 0)
         cdef Run* run
@@ -174,6 +189,7 @@ cdef class Joiner(Owner):
         for b in range(bins.size):
             self.update_offer(b, bins.size, total, crowd)
 
+        # The root of the tree, at place 1, is the cheapest join.
         while self.offers[1].cost < 0 or (n_left > size and self.offers[1].cost < INFINITY):
             b = self.offers[1].place
             run = self.runs + b
@@ -191,6 +207,7 @@ cdef class Joiner(Owner):
                 self.update_offer(run.previous, bins.size, total, crowd)
             n_left -= 1
 
+        # Each run that is left becomes one bin.
         member = 0
         for b in range(n_left):
             run = self.runs + member
@@ -204,7 +221,7 @@ cdef class Joiner(Owner):
         bins.size = n_left
 
     cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
-        """Price the join of the run at that place with the next, and replay its matches. Ties go to the left."""
+        """Compute the cost of joining the run at that place to the next, and update the tree. Ties go to the left."""
         cdef const Run* run = self.runs + place
         cdef Py_ssize_t node = self.n_leaves + place
         cdef Offer winner = Offer(<float>INFINITY, <int>place)

@@ -1,8 +1,11 @@
-# Weight, mean and variance of each class and feature, in one pass over X.
+# This module computes the weight, mean and variance of each class and feature, in one pass over X.
 #
-# A class's rows are always added in their order, so the bits are the same whichever of these ways is taken:
-#   a row at a time, to sums in memory        for rows that lie in place, since memory is fastest read straight through
-#   a class at a time, to sums in registers   for narrow rows, missing values, converted tiles, and many sums without AVX-512
+# A block sums its rows' deviations from a shift near the mean, and is read again if the shift proves too far off. The
+# blocks' moments are then merged in order. training.pyx describes the blocks and the arguments that jobs share.
+#
+# Rows that can be read in place are added a row at a time to sums in memory, since memory is fastest read straight
+# through. Narrow rows, missing values, converted tiles, and many sums without AVX-512 are added a class at a time to
+# sums in registers. Both ways add a class's rows in their order, so they give the same bits.
 
 cimport cython
 cimport numpy as cnp
@@ -20,35 +23,48 @@ from cgnb._runtime.tiles cimport BATCH, LINE, Row, acceptable, ceil_div, fill, r
 from cgnb._runtime.training cimport DenseTraining, SparseTraining
 
 cdef enum:
-    WIDE_ROW = 32       # cells at least, for a row to outlast the wait for the sums that the last one stored
-    CACHED_SUMS = 8192      # with more, rows are fetched in order of class, so that one class's sums stay in cache
-    GATHERED_ROW = 64   # cells at least, since memory is slow to give shorter runs out of order
-    SLAB_SUMS = 32768   # a table of one block with more sums than fit L2 is cut into slabs of columns instead
-    SLAB_RUN = 256      # columns at least, since memory is slow to read and write in shorter runs
+    # A row of this many cells takes long enough to add that it need not wait for the sums which the last row stored.
+    WIDE_ROW = 32
+    # With more sums than this (64 KB), rows are fetched in order of class, so that one class's sums stay in cache.
+    CACHED_SUMS = 8192
+    # Rows are fetched out of order only if they have this many cells, since memory is slow to give shorter runs.
+    GATHERED_ROW = 64
+    # A table of one block with more sums than this (256 KB, for the L2 cache) is cut into slabs of columns.
+    SLAB_SUMS = 32768
+    # A slab's width is a multiple of this, since memory is slow to read and write in shorter runs.
+    SLAB_RUN = 256
 
 
 @cython.final
 cdef class DenseMoments(DenseTraining):
-    """`moments` is classes x PLANES x features."""
+    """This job merges the moments of a dense table into `moments`, of shape (n_classes, PLANES, n_features).
 
-    cdef double unit    # a power of two that divides the weights, so that their size cannot overflow a sum
+    `unit` is a power of two by which the weights are divided, so that their size cannot overflow a sum. With
+    `skips_missing`, NaN is a missing value and is left out. Otherwise it fails the job.
+    """
+
+    cdef double unit
     cdef bint skips_missing
-    cdef bint by_rows, gathers  # whether rows in place are added one at a time, and then whether in order of class
+    cdef bint by_rows   # Rows that can be read in place are added one at a time.
+    cdef bint gathers   # Those rows are taken in order of class.
 
     def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint skips_missing):
-        self.unit, self.skips_missing, self.total = unit, skips_missing, doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
-        self.cut(PLANES * self.rows.n_cols, PLANES * self.stride + 1)  # and one for `firsts`
+        self.unit, self.skips_missing = unit, skips_missing
+        self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
+        self.plan_blocks(PLANES * self.rows.n_cols, PLANES * self.stride + 1)  # The 1 makes room for a tile's `firsts`.
         self.work += 2.0 * PLANES * self.n_classes * self.rows.n_cols
         if self.n_blocks == 1 and self.n_classes * PLANES * self.stride > SLAB_SUMS:
             self.set_stride(min(self.stride, round_up(1 + SLAB_SUMS // (self.n_classes * PLANES), SLAB_RUN)))
-            self.cut(PLANES * self.rows.n_cols, PLANES * self.stride + 1)
+            self.plan_blocks(PLANES * self.rows.n_cols, PLANES * self.stride + 1)
         self.gathers = self.stride >= GATHERED_ROW and self.n_classes * PLANES * self.stride > CACHED_SUMS
         self.by_rows = self.rows.n_cols >= WIDE_ROW and self.n_slabs == 1 and not skips_missing
-        if self.gathers and 8 * loops.n_lanes < LINE:   # narrow vectors store sums too often to keep up out of order
+        # Narrow SIMD vectors store their sums too often to keep up with rows that come out of order.
+        if self.gathers and 8 * loops.n_lanes < LINE:
             self.by_rows = False
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
+        """Fill `partial` with the moments of one block. Return False at a bad cell or an overflow."""
         cdef Py_ssize_t passes, k, width = min(self.stride, self.rows.n_cols - col)
         cdef bint moved
         for passes in range(MAX_PASSES):
@@ -65,25 +81,29 @@ cdef class DenseMoments(DenseTraining):
         for k in range(self.n_classes):
             if partial[k] and not loops.finish_sums(self.sums(partial, k), width, self.stride, self.unit):
                 return False
-        if self.n_slabs > 1:  # no other block has these columns, and the last one brings the weights
-            self.deliver(partial, col, width)
+        if self.n_slabs > 1:  # No other block has these columns. Only the last slab reports the classes' weights.
+            self.merge_into_total(partial, col, width)
             if col + width < self.rows.n_cols:
                 memset(partial, 0, 8 * self.head)
         return True
 
     cdef inline double* sums(self, double* partial, Py_ssize_t k) noexcept nogil:
+        """Return class k's sums in a partial result, with shape (PLANES, stride)."""
         return partial + self.head + k * PLANES * self.stride
 
     cdef bint add_block(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial, double* stage,
                         bint fresh) noexcept nogil:
+        """Make one pass over a block, a tile at a time. `fresh` marks the first pass, which chooses the shifts."""
         cdef int32_t[FIT_TILE_ROWS + 1] codes, following
         cdef double[FIT_TILE_ROWS] weights
         cdef Py_ssize_t in_place, steps, width = min(self.stride, self.rows.n_cols - col)
-        cdef Tile tile = Tile(Chain(NULL, 0, &following[0], 0, &weights[0], 0), 0, width, &codes[0],
-                              <int32_t*>self.sums(partial, self.n_classes), fresh, self.weights != NULL, self.skips_missing,
-                              self.n_classes, partial, self.sums(partial, 0), self.stride)
+        cdef Tile tile = Tile(
+            chain=Chain(x=NULL, stride=0, following=&following[0], first=0, weights=&weights[0], before=0),
+            n_rows=0, width=width, codes=&codes[0], firsts=<int32_t*>self.sums(partial, self.n_classes), fresh=fresh,
+            weighted=self.weights != NULL, skips_missing=self.skips_missing, n_classes=self.n_classes,
+            weights=partial, sums=self.sums(partial, 0), stride=self.stride)
         cdef Prefetcher ahead
-        cdef bint all_weigh
+        cdef bint all_have_weight
         memset(partial, 0, 8 * self.head)
         memset(tile.firsts, NO_ROW, 4 * (self.n_classes + 1))
         while first < stop:
@@ -92,10 +112,10 @@ cdef class DenseMoments(DenseTraining):
             tile.n_rows = min(tile.n_rows, stop - first)
             tile.chain.x = self.rows.by_rows(first, tile.n_rows, col, tile.width, stage, &tile.chain.stride)
             self.codes.read(self.offset + first, tile.n_rows, codes)
-            all_weigh = True
+            all_have_weight = True
             if self.skips_missing or self.weights != NULL:
-                all_weigh = loops.read_weights(self.weights, first, tile.n_rows, self.unit, weights)
-            if not all_weigh and not self.drop_weightless(&tile):
+                all_have_weight = loops.read_weights(self.weights, first, tile.n_rows, self.unit, weights)
+            if not all_have_weight and not self.drop_weightless(&tile):
                 return False
             first += tile.n_rows
             if in_place > 0:
@@ -103,12 +123,12 @@ cdef class DenseMoments(DenseTraining):
                 continue
             steps = tile.n_rows * ceil_div(8 * self.stride, LINE) + ceil_div(tile.n_rows, BATCH)
             ahead = self.rows.prefetcher(first, tile.n_rows if self.n_slabs == 1 else 0, steps)
-            if self.skips_missing or not all_weigh or not loops.add_narrow_rows(&tile, ahead):
+            if self.skips_missing or not all_have_weight or not loops.add_narrow_rows(&tile, ahead):
                 loops.add_by_classes(&tile, ahead)
         return True
 
     cdef bint drop_weightless(self, Tile* tile) noexcept nogil:
-        """False if such a row holds a bad cell, which no sum would show."""
+        """Move the rows of weight 0 to a spare class. Return False if one has a bad cell, which no sum would show."""
         cdef Py_ssize_t i
         for i in range(tile.n_rows):
             if tile.chain.weights[i] == 0:
@@ -117,7 +137,8 @@ cdef class DenseMoments(DenseTraining):
                     return False
         return True
 
-    cdef void deliver(self, double* partial, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+    cdef void merge_into_total(self, double* partial, Py_ssize_t col, Py_ssize_t width) noexcept nogil:
+        """Merge a partial result into the total moments of `width` columns from `col`."""
         cdef Py_ssize_t k, plane, n_cols = self.rows.n_cols
         cdef double* into
         for k in range(self.n_classes):
@@ -130,16 +151,20 @@ cdef class DenseMoments(DenseTraining):
                     memcpy(into + plane * n_cols, self.sums(partial, k) + plane * self.stride, 8 * width)
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        """Merge the moments and the class weights in that slot into the totals."""
         cdef Py_ssize_t k
         if self.n_slabs == 1:
-            self.deliver(self.partial(slot), 0, self.rows.n_cols)
+            self.merge_into_total(self.partial(slot), 0, self.rows.n_cols)
         for k in range(self.n_classes):
             self.total_weight[k] += self.partial(slot)[k] * self.unit
 
 
 @cython.final
 cdef class SparseMoments(SparseTraining):
-    """Sums the stored entries, and merges the zeros in afterwards. Takes the arguments of DenseMoments."""
+    """This job computes the moments of a CSR matrix. It takes the arguments of `DenseMoments`.
+
+    It sums the stored entries, and merges the zeros in afterwards.
+    """
 
     cdef double unit
     cdef bint skips_missing
@@ -150,6 +175,7 @@ cdef class SparseMoments(SparseTraining):
         self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* sums) noexcept nogil:
+        """Merge the rows of class k into its moments. Return DONE, or 0 at a bad cell or an overflow."""
         cdef Py_ssize_t width = self.rows.n_cols, stride = loops.whole_vectors(width)
         cdef double weight = 0
         cdef Row row = row_in(sums + (PLANES + 1) * stride, stride)
@@ -166,14 +192,17 @@ cdef class SparseMoments(SparseTraining):
         return DONE if valid else 0
 
     cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t stride, Row* row) noexcept nogil:
-        """Returns the class's weight, or NaN at a bad row."""
+        """Sum class k's stored entries into `sums`, of shape (PLANES + 1, stride).
+
+        Return the class's weight, or NaN at a bad row. A column's first value becomes its shift, if it has none yet.
+        """
         cdef Py_ssize_t place, e
         cdef double weight, class_weight = 0, deviation
         cdef double* at
         fill(sums + COUNT * stride, 0, stride)
         fill(sums + SUM * stride, 0, 3 * stride)
         for place in range(self.starts[k], self.starts[k + 1]):
-            if not self.member(place, row) or not acceptable(row.values, row.count, self.skips_missing):
+            if not self.read_member(place, row) or not acceptable(row.values, row.count, self.skips_missing):
                 return NAN
             weight = self.weight_of(self.order[place]) / self.unit
             class_weight += weight
@@ -194,7 +223,10 @@ cdef class SparseMoments(SparseTraining):
 
 def merge_moments(cnp.ndarray weight, cnp.ndarray moments, cnp.ndarray more_weight, cnp.ndarray more_moments,
                   list places not None) -> None:
-    """Merge class c of the second pair into class places[c] of the first, in place."""
+    """Merge class c of the second weights and moments into class places[c] of the first, in place.
+
+    The weights have shape (n_classes,), and the moments (n_classes, PLANES, n_features).
+    """
     cdef Py_ssize_t c, k, n_classes = len(weight), width = cnp.PyArray_DIM(moments, 2), size = PLANES * width
     cdef double* weights = doubles(weight, n_classes)
     cdef double* into = doubles(moments, n_classes * size)

@@ -1,4 +1,4 @@
-# This sums each class's covariance matrix about its known mean, or the pooled one, in a second pass over a dense X.
+# This module sums each class's covariance matrix about its known mean, or the pooled one, in a second pass over a dense X.
 #
 # A row is centred, scaled by the root of its share of the class's weight, and queued. A full queue is multiplied by
 # itself in registers. Only the upper triangle is computed.
@@ -16,15 +16,18 @@ from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div, round_up
 from cgnb._runtime.training cimport DenseTraining
 
 cdef enum:
-    BLOCK_ROWS_PER_CLASS = 512  # at least, so that a block outweighs adding up its matrices
+    BLOCK_ROWS_PER_CLASS = 512  # With this many rows, a block's work outweighs adding up its matrices.
 
 
 @cython.final
 cdef class DenseScatter(DenseTraining):
-    """Adds to `covariances`, which has a features x features matrix for each class, or just one that they pool.
+    """This job adds the rows' products about their class means to the upper triangles of `covariances`.
 
-    `moments` are those of the whole table, and `weight` is what each class's rows' weights are divided by. A block's
-    partial result is the length of each queue, and then each matrix and its queue.
+    `covariances` has shape (n_classes, n_features, n_features), or (1, n_features, n_features) if the classes pool
+    theirs. `moments`, of shape (n_classes, PLANES, n_features), are those of the whole table. The weights of class k
+    are divided by weight[k], which is not changed. training.pyx describes the other arguments.
+
+    A block's partial result holds the length of each queue, and then each matrix followed by its queue.
     """
 
     cdef double* means
@@ -37,7 +40,7 @@ cdef class DenseScatter(DenseTraining):
         self.total = doubles(covariances, self.n_matrices * width * width)
         self.set_stride(round_up(width, GROUP))
         self.slot_size = self.head + self.n_matrices * self.stride * (self.stride + QUEUE_ROWS)
-        self.cut_rows(BLOCK_ROWS_PER_CLASS * self.n_matrices * width)
+        self.plan_row_blocks(BLOCK_ROWS_PER_CLASS * self.n_matrices * width)
         self.work += 0.02 * self.rows.cells * width
         self.means = self.zeros(2 * self.n_classes * self.stride)
         for k in range(self.n_classes):
@@ -45,14 +48,20 @@ cdef class DenseScatter(DenseTraining):
             memcpy(self.means + (2 * k + 1) * self.stride, source + (k * PLANES + REST) * width, 8 * width)
 
     cdef inline Queues queues(self, double* partial) noexcept nogil:
-        return Queues(self.rows.n_cols, self.stride, self.means, self.total_weight, partial, partial + self.head,
-                      self.n_matrices == 1)
+        """Return a view of a block's partial result."""
+        return Queues(width=self.rows.n_cols, stride=self.stride, means=self.means, weights=self.total_weight,
+                      lengths=partial, matrices=partial + self.head, pooled=self.n_matrices == 1)
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
+        """Fill `partial` with the products of the rows from `first` to `stop`.
+
+        The first pass has checked their cells.
+        """
         cdef int32_t[FIT_TILE_ROWS] codes
         cdef Py_ssize_t k, n, stride, width = self.rows.n_cols
-        cdef Py_ssize_t products = ceil_div(width, QUAD) * ceil_div(width, 5 * loops.n_lanes)  # a queue, roughly
+        # Multiplying one queue takes about this many steps, over which the prefetching is spread.
+        cdef Py_ssize_t products = ceil_div(width, QUAD) * ceil_div(width, 5 * loops.n_lanes)
         cdef const double* x
         cdef Prefetcher ahead
         cdef Queues queues = self.queues(partial)
@@ -69,7 +78,7 @@ cdef class DenseScatter(DenseTraining):
         return True
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
-        """Into the upper triangles alone."""
+        """Add the upper triangles of the matrices in that slot to the totals."""
         cdef Py_ssize_t k, i, j, width = self.rows.n_cols
         cdef Queues queues = self.queues(self.partial(slot))
         cdef const double* source

@@ -1,4 +1,5 @@
-# From moments to the means and variances that are scored. Compiled, because a stream does it after every row.
+# This module turns moments into the means and variances that are scored, by applying the guards, the pooling and the
+# variance smoothing. It is compiled because a stream does that after every row.
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite

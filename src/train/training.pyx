@@ -1,4 +1,8 @@
-# What the training jobs share: labels and weights, and the two ways of cutting a table into blocks.
+# This module has the base classes of the jobs that compute statistics from labelled rows.
+#
+# A job (see core/jobs.pyx) is cut into blocks, which threads compute and which are then folded into the totals in
+# order, so the result does not depend on the number of threads. A dense table is cut by rows, and a sparse one by
+# class.
 
 cimport cython
 cimport numpy as cnp
@@ -15,27 +19,35 @@ from cgnb._runtime.rows cimport Dense, Rows, Sparse
 from cgnb._runtime.tiles cimport GROUP, LINE, ceil_div, round_up
 
 cdef enum:
-    BLOCK_CELLS = 131072    # at least, so that a block outweighs handing it to a thread
-    CELLS_PER_SUM = 32      # at least, for each number in a block's result, so that a block outweighs merging it
-    PART_CELLS = 1 << 20    # converted at a time by Python. Smaller blocks end where its parts do
-    PARTIAL_BYTES = 1 << 20  # for a wave's partial results, beyond one for each thread
+    # A block has at least this many cells (1 MB), so that its work outweighs handing it to a thread.
+    BLOCK_CELLS = 131072
+    # A block has at least this many cells for each number in its result, so that its work outweighs merging it.
+    CELLS_PER_SUM = 32
+    # Python converts this many cells at a time. Smaller blocks end where its parts do.
+    PART_CELLS = 1 << 20
+    # Beyond one for each thread, the partial results that wait to be folded take at most this much memory.
+    PARTIAL_BYTES = 1 << 20
     # A tile is converted, and prefetched, at a time. It has enough rows of each class to repay loading its sums,
     # as long as it and the next stay in a 512 KB L2 cache.
     TILE_ROWS_PER_CLASS = 16
     TILE_CELLS_PER_CLASS = 512
     LEAST_TILE_CELLS = 2048
     MOST_TILE_CELLS = 32768
-    COLUMN_RUN = 16         # at least, from a column-major table, to use whole cache lines
+    # At least this many rows are read from each column of a column-major table, to use whole cache lines.
+    COLUMN_RUN = 16
 
 
 @cython.final
 cdef class LargestWeight(Job):
-    """Finds `largest` and `typical` in one read of the weights. Fails if one is negative, infinite or NaN."""
+    """This job finds the `largest` and the `typical` of the sample weights, of shape (n_rows,), in one read.
+
+    It fails if a weight is negative, infinite or NaN.
+    """
 
     cdef readonly double largest
     cdef double total, squares
     cdef cnp.ndarray owned
-    cdef double* partials   # the three above, for each slot
+    cdef double* partials  # Each slot has a block's largest weight, total and sum of squares.
     cdef const double* weights
     cdef Py_ssize_t n
 
@@ -62,11 +74,19 @@ cdef class LargestWeight(Job):
 
     @property
     def typical(self) -> float:
-        """The weights' own weighted mean. Where the squares underflow or overflow, the largest stands in."""
-        return self.squares / self.total if 1e-290 < self.squares < 1e308 else min(self.largest, HEAVIEST) or 1.0
+        """Return the weights' own weighted mean, or the largest weight if their squares underflow or overflow."""
+        if 1e-290 < self.squares < 1e308:
+            return self.squares / self.total
+        return min(self.largest, HEAVIEST) or 1.0
 
 
 cdef class TrainingJob(Job):
+    """A training job adds the statistics of some labelled rows to `totals`, and their weights to `weight`.
+
+    `weight` has shape (n_classes,). Each subclass gives the shape of `totals`, and may take further arguments. The
+    labels and weights of `rows` start at `offset`.
+    """
+
     def __cinit__(self, Rows rows not None, LabelCodes codes not None, cnp.ndarray weights, Py_ssize_t offset,
                   cnp.ndarray weight, cnp.ndarray totals, *_):
         if not 0 <= offset <= codes.n_rows - rows.n_rows:
@@ -78,30 +98,40 @@ cdef class TrainingJob(Job):
 
 
 cdef class DenseTraining(TrainingJob):
+    """This is the base of the training jobs on a dense table. A block is a run of rows.
+
+    A block's partial result holds each class's weight and then, from place `head`, each class's sums. A subclass
+    implements `summarise`, which fills it, and `fold`, which adds it to the totals.
+    """
+
     def __cinit__(self, Dense rows not None, *_):
         self.rows, self.head, self.work = rows, round_up(self.n_classes, GROUP), rows.n_rows * (2 + 0.4 * rows.n_cols)
         self.set_stride(loops.whole_vectors(rows.n_cols))
 
     cdef void set_stride(self, Py_ssize_t stride) noexcept:
+        """Set the padded number of columns in a block, and choose the size of a tile to suit it."""
         cdef Py_ssize_t run
         self.stride, self.n_slabs = stride, ceil_div(self.rows.n_cols, stride)
         self.tile_rows = self.n_classes * max(<Py_ssize_t>TILE_ROWS_PER_CLASS, TILE_CELLS_PER_CLASS // self.stride)
         self.tile_rows = max(self.tile_rows, LEAST_TILE_CELLS // self.stride)
         self.tile_rows = max(1, min(self.tile_rows, MOST_TILE_CELLS // self.stride))
-        if not self.rows.row_major:  # memory delivers long runs faster; the tile's turned copy needs room too
+        if not self.rows.row_major:
+            # Memory delivers long runs faster. Half of the room is left for the tile's transposed copy.
             run = max(<Py_ssize_t>COLUMN_RUN, MOST_TILE_CELLS // 2 // self.stride)
             self.tile_rows = max(self.tile_rows, min(run, self.rows.n_rows // 32))
         self.tile_rows = min(self.tile_rows, self.rows.n_rows, <Py_ssize_t>FIT_TILE_ROWS)
         cdef Py_ssize_t staged = self.tile_rows if self.rows.row_major else loops.whole_vectors(self.tile_rows)
         self.scratch_bytes = 8 * staged * (self.stride + GROUP)
 
-    cdef void cut(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
+    cdef void plan_blocks(self, Py_ssize_t sums, Py_ssize_t stored) noexcept:
+        """Cut the table into blocks, given that each class has that many sums, which take `stored` doubles."""
         self.slot_size = round_up(self.head + self.n_classes * stored, GROUP)
         cdef Py_ssize_t least_cells = CELLS_PER_SUM * self.n_classes * sums
         # Four times as many make the merging cheaper still, as long as that leaves blocks for the threads.
-        self.cut_rows(max(least_cells, min(4 * least_cells, PART_CELLS // 2)))
+        self.plan_row_blocks(max(least_cells, min(4 * least_cells, PART_CELLS // 2)))
 
-    cdef void cut_rows(self, Py_ssize_t least_cells) noexcept:
+    cdef void plan_row_blocks(self, Py_ssize_t least_cells) noexcept:
+        """Cut the table into blocks of whole rows, each with at least that many cells."""
         cdef Py_ssize_t n_rows = self.rows.n_rows
         self.block_rows = 1
         while self.block_rows * self.rows.n_cols < max(<Py_ssize_t>BLOCK_CELLS, least_cells):
@@ -112,23 +142,34 @@ cdef class DenseTraining(TrainingJob):
         self.n_blocks = ceil_div(self.rows.n_rows, self.block_rows) * self.n_slabs
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        """Allocate the partial results of up to `wave` blocks, and return how many there is room for."""
         wave = min(wave, threads * (1 + PARTIAL_BYTES // (8 * self.slot_size * threads)))
-        self.memory = new_vector(wave * self.slot_size + LINE // 8, cnp.NPY_DOUBLE)  # NumPy asks for huge pages
+        self.memory = new_vector(wave * self.slot_size + LINE // 8, cnp.NPY_DOUBLE)  # NumPy asks for huge pages.
         return wave
 
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil:
+        """Fill `partial` from the rows from `first` to `stop`. Return False at a bad cell or an overflow.
+
+        The block's columns start at `col`, and `stage` is working space for one tile.
+        """
         return False
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Summarise the block with that index into a slot. Return DONE, or its first row if that fails."""
         cdef Py_ssize_t first = index // self.n_slabs * self.block_rows, col = index % self.n_slabs * self.stride
         cdef Py_ssize_t stop = min(self.rows.n_rows, first + self.block_rows)
         if self.rows.n_cols % loops.n_lanes and stop + loops.n_lanes > self.rows.safe_rows:
-            memset(scratch, 0, self.scratch_bytes)  # subnormal garbage in the padding lanes would be slow
+            memset(scratch, 0, self.scratch_bytes)  # Subnormal garbage in the padding would be slow.
         return DONE if self.summarise(first, stop, col, self.partial(slot), scratch) else first
 
 
 cdef class SparseTraining(TrainingJob):
+    """This is the base of the training jobs on a CSR matrix.
+
+    A block is one class, so its sums stay in cache and there is nothing to fold.
+    """
+
     def __cinit__(self, Sparse rows not None, *_):
         cdef Py_ssize_t i, n = rows.n_rows
         cdef Owner memory = Owner()
@@ -138,6 +179,7 @@ cdef class SparseTraining(TrainingJob):
         self.work = 20.0 * n + 4 * rows.cells + 10.0 * self.n_classes * rows.n_cols
         self.starts = <Py_ssize_t*>self.zeroed((self.n_classes + 2) * sizeof(Py_ssize_t))
         self.order = <Py_ssize_t*>self.zeroed(n * sizeof(Py_ssize_t))
+        # This is a counting sort by class. Placing the rows moves each start into its final position.
         for i in range(n):
             self.starts[codes[i] + 2] += 1
         for i in range(self.n_classes):

@@ -1,4 +1,7 @@
-# The exact values of a numeric column with their counts by class.
+# This module counts the exact values of a numeric column by class.
+#
+# Some numeric columns hold codes, such as postcodes, whose exact value says more than its size does. Such a column gets
+# a second vote from these counts. Counting stops early in a column of measurements, whose values hardly repeat.
 
 cimport cython
 cimport numpy as cnp
@@ -16,25 +19,36 @@ from cgnb._runtime.training cimport TrainingJob
 cnp.import_array()
 
 cdef enum:
-    FIRST_ROOM = 16
-    SLOTS_PER_VALUE = 4     # at least, so that a search seldom takes a second step
+    FIRST_ROOM = 16  # A table starts this small because most columns need little, and doubles as it fills.
+    SLOTS_PER_VALUE = 4  # With this many slots for each value, a search seldom takes a second step.
     # Among 10,000 equally common codes, 13 repeat before this many have been seen. Measurements do not repeat.
     TRIAL_VALUES = 512
-    # Whole numbers get longer, since a panel lists all its members before any comes again.
+    # Whole numbers get a longer trial, since a panel lists all its members before any comes again.
     LONG_TRIAL_VALUES = 32768
 
-cdef double IMAGINED_ROWS = 1   # that each class has at each value, both seen and expected
-cdef double RESIDUE = 1e-9      # of a weight: if forgetting leaves no more, that is rounding
+# This is Laplace smoothing: one row is added to both the seen and the expected rows of each class at each value.
+cdef double IMAGINED_ROWS = 1
+# If forgetting leaves no more than this share of a weight, what is left is rounding error.
+cdef double WEIGHT_RESIDUE = 1e-9
 
-LEAST_VALUE_ROWS, LEAST_NAMED_VALUES = LEAST_ROWS, LEAST_NAMES
+# Python reads the constants of values.pxd under these names.
+LEAST_VALUE_ROWS = LEAST_ROWS
+LEAST_NAMED_VALUES = LEAST_COMMON_VALUES
 
 
 cdef double value_vote(double seen, double expected) noexcept nogil:
+    """Return what a value adds to a class's score, from the class's rows that have it and those that chance would give
+    it.
+    """
     return log((seen + IMAGINED_ROWS) / (expected + IMAGINED_ROWS))
 
 
 def value_votes(cnp.ndarray rows not None, cnp.ndarray shares not None) -> cnp.ndarray:
-    """Return the values x classes votes, from as many weighted rows and each class's share of all the rows."""
+    """Return each value's vote for each class, with shape (n_values, n_classes).
+
+    `rows` has that shape too, and holds the weighted rows. `shares`, of shape (n_classes,), holds each class's share of
+    all the rows.
+    """
     cdef Py_ssize_t v, k, n_values = len(rows), n_classes = len(shares)
     cdef cnp.ndarray out = new_matrix(n_values, n_classes)
     cdef const double* seen = doubles(rows, n_values * n_classes)
@@ -50,7 +64,7 @@ def value_votes(cnp.ndarray rows not None, cnp.ndarray shares not None) -> cnp.n
 
 cdef inline void change_count(double* counts, Py_ssize_t n_classes, double weight, double n_rows) noexcept nogil:
     """Add to one class's weight and rows. If either runs out both do, so that rows are never overcounted."""
-    if counts[0] + weight > RESIDUE * counts[0] and counts[n_classes] + n_rows > 0:
+    if counts[0] + weight > WEIGHT_RESIDUE * counts[0] and counts[n_classes] + n_rows > 0:
         counts[0], counts[n_classes] = counts[0] + weight, counts[n_classes] + n_rows
     else:
         counts[0] = counts[n_classes] = 0
@@ -59,7 +73,7 @@ cdef inline void change_count(double* counts, Py_ssize_t n_classes, double weigh
 @cython.final
 @cython.auto_pickle(False)
 cdef class ValueTable:
-    """Each class's weight and number of rows at up to `most_values` values of one column.
+    """This table holds each class's weight and number of rows at up to `most_values` values of one column.
 
     When it is full, the rarest values give way. It closes for good if its values hardly repeat.
     """
@@ -77,6 +91,10 @@ cdef class ValueTable:
         free(self.counts)
 
     cdef bint make_room(self) noexcept nogil:
+        """Make room for one more value, which may drop rare values or close the table.
+
+        Return False if memory ran out.
+        """
         if self.size == self.room and self.fails_trial():
             self.close()
         elif self.size >= self.most_values:
@@ -102,6 +120,7 @@ cdef class ValueTable:
         return True
 
     cdef void rehash(self) noexcept nogil:
+        """Rebuild the hash table's slots from the values."""
         cdef Py_ssize_t place
         self.index.bits = 0
         while 1 << self.index.bits < SLOTS_PER_VALUE * self.room:
@@ -114,7 +133,7 @@ cdef class ValueTable:
         """Keep at most half of the values, those with the most rows. Close the table if too few are common."""
         cdef Py_ssize_t place, kept = 0, width = 2 * self.n_classes
         cdef double least_rows = 2
-        if self.count_values(LEAST_ROWS) < LEAST_NAMES:
+        if self.count_values(LEAST_ROWS) < LEAST_COMMON_VALUES:
             self.close()
             return
         while self.count_values(least_rows) > self.most_values // 2:
@@ -141,12 +160,16 @@ cdef class ValueTable:
         return n_values
 
     cdef bint fails_trial(self) noexcept nogil:
-        """Return whether a trial ends here with too few values repeated. One may always be, such as a common 0."""
+        """Return whether the table has reached the end of a trial with too few repeated values.
+
+        One repeated value is not enough, since even measurements may have a common 0.
+        """
         cdef Py_ssize_t place
-        for place in range(self.size if self.size == TRIAL_VALUES else 0):
-            if self.index.values[place] != floor(self.index.values[place]):
-                return self.count_values(2) < 2
-        return self.size == LONG_TRIAL_VALUES and self.count_values(2) < LEAST_NAMES
+        if self.size == TRIAL_VALUES:
+            for place in range(self.size):
+                if self.index.values[place] != floor(self.index.values[place]):
+                    return self.count_values(2) < 2
+        return self.size == LONG_TRIAL_VALUES and self.count_values(2) < LEAST_COMMON_VALUES
 
     cdef void copy_from(self, ValueTable other) noexcept nogil:
         """Take the values and counts of a table that has the same classes and room."""
@@ -156,9 +179,11 @@ cdef class ValueTable:
         memcpy(self.counts, other.counts, 16 * self.size * self.n_classes)
 
     cdef double rows_at(self, Py_ssize_t place) noexcept nogil:
+        """Return the number of rows, of all classes, that have the value at that place."""
         return total_of(self.counts + (2 * place + 1) * self.n_classes, self.n_classes)
 
     cdef double* counts_of(self, double value) noexcept nogil:
+        """Return a value's counts, which are zeros if it is new. There must be room for it."""
         cdef int32_t* slot = find_slot(&self.index, value)
         if slot[0] == ABSENT:
             slot[0], self.index.values[self.size] = <int32_t>self.size, value + 0.0
@@ -167,6 +192,7 @@ cdef class ValueTable:
         return self.counts + 2 * <Py_ssize_t>slot[0] * self.n_classes
 
     cdef void count(self, double value, Py_ssize_t k, double weight) noexcept nogil:
+        """Add one row of class k, or take one out if the weight is negative. There must be room for its value."""
         if not self.is_closed and (weight > 0 or find_slot(&self.index, value)[0] != ABSENT):
             change_count(self.counts_of(value) + k, self.n_classes, weight, 1 if weight > 0 else -1)
 
@@ -183,18 +209,21 @@ cdef class ValueTable:
         cdef bint is_new
         if other is self or len(places) != n_theirs or max(places) >= self.n_classes:
             raise ValueError("expected another table, and a place for each of its classes")
-        if other.is_closed and factor > 0 and self.count_values(LEAST_ROWS) < LEAST_NAMES:
+        if other.is_closed and factor > 0 and self.count_values(LEAST_ROWS) < LEAST_COMMON_VALUES:
             self.close()
         if self.is_closed:
             return self
-        while self.room < min(other.size, self.most_values):  # so that values which passed the trial skip it
+        # Growing in advance spares a second trial for values that have passed one.
+        while self.room < min(other.size, self.most_values):
             if not self.grow():
                 raise MemoryError()
         if (not self.size and self.room == other.room and other.size <= self.most_values
                 and factor == 1 and places == list(range(self.n_classes))):
             self.copy_from(other)
             return self
-        for place in range(other.size if factor else 0):
+        if factor == 0:
+            return self
+        for place in range(other.size):
             is_new = find_slot(&self.index, other.index.values[place])[0] == ABSENT
             if is_new and (factor < 0 or other.rows_at(place) == 0):
                 continue
@@ -210,7 +239,8 @@ cdef class ValueTable:
         return self
 
     def arrays(self) -> tuple:
-        """Return copies of the values, in no order, and of their values x 2 x classes weights and numbers of rows."""
+        """Return copies of the values, of shape (size,), and of their weights and rows, of shape (size, 2, n_classes).
+        """
         cdef cnp.ndarray values = new_vector(self.size, cnp.NPY_DOUBLE)
         cdef cnp.ndarray counts = new_matrix(self.size, 2 * self.n_classes)
         memcpy(cnp.PyArray_DATA(values), self.index.values, 8 * self.size)
@@ -218,7 +248,7 @@ cdef class ValueTable:
         return values, counts.reshape(self.size, 2, self.n_classes)
 
     def __reduce__(self):
-        """Dask's workers exchange whole tables. An estimator's own pickle holds only what `dump` gives it."""
+        """Pickle the whole table, for Dask's workers. An estimator's own pickle holds only what `dump` gives it."""
         return table_of, (*self.arrays(), self.most_values, self.is_closed)
 
 
@@ -238,18 +268,20 @@ def table_of(cnp.ndarray values not None, cnp.ndarray counts not None, Py_ssize_
     return table
 
 
-cdef struct Tile:       # some rows of a block's columns
+# This is a thread's working space: up to TILE rows of a block's columns.
+cdef struct ValueTile:
     int32_t[TILE] codes
     double[TILE] weights
     double[TILE * GROUP] stage
-    double[GROUP * TILE] values     # columns x rows
+    double[GROUP * TILE] values  # The shape is (GROUP, TILE), so each column is contiguous.
 
 
 @cython.final
 cdef class ValueCounting(TrainingJob):
-    """Adds each column's rows to its table, if it has one. `totals` is not used. A block is a cache line of columns.
+    """This job adds the rows of each column to its entry of `tables`, which is a `ValueTable` or None.
 
-    Unless it `takes_new_values`, it counts only those that a table already has.
+    Unless `takes_new_values` is set, it counts only the values that a table already has. `totals` is not used. A block
+    is GROUP columns, which fill a cache line.
     """
 
     cdef Dense rows
@@ -269,12 +301,13 @@ cdef class ValueCounting(TrainingJob):
                 raise ValueError("expected tables of the same classes")
             self.tables[j] = NULL if table is None else <void*>table
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
-        self.scratch_bytes = sizeof(Tile)
+        self.scratch_bytes = sizeof(ValueTile)
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Count all the rows of the GROUP columns with that index. Return DONE or OUT_OF_MEMORY."""
         cdef Py_ssize_t i, j, n, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
-        cdef Tile* tile = <Tile*>scratch
-        memset(tile, 0, sizeof(Tile))
+        cdef ValueTile* tile = <ValueTile*>scratch
+        memset(tile, 0, sizeof(ValueTile))
         while first < self.rows.n_rows:
             n = min(<Py_ssize_t>TILE, self.rows.n_rows - first)
             self.codes.read(self.offset + first, n, tile.codes)
@@ -300,8 +333,11 @@ cdef class ValueCounting(TrainingJob):
                 return True
         return False
 
-    cdef bint count_run(self, ValueTable table, const Tile* tile, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
-        """Count the n rows of a tile's column j. The column's own family refuses a bad cell."""
+    cdef bint count_run(self, ValueTable table, const ValueTile* tile, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
+        """Count the n rows of a tile's column j, and return False if memory ran out.
+
+        Bad cells are skipped, since the column's own family refuses them.
+        """
         cdef Py_ssize_t i, place
         cdef double value
         cdef double* counts
