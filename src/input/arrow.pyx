@@ -1,4 +1,5 @@
-# Arrow's C stream interface: a producer's batches become chunked columns, which point into its buffers.
+# This module reads tables through Arrow's C stream interface, so that pyarrow, polars and DuckDB need no import. A
+# producer's batches become `ChunkedColumn`s, which point into its buffers.
 #
 # A structure is live until its `release` is NULL. Each has one owner here, which releases it once. Producers are called
 # without the GIL, since they may wait for threads of their own that need it.
@@ -18,6 +19,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+# The three structures and the format strings below are fixed by Arrow's specification.
 cdef struct ArrowSchema:
     const char* format
     const char* name
@@ -51,11 +53,13 @@ cdef struct ArrowArrayStream:
 cdef dict ARROW_DTYPES = {
     code: cnp.dtype(name) for code, name in zip("cCsSiIlLefg", "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split())
 }
-cdef dict ARROW_TEXTS = {   # what it holds, its layout, and the size of an offset or a view
+# Each format maps to what it holds, its layout, and the size in bytes of an offset or a view.
+cdef dict ARROW_TEXTS = {
     "u": ("text", OFFSETS, 4), "U": ("text", OFFSETS, 8), "vu": ("text", VIEWS, 16),
     "z": ("bytes", OFFSETS, 4), "Z": ("bytes", OFFSETS, 8), "vz": ("bytes", VIEWS, 16),
 }
-cdef dict ARROW_TIMES = {   # by the format before any zone: the items, and their meaning in NumPy
+# Each format, without any time zone, maps to the dtype of its items and the NumPy type that they stand for.
+cdef dict ARROW_TIMES = {
     "tdD": ("i4", "M8[D]"), "tdm": ("i8", "M8[ms]"),
     "tts": ("i4", "m8[s]"), "ttm": ("i4", "m8[ms]"), "ttu": ("i8", "m8[us]"), "ttn": ("i8", "m8[ns]"),
     "tiM": ("i4", "m8[30D]"),
@@ -72,7 +76,7 @@ cdef str text_of(const char* text):
 
 
 cdef dict metadata_of(const char* metadata):
-    """Metadata is a count of pairs, and then each key and value after its length."""
+    """Return a schema's metadata as a dict. It is stored as a count, and then each key and value after its length."""
     cdef Py_ssize_t length
     cdef list fields = []
     if metadata == NULL:
@@ -91,7 +95,10 @@ cdef bint is_text(const ArrowSchema* field) except -1:
 
 
 cdef ChunkedColumn empty_column(const ArrowSchema* field):
-    """A type that no model can read gets the layout NULLS, and `holds` says what it is."""
+    """Return a column of the field's type, without rows.
+
+    A type that no model can read gets the layout NULLS, and `holds` says what it is.
+    """
     cdef ChunkedColumn column = ChunkedColumn()
     cdef str code = text_of(field.format)
     cdef dict metadata = metadata_of(field.metadata)
@@ -124,11 +131,14 @@ cdef ChunkedColumn empty_column(const ArrowSchema* field):
         _, scale, bits = (code + ",128").split(",")[:3]
         column.holds, column.layout, column.signed_items = "decimals", ITEMS, True
         column.size, column.scale = int(bits) // 8, int(scale)
-    elif code in ("_pli128", "_plu128"):    # polars' own, for 128-bit integers
+    elif code in ("_pli128", "_plu128"):  # These are polars' own formats for 128-bit integers.
         column.holds, column.layout, column.signed_items, column.size = "decimals", ITEMS, code == "_pli128", 16
     elif (code in ("+l", "+L") or code.startswith("+w:")) and field.n_children == 1 and is_text(field.children[0]):
         column.holds, column.layout, column.elements = "objects", OBJECTS, empty_column(field.children[0])
-        column.size = 4 if code == "+l" else 8 if code == "+L" else -int(code[3:])
+        if code.startswith("+w:"):
+            column.size = -int(code[3:])  # A negative size is the fixed length of every list.
+        else:
+            column.size = 4 if code == "+l" else 8
     elif code == "+r":
         column.holds = "run-end encoded values"
     elif code != "n":
@@ -143,6 +153,7 @@ cdef ChunkedColumn empty_column(const ArrowSchema* field):
 
 
 cdef int add_chunk(ChunkedColumn column, const ArrowArray* array, int64_t first, int64_t n_rows, owner) except -1:
+    """Append `n_rows` rows of an Arrow array, from row `first`, to the column. `owner` keeps the array alive."""
     cdef Chunk* chunk = column.append(n_rows, array.offset + first, owner)
     if first + n_rows > array.length or (column.dictionary is not None and array.dictionary == NULL):
         raise ValueError(MALFORMED)
@@ -172,7 +183,10 @@ cdef int replace_items(ChunkedColumn column, Chunk* chunk, cnp.ndarray items) ex
 
 
 cdef cnp.ndarray read_lists(ChunkedColumn column, const Chunk* chunk, const ArrowArray* array, owner):
-    """Return a chunk's lists as Python's. The column's size is that of an offset, or minus the length of each list."""
+    """Return a chunk's Arrow lists as an array of Python lists.
+
+    The column's `size` is that of an offset, or minus the fixed length of each list.
+    """
     cdef Py_ssize_t row, item, start, stop, size = column.size
     if array.n_children != 1 or array.n_buffers < (2 if size > 0 else 1):
         raise ValueError(MALFORMED)
@@ -192,7 +206,7 @@ cdef cnp.ndarray read_lists(ChunkedColumn column, const Chunk* chunk, const Arro
 
 @cython.final
 cdef class ArrowBatch:
-    """Lives as long as any column, or view of one, that points into it."""
+    """This owns one Arrow array, and lives as long as any column, or view of one, that points into it."""
 
     cdef ArrowArray array
 
@@ -204,20 +218,20 @@ cdef class ArrowBatch:
 
 @cython.final
 cdef class ArrowStream:
-    """Reads an object with `__arrow_c_stream__` or `__arrow_c_array__`, once.
+    """This reads an object that has `__arrow_c_stream__` or `__arrow_c_array__`, once.
 
-    `names` is None if it is a single column and not a table.
+    `names` holds a table's column names. It is None if the source is a single column.
     """
 
     cdef ArrowArrayStream stream
     cdef ArrowSchema schema
-    cdef ArrowBatch only_batch      # of an array, until it is read
+    cdef ArrowBatch only_batch  # If the source is an array, this holds it until it is read.
     cdef readonly tuple names
     cdef readonly dict metadata
 
     def __cinit__(self, source):
         if hasattr(source, "__arrow_c_stream__"):
-            self.open(source.__arrow_c_stream__(None))  # early polars has no default for the schema
+            self.open(source.__arrow_c_stream__(None))  # Early polars has no default for the schema.
         else:
             schema, array = source.__arrow_c_array__(None)
             self.take_array(schema, array)
@@ -226,6 +240,7 @@ cdef class ArrowStream:
             self.names = tuple([text_of(self.schema.children[j].name) for j in range(self.schema.n_children)])
 
     cdef int take_array(self, schema_capsule, array_capsule) except -1:
+        """Take ownership of a single array and its schema."""
         cdef ArrowSchema* schema = <ArrowSchema*>PyCapsule_GetPointer(schema_capsule, "arrow_schema")
         cdef ArrowArray* array = <ArrowArray*>PyCapsule_GetPointer(array_capsule, "arrow_array")
         if schema.release == NULL or array.release == NULL:
@@ -237,13 +252,14 @@ cdef class ArrowStream:
         return 0
 
     cdef int open(self, capsule) except -1:
+        """Take ownership of a stream, and read its schema."""
         cdef ArrowArrayStream* given = <ArrowArrayStream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
         cdef ArrowSchema schema
         cdef int status
         if given.release == NULL:
             raise ValueError("This Arrow stream has already been read.")
         self.stream = given[0]
-        given.release = NULL    # moved, so that the capsule does not release it too
+        given.release = NULL  # The stream has moved here, so the capsule must not release it too.
         with nogil:
             status = self.stream.get_schema(&self.stream, &schema)
         self.check(status)
@@ -264,6 +280,7 @@ cdef class ArrowStream:
                 stream.release(&stream)
 
     cdef int check(self, int status) except -1:
+        """Release the stream and raise the producer's error, unless the status is 0."""
         if status == 0:
             return 0
         message = f"Reading the Arrow stream failed: {text_of(self.stream.get_last_error(&self.stream))}"
@@ -271,6 +288,7 @@ cdef class ArrowStream:
         raise ValueError(message) if status == EINVAL else OSError(status, message)
 
     cdef ArrowBatch next_batch(self):
+        """Return the next batch, or None at the end."""
         cdef ArrowBatch batch = ArrowBatch()
         cdef ArrowArray array
         cdef int status
@@ -288,7 +306,7 @@ cdef class ArrowStream:
         return batch
 
     def read_column(self) -> ChunkedColumn:
-        """All that is left, as one column."""
+        """Return all the remaining rows as one column."""
         cdef ChunkedColumn column = empty_column(&self.schema)
         cdef ArrowBatch batch
         while (batch := self.next_batch()) is not None:
@@ -296,7 +314,7 @@ cdef class ArrowStream:
         return column
 
     def read_table(self, double least_rows=INFINITY) -> list:
-        """The columns of the next whole batches, with at least that many rows unless the stream ends first."""
+        """Return the columns of the next whole batches, with at least that many rows unless the stream ends first."""
         cdef Py_ssize_t j, n_rows = 0, width = len(self.names)
         cdef list columns = [empty_column(self.schema.children[j]) for j in range(width)]
         cdef ArrowBatch batch
@@ -311,6 +329,7 @@ cdef class ArrowStream:
 
 
 cdef int check_no_null_rows(const ArrowArray* array) except -1:
+    """Raise ValueError if a struct array has a row that is null as a whole."""
     cdef Py_ssize_t i
     if array.null_count and array.n_buffers and array.buffers[0] != NULL:
         for i in range(array.length):

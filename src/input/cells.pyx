@@ -1,4 +1,7 @@
-# One row held as Python objects: a list, a tuple, a dict or a sparse row. Anything unusual is left to the Python layer.
+# This module reads one row that is held as Python objects: a list, a tuple, a dict or a sparse row.
+#
+# It is the fast path of the methods that take a single row. A function returns False or None for anything unusual, and
+# the Python layer then converts the row or explains what is wrong with it.
 
 cimport cython
 cimport numpy as cnp
@@ -20,6 +23,7 @@ cdef tuple NARROW_FLOATS = tuple([cnp.PyArray_DescrFromType(kind).type for kind 
 
 
 cdef bint read_other_number(PyObject* cell, double* out) except -1:
+    """Do what `read_number` does, for a cell that is not a Python float."""
     if PyLong_Check(<object>cell):
         try:
             out[0] = PyLong_AsDouble(<object>cell)
@@ -35,6 +39,10 @@ cdef bint read_other_number(PyObject* cell, double* out) except -1:
 
 
 cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
+    """Write a list or tuple of `width` plain numbers to `out`, with NaN for None, and return whether it was one.
+
+    No Python code runs meanwhile, so the row cannot change.
+    """
     cdef PyObject** cells
     cdef Py_ssize_t j
     if type(row) is not list and type(row) is not tuple:
@@ -50,6 +58,7 @@ cdef bint read_cells(object row, Py_ssize_t width, double* out) except -1:
 
 
 cdef bint read_row(object row, Py_ssize_t width, double* out) except -1:
+    """Write a list, tuple or 1-D array of `width` plain numbers to `out`, and return whether it was one."""
     cdef Column column
     if type(row) is not cnp.ndarray:
         return read_cells(row, width, out)
@@ -60,6 +69,10 @@ cdef bint read_row(object row, Py_ssize_t width, double* out) except -1:
 
 
 cpdef Py_ssize_t read_lists(list rows, Py_ssize_t first, cnp.ndarray out) except -1:
+    """Fill `out`, of shape (len(rows), width), from row `first` on.
+
+    Return the first row that is not plain, or len(rows).
+    """
     cdef Py_ssize_t i, n = len(rows), width = out.shape[1] if out is not None else 0
     cdef double* target = doubles(out, n * width)
     for i in range(first, n):
@@ -68,25 +81,31 @@ cpdef Py_ssize_t read_lists(list rows, Py_ssize_t first, cnp.ndarray out) except
     return n
 
 
-# One row given as its entries: a dict whose absent keys are zeros, or a SciPy matrix or array of one row.
+# These functions read a row that is given as its entries: a dict whose absent keys are zeros, or a SciPy sparse row.
 
 
 cdef inline object plain_integer(cell):
+    """Return a NumPy integer as a Python int, and any other cell as it is."""
     return int(cell) if isinstance(cell, cnp.integer) and cell.dtype.kind != "m" else cell
 
 
 cdef tuple entries_of_dict(mapping, dict places):
-    cdef dict row = dict(mapping)  # another thread may change the caller's
+    """Return a dict's columns and values, as two lists.
+
+    `places` maps each name to its column, or is None if the keys are column numbers.
+    """
+    cdef dict row = dict(mapping)  # Another thread may change the caller's dict.
     cdef list columns = [], cells = []
     for name, cell in row.items():
         column = plain_integer(name) if places is None else places.get(name)
-        if column is not None or places is None:  # an unknown word is skipped
+        if column is not None or places is None:  # An unknown word is skipped.
             columns.append(column)
             cells.append(plain_integer(cell))
     return columns, cells
 
 
 cdef tuple entries_of_matrix(row, Py_ssize_t width):
+    """Return a sparse row's columns and values, or None unless it is one CSR or COO row of that width."""
     layout = getattr(row, "format", None)
     if type(layout) is not str or layout not in ("csr", "coo") or row.shape not in ((1, width), (width,)):
         return None
@@ -96,6 +115,7 @@ cdef tuple entries_of_matrix(row, Py_ssize_t width):
 
 
 cdef bint read_entries(tuple entries, Py_ssize_t width, Row* out) except -1:
+    """Write `out.count` columns and values to `out`. Return whether they are plain numbers in distinct columns."""
     cdef Py_ssize_t e
     cdef bint ascending = True
     if not read_row(entries[0], out.count, out.values):
@@ -111,6 +131,7 @@ cdef bint read_entries(tuple entries, Py_ssize_t width, Row* out) except -1:
 
 
 cdef void drop_zeros(Row* row) noexcept nogil:
+    """Make a dense row sparse."""
     cdef Py_ssize_t j, count = 0
     for j in range(row.count):
         row.values[count], row.columns[count] = row.values[j], <int32_t>j
@@ -119,32 +140,42 @@ cdef void drop_zeros(Row* row) noexcept nogil:
 
 
 cdef void add_zeros(const Row* sparse, Row* dense) noexcept nogil:
+    """Write a sparse row out in full, as `dense.count` values."""
     cdef Py_ssize_t e
     memset(dense.values, 0, 8 * dense.count)
     for e in range(sparse.count):
         dense.values[sparse.columns[e]] = sparse.values[e]
 
 
-# One row of a raw table, as a list of Python objects, to the numbers that the terms read.
+cdef object reader_for(encoding):
+    """Return what reads a column's cells: a dict of category codes, a Spelling, or None if they are not read here."""
+    if encoding.reads == "categories":
+        return <dict?>encoding.categories.codes
+    if encoding.reads in ("nothing", "words"):
+        return None
+    return <Spelling?>encoding.spelling
 
 
 @cython.final
 cdef class RowCoder:
+    """This converts one row of a raw table to the numbers that the terms read, as its columns' encodings say.
+
+    With `refuse_unseen`, a category that was not seen in training is an error.
+    """
+
     def __cinit__(self, tuple encodings not None, bint refuse_unseen):
         self.encodings, self.refuse_unseen = encodings, refuse_unseen
-        self.readers = tuple([
-            <dict?>each.categories.codes if each.reads == "categories" else None if each.reads in ("nothing", "words")
-            else <Spelling?>each.spelling for each in encodings
-        ])
+        self.readers = tuple([reader_for(encoding) for encoding in encodings])
 
     cdef int read(self, row, Py_ssize_t width, double* out) except -1:
+        """Write the row's `width` numbers to `out`, and return UNREAD, KNOWN_ROW or NOVEL_ROW."""
         cdef Py_ssize_t j
         cdef int outcome = KNOWN_ROW
         if type(row) is cnp.ndarray and row.ndim == 1 and row.dtype.kind in "biufOU":
             row = row.tolist()
         if type(row) is not list and type(row) is not tuple:
             return UNREAD
-        cdef tuple cells = tuple(row)   # a lookup may run Python code, which could change a list
+        cdef tuple cells = tuple(row)  # A lookup may run Python code, which could change a list.
         if not len(cells) == width == len(self.readers):
             return UNREAD
         for j in range(width):

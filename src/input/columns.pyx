@@ -1,4 +1,5 @@
-# One column of a table, in the chunks and the layout that its owner gave it. Nothing is copied until it is read.
+# This module gives one interface to a column of NumPy, pandas or Arrow, in the chunks and the layout that its owner
+# gave it. Nothing is copied until it is read. columns.pxd describes the layouts.
 
 cimport cython
 cimport numpy as cnp
@@ -21,6 +22,12 @@ cdef extern from "numpy/arrayobject.h":
 
 @cython.final
 cdef class ChunkedColumn:
+    """This is one column of a table. `column_of` or an `ArrowStream` makes it, and it never changes after that.
+
+    `holds` is "numbers", "bools", "decimals", "text", "bytes", "dates", "durations", "uuids", "objects" or
+    "categories". A column that no model can read holds "nested values", "opaque values" or "run-end encoded values".
+    """
+
     def __cinit__(self):
         self.owners, self.holds = [], "numbers"
 
@@ -28,21 +35,26 @@ cdef class ChunkedColumn:
         free(self.chunks)
 
     cdef void set_dtype(self, cnp.dtype dtype) noexcept:
+        """Make this a column of ITEMS of that dtype."""
         self.layout, self.dtype, self.size, self.signed_items = ITEMS, dtype, dtype.itemsize, dtype.kind == b"i"
 
     cdef Chunk* append(self, Py_ssize_t n_rows, Py_ssize_t first_item, object owner) except NULL:
+        """Add a chunk of `n_rows` rows and return it, so that the caller can fill in its buffers."""
         cdef Chunk* chunks = self.chunks
-        if self.n_chunks & (self.n_chunks - 1) == 0:    # full at each power of two
+        if self.n_chunks & (self.n_chunks - 1) == 0:  # The array of chunks is full at each power of two.
             chunks = <Chunk*>realloc(chunks, max(1, 2 * self.n_chunks) * sizeof(Chunk))
             if chunks == NULL:
                 raise MemoryError()
             self.chunks = chunks
         self.owners.append(owner)
-        chunks[self.n_chunks] = Chunk(self.n_rows, self.n_rows + n_rows, first_item - self.n_rows, NULL, NULL, 0, NULL)
-        self.n_chunks, self.n_rows = self.n_chunks + 1, self.n_rows + n_rows
+        chunks[self.n_chunks] = Chunk(start=self.n_rows, stop=self.n_rows + n_rows, shift=first_item - self.n_rows,
+                                      valid=NULL, items=NULL, step=0, texts=NULL)
+        self.n_chunks += 1
+        self.n_rows += n_rows
         return chunks + self.n_chunks - 1
 
     cdef const Chunk* chunk_of(self, Py_ssize_t row) noexcept nogil:
+        """Return the chunk that holds the row."""
         cdef Py_ssize_t middle, low = 0, high = self.n_chunks - 1
         while low < high:
             middle = (low + high) // 2
@@ -53,12 +65,13 @@ cdef class ChunkedColumn:
         return self.chunks + low
 
     cdef int check_span(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        """Raise IndexError unless there are rows from `start` to `stop`, and the column has them all."""
         if not 0 <= start < stop <= self.n_rows:
             raise IndexError("no such rows")
         return 0
 
     def rows(self, Py_ssize_t start, Py_ssize_t stop) -> ChunkedColumn:
-        """A column of those rows, in the same buffers."""
+        """Return a column of the rows from `start` to `stop`, which shares this one's buffers."""
         self.check_span(start, stop)
         cdef ChunkedColumn part = self.empty_like()
         cdef const Chunk* chunk
@@ -71,6 +84,7 @@ cdef class ChunkedColumn:
         return part
 
     cdef ChunkedColumn empty_like(self):
+        """Return a column of the same type, without rows."""
         cdef ChunkedColumn other = ChunkedColumn()
         other.holds, other.dtype, other.layout, other.time_type = self.holds, self.dtype, self.layout, self.time_type
         other.size, other.scale, other.signed_items = self.size, self.scale, self.signed_items
@@ -78,16 +92,19 @@ cdef class ChunkedColumn:
         return other
 
     cdef int append_rows(self, ChunkedColumn source, Py_ssize_t c, Py_ssize_t start, Py_ssize_t stop) except -1:
+        """Append the source's rows from `start` to `stop`, which all lie in its chunk c."""
         cdef Chunk given = source.chunks[c]
         cdef Chunk* chunk = self.append(stop - start, start + given.shift, source.owners[c])
         chunk.valid, chunk.items, chunk.step, chunk.texts = given.valid, given.items, given.step, given.texts
         return 0
 
     def chunk_end(self, Py_ssize_t row) -> int:
+        """Return the first row after the chunk that holds this row."""
         self.check_span(row, row + 1)
         return self.chunk_of(row).stop
 
     cpdef object cell(self, Py_ssize_t row):
+        """Return one cell as a Python object, or None for a null."""
         self.check_span(row, row + 1)
         cdef const Chunk* chunk = self.chunk_of(row)
         cdef Py_ssize_t item = row + chunk.shift
@@ -117,6 +134,7 @@ cdef class ChunkedColumn:
         return self.decimal(found.data[:found.length]) if self.holds == "decimals" else found.data[:found.length]
 
     cdef object decimal(self, bytes item):
+        """Return the bytes of an Arrow decimal as a Decimal, or as an int if its scale is 0."""
         whole = int.from_bytes(item, "little", signed=self.signed_items)
         if self.scale == 0:
             return whole
@@ -130,14 +148,16 @@ cdef class ChunkedColumn:
         return map(self.cell, range(self.n_rows))
 
     cdef cnp.ndarray items_view(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop):
+        """Return a read-only array over a chunk's items, for the rows from `start` to `stop`."""
         cdef cnp.npy_intp shape = stop - start, step = chunk.step
-        Py_INCREF(self.dtype)   # PyArray_NewFromDescr takes this reference
+        Py_INCREF(self.dtype)  # PyArray_NewFromDescr takes over this reference.
         cdef cnp.ndarray array = PyArray_NewFromDescr(
             cnp.ndarray, self.dtype, 1, &shape, &step, <char*>chunk.items + (start + chunk.shift) * step, 0, NULL)
         cnp.set_array_base(array, self)
         return array
 
     cdef cnp.ndarray times(self, const Chunk* chunk, Py_ssize_t start, Py_ssize_t stop):
+        """Return those rows of a chunk as an array of datetime64 or timedelta64."""
         items = self.items_view(chunk, start, stop)
         if self.time_type is None:
             return items
@@ -150,10 +170,15 @@ cdef class ChunkedColumn:
         return sum([items[part].astype("i8").view(f"m8[{part}]").astype(self.time_type) for part in items.dtype.names])
 
     cdef Cursor text_at(self, const Chunk* chunk, Py_ssize_t item) noexcept:
+        """Return a cursor on a cell of OFFSETS or VIEWS, without copying it."""
         cdef Bytes text = bytes_at(chunk, item, self.layout, self.size)
         return Cursor(<const uint8_t*>text.data, <const uint8_t*>text.data + text.length)
 
     cpdef cnp.ndarray view(self, Py_ssize_t start, Py_ssize_t stop):
+        """Return those rows as an array, without copying, or None if the compiled code cannot read them in place.
+
+        They must be numbers or bools, in one chunk that has no nulls.
+        """
         self.check_span(start, stop)
         cdef const Chunk* chunk = self.chunk_of(start)
         if self.dtype is None or self.holds not in ("numbers", "bools") or chunk.stop < stop or chunk.valid != NULL:
@@ -164,7 +189,7 @@ cdef class ChunkedColumn:
 
     @property
     def in_place(self) -> bool:
-        """Whether each chunk has a `view`."""
+        """Return whether every chunk has a `view`."""
         cdef Chunk chunk
         for chunk in self.chunks[:self.n_chunks]:
             if chunk.start < chunk.stop and self.view(chunk.start, chunk.stop) is None:
@@ -172,7 +197,7 @@ cdef class ChunkedColumn:
         return True
 
     def numbers(self, Py_ssize_t start, Py_ssize_t stop, convert, Spelling spelling=None) -> cnp.ndarray:
-        """Those rows as an array that the kernels can read, with NaN for the nulls.
+        """Return those rows as an array of shape (stop - start,) that compiled code can read, with NaN for nulls.
 
         A cell that is not plainly a number, and that no spelling reads, becomes convert(cell, row). So does a number
         where dates are to be read.
@@ -186,7 +211,7 @@ cdef class ChunkedColumn:
         cdef Py_ssize_t row, end, first = start
         cdef const Chunk* chunk
         if self.dictionary is not None:
-            from .distinct import Distinct  # which is built on this module
+            from .distinct import Distinct  # That module imports this one, so it cannot be imported at the top.
             distinct = Distinct(self)
             codes = distinct.encode(start, stop)
             known = [NAN] + [self.number(row, convert, spelling) for row in distinct.first_rows(0)]
@@ -216,6 +241,7 @@ cdef class ChunkedColumn:
         return out
 
     cdef bint read_plain(self, const Chunk* chunk, Py_ssize_t item, double* out) except -1:
+        """Write an item to `out` and return True, if it is a plain Python number or a decimal that converts exactly."""
         if self.layout == OBJECTS:
             return read_number(object_at(chunk, item), out)
         if self.dtype is None and self.layout == ITEMS and self.holds == "decimals":
@@ -223,6 +249,7 @@ cdef class ChunkedColumn:
         return False
 
     cdef double number(self, Py_ssize_t row, convert, Spelling spelling) except? -1:
+        """Return one cell as a number: NaN if it is missing, else what the spelling reads, else convert(cell, row)."""
         cdef double x
         cell = self.cell(row)
         if cell is None or (type(cell) is float and cell != cell):
@@ -230,7 +257,11 @@ cdef class ChunkedColumn:
         return x if spelling is not None and spelling.read(cell, &x) else convert(cell, row)
 
     def telling_readings(self, Py_ssize_t start, Py_ssize_t stop, Spelling spelling not None) -> cnp.ndarray:
-        """For each text whose meaning depends on the convention: its `Readings`, and then its row."""
+        """Return the readings of each text in those rows whose meaning depends on the convention.
+
+        The result has a row for each such text, which holds the fields of its `Readings` and then its row number.
+        spellings.pyx explains conventions.
+        """
         self.check_span(start, stop)
         cdef Py_ssize_t row, count = 0, width = sizeof(Readings) // sizeof(double) + 1
         cdef cnp.ndarray out = new_vector(width * (stop - start), cnp.NPY_DOUBLE)
@@ -257,7 +288,7 @@ cdef class ChunkedColumn:
         return out[:count * width].reshape(count, width)
 
     def examples(self, cnp.ndarray weights) -> list:
-        """A cell of each type among the objects that have weight, NaN aside. The search ends at the first text."""
+        """Return one cell of each type among the rows that have weight, apart from NaN. Stop at the first text."""
         cdef const double* weight = NULL if weights is None else doubles(weights, self.n_rows)
         cdef dict found = {}
         cdef Py_ssize_t row
@@ -272,14 +303,19 @@ cdef class ChunkedColumn:
         return list(found.values())
 
 
+# This says what a column holds, for each kind of NumPy dtype that is not a number.
 cdef dict HOLDS = {"b": "bools", "U": "text", "S": "bytes", "m": "durations", "M": "dates", "V": "nested values"}
+# These are all the powers of ten that a double holds exactly.
 cdef double[23] EXACT_POWERS = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22]
 
 
 cdef inline bint read_decimal(const char* item, Py_ssize_t size, Py_ssize_t scale, bint signed_,
                               double* out) noexcept nogil:
-    """False unless both the integer and the power of ten are exact floats, so that one division rounds rightly."""
+    """Write an Arrow decimal to `out` and return True, if one division gives it with correct rounding.
+
+    That needs both its integer and its power of ten to be exact doubles.
+    """
     cdef int64_t low = load_integer(item, min(size, 8), True)
     cdef Py_ssize_t word
     if not (0 <= scale <= 22 and -2.0 ** 53 < low < 2.0 ** 53 and (signed_ or low >= 0)):
@@ -292,6 +328,7 @@ cdef inline bint read_decimal(const char* item, Py_ssize_t size, Py_ssize_t scal
 
 
 cdef void mark_nulls(const uint8_t* valid, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    """Write NaN to out[i] for each i below n where item first + i is null."""
     cdef Py_ssize_t i = 0
     while i < n:
         if valid[(first + i) // 8] == 0xFF:
@@ -302,7 +339,10 @@ cdef void mark_nulls(const uint8_t* valid, Py_ssize_t first, Py_ssize_t n, doubl
 
 
 def column_of(cnp.ndarray array not None, cnp.ndarray valid=None, ChunkedColumn dictionary=None) -> ChunkedColumn:
-    """A 1-D array as a column. `valid` has Arrow's bit for each row. With a dictionary, the array holds indices."""
+    """Return a column that shares the memory of a 1-D array.
+
+    `valid` is an Arrow bitmap with a 0 for each null. With a dictionary, the array holds indices into it.
+    """
     cdef ChunkedColumn column = ChunkedColumn()
     cdef str kind = array.dtype.kind
     if array.ndim != 1 or kind not in "biufUSOmMV" or (valid is not None and 8 * len(valid) < len(array)):

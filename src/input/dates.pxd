@@ -1,6 +1,9 @@
+# This declares the parsers of dates and durations, which dates.pyx documents.
+
 from cgnb._runtime.cursor cimport Cursor
 
-cdef enum:  # the orders in which three numbers may be a date
+# Three numbers may be a date in any of these orders.
+cdef enum:
     DAY_FIRST
     MONTH_FIRST
     YEAR_FIRST

@@ -1,5 +1,7 @@
-# Dates, times of day and durations, as text or as Python's objects. Each becomes seconds: a date's are whole, and since
-# 1970 in UTC. A date without a zone is in UTC.
+# This module converts dates, times of day and durations to seconds, from text or from Python's objects.
+#
+# A date becomes whole seconds since 1970 in UTC, and one without a zone is taken to be in UTC. A text such as 01/02/03
+# has a reading in each order of day, month and year, and spellings.pyx chooses among them.
 
 from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISALPHA
 from libc.math cimport NAN, floor, isnan
@@ -7,11 +9,13 @@ from libc.stdint cimport int64_t
 
 from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_sign, take_spaces, take_word
 
+# A field is one of the three parts of a written date: a number or a month's name.
 cdef struct Field:
     int64_t value
-    int width           # in digits; 0 for a month's name
-    Py_UCS4 separator   # after it
+    int width  # This counts the digits, and is 0 for a month's name.
+    Py_UCS4 separator  # This character follows the field.
 
+# These tables are for `take_word`. Months and weekdays are known by their full names and their first three letters.
 cdef dict MONTHS = {
     name[:length]: month
     for month, name in enumerate(
@@ -26,15 +30,17 @@ cdef dict ORDINALS = dict.fromkeys([b"st", b"nd", b"rd", b"th"], True)
 cdef dict BEFORE_CLOCK = dict.fromkeys([b"t", b"at"], True)
 cdef dict DAYS = dict.fromkeys([b"day", b"days"], True)
 cdef dict HALF_DAYS = {b"am": 0, b"pm": 12}
-cdef dict ZONES = {     # hours ahead of UTC: the names of RFC 5322, and other common ones
+# Each zone is this many hours ahead of UTC. The names are those of RFC 5322, and other common ones.
+cdef dict ZONES = {
     b"z": 0, b"ut": 0, b"utc": 0, b"gmt": 0, b"cet": 1, b"cest": 2,
     b"est": -5, b"edt": -4, b"cst": -6, b"cdt": -5, b"mst": -7, b"mdt": -6, b"pst": -8, b"pdt": -7,
     b"wet": 0, b"west": 1, b"bst": 1, b"eet": 2, b"eest": 3, b"msk": 3, b"sgt": 8, b"hkt": 8, b"jst": 9, b"kst": 9,
     b"aest": 10, b"aedt": 11, b"nzst": 12, b"nzdt": 13, b"hst": -10, b"akst": -9, b"akdt": -8,
 }
-cdef int[13] DAYS_BEFORE = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]    # each month, and the end
-cdef int64_t DAYS_BEFORE_1970 = 719162
-# The seconds in each part of an ISO 8601 duration. Years and months are the Gregorian averages, as in NumPy.
+# A common year has this many days before each month, and before its end.
+cdef int[13] DAYS_BEFORE = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]
+cdef int64_t DAYS_BEFORE_1970 = 719162  # They are counted from 1 January of the year 1.
+# Each part of an ISO 8601 duration has this many seconds. Years and months are the Gregorian averages, as in NumPy.
 cdef dict DATE_PARTS = {b"y": 31556952, b"m": 2629746, b"w": 7 * DAY, b"d": DAY}
 cdef dict TIME_PARTS = {b"h": 3600, b"m": 60, b"s": 1}
 
@@ -44,7 +50,7 @@ cdef enum:  # Where the rest of a text says little, only these years make it a d
 
 
 cdef double midnight(int64_t year, int64_t month, int64_t day) noexcept:
-    """NaN if there is no such day."""
+    """Return the start of that day in seconds since 1970, or NaN if there is no such day."""
     cdef bint leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
     cdef int64_t past = year - 1
     if year < 1 or not 1 <= month <= 12:
@@ -56,9 +62,12 @@ cdef double midnight(int64_t year, int64_t month, int64_t day) noexcept:
 
 
 cdef double day_of(Field year, Field month, Field day) noexcept:
+    """Return the midnight of the day that the fields name, or NaN. Two-digit years are 1969 to 2068, as in POSIX."""
     if year.width not in (2, 4) or month.width > 2 or day.width not in (1, 2):
         return NAN
-    cdef int64_t century = 0 if year.width == 4 else 1900 if year.value >= 69 else 2000
+    cdef int64_t century = 0
+    if year.width == 2:
+        century = 1900 if year.value >= 69 else 2000
     return midnight(century + year.value, month.value, day.value)
 
 
@@ -67,7 +76,7 @@ cdef inline bint take_letter(Cursor* text, char lower_case) noexcept:
     return take(text, <Py_UCS4>lower_case) or take(text, <Py_UCS4>(lower_case - 0x20))
 
 
-cdef double with_fraction(Cursor* text, double seconds, double step) noexcept:
+cdef double take_fraction(Cursor* text, double seconds, double step) noexcept:
     """Take any decimal fraction, and return the seconds with that fraction of a step added."""
     cdef int64_t digits, too_fine
     if not (take(text, ".") or take(text, ",")):
@@ -94,7 +103,7 @@ cdef double take_clock(Cursor* text, bint in_date) except? -1:
         seconds = 59
     cdef Cursor fraction = rest
     if has_seconds or in_date:
-        with_fraction(&rest, 0, 0)
+        take_fraction(&rest, 0, 0)
     fraction.end = rest.at
     take_spaces(&rest)
     half_day = take_word(&rest, HALF_DAYS)
@@ -103,7 +112,7 @@ cdef double take_clock(Cursor* text, bint in_date) except? -1:
     if half_day is not None:
         hours = hours % 12 + <int>half_day
     text[0] = rest
-    return with_fraction(&fraction, 3600 * hours + 60 * minutes + seconds, 1 if has_seconds else 60)
+    return take_fraction(&fraction, 3600 * hours + 60 * minutes + seconds, 1 if has_seconds else 60)
 
 
 cdef double take_basic_clock(Cursor* text) noexcept:
@@ -112,12 +121,17 @@ cdef double take_basic_clock(Cursor* text) noexcept:
     cdef int width = take_digits(text, &digits)
     if width not in (2, 4, 6):
         return NAN
-    digits *= 10000 if width == 2 else 100 if width == 4 else 1
+    cdef double step = 1  # A fraction is one of the last unit given, which has this many seconds.
+    if width == 2:
+        digits *= 10000
+        step = 3600
+    elif width == 4:
+        digits *= 100
+        step = 60
     cdef int64_t hours = digits // 10000, minutes = digits // 100 % 100, seconds = digits % 100
     if minutes > 59 or seconds > 60:
         return NAN
-    cdef double step = 3600 if width == 2 else 60 if width == 4 else 1
-    return with_fraction(text, 3600 * hours + 60 * minutes + min(seconds, 59), step)
+    return take_fraction(text, 3600 * hours + 60 * minutes + min(seconds, 59), step)
 
 
 cdef void skip_zone_name(Cursor* text) noexcept:
@@ -241,8 +255,12 @@ cdef double take_iso_day(Cursor* text) noexcept:
     year, day = year // scale, year % scale
     if not FIRST_LIKELY_YEAR <= year <= LAST_LIKELY_YEAR:
         return NAN
+    if width == 8:
+        return midnight(year, day // 100, day % 100)
+    if width == 7:
+        return day_of_year(year, day)
     if width != 4:
-        return midnight(year, day // 100, day % 100) if width == 8 else day_of_year(year, day) if width == 7 else NAN
+        return NAN
     cdef bint has_dash = take(text, "-")
     if take_letter(text, b"w"):
         return take_week(text, year)
@@ -250,9 +268,9 @@ cdef double take_iso_day(Cursor* text) noexcept:
 
 
 cdef bint read_date(Cursor text, double* readings, bint year_first) except -1:
-    """Write what the text means in each of the three orders, or NaN. An ISO 8601 interval means its start.
+    """Write the date in each order to `readings`, of shape (3,), or NaN. An ISO 8601 interval means its start.
 
-    Beside a month's name, a two-digit year is last unless `year_first`. Returns whether the text is three numbers with
+    Beside a month's name, a two-digit year is last unless `year_first`. Return whether the text is three numbers with
     dashes between them, where such a year may as well be at either end.
     """
     cdef bint has_dashes = read_instant(text, readings, year_first)
@@ -272,6 +290,7 @@ cdef bint read_date(Cursor text, double* readings, bint year_first) except -1:
 
 
 cdef inline bint has_reading(const double* readings) noexcept:
+    """Return whether the text was a date in any of the three orders."""
     return not (isnan(readings[DAY_FIRST]) and isnan(readings[MONTH_FIRST]) and isnan(readings[YEAR_FIRST]))
 
 
@@ -341,7 +360,7 @@ cdef double read_iso_duration(Cursor text) except? -1:
         part_sign = take_sign(&text) or 1
         if not take_digits(&text, &whole):
             return NAN
-        amount = with_fraction(&text, whole, 1)
+        amount = take_fraction(&text, whole, 1)
         if text.at == text.end or (step := parts.get(bytes([text.at[0] | 0x20]))) is None:
             return NAN
         text.at += 1
@@ -387,7 +406,7 @@ cdef double in_utc(double clock, Cursor zone, bint has_seconds) except? -1:
 
 
 cdef double seconds_of_date(date) except? -1:
-    """Of a datetime.date or a datetime.datetime."""
+    """Return the whole seconds since 1970 in UTC of a datetime.date or a datetime.datetime."""
     cdef double seconds = midnight(date.year, date.month, date.day)
     if not hasattr(date, "hour"):
         return seconds

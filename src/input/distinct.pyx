@@ -1,6 +1,8 @@
-# Numbering a column's distinct cells, whatever its layout. Number 0 is the null.
+# This module numbers a column's distinct cells from 1, in the order in which they first occur. Number 0 is the null.
+# Python then decides what each distinct cell means, once, however many rows hold it.
 #
-# Python then decides what each one means, once.
+# Cells of every layout are compared as bytes, in a hash table. A cell's last 32 bytes are its tail, and any before them
+# are its head. The hash is keyed by a random secret, so no choice of cells is slow. No number depends on the secret.
 
 cimport cython
 cimport numpy as cnp
@@ -15,10 +17,6 @@ from cgnb._runtime.memory cimport calloc, free, load_integer, new_vector, reallo
 from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.tiles cimport LINE, ceil_div
 
-# A hash table that numbers runs of bytes from 1, in the order in which they first come.
-#
-# The hash is keyed by a secret, so no choice of cells is slow, and no number depends on the secret.
-
 from os import urandom
 
 import numpy as np
@@ -27,46 +25,48 @@ cdef enum:
     # A cell's last bytes are loaded at once and masked, with no branch on its length. Reading backwards is safe
     # wherever other cells, or an object's header, come before it.
     TAIL = 32
-    WORDS = 4           # in a tail
-    SLOTS_EACH = 4      # at least, for each distinct cell
-    FIRST_SLOT_BITS = 5
-    WIDEST_TEXT = 40    # of `plain_texts`. A UUID fits, and the array is not much larger than objects would be
-    GUESS_BITS = 11
+    WORDS = 4  # A tail has this many 64-bit words.
+    SLOTS_EACH = 4  # With at least this many slots for each distinct cell, a search seldom takes a second step.
+    FIRST_SLOT_BITS = 5  # A table starts with 32 slots, since most columns have few distinct cells.
+    WIDEST_TEXT = 40  # This limits `plain_texts`. A UUID fits, and the array is not much larger than objects would be.
+    GUESS_BITS = 11  # The guesses then take 4 KB, and stay in the L1 cache.
     GUESSES = 1 << GUESS_BITS
 
 cdef struct Tail:
     uint64_t[WORDS] words
 
+# An entry describes one distinct cell.
 cdef struct Entry:
     Tail tail
     Py_ssize_t length
-    Py_ssize_t head     # where the bytes before the tail are, in `heads`
-    Py_ssize_t row      # the first that holds it
+    Py_ssize_t head  # The cell's head starts at this place in `heads`.
+    Py_ssize_t row  # This is the first row that holds the cell.
     uint64_t hash
 
 cdef struct HashTable:
-    int32_t* slots      # 2^(64 - shift) of them, each an entry's number or 0
+    int32_t* slots  # There are 2^(64 - shift) slots, each an entry's number or 0.
     int shift
-    Entry* entries      # by number; the null's matches no cell
+    Entry* entries  # They are indexed by number. Entry 0, the null's, matches no cell.
     Py_ssize_t count
     char* heads
     Py_ssize_t heads_used, heads_size
-    uint16_t[GUESSES] guesses   # recent numbers, under a cheap hash
+    uint16_t[GUESSES] guesses  # These are recent numbers, indexed by a cheap hash of a few bytes.
 
 cdef uint32_t[2 * WORDS] SECRET
 cdef uint64_t ODD_SECRET = int.from_bytes(urandom(8), "little") | 1
-cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15     # 2^64 over it, the multiplier of Fibonacci hashing
-cdef uint8_t[2 * TAIL] TAIL_MASKS   # from byte n on, a mask for the last n bytes
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15  # This is 2^64 over the golden ratio, as in Fibonacci hashing.
+cdef uint8_t[2 * TAIL] TAIL_MASKS  # The 32 bytes from place n are a mask that keeps the last n bytes of a tail.
 SECRET[:] = memoryview(urandom(sizeof(SECRET))).cast("I").tolist()
 memset(&TAIL_MASKS[TAIL], 0xFF, TAIL)
 
 
 cdef inline uint64_t word_at(const void* at) noexcept nogil:
+    """Return the eight bytes at that address, which need not be aligned."""
     return load_integer(<const char*>at, 8, True)
 
 
 cdef inline bint same_32_bytes(const void* a, const void* b, const void* mask) noexcept nogil:
-    """Whether they are the same wherever the mask has its bits set."""
+    """Return whether the 32 bytes at a and at b agree wherever the mask has its bits set."""
     cdef uint64_t different = 0
     cdef Py_ssize_t at
     for at in range(0, 32, 8):
@@ -75,6 +75,7 @@ cdef inline bint same_32_bytes(const void* a, const void* b, const void* mask) n
 
 
 cdef inline Tail tail_of(Bytes cell) noexcept nogil:
+    """Return the cell's last 32 bytes, with zeros before them if it is shorter."""
     cdef Py_ssize_t w, kept = min(cell.length, <Py_ssize_t>TAIL)
     cdef const char* end = cell.data + cell.length
     cdef char[TAIL] padded
@@ -90,7 +91,10 @@ cdef inline Tail tail_of(Bytes cell) noexcept nogil:
 
 
 cdef inline uint64_t stir(uint64_t hash, Tail tail) noexcept nogil:
-    """Add UMAC's NH, under which two tails collide for one secret in 2^32, and spread the sum into the high bits."""
+    """Return the hash with a tail mixed in, and spread into the high bits.
+
+    The mixing is UMAC's NH, under which two tails collide for one secret in 2^32.
+    """
     cdef Py_ssize_t w
     for w in range(WORDS):
         hash += (<uint64_t><uint32_t>(<uint32_t>tail.words[w] + SECRET[2 * w])
@@ -99,7 +103,7 @@ cdef inline uint64_t stir(uint64_t hash, Tail tail) noexcept nogil:
 
 
 cdef inline uint64_t hash_head(const char* data, Py_ssize_t length) noexcept nogil:
-    """Of the bytes before a tail, into which the last run of them may reach."""
+    """Return the hash of a cell's head. It is read 32 bytes at a time, so the last read may reach into the tail."""
     cdef uint64_t hash = 0
     cdef Py_ssize_t run
     cdef Tail piece
@@ -110,7 +114,10 @@ cdef inline uint64_t hash_head(const char* data, Py_ssize_t length) noexcept nog
 
 
 cdef inline int32_t number_of(HashTable* table, Bytes cell, Py_ssize_t row) noexcept nogil:
-    """The cell's number, or OUT_OF_MEMORY. It is most often that of the last cell with its length and a few bytes."""
+    """Return the cell's number, adding the cell if it is new, or OUT_OF_MEMORY.
+
+    It first tries a guess, which is usually right: the last cell that had the same length and last eight bytes.
+    """
     if cell.length > TAIL:
         return number_of_long(table, cell.data, cell.length, row)
     if cell.room + cell.length < TAIL:
@@ -125,6 +132,7 @@ cdef inline int32_t number_of(HashTable* table, Bytes cell, Py_ssize_t row) noex
 
 
 cdef int32_t number_of_long(HashTable* table, const char* data, Py_ssize_t length, Py_ssize_t row) noexcept nogil:
+    """Do what `number_of` does, for a cell that is longer than a tail."""
     cdef Py_ssize_t head = length - <Py_ssize_t>TAIL
     cdef uint64_t sample = word_at(data + head + 24) + 3 * word_at(data + length // 2) + 5 * word_at(data + length // 8)
     cdef uint16_t* guess = guess_for(table, sample, length)
@@ -136,15 +144,18 @@ cdef int32_t number_of_long(HashTable* table, const char* data, Py_ssize_t lengt
 
 
 cdef inline uint16_t* guess_for(HashTable* table, uint64_t sample, Py_ssize_t length) noexcept nogil:
+    """Return where the guess is kept for cells of that length with those sampled bytes."""
     return &table.guesses[((sample + length) * ODD_SECRET) >> (64 - GUESS_BITS)]
 
 
 cdef inline int32_t remember(uint16_t* guess, int32_t number) noexcept nogil:
-    guess[0] = <uint16_t>max(number, 0)     # a number that does not fit becomes a wrong guess, which is harmless
+    """Store the number as the next guess, and return it."""
+    guess[0] = <uint16_t>max(number, 0)  # A number that does not fit becomes a wrong guess, which is harmless.
     return number
 
 
 cdef inline bint same_tail(const Entry* entry, Tail tail, Py_ssize_t length) noexcept nogil:
+    """Return whether the entry has that tail and that length."""
     cdef uint64_t different = entry.length ^ length
     cdef Py_ssize_t w
     for w in range(WORDS):
@@ -154,6 +165,7 @@ cdef inline bint same_tail(const Entry* entry, Tail tail, Py_ssize_t length) noe
 
 cdef int32_t search(HashTable* table, const char* data, Py_ssize_t length, Py_ssize_t room,
                     Py_ssize_t row) noexcept nogil:
+    """Return the cell's number from the hash table, adding the cell if it is new, or OUT_OF_MEMORY."""
     cdef Tail tail = tail_of(Bytes(data, length, room))
     cdef Py_ssize_t head = max(0, length - <Py_ssize_t>TAIL)
     cdef uint64_t hash = stir(length + hash_head(data, head), tail), at = hash >> table.shift
@@ -176,6 +188,7 @@ cdef int32_t search(HashTable* table, const char* data, Py_ssize_t length, Py_ss
 
 
 cdef bint keep_head(HashTable* table, const char* data, Py_ssize_t length) noexcept nogil:
+    """Append a new cell's head to the table's `heads`. Return False if memory ran out."""
     cdef char* heads
     if table.heads_used + length > table.heads_size:
         heads = <char*>realloc(table.heads, 2 * (table.heads_used + length))
@@ -188,9 +201,10 @@ cdef bint keep_head(HashTable* table, const char* data, Py_ssize_t length) noexc
 
 
 cdef bint resize(HashTable* table, int shift) noexcept nogil:
+    """Give the table 2^(64 - shift) slots. Return False if it cannot have so many."""
     cdef Py_ssize_t c, n_slots = <Py_ssize_t>1 << (64 - shift)
     cdef uint64_t at
-    if shift < 32:  # numbers are int32
+    if shift < 32:  # The numbers must fit an int32.
         return False
     cdef Entry* entries = <Entry*>realloc(table.entries, (n_slots // SLOTS_EACH + 1) * sizeof(Entry))
     if entries == NULL:
@@ -218,13 +232,16 @@ cdef extern from "Python.h":
     long long PyLong_AsLongLongAndOverflow(object, int*) except? -1
 
 cdef enum:
-    OBJECTS_AHEAD = 24  # prefetched
-    BYTES_AHEAD = 1024
+    OBJECTS_AHEAD = 24  # Objects are prefetched this many rows ahead, to hide the wait for memory.
+    BYTES_AHEAD = 1024  # Buffers are prefetched this many bytes ahead, for the same reason.
 
 
 cdef inline bint number_cells(HashTable* table, Chunk chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out,
                               Layout layout, Py_ssize_t size) noexcept nogil:
-    """Constant arguments give each layout a loop of its own."""
+    """Write the numbers of a chunk's rows from `first` to `stop`. Return False if memory ran out.
+
+    Callers pass constants for `layout` and `size`, so the compiler makes a loop for each layout.
+    """
     cdef Py_ssize_t row
     cdef int32_t number
     cdef Bytes cell
@@ -244,13 +261,17 @@ cdef inline bint number_cells(HashTable* table, Chunk chunk, Py_ssize_t first, P
 
 
 cdef bytes key_of(cell):
-    """An object's bytes. All but text end in a byte that UTF-8 never has, so that 1, 1.0, True and "1" stay apart."""
+    """Return the bytes by which an object is compared.
+
+    All but text end in a byte that UTF-8 never has, so that 1, 1.0, True and "1" stay apart.
+    """
     if isinstance(cell, str):
         return str.encode(cell, "utf-8", "surrogatepass")
     return (hex(cell) if isinstance(cell, int) else f"{type(cell)}{cell!r}").encode("utf-8", "surrogatepass") + b"\xff"
 
 
 cdef int32_t number_object(HashTable* table, cell, Py_ssize_t row) except -1:
+    """Return the number of any Python object. A number's key is its eight bytes and one that marks its type."""
     cdef char[9] key
     cdef double real
     cdef int64_t whole = 0
@@ -277,7 +298,7 @@ cdef inline uint64_t add_to_hash(uint64_t hash, uint64_t character) noexcept nog
 
 
 def stable_hashes(cnp.ndarray cells not None) -> cnp.ndarray:
-    """Return a uint64 for the text of each cell. Unlike the table's hash, it is the same in every process.
+    """Return a uint64 hash of each cell's text, which, unlike the table's hash, is the same in every process.
 
     The cells are objects, or NumPy's strings without a NUL in them.
     """
@@ -307,7 +328,10 @@ def stable_hashes(cnp.ndarray cells not None) -> cnp.ndarray:
 
 @cython.final
 cdef class Distinct:
-    """The distinct cells among those rows of a column that have been encoded so far. For one thread at a time."""
+    """This holds the distinct cells among the rows of a column that have been encoded so far.
+
+    Only one thread may use it at a time.
+    """
 
     cdef readonly ChunkedColumn column
     cdef HashTable table
@@ -329,7 +353,7 @@ cdef class Distinct:
         return self.table.count
 
     def first_rows(self, size_t known) -> list:
-        """Where each of the distinct cells first occurs, after the first `known` of them."""
+        """Return the row in which each distinct cell first occurs, leaving out the first `known` cells."""
         return [self.table.entries[c].row for c in range(<Py_ssize_t>known + 1, self.table.count + 1)]
 
     def cells(self, size_t known, size_t step=1) -> list:
@@ -363,7 +387,7 @@ cdef class Distinct:
         return out
 
     def encode(self, Py_ssize_t start, Py_ssize_t stop) -> cnp.ndarray:
-        """Those rows' numbers, as int32."""
+        """Return the numbers of the rows from `start` to `stop`, as an int32 array of shape (stop - start,)."""
         self.column.check_span(start, stop)
         cdef cnp.ndarray out = new_vector(stop - start, cnp.NPY_INT32)
         cdef int32_t* target = <int32_t*>cnp.PyArray_DATA(out)
@@ -375,12 +399,16 @@ cdef class Distinct:
         return out
 
     cdef int write(self, Py_ssize_t start, Py_ssize_t stop, int32_t* out) except -1 nogil:
+        """Write those rows' numbers to `out`, or raise MemoryError."""
         if not self.try_write(start, stop, out):
             raise MemoryError()
         return 0
 
     cdef bint try_write(self, Py_ssize_t start, Py_ssize_t stop, int32_t* out) except -1 nogil:
-        """False if memory ran out. Only objects take the GIL, and only they can raise."""
+        """Write those rows' numbers to `out`, and return False if memory ran out.
+
+        Only a column of objects takes the GIL, and only it can raise.
+        """
         cdef const Chunk* chunk
         cdef Py_ssize_t end, first = start
         cdef bint done = True
@@ -390,12 +418,13 @@ cdef class Distinct:
             if self.column.dictionary is None:
                 done = self.write_chunk(self.column, chunk, first, end, out + first - start)
             else:
-                done = self.write_picks(chunk, first, end, out + first - start)
+                done = self.write_indices(chunk, first, end, out + first - start)
             first = end
         return done
 
     cdef bint write_chunk(self, ChunkedColumn column, const Chunk* chunk, Py_ssize_t first, Py_ssize_t stop,
                           int32_t* out) except -1 nogil:
+        """Do what `try_write` does, for rows in one chunk of the column or of its dictionary."""
         if column.layout == OFFSETS and column.size == 4:
             return number_cells(&self.table, chunk[0], first, stop, out, OFFSETS, 4)
         if column.layout == OFFSETS:
@@ -413,6 +442,7 @@ cdef class Distinct:
         return True
 
     cdef bint write_bits(self, const Chunk* chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out) noexcept nogil:
+        """Do what `try_write` does, for rows in one chunk of BITS."""
         cdef int32_t[2] numbers = [0, 0]
         cdef Py_ssize_t row
         cdef char value
@@ -426,6 +456,7 @@ cdef class Distinct:
         return numbers[0] >= 0 and numbers[1] >= 0
 
     cdef bint write_objects(self, Chunk chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out) except -1:
+        """Do what `try_write` does, for rows in one chunk of OBJECTS."""
         cdef Py_ssize_t row
         cdef PyObject* cell
         cdef Bytes text
@@ -441,32 +472,35 @@ cdef class Distinct:
                 text = Bytes(<const char*>PyUnicode_DATA(cell), PyUnicode_GET_LENGTH(cell), TAIL)
                 number = number_of(&self.table, text, row)
             else:
-                owned = <object>cell    # its repr could replace it in the array
+                owned = <object>cell  # Hold a reference, since its repr could replace it in the array.
                 number = number_object(&self.table, owned, row)
             if number < 0:
                 return False
             out[row - first] = number
         return True
 
-    cdef bint write_picks(self, const Chunk* chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out) except -1 nogil:
-        """Of a dictionary, only the entries that occur are hashed: once each, unless they far outnumber the rows."""
+    cdef bint write_indices(self, const Chunk* chunk, Py_ssize_t first, Py_ssize_t stop, int32_t* out) except -1 nogil:
+        """Do what `try_write` does, for rows in one chunk of indices into a dictionary.
+
+        Only the entries that occur are hashed. Each is hashed once, unless the entries far outnumber the rows.
+        """
         cdef const Chunk* entries = self.column.dictionary.chunks + (chunk - self.column.chunks)
         cdef uint64_t n_kept = min(entries.stop - entries.start, 4 * (stop - first))
         cdef int32_t* kept = <int32_t*>calloc(n_kept + 1, sizeof(int32_t))
         cdef Py_ssize_t row, entry, count
         cdef uint64_t index
-        cdef Chunk picks = chunk[0]
+        cdef Chunk indices = chunk[0]
         cdef Py_ssize_t size = self.column.size
         cdef bint signed_ = self.column.signed_items
         if kept == NULL:
             return False
         try:
             for row in range(first, stop):
-                index = load_integer(picks.items + (row + picks.shift) * picks.step, size, signed_)
-                out[row - first] = kept[min(index, n_kept)] if is_valid(&picks, row + picks.shift) else 0
+                index = load_integer(indices.items + (row + indices.shift) * indices.step, size, signed_)
+                out[row - first] = kept[min(index, n_kept)] if is_valid(&indices, row + indices.shift) else 0
                 if out[row - first]:
                     continue
-                entry, count = self.column.entry_of(chunk, row + picks.shift), self.table.count
+                entry, count = self.column.entry_of(chunk, row + indices.shift), self.table.count
                 if entry < 0:
                     continue
                 if not self.write_chunk(self.column.dictionary, entries, entry, entry + 1, out + row - first):
@@ -482,9 +516,9 @@ cdef class Distinct:
 
 @cython.final
 cdef class Hashing(Job):
-    """Encodes the same rows of several columns into the rows of `out`. A block is one column.
+    """This job encodes the same rows of several `Distinct`s into `out`, of shape (n_columns, n_rows).
 
-    Python objects are encoded at once, by the thread that holds the GIL.
+    A block is one column. Columns of Python objects are encoded when the job is made, since they need the GIL.
     """
 
     cdef tuple columns

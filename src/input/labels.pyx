@@ -1,6 +1,7 @@
-# Each row's class. Integer labels that lie close together serve as their own keys; `distinct` numbers all others.
+# This module converts between labels and class numbers.
 #
-# Python decides what a label may be, and sorts them.
+# Every row has an integer key. Integer labels that lie close together are their own keys, and distinct.pyx numbers all
+# other labels. Python decides what a label may be, and sorts the classes.
 
 cimport cython
 cimport numpy as cnp
@@ -15,13 +16,17 @@ from cgnb._runtime.memory cimport Owner, key_data, load_integer, new_vector
 from cgnb._runtime.tiles cimport ceil_div
 
 cdef enum:
-    LABEL_BLOCK = 65536
+    LABEL_BLOCK = 65536  # A block has this many labels, so that its work outweighs handing it to a thread.
 
 
 @cython.final
 cdef class LabelCodes(Owner):
+    """This gives each row's class number, which is looked up from its key when needed and never stored.
+
+    `keys` has shape (n_rows,). A key whose low bits are slots[c] belongs to class codes[c].
+    """
+
     def __cinit__(self, cnp.ndarray keys not None, list slots not None, list codes not None):
-        """A key with the low bits slots[c] belongs to class codes[c]."""
         cdef Py_ssize_t c, slot, code
         self.keys, self.data, self.size, self.n_rows = keys, key_data(keys), cnp.PyArray_ITEMSIZE(keys), len(keys)
         for slot in slots:
@@ -36,12 +41,14 @@ cdef class LabelCodes(Owner):
             self.table = NULL
 
     cdef void read(self, Py_ssize_t first, Py_ssize_t n, int32_t* out) noexcept nogil:
+        """Write the class numbers of n rows, from row `first`, to `out`."""
         if self.table == NULL:
             loops.narrow_codes(self.data, self.size, first, n, <uint32_t>self.low_bits, self.n_classes - 1, out)
         else:
             loops.look_up_codes(self.data, self.size, first, n, self.table, self.low_bits, out)
 
     def array(self) -> cnp.ndarray:
+        """Return every row's class number, as an int32 array of shape (n_rows,)."""
         cdef cnp.ndarray out = new_vector(self.n_rows, cnp.NPY_INT32)
         self.read(0, self.n_rows, <int32_t*>cnp.PyArray_DATA(out))
         return out
@@ -49,12 +56,15 @@ cdef class LabelCodes(Owner):
 
 @cython.final
 cdef class NearbyIntegers(Job):
-    """One read of an integer array and no writes. Fails if the labels are far apart."""
+    """This job finds the distinct labels in an integer array of shape (n_rows,), in one read.
+
+    It marks each label's low bits in a table of WINDOW flags, and fails if the labels lie too far apart for that.
+    """
 
     cdef cnp.ndarray keys
     cdef const char* data
     cdef Py_ssize_t n, size
-    cdef uint8_t* seen  # the total, then one for each slot of a wave
+    cdef uint8_t* seen  # The first WINDOW flags are the total, and each slot's follow.
 
     def __cinit__(self, cnp.ndarray keys not None):
         self.keys, self.data, self.size, self.n = keys, key_data(keys), cnp.PyArray_ITEMSIZE(keys), len(keys)
@@ -76,7 +86,8 @@ cdef class NearbyIntegers(Job):
             seen[i] |= seen[(slot + 1) * WINDOW + i]
 
     def result(self) -> tuple:
-        """(keys, distinct, slots): row i holds distinct[c] where keys[i] has the low bits slots[c]."""
+        """Return (keys, distinct, slots), where row i has the label distinct[c] if keys[i] has the low bits slots[c].
+        """
         cdef Py_ssize_t i
         cdef list slots = [i for i in range(WINDOW) if self.seen[i]]
         cdef cnp.ndarray distinct = new_vector(len(slots), cnp.NPY_UINT64)
@@ -87,13 +98,13 @@ cdef class NearbyIntegers(Job):
 
 
 def take_objects(list labels not None, cnp.ndarray codes not None) -> cnp.ndarray:
-    """The labels as an array of objects. NumPy's `take` would cost half as much again as the prediction."""
+    """Return an object array of labels[code] for each code. NumPy's `take` would add half to a prediction's time."""
     cdef const char* items = key_data(codes)
     cdef cnp.npy_intp i, code, n = len(codes), size = cnp.PyArray_ITEMSIZE(codes)
     cdef tuple held = tuple(labels)
     if not cnp.PyArray_ISINTEGER(codes):
         raise TypeError("expected indices")
-    cdef cnp.ndarray out = cnp.PyArray_SimpleNew(1, &n, cnp.NPY_OBJECT)  # of NULLs
+    cdef cnp.ndarray out = cnp.PyArray_SimpleNew(1, &n, cnp.NPY_OBJECT)  # It starts as null pointers.
     cdef PyObject** target = <PyObject**>cnp.PyArray_DATA(out)
     for i in range(n):
         code = load_integer(items + i * size, size, False)

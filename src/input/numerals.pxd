@@ -1,6 +1,9 @@
+# This declares the parser of numbers, which numerals.pyx documents.
+
 from cgnb._runtime.cursor cimport Cursor
 
-cdef enum:  # the decimal marks
+# A number's decimal mark is one of these.
+cdef enum:
     POINT
     COMMA
 

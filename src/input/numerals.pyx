@@ -1,4 +1,6 @@
-# Numbers as people write them: -1.5e3, 8.90%, $1,234.50, (12.00), $(12.00), 1 234,5 €.
+# This module parses numbers as people write them: -1.5e3, 8.90%, $1,234.50, (12.00), $(12.00) or 1 234,5 €.
+#
+# A text is read once with a decimal point and once with a decimal comma, and spellings.pyx chooses between them.
 
 from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport NAN, isfinite
@@ -6,32 +8,34 @@ from libc.math cimport NAN, isfinite
 from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_sign, take_spaces
 
 cdef enum:
-    LONGEST = 400   # bytes, which hold the largest double written out
+    LONGEST_NUMERAL = 400  # This many bytes hold the largest double written out in full, with its 309 digits.
 
-cdef struct Digits:     # a number as C reads it
-    char[LONGEST + 1] text
+# This holds a number's text in the plain form that C reads.
+cdef struct Digits:
+    char[LONGEST_NUMERAL + 1] text
     int length
 
 CURRENCY_SIGNS = "$£¥₹€¢₩₽₺₪₫₴₦₱฿"
 cdef str SIGNS = CURRENCY_SIGNS
-cdef str POINT_SIGNS = SIGNS[:4]    # of currencies that are written with a decimal point
+cdef str POINT_SIGNS = SIGNS[:4]  # These currencies are written with a decimal point.
 
 
-cdef inline void add(Digits* digits, char character) noexcept:
+cdef inline void append_character(Digits* digits, char character) noexcept:
     digits.text[digits.length] = character
     digits.length += 1
 
 
 cdef inline int copy_digits(Cursor* text, Digits* digits) noexcept:
+    """Take the digits that come next and append them to `digits`. Return how many there were."""
     cdef int before = digits.length
     while text.at < text.end and c"0" <= text.at[0] <= c"9":
-        add(digits, text.at[0])
+        append_character(digits, text.at[0])
         text.at += 1
     return digits.length - before
 
 
 cdef Py_UCS4 take_currency(Cursor* text) noexcept:
-    """Its sign, or 0. A dollar may name its country, as in US$ and R$."""
+    """Take a currency sign and return it, or 0 if none is here. A dollar may name its country, as in US$ and R$."""
     cdef Cursor rest = text[0]
     while rest.at - text.at < 2 and "A" <= peek(&rest) <= "Z":
         rest.at += 1
@@ -45,7 +49,10 @@ cdef Py_UCS4 take_currency(Cursor* text) noexcept:
 
 
 cdef bint copy_whole_part(Cursor* text, Digits* digits, Py_UCS4 mark) noexcept:
-    """False if its groups are not thousands. With commas they may be lakhs too, as in 12,34,567."""
+    """Take the digits before the decimal `mark`, and append them without their group separators.
+
+    Return False if the groups are not thousands. With commas they may be lakhs too, as in 12,34,567.
+    """
     cdef int size = copy_digits(text, digits)
     cdef Py_UCS4 separator = peek(text)
     cdef Cursor rest = text[0]
@@ -69,10 +76,11 @@ cdef bint copy_whole_part(Cursor* text, Digits* digits, Py_UCS4 mark) noexcept:
 
 
 cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except? -1:
+    """Return the text's value with that decimal mark, or NaN. Write its currency sign, or 0, to `currency`."""
     cdef Digits digits
     digits.length = 0
     take_spaces(&text)
-    cdef bint bracketed = take(&text, "(")  # as accountants write a loss
+    cdef bint bracketed = take(&text, "(")  # Accountants write a loss in brackets.
     cdef int sign = -1 if bracketed else take_sign(&text)
     currency[0] = take_currency(&text)
     if not sign and take(&text, "("):
@@ -84,12 +92,12 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
         return NAN
     cdef int count = digits.length
     if take(&text, mark):
-        add(&digits, c".")
+        append_character(&digits, c".")
         count += copy_digits(&text, &digits)
     if take(&text, "e") or take(&text, "E"):
-        add(&digits, c"e")
+        append_character(&digits, c"e")
         if take_sign(&text) < 0:
-            add(&digits, c"-")
+            append_character(&digits, c"-")
         if not copy_digits(&text, &digits):
             return NAN
     if not sign and count and c"0" <= text.at[-1] <= c"9" and take(&text, "-"):    # Ledgers write the sign last.
@@ -101,20 +109,24 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
         currency[0] = take_currency(&text)
     if not count or (bracketed and not closed and not take(&text, ")")) or not ends(&text):
         return NAN
-    add(&digits, 0)
+    append_character(&digits, 0)
     cdef double x = PyOS_string_to_double(digits.text, NULL, NULL)
-    return NAN if not isfinite(x) else -x if sign < 0 else x
+    if not isfinite(x):
+        return NAN
+    return -x if sign < 0 else x
 
 
 cdef bint read_numeral(Cursor text, double* readings) except -1:
-    """Write what the text means with each decimal mark, or NaN. Returns whether it is taken to have a point if nothing
-    else tells: 1.234 and $1,234 are, but not 1,234 or 1.234 €.
+    """Write the text's value with each decimal mark to `readings`, of shape (2,), or NaN where it has none.
+
+    Return whether the mark is taken to be a point if nothing else tells. It is for 1.234 and $1,234, but not for 1,234
+    or 1.234 €.
     """
     cdef bint has_point = False, has_comma = False
     cdef Py_UCS4 currency = 0
     cdef Py_ssize_t i
     readings[POINT] = readings[COMMA] = NAN
-    if text.end - text.at > LONGEST:
+    if text.end - text.at > LONGEST_NUMERAL:
         return False
     for i in range(text.end - text.at):
         has_point |= text.at[i] == c"."

@@ -1,4 +1,4 @@
-# Hashes of whole rows of numbers, by which the copies of a row are found.
+# This module hashes whole rows of numbers, so that the copies of a row can be found.
 
 cimport cython
 cimport numpy as cnp
@@ -12,10 +12,11 @@ from cgnb._runtime.rows cimport Dense, Rows
 from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div, row_in
 
 cdef enum:
-    BLOCK_ROWS = 4096
+    HASHED_BLOCK_ROWS = 4096  # A block has this many rows, so that its work outweighs handing it to a thread.
 
 
 cdef uint64_t* hashes_in(cnp.ndarray array, Py_ssize_t size) except NULL:
+    """Return the data of an array, which must hold `size` contiguous uint64s."""
     if not cnp.PyArray_ISUNSIGNED(array) or cnp.PyArray_ITEMSIZE(array) != 8 or cnp.PyArray_SIZE(array) != size:
         raise ValueError(f"expected {size} hashes")
     return <uint64_t*>key_data(array)
@@ -31,7 +32,10 @@ cdef inline uint64_t bits_of(double x) noexcept nogil:
 
 @cython.final
 cdef class RowHashing(Job):
-    """Adds to each row's entry of `hashes` the sum of its cells' bits, each times its column's entry of `factors`."""
+    """This job adds to each row's hash the sum of its cells' bits, each multiplied by its column's factor.
+
+    `factors` has shape (n_cols,) and `hashes` has shape (n_rows,). Both are uint64.
+    """
 
     cdef Rows rows
     cdef bint is_dense
@@ -42,11 +46,13 @@ cdef class RowHashing(Job):
     def __cinit__(self, Rows rows not None, cnp.ndarray factors not None, cnp.ndarray hashes not None):
         self.rows, self.is_dense, self.arrays = rows, isinstance(rows, Dense), (factors, hashes)
         self.factors, self.hashes = hashes_in(factors, rows.n_cols), hashes_in(hashes, rows.n_rows)
-        self.n_blocks, self.work = ceil_div(rows.n_rows, BLOCK_ROWS), rows.cells
+        self.n_blocks, self.work = ceil_div(rows.n_rows, HASHED_BLOCK_ROWS), rows.cells
         self.scratch_bytes = 8 * 3 * TILE * PANEL if self.is_dense else 12 * rows.n_cols
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
-        cdef Py_ssize_t i, entry, first = index * BLOCK_ROWS, stop = min(first + BLOCK_ROWS, self.rows.n_rows)
+        """Hash the rows of one block. Return DONE, or the first malformed row of a sparse table."""
+        cdef Py_ssize_t i, entry, first = index * HASHED_BLOCK_ROWS
+        cdef Py_ssize_t stop = min(first + HASHED_BLOCK_ROWS, self.rows.n_rows)
         cdef Row row
         if self.is_dense:
             for i in range(ceil_div(stop - first, TILE)):
@@ -61,6 +67,7 @@ cdef class RowHashing(Job):
         return DONE
 
     cdef void hash_tile(self, Py_ssize_t first, Py_ssize_t n_rows, double* panel) noexcept nogil:
+        """Hash up to TILE rows of a dense table. `panel` is working space."""
         cdef Py_ssize_t i, j, width, column = 0
         cdef uint64_t* hashes = self.hashes + first
         cdef uint64_t factor

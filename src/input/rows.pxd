@@ -1,4 +1,4 @@
-# Reading X where it lies: any common dtype and layout becomes float64 a tile at a time.
+# This declares the tables of numbers that the compiled code reads. rows.pyx documents them.
 
 cimport cython
 cimport numpy as cnp
@@ -9,52 +9,44 @@ from cgnb._runtime.prefetching cimport Prefetcher, prefetch
 from cgnb._runtime.tiles cimport Column, Row
 
 
-# False if `widen` cannot read the array.
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept
 
 
-# A table of numbers. Subclasses know its layout.
 cdef class Rows(Owner):
     cdef readonly Py_ssize_t n_rows, n_cols
-    cdef double cells   # stored, in all
-    cdef object owner
+    cdef double cells  # This many cells are stored in all.
+    cdef object owner  # This keeps the table's memory alive.
 
-    # Copy one row to buffers of n_cols items. False if the table is malformed there.
     cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil
 
 
-# A 2-D array, or a list of its columns: each a 1-D array, or a pair of int32 codes and the numbers they stand for.
-# Tiles are padded to whole vectors with whatever lies beside them; those lanes' results are never used.
 @cython.final
 cdef class Dense(Rows):
-    cdef Column across      # an array's first row
-    cdef Py_ssize_t down    # bytes from one row to the next
-    cdef Column* columns    # NULL in a row-major table
+    cdef Column across  # This describes the first row of a 2-D array.
+    cdef Py_ssize_t down  # This many bytes lie from one row to the next.
+    cdef Column* columns  # This is NULL in a row-major table.
     cdef bint row_major
-    cdef Py_ssize_t safe_rows   # rows that can be read in place, padding included
+    cdef Py_ssize_t safe_rows  # This many rows can be read in place, together with their padding.
 
-    # One that crosses n rows in `steps` steps.
     cdef Prefetcher prefetcher(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil
-    # n x width cells, row after row, `stride` apart: in place if possible, or else in `stage`.
-    # `stage` holds (n, rounded up) x (width, rounded up) doubles, and GROUP more columns if not row-major.
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                                double* stage, Py_ssize_t* stride) noexcept nogil
-    # At most TILE x PANEL cells, column after column, TILE apart.
-    # So that memory stays busy, `ahead` takes about LOAD_STEPS for each column.
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil
 
     cdef inline Column column(self, Py_ssize_t j) noexcept nogil:
+        """Return a description of column j."""
         return self.strided(j) if self.columns == NULL else self.columns[j]
 
     cdef inline Column strided(self, Py_ssize_t j) noexcept nogil:
+        """Return a description of column j of a 2-D array."""
         return Column(self.across.data + j * self.across.step, self.down, self.across.kind, 0, NULL)
 
     cdef inline Column run(self, Py_ssize_t i) noexcept nogil:
+        """Return a description of row i of a 2-D array, which is read as if it were a column."""
         return Column(self.across.data + i * self.down, self.across.step, self.across.kind, 0, NULL)
 
 
-# A CSR matrix. All but `repeats` take it to have no duplicate entries.
 @cython.final
 cdef class Sparse(Rows):
     cdef Column values
@@ -63,6 +55,7 @@ cdef class Sparse(Rows):
     cdef bint wide_indices
 
     cdef inline void prefetch_row(self, Py_ssize_t i) noexcept nogil:
+        """Prefetch the values and the column indices of row i, or its first 128 if it has more."""
         cdef uintptr_t line, first = self.starts[i], size = 8 if self.wide_indices else 4
         for line in range(min(<uintptr_t>16, (<uintptr_t>self.starts[i + 1] - first) // 8 + 1)):
             prefetch(<uintptr_t>self.values.data + (first + 8 * line) * self.values.step)

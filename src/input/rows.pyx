@@ -1,4 +1,5 @@
-# Reading X where it lies: any common dtype and layout becomes float64 a tile at a time.
+# This module reads X without copying it whole. Any common dtype and layout is converted to float64 a tile at a time,
+# where a tile is a few rows that fit in the cache. core/tiles.pxd has the sizes and the `Column` and `Row` records.
 
 cimport cython
 cimport numpy as cnp
@@ -11,6 +12,7 @@ from cgnb._runtime.tiles cimport CODED, GROUP, REAL, SIGNED, TILE, UNSIGNED, Col
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
+    """Fill `column` with the array's address, type and step along that axis. Return whether `widen` can read it."""
     cdef int size = cnp.PyArray_ITEMSIZE(array)
     if cnp.PyArray_ISFLOAT(array) and (size == 4 or size == 8):
         column.kind = REAL + size
@@ -26,7 +28,7 @@ cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
 
 
 cdef Py_ssize_t describe_column(source, Column* column) except -1:
-    """Returns its length."""
+    """Fill `column` from a 1-D array, or from a pair of codes and their numbers, and return its length."""
     array, meanings = source if type(source) is tuple else (source, None)
     if not isinstance(array, cnp.ndarray) or array.ndim != 1 or not describe(array, 0, column):
         raise TypeError("expected a readable column")
@@ -38,18 +40,27 @@ cdef Py_ssize_t describe_column(source, Column* column) except -1:
 
 
 def readable(cnp.ndarray array not None) -> bool:
-    """Whether the kernels read this array in place."""
+    """Return whether the compiled code can read this array in place."""
     cdef Column column
     return describe(array, 0, &column)
 
 
 cdef class Rows(Owner):
+    """This is the base of the tables of numbers, with shape (n_rows, n_cols). Subclasses know the layout."""
+
     cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+        """Copy row i to `out`, whose buffers hold n_cols items. Return False if the table is malformed there."""
         return False
 
 
 @cython.final
 cdef class Dense(Rows):
+    """This is a dense table, made from a 2-D array or from a list of its columns.
+
+    Each column in a list is a 1-D array, or a pair of int32 codes and the numbers that they stand for. Tiles are padded
+    to whole SIMD vectors with whatever lies beside them, and the padding's results are never used.
+    """
+
     def __cinit__(self, source):
         cdef Py_ssize_t j
         cdef cnp.ndarray array
@@ -87,6 +98,7 @@ cdef class Dense(Rows):
         return True
 
     cdef Prefetcher prefetcher(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil:
+        """Return a prefetcher that fetches n rows, from row `first`, in that many steps."""
         cdef Prefetcher ahead = Prefetcher(<uintptr_t>&self.down, 0, <uintptr_t>-1, self.columns, self.n_cols, first, n,
                                            0)
         if not self.row_major:
@@ -98,6 +110,11 @@ cdef class Dense(Rows):
 
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                                double* stage, Py_ssize_t* stride) noexcept nogil:
+        """Return a tile of shape (n, width), from row `first` and column `col`, and write its rows' stride.
+
+        The tile is the table's own memory if possible, and otherwise a copy in `stage`. With n and width rounded up to
+        whole SIMD vectors, `stage` must hold n x width doubles, or n x (width + GROUP) if the table is not row-major.
+        """
         cdef Py_ssize_t i, j, tall = loops.whole_vectors(n)
         if first + tall <= self.safe_rows:
             stride[0] = self.down // 8
@@ -111,13 +128,17 @@ cdef class Dense(Rows):
             for i in range(n):
                 loops.widen(self.run(first + i), col, width, stage + i * stride[0])
             return stage
-        for j in range(ceil_div(width, GROUP)):  # so that each row gets a whole cache line at once
+        for j in range(ceil_div(width, GROUP)):  # Each row then gets a whole cache line at once.
             loops.turn_columns(self.columns + col + j * GROUP, min(<Py_ssize_t>GROUP, width - j * GROUP), self.n_rows,
                                first, n, stage + tall * stride[0], stage + j * GROUP, stride[0])
         return stage
 
     cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
+        """Copy a tile of up to TILE rows and PANEL columns to `panel`, with shape (width, TILE).
+
+        `stage` is working space. So that memory stays busy, `ahead` takes about LOAD_STEPS steps for each column.
+        """
         cdef Prefetcher idle = idle_prefetcher()
         cdef Py_ssize_t j, stride
         cdef const double* source
@@ -136,6 +157,11 @@ cdef class Dense(Rows):
 
 @cython.final
 cdef class Sparse(Rows):
+    """This is a CSR matrix, made from SciPy's data, indices and indptr.
+
+    Every method but `repeats` takes it to have no duplicate entries.
+    """
+
     def __cinit__(self, cnp.ndarray values not None, indices, starts, Py_ssize_t n_cols):
         self.wide_indices = indices.itemsize == 8
         indices = cnp.PyArray_FROM_OTF(
@@ -166,7 +192,7 @@ cdef class Sparse(Rows):
         return not outside
 
     def repeats(self) -> bool:
-        """Whether a row names a column twice, or is malformed. Far cheaper than sorting the rows."""
+        """Return whether any row has a column twice, or is malformed. This is far cheaper than sorting the rows."""
         cdef Py_ssize_t i, e
         cdef Owner memory = Owner()
         cdef Py_ssize_t* last_row = <Py_ssize_t*>memory.zeroed(self.n_cols * sizeof(Py_ssize_t))

@@ -1,6 +1,7 @@
-# One cell of a raw table as a number, whichever reader typed it.
+# This module reads one cell of a raw table as a number, whether it came as text, a date or a duration.
 #
-# Text may have a reading under each of several conventions: a decimal point or a comma; the day, month or year first.
+# A convention is a column's way of writing: a decimal point or a comma, or the day, month or year first. A text may
+# have a different value, called a reading, under each. A `Spelling` holds a column's convention and its unit.
 
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
@@ -17,12 +18,12 @@ from cgnb._runtime.cursor cimport Cursor, ends, take_spaces, take_word, width_he
 from cgnb._runtime.dates cimport DAY_FIRST, MONTH_FIRST, YEAR_FIRST, read_date, read_duration, seconds_of_date
 from cgnb._runtime.numerals cimport COMMA, POINT, read_numeral
 
-# Those that pandas.read_csv takes for a missing value, and the question mark.
+# These texts stand for a missing value. They are those of pandas.read_csv, and the question mark.
 MARKERS = frozenset([
     "", "?", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA",
     "NULL", "NaN", "None", "n/a", "nan", "null",
 ])
-# Among numbers and dates, so are dashes, a spreadsheet's errors, and the \N that databases dump for a null.
+# Among numbers and dates, so do dashes, a spreadsheet's errors, and the \N that databases dump for a null.
 cdef object PLACEHOLDER = re.compile(r"[-\u2010-\u2015\u2212]+|#\S+[!?]|#+|Err:\d+|\\N")
 TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 cdef dict TRUTH_BYTES = {word.encode(): truth for word, truth in TRUTHS.items()}
@@ -40,7 +41,10 @@ cpdef bint is_period(cell) except -1:
 
 
 cdef Cursor cursor_on(str text) noexcept:
-    """Text with a lone surrogate, which is no number, is given as another that is none."""
+    """Return a cursor on the text, which is valid for as long as the text lives.
+
+    A text with a lone surrogate has no UTF-8 form. It is no number either, so "!" stands in for it.
+    """
     cdef Py_ssize_t length = 1
     cdef const char* start = "!"
     try:
@@ -51,6 +55,7 @@ cdef Cursor cursor_on(str text) noexcept:
 
 
 cdef object seconds_of(times):
+    """Return an array or a scalar of NumPy's dates or durations as seconds, with NaN for NaT."""
     if times.dtype.kind == "M":
         times = times.astype("M8[s]") - np.datetime64(0, "s")
     elif np.datetime_data(times.dtype)[0] in "YM":
@@ -60,7 +65,7 @@ cdef object seconds_of(times):
 
 @cython.final
 cdef class Spelling:
-    """Reads "numbers", "flags" (numbers, and words for true and false) or "dates", under a convention or none.
+    """A Spelling reads a column's cells as "numbers", "flags" (numbers, and words for true and false) or "dates".
 
     `unit` is the text before and after a number, which is dropped. `orders_names` says whether the year comes first
     beside a month's name too, if that is the convention.
@@ -92,6 +97,7 @@ cdef class Spelling:
         return Cursor(inner.at + before, inner.end - after)
 
     cdef Readings readings_of(self, Cursor text) except *:
+        """Return what the text means under each convention, and what it means if none is known."""
         cdef Readings found
         cdef double* values = found.values
         cdef int first = DAY_FIRST if self.dates else POINT, second = MONTH_FIRST if self.dates else COMMA
@@ -112,6 +118,7 @@ cdef class Spelling:
         return found
 
     cdef bint depends_on_convention(self, const Readings* found) noexcept:
+        """Return whether the readings differ between conventions."""
         cdef int other
         for other in range(1, CONVENTIONS if self.dates else COMMA + 1):
             if found.values[other] != found.values[0] and not (isnan(found.values[other]) and isnan(found.values[0])):
@@ -119,12 +126,17 @@ cdef class Spelling:
         return False
 
     cdef bint would_decide(self, text) except -1:
+        """Return whether learning the text could reveal a convention that is not known yet."""
         if self.convention != UNDECIDED or self.flags:
             return False
         cdef Readings found = self.readings_of(cursor_on(<str>text))
         return self.depends_on_convention(&found)
 
     cdef bint read_text(self, Cursor text, double* out) except -1:
+        """Write the text's value to `out`, with NaN for a missing value.
+
+        Return False unless it has just one reading.
+        """
         cdef Readings found = self.readings_of(text)
         out[0] = found.alone if self.convention == UNDECIDED else found.values[self.convention]
         if not isnan(out[0]) or text.at == text.end:
@@ -132,6 +144,7 @@ cdef class Spelling:
         return is_placeholder((<const char*>text.at)[:text.end - text.at].decode("utf-8", "replace"))
 
     cdef bint read(self, cell, double* out) except -1:
+        """Write the value of a text, a date or a duration to `out`. Return False if the cell cannot be read."""
         if isinstance(cell, str):
             return self.read_text(cursor_on(<str>cell), out)
         if isinstance(cell, (bytes, bytearray)):
@@ -139,7 +152,7 @@ cdef class Spelling:
         if isinstance(cell, np.datetime64 if self.dates else np.timedelta64):
             out[0] = seconds_of(cell)
         elif self.dates and isinstance(cell, datetime.date):
-            out[0] = seconds_of_date(cell) if cell == cell else NAN     # pandas' NaT is a date
+            out[0] = seconds_of_date(cell) if cell == cell else NAN  # pandas' NaT counts as a date.
         elif self.dates and is_period(cell):
             out[0] = seconds_of_date(cell.to_timestamp())
         elif not self.dates and isinstance(cell, datetime.timedelta):
@@ -151,17 +164,18 @@ cdef class Spelling:
         return True
 
     def value(self, cell) -> float | None:
-        """What a cell that is not a plain number reads as, or None."""
+        """Return the value of a cell that is not a plain number, or None if it cannot be read."""
         cdef double x
         return x if self.read(cell, &x) else None
 
     def readings(self, str text not None) -> list:
-        """What the text means under each convention that gives it a meaning."""
+        """Return the text's value under each convention that gives it one."""
         cdef Readings found = self.readings_of(cursor_on(text))
         return [x for x in found.values if not isnan(x)]
 
 
 cdef double read_truth(Cursor text) except? -1:
+    """Return 1 for a word that means true, 0 for one that means false, and otherwise NaN."""
     take_spaces(&text)
     truth = take_word(&text, TRUTH_BYTES)
     return truth if truth is not None and ends(&text) else NAN

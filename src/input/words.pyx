@@ -1,4 +1,5 @@
-# Free text as words, each known only by a 32-bit hash. Model files hold those hashes, so they must never change.
+# This module splits free text into words, and counts them by class. A word is known only by a 32-bit hash, called its
+# key. Model files hold those keys, so the hash must never change.
 #
 # A word is a run of letters, marks and digits, without case and in Unicode's form NFKC. A symbol such as $ is a word.
 # In scripts that are written without spaces, each character is a word, and so is each pair of neighbours.
@@ -20,7 +21,8 @@ from cgnb._runtime.spellings import MARKERS
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object)
 
-cdef enum:      # what a character is. The table of them is filled as they are met
+# A character has one of these roles. The table ROLES is filled in as characters are met.
+cdef enum:
     UNMET
     SPACE
     LETTER
@@ -28,16 +30,18 @@ cdef enum:      # what a character is. The table of them is filled as they are m
     UNSPACED
 
 cdef enum:
-    LONGEST_MARKER = 16     # bytes of a text that may stand for a missing value
+    LONGEST_MARKER = 16  # A text of more bytes is taken to be none of the MARKERS of a missing value.
 
-cdef uint64_t FIRST_HASH = 0xCBF29CE484222325, PRIME = 0x100000001B3   # FNV-1a's
-cdef uint8_t[0x110000] ROLES
-cdef uint8_t[256] ASCII_LETTERS     # in lower case, or else 0
-# Thai and Lao, Myanmar, Khmer, kana, and the ideographs.
+cdef uint64_t FIRST_HASH = 0xCBF29CE484222325  # This is the offset basis of the 64-bit FNV-1a hash.
+cdef uint64_t PRIME = 0x100000001B3  # This is its prime.
+cdef uint8_t[0x110000] ROLES  # There is an entry for every Unicode code point.
+cdef uint8_t[256] ASCII_LETTERS  # This maps an ASCII letter or digit to its lower case, and any other byte to 0.
+# These Unicode blocks are written without spaces: Thai and Lao, Myanmar, Khmer, kana, and the ideographs.
 UNSPACED_RANGES = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0xA000), (0x20000, 0x32400)
 
 
 cdef uint8_t role_of(Py_UCS4 character) except UNMET:
+    """Return the character's role, from its Unicode category."""
     if ROLES[character] == UNMET:
         kind = category(character)
         if kind[0] not in "LMN":
@@ -52,33 +56,41 @@ for _letter in "0123456789abcdefghijklmnopqrstuvwxyz":
     ASCII_LETTERS[ord(_letter)] = ASCII_LETTERS[ord(_letter.upper())] = ord(_letter)
 
 
-cdef inline uint64_t extended(uint64_t hash, uint32_t character) noexcept nogil:
+cdef inline uint64_t extend_hash(uint64_t hash, uint32_t character) noexcept nogil:
+    """Return the FNV-1a hash with one more character."""
     return (hash ^ character) * PRIME
 
 
 cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
+    """Return a word's key, which is its 64-bit hash folded in half."""
     return <uint32_t>(hash ^ (hash >> 32))
 
 
 cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out) noexcept nogil:
-    """Returns the number of words, or -1 if the text is not ASCII. A key is written at every byte, to save a branch."""
+    """Write the keys of the text's words to `out`, and return their number, or -1 if the text is not ASCII.
+
+    A key is written at every byte to save a branch, so `out` must hold length + 1 keys.
+    """
     cdef uint64_t hash = FIRST_HASH, within = 0, letter
     cdef Py_ssize_t i, count = 0
     cdef uint8_t all_bits = 0
     for i in range(length):
-        letter, all_bits = ASCII_LETTERS[text[i]], all_bits | text[i]
+        letter = ASCII_LETTERS[text[i]]
+        all_bits |= text[i]
         out[count] = key_of(hash)
         count += within & (letter == 0)
         within = letter != 0
-        hash = (extended(hash, letter) & -within) | (FIRST_HASH & (within - 1))
+        # Within a word the hash is extended, and outside one it starts again. Masks choose, in place of a branch.
+        hash = (extend_hash(hash, letter) & -within) | (FIRST_HASH & (within - 1))
         if text[i] == b"$":
-            out[count], count = key_of(extended(FIRST_HASH, text[i])), count + 1
+            out[count] = key_of(extend_hash(FIRST_HASH, text[i]))
+            count += 1
     out[count] = key_of(hash)
     return -1 if all_bits > 127 else count + <Py_ssize_t>within
 
 
 cdef Py_ssize_t hash_folded(str text, uint32_t* out) except -1:
-    """As `hash_ascii`, for any text that has had its case folded. It has at most twice as many words as characters."""
+    """Do what `hash_ascii` does, for any text whose case has been folded. `out` must hold 2 * len(text) keys."""
     cdef uint64_t hash = FIRST_HASH
     cdef Py_ssize_t count = 0
     cdef uint8_t role, last_role = SPACE
@@ -86,18 +98,21 @@ cdef Py_ssize_t hash_folded(str text, uint32_t* out) except -1:
     for character in text + " ":
         role = role_of(character)
         if last_role == LETTER and role != LETTER:
-            out[count], count = key_of(hash), count + 1
+            out[count] = key_of(hash)
+            count += 1
         if last_role == UNSPACED and role == UNSPACED:
-            out[count], count = key_of(extended(hash, character)), count + 1
-        hash = extended(hash if role == LETTER and last_role == LETTER else FIRST_HASH, character)
+            out[count] = key_of(extend_hash(hash, character))
+            count += 1
+        hash = extend_hash(hash if role == LETTER and last_role == LETTER else FIRST_HASH, character)
         if role == SYMBOL or role == UNSPACED:
-            out[count], count = key_of(hash), count + 1
+            out[count] = key_of(hash)
+            count += 1
         last_role = role
     return count
 
 
 cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item) noexcept:
-    """A cell's bytes where they lie, if it is text in Arrow's layouts or an ASCII string. Otherwise, none."""
+    """Return a cell's bytes without copying, if it is Arrow text or an ASCII string, and otherwise no bytes."""
     if not is_valid(chunk, item) or column.dictionary is not None or column.dtype is not None:
         return Bytes(NULL, 0, 0)
     if column.layout != OBJECTS:
@@ -109,7 +124,7 @@ cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item)
 
 
 def hash_words(ChunkedColumn column not None, text_of) -> tuple:
-    """(starts, keys): row i has the words keys[starts[i]:starts[i + 1]].
+    """Return (starts, keys) for a column of text, where row i has the words keys[starts[i]:starts[i + 1]].
 
     A cell that is not plainly a long ASCII text is read as text_of(cell).
     """
@@ -134,7 +149,7 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
 
 
 cdef cnp.ndarray keys_of_text(str text):
-    """Of one cell, as `hash_words` gives them."""
+    """Return the keys of one text's words, as `hash_words` would give them."""
     cdef cnp.ndarray keys
     cdef Py_ssize_t count
     if PyUnicode_IS_COMPACT_ASCII(text) and len(text) > LONGEST_MARKER:
@@ -148,6 +163,7 @@ cdef cnp.ndarray keys_of_text(str text):
 
 
 cdef inline cnp.ndarray with_room(cnp.ndarray keys, Py_ssize_t size):
+    """Return `keys` if it has room for `size` of them, or else a longer copy."""
     if size <= cnp.PyArray_SIZE(keys):
         return keys
     cdef cnp.ndarray longer = new_vector(2 * size, cnp.NPY_UINT32)
@@ -155,7 +171,8 @@ cdef inline cnp.ndarray with_room(cnp.ndarray keys, Py_ssize_t size):
     return longer
 
 
-cdef const void* items(cnp.ndarray array, int kind) except NULL:
+cdef const void* checked_data(cnp.ndarray array, int kind) except NULL:
+    """Return the data of a contiguous array, which must have that NumPy type."""
     if not cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), kind):
         raise TypeError("an array of words has the wrong type")
     return key_data(array)
@@ -163,12 +180,13 @@ cdef const void* items(cnp.ndarray array, int kind) except NULL:
 
 @cython.final
 cdef class Vocabulary:
-    """Numbers the keys of words from 1, in the order in which they are added."""
+    """This hash table numbers the keys of words from 1, in the order in which they are added."""
 
     def __cinit__(self):
         self.resize(1024)
 
     cdef int resize(self, Py_ssize_t n_slots) except -1:
+        """Move the words to a new table with that many slots, which must be a power of two."""
         cdef cnp.ndarray old = self.table, table = np.zeros(n_slots, np.uint64)
         cdef const uint64_t* old_slots = self.slots
         cdef Py_ssize_t at
@@ -179,8 +197,8 @@ cdef class Vocabulary:
         return 0
 
     def add(self, cnp.ndarray keys not None) -> cnp.ndarray:
-        """Each key's number."""
-        cdef const uint32_t* key = <const uint32_t*>items(keys, cnp.NPY_UINT32)
+        """Add the keys that are new, and return every key's number, with shape (n_keys,)."""
+        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
         cdef cnp.ndarray numbers = new_vector(len(keys), cnp.NPY_INT32)
         cdef int32_t* number = <int32_t*>cnp.PyArray_DATA(numbers)
         cdef uint64_t* slot
@@ -196,13 +214,17 @@ cdef class Vocabulary:
         return numbers
 
     def keys(self) -> cnp.ndarray:
-        """In the order of their numbers."""
+        """Return the keys in the order of their numbers, with shape (size,)."""
         return np.sort(self.table[self.table > 0]).astype(np.uint32)
 
     def sums(self, cnp.ndarray starts not None, cnp.ndarray keys not None, cnp.ndarray table not None) -> cnp.ndarray:
-        """For each row of words, the sum of the table's rows at their numbers. An unknown word has the number 0."""
-        cdef const int64_t* start = <const int64_t*>items(starts, cnp.NPY_INT64)
-        cdef const uint32_t* key = <const uint32_t*>items(keys, cnp.NPY_UINT32)
+        """Return, for each row of words, the sum of the table's rows at their numbers, with shape (n_rows, width).
+
+        `starts` and `keys` come from `hash_words`. `table` has shape (size + 1, width), and its row 0 is for unknown
+        words.
+        """
+        cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
+        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
         cdef Py_ssize_t row, i, n_rows = len(starts) - 1, n_keys = len(keys), width = table.shape[1]
         cdef const double* entries = doubles(table, (self.size + 1) * width)
         cdef cnp.ndarray out = new_matrix(n_rows, width)
@@ -215,6 +237,7 @@ cdef class Vocabulary:
 
     cdef void sum_entries(self, const uint32_t* keys, Py_ssize_t n, const double* table, Py_ssize_t width,
                           double* total) noexcept nogil:
+        """Write the sum of the table's rows at the numbers of n keys to `total`. An unknown word has the number 0."""
         cdef const double* entry
         cdef Py_ssize_t i, k
         for k in range(width):
@@ -226,11 +249,15 @@ cdef class Vocabulary:
 
     def count(self, cnp.ndarray starts not None, cnp.ndarray numbers not None, cnp.ndarray codes not None,
               cnp.ndarray weights, Py_ssize_t n_classes) -> cnp.ndarray:
-        """By a word's number and then by class, the weight of the rows that have it, as often as they have it."""
+        """Return the weighted count of each word in each class, with shape (size + 1, n_classes).
+
+        Row i has the words numbers[starts[i]:starts[i + 1]]. `codes` holds the rows' classes and `weights` their
+        weights, or is None if all are 1.
+        """
         codes = codes.astype(np.int64, copy=False)
-        cdef const int64_t* start = <const int64_t*>items(starts, cnp.NPY_INT64)
-        cdef const int32_t* number = <const int32_t*>items(numbers, cnp.NPY_INT32)
-        cdef const int64_t* code = <const int64_t*>items(codes, cnp.NPY_INT64)
+        cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
+        cdef const int32_t* number = <const int32_t*>checked_data(numbers, cnp.NPY_INT32)
+        cdef const int64_t* code = <const int64_t*>checked_data(codes, cnp.NPY_INT64)
         cdef Py_ssize_t row, i, n_rows = min(len(starts) - 1, len(codes)), n_numbers = len(numbers)
         cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
         cdef cnp.ndarray out = np.zeros((self.size + 1, n_classes))

@@ -119,7 +119,7 @@ cdef class SparseCounts(SparseTraining):
         cdef bint valid = True
         cdef Row row = row_in(scratch, width)
         for place in range(self.starts[k], self.starts[k + 1]):
-            valid = self.member(place, &row)
+            valid = self.read_member(place, &row)
             if not valid:
                 break
             weight = self.weight_of(self.order[place])

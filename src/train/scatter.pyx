@@ -1,4 +1,4 @@
-# This module sums each class's covariance matrix about its known mean, or the pooled one, in a second pass over a dense X.
+# This module sums each class's covariance matrix, or the pooled one, in a second pass over a dense X.
 #
 # A row is centred, scaled by the root of its share of the class's weight, and queued. A full queue is multiplied by
 # itself in registers. Only the upper triangle is computed.
