@@ -1,5 +1,5 @@
-# Learning one row in place. A live term holds a private copy of some statistics, and scores a row straight from them,
-# so nothing is rebuilt between rows. It takes only the ordinary cases: the general merge decides all the others.
+# This file declares the base class of the live terms, which learn one row in place and score rows straight from their
+# statistics. The class and its methods are documented in learner.pyx.
 
 cimport numpy as cnp
 
@@ -8,16 +8,13 @@ from cgnb._runtime.term cimport Term
 from cgnb._runtime.tiles cimport Row
 
 
-# A form supplies `admits`, `commit` and `add_row`. A NaN score declines the row.
 cdef class LiveTerm(Term):
     cdef cnp.ndarray class_weights
-    cdef const double* weight   # of each class, as it stands
-    cdef double row_weight      # that counts as one row, as it stands
-    cdef Py_ssize_t stride       # the width, in whole vectors
-    cdef Py_ssize_t size        # of its statistics
+    cdef const double* weight   # (n_classes,): the data of `class_weights`, which the learner keeps up to date
+    cdef double row_weight      # the sample weight that now counts as one row
+    cdef Py_ssize_t stride      # the width, rounded up to whole vectors
+    cdef Py_ssize_t size        # how many numbers its statistics hold
 
-    # Whether `commit` can follow. Nothing that a score depends on changes.
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil
-    # Called just before the class's weight changes.
     cdef void commit(self, const Row* cells, Change change) noexcept nogil
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil

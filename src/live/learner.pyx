@@ -1,5 +1,8 @@
-# Learning one row in place. A live term holds a private copy of some statistics, and scores a row straight from them,
-# so nothing is rebuilt between rows. It takes only the ordinary cases: the general merge decides all the others.
+# This module learns and forgets one row in place, for `learn_one` and `forget_one`.
+#
+# A live term holds a private copy of some statistics, and scores a row straight from them, so nothing is rebuilt
+# between rows. The `Learner` applies a row to all of a model's live terms, or to none. They take only the ordinary
+# cases: a row that they decline goes through the general merge in Python.
 
 cimport cython
 cimport numpy as cnp
@@ -14,91 +17,120 @@ from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.loops cimport Output
 from cgnb._runtime.memory cimport doubles, free
 from cgnb._runtime.scorer cimport STACK_DOUBLES, Scorer
-from cgnb._runtime.term cimport Term, Work
+from cgnb._runtime.term cimport Term, Workspace
 from cgnb._runtime.tiles cimport Row
 from cgnb._runtime.top cimport top_of_row
 
 cdef enum:
-    LEAST_READS = 1000  # in a row, after which an ordinary scorer has earned the cost of building it
+    # An ordinary scorer is faster than live terms, but must be built first. After this many predictions with no
+    # learning between them, plus one for every 16 numbers in the statistics, that is taken to be worth its cost.
+    BASE_READ_LIMIT = 1000
 
 
 cdef class LiveTerm(Term):
+    """This is the base class of the live terms.
+
+    A subclass supplies `admits`, `commit` and `add_row`. To decline to score a row, `add_row` makes a score NaN.
+    """
+
     def __cinit__(self, term, context, *_):
-        self.class_weights, self.weights = context.class_weights, term.column_weights
-        self.weight, self.stride = doubles(self.class_weights, self.n_classes), loops.whole_vectors(self.width)
+        self.class_weights = context.class_weights
+        self.weights = term.column_weights
+        self.weight = doubles(self.class_weights, self.n_classes)
+        self.stride = loops.whole_vectors(self.width)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Return whether `commit` can apply this change, without altering anything that a score depends on."""
         return False
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
-        pass
+        """Apply a change that was just admitted. The class's weight is updated only afterwards."""
 
     def settle(self) -> None:
-        """Bring the statistics that it was given up to date. This may be repeated."""
+        """Write what was learned back to the Python statistics. This may be called more than once."""
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        """Decline a suspect row, so that an ordinary scorer handles it."""
         return False
 
 
 @cython.final
 cdef class Learner:
-    """A scorer of live terms, and the class weights. Each call is atomic. Once closed, it declines them all."""
+    """This learns and predicts single rows, with a scorer of live terms.
+
+    Each call is atomic. Once the learner is closed, it declines every call. `arrays` has shape (3, n_classes), and
+    holds the classes' weights, peaks and biases. It is changed in place.
+    """
 
     cdef Scorer scorer
-    cdef cnp.ndarray arrays     # 3 x n_classes, which the next three point into
-    cdef double* weight
-    cdef double* peaks
-    cdef const double* biases
-    cdef readonly double typical_weight
+    cdef cnp.ndarray arrays     # (3, n_classes): the memory of the next three
+    cdef double* weight         # each class's weight
+    cdef double* peaks          # each class's largest weight before an inexact subtraction, which bounds its rounding
+    cdef const double* biases   # what each class's score gets besides a learned prior
+    cdef readonly double typical_weight     # the typical sample weight of a row
     cdef bint learns_priors, closed, learns_words
-    cdef dict places, parameters
+    cdef dict places            # each label's class index
+    cdef dict parameters        # the estimator's parameters when the learner was made
     cdef type label_type
-    cdef Py_ssize_t reads, patience
-    cdef tuple live_terms       # the scorer's first terms. Any others stay as they are
+    cdef Py_ssize_t reads       # the number of predictions since the last row was learned
+    cdef Py_ssize_t read_limit
+    cdef tuple live_terms       # the scorer's first terms; any others do not learn
     cdef Py_ssize_t n_live
 
     def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, double typical_weight, bint learns_priors,
                   dict parameters not None):
-        """`arrays` has each class's weight, its peak, and what is added to its score beside a learned prior."""
         cdef Py_ssize_t k, n_classes = scorer.n_classes
         cdef LiveTerm term
-        self.scorer, self.arrays, self.learns_priors, self.parameters = scorer, arrays, learns_priors, parameters
+        self.scorer = scorer
+        self.arrays = arrays
+        self.learns_priors = learns_priors
+        self.parameters = parameters
         self.weight = doubles(arrays, 3 * n_classes)
-        self.peaks, self.biases = self.weight + n_classes, self.weight + 2 * n_classes
+        self.peaks = self.weight + n_classes
+        self.biases = self.weight + 2 * n_classes
         self.places = {label: k for k, label in enumerate(scorer.plain_labels)}
-        self.label_type, self.patience = type(scorer.plain_labels[0]), LEAST_READS
+        self.label_type = type(scorer.plain_labels[0])
+        self.read_limit = BASE_READ_LIMIT
         self.live_terms = tuple([each for each in scorer.owned if isinstance(each, LiveTerm)])
         self.n_live = len(self.live_terms)
         if self.live_terms != scorer.owned[:self.n_live]:
             raise ValueError("expected the live terms first")
         for term in self.live_terms:
-            self.patience += term.size // 16
+            self.read_limit += term.size // 16
         for k in range(n_classes):
             self.set_prior(k)
         self.set_typical_weight(typical_weight)
 
     cdef inline void set_typical_weight(self, double typical) noexcept nogil:
+        """Store the typical sample weight, and tell the live terms what now counts as one row."""
         cdef Py_ssize_t t
         self.typical_weight = typical
         for t in range(self.n_live):
             (<LiveTerm>self.scorer.terms[t]).row_weight = row_weight_of(typical)
 
     cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
+        """Update class k's offset in the scorer from its weight."""
         cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
         self.scorer.offsets[k] = self.biases[k] + log_weight if self.weight[k] else -INFINITY
 
     def learn_words(self, tuple words not None) -> None:
-        """Take the first columns for those words, and the others as room for new ones. Rows must then be dicts."""
+        """Assign the first columns to these words, and keep the rest for new words. Rows must then be dicts."""
         self.scorer.places = {word: j for j, word in enumerate(words)}
-        self.learns_words, self.scorer.takes_rows, self.scorer.takes_sparse = True, False, False
+        self.learns_words = True
+        self.scorer.takes_rows = False
+        self.scorer.takes_sparse = False
         for term in self.live_terms:
             term.count_words()
 
     def words(self) -> tuple:
+        """Return the words, in column order."""
         return tuple(self.scorer.places)
 
     cdef bint add_words(self, row) except -1:
-        """Give each new key a column. One that is then never counted has no effect."""
+        """Give each new key of the row a column, and return False if that is not possible.
+
+        A column that is never counted afterwards has no effect on the scores.
+        """
         cdef dict places = self.scorer.places
         with cython.critical_section(self):
             for word in row:
@@ -109,48 +141,54 @@ cdef class Learner:
         return True
 
     def close(self) -> None:
+        """Stop learning, and write what was learned back to the Python statistics."""
         with cython.critical_section(self):
             self.closed = True
         for term in self.live_terms:
             term.settle()
 
-    cdef inline bint answers(self) noexcept:
+    cdef inline bint count_read(self) noexcept:
+        """Count one prediction, and return whether the live terms should still make it."""
         self.reads += 1
-        return not self.closed and self.reads <= self.patience
+        return not self.closed and self.reads <= self.read_limit
 
     def predict_one(self, x, bint proba):
+        """Return one row's label, or with `proba` its probabilities by label, or None to decline."""
         with cython.critical_section(self):
-            return self.scorer.predict_one(x, proba) if self.answers() else None
+            return self.scorer.predict_one(x, proba) if self.count_read() else None
 
     def top_of_row(self, x, Py_ssize_t top):
+        """Return one row's best classes as (label, probability) pairs, or None to decline."""
         with cython.critical_section(self):
-            return top_of_row(self.scorer, x, top) if self.answers() else None
+            return top_of_row(self.scorer, x, top) if self.count_read() else None
 
     def predict_table(self, x, Output output):
-        """What a table of this one row would get, or None."""
+        """Return the array that a table of this one row would get, or None to decline."""
         cdef cnp.ndarray out = self.scorer.allocate(1, output)
         cdef double[STACK_DOUBLES] stack
         cdef void* heap = NULL
-        cdef Work work
+        cdef Workspace work
         try:
             if self.scorer.read_one(x, stack, &heap, &work) == UNREAD:
                 return None
             with cython.critical_section(self):
-                if self.answers() and self.scorer.predict_row(&work, output, cnp.PyArray_BYTES(out)):
+                if self.count_read() and self.scorer.predict_row(&work, output, cnp.PyArray_BYTES(out)):
                     return out
         finally:
             free(heap)
 
     def learn(self, estimator, x, y, weight, double sign) -> bool:
-        """Learn a plain row, or with a sign of -1 forget it. False changes nothing, and leaves it to the merge."""
+        """Learn one row, or forget it if `sign` is -1. Return False, with nothing changed, to decline."""
         cdef double[STACK_DOUBLES] stack
         cdef void* heap = NULL
-        cdef Work work
-        cdef double size
+        cdef Workspace work
+        cdef double size  # the sample weight, as a float
         if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
             y = y.item()
         k = self.places.get(y) if type(y) is self.label_type else None
-        if k is None or type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
+        if k is None:
+            return False
+        if type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
             return False
         for name, value in self.parameters.items():
             if getattr(estimator, name) is not value:
@@ -167,13 +205,16 @@ cdef class Learner:
         finally:
             free(heap)
 
-    cdef bint apply(self, Work* work, Change change) noexcept nogil:
+    cdef bint apply(self, Workspace* work, Change change) noexcept nogil:
+        """Apply `work.row` to every live term and to its class's weight, if they all admit it. Return whether they did.
+        """
         cdef Py_ssize_t t, k = change.k
         cdef Row cells
         cdef double total = 0, own = min(fabs(change.weight), HEAVIEST)
         for t in range(self.scorer.n_classes):
             total += self.weight[t]
-        change.total, change.peak = total + change.weight, max(self.peaks[k], self.weight[k])
+        change.total = total + change.weight
+        change.peak = max(self.peaks[k], self.weight[k])
         change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
         if not (change.left > 0 and change.total <= DBL_MAX):
             return False
@@ -186,7 +227,8 @@ cdef class Learner:
             (<LiveTerm>self.scorer.terms[t]).commit(&cells, change)
         if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):
             self.peaks[k] = change.peak
-        self.weight[k], self.reads = change.left, 0
+        self.weight[k] = change.left
+        self.reads = 0
         self.set_prior(k)
         if own != self.typical_weight:
             self.set_typical_weight(

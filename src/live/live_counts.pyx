@@ -1,4 +1,7 @@
-# The live terms that keep counts. Those of features take sparse rows, and read only the counts that a row names.
+# This module holds the live terms that keep counts: multinomial, complement, Bernoulli and categorical.
+#
+# A live term learns one row in place (see learner.pyx). The first three take sparse rows, and read only the counts of
+# the columns that a row stores.
 
 cimport cython
 cimport numpy as cnp
@@ -16,7 +19,10 @@ from cgnb._runtime.tiles cimport GROUP, PANEL, Row, ceil_div, fill, total_of
 
 
 cdef class LiveSums(LiveTerm):
-    """Changes a classes x `class_stride` array of counts in place, and scores a panel of a row's cells at a time."""
+    """This is the base class of the live terms that change an array of counts, of shape (n_classes, class_stride).
+
+    To score a row, it gathers the counts for up to PANEL cells at a time into `panels`, where the loops sum them.
+    """
 
     cdef cnp.ndarray array
     cdef double* counts
@@ -25,14 +31,19 @@ cdef class LiveSums(LiveTerm):
     cdef Panels panels
 
     def __cinit__(self, term, context, statistics, double alpha, *_):
-        self.array, self.alpha, self.class_stride = statistics.values, alpha, statistics.values.shape[1]
+        self.array = statistics.values
+        self.alpha = alpha
+        self.class_stride = statistics.values.shape[1]
         self.size = self.n_classes * self.class_stride
         self.counts = doubles(self.array, self.size)
         self.panels = Panels(self.n_classes, alpha, self.zeros(PANEL * self.n_classes),
                              self.zeros(GROUP * self.n_classes))
 
     cdef inline Py_ssize_t gather(self, Py_ssize_t k, const int32_t* places, Py_ssize_t left) noexcept nogil:
-        """Put class k's counts at the next places in its panel, with zeros to fill a vector. Returns their number."""
+        """Copy class k's counts at the next `places` to its panel, padded with zeros, and return how many were copied.
+
+        `left` is the number of places that remain, of which at most PANEL are taken.
+        """
         cdef Py_ssize_t i, n = min(left, <Py_ssize_t>PANEL)
         cdef const double* counts = self.counts + k * self.class_stride
         cdef double* panel = self.panels.counts + k * PANEL
@@ -43,30 +54,34 @@ cdef class LiveSums(LiveTerm):
 
 
 cdef class LiveCounts(LiveSums):
-    """Of a `Counts`. A form supplies `weigh`, and what its sums mean."""
+    """This is the base class of the live terms of a `Counts`. A subclass supplies `add_panel` and `class_score`."""
 
     cdef cnp.ndarray rounding
-    cdef double* peaks
-    cdef double* totals     # of each class's counts
-    cdef double* spare      # a number for each class, for the form
-    cdef uint8_t* is_word   # of each column; NULL if all of them are features
+    cdef double* peaks      # (n_classes, width): each count's largest value before an inexact subtraction
+    cdef double* totals     # (n_classes,): the sum of each class's counts
+    cdef double* class_sums  # (n_classes,): a running sum, whose meaning the subclass defines
+    cdef uint8_t* is_word   # (width,): whether a column is in use, or NULL if all of them are
     cdef Py_ssize_t n_features
 
     def __cinit__(self, term, context, counts, *_):
-        self.rounding, self.totals = counts.rounding, self.zeros(2 * self.n_classes)
-        self.peaks, self.spare = doubles(self.rounding, self.size), self.totals + self.n_classes
-        sums = self.array.sum(axis=1)  # named, since a temporary would be freed before its data is read
-        memcpy(self.totals, doubles(sums, self.n_classes), 8 * self.n_classes)
+        self.rounding = counts.rounding
+        self.totals = self.zeros(2 * self.n_classes)
+        self.peaks = doubles(self.rounding, self.size)
+        self.class_sums = self.totals + self.n_classes
+        sums = self.array.sum(axis=1)  # A temporary would be freed before its data is read.
+        memcpy(self.totals, doubles(sums, self.n_classes), sizeof(double) * self.n_classes)
         self.n_features = self.width
 
     def count_words(self) -> None:
-        """From now on, a column is a feature only while some class has a count in it."""
+        """Treat a column as a feature, from now on, only while some class has a count in it."""
         cdef Py_ssize_t j
-        self.is_word, self.n_features = <uint8_t*>self.zeroed(self.width), 0
+        self.is_word = <uint8_t*>self.zeroed(self.width)
+        self.n_features = 0
         for j in range(self.width):
-            self.review_word(j)
+            self.update_word_flag(j)
 
-    cdef inline void review_word(self, Py_ssize_t j) noexcept nogil:
+    cdef inline void update_word_flag(self, Py_ssize_t j) noexcept nogil:
+        """Note whether any class has a count in column j, and update the number of features."""
         cdef Py_ssize_t k
         cdef bint counted = False
         for k in range(self.n_classes):
@@ -74,38 +89,47 @@ cdef class LiveCounts(LiveSums):
         self.n_features += <Py_ssize_t>counted - self.is_word[j]
         self.is_word[j] = counted
 
-    cdef inline bint readable(self, const Row* cells) noexcept nogil:
+    cdef inline bint are_valid_counts(self, const Row* cells) noexcept nogil:
+        """Return whether every cell is finite and not negative."""
         return loops.all_finite_from(cells.values, cells.count, 0)
 
     cdef inline double count_after(self, const Row* cells, Py_ssize_t e, Change change) noexcept nogil:
+        """Return what the count for the row's entry e would be after the change, or NaN if that is not valid."""
         cdef Py_ssize_t at = change.k * self.width + cells.columns[e]
         cdef double peak = self.peaks[at] if change.weight < 0 else 0
         return changed_sum(self.counts[at], change.weight * cells.values[e], peak, peak, change.total)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Return whether the counts stay valid, and the class's total neither overflows nor nearly cancels."""
         cdef Py_ssize_t e
         cdef double total = self.totals[change.k]
         for e in range(cells.count):
             total += self.count_after(cells, e, change) - self.counts[change.k * self.width + cells.columns[e]]
-        return self.readable(cells) and TOLERANCE * self.totals[change.k] <= total <= DBL_MAX
+        return self.are_valid_counts(cells) and TOLERANCE * self.totals[change.k] <= total <= DBL_MAX
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Update the class's counts, their peaks and their total."""
         cdef Py_ssize_t e, at
         cdef double count, gain = 0
         for e in range(cells.count):
-            at, count = change.k * self.width + cells.columns[e], self.count_after(cells, e, change)
+            at = change.k * self.width + cells.columns[e]
+            count = self.count_after(cells, e, change)
             if change.weight < 0 and not is_exact(self.counts[at], change.weight * cells.values[e], self.peaks[at]):
                 self.peaks[at] = max(self.peaks[at], self.counts[at]) if count else 0
-            gain, self.counts[at] = gain + (count - self.counts[at]), count
+            gain += count - self.counts[at]
+            self.counts[at] = count
             if self.is_word != NULL and (count > 0) != self.is_word[cells.columns[e]]:
-                self.review_word(cells.columns[e])
+                self.update_word_flag(cells.columns[e])
         self.totals[change.k] += gain
 
-    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
-        """Add to each class's sums for n cells, whose counts are in the panels."""
+    cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+        """Add the scores of n cells x, whose counts are in the panels, to each class's sum there."""
 
-    cdef double visit(self, const Row* cells, const Change* change) noexcept nogil:
-        """Returns the sum of the row. A prediction skips the columns that are no words."""
+    cdef double sum_panels(self, const Row* cells, const Change* change) noexcept nogil:
+        """Pass the row to `add_panel` a panel at a time, and return the sum of its cells.
+
+        `change` is NULL for a prediction, which skips the columns that are not in use.
+        """
         cdef double[PANEL] known
         cdef const double* x
         cdef double length = 0
@@ -119,55 +143,61 @@ cdef class LiveCounts(LiveSums):
                 for i in range(n):
                     known[i] = x[i] * self.is_word[cells.columns[first + i]]
                 x = known
-            self.weigh(x, n, change)
+            self.add_panel(x, n, change)
             length += total_of(x, n)
         return length
 
-    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
-        """From what `weigh` added, and the sum of the row."""
+    cdef double class_score(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+        """Return class k's score, from the sum `logs` that `add_panel` made and the sum `length` of the row's cells."""
         return NAN
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t k
-        cdef double length = self.visit(cells, NULL)
-        if not self.readable(cells):
+        cdef double length = self.sum_panels(cells, NULL)
+        if not self.are_valid_counts(cells):
             length = NAN
         for k in range(self.n_classes):
-            scores[k] += self.score_of(k, loops.take_sum(&self.panels, k), length)
+            scores[k] += self.class_score(k, loops.take_sum(&self.panels, k), length)
 
 
 @cython.final
 cdef class LiveMultinomial(LiveCounts):
-    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+    """This live term scores a row as the sum of x log((count + alpha) / (total + alpha n_features))."""
+
+    cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         loops.weigh_multinomial(&self.panels, x, n)
 
-    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+    cdef double class_score(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         return logs - length * log(self.totals[k] + self.alpha * self.n_features)
 
 
 @cython.final
 cdef class LiveComplement(LiveCounts):
-    """With `norm`, `spare` has each class's sum of log(alpha + the others' counts) over all the columns."""
+    """This live term scores a class by how badly the counts of all the other classes fit the row.
+
+    With `norm`, `class_sums` holds each class's sum over the columns of log(alpha + the other classes' counts).
+    """
 
     cdef bint norm
 
     def __cinit__(self, term, context, counts, alpha, cnp.ndarray log_sums):
         self.norm = log_sums is not None
         if self.norm:
-            memcpy(self.spare, doubles(log_sums, self.n_classes), 8 * self.n_classes)
+            memcpy(self.class_sums, doubles(log_sums, self.n_classes), sizeof(double) * self.n_classes)
 
-    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+    cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         loops.weigh_complement(&self.panels, x, n, change)
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Update the sums that `norm` needs, and then the counts."""
         cdef Py_ssize_t k
         if self.norm:
-            self.visit(cells, &change)
+            self.sum_panels(cells, &change)
             for k in range(self.n_classes):
-                self.spare[k] += loops.take_sum(&self.panels, k)
+                self.class_sums[k] += loops.take_sum(&self.panels, k)
         LiveCounts.commit(self, cells, change)
 
-    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+    cdef double class_score(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         cdef Py_ssize_t c
         cdef double others = self.alpha * self.n_features
         for c in range(self.n_classes):
@@ -175,7 +205,7 @@ cdef class LiveComplement(LiveCounts):
         cdef double log_total = log(others)
         cdef double scale = -1
         if self.norm and self.n_features > 1:
-            scale = self.spare[k] - self.n_features * log_total
+            scale = self.class_sums[k] - self.n_features * log_total
             if self.n_features < self.width:
                 scale -= (self.width - self.n_features) * log(self.alpha)
         return (logs - length * log_total) / scale
@@ -183,31 +213,37 @@ cdef class LiveComplement(LiveCounts):
 
 @cython.final
 cdef class LiveBernoulli(LiveCounts):
-    """`spare` has each class's score for a row of zeros. Features that no row has had add alike to that."""
+    """This live term scores binary features, starting from each class's score for a row of zeros, in `class_sums`.
 
-    cdef cnp.ndarray used       # the others' columns, in no order
+    Columns that have never had a count all add the same to that score, so only the others are visited.
+    """
+
+    cdef cnp.ndarray used       # the columns that have had a count, in no order
     cdef cnp.ndarray is_used
     cdef Py_ssize_t n_used
 
     def __cinit__(self, *_):
         cdef Py_ssize_t k
-        self.is_used, self.used = self.array.any(axis=0), new_vector(self.width, cnp.NPY_INT32)
+        self.is_used = self.array.any(axis=0)
+        self.used = new_vector(self.width, cnp.NPY_INT32)
         self.n_used = self.is_used.sum()
         self.used[:self.n_used] = self.is_used.nonzero()[0]
         for k in range(self.n_classes):
             self.score_zeros(k, self.weight[k])
 
     cdef void score_zeros(self, Py_ssize_t k, double weight) noexcept nogil:
+        """Compute class k's score for a row of zeros, given the class's weight."""
         cdef const int32_t* used = <const int32_t*>cnp.PyArray_DATA(self.used)
-        cdef Py_ssize_t n, panel, n_unused = self.width - loops.whole_vectors(self.n_used)
+        cdef Py_ssize_t n, panel
+        cdef Py_ssize_t n_unused = self.width - loops.whole_vectors(self.n_used)
         cdef double unit = 1 / (weight + 2 * self.alpha)
         for panel in range(ceil_div(self.n_used, PANEL)):
             n = self.gather(k, used + panel * PANEL, self.n_used - panel * PANEL)
             loops.weigh_zeros(&self.panels, k, n, weight, unit)
-        self.spare[k] = loops.take_sum(&self.panels, k) + n_unused * log1p(-self.alpha * unit)
+        self.class_sums[k] = loops.take_sum(&self.panels, k) + n_unused * log1p(-self.alpha * unit)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        """No count may end above its class's weight."""
+        """Return whether the change is valid, and leaves no count above its class's weight."""
         cdef const int32_t* used = <const int32_t*>cnp.PyArray_DATA(self.used)
         cdef const double* counts = self.counts + change.k * self.width
         cdef double most = change.left + RESIDUE * change.peak
@@ -220,57 +256,65 @@ cdef class LiveBernoulli(LiveCounts):
         return above == 0 and LiveCounts.admits(self, cells, change)
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Update the counts, the list of used columns and the class's score for a row of zeros."""
         cdef uint8_t* is_used = <uint8_t*>cnp.PyArray_DATA(self.is_used)
         cdef Py_ssize_t e
         LiveCounts.commit(self, cells, change)
         for e in range(cells.count):
             if not is_used[cells.columns[e]]:
                 (<int32_t*>cnp.PyArray_DATA(self.used))[self.n_used] = cells.columns[e]
-                is_used[cells.columns[e]], self.n_used = True, self.n_used + 1
+                is_used[cells.columns[e]] = True
+                self.n_used = self.n_used + 1
         self.score_zeros(change.k, change.left)
 
-    cdef void weigh(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
+    cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         loops.weigh_bernoulli(&self.panels, x, n, self.weight)
 
-    cdef double score_of(self, Py_ssize_t k, double logs, double length) noexcept nogil:
+    cdef double class_score(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         if self.n_features < self.width:
             logs -= (self.width - self.n_features) * log1p(-self.alpha / (self.weight[k] + 2 * self.alpha))
-        return logs + self.spare[k] if length == length else NAN
+        return logs + self.class_sums[k] if length == length else NAN
 
 
 @cython.final
 cdef class LiveCategories(LiveSums):
-    """Of its columns of a `CategoryCounts`. It declines a row that would add a category or remove one.
+    """This is the live term of a `CategoryCounts`. It declines a row that would add a category or remove one.
 
-    If it `borrows`, a class with no count in a column takes all the classes' counts there. If `pooled`, alpha is a
-    number of rows, and what it adds is shared among the categories as all the classes' counts are.
+    With `borrows`, a class that has no count in a column uses the counts of all the classes there. With `pooled`, alpha
+    is a number of rows, which are shared among the categories in proportion to their counts over all classes.
     """
 
-    cdef double* starts     # of each column's run
-    cdef double* sizes
-    cdef double* totals     # n_classes x stride
+    cdef double* starts     # (stride,): where each column's categories start among a class's counts
+    cdef double* sizes      # (stride,): each column's number of categories
+    cdef double* totals     # (n_classes, stride): each class's total count in each column
     cdef bint borrows, pooled
 
     def __cinit__(self, term, context, categories, alpha, bint borrows, bint pooled=False):
         cdef Py_ssize_t k, j, category
         if not self.class_stride:
             raise ValueError("expected some categories")
-        self.borrows, self.pooled = borrows, pooled
+        self.borrows = borrows
+        self.pooled = pooled
         self.starts = self.zeros((2 + self.n_classes) * self.stride)
-        self.sizes, self.totals = self.starts + self.stride, self.starts + 2 * self.stride
+        self.sizes = self.starts + self.stride
+        self.totals = self.starts + 2 * self.stride
         for j in range(self.width):
-            self.starts[j], self.sizes[j] = categories.starts[j], categories.sizes[j]
+            self.starts[j] = categories.starts[j]
+            self.sizes[j] = categories.sizes[j]
             for k in range(self.n_classes):
                 for category in range(<Py_ssize_t>self.sizes[j]):
                     self.totals[k * self.stride + j] += self.count_of(k, j, category)[0]
 
     cdef inline double* count_of(self, Py_ssize_t k, Py_ssize_t j, double x) noexcept nogil:
+        """Return a pointer to class k's count of category x in column j."""
         return self.counts + k * self.class_stride + <Py_ssize_t>self.starts[j] + <Py_ssize_t>x
 
     cdef inline double count_after(self, Py_ssize_t j, double x, Change change) noexcept nogil:
+        """Return what the count of category x in column j would be after the change."""
         return changed_sum(self.count_of(change.k, j, x)[0], change.weight, 0, change.peak, change.total)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Return whether every cell is a known category that keeps a count in some class."""
         cdef Py_ssize_t j, k
         cdef double x, count
         for j in range(self.width):
@@ -293,6 +337,7 @@ cdef class LiveCategories(LiveSums):
                 self.totals[change.k * self.stride + j] += change.weight
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        """Add the weighted log probability of each cell's category. An unknown category adds nothing."""
         cdef int32_t[PANEL] places
         cdef double[PANEL] times
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
@@ -314,6 +359,6 @@ cdef class LiveCategories(LiveSums):
                 self.gather(k, places, n)
             j = panel * PANEL
             loops.weigh_categories(&self.panels, times, n, self.sizes + j, self.totals + j, self.stride, self.borrows,
-                               self.pooled)
+                                   self.pooled)
         for k in range(self.n_classes):
             scores[k] += loops.take_sum(&self.panels, k)

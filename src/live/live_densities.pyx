@@ -1,5 +1,8 @@
-# The live term of kernel densities. A row goes into each column's pieces and into its bins, which are drawn afresh
-# only once they are out of date. To score a row, it smooths only for the two knots beside each cell.
+# This module holds the live term of kernel densities, which learns one row in place (see learner.pyx).
+#
+# Each column has two histograms: fine "pieces", which are the statistics, and coarser "bins", which are drawn from the
+# pieces and smoothed into a density. A row is added to both, and the bins are drawn again only once they are out of
+# date. To score a cell, only the two bins beside it are smoothed.
 
 cimport cython
 cimport numpy as cnp
@@ -21,42 +24,48 @@ from cgnb._runtime.tiles cimport Row, acceptable, count_below, total_of
 
 cnp.import_array()
 
-# A bin is out of date once the rows that came or went since it was drawn are a crowd, plus these shares of its own
-# rows and of the column's. So drawing costs a bounded time a row, even where the rows come in ascending order.
-cdef double SHARE_OF_BIN = 0.25
-cdef double SHARE_OF_COLUMN = 0.002
-cdef double SHARE_OF_CLASS = 0.7    # It is also out of date once it has seen a class double, since log 2 is 0.7.
+# A bin is out of date once the rows added or removed since it was drawn exceed CROWD plus the next two shares. So
+# drawing takes a bounded time for each row, even if the rows come in ascending order.
+cdef double SHARE_OF_BIN = 0.25         # This is a share of the bin's own rows.
+cdef double SHARE_OF_COLUMN = 0.002     # This is a share of the column's rows.
+# A bin is also out of date once a class has doubled in it. The relative changes then sum to log 2, which is about 0.7.
+cdef double SHARE_OF_CLASS = 0.7
 
 cdef struct Column:
     Bins pieces
     Bins bins
-    double* wear            # For each bin, how far it is from fresh (0) to out of date (1).
-    double total            # These are its effective rows.
-    Py_ssize_t room         # This is for pieces, and for bins too.
-    Py_ssize_t most_pieces  # With more than this, they may have to be thinned out.
+    double* wear            # for each bin, how far it is from fresh (0) to out of date (1)
+    double total            # the column's effective number of rows
+    Py_ssize_t room         # how many pieces, and how many bins, there is memory for
+    Py_ssize_t most_pieces  # With more pieces than this, some may have to be joined.
 
 
 @cython.final
 cdef class LiveDensities(LiveTerm):
-    """It learns in a copy of some `Histograms`, and gives them the result when it is settled."""
+    """This live term learns in a copy of a `Histograms`, and writes the result back in `settle`."""
 
     cdef object histograms
     cdef Binner binner
     cdef Column* columns
-    cdef cnp.ndarray new_weights    # These are the classes' weights with the row that is being committed.
-    cdef cnp.ndarray per_weight
-    cdef double* typical            # These two belong to the histograms' `RowWeights`.
-    cdef double* fractional
-    cdef bint whole
-    cdef double* one_row            # This is the row's weight in each class.
-    cdef double* spare              # This is working space for smoothing.
+    cdef cnp.ndarray new_weights    # (n_classes,): the classes' weights, including the row being committed
+    cdef cnp.ndarray per_weight     # (n_classes,): how many effective rows a unit of weight counts as
+    cdef double* typical            # (n_classes,): `typical` of the histograms' `RowWeights`
+    cdef double* fractional         # (n_classes,): `fractional` of the same
+    cdef bint whole                 # whether all sample weights are whole numbers
+    cdef double* one_row            # (n_classes,): the row's weight in its class, and 0 in the others
+    cdef double* new_per_weight     # (n_classes,): scratch space for `note_weight`
+    cdef double* log_densities      # (2, padded): the smoothed log densities of the two bins beside a cell
+    cdef double* smoothing_scratch
 
     def __cinit__(self, term, context, histograms):
-        pieces, bins = histograms.pieces, histograms.table
+        pieces = histograms.pieces
+        bins = histograms.table
         if not (len(bins.sizes) == self.width and bins.counts.shape[1] == pieces.counts.shape[1] == self.n_classes):
             raise ValueError("these bins do not suit this term")
-        self.histograms, self.new_weights = histograms, histograms.weight.copy()
-        self.per_weight, self.whole = histograms.per_weight.copy(), histograms.row_weights.are_whole
+        self.histograms = histograms
+        self.new_weights = histograms.weight.copy()
+        self.per_weight = histograms.per_weight.copy()
+        self.whole = histograms.row_weights.are_whole
         self.typical = doubles(histograms.row_weights.typical, self.n_classes)
         self.fractional = doubles(histograms.row_weights.fractional, self.n_classes)
         self.columns = <Column*>self.zeroed(self.width * sizeof(Column))
@@ -68,7 +77,9 @@ cdef class LiveDensities(LiveTerm):
             most_room = max(most_room, self.columns[j].room)
         self.binner = Binner(most_room + 1, self.new_weights, self.per_weight)
         self.one_row = self.zeros(self.n_classes)
-        self.spare = self.zeros(2 * self.padded + smoothing_room(most_room, self.padded))
+        self.new_per_weight = self.zeros(self.n_classes)
+        self.log_densities = self.zeros(2 * self.padded)
+        self.smoothing_scratch = self.zeros(smoothing_room(most_room, self.padded))
 
     cdef int load_column(self, Column* column, pieces, bins, Py_ssize_t j, const double* wear) except -1:
         """Copy column j of the two tables, with room to grow."""
@@ -79,12 +90,13 @@ cdef class LiveDensities(LiveTerm):
         column.wear = self.zeros(column.room)
         replace_bins(&column.pieces, view_column(pieces, j, per_weight, column.pieces.totals))
         replace_bins(&column.bins, view_column(bins, j, per_weight, column.bins.totals))
-        memcpy(column.wear, wear, 8 * column.bins.size)
+        memcpy(column.wear, wear, sizeof(double) * column.bins.size)
         column.total = total_of(column.bins.totals, column.bins.size)
         column.most_pieces = max(<Py_ssize_t>EXACT_VALUES, column.pieces.size)
         return 0
 
     def settle(self) -> None:
+        """Give the histograms each column's pieces, bins and wear."""
         cdef Py_ssize_t j, n_bins = 0
         pieces, bins = [], []
         for j in range(self.width):
@@ -94,18 +106,21 @@ cdef class LiveDensities(LiveTerm):
         cdef cnp.ndarray wear = new_vector(n_bins, cnp.NPY_DOUBLE)
         cdef double* place = doubles(wear, n_bins)
         for j in range(self.width):
-            memcpy(place, self.columns[j].wear, 8 * self.columns[j].bins.size)
+            memcpy(place, self.columns[j].wear, sizeof(double) * self.columns[j].bins.size)
             place += self.columns[j].bins.size
         self.histograms.settle(pieces, bins, wear)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Return whether every cell is valid and has room, and forgetting leaves its class some weight there."""
         cdef double x, seen
         cdef Py_ssize_t j, b
         cdef const Column* column
         if change.total > DBL_MAX / 2:
             return False
         for j in range(self.width):
-            x, column, seen = cells.values[j], self.columns + j, 0
+            x = cells.values[j]
+            column = self.columns + j
+            seen = 0
             if x != x and self.skips_missing:
                 continue
             if not fabs(x) < LARGEST_VALUE or column.pieces.size + 2 > column.room:
@@ -118,11 +133,14 @@ cdef class LiveDensities(LiveTerm):
         return True
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Add each observed cell to its column, or remove it, as a histogram of one bin."""
         cdef const double* per_weight = self.binner.result.per_weight
         if change.weight == 0:
             return
         self.note_weight(change)
-        cdef double low, high, one = 1, total = fabs(change.weight) * per_weight[change.k]
+        cdef double low, high
+        cdef double one = 1
+        cdef double total = fabs(change.weight) * per_weight[change.k]
         cdef Bins cell = Bins(size=1, n_classes=self.n_classes, lows=&low, highs=&high, rows=&one, totals=&total,
                               counts=self.one_row, per_weight=per_weight)
         cdef Py_ssize_t j
@@ -136,12 +154,12 @@ cdef class LiveDensities(LiveTerm):
             elif low == low:
                 self.forget_cell(self.columns + j, &cell, change)
             bins = &self.columns[j].bins
-            if self.ranges != NULL and self.ranges[j].high < INFINITY and bins.size:  # A clock's range follows.
+            if self.ranges != NULL and self.ranges[j].high < INFINITY and bins.size:  # A clock's range grows too.
                 self.ranges[j] = Range(bins.lows[0], bins.highs[bins.size - 1])
         self.one_row[change.k] = 0
 
     cdef void note_weight(self, Change change) noexcept nogil:
-        """Follow `RowWeights.merge` and `subtract` for one row, and total the bins again if a class's unit changes."""
+        """Update the row weights as `RowWeights` would, and total the bins again if `per_weight` changes."""
         cdef double* weights = <double*>cnp.PyArray_DATA(self.new_weights)
         cdef double* per_weight = <double*>cnp.PyArray_DATA(self.per_weight)
         cdef Py_ssize_t j, k = change.k
@@ -154,9 +172,9 @@ cdef class LiveDensities(LiveTerm):
         self.typical[k] = min(typical_after(self.typical[k], weights[k], size, change.weight, not self.fractional[k]),
                               change.left)
         weights[k] = change.left
-        self.whole = fill_per_weight(weights, self.typical, self.fractional, self.n_classes, self.spare)
-        if memcmp(per_weight, self.spare, 8 * self.n_classes):
-            memcpy(per_weight, self.spare, 8 * self.n_classes)
+        self.whole = fill_per_weight(weights, self.typical, self.fractional, self.n_classes, self.new_per_weight)
+        if memcmp(per_weight, self.new_per_weight, sizeof(double) * self.n_classes):
+            memcpy(per_weight, self.new_per_weight, sizeof(double) * self.n_classes)
             for j in range(self.width):
                 column = self.columns + j
                 total_bins(&column.pieces)
@@ -164,24 +182,27 @@ cdef class LiveDensities(LiveTerm):
                 column.total = total_of(column.bins.totals, column.bins.size)
 
     cdef void learn_cell(self, Column* column, const Bins* cell, Change change) noexcept nogil:
+        """Add a cell to the column's pieces and bins, and draw the bins again if they are out of date."""
         column.total += cell.totals[0]
         self.add_to_pieces(column, cell, change.k)
-        cdef Py_ssize_t b = cover(column, cell)
+        cdef Py_ssize_t b = find_or_add_bin(column, cell)
         if b >= 0:
             add_to_bin(&column.bins, b, cell, change.k)
-        if b < 0 or wear_out(column, b, cell, change):
+        if b < 0 or add_wear(column, b, cell, change):
             self.redraw(column)
 
     cdef void forget_cell(self, Column* column, const Bins* cell, Change change) noexcept nogil:
-        cdef Py_ssize_t size = column.bins.size, b = find_nearest_bin(&column.bins, cell.lows[0])
+        """Remove a cell from the column's pieces and bins, and draw the bins again if they are out of date."""
+        cdef Py_ssize_t size = column.bins.size
+        cdef Py_ssize_t b = find_nearest_bin(&column.bins, cell.lows[0])
         column.total -= cell.totals[0]
         subtract_bins(&column.pieces, cell, self.whole)
         subtract_bins(&column.bins, cell, self.whole)
-        if column.bins.size < size or wear_out(column, b, cell, change) or shows_rows(column, b):
+        if column.bins.size < size or add_wear(column, b, cell, change) or shows_rows(column, b):
             self.redraw(column)
 
     cdef void add_to_pieces(self, Column* column, const Bins* cell, Py_ssize_t k) noexcept nogil:
-        """Do what `Binner.combine` does, without a copy unless a piece must be cut."""
+        """Add a cell of class k to the pieces as `Binner.combine` would, with no copy unless a piece must be cut."""
         cdef Bins* pieces = &column.pieces
         cdef Py_ssize_t p = find_bin(pieces, cell.lows[0])
         if not holds(pieces, p, cell.lows[0]):
@@ -209,9 +230,10 @@ cdef class LiveDensities(LiveTerm):
                                                                            column.total)
 
     cdef void redraw(self, Column* column) noexcept nogil:
+        """Draw the column's bins from its pieces, and reset their wear."""
         self.binner.draw(&column.pieces, column.room)
         replace_bins(&column.bins, self.binner.result)
-        memset(column.wear, 0, 8 * column.bins.size)
+        memset(column.wear, 0, sizeof(double) * column.bins.size)
         column.total = total_of(column.bins.totals, column.bins.size)
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
@@ -225,27 +247,31 @@ cdef class LiveDensities(LiveTerm):
                 self.add_density(&self.columns[j].bins, cells.values[j], weights[j], scores)
 
     cdef void add_density(self, const Bins* bins, double x, double weight, double* scores) noexcept nogil:
+        """Add the weighted log densities at x, interpolated between the middles of the two bins beside it."""
         cdef Py_ssize_t b = count_below(bins.highs, bins.size - 1, x)
         b = min(max(b - (x < middle_of(bins, b)), 0), bins.size - 2)
-        cdef double low = middle_of(bins, b), fraction = min(max((x - low) / (middle_of(bins, b + 1) - low), 0), 1)
-        cdef double* logs = self.spare
-        loops.smooth_bins(bins, b, b + 2, self.spare + 2 * self.padded, logs)
+        cdef double low = middle_of(bins, b)
+        cdef double fraction = min(max((x - low) / (middle_of(bins, b + 1) - low), 0), 1)
+        cdef double* logs = self.log_densities
+        loops.smooth_bins(bins, b, b + 2, self.smoothing_scratch, logs)
         loops.add_scaled(scores, weight * (1 - fraction), logs, self.n_classes)
         loops.add_scaled(scores, weight * fraction, logs + self.padded, self.n_classes)
 
 
 cdef inline void replace_bins(Bins* target, Bins source) noexcept nogil:
+    """Overwrite the target with a copy of the source."""
     target.size = source.size
     move_bins(target, 0, &source, 0, source.size)
 
 
 cdef inline void add_to_bin(Bins* bins, Py_ssize_t b, const Bins* cell, Py_ssize_t k) noexcept nogil:
+    """Add a cell of class k to bin b."""
     bins.counts[b * bins.n_classes + k] += cell.counts[k]
     bins.totals[b] += cell.totals[0]
     bins.rows[b] += 1
 
 
-cdef Py_ssize_t cover(Column* column, const Bins* cell) noexcept nogil:
+cdef Py_ssize_t find_or_add_bin(Column* column, const Bins* cell) noexcept nogil:
     """Return the bin that holds the cell, which may be a new and empty one, or -1 if there is no room for that."""
     cdef Bins* bins = &column.bins
     cdef double x = cell.lows[0]
@@ -254,18 +280,23 @@ cdef Py_ssize_t cover(Column* column, const Bins* cell) noexcept nogil:
         return b
     if not 0 < bins.size < min(column.room, <Py_ssize_t>MOST_BINS):
         return -1
-    cdef double step = crowd_distance(&column.pieces, x) / 4, wear = column.wear[find_nearest_bin(bins, x)]
+    cdef double step = crowd_distance(&column.pieces, x) / 4
+    cdef double wear = column.wear[find_nearest_bin(bins, x)]
     cdef double low = max(snap(x, step, -1), bins.highs[b - 1] if b else -DBL_MAX)
     cdef double high = min(snap(cell.highs[0], step, 1), bins.lows[b] if b < bins.size else DBL_MAX)
     move_bins(bins, b + 1, bins, b, bins.size - b)
-    memmove(column.wear + b + 1, column.wear + b, 8 * (bins.size - b))
-    memset(bins.counts + b * bins.n_classes, 0, 8 * bins.n_classes)
-    bins.lows[b], bins.highs[b], bins.rows[b], bins.totals[b], column.wear[b] = low, high, 0, 0, wear
+    memmove(column.wear + b + 1, column.wear + b, sizeof(double) * (bins.size - b))
+    memset(bins.counts + b * bins.n_classes, 0, sizeof(double) * bins.n_classes)
+    bins.lows[b] = low
+    bins.highs[b] = high
+    bins.rows[b] = 0
+    bins.totals[b] = 0
+    column.wear[b] = wear
     bins.size += 1
     return b
 
 
-cdef inline bint wear_out(Column* column, Py_ssize_t b, const Bins* cell, Change change) noexcept nogil:
+cdef inline bint add_wear(Column* column, Py_ssize_t b, const Bins* cell, Change change) noexcept nogil:
     """Note that the cell came to bin b or left it, and return whether the bin is now out of date."""
     cdef double allowed = CROWD + SHARE_OF_BIN * column.bins.totals[b] + SHARE_OF_COLUMN * column.total
     column.wear[b] += max(cell.totals[0] / allowed, fabs(change.weight) / (SHARE_OF_CLASS * change.left))
@@ -273,7 +304,10 @@ cdef inline bint wear_out(Column* column, Py_ssize_t b, const Bins* cell, Change
 
 
 cdef bint shows_rows(const Column* column, Py_ssize_t changed) noexcept nogil:
-    """Return whether an edge is now far too fine for the rows that are left, near that bin or in one with no crowd."""
+    """Return whether a bin's edge is now so precise that it could reveal one of the remaining rows.
+
+    Only the bins next to the changed one, and those with fewer than CROWD rows, are checked.
+    """
     cdef const Bins* bins = &column.bins
     cdef Py_ssize_t b
     if not column.pieces.size:

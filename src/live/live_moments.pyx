@@ -1,4 +1,7 @@
-# The live terms that keep moments: normal and Poisson columns, and discriminant analysis.
+# This module holds the live terms that keep moments: normal columns, Poisson columns and discriminant analysis.
+#
+# A live term learns one row in place (see learner.pyx). A plane is one statistic, such as the mean, for every column.
+# layouts.pxd names the planes.
 
 cimport cython
 cimport numpy as cnp
@@ -18,10 +21,13 @@ from cgnb._runtime.tiles cimport GROUP, Row, acceptable, fill
 
 
 cdef class LiveMoments(LiveTerm):
-    """Its columns of a `Moments`, with the planes of rounding after the others, padded to whole vectors."""
+    """This is the base class of the live terms of a `Moments`.
+
+    It works on a copy that is padded to whole vectors, in which the planes of rounding errors follow the others.
+    """
 
     cdef object moments
-    cdef cnp.ndarray table      # one class more than there are: the last holds a change until it is committed
+    cdef cnp.ndarray table      # (n_classes + 1, ALL_PLANES, stride): the last holds a change before its commit
     cdef Planes planes
     cdef double ddof
 
@@ -36,95 +42,126 @@ cdef class LiveMoments(LiveTerm):
         self.size = self.n_classes * self.width
 
     def settle(self) -> None:
+        """Copy the table back into the Python `Moments`."""
         self.moments.values[:] = self.table[:-1, :PLANES, :self.width]
         self.moments.rounding[:] = self.table[:-1, PLANES:, :self.width]
 
     cdef inline double* of_class(self, Py_ssize_t k) noexcept nogil:
+        """Return class k's planes, of shape (ALL_PLANES, stride)."""
         return planes_of(&self.planes, k)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        if change.left < 2 * self.ddof * self.row_weight or not acceptable(cells.values, self.width, self.skips_missing):
+        """Compute the class's new moments in the table's last place, and return whether they are valid."""
+        if change.left < 2 * self.ddof * self.row_weight:
+            return False
+        if not acceptable(cells.values, self.width, self.skips_missing):
             return False
         return loops.try_change(&self.planes, cells.values, change)
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
-        memcpy(self.of_class(change.k), self.of_class(self.n_classes), 8 * ALL_PLANES * self.stride)
+        """Replace the class's moments with those that `admits` computed."""
+        memcpy(self.of_class(change.k), self.of_class(self.n_classes), sizeof(double) * ALL_PLANES * self.stride)
 
 
 @cython.final
 cdef class LiveNormal(LiveMoments):
-    """`smooth` and the normal form in one. Those of `may_be_flags` that hold only 0 and 1 are scored as categories."""
+    """This live term smooths the variances and scores the normal form in one step.
 
-    cdef double* amounts
-    cdef double* room
-    cdef double* floors     # This is n_classes x stride, or NULL without the guards.
-    cdef double* scratch    # This is 2 x stride.
-    cdef double* added      # This is each column's smoothing, where the shared one would swamp them.
-    cdef Survey survey
+    A flag is a column of `may_be_flags` that has held only 0 and 1. It is scored as a categorical column.
+    """
+
+    cdef double* amounts        # (stride,): each column's smoothing, which `rule` interprets
     cdef Rule rule
-    cdef double pooling, alpha
-    cdef bint pooled
-    cdef Py_ssize_t* may_be_flags
+    cdef double pooling         # how far each class's variance is drawn towards the pooled one
+    cdef double alpha           # the smoothing of the flags
+    cdef bint pooled            # as in `LiveCategories`
+    cdef Py_ssize_t* may_be_flags   # the columns to score as categories while they hold only 0 and 1
     cdef Py_ssize_t n_may_be_flags
+    cdef Survey survey          # what the guards read
+
+    # The remaining fields are scratch space, which `add_row` fills for each row.
+    cdef double* overall            # (PLANES, stride): the moments over all classes, and then the loop's sums
+    cdef double* overall_variances  # (stride,): the plane of `overall` that holds the variances
+    cdef double* is_flag            # (stride,): nonzero for a column that holds only 0 and 1
+    cdef double* floors             # (n_classes, stride): the least variances, or NULL without the guards
+    cdef double* guard_scratch      # (2, stride)
+    cdef double* scaled_amounts     # (stride,): each column's smoothing, if a shared amount would swamp some
 
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling,
                   bint guarded, list may_be_flags, double alpha, bint pooled):
-        self.amounts, self.room = self.zeros(self.stride), self.zeros(PLANES * self.stride + GROUP * self.n_classes)
+        self.amounts = self.zeros(self.stride)
+        self.overall = self.zeros(PLANES * self.stride + GROUP * self.n_classes)
+        self.overall_variances = self.overall + VARIANCE * self.stride
+        self.is_flag = self.zeros(self.stride)
         self.floors = self.zeros(self.n_classes * self.stride) if guarded else NULL
-        self.scratch, self.added = self.zeros(2 * self.stride), self.zeros(self.stride)
+        self.guard_scratch = self.zeros(2 * self.stride)
+        self.scaled_amounts = self.zeros(self.stride)
         self.survey = Survey(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride, self.planes.values,
-                             self.room + VARIANCE * self.stride, 1)
-        self.rule, self.pooling, self.alpha, self.pooled, self.limit = rule, pooling, alpha, pooled, FAR_SCORE
-        memcpy(self.amounts, doubles(amounts, self.width), 8 * self.width)
+                             self.overall_variances, 1)
+        self.rule = rule
+        self.pooling = pooling
+        self.alpha = alpha
+        self.pooled = pooled
+        self.limit = FAR_SCORE
+        memcpy(self.amounts, doubles(amounts, self.width), sizeof(double) * self.width)
         self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
         for j in may_be_flags:
             self.may_be_flags[self.n_may_be_flags] = range(self.width)[j]
             self.n_may_be_flags += 1
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        cdef double largest = loops.survey_planes(&self.planes, self.room)
+        """Score the flags, apply the guards to the variances, and then score the other columns as normal."""
+        cdef double largest = loops.survey_planes(&self.planes, self.overall)
         cdef double shared = self.amounts[0] * largest if self.rule == ADD_LARGEST else 0
         cdef Findings findings = Findings(False, 0, 0, 0)
         cdef Py_ssize_t i, j
-        self.planes.ddof, self.survey.row_weight = self.ddof * self.row_weight, self.row_weight
+        self.planes.ddof = self.ddof * self.row_weight
+        self.survey.row_weight = self.row_weight
         if largest != largest or not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
         if self.n_may_be_flags:
-            loops.mark_flags(&self.survey, self.scratch)
+            loops.mark_flags(&self.survey, self.is_flag)
         for i in range(self.n_may_be_flags):
             j = self.may_be_flags[i]
-            if self.scratch[j]:
+            if self.is_flag[j]:
                 self.add_flag(j, cells.values[j], scores)
-                self.room[VARIANCE * self.stride + j] = 0    # which leaves it out of the rest
+                self.overall_variances[j] = 0  # The normal score leaves out a column with no variance.
         if self.floors != NULL:
-            findings = examine_columns(&self.survey, shared, self.scratch)
+            findings = examine_columns(&self.survey, shared, self.guard_scratch)
         if findings.needs_floors:
             loops.guard_variances(&self.survey, findings.sparsity, findings.outvoting, self.floors)
         cdef const double* amounts = self.amounts
         cdef Rule rule = self.rule
         if findings.swamping:
-            scale_smoothing(&self.survey, self.amounts[0], largest, findings.swamping, self.added)
-            amounts, rule = self.added, ADD_ABSOLUTE
+            scale_smoothing(&self.survey, self.amounts[0], largest, findings.swamping, self.scaled_amounts)
+            amounts = self.scaled_amounts
+            rule = ADD_ABSOLUTE
         loops.add_live_normal(&self.planes, cells.values, self.floors if findings.needs_floors else NULL, amounts, rule,
-                              largest, self.pooling, self.room, scores)
+                              largest, self.pooling, self.overall, scores)
 
     cdef void add_flag(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
-        """As LiveCategories would, from the moments. Any other number than 0 and 1 is declined."""
-        cdef double imagined = 2 * self.alpha * (self.row_weight if self.pooled else 1), share
-        cdef double added = imagined * (self.share_of(self.room + j, x) if self.pooled else 0.5)
+        """Add the score of x in the flag column j, as `LiveCategories` would. Decline any number but 0 and 1."""
+        cdef double share
+        cdef double prior_weight = 2 * self.alpha * (self.row_weight if self.pooled else 1)
+        cdef double added = prior_weight * (self.share_of(self.overall + j, x) if self.pooled else 0.5)
         cdef const double* planes
         cdef Py_ssize_t k
-        for k in range(self.n_classes if x == x else 0):
-            planes = self.of_class(k) + j if self.of_class(k)[COUNT + j] else self.room + j
-            share = (planes[COUNT] * self.share_of(planes, x) + added) / (planes[COUNT] + imagined)
+        if x != x:
+            return
+        for k in range(self.n_classes):
+            planes = self.of_class(k) + j if self.of_class(k)[COUNT + j] else self.overall + j
+            share = (planes[COUNT] * self.share_of(planes, x) + added) / (planes[COUNT] + prior_weight)
             scores[k] += self.planes.weights[j] * log(share) if x == 0 or x == 1 else NAN
 
     cdef inline double share_of(self, const double* planes, double x) noexcept nogil:
+        """Return the share of a flag's rows that equal x, given a pointer to its column in the first plane."""
         return planes[MEAN * self.stride] if x else (1 - planes[MEAN * self.stride]) - planes[REST * self.stride]
 
 
 @cython.final
 cdef class LivePoisson(LiveMoments):
+    """This live term scores Poisson columns, whose rates are the classes' smoothed means."""
+
     cdef double alpha
     cdef bint in_rows   # whether alpha is a number of rows, or a weight
 
@@ -138,93 +175,112 @@ cdef class LivePoisson(LiveMoments):
                                scores)
 
 
-# The live term of discriminant analysis. A covariance is factored again when a row is scored after it has changed.
-
-
 @cython.final
 cdef class LiveScatter(LiveMoments):
-    """Changes covariances in place. With `pool_weights`, the classes pool them: by weight if those are negative.
+    """This is the live term of discriminant analysis. It changes the covariances in place.
 
-    `covariances` has a matrix for each class, or just the one that they pool by weight.
+    `covariances` has shape (n_classes, width, width), or (1, width, width) if it is already pooled. Linear analysis
+    pools the classes by `pool_weights`, or by the classes' own weights if those are negative. A changed covariance is
+    factored again only when a row is next scored.
     """
 
-    cdef object owner
+    cdef object owner           # the arrays that the pointers refer to
     cdef double* covariances
-    cdef bint is_pooled     # Then there is just one covariance.
-    cdef const double* pool_weights    # NULL for quadratic analysis
+    cdef bint is_pooled         # whether there is just one covariance
+    cdef const double* pool_weights     # (n_classes,), or NULL for quadratic analysis
     cdef double shrinkage, ridge, least_eigenvalue
     cdef bint guarded
-    cdef double* matrix     # width x width, to work in
-    cdef double* difference        # a row less a mean
-    cdef double* whiteners  # width x width for each class, or one for all. Lower triangles
-    cdef double* log_scales  # NaN if the rank may not be full, and infinity if the covariance has changed
+    cdef double* matrix         # (width, width): scratch space for a covariance
+    cdef double* difference     # (width,): scratch space for a row minus a mean
+    cdef double* variances      # (width,): scratch space for the diagonal that the moments imply
+    cdef double* whiteners      # (n_classes or 1, width, width): the inverse Cholesky factors, lower triangular
+    # These are the logs of the whiteners' determinants. One is NaN if the rank may not be full, and infinity if the
+    # covariance has changed since it was factored.
+    cdef double* log_scales
 
     def __cinit__(self, term, context, moments, double ddof, cnp.ndarray covariances, cnp.ndarray pool_weights,
                   double shrinkage, double ridge, double tolerance, bint guarded):
-        cdef Py_ssize_t square = self.width * self.width, n_whiteners = self.n_classes if pool_weights is None else 1
+        cdef Py_ssize_t square = self.width * self.width
+        cdef Py_ssize_t n_whiteners = self.n_classes if pool_weights is None else 1
         self.is_pooled = len(covariances) < self.n_classes
-        self.owner, self.limit = (covariances, pool_weights), FAR_SCORE
+        self.owner = (covariances, pool_weights)
+        self.limit = FAR_SCORE
         self.size = (1 if self.is_pooled else self.n_classes) * square
         self.covariances = doubles(covariances, self.size)
         self.pool_weights = NULL if pool_weights is None else doubles(pool_weights, self.n_classes)
-        self.shrinkage, self.ridge, self.guarded = shrinkage, ridge, guarded
+        self.shrinkage = shrinkage
+        self.ridge = ridge
+        self.guarded = guarded
         self.least_eigenvalue = max(tolerance * tolerance, 4 * self.width * DBL_EPSILON)
-        self.matrix = self.zeros((1 + n_whiteners) * square + self.width + n_whiteners)
-        self.whiteners, self.difference = self.matrix + square, self.matrix + (1 + n_whiteners) * square
-        self.log_scales = self.difference + self.width
+        self.matrix = self.zeros(square)
+        self.difference = self.zeros(self.width)
+        self.variances = self.zeros(self.width)
+        self.whiteners = self.zeros(n_whiteners * square)
+        self.log_scales = self.zeros(n_whiteners)
         fill(self.log_scales, INFINITY, n_whiteners)
 
     cdef inline double* covariance_of(self, Py_ssize_t k) noexcept nogil:
+        """Return the stored covariance that class k's rows go into, of shape (width, width)."""
         return self.covariances + (0 if self.is_pooled else k * self.width * self.width)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        """Leave the new covariance in `matrix`, and decline if its diagonal has drifted from the precise moments."""
+        """Compute the new covariance in `matrix`. Return False if its diagonal has drifted from the precise moments."""
         if not LiveMoments.admits(self, cells, change):
             return False
         cdef const double* old = self.of_class(change.k)
         cdef const double* new = self.of_class(self.n_classes)
         cdef const double* covariance = self.covariance_of(change.k)
         cdef Py_ssize_t i, j, k, d = self.width
-        cdef double before = old[COUNT], after = new[COUNT]     # This is the weight of the covariance's rows.
-        for k in range(self.n_classes if self.is_pooled else 0):
-            if k != change.k:
-                before, after = before + self.weight[k], after + self.weight[k]
-        cdef double keep = before / after, both = old[COUNT] / new[COUNT] * (change.weight / after)
+        cdef double before = old[COUNT], after = new[COUNT]  # the weight of the covariance's rows
+        if self.is_pooled:
+            for k in range(self.n_classes):
+                if k != change.k:
+                    before += self.weight[k]
+                    after += self.weight[k]
+        cdef double keep = before / after
+        cdef double both = old[COUNT] / new[COUNT] * (change.weight / after)
         for j in range(d):
             self.difference[j] = (cells.values[j] - old[MEAN * self.stride + j]) - old[REST * self.stride + j]
         for i in range(d):
             for j in range(d):
                 self.matrix[i * d + j] = keep * covariance[i * d + j] + both * (self.difference[i] * self.difference[j])
 
-        cdef double* variances = self.difference
+        cdef double* variances = self.variances
         for j in range(d):
             variances[j] = new[COUNT] / after * new[VARIANCE * self.stride + j]
-        for k in range(self.n_classes if self.is_pooled else 0):
-            if k != change.k:
-                loops.add_scaled(variances, self.weight[k] / after, self.of_class(k) + VARIANCE * self.stride, d)
+        if self.is_pooled:
+            for k in range(self.n_classes):
+                if k != change.k:
+                    loops.add_scaled(variances, self.weight[k] / after, self.of_class(k) + VARIANCE * self.stride, d)
         for j in range(d):
             if not fabs(self.matrix[j * d + j] - variances[j]) <= DIAGONAL_TOLERANCE * variances[j]:
                 return False
         return True
 
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        """Store the new moments and covariance, and mark the whiteners that are now out of date."""
         LiveMoments.commit(self, cells, change)
-        memcpy(self.covariance_of(change.k), self.matrix, 8 * self.width * self.width)
+        memcpy(self.covariance_of(change.k), self.matrix, sizeof(double) * self.width * self.width)
         self.log_scales[change.k if self.pool_weights == NULL else 0] = INFINITY
         if self.pool_weights == NULL and self.ddof and min(self.row_weight, fabs(change.weight)) < 1:
-            fill(self.log_scales, INFINITY, self.n_classes)     # the weight of a row may change, for every class
+            fill(self.log_scales, INFINITY, self.n_classes)  # What counts as a row may change in every class.
 
-    cdef void estimate(self, Py_ssize_t k) noexcept nogil:
-        """Put class k's covariance in `matrix`, or the pooled one, as the snapshots define them."""
+    cdef void estimate_covariance(self, Py_ssize_t k) noexcept nogil:
+        """Write class k's regularized covariance, or the pooled one, to `matrix`, as the Python family computes it."""
         cdef Py_ssize_t c, j, d = self.width
-        cdef double share, all_shares = 0, weight = 0, freedom = 0, trace = 0
-        memset(self.matrix, 0, 8 * d * d)
+        cdef double share
+        cdef double all_shares = 0
+        cdef double weight = 0
+        cdef double freedom = 0
+        cdef double trace = 0
+        memset(self.matrix, 0, sizeof(double) * d * d)
         for c in range(self.n_classes):
             if self.weight[c] and (self.pool_weights != NULL or c == k):
                 share = self.weight[c]
                 if self.pool_weights != NULL and self.pool_weights[c] >= 0:
                     share = self.pool_weights[c]
-                all_shares, weight = all_shares + share, weight + self.weight[c]
+                all_shares = all_shares + share
+                weight = weight + self.weight[c]
                 freedom += max(self.weight[c] - self.ddof * self.row_weight, 0)
                 if not self.is_pooled:
                     loops.add_scaled(self.matrix, share, self.covariance_of(c), d * d)
@@ -238,22 +294,32 @@ cdef class LiveScatter(LiveMoments):
         for j in range(d):
             self.matrix[j * d + j] += share * self.shrinkage * trace / d + self.ridge
         if self.guarded:
-            self.guard()
+            self.guard_covariance()
 
-    cdef void guard(self) noexcept nogil:
-        """Shrink `matrix` if the rows are few. A constant within the classes that separates them makes it NaN."""
-        cdef Py_ssize_t k, i, j, last = 0, means = MEAN * self.stride, d = self.width
+    cdef void guard_covariance(self) noexcept nogil:
+        """Shrink `matrix` towards its diagonal if there are few rows.
+
+        A column that is constant within the classes but differs between them gets NaN, so that the row is declined.
+        """
+        cdef Py_ssize_t k, i, j
+        cdef Py_ssize_t last = 0
+        cdef Py_ssize_t means = MEAN * self.stride
+        cdef Py_ssize_t d = self.width
         cdef double* matrix = self.matrix
         cdef double freedom = 0, squares = 0, n_varying = 0
         for k in range(self.n_classes):
             if self.weight[k]:
-                freedom, last = freedom + max(self.weight[k] / self.row_weight - 1, 0), k
+                freedom = freedom + max(self.weight[k] / self.row_weight - 1, 0)
+                last = k
         for j in range(d):
             n_varying += matrix[j * d + j] != 0
-            for k in range(0 if matrix[j * d + j] else self.n_classes):
+            if matrix[j * d + j] != 0:
+                continue
+            for k in range(self.n_classes):
                 if self.weight[k] and self.of_class(k)[means + j] != self.of_class(last)[means + j]:
                     matrix[j * d + j] = NAN
-        if not few_rows_shrinkage(n_varying + 1, n_varying, freedom):   # whatever the correlations
+        # With enough rows there is no shrinkage whatever the correlations are, so they need not be summed.
+        if not few_rows_shrinkage(n_varying + 1, n_varying, freedom):
             return
         for i in range(d):
             for j in range(d):
@@ -265,6 +331,7 @@ cdef class LiveScatter(LiveMoments):
                 matrix[i * d + j] *= 1 if i == j else kept
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        """Add each class's log density, first factoring any covariance that has changed."""
         cdef Py_ssize_t k, i, j, own, d = self.width
         cdef double z, squares
         for k in range(self.n_classes):
@@ -272,7 +339,7 @@ cdef class LiveScatter(LiveMoments):
                 continue
             own = k if self.pool_weights == NULL else 0
             if self.log_scales[own] == INFINITY:
-                self.estimate(k)
+                self.estimate_covariance(k)
                 self.log_scales[own] = loops.invert_factor(self.matrix, d, self.pool_weights != NULL,
                                                            self.least_eigenvalue, self.difference,
                                                            self.whiteners + own * d * d)

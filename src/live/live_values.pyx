@@ -1,4 +1,5 @@
-# The live term of exact values. It counts every column's values, and votes for the columns that have weight.
+# This module holds the live term that counts the exact values of numeric columns, and learns one row in place (see
+# learner.pyx). It counts the values of every column, but only columns that have weight vote.
 
 cimport cython
 cimport numpy as cnp
@@ -13,10 +14,10 @@ cnp.import_array()
 
 @cython.final
 cdef class LiveValues(LiveTerm):
-    """Changes the tables of some `ValueCounts` in place."""
+    """This live term changes the tables of a `ValueCounts` in place. There is a `ValueTable` for each column."""
 
     cdef tuple owned
-    cdef void** tables      # of each column
+    cdef void** tables      # (width,): each column's table, for use without the GIL
 
     def __cinit__(self, term, context, tuple tables not None):
         cdef Py_ssize_t j
@@ -37,7 +38,7 @@ cdef class LiveValues(LiveTerm):
                 count_row(<ValueTable>self.tables[j], cells.values[j], change)
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        """The columns' own terms refuse a bad cell."""
+        """Add the votes of the row's values. Invalid cells are left for the columns' own terms to refuse."""
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
         cdef Py_ssize_t j
         for j in range(self.width):
@@ -45,6 +46,10 @@ cdef class LiveValues(LiveTerm):
                 self.add_votes(<ValueTable>self.tables[j], cells.values[j], weights[j], scores)
 
     cdef void add_votes(self, ValueTable table, double value, double weight, double* scores) noexcept nogil:
+        """Add a value's weighted vote to each class's score, if enough rows have had that value.
+
+        The vote compares the value's count in a class with the count expected if it did not depend on the class.
+        """
         cdef Py_ssize_t k, place = find_slot(&table.index, value)[0]
         if place == ABSENT or table.rows_at(place) < LEAST_ROWS:
             return
@@ -55,6 +60,6 @@ cdef class LiveValues(LiveTerm):
 
 
 cdef inline void count_row(ValueTable table, double value, Change change) noexcept nogil:
-    """If memory has run out, a new value goes uncounted, as it does when the table is full."""
+    """Add the change to the value's count. A new value is not counted if the table is full or memory has run out."""
     if change.weight < 0 or find_slot(&table.index, value)[0] != ABSENT or table.make_room():
         table.count(value, change.k, change.weight)

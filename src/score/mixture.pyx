@@ -1,4 +1,7 @@
-# The mixture form: the log of the summed densities of a class's normal clusters, at a row's coordinates.
+# This module scores the mixture form of term, which WeightedNB uses for columns that depend on each other.
+#
+# A few of a row's cells are mapped to coordinates. A class's score is the log of the density of its Gaussian mixture at
+# that point. The components of a mixture are called clusters.
 
 cimport cython
 cimport numpy as cnp
@@ -9,34 +12,41 @@ from cgnb._runtime cimport loops
 from cgnb._runtime.layouts cimport MOST_CLUSTERS, MOST_COORDINATES, Mixture, cluster_size
 from cgnb._runtime.memory cimport Owner, doubles, new_matrix, starts_of
 from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.term cimport Term, Work
+from cgnb._runtime.term cimport Term, Workspace
 from cgnb._runtime.tiles cimport GROUP, TILE, Row, ceil_div
 
 cdef enum:
-    KNOTS = 16  # of each coordinate. A power of two, for the search
+    KNOTS = 16  # Each coordinate's curve has this many knots. The binary search needs a power of two.
 
-N_CLUSTERS, N_COORDINATES, N_KNOTS = MOST_CLUSTERS, MOST_COORDINATES, KNOTS
+# Python reads the constants under these names.
+N_CLUSTERS = MOST_CLUSTERS
+N_COORDINATES = MOST_COORDINATES
+N_KNOTS = KNOTS
 
 
 @cython.final
 cdef class Curves(Owner):
-    """The compiled `Coordinates` of cgnb/_statistics/clusters.py, for rows of n_columns."""
+    """This maps rows of n_columns cells to their coordinates, each by a piecewise linear curve of one cell.
+
+    It is the compiled form of the Python class `Coordinates`.
+    """
 
     cdef Py_ssize_t width, n_columns
-    cdef Py_ssize_t[MOST_COORDINATES] sources
-    cdef double[MOST_COORDINATES * KNOTS] knots, values
+    cdef Py_ssize_t[MOST_COORDINATES] sources               # the column that each coordinate comes from
+    cdef double[MOST_COORDINATES * KNOTS] knots, values     # (width, KNOTS): the points that each curve joins
 
     def __cinit__(self, coordinates, Py_ssize_t n_columns):
-        self.width, self.n_columns = len(coordinates.sources), n_columns
+        self.width = len(coordinates.sources)
+        self.n_columns = n_columns
         if not 0 < self.width <= MOST_COORDINATES or not all([0 <= j < n_columns for j in coordinates.sources]):
             raise ValueError("expected a few coordinates, each of one of the columns")
         for j, source in enumerate(coordinates.sources.tolist()):
             self.sources[j] = source
-        memcpy(self.knots, doubles(coordinates.knots, self.width * KNOTS), 8 * self.width * KNOTS)
-        memcpy(self.values, doubles(coordinates.values, self.width * KNOTS), 8 * self.width * KNOTS)
+        memcpy(self.knots, doubles(coordinates.knots, self.width * KNOTS), sizeof(double) * self.width * KNOTS)
+        memcpy(self.values, doubles(coordinates.values, self.width * KNOTS), sizeof(double) * self.width * KNOTS)
 
     cdef inline double at(self, Py_ssize_t j, double x) noexcept nogil:
-        """Coordinate j of its cell."""
+        """Return coordinate j for the cell x. A missing value gives 0, and the curve is flat beyond its ends."""
         cdef const double* knot = self.knots + j * KNOTS
         cdef const double* value = self.values + j * KNOTS
         cdef Py_ssize_t low = 0, step = KNOTS // 2
@@ -51,11 +61,13 @@ cdef class Curves(Owner):
         return value[low] + (x - knot[low]) / (knot[low + 1] - knot[low]) * (value[low + 1] - value[low])
 
     cdef inline void place(self, const double* cells, double* point) noexcept nogil:
+        """Write the coordinates of a row's cells, of shape (n_columns,), to `point`, of shape (width,)."""
         cdef Py_ssize_t j
         for j in range(self.width):
             point[j] = self.at(j, cells[self.sources[j]])
 
     def points(self, cnp.ndarray rows not None):
+        """Return the coordinates, of shape (n_rows, width), of rows of shape (n_rows, n_columns)."""
         cdef Py_ssize_t i, n = len(rows)
         cdef cnp.ndarray out = new_matrix(n, self.width)
         cdef const double* cells = doubles(rows, n * self.n_columns)
@@ -68,7 +80,11 @@ cdef class Curves(Owner):
 
 @cython.final
 cdef class MixtureTerm(Term):
-    """Class k has the next sizes[k] clusters. The scores are multiplied by `factor`, and then get the constants."""
+    """This is a compiled mixture term. A class's score is its log density times `factor`, plus its constant.
+
+    The clusters are listed class by class, and class k has sizes[k] of them. With d coordinates, `log_shares` has shape
+    (n_clusters,), `means` (n_clusters, d) and `covariances` (n_clusters, d, d).
+    """
 
     cdef Curves curves
     cdef Mixture form
@@ -79,30 +95,36 @@ cdef class MixtureTerm(Term):
         if sizes.min() < 1 or sizes.max() > MOST_CLUSTERS:
             raise ValueError("expected a few clusters in each class")
         cdef Py_ssize_t* starts = starts_of(sizes, self.n_classes, self)
-        cdef Py_ssize_t k, c, width = self.curves.width, n_clusters = starts[self.n_classes], lanes = loops.n_lanes
+        cdef Py_ssize_t k, c
+        cdef Py_ssize_t width = self.curves.width
+        cdef Py_ssize_t n_clusters = starts[self.n_classes]
+        cdef Py_ssize_t lanes = loops.n_lanes
         cdef Py_ssize_t place = 0, size = cluster_size(width)
         cdef const double* log_share = doubles(log_shares, n_clusters)
         cdef const double* mean = doubles(means, n_clusters * width)
         cdef const double* covariance = doubles(covariances, n_clusters * width * width)
+        cdef double* lane
         cdef double* room = self.zeros((2 * width + 1) * width)
         cdef double* table = self.zeros((n_clusters + lanes * ceil_div(self.n_classes, GROUP)) * size)
         for k in range(self.n_classes):
             if k % GROUP == 0:
                 place = loops.whole_vectors(place)
             for c in range(starts[k], starts[k + 1]):
-                write_cluster(log_share[c], mean + c * width, covariance + c * width * width, width, room,
-                              table + place // lanes * lanes * size + place % lanes)
+                lane = table + place // lanes * lanes * size + place % lanes
+                write_cluster(log_share[c], mean + c * width, covariance + c * width * width, width, room, lane)
                 place += 1
         self.form = Mixture(self.n_classes, width, starts, factor, table)
         self.set_constants(constants)
-        self.row_work, self.tile_spare = 3 * width + n_clusters * (2 + 0.04 * size), TILE * MOST_COORDINATES
+        self.row_work = 3 * width + n_clusters * (2 + 0.04 * size)
+        self.tile_spare = TILE * MOST_COORDINATES
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef double[MOST_COORDINATES] point
         self.curves.place(cells.values, point)
         loops.add_mixture(&self.form, point, 1, scores, 1)
 
-    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                       double* scores) noexcept nogil:
         cdef Py_ssize_t i, j
         for j in range(self.form.width):
             loops.widen(rows.column(self.column(self.curves.sources[j])), first, n, work.panel)
@@ -114,16 +136,21 @@ cdef class MixtureTerm(Term):
 
 cdef int write_cluster(double log_share, const double* mean, const double* covariance, Py_ssize_t width, double* room,
                        double* lane) except -1:
-    """Into its lane of the table. `room` has two matrices and a row."""
+    """Write one cluster's parameters into the table, one vector apart, starting at `lane`.
+
+    First comes minus the log of its share and of its normalizing factor. Then, for each row of its whitening matrix,
+    come an offset and the row's lower triangle. `room` is scratch space of shape (2 width + 1, width).
+    """
     cdef double* whitener = room + width * width
     cdef double* offset
     cdef Py_ssize_t i, j, lanes = loops.n_lanes
-    memcpy(room, covariance, 8 * width * width)
+    memcpy(room, covariance, sizeof(double) * width * width)
     lane[0] = -log_share - loops.invert_factor(room, width, False, 0, whitener + width * width, whitener)
     if lane[0] != lane[0]:
         raise ValueError("The model is corrupt: a cluster of its mixture has no valid covariance.")
     for i in range(width):
-        lane = offset = lane + lanes
+        lane += lanes
+        offset = lane
         for j in range(i + 1):
             lane += lanes
             lane[0] = whitener[i * width + j] * sqrt(0.5)

@@ -1,4 +1,7 @@
-# The quadratic form: constant - |A (x - mean)|^2, where A is zero below its diagonal.
+# This module scores the quadratic form of term, which serves discriminant analysis.
+#
+# A class's score is a constant minus |A (x - mean)|^2. The factor A is upper triangular, and is stored in blocks of
+# GROUP rows.
 
 cimport cython
 cimport numpy as cnp
@@ -9,29 +12,41 @@ from cgnb._runtime.layouts cimport Quadratic, block_start, factor_entry, observe
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.term cimport Balance, Squares, Work, weigh
+from cgnb._runtime.term cimport Balance, Squares, Workspace, add_to_balance
 from cgnb._runtime.tiles cimport GROUP, PANEL, QUAD, TILE, Row, ceil_div, round_up
 
 
 @cython.final
 cdef class QuadraticTerm(Squares):
-    """`factors` is classes x rank x columns, or has one matrix for all classes. A missing value stands at `origins`."""
+    """This is a compiled quadratic term.
+
+    `means` has shape (n_classes, width), and `constants` (n_classes,). `factors` has shape (n_classes, rank, width), or
+    (1, rank, width) if the classes share one. A missing value is replaced by its column's value in `origins`, of shape
+    (width,). With `negative`, the squares are added rather than subtracted.
+    """
 
     cdef Quadratic form
 
     def __cinit__(self, term, context, cnp.ndarray means, cnp.ndarray factors, cnp.ndarray constants,
                   cnp.ndarray origins, bint negative):
-        cdef Py_ssize_t k, i, j, width = self.width, n_tables = len(factors), rank = cnp.PyArray_DIM(factors, 1)
+        cdef Py_ssize_t k, i, j
+        cdef Py_ssize_t width = self.width
+        cdef Py_ssize_t n_tables = len(factors)
+        cdef Py_ssize_t rank = cnp.PyArray_DIM(factors, 1)
         cdef const double* source = doubles(factors, n_tables * rank * width)
         if rank > width or n_tables not in (1, self.n_classes):
             raise ValueError("expected a factor for each class, no taller than it is wide")
-        cdef Py_ssize_t n_blocks = max(1, ceil_div(rank, GROUP))  # a block of zeros still shows NaN and infinity
+        cdef Py_ssize_t n_blocks = max(1, ceil_div(rank, GROUP))  # Even a block of zeros lets NaN reach the sum.
         cdef Py_ssize_t size = block_start(n_blocks, width)
-        self.form = Quadratic(self.n_classes, width, n_blocks, size if n_tables > 1 else 0, self.skips_missing,
-                              -1 if negative else 1, self.zeros(self.n_classes * width), self.zeros(width),
-                              self.zeros(n_tables * size))
-        memcpy(self.form.means, doubles(means, self.n_classes * width), 8 * self.n_classes * width)
-        memcpy(self.form.origins, doubles(origins, width), 8 * width)
+        cdef double* own_means = self.zeros(self.n_classes * width)
+        cdef double* own_origins = self.zeros(width)
+        cdef double* own_factors = self.zeros(n_tables * size)
+        cdef Py_ssize_t class_stride = size if n_tables > 1 else 0
+        cdef double sign = -1 if negative else 1
+        self.form = Quadratic(self.n_classes, width, n_blocks, class_stride, self.skips_missing, sign, own_means,
+                              own_origins, own_factors)
+        memcpy(self.form.means, doubles(means, self.n_classes * width), sizeof(double) * self.n_classes * width)
+        memcpy(self.form.origins, doubles(origins, width), sizeof(double) * width)
         for k in range(n_tables):
             for i in range(rank):
                 for j in range(i, width):
@@ -43,7 +58,9 @@ cdef class QuadraticTerm(Squares):
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         loops.add_quadratic_row(&self.form, cells, scores)
 
-    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                       double* scores) noexcept nogil:
+        """Load all the tile's columns into `work.spare`, since each square needs them all, and add the scores."""
         cdef Py_ssize_t panel, j, width = self.width
         cdef Py_ssize_t quads = min(self.form.n_blocks * GROUP // QUAD, ceil_div(width, QUAD))
         cdef double* columns = work.spare
@@ -55,19 +72,24 @@ cdef class QuadraticTerm(Squares):
         loops.add_quadratic_tile(&self.form, columns, n, columns + round_up(width, PANEL) * TILE, scores, &ahead)
 
     cdef double advantage(self, const Row* cells, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
-        """Each square less the rival's, as a difference times a sum, so that what the two share cancels."""
+        """Return class k's score minus the rival's.
+
+        Each pair of squares is subtracted as a difference times a sum, so that what the two share cancels.
+        """
         cdef Balance balance = Balance(0, 0)
         cdef const double* mean = self.form.means + k * self.width
         cdef const double* rival_mean = self.form.means + rival * self.width
         cdef double x, ours, theirs, difference, total
         cdef Py_ssize_t i, j
         for i in range(min(self.form.n_blocks * GROUP, self.width)):
-            difference = total = 0
+            difference = 0
+            total = 0
             for j in range(i, self.width):
                 x = observed_cell(&self.form, cells.values[j], j)
-                ours, theirs = factor_entry(&self.form, k, i, j)[0], factor_entry(&self.form, rival, i, j)[0]
+                ours = factor_entry(&self.form, k, i, j)[0]
+                theirs = factor_entry(&self.form, rival, i, j)[0]
                 difference += (x - rival_mean[j]) * (ours - theirs) + (rival_mean[j] - mean[j]) * ours
                 total += (x - mean[j]) * ours + (x - rival_mean[j]) * theirs
             if difference != 0:
-                weigh(&balance, self.form.sign * difference * total)
+                add_to_balance(&balance, self.form.sign * difference * total)
         return balance.gains - balance.losses

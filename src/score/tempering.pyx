@@ -1,5 +1,7 @@
-# Held-out log-loss at a whole ladder of temperatures, each sqrt(2) below the last. They divide the log-likelihoods,
-# and leave the priors alone.
+# This module computes the log-loss of held-out rows at many temperatures in one pass, for tuning.
+#
+# A temperature divides the log-likelihoods, and leaves the priors alone. The temperatures start at `hottest`, and each
+# is the one before divided by sqrt(2). A candidate is one of the models that are being compared.
 
 cimport cython
 cimport numpy as cnp
@@ -13,34 +15,44 @@ from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
 from cgnb._runtime.scorer cimport RowJob, Scorer
-from cgnb._runtime.term cimport FAR_SCORE, Work
+from cgnb._runtime.term cimport FAR_SCORE, Workspace
 from cgnb._runtime.tiles cimport FEW_ROWS, GROUP, PANEL, TILE, ceil_div, total_of
 
 cdef enum:
-    MOST_CANDIDATES = 10
+    MAX_CANDIDATES = 10    # This sizes an array on the stack. No instruction set's `loops.n_candidates` is larger.
 
-cdef double LEAST_PRIOR = 1e-80     # a smaller one counts as this, beside which NEGLIGIBLE still is
-N_TEMPERATURES, N_CANDIDATES, LARGEST_LOSS = TEMPERATURES, loops.n_candidates, WORST_LOSS
+# A smaller prior is raised to this, so that the likelihoods which the loops drop as negligible cannot matter beside it.
+cdef double MIN_PRIOR = 1e-80
+
+# Python reads the constants under these names.
+N_TEMPERATURES = TEMPERATURES
+N_CANDIDATES = loops.n_candidates
+LARGEST_LOSS = WORST_LOSS
 
 
 cdef class HeldOutLoss(RowJob):
-    """Adds the weighted losses of `rows`, whose classes are `truth`, to `out`: candidates x temperatures.
+    """This job adds the weighted losses of `rows` to `out`, of shape (n_candidates, TEMPERATURES).
 
-    A subclass finds the log-likelihoods, which are minus infinity in a class that is impossible.
+    `truth` holds the rows' class indices and `weights` their weights or None, both of shape (n_rows,). `priors` has
+    shape (n_classes,). A subclass computes the log-likelihoods, which are minus infinity in an impossible class.
     """
 
     cdef HeldOut held
-    cdef object owned
+    cdef object owned       # the arrays that the pointers refer to
     cdef double* out
-    cdef double* partials
+    cdef double* partials   # (slots, n_candidates, TEMPERATURES): the losses of the blocks in a wave
     cdef Py_ssize_t n_classes, n_candidates
 
     def __cinit__(self, Rows rows not None, cnp.ndarray truth, cnp.ndarray weights, cnp.ndarray priors,
                   double hottest, cnp.ndarray out, *_):
         cdef Py_ssize_t i, k
-        self.rows, self.held.hottest, self.owned = rows, hottest, (truth, weights, out)
-        self.n_classes, self.n_candidates = len(priors), len(out)
-        self.held.n_classes, self.held.truth = self.n_classes, doubles(truth, rows.n_rows)
+        self.rows = rows
+        self.held.hottest = hottest
+        self.owned = (truth, weights, out)
+        self.n_classes = len(priors)
+        self.n_candidates = len(out)
+        self.held.n_classes = self.n_classes
+        self.held.truth = doubles(truth, rows.n_rows)
         if weights is not None:
             self.held.weights = doubles(weights, rows.n_rows)
         self.out = doubles(out, self.n_candidates * TEMPERATURES)
@@ -49,34 +61,40 @@ cdef class HeldOutLoss(RowJob):
                 raise IndexError(self.held.truth[i])
         self.held.priors = self.zeros(2 * self.n_classes)
         for k in range(self.n_classes):
-            self.held.priors[k] = max(doubles(priors, self.n_classes)[k], LEAST_PRIOR)
+            self.held.priors[k] = max(doubles(priors, self.n_classes)[k], MIN_PRIOR)
             self.held.priors[self.n_classes + k] = log(self.held.priors[k])
             self.held.least_log_prior = min(self.held.least_log_prior, log(self.held.priors[k]))
 
-    cdef void cut_for(self, double scoring_work, Py_ssize_t scratch_bytes) noexcept:
-        """Blocks have as many rows as they would for one candidate."""
+    cdef void split_for_candidates(self, double scoring_work, Py_ssize_t scratch_bytes) noexcept:
+        """Divide the rows into blocks of the size that one candidate would have, whatever the number of candidates."""
         cdef double work = scoring_work + self.rows.n_rows * self.n_candidates * (16 + 3.0 * self.n_classes)
-        self.cut(self.rows, work / self.n_candidates, scratch_bytes)
+        self.split_rows(self.rows, work / self.n_candidates, scratch_bytes)
         self.work = work
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        """Allocate the partial losses for a wave of blocks."""
         self.partials = self.zeros(wave * self.n_candidates * TEMPERATURES)
         return wave
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* losses, double* scratch) noexcept nogil:
-        """Score each tile, and pass it to `add_losses`. Returns what a block does."""
+        """Add the losses of rows[first:stop] to `losses`. Return DONE, or the first refused row.
+
+        `losses` has shape (n_candidates, TEMPERATURES, lanes).
+        """
         return DONE
 
     cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Write a block's losses to its slot of the partial losses."""
         cdef Py_ssize_t t, size = self.n_candidates * TEMPERATURES
-        cdef double[MOST_CANDIDATES * TEMPERATURES * GROUP] losses
-        memset(losses, 0, 8 * size * loops.n_lanes)
+        cdef double[MAX_CANDIDATES * TEMPERATURES * GROUP] losses
+        memset(losses, 0, sizeof(double) * size * loops.n_lanes)
         cdef Py_ssize_t outcome = self.add_rows(first, stop, losses, scratch)
         for t in range(size):
             self.partials[slot * size + t] = total_of(losses + t * loops.n_lanes, loops.n_lanes)
         return outcome
 
     cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        """Add a finished block's losses to the output."""
         cdef Py_ssize_t t, size = self.n_candidates * TEMPERATURES
         for t in range(size):
             self.out[t] += self.partials[slot * size + t]
@@ -84,25 +102,25 @@ cdef class HeldOutLoss(RowJob):
 
 @cython.final
 cdef class ScorerLoss(HeldOutLoss):
-    """Of one candidate, for any rows that its scorer can answer."""
+    """This job computes the losses of one candidate, which may be any model, with that model's scorer."""
 
     cdef Scorer scorer
 
     def __cinit__(self, rows, truth, weights, priors, hottest, out, Scorer scorer not None):
-        scorer.check_suits(self.rows)
+        scorer.check_rows(self.rows)
         if self.n_candidates != 1 or scorer.n_classes != self.n_classes:
             raise ValueError("expected one row of losses, and a prior for each class")
         self.scorer = scorer
-        self.cut_for(scorer.work_for(self.rows), scorer.tile_bytes)
+        self.split_for_candidates(scorer.estimate_work(self.rows), scorer.tile_bytes)
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* losses, double* scratch) noexcept nogil:
         cdef Py_ssize_t n, outcome = DONE
         cdef double[TILE] best, winners
-        cdef Work work
-        self.scorer.equip(&work, scratch, max(stop - first, FEW_ROWS + 1))
+        cdef Workspace work
+        self.scorer.lay_out_tile(&work, scratch, max(stop - first, FEW_ROWS + 1))
         while first < stop and outcome == DONE:
             n = min(<Py_ssize_t>TILE, stop - first)
-            outcome = self.scorer.settle_tile(self.rows, first, n, &work, best, winners)
+            outcome = self.scorer.score_and_check_tile(self.rows, first, n, &work, best, winners)
             if outcome == DONE:
                 loops.add_losses(&self.held, first, n, work.scores, best, losses)
             first += n
@@ -111,11 +129,14 @@ cdef class ScorerLoss(HeldOutLoss):
 
 @cython.final
 cdef class NormalLosses(HeldOutLoss):
-    """Of N_CANDIDATES normal models that share their means, and so their squared deviations, for dense rows.
+    """This job computes the losses of N_CANDIDATES normal models at once, for dense rows.
 
-    A score is start + the sum over observed features of slope (x - mean)^2 + constant. `starts` is classes x
-    candidates, and `slopes` classes x features x candidates. So is `constants`, or None if the rows have no missing values.
-    `unsound[c]` becomes 1 if a row is too far out for these scores, and then that candidate's losses mean nothing.
+    The models share their `means`, of shape (n_classes, n_features), so each squared deviation is computed once. A
+    score is start + the sum over observed features of slope (x - mean)^2 + constant. `starts` has shape (n_classes,
+    n_candidates). `slopes` and `constants` have shape (n_classes, n_features, n_candidates), and `constants` is None if
+    no value is missing.
+
+    `unsound[c]` is set to 1 if a row is too far out for these scores. Candidate c's losses must then be ignored.
     """
 
     cdef object tables
@@ -130,13 +151,15 @@ cdef class NormalLosses(HeldOutLoss):
         cdef Py_ssize_t size = self.n_classes * rows.n_cols
         if self.n_candidates != loops.n_candidates:
             raise ValueError("expected a row of losses for each candidate")
-        self.tables, self.unsound = (means, slopes, constants, starts, unsound), doubles(unsound, loops.n_candidates)
-        self.means, self.slopes = doubles(means, size), doubles(slopes, size * loops.n_candidates)
+        self.tables = (means, slopes, constants, starts, unsound)
+        self.unsound = doubles(unsound, loops.n_candidates)
+        self.means = doubles(means, size)
+        self.slopes = doubles(slopes, size * loops.n_candidates)
         self.starts = doubles(starts, self.n_classes * loops.n_candidates)
         if constants is not None:
             self.constants = doubles(constants, size * loops.n_candidates)
-        self.cut_for(0.04 * rows.n_rows * size * loops.n_candidates,
-                     8 * TILE * (loops.n_candidates * self.n_classes + 2 * PANEL))
+        self.split_for_candidates(0.04 * rows.n_rows * size * loops.n_candidates,
+                                  8 * TILE * (loops.n_candidates * self.n_classes + 2 * PANEL))
 
     cdef Py_ssize_t add_rows(self, Py_ssize_t first, Py_ssize_t stop, double* losses, double* scratch) noexcept nogil:
         cdef Py_ssize_t c, n, stride = self.n_classes * TILE
@@ -156,7 +179,10 @@ cdef class NormalLosses(HeldOutLoss):
         return DONE
 
     cdef void score_tile(self, Py_ssize_t first, Py_ssize_t n, double* panel, double* scores) noexcept nogil:
-        cdef Py_ssize_t p, col, width, k, cell, n_cols = self.rows.n_cols, stride = self.n_classes * TILE
+        """Write the scores of the n rows from `first` on to `scores`, of shape (n_candidates, n_classes, TILE)."""
+        cdef Py_ssize_t p, col, width, k, cell
+        cdef Py_ssize_t n_cols = self.rows.n_cols
+        cdef Py_ssize_t stride = self.n_classes * TILE
         cdef Prefetcher ahead = (<Dense>self.rows).prefetcher(first + TILE, TILE,
                                                               self.n_classes * n_cols * TILE // (2 * loops.n_lanes))
         cdef const double* starts

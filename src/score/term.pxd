@@ -1,4 +1,7 @@
-# What the compiled forms of term share. Each is built from a term of cgnb/_terms, and never changes.
+# This file declares the base class of the compiled terms, and the scratch space in which they score rows.
+#
+# A term computes each class's log-likelihood of some columns. It is built from a term of cgnb/_terms, and does not
+# change afterwards. The methods are documented in term.pyx.
 
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
@@ -9,6 +12,7 @@ from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
 from cgnb._runtime.tiles cimport Row
 
+# cgnb/_terms/transforms.py defines these transforms and their parameters.
 cdef enum TransformKind:
     IDENTITY
     LOGARITHM
@@ -27,103 +31,102 @@ cdef struct Transform:
     double parameter
     double centre
 
-cdef struct Range:      # outside which a clock's value is taken for a missing one
-    double low, high    # both infinite for any other column
+# A clock is a column that rises with time. A value outside the range seen in training is scored as a missing value.
+# For any other column, both ends are infinite.
+cdef struct Range:
+    double low
+    double high
 
-# Scores this far below zero have rounding errors near 1e-9: such rows are rescored as differences between classes.
+# A float64 score of -2^22 has a rounding error near 1e-9. A row whose best score is lower is scored again, as
+# differences between classes.
 cdef extern from *:
     const double FAR_SCORE "0x1p22"
 
-cdef struct Work:       # one thread's scratch space
-    Row row
-    double* offsets     # what the row's scores start from
-    double* cells       # one term's cells of the row
-    double* row_scores  # n_classes, rounded up to GROUP
-    double* own_scores  # twice that: a linked term's scores, and what `rescore` starts from
-    double* scores      # n_classes x TILE, or x GROUP for one row
-    double* linked      # n_classes x TILE, if a term has a link
-    double* panel       # PANEL x TILE
-    double* stage       # the same
-    double* spare       # as much as a term's `tile_spare`
+# This is one thread's scratch space. A tile is TILE rows, and a panel is up to PANEL columns of a tile.
+cdef struct Workspace:
+    Row row             # the row that is being scored
+    double* offsets     # (padded,): what the row's scores start from
+    double* cells       # one term's transformed cells of the row
+    double* row_scores  # (padded,): the row's scores
+    double* own_scores  # (padded,): a linked term's scores of the row, before its link
+    double* partial_scores  # (padded,): the scores that `rescore` starts from
+    double* row_offsets     # (padded,): the offsets plus the votes of the row's free text
+    double* scores      # (padded, TILE) for a tile, or (padded, lanes) for one row
+    double* linked      # (padded, TILE): a linked term's scores of the tile, if there is such a term
+    double* panel       # (PANEL, TILE): the cells of a panel
+    double* stage       # (PANEL, TILE): where cells are converted on their way to the panel
+    double* spare       # as many doubles as the largest `tile_spare` of any term
 
-cdef struct Balance:    # gains and losses apart, so that overflow on both sides gives NaN and not a guess
+# Gains and losses are summed apart, so that an overflow in both gives NaN and not an arbitrary winner.
+cdef struct Balance:
     double gains
     double losses
 
 
-# Settles most winners more cheaply than their scores can be computed.
 cdef class Screen(Owner):
-    # Returns a bit for each row that it cannot vouch for.
-    cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil
+    cdef uint64_t find_winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                               double* out) noexcept nogil
 
 
-# A form supplies `add_row`, `add_tile` and `vote`. A bad cell must leave no class with a finite score.
-# Tiles and single rows add the same numbers in the same order, so their bits agree.
 cdef class Term(Owner):
-    cdef Py_ssize_t n_classes, width
-    cdef Py_ssize_t padded      # n_classes, rounded up to GROUP
-    cdef Py_ssize_t* columns    # NULL if they are all the model's, in order
+    cdef Py_ssize_t n_classes
+    cdef Py_ssize_t width       # the number of this term's columns
+    cdef Py_ssize_t padded      # n_classes, rounded up to a multiple of GROUP
+    cdef Py_ssize_t* columns    # (width,): their indices, or NULL if they are all the model's columns, in order
     cdef Transform transform
-    cdef Range* ranges          # of each column. NULL if none is a clock
-    cdef bint skips_missing, sparse, joint
-    cdef double* constants      # added to each class's score; the scorer folds them into its offsets
-    cdef double limit           # a row whose best score is beyond this is rescored
-    cdef double row_work
-    cdef Py_ssize_t tile_spare
+    cdef Range* ranges          # (width,), or NULL if no column is a clock
+    cdef bint skips_missing     # whether NaN is a missing value, rather than an error
+    cdef bint sparse            # whether rows come as their stored entries
+    cdef bint joint             # whether scores must be true log densities, with nothing common to the classes dropped
+    cdef double* constants      # (padded,): added to each class's score, by way of the scorer's offsets
+    cdef double limit           # A row is scored again if the size of its best score exceeds this.
+    cdef double row_work        # the estimated cost of one row, in the units of `Job.work`
+    cdef Py_ssize_t tile_spare  # how many doubles `add_tile` needs in `work.spare`
     cdef bint has_common        # whether `common_score` can be other than 0
-    cdef bint linked, logarithmic_link
-    cdef double largest_shortfall, link_weight
-    cdef cnp.ndarray weights    # of each column
+    cdef bint linked            # whether the scores pass through `link`, whose settings follow
+    cdef bint logarithmic_link
+    cdef double largest_shortfall
+    cdef double link_weight
+    cdef cnp.ndarray weights    # (width,): each column's weight
 
     cdef int keep_ranges(self, cnp.ndarray ranges) except -1
     cdef int set_constants(self, cnp.ndarray constants) except -1
-    # From n x n_classes to n x padded.
     cdef int copy_entries(self, cnp.ndarray entries, Py_ssize_t n, double* table) except -1
-    # This term's columns of a row, transformed.
-    cdef Row cells_of(self, const Row* row, double* room) noexcept nogil
-    # The same, but a clock keeps a value that is outside its range.
+    cdef Row cells_to_score(self, const Row* row, double* room) noexcept nogil
     cdef Row cells_to_learn(self, const Row* row, double* room) noexcept nogil
-    # Up to PANEL of this term's columns from `col` on, transformed, TILE apart.
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil
-    # If this term's column j is a clock, make those of its n values missing that are outside its range.
     cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil
-    # Add to each class's score.
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil
-    # Add to each class's run of TILE scores.
-    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil
-    # Write what each of up to PANEL columns adds, `padded` apart, give or take what all classes share.
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work, double* scores) noexcept nogil
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil
-    # For a suspect row: add all but what `advantage` gives. False refuses the row.
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil
-    # What `add_carefully` left out of class k's score, less the rival's.
     cdef double advantage(self, const Row* cells, Py_ssize_t k, Py_ssize_t rival) noexcept nogil
-    # What a whole row adds to every class alike. Only joint scores have it.
     cdef double common_score(self, const Row* row) noexcept nogil
-    # For a model that has no other term.
     cdef Screen screen(self, const double* offsets, Rows rows)
-    # Add the weighted link of one row's own scores. Each class's lie `stride` after the last's.
     cdef void link(self, const double* own, double* scores, Py_ssize_t stride) noexcept nogil
 
     cdef inline Py_ssize_t column(self, Py_ssize_t j) noexcept nogil:
+        """Return the index in the model of this term's column j."""
         return j if self.columns == NULL else self.columns[j]
 
     cdef inline Py_ssize_t load_steps(self) noexcept nogil:
-        """That `load_panel` takes of its prefetcher, for each column."""
+        """Return how many steps of its prefetcher `load_panel` takes for each column."""
         return LOAD_STEPS if self.columns == NULL else 0
 
     cdef inline void add_linked(self, const Row* cells, double* own, double* scores) noexcept nogil:
-        memcpy(own, self.constants, 8 * self.padded)
+        """Score one row into `own`, and add the link of that to `scores`. Both have shape (padded,)."""
+        memcpy(own, self.constants, sizeof(double) * self.padded)
         self.add_row(cells, own)
         self.link(own, scores, 1)
 
 
-# A form that subtracts squares. Far from every class they round away the differences, so `advantage` gives those.
 cdef class Squares(Term):
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil
 
 
-cdef inline void weigh(Balance* balance, double loss) noexcept nogil:
+cdef inline void add_to_balance(Balance* balance, double loss) noexcept nogil:
+    """Add a positive loss to the losses, or the size of a negative one to the gains."""
     if loss < 0:
         balance.gains -= loss
     else:

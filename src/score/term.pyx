@@ -1,4 +1,7 @@
-# What the compiled forms of term share. Each is built from a term of cgnb/_terms, and never changes.
+# This module holds the base class of the compiled terms, and the transforms that cells pass through first.
+#
+# A term computes each class's log-likelihood of some columns. Each form of term (normal, lookup, linear, quadratic and
+# mixture) is a subclass in a module of its own. term.pxd describes the fields.
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
@@ -12,21 +15,20 @@ from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
 from cgnb._runtime.tiles cimport GROUP, TILE, Row, acceptable, first_bits, round_up
 
-# What a cell passes through before a term sees it. cgnb/_terms/transforms.py says what each one means.
-#
-# A missing value stays NaN, except in IS_MISSING. A value outside the transform's domain becomes infinity, which every term refuses.
-
+# These are the transforms of cgnb/_terms/transforms.py, by name.
 cdef dict TRANSFORM_KINDS = {
     "identity": IDENTITY, "log": LOGARITHM, "box-cox": BOX_COX, "threshold": THRESHOLD, "share": SHARE, "flag": FLAG,
     "count": WHOLE_COUNT, "hour": HOUR, "weekday": WEEKDAY, "month": MONTH, "is_missing": IS_MISSING,
 }
 
 
-cdef Transform transform_of(transform) except *:
+cdef Transform read_transform(transform) except *:
+    """Return the C struct for a Python `Transform`."""
     return Transform(TRANSFORM_KINDS[transform.name], transform.parameter, transform.centre)
 
 
 cdef inline double log_ratio(double x, double scale) noexcept nogil:
+    """Return log(x / scale), without losing digits when x is close to the scale."""
     if scale / 2 < x < 2 * scale:
         return log1p((x - scale) / scale)
     return log(x) if scale == 1 else log(x) - log(scale)
@@ -50,6 +52,11 @@ cdef inline double calendar_part(double seconds, TransformKind kind) noexcept no
 
 
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
+    """Return one transformed cell.
+
+    A missing value stays NaN, except under IS_MISSING. A value outside the transform's domain becomes infinity, which
+    every term refuses.
+    """
     if transform.kind == IS_MISSING:
         return x != x
     if transform.kind == IDENTITY or not fabs(x) <= DBL_MAX:
@@ -74,6 +81,7 @@ cdef inline double transformed(double x, Transform transform) noexcept nogil:
 
 
 cdef void transform_run(double* values, Py_ssize_t n, Transform transform) noexcept nogil:
+    """Transform n values in place."""
     cdef Py_ssize_t i
     if transform.kind == THRESHOLD:
         loops.binarise(values, n, transform.parameter)
@@ -82,17 +90,21 @@ cdef void transform_run(double* values, Py_ssize_t n, Transform transform) noexc
             values[i] = transformed(values[i], transform)
 
 
-cdef inline double within(Range range_, double x) noexcept nogil:
+cdef inline double mask_outside(Range range_, double x) noexcept nogil:
     """Return NaN for a finite x outside the range. Infinity stays, so that it is refused."""
     return x if range_.low <= x < range_.high or fabs(x) > DBL_MAX else NAN
 
 
 cdef inline bint has_measure(Transform transform) noexcept nogil:
+    """Return whether `log_measure` can be other than 0 for this transform."""
     return transform.kind == LOGARITHM or transform.kind == BOX_COX or transform.kind == WHOLE_COUNT
 
 
 cdef inline double log_measure(double x, Transform transform) noexcept nogil:
-    """What makes a term's score a density of x itself: the log of the transform's slope, or of 1 / x! for a count."""
+    """Return what turns a term's score into a log density of x itself.
+
+    That is the log of the transform's derivative, or log(1 / x!) for a count.
+    """
     if x != x or not has_measure(transform):
         return 0
     if transform.kind == WHOLE_COUNT:
@@ -103,19 +115,40 @@ cdef inline double log_measure(double x, Transform transform) noexcept nogil:
 
 
 cdef class Screen(Owner):
-    cdef uint64_t winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* out) noexcept nogil:
+    """A screen finds the winning class of most rows more cheaply than their exact scores can be computed."""
+
+    cdef uint64_t find_winners(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                               double* out) noexcept nogil:
+        """Write the winning classes of the n rows from `first` on to `out`, of shape (TILE,).
+
+        Return a mask with a bit set for each row whose winner is in doubt.
+        """
         return first_bits(n)
 
 
 cdef class Term(Owner):
+    """A term adds each class's log-likelihood of some columns to a row's scores.
+
+    A subclass supplies `add_row`, `add_tile` and `vote`. Tiles and single rows must add the same numbers in the same
+    order, so that their results agree to the bit. An invalid cell must leave no class with a finite score.
+
+    `term` is the Python term, and `context` is the `Context` of cgnb/_terms/base.py. Cython passes a subclass's further
+    arguments to this constructor too, which ignores them.
+    """
+
     def __cinit__(self, term, context, *_):
         cdef cnp.ndarray columns = cnp.PyArray_FROM_OTF(term.columns, cnp.NPY_INTP, cnp.NPY_ARRAY_IN_ARRAY)
         cdef const Py_ssize_t* column = <const Py_ssize_t*>cnp.PyArray_DATA(columns)
         cdef Py_ssize_t j, n_features = context.n_features
-        self.n_classes, self.width = len(context.class_weights), cnp.PyArray_SIZE(columns)
-        self.padded, self.transform = round_up(self.n_classes, GROUP), transform_of(term.transform)
-        self.skips_missing, self.sparse, self.joint = context.skips_missing, context.sparse, context.joint
-        self.limit, self.row_work = INFINITY, self.width * (0.4 + 0.1 * self.n_classes)
+        self.n_classes = len(context.class_weights)
+        self.width = cnp.PyArray_SIZE(columns)
+        self.padded = round_up(self.n_classes, GROUP)
+        self.transform = read_transform(term.transform)
+        self.skips_missing = context.skips_missing
+        self.sparse = context.sparse
+        self.joint = context.joint
+        self.limit = INFINITY
+        self.row_work = self.width * (0.4 + 0.1 * self.n_classes)  # a rough cost to read a cell, and to score it
         self.has_common = self.joint and has_measure(self.transform)
         self.constants = self.zeros(self.padded)
         self.linked = term.link is not None
@@ -124,20 +157,21 @@ cdef class Term(Owner):
             self.link_weight = term.weight
         if self.has_common:
             self.weights = term.column_weights
-        cdef bint whole = self.width == n_features
+        cdef bint has_all_columns = self.width == n_features
         for j in range(self.width):
-            whole &= column[j] == j
+            has_all_columns &= column[j] == j
             if not 0 <= column[j] < n_features:
                 raise IndexError(column[j])
-        if not self.width or (self.sparse and not whole):
+        if not self.width or (self.sparse and not has_all_columns):
             raise ValueError("a term needs a column, and all of them if rows are sparse")
-        if not whole:
+        if not has_all_columns:
             self.columns = <Py_ssize_t*>self.zeroed(self.width * sizeof(Py_ssize_t))
             memcpy(self.columns, column, self.width * sizeof(Py_ssize_t))
         if context.ranges is not None and self.transform.kind == IDENTITY:
             self.keep_ranges(context.ranges[columns])
 
     cdef int keep_ranges(self, cnp.ndarray ranges) except -1:
+        """Copy the columns' ranges, of shape (width, 2), if any column is a clock."""
         cdef const double* ends = doubles(ranges, 2 * self.width)
         cdef Py_ssize_t j
         for j in range(self.width):
@@ -146,29 +180,37 @@ cdef class Term(Owner):
         return 0
 
     cdef int set_constants(self, cnp.ndarray constants) except -1:
-        memcpy(self.constants, doubles(constants, self.n_classes), 8 * self.n_classes)
+        """Copy the constants, of shape (n_classes,)."""
+        memcpy(self.constants, doubles(constants, self.n_classes), sizeof(double) * self.n_classes)
         return 0
 
     cdef int copy_entries(self, cnp.ndarray entries, Py_ssize_t n, double* table) except -1:
+        """Copy `entries`, of shape (n, n_classes), into `table`, of shape (n, padded)."""
         cdef const double* source = doubles(entries, n * self.n_classes)
         cdef Py_ssize_t e
         for e in range(n):
-            memcpy(table + e * self.padded, source + e * self.n_classes, 8 * self.n_classes)
+            memcpy(table + e * self.padded, source + e * self.n_classes, sizeof(double) * self.n_classes)
         return 0
 
-    # Reading
+    # The next methods read cells.
 
-    cdef Row cells_of(self, const Row* row, double* room) noexcept nogil:
+    cdef Row cells_to_score(self, const Row* row, double* room) noexcept nogil:
+        """Return this term's transformed cells of a row. A clock's value outside its range becomes missing.
+
+        The result points into the row or into `room`, of shape (width,).
+        """
         cdef Row cells = self.cells_to_learn(row, room)
         cdef Py_ssize_t j
         if self.ranges == NULL:
             return cells
         for j in range(self.width):
-            room[j] = within(self.ranges[j], cells.values[j])
+            room[j] = mask_outside(self.ranges[j], cells.values[j])
         return Row(room, row.columns, self.width)
 
     cdef Row cells_to_learn(self, const Row* row, double* room) noexcept nogil:
-        cdef Py_ssize_t j, count = row.count if self.columns == NULL else self.width
+        """Return this term's transformed cells of a row, as `cells_to_score` does, but with no ranges applied."""
+        cdef Py_ssize_t j
+        cdef Py_ssize_t count = row.count if self.columns == NULL else self.width
         if self.columns == NULL and self.transform.kind == IDENTITY:
             return row[0]
         for j in range(count):
@@ -178,6 +220,10 @@ cdef class Term(Owner):
 
     cdef void load_panel(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                          double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
+        """Write the transformed cells of n rows, in `width` of this term's columns from `col` on, to `panel`.
+
+        `panel` and the scratch space `stage` have shape (PANEL, TILE).
+        """
         cdef Py_ssize_t j
         if self.columns == NULL:
             rows.by_columns(first, n, col, width, stage, panel, ahead)
@@ -187,36 +233,45 @@ cdef class Term(Owner):
         if self.transform.kind != IDENTITY:
             for j in range(width):
                 transform_run(panel + j * TILE, n, self.transform)
-        for j in range(width if self.ranges else 0):
-            self.apply_range(col + j, panel + j * TILE, n)
+        if self.ranges != NULL:
+            for j in range(width):
+                self.apply_range(col + j, panel + j * TILE, n)
 
     cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil:
+        """Replace with NaN those of the n values that lie outside column j's range, if it is a clock."""
         cdef Py_ssize_t i
         if self.ranges != NULL and self.ranges[j].high < INFINITY:
             for i in range(n):
-                values[i] = within(self.ranges[j], values[i])
+                values[i] = mask_outside(self.ranges[j], values[i])
 
-    # What a form supplies. `cells` comes from `cells_of`, and scores have room for `padded` classes.
+    # A subclass overrides the next methods. Their `cells` come from `cells_to_score`.
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
-        pass
+        """Add one row's log-likelihoods, without the constants, to `scores`, of shape (padded,)."""
 
-    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Work* work, double* scores) noexcept nogil:
-        pass
+    cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                       double* scores) noexcept nogil:
+        """Add the log-likelihoods of the n rows from `first` on to `scores`, of shape (padded, TILE)."""
 
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
-        pass
+        """Write the log-likelihoods of up to PANEL cells, from column `col` on, to `scores`, of shape (width, padded).
+
+        Each cell's log-likelihoods may be shifted by an amount that is the same in all classes.
+        """
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        """Add the part of a suspect row's scores that `advantage` does not give. Return False to refuse the row."""
         if not acceptable(cells.values, cells.count, self.skips_missing):
             return False
         self.add_row(cells, scores)
         return True
 
     cdef double advantage(self, const Row* cells, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
+        """Return the part of class k's score that `add_carefully` left out, minus that part of the rival's."""
         return 0
 
     cdef double common_score(self, const Row* row) noexcept nogil:
+        """Return the part of a whole row's log density that is the same in all classes. Only joint scores need it."""
         cdef const double* weights = <const double*>cnp.PyArray_DATA(self.weights)
         cdef double total = 0
         cdef Py_ssize_t j
@@ -226,11 +281,15 @@ cdef class Term(Owner):
         return total
 
     cdef Screen screen(self, const double* offsets, Rows rows):
+        """Return a screen for a model that has only this term, or None if there is none for these rows."""
         return None
 
-    # Links
-
     cdef void link(self, const double* own, double* scores, Py_ssize_t stride) noexcept nogil:
+        """Add one row's softened scores to `scores`. In both arrays, the classes lie `stride` apart.
+
+        Each class loses its shortfall from the best class in `own`, capped at `largest_shortfall`. A logarithmic link
+        takes 2 log(1 + shortfall) instead.
+        """
         cdef Py_ssize_t k
         cdef double difference, best = -INFINITY
         for k in range(self.n_classes):
@@ -243,16 +302,23 @@ cdef class Term(Owner):
 
 
 cdef class Squares(Term):
+    """This is the base class of the terms that subtract squares.
+
+    Far from every class, the squares are so large that rounding hides their differences. Such a row is scored again by
+    `advantage`, which computes the differences directly.
+    """
+
     def __cinit__(self, *_):
         self.limit = INFINITY if self.joint or self.linked else FAR_SCORE
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
+        """Check the cells. Add the scores only if they are joint, since `advantage` gives them otherwise."""
         cdef Py_ssize_t k
         if not acceptable(cells.values, cells.count, self.skips_missing):
             return False
         if self.joint:
             self.add_row(cells, scores)
             for k in range(self.n_classes):
-                if scores[k] != scores[k]:  # a density too small for float64
+                if scores[k] != scores[k]:  # The density is too small for float64.
                     scores[k] = -INFINITY
         return True

@@ -1,9 +1,7 @@
-# The few largest of many values.
+# This file declares the functions that find the few largest of many values. They are documented in top.pyx.
 
 from cgnb._runtime.scorer cimport Scorer
 
 
-# The places of the largest values, in descending order, and among equals the first.
-cdef list largest(const double* values, Py_ssize_t n, Py_ssize_t top)
-# A plain row's best classes, as (label, probability). None leaves the row to the Python layer.
+cdef list find_largest(const double* values, Py_ssize_t n, Py_ssize_t top)
 cpdef list top_of_row(Scorer scorer, x, Py_ssize_t top)
