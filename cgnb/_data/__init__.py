@@ -1,1 +1,1 @@
-"""From the containers that people hold to checked tables, labels and weights."""
+"""Reads the containers that users pass, and makes checked tables, labels, weights and costs of them."""

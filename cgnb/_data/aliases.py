@@ -1,4 +1,4 @@
-"""The types of what people pass, and of what cgnb makes of it."""
+"""Names the types of the arguments that users pass, for annotations."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class ArrowSource(Protocol):
+    """Any object that exports an Arrow stream, such as a polars frame or a DuckDB result."""
+
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
 class SparseMatrix(Protocol):
+    """A SciPy sparse matrix or array."""
+
     def tocsr(self) -> object: ...
 
 

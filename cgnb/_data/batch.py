@@ -1,4 +1,4 @@
-"""Training rows with their labels and weights, and the schema that they give a model."""
+"""Defines a batch of training rows with their labels and weights, and the schema that such rows give a model."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from .checks import Weights, check_weights, shown
 from .labels import Classes, Labels, encode_rows
 from .tables import Columns, Table
 
-MANY_ROWS = 100  # from here, labels that are mostly distinct are taken for a mistake
+# From this many rows, labels that are mostly distinct are taken for a mistake. A small example may well have them.
+ID_WARNING_ROWS = 100
 
 
 class Schema(NamedTuple):
-    """The columns of a model."""
+    """A schema describes the columns that a model expects."""
 
     n_features: int
     columns: Columns = None
@@ -27,7 +28,7 @@ class Schema(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Training rows."""
+    """A batch holds some training rows, with a label and a weight for each."""
 
     table: Table
     labels: Labels
@@ -35,9 +36,11 @@ class Batch(NamedTuple):
 
     @classmethod
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
+        """Return a checked batch. `y` and `sample_weight` are arrays, or the names of columns that were set aside."""
         check_n_jobs(n_jobs)
         table.weighted_by = sample_weight if isinstance(sample_weight, str) else None
-        y, sample_weight = named_column(table, y, "y"), named_column(table, sample_weight, "sample_weight")
+        y = named_column(table, y, "y")
+        sample_weight = named_column(table, sample_weight, "sample_weight")
         try:
             return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
         except ValueError as error:
@@ -48,17 +51,23 @@ class Batch(NamedTuple):
             raise
 
     def warn_of_ids(self) -> None:
+        """Warn if most rows have a label of their own."""
         n_rows, n_classes = self.table.n_rows, self.labels.codes.n_classes
-        if n_rows >= MANY_ROWS and 2 * n_classes > n_rows:
+        if n_rows >= ID_WARNING_ROWS and 2 * n_classes > n_rows:
             warn(f"y has {n_classes} distinct values in {n_rows} rows. Are they IDs or a regression target?")
 
     @property
     def schema(self) -> Schema:
+        """Return the schema that a new model takes from these rows."""
         table = self.table
         return Schema(table.n_cols, table.columns, tuple(table.targets), table.has_vocabulary, table.weighted_by)
 
     def joining(self, classes: Classes | None, weighted_by: str | None, is_open: bool) -> Batch:
-        """As a model with those classes learns it: with the labels in their spellings, and its column of weights."""
+        """Return the batch as an existing model learns it.
+
+        Labels take the spellings of the model's classes. Rows without weights take them from the column `weighted_by`,
+        if they have it. `is_open` says whether the model may gain new classes.
+        """
         table, labels, weights = self
         if classes is not None:
             labels = labels.spelled_as(classes, learning=is_open)
@@ -67,6 +76,7 @@ class Batch(NamedTuple):
         return Batch(table, labels, weights)
 
     def check_known(self, classes: Classes) -> None:
+        """Raise a ValueError for a label that is not one of the classes."""
         places = classes.places(self.labels.classes)
         if -1 in places:
             c = places.index(-1)
@@ -78,7 +88,7 @@ class Batch(NamedTuple):
 
 
 def named_column(table: Table, values: object, name: str) -> Any:
-    """The column of X that text names."""
+    """Return the column of X that `values` names if it is a string, or else `values` itself."""
     if not isinstance(values, str):
         return values
     if values not in table.targets:

@@ -1,4 +1,8 @@
-"""The categories of a categorical column, and labels as categories. A category is its value, whatever type brought it."""
+"""Decides when two cells are the same category, and holds the categories of a column.
+
+A category is its value, whatever type brought it: one reader gives 7, another 7.0 and a third "7". Labels are matched
+by the same rules.
+"""
 
 from __future__ import annotations
 
@@ -20,20 +24,28 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
 Category = str | bool | int | float
-Index = dict[Any, int | None]
+Index = dict[Any, int | None]  # It maps a value to a code, or to None if several categories have that value.
 
-CASE_LETTERS = 3  # in shorter text, such as the genotypes AA and Aa, case often has a meaning
-FLOAT32_NOISE = 3  # digits at least, that widening a float32 must have added for it to be undone
+CASE_LETTERS = 3  # In shorter text, such as the genotypes AA and Aa, case often has a meaning.
+# A widened float32 is narrowed again only if that saves this many digits. It prints with up to 9 digits before
+# widening and up to 17 after, so a smaller saving is probably chance.
+FLOAT32_NOISE = 3
 BYTES_16 = r"""b(['"])(\\x[0-9a-f]{2}|\\[\\'nrt]|(?!\1)[^\\]){16}\1"""  # It matches the repr of 16 bytes.
-NUMBERS, DATES = compiled.Spelling("numbers"), compiled.Spelling("dates")
+NUMBERS = compiled.Spelling("numbers")  # It parses text as a number.
+DATES = compiled.Spelling("dates")  # It parses text as a date.
 
 
 def is_decimal(value: object) -> TypeGuard[Decimal]:
+    """Return whether the value is a Decimal, without importing that module."""
     return "decimal" in sys.modules and isinstance(value, sys.modules["decimal"].Decimal)
 
 
 def category_of(value: object) -> Category:
-    """A cell in a form that a model file keeps. 2 and 2.0 are one, since a missing value turns integers into floats."""
+    """Return a cell as a str, bool, int or float, which a model file can keep.
+
+    2.0 becomes 2, since one missing value turns a column of integers into floats. A date becomes its ISO text, and a
+    time or a duration its number of seconds.
+    """
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):
@@ -45,11 +57,12 @@ def category_of(value: object) -> Category:
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
-        return int(value) if float(value).is_integer() else _as_typed(float(value))
+        return int(value) if float(value).is_integer() else _undo_widening(float(value))
     if is_decimal(value) and value.is_finite() and math.isfinite(value):
         if value == int(value):
             return int(value)
-        return category_of(float(value)) if type(value)(repr(float(value))) == value else f"{value:f}".rstrip("0")
+        fits_float = type(value)(repr(float(value))) == value
+        return category_of(float(value)) if fits_float else f"{value:f}".rstrip("0")
     if isinstance(value, bytes | bytearray):
         with suppress(UnicodeDecodeError):
             return value.decode()
@@ -62,8 +75,11 @@ def can_be_category(cell: object) -> bool:
     return isinstance(cell, bytearray) or not (isinstance(cell, complex | np.complexfloating) or cell.__hash__ is None)
 
 
-def _as_typed(x: float) -> float:
-    """0.2 for 0.20000000298023224, which is what the float32 0.2 becomes in a list, a dict or an older model."""
+def _undo_widening(x: float) -> float:
+    """Return the number that was probably typed, if x is a widened float32, or else x.
+
+    The float32 0.2 becomes 0.20000000298023224 in a list, a dict or an older model. This gives 0.2 back.
+    """
     narrow = np.float32(x)
     if float(narrow) != x:
         return x
@@ -72,7 +88,7 @@ def _as_typed(x: float) -> float:
 
 
 def spelling(value: object) -> str:
-    """Two cells are one category if they have the same spelling. Text is its own, and a bool is 0 or 1."""
+    """Return the text that identifies a cell's category. A string is its own spelling, and a bool is "0" or "1"."""
     category = value if type(value) is str else category_of(value)
     return str(int(category) if isinstance(category, bool) else category)
 
@@ -86,20 +102,23 @@ def _as_uuid(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Without case, the white space around it, or a choice of Unicode form."""
+    """Return the text in lower case, without the white space around it, and in one Unicode form."""
     if text.isascii():
         return _as_uuid(text).strip().lower()
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text.strip()).casefold())
 
 
 def twin_key(text: str) -> str:
-    """Two texts with the same key are taken for two spellings of one word, even where both could be learned."""
+    """Return a key that is equal for twins: texts that differ only in white space, Unicode form or case.
+
+    Twins are learned as one category. Case is ignored only in texts of at least CASE_LETTERS letters.
+    """
     bare = unicodedata.normalize("NFC", _as_uuid(text).strip())
     return folded(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
 
 
 def number_of(category: Category) -> int | float | None:
-    """The number that it is, or that a CSV reader would make of its text."""
+    """Return the category if it is a number, the number that a CSV reader would make of its text, or None."""
     if not isinstance(category, str):
         return category
     if not NUMBERS.readings(category) or not re.fullmatch(r"\s*[+-]?([\s\d.:]|[eE][+-]?)+([AaPp][Mm])?", category):
@@ -108,65 +127,77 @@ def number_of(category: Category) -> int | float | None:
 
 
 def _numbers(category: Category) -> list[int | float]:
+    """Return the keys of a category in `Categories.by_number`: one or none."""
     return [] if (number := number_of(category)) is None else [number]
 
 
 def _texts(category: Category) -> list[str]:
+    """Return the keys of a category in `Categories.by_text`: one or none."""
     return [folded(category)] if isinstance(category, str) else []
 
 
 def _dates(category: Category) -> list[float]:
-    """Digits alone are a code, and intervals with one start may differ, so neither is matched as a date."""
+    """Return the dates that a category could spell, in seconds since 1970.
+
+    Digits alone are a code, and two intervals with the same start may differ, so neither is matched as a date.
+    """
     readings = DATES.readings(category) if isinstance(category, str) else []
     return [] if readings and re.search(r"^\s*\d+\s*$|(-|\d{7}).*/", str(category)) else readings
 
 
 def _truths(category: Category) -> list[bool]:
+    """Return the bool that a category is or spells, such as True for "yes", in a list of one or none."""
     truth = compiled.TRUTHS.get(folded(category)) if isinstance(category, str) else category
     return [truth] if isinstance(truth, bool) else []
 
 
 def in_order(categories: Sequence[Category]) -> list[int]:
-    """The categories' places, sorted by category: numbers first, and then text."""
+    """Return the indices that sort the categories, with the numbers before the texts."""
     numbers = [code for code, category in enumerate(categories) if not isinstance(category, str)]
     texts = [code for code, category in enumerate(categories) if isinstance(category, str)]
     return sorted(numbers, key=categories.__getitem__) + sorted(texts, key=categories.__getitem__)
 
 
 class Categories(tuple[Category, ...]):
-    """A category's code is its place. New categories go at the end, so a code never changes."""
+    """This tuple holds the categories of one column. A category's code is its index.
+
+    New categories go at the end, so a code never changes.
+    """
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        """By spelling."""
+        """Return the code of each spelling."""
         return {spelling(category): code for code, category in enumerate(self)}
 
     @cached_property
     def are_numbers(self) -> bool:
+        """Return whether every category is or spells a number."""
         return all(number_of(category) is not None for category in self)
-
-    # The codes by value. A value that several categories have gives None
 
     @cached_property
     def by_text(self) -> Index:
-        return _indexed({}, self, _texts)
+        """Return the code of each folded text."""
+        return _add_to_index({}, self, _texts)
 
     @cached_property
     def by_number(self) -> Index:
-        return _indexed({}, self, _numbers)
+        """Return the code of each number that a category is or spells."""
+        return _add_to_index({}, self, _numbers)
 
     @cached_property
     def by_date(self) -> Index:
-        return _indexed({}, self, _dates)
+        """Return the code of each date that a category could spell, in seconds since 1970."""
+        return _add_to_index({}, self, _dates)
 
     @cached_property
     def by_truth(self) -> Index:
-        return _indexed({}, self, _truths)
+        """Return the codes of the categories that mean True and False."""
+        return _add_to_index({}, self, _truths)
 
     def match(self, category: Category, learning: bool = False) -> int | None:
-        """The code of the category with that spelling, or else of the one category with that value.
+        """Return the code of the category with that spelling, or else of the only one with that value, or None.
 
-        In learning, where a text could become a category of its own, it joins another text only as its twin or as the
+        In learning, a text could become a category of its own. It then joins another text only as its twin or as the
         same date. So 7 joins "007", but "7" does not.
         """
         if (code := self.codes.get(spelling(category))) is not None or not self:
@@ -178,36 +209,38 @@ class Categories(tuple[Category, ...]):
         if (number := number_of(category)) is not None:
             code = self.by_number.get(number)
             return None if code is None or (learning and isinstance(self[code], str)) else code
-        for truth in _truths(category):  # two words, such as the n and f of a list of colours, are never one value
-            code = self.by_truth.get(truth)
+        if truths := _truths(category):
+            # A word matches only a real bool. Two words, such as "n" and "f" for two colours, are never one value.
+            code = self.by_truth.get(truths[0])
             return None if code is None or isinstance(self[code], str) else code
         dates = {self.by_date[date] for date in _dates(category) if date in self.by_date}
         return dates.pop() if len(dates) == 1 else None
 
     def merge(self, others: Iterable[Category], exact: bool = False) -> Categories:
-        """These, and after them those of the others that match none. With `exact`, only a spelling matches."""
+        """Return these categories, followed by the others that match none. With `exact`, only spellings match."""
         known = self.codes
-        strange: dict[str, Category] = {}
+        unknown: dict[str, Category] = {}
         for category in others:
             if (key := spelling(category)) not in known:
-                strange.setdefault(key, category)
+                unknown.setdefault(key, category)
         new = {
-            key: category for key, category in strange.items() if exact or self.match(category, learning=True) is None
+            key: category for key, category in unknown.items() if exact or self.match(category, learning=True) is None
         }
         if not new:
             return self
         longer = Categories((*self, *new.values()))
         longer.codes = known | {key: code for code, key in enumerate(new, len(self))}
         for name, values_of in ("by_text", _texts), ("by_number", _numbers), ("by_date", _dates), ("by_truth", _truths):
-            if name in vars(self):  # so that a few new categories do not cost as much as all
-                vars(longer)[name] = _indexed(dict(vars(self)[name]), new.values(), values_of, len(self))
+            if name in vars(self):  # A cached index is extended, which is cheaper than building it again.
+                vars(longer)[name] = _add_to_index(dict(vars(self)[name]), new.values(), values_of, len(self))
         # A new category may have the value by which another had matched.
-        return longer.merge(category for key, category in strange.items() if key not in new)
+        return longer.merge(category for key, category in unknown.items() if key not in new)
 
 
-def _indexed(
+def _add_to_index(
     index: Index, categories: Iterable[Category], values_of: Callable[[Category], list], first: int = 0
 ) -> Index:
+    """Add the values of some categories, whose codes start at `first`, to the index, and return it."""
     for code, category in enumerate(categories, first):
         for value in values_of(category):
             index[value] = code if index.get(value, code) == code else None

@@ -1,4 +1,4 @@
-"""The cost of each action when each class is the true one."""
+"""Reads the `costs` argument of decisions, which gives the cost of each action when each class is the true one."""
 
 from __future__ import annotations
 
@@ -16,12 +16,15 @@ CostsLike: TypeAlias = ArrayLike | Sequence[Sequence[ArrayLike]] | Mapping[Any, 
 
 
 class Costs(NamedTuple):
-    matrix: Array  # actions x classes
+    """This record holds checked costs. A cost is one number, or it varies and has a number for each row of X."""
+
+    matrix: Array  # shape (n_actions, n_classes), with 0 for a cost that varies
     actions: list[Hashable]
-    by_row: Mapping[int, tuple[str, Array]] = {}  # by place in the flattened matrix: a cost's name, and each row's
+    # Each cost that varies has its name and its numbers here, under its index in the flattened matrix.
+    by_row: Mapping[int, tuple[str, Array]] = {}
 
     def of_rows(self, start: int, n_rows: int) -> Array:
-        """Rows x the costs that vary."""
+        """Return the costs that vary, for the rows from `start` on, with shape (n_rows, len(by_row))."""
         out = np.empty((n_rows, len(self.by_row)))
         for column, (name, numbers) in zip(out.T, self.by_row.values(), strict=True):
             if len(numbers) < start + n_rows:
@@ -30,18 +33,20 @@ class Costs(NamedTuple):
         return out
 
     def check_rows(self, n_rows: int) -> None:
+        """Raise a ValueError unless each cost that varies has `n_rows` numbers."""
         for name, numbers in self.by_row.values():
             if len(numbers) != n_rows:
                 raise ValueError(f"{name} has {len(numbers)} numbers, but needs one for each row: {n_rows}.")
 
     def of_only_row(self) -> Array:
+        """Return all the costs for an X of one row, with shape (n_actions, n_classes)."""
         self.check_rows(1)
         matrix = self.matrix.copy()
         matrix.put(list(self.by_row), self.of_rows(0, 1))
         return matrix
 
     def names(self, classes: Classes) -> Array:
-        """The actions as an array that changes none of them."""
+        """Return the actions as an array of shape (n_actions,), in a dtype that changes none of them."""
         if self.actions is classes.values:
             return classes.array
         if len(set(map(type, self.actions))) == 1 and isinstance(self.actions[0], str | int | float):
@@ -52,19 +57,23 @@ class Costs(NamedTuple):
 
 
 def read_costs(costs: Any, classes: Classes) -> Costs:
-    """From a matrix of true x decided classes, a frame of true classes x actions, or a dict of dicts by action."""
+    """Return checked costs from any form that users may pass.
+
+    The forms are a matrix of true classes by decided classes, a frame of true classes by actions, and a dict of the
+    form {action: {true class: cost}}.
+    """
     if (plain := compiled.plain_costs(costs, classes.values)) is not None:
         return Costs(plain, list(costs) if isinstance(costs, dict) else classes.values)
     if hasattr(costs, "iloc") and hasattr(costs, "columns"):
         if not (costs.index.is_unique and costs.columns.is_unique):
             raise ValueError("costs names a class or an action twice.")
         costs = costs.to_dict()
-    elif hasattr(costs, "get_columns"):  # polars has no index, so its rows are the classes in order
-        return Costs(_transposed(costs.to_numpy(), len(classes), len(costs.columns)), costs.columns)
+    elif hasattr(costs, "get_columns"):  # polars has no index, so its rows are the classes in order.
+        return Costs(_read_matrix(costs.to_numpy(), len(classes), len(costs.columns)), costs.columns)
     if not isinstance(costs, Mapping) and _is_square_with_arrays(costs, len(classes)):
         return _read_each(classes.values, [list(column) for column in zip(*costs, strict=True)], classes)
     if not isinstance(costs, Mapping):
-        return Costs(_transposed(costs, len(classes), len(classes)), classes.values)
+        return Costs(_read_matrix(costs, len(classes), len(classes)), classes.values)
     if not costs:
         raise ValueError("costs is empty: it needs at least one action.")
     return _read_each(
@@ -73,10 +82,12 @@ def read_costs(costs: Any, classes: Classes) -> Costs:
 
 
 def _is_array(cost: object) -> bool:
+    """Return whether this is a sequence of costs, and not a single one."""
     return isinstance(cost, Sized) and not isinstance(cost, str | bytes | Mapping) and getattr(cost, "ndim", 1) > 0
 
 
 def _is_square_with_arrays(costs: Any, n_classes: int) -> bool:
+    """Return whether this is an n_classes x n_classes matrix in which some cost is an array."""
     square = (
         _is_array(costs) and len(costs) == n_classes and all(_is_array(row) and len(row) == n_classes for row in costs)
     )
@@ -84,7 +95,7 @@ def _is_square_with_arrays(costs: Any, n_classes: int) -> bool:
 
 
 def _read_each(actions: list[Hashable], rows: list[list[object]], classes: Classes) -> Costs:
-    """From each action's cost in each class: a number, or an array with one for each row."""
+    """Return the costs in which rows[a][k] is that of action a in class k: a number, or one for each row of X."""
     matrix, by_row = np.zeros((len(rows), len(classes))), {}
     for place, (a, k) in enumerate(np.ndindex(matrix.shape)):
         name = f"The cost of {shown(actions[a])} in class {shown(classes.values[k])}"
@@ -95,7 +106,8 @@ def _read_each(actions: list[Hashable], rows: list[list[object]], classes: Class
     return Costs(matrix, actions, by_row)
 
 
-def _transposed(costs: object, n_classes: int, n_actions: int) -> Array:
+def _read_matrix(costs: object, n_classes: int, n_actions: int) -> Array:
+    """Check a matrix of shape (n_classes, n_actions), and return its transpose."""
     matrix = floats("costs", costs, 2, signed=True)
     if matrix.shape != (n_classes, n_actions):
         raise ValueError(
@@ -106,6 +118,7 @@ def _transposed(costs: object, n_classes: int, n_actions: int) -> Array:
 
 
 def _costs_of(action: object, by_class: Any, classes: Classes) -> list[object]:
+    """Return one action's costs in the order of the classes, from a dict that has exactly those classes."""
     if hasattr(by_class, "to_dict"):
         by_class = by_class.to_dict()
     if not isinstance(by_class, Mapping):

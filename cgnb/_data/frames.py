@@ -1,4 +1,4 @@
-"""Tables that are held by columns: pandas, polars and Arrow."""
+"""Reads tables that are stored by columns: pandas and polars frames, and Arrow tables."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-FEW_CELLS = 2**15  # in a pandas frame that does not repay a look at its dtypes
-SHORT_COLUMN = 4096  # fetching a pandas column costs about as much as copying this many of its cells
-LEAST_PART_ROWS = 512  # each part has a cost for each column, which would otherwise grow with their square
-SHORT_CHUNK = 4096  # rows, below which chunks are cheaper to copy together than to give a job each
+FEW_CELLS = 2**15  # A pandas frame with fewer cells is copied sooner than its dtypes can be examined.
+SHORT_COLUMN = 4096  # Fetching a pandas column costs about as much as copying this many of its cells.
+# A part has at least this many rows. Each part has a fixed cost for each column, so in a wide frame ever shorter parts
+# would make the time grow with the square of the number of columns.
+LEAST_PART_ROWS = 512
+SHORT_CHUNK = 4096  # Chunks with fewer rows are cheaper to copy together than to give a compiled job each.
 
 
 def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
@@ -31,9 +33,12 @@ def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
 
 
 class FrameTable(Table):
+    """This table is a list of columns of equal length, each with a type of its own."""
+
     def __init__(self, series: list[Column]) -> None:
         self.series = series
-        self.n_rows, self.n_cols = series[0].n_rows if series else 0, len(series)
+        self.n_rows = series[0].n_rows if series else 0
+        self.n_cols = len(series)
         self.in_place = all(column.in_place for column in series)
 
     def column(self, j: int) -> Column:
@@ -48,11 +53,15 @@ class FrameTable(Table):
 
 
 def part_rows(n_cols: int) -> int:
+    """Return how many rows of a frame with that many columns to convert at a time."""
     return max(LEAST_PART_ROWS, rows_for(PART_CELLS, n_cols))
 
 
 def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, int]]:
-    """Runs of rows that end where a chunk does, so that its numbers need no copy. Short chunks are copied together."""
+    """Yield the start and stop of runs of at most `most_rows` rows, which together cover the columns.
+
+    A run ends where an Arrow chunk does, so that its numbers need no copy. Short chunks are copied together.
+    """
     start, n_rows = 0, columns[0].n_rows
     while start < n_rows:
         stop = min(column.chunk_end(start) for column in columns)
@@ -64,7 +73,7 @@ def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, in
 
 
 class ShortFrameTable(Table):
-    """A pandas frame whose numbers are cheaper to copy by rows than to take apart."""
+    """This table is a pandas frame that is cheaper to copy into one array than to split into columns."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -79,7 +88,7 @@ class ShortFrameTable(Table):
         array = (self.frame if stop - start == self.n_rows else self.frame.iloc[start:stop]).to_numpy()
         if array.dtype.kind in "biuf":
             return self.from_array(array, start)
-        return [self.numbers(j, start, stop) for j in range(self.n_cols)]  # mixed types: each column knows its own
+        return [self.numbers(j, start, stop) for j in range(self.n_cols)]  # The columns' types differ.
 
 
 def pandas_columns(frame: pd.DataFrame) -> list[Column]:
@@ -87,27 +96,31 @@ def pandas_columns(frame: pd.DataFrame) -> list[Column]:
 
 
 def is_sparse_dtype(dtype: object) -> bool:
-    """Whether it leaves out zeros, and not some other value."""
+    """Return whether this is a sparse pandas type of numbers that leaves out zeros, and not another value."""
     fill = getattr(dtype, "fill_value", None)
     return not is_missing(fill) and fill == 0 and getattr(dtype, "kind", "O") in "biuf"
 
 
 def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
+    """Return the cheapest table to read for a pandas frame of this size and these types."""
     if frame.size < FEW_CELLS:
         return ShortFrameTable(frame)
     dtypes = set(frame.dtypes)
     if keep_sparse and all(map(is_sparse_dtype, dtypes)):
-        with suppress(ImportError):  # without SciPy it is read as dense
+        with suppress(ImportError):  # Without SciPy it is read as dense.
             return SparseTable(frame.sparse.to_coo())
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return FrameTable(pandas_columns(frame))
     if len(dtypes) == 1 and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
-        return ArrayTable(frame.to_numpy())  # one array underneath
+        return ArrayTable(frame.to_numpy())  # The frame is a view of one array, so this is no copy.
     return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
 
 
 def index_columns(names: Sequence[str], metadata: Mapping[bytes, bytes]) -> set[str]:
-    """Those in which pandas wrote its index to an Arrow table. An index without a name is known without metadata."""
+    """Return the names of the columns in which pandas wrote its index to an Arrow table.
+
+    An index without a name is recognised even where the metadata was lost.
+    """
     index = set(filter(UNNAMED_INDEX.fullmatch, names))
     if b"pandas" in metadata:
         import json
@@ -116,15 +129,17 @@ def index_columns(names: Sequence[str], metadata: Mapping[bytes, bytes]) -> set[
     return index
 
 
-def named_frame(columns: list[Column], names: Sequence[str], targets: Collection[str], index: Collection[str]) -> Table:
+def make_frame(columns: list[Column], names: Sequence[str], targets: Collection[str], index: Collection[str]) -> Table:
+    """Return a table of the named columns, with the targets set aside and the pandas index left out."""
     kept = [j for j, name in enumerate(names) if name not in targets and name not in index]
     table = FrameTable([columns[j] for j in kept]).named(tuple(names[j] for j in kept))
-    table.targets = {name: columns[j] for name, j in target_places(names, targets).items()}
-    table.with_index = named_frame(columns, names, targets, ()) if index else None
+    table.targets = {name: columns[j] for name, j in find_targets(names, targets).items()}
+    table.with_index = make_frame(columns, names, targets, ()) if index else None
     return table
 
 
-def target_places(names: Sequence[object], targets: Collection[str]) -> dict[str, int]:
+def find_targets(names: Sequence[object], targets: Collection[str]) -> dict[str, int]:
+    """Return the position of each target that is among the names. None may occur twice."""
     places = {name: j for j, name in enumerate(names) if isinstance(name, str) and name in targets}
     for name in places:
         if names.count(name) > 1:
@@ -133,19 +148,19 @@ def target_places(names: Sequence[object], targets: Collection[str]) -> dict[str
 
 
 def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table | None:
-    """All the rows of a frame or an Arrow table, with the target columns set aside. None if X is neither."""
+    """Return all the rows of a frame or an Arrow table, with the targets set aside, or None if X is neither."""
     if is_pandas(X):
         frame, aside = X, {}
-        if targets and (places := target_places(frame.columns.tolist(), targets)):
+        if targets and (places := find_targets(frame.columns.tolist(), targets)):
             frame = frame.copy(deep=False)
             aside = {name: pandas_column(frame.pop(name).array) for name in places}
         table = read_pandas(frame, keep_sparse).named(names_of(frame.columns))
         table.targets = aside
         return table
-    if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy each column into one chunk
-        return named_frame(
+    if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy the chunks together.
+        return make_frame(
             [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(X.columns, {})
         )
     if is_arrow(X) and (stream := compiled.ArrowStream(X)).names is not None:
-        return named_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
+        return make_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
     return None

@@ -1,4 +1,4 @@
-"""Recognises X."""
+"""Recognises which container X is, and wraps it in the matching kind of `Table`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ import numpy as np
 
 from .checks import require_host, shown
 from .frames import read_frame
-from .names import check_columns, feature_names  # noqa: F401
 from .tables import ArrayTable, ListTable, Records, SparseTable, Table, read_array
 
-# By a method that only they have.
+# Each kind of lazy table is recognised by a method that only it has, and has its own advice.
 LAZY_TABLES = {
     "map_partitions": "Use cgnb.dask.fit and cgnb.dask.predict, or pass X.compute().",
     "sink_parquet": "Pass X.collect(), or stream it with X.collect_batches().",
@@ -24,17 +23,22 @@ LAZY_TABLES = {
 
 
 def is_sparse(X: object) -> bool:
+    """Return whether X is a SciPy sparse matrix or array, without importing SciPy."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
 def refuse_lazy(X: object) -> None:
+    """Raise a TypeError if X is a query or a data set that has not been read yet."""
     for method, advice in LAZY_TABLES.items():
         if hasattr(type(X), method):
             raise TypeError(f"X is a lazy {type(X).__name__}, which holds no rows yet. {advice}")
 
 
 def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = ()) -> Table:
-    """It may be empty."""
+    """Return X as a table, which may be empty. The columns named in `targets` are set aside.
+
+    With `keep_sparse`, a large pandas frame of sparse columns becomes a sparse table.
+    """
     table: Table
     if type(X) is np.ndarray:
         table = ArrayTable(X)
@@ -42,7 +46,7 @@ def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = 
         table = Records(X, targets)
     elif isinstance(X, list | tuple):
         table = ListTable(X if type(X) is list else list(X))
-    elif isinstance(X, Table):  # a stream that was collected
+    elif isinstance(X, Table):  # It is a stream that was collected.
         table = X
     elif is_sparse(X):
         table = SparseTable(X)
@@ -59,6 +63,7 @@ def read_table(X: object, keep_sparse: bool = False, targets: Collection[str] = 
 
 
 def check_not_empty(n_rows: int, n_cols: int) -> None:
+    """Raise scikit-learn's ValueError if a table has no rows or no columns."""
     if not n_rows or not n_cols:
         what = "0 feature(s)" if n_rows else "no rows: 0 sample(s)"
         raise ValueError(f"X has {what} (shape={(n_rows, n_cols)}) while a minimum of 1 is required.")

@@ -1,4 +1,4 @@
-"""Rows that arrive a batch at a time and can be read only once: an Arrow stream, or an iterator of tables or dicts."""
+"""Reads rows that arrive a batch at a time and only once: an Arrow stream, or an iterator of tables or dicts."""
 
 from __future__ import annotations
 
@@ -12,56 +12,58 @@ from .._runtime.dispatch import compiled
 from .aliases import Array
 from .categories import DATES
 from .columns import Column, array_column, is_arrow, object_array, values_of
-from .frames import FrameTable, index_columns, named_frame
+from .frames import FrameTable, index_columns, make_frame
 from .input import check_not_empty, read_table
 from .tables import PART_CELLS, UNREADABLE, SparseTable, Table
 
-BATCH_ROWS = 2**20
-DECIDING_ROWS = 2**12
-LEAST_ROWS = 2**15  # short batches are gathered to this many rows, or PART_CELLS, to share a table's fixed costs
+BATCH_ROWS = 2**20  # A long frame is learned this many rows at a time, so its converted weights take 8 MB at most.
+DECIDING_ROWS = 2**12  # The first kinds are decided on this many rows, a few times the cells that a decision examines.
+GATHERED_ROWS = 2**15  # Short batches are gathered to this many rows, or to PART_CELLS, to share a table's fixed costs.
 
 
 def is_stream(X: object) -> bool:
-    """What can become an array is already in memory."""
+    """Return whether X is read a batch at a time. What can become an array is already in memory, and is not."""
     return type(X) is not np.ndarray and (isinstance(X, Iterator) or is_arrow(X)) and not hasattr(type(X), "__array__")
 
 
 def stream_tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
-    """At least one table, and no empty one."""
-    n_rows, n_cols = 0, 0
+    """Yield the batches of X that have rows, each with its `first_row`. Raise a ValueError if none has."""
+    n_rows = 0
     for table in _tables(X, keep_sparse, targets):
-        table.first_row, n_rows, n_cols = n_rows, n_rows + table.n_rows, table.n_cols
+        table.first_row = n_rows
+        n_rows += table.n_rows
         if table.n_rows:
-            check_not_empty(table.n_rows, n_cols)
+            check_not_empty(table.n_rows, table.n_cols)
             yield table
     if not n_rows:
         raise ValueError("X has no rows: 0 sample(s) came from the stream. Has it been read already?")
 
 
 def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
+    """Yield the batches of X, which may be empty. Single dicts and short Arrow batches are gathered."""
     if not is_stream(X):
         yield read_table(X, keep_sparse, targets)
     elif isinstance(X, Iterator) and not is_arrow(X):
         for item in X:
-            rows = [item, *islice(X, LEAST_ROWS - 1)] if isinstance(item, Mapping) else item
+            rows = [item, *islice(X, GATHERED_ROWS - 1)] if isinstance(item, Mapping) else item
             yield from _tables(rows, keep_sparse, targets)
     else:
         stream = compiled.ArrowStream(X)
         try:
             if stream.names is None:
                 raise ValueError("X must be 2-dimensional, but this stream is a single column.")
-            least_rows = min(LEAST_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
+            least_rows = min(GATHERED_ROWS, PART_CELLS // max(len(stream.names), 1) + 1)
             index = index_columns(stream.names, stream.metadata)
             while (columns := stream.read_table(least_rows)) and columns[0].n_rows:
-                yield named_frame(columns, stream.names, targets, index)
+                yield make_frame(columns, stream.names, targets, index)
         finally:
             stream.release()
 
 
 def in_batches(table: Table) -> Iterator[Table]:
-    """A long frame as a stream, so that its labels and weights are never converted whole.
+    """Yield a long frame in batches, so that its labels and weights are never converted whole.
 
-    Not one with Python objects, since a column's kind depends on them all.
+    Any other table is yielded whole. So is a frame with Python objects, since a column's kind depends on them all.
     """
     short = table.n_rows <= BATCH_ROWS
     if short or not isinstance(table, FrameTable) or any(column.holds == "objects" for column in table.series):
@@ -75,30 +77,32 @@ def in_batches(table: Table) -> Iterator[Table]:
         yield batch
 
 
-def with_long_first(tables: Iterator[Table]) -> Iterator[Table]:
-    """The same rows, with enough of them in the first table for its text to show each column's kind."""
-    head = [first := next(tables)]
+def lengthen_first_batch(tables: Iterator[Table]) -> Iterator[Table]:
+    """Yield the same rows, with enough of them in the first table for its text to show each column's kind."""
+    first = next(tables)
+    head = [first]
     if any(first.column(j).holds in ("text", "bytes", "objects") for j in range(first.n_cols)):
         n_rows, least_rows = first.n_rows, min(DECIDING_ROWS, PART_CELLS // first.n_cols)
         while n_rows < least_rows:
-            head[-1] = _copied(head[-1])  # its producer may use the same memory for the next
+            head[-1] = _copy_table(head[-1])  # Its producer may use the same memory for the next batch.
             if (table := next(tables, None)) is None:
                 break
             head.append(table)
             n_rows += table.n_rows
     yield collect(head)
-    del head, first
+    del head, first  # The generator would otherwise keep these rows until the stream ends.
     yield from tables
 
 
-def _copied(table: Table) -> Table:
-    copy = FrameTable([_joined([table.column(j)]) for j in range(table.n_cols)]).named(table.columns)
-    copy.targets = {name: _joined([column]) for name, column in table.targets.items()}
+def _copy_table(table: Table) -> Table:
+    """Return a copy of the table that shares no buffer with it."""
+    copy = FrameTable([_join_columns([table.column(j)]) for j in range(table.n_cols)]).named(table.columns)
+    copy.targets = {name: _join_columns([column]) for name, column in table.targets.items()}
     return copy
 
 
 def collect(tables: list[Table]) -> Table:
-    """One table of the rows of several that have the same columns."""
+    """Return one table with the rows of several that have the same columns."""
     first = tables[0]
     if len(tables) == 1:
         return first
@@ -107,14 +111,15 @@ def collect(tables: list[Table]) -> Table:
             raise ValueError("X mixes sparse and dense batches.")
         whole: Table = SparseTable(sys.modules["scipy.sparse"].vstack(matrices))
     else:
-        whole = FrameTable([_joined([table.column(j) for table in tables]) for j in range(first.n_cols)])
+        whole = FrameTable([_join_columns([table.column(j) for table in tables]) for j in range(first.n_cols)])
     shared = [name for name in first.targets if all(name in table.targets for table in tables)]
-    whole.targets = {name: _joined([table.targets[name] for table in tables]) for name in shared}
+    whole.targets = {name: _join_columns([table.targets[name] for table in tables]) for name in shared}
     return whole.named(first.columns)
 
 
-def _joined(columns: list[Column]) -> Column:
-    if any(values_of(column).holds in UNREADABLE for column in columns):  # it is refused only if it is read
+def _join_columns(columns: list[Column]) -> Column:
+    """Return a new column with the cells of those columns, one after another."""
+    if any(values_of(column).holds in UNREADABLE for column in columns):  # It is refused only if it is read.
         return array_column(np.zeros(sum(map(len, columns)), "V1"))
     if all(column.holds == "dates" for column in columns):
         seconds = np.concatenate([column.numbers(0, len(column), None, DATES) for column in columns])
@@ -127,14 +132,17 @@ def _joined(columns: list[Column]) -> Column:
 
 
 def _cells(column: Column) -> Array:
-    """As objects, of which equal ones are shared."""
+    """Return a column's cells as an array of objects, in which equal cells are the same object."""
     distinct = compiled.Distinct(column)
     codes = distinct.encode(0, column.n_rows)
     return object_array([None, *distinct.cells(0)])[codes]
 
 
 def stacked(arrays: Iterable[Array]) -> Array:
-    """One after another. The result grows in place, since joining them at the end would hold them twice."""
+    """Return the arrays joined along their first axis. There must be at least one.
+
+    The result grows in place, since joining them at the end would hold them twice.
+    """
     out, n_rows = None, 0
     for array in arrays:
         if out is None:
@@ -142,6 +150,7 @@ def stacked(arrays: Iterable[Array]) -> Array:
         else:
             if n_rows + len(array) > len(out):
                 out = out if out.flags.owndata and out.flags.c_contiguous else out.copy()
+                # Growing by a 64th more than is needed keeps both the spare memory and the number of resizes small.
                 out.resize((n_rows + len(array) + n_rows // 64, *out.shape[1:]), refcheck=False)
             out[n_rows : n_rows + len(array)] = array
         n_rows += len(array)

@@ -1,7 +1,12 @@
-"""X in the forms that people hold it, handed to the kernels in place or converted a part at a time."""
+"""Defines `Table`, through which all other code reads X, and the tables for arrays, lists and sparse matrices.
+
+Compiled code reads a table in place where it can. Otherwise the table is converted a part at a time, so that no whole
+copy is made. In this file i is a row and j is a column.
+"""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain
 from types import MappingProxyType
@@ -21,7 +26,9 @@ if TYPE_CHECKING:
     from .labels import Labels
     from .words import Words
 
-PART_CELLS = 2**20  # converted at a time: 8 MB
+PART_CELLS = 2**20  # This many cells are converted at a time, which is 8 MB of float64.
+
+# No model reads these types of column. Each has the advice that its error gives.
 UNREADABLE = {
     "nested values": "give each its own column",
     "opaque values": "cast it to a number, a date or text",
@@ -30,11 +37,15 @@ UNREADABLE = {
 
 
 def rows_for(cells: int, width: int) -> int:
-    """A power of two, as the kernels' blocks are, so that parts end where blocks do."""
+    """Return how many rows of that width fit in so many cells, and at least 1.
+
+    It is rounded down to a power of two, like the blocks of compiled code, so that parts end where blocks do.
+    """
     return 1 << max(0, (cells // max(width, 1)).bit_length() - 1)
 
 
 def parses(text: str | bytes | float) -> bool:
+    """Return whether `float` accepts the text."""
     try:
         float(text)
     except ValueError:
@@ -42,46 +53,57 @@ def parses(text: str | bytes | float) -> bool:
     return True
 
 
+# mypy enforces the abstract method. With ABC as a base, each `isinstance` of a small call would be slower.
 class Table:
-    """Rows of numbers, with NaN for what is missing."""
+    """A table has the shape (n_rows, n_cols), and gives its rows as numbers, with NaN for a missing value.
+
+    A subclass sets the shape and implements `part`. It also overrides `column` if it has users' raw cells, and
+    otherwise `dtypes` if its type is asked for.
+    """
 
     sparse = False
     columns: Columns = None
     n_rows: int
     n_cols: int
-    in_place = False  # whether it is all numbers that the kernels read where they lie
-    first_row = 0  # its place in a stream, for messages
+    in_place = False  # whether it is all numbers that compiled code reads without a copy
+    first_row = 0  # the number of its first row in a stream, for messages
     targets: Mapping[str, Column] = MappingProxyType({})  # columns that were set aside, as labels or weights
     has_vocabulary = False  # whether its columns are the words of dicts, which may come and go
     with_index: Table | None = None  # the same rows with the columns that were a pandas index
     weighted_by: str | None = None  # the target that gave the rows their weights
 
     def named(self, columns: Columns) -> Self:
+        """Set the names of the columns, and return this table."""
         self.columns = columns
         return self
 
     @property
     def float_type(self) -> np.dtype:
-        """The type that holds all its numbers, if that is a float; otherwise float64."""
+        """Return the type that holds all its numbers if that is a float type, or else float64."""
         dtype = np.result_type(*self.dtypes())
         return dtype if dtype.kind == "f" else np.dtype(float)
 
     def dtypes(self) -> set[np.dtype]:
+        """Return the types that its columns have."""
         return {dtype_of(self.column(j)) for j in range(self.n_cols)}
 
+    @abstractmethod
     def part(self, start: int, stop: int) -> Array | list[Array]:
-        """Those rows as an array, or a list of columns, that the kernels can read."""
-        raise NotImplementedError
+        """Return those rows as an array of shape (stop - start, n_cols), or as a list of columns of that length.
+
+        The types are ones that compiled code can read.
+        """
 
     def column(self, j: int) -> Column:
-        """The cells as they were given, be they numbers or not."""
-        raise NotImplementedError
+        """Return column j's cells as they were given, numbers or not. Tables of derived numbers have none."""
+        raise TypeError(f"A {type(self).__name__} has no raw columns.")
 
     def sum_moments(self, labels: Labels, weights: Weights, missing: bool) -> tuple[Array, Array] | None:
         """Return the arrays of `Moments` if the rows are summed where they live, as on a GPU, or else None."""
         return None
 
     def readable_column(self, j: int) -> Column:
+        """Return column j, or raise a ValueError if no model can read its type."""
         column = self.column(j)
         if (holds := values_of(column).holds) in UNREADABLE:
             self.refuse_type(holds, j)
@@ -91,7 +113,7 @@ class Table:
         raise ValueError(f"X holds {holds} in {self.column_name(j)}: {UNREADABLE[holds]}, or drop it.") from None
 
     def words(self, j: int) -> Words:
-        """Of a column of free text. They are hashed once, however often they are asked for."""
+        """Return the words of a column of free text. They are hashed once, however often they are asked for."""
         hashed = vars(self).setdefault("hashed_words", {})
         if j not in hashed:
             from .words import NotTextError, Words  # Only raw tables need this module.
@@ -103,29 +125,33 @@ class Table:
         return hashed[j]
 
     def numbers(self, j: int, start: int, stop: int) -> Array:
+        """Return those rows of column j as numbers, with shape (stop - start,)."""
         if values_of(column := self.readable_column(j)).holds in ("dates", "durations"):
             self.refuse_dates(j)
         return column.numbers(start, stop, lambda cell, i: self.number(cell, i, j))
 
     def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
+        """Return the parts that compiled code reads, each with the number of its first row."""
         if self.in_place or self.n_rows * self.n_cols <= PART_CELLS:
             return [(0, compiled.Dense(self.part(0, self.n_rows)))]
         return ((start, compiled.Dense(self.part(start, stop))) for start, stop in self.spans(PART_CELLS))
 
     def spans(self, cells: int, first: int = 0) -> Iterator[tuple[int, int]]:
+        """Return the start and stop of runs of rows from row `first` on, each of about so many cells."""
         step = rows_for(cells, self.n_cols)
         return ((start, min(start + step, self.n_rows)) for start in range(first, self.n_rows, step))
 
     def dense(self, start: int, stop: int) -> Array:
+        """Return those rows as a float64 array of shape (stop - start, n_cols)."""
         part = self.part(start, stop)
         return np.array(part, np.float64).T if isinstance(part, list) else np.asarray(part, np.float64)
 
     def blocks(self, cells: int = PART_CELLS, first: int = 0) -> Iterator[tuple[int, Array]]:
-        """Unchecked float64 blocks, for the work that NumPy does."""
+        """Return unchecked float64 blocks of rows for NumPy to work on, each with the number of its first row."""
         return ((start, self.dense(start, stop)) for start, stop in self.spans(cells, first))
 
     def take(self, rows: Array) -> Table:
-        """A copy of those rows, which are in ascending order."""
+        """Return a table with a copy of those rows, whose numbers are in ascending order."""
         out = np.empty((len(rows), self.n_cols))
         for start, block in self.blocks():
             low, high = np.searchsorted(rows, [start, start + len(block)])
@@ -133,7 +159,7 @@ class Table:
         return ArrayTable(out)
 
     def find(self, test: Callable[[Array], Array], first: int = 0) -> Iterator[tuple[int, int, float]]:
-        """The row, column and value of the first cell from that row on to meet the test, if one does."""
+        """Yield the row, column and value of the first cell from row `first` on that meets the test, if one does."""
         for start, block in self.blocks(first=first):
             if (found := test(block)).any():
                 i, j = np.argwhere(found)[0]
@@ -141,12 +167,13 @@ class Table:
                 return
 
     def check_cells(self, first: int, skips_missing: bool) -> None:
-        """Raise for the first NaN or infinity from that row on, if there is one."""
+        """Raise a ValueError for the first infinity from that row on, or NaN unless it is skipped."""
         for i, j, value in self.find(np.isinf if skips_missing else lambda x: ~np.isfinite(x), first):
             what = "NaN (a missing value)" if value != value else "infinity, or a value too large for float64,"
             raise ValueError(f"X contains {what} at {self.place(i, j)}.")
 
     def check_above(self, low: float, owner: str) -> None:
+        """Raise a ValueError for the first number that is at most `low`. `owner` names the estimator."""
         for i, j, value in self.find(lambda x: x <= low):
             raise ValueError(f"Negative values in data passed to {owner}: X holds {value} at {self.place(i, j)}.")
 
@@ -154,9 +181,11 @@ class Table:
         return column_name(self.columns, j)
 
     def place(self, i: int, j: int) -> str:
+        """Return how a message refers to a cell."""
         return f"row {self.first_row + i}, {self.column_name(j)}"
 
     def number(self, cell: object, i: int, j: int, row: Sequence[object] = ()) -> float:
+        """Return a cell that compiled code could not read as a float, or raise an error that says what it is."""
         if is_missing(cell):
             return np.nan
         if isinstance(cell, str | bytes):
@@ -178,7 +207,11 @@ class Table:
         raise ValueError(f"X holds dates or durations in {self.column_name(j)}: use MixedNB or WeightedNB, or drop it.")
 
     def refuse_text(self, cell: object, i: int, j: int, row: Sequence[object]) -> NoReturn:
-        """One stray "?" turns a whole column into text when it is read, so name that cell if there is one."""
+        """Raise a ValueError for text where a number is needed.
+
+        One stray "?" makes a CSV reader turn a whole column into text, so the message names such a cell if there is
+        one.
+        """
         suspects = [c for c, other in enumerate(row) if isinstance(other, str | bytes)] or [j]
         strays = (
             (r, c, other)
@@ -189,21 +222,23 @@ class Table:
         i, j, cell = next(strays, (i, j, cell))
         raise ValueError(f"X holds the text {shown(cell)} at {self.place(i, j)}, where a number is needed.")
 
-    def from_lists(self, rows: list[object], start: int) -> Array:
+    def convert_lists(self, rows: list[object], start: int) -> Array:
+        """Return rows of Python objects, of which the first is row `start`, with shape (len(rows), n_cols)."""
         out = np.empty((len(rows), self.n_cols))
+        # Compiled code reads plain numbers, and returns the first row that it cannot read.
         i = compiled.read_lists(rows, 0, out)
         while i < len(rows):
-            row = same_length(cells_of(rows[i], start + i), start + i, self.n_cols)
+            row = check_row_length(cells_of(rows[i], start + i), start + i, self.n_cols)
             out[i] = [self.number(cell, start + i, j, row) for j, cell in enumerate(row)]
             i = compiled.read_lists(rows, i + 1, out)
         return out
 
     def from_array(self, array: Array, start: int) -> Array:
-        """A 2-D part."""
+        """Return a 2-D array, whose first row is row `start`, in a type that compiled code can read."""
         if array.dtype.kind in "mM":
             self.refuse_dates(0)
         if array.dtype.kind not in "biuf":
-            return self.from_lists(array.tolist(), start)
+            return self.convert_lists(array.tolist(), start)
         if compiled.readable(array):
             return array
         with np.errstate(over="ignore"):
@@ -211,6 +246,7 @@ class Table:
 
 
 def cells_of(row: object, i: int) -> Sequence[object]:
+    """Return the cells of row i, or raise a ValueError if it is not a sequence."""
     if isinstance(row, list | tuple):
         return row
     if isinstance(row, str | bytes | Mapping | Set) or not isinstance(row, Sized) or getattr(row, "ndim", 1) == 0:
@@ -219,24 +255,27 @@ def cells_of(row: object, i: int) -> Sequence[object]:
     return list(cast(Iterable[object], row))
 
 
-def same_length(row: Sequence[object], i: int, n_cols: int) -> Sequence[object]:
+def check_row_length(row: Sequence[object], i: int, n_cols: int) -> Sequence[object]:
+    """Return row i, or raise a ValueError if it does not have `n_cols` cells."""
     if len(row) != n_cols:
         raise ValueError(f"X is ragged: row {i} has {len(row)} values, but row 0 has {n_cols}.")
     return row
 
 
 class ListTable(Table):
+    """This table is a list of rows, each of which is a sequence of cells."""
+
     def __init__(self, rows: list[object]) -> None:
         self.rows, self.n_rows = rows, len(rows)
         self.n_cols = len(cells_of(rows[0], 0)) if rows else 0
-        self.cells: Array | None = None  # row after row
+        self.cells: Array | None = None  # all the cells, row after row, once a column is asked for
         if rows and (names := names_in_row(rows[0])):
             self.columns = names
             self.check_same_names()
 
     def check_same_names(self) -> None:
-        """Of rows that are named tuples or Series. A named tuple's type has its names."""
-        checked = type(self.rows[0]) if isinstance(self.rows[0], tuple) else None
+        """Raise a ValueError if a named tuple or a Series among the rows has other names than row 0."""
+        checked = type(self.rows[0]) if isinstance(self.rows[0], tuple) else None  # Its type fixes a tuple's names.
         for i, row in enumerate(self.rows):
             if type(row) is not checked and (names := names_in_row(row)) not in (None, self.columns):
                 raise ValueError(f"Row {i} of X names its cells {shown(names)}, but row 0 has {shown(self.columns)}.")
@@ -245,17 +284,17 @@ class ListTable(Table):
         return {cell.dtype if isinstance(cell, np.floating) else np.dtype(float) for cell in cells_of(self.rows[0], 0)}
 
     def part(self, start: int, stop: int) -> Array:
-        return self.from_lists(self.rows[start:stop], start)
+        return self.convert_lists(self.rows[start:stop], start)
 
     def column(self, j: int) -> Column:
         if self.cells is None:
-            rows = (same_length(cells_of(row, i), i, self.n_cols) for i, row in enumerate(self.rows))
+            rows = (check_row_length(cells_of(row, i), i, self.n_cols) for i, row in enumerate(self.rows))
             self.cells = object_array(chain.from_iterable(rows))
         return array_column(self.cells[j :: self.n_cols])
 
 
 class Records(Table):
-    """Dicts. They have no cells to read until a reader has matched their keys with some columns."""
+    """This table is a list of dicts. It has no cells until a `Reader` has matched the keys with some columns."""
 
     n_cols = 1
 
@@ -270,8 +309,13 @@ class Records(Table):
             if any(name in row for row in rows)
         }
 
+    def part(self, start: int, stop: int) -> NoReturn:
+        raise TypeError("A list of dicts has no rows of numbers until its keys are matched with columns.")
+
 
 class ArrayTable(Table):
+    """This table is a 2-D NumPy array. `mask`, if given, has the same shape and is True for missing values."""
+
     def __init__(self, array: Array, mask: Array | None = None) -> None:
         if array.ndim != 2:
             raise ValueError(
@@ -299,12 +343,15 @@ class ArrayTable(Table):
 
 
 def read_array(X: object) -> ArrayTable:
+    """Return a table of anything that NumPy can make an array of. A masked array keeps its mask."""
     if is_masked(X) and X.mask is not np.ma.nomask:
         return ArrayTable(np.asarray(X.data), np.asarray(X.mask))
     return ArrayTable(np.asarray(X))
 
 
 class SparseTable(Table):
+    """This table is a SciPy sparse matrix, held in CSR format."""
+
     sparse = True
 
     def __init__(self, matrix: sparray) -> None:
@@ -329,6 +376,7 @@ class SparseTable(Table):
             self.matrix.sum_duplicates()
 
     def rows(self) -> compiled.Sparse:
+        """Return the matrix as compiled code reads it, without a copy."""
         return compiled.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
 
     def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
@@ -343,6 +391,7 @@ class SparseTable(Table):
         return self.matrix[start:stop].toarray()
 
     def find(self, test: Callable[[Array], Array], first: int = 0) -> Iterator[tuple[int, int, float]]:
+        """Yield the first stored entry that meets the test, if one does. All the rows are searched."""
         self.matrix.check_format()
         if (found := test(self.matrix.data)).any():
             e = np.argmax(found)

@@ -1,4 +1,4 @@
-"""A column of free text as hashed words. src/input/words.pyx says what a word is."""
+"""Turns a column of free text into hashed words. src/input/words.pyx says what a word is."""
 
 from __future__ import annotations
 
@@ -14,37 +14,46 @@ from .columns import Column
 
 
 class Words(NamedTuple):
-    """Row i has the words keys[starts[i]:starts[i + 1]]. A row without any is a missing value."""
+    """This record holds the hashed words of some rows: row i has keys[starts[i]:starts[i + 1]].
+
+    A row without any word is a missing value.
+    """
 
     starts: Array
     keys: Array
 
     @classmethod
     def of(cls, column: Column) -> Words:
+        """Return the words of a column."""
         return cls(*compiled.hash_words(column, _text_of))
 
     @classmethod
     def of_lengths(cls, lengths: Array, keys: Array) -> Words:
+        """Return the words in which row i has the next lengths[i] keys."""
         return cls(np.append(0, np.cumsum(lengths, dtype=np.int64)), keys)
 
     @classmethod
     def of_all(cls, parts: Sequence[Words]) -> Words:
-        """The rows of each, one after another."""
+        """Return the rows of all the parts, one part after another."""
         lengths = np.concatenate([part.lengths for part in parts])
         return cls.of_lengths(lengths, np.concatenate([part.keys for part in parts]))
 
     @property
     def lengths(self) -> Array:
+        """Return each row's number of words, with shape (n_rows,)."""
         return np.diff(self.starts)
 
     def take(self, rows: Array) -> Words:
-        """Those rows, which are in ascending order."""
+        """Return the words of those rows, whose numbers are in ascending order."""
         taken = np.zeros(len(self.starts) - 1, bool)
         taken[rows] = True
         return self.of_lengths(self.lengths[rows], self.keys[np.repeat(taken, self.lengths)])
 
     def row_numbers(self, start: int, stop: int) -> Array:
-        """What stands for those cells among a table's numbers: each its own row's number, or NaN for a missing value."""
+        """Return what stands for those rows' texts in a table of numbers, with shape (stop - start,).
+
+        That is the row's own number, by which a term finds its words, or NaN if it has none.
+        """
         return np.where(np.diff(self.starts[start : stop + 1]) > 0, np.arange(start, stop), np.nan)
 
 
@@ -60,7 +69,10 @@ def is_list(cell: object) -> TypeGuard[Iterable[object]]:
 
 
 def _text_of(cell: object) -> str:
-    """Some readers make a number of a text such as "112", and a missing value of "NA". A list of strings has all their words."""
+    """Return the text of a cell, or "" for a missing value. A list of strings gives them all.
+
+    Some readers make a number of "112" and a missing value of "NA". Each gives the same text here in both forms.
+    """
     if type(cell) is not str and is_list(cell):
         items = [item for item in cell if not is_missing(item)]
         if not all(isinstance(item, str) for item in items):

@@ -1,1 +1,1 @@
-"""All reading of users' cells: from a table or a row to the numbers and category codes that terms take."""
+"""Reads users' cells, and turns a table or a row into the numbers and category codes that terms take."""

@@ -1,9 +1,14 @@
-"""How the cells of a raw table become the numbers that terms read."""
+"""Turns the cells of a raw table, which may hold text, dates and categories, into the numbers that terms read.
+
+`Cells` makes a reader for each column from its `Encoding`. A `CodedTable` then passes the table through those readers a
+part at a time, and replaces each category by its code. In this file i is a row and j is a column.
+"""
 
 from __future__ import annotations
 
 import math
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from numbers import Integral
@@ -34,22 +39,24 @@ UNDECLARED = "That kind was inferred: mend the cell, or set another in kinds."
 
 
 class CategoryReader:
-    """Hashes a column's cells, and asks `codes_of` only for those that it has not met."""
+    """This reads one column of categories. It hashes the cells, and asks `codes_of` only for new ones."""
 
     def __init__(self, column: Column) -> None:
         self.distinct = compiled.Distinct(column)
-        self.codes = np.array([np.nan])  # of the null, and then of each distinct cell
+        self.codes = np.array([np.nan])  # the code of a null, and then that of each distinct cell
         self.n_categories = 0
 
+    @abstractmethod
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
-        """Each cell's code, or NaN to skip it. `rows` are where they first occur."""
-        raise NotImplementedError
+        """Return each cell's code, or NaN to skip it. `rows` has the row where each cell first occurs."""
 
     def limit_memory(self) -> None:
+        """Forget the distinct cells if they far outnumber the categories."""
         if len(self.distinct) > 2 * self.n_categories + SPARE_CELLS:
             self.distinct, self.codes = compiled.Distinct(self.distinct.column), self.codes[:1]
 
     def update_codes(self) -> Array:
+        """Give codes to the newly hashed cells, and return all, with shape (1 + n_distinct,)."""
         known = len(self.codes) - 1
         if len(self.distinct) > known:
             self.codes = np.append(
@@ -59,12 +66,14 @@ class CategoryReader:
 
 
 class TableCategories(CategoryReader):
+    """This reads column j of a table as categories, and refuses a cell that cannot be one."""
+
     def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
         super().__init__(table.readable_column(j))
         self.table, self.j, self.encoding = table, j, encoding
 
     def check(self, cells: list[object], rows: list[int]) -> None:
-        """Raise for a cell that can be no category. A column that is still open may turn out to hold lists."""
+        """Raise for a cell that cannot be a category. A column with no kind yet may hold lists of words."""
         for cell, i in zip(cells, rows, strict=True):
             if (
                 type(cell) is not str
@@ -75,7 +84,10 @@ class TableCategories(CategoryReader):
 
 
 class NewCategories(TableCategories):
-    """In training: gives each category the next code. They meet the model's own categories when the statistics merge."""
+    """This reads categories in training, and gives each new one the next code.
+
+    The codes belong to this batch alone. They are matched with the model's when the statistics merge.
+    """
 
     def __init__(self, table: Table, j: int, encoding: Encoding) -> None:
         super().__init__(table, j, encoding)
@@ -94,7 +106,7 @@ class NewCategories(TableCategories):
 
 
 class KnownCategories(TableCategories):
-    """In prediction: a category that training never saw gets a code past the last, which has no vote, or is refused."""
+    """This reads categories in prediction. An unseen one is refused, or gets a code that has no vote."""
 
     def __init__(self, table: Table, j: int, encoding: Encoding, refuse_unseen: bool) -> None:
         super().__init__(table, j, encoding)
@@ -102,23 +114,28 @@ class KnownCategories(TableCategories):
 
     def codes_of(self, cells: list[object], rows: list[int]) -> list[float]:
         self.check(cells, rows)
-        exact, code = self.encoding.categories.codes, self.encoding.code
-        codes = [exact[cell] if type(cell) is str and cell in exact else code(cell) for cell in cells]
-        if unseen := [c for c, each in enumerate(codes) if each == self.n_categories]:
-            cell, place = shown(cells[unseen[0]]), self.table.place(rows[unseen[0]], self.j)
-            if self.refuse_unseen:
-                raise ValueError(f"X holds the unseen category {cell} at {place}.")
-            none_known = len(self.codes) == 1 and not any(each < self.n_categories for each in codes)
-            if none_known and self.encoding.is_foreign([category_of(cells[c]) for c in unseen]):
-                message = f"X holds {cell} at {place}, but training saw categories such as {shown(self.encoding.categories[0])}."
-                if not self.encoding.exact:
-                    raise ValueError(f"{message} Has the column been encoded in another way?")
-                warn(f"{message} All its values are unseen and skipped.")
+        by_spelling, code_of = self.encoding.categories.codes, self.encoding.code
+        codes = [by_spelling[cell] if type(cell) is str and cell in by_spelling else code_of(cell) for cell in cells]
+        unseen = [c for c, code in enumerate(codes) if code == self.n_categories]
+        if not unseen:
+            return codes
+        cell = shown(cells[unseen[0]])
+        place = self.table.place(rows[unseen[0]], self.j)
+        if self.refuse_unseen:
+            raise ValueError(f"X holds the unseen category {cell} at {place}.")
+        are_first_cells = len(self.codes) == 1
+        none_known = are_first_cells and not any(code < self.n_categories for code in codes)
+        if none_known and self.encoding.is_foreign([category_of(cells[c]) for c in unseen]):
+            example = shown(self.encoding.categories[0])
+            message = f"X holds {cell} at {place}, but training saw categories such as {example}."
+            if self.encoding.matches_loosely:
+                raise ValueError(f"{message} Has the column been encoded in another way?")
+            warn(f"{message} All its values are unseen and skipped.")
         return codes
 
 
 class CodedRows(ArrayTable):
-    """Some rows that have been coded, in memory, with the words of their columns of free text."""
+    """This table holds coded rows in memory, with the words of their columns of free text."""
 
     def __init__(self, numbers: Array, texts: Mapping[int, Words]) -> None:
         super().__init__(numbers)
@@ -134,10 +151,11 @@ class CodedRows(ArrayTable):
 
 
 class CodedTable(Table):
-    """Some columns of another table, each through its reader. Messages name their places in the whole.
+    """This table gives some columns of another table as numbers, each through its reader.
 
-    With no readers it is all of that table as it is. `check` raises for a bad cell from a row on, if there is one.
-    The columns at `texts` are free text.
+    `places` has the columns' positions in the source, which messages name. With no readers, it is the whole source as
+    it is. `texts` has the positions here of the columns of free text. `check` takes a row's number, and raises for the
+    first bad cell from there on, if there is one.
     """
 
     def __init__(
@@ -149,7 +167,9 @@ class CodedTable(Table):
         check: Callable[[int], None],
         n_jobs: int | None,
     ) -> None:
-        self.source, self.places, self.readers, self.check, self.n_jobs = source, places, readers or (), check, n_jobs
+        self.source, self.places = source, places
+        self.readers = readers or ()
+        self.check, self.n_jobs = check, n_jobs
         self.n_rows, self.n_cols, self.first_row = source.n_rows, len(places), source.first_row
         self.texts = texts
         self.hashed = [reader for reader in self.readers if isinstance(reader, CategoryReader)]
@@ -171,12 +191,17 @@ class CodedTable(Table):
             if low == high:
                 continue
             taken = rows[low:high] - start
-            for j, column in enumerate(self.read(start, stop, np.empty((len(self.hashed), stop - start), np.int32))):
-                numbers[low:high, j] = column[1][column[0][taken]] if isinstance(column, tuple) else column[taken]
+            room = np.empty((len(self.hashed), stop - start), np.int32)
+            for j, column in enumerate(self.read(start, stop, room)):
+                if isinstance(column, tuple):
+                    indices, codes = column
+                    numbers[low:high, j] = codes[indices[taken]]
+                else:
+                    numbers[low:high, j] = column[taken]
         return CodedRows(numbers, texts)
 
     def n_categories(self) -> Array:
-        """Of each column so far. One that is read as numbers counts as a flag."""
+        """Return each column's number of categories so far, with shape (n_cols,). A column of numbers has 2."""
         counts = [reader.n_categories if isinstance(reader, CategoryReader) else 2 for reader in self.readers]
         return np.array(counts or [2] * self.n_cols, float)
 
@@ -184,7 +209,11 @@ class CodedTable(Table):
         self.check(first)
 
     def read(self, start: int, stop: int, room: Array) -> list[Array | tuple[Array, Array]]:
-        """Each column's numbers, or its cells' places among its codes, which are written in `room`."""
+        """Return those rows of each column: its numbers, or for categories a pair (indices, codes).
+
+        Row i has the code codes[indices[i]]. The indices are written in `room`, an int32 array with a row for each
+        column of categories and a length of at least stop - start.
+        """
         for reader in self.hashed:
             reader.limit_memory()
         if self.hashed:
@@ -202,7 +231,7 @@ class CodedTable(Table):
         return [column[1][column[0]] if isinstance(column, tuple) else column for column in columns]
 
     def parts(self) -> Iterator[tuple[int, compiled.Rows]]:
-        """Each is overwritten by the next."""
+        """Yield each part with the number of its first row. The next part overwrites it."""
         if not self.readers:
             yield from self.source.parts()
             return
@@ -213,7 +242,11 @@ class CodedTable(Table):
 
 
 class Cells:
-    """One raw table's columns, read as their encodings say. In training rows, an odd cell is a missing value."""
+    """This reads the columns of one raw table as their encodings say.
+
+    An odd cell is one that cannot be read in a column that was inferred to hold numbers or dates. In training rows it
+    is a missing value.
+    """
 
     def __init__(
         self, table: Table, encodings: Sequence[Encoding], n_jobs: int | None, is_training: bool = False
@@ -221,12 +254,12 @@ class Cells:
         self.table, self.encodings, self.n_jobs = table, list(encodings), n_jobs
         self.new_categories: dict[int, NewCategories] = {}
         self.is_training, self.is_bounded = is_training, True
-        self.odd_rows: dict[int, set[int]] = {}  # A column may be read more than once.
+        self.odd_rows: dict[int, set[int]] = {}  # These are sets, since a column may be read more than once.
 
     def for_scoring(self, refuse_unseen: bool, places: Sequence[int] | None = None, bounded: bool = True) -> CodedTable:
-        """Those columns, or all. The terms notice a number outside its column's domain.
+        """Return the columns at `places`, or all, as numbers. The terms notice one outside its column's domain.
 
-        Unless `bounded`, infinity in a kernel column stays as it is, which saves the pass that looks for it.
+        Unless `bounded` is true, infinity in a kernel column stays as it is, which saves the pass that looks for it.
         """
         self.is_bounded = bounded
 
@@ -237,7 +270,10 @@ class Cells:
         return self.coded(range(self.table.n_cols) if places is None else places, reader, checked=False)
 
     def for_training(self, places: Sequence[int]) -> Table:
-        """Those columns. A category gets its code when it is first read, and `encodings_found` then has it."""
+        """Return the columns at `places` as numbers, each checked against its column's domain.
+
+        A category gets its code when it is first read, and `encodings_found` then has it.
+        """
         self.is_training = True
 
         def reader(j: int) -> NumberReader | CategoryReader:
@@ -267,7 +303,7 @@ class Cells:
     def coded(
         self, places: Sequence[int], reader: Callable[[int], NumberReader | CategoryReader], checked: bool
     ) -> CodedTable:
-        """A table that is all numbers, and needs no check, is read where it lies."""
+        """Return those columns through their readers, or in place if they are all numbers that need no check."""
         as_it_is = self.table.in_place and len(places) == self.table.n_cols
         as_it_is = as_it_is and all(e.takes_numbers and (e.domain == IDENTITY or not checked) for e in self.encodings)
         if as_it_is and self.is_bounded and any(encoding.kind == "kernel" for encoding in self.encodings):
@@ -282,7 +318,7 @@ class Cells:
         return any(_has_infinity(self.table.part(*span)) for span in self.table.spans(PART_CELLS))
 
     def numbers(self, j: int) -> NumberReader:
-        """Return what reads column j as numbers."""
+        """Return the function that reads column j as numbers."""
         encoding = self.encodings[j]
         if encoding.kind == "ignore":
             return lambda start, stop: np.zeros(stop - start)
@@ -291,11 +327,11 @@ class Cells:
         column, convert = self.table.readable_column(j), partial(self.number, j)
         read = partial(column.numbers, convert=convert, spelling=encoding.spelling)
         if encoding.kind == "kernel" and self.is_bounded:
-            return lambda start, stop: _bounded(read(start, stop))
+            return lambda start, stop: _bound_infinity(read(start, stop))
         return read
 
     def number(self, j: int, cell: object, i: int) -> float:
-        """Read a cell that the kernels could not. An odd one is a missing value or an error."""
+        """Return the number in a cell that compiled code could not read. An odd cell gives NaN or an error."""
         encoding = self.encodings[j]
         if is_missing(cell) or not (
             isinstance(cell, str | bytes | bytearray) or is_date(cell) or encoding.kind == "date"
@@ -318,12 +354,12 @@ class Cells:
         self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
 
     def checked(self, j: int) -> NumberReader:
-        """Refuses a number outside the domain."""
+        """Return a function that reads column j as numbers, and refuses one outside the column's domain."""
         numbers, domain = self.numbers(j), self.encodings[j].domain
 
         def read(start: int, stop: int) -> Array:
             x = numbers(start, stop)
-            outside = ~domain.allows(x) & (x == x)
+            outside = ~domain.allows(x) & ~np.isnan(x)
             if outside.any():
                 i = int(np.argmax(outside))
                 self.refuse(x[i], start + i, j, domain.needs)
@@ -332,12 +368,14 @@ class Cells:
         return read
 
     def check_domains(self, first: int) -> None:
+        """Raise a ValueError for a number outside its column's domain, from row `first` on."""
         readers = [self.checked(j) for j, encoding in enumerate(self.encodings) if encoding.is_numeric]
         for start, stop in self.table.spans(PART_CELLS, first):
             for read in readers:
                 read(start, stop)
 
     def refuse(self, cell: object, i: int, j: int, needs: str) -> NoReturn:
+        """Raise a ValueError that shows the cell, its place, and what its column needs."""
         what = "infinity" if isinstance(cell, float | np.floating) and math.isinf(cell) else shown(cell)
         message = f"X holds {what} at {self.table.place(i, j)}, but a {self.encodings[j].kind} column needs {needs}."
         raise ValueError(message if self.encodings[j].declared else f"{message} {UNDECLARED}")
@@ -348,7 +386,7 @@ def _has_infinity(part: Array | list[Array]) -> bool:
     return any(x.dtype.kind == "f" and np.isinf(x).any() for x in (part if isinstance(part, list) else [part]))
 
 
-def _bounded(x: Array) -> Array:
+def _bound_infinity(x: Array) -> Array:
     """Return the numbers with infinity replaced by the furthest value that a bin can hold."""
     if not _has_infinity(x):
         return x

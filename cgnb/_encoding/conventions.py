@@ -1,4 +1,8 @@
-"""Finds which decimal mark a column's text has, or which order of day, month and year."""
+"""Finds how a column writes its numbers or dates as text.
+
+A unit is the text around a number, as in "61.25 kg" or "EUR 12.50". A convention is a decimal mark, or an order of day,
+month and year. One cell such as "3/4/2021" may fit several, so the evidence of all the cells decides.
+"""
 
 from __future__ import annotations
 
@@ -20,20 +24,29 @@ LONGEST_QUANTITY = 60  # A longer cell is a sentence that has a number in it.
 CURRENCY_LETTERS = 3  # The codes of ISO 4217 have so many, and signs such as "kr" and "Rs." have fewer.
 LETTER = r"[^\W\d_]"
 PREFIX = rf"{LETTER}+\.?"
-NUMBER = r"\W{0,4}?\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # The kernels judge whether it is one.
+NUMBER = r"\W{0,4}?\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # Compiled code judges whether it is one.
 SUFFIX = rf"(?:{LETTER}|[°'\"/+%\u2030\u2032\u2033\u2103\u2109]).*"  # The escapes are per mille, primes and degrees.
 QUANTITY = rf"(?P<prefix>{PREFIX})?(?P<space>\s*)(?P<number>{NUMBER})\s*(?P<suffix>{SUFFIX})?"
 
-# These are in the kernels' order.
+# The conventions are in the order in which compiled code numbers them.
 MARKS = "decimal point", "decimal comma"
 ORDERS = "day first", "month first", "year first"
-YEAR_FIRST = 2
-ALONE, HAS_DASHES, ROW = 3, 4, 5  # In a row of `telling_readings`, these follow the reading under each convention.
+YEAR_FIRST = ORDERS.index("year first")
 
-PART_ROWS = 2**16  # So many rows are read at a time, which bounds the memory.
+# `telling_readings` returns an array with a row for each cell whose meaning depends on the convention. Its first three
+# columns have the cell's value under each convention, or NaN. These are the others.
+ALONE = 3  # the value without a convention, or NaN if the cell is ambiguous
+HAS_DASHES = 4  # 1 if it is a date with dashes
+ROW = 5  # the cell's row
+
+PARSED_ROWS = 2**16  # This many rows are parsed at a time, so their readings take 3 MB at most.
+
+# These two shares are judgements. They keep a few mistyped cells from changing how a whole column is read.
 CONTESTED = 0.25  # A convention is a rival if so many cells need it, for each one that needs the best.
 STRAY_DATES = 0.1  # With slashes or dots, the year is first only if more than this share of the cells need that.
-ALLOWS = (np.arange(2**ALONE)[:, None] >> np.arange(ALONE)) % 2 == 1  # It is sets of conventions x conventions.
+
+# A set of conventions is a number with a bit for each. ALLOWS[s, c] says whether the set s holds the convention c.
+ALLOWS = (np.arange(2**ALONE)[:, None] >> np.arange(ALONE)) % 2 == 1
 
 
 @cache
@@ -61,31 +74,33 @@ def unit_of(text: str) -> Unit | None:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What some cells show about their convention. The evidence of two sets of cells adds up, in either order.
+    """This holds what some cells show about their convention. Two sets of cells add up, in either order.
 
     Only the rows whose meaning depends on the convention are counted.
     """
 
     dates: bool
-    rows: Array = field(default_factory=lambda: np.zeros(len(ALLOWS)))  # It counts them by the set that can read them.
-    n_ambiguous: float = 0  # So many have no reading without a convention.
-    n_dashed: float = 0  # So many are dates with dashes.
-    n_comma: float = 0  # So many are numbers that are not read with a decimal point if nothing else tells.
-    example: object = None  # It is one of the cells, and an ambiguous one if there is any.
+    rows: Array = field(default_factory=lambda: np.zeros(len(ALLOWS)))  # the rows that each set can read
+    n_ambiguous: float = 0  # the rows that have no reading without a convention
+    n_dashed: float = 0  # the rows that are dates with dashes
+    n_comma: float = 0  # the rows whose number, read alone, is not what a decimal point gives
+    example: object = None  # one of the cells, and an ambiguous one if there is any
     example_row: int = 0
 
     @classmethod
     def of(cls, column: Column, dates: bool, unit: Unit = NO_UNIT, counts: Array | None = None) -> Evidence:
         """Return the evidence of a column, whose cell i stands for `counts[i]` rows, or else for one."""
         evidence, spelling = cls(dates), compiled.Spelling("dates" if dates else "numbers", -1, unit)
-        for start in range(0, column.n_rows, PART_ROWS):
-            found = column.telling_readings(start, min(start + PART_ROWS, column.n_rows), spelling)
+        for start in range(0, column.n_rows, PARSED_ROWS):
+            found = column.telling_readings(start, min(start + PARSED_ROWS, column.n_rows), spelling)
             weights = np.ones(len(found)) if counts is None else np.asarray(counts, float)[found[:, ROW].astype(int)]
             found, weights = found[weights > 0], weights[weights > 0]
             if len(found):
-                sets, ambiguous = ~np.isnan(found[:, :ALONE]) @ 2 ** np.arange(ALONE), np.isnan(found[:, ALONE])
+                sets = ~np.isnan(found[:, :ALONE]) @ 2 ** np.arange(ALONE)
+                ambiguous = np.isnan(found[:, ALONE])
                 row = int(found[np.argmax(ambiguous), ROW])
-                n_ambiguous, n_dashed = weights[ambiguous].sum(), (weights * found[:, HAS_DASHES]).sum()
+                n_ambiguous = weights[ambiguous].sum()
+                n_dashed = (weights * found[:, HAS_DASHES]).sum()
                 n_comma = weights[found[:, 0] != found[:, ALONE]].sum()
                 rows = np.bincount(sets, weights, len(ALLOWS))
                 evidence += cls(dates, rows, n_ambiguous, n_dashed, n_comma, column.cell(row), row)
@@ -105,7 +120,7 @@ class Evidence:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The conventions that such cells could have."""
+        """Return the conventions that such cells could have."""
         return ORDERS if self.dates else MARKS
 
     def candidates(self) -> list[int]:
@@ -116,6 +131,7 @@ class Evidence:
         best, *others = sorted(possible, key=lambda each: -fits[each])
 
         def only(first: int, second: int) -> float:
+            """Return the number of rows that the first convention can read and the second cannot."""
             return self.rows[ALLOWS[:, first] & ~ALLOWS[:, second]].sum()
 
         return [best, *(each for each in others if only(each, best) >= CONTESTED * only(best, each))]

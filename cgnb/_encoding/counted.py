@@ -1,6 +1,6 @@
-"""A column's distinct cells with their counts, from which its kind, and its statistics as any kind, follow.
+"""Counts a column's distinct cells by class. Its kind, and its statistics as any kind, follow from these counts.
 
-They are held in memory only. They merge and subtract, and neither the order of the rows nor their batches play a part.
+They are held in memory only. They merge and subtract, and do not depend on the order or the batches of the rows.
 """
 
 from __future__ import annotations
@@ -20,19 +20,19 @@ from .conventions import ALLOWS, Evidence
 SAMPLED_CELLS = 1024  # These decide a kind. A share of them has a standard error of 0.016 at most.
 MOST_CELLS = 2**17  # So many short cells take about 15 MB.
 MOST_CHARACTERS = 2**24  # Long cells reach the same memory sooner.
-MOST_ROWS = 2**40  # No weight is taken for more rows than this, so that their sums stay within int64.
+MOST_ENTRY_ROWS = 2**40  # No weight is taken for more rows than this, so that their sums stay within int64.
 TELLING_ROWS = 64  # If so many sampled rows agree on a convention, the others cannot well outvote them.
-ALL_HASHES = 2**64 - 1
-BLANK_HASH = 0  # It is that of "", which stands for every missing value.
+ALL_HASHES = 2**64 - 1  # This is the largest hash, so a sample with this bound has every cell.
+BLANK_HASH = 0  # This is the hash of "", which stands for every missing value.
 
 
 class Entries(NamedTuple):
-    """Pairs of a cell and a class, with their rows. Every field has one item for each pair."""
+    """An entry is a pair of a cell and a class, with its rows' count and weight. Each field has shape (n_entries,)."""
 
-    hashes: Array  # of the cells; two cells with the same hash are taken for one
-    cells: Array  # as categories, in objects or NumPy's strings, without missing values or white space around text
+    hashes: Array  # the cells' hashes; two cells with the same hash are taken for one
+    cells: Array  # the cells as stripped categories, none of them missing, in objects or NumPy's strings
     classes: Array
-    n_rows: Array  # that have weight; negative for rows that are forgotten
+    n_rows: Array  # the number of rows that have weight; negative for rows that are being forgotten
     weights: Array
 
     @classmethod
@@ -59,28 +59,33 @@ class Entries(NamedTuple):
         return len(self.hashes)
 
     def take(self, chosen: Array | slice) -> Entries:
+        """Return the entries that an index array, a mask or a slice chooses."""
         return Entries(*(array[chosen] for array in self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Piece:
-    """The entries of some batches. It remembers what they show of a convention, so that they are parsed once."""
+    """A piece holds the entries of some batches. It caches their evidence of a convention, so they are parsed once."""
 
     entries: Entries
     shown: dict[object, Evidence] = field(default_factory=dict)
 
     def evidence(self, dates: bool, unit: tuple[str, str]) -> Evidence:
+        """Return what the entries show of their convention, as dates or as numbers with that unit."""
         if (dates, unit) not in self.shown:
             self.shown[dates, unit] = Evidence.of(array_column(self.entries.cells), dates, unit, self.entries.n_rows)
         return self.shown[dates, unit]
 
 
 class CellCounts(NamedTuple):
-    """All of a column's entries, and a sample of its cells with all their entries."""
+    """This holds all of a column's entries, and a sample: the entries of the cells with the least hashes.
 
-    sample: Entries  # summed; all those whose hashes are at most `bound`
+    Such a sample does not depend on the order of the rows, and two of them merge into the sample of both.
+    """
+
+    sample: Entries  # the summed entries whose hashes are at most `bound`
     bound: int
-    pieces: tuple[Piece, ...] | None  # from large to small; None if only the sample was kept
+    pieces: tuple[Piece, ...] | None  # all the entries, largest piece first; None if only the sample was kept
 
     @classmethod
     def empty(cls) -> CellCounts:
@@ -88,18 +93,23 @@ class CellCounts(NamedTuple):
 
     @classmethod
     def of_table(cls, categories: Sequence[object], weights: Array, row_weight: float) -> CellCounts:
-        """Take the counts from the classes x categories weights of a categorical column, in which a row weighs so much."""
+        """Return the counts of a categorical column from its weights, of shape (n_classes, n_categories).
+
+        `row_weight` is the weight of one row, from which the numbers of rows are estimated.
+        """
         classes, places = np.nonzero(weights)
         held = weights[classes, places]
-        n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ROWS).astype(np.int64)
+        n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ENTRY_ROWS).astype(np.int64)
         return cls.of_entries(Entries.of_categories(object_array(categories), places, classes, n_rows, held))
 
     @classmethod
     def of_entries(cls, entries: Entries) -> CellCounts:
-        bound, n_needed = ALL_HASHES, SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
+        """Return the counts that hold those entries."""
+        bound = ALL_HASHES
+        n_needed = SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
         if entries.size > n_needed:  # This spares a sort of them all.
             bound = int(np.partition(entries.hashes, n_needed)[n_needed])
-        return cls._sampled([entries], bound, (Piece(entries),) if entries.size else ())
+        return cls._with_sample([entries], bound, (Piece(entries),) if entries.size else ())
 
     @classmethod
     def of_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
@@ -120,7 +130,7 @@ class CellCounts(NamedTuple):
         return counts if step == 1 else counts._replace(pieces=None)
 
     @classmethod
-    def _sampled(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
+    def _with_sample(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
         """Sample the cells with the least hashes, of which the parts have all up to the bound."""
         sample = Entries.summed([part.take(part.hashes <= np.uint64(bound)) for part in parts])
         firsts = np.flatnonzero(_starts_run(sample.hashes))
@@ -131,17 +141,17 @@ class CellCounts(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        """Whether all the entries are known, and not only the sample."""
+        """Return whether all the entries are known, and not only the sample."""
         return self.pieces is not None
 
     @property
     def is_sampled(self) -> bool:
-        """Whether the column has more distinct cells than the sample."""
+        """Return whether the column has more distinct cells than the sample."""
         return self.bound < ALL_HASHES
 
     @property
     def is_past_cap(self) -> bool:
-        """Whether the cells are too many to keep. The sample tells, since it is a known share of them."""
+        """Return whether the cells are too many to keep. The sample tells, as it is a known share of them."""
         if self.pieces is None or not self.is_sampled:
             return self.pieces is None
         cells, share = self.sampled_cells()[0], self.bound / ALL_HASHES
@@ -149,7 +159,7 @@ class CellCounts(NamedTuple):
 
     @property
     def is_unweighted(self) -> bool:
-        """Whether each entry weighs as much as its number of rows."""
+        """Return whether each entry weighs as much as its number of rows."""
         return all((piece.entries.n_rows == piece.entries.weights).all() for piece in reversed(self.pieces or ()))
 
     def has_only_numbers(self, least_rows: int) -> bool:
@@ -191,7 +201,7 @@ class CellCounts(NamedTuple):
                 while len(stack) > 1 and stack[-2].entries.size <= 2 * stack[-1].entries.size:
                     stack.append(Piece(Entries.summed([stack.pop().entries, stack.pop().entries])))
             pieces = tuple(stack)
-        return self._sampled([self.sample, other.sample], min(self.bound, other.bound), pieces)
+        return self._with_sample([self.sample, other.sample], min(self.bound, other.bound), pieces)
 
     def subtract(self, other: CellCounts) -> CellCounts:
         """Return these counts without the other's rows. Both must be complete."""
@@ -201,18 +211,19 @@ class CellCounts(NamedTuple):
 
     def scaled(self, factor: float) -> CellCounts:
         """Return the counts with their weights multiplied by the factor. The numbers of rows stay."""
-        return self._changed(lambda entries: entries._replace(weights=entries.weights * factor))
+        return self._apply(lambda entries: entries._replace(weights=entries.weights * factor))
 
     def with_classes(self, places: list[int]) -> CellCounts:
         """Return the counts with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):
             return self
         new = np.array(places)
-        return self._changed(
+        return self._apply(
             lambda entries: entries._replace(classes=new[entries.classes]).take(new[entries.classes] >= 0)
         )
 
-    def _changed(self, change: Callable[[Entries], Entries]) -> CellCounts:
+    def _apply(self, change: Callable[[Entries], Entries]) -> CellCounts:
+        """Return the counts with a change applied to the sample and to each piece."""
         pieces = self.pieces and tuple(Piece(change(piece.entries), piece.shown) for piece in self.pieces)
         return CellCounts(change(self.sample), self.bound, pieces)
 
@@ -225,7 +236,10 @@ def _is_unanimous(evidence: Evidence) -> bool:
 
 
 def _category_or_blank(cell: object) -> object:
-    category = cell if type(cell) is str else "" if is_missing(cell) else category_of(cell)
+    """Return a cell's category without the white space around it, or "" for a missing value."""
+    if type(cell) is str:
+        return cell.strip()
+    category = "" if is_missing(cell) else category_of(cell)
     return category.strip() if isinstance(category, str) else category
 
 

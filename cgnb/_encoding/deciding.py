@@ -33,10 +33,12 @@ SHARED_UNIT = 0.9  # A unit is shared if it is on this share of the numbers. A b
 PADDED_CODES = 0.01  # Numbers are codes if this share of them have leading zeros, as some postcodes do.
 FEW_ROWS = 50  # In fewer rows, it is no surprise if nothing recurs.
 RARELY_RECURS = 0.85  # With so many distinct cells for each row, the cells do not recur.
-SHARED_WORD = 0.95  # A word in this share of the distinct cells is their frame, as a domain is that of addresses.
+SHARED_WORD = 0.95  # A word in this share of the distinct cells tells nothing, like the domain of email addresses.
 RECURRING_WORDS = 0.1  # Words recur if this share of the distinct cells have one that another cell has too.
 MANY_TEXTS = 40  # Up to so many distinct texts that recur are categories, however long they are.
-PHRASE_WORDS, SENTENCE_WORDS, TEMPLATE_WORDS = 1.5, 3, 6  # These are the mean numbers of words in such cells.
+PHRASE_WORDS = 1.5  # With this many words on average, the cells are phrases.
+SENTENCE_WORDS = 3  # With this many, they are sentences.
+TEMPLATE_WORDS = 6  # With this many, they are text even if they are all made from a few templates.
 OFTEN_NEW = 0.25  # If this share of the rows hold a cell that no other holds, categories would often be unseen.
 
 NUMERIC = "numeric"  # It stands for the estimator's own kind for numbers.
@@ -51,7 +53,7 @@ ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, a
 
 
 class Decision(NamedTuple):
-    """How a column is to be read."""
+    """A decision says how a column is to be read."""
 
     kind: str | None  # It is None if every cell is missing.
     unit: Unit = NO_UNIT
@@ -84,12 +86,12 @@ def decide(cells: Sequence[object], counts: Array, of_numbers: str) -> Decision:
 
 
 def find_flags(survey: Survey) -> str | None:
-    """Bools alone are flags."""
+    """Return "bernoulli" if every cell is a bool."""
     return "bernoulli" if survey.distinct.keys() == {"bool"} else None
 
 
 def find_codes(survey: Survey) -> str | None:
-    """Numbers that recur are categories if leading zeros show them to be codes. One such cell may be a slip."""
+    """Return "categorical" for recurring numbers whose leading zeros show them to be codes. One may be a slip."""
     n_padded, n_distinct = survey.distinct["padded"], len(survey.cells)
     is_telling = n_distinct <= FEW_CATEGORIES or (survey.rows["padded"] > 1 and n_padded >= PADDED_CODES * n_distinct)
     are_codes = n_padded and is_telling and survey.cells_recur and survey.is_mostly("number", "padded", "bool")
@@ -97,24 +99,24 @@ def find_codes(survey: Survey) -> str | None:
 
 
 def find_numbers(survey: Survey) -> str | None:
-    """A column that is mostly numbers is numeric, with or without a unit."""
+    """Return NUMERIC if the column is mostly numbers, with or without a unit."""
     return NUMERIC if survey.is_mostly("number", "padded", "bool", "quantity") else None
 
 
 def find_dates(survey: Survey) -> str | None:
-    """A column that is mostly dates is one of dates."""
+    """Return "date" if the column is mostly dates."""
     return "date" if survey.is_mostly("date") else None
 
 
 def find_keys(survey: Survey) -> str | None:
-    """Where the cells do not recur, they are text if their words do, and otherwise keys."""
+    """Return "ignore" for cells that do not recur, such as IDs, or "text" if their words do recur."""
     if survey.cells_recur:
         return None
     return "text" if survey.words_recur else "ignore"
 
 
 def find_text(survey: Survey) -> str | None:
-    """Cells that recur are text all the same if they are long, or if new ones keep coming and share their words."""
+    """Return "text" for recurring cells that are long, or where new ones keep coming and share their words."""
     if survey.n_rows < FEW_ROWS:
         least_words = SENTENCE_WORDS + 1 if len(survey.cells) > SENTENCE_WORDS else TEMPLATE_WORDS
         return "text" if survey.variety >= RARELY_RECURS and survey.mean_words >= least_words else None
@@ -126,6 +128,7 @@ def find_text(survey: Survey) -> str | None:
     return "text" if are_templates or are_sentences or (are_phrases and survey.words_recur) else None
 
 
+# Each step returns a kind, or None to pass. If all pass, the column is categorical.
 STEPS: tuple[Callable[[Survey], str | None], ...] = (
     find_flags,
     find_codes,
@@ -137,7 +140,7 @@ STEPS: tuple[Callable[[Survey], str | None], ...] = (
 
 
 class Cell(NamedTuple):
-    """One distinct cell that was examined."""
+    """This record describes one distinct cell that was examined."""
 
     text: str
     sort: str  # It is "bool", "number", "padded", "quantity" (a number with the shared unit), "date" or "word".
@@ -145,13 +148,17 @@ class Cell(NamedTuple):
 
 
 class Survey:
-    """The facts about a column's distinct cells on which the steps decide. Missing values are no part of them."""
+    """This holds the facts about a column's distinct cells on which the steps decide. Missing values are left out.
+
+    `cells` are the examined cells. `distinct` and `rows` count them and their rows by sort. The other counts are of the
+    whole column: `n_single` cells occur in one row only, and `variety` is the number of distinct cells for each row.
+    """
 
     def __init__(self, cells: Sequence[object], counts: Array) -> None:
         counts = np.asarray(counts)
         places = _sample(cells, counts)
         sizes = zip(places, counts[places].tolist(), strict=True)
-        examined = {i: Cell(_text_of(cells[i]), _sort_of(cells[i]), n_rows) for i, n_rows in sizes}
+        examined = {i: Cell(_text_of(cells[i]), _classify_cell(cells[i]), n_rows) for i, n_rows in sizes}
         present = counts > 0
         present[[i for i, cell in examined.items() if cell.sort == "missing"]] = False
         self.cells, self.unit = _find_unit([cell for cell in examined.values() if cell.sort != "missing"])
@@ -166,7 +173,7 @@ class Survey:
 
     @property
     def cells_recur(self) -> bool:
-        """Whether the cells recur, or are too few to show that they do not."""
+        """Return whether the cells recur, or are too few to show that they do not."""
         return self.variety < RARELY_RECURS or self.n_rows < FEW_ROWS
 
     def is_mostly(self, *sorts: str) -> bool:
@@ -180,32 +187,32 @@ class Survey:
 
     @cached_property
     def words(self) -> list[list[str]]:
-        """Each examined cell's words."""
+        """Return each examined cell's words."""
         texts = [cell.text[:EXAMINED_LENGTH].lower() for cell in self.cells]
         return list(map(re.compile(ASCII_WORD if all(map(str.isascii, texts)) else WORD).findall, texts))
 
     @cached_property
     def spread(self) -> dict[str, int]:
-        """How many of the examined cells have each word, apart from the words that nearly all have."""
+        """Return how many of the examined cells have each word, apart from the words that nearly all have."""
         n_cells = Counter(chain.from_iterable(map(set, self.words)))
         most = SHARED_WORD * len(self.cells)
         return {word: n for word, n in n_cells.items() if n < most}
 
     @property
     def words_recur(self) -> bool:
-        """Whether enough cells share a word with another."""
+        """Return whether enough cells share a word with another."""
         recurring = {word for word, n in self.spread.items() if n > 1}
         n_cells = len(self.words) - sum(map(recurring.isdisjoint, self.words))
         return n_cells >= RECURRING_WORDS * len(self.cells)
 
     @property
     def mean_words(self) -> float:
-        """The mean number of words in a distinct cell, where a number is no word."""
+        """Return the mean number of words in a distinct cell, not counting numbers."""
         return sum(not word.isdigit() for words in self.words for word in words) / len(self.cells)
 
     @property
     def mean_own_words(self) -> float:
-        """The mean number of different words in a distinct cell, apart from those that nearly all have."""
+        """Return the mean number of different words in a distinct cell, apart from those that nearly all have."""
         return sum(self.spread.values()) / len(self.cells)
 
 
@@ -239,19 +246,26 @@ def _find_unit(cells: list[Cell]) -> tuple[list[Cell], Unit]:
 
 
 def _text_of(cell: object) -> str:
-    return cell.strip() if type(cell) is str else "" if is_missing(cell) else str(category_of(cell)).strip()
+    """Return a cell's text without the white space around it, or "" for a missing value."""
+    if type(cell) is str:
+        return cell.strip()
+    return "" if is_missing(cell) else str(category_of(cell)).strip()
 
 
 def _is_padded(text: str) -> bool:
+    """Return whether the text is digits with a leading zero, such as "007"."""
     return len(text) > 1 and text[0] == "0" and text.isdigit()
 
 
-def _sort_of(cell: object) -> str:
+def _classify_cell(cell: object) -> str:
+    """Return which sort of cell this is: "missing", "bool", "number", "padded", "date" or "word"."""
     cell = category_of(cell) if isinstance(cell, (bytes, bytearray)) else cell
     if isinstance(cell, str):
         if NUMBERS.readings(cell):
             return "padded" if _is_padded(cell.strip()) else "number"
-        return "date" if DATES.readings(cell) else "missing" if compiled.is_placeholder(cell) else "word"
+        if DATES.readings(cell):
+            return "date"
+        return "missing" if compiled.is_placeholder(cell) else "word"
     if is_missing(cell):
         return "missing"
     if isinstance(cell, bool | np.bool_):

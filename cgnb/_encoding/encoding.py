@@ -1,4 +1,4 @@
-"""What training decided about one column of a raw table."""
+"""Defines `Encoding`, the record of how one column of a raw table is read."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from .._terms.transforms import FLAG, IDENTITY, Transform
 from .conventions import MARKS, NO_UNIT, ORDERS, Unit
 from .odd_cells import OddCells
 
-FLAGS = Categories((False, True))
+FLAGS = Categories((False, True))  # These are the categories of every Bernoulli column.
+
+# This says what the cells of each kind are read as. Any other kind reads numbers.
 READS = {
     None: "categories",
     "categorical": "categories",
@@ -25,11 +27,14 @@ READS = {
     "text": "words",
     "ignore": "nothing",
 }
-BLANK = frozenset([""])
+BLANK = frozenset([""])  # Empty text is a missing value even where markers such as "NA" are categories.
 
 
 def split_kind(stated: str) -> tuple[str | None, str | None]:
-    """The kind and the convention in "gaussian", "decimal comma", "gaussian, decimal comma" or "day first"."""
+    """Return the kind and the convention in an item of `kinds`. Either may be None.
+
+    Examples are "gaussian", "decimal comma", "gaussian, decimal comma" and "day first".
+    """
     kind, _, convention = stated.rpartition(", ")
     if convention not in MARKS + ORDERS:
         return stated, None
@@ -37,73 +42,80 @@ def split_kind(stated: str) -> tuple[str | None, str | None]:
 
 
 class Encoding(NamedTuple):
-    kind: str | None = None  # the name of its family. None until a value is observed: the column is then open
-    domain: Transform = IDENTITY  # says which numbers it can hold
+    """An encoding holds what training decided about one column: its kind, its categories and how its text is read.
+
+    A column is open while it has no kind, which is until a value is observed in it.
+    """
+
+    kind: str | None = None  # the name of its family, or None while the column is open
+    domain: Transform = IDENTITY  # the transform that says which numbers it can hold
     declared: bool = False  # whether `kinds` gave the kind
     categories: Categories = Categories()
-    convention: str | None = None  # of its text: one of MARKS or ORDERS, once `kinds` or a cell has told
+    convention: str | None = None  # one of MARKS or ORDERS, once `kinds` or a cell has settled it
     markers: bool = False  # whether a marker among its categories, such as "NA", is a missing value and not a category
-    exact: bool = False  # whether any text is a category, and matches only as it is spelled
+    exact: bool = False  # whether text matches only as it is spelled; set only by the migration of formats 1 and 2
     provisional: bool = False  # whether its kind was inferred from text, so that more rows may change it
-    unit: Unit = NO_UNIT  # what its numbers share, which is dropped
-    odd: OddCells = OddCells()  # those that training could not read as numbers or dates
+    unit: Unit = NO_UNIT  # the text around its numbers, which is dropped
+    odd: OddCells = OddCells()  # the cells that training could not read as numbers or dates
     orders_names: bool = True  # whether "year first" holds beside a month's name too
 
     @classmethod
     def of_kind(cls, kind: str, domain: Transform, markers: bool) -> Encoding:
-        """Before any cell is read."""
+        """Return the encoding of a column of that kind before any cell is read."""
         return cls(kind, domain, categories=FLAGS if domain == FLAG else Categories(), markers=markers)
 
     @property
     def reads(self) -> str:
-        """What its cells are read as: "numbers", "flags", "dates", "categories", "words" or "nothing"."""
+        """Return what its cells are read as: "numbers", "flags", "dates", "categories", "words" or "nothing"."""
         return READS.get(self.kind, "numbers")
 
     @property
     def is_numeric(self) -> bool:
-        """Whether its cells become numbers, and not the codes of its categories."""
+        """Return whether its cells become numbers, and not the codes of its categories."""
         return self.kind is not None and self.kind != "categorical"
 
     @property
     def takes_numbers(self) -> bool:
-        """Whether a cell that is a number is read as it is."""
+        """Return whether a cell that is a number is read as it is."""
         return self.reads in ("numbers", "flags")
 
     @property
     def matches_loosely(self) -> bool:
-        """Whether a cell also matches a category by its value, and not only as it is spelled."""
+        """Return whether a cell also matches a category by its value, and not only as it is spelled."""
         return not self.exact
 
     @property
     def conventions(self) -> tuple[str, ...]:
-        """Those that it could have."""
-        return ORDERS if self.kind == "date" else MARKS if self.reads == "numbers" else ()
+        """Return the conventions that a column of its kind could have."""
+        if self.kind == "date":
+            return ORDERS
+        return MARKS if self.reads == "numbers" else ()
 
     @property
     def spelling(self) -> compiled.Spelling:
-        """What reads its text, if that is numbers, flags or dates."""
+        """Return the parser of its text, for a column of numbers, flags or dates."""
         convention = self.conventions.index(self.convention) if self.convention else -1
         return compiled.Spelling(self.reads, convention, self.unit, self.orders_names)
 
     @property
     def missing_markers(self) -> frozenset[str]:
-        """The texts that are missing values, once the white space around them is gone."""
-        return compiled.MARKERS if self.is_numeric or self.markers else frozenset() if self.exact else BLANK
+        """Return the texts that are missing values, once the white space around them is gone."""
+        if self.is_numeric or self.markers:
+            return compiled.MARKERS
+        return frozenset() if self.exact else BLANK
 
     def of_codes(self) -> Encoding:
-        """What reads the numbers that this one has given, and leaves them as they are."""
+        """Return an encoding that reads the numbers which this one has given, and leaves them as they are."""
         if self.takes_numbers or self.reads == "words":
             return self
-        return (
-            Encoding("gaussian")
-            if self.is_numeric
-            else self._replace(categories=Categories(range(len(self.categories))))
-        )
+        if self.is_numeric:
+            return Encoding("gaussian")
+        return self._replace(categories=Categories(range(len(self.categories))))
 
     # Categories
 
     def category(self, cell: object) -> Category | None:
-        """A cell as it would be learned, or None for a missing value."""
+        """Return the category that a cell would be learned as, or None for a missing value."""
         if type(cell) is not str and is_missing(cell):
             return None
         if type(cell) is not str and compiled.is_period(cell) and str(cell) in self.categories.codes:
@@ -112,12 +124,14 @@ class Encoding(NamedTuple):
             cell = bytes(cell) if isinstance(cell, bytearray) else cell
             as_spelled = isinstance(cell, bytes) or (is_decimal(cell) and str(cell) in self.categories.codes)
             return str(cell) if as_spelled else category_of(cell)
-        if isinstance(category := cell if type(cell) is str else category_of(cell), str):
-            return None if (category := category.strip()) in self.missing_markers else category
-        return category
+        category = cell if type(cell) is str else category_of(cell)
+        if not isinstance(category, str):
+            return category
+        text = category.strip()
+        return None if text in self.missing_markers else text
 
     def code(self, cell: object) -> float:
-        """That of the cell's category. It is NaN for a missing value, and the number of categories for an unseen category."""
+        """Return the code of the cell's category: NaN if it is missing, or the number of categories if unseen."""
         if (category := self.category(cell)) is None:
             return math.nan
         code = self.categories.codes.get(spelling(category)) if self.exact else self.categories.match(category)
@@ -126,7 +140,7 @@ class Encoding(NamedTuple):
         return code
 
     def is_foreign(self, categories: list[Category]) -> bool:
-        """Whether those categories, none of which is known, are codes where words were learned, or the reverse."""
+        """Return whether those unseen categories are codes where words were learned, or the reverse."""
         if not self.categories.by_number:
             return bool(self.categories) and all(number_of(category) is not None for category in categories)
         return (
@@ -136,7 +150,10 @@ class Encoding(NamedTuple):
         )
 
     def find_in_row(self, cell: object, refuse_unseen: bool) -> tuple[float, bool] | None:
-        """Its `code`, and whether it could be learned as a new category. None if a table's reading may refuse it."""
+        """Return the `code` of a single row's cell, and whether it could be learned as a new category.
+
+        Return None if the cell might be refused. The row is then read as a table, which gives the error.
+        """
         if not can_be_category(cell):
             return None
         if (category := self.category(cell)) is None:
@@ -150,7 +167,7 @@ class Encoding(NamedTuple):
     # Learning
 
     def merge(self, other: Encoding) -> Encoding:
-        """With a column of the same kind, or an open one. Our categories keep their codes."""
+        """Return the encoding of both, which have the same kind or are open. These categories keep their codes."""
         if self.kind is None or other.kind is None:
             return other if self.kind is None else self
         return self._replace(
@@ -161,8 +178,8 @@ class Encoding(NamedTuple):
             odd=self.odd.merge(other.odd),
         )
 
-    def would_mislearn(self, other: Encoding) -> bool:
-        """Whether the other's categories, none of which is known, are codes for the words that were learned."""
+    def would_learn_codes(self, other: Encoding) -> bool:
+        """Return whether the other's categories, all of them unseen, are codes for the words learned here."""
         if (
             other.declared
             or self.exact
@@ -174,7 +191,11 @@ class Encoding(NamedTuple):
         return other.categories.are_numbers and (len(other.categories) > 1 or not isinstance(other.categories[0], str))
 
     def pruned(self, totals: Array, keeps_kind: bool) -> Encoding:
-        """Without the categories that have no weight. A column that has none is open again, unless it is declared."""
+        """Return the encoding without the categories whose weight in `totals` is 0.
+
+        A column with no weight at all is open again, unless its kind was declared or is to be kept, or it has odd
+        cells.
+        """
         if not (self.declared or keeps_kind or self.odd.n_cells or totals.any()):
             return Encoding()
         if self.is_numeric or totals.all():
@@ -182,7 +203,7 @@ class Encoding(NamedTuple):
         return self._replace(categories=Categories(self.categories[code] for code in np.flatnonzero(totals).tolist()))
 
     def codes_in(self, other: Encoding) -> Array:
-        """Each of our categories' codes among the other's categories, or -1. Several may have the same."""
+        """Return each category's code in the other encoding, or -1, with shape (n_categories,). Codes may repeat."""
         if self.categories is other.categories:
             return np.arange(len(self.categories))
         theirs = other.categories.codes
@@ -195,12 +216,13 @@ class Encoding(NamedTuple):
     # Saving
 
     def saved(self) -> dict[str, object]:
+        """Return the fields that a model file keeps. It stores the categories under the key "levels"."""
         fields = {**self._asdict(), "levels": list(self.categories), "unit": list(self.unit), "odd": self.odd.n_cells}
         return {name: value for name, value in fields.items() if name not in ("domain", "categories")}
 
     @classmethod
     def restore(cls, state: State, domains: Mapping[str, Transform], fields: dict) -> Encoding:
-        """`domains` has each kind's."""
+        """Return the encoding that `saved` wrote, after checking it. `domains` gives each kind's domain."""
         state.require(type(fields) is dict and fields.get("kind", "") in (*domains, None), "an invalid column")
         fields = {"categories" if name == "levels" else name: value for name, value in fields.items()}
         encoding = cls(domain=domains.get(fields["kind"], IDENTITY), **fields)

@@ -1,4 +1,4 @@
-"""Finding a model's columns by name, among a table's columns or a dict's keys."""
+"""Finds a model's columns by name, among a table's columns or a dict's keys."""
 
 from __future__ import annotations
 
@@ -11,31 +11,35 @@ import numpy as np
 from .._data.batch import Schema
 from .._data.checks import shown
 from .._data.columns import array_column
-from .._data.frames import FrameTable, named_frame
+from .._data.frames import FrameTable, make_frame
 from .._data.names import check_columns
 from .._data.tables import Records, Table
 
-ABSENT = -1
+ABSENT = -1  # This is the position of a name that was not found.
 
 
-def loose(name: object) -> object:
-    """Without case, the spaces around it, or the byte order mark that some readers leave on a file's first name."""
+def loosen(name: object) -> object:
+    """Return a name without case, surrounding spaces, or the byte order mark that some readers leave on the first."""
     return name.lstrip("\ufeff").strip().casefold() if isinstance(name, str) else name
 
 
-def places_among(names: Sequence[object], given: Sequence[object]) -> list[int]:
-    """Each name's place among the given ones: of its exact spelling, or else of the one that is loosely the same."""
+def find_places(names: Sequence[object], given: Sequence[object]) -> list[int]:
+    """Return each name's position among the given names, or ABSENT.
+
+    An exact spelling comes first. Failing that, a name matches the only one that is the same after `loosen`.
+    """
     exact = {name: i for i, name in enumerate(given)}
     places = [exact.get(name, ABSENT) for name in names]
     if len(exact) < len(given):
-        for name in filter(lambda name: given.count(name) > 1, names):
-            raise ValueError(f"X has more than one column called {shown(name)}.")
+        for name in names:
+            if given.count(name) > 1:
+                raise ValueError(f"X has more than one column called {shown(name)}.")
     if ABSENT not in places:
         return places
     spare: dict[object, list[int]] = {}
     for i in sorted(set(exact.values()) - set(places)):
-        spare.setdefault(loose(given[i]), []).append(i)
-    wanted = {j: loose(names[j]) for j, place in enumerate(places) if place == ABSENT} if spare else {}
+        spare.setdefault(loosen(given[i]), []).append(i)
+    wanted = {j: loosen(names[j]) for j, place in enumerate(places) if place == ABSENT} if spare else {}
     for j, key in wanted.items():
         found = spare.get(key, ())
         if found and (len(found) > 1 or list(wanted.values()).count(key) > 1):
@@ -45,65 +49,72 @@ def places_among(names: Sequence[object], given: Sequence[object]) -> list[int]:
     return places
 
 
-def lacking(places: list[int], schema: Schema) -> list[int]:
-    """The columns that were not found, and that the model reads."""
+def find_lacking(places: list[int], schema: Schema) -> list[int]:
+    """Return the columns that the model reads but that were not found."""
     return [j for j, place in enumerate(places) if place == ABSENT and j not in schema.unread]
 
 
 def by_name(table: Table, schema: Schema, owner: str) -> Table:
-    """A raw table's columns in the model's order, without any others. If either has no names, the table as it is."""
+    """Return a raw table with only the model's columns, in its order. If either has no names, it is unchanged."""
     known, given = schema.columns or (), table.columns or ()
     if known == given or not _has_names(known) or not _has_names(given) or len(set(known)) < len(known):
         return table
-    places = places_among(known, given)
-    if missing := lacking(places, schema):
+    places = find_places(known, given)
+    if missing := find_lacking(places, schema):
         present = [name for j, name in enumerate(known) if j not in missing]
         others = [name for i, name in enumerate(given) if i not in places]
         check_columns(owner, len(known), known, len(present + others), (*present, *others))
         return table
-    skips_missing = array_column(np.broadcast_to(np.nan, table.n_rows))
-    chosen = FrameTable([skips_missing if i == ABSENT else table.column(i) for i in places]).named(known)
+    all_missing = array_column(np.broadcast_to(np.nan, table.n_rows))
+    chosen = FrameTable([all_missing if i == ABSENT else table.column(i) for i in places]).named(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
 
 
-def with_targets(table: Table, names: Collection[str], schema: Schema | None) -> Table:
-    """With the columns of labels or weights set aside that a raw table spells loosely, under both spellings."""
+def set_targets_aside(table: Table, names: Collection[str], schema: Schema | None) -> Table:
+    """Return a raw table with the named columns of labels or weights set aside, even if it spells them loosely.
+
+    Its `targets` then has such a column under both spellings.
+    """
     if not (absent := [name for name in dict.fromkeys(names) if name not in table.targets]):
         return table
     given: Sequence[Any] = list(table.rows[0]) if isinstance(table, Records) else table.columns or ()
     taken = {*names, *((schema and schema.columns) or ())}
     spare = [name for name in dict.fromkeys([*table.targets, *given]) if name not in taken]
-    found = {name: spare[i] for name, i in zip(absent, places_among(absent, spare), strict=True) if i != ABSENT}
+    found = {name: spare[i] for name, i in zip(absent, find_places(absent, spare), strict=True) if i != ABSENT}
     if not found:
         return table
     if isinstance(table, Records):
         rest: Table = Records(table.rows, found.values())
     else:
-        rest = named_frame([table.column(j) for j in range(table.n_cols)], given, found.values(), ())
+        rest = make_frame([table.column(j) for j in range(table.n_cols)], given, found.values(), ())
     targets = {**table.targets, **rest.targets}
-    rest.targets, rest.first_row = targets | {name: targets[spelt] for name, spelt in found.items()}, table.first_row
+    rest.targets = targets | {name: targets[spelt] for name, spelt in found.items()}
+    rest.first_row = table.first_row
     return rest
 
 
 def _has_names(columns: Sequence[object]) -> bool:
+    """Return whether the columns are named by anything other than their positions."""
     return bool(columns) and columns != tuple(range(len(columns)))
 
 
-def keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> list[object]:
-    """The key under which a dict has each of the model's columns, or None.
+def find_keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> list[object]:
+    """Return the key under which a dict has each of the model's columns, or None where it has none.
 
-    A raw table's rows may have other keys too, but not beside an absent one: that may be a slip.
+    The rows of a raw table may have other keys too, but not while they lack a column, since that may be a misspelling.
     """
-    names, keys = schema.columns or range(schema.n_features), [key for key in keys if key not in schema.targets]
+    names = schema.columns or range(schema.n_features)
+    keys = [key for key in keys if key not in schema.targets]
     check_keyed(schema)
     if raw and schema.columns:
-        places = places_among(names, keys)
+        places = find_places(names, keys)
     else:
         exact = {key: i for i, key in enumerate(keys)}
         places = [exact.get(name, ABSENT) for name in names]
     if len(places) - places.count(ABSENT) < len(keys):
-        unknown, missing = keys[min(set(range(len(keys))) - set(places))], lacking(places, schema)
+        unknown = keys[min(set(range(len(keys))) - set(places))]
+        missing = find_lacking(places, schema)
         if not raw or not schema.columns:
             raise unknown_feature(unknown, schema)
         if missing:
@@ -115,17 +126,22 @@ def keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> list[o
 
 
 def check_keyed(schema: Schema) -> None:
+    """Raise a ValueError if the model's column names repeat, so that no dict can describe a row."""
     if schema.columns and len(set(schema.columns)) < len(schema.columns):
         raise ValueError("A dict cannot describe a row of this model, because its feature names repeat.")
 
 
 def unknown_feature(key: object, schema: Schema) -> ValueError:
+    """Return the error for a key that is not one of the model's columns."""
     hint = "" if schema.columns else " The model has no feature names, so keys are column numbers."
     return ValueError(f"Unknown feature {shown(key)}.{hint}")
 
 
 def places_of_words(words: Sequence[Any], schema: Schema) -> list[int]:
-    """For a model of counts, which may have millions of columns. If they have names, an unknown word is ABSENT."""
+    """Return each word's column in a model of counts, which may have millions.
+
+    If the columns have names, an unknown word gives ABSENT. Otherwise each word must be a column's number.
+    """
     if schema.columns:
         check_keyed(schema)
         places = {name: j for j, name in enumerate(schema.columns)}

@@ -1,4 +1,4 @@
-"""Counts the cells that training could not read in a column of numbers or dates, and warns of them."""
+"""Counts odd cells, and warns of them: those that training could not read in a column of numbers or dates."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .._runtime.warnings import warn
 
 
 class OddCells(NamedTuple):
-    """The odd cells of one column, which were taken for missing values."""
+    """This record counts the odd cells of one column, which were taken for missing values."""
 
     n_cells: int = 0
     first: str = ""  # It shows the first of them and its place. No file keeps it.

@@ -1,4 +1,4 @@
-"""From the containers that an estimator takes to tables and batches, with or without a model's columns to match."""
+"""Turns the containers that an estimator takes into tables and batches, and matches their columns with a model's."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ from typing import NamedTuple, TypeGuard
 
 from .._data.batch import Batch, Schema
 from .._data.columns import is_arrow
-from .._data.input import check_columns, check_not_empty, read_table
-from .._data.streams import collect, in_batches, is_stream, stream_tables, with_long_first
+from .._data.input import check_not_empty, read_table
+from .._data.names import check_columns
+from .._data.streams import collect, in_batches, is_stream, stream_tables, lengthen_first_batch
 from .._data.tables import Records, Table
-from .matching import by_name, with_targets
-from .records import WordTable, dense_table, schema_of, schema_with_words
+from .matching import by_name, set_targets_aside
+from .records import WordTable, make_dense_table, schema_of, schema_with_words
 
 
 class Reader(NamedTuple):
-    """What one estimator takes."""
+    """A reader knows which containers one estimator takes. Its methods take the model's schema, or None at first.
+
+    Their `targets` name the columns of X that hold labels or weights, which are set aside.
+    """
 
     owner: str  # the estimator's name, for messages
     takes_sparse: bool = False
@@ -26,7 +30,7 @@ class Reader(NamedTuple):
     markers: bool = False  # whether a marker among categories, such as "NA", is a missing value
 
     def table(self, X: object, schema: Schema | None = None, targets: Collection[str] = ()) -> Table:
-        """All the rows of X. With a schema, it must have those columns, and may have its targets too."""
+        """Return all the rows of X. With a schema, X must have those columns, and may have its targets too."""
         if isinstance(X, Iterator) and not is_arrow(X):
             return collect(list(self.tables(X, schema, targets)))
         table = read_table(X, self.takes_sparse, _targets(schema, targets))
@@ -34,7 +38,7 @@ class Reader(NamedTuple):
         return self.accepted(table, schema, targets)
 
     def tables(self, X: object, schema: Schema | None, targets: Collection[str] = ()) -> Iterator[Table]:
-        """The same, a batch at a time if X is a stream."""
+        """Yield the rows of X as `table` returns them, but a batch at a time if X is a stream."""
         if not is_stream(X):
             yield self.table(X, schema, targets)
             return
@@ -44,12 +48,15 @@ class Reader(NamedTuple):
             yield accepted
 
     def accepted(self, table: Table, schema: Schema | None, targets: Collection[str]) -> Table:
+        """Return the table with the schema's columns, or raise an error if the estimator cannot take it."""
         if self.raw:
-            table = with_targets(table, [*targets, *named_columns(schema and schema.weighted_by)], schema)
+            table = set_targets_aside(table, [*targets, *named_columns(schema and schema.weighted_by)], schema)
         if isinstance(table, Records):
-            return self.from_records(table, schema)
+            return self.read_records(table, schema)
         if schema and table.with_index and not set(schema.columns or ()) <= set(table.columns or ()):
-            table.with_index.first_row, table = table.first_row, table.with_index  # training had it as a column
+            # Training saw this table's pandas index as an ordinary column.
+            table.with_index.first_row = table.first_row
+            table = table.with_index
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
         if schema is not None:
@@ -57,61 +64,67 @@ class Reader(NamedTuple):
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table
 
-    def from_records(self, records: Records, schema: Schema | None) -> Table:
+    def read_records(self, records: Records, schema: Schema | None) -> Table:
+        """Return a list of dicts as a table. Without a schema, their keys give the columns."""
         if self.absent_zeros and (schema is None or self.learns_words):
             schema = schema_with_words(records.rows, records.targets, schema)
         elif schema is None:
             schema = schema_of(records.rows, records.targets, self.raw)
         check_not_empty(records.n_rows, schema.n_features)
-        table = WordTable(records, schema) if self.absent_zeros else dense_table(records, schema, self.raw)
+        table = WordTable(records, schema) if self.absent_zeros else make_dense_table(records, schema, self.raw)
         table.targets, table.first_row = records.targets, records.first_row
         return table.named(schema.columns)
 
     @property
     def for_training(self) -> Reader:
+        """Return the reader for training rows, in which a model of counts learns new words."""
         return self._replace(learns_words=True) if self.absent_zeros else self
 
     def batches(
         self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None
     ) -> Iterator[Batch]:
-        """The training rows, in at least one batch."""
+        """Yield the training rows, in at least one batch."""
         if not is_stream(X) and not isinstance(y, str):
             yield self.batch(X, y, sample_weight, schema, n_jobs)
             return
         stop = 0
         tables = self.tables(X, schema, named_columns(y, sample_weight))
         if self.raw and schema is None and is_stream(X):
-            tables = with_long_first(tables)
+            tables = lengthen_first_batch(tables)
         for table in chain.from_iterable(map(in_batches, tables)):
             start, stop = stop, stop + table.n_rows
             yield Batch.read(table, rows_of(y, start, stop), rows_of(sample_weight, start, stop), n_jobs)
         check_lengths(stop, y=y, sample_weight=sample_weight)
 
     def batch(self, X: object, y: object, sample_weight: object, schema: Schema | None, n_jobs: int | None) -> Batch:
-        """All the training rows at once."""
+        """Return all the training rows as one batch."""
         return Batch.read(self.table(X, schema, named_columns(y, sample_weight)), y, sample_weight, n_jobs)
 
 
 def named_columns(*arguments: object) -> list[str]:
+    """Return those of the arguments, such as y and sample_weight, that name a column of X."""
     return [argument for argument in arguments if isinstance(argument, str)]
 
 
 def _targets(schema: Schema | None, named: Collection[str]) -> Collection[str]:
+    """Return the names of the columns to set aside: those named in this call, and those that training named."""
     return named if schema is None else (*named, *schema.targets)
 
 
 def _has_rows(values: object) -> TypeGuard[Sequence[object]]:
+    """Return whether an argument has an item for each row, and is not a name, a number or None."""
     return hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
 
 
 def check_lengths(n_rows: int, **arguments: object) -> None:
+    """Raise a ValueError for an argument that has items, but not `n_rows` of them."""
     for name, values in arguments.items():
         if _has_rows(values) and len(values) != n_rows:
             raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, but {name} has {len(values)}.")
 
 
 def rows_of(values: object, start: int, stop: int) -> object:
-    """The labels or weights that go with one batch of a stream."""
+    """Return the labels or weights that go with one batch of a stream."""
     if is_stream(values):
         raise ValueError("Beside a stream, y and sample_weight must name its columns, or be in memory.")
     return getattr(values, "iloc", values)[start:stop] if _has_rows(values) else values

@@ -1,4 +1,4 @@
-"""One row, in the forms that `predict_one` and `learn_one` take."""
+"""Reads a single row, in the forms that `predict_one` and `learn_one` take."""
 
 from __future__ import annotations
 
@@ -13,21 +13,22 @@ from .._data.columns import array_column, object_array
 from .._data.input import is_sparse
 from .._data.names import check_columns, feature_names, names_in_row
 from .._runtime.warnings import quiet
-from .matching import keys_of_columns
+from .matching import find_keys_of_columns
 from .reader import Reader
 
-NARROW_FLOATS = np.float16, np.float32  # cells keep these types, which say how a category or a threshold compares
+# Cells keep these types, since widening one changes how it compares with a category or a threshold.
+NARROW_FLOATS = np.float16, np.float32
 
 
 def is_one_row(X: object) -> bool:
-    """As opposed to a table."""
+    """Return whether X is a single row, and not a table."""
     if isinstance(X, list | tuple):
         return bool(X) and not isinstance(X[0], list | tuple | Mapping) and not getattr(X[0], "ndim", 0)
     return isinstance(X, Mapping) or getattr(X, "ndim", 2) == 1
 
 
 def only_row(X: object) -> object:
-    """The row of a plain table that has just one, or None. The kernels check the shape of a sparse one."""
+    """Return the row of a list, array or sparse matrix that has just one, or else None."""
     if type(X) is np.ndarray:
         return X[0] if X.ndim == 2 and len(X) == 1 else None
     if type(X) is list:
@@ -36,14 +37,14 @@ def only_row(X: object) -> object:
 
 
 def only_item(column: object) -> object:
-    """The item of a plain list or array that has just one, or None."""
+    """Return the item of a plain list or array that has just one, or else None."""
     if type(column) is np.ndarray:
         return column.item() if column.shape == (1,) and column.dtype.kind not in "mM" else None
     return column[0] if type(column) is list and len(column) == 1 else None
 
 
 def first_schema(x: Any) -> Schema:
-    """The columns that a first row fixes, if it is no dict."""
+    """Return the schema that a first row gives a new model, for a row that is not a dict."""
     if is_sparse(x):
         return Schema(x.shape[-1])
     _check_flat(x)
@@ -51,7 +52,7 @@ def first_schema(x: Any) -> Schema:
 
 
 def sparse_row(x: Any, owner: str, schema: Schema) -> object:
-    """As a CSR matrix with no column named twice."""
+    """Return a copy of a sparse row as a CSR matrix of shape (1, n_features), with duplicates added up."""
     if x.shape[:-1] not in ((), (1,)):
         _refuse(x)
     check_columns(owner, schema.n_features, None, x.shape[-1], None)
@@ -62,24 +63,27 @@ def sparse_row(x: Any, owner: str, schema: Schema) -> object:
 
 
 def cells_of(x: object, reader: Reader, schema: Schema, skips_missing: bool) -> list[object] | dict[object, object]:
-    """The cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
+    """Return the cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
     if isinstance(x, Mapping):
-        return _by_name(x, reader, schema, skips_missing)
+        return _read_dict(x, reader, schema, skips_missing)
     _check_flat(x)
     cells, names = _cells_in(x), names_in_row(x)
     if names is not None and names != schema.columns:
         if reader.raw and feature_names(schema.columns) and feature_names(names) and len(set(names)) == len(names):
-            return _by_name(dict(zip(names, cells, strict=True)), reader, schema, skips_missing=False)
+            return _read_dict(dict(zip(names, cells, strict=True)), reader, schema, skips_missing=False)
         cells = [cell for name, cell in zip(names, cells, strict=True) if name not in schema.targets]
         names = tuple(name for name in names if name not in schema.targets)
-        with quiet():  # a row needs no names
+        with quiet():  # A single row needs no names, so there is no warning.
             check_columns(reader.owner, schema.n_features, schema.columns, len(names), names)
     check_columns(reader.owner, schema.n_features, None, len(cells), None)
     return cells
 
 
 def weight_in_row(x: Any, name: str | None, needed: bool) -> object:
-    """Its cell in the column that gave training its weights, or else 1."""
+    """Return the row's cell in the column `name`, which gave training its weights, or else 1.
+
+    If the weight is `needed`, a row without that column is refused.
+    """
     if name is None:
         return 1.0
     cells = x if isinstance(x, Mapping) else dict(zip(names_in_row(x) or (), x, strict=False))
@@ -90,6 +94,7 @@ def weight_in_row(x: Any, name: str | None, needed: bool) -> object:
 
 
 def _cells_in(x: Any) -> list[object]:
+    """Return the cells of a flat row as a list."""
     dtype = getattr(x, "dtype", None)
     if dtype in NARROW_FLOATS:
         cells = list(np.asarray(x))
@@ -97,11 +102,11 @@ def _cells_in(x: Any) -> list[object]:
         cells = x.tolist()
     else:
         cells = list(x)
-    return list(map(_plain, cells))
+    return list(map(_to_python, cells))
 
 
-def _plain(cell: object) -> object:
-    """The kernels read Python's own numbers and text."""
+def _to_python(cell: object) -> object:
+    """Return a NumPy scalar as a Python number or string, which compiled code reads. A narrow float stays as it is."""
     plain = isinstance(cell, np.generic) and cell.dtype.kind in "biufU" and cell.dtype not in NARROW_FLOATS
     return cast(np.generic, cell).item() if plain else cell
 
@@ -112,18 +117,21 @@ def _refuse(x: object) -> NoReturn:
 
 
 def _check_flat(x: object) -> None:
+    """Raise an error unless x is a sequence of one dimension that is not on a GPU."""
     require_host(x, "x")
     if isinstance(x, str | bytes | set) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) != 1:
         _refuse(x)
 
 
-def _by_name(
+def _read_dict(
     x: Mapping[object, object], reader: Reader, schema: Schema, skips_missing: bool
 ) -> list[object] | dict[object, object]:
+    """Return a dict's cells in the model's order, with None for an absent one. A dict of counts stays a dict."""
     if reader.absent_zeros:
-        return {key: _plain(cell) for key, cell in x.items() if key not in schema.targets}
-    keys = keys_of_columns(list(x), schema, reader.raw)
+        return {key: _to_python(cell) for key, cell in x.items() if key not in schema.targets}
+    keys = find_keys_of_columns(list(x), schema, reader.raw)
     if not skips_missing and None in keys:
-        for j in (j for j, key in enumerate(keys) if key is None and j not in schema.unread):
-            raise ValueError(f"The row is missing the feature {schema.columns[j] if schema.columns else j!r}.")
-    return [None if key is None else _plain(x[key]) for key in keys]
+        for j, key in enumerate(keys):
+            if key is None and j not in schema.unread:
+                raise ValueError(f"The row is missing the feature {schema.columns[j] if schema.columns else j!r}.")
+    return [None if key is None else _to_python(x[key]) for key in keys]

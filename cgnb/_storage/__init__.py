@@ -1,1 +1,1 @@
-"""A model as plain data, and its file."""
+"""Holds a model as plain data, reads and writes its file, and converts the formats of earlier releases."""

@@ -1,4 +1,8 @@
-"""Converts a stored model of format 1 or 2 to format 3."""
+"""Converts a stored model of format 1 or 2 to format 3.
+
+Most of it renames and splits arrays. The second half repeats how those formats smoothed a kernel density, so that an
+old model gives its old answers. The numbers there are the ones that those releases used, and must never change.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,8 @@ from .._data.checks import Array, check_size, number
 from .._runtime.dispatch import compiled
 from .state import State
 
-# The sections of a mixed model in formats 1 and 2, each over all its columns, and where each kind's share goes.
+# In formats 1 and 2, each section of a mixed model covered all its columns. For each kind, this maps an old section to
+# the new one that takes the columns of that kind.
 OLD_SECTIONS = {
     "gaussian": {"moments": "gaussian"},
     "lognormal": {"moments": "lognormal"},
@@ -28,7 +33,10 @@ OLD_SECTIONS = {
 
 
 def to_format_3(old: State) -> State:
-    """A state of format 1 or 2 as one that gives the same answers. A fault in it is a ValueError, here or later."""
+    """Return a state of format 1 or 2 as one of format 3 that gives the same answers.
+
+    A fault in it is a ValueError, here or when it is read.
+    """
     state = State({"targets": [], "overlays": {}, "typical_weight": 1.0, **old.header, "format": 3}, dict(old.arrays))
     estimator = state.value("estimator", str)
     _migrate_rounding(state)
@@ -48,7 +56,7 @@ def to_format_3(old: State) -> State:
 
 
 def _migrate_rounding(state: State) -> None:
-    """Format 2 called it "fine", and kept the peak of every count."""
+    """Rename format 2's "fine" to "rounding". For counts it had a peak for each, and now each class has one."""
     for name in [name for name in state.arrays if name.rpartition(".")[2] == "fine"]:
         state.put(name.removesuffix("fine") + "rounding", state.array(name))
     if state.has("counts") and state.has("fine"):
@@ -56,7 +64,7 @@ def _migrate_rounding(state: State) -> None:
 
 
 def _migrate_search(state: State) -> None:
-    """Format 1's temperature divided the log priors too, which biases do now."""
+    """Move GaussianNBCV's search to "given". Format 1's temperature divided the log priors too, as biases do now."""
     given = state.section("given")
     given.put("candidates", state.value("candidates", list))
     temperatures, losses = state.floats("temperatures", (None,)), state.floats("losses", (None,))
@@ -71,7 +79,7 @@ def _migrate_search(state: State) -> None:
 
 
 def _migrate_histograms(state: State) -> None:
-    """Each of format 1's bins stands for the value at its centre."""
+    """Bring format 1's histograms to format 2, in which each bin stands for the value at its centre."""
     if not state.has("centres"):
         sizes, edges = _sizes(state, "bin_counts"), state.floats("edges", (None,), signed=True)
         widths = state.floats("widths", sizes.shape) * (sizes > 0)
@@ -86,12 +94,16 @@ def _migrate_histograms(state: State) -> None:
 
 
 def _migrate_table(state: State) -> None:
+    """Give a mixed model an encoding for each column, and a section for each kind.
+
+    Categories then matched only as they were spelled, so their encodings are marked "exact".
+    """
     specs, names = state.value("specs", list), state.value("columns", list, type(None)) or []
     fields = {"kind", "levels", "exponent", "log_centre"}
     state.require(all(type(spec) is dict and spec.keys() == fields for spec in specs), "an invalid column")
     stated = dict(state.value("settings", dict).get("kinds") or ())
     declared = [(names[j : j + 1] or [j])[0] in stated or (j in stated and j not in names) for j in range(len(specs))]
-    categories = _joined_twins(state.section("categories"), [spec["levels"] for spec in specs])
+    categories = _join_twins(state.section("categories"), [spec["levels"] for spec in specs])
     encodings = [
         {"kind": spec["kind"], "declared": declared[j], "levels": categories[j], "exact": spec["kind"] == "categorical"}
         for j, spec in enumerate(specs)
@@ -110,11 +122,12 @@ def _migrate_table(state: State) -> None:
 
 
 def _migrate_weights(state: State) -> None:
-    """Format 2 had no mixtures."""
+    """Turn off WeightedNB's mixtures, which format 2 did not have."""
     state.put("settings", {**state.value("settings", dict), "mixtures": False})
 
 
 def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -> None:
+    """Copy the statistics of those columns from a section that has all `n_features` to a new section."""
     new.put("weight", old.array("weight"))
     if old.has("grain"):
         new.put("grain", old.value("grain", float))
@@ -129,8 +142,11 @@ def _copy_columns(old: State, new: State, columns: list[int], n_features: int) -
                 new.put(name, old.array(name)[..., kept])
 
 
-def _joined_twins(state: State, categories: list[list]) -> list[list]:
-    """Format 1 kept 10 and "10" apart. They are one category, with the counts of both."""
+def _join_twins(state: State, categories: list[list]) -> list[list]:
+    """Join categories such as 10 and "10", which format 1 kept apart, and return each column's categories.
+
+    Their counts in the state are added together.
+    """
     sizes, joined, runs = _sizes(state, "category_counts"), [], []
     state.require(sizes.tolist() == list(map(len, categories)), "categories that do not match the counts")
     for old, twins in zip(categories, np.split(state.array("category_counts"), np.cumsum(sizes)[:-1], 1), strict=True):
@@ -145,44 +161,62 @@ def _joined_twins(state: State, categories: list[list]) -> list[list]:
 
 
 def _sizes(state: State, counts: str) -> Array:
-    """The length of each column's run of those counts."""
+    """Return how many of the stored counts belong to each column, with shape (n_features,)."""
     sizes, n_counts = state.floats("sizes", (None,)), state.floats(counts, (None, None)).shape[1]
     state.require(not (sizes % 1).any() and sizes.sum() == n_counts, "sizes that do not match the counts")
     return sizes.astype(np.intp)
 
 
-# Kernel densities. Up to 1,024 bins become today's, and a table gives what was smoothed from them.
+# Kernel densities
 
-TINY = sys.float_info.min
+TINY = sys.float_info.min  # This is the smallest normal float, which keeps divisors and logarithms away from 0.
+RANK_BANDWIDTH = 2.75  # Format 2 smoothed by rank with a kernel whose standard deviation was this many knots.
+
+# Format 3 stores a column's bins and its curve under these names.
+BIN_FIELDS = "sizes", "lows", "highs", "counts"
+CURVE_FIELDS = "sizes", "bandwidths", "per_interval", "origins", "steps", "knots", "masses", "logs"
 
 
 def _migrate_densities(state: State, old: State) -> None:
-    sizes, weight, grain = _sizes(old, "bin_counts"), old.floats("weight", (None,)), old.value("grain", float)
+    """Replace the histograms in the section `old` by format 3's bins, and store their old curves in "given".
+
+    A column had up to 1,024 bins. Its curve is the table of log densities that the old release smoothed from them.
+    """
+    sizes = _sizes(old, "bin_counts")
+    weight = old.floats("weight", (None,))
+    grain = old.value("grain", float)
     counts = old.floats("bin_counts", (len(weight), None)).T
-    centres, shifts = old.floats("centres", (len(counts),), signed=True), old.floats("shifts", (len(counts),))
-    old_widths, row = old.floats("old_widths", sizes.shape), max(min(number("grain", grain), 1.0), TINY)
+    centres = old.floats("centres", (len(counts),), signed=True)
+    shifts = old.floats("shifts", (len(counts),))
+    old_widths = old.floats("old_widths", sizes.shape)
+    row = max(min(number("grain", grain), 1.0), TINY)
     stated = np.broadcast_to(np.array(state.value("settings", dict).get("bandwidth") or 0, float), sizes.shape)
     bounded = max(np.abs(centres).max(initial=0), old_widths.max()) <= 2.0**501 and sizes.max() <= 1024
     old.require(bool(bounded and np.isin(shifts, range(55)).all() and (stated >= 0).all()), "invalid bins")
+    # A bin was 2^shift floats wide, and a shift of 0 meant one exact value.
     widths = np.ldexp(np.spacing(np.abs(centres)), shifts.astype(int)) * (shifts > 0)
     bins, curves = [], []
     for j, own in enumerate(np.split(np.arange(len(counts)), sizes.cumsum()[:-1])):
         old.require(bool((np.diff(centres[own]) >= 0).all()), "invalid bins")
-        bins.append(_todays_bins(centres[own], counts[own], row))
+        bins.append(_redraw_bins(centres[own], counts[own], row))
         curves.append(_old_curve(centres[own], widths[own], counts[own], row, stated[j], old_widths[j], weight > 0))
     for section, names, columns in (
-        (old, "sizes lows highs counts", bins),
-        (state.section("given"), "sizes bandwidths per_interval origins steps knots masses logs", curves),
+        (old, BIN_FIELDS, bins),
+        (state.section("given"), CURVE_FIELDS, curves),
     ):
-        for name, arrays in zip(names.split(), zip(*columns, strict=True), strict=True):
+        for name, arrays in zip(names, zip(*columns, strict=True), strict=True):
             section.put(name, np.concatenate(arrays) if np.ndim(arrays[0]) else np.array(arrays, float))
     old.put("heaviest", row)
-    if not state.value("settings", dict).get("ddof"):  # which would follow it, and change the other columns' answers
+    # With ddof, the variances depend on the typical weight, so setting it would change the other columns' answers.
+    if not state.value("settings", dict).get("ddof"):
         state.put("typical_weight", min(grain, 1.0))
 
 
-def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array, Array, Array]:
-    """Return the number, lows, highs and counts of bins drawn from the old ones, each taken as one value."""
+def _redraw_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array, Array, Array]:
+    """Return the number, lows, highs and counts of bins drawn from the old ones, each taken as one value.
+
+    `centres` has shape (n_bins,) and `counts` has shape (n_bins, n_classes). `row` is the weight of one row.
+    """
     centres, counts = centres[counts.any(axis=1)], counts[counts.any(axis=1)]
     if not len(centres):
         return 0, centres, centres, counts
@@ -197,34 +231,44 @@ def _todays_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array,
 def _old_curve(
     centres: Array, widths: Array, counts: Array, row: float, stated: float, old_width: float, counted: Array
 ) -> tuple:
-    """By rank, unless a bandwidth is stated or the column began in format 1, whose bins all had the old width."""
+    """Return one column's old curve, as a value for each of CURVE_FIELDS.
+
+    Its knots lie by rank, unless a bandwidth was stated or the column began in format 1, whose bins all had
+    `old_width`. `centres` and `widths` have shape (n_bins,), and `counts` has shape (n_bins, n_classes). `row` is the
+    weight of one row, and `counted` marks the classes that have weight.
+    """
     if len(centres) < 2 or not counts.any():
         return 0, 0.0, False, centres.sum(), 1.0, centres[:0], centres[:0], counts[:0]
     row = 1.0 if old_width else row
     bandwidth = max(stated or _old_silverman(centres, counts.sum(axis=1), row), old_width, 4 * TINY)
     if stated or old_width:
         origin = centres[len(centres) // 2]
-        knots, logs = _smoothed_by_width(centres - origin, widths, counts, row, bandwidth)
+        knots, logs = _smooth_by_width(centres - origin, widths, counts, row, bandwidth)
         return len(knots), bandwidth, False, origin, bandwidth / 4, knots, np.ones(len(knots)), logs
     origin = min(max(0, centres[0]), centres[-1])
     knots = _knots_by_rank(centres, origin, _positions_by_rank(centres, counts.sum(axis=1), row))
     below = np.asarray(knots.searchsorted(centres - origin, "right")).clip(1, len(knots) - 1) - 1
-    smooth = _convolved(len(knots), below, (centres - origin - knots[below]) / np.diff(knots)[below], counts, 2.75)
+    fractions = (centres - origin - knots[below]) / np.diff(knots)[below]
+    smooth = _convolve(len(knots), below, fractions, counts, RANK_BANDWIDTH)
     pooled, total = smooth.sum(axis=1, keepdims=True), counts.sum()
-    logs = np.log(
-        np.maximum(
-            (smooth + row * (pooled / total)) / (counts.sum(axis=0) + row) + 1e-9 * min(row / total, 1), 2 * TINY
-        )
-    )
+    # Each class gets one row's worth of the density of all classes, and a small floor.
+    densities = (smooth + row * (pooled / total)) / (counts.sum(axis=0) + row) + 1e-9 * min(row / total, 1)
+    logs = np.log(np.maximum(densities, 2 * TINY))
+    # The log density is linear between two knots, so each area is the integral of an exponential.
     falls = np.maximum(np.abs(np.diff(logs, axis=0)), 1e-9)
     areas = (np.exp(np.maximum(logs[:-1], logs[1:])) * -np.expm1(-falls) / falls).sum(axis=0)
     return len(knots), bandwidth, True, origin, 1.0, knots, np.full(len(knots), 1 / areas[counted].mean()), logs
 
 
 def _old_silverman(centres: Array, totals: Array, row: float) -> float:
+    """Return the bandwidth of Silverman's rule, 0.9 min(standard deviation, IQR / 1.349) n^(-1/5).
+
+    `totals` has each bin's weight. If the interquartile range is 0, wider ranges are tried in turn.
+    """
     shares, offsets = totals / totals.sum(), centres - centres[np.argmax(totals)]
 
     def quantile(p: float) -> float:
+        """Return the mean offset over a narrow band of ranks around the quantile p."""
         half = min(p, 1 - p) / 25
         inside = np.diff(np.clip(np.cumsum(shares), p - half, p + half), prepend=p - half)
         return offsets[inside.argmax()] + inside @ (offsets - offsets[inside.argmax()]) / (2 * half)
@@ -234,54 +278,70 @@ def _old_silverman(centres: Array, totals: Array, row: float) -> float:
     return 0.9 * spread * max(float(totals.sum()) / row, 1) ** -0.2
 
 
-def _convolved(n_knots: int, below: Array, fractions: Array, counts: Array, steps: float) -> Array:
-    """Counts that lie between two knots, under a normal kernel that is so many knots wide and cut at four widths."""
+def _convolve(n_knots: int, below: Array, fractions: Array, counts: Array, steps: float) -> Array:
+    """Return the counts smoothed onto the knots, with shape (n_knots, n_classes).
+
+    Row b of `counts` lies fractions[b] of the way from knot below[b] to the next. The kernel is normal, with a standard
+    deviation of `steps` knots, and is cut at four standard deviations.
+    """
     check_size(n_knots * counts.shape[1], "classes x knots")
     radius = int(4 * steps)
-    kernel, mass = (
-        np.exp(-((np.arange(-radius, radius + 1) / steps) ** 2) / 2),
-        np.zeros((n_knots + 2 * radius, counts.shape[1])),
-    )
+    kernel = np.exp(-((np.arange(-radius, radius + 1) / steps) ** 2) / 2)
+    mass = np.zeros((n_knots + 2 * radius, counts.shape[1]))
     np.add.at(mass, below + radius, counts * (1 - fractions)[:, None])
     np.add.at(mass, below + radius + 1, counts * fractions[:, None])
     return np.lib.stride_tricks.sliding_window_view(mass, len(kernel), axis=0) @ (kernel / kernel.sum())
 
 
-def _smoothed_by_width(
-    offsets: Array, widths: Array, counts: Array, row: float, bandwidth: float
-) -> tuple[Array, Array]:
+def _smooth_by_width(offsets: Array, widths: Array, counts: Array, row: float, bandwidth: float) -> tuple[Array, Array]:
+    """Return the knots and the log densities, of shape (n_knots, n_classes), for a fixed bandwidth.
+
+    The knots are a quarter of a bandwidth apart, and are counted in those steps. A wide bin is spread over up to 8
+    points. Each class also gets one row's worth of the density of all classes.
+    """
     with np.errstate(over="ignore"):
         cuts = np.clip(np.ceil(widths / bandwidth), 1, 8).astype(int)
         numbers = np.arange(cuts.sum()) - np.repeat(np.cumsum(cuts) - (cuts + 1) / 2, cuts)
         steps = (np.repeat(offsets, cuts) + numbers * np.repeat(widths / cuts, cuts)) / (bandwidth / 4)
     below, fractions = np.divmod(steps.clip(-(2.0**40), 2.0**40), 1)
-    knots, total, seen = np.unique(below[:, None] + np.arange(-15, 17)), counts.sum(), counts.sum(axis=0) + row
+    knots = np.unique(below[:, None] + np.arange(-15, 17))  # Only the knots near some point are kept.
+    total, seen = counts.sum(), counts.sum(axis=0) + row
     shares = np.repeat(counts / total / cuts[:, None], cuts, axis=0)
-    smooth = 4 * _convolved(len(knots), np.asarray(knots.searchsorted(below)), fractions, shares, 4)
+    smooth = 4 * _convolve(len(knots), np.asarray(knots.searchsorted(below)), fractions, shares, 4)
     densities = smooth * (total / seen) + smooth.sum(axis=1, keepdims=True) * (row / seen)
     return knots, np.log(np.maximum(densities, TINY)) - np.log(bandwidth)
 
 
 def _positions_by_rank(centres: Array, totals: Array, row: float) -> Array:
-    """Of the bins, counted in knots. Those lie at even steps of the normal score, with more in an empty stretch."""
+    """Return each bin's position, counted in knots, with shape (n_bins,).
+
+    The knots lie at even steps of the normal score of the rank. More are added where the data leave an empty stretch.
+    """
     cumulative = totals.cumsum()
     total, middles = cumulative[-1], np.r_[0, cumulative[:-1]] + totals / 2
     n = min(max(total / row, 1), 2.0**20)
     padded = 1 + 100 / n
-    step = 0.7 * n**-0.2 / padded / 2.75
+    step = 0.7 * n**-0.2 / padded / RANK_BANDWIDTH
+    # These are the ranks at even steps of the normal score, from the median down.
     lower = np.array([total * (0.5 - padded / 2 * math.erf(i * step * 0.5**0.5)) for i in range(248)])
     lower = lower[: (lower > 0).sum() + 1]
     ranks = np.r_[lower[::-1], total - lower[1:]]
     rungs = ranks[1:-1].searchsorted(middles)
     within = np.minimum((middles - ranks[rungs]) * (1 / np.maximum(np.diff(ranks), TINY))[rungs], 1)
     at = np.pad(centres, 4, "edge")
-    skips_missing, around = np.diff(centres), (centres[:-1] - at[:-9]) + (at[9:] - centres[1:])
+    # A stretch is empty if it is wider than the four spacings on each side of it together.
+    spacings = np.diff(centres)
+    around = (centres[:-1] - at[:-9]) + (at[9:] - centres[1:])
     with np.errstate(over="ignore"):
-        added = np.r_[0, np.clip(2.75 * (skips_missing - around) / np.maximum(around, TINY), 0, 11)].cumsum()
+        added = np.r_[0, np.clip(RANK_BANDWIDTH * (spacings - around) / np.maximum(around, TINY), 0, 11)].cumsum()
     return 10 + rungs - rungs[0] + within + 128 / max(added[-1], 128) * added
 
 
 def _knots_by_rank(centres: Array, origin: float, positions: Array) -> Array:
+    """Return the knots as strictly increasing offsets from the origin, given each bin's position among them.
+
+    The inner knots are interpolated and then evened out. Eleven more extend each end.
+    """
     whole = np.arange(11, int(positions[-1]) + 1)
     b = np.maximum(positions.searchsorted(whole) - 1, 0)
     inner = (centres[b] - origin) + (whole - positions[b]) / np.diff(positions)[b] * np.diff(centres)[b]
@@ -291,8 +351,9 @@ def _knots_by_rank(centres: Array, origin: float, positions: Array) -> Array:
         inner[1:-1] += np.diff(widths) * likeness * likeness * (1 / 3)
 
     def beyond(centres: Array, positions: Array, whole: Array) -> Array:
+        """Return the knots at the positions `whole`, extrapolated from the first few bins."""
         distances = np.abs(positions - positions[0])
-        b = min((distances < 2.75).sum(), len(centres) - 1)
+        b = min((distances < RANK_BANDWIDTH).sum(), len(centres) - 1)
         return (centres[0] - origin) + (whole - positions[0]) * (abs(centres[b] - centres[0]) / max(distances[b], 1))
 
     last = beyond(centres[::-1], positions[::-1], int(positions[-1]) + np.arange(1, 12))

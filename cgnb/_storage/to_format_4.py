@@ -10,6 +10,8 @@ from .._data.checks import number
 from .._runtime.dispatch import compiled
 from .state import State
 
+LEAST_SHOWN_ROWS = 5  # Format 4 keeps a class's covariances or clusters only if it has this many rows.
+
 
 def to_format_4(old: State) -> State:
     """Return a state of format 3 as one of format 4 that gives the same answers. The old state is left as it is."""
@@ -31,9 +33,8 @@ def _migrate_kernel_columns(state: State) -> None:
         weight, row_weight = section.floats("weight", (None,)), compiled.row_weight_of(typical)
         # Format 3 counted no rows. Too few would only make later bins coarser, so the estimate errs that way.
         with np.errstate(over="ignore"):
-            rows = section.floats("counts", (None, len(weight))).sum(axis=1) / max(
-                typical, heaviest, sys.float_info.min
-            )
+            bin_weights = section.floats("counts", (None, len(weight))).sum(axis=1)
+            rows = bin_weights / max(typical, heaviest, sys.float_info.min)
         section.put("rows", np.minimum(rows, 2.0**50))
         section.put("typical", np.full(len(weight), row_weight))
         section.put("fractional", weight * (row_weight < 1))
@@ -43,13 +44,13 @@ def _migrate_kernel_columns(state: State) -> None:
 
 
 def _add_exact_values(state: State) -> None:
-    """Up to format 3, WeightedNB counted no exact values. It starts with the rows that it learns next."""
+    """Give WeightedNB empty counts of exact values, which format 3 lacked. They start with the next rows."""
     if state.has("vote_weights") and state.has("kernel.weight"):
         state.put("values.weight", state.array("kernel.weight"))
 
 
 def _keep_order_beside_month_names(state: State) -> None:
-    """Up to format 3, "21-Jan-04" had its year last even in a column whose order was "year first"."""
+    """Keep format 3's reading of "21-Jan-04", with the year last even in a column whose order is "year first"."""
     for name in [name for name in state.header if name.endswith("encodings")]:
         state.header[name] = [
             {**fields, "orders_names": False}
@@ -60,15 +61,15 @@ def _keep_order_beside_month_names(state: State) -> None:
 
 
 def _count_rows_of_joint_families(state: State) -> None:
-    """Up to format 3, correlations and mixtures did not count their rows. Every class keeps the terms that it had."""
-    overlays = state.value("overlays", dict)
-    if not overlays:
+    """Give correlations and mixtures the row counts that format 3 lacked, such that each class keeps its terms."""
+    joint_families = state.value("overlays", dict)
+    if not joint_families:
         return
     weight = state.floats("weight", (None,))
-    n_rows = np.where(weight > 0, weight.round().clip(5, 2.0**53), 0)
-    if "correlations" in overlays:
+    n_rows = np.where(weight > 0, weight.round().clip(LEAST_SHOWN_ROWS, 2.0**53), 0)
+    if "correlations" in joint_families:
         state.put("correlations.rows.weight", weight)
         state.put("correlations.rows.counts", n_rows)
-    if "mixtures" in overlays:  # A class that was too light to have clusters of its own is not saved again.
-        is_small = weight < 4.5 * state.value("mixtures.row_weight", float)
+    if "mixtures" in joint_families:  # A class that was too light to have clusters of its own is not saved again.
+        is_small = weight < (LEAST_SHOWN_ROWS - 0.5) * state.value("mixtures.row_weight", float)
         state.put("mixtures.n_rows", n_rows * ~is_small)
