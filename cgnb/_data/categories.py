@@ -101,7 +101,7 @@ def _as_uuid(text: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
-def folded(text: str) -> str:
+def fold(text: str) -> str:
     """Return the text in lower case, without the white space around it, and in one Unicode form."""
     if text.isascii():
         return _as_uuid(text).strip().lower()
@@ -114,7 +114,7 @@ def twin_key(text: str) -> str:
     Twins are learned as one category. Case is ignored only in texts of at least CASE_LETTERS letters.
     """
     bare = unicodedata.normalize("NFC", _as_uuid(text).strip())
-    return folded(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
+    return fold(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
 
 
 def number_of(category: Category) -> int | float | None:
@@ -133,7 +133,7 @@ def _numbers(category: Category) -> list[int | float]:
 
 def _texts(category: Category) -> list[str]:
     """Return the keys of a category in `Categories.by_text`: one or none."""
-    return [folded(category)] if isinstance(category, str) else []
+    return [fold(category)] if isinstance(category, str) else []
 
 
 def _dates(category: Category) -> list[float]:
@@ -147,7 +147,7 @@ def _dates(category: Category) -> list[float]:
 
 def _truths(category: Category) -> list[bool]:
     """Return the bool that a category is or spells, such as True for "yes", in a list of one or none."""
-    truth = compiled.TRUTHS.get(folded(category)) if isinstance(category, str) else category
+    truth = compiled.TRUTHS.get(fold(category)) if isinstance(category, str) else category
     return [truth] if isinstance(truth, bool) else []
 
 
@@ -204,7 +204,7 @@ class Categories(tuple[Category, ...]):
             return code
         if not isinstance(category, str):
             return self.by_truth.get(category) if isinstance(category, bool) else self.by_number.get(category)
-        if (code := self.by_text.get(folded(category))) is not None:
+        if (code := self.by_text.get(fold(category))) is not None:
             return None if learning and twin_key(category) != twin_key(str(self[code])) else code
         if (number := number_of(category)) is not None:
             code = self.by_number.get(number)

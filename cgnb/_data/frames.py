@@ -87,7 +87,7 @@ class ShortFrameTable(Table):
     def part(self, start: int, stop: int) -> Array | list[Array]:
         array = (self.frame if stop - start == self.n_rows else self.frame.iloc[start:stop]).to_numpy()
         if array.dtype.kind in "biuf":
-            return self.from_array(array, start)
+            return self.convert_array(array, start)
         return [self.numbers(j, start, stop) for j in range(self.n_cols)]  # The columns' types differ.
 
 

@@ -60,7 +60,7 @@ def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[
             stream.release()
 
 
-def in_batches(table: Table) -> Iterator[Table]:
+def split_into_batches(table: Table) -> Iterator[Table]:
     """Yield a long frame in batches, so that its labels and weights are never converted whole.
 
     Any other table is yielded whole. So is a frame with Python objects, since a column's kind depends on them all.
@@ -138,7 +138,7 @@ def _cells(column: Column) -> Array:
     return object_array([None, *distinct.cells(0)])[codes]
 
 
-def stacked(arrays: Iterable[Array]) -> Array:
+def stack_rows(arrays: Iterable[Array]) -> Array:
     """Return the arrays joined along their first axis. There must be at least one.
 
     The result grows in place, since joining them at the end would hold them twice.

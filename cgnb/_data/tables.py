@@ -233,7 +233,7 @@ class Table:
             i = compiled.read_lists(rows, i + 1, out)
         return out
 
-    def from_array(self, array: Array, start: int) -> Array:
+    def convert_array(self, array: Array, start: int) -> Array:
         """Return a 2-D array, whose first row is row `start`, in a type that compiled code can read."""
         if array.dtype.kind in "mM":
             self.refuse_dates(0)
@@ -336,7 +336,7 @@ class ArrayTable(Table):
         part = self.array[start:stop]
         if self.mask is not None:
             part = np.where(self.mask[start:stop], np.nan if part.dtype.kind in "biuf" else np.array(None), part)
-        return part if self.in_place else self.from_array(part, start)
+        return part if self.in_place else self.convert_array(part, start)
 
     def column(self, j: int) -> Column:
         return array_column(self.array[:, j], None if self.mask is None else self.mask[:, j])

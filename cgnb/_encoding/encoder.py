@@ -11,7 +11,7 @@ from .._data.batch import Batch, Schema
 from .._data.checks import Array, Settings, shown
 from .._data.input import is_sparse
 from .._data.names import Columns, check_columns, column_name, feature_names, restore_names, saved_names
-from .._data.streams import is_stream, stacked
+from .._data.streams import is_stream, stack_rows
 from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._storage.state import State
@@ -82,7 +82,7 @@ class Encoder:
     def apply(self, function: Callable[[Table], Array], X: object) -> Array:
         """Return what a function of a table gives for each row of X. A stream is passed a batch at a time."""
         if is_stream(X):
-            return stacked(map(function, self.reader.tables(X, self.schema)))
+            return stack_rows(map(function, self.reader.tables(X, self.schema)))
         return function(self.table(X))
 
     def plain_row(self, x: object) -> object:

@@ -54,7 +54,7 @@ def find_lacking(places: list[int], schema: Schema) -> list[int]:
     return [j for j, place in enumerate(places) if place == ABSENT and j not in schema.unread]
 
 
-def by_name(table: Table, schema: Schema, owner: str) -> Table:
+def select_by_name(table: Table, schema: Schema, owner: str) -> Table:
     """Return a raw table with only the model's columns, in its order. If either has no names, it is unchanged."""
     known, given = schema.columns or (), table.columns or ()
     if known == given or not _has_names(known) or not _has_names(given) or len(set(known)) < len(known):

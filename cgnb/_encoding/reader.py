@@ -10,9 +10,9 @@ from .._data.batch import Batch, Schema
 from .._data.columns import is_arrow
 from .._data.input import check_not_empty, read_table
 from .._data.names import check_columns
-from .._data.streams import collect, in_batches, is_stream, stream_tables, lengthen_first_batch
+from .._data.streams import collect, is_stream, lengthen_first_batch, split_into_batches, stream_tables
 from .._data.tables import Records, Table
-from .matching import by_name, set_targets_aside
+from .matching import select_by_name, set_targets_aside
 from .records import WordTable, make_dense_table, schema_of, schema_with_words
 
 
@@ -35,7 +35,7 @@ class Reader(NamedTuple):
             return collect(list(self.tables(X, schema, targets)))
         table = read_table(X, self.takes_sparse, _targets(schema, targets))
         check_not_empty(table.n_rows, table.n_cols)
-        return self.accepted(table, schema, targets)
+        return self.accept(table, schema, targets)
 
     def tables(self, X: object, schema: Schema | None, targets: Collection[str] = ()) -> Iterator[Table]:
         """Yield the rows of X as `table` returns them, but a batch at a time if X is a stream."""
@@ -43,11 +43,11 @@ class Reader(NamedTuple):
             yield self.table(X, schema, targets)
             return
         for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
-            accepted = self.accepted(table, schema, targets)
+            accepted = self.accept(table, schema, targets)
             schema = schema or Schema(accepted.n_cols, accepted.columns, (), accepted.has_vocabulary)
             yield accepted
 
-    def accepted(self, table: Table, schema: Schema | None, targets: Collection[str]) -> Table:
+    def accept(self, table: Table, schema: Schema | None, targets: Collection[str]) -> Table:
         """Return the table with the schema's columns, or raise an error if the estimator cannot take it."""
         if self.raw:
             table = set_targets_aside(table, [*targets, *named_columns(schema and schema.weighted_by)], schema)
@@ -60,7 +60,7 @@ class Reader(NamedTuple):
         if table.sparse and not self.takes_sparse:
             raise TypeError(f"{self.owner} does not take sparse data: pass X.toarray().")
         if schema is not None:
-            table = by_name(table, schema, self.owner) if self.raw else table
+            table = select_by_name(table, schema, self.owner) if self.raw else table
             check_columns(self.owner, schema.n_features, schema.columns, table.n_cols, table.columns)
         return table
 
@@ -91,7 +91,7 @@ class Reader(NamedTuple):
         tables = self.tables(X, schema, named_columns(y, sample_weight))
         if self.raw and schema is None and is_stream(X):
             tables = lengthen_first_batch(tables)
-        for table in chain.from_iterable(map(in_batches, tables)):
+        for table in chain.from_iterable(map(split_into_batches, tables)):
             start, stop = stop, stop + table.n_rows
             yield Batch.read(table, rows_of(y, start, stop), rows_of(sample_weight, start, stop), n_jobs)
         check_lengths(stop, y=y, sample_weight=sample_weight)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
+from .._data.frames import FrameTable
 from .._data.labels import Labels
 from .._data.tables import PART_CELLS, SparseTable, Table, rows_for
 from .._encoding.reader import check_lengths, named_columns, rows_of
@@ -150,7 +151,7 @@ class Source:
 
     def read_labels(self, table: Table, y: object, start: int, stop: int) -> Labels:
         """Return the labels of those rows of a table, so that a long y is never converted whole."""
-        span = Table().named(table.columns)
+        span = FrameTable([]).named(table.columns)  # It only carries the targets, so it needs no cells.
         span.n_rows, span.first_row = stop - start, table.first_row + start
         span.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
         return Batch.read(span, rows_of(y, span.first_row, span.first_row + span.n_rows), None, self.n_jobs).labels
