@@ -31,10 +31,10 @@ from .._data.tables import Columns
 from .._encoding.encoder import Encoder
 from .._encoding.reader import Reader
 from .._families.gaussian import RULES, Gaussian, Smoothed
+from .._families.given import GivenNormals
 from .._families.priors import in_order
 from .._model.model import Model, Part, Recipe
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
-from .._storage.state import State
 from .base import DensityEstimator
 from .naive import NaiveEstimator
 from .protocol import fitted
@@ -317,8 +317,8 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         settings, moments = self._settings(), Moments(weight[order], values)
         encoder = Encoder.of(self._recipe.reader, Schema(n_features, columns), settings)
         parts = (Part(Gaussian, np.arange(n_features), moments),)
-        state = State({}, {"means": means, "variances": variances, "epsilon": epsilon, "priors": priors[order]})
-        return self._adopt(Model(self._recipe, settings, encoder, labels.classes, moments.weight, parts, given=state))
+        kept = GivenNormals(*(np.array(each, float, order="C") for each in (means, variances, epsilon, priors[order])))
+        return self._adopt(Model(self._recipe, settings, encoder, labels.classes, moments.weight, parts, given=kept))
 
 
 def gaussian_naive_bayes(

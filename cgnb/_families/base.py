@@ -13,9 +13,9 @@ from .._data.tables import Columns, column_name
 from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._statistics.removal import Removal
-from .._storage.state import State
 from .._terms.base import Term
 from .._terms.transforms import IDENTITY, Transform
+from .given import Given
 from .priors import Priors
 
 S = TypeVar("S", bound=Statistics)
@@ -27,7 +27,7 @@ class Background(NamedTuple):
 
     settings: Settings
     priors: Priors
-    given: State | None  # parameters that do not follow from the statistics
+    given: Given | None  # Parameters that do not follow from the statistics.
     classes: Classes
     names: Columns
     declared: list[int]  # The columns whose kinds the user stated.

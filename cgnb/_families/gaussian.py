@@ -17,6 +17,7 @@ from .._terms.linear import Linear
 from .._terms.normal import Normal
 from .._terms.transforms import LOG, Transformed
 from .base import Family, lazy, should_skip_missing
+from .given import GivenNormals
 from .ratios import CategorySmoothing
 
 USUAL_AMOUNT = 1e-9  # This is scikit-learn's default `var_smoothing`.
@@ -167,11 +168,10 @@ class Gaussian(Family[Moments]):
     @lazy
     def smoothed(self) -> Smoothed:
         """Return the means and variances that were given to the model, or else those of its smoothed moments."""
-        given, shape = self.background.given, (len(self.class_weights), len(self.columns))
-        if given is None or not given.has("means"):
-            return smooth(self.statistics, self.smoothing, self.row_weight)
-        means, variances = given.floats("means", shape, signed=True), given.floats("variances", shape)
-        return Smoothed(means, variances, given.floats("epsilon", shape[1:]))
+        given = self.background.given
+        if isinstance(given, GivenNormals):
+            return Smoothed(given.means, given.variances, given.epsilon)
+        return smooth(self.statistics, self.smoothing, self.row_weight)
 
     @property
     def epsilon(self) -> float | Array:
@@ -181,7 +181,7 @@ class Gaussian(Family[Moments]):
 
     def check(self) -> None:
         if self.background.given is not None:
-            _ = self.smoothed
+            self.smoothed  # noqa: B018  Computing them checks any stored search.
             return
         check_length("var_smoothing", self.smoothing.amount, len(self.columns), "feature")
         if self.smoothing.ddof:

@@ -19,6 +19,7 @@ from .._storage.state import State
 from .._terms.base import Live, Term
 from .._terms.lookup import KnotLookup
 from .base import Family, lazy, should_skip_missing
+from .given import StoredDensities
 
 MOST_SLICES = 8  # A bin is cut into at most this many slices, so that each is narrower than half a stated bandwidth.
 STEPS = compiled.KNOT_STEPS  # A stated bandwidth spans this many evenly spaced knots.
@@ -108,7 +109,7 @@ class KernelDensity(Family[Histograms]):
     def stored_table(self) -> State | None:
         """Return the curves if they were stored with the model and do not follow from its bins, or else None."""
         given = self.background.given
-        return None if given is None or given.has("even_knots") else given
+        return given.curves if isinstance(given, StoredDensities) else None
 
     @lazy
     def slices(self) -> list[Slices | None]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._encoding.encoder import Encoder
-from .._families.base import Family
+from .._families.base import Companion, Family
 from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .model import Model, Part, Recipe
@@ -44,7 +44,7 @@ def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, 
     for family, columns in layout.items():
         if family in ours:
             statistics = statistics_among(ours[family], columns)
-        elif family.companion:
+        elif issubclass(family, Companion):
             statistics = family.blank(model.weight, len(columns))
         else:
             assert template is not None

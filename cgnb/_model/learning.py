@@ -14,6 +14,7 @@ import numpy as np
 from .._data.checks import Array
 from .._data.labels import Classes
 from .._data.names import Columns
+from .._families.given import SmoothingSearch
 from .._runtime.dispatch import compiled
 from .._statistics.base import TOO_HEAVY, Statistics, widened
 from .._statistics.removal import CannotForget, Removal, is_exact
@@ -211,7 +212,10 @@ def with_priors(model: Model, priors: list[float]) -> Model:
     if not model.recipe.priors_count:
         owner = model.recipe.reader.owner
         raise AttributeError(f"{owner} does not use priors, so assigning class_prior_ could have no effect.")
-    return replace(model, assigned_priors=priors, given=model.given and model.given.without("biases"))
+    given = model.given
+    if isinstance(given, SmoothingSearch):
+        given = given._replace(biases=None)  # They were computed from the old priors.
+    return replace(model, assigned_priors=priors, given=given)
 
 
 def check_can_learn(model: Model) -> None:

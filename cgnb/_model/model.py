@@ -8,7 +8,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, final
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, final
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from .._data.labels import Classes
 from .._encoding.encoder import Encoder
 from .._encoding.reader import Reader
 from .._families.base import Background, Family
+from .._families.given import Given, GivenNormals, SmoothingSearch
 from .._families.priors import Priors, in_order
 from .._runtime.dispatch import compiled
 from .._statistics.base import ColumnStatistics, Statistics
-from .._storage.state import State
 from .._terms.base import Term
 from .scorers import Scorers
 
@@ -61,9 +61,8 @@ class Part(NamedTuple):
 
     @property
     def column_statistics(self) -> ColumnStatistics:
-        """Return the statistics, which must be of a type that keeps each column's apart."""
-        assert isinstance(self.statistics, ColumnStatistics)
-        return self.statistics
+        """Return the statistics, for a caller that knows that they keep each column apart."""
+        return cast(ColumnStatistics, self.statistics)
 
 
 @final
@@ -84,7 +83,7 @@ class Model:
     assigned_priors: list[float] | None = None  # The user assigned these after training.
     peaks: Array | None = None  # (n_classes,). Each class's largest weight so far bounds the error of forgetting.
     calibration: Calibration | None = None
-    given: State | None = None  # These parameters do not follow from the statistics. Further learning drops them.
+    given: Given | None = None  # These parameters do not follow from the statistics. Further learning drops them.
     typical_weight: float = 1.0  # This is sum(w ** 2) / sum(w) over the rows' weights w.
     # These count the distinct cells of each column whose kind may still change. They are never saved.
     cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)
@@ -113,10 +112,12 @@ class Model:
     @lazy
     def priors(self) -> Priors:
         """Return the class priors: assigned, stated as a parameter, given with the model, uniform, or learned."""
-        n_classes, weights, unlearned = len(self.classes), self.weight, None
-        if self.given is not None and self.given.has("priors"):
+        n_classes = len(self.classes)
+        weights = self.weight
+        unlearned = None
+        if isinstance(self.given, GivenNormals):
             weights = weights if weights.any() else np.ones(n_classes)
-            unlearned = self.given.floats("priors", (n_classes,))
+            unlearned = self.given.priors
         elif not self.settings.get("fit_prior", True):
             unlearned = np.full(n_classes, 1 / n_classes)
         stated = self.assigned_priors or in_order(self.settings.get(self.recipe.priors_name), self.classes)
@@ -184,8 +185,8 @@ class Model:
         self.posterior_terms  # noqa: B018
 
     def check_has_possible_class(self) -> None:
-        """Raise if no class has both rows and a positive prior. Computing the log priors finds that."""
-        self.log_priors  # noqa: B018
+        """Raise if no class has both rows and a positive prior."""
+        self.priors.check_possible()
 
     # Terms
 
@@ -203,9 +204,9 @@ class Model:
     @property
     def base_values(self) -> Array:
         """Return the values that the posterior's terms are added to, shape (n_classes,)."""
-        if self.given is None or not self.given.has("biases"):
-            return self.log_priors
-        return self.log_priors + self.given.floats("biases", (len(self.classes),), signed=True)
+        if isinstance(self.given, SmoothingSearch) and self.given.biases is not None:
+            return self.log_priors + self.given.biases
+        return self.log_priors
 
     @lazy
     def posterior_terms(self) -> list[Term]:

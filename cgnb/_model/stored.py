@@ -10,6 +10,7 @@ import numpy as np
 from .._data.checks import Settings, check_priors, number
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
+from .._families.given import dump_given, restore_given
 from .._families.priors import in_order
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
@@ -35,7 +36,7 @@ def dump(model: Model, state: State) -> None:
     if model.calibration is not None:
         model.calibration.dump(state)
     if model.given is not None:
-        state.section("given").update(model.given)
+        dump_given(model.given, state.section("given"))
 
 
 def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
@@ -54,7 +55,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.value("closed", bool),
         in_order(check_priors(state.value("assigned_priors", list, type(None))), classes),
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
-        given=state.section("given").extracted(),
+        given=restore_given(state.section("given"), len(classes), encoder.schema.n_features),
         typical_weight=number("typical_weight", state.value("typical_weight", float)),
     )
     if encoder.encodings:

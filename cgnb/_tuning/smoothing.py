@@ -12,7 +12,7 @@ from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings
 from .._data.tables import Table
 from .._families.gaussian import Gaussian, Smoothing, smooth
-from .._families.tuned import SmoothingSearch
+from .._families.given import SmoothingSearch
 from .._model.model import Model, Part
 from .._model.scoring import scorer_input
 from .._runtime.dispatch import compiled
@@ -121,7 +121,7 @@ def search_smoothing(model: Model, batch: Batch, splits: Iterable[Split], n_jobs
     """Return the model of that batch with the results of the search, from which it takes the best candidate."""
     losses = mean_losses(model, CANDIDATES, batch, splits, n_jobs)
     best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
-    return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)).as_given())
+    return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)))
 
 
 def mean_losses(

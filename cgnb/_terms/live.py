@@ -1,1 +1,0 @@
-from .base import Live as Live
