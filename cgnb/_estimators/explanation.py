@@ -93,6 +93,8 @@ class Explanation:
         return len(self.values)
 
     def __getitem__(self, rows: int | slice | ArrayLike) -> Explanation:
+        """Return the explanation of those rows. A single number gives an explanation of one row."""
+
         def picked(array: Array) -> Array:
             return array[rows, ...].reshape(-1, *array.shape[1:])  # type: ignore[index]
 
@@ -139,6 +141,7 @@ class Explanation:
         return "Explanation of {} rows x {} features x {} classes".format(*self.values.shape)
 
     def __repr__(self) -> str:
+        """Return a table of one row's votes, or else only the shape."""
         if len(self) != 1:
             return f"<{self._shape()}; print explanation[i] for one row>"
         headline, votes = self._report()

@@ -94,12 +94,14 @@ class fitted(property, Generic[T]):
         self.name = getattr(self, "name", name)  # An attribute with two names keeps the first.
 
     def __get__(self, estimator: Any, owner: type | None = None) -> T:  # type: ignore[override]
+        """Return the attribute's value in a read-only form, or this property when it is read from the class."""
         value = self if estimator is None else self.read(estimator._finish_model())
         if value is None:
             raise AttributeError(f"This {type(estimator).__name__} has no {self.name}.")
         return freeze(value)
 
     def __set__(self, estimator: Any, value: object) -> None:
+        """Assign the attribute if it may be assigned, and otherwise raise."""
         if any(value is shown for shown in own_dict(estimator).get(SHOWN, (None, {}))[1].values()):
             return  # A wrapper is copying back what it found in vars().
         if self.assign is not None:

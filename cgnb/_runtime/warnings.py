@@ -44,6 +44,7 @@ class NotFittedError(ValueError, AttributeError):
     __module__ = "cgnb"
 
     def __new__(cls, *args: object) -> Self:
+        """Return a new error, of a subclass that also derives from scikit-learn's class if that is imported."""
         theirs: type = their_class("NotFittedError", NotFittedError)
         if cls is NotFittedError and theirs is not NotFittedError:
             return super().__new__(_derive_from_both(theirs), *args)
