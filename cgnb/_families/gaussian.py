@@ -60,9 +60,7 @@ def smooth(moments: Moments, smoothing: Smoothing, row_weight: float) -> Smoothe
 
     A class that never saw a feature takes its overall moments. A feature that no class saw has the variance 0.
     """
-    amount, rule, pooling, ddof, guarded = smoothing
-    arguments = amount if isinstance(amount, float) else np.array(amount), RULES[rule], pooling, ddof * row_weight
-    return Smoothed(*compiled.smooth(moments.weight, moments.values, *arguments, guarded, row_weight))
+    return Smoothed(*compiled.smooth(moments.weight, moments.values, smoothing, RULES[smoothing.rule], row_weight))
 
 
 def check_variances(family: Family, means: Array, variances: Array) -> None:

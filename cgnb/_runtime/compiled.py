@@ -26,15 +26,15 @@ _NAMES = {
     "subtract_pieces",
     "bins": "CROWD_ROWS LARGEST_BINNED",
     "clusters": "Gathering",
-    "counts": "CategoryCounts DenseCounts SparseCounts",
+    "counts": "CategoryCounting DenseCounts SparseCounts",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
     "row_weight_of sums_less typical_after",
     "guards": "few_rows_shrinkage find_flags",
-    "histograms": "DISTINCT_ROWS Tally first_edges smooth_by_rank",
+    "histograms": "DISTINCT_ROWS PieceCounting first_edges smooth_by_rank",
     "moments": "DenseMoments SparseMoments merge_moments",
     "scatter": "DenseScatter",
     "smoothing": "smooth",
-    "training": "LargestWeight TrainingJob",
+    "training": "LabelledRows LargestWeight TrainingJob",
     "values": "LEAST_NAMED_VALUES LEAST_VALUE_ROWS ValueCounting ValueTable table_of value_votes",
     # src/score
     "decisions": "Decision cheapest_action plain_costs",

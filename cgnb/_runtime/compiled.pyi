@@ -78,11 +78,8 @@ def sums_less(values: _Array, taken: _Array, peaks: _Array, class_peaks: _Array,
 def smooth(
     weight: _Array,
     moments: _Array,
-    amount: float | _Array,
+    smoothing: object,
     rule: int,
-    pooling: float,
-    ddof: float,
-    guarded: bool,
     row_weight: float,
 ) -> tuple[_Array, _Array, _Array]: ...
 def find_flags(moments: _Array) -> list[bool]: ...
@@ -207,18 +204,13 @@ class LargestWeight(Job):
     typical: float
     def __new__(cls, weights: _Array) -> Self: ...
 
+@final
+class LabelledRows:
+    def __new__(cls, rows: Rows, codes: LabelCodes, weights: _Array | None, offset: int) -> Self: ...
+
 class TrainingJob(Job):
     overflowed: bool
-    def __new__(
-        cls,
-        rows: Rows,
-        codes: LabelCodes,
-        weights: _Array | None,
-        offset: int,
-        weight: _Array,
-        cells: _Array,
-        *own: Any,
-    ) -> Self: ...
+    def __new__(cls, part: LabelledRows, weight: _Array, totals: _Array, *own: Any) -> Self: ...
 
 @final
 class DenseMoments(TrainingJob): ...
@@ -236,10 +228,10 @@ class DenseCounts(TrainingJob): ...
 class SparseCounts(TrainingJob): ...
 
 @final
-class CategoryCounts(TrainingJob): ...
+class CategoryCounting(TrainingJob): ...
 
 @final
-class Tally(TrainingJob): ...
+class PieceCounting(TrainingJob): ...
 
 def first_edges(values: _Array, weights: _Array, sampled: bool) -> _Array: ...
 def most_bins_for(n_classes: int) -> int: ...

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,16 @@ SORTED_CELLS = 2**22  # So many are sorted at a time (32 MB), unless one column 
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples place the sampled rows, so that no period in the rows is followed.
 MISJUDGED_BULK = 0.25  # This is over twice a bin's bulk, which is its share of rows / (rank (1 - rank))^0.75.
 CLASS_STEPS = 8  # A class that lies in a narrow range is cut into this many pieces, if there is room.
+
+
+class _Pieces(NamedTuple):
+    """These are the pieces in which `PieceCounting` counts. `sizes` has shape (n_columns,), the rest (n_pieces,)."""
+
+    sizes: Array  # each column's number of pieces
+    edges: Array  # each piece's lower edge
+    lows: Array  # the least value found in it
+    highs: Array  # the greatest value found in it
+    rows: Array  # its number of rows, if there are weights
 
 
 def count_in_bins(batch: Batch, bins: BinTable, n_jobs: int | None) -> tuple[Array, BinTable]:
@@ -82,9 +93,10 @@ def _count(batch: Batch, sizes: Array, edges: Array, skips_missing: bool, n_jobs
     table, labels, weights = batch
     weight, counts = np.zeros(len(labels.classes)), np.zeros((len(edges), len(labels.classes)))
     lows, highs, n_rows = np.full(len(edges), np.inf), np.full(len(edges), -np.inf), np.zeros(len(edges))
+    pieces = _Pieces(sizes.astype(float), edges, lows, highs, n_rows)
     for start, rows in table.parts():
-        arrays = weight, counts, sizes.astype(float), edges, lows, highs, n_rows
-        if not run(compiled.Tally(rows, labels.codes, weights.values, start, *arrays, skips_missing), n_jobs):
+        part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+        if not run(compiled.PieceCounting(part, weight, counts, pieces, skips_missing), n_jobs):
             table.check_cells(start, skips_missing)
             i, j, value = next(table.find(lambda x: np.abs(x) >= compiled.LARGEST_BINNED, start))
             raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")

@@ -58,7 +58,8 @@ class Counts(ArrayStatistics):
         counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
         job_type = compiled.SparseCounts if table.sparse else compiled.DenseCounts
         for start, rows in table.parts():
-            job = job_type(rows, labels.codes, weights.values, start, counts.weight, counts.values, tuple(reading))
+            part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+            job = job_type(part, counts.weight, counts.values, reading)
             if not run(job, n_jobs):
                 reading.check(table, start + job.failed_row, owner)
                 counts.refuse_overflow()
@@ -138,8 +139,9 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
             sizes = sizes_so_far()
             check_categories(n_classes, sizes, table)
             counts = counts.resized(sizes)
-            arguments = labels.codes, weights.values, start, counts.weight, counts.values, sizes, skips_missing
-            if not run(job := compiled.CategoryCounts(rows, *arguments), n_jobs):
+            part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+            job = compiled.CategoryCounting(part, counts.weight, counts.values, sizes, skips_missing)
+            if not run(job, n_jobs):
                 table.check_cells(start + job.failed_row, skips_missing)
                 table.check_above(-1, "CategoricalNB")
                 counts.refuse_overflow()

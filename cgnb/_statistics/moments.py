@@ -62,7 +62,8 @@ class Moments(ArrayStatistics, ColumnStatistics):
         weight, values = np.zeros(n_classes), np.zeros((n_classes, 4, table.n_cols))
         job_type = compiled.SparseMoments if table.sparse else compiled.DenseMoments
         for start, rows in table.parts():
-            job = job_type(rows, labels.codes, weights.values, start, weight, values, weights.unit, skips_missing)
+            part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+            job = job_type(part, weight, values, weights.unit, skips_missing)
             if not run(job, n_jobs):
                 table.check_cells(start + job.failed_row, skips_missing)
                 refuse_overflow("" if table.sparse else f" in {table.column_name(_find_largest_column(table))}")

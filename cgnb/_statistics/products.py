@@ -84,7 +84,8 @@ def _multiply_in_compiled_loop(
     table, labels, weights = batch
     upper = np.zeros((n_matrices, table.n_cols, table.n_cols))
     for start, rows in table.parts():
-        run(compiled.DenseScatter(rows, labels.codes, weights.values, start, divisors, upper, moments.values), n_jobs)
+        part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+        run(compiled.DenseScatter(part, divisors, upper, moments.values), n_jobs)
     return np.where(np.tri(table.n_cols, dtype=bool), upper.transpose(0, 2, 1), upper).copy()
 
 

@@ -74,7 +74,8 @@ class ValueCounts(ColumnStatistics):
         """Add a batch to those of its tables, in place. Only rows that are new add values."""
         codes, weights = batch.labels.codes, batch.weights.values
         for start, rows in batch.table.parts():
-            run(compiled.ValueCounting(rows, codes, weights, start, self.weight, np.zeros(0), tables, is_new), n_jobs)
+            part = compiled.LabelledRows(rows, codes, weights, start)
+            run(compiled.ValueCounting(part, self.weight, np.zeros(0), tables, is_new), n_jobs)
 
     def common_values(self, j: int) -> CommonValues:
         """Return the values of column j that may vote and be stored."""

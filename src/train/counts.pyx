@@ -19,10 +19,9 @@ cdef enum:
     NO_CODE = -1  # This stands for the place of a cell that is refused. No real place is negative.
 
 
-cdef Reading reading_of(tuple reading) except *:
+cdef Reading reading_of(reading) except *:
     """Return the C form of Python's `Reading`, which says how a cell becomes a count."""
-    low, high, threshold = reading
-    return Reading(low=low, high=high, threshold=threshold)
+    return Reading(low=reading.low, high=reading.high, threshold=reading.threshold)
 
 
 cdef inline double count_of(double x, Reading reading) noexcept nogil:
@@ -83,7 +82,7 @@ cdef class DenseCounts(DenseSums):
 
     cdef Reading reading
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
+    def __cinit__(self, part, weight, cnp.ndarray totals, reading):
         self.reading = reading_of(reading)
         self.set_width(totals, self.rows.n_cols)
 
@@ -107,7 +106,7 @@ cdef class SparseCounts(SparseTraining):
 
     cdef Reading reading
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, tuple reading not None):
+    def __cinit__(self, part, weight, cnp.ndarray totals, reading):
         self.reading, self.total = reading_of(reading), doubles(totals, self.n_classes * self.rows.n_cols)
 
     cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* scratch) noexcept nogil:
@@ -131,7 +130,7 @@ cdef class SparseCounts(SparseTraining):
 
 
 @cython.final
-cdef class CategoryCounts(DenseSums):
+cdef class CategoryCounting(DenseSums):
     """This job counts each class's weight in each category. `totals` has shape (n_classes, sum(sizes)).
 
     Feature j has sizes[j] categories, which follow those of feature j - 1. A higher code is skipped, and a negative or
@@ -141,8 +140,7 @@ cdef class CategoryCounts(DenseSums):
     cdef Py_ssize_t* starts
     cdef bint skips_missing
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes,
-                  bint skips_missing):
+    def __cinit__(self, part, weight, cnp.ndarray totals, cnp.ndarray sizes, bint skips_missing):
         self.starts, self.skips_missing = starts_of(sizes, self.rows.n_cols, self), skips_missing
         self.set_width(totals, self.starts[self.rows.n_cols], 1)
         self.work *= 3

@@ -18,7 +18,7 @@ from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.search cimport MAX_TREE_HEIGHT, EdgeSearch, plant_tree, search_among
 from cgnb._runtime.tiles cimport GROUP, TILE, Column, ceil_div, count_below, fill, round_up, total_of
-from cgnb._runtime.training cimport TrainingJob
+from cgnb._runtime.training cimport LabelledRows, TrainingJob
 
 cnp.import_array()
 
@@ -121,11 +121,15 @@ cdef struct Slab:
 
 
 @cython.final
-cdef class Tally(TrainingJob):
-    """Counts each column's rows from each of its `edges` to the next. A block is a cache line's worth of columns.
+cdef class PieceCounting(TrainingJob):
+    """This job counts each column's rows, by class, in the pieces that reach from each edge to the next.
 
-    Column j has sizes[j] of the edges, of which the first is never read. `totals` is edges x classes. `lows` and
-    `highs` widen to hold the rows. If there are weights, `row_counts` counts the rows that have any.
+    `totals` has shape (n_pieces, n_classes), and `pieces` is a record of these arrays. `sizes`, of shape (n_columns,),
+    holds each column's number of pieces. `edges` holds the pieces' lower edges, of which a column's first is never
+    read. `lows` and `highs` are widened to the least and the greatest value in each piece. If there are weights, `rows`
+    counts the rows that have any. Those four have shape (n_pieces,).
+
+    A block is GROUP columns, which fill a cache line.
     """
 
     cdef Dense rows
@@ -137,8 +141,10 @@ cdef class Tally(TrainingJob):
     cdef double* highs
     cdef double* row_counts
 
-    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, cnp.ndarray totals, cnp.ndarray sizes,
-                  cnp.ndarray edges, cnp.ndarray lows, cnp.ndarray highs, cnp.ndarray row_counts, bint skips_missing):
+    def __cinit__(self, LabelledRows part, weight, cnp.ndarray totals, pieces, bint skips_missing):
+        cdef Dense rows = part.rows
+        cdef cnp.ndarray sizes = pieces.sizes, edges = pieces.edges
+        cdef cnp.ndarray lows = pieces.lows, highs = pieces.highs, row_counts = pieces.rows
         if not sizes.all():
             raise ValueError("expected an edge for every column")
         self.rows, self.skips_missing, self.arrays = rows, skips_missing, (edges, lows, highs, row_counts)

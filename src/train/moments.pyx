@@ -48,7 +48,7 @@ cdef class DenseMoments(DenseTraining):
     cdef bint by_rows   # Rows that can be read in place are added one at a time.
     cdef bint gathers   # Those rows are taken in order of class.
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint skips_missing):
+    def __cinit__(self, part, weight, cnp.ndarray moments, double unit, bint skips_missing):
         self.unit, self.skips_missing = unit, skips_missing
         self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
         self.plan_blocks(PLANES * self.rows.n_cols, PLANES * self.stride + 1)  # The 1 makes room for a tile's `firsts`.
@@ -169,7 +169,7 @@ cdef class SparseMoments(SparseTraining):
     cdef double unit
     cdef bint skips_missing
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray moments, double unit, bint skips_missing):
+    def __cinit__(self, part, weight, cnp.ndarray moments, double unit, bint skips_missing):
         self.unit, self.skips_missing = unit, skips_missing
         self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (PLANES + 1) + 12)
         self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)

@@ -33,7 +33,7 @@ cdef class DenseScatter(DenseTraining):
     cdef double* means
     cdef Py_ssize_t n_matrices
 
-    def __cinit__(self, rows, codes, weights, offset, weight, cnp.ndarray covariances, cnp.ndarray moments):
+    def __cinit__(self, part, weight, cnp.ndarray covariances, cnp.ndarray moments):
         cdef Py_ssize_t k, width = self.rows.n_cols
         cdef const double* source = doubles(moments, self.n_classes * PLANES * width)
         self.n_matrices = 1 if len(covariances) == 1 else self.n_classes

@@ -1,11 +1,20 @@
 # This declares the base classes of the training jobs. training.pyx documents them.
 
+cimport cython
 cimport numpy as cnp
 
 from cgnb._runtime.jobs cimport Job
 from cgnb._runtime.labels cimport LabelCodes
-from cgnb._runtime.rows cimport Dense, Sparse
+from cgnb._runtime.rows cimport Dense, Rows, Sparse
 from cgnb._runtime.tiles cimport Row, on_line
+
+
+@cython.final
+cdef class LabelledRows:
+    cdef Rows rows
+    cdef LabelCodes codes
+    cdef cnp.ndarray weights
+    cdef Py_ssize_t offset
 
 
 cdef class TrainingJob(Job):

@@ -80,21 +80,36 @@ cdef class LargestWeight(Job):
         return min(self.largest, HEAVIEST) or 1.0
 
 
-cdef class TrainingJob(Job):
-    """A training job adds the statistics of some labelled rows to `totals`, and their weights to `weight`.
+@cython.final
+cdef class LabelledRows:
+    """This record holds one part of a batch: its `rows`, and the whole batch's class `codes` and sample `weights`.
 
-    `weight` has shape (n_classes,). Each subclass gives the shape of `totals`, and may take further arguments. The
-    labels and weights of `rows` start at `offset`.
+    The part starts at row `offset` of the batch. `weights` has shape (n_batch_rows,), or is None if all are 1.
     """
 
-    def __cinit__(self, Rows rows not None, LabelCodes codes not None, cnp.ndarray weights, Py_ssize_t offset,
-                  cnp.ndarray weight, cnp.ndarray totals, *_):
+    def __cinit__(self, Rows rows not None, LabelCodes codes not None, cnp.ndarray weights, Py_ssize_t offset):
         if not 0 <= offset <= codes.n_rows - rows.n_rows:
             raise ValueError("more rows than labels")
-        self.codes, self.offset, self.n_classes, self.owned = codes, offset, codes.n_classes, (weights, weight, totals)
+        self.rows = rows
+        self.codes = codes
+        self.weights = weights
+        self.offset = offset
+
+
+cdef class TrainingJob(Job):
+    """A training job adds the statistics of the rows in `part` to `totals`, and their weights to `weight`.
+
+    `weight` has shape (n_classes,). Each subclass gives the shape of `totals`, and may take further arguments.
+    """
+
+    def __cinit__(self, LabelledRows part not None, cnp.ndarray weight, cnp.ndarray totals, *_):
+        self.codes = part.codes
+        self.offset = part.offset
+        self.n_classes = part.codes.n_classes
+        self.owned = part, weight, totals
         self.total_weight = doubles(weight, self.n_classes)
-        if weights is not None:
-            self.weights = doubles(weights, codes.n_rows) + offset
+        if part.weights is not None:
+            self.weights = doubles(part.weights, part.codes.n_rows) + part.offset
 
 
 cdef class DenseTraining(TrainingJob):
@@ -104,8 +119,11 @@ cdef class DenseTraining(TrainingJob):
     implements `summarise`, which fills it, and `fold`, which adds it to the totals.
     """
 
-    def __cinit__(self, Dense rows not None, *_):
-        self.rows, self.head, self.work = rows, round_up(self.n_classes, GROUP), rows.n_rows * (2 + 0.4 * rows.n_cols)
+    def __cinit__(self, LabelledRows part, *_):
+        cdef Dense rows = part.rows
+        self.rows = rows
+        self.head = round_up(self.n_classes, GROUP)
+        self.work = rows.n_rows * (2 + 0.4 * rows.n_cols)
         self.set_stride(loops.whole_vectors(rows.n_cols))
 
     cdef void set_stride(self, Py_ssize_t stride) noexcept:
@@ -170,7 +188,8 @@ cdef class SparseTraining(TrainingJob):
     A block is one class, so its sums stay in cache and there is nothing to fold.
     """
 
-    def __cinit__(self, Sparse rows not None, *_):
+    def __cinit__(self, LabelledRows part, *_):
+        cdef Sparse rows = part.rows
         cdef Py_ssize_t i, n = rows.n_rows
         cdef Owner memory = Owner()
         cdef int32_t* codes = <int32_t*>memory.zeroed(4 * n)

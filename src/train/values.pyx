@@ -14,7 +14,7 @@ from cgnb._runtime.jobs cimport DONE, OUT_OF_MEMORY
 from cgnb._runtime.memory cimport doubles, free, new_matrix, new_vector, realloc
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.tiles cimport GROUP, TILE, ceil_div, total_of
-from cgnb._runtime.training cimport TrainingJob
+from cgnb._runtime.training cimport LabelledRows, TrainingJob
 
 cnp.import_array()
 
@@ -289,8 +289,8 @@ cdef class ValueCounting(TrainingJob):
     cdef void** tables
     cdef bint takes_new_values
 
-    def __cinit__(self, Dense rows not None, codes, weights, offset, weight, totals, tuple tables not None,
-                  bint takes_new_values):
+    def __cinit__(self, LabelledRows part, weight, totals, tuple tables not None, bint takes_new_values):
+        cdef Dense rows = part.rows
         cdef ValueTable table
         cdef Py_ssize_t j
         self.rows, self.owned_tables, self.takes_new_values = rows, tables, takes_new_values
