@@ -32,7 +32,7 @@ class Background(NamedTuple):
     names: Columns
     declared: list[int]  # The columns whose kinds the user stated.
     row_weight: float  # The weight that counts as one row. It is 1, unless the weights are too small to be frequencies.
-    value_weights: Array | None = None  # of each column's vote by exact value, if any has one
+    value_weights: Array | None = None  # The weight of each column's vote by exact value, if any has one.
 
     def describe(self, k: int, j: int | None = None) -> str:
         """Return the words that name class k and, if it is given, the model's column j in a message."""
@@ -57,7 +57,6 @@ class Family(ABC, Generic[S]):
     domain: ClassVar[Transform] = IDENTITY  # This says which numbers its columns may hold.
     naive: ClassVar[bool] = True  # Whether its score is a sum of votes.
     is_joint: ClassVar[bool] = False  # A joint family adds votes on columns that already have a kind.
-    companion: ClassVar[bool] = False  # This is true of each `Companion`.
     vote_names: ClassVar[tuple[str, ...]] = ()  # The names of its terms that each cast one vote, in order.
 
     @classmethod
@@ -140,7 +139,6 @@ class Companion(Family[S]):
     """A joint family that always reads the columns that have the model's usual kind for numbers."""
 
     is_joint = True
-    companion = True
 
     @classmethod
     @abstractmethod

@@ -56,6 +56,7 @@ class BoxCox(Family[BoxCoxMoments]):
         return BoxCoxMoments({"moments": moments}, fixed)
 
     def build_terms(self) -> list[Term]:
+        """Return a normal term for each column, with that column's transform."""
         [normal], columns = self.normal.terms, self.columns[:, None]
         transforms = transforms_of(**self.statistics.fixed)
         return [replace(normal.select([j]), columns=columns[j], transform=each) for j, each in enumerate(transforms)]
@@ -66,6 +67,7 @@ class BoxCox(Family[BoxCoxMoments]):
         return Gaussian(self.columns, self.statistics.members["moments"], self.background)
 
     def check(self) -> None:
+        """Raise a ValueError for an exponent or a centre out of range, as a damaged file could have."""
         for transform in transforms_of(**self.statistics.fixed):
             number("A Box-Cox exponent", transform.parameter, 2 * LARGEST_EXPONENT, -2 * LARGEST_EXPONENT)
             number("A Box-Cox centre", transform.centre, LARGEST_LOG, -LARGEST_LOG)

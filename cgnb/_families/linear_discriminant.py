@@ -151,6 +151,7 @@ class LinearDiscriminant(Discriminant):
     # These methods build the terms.
 
     def build_terms(self) -> list[Term]:
+        """Return the terms of the whole density. A low rank plus a diagonal takes two, by Woodbury's identity."""
         covariance, columns, means = self.covariance, self.columns, self.statistics.means
         if not isinstance(covariance, LowRank) or not covariance.diagonal.any():
             return [self.distances]

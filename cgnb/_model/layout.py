@@ -29,7 +29,11 @@ def layout_of(recipe: Recipe, encoder: Encoder) -> dict[type[Family], Array]:
 
 def joint_families_of(model: Model) -> dict[type[Family], Array]:
     """Return the columns of the model's families that `layout_of` leaves out."""
-    return {family: columns for family, columns, _ in model.parts if family.is_joint and not family.companion}
+    return {
+        part.family: part.columns
+        for part in model.parts
+        if part.family.is_joint and not issubclass(part.family, Companion)
+    }
 
 
 def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, recode: bool = True) -> Model:

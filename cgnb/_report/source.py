@@ -26,7 +26,7 @@ from .._statistics.counts import CategoryCounts, Counts
 from .._statistics.histograms import Histograms
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._statistics.scatter import Scatter
-from .._statistics.words import N_KEYS, WordCounts
+from .._statistics.words import WordCounts
 from .._terms.transforms import IDENTITY, Transform
 from .columns import Numbers, SparseRows
 from .training import CategoryTable, ClassMoments, Histogram, KnownWords, TrainingColumn
@@ -162,9 +162,9 @@ def _recall_words(family: Family, position: int, row_weight: float) -> KnownWord
     statistics = family.statistics
     if not isinstance(statistics, WordCounts):
         return None
-    span = statistics.runs()[position]
-    totals = statistics.counts.values[:, span].sum(axis=0) / row_weight
-    return KnownWords((statistics.words[span] % N_KEYS).astype(np.uint32), totals) if totals.any() else None
+    hashes, counts = statistics.words_of(position)
+    totals = counts.sum(axis=0) / row_weight
+    return KnownWords(hashes, totals) if totals.any() else None
 
 
 def _find_transform(family: Family, position: int) -> Transform:

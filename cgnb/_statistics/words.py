@@ -51,16 +51,6 @@ class WordCounts(KeyedCounts):
         hashes, counts = self.slots_between(j, 0, ANY_WORD)
         return hashes.astype(np.uint32), counts
 
-    @property
-    def words(self) -> Array:
-        """Return the keys."""
-        return self.keys
-
-    def runs(self) -> list[slice]:
-        """Return the slice of the keys that holds each column's words."""
-        firsts = N_KEYS * np.arange(self.n_columns, dtype=np.int64)
-        return list(map(slice, *np.searchsorted(self.keys, [firsts, firsts + ANY_WORD]).tolist()))
-
     def observed(self) -> Array:
         places = np.where(self.keys % N_KEYS == ANY_WORD, self.keys // N_KEYS, -1)
         return widened(self.counts.values, places, self.n_columns, axis=1)
