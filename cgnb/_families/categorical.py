@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._data.batch import Batch
@@ -14,6 +16,14 @@ from .._terms.lookup import CategoryLookup
 from .._terms.transforms import FLAG
 from .base import Family
 from .ratios import CategorySmoothing
+
+
+class LiveCategoryParameters(NamedTuple):
+    """The settings that `compiled.LiveCategories` needs beside the counts."""
+
+    alpha: float  # This and the next are as in `CategorySmoothing`.
+    pooled: bool
+    borrows: bool  # Whether a class with no count in a column uses the counts of all the classes there.
 
 
 class Categorical(Family[CategoryCounts]):
@@ -41,8 +51,14 @@ class Categorical(Family[CategoryCounts]):
     def live_terms(self) -> list[Term]:
         """Return the live term, or none while no category is known. The general merge then learns the first one."""
         alpha, pooled = CategorySmoothing.of(self.settings)
-        arguments = self.statistics, alpha, True, pooled
-        term = Live(columns=self.columns, transform=self.domain, form=compiled.LiveCategories, arguments=arguments)
+        parameters = LiveCategoryParameters(alpha=alpha, pooled=pooled, borrows=True)
+        term = Live(
+            columns=self.columns,
+            transform=self.domain,
+            form=compiled.LiveCategories,
+            statistics=self.statistics,
+            parameters=parameters,
+        )
         return [term] if self.statistics.sizes.any() else []
 
     @property

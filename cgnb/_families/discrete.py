@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,18 @@ from .._terms.linear import Linear
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, rounded_like
 from .base import Family, S, lazy
+from .categorical import LiveCategoryParameters
 from .ratios import TOO_MANY, log_shares
 
 LEAST_ALPHA = 1e-10  # With force_alpha=False, alpha is raised to this, as in scikit-learn.
 MOST_CODES = 2**20  # A feature with a code beyond a million surely holds dates or identifiers.
+
+
+class LiveCountParameters(NamedTuple):
+    """The settings that the live multinomial, complement and Bernoulli terms need beside the counts."""
+
+    alpha: float
+    log_sums: Array | None  # Each class's sum of the logs of its complement counts, for ComplementNB's `norm` only.
 
 
 class Discrete(Family[S]):
@@ -38,8 +47,10 @@ class Discrete(Family[S]):
     def can_be_live(self) -> bool:
         return isinstance(self.settings["alpha"], float)
 
-    def live(self, form: type[compiled.LiveTerm], *arguments: object) -> Live:
-        return Live(columns=self.columns, form=form, arguments=(self.statistics, float(self.alpha), *arguments))
+    def live(self, form: type[compiled.LiveTerm], log_sums: Array | None = None) -> Live:
+        """Return a live term of that compiled form, over this family's counts."""
+        parameters = LiveCountParameters(float(self.alpha), log_sums)
+        return Live(columns=self.columns, form=form, statistics=self.statistics, parameters=parameters)
 
 
 class Multinomial(Discrete[Counts]):
@@ -185,7 +196,10 @@ class CodedCategorical(Discrete[CategoryCounts]):
         return [CategoryLookup(columns=self.columns, tables=self.tables)]
 
     def live_terms(self) -> list[Term]:
-        return [self.live(compiled.LiveCategories, False)]
+        parameters = LiveCategoryParameters(alpha=float(self.alpha), pooled=False, borrows=False)
+        return [
+            Live(columns=self.columns, form=compiled.LiveCategories, statistics=self.statistics, parameters=parameters)
+        ]
 
     def subtract(self, taken: CategoryCounts, removal: Removal) -> CategoryCounts:
         """Return what is left, with each feature's categories ending at the largest code that still has rows."""

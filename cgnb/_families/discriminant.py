@@ -5,7 +5,7 @@ This file has what the linear and quadratic kinds share, and the quadratic kind 
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,18 @@ from .gaussian import warn_of_small_weights
 
 ADAPTIVE = "adaptive"  # This is the default `shrinkage`, which is chosen from the covariance alone.
 USUAL_TOLERANCE = 1e-4  # This is scikit-learn's default `tol`.
+
+
+class LiveScatterParameters(NamedTuple):
+    """The covariances and settings that `compiled.LiveScatter` needs beside the moments."""
+
+    covariances: Array  # One matrix for each class, or one that is already pooled. They are changed in place.
+    pool_weights: Array | None  # Each class's share in the pool, negative for its own weight, or None for no pooling.
+    ddof: int
+    shrinkage: float
+    ridge: float
+    tolerance: float
+    guarded: bool
 
 
 class Discriminant(Family[Scatter]):
@@ -84,10 +96,17 @@ class Discriminant(Family[Scatter]):
 
     def live(self, shares: Array | None, ridge: float) -> list[Term]:
         """Return the live term. `shares` weight the classes in a pooled covariance, or are None for no pooling."""
-        scatter, settings = self.statistics, self.settings
-        parameters = shares, self.shrinkage or 0.0, ridge, self.tolerance, self.guarded
-        arguments = scatter.moments, settings["ddof"], scatter.covariances, *parameters
-        return [Live(columns=self.columns, form=compiled.LiveScatter, arguments=arguments)]
+        parameters = LiveScatterParameters(
+            covariances=self.statistics.covariances,
+            pool_weights=shares,
+            ddof=self.settings["ddof"],
+            shrinkage=self.shrinkage or 0.0,
+            ridge=ridge,
+            tolerance=self.tolerance,
+            guarded=self.guarded,
+        )
+        moments = self.statistics.moments
+        return [Live(columns=self.columns, form=compiled.LiveScatter, statistics=moments, parameters=parameters)]
 
 
 class QuadraticDiscriminant(Discriminant):

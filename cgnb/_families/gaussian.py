@@ -47,6 +47,19 @@ class Smoothing(NamedTuple):
         return cls(amount, rule, settings.get("pooling", 0.0), settings.get("ddof", 0), guarded)
 
 
+class LiveNormalParameters(NamedTuple):
+    """The settings that `compiled.LiveNormal` needs beside the moments."""
+
+    amounts: Array  # Each column's amount of smoothing.
+    rule: int  # The value in RULES that says how the amounts apply.
+    pooling: float
+    ddof: int
+    guarded: bool
+    may_be_flags: list[int]  # The columns that are scored as categories while they hold only 0 and 1.
+    flag_alpha: float  # This and the next are the `CategorySmoothing` of those columns.
+    flags_pooled: bool
+
+
 class Smoothed(NamedTuple):
     """The parameters of each class's normal distributions."""
 
@@ -148,16 +161,26 @@ class Gaussian(Family[Moments]):
         return True
 
     def live_terms(self) -> list[Term]:
-        (amount, rule, pooling, ddof, guarded), flags = self.smoothing, np.flatnonzero(self.may_be_flags).tolist()
-        smoothing = np.zeros(len(self.columns)) + amount, RULES[rule], pooling, guarded
-        arguments = (
-            self.statistics,
-            ddof,
-            *smoothing,
-            flags,
-            *(CategorySmoothing.of(self.settings) if flags else (0, False)),
+        flags = np.flatnonzero(self.may_be_flags).tolist()
+        flag_smoothing = CategorySmoothing.of(self.settings) if flags else CategorySmoothing(0.0, False)
+        parameters = LiveNormalParameters(
+            amounts=np.zeros(len(self.columns)) + self.smoothing.amount,
+            rule=RULES[self.smoothing.rule],
+            pooling=self.smoothing.pooling,
+            ddof=self.smoothing.ddof,
+            guarded=self.smoothing.guarded,
+            may_be_flags=flags,
+            flag_alpha=flag_smoothing.alpha,
+            flags_pooled=flag_smoothing.pooled,
         )
-        return [Live(columns=self.columns, transform=self.domain, form=compiled.LiveNormal, arguments=arguments)]
+        term = Live(
+            columns=self.columns,
+            transform=self.domain,
+            form=compiled.LiveNormal,
+            statistics=self.statistics,
+            parameters=parameters,
+        )
+        return [term]
 
     @lazy
     def smoothing(self) -> Smoothing:

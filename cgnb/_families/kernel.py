@@ -145,7 +145,7 @@ class KernelDensity(Family[Histograms]):
         return self.stated is None and self.background.given is None
 
     def live_terms(self) -> list[Term]:
-        return [Live(columns=self.columns, form=compiled.LiveDensities, arguments=(self.statistics,))]
+        return [Live(columns=self.columns, form=compiled.LiveDensities, statistics=self.statistics)]
 
     @classmethod
     def check_size(cls, n_classes: int, n_features: int) -> None:

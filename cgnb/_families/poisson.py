@@ -46,8 +46,15 @@ class Poisson(Family[Moments]):
         return True
 
     def live_terms(self) -> list[Term]:
-        arguments = self.statistics, 0, *CategorySmoothing.of(self.settings)
-        return [Live(columns=self.columns, transform=self.domain, form=compiled.LivePoisson, arguments=arguments)]
+        smoothing = CategorySmoothing.of(self.settings)
+        term = Live(
+            columns=self.columns,
+            transform=self.domain,
+            form=compiled.LivePoisson,
+            statistics=self.statistics,
+            parameters=smoothing,
+        )
+        return [term]
 
     @property
     def n_parameters(self) -> int:

@@ -80,7 +80,11 @@ class ExactValues(Companion[ValueCounts]):
         return True
 
     def live_terms(self) -> list[Term]:
-        form, arguments = compiled.LiveValues, (self.statistics.tables,)
-        return [
-            Live(columns=self.columns, weight=self.vote_weights, is_second_vote=True, form=form, arguments=arguments)
-        ]
+        term = Live(
+            columns=self.columns,
+            weight=self.vote_weights,
+            is_second_vote=True,
+            form=compiled.LiveValues,
+            statistics=self.statistics.tables,
+        )
+        return [term]

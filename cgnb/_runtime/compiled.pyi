@@ -397,16 +397,7 @@ class Prediction(Job):
     def __new__(cls, scorer: Scorer, rows: Rows, output: int, out: _Array, offset: int) -> Self: ...
 
 class HeldOutLoss(Job):
-    def __new__(
-        cls,
-        rows: Rows,
-        truth: _Array,
-        weights: _Array | None,
-        priors: _Array,
-        hottest: float,
-        out: _Array,
-        *own: object,
-    ) -> Self: ...
+    def __new__(cls, rows: Rows, held_out: object, hottest: float, out: _Array, *own: object) -> Self: ...
 
 @final
 class ScorerLoss(HeldOutLoss): ...

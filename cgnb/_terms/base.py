@@ -177,7 +177,8 @@ class Live(Term):
     """
 
     form: type[compiled.LiveTerm]
-    arguments: tuple[object, ...]  # These are the statistics that it changes, followed by the form's parameters.
+    statistics: object  # The compiled form changes these in place.
+    parameters: object = None  # This is a named tuple of whatever else the form needs.
 
     def compile(self, context: Context) -> compiled.Term:
-        return self.form(self, context, *self.arguments)
+        return self.form(self, context, self.statistics, self.parameters)

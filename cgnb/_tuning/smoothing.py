@@ -34,6 +34,15 @@ TOGETHER_CELLS = 2**18
 VARIANCE_RANGE = 2.0**900  # Within this, a squared deviation that matters neither overflows nor underflows.
 
 
+class NormalCandidates(NamedTuple):
+    """These are several candidates' normal models, in the form that `compiled.NormalLosses` scores."""
+
+    means: Array  # (n_classes, n_features), shared by the candidates
+    slopes: Array  # (n_classes, n_features, n_candidates): what each squared deviation is multiplied by
+    constants: Array | None  # the same shape: what each observed cell adds, or None if no value can be missing
+    starts: Array  # (n_classes, n_candidates): each score before any feature
+
+
 class HeldOutSplit(NamedTuple):
     """This holds one split's held-out rows with their classes, and the model of its training rows."""
 
@@ -94,8 +103,8 @@ class HeldOutSplit(NamedTuple):
             possible[:, None], np.zeros(len(candidates)) if skips_missing else constants.sum(axis=1), -np.inf
         )
         [(_, rows)] = self.table.parts()
-        tables = means, slopes, constants if skips_missing else None, starts
-        job = compiled.NormalLosses(rows, self.truth, self.weights, self.priors, HOTTEST, out, *tables, unsound)
+        tables = NormalCandidates(means, slopes, constants if skips_missing else None, starts)
+        job = compiled.NormalLosses(rows, self, HOTTEST, out, tables, unsound)
         run(job, self.n_jobs)
         return unsound
 
@@ -113,7 +122,7 @@ class HeldOutSplit(NamedTuple):
             return worst
         scorer = compiled.Scorer(terms, np.where(self.possible, 0, -np.inf), context)
         [(_, rows)] = scorer_input(model, self.table).parts()
-        job = compiled.ScorerLoss(rows, self.truth, self.weights, self.priors, HOTTEST, out, scorer)
+        job = compiled.ScorerLoss(rows, self, HOTTEST, out, scorer)
         return out[0] if run(job, self.n_jobs) else worst
 
 

@@ -22,6 +22,7 @@ cdef class LiveSums(LiveTerm):
     """This is the base class of the live terms that change an array of counts, of shape (n_classes, class_stride).
 
     To score a row, it gathers the counts for up to PANEL cells at a time into `panels`, where the loops sum them.
+    `parameters` is a `LiveCountParameters`, or for categories a `LiveCategoryParameters`, from cgnb/_families.
     """
 
     cdef cnp.ndarray array
@@ -30,13 +31,13 @@ cdef class LiveSums(LiveTerm):
     cdef double alpha
     cdef Panels panels
 
-    def __cinit__(self, term, context, statistics, double alpha, *_):
+    def __cinit__(self, term, context, statistics, parameters):
         self.array = statistics.values
-        self.alpha = alpha
+        self.alpha = parameters.alpha
         self.class_stride = statistics.values.shape[1]
         self.size = self.n_classes * self.class_stride
         self.counts = doubles(self.array, self.size)
-        self.panels = Panels(self.n_classes, alpha, self.zeros(PANEL * self.n_classes),
+        self.panels = Panels(self.n_classes, self.alpha, self.zeros(PANEL * self.n_classes),
                              self.zeros(GROUP * self.n_classes))
 
     cdef inline Py_ssize_t gather(self, Py_ssize_t k, const int32_t* places, Py_ssize_t left) noexcept nogil:
@@ -63,11 +64,11 @@ cdef class LiveCounts(LiveSums):
     cdef uint8_t* is_word   # (width,): whether a column is in use, or NULL if all of them are
     cdef Py_ssize_t n_features
 
-    def __cinit__(self, term, context, counts, *_):
+    def __cinit__(self, term, context, counts, parameters):
         self.rounding = counts.rounding
-        self.totals = self.zeros(2 * self.n_classes)
+        self.totals = self.zeros(self.n_classes)
         self.peaks = doubles(self.rounding, self.size)
-        self.class_sums = self.totals + self.n_classes
+        self.class_sums = self.zeros(self.n_classes)
         sums = self.array.sum(axis=1)  # A temporary would be freed before its data is read.
         memcpy(self.totals, doubles(sums, self.n_classes), sizeof(double) * self.n_classes)
         self.n_features = self.width
@@ -180,7 +181,8 @@ cdef class LiveComplement(LiveCounts):
 
     cdef bint norm
 
-    def __cinit__(self, term, context, counts, alpha, cnp.ndarray log_sums):
+    def __cinit__(self, term, context, counts, parameters):
+        cdef cnp.ndarray log_sums = parameters.log_sums
         self.norm = log_sums is not None
         if self.norm:
             memcpy(self.class_sums, doubles(log_sums, self.n_classes), sizeof(double) * self.n_classes)
@@ -289,15 +291,15 @@ cdef class LiveCategories(LiveSums):
     cdef double* totals     # (n_classes, stride): each class's total count in each column
     cdef bint borrows, pooled
 
-    def __cinit__(self, term, context, categories, alpha, bint borrows, bint pooled=False):
+    def __cinit__(self, term, context, categories, parameters):
         cdef Py_ssize_t k, j, category
         if not self.class_stride:
             raise ValueError("expected some categories")
-        self.borrows = borrows
-        self.pooled = pooled
-        self.starts = self.zeros((2 + self.n_classes) * self.stride)
-        self.sizes = self.starts + self.stride
-        self.totals = self.starts + 2 * self.stride
+        self.borrows = parameters.borrows
+        self.pooled = parameters.pooled
+        self.starts = self.zeros(self.stride)
+        self.sizes = self.zeros(self.stride)
+        self.totals = self.zeros(self.n_classes * self.stride)
         for j in range(self.width):
             self.starts[j] = categories.starts[j]
             self.sizes[j] = categories.sizes[j]

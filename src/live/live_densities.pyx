@@ -57,7 +57,7 @@ cdef class LiveDensities(LiveTerm):
     cdef double* log_densities      # (2, padded): the smoothed log densities of the two bins beside a cell
     cdef double* smoothing_scratch
 
-    def __cinit__(self, term, context, histograms):
+    def __cinit__(self, term, context, histograms, parameters):
         pieces = histograms.pieces
         bins = histograms.table
         if not (len(bins.sizes) == self.width and bins.counts.shape[1] == pieces.counts.shape[1] == self.n_classes):

@@ -29,15 +29,15 @@ cdef class LiveMoments(LiveTerm):
     cdef object moments
     cdef cnp.ndarray table      # (n_classes + 1, ALL_PLANES, stride): the last holds a change before its commit
     cdef Planes planes
-    cdef double ddof
+    cdef double ddof            # the rows that a variance's divisor leaves out; 0 unless a subclass sets it
 
-    def __cinit__(self, term, context, moments, double ddof, *_):
-        self.moments, self.ddof = moments, ddof
+    def __cinit__(self, term, context, moments, parameters):
+        self.moments = moments
         cdef cnp.npy_intp[3] shape = [self.n_classes + 1, ALL_PLANES, self.stride]
         self.table = cnp.PyArray_ZEROS(3, shape, cnp.NPY_DOUBLE, 0)
         self.table[:-1, :PLANES, :self.width] = moments.values
         self.table[:-1, PLANES:, :self.width] = moments.rounding
-        self.planes = Planes(self.n_classes, self.width, self.stride, ddof, <double*>cnp.PyArray_DATA(self.table),
+        self.planes = Planes(self.n_classes, self.width, self.stride, 0, <double*>cnp.PyArray_DATA(self.table),
                              doubles(self.weights, self.width))
         self.size = self.n_classes * self.width
 
@@ -68,6 +68,7 @@ cdef class LiveNormal(LiveMoments):
     """This live term smooths the variances and scores the normal form in one step.
 
     A flag is a column of `may_be_flags` that has held only 0 and 1. It is scored as a categorical column.
+    `parameters` is a `LiveNormalParameters` from cgnb/_families/gaussian.py.
     """
 
     cdef double* amounts        # (stride,): each column's smoothing, which `rule` interprets
@@ -87,21 +88,24 @@ cdef class LiveNormal(LiveMoments):
     cdef double* guard_scratch      # (2, stride)
     cdef double* scaled_amounts     # (stride,): each column's smoothing, if a shared amount would swamp some
 
-    def __cinit__(self, term, context, moments, double ddof, cnp.ndarray amounts, Rule rule, double pooling,
-                  bint guarded, list may_be_flags, double alpha, bint pooled):
+    def __cinit__(self, term, context, moments, parameters):
+        cdef cnp.ndarray amounts = parameters.amounts
+        cdef list may_be_flags = parameters.may_be_flags
+        self.ddof = parameters.ddof
+        self.planes.ddof = self.ddof
         self.amounts = self.zeros(self.stride)
         self.overall = self.zeros(PLANES * self.stride + GROUP * self.n_classes)
         self.overall_variances = self.overall + VARIANCE * self.stride
         self.is_flag = self.zeros(self.stride)
-        self.floors = self.zeros(self.n_classes * self.stride) if guarded else NULL
+        self.floors = self.zeros(self.n_classes * self.stride) if parameters.guarded else NULL
         self.guard_scratch = self.zeros(2 * self.stride)
         self.scaled_amounts = self.zeros(self.stride)
         self.survey = Survey(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride, self.planes.values,
                              self.overall_variances, 1)
-        self.rule = rule
-        self.pooling = pooling
-        self.alpha = alpha
-        self.pooled = pooled
+        self.rule = parameters.rule
+        self.pooling = parameters.pooling
+        self.alpha = parameters.flag_alpha
+        self.pooled = parameters.flags_pooled
         self.limit = FAR_SCORE
         memcpy(self.amounts, doubles(amounts, self.width), sizeof(double) * self.width)
         self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
@@ -165,8 +169,9 @@ cdef class LivePoisson(LiveMoments):
     cdef double alpha
     cdef bint in_rows   # whether alpha is a number of rows, or a weight
 
-    def __cinit__(self, term, context, moments, double ddof, double alpha, bint in_rows):
-        self.alpha, self.in_rows = alpha, in_rows
+    def __cinit__(self, term, context, moments, smoothing):
+        self.alpha = smoothing.alpha
+        self.in_rows = smoothing.pooled
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         if not acceptable(cells.values, self.width, self.skips_missing):
@@ -179,15 +184,14 @@ cdef class LivePoisson(LiveMoments):
 cdef class LiveScatter(LiveMoments):
     """This is the live term of discriminant analysis. It changes the covariances in place.
 
-    `covariances` has shape (n_classes, width, width), or (1, width, width) if it is already pooled. Linear analysis
-    pools the classes by `pool_weights`, or by the classes' own weights if those are negative. A changed covariance is
-    factored again only when a row is next scored.
+    `parameters` is a `LiveScatterParameters` from cgnb/_families/discriminant.py. A changed covariance is factored
+    again only when a row is next scored.
     """
 
     cdef object owner           # the arrays that the pointers refer to
-    cdef double* covariances
+    cdef double* covariances    # (n_classes or 1, width, width)
     cdef bint is_pooled         # whether there is just one covariance
-    cdef const double* pool_weights     # (n_classes,), or NULL for quadratic analysis
+    cdef const double* pool_weights     # (n_classes,), negative for the classes' own weights; NULL for no pooling
     cdef double shrinkage, ridge, least_eigenvalue
     cdef bint guarded
     cdef double* matrix         # (width, width): scratch space for a covariance
@@ -198,19 +202,23 @@ cdef class LiveScatter(LiveMoments):
     # covariance has changed since it was factored.
     cdef double* log_scales
 
-    def __cinit__(self, term, context, moments, double ddof, cnp.ndarray covariances, cnp.ndarray pool_weights,
-                  double shrinkage, double ridge, double tolerance, bint guarded):
+    def __cinit__(self, term, context, moments, parameters):
+        cdef cnp.ndarray covariances = parameters.covariances
+        cdef cnp.ndarray pool_weights = parameters.pool_weights
+        cdef double tolerance = parameters.tolerance
         cdef Py_ssize_t square = self.width * self.width
         cdef Py_ssize_t n_whiteners = self.n_classes if pool_weights is None else 1
+        self.ddof = parameters.ddof
+        self.planes.ddof = self.ddof
         self.is_pooled = len(covariances) < self.n_classes
         self.owner = (covariances, pool_weights)
         self.limit = FAR_SCORE
         self.size = (1 if self.is_pooled else self.n_classes) * square
         self.covariances = doubles(covariances, self.size)
         self.pool_weights = NULL if pool_weights is None else doubles(pool_weights, self.n_classes)
-        self.shrinkage = shrinkage
-        self.ridge = ridge
-        self.guarded = guarded
+        self.shrinkage = parameters.shrinkage
+        self.ridge = parameters.ridge
+        self.guarded = parameters.guarded
         self.least_eigenvalue = max(tolerance * tolerance, 4 * self.width * DBL_EPSILON)
         self.matrix = self.zeros(square)
         self.difference = self.zeros(self.width)

@@ -19,7 +19,7 @@ cdef class LiveValues(LiveTerm):
     cdef tuple owned
     cdef void** tables      # (width,): each column's table, for use without the GIL
 
-    def __cinit__(self, term, context, tuple tables not None):
+    def __cinit__(self, term, context, tuple tables not None, parameters):
         cdef Py_ssize_t j
         self.owned = tables
         self.tables = <void**>self.zeroed(self.width * sizeof(void*))

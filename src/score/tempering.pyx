@@ -33,8 +33,9 @@ LARGEST_LOSS = WORST_LOSS
 cdef class HeldOutLoss(RowJob):
     """This job adds the weighted losses of `rows` to `out`, of shape (n_candidates, TEMPERATURES).
 
-    `truth` holds the rows' class indices and `weights` their weights or None, both of shape (n_rows,). `priors` has
-    shape (n_classes,). A subclass computes the log-likelihoods, which are minus infinity in an impossible class.
+    `held_out.truth` holds the rows' class indices and `held_out.weights` their weights or None, both of shape
+    (n_rows,). `held_out.priors` has shape (n_classes,). A subclass computes the log-likelihoods, which are minus
+    infinity in an impossible class.
     """
 
     cdef HeldOut held
@@ -43,8 +44,10 @@ cdef class HeldOutLoss(RowJob):
     cdef double* partials   # (slots, n_candidates, TEMPERATURES): the losses of the blocks in a wave
     cdef Py_ssize_t n_classes, n_candidates
 
-    def __cinit__(self, Rows rows not None, cnp.ndarray truth, cnp.ndarray weights, cnp.ndarray priors,
-                  double hottest, cnp.ndarray out, *_):
+    def __cinit__(self, Rows rows not None, held_out, double hottest, cnp.ndarray out, *_):
+        cdef cnp.ndarray truth = held_out.truth
+        cdef cnp.ndarray weights = held_out.weights
+        cdef cnp.ndarray priors = held_out.priors
         cdef Py_ssize_t i, k
         self.rows = rows
         self.held.hottest = hottest
@@ -106,7 +109,7 @@ cdef class ScorerLoss(HeldOutLoss):
 
     cdef Scorer scorer
 
-    def __cinit__(self, rows, truth, weights, priors, hottest, out, Scorer scorer not None):
+    def __cinit__(self, rows, held_out, hottest, out, Scorer scorer not None):
         scorer.check_rows(self.rows)
         if self.n_candidates != 1 or scorer.n_classes != self.n_classes:
             raise ValueError("expected one row of losses, and a prior for each class")
@@ -131,10 +134,8 @@ cdef class ScorerLoss(HeldOutLoss):
 cdef class NormalLosses(HeldOutLoss):
     """This job computes the losses of N_CANDIDATES normal models at once, for dense rows.
 
-    The models share their `means`, of shape (n_classes, n_features), so each squared deviation is computed once. A
-    score is start + the sum over observed features of slope (x - mean)^2 + constant. `starts` has shape (n_classes,
-    n_candidates). `slopes` and `constants` have shape (n_classes, n_features, n_candidates), and `constants` is None if
-    no value is missing.
+    `candidates` is a `NormalCandidates` from cgnb/_tuning/smoothing.py. The models share their means, so each squared
+    deviation is computed once. A score is start + the sum over observed features of slope (x - mean)^2 + constant.
 
     `unsound[c]` is set to 1 if a row is too far out for these scores. Candidate c's losses must then be ignored.
     """
@@ -146,8 +147,11 @@ cdef class NormalLosses(HeldOutLoss):
     cdef const double* starts
     cdef double* unsound
 
-    def __cinit__(self, Dense rows not None, truth, weights, priors, hottest, out, cnp.ndarray means,
-                  cnp.ndarray slopes, cnp.ndarray constants, cnp.ndarray starts, cnp.ndarray unsound):
+    def __cinit__(self, Dense rows not None, held_out, hottest, out, candidates, cnp.ndarray unsound):
+        cdef cnp.ndarray means = candidates.means
+        cdef cnp.ndarray slopes = candidates.slopes
+        cdef cnp.ndarray constants = candidates.constants
+        cdef cnp.ndarray starts = candidates.starts
         cdef Py_ssize_t size = self.n_classes * rows.n_cols
         if self.n_candidates != loops.n_candidates:
             raise ValueError("expected a row of losses for each candidate")
