@@ -7,7 +7,7 @@ cimport numpy as cnp
 from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.tiles cimport Row, acceptable, total_of
-from cgnb._runtime.values cimport ABSENT, LEAST_ROWS, ValueTable, find_slot, value_vote
+from cgnb._runtime.values cimport ABSENT, LEAST_SHARING_ROWS, ValueTable, find_slot, value_vote
 
 cnp.import_array()
 
@@ -51,7 +51,7 @@ cdef class LiveValues(LiveTerm):
         The vote compares the value's count in a class with the count expected if it did not depend on the class.
         """
         cdef Py_ssize_t k, place = find_slot(&table.index, value)[0]
-        if place == ABSENT or table.rows_at(place) < LEAST_ROWS:
+        if place == ABSENT or table.rows_at(place) < LEAST_SHARING_ROWS:
             return
         cdef const double* seen = table.counts + 2 * place * self.n_classes
         cdef double share = total_of(seen, self.n_classes) / total_of(self.weight, self.n_classes)

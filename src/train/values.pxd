@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 cdef enum:
     ABSENT = -1  # This marks an empty slot. No real place is negative.
     # A value votes or is stored only once this many rows share it, so that it reveals no single row.
-    LEAST_ROWS = 5
+    LEAST_SHARING_ROWS = 5
     # A column earns a second vote with this many such values. A kernel density resolves fewer by itself.
     LEAST_COMMON_VALUES = 21
 

@@ -32,7 +32,7 @@ cdef double IMAGINED_ROWS = 1
 cdef double WEIGHT_RESIDUE = 1e-9
 
 # Python reads the constants of values.pxd under these names.
-LEAST_VALUE_ROWS = LEAST_ROWS
+LEAST_VALUE_ROWS = LEAST_SHARING_ROWS
 LEAST_NAMED_VALUES = LEAST_COMMON_VALUES
 
 
@@ -133,7 +133,7 @@ cdef class ValueTable:
         """Keep at most half of the values, those with the most rows. Close the table if too few are common."""
         cdef Py_ssize_t place, kept = 0, width = 2 * self.n_classes
         cdef double least_rows = 2
-        if self.count_values(LEAST_ROWS) < LEAST_COMMON_VALUES:
+        if self.count_values(LEAST_SHARING_ROWS) < LEAST_COMMON_VALUES:
             self.close()
             return
         while self.count_values(least_rows) > self.most_values // 2:
@@ -209,7 +209,7 @@ cdef class ValueTable:
         cdef bint is_new
         if other is self or len(places) != n_theirs or max(places) >= self.n_classes:
             raise ValueError("expected another table, and a place for each of its classes")
-        if other.is_closed and factor > 0 and self.count_values(LEAST_ROWS) < LEAST_COMMON_VALUES:
+        if other.is_closed and factor > 0 and self.count_values(LEAST_SHARING_ROWS) < LEAST_COMMON_VALUES:
             self.close()
         if self.is_closed:
             return self
