@@ -10,7 +10,6 @@ CYTHON_CACHE_DIR=folder keeps the generated C there, for other checkouts
 import gc
 import os
 import re
-import shutil
 import sys
 import sysconfig
 import tempfile
@@ -91,17 +90,41 @@ def module(name: str, source: Path, depends: Sequence[Path], *macros: tuple[str,
     )
 
 
-def contracts() -> str:
-    """Cython looks for a .pxd where its module's name says, so they are copied there. Returns the root."""
+def exported_signatures() -> str:
+    """Return a declaration of each function that follows the line "# exported" in an include file of the loops."""
+    declarations = []
+    for path in sorted(Path("src/loops").glob("*.pxi")):
+        for after_mark in path.read_text().split("\n# exported\n")[1:]:
+            signature = re.match(r"(cdef [^:]+ nogil):", after_mark)
+            if signature is None:
+                raise SyntaxError(f'In {path}, "# exported" must stand directly above a cdef function that is nogil.')
+            declarations.append(f"{signature[1]}\n")
+    return "".join(declarations)
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Write a file unless it already holds that text, since a newer date would rebuild all that depends on it."""
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def write_contracts() -> str:
+    """Put every .pxd where Cython looks for it, under its module's full name, and return the root of that tree.
+
+    Cython dates a module, and keys its cache, by these copies. So a changed signature rebuilds the loops' callers.
+    """
+    contracts = {path.name: path.read_text() for path in Path("src").glob("*/*.pxd")}
+    contracts["loops.pxd"] += "\n\n" + exported_signatures()
+    contracts["__init__.pxd"] = ""
     root = Path("build", "contracts")
     folder = root.joinpath(*PACKAGE.split("."))
-    shutil.rmtree(root, ignore_errors=True)
-    folder.mkdir(parents=True)
-    for package in folder, folder.parent:
-        (package / "__init__.pxd").touch()
-        os.utime(package / "__init__.pxd", (0, 0))
-    for contract in Path("src").glob("*/*.pxd"):
-        shutil.copy2(contract, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_if_changed(folder.parent / "__init__.pxd", "")
+    for name, text in contracts.items():
+        write_if_changed(folder / name, text)
+    for path in folder.glob("*.pxd"):
+        if path.name not in contracts:
+            path.unlink()
     return str(root)
 
 
@@ -121,7 +144,7 @@ def extensions() -> list[Extension]:
     modules += [module(name, source, []) for name, source in sources.items()]
     gc.set_threshold(200_000)  # Cython would spend half of its time collecting
     options = {"build_dir": "build", "nthreads": os.cpu_count(), "cache": os.environ.get("CYTHON_CACHE_DIR")}
-    modules = cythonize(modules, include_path=[contracts()], compiler_directives=DIRECTIVES, **options)
+    modules = cythonize(modules, include_path=[write_contracts()], compiler_directives=DIRECTIVES, **options)
     loops = next(each for each in modules if each.name == f"{PACKAGE}.loops")
     modules.remove(loops)
     return [loops_for(isa, Path(loops.sources[0])) for isa in instruction_sets()] + modules

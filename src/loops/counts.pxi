@@ -9,6 +9,7 @@ cdef inline vec v_count_of(vec x, Reading reading) noexcept nogil:
     return v_select(v_lt(v_set(reading.low), x), count, v_set(NAN))
 
 
+# exported
 cdef void add_counts(const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes, const double* weights,
                      Reading reading, double* class_weights, double* sums, Py_ssize_t stored) noexcept nogil:
     cdef Py_ssize_t i, v
@@ -48,6 +49,7 @@ cdef inline bint locate_columns(const double* cells, Py_ssize_t width, Py_ssize_
     return any_place >= 0
 
 
+# exported
 cdef bint locate_categories(const double* cells, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride, const Py_ssize_t* starts,
                         Py_ssize_t offset, Strays strays, int32_t* places) noexcept nogil:
     if n == 1:  # a constant spares each column the start of a vector loop

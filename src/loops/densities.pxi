@@ -147,6 +147,7 @@ cdef inline void stand_in(const double* rows, Py_ssize_t n_classes, double n_row
             logs[k] = log(total)
 
 
+# exported
 cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, double* room, double* logs) noexcept nogil:
     cdef Py_ssize_t v, k, b, padded = round_up(bins.n_classes, GROUP)
     cdef Ranks ranks
@@ -169,6 +170,7 @@ cdef void smooth_bins(const Bins* bins, Py_ssize_t first, Py_ssize_t stop, doubl
             break
 
 
+# exported
 cdef bint count_run(EdgeSearch search, Pieces pieces, const double* x, const int32_t* codes, const double* weights,
                     Py_ssize_t n) noexcept nogil:
     cdef int32_t[TILE] places

@@ -79,6 +79,7 @@ cdef inline Precise precisely_merged(Precise a, Precise b, bint one_row) noexcep
     return out
 
 
+# exported
 cdef void merge_class_precisely(double* a, double* a_rounding, const double* b, const double* b_rounding,
                                 Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t v, j

@@ -124,6 +124,7 @@ cdef inline vec flags_at(const Survey* survey, Py_ssize_t j) noexcept nogil:
     return v_keep(positive(lesser(most_ones, most_zeros)), fits)
 
 
+# exported
 cdef void mark_flags(const Survey* survey, double* out) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(ceil_div(survey.width, LANES)):
@@ -229,6 +230,7 @@ cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contr
     return v_mul(contrast.nearness, v_fma(v_set(-2), one_less(one_sided), v_mul(one_sided, above)))
 
 
+# exported
 cdef Constants find_constants(const Survey* survey, double* least_variances, double* constancies) noexcept nogil:
     cdef Constants found = Constants(False, 0, 0)
     cdef ColumnSummary columns
@@ -293,6 +295,7 @@ cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contra
     return floor
 
 
+# exported
 cdef void guard_variances(const Survey* survey, double sparsity, double outvoting, double* floors) noexcept nogil:
     cdef ColumnSummary columns
     cdef Contrast contrast

@@ -29,6 +29,7 @@ cdef inline void narrow_keys(const key* keys, Py_ssize_t n, uint32_t low_bits, u
         out[i] = min(<uint32_t>keys[i] & low_bits, last)
 
 
+# exported
 cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, uint32_t low_bits,
                        uint32_t last, int32_t* out) noexcept nogil:
     if size == 8:
@@ -37,6 +38,7 @@ cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_s
         narrow_keys(<const uint32_t*>data + first, n, low_bits, last, out)
 
 
+# exported
 cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, const int32_t* table,
                         uint64_t low_bits, int32_t* out) noexcept nogil:
     if size == 8:
@@ -85,6 +87,7 @@ cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, u
     return reach < WINDOW
 
 
+# exported
 cdef bint mark_labels(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t stop,
                       uint8_t* seen) noexcept nogil:
     if size == 8:

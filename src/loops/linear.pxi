@@ -28,6 +28,7 @@ cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n,
     cursor[0] = ahead
 
 
+# exported
 cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
                        Py_ssize_t n_classes, double* scores, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t left, k = 0, stride = round_up(n_classes, GROUP)
@@ -40,6 +41,7 @@ cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, cons
             k += QUAD
 
 
+# exported
 cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssize_t width,
                        double* observed) noexcept nogil:
     cdef Py_ssize_t j, v, at
@@ -54,6 +56,7 @@ cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssi
                 v_store(observed + at, v_keep(v_eq(x, x), v_set(1)))
 
 
+# exported
 cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
     cdef Py_ssize_t v, panel, j, stop
     cdef vec total
@@ -77,6 +80,7 @@ cdef inline void add_times(const double* entry, double times, double* scores, Py
         v_store(scores + v * LANES, v_fma(v_set(times), v_load(entry + v * LANES), v_load(scores + v * LANES)))
 
 
+# exported
 cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
     cdef Py_ssize_t e
     for e in range(-ENTRIES_AHEAD, cells.count):
@@ -86,6 +90,7 @@ cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* sc
             add_times(form.slopes + cells.columns[e] * form.padded, cells.values[e], scores, form.n_classes)
 
 
+# exported
 cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, const double* cells,
                        double* scores) noexcept nogil:
     cdef Py_ssize_t v, j, at, padded = form.padded

@@ -13,12 +13,14 @@ cdef inline void add_logs(const Panels* panels, Py_ssize_t k, vec times, vec val
     v_store(panels.sums + k * LANES, v_add(v_load(panels.sums + k * LANES), terms))
 
 
+# exported
 cdef double take_sum(const Panels* panels, Py_ssize_t k) noexcept nogil:
     cdef double total = sum_of_lanes(v_load(panels.sums + k * LANES))
     v_store(panels.sums + k * LANES, v_set(0))
     return total
 
 
+# exported
 cdef void weigh_multinomial(const Panels* panels, const double* x, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t k, v
     cdef vec times
@@ -28,6 +30,7 @@ cdef void weigh_multinomial(const Panels* panels, const double* x, Py_ssize_t n)
             add_logs(panels, k, times, v_add(gathered(panels, k, v), v_set(panels.alpha)))
 
 
+# exported
 cdef void weigh_complement(const Panels* panels, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
     cdef Py_ssize_t k, v
     cdef vec times, whole, others
@@ -49,6 +52,7 @@ cdef inline vec zeros_of(const Panels* panels, vec ones, double weight) noexcept
     return v_add(v_max(v_set(0), v_sub(v_set(weight), ones)), v_set(panels.alpha))
 
 
+# exported
 cdef void weigh_bernoulli(const Panels* panels, const double* x, Py_ssize_t n,
                           const double* class_weights) noexcept nogil:
     cdef Py_ssize_t k, v
@@ -61,12 +65,14 @@ cdef void weigh_bernoulli(const Panels* panels, const double* x, Py_ssize_t n,
                      v_div(v_add(ones, v_set(panels.alpha)), zeros_of(panels, ones, class_weights[k])))
 
 
+# exported
 cdef void weigh_zeros(const Panels* panels, Py_ssize_t k, Py_ssize_t n, double weight, double unit) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(ceil_div(n, LANES)):
         add_logs(panels, k, v_set(1), v_mul(zeros_of(panels, gathered(panels, k, v), weight), v_set(unit)))
 
 
+# exported
 cdef void weigh_categories(const Panels* panels, const double* x, Py_ssize_t n, const double* sizes,
                        const double* all_totals, Py_ssize_t stride, bint borrows, bint pooled) noexcept nogil:
     cdef vec times, counts, totals, lent_counts, lent_totals, imagined, added

@@ -34,6 +34,7 @@ cdef inline int doubts(Precise before, Precise after, Change change) noexcept no
             | outliers & v_bits(v_lt(v_set(16 * min(-change.weight, 1)), count)))
 
 
+# exported
 cdef bint try_change(const Planes* planes, const double* cells, Change change) noexcept nogil:
     cdef const double* old = planes_of(planes, change.k)
     cdef double* new = planes_of(planes, planes.n_classes)
@@ -78,6 +79,7 @@ cdef inline Moments overall(const Planes* planes, Py_ssize_t j) noexcept nogil:
     return whole
 
 
+# exported
 cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec probe = v_set(0), widest = v_set(0)
@@ -89,6 +91,7 @@ cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
     return largest_lane(widest) if sum_of_lanes(probe) <= DBL_MAX else NAN
 
 
+# exported
 cdef void add_live_normal(const Planes* planes, const double* cells, const double* floors, const double* amounts,
                           Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil:
     cdef double* costs = room + PLANES * planes.stride
@@ -119,6 +122,7 @@ cdef void add_live_normal(const Planes* planes, const double* cells, const doubl
         scores[k] -= sum_of_lanes(v_load(costs + k * LANES)) / 2
 
 
+# exported
 cdef void add_live_poisson(const Planes* planes, const double* cells, double alpha, double* scores) noexcept nogil:
     cdef Py_ssize_t k, v, j
     cdef vec x, mean, share, rate, score

@@ -23,12 +23,14 @@ cdef inline vec sum_at(Lookup found, Py_ssize_t k, Py_ssize_t at, Py_ssize_t wid
                        found.fractions + at if found.fractions else NULL, width, stride)
 
 
+# exported
 cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(ceil_div(found.n_classes, LANES)):
         v_store(scores + v * LANES, v_add(v_load(scores + v * LANES), sum_at(found, v * LANES, 0, found.width, 1)))
 
 
+# exported
 cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
     cdef Py_ssize_t v, j
     for v in range(ceil_div(found.n_classes, LANES)):
@@ -36,6 +38,7 @@ cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
             v_store(scores + j * found.padded + v * LANES, sum_at(found, v * LANES, j, 1, 1))
 
 
+# exported
 cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept nogil:
     cdef double[LANES * LANES] sums, turned
     cdef Py_ssize_t v, strip, lane
@@ -51,6 +54,7 @@ cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept 
                 v_store(out, v_add(v_load(out), v_load(turned + lane * LANES)))
 
 
+# exported
 cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
                              Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
                              Prefetcher* ahead) noexcept nogil:

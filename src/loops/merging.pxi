@@ -51,6 +51,7 @@ cdef inline Moments merged(Moments one, Moments other) noexcept nogil:
     return either(positive(b.count), moments_around(count, a.mean, v_add(a.rest, step), v_add(a.variance, change)), a)
 
 
+# exported
 cdef bint merge_class(double* into, Py_ssize_t into_stride, const double* source, Py_ssize_t stride,
                       Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t j, v
@@ -64,6 +65,7 @@ cdef bint merge_class(double* into, Py_ssize_t into_stride, const double* source
     return v_bits(v_eq(probe, probe)) == lanes_among(LANES)
 
 
+# exported
 cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t v, moved = 0
     cdef Moments at
@@ -79,6 +81,7 @@ cdef bint recentre(double* sums, Py_ssize_t width, Py_ssize_t stride) noexcept n
     return moved
 
 
+# exported
 cdef bint finish_sums(double* sums, Py_ssize_t width, Py_ssize_t stride, double unit) noexcept nogil:
     cdef Py_ssize_t v
     cdef Moments at, done

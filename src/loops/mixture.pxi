@@ -64,6 +64,7 @@ cdef inline void add_mixture_abreast(const Mixture* form, const double* points, 
             add_log_totals(costs + w * COSTS_STRIDE, form.starts + k, n, form.factor, scores + k * stride + w, stride)
 
 
+# exported
 cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
                       Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t run, i
@@ -74,6 +75,7 @@ cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, d
         add_mixture_abreast(form, points + i * MOST_COORDINATES, scores + i, stride, 1)
 
 
+# exported
 cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,
                                Py_ssize_t n_centres) noexcept nogil:
     cdef double[MOST_CLUSTERS] distances

@@ -61,19 +61,21 @@ cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t stride, Py_ss
     return add_vectors(chain, col, sums, stride, ahead, 1, weighted, skips_missing) if col < width else weight
 
 
-cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t stride,
+cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_t stride, bint prefetches,
                          uintptr_t later) noexcept nogil:
-    """Add one row to sums in memory, and prefetch the row at `later`."""
+    """Add the row `x` to one class's `sums` (PLANES, stride). If it `prefetches`, ask for the row at `later`."""
     cdef Py_ssize_t v, j
     cdef vec deviation, scaled
     for v in range(stride // LANES):
         j = v * LANES
-        prefetch(later + 8 * j)
+        if prefetches:
+            prefetch(later + 8 * j)
         deviation = v_sub(v_load(x + j), v_load(sums + SHIFT * stride + j))
         scaled = v_mul(v_set(weight), deviation)
         v_store(sums + SUM * stride + j, v_add(v_load(sums + SUM * stride + j), scaled))
         v_store(sums + SQUARES * stride + j, v_fma(scaled, deviation, v_load(sums + SQUARES * stride + j)))
-    prefetch(later + 8 * stride - 8)     # a row seldom starts on a line
+    if prefetches:
+        prefetch(later + 8 * stride - 8)    # A row seldom starts on a cache line, so it reaches into one more.
 
 
 cdef inline double* sums_of(const Tile* tile, Py_ssize_t k) noexcept nogil:
@@ -125,6 +127,7 @@ cdef Py_ssize_t order_rows(Tile* tile, bint gathers, int32_t* order) noexcept no
     return n
 
 
+# exported
 cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
     cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD] order
     cdef Py_ssize_t stride = tile.stride, early = ceil_div(CELLS_AHEAD, stride), n = order_rows(tile, gathers, order)
@@ -144,21 +147,20 @@ cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
             begin_sums(tile, sums + k * PLANES * stride, chain.x + i * chain.stride)
         if not tile.weighted:
             tile.weights[k] += 1
-            add_row(chain.x + i * chain.stride, 1, sums + k * PLANES * stride, stride, later)
+            add_row(chain.x + i * chain.stride, 1, sums + k * PLANES * stride, stride, True, later)
         else:
             tile.weights[k] += chain.weights[i]
-            add_row(chain.x + i * chain.stride, chain.weights[i], sums + k * PLANES * stride, stride, later)
+            add_row(chain.x + i * chain.stride, chain.weights[i], sums + k * PLANES * stride, stride, True, later)
 
 
 cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, bint weighted) noexcept nogil:
-    cdef Py_ssize_t run, b, i, v, k, stride = vectors * LANES, x_stride = tile.chain.stride
+    cdef Py_ssize_t run, b, i, k, stride = vectors * LANES, x_stride = tile.chain.stride
     cdef const double* x = tile.chain.x
     cdef const double* weights = tile.chain.weights
     cdef const int32_t* codes = tile.codes
     cdef double* class_weights = tile.weights
     cdef double* all_sums = tile.sums
     cdef double* sums
-    cdef vec deviation, scaled
     cdef int32_t[BATCH] batch
     for run in range(tile.n_rows // BATCH):
         fetch(&ahead, 1 + BATCH * ceil_div(8 * stride, LINE))
@@ -170,12 +172,7 @@ cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, b
             if class_weights[k] == 0:
                 begin_sums(tile, sums, x)
             class_weights[k] += weights[i] if weighted else 1
-            for v in range(vectors):
-                deviation = v_sub(v_load(x + v * LANES), v_load(sums + SHIFT * stride))
-                scaled = v_mul(v_set(weights[i]), deviation) if weighted else deviation
-                v_store(sums + SUM * stride, v_add(v_load(sums + SUM * stride), scaled))
-                v_store(sums + SQUARES * stride, v_fma(scaled, deviation, v_load(sums + SQUARES * stride)))
-                sums += LANES
+            add_row(x, weights[i] if weighted else 1, sums, stride, False, 0)
             x += x_stride
 
 
@@ -238,12 +235,14 @@ cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) n
     return True
 
 
+# exported
 cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil:
     if tile.stride > 2 * LANES or tile.n_rows <= SAMPLED_ROWS or tile.n_rows % BATCH:
         return False
     return add_narrow(tile, ahead, True) if tile.weighted else add_narrow(tile, ahead, False)
 
 
+# exported
 cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
     cdef Py_ssize_t c, k, n = tile.n_rows
     cdef Chain chain = tile.chain
@@ -264,6 +263,7 @@ cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
             tile.weights[k] = add_chain(chain, sums_of(tile, k), tile.stride, tile.width, &ahead, False, False)
 
 
+# exported
 cdef void merge_zeros(double* moments, Py_ssize_t stride, double weight, double unit) noexcept nogil:
     cdef Moments zeros = no_moments()
     cdef Py_ssize_t v

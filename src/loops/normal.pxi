@@ -56,6 +56,7 @@ cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n,
         score_strips(panel, width, n, table, scores, ahead, 2, 2 * ABREAST, skips_missing)
 
 
+# exported
 cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
                            Py_ssize_t n_features, Py_ssize_t n_classes, bint skips_missing, double* scores,
                            Prefetcher* ahead) noexcept nogil:
@@ -92,6 +93,7 @@ cdef inline void score_group(const double* x, Py_ssize_t n_features, const doubl
         v_store(scores + v * LANES, totals[v])
 
 
+# exported
 cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint skips_missing,
                          double* scores) noexcept nogil:
     cdef Py_ssize_t group, k
@@ -103,6 +105,7 @@ cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table,
             score_group(x, width, table + normal_place(k, 0, width, skips_missing), scores + k, False)
 
 
+# exported
 cdef void normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
                        Py_ssize_t n_classes, double* scores) noexcept nogil:
     cdef Py_ssize_t v, j, padded = round_up(n_classes, GROUP)
@@ -136,6 +139,7 @@ cdef inline void add_column(const SparseNormal* form, Py_ssize_t j, double x, bi
         v_store(scores + v * LANES, v_sub(v_load(scores + v * LANES), term))
 
 
+# exported
 cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double* scores) noexcept nogil:
     cdef Py_ssize_t e, entry = 0
     cdef const int32_t* far = form.far

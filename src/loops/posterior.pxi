@@ -76,6 +76,7 @@ cdef inline uint64_t find_best(const double* scores, Py_ssize_t stride, Py_ssize
     return sound
 
 
+# exported
 cdef uint64_t find_winners(const double* scores, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n, double limit,
                            double* best, double* winners) noexcept nogil:
     cdef Py_ssize_t run, i
@@ -187,11 +188,13 @@ cdef inline void write_scores(double* scores, Py_ssize_t stride, Py_ssize_t n_cl
         write_rows(scores, stride, n_classes, n, out)
 
 
+# exported
 cdef void write_tile(double* scores, Py_ssize_t n_classes, Py_ssize_t n, const double* best, Output output,
                      double* out) noexcept nogil:
     write_scores(scores, TILE, n_classes, n, best, output, out, WAYS)
 
 
+# exported
 cdef void write_row(const double* scores, Py_ssize_t n_classes, double best, double* room, Output output,
                     double* out) noexcept nogil:
     cdef double[LANES] bests
@@ -209,6 +212,7 @@ cdef inline void copy_labels(const int32_t* codes, Py_ssize_t n, const char* lab
         memcpy(out + size * i, labels + size * codes[i], size)
 
 
+# exported
 cdef void write_labels(const double* winners, Py_ssize_t n, const char* labels, Py_ssize_t size,
                        char* out) noexcept nogil:
     cdef int32_t[TILE] codes
@@ -225,6 +229,7 @@ cdef void write_labels(const double* winners, Py_ssize_t n, const char* labels, 
         copy_labels(codes, n, labels, size, out)
 
 
+# exported
 cdef void fill_tile(double* scores, const double* starts, Py_ssize_t n_classes) noexcept nogil:
     cdef Py_ssize_t k, v
     for k in range(round_up(n_classes, QUAD)):

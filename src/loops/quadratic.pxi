@@ -28,6 +28,7 @@ cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const
         v_store(scores + v * LANES, v_fma(total, v_set(-sign), v_load(scores + v * LANES)))
 
 
+# exported
 cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t n, double* centred, double* scores,
                              Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t k, band, quad, i, j, v, width = form.width
@@ -50,6 +51,7 @@ cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t 
                                  scores + k * TILE + band * BAND, ahead)
 
 
+# exported
 cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* scores) noexcept nogil:
     cdef vec[GROUP_VECTORS] sums
     cdef double[GROUP] products

@@ -37,6 +37,7 @@ cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, d
             out[i] = <double>(<const number*>(<const char*>source + i * step))[0]
 
 
+# exported
 cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
     cdef const char* at = column.data + first * column.step
     cdef Py_ssize_t i
@@ -65,12 +66,14 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
         widen_as(<const uint8_t*>at, column.step, n, out)
 
 
+# exported
 cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, double* out) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(width):
         widen(columns[j], i, 1, out + j)
 
 
+# exported
 cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, double* panel,
                     Prefetcher* cursor) noexcept nogil:
     cdef Py_ssize_t i, j, row, last = max(0, n - LANES)
@@ -83,6 +86,7 @@ cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ss
     cursor[0] = ahead
 
 
+# exported
 cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t n,
                        double* strip, double* out, Py_ssize_t stride) noexcept nogil:
     cdef const double* sources[GROUP]
@@ -101,6 +105,7 @@ cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_row
             v_transpose(sources + j * LANES, i * LANES, out + (i * stride + j) * LANES, stride)
 
 
+# exported
 cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noexcept nogil:
     cdef Py_ssize_t i, bad = 0
     for i in range(n):
@@ -108,12 +113,14 @@ cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noex
     return bad == 0
 
 
+# exported
 cdef void binarise(double* values, Py_ssize_t n, double threshold) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         values[i] = (1.0 if values[i] > threshold else 0.0) if fabs(values[i]) <= DBL_MAX else values[i]
 
 
+# exported
 cdef void add_scaled(double* target, double times, const double* source, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):

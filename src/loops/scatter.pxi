@@ -21,6 +21,7 @@ cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_
             v_store(matrix + q * stride + v * LANES, v_add(v_load(matrix + q * stride + v * LANES), sums[q][v]))
 
 
+# exported
 cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) noexcept nogil:
     cdef Py_ssize_t n = <Py_ssize_t>queues.lengths[k], width = queues.width, stride = queues.stride
     cdef double* matrix = matrix_of(queues, k)
@@ -42,6 +43,7 @@ cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) no
     cursor[0], queues.lengths[k] = ahead, 0
 
 
+# exported
 cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes,
                      const double* weights, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t i, k, v, queue
@@ -64,6 +66,7 @@ cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, P
             flush_queue(queues, queue, ahead)
 
 
+# exported
 cdef double invert_factor(double* matrix, Py_ssize_t d, bint pooled, double least_eigenvalue, double* diagonal,
                           double* whitener) noexcept nogil:
     cdef Py_ssize_t p, i, j, rank = 0

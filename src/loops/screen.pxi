@@ -82,6 +82,7 @@ cdef inline void cost_quad(const float* panel, Py_ssize_t width, const float* ta
         cost_strips(panel, width, table, starts, costs, ahead, 2, skips_missing)
 
 
+# exported
 cdef void add_costs(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_features,
                     Py_ssize_t n_classes, bint skips_missing, const float* starts, float* costs,
                     Prefetcher* ahead) noexcept nogil:
@@ -119,6 +120,7 @@ cdef inline void judge_classes(const float* panel, Py_ssize_t width, const float
             standing[v] = challenged(standing[v], sums[c][v], f_set(<float>(k + c)))
 
 
+# exported
 cdef uint64_t judge_panel(const float* panel, Py_ssize_t width, const float* table, Py_ssize_t n_classes,
                           const float* starts, float ratio, float margin, double* out,
                           Prefetcher* cursor) noexcept nogil:
@@ -159,6 +161,7 @@ cdef inline void narrow_columns(const double* x, Py_ssize_t stride, Py_ssize_t n
     cursor[0] = ahead
 
 
+# exported
 cdef void narrow_panel(const double* panel, Py_ssize_t width, const double* origins, float* out,
                        Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t j, v, at
@@ -172,6 +175,7 @@ cdef void narrow_panel(const double* panel, Py_ssize_t width, const double* orig
             f_store(out + at, f_narrow(v_sub(low, origin), v_sub(high, origin)))
 
 
+# exported
 cdef void narrow_rows(const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, const double* origins,
                       float* out, Prefetcher* ahead) noexcept nogil:
     cdef Py_ssize_t v, j
@@ -185,6 +189,7 @@ cdef void narrow_rows(const double* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize
             narrow_columns(x + j, stride, n, origins + j, out + j * TILE, ahead, 2)
 
 
+# exported
 cdef uint64_t judge_costs(const float* costs, Py_ssize_t n_classes, float ratio, float margin,
                           double* out) noexcept nogil:
     cdef Standing[FVECTORS] standing

@@ -46,6 +46,7 @@ cdef inline void find_places(const EdgeSearch* search, const double* x, Py_ssize
         places[i] = place_in_run(search, runs[i], x[i])
 
 
+# exported
 cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, double* cells,
                      int32_t* places) noexcept nogil:
     cdef double[TILE] positions

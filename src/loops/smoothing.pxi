@@ -32,6 +32,7 @@ cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double 
     return v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
 
 
+# exported
 cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
                          double* out) noexcept nogil:
     cdef Py_ssize_t v, j
@@ -40,6 +41,7 @@ cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t
         store_some(out + j, pooled_variance(moments + j, n_classes, PLANES * width, width, width - j, ddof), width - j)
 
 
+# exported
 cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* floors,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil:

@@ -112,6 +112,7 @@ cdef inline void find_truths(const HeldOut* held, Py_ssize_t first, Py_ssize_t n
     out.widest = widest
 
 
+# exported
 cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores, const double* best,
                      double* losses) noexcept nogil:
     cdef double[TEMPERATURES * TILE + GROUP] room
@@ -160,6 +161,7 @@ cdef inline void score_candidates(const double* panel, Py_ssize_t width, const d
             v_store(scores + c * stride + half * LANES, sums[c][half])
 
 
+# exported
 cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* means,
                                  const double* slopes, const double* constants, const double* starts, double* scores,
                                  Py_ssize_t stride, Prefetcher* ahead) noexcept nogil:

@@ -4,6 +4,7 @@ cdef enum:
     TILE_VECTORS = TILE // LANES
 
 
+# exported
 cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_groups, double* floors) noexcept nogil:
     cdef vec[TILE_VECTORS] tops
     cdef Py_ssize_t group, k, v
@@ -21,6 +22,7 @@ cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_g
                     v_select(v_lt(tops[v], v_load(floors + v * LANES)), tops[v], v_load(floors + v * LANES)))
 
 
+# exported
 cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double* best, const double* floors,
                        double* totals, uint64_t* marks) noexcept nogil:
     cdef vec[WAYS] terms
@@ -42,6 +44,7 @@ cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double*
         marks[k] = ~below
 
 
+# exported
 cdef void exponentiate_run(double* scores, Py_ssize_t n, double best) noexcept nogil:
     cdef vec term
     cdef Py_ssize_t v

@@ -39,6 +39,7 @@ cdef double careful_mean(const double* scores, const double* counted, Py_ssize_t
     return mean
 
 
+# exported
 cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes, const double* counted,
                        double n_counted, double* out, Py_ssize_t room) noexcept nogil:
     cdef Py_ssize_t run, j, v, at, padded = round_up(n_classes, GROUP)

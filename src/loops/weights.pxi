@@ -1,6 +1,7 @@
 # The rows' weights.
 
 
+# exported
 cdef double largest_weight(const double* weights, Py_ssize_t n, double heaviest, double* sums) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec weight, largest = v_set(0), total = v_set(0), squares = v_set(0), cap = v_set(heaviest)
@@ -14,6 +15,7 @@ cdef double largest_weight(const double* weights, Py_ssize_t n, double heaviest,
     return largest_lane(largest) if valid == lanes_among(LANES) else NAN
 
 
+# exported
 cdef bint read_weights(const double* weights, Py_ssize_t first, Py_ssize_t n, double unit, double* out) noexcept nogil:
     cdef Py_ssize_t v, i
     cdef vec weight, shrink = v_set(1 / unit)
