@@ -1,4 +1,6 @@
-"""Builds each module of src/ once, and src/loops once for each instruction set of the target.
+"""Build each Cython module of src/ once, and src/loops once for each instruction set of the target.
+
+These environment variables change the build:
 
 CGNB_OPENMP=0   builds without OpenMP; threads then come from a standard pool
 CGNB_OPENMP=1   stops with an error if OpenMP does not work
@@ -37,8 +39,8 @@ DIRECTIVES = {
 # Contraction is off so that only the explicit multiply-adds are fused: exact sums depend on it.
 UNIX_FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 MODULE_FLAGS = ["-O2", "-ftree-vectorize"]
-# The loops, and the hashing of levels, count on being inlined with constant arguments, which the compilers' own limits
-# refuse.
+# The loops, and the hashing of categories, are fast only when inlined with constant arguments. The compilers' own
+# limits would refuse that.
 LOOP_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]  # simd.h turns contraction off
 UNIX_ISA_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx2", "-mfma"]}
@@ -65,6 +67,7 @@ install cgnb again. CGNB_OPENMP=0 chooses the thread pool without this message."
 
 
 def instruction_sets() -> list[str]:
+    """Return the instruction sets to build the loops for, slowest first."""
     if sys.maxsize < 2**32:
         vector = []
     elif UNIVERSAL:
@@ -81,11 +84,13 @@ def instruction_sets() -> list[str]:
 
 
 def module(name: str, source: Path, depends: Sequence[Path], *macros: tuple[str, str]) -> Extension:
+    """Return the extension that compiles `source` as a module of cgnb._runtime."""
+    simde = [("CGNB_SIMDE", "1")] if SIMDE else []
     return Extension(
         f"{PACKAGE}.{name}",
         [source.as_posix()],
         include_dirs=["src", numpy.get_include()],
-        define_macros=[*macros, ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *[("CGNB_SIMDE", "1")] * SIMDE],
+        define_macros=[*macros, ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *simde],
         depends=[path.as_posix() for path in depends],
     )
 
@@ -129,7 +134,7 @@ def write_contracts() -> str:
 
 
 def loops_for(isa: str, generated: Path) -> Extension:
-    """The same C under a name of its own."""
+    """Return the extension that compiles the loops' generated C for one instruction set, under a name of its own."""
     source = generated.with_name(f"loops_{isa}.c")
     if not source.exists():
         source.write_text(f'#define PyInit_loops PyInit_loops_{isa}\n#include "{generated.name}"\n')
@@ -137,12 +142,13 @@ def loops_for(isa: str, generated: Path) -> Extension:
 
 
 def extensions() -> list[Extension]:
+    """Run Cython on every module, and return the extensions to compile."""
     package = Path("cgnb/__init__.py")
     version = re.findall(r'^__version__ = "(.+)"$', package.read_text(), re.MULTILINE)[0]
     sources = {source.stem: source for source in sorted(Path("src").glob("*/*.pyx"))}
     modules = [module("cpu", sources.pop("cpu"), [package, Path("src/core/cpu.h")], ("CGNB_VERSION", version))]
     modules += [module(name, source, []) for name, source in sources.items()]
-    gc.set_threshold(200_000)  # Cython would spend half of its time collecting
+    gc.set_threshold(200_000)  # At the default, Cython spends half of its time collecting garbage.
     options = {"build_dir": "build", "nthreads": os.cpu_count(), "cache": os.environ.get("CYTHON_CACHE_DIR")}
     modules = cythonize(modules, include_path=[write_contracts()], compiler_directives=DIRECTIVES, **options)
     loops = next(each for each in modules if each.name == f"{PACKAGE}.loops")
@@ -151,6 +157,7 @@ def extensions() -> list[Extension]:
 
 
 def isa_flags(isa: str, msvc: bool) -> list[str]:
+    """Return the compiler's flags that turn on an instruction set."""
     if SIMDE and isa == "avx512":
         return []
     flags = (MSVC_ISA_FLAGS if msvc else UNIX_ISA_FLAGS).get(isa, [])
@@ -158,14 +165,17 @@ def isa_flags(isa: str, msvc: bool) -> list[str]:
 
 
 def tell(message: str) -> None:
-    """pip hides the output of a build that succeeds, so the message also goes straight to the terminal."""
+    """Print a message, and send it straight to the terminal too, since pip hides the output of a build that succeeds.
+    """
     print(message, file=sys.stderr)
     if not sys.stderr.isatty():
         with suppress(OSError), open("CON" if os.name == "nt" else "/dev/tty", "w") as terminal:
             print(f"\n{message}", file=terminal)
 
 
-class BuildKernels(build_ext):
+class BuildModules(build_ext):
+    """This command checks the compiler, gives each module its flags, and builds them in parallel."""
+
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
@@ -199,7 +209,7 @@ class BuildKernels(build_ext):
         super().build_extensions()
 
     def openmp_flags(self, msvc: bool) -> tuple[list[str], list[str]]:
-        """For the compiler, and for the linker."""
+        """Return OpenMP's flags for the compiler and for the linker. Both are empty for a build without it."""
         # Two copies of libomp in one macOS process can crash it.
         wanted = os.environ.get("CGNB_OPENMP") or ("0" if MACOS else "if it works")
         if wanted == "0":
@@ -216,7 +226,7 @@ class BuildKernels(build_ext):
     def probe(
         self, header: str, value: str, flags: Sequence[str] = (), link_flags: Sequence[str] = (), link: bool = True
     ) -> str:
-        """Build a one-line library as an extension would be built. Returns what went wrong, or ""."""
+        """Build a one-line library as an extension would be built. Return what went wrong, or an empty string."""
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
             source.write_text(f"#include <{header}>\nint probe(void) {{ return {value}; }}\n")
@@ -230,4 +240,4 @@ class BuildKernels(build_ext):
 
 
 if __name__ == "__main__":
-    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildModules})

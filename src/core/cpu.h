@@ -1,4 +1,4 @@
-/* Which vector builds this CPU and its operating system can run. */
+/* This header finds which vector builds the CPU and its operating system can run. */
 #if defined(__x86_64__) || defined(_M_X64)
 
 #ifdef _MSC_VER
@@ -18,8 +18,8 @@ static unsigned saved_registers(void) {
 
 static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
-/* 0: baseline, 1: AVX2 and FMA, 2: AVX-512. MSVC's /arch switches may also emit BMI and the
- * CD, BW and VL subsets, so those are asked for too. */
+/* Return 0 for the baseline, 1 for AVX2 with FMA, or 2 for AVX-512. MSVC's /arch switches may also emit BMI and
+ * the CD, BW and VL subsets, so those are asked for too. The bits are those of Intel's manual for CPUID and XCR0. */
 static int x86_level(void) {
     unsigned r[4];
     ask_cpuid(0, r);

@@ -1,4 +1,4 @@
-# Which builds of the loops this CPU can run, and which version of cgnb they were built for.
+# This module reports which builds of the loops this CPU can run, and which version of cgnb was compiled.
 
 cdef extern from "core/cpu.h":
     int x86_level()
@@ -9,8 +9,13 @@ VERSION = BUILT_VERSION.decode("ascii")
 
 
 def supported() -> list:
-    """The instruction sets that this CPU runs, slowest first."""
+    """Return the instruction sets that this CPU runs, slowest first."""
     if HAS_NEON:
         return ["baseline", "neon"]
     cdef int level = x86_level()
-    return ["baseline"] + ["avx2"] * (level >= 1) + ["avx512"] * (level >= 2 or AVX512_IS_EMULATED)
+    names = ["baseline"]
+    if level >= 1:
+        names.append("avx2")
+    if level >= 2 or AVX512_IS_EMULATED:
+        names.append("avx512")
+    return names

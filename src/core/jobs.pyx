@@ -1,4 +1,4 @@
-# Work cut into blocks whose bounds depend on the data's shape alone, so that threads cannot change a result.
+# Running a job's blocks on threads, with OpenMP or without it. jobs.pxd says what a job is, and how to write one.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -24,7 +24,7 @@ cdef extern from *:
 
 
 def check_n_jobs(n_jobs) -> None:
-    """Every call checks it, however small, so that a bad value does not wait for the first large one."""
+    """Raise an error unless `n_jobs` is valid. Small calls check it too, so that a mistake shows before a large one."""
     if n_jobs is None or (type(n_jobs) is int and n_jobs):
         return
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -32,11 +32,13 @@ def check_n_jobs(n_jobs) -> None:
 
 
 def openmp_limit() -> int:
-    """The calling thread's OpenMP limit, which threadpoolctl sets; 0 in a build without OpenMP."""
+    """Return the calling thread's OpenMP limit, which threadpoolctl sets, or 0 in a build without OpenMP."""
     return openmp_threads()
 
 
 cdef class Job(Owner):
+    """This is the base class of all work that threads can share."""
+
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         return DONE
 
@@ -47,7 +49,10 @@ cdef class Job(Owner):
         pass
 
     def run(self, int threads, bint pooled) -> bool:
-        """Run the blocks a wave at a time. False if one failed, at `failed_row` or after it."""
+        """Run the blocks a wave at a time. Return False if one failed, at `failed_row` or after it.
+
+        If `pooled`, plain threads are used in place of OpenMP's.
+        """
         cdef Py_ssize_t slot, count, each = 1 + <Py_ssize_t>(self.n_blocks * <double>WAVE_WORK / (self.work + 1))
         cdef Py_ssize_t wave = self.reserve(max(1, min(self.n_blocks, each * threads)), threads)
         self.outcomes = <Py_ssize_t*>self.zeroed(wave * sizeof(Py_ssize_t))
@@ -68,11 +73,12 @@ cdef class Job(Owner):
 
 
 cdef int run_wave(Job job, Py_ssize_t count, int threads, bint pooled) except -1:
+    """Run the next `count` blocks on that many threads."""
     cdef Py_ssize_t slot
     if threads > 1 and pooled:
         run_without_openmp(job, count, threads)
     elif threads > 1:
-        # Guided gives each thread long runs, so that two seldom fault on the same huge page.
+        # The guided schedule gives each thread long runs, so that two seldom fault on the same huge page.
         for slot in prange(count, nogil=True, schedule="guided", num_threads=threads):
             run_slots(job, slot, slot + 1)
     elif job.work < BRIEF_WORK:
@@ -84,6 +90,7 @@ cdef int run_wave(Job job, Py_ssize_t count, int threads, bint pooled) except -1
 
 
 cdef void run_slots(Job job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Run the wave's blocks from `start` up to `stop` on this thread, and record their outcomes."""
     cdef void* scratch = malloc(job.scratch_bytes + 2 * LINE)
     cdef Py_ssize_t slot
     for slot in range(start, stop):
@@ -91,13 +98,15 @@ cdef void run_slots(Job job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     free(scratch)
 
 
-cdef struct Portion:    # one thread's part of a wave, where OpenMP does not provide the threads
+# A portion is one thread's part of a wave, where OpenMP does not provide the threads.
+cdef struct Portion:
     PyObject* job
     Py_ssize_t start, stop
-    PyThread_type_lock busy  # held until it is done; NULL if no thread was started for it
+    PyThread_type_lock busy  # This is held until the portion is done. It is NULL if no thread was started.
 
 
 cdef void run_portion(void* argument) noexcept nogil:
+    """Run a portion's blocks, and then release its lock."""
     cdef Portion* portion = <Portion*>argument
     run_slots(<Job>portion.job, portion.start, portion.stop)
     if portion.busy != NULL:
@@ -105,7 +114,7 @@ cdef void run_portion(void* argument) noexcept nogil:
 
 
 cdef int run_without_openmp(Job job, Py_ssize_t count, int threads) except -1:
-    """On threads that end with the wave, so that a fork or Python's shutdown finds nothing of them to break."""
+    """Run a wave on threads that end with it, so that neither a fork nor Python's shutdown can break them."""
     cdef Owner memory = Owner()
     cdef Portion* portions = <Portion*>memory.zeroed(threads * sizeof(Portion))
     cdef PyThread_type_lock busy
@@ -118,7 +127,7 @@ cdef int run_without_openmp(Job job, Py_ssize_t count, int threads) except -1:
             portions[thread].busy = NULL
     with nogil:
         for thread in range(threads):
-            if portions[thread].busy == NULL:  # this thread's own, or one that the system refused a thread
+            if portions[thread].busy == NULL:  # This is the caller's portion, or the system refused it a thread.
                 run_portion(portions + thread)
             else:
                 PyThread_acquire_lock(portions[thread].busy, WAIT_LOCK)

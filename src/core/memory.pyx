@@ -1,4 +1,4 @@
-# Arrays, and the one type that owns other memory.
+# Checked access to NumPy arrays' data, and `Owner`, which frees all other memory. memory.pxd describes each function.
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
@@ -27,7 +27,7 @@ cdef cnp.ndarray new_vector(Py_ssize_t size, int kind):
 cdef cnp.ndarray new_like(cnp.ndarray model, Py_ssize_t size):
     cdef cnp.npy_intp shape = size
     cdef cnp.dtype dtype = model.descr
-    Py_INCREF(dtype)  # PyArray_Empty takes this reference
+    Py_INCREF(dtype)  # PyArray_Empty steals this reference.
     return PyArray_Empty(1, &shape, dtype, 0)
 
 
@@ -37,6 +37,8 @@ cdef cnp.ndarray new_matrix(Py_ssize_t n_rows, Py_ssize_t n_cols):
 
 
 cdef class Owner:
+    """An owner keeps a linked list of the buffers that it has allocated, and frees them when it dies."""
+
     def __dealloc__(self):
         cdef void* buffer
         while self.newest != NULL:
@@ -61,13 +63,16 @@ cdef const char* key_data(cnp.ndarray keys) except NULL:
 
 
 def all_finite(cnp.ndarray array not None, bint either_sign=True) -> bool:
-    """As numpy.isfinite(array).all(), less a microsecond. Unless `either_sign`, a negative value fails too."""
+    """Return numpy.isfinite(array).all(), but a microsecond sooner.
+
+    Unless `either_sign`, a negative value fails too.
+    """
     cdef Py_ssize_t size = cnp.PyArray_SIZE(array)
     return loops.all_finite_from(doubles(array, size), size, -DBL_MAX if either_sign else 0)
 
 
 def all_normal(cnp.ndarray values not None) -> bool:
-    """Whether all are positive, finite and not subnormal."""
+    """Return whether all the float64 values are positive, finite and not subnormal."""
     return loops.all_finite_from(doubles(values, cnp.PyArray_SIZE(values)), cnp.PyArray_SIZE(values), DBL_MIN)
 
 

@@ -1,4 +1,4 @@
-# Asking memory for what will be read soon. All of it is inline.
+# Prefetching: asking the processor for the next tile's memory while it works on this one. All of this is inline.
 
 from libc.stdint cimport uintptr_t
 
@@ -15,30 +15,34 @@ cdef extern from * nogil:
     #define prefetch(address) ((void)(address))
     #endif
     """
-    # It never faults, so the address may lie past an array's end. It asks for L2, which awaits more lines than L1.
+    # It never faults, so the address may lie past an array's end. It fills L2, which can await more lines than L1.
     void prefetch(uintptr_t address)
 
 cdef enum:
-    LOAD_STEPS = TILE * 8 // LINE // 2  # prefetches for each column of a tile that is loaded: half of its lines
+    # Loading a tile makes this many prefetches for each column, which is half of the column's cache lines.
+    LOAD_STEPS = TILE * 8 // LINE // 2
 
-cdef struct Prefetcher:  # fetches the next tile, a little at each step of the work on this one
-    uintptr_t at
-    uintptr_t step
-    uintptr_t end       # of this column's run; never reached in a row-major table
-    const Column* column
+# A prefetcher walks through the next tile, a little at each step of the work on this one.
+cdef struct Prefetcher:
+    uintptr_t at        # the next address to prefetch
+    uintptr_t step      # the bytes from one address to the next
+    uintptr_t end       # where this column's rows end; never reached in a row-major table
+    const Column* column    # the next column
     Py_ssize_t columns_left
-    Py_ssize_t first
-    Py_ssize_t n
-    Py_ssize_t pace     # 256ths of a column's cell in a step
+    Py_ssize_t first    # the tile's first row
+    Py_ssize_t n        # its number of rows
+    Py_ssize_t pace     # the length of a step, in 256ths of a cell
 
 
 cdef inline void prefetch_bytes(uintptr_t start, Py_ssize_t n) noexcept nogil:
+    """Prefetch n bytes from `start` on."""
     cdef Py_ssize_t line
     for line in range(ceil_div(n, LINE)):
         prefetch(start + line * LINE)
 
 
 cdef inline void next_column(Prefetcher* ahead) noexcept nogil:
+    """Move on to the tile's rows in the next column, or stand still if there is none."""
     if ahead.columns_left == 0:
         ahead.step, ahead.end = 0, <uintptr_t>-1
         return
@@ -50,12 +54,12 @@ cdef inline void next_column(Prefetcher* ahead) noexcept nogil:
 
 
 cdef inline Prefetcher idle_prefetcher() noexcept nogil:
-    """With nothing to do. It still needs a mapped address, since any other is slow."""
+    """Return a prefetcher with nothing to do. Its address is a mapped one, since prefetching any other is slow."""
     return Prefetcher(<uintptr_t><const char*>b"", 0, <uintptr_t>-1, NULL, 0, 0, 0, 0)
 
 
 cdef inline void fetch(Prefetcher* ahead, int steps) noexcept nogil:
-    """A burst of prefetches would stall or be dropped, so the inner loops each take a few steps."""
+    """Make the next few prefetches. A burst of them would stall or be dropped, so the inner loops call this often."""
     cdef int _step
     for _step in range(steps):
         prefetch(ahead.at)

@@ -1,7 +1,7 @@
-# Sharing an estimator between threads.
+# What threads need in order to share an estimator: turns for its writers, and cheap reads without the GIL.
 #
-# Its writers take turns. That is compiled so that Ctrl-C, which Python raises between two of its own
-# instructions, cannot fall between taking a turn and the promise to end it.
+# Taking a turn is compiled because Python raises KeyboardInterrupt between two of its own instructions. In Python code,
+# that could fall between taking a turn and entering the block that ends it.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -12,11 +12,12 @@ from cgnb._runtime.system cimport (PY_LOCK_ACQUIRED, PyThread_acquire_lock_timed
                                    new_held_lock)
 
 cdef enum:
-    SIGNAL_INTERVAL = 50000  # the microseconds that a waiting thread sleeps between looks for Ctrl-C
+    # A waiting thread looks for Ctrl-C after this many microseconds, which is as often as a running job does.
+    SIGNAL_INTERVAL = 50000
 
-# Every turn that is running or waiting, in order of arrival. An estimator's first is the one that runs.
+# This lists every turn that is running or waiting, in order of arrival. An estimator's first is the one that runs.
 cdef list turns = []
-cdef object turns_guard = object()  # stands in for the GIL where there is none
+cdef object turns_guard = object()  # Locking this object stands in for the GIL where there is none.
 
 
 @cython.final
@@ -28,7 +29,7 @@ cdef class Turn:
     cdef int process
     cdef unsigned long thread
     cdef bint waiting
-    cdef PyThread_type_lock gate  # made only by a turn that must wait, and opened by the one before it
+    cdef PyThread_type_lock gate  # Only a turn that must wait has this lock, which the turn before it releases.
 
     def __cinit__(self, estimator):
         self.estimator = estimator
@@ -44,10 +45,11 @@ cdef class Turn:
         self.end()
 
     cdef inline bint competes_with(self, Turn other) noexcept:
-        """A turn inherited through a fork does not count: its thread is not here to end it."""
+        """Return whether both turns are for one estimator. One inherited through a fork has no thread to end it."""
         return other.estimator is self.estimator and other.process == self.process
 
     cdef int begin(self) except -1:
+        """Join the queue, and wait until the estimator's earlier turns have ended."""
         cdef bint opened = False
         self.process, self.thread = getpid(), PyThread_get_thread_ident()
         if not self.join_queue():
@@ -63,7 +65,10 @@ cdef class Turn:
         return 0
 
     cdef bint join_queue(self) except -1:
-        """Go last, or just ahead of this thread's own earlier turn, which cannot end first. True if it must wait."""
+        """Add this turn to the queue, and return whether it must wait.
+
+        It goes last, or just ahead of this thread's own earlier turn, which cannot end first.
+        """
         cdef Turn other
         cdef Py_ssize_t place = 0
         with cython.critical_section(turns_guard):
@@ -81,6 +86,7 @@ cdef class Turn:
             return self.waiting
 
     cdef int end(self) except -1:
+        """Leave the queue, and wake the estimator's next turn."""
         cdef Turn other
         with cython.critical_section(turns_guard):
             turns.remove(self)
@@ -112,13 +118,14 @@ FREE_THREADED = CAN_STOP_COUNTING
 
 
 def stop_counting(shared) -> None:
-    """The interpreter no longer counts its references to that object, so only the garbage collector can free it."""
+    """Stop the interpreter from counting its references to an object, which only the garbage collector can then free.
+    """
     PyUnstable_Object_EnableDeferredRefcount(shared)
 
 
 @cython.final
 cdef class lazy:
-    """A cached property with no lock: Python 3.11's has one for all instances, which a fork can leave held.
+    """This is a cached property with no lock. Python 3.11's has one for all instances, which a fork can leave held.
 
     Python reads an instance's attribute directly only if the descriptor that it hides is of a compiled type.
     """
@@ -132,5 +139,5 @@ cdef class lazy:
         if instance is None:
             return self
         value = self.compute(instance)
-        PyObject_GenericSetAttr(instance, self.compute.__name__, value)  # which a frozen dataclass cannot refuse
+        PyObject_GenericSetAttr(instance, self.compute.__name__, value)  # This works on a frozen dataclass too.
         return value

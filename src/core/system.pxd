@@ -25,7 +25,7 @@ cdef extern from * nogil:
 
 
 cdef inline PyThread_type_lock new_held_lock() noexcept nogil:
-    """A lock that one thread can wait on until another releases it. NULL if there is no memory for one."""
+    """Return a lock that one thread can wait on until another releases it, or NULL if there is no memory for one."""
     cdef PyThread_type_lock lock = PyThread_allocate_lock()
     if lock != NULL:
         PyThread_acquire_lock(lock, WAIT_LOCK)

@@ -32,20 +32,20 @@ cdef double ENOUGH_ROWS = 4                     # From here, the floor for few r
 cdef double NEARLY_ALL = 1.02                   # Up to a distance of 0.01, a column then has the floor of a flag.
 cdef double FARTHEST = 1e100                    # Distances are cut here, so that their products stay finite.
 
-# A vector of columns, over all the classes.
+# This summarises a vector of columns over all the classes.
 cdef struct ColumnSummary:
     Py_ssize_t first        # This is the first column's place.
     vec anchor, shift       # The overall mean is their sum.
     vec rows
-    vec freedom             # This is the rows less one for each class.
+    vec freedom             # These are degrees of freedom: the rows less one for each class.
     vec within              # This is the mean of the classes' variances, weighted by their freedom.
     vec pooled              # This is `within`, but not less than so few rows can be trusted to show.
     vec is_flag             # This is 1 for a column of 0 and 1, and otherwise 0.
 
-# One class in a vector of columns, beside all the other classes.
+# This compares one class with all the other classes, in a vector of columns.
 cdef struct Contrast:
     vec rows, freedom, variance
-    vec others              # This is their variance within their classes.
+    vec others              # This is the other classes' pooled variance.
     vec offset              # This is their mean less the class's.
     vec distance            # This is the squared offset over `others`.
     vec nearness            # This is about the square of the largest share of their rows that can have its value.
@@ -97,10 +97,10 @@ cdef inline vec raise_towards(vec variance, vec target, vec share) noexcept nogi
 # What the moments show
 
 
-cdef inline Moments class_moments(const Survey* survey, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+cdef inline Moments class_moments(const Survey* table, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
     """Return class k's moments in the columns from j on, with the weight counted in rows."""
-    cdef Moments own = load_moments(survey.moments + k * survey.class_stride + j, survey.stride, survey.stride - j)
-    own.count = v_mul(own.count, v_set(1 / survey.row_weight))
+    cdef Moments own = load_moments(table.moments + k * table.class_stride + j, table.stride, table.stride - j)
+    own.count = v_mul(own.count, v_set(1 / table.row_weight))
     return own
 
 
@@ -108,61 +108,66 @@ cdef inline vec freedom_of(vec rows) noexcept nogil:
     return v_max(v_sub(rows, v_set(1)), v_set(0))
 
 
-cdef inline vec flags_at(const Survey* survey, Py_ssize_t j) noexcept nogil:
+cdef inline vec flags_at(const Survey* table, Py_ssize_t j) noexcept nogil:
     """Return 1 for each column of 0 and 1. Only there is the variance mean (1 - mean) in every class."""
     cdef vec zeros, error, fits = v_set(1), most_ones = v_set(0), most_zeros = v_set(0)
     cdef Moments own
     cdef Py_ssize_t k
-    for k in range(survey.n_classes):
-        own = class_moments(survey, k, j)
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
         zeros = v_keep(positive(own.count), v_sub(one_less(own.mean), own.rest))
         error = magnitude(v_sub(own.variance, v_mul(own.mean, zeros)))
         fits = v_select(v_lt(v_mul(own.variance, v_set(TOLERANCE)), error), v_set(0), fits)
         if not v_bits(positive(fits)):
             break
-        most_ones, most_zeros = v_max(most_ones, own.mean), v_max(most_zeros, zeros)
+        most_ones = v_max(most_ones, own.mean)
+        most_zeros = v_max(most_zeros, zeros)
     return v_keep(positive(lesser(most_ones, most_zeros)), fits)
 
 
 # exported
-cdef void mark_flags(const Survey* survey, double* out) noexcept nogil:
+cdef void mark_flags(const Survey* table, double* out) noexcept nogil:
+    """Fill `out` (stride,) with 1 for each column that holds both 0 and 1 and nothing else, and with 0 for the others.
+    """
     cdef Py_ssize_t v
-    for v in range(ceil_div(survey.width, LANES)):
-        store_some(out + v * LANES, flags_at(survey, v * LANES), survey.stride - v * LANES)
+    for v in range(ceil_div(table.width, LANES)):
+        store_some(out + v * LANES, flags_at(table, v * LANES), table.stride - v * LANES)
 
 
-cdef inline bint may_need_floors(const Survey* survey, Py_ssize_t j, vec* least) noexcept nogil:
+cdef inline bint may_need_floors(const Survey* table, Py_ssize_t j, vec* least) noexcept nogil:
     """Return whether a class is small or has a variance far below another's, and find each column's least variance."""
     cdef vec greatest = v_set(0), fewest = v_set(INFINITY)
     cdef Moments own
     cdef Py_ssize_t k
     least[0] = v_set(INFINITY)
-    for k in range(survey.n_classes):
-        own = class_moments(survey, k, j)
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
         greatest = v_max(greatest, own.variance)
         least[0] = v_select(positive(own.count), lesser(own.variance, least[0]), least[0])
         fewest = v_select(positive(own.count), lesser(own.count, fewest), fewest)
     cdef int doubtful = (v_bits(v_lt(least[0], v_mul(greatest, v_set(VARIANCE_RATIO.high))))
                          | v_bits(v_lt(fewest, v_set(ENOUGH_ROWS))))
-    return doubtful & v_bits(positive(load_some(survey.overall + j, survey.stride - j))) != 0
+    return doubtful & v_bits(positive(load_some(table.overall + j, table.stride - j))) != 0
 
 
-cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) noexcept nogil:
+cdef inline ColumnSummary summarise_columns(const Survey* table, Py_ssize_t j) noexcept nogil:
+    """Return the summary of the vector of columns from j on."""
     cdef ColumnSummary columns
     cdef vec offset, n_present = v_set(0)
     cdef Moments own
     cdef Py_ssize_t k
-    columns.first, columns.is_flag = j, flags_at(survey, j)
+    columns.first, columns.is_flag = j, flags_at(table, j)
     columns.anchor = columns.shift = columns.rows = columns.freedom = columns.within = v_set(0)
-    for k in range(survey.n_classes):
-        own = class_moments(survey, k, j)
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
         columns.rows = v_add(columns.rows, own.count)
         columns.freedom = v_add(columns.freedom, freedom_of(own.count))
         columns.anchor = v_select(positive(own.count), own.mean, columns.anchor)
         n_present = v_add(n_present, v_keep(positive(own.count), v_set(1)))
-    cdef vec per_row = v_div(v_set(1), columns.rows), per_freedom = v_div(v_set(1), v_max(columns.freedom, v_set(1)))
-    for k in range(survey.n_classes):
-        own = class_moments(survey, k, j)
+    cdef vec per_row = v_div(v_set(1), columns.rows)
+    cdef vec per_freedom = v_div(v_set(1), v_max(columns.freedom, v_set(1)))
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
         offset = v_add(v_sub(own.mean, columns.anchor), own.rest)
         columns.shift = v_fma(v_mul(own.count, per_row), offset, columns.shift)
         columns.within = v_fma(v_mul(freedom_of(own.count), per_freedom), own.variance, columns.within)
@@ -170,7 +175,7 @@ cdef inline ColumnSummary summarise_columns(const Survey* survey, Py_ssize_t j) 
     # While most classes have one row, the few other rows may be close to theirs by chance.
     cdef vec lacking = one_less(v_div(columns.freedom, n_present))
     cdef vec distrust = lesser(columns.freedom, v_div(v_set(0.5), v_mul(columns.freedom, columns.freedom)))
-    cdef vec least = v_mul(load_some(survey.overall + j, survey.stride - j), v_mul(lacking, distrust))
+    cdef vec least = v_mul(load_some(table.overall + j, table.stride - j), v_mul(lacking, distrust))
     columns.pooled = v_select(v_lt(columns.within, least), least, columns.within)
     return columns
 
@@ -186,10 +191,14 @@ cdef inline vec narrowness(const ColumnSummary* columns, const Contrast* contras
     return v_mul(degree, one_less(log_degrees(v_mul(ratio, contrast.expected), TRACE_OF_A_ROW)))
 
 
-cdef inline Contrast contrast_class(const Survey* survey, const ColumnSummary* columns, Py_ssize_t k) noexcept nogil:
-    cdef Moments own = class_moments(survey, k, columns.first)
+cdef inline Contrast contrast_class(const Survey* table, const ColumnSummary* columns,
+                                    Py_ssize_t k) noexcept nogil:
+    """Return how class k compares with the other classes in the summarised columns."""
+    cdef Moments own = class_moments(table, k, columns.first)
     cdef Contrast contrast
-    contrast.rows, contrast.freedom, contrast.variance = own.count, freedom_of(own.count), own.variance
+    contrast.rows = own.count
+    contrast.freedom = freedom_of(own.count)
+    contrast.variance = own.variance
 
     # The others' sums are differences. Bounding the divisors keeps their rounding errors from being magnified.
     cdef vec one = v_set(1), tolerance = v_set(TOLERANCE), all_freedom = v_max(columns.freedom, one)
@@ -231,29 +240,36 @@ cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contr
 
 
 # exported
-cdef Constants find_constants(const Survey* survey, double* least_variances, double* constancies) noexcept nogil:
+cdef Constants find_constants(const Survey* table, double* least_variances, double* constancies) noexcept nogil:
+    """Return the sums over the classes that are nearly constant in a column.
+
+    For each column, `least_variances` (stride,) receives the least variance of any class, and `constancies` (stride,)
+    the highest degree to which a class is constant.
+    """
     cdef Constants found = Constants(False, 0, 0)
     cdef ColumnSummary columns
     cdef Contrast contrast
     cdef vec least, constancy, largest, summed, sparse, vetoes
     cdef mask counts
     cdef Py_ssize_t v, j, k
-    for v in range(ceil_div(survey.width, LANES)):
+    for v in range(ceil_div(table.width, LANES)):
         j = v * LANES
         largest = summed = sparse = vetoes = v_set(0)
-        if may_need_floors(survey, j, &least):
-            columns, counts = summarise_columns(survey, j), positive(load_some(survey.overall + j, survey.stride - j))
-            for k in range(survey.n_classes):
-                contrast = contrast_class(survey, &columns, k)
+        if may_need_floors(table, j, &least):
+            columns = summarise_columns(table, j)
+            counts = positive(load_some(table.overall + j, table.stride - j))
+            for k in range(table.n_classes):
+                contrast = contrast_class(table, &columns, k)
                 constancy = v_keep(counts, contrast.constancy)
-                largest, summed = v_max(largest, constancy), v_add(summed, constancy)
+                largest = v_max(largest, constancy)
+                summed = v_add(summed, constancy)
                 sparse = v_fma(constancy, looks_sparse(&columns, &contrast), sparse)
                 vetoes = v_fma(constancy, distinctness(&contrast), vetoes)
             found.need_floors = True
             found.sparse_columns += sum_of_lanes(v_div(sparse, v_max(summed, v_set(1))))
             found.vetoes += sum_of_lanes(vetoes)
-        store_some(least_variances + j, least, survey.stride - j)
-        store_some(constancies + j, largest, survey.stride - j)
+        store_some(least_variances + j, least, table.stride - j)
+        store_some(constancies + j, largest, table.stride - j)
     return found
 
 
@@ -281,6 +297,7 @@ cdef inline vec unconfirmed(const Contrast* contrast, double confirming_rows) no
 
 cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, double sparsity,
                             double outvoting) noexcept nogil:
+    """Return the least variance that one class may have in the summarised columns."""
     cdef vec target, share, nearness = v_max(contrast.nearness, columns.is_flag)
     cdef vec trust = v_max(v_mul(v_add(contrast.freedom, contrast.freedom), contrast.freedom), v_set(1))
     cdef vec floor = v_max(contrast.variance, v_div(columns.pooled, trust))
@@ -296,19 +313,24 @@ cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contra
 
 
 # exported
-cdef void guard_variances(const Survey* survey, double sparsity, double outvoting, double* floors) noexcept nogil:
+cdef void guard_variances(const Survey* table, double sparsity, double outvoting, double* floors) noexcept nogil:
+    """Fill `floors` (n_classes, stride) with the least variance that each class may have in each column.
+
+    `sparsity` is the degree to which the table is sparse. `outvoting` is the degree to which the other columns can
+    overrule those in which a class is constant.
+    """
     cdef ColumnSummary columns
     cdef Contrast contrast
     cdef vec least, floor
     cdef Py_ssize_t v, j, k
-    for v in range(ceil_div(survey.width, LANES)):
+    for v in range(ceil_div(table.width, LANES)):
         j = v * LANES
-        if not (sparsity or may_need_floors(survey, j, &least)):
-            for k in range(survey.n_classes):
-                store_some(floors + k * survey.stride + j, v_set(0), survey.stride - j)
+        if not (sparsity or may_need_floors(table, j, &least)):
+            for k in range(table.n_classes):
+                store_some(floors + k * table.stride + j, v_set(0), table.stride - j)
             continue
-        columns = summarise_columns(survey, j)
-        for k in range(survey.n_classes):
-            contrast = contrast_class(survey, &columns, k)
+        columns = summarise_columns(table, j)
+        for k in range(table.n_classes):
+            contrast = contrast_class(table, &columns, k)
             floor = v_keep(positive(contrast.rows), class_floor(&columns, &contrast, sparsity, outvoting))
-            store_some(floors + k * survey.stride + j, floor, survey.stride - j)
+            store_some(floors + k * table.stride + j, floor, table.stride - j)

@@ -1,4 +1,7 @@
-# Integer labels of 1, 2, 4 or 8 bytes, which serve as keys.
+# Finding which integer labels occur in y, and turning them into class codes.
+#
+# A key is a label of 1, 2, 4 or 8 bytes, read as unsigned. Labels that lie within WINDOW of each other differ in their
+# low bits, so those bits index a small table and no hashing is needed.
 
 ctypedef fused key:
     uint8_t
@@ -7,11 +10,13 @@ ctypedef fused key:
     uint64_t
 
 cdef enum:
-    LABELS_AHEAD = 2048   # bytes prefetched: about what arrives from memory while one line is on its way
+    # This many bytes are prefetched: about what arrives from memory while one cache line is on its way.
+    LABELS_AHEAD = 2048
 
 
 cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, uint64_t low_bits,
                          int32_t* out) noexcept nogil:
+    """Fill `out` (n,) with the table's entry for the low bits of each of `keys` (n,)."""
     cdef Py_ssize_t i
     cdef Py_ssize_t run, b
     for run in range(n // GROUP):
@@ -24,14 +29,20 @@ cdef inline void look_up(const key* keys, Py_ssize_t n, const int32_t* table, ui
 
 cdef inline void narrow_keys(const key* keys, Py_ssize_t n, uint32_t low_bits, uint32_t last,
                              int32_t* out) noexcept nogil:
+    """Fill `out` (n,) with the low bits of each of `keys` (n,), but with no more than `last`."""
     cdef Py_ssize_t i
-    for i in range(n):  # the compiler vectorises it. Another thread may have changed a key, so it is held in range
+    # Another thread may have changed y since it was checked, so each code is clipped. The compiler vectorises this.
+    for i in range(n):
         out[i] = min(<uint32_t>keys[i] & low_bits, last)
 
 
 # exported
 cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, uint32_t low_bits,
                        uint32_t last, int32_t* out) noexcept nogil:
+    """Fill `out` (n,) with the codes of the labels from row `first` on, where a label's low bits are its code.
+
+    A label has `size` bytes, which is 4 or 8. The highest code is `last`.
+    """
     if size == 8:
         narrow_keys(<const uint64_t*>data + first, n, low_bits, last, out)
     else:
@@ -41,6 +52,7 @@ cdef void narrow_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_s
 # exported
 cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n, const int32_t* table,
                         uint64_t low_bits, int32_t* out) noexcept nogil:
+    """Fill `out` (n,) with the table's code for each label from row `first` on. A label has `size` bytes."""
     if size == 8:
         look_up(<const uint64_t*>data + first, n, table, low_bits, out)
     elif size == 4:
@@ -52,7 +64,10 @@ cdef void look_up_codes(const char* data, Py_ssize_t size, Py_ssize_t first, Py_
 
 
 cdef inline bint mark_small_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
-    """Labels from 0 to 63 are bits of one word, in a loop that the compiler vectorises. False if there are others."""
+    """Mark in `seen` the keys from `first` up to `stop`, or return False unless all are below 64.
+
+    Such keys are collected as the bits of one word, in a loop that the compiler vectorises.
+    """
     cdef uint64_t reach = keys[0], bits = 0
     cdef Py_ssize_t i
     if reach >= 64:
@@ -68,7 +83,10 @@ cdef inline bint mark_small_keys(const key* keys, Py_ssize_t first, Py_ssize_t s
 
 
 cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, uint8_t* seen) noexcept nogil:
-    """Mark each key's slot. False if one lies outside the window around keys[0], where slots could collide."""
+    """Mark in `seen` (WINDOW,) the keys from `first` up to `stop`, by their low bits.
+
+    Return False if one lies outside the window around keys[0], since two keys could then share a mark.
+    """
     cdef key low = <key>(keys[0] - WINDOW // 2)
     cdef uint64_t reach = 0
     cdef Py_ssize_t i
@@ -90,6 +108,7 @@ cdef inline bint mark_keys(const key* keys, Py_ssize_t first, Py_ssize_t stop, u
 # exported
 cdef bint mark_labels(const char* data, Py_ssize_t size, Py_ssize_t first, Py_ssize_t stop,
                       uint8_t* seen) noexcept nogil:
+    """Call `mark_keys` for labels of `size` bytes, and return its result."""
     if size == 8:
         return mark_keys(<const uint64_t*>data, first, stop, seen)
     elif size == 4:

@@ -1,4 +1,7 @@
-# The plain data that a module hands to its loops, and where things lie in it. All of it is inline.
+# The structs and constants that other modules share with the loops, and inline functions that find places in them.
+#
+# Shapes are in C order. A plane is one statistic, such as the mean, for every column of one class. `padded` is the
+# number of classes, rounded up to a multiple of GROUP. A form is the kind of a term, as in docs/architecture.md.
 
 from libc.stdint cimport int32_t, uint8_t
 
@@ -8,9 +11,12 @@ from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div
 # ---- Training
 
 cdef enum:
-    WINDOW = 4096         # integer labels this close together serve as their own keys
-    FIT_TILE_ROWS = 2048  # at most, for the arrays on the stack
-    NO_ROW = -1           # ends a chain
+    # Integer labels this close together need no hashing. A table of that many codes takes 16 KB, and stays in L1.
+    WINDOW = 4096
+    # A training tile has at most this many rows, so that an int32 for each takes only 8 KB of the stack.
+    FIT_TILE_ROWS = 2048
+    # This ends a chain of rows.
+    NO_ROW = -1
 
 # A class's moments are four planes. The mean is MEAN + REST: with one float, the mean of a long stream of
 # timestamps would stop moving. While rows are being summed the same planes hold a shift and two sums.
@@ -20,16 +26,17 @@ cdef enum:
     REST = 2
     VARIANCE = 3
     PLANES = 4
-    STORED = PLANES     # a sparse table's fifth plane: the weight of the stored entries, missing values included
+    STORED = PLANES     # a sparse table's fifth plane: the stored entries' weight, with missing values
     SHIFT = MEAN
     SUM = REST
     SQUARES = VARIANCE
-    # A shift far from the mean cancels digits. Past this factor the rows are summed again, around their mean.
+    # A shift far from the mean cancels digits. Past this factor, or 10 bits, the rows are summed again around it.
     MAX_CANCELLATION = 1024
-    MAX_PASSES = 48     # each pass brings the shift some 15 digits nearer; float64 spans 630
+    # Each pass brings the shift some 15 digits nearer to the mean, and float64 spans 630 digits.
+    MAX_PASSES = 48
 
 # A sliding window adds and subtracts for ever, and what each step rounds away stays behind as the data moves on.
-# So moments that learn by rows, or forget, have five more planes: second floats, and estimates of the errors.
+# So moments that learn by rows, or forget, have five more planes: the low halves of pairs, and estimated errors.
 cdef enum:
     COUNT_REST = 0
     VARIANCE_REST = 1
@@ -40,79 +47,93 @@ cdef enum:
     ALL_PLANES = PLANES + ROUNDING_PLANES
 
 cdef extern from *:
+    # A relative error or difference below this, which is six digits, is taken not to matter.
     const double TOLERANCE "1e-06"
-    const double SLACK "8.0"  # an error is estimated, and may be this many times larger in a constant
-    const double OUTLIER_FALL "4.0"  # a variance that falls by this factor has lost an outlier
+    # Errors are only estimated, so a true one is allowed to be this many times larger.
+    const double SLACK "8.0"
+    # If forgetting divides a variance by this, and so halves the deviation, it is taken to have removed an outlier.
+    const double OUTLIER_FALL "4.0"
 
-cdef struct Chain:      # one class's rows in a tile: row i is followed by row following[i], and the last by NO_ROW
-    const double* x
+# A chain links one class's rows in a tile. Row i is followed by row following[i], and the last by NO_ROW.
+cdef struct Chain:
+    const double* x     # (n_rows, stride)
     Py_ssize_t stride
     int32_t* following
     Py_ssize_t first
     const double* weights
     double before       # the class's weight without these rows
 
-cdef struct Tile:       # a run of rows
-    Chain chain         # all but `first` and `before`
+# This is a run of training rows, with the sums that they are added to.
+cdef struct Tile:
+    Chain chain         # the rows; `first` and `before` are set for each class in turn
     Py_ssize_t n_rows
     Py_ssize_t width
-    int32_t* codes      # a row of weight 0 has a spare class, after the last, which is dropped
+    # These are the rows' classes. A row of weight 0 has a spare class after the last, which is dropped.
+    int32_t* codes
     int32_t* firsts     # each class's first row, or NO_ROW
     bint fresh          # whether this is the block's first pass, which chooses the shifts
     bint weighted, skips_missing
     Py_ssize_t n_classes
-    double* weights     # of each class, so far
-    double* sums        # classes x PLANES x stride
+    double* weights     # each class's weight so far
+    double* sums        # (n_classes, PLANES, stride)
     Py_ssize_t stride
 
-cdef struct Reading:    # how a cell becomes a count: it must lie strictly between low and high
+# This says how a cell becomes a count. It must lie strictly between `low` and `high`.
+cdef struct Reading:
     double low
     double high
-    double threshold    # if not NaN, a cell counts 1 above it and 0 otherwise
+    double threshold    # Unless this is NaN, a cell counts 1 above it and 0 otherwise.
 
-cdef struct Strays:     # the places of cells that are not among a column's codes
+# These are the places in a table for cells that are not among a column's category codes.
+cdef struct Strays:
     int32_t above
     int32_t below
     int32_t infinite
     int32_t missing
 
 cdef enum:
-    QUEUE_ROWS = 32         # enough to repay loading the sums, while a queue of 64 features stays in L1
-    PRODUCT_STEPS = 16      # prefetches for each block of sums
+    # This many rows repay loading a covariance matrix, while a queue of 64 columns (16 KB) stays in L1.
+    QUEUE_ROWS = 32
+    # Each block of a matrix makes this many prefetches, which is one for every two queued rows.
+    PRODUCT_STEPS = 16
 
-cdef struct Queues:     # a block's partial covariances
+# These are the covariances of one block of rows so far, and the rows that wait to be added to them.
+cdef struct Queues:
     Py_ssize_t width, stride
-    const double* means     # each class's two parts, padded to the stride
-    const double* weights   # of each class in the whole table
-    double* lengths         # of each class's queue
-    double* matrices        # each class's stride x stride, and then its QUEUE_ROWS x stride
-    bint pooled             # All the classes then share the first matrix and queue.
+    const double* means     # (n_classes, 2, stride): each mean as the sum of two doubles
+    const double* weights   # each class's weight in the whole table
+    double* lengths         # the rows in each class's queue
+    double* matrices        # (n_classes, stride + QUEUE_ROWS, stride): each matrix, and then its queue
+    bint pooled             # If this is true, all the classes share the first matrix and queue.
 
 
 cdef inline double* matrix_of(const Queues* queues, Py_ssize_t k) noexcept nogil:
+    """Return class k's matrix, which its queue follows."""
     return queues.matrices + k * queues.stride * (queues.stride + QUEUE_ROWS)
 
 
 # ---- Histograms
 
-cdef struct Pieces:     # One column's, as its rows are counted. Each widens to hold its own.
+# Pieces are the intervals in which one column's rows are counted. Each widens to span the values that fall in it.
+cdef struct Pieces:
     double* lows
     double* highs
     double* rows        # This is NULL if every row has a weight of 1.
-    double* counts      # pieces x classes
+    double* counts      # (n_pieces, n_classes)
     Py_ssize_t n_classes
-    double largest      # a value's size must be below this
+    double largest      # A value's magnitude must be below this.
     bint skips_missing
 
-cdef struct Bins:       # One column's, ascending. Each holds the rows from its low up to, but not at, its high.
+# These are one column's bins, in ascending order. Each holds the rows from its low up to, but not at, its high.
+cdef struct Bins:
     Py_ssize_t size
     Py_ssize_t n_classes
     double* lows
     double* highs
-    double* rows        # Each bin's number of rows, whatever they weigh.
-    double* totals      # Each bin's effective rows.
-    double* counts      # The weights, as bins x classes.
-    const double* per_weight    # Each class's effective rows for a unit of its weight.
+    double* rows        # each bin's number of rows, whatever they weigh
+    double* totals      # each bin's effective rows
+    double* counts      # (size, n_classes): the weights
+    const double* per_weight    # each class's effective rows for a unit of its weight
 
 
 cdef inline Py_ssize_t smoothing_room(Py_ssize_t n_bins, Py_ssize_t padded_classes) noexcept nogil:
@@ -122,37 +143,46 @@ cdef inline Py_ssize_t smoothing_room(Py_ssize_t n_bins, Py_ssize_t padded_class
 
 # ---- The normal form
 
+# For one column and one group of classes, the table holds GROUP centres, GROUP scales and, if missing values are
+# skipped, GROUP log deviations. These are their offsets, and the depth is their total length.
 cdef enum:
-    CENTRE = 0      # a feature's parameters for a group of classes: GROUP of each
+    CENTRE = 0
     SCALE = GROUP
     LOG_DEVIATION = 2 * GROUP
 
 cdef extern from *:
+    # This is the largest relative error of rounding to float32.
     const double UNIT_ROUNDOFF "0x1p-24"
-    const double COST_RANGE "0x1p100"  # below it, a rival whose cost overflowed has truly lost
+    # A cost below this is so far under float32's limit of 2^128 that a rival whose cost overflowed has truly lost.
+    const double COST_RANGE "0x1p100"
 
 cdef enum:
-    FETCHING_PAIRS = 2  # of classes, during whose costs the screen prefetches. Any more would ask for each line again
+    # The screen prefetches while it scores this many pairs of classes. Any more would ask for each line again.
+    FETCHING_PAIRS = 2
 
+# This is the normal form for sparse rows. A column is far if 0 is so far from a class's mean that correcting a row of
+# zeros would cancel digits. Such a column is scored directly in every row.
 cdef struct SparseNormal:
     Py_ssize_t n_classes, width
-    Py_ssize_t stride    # of a column's parameters
+    Py_ssize_t stride   # the length of one column's parameters
     bint skips_missing
-    double* table       # features x groups x depth: a stored entry reads one run of memory
-    int32_t* far        # ascending, and ended by the width
+    double* table       # (width, groups, depth), so that a stored entry reads one run of memory
+    int32_t* far        # the far columns in ascending order, and then the width
     uint8_t* is_far
 
 
 cdef inline Py_ssize_t depth_of(bint skips_missing) noexcept nogil:
+    """Return how many parameters one column has for one group of classes."""
     return 3 * GROUP if skips_missing else 2 * GROUP
 
 
 cdef inline Py_ssize_t normal_place(Py_ssize_t k, Py_ssize_t j, Py_ssize_t width, bint skips_missing) noexcept nogil:
-    """Where class k's parameters for column j lie, in a table of groups x columns x depth."""
+    """Return where class k's centre for column j lies, in a dense table of shape (groups, width, depth)."""
     return (k // GROUP * width + j) * depth_of(skips_missing) + k % GROUP
 
 
 cdef inline double* sparse_cell(const SparseNormal* form, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+    """Return the address of class k's centre for column j."""
     return form.table + j * form.stride + k // GROUP * depth_of(form.skips_missing) + k % GROUP
 
 
@@ -161,36 +191,43 @@ cdef inline double* sparse_cell(const SparseNormal* form, Py_ssize_t k, Py_ssize
 cdef struct Linear:
     Py_ssize_t n_classes, padded, width
     bint skips_missing
-    double* slopes      # columns x padded
-    double* intercepts  # the same, or NULL
-    double* origins
+    double* slopes      # (width, padded)
+    double* intercepts  # (width, padded), or NULL
+    double* origins     # (width,)
 
 
 cdef inline double centred_cell(const Linear* form, double x, Py_ssize_t j) noexcept nogil:
+    """Return x less column j's origin, or 0 for a missing value that is skipped."""
     return 0 if form.skips_missing and x != x else x - form.origins[j]
 
 
 cdef inline Py_ssize_t passes_for(Py_ssize_t n_classes) noexcept nogil:
-    """A pass takes 4 or 5 classes: fewer sums would wait on one another, and more not fit AVX2's registers."""
+    """Return how many passes over a panel score all the classes.
+
+    A pass takes 4 or 5 classes. Fewer sums would wait on one another, and more would not fit AVX2's registers.
+    """
     return ceil_div(n_classes, QUAD + 1)
 
 
 # ---- The lookup form
 
-cdef struct Lookup:     # entries x padded, and the places in it of a panel's cells
-    const double* table
+# This is a table of scores, with the entries that a panel's cells name in it.
+cdef struct Lookup:
+    const double* table         # (n_entries, padded)
     Py_ssize_t n_classes, padded, width
     const int32_t* places
-    const double* fractions     # of the way to the next entry; NULL if there is no interpolation
+    const double* fractions     # each cell's share of the way to the next entry, or NULL
 
-cdef struct Axis:       # how one column's values find their intervals, which are numbered as their first entries are
-    EdgeSearch search       # among the knots. Its `last` is 0 if the column has none
+# An axis finds the interval between knots that a column's value falls in. An interval has its first entry's number.
+cdef struct Axis:
+    EdgeSearch search       # This searches the knots. Its `last` is 0 if the column has none.
     double origin
     double step
-    bint per_interval
+    bint per_interval       # whether a joint score also has the interval's mass over its width
 
 
 cdef inline double position_on(const Axis* axis, double x) noexcept nogil:
+    """Return (x - origin) / step, clipped to the outermost knots."""
     return held(&axis.search, x - axis.origin if axis.step == 1 else (x - axis.origin) / axis.step)
 
 
@@ -198,64 +235,72 @@ cdef inline double position_on(const Axis* axis, double x) noexcept nogil:
 
 cdef struct Quadratic:
     Py_ssize_t n_classes, width, n_blocks
-    Py_ssize_t table_stride  # from one class's table to the next; 0 if they share one
+    Py_ssize_t table_stride  # the distance between the classes' tables, or 0 if they share one
     bint skips_missing
-    double sign     # -1 adds the squares
-    double* means
-    double* origins
-    double* table   # in blocks of GROUP rows: for each column from the block's diagonal on, its GROUP entries
+    double sign     # The squares are subtracted if this is 1, and added if it is -1.
+    double* means   # (n_classes, width)
+    double* origins  # (width,): what replaces a missing value
+    # This is A, in blocks of GROUP rows. A block has GROUP entries for each column from its diagonal on.
+    double* table
 
 
 cdef inline Py_ssize_t block_start(Py_ssize_t block, Py_ssize_t width) noexcept nogil:
+    """Return where a block of rows starts in one class's table."""
     return GROUP * (block * width - GROUP * block * (block - 1) // 2)
 
 
 cdef inline double* factor_entry(const Quadratic* form, Py_ssize_t k, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    """Row i, column j of class k's A. The column is not before the diagonal of that row's block."""
+    """Return the address of row i, column j of class k's A. The column must not lie before that row's block."""
     cdef Py_ssize_t block = i // GROUP
     cdef double* table = form.table + k * form.table_stride
     return table + block_start(block, form.width) + (j - block * GROUP) * GROUP + i % GROUP
 
 
 cdef inline double observed_cell(const Quadratic* form, double x, Py_ssize_t j) noexcept nogil:
+    """Return x, or column j's origin for a missing value that is skipped."""
     return form.origins[j] if form.skips_missing and x != x else x
 
 
 # ---- The mixture form
 
 cdef enum:
-    MOST_COORDINATES = 64
-    MOST_CLUSTERS = 32  # in a class
+    # These limits size arrays on the stack, which then take at most 16 KB each.
+    MOST_COORDINATES = 64   # dimensions of a mixture
+    MOST_CLUSTERS = 32      # clusters in a class
 
 # A cluster's cost at a point is a constant plus |A point + b|^2, where A is zero above its diagonal. The table has
 # clusters in the lanes: the constants, and then each row's b and its part of A. Every GROUP classes start a new vector.
 cdef struct Mixture:
     Py_ssize_t n_classes, width
-    const Py_ssize_t* starts    # of each class's clusters, and then where the last's end
-    double factor               # of the scores
+    const Py_ssize_t* starts    # (n_classes + 1,): the bounds of each class's clusters
+    double factor               # This multiplies the scores.
     const double* table
 
 
 cdef inline Py_ssize_t cluster_size(Py_ssize_t width) noexcept nogil:
+    """Return how many parameters a cluster has: its constant, b, and the triangle of A."""
     return (width + 1) * (width + 2) // 2
 
 
 # ---- Held-out losses
 
 cdef enum:
+    # This many steps of sqrt(2) reach from the hottest temperature, 1024, down to about 0.09.
     TEMPERATURES = 28
 
 cdef extern from *:
-    const double WORST_LOSS "36.04365338911715"  # -log(2^-52), where scikit-learn's log_loss also stops
+    # A row's loss is clipped at -log(2^-52), as it is in scikit-learn's log_loss.
+    const double WORST_LOSS "36.04365338911715"
 
-cdef struct HeldOut:    # rows whose losses are wanted
+# These are the held-out rows whose losses are wanted.
+cdef struct HeldOut:
     Py_ssize_t n_classes
     const double* truth     # each row's class
-    const double* weights   # NULL: all 1
-    double* priors          # and then their logarithms
+    const double* weights   # each row's weight, or NULL if all are 1
+    double* priors          # (2, n_classes): the priors, and then their logarithms
     double hottest, least_log_prior
 
-# ---- Live terms
+# ---- The guards
 
 # A condition of the guards starts to hold at `low`, and holds fully from `high`.
 cdef struct Range:
@@ -274,25 +319,31 @@ cdef struct Constants:
     double sparse_columns   # A column that looks sparse adds up to 1, and one that looks like noise takes up to 2.
     double vetoes           # This counts the classes that are constant at a value which many other rows lack.
 
-cdef struct Change:     # to one class
+# ---- One-row learning
+
+# This is what learning or forgetting one row does to the weight of its class, k.
+cdef struct Change:
     Py_ssize_t k
-    double weight       # of the row; negative to forget it
+    double weight       # the row's weight, which is negative to forget it
     double left         # the class's weight afterwards
     double peak         # the most that it has weighed
     double total        # all classes' weight afterwards
 
-cdef struct Panels:     # the live counts that some cells of a row name
+# These are the counts that some cells of one row name, and the scores that are summed from them.
+cdef struct Panels:
     Py_ssize_t n_classes
     double alpha
-    double* counts  # PANEL for each class, with zeros to fill a vector
-    double* sums    # a vector for each class
+    double* counts  # (n_classes, PANEL), with zeros to fill the last vector
+    double* sums    # (n_classes, LANES)
 
-cdef struct Planes:     # live moments: ALL_PLANES x stride for each class, and then for a change until it is committed
+# These are the moments that one-row learning changes in place.
+cdef struct Planes:
     Py_ssize_t n_classes, width, stride
     double ddof
-    double* values
-    const double* weights   # of each column
+    double* values          # (n_classes + 1, ALL_PLANES, stride); the last holds a change until it is committed
+    const double* weights   # each column's weight in the scores
 
 
 cdef inline double* planes_of(const Planes* planes, Py_ssize_t k) noexcept nogil:
+    """Return class k's moments, of shape (ALL_PLANES, stride)."""
     return planes.values + k * ALL_PLANES * planes.stride

@@ -1,10 +1,10 @@
-# The linear form: on tiles, on single rows and on sparse rows.
+# Scoring the linear form, slope * (x - origin) + intercept for each cell: on tiles, on single rows and on sparse rows.
 
 
 cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins,
                             const double* table, Py_ssize_t stride, double* scores, Prefetcher* cursor,
                             int classes) noexcept nogil:
-    """One panel's products for a few classes. `origins` is NULL if there are none left to subtract."""
+    """Do what `add_products` does for QUAD or QUAD + 1 classes, a strip of rows at a time."""
     cdef vec[QUAD + 1][2] sums
     cdef vec[2] x
     cdef Py_ssize_t strip, j, c, half
@@ -31,6 +31,10 @@ cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n,
 # exported
 cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins, const double* table,
                        Py_ssize_t n_classes, double* scores, Prefetcher* ahead) noexcept nogil:
+    """Add the product of `table` (width, padded) and n rows of `panel` (width, TILE) to `scores` (n_classes, TILE).
+
+    Unless it is NULL, `origins` (width,) is subtracted from the rows first.
+    """
     cdef Py_ssize_t left, k = 0, stride = round_up(n_classes, GROUP)
     for left in range(passes_for(n_classes), 0, -1):
         if n_classes - k > left * QUAD:
@@ -44,6 +48,10 @@ cdef void add_products(const double* panel, Py_ssize_t width, Py_ssize_t n, cons
 # exported
 cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssize_t width,
                        double* observed) noexcept nogil:
+    """Subtract the origins from `panel` (width, TILE), which starts at column `col`, and set skipped values to 0.
+
+    If the form has intercepts, `observed` (width, TILE) receives 0 for a missing value and 1 for any other.
+    """
     cdef Py_ssize_t j, v, at
     cdef vec x, origin
     for j in range(width):
@@ -58,6 +66,7 @@ cdef void centre_panel(const Linear* form, double* panel, Py_ssize_t col, Py_ssi
 
 # exported
 cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
+    """Add one dense row to `scores` (padded,), in the order in which a tile would add it."""
     cdef Py_ssize_t v, panel, j, stop
     cdef vec total
     for v in range(ceil_div(form.n_classes, LANES)):
@@ -75,6 +84,7 @@ cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) n
 
 
 cdef inline void add_times(const double* entry, double times, double* scores, Py_ssize_t n_classes) noexcept nogil:
+    """Add `times` times `entry` (padded,) to `scores` (padded,)."""
     cdef Py_ssize_t v
     for v in range(ceil_div(n_classes, LANES)):
         v_store(scores + v * LANES, v_fma(v_set(times), v_load(entry + v * LANES), v_load(scores + v * LANES)))
@@ -82,6 +92,7 @@ cdef inline void add_times(const double* entry, double times, double* scores, Py
 
 # exported
 cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
+    """Add one sparse row to `scores` (padded,). The origins must be 0, and the intercepts already in the scores."""
     cdef Py_ssize_t e
     for e in range(-ENTRIES_AHEAD, cells.count):
         if e + ENTRIES_AHEAD < cells.count:
@@ -93,6 +104,7 @@ cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* sc
 # exported
 cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, const double* cells,
                        double* scores) noexcept nogil:
+    """Fill `scores` (width, padded) with each class's score for each of `cells` (width,), from column `col` on."""
     cdef Py_ssize_t v, j, at, padded = form.padded
     cdef const double* slopes = form.slopes + col * padded
     cdef const double* intercepts = form.intercepts + col * padded if form.intercepts != NULL else NULL
@@ -101,8 +113,10 @@ cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, con
     for v in range(ceil_div(form.n_classes, LANES)):
         for j in range(width):
             at = j * padded + v * LANES
-            x, slope = v_set(cells[j] - origins[j]), v_load(slopes + at)
-            allowed = v_keep(positive(slope), v_set(1))  # by an infinite slope
+            x = v_set(cells[j] - origins[j])
+            slope = v_load(slopes + at)
+            # An infinite slope allows only one value: 1 if it is positive, and 0 if it is negative.
+            allowed = v_keep(positive(slope), v_set(1))
             product = v_select(v_eq(v_sub(slope, slope), zero), v_mul(x, slope),
                                v_select(v_eq(x, allowed), zero, v_set(-INFINITY)))
             if intercepts != NULL:

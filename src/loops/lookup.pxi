@@ -1,9 +1,14 @@
-# The lookup form: sums of entries.
+# Scoring the lookup form: each cell names an entry of a table, with a score for each class, and the entries are summed.
+#
+# A cell that lies between two knots also has a fraction, by which it is interpolated towards the next entry.
 
 
 cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_t* places, const double* fractions,
                             Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
-    """One row's sum over a panel, for a vector of classes. `fractions` are the next entries', or NULL."""
+    """Return the sum of one row's `width` entries, for a vector of classes.
+
+    The row's `places` and `fractions` lie `stride` apart. If `fractions` is NULL, nothing is interpolated.
+    """
     cdef vec low, total = v_set(0)
     cdef const double* entry
     cdef Py_ssize_t j
@@ -19,12 +24,14 @@ cdef inline vec sum_entries(const double* table, Py_ssize_t padded, const int32_
 
 
 cdef inline vec sum_at(Lookup found, Py_ssize_t k, Py_ssize_t at, Py_ssize_t width, Py_ssize_t stride) noexcept nogil:
+    """Return `sum_entries` for the classes from k on, and the cells from place `at` on."""
     return sum_entries(found.table + k, found.padded, found.places + at,
                        found.fractions + at if found.fractions else NULL, width, stride)
 
 
 # exported
 cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
+    """Add one row's entries to `scores` (padded,)."""
     cdef Py_ssize_t v
     for v in range(ceil_div(found.n_classes, LANES)):
         v_store(scores + v * LANES, v_add(v_load(scores + v * LANES), sum_at(found, v * LANES, 0, found.width, 1)))
@@ -32,6 +39,7 @@ cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
 
 # exported
 cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
+    """Fill `scores` (width, padded) with the entry of each of one row's cells."""
     cdef Py_ssize_t v, j
     for v in range(ceil_div(found.n_classes, LANES)):
         for j in range(found.width):
@@ -40,6 +48,10 @@ cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
 
 # exported
 cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept nogil:
+    """Add the entries of n rows, whose places are (width, TILE), to `scores` (n_classes, TILE).
+
+    A square of rows and classes is summed with a class in each lane, and then transposed.
+    """
     cdef double[LANES * LANES] sums, turned
     cdef Py_ssize_t v, strip, lane
     cdef double* out
@@ -58,10 +70,15 @@ cdef void add_lookup_panel(Lookup found, Py_ssize_t n, double* scores) noexcept 
 cdef void add_narrow_entries(const float* table, Py_ssize_t n_classes, const int32_t* places, const double* panel,
                              Py_ssize_t width, Py_ssize_t n, float* fractions, float* scores,
                              Prefetcher* ahead) noexcept nogil:
+    """Add n rows' interpolated entries, in float32, to `scores` (n, n_classes rounded up to whole vectors).
+
+    `table` is (entries, n_classes). `places` and `panel`, which holds the fractions, are (width, TILE), as is the
+    scratch space `fractions`. The lanes past the last class hold no meaningful value.
+    """
     cdef Py_ssize_t i, v, j, w, group, stride = round_up(n_classes, FLANES)
     cdef const float* entry
     cdef fvec low, rise
-    cdef fvec[WAYS] totals  # of as many rows, so that none waits for its last sum
+    cdef fvec[WAYS] totals  # Several rows are summed side by side, so that no addition waits for the one before.
     for i in range(width * TILE):
         fractions[i] = <float>panel[i]
     for group in range(n // WAYS):

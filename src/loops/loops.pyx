@@ -1,4 +1,15 @@
-# The vector arithmetic. setup.py compiles this once for each instruction set, and loops.pxd lists what it offers.
+# The loops: all of cgnb's vector (SIMD) arithmetic. setup.py compiles this module once for each instruction set.
+#
+# The code is in the include files below, and vectors.pxi is the one to read first. Other modules may call a function
+# that follows the line "# exported", as loops.pxd explains. The loops take plain pointers and check no sizes.
+#
+# A docstring gives an array's shape in brackets, in C order: `scores` (n_classes, TILE) is a run of TILE doubles for
+# each class. Throughout, k is a class, i a row, j a column and v a vector. `n` counts rows and `width` counts columns.
+# A `stride` is the distance between two runs, in items. `padded` is the number of classes, rounded up to a multiple of
+# GROUP. `ahead` and `cursor` prefetch the next tile. core/tiles.pxd defines tile, panel, quad and group.
+#
+# Many inline functions are called with a literal, such as a number of vectors or True, in each branch of an `if`. The C
+# compiler then makes a copy for each literal, unrolls its loops and keeps its sums in registers.
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, exp, fabs, fma, log, sqrt
@@ -6,15 +17,14 @@ from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, 
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT_ERROR, COUNT_REST, FETCHING_PAIRS,
-                                    FIT_TILE_ROWS, LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR,
-                                    MOST_CLUSTERS, MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS,
-                                    QUEUE_ROWS, REST, SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES,
-                                    TOLERANCE, VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins,
-                                    Chain, Change, HeldOut, Linear, Lookup, Mixture, Panels, Pieces, Planes, Quadratic,
-                                    Queues, Reading, SparseNormal, Strays, Tile, centred_cell, cluster_size, depth_of,
-                                    factor_entry, matrix_of, normal_place, observed_cell, passes_for, planes_of,
-                                    position_on, sparse_cell)
-from cgnb._runtime.layouts cimport Constants, Range, Survey
+                                    FIT_TILE_ROWS, LOG_DEVIATION, MAX_CANCELLATION, MEAN, MEAN_ERROR, MOST_CLUSTERS,
+                                    MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
+                                    SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE, VARIANCE,
+                                    VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain, Change,
+                                    Constants, HeldOut, Linear, Lookup, Mixture, Survey, Panels, Pieces, Planes,
+                                    Quadratic, Queues, Range, Reading, SparseNormal, Strays, Tile, centred_cell,
+                                    cluster_size, depth_of, factor_entry, matrix_of, normal_place, observed_cell,
+                                    passes_for, planes_of, position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes
 from cgnb._runtime.search cimport EdgeSearch, held, place_in_run, run_of
 from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, PANEL, QUAD, REAL, SIGNED, TILE, UNSIGNED, Column, Row,
@@ -47,4 +57,7 @@ include "tempering.pxi"
 include "live_moments.pxi"
 include "live_counts.pxi"
 
-n_lanes, n_tile_steps, n_band_rows, n_candidates = LANES, TILE_STEPS, BAND, CANDIDATES
+n_lanes = LANES
+n_tile_steps = TILE_STEPS
+n_band_rows = BAND
+n_candidates = CANDIDATES

@@ -1,13 +1,18 @@
-# The mixture form, and the search for a nearest centre. Both have clusters in the lanes.
+# Scoring a Gaussian mixture for each class, and finding a point's nearest centre. Both have a cluster in each lane.
 
 cdef enum:
-    POINTS_ABREAST = 8      # they share each load of the table, and their sums keep two FMA units busy
+    # This many points share each load of the table. Their sums keep two FMA units with a latency of 4 busy.
+    POINTS_ABREAST = 8
+    # One point's costs have room for all the clusters of a group of classes.
     COSTS_STRIDE = GROUP * MOST_CLUSTERS
 
 
 cdef inline void find_costs(const double* table, Py_ssize_t width, const double* points, double* costs,
                             int ways) noexcept nogil:
-    """Minus the log density of a few points, in a vector of clusters."""
+    """Fill a vector in each row of `costs` (ways, COSTS_STRIDE) with minus the clusters' log densities at that point.
+
+    `points` is (ways, MOST_COORDINATES).
+    """
     cdef vec[POINTS_ABREAST] sums
     cdef Py_ssize_t i, j, w
     for w in range(ways):
@@ -26,7 +31,10 @@ cdef inline void find_costs(const double* table, Py_ssize_t width, const double*
 
 cdef void add_log_totals(double* costs, const Py_ssize_t* starts, Py_ssize_t n_classes, double factor, double* scores,
                          Py_ssize_t stride) noexcept nogil:
-    """For up to GROUP classes, `factor` times the log of their clusters' summed densities. The costs are spoiled."""
+    """Add `factor` times the log of each class's summed densities to its score, for at most GROUP classes.
+
+    `starts` (n_classes + 1,) bounds each class's clusters, and the scores lie `stride` apart. `costs` is overwritten.
+    """
     cdef double[GROUP] least, totals
     cdef vec density
     cdef Py_ssize_t k, c, v
@@ -51,6 +59,7 @@ cdef void add_log_totals(double* costs, const Py_ssize_t* starts, Py_ssize_t n_c
 
 cdef inline void add_mixture_abreast(const Mixture* form, const double* points, double* scores, Py_ssize_t stride,
                                      int ways) noexcept nogil:
+    """Do what `add_mixture` does for `ways` points together."""
     cdef double[POINTS_ABREAST * COSTS_STRIDE] costs
     cdef const double* table = form.table
     cdef Py_ssize_t group, k, n, v, w
@@ -67,6 +76,7 @@ cdef inline void add_mixture_abreast(const Mixture* form, const double* points, 
 # exported
 cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, double* scores,
                       Py_ssize_t stride) noexcept nogil:
+    """Add the scores of `points` (n, MOST_COORDINATES) to `scores` (n_classes, stride)."""
     cdef Py_ssize_t run, i
     for run in range(n // POINTS_ABREAST):
         i = run * POINTS_ABREAST
@@ -78,6 +88,10 @@ cdef void add_mixture(const Mixture* form, const double* points, Py_ssize_t n, d
 # exported
 cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const double* centres,
                                Py_ssize_t n_centres) noexcept nogil:
+    """Return which of `centres` (width, n_centres) is nearest to `point` (width,). The first wins a tie.
+
+    A vector may be read past the end of `centres`.
+    """
     cdef double[MOST_CLUSTERS] distances
     cdef vec offset, total
     cdef Py_ssize_t v, j, c, nearest = 0
@@ -85,7 +99,7 @@ cdef Py_ssize_t nearest_centre(const double* point, Py_ssize_t width, const doub
         total = v_set(0)
         for j in range(width):
             offset = v_sub(v_load(centres + j * n_centres + v * LANES), v_set(point[j]))
-            total = v_add(total, v_mul(offset, offset))     # not fused, so that every build breaks a tie alike
+            total = v_add(total, v_mul(offset, offset))     # It is not fused, so that all builds break ties alike.
         v_store(distances + v * LANES, total)
     cdef double least = distances[0]
     for c in range(1, n_centres):

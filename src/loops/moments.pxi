@@ -1,17 +1,30 @@
-# Adding a tile of rows to the sums from which moments come. train/moments.pyx says which way is taken when.
+# The inner loops of GaussianNB's training: adding a tile of rows to each class's sums.
+#
+# For each class and column, the sums are those of w (x - shift) and w (x - shift)^2, where the shift starts as the
+# class's first value. They have the shape (n_classes, PLANES, stride), and merging.pxi turns them into moments. There
+# are three ways to add a tile, `add_by_rows`, `add_narrow_rows` and `add_by_classes`, and train/moments.pyx chooses
+# among them. layouts.pxd describes `Tile` and `Chain`.
 
 cdef enum:
-    SPAN = 4    # vectors of a row summed together: a shift and two sums for each fill 12 of AVX2's 16 registers
-    # With fewer, or with runs of one label, a row of one vector would often wait for the sums that another stored.
+    # This many vectors of a row are summed together. A shift and two sums for each fill 12 of AVX2's 16 registers.
+    SPAN = 4
+    # Rows of one vector are added in order from this many classes: 16 with AVX-512, and otherwise 3. With fewer, or
+    # with runs of one label, a row would often wait for the sums that another has just stored.
     MANY_CLASSES = 3 + LANES // 8 * 13
-    SAMPLED_ROWS = 32   # in which to look for such runs
-    MASKED_CLASSES = 2 + LANES // 8 * 2     # at most. Only AVX-512 applies a mask for nothing
-    CELLS_AHEAD = 1024  # prefetched: several times what arrives while one line is on its way
+    # Runs of one label are looked for in this many rows, which is a small part of a tile.
+    SAMPLED_ROWS = 32
+    # Up to this many classes are summed under masks: 4 with AVX-512, where a mask costs nothing, and otherwise 2.
+    MASKED_CLASSES = 2 + LANES // 8 * 2
+    # This many cells are prefetched: several times what arrives while one cache line is on its way.
+    CELLS_AHEAD = 1024
 
 
 cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssize_t stride, Prefetcher* cursor,
                                int vectors, bint weighted, bint skips_missing) noexcept nogil:
-    """Add a chain's cells, in a few vectors from `col` on, to sums held in registers. Returns the class's weight."""
+    """Add a few vectors of columns, from `col` on, of a chain's rows to one class's `sums` (PLANES, stride).
+
+    The sums stay in registers meanwhile. Return the class's weight with these rows.
+    """
     cdef vec[SPAN] shift, total, squares, count
     cdef vec value, deviation, scaled, weight = v_set(1)
     cdef Py_ssize_t v, i = chain.first
@@ -19,8 +32,10 @@ cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssi
     cdef Prefetcher ahead = cursor[0]
     sums += col
     for v in range(vectors):
-        shift[v], total[v] = v_load(sums + SHIFT * stride + v * LANES), v_load(sums + SUM * stride + v * LANES)
-        count[v], squares[v] = v_load(sums + COUNT * stride + v * LANES), v_load(sums + SQUARES * stride + v * LANES)
+        shift[v] = v_load(sums + SHIFT * stride + v * LANES)
+        total[v] = v_load(sums + SUM * stride + v * LANES)
+        count[v] = v_load(sums + COUNT * stride + v * LANES)
+        squares[v] = v_load(sums + SQUARES * stride + v * LANES)
     while i != NO_ROW:
         class_weight += chain.weights[i] if weighted else 1
         if weighted:
@@ -28,13 +43,14 @@ cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssi
         fetch(&ahead, ceil_div(8 * LANES * vectors, LINE))
         for v in range(vectors):
             value = v_load(chain.x + i * chain.stride + col + v * LANES)
-            if skips_missing:  # a cell's first observed value becomes its shift
+            if skips_missing:  # The first value that is not missing becomes the shift.
                 shift[v] = v_select(v_eq(shift[v], shift[v]), shift[v], value)
                 count[v] = v_add(count[v], v_keep(v_eq(value, value), weight))
             deviation = v_sub(value, shift[v])
             deviation = v_keep(v_eq(value, value), deviation) if skips_missing else deviation
             scaled = v_mul(weight, deviation) if weighted else deviation
-            total[v], squares[v] = v_add(total[v], scaled), v_fma(scaled, deviation, squares[v])
+            total[v] = v_add(total[v], scaled)
+            squares[v] = v_fma(scaled, deviation, squares[v])
         i = chain.following[i]
     for v in range(vectors):
         v_store(sums + SUM * stride + v * LANES, total[v])
@@ -48,7 +64,7 @@ cdef inline double add_vectors(Chain chain, Py_ssize_t col, double* sums, Py_ssi
 
 cdef inline double add_chain(Chain chain, double* sums, Py_ssize_t stride, Py_ssize_t width, Prefetcher* ahead,
                              bint weighted, bint skips_missing) noexcept nogil:
-    """Constant arguments let the compiler unroll each case into registers."""
+    """Add all the columns of a chain's rows to one class's sums, SPAN vectors at a time. Return the class's weight."""
     cdef Py_ssize_t col = 0
     cdef double weight = 0
     while col + (SPAN - 1) * LANES < width:
@@ -79,11 +95,12 @@ cdef inline void add_row(const double* x, double weight, double* sums, Py_ssize_
 
 
 cdef inline double* sums_of(const Tile* tile, Py_ssize_t k) noexcept nogil:
+    """Return class k's sums, of shape (PLANES, stride)."""
     return tile.sums + k * PLANES * tile.stride
 
 
 cdef void begin_sums(const Tile* tile, double* sums, const double* x) noexcept nogil:
-    """Start a class's sums, on the first pass around its first row."""
+    """Zero one class's sums. On the first pass, its first row `x` also becomes its shifts."""
     memset(sums + COUNT * tile.stride, 0, 8 * tile.stride)
     memset(sums + SUM * tile.stride, 0, 16 * tile.stride)
     if tile.fresh:
@@ -91,7 +108,7 @@ cdef void begin_sums(const Tile* tile, double* sums, const double* x) noexcept n
 
 
 cdef inline void link_rows(Tile* tile, Prefetcher* cursor) noexcept nogil:
-    """Chain each class's rows in order."""
+    """Link each class's rows in order, by filling the tile's `firsts` and `following`."""
     cdef Py_ssize_t i, b, n = tile.n_rows
     cdef int32_t[BATCH] batch
     cdef int32_t* firsts = tile.firsts
@@ -110,7 +127,7 @@ cdef inline void link_rows(Tile* tile, Prefetcher* cursor) noexcept nogil:
 
 
 cdef Py_ssize_t order_rows(Tile* tile, bint gathers, int32_t* order) noexcept nogil:
-    """List the rows that have weight, in the order in which to read them, and count them."""
+    """Fill `order` with the rows that have weight, by class if it `gathers`, and return how many there are."""
     cdef Py_ssize_t i, k, n = 0
     cdef Prefetcher idle = idle_prefetcher()
     if gathers:
@@ -129,6 +146,7 @@ cdef Py_ssize_t order_rows(Tile* tile, bint gathers, int32_t* order) noexcept no
 
 # exported
 cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
+    """Add a tile to sums in memory, one whole row at a time. If it `gathers`, the rows are taken in order of class."""
     cdef int32_t[FIT_TILE_ROWS + CELLS_AHEAD] order
     cdef Py_ssize_t stride = tile.stride, early = ceil_div(CELLS_AHEAD, stride), n = order_rows(tile, gathers, order)
     cdef Py_ssize_t place, i, k, next_class
@@ -136,13 +154,13 @@ cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
     cdef const int32_t* codes = tile.codes
     cdef double* sums = tile.sums
     cdef uintptr_t later
-    for i in range(early):   # the next tile's first rows, which are only prefetched
+    for i in range(early):   # These are the next tile's first rows, which are only prefetched.
         order[n + i] = <int32_t>(tile.n_rows + i)
     tile.codes[tile.n_rows] = 0
     next_class = codes[order[0]]
     for place in range(n):
         i, later = order[place], <uintptr_t>chain.x + 8 * order[place + early] * chain.stride
-        k, next_class = next_class, codes[order[place + 1]]     # read early, for the reason given at BATCH
+        k, next_class = next_class, codes[order[place + 1]]     # tiles.pxd says at BATCH why this is read early.
         if tile.weights[k] == 0:
             begin_sums(tile, sums + k * PLANES * stride, chain.x + i * chain.stride)
         if not tile.weighted:
@@ -154,6 +172,7 @@ cdef void add_by_rows(Tile* tile, bint gathers) noexcept nogil:
 
 
 cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, bint weighted) noexcept nogil:
+    """Add a tile whose rows are one or two vectors wide to sums in memory, in the rows' own order."""
     cdef Py_ssize_t run, b, i, k, stride = vectors * LANES, x_stride = tile.chain.stride
     cdef const double* x = tile.chain.x
     cdef const double* weights = tile.chain.weights
@@ -177,22 +196,23 @@ cdef inline void add_in_order(const Tile* tile, Prefetcher ahead, int vectors, b
 
 
 cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bint weighted) noexcept nogil:
-    """Each row of one vector goes to every class's registers, under a mask."""
+    """Add a tile whose rows are one vector wide to sums in registers. Each row goes to every class, under a mask."""
     cdef vec[QUAD] count, total, squares
-    cdef double[QUAD * LANES] numbers   # in whole vectors, or clang would compare them one by one
+    cdef double[QUAD * LANES] numbers   # Each class's number fills a vector, or clang would compare lane by lane.
     cdef double[LANES] lanes
     cdef vec deviation, scaled, weight
     cdef mask own
     cdef Py_ssize_t run, b, c, i
     for c in range(classes):
-        if tile.weights[c] == 0:    # one that is absent begins again when it comes
+        if tile.weights[c] == 0:    # A class with no row here keeps a weight of 0, and is begun again later.
             i = 0
             while i < tile.n_rows - 1 and tile.codes[i] != c:
                 i += 1
             begin_sums(tile, sums_of(tile, c), tile.chain.x + i * tile.chain.stride)
     for c in range(classes):
         v_store(numbers + c * LANES, v_set(c))
-        count[c], total[c] = v_set(tile.weights[c]), v_load(sums_of(tile, c) + SUM * LANES)
+        count[c] = v_set(tile.weights[c])
+        total[c] = v_load(sums_of(tile, c) + SUM * LANES)
         squares[c] = v_load(sums_of(tile, c) + SQUARES * LANES)
     for run in range(tile.n_rows // BATCH):
         fetch(&ahead, 1 + BATCH)
@@ -215,6 +235,7 @@ cdef inline void add_masked(const Tile* tile, Prefetcher ahead, int classes, bin
 
 
 cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) noexcept nogil:
+    """Add a tile of narrow rows under masks or in order. Return False, and add nothing, if neither suits it."""
     cdef Py_ssize_t i, repeats = 0
     if tile.stride == LANES and 2 <= tile.n_classes <= MASKED_CLASSES:
         if tile.n_classes == 2:
@@ -237,6 +258,10 @@ cdef inline bint add_narrow(const Tile* tile, Prefetcher ahead, bint weighted) n
 
 # exported
 cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil:
+    """Add a tile whose rows are one or two vectors wide, and all have weight.
+
+    Return False, and add nothing, if another way would be faster.
+    """
     if tile.stride > 2 * LANES or tile.n_rows <= SAMPLED_ROWS or tile.n_rows % BATCH:
         return False
     return add_narrow(tile, ahead, True) if tile.weighted else add_narrow(tile, ahead, False)
@@ -244,6 +269,7 @@ cdef bint add_narrow_rows(const Tile* tile, Prefetcher ahead) noexcept nogil:
 
 # exported
 cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
+    """Add a tile one class at a time, so that the class's sums stay in registers."""
     cdef Py_ssize_t c, k, n = tile.n_rows
     cdef Chain chain = tile.chain
     link_rows(tile, &ahead)
@@ -265,10 +291,15 @@ cdef void add_by_classes(Tile* tile, Prefetcher ahead) noexcept nogil:
 
 # exported
 cdef void merge_zeros(double* moments, Py_ssize_t stride, double weight, double unit) noexcept nogil:
+    """Merge the zeros that a sparse table does not store into the `moments` (PLANES + 1, stride) of one class.
+
+    Their weight is the class's `weight` less that of the stored entries. For a full column that is exactly 0, since
+    both weights were added in the same order. Counts are `unit` times the weights.
+    """
     cdef Moments zeros = no_moments()
     cdef Py_ssize_t v
     cdef double* at
     for v in range(stride // LANES):
         at = moments + v * LANES
         zeros.count = v_mul(v_max(v_set(0), v_sub(v_set(weight), v_load(at + STORED * stride))), v_set(unit))
-        store_moments(at, stride, LANES, merged(load_moments(at, stride, LANES), zeros))
+        store_moments(at, stride, LANES, merge_moments(load_moments(at, stride, LANES), zeros))

@@ -1,19 +1,27 @@
-# The normal form, in float64: on tiles, on single rows and on sparse rows.
+# Scoring the normal form in float64: on tiles, on single rows and on sparse rows.
+#
+# Each cell takes ((x - centre) * scale)^2 from a class's score. If missing values are skipped, a cell that is present
+# also takes its log deviation, which otherwise is part of the class's constant. layouts.pxd describes the table.
 
 cdef enum:
-    ENTRIES_AHEAD = 6   # a stored entry's parameters are prefetched this many entries early
+    # A sparse entry's parameters are prefetched this many entries early, so that a few cache misses overlap.
+    ENTRIES_AHEAD = 6
 
 
-cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_deviation, bint skips_missing) noexcept nogil:
+cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_deviation,
+                           bint skips_missing) noexcept nogil:
+    """Return `total` plus what the cells `x` take from their scores. A skipped missing value takes nothing."""
     cdef vec t = v_mul(v_sub(x, centre), scale)
     if skips_missing:
         return v_add(total, v_keep(v_eq(x, x), v_fma(t, t, log_deviation)))
     return v_fma(t, t, total)
 
 
-cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                              double* scores, Prefetcher* cursor, int classes, int vectors, bint skips_missing) noexcept nogil:
-    """One panel's squares for up to QUAD classes, so many vectors of rows at a time."""
+cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table, double* scores,
+                              Prefetcher* cursor, int classes, int vectors, bint skips_missing) noexcept nogil:
+    """Subtract a panel's squares from `scores` (classes, TILE), for at most QUAD classes and `vectors` of rows at a
+    time.
+    """
     cdef vec[QUAD][2 * ABREAST] sums
     cdef vec[2 * ABREAST] x
     cdef vec centre, scale, log_deviation
@@ -32,7 +40,8 @@ cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t 
                 x[v] = v_load(panel + j * TILE + i + v * LANES)
             p = table + j * depth_of(skips_missing)
             for c in range(classes):
-                centre, scale = v_set(p[CENTRE + c]), v_set(p[SCALE + c])
+                centre = v_set(p[CENTRE + c])
+                scale = v_set(p[SCALE + c])
                 log_deviation = v_set(p[LOG_DEVIATION + c] if skips_missing else 0)
                 for v in range(vectors):
                     sums[c][v] = add_square(sums[c][v], x[v], centre, scale, log_deviation, skips_missing)
@@ -43,9 +52,12 @@ cdef inline void score_strips(const double* panel, Py_ssize_t width, Py_ssize_t 
     cursor[0] = ahead
 
 
-cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
-                            double* scores, Prefetcher* ahead, Py_ssize_t classes, bint skips_missing) noexcept nogil:
-    """Constant arguments let the compiler unroll each case into registers. The more sums, the fewer stalls."""
+cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table, double* scores,
+                            Prefetcher* ahead, Py_ssize_t classes, bint skips_missing) noexcept nogil:
+    """Score a panel for the next QUAD of the `classes` that remain.
+
+    Fewer classes take more rows at a time, since independent sums keep the processor from waiting.
+    """
     if n <= STRIP:
         score_strips(panel, width, n, table, scores, ahead, 4, 2, skips_missing)
     elif classes >= 4:
@@ -60,6 +72,10 @@ cdef inline void score_quad(const double* panel, Py_ssize_t width, Py_ssize_t n,
 cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* table,
                            Py_ssize_t n_features, Py_ssize_t n_classes, bint skips_missing, double* scores,
                            Prefetcher* ahead) noexcept nogil:
+    """Add the log-likelihoods of n rows of `panel` (width, TILE) to `scores` (n_classes, TILE).
+
+    The table has `n_features` columns in all, and `table` points at the panel's first.
+    """
     cdef Py_ssize_t quad, k
     for quad in range(ceil_div(n_classes, QUAD)):
         k = quad * QUAD
@@ -73,7 +89,10 @@ cdef void add_normal_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, 
 
 cdef inline void score_group(const double* x, Py_ssize_t n_features, const double* table, double* scores,
                              bint skips_missing) noexcept nogil:
-    """One row's scores for a group of classes."""
+    """Add the log-likelihoods of the row `x` (n_features,) to `scores` (GROUP,).
+
+    It sums a panel at a time, so that the row is rounded as it would be in a tile.
+    """
     cdef vec[GROUP_VECTORS] sums, totals
     cdef Py_ssize_t panel, j, v
     cdef const double* p
@@ -96,6 +115,7 @@ cdef inline void score_group(const double* x, Py_ssize_t n_features, const doubl
 # exported
 cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table, Py_ssize_t padded, bint skips_missing,
                          double* scores) noexcept nogil:
+    """Add the log-likelihoods of the row `x` (width,) to `scores` (padded,)."""
     cdef Py_ssize_t group, k
     for group in range(padded // GROUP):
         k = group * GROUP
@@ -108,24 +128,30 @@ cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table,
 # exported
 cdef void normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
                        Py_ssize_t n_classes, double* scores) noexcept nogil:
+    """Fill `scores` (width, padded) with each class's log-likelihood of each of `cells` (width,).
+
+    The table must be one that skips missing values, and `table` points at the cells' first column.
+    """
     cdef Py_ssize_t v, j, padded = round_up(n_classes, GROUP)
     cdef const double* cell
     cdef vec x, square
     for v in range(ceil_div(n_classes, LANES)):
         for j in range(width):
-            x, cell = v_set(cells[j]), table + normal_place(v * LANES, j, n_features, True)
+            x = v_set(cells[j])
+            cell = table + normal_place(v * LANES, j, n_features, True)
             square = add_square(v_set(0), x, v_load(cell + CENTRE), v_load(cell + SCALE),
                                 v_load(cell + LOG_DEVIATION), True)
             v_store(scores + j * padded + v * LANES, v_sub(v_set(0), square))
 
 
 cdef inline void prefetch_entry(const double* entry, Py_ssize_t size) noexcept nogil:
-    """The start of a column's parameters. The hardware follows a longer run by itself."""
+    """Prefetch the start of a column's `size` parameters. The hardware follows a longer run by itself."""
     prefetch_bytes(<uintptr_t>entry, min(8 * size, <Py_ssize_t>(8 * LINE)))
 
 
 cdef inline void add_column(const SparseNormal* form, Py_ssize_t j, double x, bint replaces_zero,
                             double* scores) noexcept nogil:
+    """Add the log-likelihoods of x in column j to `scores` (padded,), less those of 0 if x `replaces_zero`."""
     cdef Py_ssize_t v
     cdef const double* p
     cdef vec centre, scale, log_deviation, term
@@ -141,6 +167,7 @@ cdef inline void add_column(const SparseNormal* form, Py_ssize_t j, double x, bi
 
 # exported
 cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double* scores) noexcept nogil:
+    """Add a sparse row to `scores` (padded,), which already count a 0 in every column that is not far."""
     cdef Py_ssize_t e, entry = 0
     cdef const int32_t* far = form.far
     for e in range(-ENTRIES_AHEAD, row.count):

@@ -1,12 +1,13 @@
-# The quadratic form: on tiles and on single rows.
+# Scoring the quadratic form, -|A (x - mean)|^2 with an upper triangular A for each class: on tiles and on single rows.
 
 cdef enum:
+    # A band is the rows of X that are held in registers together.
     BAND = ABREAST * LANES
 
 
 cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const double* table, double sign,
                                   double* scores, Prefetcher* ahead) noexcept nogil:
-    """QUAD rows of A times a band of centred rows, over `depth` columns."""
+    """Multiply `centred` (depth, BAND) by QUAD rows of A, and take `sign` times the squares from `scores` (BAND,)."""
     cdef vec[QUAD][ABREAST] sums
     cdef vec[ABREAST] x
     cdef vec total
@@ -31,6 +32,10 @@ cdef inline void subtract_squares(const double* centred, Py_ssize_t depth, const
 # exported
 cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t n, double* centred, double* scores,
                              Prefetcher* ahead) noexcept nogil:
+    """Add the scores of n rows of `columns` (width, TILE) to `scores` (n_classes, TILE).
+
+    Skipped missing values in `columns` are replaced by the origins. `centred` (width, BAND) is scratch space.
+    """
     cdef Py_ssize_t k, band, quad, i, j, v, width = form.width
     cdef Py_ssize_t quads = min(form.n_blocks * GROUP // QUAD, ceil_div(width, QUAD))
     cdef vec mean
@@ -53,6 +58,7 @@ cdef void add_quadratic_tile(const Quadratic* form, double* columns, Py_ssize_t 
 
 # exported
 cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* scores) noexcept nogil:
+    """Add the scores of one dense row to `scores` (n_classes,)."""
     cdef vec[GROUP_VECTORS] sums
     cdef double[GROUP] products
     cdef double[LANES] lanes
@@ -61,7 +67,8 @@ cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* sco
     cdef const double* means
     cdef Py_ssize_t k, block, j, v, quad, i
     for k in range(form.n_classes):
-        table, means = factor_entry(form, k, 0, 0), form.means + k * form.width
+        table = factor_entry(form, k, 0, 0)
+        means = form.means + k * form.width
         for block in range(form.n_blocks):
             for v in range(GROUP_VECTORS):
                 sums[v] = v_set(0)
@@ -73,7 +80,7 @@ cdef void add_quadratic_row(const Quadratic* form, const Row* cells, double* sco
             for v in range(GROUP_VECTORS):
                 v_store(products + v * LANES, sums[v])
             for quad in range(GROUP // QUAD):
-                total = v_set(0)  # in a vector, so that it rounds as a tile does
+                total = v_set(0)  # The sum is kept in a vector so that it rounds as a tile's does.
                 for i in range(quad * QUAD, (quad + 1) * QUAD):
                     total = v_fma(v_set(products[i]), v_set(products[i]), total)
                 v_store(lanes, total)

@@ -1,4 +1,4 @@
-# Any common dtype and layout to float64, a tile at a time.
+# Reading X: converting any common dtype and layout to float64, a tile at a time, and simple passes over the result.
 
 ctypedef fused number:
     double
@@ -14,7 +14,10 @@ ctypedef fused number:
 
 
 cdef inline double to_double(number x) noexcept nogil:
-    """The nearest double. Before AVX-512 a 64-bit integer has no vector conversion, so its halves become mantissas."""
+    """Return the double that is nearest to x.
+
+    Before AVX-512, no vector instruction converts a 64-bit integer, so each half is placed in a double's mantissa.
+    """
     cdef uint64_t bits
     cdef double high, low
     if number is int64_t:
@@ -28,8 +31,9 @@ cdef inline double to_double(number x) noexcept nogil:
 
 
 cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
+    """Convert n numbers that lie `step` bytes apart to float64, in `out` (n,)."""
     cdef Py_ssize_t i
-    if step == sizeof(number):  # the compiler vectorises this one
+    if step == sizeof(number):  # The compiler vectorises this case.
         for i in range(n):
             out[i] = to_double(source[i])
     else:
@@ -39,6 +43,7 @@ cdef inline void widen_as(const number* source, Py_ssize_t step, Py_ssize_t n, d
 
 # exported
 cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noexcept nogil:
+    """Convert n items of a column, from row `first` on, to float64 in `out` (n,)."""
     cdef const char* at = column.data + first * column.step
     cdef Py_ssize_t i
     if column.kind == CODED:
@@ -68,6 +73,7 @@ cdef void widen(Column column, Py_ssize_t first, Py_ssize_t n, double* out) noex
 
 # exported
 cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, double* out) noexcept nogil:
+    """Convert row i of `columns` (width,) to float64, in `out` (width,)."""
     cdef Py_ssize_t j
     for j in range(width):
         widen(columns[j], i, 1, out + j)
@@ -76,6 +82,10 @@ cdef void widen_across(const Column* columns, Py_ssize_t width, Py_ssize_t i, do
 # exported
 cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t width, double* panel,
                     Prefetcher* cursor) noexcept nogil:
+    """Transpose `source` (n, stride) into `panel` (width, TILE).
+
+    It moves whole squares of LANES by LANES. The last rows' square overlaps the one before, if there is one.
+    """
     cdef Py_ssize_t i, j, row, last = max(0, n - LANES)
     cdef Prefetcher ahead = cursor[0]
     for j in range(ceil_div(width, LANES)):
@@ -89,6 +99,11 @@ cdef void transpose(const double* source, Py_ssize_t stride, Py_ssize_t n, Py_ss
 # exported
 cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_rows, Py_ssize_t first, Py_ssize_t n,
                        double* strip, double* out, Py_ssize_t stride) noexcept nogil:
+    """Transpose n rows of at most GROUP `columns`, from row `first` on, into `out` (n, stride).
+
+    Each column has `n_rows` items in all. One that cannot be read in place as whole vectors of float64 is first
+    converted into the scratch space `strip` (width, n rounded up to whole vectors).
+    """
     cdef const double* sources[GROUP]
     cdef Py_ssize_t i, j, tall = round_up(n, LANES)
     cdef Column column
@@ -107,6 +122,7 @@ cdef void turn_columns(const Column* columns, Py_ssize_t width, Py_ssize_t n_row
 
 # exported
 cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noexcept nogil:
+    """Return whether all of `values` (n,) are finite, and none is below `least`."""
     cdef Py_ssize_t i, bad = 0
     for i in range(n):
         bad += not (values[i] >= least) & (values[i] <= DBL_MAX)
@@ -115,6 +131,7 @@ cdef bint all_finite_from(const double* values, Py_ssize_t n, double least) noex
 
 # exported
 cdef void binarise(double* values, Py_ssize_t n, double threshold) noexcept nogil:
+    """Replace each of `values` (n,) by 1 if it is above the threshold, and otherwise by 0. NaN and infinity stay."""
     cdef Py_ssize_t i
     for i in range(n):
         values[i] = (1.0 if values[i] > threshold else 0.0) if fabs(values[i]) <= DBL_MAX else values[i]
@@ -122,6 +139,7 @@ cdef void binarise(double* values, Py_ssize_t n, double threshold) noexcept nogi
 
 # exported
 cdef void add_scaled(double* target, double times, const double* source, Py_ssize_t n) noexcept nogil:
+    """Add `times` times `source` (n,) to `target` (n,)."""
     cdef Py_ssize_t i
     for i in range(n):
         target[i] += times * source[i]

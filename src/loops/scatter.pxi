@@ -1,9 +1,14 @@
-# Covariance matrices: queues of centred rows times themselves, and the inverse of a Cholesky factor.
+# Covariance matrices for LDA, QDA and mixtures: summing them, and inverting their Cholesky factors.
+#
+# Centred rows wait in a queue for their class, so that the matrix is loaded once for QUEUE_ROWS outer products.
 
 
 cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_t stride, Py_ssize_t i, Py_ssize_t j,
                                     double* matrix, Prefetcher* ahead, int vectors) noexcept nogil:
-    """To QUAD rows of the matrix from row i on, and up to 3 vectors of its columns from column j on."""
+    """Add the outer products of the rows in `queue` (n, stride) to one block of `matrix` (stride, stride).
+
+    The block is QUAD rows from row i on, by at most 3 vectors of columns from column j on.
+    """
     cdef vec[QUAD][3] sums
     cdef Py_ssize_t row, q, v
     for q in range(QUAD):
@@ -23,6 +28,7 @@ cdef inline void add_outer_products(const double* queue, Py_ssize_t n, Py_ssize_
 
 # exported
 cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) noexcept nogil:
+    """Add the outer products of class k's queued rows to the upper triangle of its matrix, and empty the queue."""
     cdef Py_ssize_t n = <Py_ssize_t>queues.lengths[k], width = queues.width, stride = queues.stride
     cdef double* matrix = matrix_of(queues, k)
     cdef const double* queue = matrix + stride * stride
@@ -32,7 +38,7 @@ cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) no
         i = quad * QUAD
         j = i // LANES * LANES
         left = ceil_div(width - j, LANES)
-        while left > 4 or left == 3:    # one vector alone has too few sums to keep the multipliers busy
+        while left > 4 or left == 3:    # Four go as two and two, since one alone would leave the multipliers idle.
             add_outer_products(queue, n, stride, i, j, matrix, &ahead, 3)
             j, left = j + 3 * LANES, left - 3
         while left > 1:
@@ -46,16 +52,22 @@ cdef void flush_queue(const Queues* queues, Py_ssize_t k, Prefetcher* cursor) no
 # exported
 cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, Py_ssize_t n, const int32_t* codes,
                      const double* weights, Prefetcher* ahead) noexcept nogil:
+    """Centre the rows `x` (n, stride), scale each by the root of its share of its class's weight, and queue them.
+
+    `codes` (n,) are their classes. If `weights` is NULL, every weight is 1. A queue that fills is flushed.
+    """
     cdef Py_ssize_t i, k, v, queue
     cdef double weight
     cdef const double* mean
     cdef double* out
     cdef vec scale, centred
     for i in range(n):
-        k, weight = codes[i], 1 if weights == NULL else weights[i]
+        k = codes[i]
+        weight = 1 if weights == NULL else weights[i]
         if weight == 0:
             continue
-        mean, scale = queues.means + 2 * k * queues.stride, v_set(sqrt(weight / queues.weights[k]))
+        mean = queues.means + 2 * k * queues.stride
+        scale = v_set(sqrt(weight / queues.weights[k]))
         queue = 0 if queues.pooled else k
         out = matrix_of(queues, queue) + (queues.stride + <Py_ssize_t>queues.lengths[queue]) * queues.stride
         for v in range(ceil_div(queues.width, LANES)):
@@ -69,11 +81,18 @@ cdef void queue_rows(const Queues* queues, const double* x, Py_ssize_t stride, P
 # exported
 cdef double invert_factor(double* matrix, Py_ssize_t d, bint pooled, double least_eigenvalue, double* diagonal,
                           double* whitener) noexcept nogil:
+    """Fill `whitener` (d, d) with the inverse of the Cholesky factor of `matrix` (d, d), by elimination.
+
+    Return the log of the whitener's determinant. Return NaN if the correlation matrix may have an eigenvalue below
+    `least_eigenvalue`, as judged by the trace of its inverse. If `pooled`, columns without variance are left out.
+    `matrix` is overwritten, and `diagonal` (d,) is scratch space.
+    """
     cdef Py_ssize_t p, i, j, rank = 0
     cdef double scale, step, log_scale = 0, trace = 0
     memset(whitener, 0, 8 * d * d)
     for p in range(d):
-        whitener[p * d + p], diagonal[p] = matrix[p * d + p] != 0, matrix[p * d + p]
+        whitener[p * d + p] = matrix[p * d + p] != 0
+        diagonal[p] = matrix[p * d + p]
     for p in range(d):
         if diagonal[p] == 0 and pooled:
             continue

@@ -1,17 +1,24 @@
-# Finding a tile's cells among ascending edges. src/core/search.pxd has the structure.
+# Finding which interval between ascending edges each of a tile's cells falls in. core/search.pxd describes the search.
 
 cdef enum:
-    VECTORS = TILE // LANES     # they descend side by side, since each depth must wait for the last
+    # All of a tile's vectors descend the tree side by side, since each step must wait for the one before.
+    VECTORS = TILE // LANES
 
 
 cdef inline void descend(const EdgeSearch* search, const double* x, double* places, double* fractions) noexcept nogil:
-    """For a tile's cells: their places from the first edge, and unless it is NULL the fractions of the way."""
-    cdef vec[VECTORS] nodes, edges, lows, highs    # a node is its number plus 2^52, so that it is in the lowest bits
+    """Fill `places` (TILE,) with the interval of each of `x` (TILE,), counted from the first edge, by the tree.
+
+    Unless it is NULL, `fractions` (TILE,) receives how far through its interval each value lies.
+    """
+    # A node is kept as its number plus 2^52, which puts the number in the lowest bits, where v_pick reads it.
+    cdef vec[VECTORS] nodes, edges, lows, highs
     cdef vec last = v_set(search.edges[search.last + 1] if fractions else 0)
     cdef Py_ssize_t depth, w, run, first
     cdef mask left
     for w in range(VECTORS):
-        nodes[w], lows[w], highs[w] = v_set(2.0 ** 52 + 1), v_set(search.edges[search.first]), last
+        nodes[w] = v_set(2.0 ** 52 + 1)
+        lows[w] = v_set(search.edges[search.first])
+        highs[w] = last
     for depth in range(search.height):
         first = (1 << depth) // 16 * 16
         for w in range(VECTORS):
@@ -23,7 +30,8 @@ cdef inline void descend(const EdgeSearch* search, const double* x, double* plac
         for w in range(VECTORS):
             left = v_lt(v_load(x + w * LANES), edges[w])
             nodes[w] = v_fma(nodes[w], v_set(2), v_select(left, v_set(-2.0 ** 52), v_set(1 - 2.0 ** 52)))
-            lows[w], highs[w] = v_select(left, lows[w], edges[w]), v_select(left, edges[w], highs[w])
+            lows[w] = v_select(left, lows[w], edges[w])
+            highs[w] = v_select(left, edges[w], highs[w])
     for w in range(VECTORS):
         if fractions:
             highs[w] = v_sub(v_select(v_lt(highs[w], last), highs[w], last), lows[w])
@@ -32,6 +40,7 @@ cdef inline void descend(const EdgeSearch* search, const double* x, double* plac
 
 
 cdef inline void find_places(const EdgeSearch* search, const double* x, Py_ssize_t n, int32_t* places) noexcept nogil:
+    """Fill `places` (n,) with the last edge that is not above each of `x` (n,). n is at most TILE."""
     cdef double[TILE] found
     cdef int64_t[TILE] runs
     cdef Py_ssize_t i
@@ -49,6 +58,10 @@ cdef inline void find_places(const EdgeSearch* search, const double* x, Py_ssize
 # exported
 cdef bint locate_run(Axis axis, const double* inverse_widths, Py_ssize_t n, double* cells,
                      int32_t* places) noexcept nogil:
+    """Fill `places` (n,) with the interval of each of `cells` (n,), and replace the cell by its fraction of the way.
+
+    Return False, and change nothing, if a cell is NaN or infinite.
+    """
     cdef double[TILE] positions
     cdef const EdgeSearch* search = &axis.search
     cdef Py_ssize_t i, unusual = 0

@@ -1,7 +1,8 @@
-# From moments to the variances that are scored.
+# Turning the classes' moments into the variances that are scored: ddof, the guards' floors, pooling and smoothing.
 
 
 cdef inline vec class_variance(Moments moments, double ddof) noexcept nogil:
+    """Return the variance with count - ddof as its divisor, or 0 where that is not positive."""
     if ddof == 0:
         return moments.variance
     cdef vec freedom = v_sub(moments.count, v_set(ddof))
@@ -10,7 +11,7 @@ cdef inline vec class_variance(Moments moments, double ddof) noexcept nogil:
 
 cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t class_stride, Py_ssize_t stride,
                          Py_ssize_t left, double ddof) noexcept nogil:
-    """Each class's planes lie `class_stride` after the last's."""
+    """Return the variance within the classes, for a vector of columns. The classes lie `class_stride` apart."""
     cdef Py_ssize_t k
     cdef vec freedom = v_set(0), variance = v_set(0)
     cdef Moments moments
@@ -22,11 +23,13 @@ cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t 
     return v_keep(positive(freedom), variance)
 
 
-cdef inline vec floored(vec variance, const double* floors, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+cdef inline vec apply_floors(vec variance, const double* floors, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+    """Return the variance, raised to the floors from floors[at] on. `floors` may be NULL."""
     return variance if floors == NULL else v_max(variance, load_some(floors + at, left))
 
 
-cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double pooling) noexcept nogil:
+cdef inline vec smooth_variance(vec variance, vec pooled, vec extra, Rule rule, double pooling) noexcept nogil:
+    """Return the variance, mixed with the share `pooling` of the pooled one, and then smoothed by `extra`."""
     if pooling:
         variance = v_add(v_mul(v_set(1 - pooling), variance), v_mul(v_set(pooling), pooled))
     return v_select(v_lt(variance, extra), extra, variance) if rule == FLOOR else v_add(variance, extra)
@@ -35,6 +38,7 @@ cdef inline vec smoothed(vec variance, vec pooled, vec extra, Rule rule, double 
 # exported
 cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t width, double ddof,
                          double* out) noexcept nogil:
+    """Fill `out` (width,) with each column's variance within the classes, from `moments` (n_classes, PLANES, width)."""
     cdef Py_ssize_t v, j
     for v in range(ceil_div(width, LANES)):
         j = v * LANES
@@ -45,15 +49,22 @@ cdef void pool_variances(const double* moments, Py_ssize_t n_classes, Py_ssize_t
 cdef void smooth_class(const double* moments, bint counted, const double* overall, const double* floors,
                        const double* added, Py_ssize_t width, Rule rule, double pooling, double ddof, double* means,
                        double* variances) noexcept nogil:
+    """Fill `means` and `variances` (width,) with what one class is scored by, from its `moments` (PLANES, width).
+
+    `overall` (PLANES + 1, width) is the moments of all classes together, and then the pooled variances. A class that
+    has weight (`counted`) takes the overall moments in a column where it has no value. `added` (width,) is the
+    smoothing, and `floors` (width,) may be NULL.
+    """
     cdef Py_ssize_t v, j, left
     cdef Moments own, whole
     cdef vec variance
     for v in range(ceil_div(width, LANES)):
         j, left = v * LANES, width - v * LANES
-        own, whole = load_moments(moments + j, width, left), load_moments(overall + j, width, left)
-        own.variance = floored(class_variance(own, ddof), floors, j, left)
-        own = either(positive(own.count), own, whole if counted else no_moments())
-        variance = smoothed(own.variance, load_some(overall + PLANES * width + j, left), load_some(added + j, left),
-                            rule, pooling)
+        own = load_moments(moments + j, width, left)
+        whole = load_moments(overall + j, width, left)
+        own.variance = apply_floors(class_variance(own, ddof), floors, j, left)
+        own = select_moments(positive(own.count), own, whole if counted else no_moments())
+        variance = smooth_variance(own.variance, load_some(overall + PLANES * width + j, left),
+                                   load_some(added + j, left), rule, pooling)
         store_some(means + j, own.mean, left)
         store_some(variances + j, v_keep(positive(whole.count), variance), left)

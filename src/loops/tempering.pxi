@@ -1,26 +1,36 @@
-# Log-loss at a ladder of temperatures.
+# The log-loss of held-out rows at many temperatures at once, and their scores under several candidate smoothings.
 #
-# Halving the temperature squares each likelihood, so a score needs two exponentials for the whole ladder.
+# A temperature divides the log-likelihoods. The temperatures form a ladder, whose rungs fall from the hottest by
+# factors of sqrt(2). Halving a temperature squares each likelihood, so a score needs only two exponentials for all the
+# rungs.
 
 cdef enum:
-    # Candidates scored together. Their sums for two vectors of rows fill 20 of AVX-512's 32 registers, or 10 of 16.
+    # This many candidates are scored together. A strip's sums fill 20 of AVX-512's 32 registers, or 10 of 16.
     CANDIDATES = 5 + 5 * (LANES == 8)
 
-cdef double NEGLIGIBLE = 1e-100     # added to each square, which would otherwise become subnormal and slow
-cdef double[TEMPERATURES] COLDNESS = [2 ** (rung / 2) for rung in range(28)]    # the hottest temperature over each
+# This is added to each square, which would otherwise become subnormal and slow. It is far too small to change a loss.
+cdef double NEGLIGIBLE = 1e-100
+# This is the hottest temperature divided by each rung's.
+cdef double[TEMPERATURES] COLDNESS = [2 ** (rung / 2) for rung in range(28)]
+# These are the coefficients of exp, 1 / n! from n = 8 down to 0.
 cdef double[9] TAYLOR_SERIES = [1 / 40320.0, 1 / 5040.0, 1 / 720.0, 1 / 120.0, 1 / 24.0, 1 / 6.0, 0.5, 1, 1]
-cdef struct Truths:     # of each row in a tile
+
+# These describe the true class of each row in a tile.
+cdef struct Truths:
     double[TILE] shortfalls   # the best log-likelihood less that of the row's class, at the hottest temperature
     double[TILE] log_priors
     double[TILE] weights
-    double widest       # of the gaps
+    double widest       # the largest shortfall
 
 
 cdef inline void exponentiate_hot(vec* x, int ways) noexcept nogil:
-    """At the hottest temperatures most x are above -1/16, where Taylor's series to x^8 is within 16^-9 / 9! < 2^-54."""
+    """Do what `exponentiate` does, but faster if all of x are above -1/16, as most are at the hottest temperatures.
+
+    Taylor's series up to x^8 is then within 16^-9 / 9!, which is below 2^-54.
+    """
     cdef vec[MOST_WAYS] series
     cdef int w, term, near = lanes_among(LANES)
-    for w in range(1, ways, 2):     # the odd rungs' are the larger
+    for w in range(1, ways, 2):     # The odd rungs' values are the farther from 0.
         near &= v_bits(v_lt(v_set(-1.0 / 16), x[w]))
     if near != lanes_among(LANES):
         exponentiate(x, ways)
@@ -36,14 +46,16 @@ cdef inline void exponentiate_hot(vec* x, int ways) noexcept nogil:
 
 cdef inline void add_likelihoods(const double* scores, vec best, const double* priors, double hottest, double* totals,
                                  int classes) noexcept nogil:
-    """Add up to 3 classes' tempered likelihoods, times their priors, to a vector of rows' total at each rung."""
+    """Add prior times tempered likelihood, for at most 3 classes, to a vector of `totals` (TEMPERATURES, TILE)."""
     cdef vec[MOST_WAYS] terms
     cdef vec[3] prior
     cdef vec shortfall, total
     cdef Py_ssize_t c, pair, odd
     for c in range(classes):
-        shortfall, prior[c] = v_sub(v_load(scores + c * TILE), best), v_set(priors[c])
-        terms[2 * c], terms[2 * c + 1] = v_mul(shortfall, v_set(1 / hottest)), v_mul(shortfall, v_set(sqrt(2) / hottest))
+        shortfall = v_sub(v_load(scores + c * TILE), best)
+        prior[c] = v_set(priors[c])
+        terms[2 * c] = v_mul(shortfall, v_set(1 / hottest))
+        terms[2 * c + 1] = v_mul(shortfall, v_set(sqrt(2) / hottest))
     exponentiate_hot(terms, 2 * classes)
     for pair in range(TEMPERATURES // 2):
         for odd in range(2):
@@ -57,6 +69,7 @@ cdef inline void add_likelihoods(const double* scores, vec best, const double* p
 
 cdef inline vec clipped_losses(const double* totals, const Truths* truths, double coldness,
                                Py_ssize_t n) noexcept nogil:
+    """Return n rows' weighted losses at one rung, each at most WORST_LOSS, as a sum in each lane."""
     cdef vec loss, losses = v_set(0)
     cdef Py_ssize_t v, i
     for v in range(ceil_div(n, LANES)):
@@ -69,7 +82,7 @@ cdef inline vec clipped_losses(const double* totals, const Truths* truths, doubl
 
 
 cdef inline vec unclipped_losses(const double* totals, const Truths* truths, double coldness) noexcept nogil:
-    """Of a whole tile without weights, by one logarithm of the totals' product."""
+    """Return a whole unweighted tile's losses at one rung, as a sum in each lane, by one logarithm of a product."""
     cdef vec product = v_set(1), shortfalls = v_set(0), log_priors = v_set(0)
     cdef Py_ssize_t v
     for v in range(TILE // LANES):
@@ -81,7 +94,10 @@ cdef inline vec unclipped_losses(const double* totals, const Truths* truths, dou
 
 cdef inline void find_totals(const HeldOut* held, Py_ssize_t n, const double* scores, const double* best,
                              double* totals) noexcept nogil:
-    """Rungs x rows: the sum over the classes of prior x tempered likelihood, with the best likelihood as 1."""
+    """Fill `totals` (TEMPERATURES, TILE) with the sum over the classes of prior times tempered likelihood.
+
+    The likelihoods are divided by each row's best.
+    """
     cdef Py_ssize_t v, i, k, left
     cdef vec top
     memset(totals, 0, 8 * TEMPERATURES * TILE)
@@ -100,12 +116,15 @@ cdef inline void find_totals(const HeldOut* held, Py_ssize_t n, const double* sc
 
 cdef inline void find_truths(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores,
                              const double* best, Truths* out) noexcept nogil:
+    """Fill `out` for the n held-out rows from `first` on. The rest of the last vector is set to 0."""
     cdef Py_ssize_t i, k
     cdef double shortfall, widest = 0, cold = 1 / held.hottest
     for i in range(n):
         k = <Py_ssize_t>held.truth[first + i]
         shortfall = (best[i] - scores[k * TILE + i]) * cold
-        out.shortfalls[i], out.log_priors[i], widest = shortfall, held.priors[held.n_classes + k], max(widest, shortfall)
+        out.shortfalls[i] = shortfall
+        out.log_priors[i] = held.priors[held.n_classes + k]
+        widest = max(widest, shortfall)
         out.weights[i] = 1 if held.weights == NULL else held.weights[first + i]
     for i in range(n, round_up(n, LANES)):
         out.shortfalls[i] = out.log_priors[i] = out.weights[i] = 0
@@ -115,12 +134,17 @@ cdef inline void find_truths(const HeldOut* held, Py_ssize_t first, Py_ssize_t n
 # exported
 cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const double* scores, const double* best,
                      double* losses) noexcept nogil:
+    """Add the log-losses of the n held-out rows from `first` on to `losses` (TEMPERATURES, LANES).
+
+    `scores` (n_classes, TILE) are their log-likelihoods, and `best` (TILE,) each row's highest. A row's loss is
+    log(total) - log(prior) + its tempered shortfall.
+    """
     cdef double[TEMPERATURES * TILE + GROUP] room
     cdef double* totals = on_line(room)
     cdef Truths truths
     cdef Py_ssize_t t
     cdef vec loss
-    # Whether the totals, which lie from the least prior to 1, may be multiplied.
+    # The totals lie between the least prior and 1, so this says whether their product is safe from underflow.
     cdef bint multiplies = held.weights == NULL and held.least_log_prior * (TILE // LANES) > LEAST_EXPONENT + 1
     find_totals(held, n, scores, best, totals)
     find_truths(held, first, n, scores, best, &truths)
@@ -135,7 +159,7 @@ cdef void add_losses(const HeldOut* held, Py_ssize_t first, Py_ssize_t n, const 
 cdef inline void score_candidates(const double* panel, Py_ssize_t width, const double* means, const double* slopes,
                                   const double* constants, const double* starts, double* scores, Py_ssize_t stride,
                                   Prefetcher* ahead, bint skips_missing) noexcept nogil:
-    """A strip of rows in one class, for candidates `stride` apart. They go on from `scores` if `starts` is NULL."""
+    """Do what `score_candidates_panel` does for one strip of rows."""
     cdef vec[CANDIDATES][2] sums
     cdef vec[2] squares, observed
     cdef vec x, deviation
@@ -150,7 +174,8 @@ cdef inline void score_candidates(const double* panel, Py_ssize_t width, const d
             deviation = v_sub(x, v_set(means[j]))
             squares[half] = v_mul(deviation, deviation)
             if skips_missing:
-                squares[half], observed[half] = v_keep(v_eq(x, x), squares[half]), v_keep(v_eq(x, x), v_set(1))
+                squares[half] = v_keep(v_eq(x, x), squares[half])
+                observed[half] = v_keep(v_eq(x, x), v_set(1))
         for c in range(CANDIDATES):
             for half in range(2):
                 sums[c][half] = v_fma(squares[half], v_set(slopes[j * CANDIDATES + c]), sums[c][half])
@@ -165,6 +190,12 @@ cdef inline void score_candidates(const double* panel, Py_ssize_t width, const d
 cdef void score_candidates_panel(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* means,
                                  const double* slopes, const double* constants, const double* starts, double* scores,
                                  Py_ssize_t stride, Prefetcher* ahead) noexcept nogil:
+    """Add one class's log-likelihoods of n rows of `panel` (width, TILE) to `scores` (CANDIDATES, stride).
+
+    `means` is (width,), and `slopes` (width, CANDIDATES) multiplies the squared deviations. `constants`, of the same
+    shape, is added for each value that is present, and is NULL if none is missing. Unless it is NULL, `starts`
+    (CANDIDATES,) replaces what `scores` held.
+    """
     cdef Py_ssize_t strip, i
     for strip in range(ceil_div(n, STRIP)):
         i = strip * STRIP

@@ -1,11 +1,19 @@
-# What the best few classes need of all the others: the sum of their exponentials, and a floor that rules most out.
+# Loops for finding each row's few most probable classes, without sorting or storing all the probabilities.
+#
+# Of the other classes, only the sum of their exponentials is needed. A floor under the best scores rules most out.
 
 cdef enum:
+    # This many vectors hold one value for each row of a tile.
     TILE_VECTORS = TILE // LANES
 
 
 # exported
 cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_groups, double* floors) noexcept nogil:
+    """Fill `floors` (TILE,) with a score that at least `n_groups` of each row's classes reach.
+
+    The classes of `scores` (n_classes, TILE) are dealt into that many groups, and the floor is the least of the groups'
+    best scores.
+    """
     cdef vec[TILE_VECTORS] tops
     cdef Py_ssize_t group, k, v
     fill(floors, INFINITY, TILE)
@@ -25,6 +33,10 @@ cdef void find_floors(const double* scores, Py_ssize_t n_classes, Py_ssize_t n_g
 # exported
 cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double* best, const double* floors,
                        double* totals, uint64_t* marks) noexcept nogil:
+    """Fill `totals` (TILE,) with each row's sum of exp(score - best), from `scores` (n_classes, TILE).
+
+    `marks` (n_classes,) receives a bit for each row in which the class's score reaches the row's floor.
+    """
     cdef vec[WAYS] terms
     cdef Py_ssize_t k, run, w, i
     cdef uint64_t below
@@ -46,6 +58,7 @@ cdef void sum_and_mark(const double* scores, Py_ssize_t n_classes, const double*
 
 # exported
 cdef void exponentiate_run(double* scores, Py_ssize_t n, double best) noexcept nogil:
+    """Replace each of `scores` (n,) by exp(score - best)."""
     cdef vec term
     cdef Py_ssize_t v
     for v in range(ceil_div(n, LANES)):

@@ -1,4 +1,7 @@
-# The vector operations that every header in simd/ supplies, and the tile sizes built on them.
+# The vector operations that every header in simd/ supplies, and the sizes and small functions that are built on them.
+#
+# A `vec` holds LANES doubles (8 with AVX-512, 4 with AVX2, 2 with SSE2 or NEON, and otherwise 1), and a `mask` holds a
+# comparison's result for each lane. The names that begin with f are the same for float32, with twice the lanes.
 
 cdef extern from "loops/simd/simd.h" nogil:
     enum: LANES, CAN_PICK
@@ -22,8 +25,9 @@ cdef extern from "loops/simd/simd.h" nogil:
     int v_bits(mask)                  # bit i is lane i
     vec v_to_exponent(vec)            # the lowest 12 bits become sign and exponent
     vec v_exponent(vec)               # 2^52 + sign and exponent, as a whole number
-    vec v_pick(const double*, vec)    # one of 16, by the lowest 4 bits. Only if CAN_PICK
-    void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_stride)  # rows[i] + at
+    vec v_pick(const double*, vec)    # the table entry that the lowest 4 bits name; needs CAN_PICK
+    # This transposes the square whose row i starts at rows[i] + at.
+    void v_transpose(const double** rows, Py_ssize_t at, double* target, Py_ssize_t target_stride)
 
     ctypedef struct fvec:
         pass
@@ -44,15 +48,21 @@ cdef extern from "loops/simd/simd.h" nogil:
     fvec f_narrow(vec low, vec high)
 
 cdef enum:
+    # This many vectors hold a group of classes.
     GROUP_VECTORS = GROUP // LANES
-    STRIP = 2 * LANES   # rows held in registers
-    ABREAST = 2 + LANES // 8 * 2    # vectors of rows whose QUAD sums fit the registers: AVX-512 has twice as many
+    # A strip is the rows that are held in registers together.
+    STRIP = 2 * LANES
+    # QUAD sums for each of this many vectors of rows fit the registers: 4 with AVX-512's 32, and otherwise 2.
+    ABREAST = 2 + LANES // 8 * 2
+    # One column of a strip takes this many cache lines.
     STRIP_LINES = (8 * STRIP + LINE - 1) // LINE
-    TILE_STEPS = TILE // STRIP * STRIP_LINES    # prefetches for each column and quad of classes
+    # Scoring a tile makes this many prefetches for each column and quad of classes.
+    TILE_STEPS = TILE // STRIP * STRIP_LINES
 
 
 cdef inline void transpose_square(const double* source, Py_ssize_t stride, double* target,
                                   Py_ssize_t target_stride) noexcept nogil:
+    """Write the transpose of the (LANES, LANES) square at `source` to `target`."""
     cdef const double* rows[LANES]
     cdef int i
     for i in range(LANES):
@@ -65,12 +75,12 @@ cdef inline mask positive(vec x) noexcept nogil:
 
 
 cdef inline int lanes_among(Py_ssize_t left) noexcept nogil:
-    """A bit for each lane that holds one of the values that are left."""
+    """Return a bit for each lane that holds a value, when `left` values remain in an array."""
     return (1 << min(left, <Py_ssize_t>LANES)) - 1
 
 
 cdef inline vec load_some(const double* source, Py_ssize_t left) noexcept nogil:
-    """A vector, with zeros past the values that are left."""
+    """Load a vector from an array in which `left` values remain. The lanes past its end are 0."""
     cdef double[LANES] lanes
     cdef Py_ssize_t i
     if left >= LANES:
@@ -81,6 +91,7 @@ cdef inline vec load_some(const double* source, Py_ssize_t left) noexcept nogil:
 
 
 cdef inline void store_some(double* target, vec values, Py_ssize_t left) noexcept nogil:
+    """Store a vector in an array in which `left` places remain, and write nothing past its end."""
     cdef double[LANES] lanes
     cdef Py_ssize_t i
     if left >= LANES:
@@ -92,6 +103,7 @@ cdef inline void store_some(double* target, vec values, Py_ssize_t left) noexcep
 
 
 cdef inline double sum_of_lanes(vec x) noexcept nogil:
+    """Return the sum of a vector's lanes, added in pairs."""
     cdef double[LANES] lanes
     cdef int i, half = LANES // 2
     v_store(lanes, x)
@@ -103,7 +115,7 @@ cdef inline double sum_of_lanes(vec x) noexcept nogil:
 
 
 cdef inline double largest_lane(vec x) noexcept nogil:
-    """Of values that are not negative."""
+    """Return the largest of a vector's lanes, none of which may be negative."""
     cdef double[LANES] lanes
     cdef double largest = 0
     cdef int i

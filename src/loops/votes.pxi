@@ -1,12 +1,16 @@
-# Votes: scores less their mean over the classes that have weight.
+# Turning scores into votes, by subtracting their mean over the classes that have weight.
 
 cdef enum:
-    VOTES_AHEAD = 4096  # bytes prefetched, since a fresh output is not in the nearest caches and its stores would wait
+    # A page of the output is prefetched, since new memory is not in the nearest caches and stores to it would wait.
+    VOTES_AHEAD = 4096
 
 
 cdef inline bint find_means(const double* scores, Py_ssize_t n, Py_ssize_t padded, const double* counted,
                             double n_counted, double* means) noexcept nogil:
-    """Of up to LANES votes, `padded` apart. Turned, their sums fill one vector. False if one is not finite."""
+    """Fill `means` (LANES,) with the mean of each row of `scores` (LANES, padded) over the counted classes.
+
+    Return False if one of the first n is not finite.
+    """
     cdef double[LANES * LANES] sums, turned
     cdef Py_ssize_t lane, v
     cdef vec[LANES] totals
@@ -28,7 +32,7 @@ cdef inline bint find_means(const double* scores, Py_ssize_t n, Py_ssize_t padde
 
 
 cdef double careful_mean(const double* scores, const double* counted, Py_ssize_t n_classes) noexcept nogil:
-    """Over the classes that have weight, and in which the value is possible."""
+    """Return the mean of `scores` (n_classes,) over the counted classes in which the value is possible."""
     cdef Py_ssize_t k, n_possible = 0
     cdef double mean = 0
     for k in range(n_classes):
@@ -42,6 +46,11 @@ cdef double careful_mean(const double* scores, const double* counted, Py_ssize_t
 # exported
 cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes, const double* counted,
                        double n_counted, double* out, Py_ssize_t room) noexcept nogil:
+    """Write the votes of `scores` (n, padded) to `out` (n, n_classes). Return False if a plain mean was not finite.
+
+    `counted` (padded,) is positive for the `n_counted` classes that have weight, and the others' votes are 0. n is at
+    most PANEL, and `out` has `room` places in all.
+    """
     cdef Py_ssize_t run, j, v, at, padded = round_up(n_classes, GROUP)
     cdef double[PANEL] means
     cdef bint ordinary = True
@@ -52,7 +61,8 @@ cdef bint centre_votes(const double* scores, Py_ssize_t n, Py_ssize_t n_classes,
     if not ordinary:
         for j in range(n):
             means[j] = careful_mean(scores + j * padded, counted, n_classes)
-    for v in range(ceil_div(n_classes, LANES) - 1, -1, -1):  # what spills past the classes is overwritten later
+    # The last vector goes first, so that what it spills into the next row is overwritten.
+    for v in range(ceil_div(n_classes, LANES) - 1, -1, -1):
         counts = positive(v_load(counted + v * LANES))
         for j in range(n):
             at = j * n_classes + v * LANES
