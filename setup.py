@@ -165,8 +165,7 @@ def isa_flags(isa: str, msvc: bool) -> list[str]:
 
 
 def tell(message: str) -> None:
-    """Print a message, and send it straight to the terminal too, since pip hides the output of a build that succeeds.
-    """
+    """Print a message, and send it to the terminal too, since pip hides the output of a build that succeeds."""
     print(message, file=sys.stderr)
     if not sys.stderr.isatty():
         with suppress(OSError), open("CON" if os.name == "nt" else "/dev/tty", "w") as terminal:
