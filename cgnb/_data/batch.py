@@ -39,8 +39,8 @@ class Batch(NamedTuple):
         """Return a checked batch. `y` and `sample_weight` are arrays, or the names of columns that were set aside."""
         check_n_jobs(n_jobs)
         table.weighted_by = sample_weight if isinstance(sample_weight, str) else None
-        y = named_column(table, y, "y")
-        sample_weight = named_column(table, sample_weight, "sample_weight")
+        y = get_named_column(table, y, "y")
+        sample_weight = get_named_column(table, sample_weight, "sample_weight")
         try:
             return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
         except ValueError as error:
@@ -62,7 +62,7 @@ class Batch(NamedTuple):
         table = self.table
         return Schema(table.n_cols, table.columns, tuple(table.targets), table.has_vocabulary, table.weighted_by)
 
-    def joining(self, classes: Classes | None, weighted_by: str | None, is_open: bool) -> Batch:
+    def adapt_to_model(self, classes: Classes | None, weighted_by: str | None, is_open: bool) -> Batch:
         """Return the batch as an existing model learns it.
 
         Labels take the spellings of the model's classes. Rows without weights take them from the column `weighted_by`,
@@ -70,7 +70,7 @@ class Batch(NamedTuple):
         """
         table, labels, weights = self
         if classes is not None:
-            labels = labels.spelled_as(classes, learning=is_open)
+            labels = labels.respell(classes, learning=is_open)
         if weights.values is None and weighted_by is not None and weighted_by in table.targets:
             weights = check_weights(table.targets[weighted_by], table.n_rows)
         return Batch(table, labels, weights)
@@ -87,7 +87,7 @@ class Batch(NamedTuple):
             )
 
 
-def named_column(table: Table, values: object, name: str) -> Any:
+def get_named_column(table: Table, values: object, name: str) -> Any:
     """Return the column of X that `values` names if it is a string, or else `values` itself."""
     if not isinstance(values, str):
         return values

@@ -90,7 +90,7 @@ class Labels(NamedTuple):
     classes: Classes
     codes: compiled.LabelCodes
 
-    def spelled_as(self, known: Classes, learning: bool) -> Labels:
+    def respell(self, known: Classes, learning: bool) -> Labels:
         """Return the labels, with each that matches a known class, as categories do, in that class's spelling."""
         places = known.places(self.classes)
         if -1 not in places:

@@ -167,7 +167,7 @@ class CellCounts(NamedTuple):
         has_text = any(isinstance(cell, str) for cell in self.sample.cells)
         return not has_text and self.sample.n_rows.sum() > least_rows
 
-    def capped(self) -> CellCounts:
+    def cap(self) -> CellCounts:
         """Return the same counts, or only their sample if they are past the cap."""
         return self._replace(pieces=None) if self.is_past_cap else self
 

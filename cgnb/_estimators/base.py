@@ -419,7 +419,7 @@ class Estimator(SavedEstimator):
         else:
             batches, predict = model.encoder.batches(X, y, sample_weight, self.n_jobs), scoring.predict
         for table, labels, weights in batches:
-            truth = labels.spelled_as(classes, learning=False)
+            truth = labels.respell(classes, learning=False)
             classes.check_comparable(truth.classes)
             expected = np.array(classes.places(truth.classes))[truth.codes.array()]
             predicted = predict(model, table, LABELS, self.n_jobs)

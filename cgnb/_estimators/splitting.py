@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.batch import Batch, named_column
+from .._data.batch import Batch, get_named_column
 from .._data.checks import Array, is_missing, shown, whole
 from .._data.streams import is_stream
 from .._encoding.reader import named_columns
@@ -41,7 +41,7 @@ class CrossValidated(SavedEstimator):
         """Return all the training rows as one batch, and their groups. A column that `groups` names is no feature."""
         table = self._recipe.reader.table(X, None, named_columns(y, sample_weight, groups))
         if isinstance(groups, str):
-            groups = np.array(_check_groups(named_column(table, groups, "groups"), f"groups={shown(groups)}"))
+            groups = np.array(_check_groups(get_named_column(table, groups, "groups"), f"groups={shown(groups)}"))
         return Batch.read(table, y, sample_weight, self.n_jobs), groups
 
     def _splits(

@@ -384,7 +384,7 @@ class StreamingEstimator(Estimator):
 def _align_labels(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
     """Return the batches with their labels spelled as the model's, ready to join it or leave it."""
     classes, weighted_by = (None, None) if known is None else (known.classes, known.encoder.schema.weighted_by)
-    return (batch.joining(allowed or classes, weighted_by, is_open=allowed is None) for batch in batches)
+    return (batch.adapt_to_model(allowed or classes, weighted_by, is_open=allowed is None) for batch in batches)
 
 
 def _repeats_classes(classes: object, model: Model | Draft) -> bool:

@@ -51,7 +51,7 @@ class Survey:
         self._check_columns(other._schema)
         counts = dict(self._counts)
         for j, theirs in other._counts.items():
-            counts[j] = (counts[j].merge(theirs) if j in counts else theirs).capped()
+            counts[j] = (counts[j].merge(theirs) if j in counts else theirs).cap()
         return replace(self, _counts=counts)
 
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> MixedNB:

@@ -46,10 +46,6 @@ class State:
         )
         return State(header, arrays) if header or arrays else None
 
-    def without(self, name: str) -> State:
-        """Return the whole state without this section's array of that name."""
-        return State(self.header, {key: array for key, array in self.arrays.items() if key != self.prefix + name})
-
     def has(self, name: str) -> bool:
         return self.prefix + name in self.arrays or self.prefix + name in self.header
 
