@@ -48,6 +48,7 @@ class Discriminant(Family[Scatter]):
         return Scatter.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
 
     def check(self) -> None:
+        """Raise a ValueError if shrinkage="auto" has met a merge, and warn of weights too small for `ddof`."""
         if (self.statistics.intensities is not None) != (self.settings["shrinkage"] == "auto"):
             raise ValueError("shrinkage='auto' needs all the rows at once, so it cannot stream or merge.")
         if self.settings["ddof"]:

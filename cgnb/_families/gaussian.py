@@ -115,6 +115,7 @@ class Gaussian(Family[Moments]):
         return Moments.from_batch(*batch, should_skip_missing(settings), n_jobs)
 
     def build_terms(self) -> list[Term]:
+        """Return one normal term, or the terms of `terms_with_flags` if some columns are flags."""
         if any(self.flags):
             return self.terms_with_flags(np.array(self.flags))
         means, variances, _ = self.smoothed
@@ -201,6 +202,7 @@ class Gaussian(Family[Moments]):
         return epsilon if rule == "feature" or isinstance(amount, list) or np.ptp(epsilon) > 0 else epsilon[0]
 
     def check(self) -> None:
+        """Raise a ValueError for a `var_smoothing` of the wrong length, and warn of weights too small for `ddof`."""
         if self.background.given is not None:
             self.smoothed  # noqa: B018  Computing them checks any stored search.
             return

@@ -38,7 +38,7 @@ class Curve(NamedTuple):
     origin: float
     step: float
     knots: Array
-    logs: Array  # knots x classes
+    logs: Array  # Knots x classes.
     masses: Array
     per_interval: bool
 
@@ -70,6 +70,7 @@ class KernelDensity(Family[Histograms]):
         return known.recounted(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
+        """Return one lookup that holds every column's curve."""
         self.background.priors.check_total_weight()
         if self.stored_table is not None:
             return [KnotLookup.restore(self.stored_table, self.columns, len(self.class_weights))]
@@ -151,10 +152,16 @@ class KernelDensity(Family[Histograms]):
     def check_size(cls, n_classes: int, n_features: int) -> None:
         check_histograms(n_classes, n_features)
 
+    def check_stored_table(self, table: State) -> None:
+        """Raise a ValueError if the stored curves or bandwidths cannot be read."""
+        self.build_terms()
+        table.floats("bandwidths", (len(self.columns),))
+
     def check(self) -> None:
+        """Raise a ValueError for bandwidths of the wrong length, a damaged stored table, or too many knots."""
         check_length("bandwidth", self.settings.get("bandwidth"), len(self.columns), "feature")
         if self.stored_table is not None:
-            _ = self.terms, self.bandwidths
+            self.check_stored_table(self.stored_table)
         elif self.stated is not None:
             n_knots = sum(len(slices.knots()) for slices in self.slices if slices is not None)
             check_size(len(self.class_weights) * n_knots, "classes x knots")
