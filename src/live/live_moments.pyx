@@ -12,7 +12,8 @@ from libc.string cimport memcpy, memset
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport DIAGONAL_TOLERANCE
 from cgnb._runtime.guards cimport Findings, examine_columns, few_rows_shrinkage, scale_smoothing
-from cgnb._runtime.layouts cimport ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, Planes, Survey, planes_of
+from cgnb._runtime.layouts cimport (ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, MomentTable, Planes,
+                                    planes_of)
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.loops cimport ADD_ABSOLUTE, ADD_LARGEST, Rule
 from cgnb._runtime.memory cimport doubles
@@ -78,7 +79,7 @@ cdef class LiveNormal(LiveMoments):
     cdef bint pooled            # as in `LiveCategories`
     cdef Py_ssize_t* may_be_flags   # the columns to score as categories while they hold only 0 and 1
     cdef Py_ssize_t n_may_be_flags
-    cdef Survey survey          # what the guards read
+    cdef MomentTable guarded    # what the guards read
 
     # The remaining fields are scratch space, which `add_row` fills for each row.
     cdef double* overall            # (PLANES, stride): the moments over all classes, and then the loop's sums
@@ -100,8 +101,8 @@ cdef class LiveNormal(LiveMoments):
         self.floors = self.zeros(self.n_classes * self.stride) if parameters.guarded else NULL
         self.guard_scratch = self.zeros(2 * self.stride)
         self.scaled_amounts = self.zeros(self.stride)
-        self.survey = Survey(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride, self.planes.values,
-                             self.overall_variances, 1)
+        self.guarded = MomentTable(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride,
+                                   self.planes.values, self.overall_variances, 1)
         self.rule = parameters.rule
         self.pooling = parameters.pooling
         self.alpha = parameters.flag_alpha
@@ -115,29 +116,29 @@ cdef class LiveNormal(LiveMoments):
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         """Score the flags, apply the guards to the variances, and then score the other columns as normal."""
-        cdef double largest = loops.survey_planes(&self.planes, self.overall)
+        cdef double largest = loops.merge_all_classes(&self.planes, self.overall)
         cdef double shared = self.amounts[0] * largest if self.rule == ADD_LARGEST else 0
         cdef Findings findings = Findings(False, 0, 0, 0)
         cdef Py_ssize_t i, j
         self.planes.ddof = self.ddof * self.row_weight
-        self.survey.row_weight = self.row_weight
+        self.guarded.row_weight = self.row_weight
         if largest != largest or not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
         if self.n_may_be_flags:
-            loops.mark_flags(&self.survey, self.is_flag)
+            loops.mark_flags(&self.guarded, self.is_flag)
         for i in range(self.n_may_be_flags):
             j = self.may_be_flags[i]
             if self.is_flag[j]:
                 self.add_flag(j, cells.values[j], scores)
                 self.overall_variances[j] = 0  # The normal score leaves out a column with no variance.
         if self.floors != NULL:
-            findings = examine_columns(&self.survey, shared, self.guard_scratch)
+            findings = examine_columns(&self.guarded, shared, self.guard_scratch)
         if findings.needs_floors:
-            loops.guard_variances(&self.survey, findings.sparsity, findings.outvoting, self.floors)
+            loops.guard_variances(&self.guarded, findings.sparsity, findings.outvoting, self.floors)
         cdef const double* amounts = self.amounts
         cdef Rule rule = self.rule
         if findings.swamping:
-            scale_smoothing(&self.survey, self.amounts[0], largest, findings.swamping, self.scaled_amounts)
+            scale_smoothing(&self.guarded, self.amounts[0], largest, findings.swamping, self.scaled_amounts)
             amounts = self.scaled_amounts
             rule = ADD_ABSOLUTE
         loops.add_live_normal(&self.planes, cells.values, self.floors if findings.needs_floors else NULL, amounts, rule,

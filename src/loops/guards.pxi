@@ -97,7 +97,7 @@ cdef inline vec raise_towards(vec variance, vec target, vec share) noexcept nogi
 # What the moments show
 
 
-cdef inline Moments class_moments(const Survey* table, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+cdef inline Moments class_moments(const MomentTable* table, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
     """Return class k's moments in the columns from j on, with the weight counted in rows."""
     cdef Moments own = load_moments(table.moments + k * table.class_stride + j, table.stride, table.stride - j)
     own.count = v_mul(own.count, v_set(1 / table.row_weight))
@@ -108,7 +108,7 @@ cdef inline vec freedom_of(vec rows) noexcept nogil:
     return v_max(v_sub(rows, v_set(1)), v_set(0))
 
 
-cdef inline vec flags_at(const Survey* table, Py_ssize_t j) noexcept nogil:
+cdef inline vec flags_at(const MomentTable* table, Py_ssize_t j) noexcept nogil:
     """Return 1 for each column of 0 and 1. Only there is the variance mean (1 - mean) in every class."""
     cdef vec zeros, error, fits = v_set(1), most_ones = v_set(0), most_zeros = v_set(0)
     cdef Moments own
@@ -126,7 +126,7 @@ cdef inline vec flags_at(const Survey* table, Py_ssize_t j) noexcept nogil:
 
 
 # exported
-cdef void mark_flags(const Survey* table, double* out) noexcept nogil:
+cdef void mark_flags(const MomentTable* table, double* out) noexcept nogil:
     """Fill `out` (stride,) with 1 for each column that holds both 0 and 1 and nothing else, and with 0 for the others.
     """
     cdef Py_ssize_t v
@@ -134,7 +134,7 @@ cdef void mark_flags(const Survey* table, double* out) noexcept nogil:
         store_some(out + v * LANES, flags_at(table, v * LANES), table.stride - v * LANES)
 
 
-cdef inline bint may_need_floors(const Survey* table, Py_ssize_t j, vec* least) noexcept nogil:
+cdef inline bint may_need_floors(const MomentTable* table, Py_ssize_t j, vec* least) noexcept nogil:
     """Return whether a class is small or has a variance far below another's, and find each column's least variance."""
     cdef vec greatest = v_set(0), fewest = v_set(INFINITY)
     cdef Moments own
@@ -150,7 +150,7 @@ cdef inline bint may_need_floors(const Survey* table, Py_ssize_t j, vec* least) 
     return doubtful & v_bits(positive(load_some(table.overall + j, table.stride - j))) != 0
 
 
-cdef inline ColumnSummary summarise_columns(const Survey* table, Py_ssize_t j) noexcept nogil:
+cdef inline ColumnSummary summarise_columns(const MomentTable* table, Py_ssize_t j) noexcept nogil:
     """Return the summary of the vector of columns from j on."""
     cdef ColumnSummary columns
     cdef vec offset, n_present = v_set(0)
@@ -191,7 +191,7 @@ cdef inline vec narrowness(const ColumnSummary* columns, const Contrast* contras
     return v_mul(degree, one_less(log_degrees(v_mul(ratio, contrast.expected), TRACE_OF_A_ROW)))
 
 
-cdef inline Contrast contrast_class(const Survey* table, const ColumnSummary* columns,
+cdef inline Contrast contrast_class(const MomentTable* table, const ColumnSummary* columns,
                                     Py_ssize_t k) noexcept nogil:
     """Return how class k compares with the other classes in the summarised columns."""
     cdef Moments own = class_moments(table, k, columns.first)
@@ -240,7 +240,7 @@ cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contr
 
 
 # exported
-cdef Constants find_constants(const Survey* table, double* least_variances, double* constancies) noexcept nogil:
+cdef Constants find_constants(const MomentTable* table, double* least_variances, double* constancies) noexcept nogil:
     """Return the sums over the classes that are nearly constant in a column.
 
     For each column, `least_variances` (stride,) receives the least variance of any class, and `constancies` (stride,)
@@ -313,7 +313,7 @@ cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contra
 
 
 # exported
-cdef void guard_variances(const Survey* table, double sparsity, double outvoting, double* floors) noexcept nogil:
+cdef void guard_variances(const MomentTable* table, double sparsity, double outvoting, double* floors) noexcept nogil:
     """Fill `floors` (n_classes, stride) with the least variance that each class may have in each column.
 
     `sparsity` is the degree to which the table is sparse. `outvoting` is the degree to which the other columns can

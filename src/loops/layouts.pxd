@@ -307,7 +307,7 @@ cdef struct Range:
     double low, high
 
 # The guards read these moments of some normal columns.
-cdef struct Survey:
+cdef struct MomentTable:
     Py_ssize_t n_classes, width, stride, class_stride
     const double* moments   # A class's planes lie `stride` apart, and `class_stride` after the last class's.
     const double* overall   # This is each column's variance over all classes. A column with 0 is passed over.

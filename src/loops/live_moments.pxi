@@ -95,7 +95,7 @@ cdef inline Moments overall_moments(const Planes* planes, Py_ssize_t j) noexcept
 
 
 # exported
-cdef double survey_planes(const Planes* planes, double* room) noexcept nogil:
+cdef double merge_all_classes(const Planes* planes, double* room) noexcept nogil:
     """Fill `room` (PLANES, stride) with the moments of all classes together.
 
     Return the largest of their variances, or NaN if the variances' sum overflows.
@@ -116,7 +116,7 @@ cdef void add_live_normal(const Planes* planes, const double* cells, const doubl
                           Rule rule, double largest, double pooling, double* room, double* scores) noexcept nogil:
     """Smooth the variances, and add the normal log-likelihoods of the row `cells` (width,) to `scores` (n_classes,).
 
-    `room` holds what `survey_planes` wrote, and then a vector of scratch space for each class. `largest` is what
+    `room` holds what `merge_all_classes` wrote, and then a vector of scratch space for each class. `largest` is what
     that returned. `amounts` (stride,) is the smoothing, and `floors` (n_classes, stride) may be NULL.
     """
     cdef double* costs = room + PLANES * planes.stride

@@ -21,7 +21,7 @@ from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT
                                     MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
                                     SCALE, SHIFT, SLACK, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE, VARIANCE,
                                     VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain, Change,
-                                    Constants, HeldOut, Linear, Lookup, Mixture, Survey, Panels, Pieces, Planes,
+                                    Constants, HeldOut, Linear, Lookup, Mixture, MomentTable, Panels, Pieces, Planes,
                                     Quadratic, Queues, Range, Reading, SparseNormal, Strays, Tile, centred_cell,
                                     cluster_size, depth_of, factor_entry, matrix_of, normal_place, observed_cell,
                                     passes_for, planes_of, position_on, sparse_cell)

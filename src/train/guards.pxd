@@ -1,6 +1,6 @@
 # This declares the guards, which keep a variance that is too small from deciding the answer. guards.pyx documents them.
 
-from cgnb._runtime.layouts cimport Survey
+from cgnb._runtime.layouts cimport MomentTable
 
 # The guards find these facts about all the columns together. Each number is a degree from 0 to 1.
 cdef struct Findings:
@@ -10,7 +10,7 @@ cdef struct Findings:
     double swamping         # The smoothing that the columns share would hide what separates the classes.
 
 
-cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil
-cdef void scale_smoothing(const Survey* survey, double amount, double largest, double swamping,
+cdef Findings examine_columns(const MomentTable* table, double shared, double* scratch) noexcept nogil
+cdef void scale_smoothing(const MomentTable* table, double amount, double largest, double swamping,
                           double* added) noexcept nogil
 cpdef double few_rows_shrinkage(double squares, double width, double freedom) noexcept nogil

@@ -1,13 +1,13 @@
 # The default guards keep a variance that is too small from deciding the answer. docs/method.md gives the rules.
 #
 # This module weighs what all the columns show together. loops/guards.pxi has the floors of each class and column.
-# A `Survey` points to the classes' moments, of shape (n_classes, PLANES, width), and each column's overall variance.
+# A `MomentTable` points to the classes' moments (n_classes, PLANES, width), and each column's overall variance.
 
 cimport numpy as cnp
 from libc.math cimport pow, sqrt
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport COUNT, PLANES, TOLERANCE, VARIANCE, Constants, Range, Survey
+from cgnb._runtime.layouts cimport COUNT, PLANES, TOLERANCE, VARIANCE, Constants, Range, MomentTable
 from cgnb._runtime.memory cimport doubles, new_vector
 
 cdef Range SPARSE_COLUMNS = Range(1.5, 3.5)     # Noise seldom looks sparse in this many columns at once.
@@ -28,7 +28,7 @@ cdef inline double degree(double x, Range bounds) noexcept nogil:
     return 1 if x >= bounds.high else (x - bounds.low) / (bounds.high - bounds.low)
 
 
-cdef double separation(const Survey* survey, Py_ssize_t j, double smoothing) noexcept nogil:
+cdef double separation(const MomentTable* table, Py_ssize_t j, double smoothing) noexcept nogil:
     """Return how well column j separates the classes: from 0, if they share one mean and one variance, to 1.
 
     It is 1 - (weighted mean of the classes' deviations)^2 / overall variance, with `smoothing` added to every variance.
@@ -36,69 +36,69 @@ cdef double separation(const Survey* survey, Py_ssize_t j, double smoothing) noe
     cdef const double* planes
     cdef double total = 0, deviation = 0
     cdef Py_ssize_t k
-    for k in range(survey.n_classes):
-        total += survey.moments[k * survey.class_stride + COUNT * survey.stride + j]
-    for k in range(survey.n_classes):
-        planes = survey.moments + k * survey.class_stride + j
-        deviation += planes[COUNT * survey.stride] / total * sqrt(planes[VARIANCE * survey.stride] + smoothing)
-    return 1 - deviation * deviation / (survey.overall[j] + smoothing)
+    for k in range(table.n_classes):
+        total += table.moments[k * table.class_stride + COUNT * table.stride + j]
+    for k in range(table.n_classes):
+        planes = table.moments + k * table.class_stride + j
+        deviation += planes[COUNT * table.stride] / total * sqrt(planes[VARIANCE * table.stride] + smoothing)
+    return 1 - deviation * deviation / (table.overall[j] + smoothing)
 
 
-cdef double summed_separation(const Survey* survey, const double* left_out, double enough) noexcept nogil:
+cdef double summed_separation(const MomentTable* table, const double* left_out, double enough) noexcept nogil:
     """Return the columns' summed separation, but stop at `enough`. `left_out` is a share of each column, or NULL."""
     cdef double share, summed = 0
     cdef Py_ssize_t j
-    for j in range(survey.width):
+    for j in range(table.width):
         if summed >= enough:
             break
         share = 1 if left_out == NULL else 1 - left_out[j]
-        if survey.overall[j] and share:
-            summed += share * separation(survey, j, 0)
+        if table.overall[j] and share:
+            summed += share * separation(table, j, 0)
     return summed
 
 
-cdef double measure_swamping(const Survey* survey, const double* least_variances, double shared) noexcept nogil:
+cdef double measure_swamping(const MomentTable* table, const double* least_variances, double shared) noexcept nogil:
     """Return the degree to which adding `shared` to every variance would hide what separates the classes."""
     cdef double loss, largest_loss = 0, summed_loss = 0
     cdef Py_ssize_t j
-    for j in range(survey.width):
-        if survey.overall[j] and shared > max(HARMLESS_TO_LEAST * least_variances[j],
-                                              HARMLESS_TO_OVERALL * survey.overall[j]):
-            loss = separation(survey, j, 0) - separation(survey, j, shared)
+    for j in range(table.width):
+        if table.overall[j] and shared > max(HARMLESS_TO_LEAST * least_variances[j],
+                                             HARMLESS_TO_OVERALL * table.overall[j]):
+            loss = separation(table, j, 0) - separation(table, j, shared)
             if loss >= COLUMN_LOSS.high:
                 return 1
             largest_loss = max(largest_loss, loss)
             summed_loss += loss
-    cdef double summed = summed_separation(survey, NULL, summed_loss / SUMMED_LOSS.low)
+    cdef double summed = summed_separation(table, NULL, summed_loss / SUMMED_LOSS.low)
     return max(degree(largest_loss, COLUMN_LOSS), degree(summed_loss / max(summed, TOLERANCE), SUMMED_LOSS))
 
 
-cdef Findings examine_columns(const Survey* survey, double shared, double* scratch) noexcept nogil:
+cdef Findings examine_columns(const MomentTable* table, double shared, double* scratch) noexcept nogil:
     """Return the findings.
 
     `shared` is the smoothing that would be added to every column, or 0 if each has its own. `scratch` has room for 2 x
     stride numbers.
     """
     cdef double* least_variances = scratch
-    cdef double* constancies = scratch + survey.stride
-    cdef Constants constants = loops.find_constants(survey, least_variances, constancies)
+    cdef double* constancies = scratch + table.stride
+    cdef Constants constants = loops.find_constants(table, least_variances, constancies)
     cdef Findings findings = Findings(constants.need_floors, degree(constants.sparse_columns, SPARSE_COLUMNS), 0, 0)
     cdef double vetoes = max(constants.vetoes, 1)
     if constants.vetoes:
-        findings.outvoting = degree(summed_separation(survey, constancies, OUTVOTING.high * vetoes) / vetoes, OUTVOTING)
+        findings.outvoting = degree(summed_separation(table, constancies, OUTVOTING.high * vetoes) / vetoes, OUTVOTING)
     if shared:
-        findings.swamping = measure_swamping(survey, least_variances, shared)
+        findings.swamping = measure_swamping(table, least_variances, shared)
     return findings
 
 
-cdef void scale_smoothing(const Survey* survey, double amount, double largest, double swamping,
+cdef void scale_smoothing(const MomentTable* table, double amount, double largest, double swamping,
                           double* added) noexcept nogil:
     """Fill `added` with each column's smoothing, which swamping moves from `amount` times the `largest` overall
     variance to `amount` times the column's own.
     """
     cdef Py_ssize_t j
-    for j in range(survey.width):
-        added[j] = amount * survey.overall[j]
+    for j in range(table.width):
+        added[j] = amount * table.overall[j]
         if swamping < 1:
             added[j] = pow(added[j], swamping) * pow(amount * largest, 1 - swamping)
 
@@ -109,10 +109,10 @@ def find_flags(cnp.ndarray moments) -> list[bool]:
     `moments` has shape (n_classes, PLANES, n_features).
     """
     cdef Py_ssize_t n_classes = len(moments), width = cnp.PyArray_DIM(moments, 2)
-    cdef Survey survey = Survey(n_classes, width, width, PLANES * width, doubles(moments, n_classes * PLANES * width),
-                                NULL, 1)
+    cdef MomentTable table = MomentTable(n_classes, width, width, PLANES * width,
+                                         doubles(moments, n_classes * PLANES * width), NULL, 1)
     cdef cnp.ndarray marks = new_vector(width, cnp.NPY_DOUBLE)
-    loops.mark_flags(&survey, doubles(marks, width))
+    loops.mark_flags(&table, doubles(marks, width))
     return (marks > 0).tolist()
 
 

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, isfinite
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.guards cimport Findings, examine_columns, scale_smoothing
-from cgnb._runtime.layouts cimport PLANES, VARIANCE, Survey
+from cgnb._runtime.layouts cimport PLANES, VARIANCE, MomentTable
 from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
 from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
 
@@ -38,8 +38,8 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, smoothing, Rule rule, double
     cdef double* overall = memory.zeros((PLANES + 3) * width)    # The pooled variances and the scratch follow.
     cdef double* scratch = overall + (PLANES + 1) * width
     cdef double* floors = NULL
-    cdef Survey survey = Survey(n_classes=n_classes, width=width, stride=width, class_stride=PLANES * width,
-                                moments=source, overall=overall + VARIANCE * width, row_weight=row_weight)
+    cdef MomentTable table = MomentTable(n_classes=n_classes, width=width, stride=width, class_stride=PLANES * width,
+                                         moments=source, overall=overall + VARIANCE * width, row_weight=row_weight)
     cdef Findings findings = Findings(False, 0, 0, 0)
     for k in range(n_classes):
         loops.merge_class(overall, width, source + k * PLANES * width, width, width)
@@ -47,16 +47,16 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, smoothing, Rule rule, double
         if not overall[VARIANCE * width + j] <= largest:
             largest = overall[VARIANCE * width + j] if isfinite(overall[VARIANCE * width + j]) else INFINITY
     if smoothing.guarded:
-        findings = examine_columns(&survey, common_amount * largest if rule == ADD_LARGEST else 0, scratch)
+        findings = examine_columns(&table, common_amount * largest if rule == ADD_LARGEST else 0, scratch)
     if findings.needs_floors:
         floors = memory.zeros(n_classes * width)
-        loops.guard_variances(&survey, findings.sparsity, findings.outvoting, floors)
+        loops.guard_variances(&table, findings.sparsity, findings.outvoting, floors)
     for j in range(width):
         added[j] = common_amount if amounts == NULL else amounts[j]
         if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
             added[j] *= largest if rule == ADD_LARGEST else overall[VARIANCE * width + j]
     if findings.swamping:
-        scale_smoothing(&survey, common_amount, largest, findings.swamping, added)
+        scale_smoothing(&table, common_amount, largest, findings.swamping, added)
     if pooling:
         loops.pool_variances(source, n_classes, width, ddof, overall + PLANES * width)
     for k in range(n_classes):
