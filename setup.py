@@ -17,6 +17,7 @@ import sysconfig
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 import numpy
@@ -120,7 +121,8 @@ def write_contracts() -> str:
     """
     contracts = {path.name: path.read_text() for path in Path("src").glob("*/*.pxd")}
     contracts["loops.pxd"] += "\n\n" + exported_signatures()
-    contracts["__init__.pxd"] = ""
+    # Cython misses that `from cgnb._runtime cimport loops` depends on loops.pxd, but sees the package's __init__.pxd.
+    contracts["__init__.pxd"] = f"# loops.pxd has the SHA-256 {sha256(contracts['loops.pxd'].encode()).hexdigest()}.\n"
     root = Path("build", "contracts")
     folder = root.joinpath(*PACKAGE.split("."))
     folder.mkdir(parents=True, exist_ok=True)
