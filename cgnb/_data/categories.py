@@ -10,7 +10,6 @@ import datetime
 import math
 import re
 import sys
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -105,7 +104,7 @@ def fold(text: str) -> str:
     """Return the text in lower case, without the white space around it, and in one Unicode form."""
     if text.isascii():
         return _as_uuid(text).strip().lower()
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text.strip()).casefold())
+    return compiled.normalize("NFC", compiled.casefold(compiled.normalize("NFD", text.strip())))
 
 
 def twin_key(text: str) -> str:
@@ -113,8 +112,8 @@ def twin_key(text: str) -> str:
 
     Twins are learned as one category. Case is ignored only in texts of at least CASE_LETTERS letters.
     """
-    bare = unicodedata.normalize("NFC", _as_uuid(text).strip())
-    return fold(bare) if sum(map(str.isalpha, bare)) >= CASE_LETTERS else bare
+    bare = compiled.normalize("NFC", _as_uuid(text).strip())
+    return fold(bare) if compiled.count_letters(bare) >= CASE_LETTERS else bare
 
 
 def number_of(category: Category) -> int | float | None:

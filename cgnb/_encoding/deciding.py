@@ -48,7 +48,7 @@ TYPED_KINDS = {"bools": "bernoulli", "dates": "date", "categories": "categorical
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since its short groups recur by chance.
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 BYTES = r"^b['\"].*\\x.*"  # Bytes that are no text are spelled so as a category, and are one word too.
-WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]+"
+WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|(?:[a-z0-9]|[^\0-\x7f{UNSPACED}])+"  # It follows `space_out`.
 ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, and compiles far sooner.
 
 
@@ -188,8 +188,10 @@ class Survey:
     @cached_property
     def words(self) -> list[list[str]]:
         """Return each examined cell's words."""
-        texts = [cell.text[:EXAMINED_LENGTH].lower() for cell in self.cells]
-        return list(map(re.compile(ASCII_WORD if all(map(str.isascii, texts)) else WORD).findall, texts))
+        texts = [cell.text[:EXAMINED_LENGTH] for cell in self.cells]
+        if all(map(str.isascii, texts)):
+            return [re.findall(ASCII_WORD, text.lower()) for text in texts]
+        return [re.findall(WORD, compiled.casefold(compiled.space_out(text))) for text in texts]
 
     @cached_property
     def spread(self) -> dict[str, int]:

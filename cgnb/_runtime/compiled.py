@@ -13,6 +13,7 @@ _NAMES = {
     # src/input
     "arrow": "ArrowStream",
     "cells": "RowCoder read_lists",
+    "characters": "casefold count_letters normalize space_out",
     "columns": "ChunkedColumn column_of",
     "distinct": "Distinct Hashing stable_hashes",
     "labels": "LabelCodes NearbyIntegers take_objects",

@@ -9,7 +9,6 @@ and n + 2 is a doubtful text, which the model might match by a rule that the tar
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -25,7 +24,7 @@ from .._runtime.dispatch import compiled
 Cell = TypeVar("Cell")
 
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # This is what `str.strip` removes.
-LAST_CASED_CHARACTER = 0x1E943  # No later character of Unicode 15 has a case.
+LAST_CASED_CHARACTER = 0x1E943  # No later character of Unicode 14, by which the model folds, has a case.
 LARGEST_EXACT_INTEGER = 2**53  # A double holds every whole number up to this one.
 MAX_EXPONENT = 400  # Every double's decimal exponent is smaller than this.
 
@@ -140,7 +139,7 @@ class CategoryTables:
 
 def _fold(text: str) -> str:
     """Return the text without case, and with its accents as separate characters."""
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
+    return compiled.normalize("NFD", compiled.casefold(compiled.normalize("NFD", text)))
 
 
 @cache

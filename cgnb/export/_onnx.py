@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from .. import __version__
 from .._data.checks import Array, shown
 from .._model.model import Model
+from .._runtime.dispatch import compiled
 from ._categories import WHITE_SPACE, CategoryTables
 from ._graph import (
     NEUTRAL,
@@ -147,7 +147,7 @@ def list_doubtful_patterns(tables: CategoryTables) -> list[str]:
     if not tables.matches_loosely:
         return []
     known = [*tables.by_spelling, *tables.by_folded_spelling]
-    texts = sorted({escape(unicodedata.normalize(form, text)) for text in known for form in ("NFC", "NFD")})
+    texts = sorted({escape(compiled.normalize(form, text)) for text in known for form in ("NFC", "NFD")})
     patterns = ["|".join(texts[at : at + TEXTS_IN_PATTERN]) for at in range(0, len(texts), TEXTS_IN_PATTERN)]
     if tables.has_numbers:
         patterns[0] += f"|{OTHER_NUMERALS}"

@@ -1,18 +1,18 @@
 # This module splits free text into words, and counts them by class. A word is known only by a 32-bit hash, called its
 # key. Model files hold those keys, so the hash must never change.
 #
-# A word is a run of letters, marks and digits, without case and in Unicode's form NFKC. A symbol such as $ is a word.
-# In scripts that are written without spaces, each character is a word, and so is each pair of neighbours.
+# A word is a run of letters, marks and digits in the text as characters.pyx folds it. A symbol such as $ is a word, and
+# so is an emoji. In scripts that are written without spaces, each character is a word, and so is each pair of
+# neighbours.
 
 cimport cython
 cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
+from cgnb._runtime.characters cimport LETTER, SPACE, SYMBOL, UNSPACED, fold_ascii, fold_text, role_of, without_invisible
 from cgnb._runtime.columns cimport OBJECTS, Bytes, Chunk, ChunkedColumn, bytes_at, is_valid, object_at
 from cgnb._runtime.memory cimport doubles, key_data, new_matrix, new_vector
-
-from unicodedata import category, normalize
 
 import numpy as np
 
@@ -21,39 +21,11 @@ from cgnb._runtime.spellings import MARKERS
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object)
 
-# A character has one of these roles. The table ROLES is filled in as characters are met.
-cdef enum:
-    UNMET
-    SPACE
-    LETTER
-    SYMBOL
-    UNSPACED
-
 cdef enum:
     LONGEST_MARKER = 16  # A text of more bytes is taken to be none of the MARKERS of a missing value.
 
 cdef uint64_t FIRST_HASH = 0xCBF29CE484222325  # This is the offset basis of the 64-bit FNV-1a hash.
 cdef uint64_t PRIME = 0x100000001B3  # This is its prime.
-cdef uint8_t[0x110000] ROLES  # There is an entry for every Unicode code point.
-cdef uint8_t[256] ASCII_LETTERS  # This maps an ASCII letter or digit to its lower case, and any other byte to 0.
-# These Unicode blocks are written without spaces: Thai and Lao, Myanmar, Khmer, kana, and the ideographs.
-UNSPACED_RANGES = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0xA000), (0x20000, 0x32400)
-
-
-cdef uint8_t role_of(Py_UCS4 character) except UNMET:
-    """Return the character's role, from its Unicode category."""
-    if ROLES[character] == UNMET:
-        kind = category(character)
-        if kind[0] not in "LMN":
-            ROLES[character] = SYMBOL if kind in ("Sc", "So") else SPACE
-        else:
-            number = <uint32_t>character
-            ROLES[character] = UNSPACED if any([low <= number < high for low, high in UNSPACED_RANGES]) else LETTER
-    return ROLES[character]
-
-
-for _letter in "0123456789abcdefghijklmnopqrstuvwxyz":
-    ASCII_LETTERS[ord(_letter)] = ASCII_LETTERS[ord(_letter.upper())] = ord(_letter)
 
 
 cdef inline uint64_t extend_hash(uint64_t hash, uint32_t character) noexcept nogil:
@@ -67,30 +39,33 @@ cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
 
 
 cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out) noexcept nogil:
-    """Write the keys of the text's words to `out`, and return their number, or -1 if the text is not ASCII.
+    """Write the keys of the words of a text that `fold_ascii` has folded to `out`, and return their number.
 
     A key is written at every byte to save a branch, so `out` must hold length + 1 keys.
     """
-    cdef uint64_t hash = FIRST_HASH, within = 0, letter
+    cdef uint64_t hash = FIRST_HASH, within = 0, is_letter
     cdef Py_ssize_t i, count = 0
-    cdef uint8_t all_bits = 0
     for i in range(length):
-        letter = ASCII_LETTERS[text[i]]
-        all_bits |= text[i]
+        is_letter = text[i] > b"$"
         out[count] = key_of(hash)
-        count += within & (letter == 0)
-        within = letter != 0
+        count += within & ~is_letter
+        within = is_letter
         # Within a word the hash is extended, and outside one it starts again. Masks choose, in place of a branch.
-        hash = (extend_hash(hash, letter) & -within) | (FIRST_HASH & (within - 1))
+        hash = (extend_hash(hash, text[i]) & -within) | (FIRST_HASH & (within - 1))
         if text[i] == b"$":
             out[count] = key_of(extend_hash(FIRST_HASH, text[i]))
             count += 1
     out[count] = key_of(hash)
-    return -1 if all_bits > 127 else count + <Py_ssize_t>within
+    return count + <Py_ssize_t>within
+
+
+cdef str fold_cell(str text):
+    """Return the folded text, or "" if it is a marker of a missing value."""
+    return "" if without_invisible(text).strip() in MARKERS else fold_text(text)
 
 
 cdef Py_ssize_t hash_folded(str text, uint32_t* out) except -1:
-    """Do what `hash_ascii` does, for any text whose case has been folded. `out` must hold 2 * len(text) keys."""
+    """Do what `hash_ascii` does, for a text that `fold_text` has folded. `out` must hold 2 * len(text) keys."""
     cdef uint64_t hash = FIRST_HASH
     cdef Py_ssize_t count = 0
     cdef uint8_t role, last_role = SPACE
@@ -129,6 +104,7 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
     A cell that is not plainly a long ASCII text is read as text_of(cell).
     """
     cdef cnp.ndarray starts = np.zeros(column.n_rows + 1, np.int64), keys = new_vector(1024, cnp.NPY_UINT32)
+    cdef cnp.ndarray folded = new_vector(1024, cnp.NPY_UINT8)
     cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
     cdef Py_ssize_t row, count
     cdef const Chunk* chunk
@@ -138,10 +114,13 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
         chunk, count = column.chunk_of(row), -1
         cell = plain_text(column, chunk, row + chunk.shift)
         if cell.length > LONGEST_MARKER:
-            keys = with_room(keys, start[row] + cell.length + 1)
-            count = hash_ascii(<const uint8_t*>cell.data, cell.length, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
+            folded = with_room(folded, cell.length)
+            if fold_ascii(<const uint8_t*>cell.data, cell.length, <uint8_t*>cnp.PyArray_DATA(folded)):
+                keys = with_room(keys, start[row] + cell.length + 1)
+                count = hash_ascii(<const uint8_t*>cnp.PyArray_DATA(folded), cell.length,
+                                   <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         if count < 0:
-            text = normalize("NFKC", text_of(column.cell(row))).casefold()
+            text = fold_cell(text_of(column.cell(row)))
             keys = with_room(keys, start[row] + 2 * len(text))
             count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         start[row + 1] = start[row] + count
@@ -150,24 +129,25 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
 
 cdef cnp.ndarray keys_of_text(str text):
     """Return the keys of one text's words, as `hash_words` would give them."""
-    cdef cnp.ndarray keys
+    cdef cnp.ndarray keys, folded
     cdef Py_ssize_t count
     if PyUnicode_IS_COMPACT_ASCII(text) and len(text) > LONGEST_MARKER:
-        keys = new_vector(len(text) + 1, cnp.NPY_UINT32)
-        count = hash_ascii(<const uint8_t*>PyUnicode_DATA(text), len(text), <uint32_t*>cnp.PyArray_DATA(keys))
+        keys, folded = new_vector(len(text) + 1, cnp.NPY_UINT32), new_vector(len(text), cnp.NPY_UINT8)
+        fold_ascii(<const uint8_t*>PyUnicode_DATA(text), len(text), <uint8_t*>cnp.PyArray_DATA(folded))
+        count = hash_ascii(<const uint8_t*>cnp.PyArray_DATA(folded), len(text), <uint32_t*>cnp.PyArray_DATA(keys))
     else:
-        text = "" if text.strip() in MARKERS else normalize("NFKC", text).casefold()
+        text = fold_cell(text)
         keys = new_vector(2 * len(text), cnp.NPY_UINT32)
         count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys))
     return keys[:count]
 
 
-cdef inline cnp.ndarray with_room(cnp.ndarray keys, Py_ssize_t size):
-    """Return `keys` if it has room for `size` of them, or else a longer copy."""
-    if size <= cnp.PyArray_SIZE(keys):
-        return keys
-    cdef cnp.ndarray longer = new_vector(2 * size, cnp.NPY_UINT32)
-    longer[:len(keys)] = keys
+cdef inline cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size):
+    """Return the vector if it has room for `size` items, or else a longer copy."""
+    if size <= cnp.PyArray_SIZE(vector):
+        return vector
+    cdef cnp.ndarray longer = new_vector(2 * size, cnp.PyArray_TYPE(vector))
+    longer[:len(vector)] = vector
     return longer
 
 

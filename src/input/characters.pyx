@@ -1,0 +1,153 @@
+# This module says what each character is, and folds text, in the same way on every Python.
+#
+# Each Python has its own version of Unicode, so the roles come from a table of our own. Python is asked only to
+# normalise and to fold the case of the characters of Unicode 14, which the oldest supported Python has. Unicode's
+# stability policy keeps those results the same in later versions.
+
+from cpython.mem cimport PyMem_Free
+from cpython.unicode cimport PyUnicode_4BYTE_KIND, PyUnicode_AsUCS4Copy, PyUnicode_FromKindAndData
+from libc.stdint cimport uint8_t, uint32_t
+
+import unicodedata
+
+cdef extern from "input/characters.h":
+    const uint32_t* CHARACTER_RUNS
+    enum: N_CHARACTER_RUNS
+
+cdef enum:
+    LONG_RUN = 7  # A run of so many digits may be a phone or account number, of which a model must keep no trace.
+    ANY_DIGIT = 68  # This "D" stands for each digit of a long run. No other capital is left in folded text.
+
+cdef uint8_t[0x110000] TRAITS  # This holds each code point's role and flags, or 0 until it is first met.
+cdef uint8_t[256] FOLDED_ASCII  # This maps a letter, a digit or "$" to its lower case, and any other byte to 0.
+
+for _character in "$0123456789abcdefghijklmnopqrstuvwxyz":
+    FOLDED_ASCII[ord(_character)] = FOLDED_ASCII[ord(_character.upper())] = ord(_character)
+
+
+cdef uint8_t search_table(uint32_t code) noexcept nogil:
+    """Return the role and flags of the last run that starts at or before the code point."""
+    cdef Py_ssize_t low = 0, high = N_CHARACTER_RUNS, middle
+    while high - low > 1:
+        middle = (low + high) // 2
+        if CHARACTER_RUNS[middle] >> 8 <= code:
+            low = middle
+        else:
+            high = middle
+    return <uint8_t>CHARACTER_RUNS[low]
+
+
+cdef inline uint8_t traits_of(Py_UCS4 character) noexcept nogil:
+    """Return the character's role, plus its flags."""
+    if not TRAITS[character]:
+        TRAITS[character] = search_table(character)
+    return TRAITS[character]
+
+
+cdef uint8_t role_of(Py_UCS4 character) noexcept nogil:
+    """Return the character's role."""
+    return traits_of(character) & ROLE_BITS
+
+
+cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexcept nogil:
+    """Write the `length` bytes of the folded text to `out`, and return whether the text is ASCII, as it must be.
+
+    The result is that of `fold_text`, with 0 for each character that is part of no word.
+    """
+    cdef Py_ssize_t i, j, n_digits = 0
+    cdef uint8_t all_bits = 0
+    for i in range(length):
+        all_bits |= text[i]
+        out[i] = FOLDED_ASCII[text[i]]
+        n_digits = (n_digits + 1) & -<Py_ssize_t>(<uint8_t>(text[i] - ord("0")) < 10)
+        if n_digits >= LONG_RUN:
+            for j in range(LONG_RUN):
+                out[i - j] = ANY_DIGIT
+    return all_bits < 128
+
+
+cpdef str fold_text(str text):
+    """Return the text as its words are hashed.
+
+    That is without invisible characters, in Unicode's form NFKC, without case, and with only the length of each long
+    run of digits.
+    """
+    return hide_long_runs(casefold(normalize("NFKC", without_invisible(text))))
+
+
+cpdef str without_invisible(str text):
+    """Return the text without soft hyphens, joiners, variation selectors, marks of direction and the like."""
+    cdef Py_UCS4 character
+    for character in text:
+        if role_of(character) == INVISIBLE:
+            return "".join([character for character in text if role_of(character) != INVISIBLE])
+    return text
+
+
+cdef str hide_long_runs(str text):
+    """Return the text with ANY_DIGIT for each digit of a long run, in any script."""
+    cdef Py_UCS4* hidden = NULL
+    cdef Py_UCS4 character
+    cdef Py_ssize_t i, j, n_digits = 0
+    try:
+        for i, character in enumerate(text):
+            n_digits = n_digits + 1 if traits_of(character) & DIGIT else 0
+            if n_digits >= LONG_RUN:
+                if hidden == NULL:
+                    hidden = PyUnicode_AsUCS4Copy(text)
+                for j in range(LONG_RUN):
+                    hidden[i - j] = ANY_DIGIT
+        return text if hidden == NULL else PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, hidden, len(text))
+    finally:
+        PyMem_Free(hidden)
+
+
+cdef list split_at_verbatim(str text):
+    """Return the text in pieces. Those at the odd places are its VERBATIM characters."""
+    cdef list pieces = []
+    cdef Py_UCS4 character
+    cdef Py_ssize_t i, start = 0
+    for i, character in enumerate(text):
+        if traits_of(character) & VERBATIM:
+            pieces += text[start:i], text[i:i + 1]
+            start = i + 1
+    pieces.append(text[start:])
+    return pieces
+
+
+cpdef str normalize(str form, str text):
+    """Return what `unicodedata.normalize` does in Unicode 14, except that emoji are left alone."""
+    cdef list pieces = split_at_verbatim(text)
+    for i in range(0, len(pieces), 2):
+        pieces[i] = unicodedata.normalize(form, pieces[i])
+    return "".join(pieces)
+
+
+cpdef str casefold(str text):
+    """Return what `str.casefold` does in Unicode 14."""
+    cdef list pieces = split_at_verbatim(text)
+    for i in range(0, len(pieces), 2):
+        pieces[i] = pieces[i].casefold()
+    return "".join(pieces)
+
+
+def count_letters(str text not None) -> int:
+    """Return for how many of the text's characters `str.isalpha` holds in Unicode 14."""
+    return sum(map(str.isalpha, "".join(split_at_verbatim(text)[::2])))
+
+
+def space_out(str text not None) -> str:
+    """Return the visible text with spaces around each emoji, and a space for other signs and punctuation beyond ASCII.
+
+    Every other character beyond ASCII is then part of a word, so a pattern needs no Unicode tables to find the words.
+    """
+    cdef list pieces = []
+    cdef Py_UCS4 character
+    for character in without_invisible(text):
+        if traits_of(character) & EMOJI:
+            pieces.append(f" {character} ")
+        elif character < 128 or role_of(character) in (LETTER, UNSPACED):
+            pieces.append(character)
+        else:
+            pieces.append(" ")
+    return "".join(pieces)
