@@ -119,19 +119,25 @@ class KnownCategories(TableCategories):
         unseen = [c for c, code in enumerate(codes) if code == self.n_categories]
         if not unseen:
             return codes
-        cell = shown(cells[unseen[0]])
-        place = self.table.place(rows[unseen[0]], self.j)
         if self.refuse_unseen:
-            raise ValueError(f"X holds the unseen category {cell} at {place}.")
-        are_first_cells = len(self.codes) == 1
-        none_known = are_first_cells and not any(code < self.n_categories for code in codes)
+            raise ValueError(f"X holds the unseen category {self.locate(cells, rows, unseen[0])}.")
+        for c in unseen:
+            if self.encoding.is_code(cells[c]):
+                raise ValueError(f"{self.contrast(cells, rows, c)} Has the column been encoded in another way?")
+        # Only the warning depends on the other rows.
+        none_known = len(self.codes) == 1 and not any(code < self.n_categories for code in codes)
         if none_known and self.encoding.is_foreign([category_of(cells[c]) for c in unseen]):
-            example = shown(self.encoding.categories[0])
-            message = f"X holds {cell} at {place}, but training saw categories such as {example}."
-            if self.encoding.matches_loosely:
-                raise ValueError(f"{message} Has the column been encoded in another way?")
-            warn(f"{message} All its values are unseen and skipped.")
+            warn(f"{self.contrast(cells, rows, unseen[0])} All its values are unseen and skipped.")
         return codes
+
+    def locate(self, cells: list[object], rows: list[int], c: int) -> str:
+        """Return cell c and its place, for a message."""
+        return f"{shown(cells[c])} at {self.table.place(rows[c], self.j)}"
+
+    def contrast(self, cells: list[object], rows: list[int], c: int) -> str:
+        """Return a sentence that sets cell c beside one of the categories."""
+        example = shown(self.encoding.categories[0])
+        return f"X holds {self.locate(cells, rows, c)}, but training saw categories such as {example}."
 
 
 class CodedRows(ArrayTable):

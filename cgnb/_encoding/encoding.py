@@ -139,8 +139,16 @@ class Encoding(NamedTuple):
             return math.nan if category in compiled.MARKERS and not self.exact else len(self.categories)
         return code
 
+    def is_code(self, cell: object) -> bool:
+        """Return whether an unseen cell is a typed number where only words were learned, which prediction refuses.
+
+        Text is never a code, since "1984" may be one more title.
+        """
+        has_only_words = bool(self.categories) and not self.categories.by_number
+        return has_only_words and self.matches_loosely and not isinstance(category_of(cell), str)
+
     def is_foreign(self, categories: list[Category]) -> bool:
-        """Return whether those unseen categories are codes where words were learned, or the reverse."""
+        """Return whether those unseen categories are all numbers where words were learned, or the reverse."""
         if not self.categories.by_number:
             return bool(self.categories) and all(number_of(category) is not None for category in categories)
         return (
@@ -152,7 +160,7 @@ class Encoding(NamedTuple):
     def find_in_row(self, cell: object, refuse_unseen: bool) -> tuple[float, bool] | None:
         """Return the `code` of a single row's cell, and whether it could be learned as a new category.
 
-        Return None if the cell might be refused. The row is then read as a table, which gives the error.
+        Return None if the cell might be refused or warned of. The row is then read as a table, which does that.
         """
         if not can_be_category(cell):
             return None

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -157,3 +158,13 @@ def test_a_far_value_does_not_absorb_the_other_columns():
     expected = MixedNB().fit(X[["town"]], Y).predict_proba(X[["town"]])
     for kind in "gaussian", "kernel":
         assert_allclose(MixedNB(kinds={"same": kind}).fit(X, Y).predict_proba(X.assign(same=1e50)), expected)
+
+
+@pytest.mark.parametrize("others", [[], ["8"], [FRAME["town"].dropna().iloc[0]], [None]])
+def test_whether_a_number_among_words_is_refused_does_not_depend_on_the_other_rows(others):
+    model = MixedNB().fit(FRAME[["town"]].to_numpy(), Y)
+    rows = [[cell] for cell in others]
+    with warnings.catch_warnings(action="ignore"):
+        assert_array_equal(model.predict_proba([*rows, ["1984"]])[-1], model.predict_proba([[None]])[0])
+    with pytest.raises(ValueError, match=f"7 at row {len(rows)}.*encoded in another way"):
+        model.predict([*rows, [7]])
