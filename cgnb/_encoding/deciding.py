@@ -66,6 +66,8 @@ def typed_kind(column: Column, weights: Array | None, of_numbers: str) -> str | 
     if column.holds != "objects":
         return TYPED_KINDS.get(column.holds, of_numbers)
     examples = [cell for cell in column.examples(weights) if not is_missing(cell)]
+    if not examples and weights is not None:  # The rows without weight may hold anything.
+        return None
     if any(map(is_list, examples)):
         return "text"
     if all(isinstance(cell, bool | np.bool_) for cell in examples):

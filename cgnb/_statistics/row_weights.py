@@ -19,6 +19,7 @@ from .base import widened
 # A fractional weight below this share of its class's weight is taken for a rounding error. It is far above the errors
 # of float64 sums.
 FRACTIONAL_RESIDUE = 1e-9
+ALWAYS_WHOLE = 2.0**52  # From here a float64 can hold no fraction, so being whole does not show a frequency.
 
 
 class RowWeights(NamedTuple):
@@ -36,7 +37,9 @@ class RowWeights(NamedTuple):
         codes = batch.labels.codes.array()
         totals = np.bincount(codes, weights, n_classes)
         shares = weights / np.where(totals > 0, totals, 1)[codes]
-        fractional = np.bincount(codes, weights * (weights != np.floor(weights)), n_classes)
+        fractional = np.bincount(
+            codes, weights * ((weights != np.floor(weights)) | (weights >= ALWAYS_WHOLE)), n_classes
+        )
         return cls(np.bincount(codes, weights * shares, n_classes), fractional)
 
     @property

@@ -7,6 +7,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.string cimport memcmp, memcpy, memmove, memset
 
@@ -165,7 +166,7 @@ cdef class LiveDensities(LiveTerm):
         cdef Py_ssize_t j, k = change.k
         cdef double size = fabs(change.weight)
         cdef Column* column
-        if size != floor(size):
+        if size != floor(size) or size >= 1 / DBL_EPSILON:
             self.fractional[k] += change.weight
         if self.fractional[k] < 1e-9 * weights[k] and change.weight < 0:
             self.fractional[k] = 0

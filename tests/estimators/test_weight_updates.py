@@ -244,3 +244,29 @@ def test_a_small_class_can_grow_and_be_forgotten_after_loading():
     assert saved_arrays(model)["correlations.rows.counts"][3] == 37
     assert model.forget(own[20:], [3] * 20).predict(own).tolist() == [3] * 40
     assert model.forget(own[:20], [3] * 20).class_count_[3] == 0
+
+
+def test_a_first_batch_without_weight_leaves_no_trace():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = [[x, "ab"[int(x > 0)]] for x in rng.normal(y)]
+    model = cgnb.WeightedNB().partial_fit([["word", 1.5], ["other", 2.5]], [0, 1], sample_weight=[0, 0])
+    model.learn_one(["word", 3.5], 1, 0)
+    with pytest.raises(ValueError, match="weight is zero"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="weight is zero"):
+        cgnb.WeightedNB().fit(iter([X]), y, 0 * y)
+    expected = cgnb.WeightedNB().fit(X, y)
+    for each in pickle.loads(pickle.dumps(model)), model:
+        assert each.partial_fit(X, y).kinds_ == expected.kinds_
+        assert_allclose(each.predict_proba(X), expected.predict_proba(X), atol=0.02)
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e17, 1e200])
+def test_weights_too_small_or_large_to_be_frequencies_give_the_model_of_the_rows(weight):
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    X, model = rng.normal(size=(4000, 3)) + 0.6 * y[:, None], cgnb.WeightedNB()
+    for start in range(0, 1000, 100):
+        model.partial_fit(X[start : start + 100], y[start : start + 100], sample_weight=np.full(100, weight))
+    expected = cgnb.WeightedNB().fit(X[:1000], y[:1000]).predict_proba(X[1000:])
+    for each in model, cgnb.WeightedNB().fit(X[:1000], y[:1000], np.full(1000, weight)):
+        assert np.abs(each.predict_proba(X[1000:]) - expected).mean() < 0.02

@@ -220,3 +220,12 @@ def test_missing_values_vote_and_identifiers_are_not_read(engine):
     queries = {name: cells[:30] for name, cells in columns.items()}
     queries["plan"][:2] = "new", None
     assert not assert_same_answers(engine, model, queries).any()
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{}{}{:.1f}{}kg{}", "{}EUR{}{:.1f}{}{}", "{}{}{:.0f}{}years{}", "{}${}{:.1f}{}/h{}"]
+)
+def test_any_white_space_around_a_number_and_its_unit(database, pattern):
+    model = fit([pattern.format("", "", x, " ", "") for x in RNG.normal(60 + 9 * Y, 9)])
+    spaces = itertools.product(["", " ", "\xa0", "\u202f\xa0", "\t"], repeat=4)
+    assert_same_or_none(database, model, [pattern.format(a, b, 61, c, d) for a, b, c, d in spaces])
