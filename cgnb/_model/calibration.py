@@ -13,6 +13,7 @@ from .._storage.state import State
 from .._terms.base import Term
 from .._terms.lookup import CategoryLookup, KnotLookup
 from .._terms.transforms import IS_MISSING
+from .clocks import Clocks
 
 # A weight is rounded to this many bits, or about 1%. That costs no accuracy, and hides the effect of any one row.
 BITS = 7
@@ -80,7 +81,7 @@ class Calibration(NamedTuple):
     missing_votes: Array | None = None  # (n_classes, n_features, 2): the votes of a present and of a missing value.
     value_weights: Array | None = None  # (n_features,). They weight the columns' votes by exact value.
     corrections: Corrections | None = None
-    is_clock: Array | None = None  # (n_features,). It marks the columns that run one way in time: see clocks.py.
+    clocks: Clocks | None = None
 
     @classmethod
     def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
@@ -136,8 +137,8 @@ class Calibration(NamedTuple):
             state.put("value_weights", self.value_weights)
         if self.corrections is not None:
             self.corrections.dump(state.section("corrections"))
-        if self.is_clock is not None:
-            state.put("is_clock", self.is_clock.astype(float))
+        if self.clocks is not None:
+            self.clocks.dump(state)
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int, n_votes: int) -> Calibration:
@@ -150,5 +151,5 @@ class Calibration(NamedTuple):
         value_weights = state.floats("value_weights", (n_features,)) if state.has("value_weights") else None
         section = state.section("corrections")
         corrections = Corrections.restore(section, n_classes, n_features) if section.has("columns") else None
-        is_clock = state.floats("is_clock", (n_features,)) > 0 if state.has("is_clock") else None
-        return cls(weights, biases, missing_votes, value_weights, corrections, is_clock)
+        clocks = Clocks.restore(state, n_features) if state.has("is_clock") else None
+        return cls(weights, biases, missing_votes, value_weights, corrections, clocks)

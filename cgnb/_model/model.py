@@ -221,11 +221,9 @@ class Model:
     @lazy
     def ranges(self) -> Array | None:
         """Return the range in which each column votes, shape (n_features, 2), or None if no column is a clock."""
-        if self.calibration is None or self.calibration.is_clock is None:
+        if self.calibration is None or self.calibration.clocks is None:
             return None
-        from .clocks import clock_ranges
-
-        return clock_ranges(self.families, self.calibration.is_clock)
+        return self.calibration.clocks.ranges(self.families)
 
     @property
     def vote_names(self) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from .._data.checks import Array
 from .._families.kernel import KernelDensity
 from .._model.calibration import Corrections
+from .._model.clocks import Clocks
 from .._model.model import Model
 from .votes import Votes
 
@@ -24,7 +25,7 @@ LEAST_CHANGE = 1 / 16  # A column that moves no class by this much against anoth
 
 
 def fit_corrections(
-    model: Model, is_clock: Array | None, blocks: list[Votes], point: Array, numbers: Array
+    model: Model, clocks: Clocks | None, blocks: list[Votes], point: Array, numbers: Array
 ) -> Corrections | None:
     """Return the corrections that one Newton step from those weights and biases gives, or None if none matters.
 
@@ -32,7 +33,7 @@ def fit_corrections(
     """
     if len(numbers) < LEAST_CORRECTED_ROWS:
         return None
-    knots, n_classes = _choose_knots(model, is_clock), len(model.classes)
+    knots, n_classes = _choose_knots(model, clocks), len(model.classes)
     if not knots or len(numbers) * n_classes * (3 * len(knots)) ** 2 > MOST_WORK:
         return None
     basis = np.vstack([_shares_of_knots(numbers[:, j], own) for j, own in knots.items()])  # It is knots x rows.
@@ -51,13 +52,13 @@ def fit_corrections(
     return Corrections(np.array(list(knots))[matters], np.array(list(knots.values()))[matters], scores[matters])
 
 
-def _choose_knots(model: Model, is_clock: Array | None) -> dict[int, Array]:
+def _choose_knots(model: Model, clocks: Clocks | None) -> dict[int, Array]:
     """Return three knots for each kernel column that is no clock. They come from its bins, and so show no row."""
     knots = {}
     for family in (each for each in model.families if isinstance(each, KernelDensity)):
         for position, j in enumerate(family.columns.tolist()):
             middles, totals = family.statistics.knots(position), family.statistics.bins(position)[2].sum(axis=1)
-            if not totals.any() or (is_clock is not None and is_clock[j]):
+            if not totals.any() or (clocks is not None and clocks.is_clock[j]):
                 continue
             low, middle, high = middles[np.searchsorted(totals.cumsum() / totals.sum(), KNOT_RANKS)]
             middle = middle if low < middle < high else low / 2 + high / 2

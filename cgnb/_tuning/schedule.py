@@ -7,6 +7,7 @@ each row stays constant.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
+from .._model.clocks import Clocks
 from .._model.learning import current
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
-from .._model.sample import SAMPLE_ROWS, Sample, sample_size
+from .._model.sample import SAMPLE_ROWS, Rows, Sample, sample_size
 from .._runtime.dispatch import compiled
+from .clocks import cover_rows
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
@@ -55,8 +58,10 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     sample = model.sample
     if sample is None:
         return model
+    if model.calibration is None and not model.weight.any():  # Rows without weight leave nothing to tune on.
+        return replace(model, calibration=Calibration(np.ones(model.n_votes), np.zeros(len(model.classes))))
     if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned) >= 0:
-        return with_missing_votes(model)
+        return with_missing_votes(_advance_clocks(model, sample.parts[-1]))
     model, rows = with_missing_votes(current(model)), sample.rows
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
@@ -65,7 +70,15 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     sample = replace(
         sample, parts=(rows,), n_changed=0 * sample.n_changed, n_tuned=n_rows, tuned_for=_options_of(model)
     )
-    return _tune_from_sample(replace(model, sample=sample), sample, plan)
+    return _advance_clocks(_tune_from_sample(replace(model, sample=sample), sample, plan), rows)
+
+
+def _advance_clocks(model: Model, rows: Rows) -> Model:
+    """Return the model with its clocks' stored ranges widened to hold those sampled rows."""
+    if model.calibration is None or (clocks := model.calibration.clocks) is None or not clocks.has_ends.any():
+        return model
+    clocks = cover_rows(clocks, np.flatnonzero(clocks.has_ends), model, rows.table, rows.weights)
+    return replace(model, calibration=model.calibration._replace(clocks=clocks))
 
 
 def _options_of(model: Model) -> tuple[object, ...]:
@@ -126,6 +139,6 @@ def _blend_weights(model: Model, others: Calibration | None, share: float) -> Mo
     )
     blended = blended._replace(corrections=(others if share > 1 / 2 else ours).corrections)  # Their knots differ.
     # A clock may stand still through the sample, as a month does, so it stays one while earlier rows have a say.
-    clocks = [each.is_clock for each in ((others,) if share == 1 else (ours, others)) if each.is_clock is not None]
-    blended = blended._replace(is_clock=np.any(clocks, axis=0) if clocks else None)
+    clocks = [each.clocks for each in ((others,) if share == 1 else (ours, others)) if each.clocks is not None]
+    blended = blended._replace(clocks=reduce(Clocks.union, clocks) if clocks else None)
     return with_missing_votes(replace(model, calibration=blended))

@@ -12,6 +12,7 @@ from .._data.batch import Batch
 from .._data.checks import Array
 from .._encoding.cells import CodedRows
 from .._model.calibration import Calibration
+from .._model.clocks import Clocks
 from .._model.layout import totals_of
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
@@ -120,8 +121,8 @@ def choose_rows(batch: Batch, rows: Array, most: int, class_weights: Array, rand
 class FoldVoter:
     """This casts the votes of one fold's model, at a weight of 1 each."""
 
-    def __init__(self, fold: Model, log_priors: Array, is_clock: Array | None, n_jobs: int | None) -> None:
-        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), is_clock=is_clock)
+    def __init__(self, fold: Model, log_priors: Array, clocks: Clocks | None, n_jobs: int | None) -> None:
+        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), clocks=clocks)
         self.scorers = with_missing_votes(replace(fold, calibration=plain)).scorers
         self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings

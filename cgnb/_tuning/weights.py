@@ -20,6 +20,7 @@ from .._encoding.cells import Cells, CodedRows
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration
+from .._model.clocks import Clocks
 from .._model.measuring import guides_of, measure_parts
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model, Part
@@ -130,7 +131,7 @@ class HeldOutVotes:
         settings = {**model.settings, "priors": None}
         self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
-        self.is_clock: Array | None = None
+        self.clocks: Clocks | None = None
         self.named = find_named_columns(model)  # Their second votes follow the model's own.
         self.blocks: list[Votes] = []
         self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
@@ -157,14 +158,14 @@ class HeldOutVotes:
         if n_spare < LEAST_SPARE_ROWS:
             n_spare = 0
         numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
-        self.is_clock = find_clocks(model, numbers.array)
+        self.clocks = find_clocks(model, numbers.array, batch)
         for held_out, fold in self.fold_models(splits):
             held_out = held_out[fold.weight[codes[held_out]] > 0]  # A row of any other class says nothing.
             places = np.flatnonzero(np.isin(chosen, held_out, kind="table"))
             spare = held_out[is_free[held_out]]
             if not len(places):
                 continue
-            voter = FoldVoter(fold, self.log_priors, self.is_clock, self.rows.n_jobs)
+            voter = FoldVoter(fold, self.log_priors, self.clocks, self.rows.n_jobs)
             own = numbers.take(places)
             self.blocks += self.cast_votes(voter, fold, own, codes[chosen[places]], evidence[places])
             if model.settings["mixtures"]:
@@ -207,15 +208,15 @@ class HeldOutVotes:
         classes = {k for votes in self.blocks for k in np.unique(votes.truth).tolist()}
         point = fit_weights(self.blocks, self.learns_biases) if len(classes) > 1 else None
         if point is None:
-            return Calibration(np.ones(n_votes), np.zeros(n_classes), is_clock=self.is_clock)
+            return Calibration(np.ones(n_votes), np.zeros(n_classes), clocks=self.clocks)
         if self.spare:
             n_columns, spare = self.model.encoder.schema.n_features, chain.from_iterable(self.spare)
             point = fit_temperature(point, spare, n_columns, n_votes - n_columns)
         weights, of_values, biases = np.split(point, [n_votes, n_votes + len(self.named)])
         value_weights = spread_weights(self.named, of_values, self.model.encoder.schema.n_features)
-        calibration = Calibration.rounded(weights, biases, value_weights)._replace(is_clock=self.is_clock)
+        calibration = Calibration.rounded(weights, biases, value_weights)._replace(clocks=self.clocks)
         if not self.numbers or self.spare:  # Rows that are too few for the weights have nothing left to correct with.
             return calibration
         return calibration._replace(
-            corrections=fit_corrections(self.model, self.is_clock, self.blocks, point, np.vstack(self.numbers))
+            corrections=fit_corrections(self.model, self.clocks, self.blocks, point, np.vstack(self.numbers))
         )

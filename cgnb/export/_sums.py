@@ -10,7 +10,7 @@ import numpy as np
 from .._data.checks import Array, shown
 from .._model.model import Model
 from .._terms.base import Term
-from .._terms.transforms import IDENTITY
+from .._terms.transforms import IS_MISSING
 from ._graph import (
     Cellwise,
     Node,
@@ -142,11 +142,11 @@ class Sums:
             self.require(valid)
             return x, None
         self.count_refusals(where(valid, 0, where(missing(raw), 0, 1)))
-        if self.ranges is not None and term.transform == IDENTITY and np.isfinite(self.ranges[term.columns]).any():
+        if self.ranges is not None and term.transform != IS_MISSING and np.isfinite(self.ranges[term.columns]).any():
             ends = self.ranges[term.columns]
             lows, lasts = ends[:, 0].clip(-LARGEST), np.nextafter(ends[:, 1], -np.inf)  # SQL cannot write infinity.
             votes = Cellwise("at_most", raw, lasts) & Cellwise("at_most", lows, raw)
-            return x if fill_values is None else where(votes, raw, fill_values), where(votes, 1, 0)
+            return x if fill_values is None else where(votes, x, fill_values), where(votes, 1, 0)
         return x if fill_values is None else where(missing(raw), fill_values, x), where(missing(raw), 0, 1)
 
     def avoid_overflow(self, safe_range: SafeRange, x: Node, saturates: bool = False) -> Node:

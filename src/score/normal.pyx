@@ -178,6 +178,8 @@ cdef class NormalTerm(Squares):
         """Return a screen if there are enough rows, they need no transform, and float32 can hold the parameters."""
         if self.n_classes == 1 or rows.n_rows < SCREEN_ROWS or self.columns != NULL or self.transform.kind != IDENTITY:
             return None
+        if self.ranges != NULL:
+            return None
         cdef NormalScreen screen = NormalScreen()
         return screen if screen.prepare(self, offsets) else None
 

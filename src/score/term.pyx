@@ -167,7 +167,7 @@ cdef class Term(Owner):
         if not has_all_columns:
             self.columns = <Py_ssize_t*>self.zeroed(self.width * sizeof(Py_ssize_t))
             memcpy(self.columns, column, self.width * sizeof(Py_ssize_t))
-        if context.ranges is not None and self.transform.kind == IDENTITY:
+        if context.ranges is not None and self.transform.kind != IS_MISSING:
             self.keep_ranges(context.ranges[columns])
 
     cdef int keep_ranges(self, cnp.ndarray ranges) except -1:
@@ -199,12 +199,12 @@ cdef class Term(Owner):
 
         The result points into the row or into `room`, of shape (width,).
         """
-        cdef Row cells = self.cells_to_learn(row, room)
         cdef Py_ssize_t j
         if self.ranges == NULL:
-            return cells
+            return self.cells_to_learn(row, room)
         for j in range(self.width):
-            room[j] = mask_outside(self.ranges[j], cells.values[j])
+            room[j] = mask_outside(self.ranges[j], row.values[self.column(j)])
+        transform_run(room, self.width, self.transform)
         return Row(room, row.columns, self.width)
 
     cdef Row cells_to_learn(self, const Row* row, double* room) noexcept nogil:
@@ -230,12 +230,12 @@ cdef class Term(Owner):
         else:
             for j in range(width):
                 loops.widen(rows.column(self.columns[col + j]), first, n, panel + j * TILE)
-        if self.transform.kind != IDENTITY:
-            for j in range(width):
-                transform_run(panel + j * TILE, n, self.transform)
         if self.ranges != NULL:
             for j in range(width):
                 self.apply_range(col + j, panel + j * TILE, n)
+        if self.transform.kind != IDENTITY:
+            for j in range(width):
+                transform_run(panel + j * TILE, n, self.transform)
 
     cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil:
         """Replace with NaN those of the n values that lie outside column j's range, if it is a clock."""

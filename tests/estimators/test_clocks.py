@@ -118,3 +118,27 @@ def test_no_file_or_pickle_has_a_clock_s_first_or_last_value():
     for stored in pickle.dumps(model), pickle.dumps(reloaded(model)):
         assert X[0, 1].tobytes() not in stored
         assert X[-1, 1].tobytes() not in stored
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "lognormal", "gamma", "poisson"])
+@pytest.mark.parametrize("training", TRAININGS)
+def test_a_clock_of_a_stated_kind_votes_on_all_the_past_and_not_on_the_future(training, kind):
+    X, y = log_of_events()
+    X[:, 1] = (X[:, 1] - 1.6e9) // 1e4 + 1001
+    model = TRAININGS[training](cgnb.WeightedNB(kinds={1: kind}), X, y)
+    latest = X[-40 if training == "rows" else -1, 1]  # Single rows move the range only when the weights are tuned.
+    rows = np.tile([[0.3, 2100], [0.3, np.nan], [0.3, latest], [0.3, X[0, 1]]], (200, 1))
+    one_by_one = [list(model.predict_proba_one(row).values()) for row in rows[:4]]
+    proba = model.predict_proba(rows)
+    assert_allclose(one_by_one, proba[:4], atol=1e-9)
+    assert_array_equal(proba[0], proba[1])
+    assert proba[2, 1] - 0.05 > proba[1, 1] > proba[3, 1] + 0.05
+    assert_array_equal(model.predict(rows), proba.argmax(axis=1))
+    assert X[0, 1].tobytes() not in pickle.dumps(model)
+
+
+def test_a_batch_too_small_for_tuning_still_advances_a_clock_of_a_stated_kind():
+    X, y = log_of_events()
+    model = reloaded(cgnb.WeightedNB(kinds={1: "gaussian"}).fit(X, y))
+    assert not votes_on_future(model.partial_fit([[0.0, 1.7e9], [0.1, 1.61e9]], [1, 1], sample_weight=[0, 1]))
+    assert votes_on_future(model.partial_fit([[0.0, 1.7e9], [0.1, 1.61e9]], [1, 1]))

@@ -1,6 +1,7 @@
 """Exact values, corrections and clocks are exported with the model's own answers."""
 
 import numpy as np
+import pytest
 from engines import assert_same_answers
 
 import cgnb
@@ -18,3 +19,13 @@ def test_codes_corrections_and_a_clock(engine):
     rows = [[*X[0, :3], time] for time in (np.nextafter(low, 0), low, np.nextafter(high, 0), high, 1e200, np.nan)]
     rows += [[code, *X[1, 1:]] for code in (0.0, -0.0, 0.5, np.nextafter(1.1, 2), -99.0, 1e9, np.nan)]
     assert not assert_same_answers(engine, model, [*X[::100], *rows]).any()
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "lognormal", "gamma", "poisson"])
+def test_a_clock_of_a_stated_kind(engine, kind):
+    rng, times = np.random.default_rng(0), np.arange(1000.0, 1600)
+    y = (rng.logistic(times / 100) > 13).astype(int)
+    model = cgnb.WeightedNB(kinds={1: kind}).fit(np.column_stack([rng.normal(y), times]), y)
+    low, high = model._finish_model().ranges[1]
+    rows = [[0.3, time] for time in (low - 1, low, 1300, high - 1, high, 1e6, np.nan)]
+    assert not assert_same_answers(engine, model, rows).any()
