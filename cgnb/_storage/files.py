@@ -5,13 +5,15 @@ docs/model-files.md describes the format.
 
 from __future__ import annotations
 
+import binascii
 import io
 import json
 import math
 import os
+import re
 import shutil
+import struct
 import zipfile
-from tokenize import TokenError
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -24,18 +26,17 @@ File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 PATHS = (str, bytes, os.PathLike)
 HEADER = "cgnb"  # The array of this name holds the JSON header, as bytes.
 ZIP_MAGIC = b"PK\x03\x04"  # Every zip archive with members starts with these bytes.
-
-# zipfile, json and NumPy's parser of array headers raise these for damaged data.
-DAMAGE_ERRORS = (
-    zipfile.BadZipFile,
-    EOFError,
-    SyntaxError,
-    TokenError,
-    ValueError,
-    TypeError,
-    OverflowError,
-    RuntimeError,
+# In the zip format, this precedes each member: the magic bytes, and the lengths of its name and of its extra field.
+MEMBER_HEADER = struct.Struct("<4s22xHH")
+# This is the header that NumPy writes for an array of booleans, numbers or text, in version 1.0 of the .npy format.
+ARRAY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00(?P<length>..)\{'descr': '(?P<dtype>[<>|][biufUS]\d+)', "
+    rb"'fortran_order': (?P<fortran>True|False), 'shape': \((?P<shape>[\d, ]*)\), \} *\n",
+    re.DOTALL,
 )
+
+# zipfile, struct, json and NumPy raise these for damaged data.
+DAMAGE_ERRORS = zipfile.BadZipFile, struct.error, EOFError, ValueError, TypeError, OverflowError, RuntimeError
 
 
 def name_of(file: File) -> str:
@@ -113,8 +114,8 @@ def read(file: File) -> State:
         raise ValueError(f"{what} is not a cgnb model file: it is not an .npz archive.")
     data += file.read()
     try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        members = {member.filename.removesuffix(".npy"): member for member in archive.filelist}
+        directory = zipfile.ZipFile(io.BytesIO(data)).filelist
+        members = {member.filename.removesuffix(".npy"): member for member in directory}
     except DAMAGE_ERRORS:
         raise ValueError(f"{what} is truncated or corrupt: the archive's directory is unreadable.") from None
     if HEADER not in members:
@@ -122,25 +123,43 @@ def read(file: File) -> State:
     try:
         if sum(member.compress_size for member in members.values()) > len(data):
             raise ValueError("it claims more data than it holds")
-        header = json.loads(_read_array(archive, members.pop(HEADER)).tobytes().decode())
+        header = json.loads(_read_array(data, members.pop(HEADER)).tobytes().decode())
         if not isinstance(header, dict):
             raise ValueError("its header is not a JSON object")
     except DAMAGE_ERRORS as error:
         raise ValueError(f"{what} is corrupt: {error}") from None
     check_version(header, what)
     try:
-        return State(header, {name: _read_array(archive, member) for name, member in members.items()})
+        return State(header, {name: _read_array(data, member) for name, member in members.items()})
     except DAMAGE_ERRORS as error:
         raise ValueError(f"{what} is corrupt: {error}") from None
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
-    """Return a view of the member's own bytes. `numpy.load` would first allocate whatever its header claims."""
+def _read_array(data: bytes, member: zipfile.ZipInfo) -> Array:
+    """Return a view of a member's bytes in the archive's data.
+
+    `numpy.load` would first allocate whatever the array's header claims, and takes longer to parse that header than a
+    small model takes to train.
+    """
+    content = _read_member(data, member)
+    header = ARRAY_HEADER.match(content)
+    if header and int.from_bytes(header["length"], "little") == header.end() - header.end("length"):
+        dtype, shape = np.dtype(header["dtype"]), tuple(map(int, header["shape"].replace(b",", b" ").split()))
+        if math.prod(shape) * dtype.itemsize == len(content) - header.end():
+            return np.ndarray(shape, dtype, content, header.end(), order="F" if header["fortran"] == b"True" else "C")
+    raise ValueError(f"{member.filename} does not hold the plain array that its header claims")
+
+
+def _read_member(data: bytes, member: zipfile.ZipInfo) -> bytes:
+    """Return a member's bytes, after the checks that `ZipFile.read` makes, in a fifth of its time."""
     if member.compress_type != zipfile.ZIP_STORED:
         raise ValueError("it is compressed, and cgnb writes and reads only uncompressed archives")
-    content = archive.read(member)
-    np.lib.format.read_magic(stream := io.BytesIO(content))
-    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biufUS" or math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
-        raise ValueError(f"{member.filename} does not hold the plain array that its header claims")
-    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")
+    magic, name_length, extra_length = MEMBER_HEADER.unpack_from(data, member.header_offset)
+    name_start = member.header_offset + MEMBER_HEADER.size
+    start = name_start + name_length + extra_length
+    if magic != ZIP_MAGIC or data[name_start : name_start + name_length] != member.orig_filename.encode():
+        raise ValueError(f"{member.filename} is not where the archive's directory says")
+    content = data[start : start + member.compress_size]
+    if len(content) != member.file_size or binascii.crc32(content) != member.CRC:
+        raise ValueError(f"{member.filename} does not match its length or its checksum")
+    return content
