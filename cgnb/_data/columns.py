@@ -54,8 +54,10 @@ def object_array(cells: Iterable[object]) -> Array:
     return np.fromiter(cells, object)
 
 
-def pandas_column(values: pd.api.extensions.ExtensionArray) -> Column:
+def pandas_column(values: pd.api.extensions.ExtensionArray | Array) -> Column:
     """Return a column of the array inside a pandas Series."""
+    if isinstance(values, np.ndarray):
+        return array_column(values)
     if getattr(values.dtype, "storage", None) == "pyarrow":
         return pyarrow_column(values.__arrow_array__())
     if hasattr(values, "categories"):

@@ -18,8 +18,10 @@ from .tables import PART_CELLS, ArrayTable, SparseTable, Table, rows_for
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+PLAIN_POLARS_TYPES = "Float", "Int", "UInt", "Boolean", "String", "Categorical", "Enum", "Null"  # Names start so.
 FEW_CELLS = 2**15  # A pandas frame with fewer cells is copied sooner than its dtypes can be examined.
 SHORT_COLUMN = 4096  # Fetching a pandas column costs about as much as copying this many of its cells.
 # A part has at least this many rows. Each part has a fixed cost for each column, so in a wide frame ever shorter parts
@@ -30,6 +32,15 @@ SHORT_CHUNK = 4096  # Chunks with fewer rows are cheaper to copy together than t
 
 def is_pandas(X: object) -> TypeGuard[pd.DataFrame]:
     return hasattr(X, "iloc") and hasattr(X, "columns")
+
+
+def is_polars(X: object) -> TypeGuard[pl.DataFrame]:
+    return hasattr(type(X), "get_columns") and hasattr(type(X), "columns")
+
+
+def has_plain_types(frame: pl.DataFrame) -> bool:
+    """Return whether every column of a polars frame holds numbers, booleans or text."""
+    return all(kind.__name__.startswith(PLAIN_POLARS_TYPES) for kind in set(map(type, frame.dtypes)))
 
 
 class FrameTable(Table):
@@ -92,7 +103,17 @@ class ShortFrameTable(Table):
 
 
 def pandas_columns(frame: pd.DataFrame) -> list[Column]:
+    """Return the columns of a pandas frame."""
+    if hasattr(type(frame), "_iter_column_arrays"):  # The public way makes a Series of each, which is ten times slower.
+        return list(map(pandas_column, frame._iter_column_arrays()))
     return [pandas_column(series.array) for _, series in frame.items()]
+
+
+def polars_columns(frame: pl.DataFrame) -> list[Column]:
+    """Return the columns of a polars frame. Exporting it whole is quicker, but copies its chunks together."""
+    if frame.height < SHORT_CHUNK and frame.width and has_plain_types(frame) and is_arrow(frame):
+        return compiled.ArrowStream(frame).read_table()
+    return [polars_column(series) for series in frame.get_columns()]
 
 
 def is_sparse_dtype(dtype: object) -> bool:
@@ -157,10 +178,9 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
         table = read_pandas(frame, keep_sparse).named(names_of(frame.columns))
         table.targets = aside
         return table
-    if hasattr(X, "get_columns") and hasattr(X, "columns"):  # polars' own stream would copy the chunks together.
-        return make_frame(
-            [polars_column(series) for series in X.get_columns()], X.columns, targets, index_columns(X.columns, {})
-        )
+    if is_polars(X):
+        names = X.columns
+        return make_frame(polars_columns(X), names, targets, index_columns(names, {}))
     if is_arrow(X) and (stream := compiled.ArrowStream(X)).names is not None:
         return make_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
     return None

@@ -1,8 +1,9 @@
-"""Reads a single row, in the forms that `predict_one` and `learn_one` take."""
+"""Reads a single row, in the forms that `predict_one` and `learn_one` take, and splits a short table into such rows."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -10,14 +11,19 @@ import numpy as np
 from .._data.batch import Schema
 from .._data.checks import check_weights, require_host, shown
 from .._data.columns import array_column, object_array
+from .._data.frames import has_plain_types, is_pandas, is_polars
 from .._data.input import is_sparse
-from .._data.names import check_columns, feature_names, names_in_row
+from .._data.names import check_columns, feature_names, names_in_row, names_of
 from .._runtime.warnings import quiet
 from .matching import find_keys_of_columns
 from .reader import Reader
 
 # Cells keep these types, since widening one changes how it compares with a category or a threshold.
 NARROW_FLOATS = np.float16, np.float32
+# A table has a fixed cost for each column, which is repaid from about this many rows on. Fewer are read one by one.
+FEW_FRAME_ROWS = 8
+FEW_LISTED_ROWS = 256  # The cells of these are Python objects already.
+PLAIN_CELLS = {float, int, bool, str, type(None)}
 
 
 def is_one_row(X: object) -> bool:
@@ -34,6 +40,42 @@ def only_row(X: object) -> object:
     if type(X) is list:
         return X[0] if len(X) == 1 and type(X[0]) in (list, tuple, np.ndarray) else None
     return X if is_sparse(X) and getattr(X, "shape", ())[:-1] == (1,) else None
+
+
+def few_dicts_or_lists(X: object, takes_lists: bool) -> list[object] | None:
+    """Return X if it is a short list of dicts, or with `takes_lists` a short list of lists or tuples, or else None."""
+    if type(X) is not list or not 0 < len(X) <= FEW_LISTED_ROWS:
+        return None
+    types = set(map(type, X))
+    return X if types == {dict} or (takes_lists and types <= {list, tuple}) else None
+
+
+def few_frame_rows(X: Any, schema: Schema, raw: bool) -> list[object] | None:
+    """Return the rows of a short pandas or polars frame as sequences of the model's cells, or None for any other X.
+
+    It is None too unless the columns are named exactly, and hold only numbers, booleans and text. A table can then
+    match them, or say what is wrong.
+    """
+    if is_polars(X) and 0 < X.height <= FEW_FRAME_ROWS and has_plain_types(X):
+        names, rows = tuple(X.columns), X.rows()
+    elif is_pandas(X) and 0 < len(X) <= FEW_FRAME_ROWS:
+        names, rows = names_of(X.columns), X.to_numpy(object).tolist()
+        if not set(map(type, chain.from_iterable(rows))) <= PLAIN_CELLS:
+            return None
+    else:
+        return None
+    columns = schema.columns or tuple(range(schema.n_features))
+    if names == columns:
+        return rows
+    places = {name: j for j, name in enumerate(names)}
+    if raw:  # A raw table may have other columns too, and in any order.
+        matches = feature_names(columns) and all(name in places for name in columns)
+    else:
+        matches = tuple(name for name in names if name not in schema.targets) == columns
+    if not matches or len(places) < len(names):
+        return None
+    chosen = [places[name] for name in columns]
+    return [[row[j] for j in chosen] for row in rows]
 
 
 def only_item(column: object) -> object:

@@ -139,7 +139,8 @@ class Estimator(SavedEstimator):
     def _predict(self, state: Model | Draft, X: object, output: int) -> Array:
         """Return one output for all the rows of X, such as LABELS or PROBA. Every table is predicted through here.
 
-        Small arrays go straight to compiled code, which returns None for any that it cannot take.
+        Small arrays, and a few rows of a list or a frame, go straight to compiled code. It returns None for any that it
+        cannot take.
         """
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
@@ -155,6 +156,8 @@ class Estimator(SavedEstimator):
             out = state.scorer.predict_small(X, output)
             if out is not None:
                 return out
+        elif output <= LOG_PROBA and (out := scoring.predict_few_rows(state, X, output)) is not None:
+            return out
         if output <= LOG_PROBA and (device := self._device_for(X)):
             return device.predict(state, X, output, self.n_jobs)
         return state.encoder.apply(partial(scoring.predict, state, output=output, n_jobs=self.n_jobs), X)

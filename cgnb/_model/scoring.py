@@ -13,6 +13,7 @@ import numpy as np
 from .._data.checks import Array, shown
 from .._data.costs import Costs
 from .._data.tables import PART_CELLS, SparseTable, Table
+from .._encoding.rows import few_dicts_or_lists, few_frame_rows
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._terms.transforms import SHARE
@@ -85,6 +86,17 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
 
     _run_parts(model, table, job_for, n_jobs)
     return out
+
+
+def predict_few_rows(model: Model, X: object, output: int) -> Array | None:
+    """Return the output for a short list or frame, whose rows are read one by one, or None if X must be a table."""
+    encoder = model.encoder
+    rows = few_dicts_or_lists(X, takes_lists=not encoder.named)
+    if rows is None:
+        rows = few_frame_rows(X, encoder.schema, encoder.reader.raw)
+        if rows is None or model.scorers.threshold:  # A frame's rows have lost the types that round a threshold.
+            return None
+    return model.row_scorer.predict_each(rows, output)
 
 
 def predict_row(model: Model, x: object, output: int) -> Array:

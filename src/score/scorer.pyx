@@ -405,6 +405,24 @@ cdef class Scorer(TermSum):
             return new_like(self.labels, n)
         return new_vector(n, cnp.NPY_DOUBLE) if output == LOG_TOTAL else new_matrix(n, self.n_classes)
 
+    def predict_each(self, list rows not None, Output output):
+        """Return the predictions for some rows, each of which is read as `predict_one` reads it, or None."""
+        cdef cnp.ndarray out = self.allocate(len(rows), output)
+        cdef double[STACK_DOUBLES] stack
+        cdef void* heap
+        cdef Workspace work
+        cdef Py_ssize_t i
+        for i in range(len(out)):
+            heap = NULL
+            try:
+                if self.read_one(rows[i], stack, &heap, &work) == UNREAD:
+                    return None
+                if not self.predict_row(&work, output, cnp.PyArray_BYTES(out) + i * self.bytes_in_row(output)):
+                    return None
+            finally:
+                free(heap)
+        return out
+
     def predict_small(self, X, int output):
         """Return the predictions for a small array of shape (n_rows, n_features), without starting a job, or None."""
         if type(X) is not cnp.ndarray or not self.takes_rows or self.sparse or cnp.PyArray_NDIM(X) != 2:
