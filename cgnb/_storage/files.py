@@ -144,7 +144,8 @@ def _read_array(data: bytes, member: zipfile.ZipInfo) -> Array:
     content = _read_member(data, member)
     header = ARRAY_HEADER.match(content)
     if header and int.from_bytes(header["length"], "little") == header.end() - header.end("length"):
-        dtype, shape = np.dtype(header["dtype"]), tuple(map(int, header["shape"].replace(b",", b" ").split()))
+        dtype = np.dtype(header["dtype"].decode())
+        shape = tuple(map(int, header["shape"].replace(b",", b" ").split()))
         if math.prod(shape) * dtype.itemsize == len(content) - header.end():
             return np.ndarray(shape, dtype, content, header.end(), order="F" if header["fortran"] == b"True" else "C")
     raise ValueError(f"{member.filename} does not hold the plain array that its header claims")
