@@ -57,6 +57,8 @@ class Family(ABC, Generic[S]):
     domain: ClassVar[Transform] = IDENTITY  # This says which numbers its columns may hold.
     naive: ClassVar[bool] = True  # Whether its score is a sum of votes.
     is_joint: ClassVar[bool] = False  # A joint family adds votes on columns that already have a kind.
+    # If true, a draft scores with the terms that it began with, and measures its rows together when it is finished.
+    lags: ClassVar[bool] = False
     vote_names: ClassVar[tuple[str, ...]] = ()  # The names of its terms that each cast one vote, in order.
 
     @classmethod
@@ -86,11 +88,11 @@ class Family(ABC, Generic[S]):
     @property
     def can_be_live(self) -> bool:
         """Return whether it has `live_terms`. If not, one row is learned by the same merge as a batch."""
-        return False
+        return self.lags
 
     def live_terms(self) -> list[Term]:
-        """Return the terms that learn one row by changing the statistics in place. Only a `Draft` may ask for them."""
-        return []
+        """Return a draft's terms, which learn a row by changing the statistics in place unless the family lags."""
+        return self.terms
 
     @property
     def n_parameters(self) -> int | None:

@@ -11,13 +11,14 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._data.tables import Table
+from .._runtime.dispatch import compiled
 from .._statistics.bundle import Bundle
 from .._statistics.moments import COUNT, MEAN, Moments
 from .._statistics.removal import CannotForget, Removal
 from .._statistics.row_counts import RowCounts
 from .._statistics.scatter import Scatter
 from .._storage.state import State
-from .._terms.base import Link, Term
+from .._terms.base import Link, Live, Term
 from .._terms.linear import Linear
 from .._terms.quadratic import Quadratic
 from .._terms.whitening import whiten
@@ -111,6 +112,7 @@ class Correlations(Family[FilledScatter]):
     name = "correlations"
     statistics_type = FilledScatter
     is_joint = True
+    lags = True
     vote_names = (LINEAR_NAME, *QUADRATIC_SHRINKAGES)
 
     @classmethod
@@ -126,6 +128,16 @@ class Correlations(Family[FilledScatter]):
             origins = known.fixed["origins"]
         scatter = Scatter.from_batch(batch._replace(table=Filled(batch.table, origins)), False, n_jobs)
         return FilledScatter({"rows": rows, "scatter": scatter}, {"origins": origins})
+
+    def live_terms(self) -> list[Term]:
+        """Return the terms, and a copy of the moments that learns but does not vote.
+
+        The copy declines a row that could overflow the covariances or leave them too few digits, so that such a row is
+        refused by its own call.
+        """
+        moments = self.statistics.members["scatter"].moments
+        check = Live(columns=self.columns, form=compiled.LiveMoments, statistics=moments.drafted(moments.weight))
+        return [check, *self.terms]
 
     def build_terms(self) -> list[Term]:
         """Return the three terms. In them a class of under five rows has the broad normal of all the other rows."""

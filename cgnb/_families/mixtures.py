@@ -29,6 +29,7 @@ class Mixtures(Family[Clusters]):
     name = "mixtures"
     statistics_type = Clusters
     is_joint = True
+    lags = True
     vote_names = (NAME,)
 
     @classmethod

@@ -136,7 +136,7 @@ def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, 
         if their_counts is not None:
             theirs = convert(theirs, j, encoding, their_counts, most_lost)
     if ours.n_votes != theirs.n_votes:
-        ours, theirs = _without_joint_families(ours), _without_joint_families(theirs)
+        ours, theirs = without_joint_families(ours), without_joint_families(theirs)
     return ours, theirs, records
 
 
@@ -197,7 +197,7 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
     old = model.encoder.encodings[j]
     if _reads_alike(old, encoding):
         return model
-    model = _without_joint_families(model) if _has_joint_family_on(model, j) else model
+    model = without_joint_families(model) if _has_joint_family_on(model, j) else model
     model = with_encoder(model, model.encoder.with_encoding(j, Encoding()), recode=False)
     if encoding.kind is None or not counts.pieces:
         return model
@@ -269,7 +269,7 @@ def _has_joint_family_on(model: Model, j: int) -> bool:
     return any(family.vote_names and j in columns for family, columns, _ in model.parts)
 
 
-def _without_joint_families(model: Model) -> Model:
+def without_joint_families(model: Model) -> Model:
     """Return the model without the joint families that have votes of their own.
 
     Their statistics span several columns, so they cannot be converted. They come back when the weights are next

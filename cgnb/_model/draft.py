@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
-from .learning import known_peaks, with_statistics
+from .._terms.base import Live
+from .learning import check_can_learn, known_peaks
 from .model import Model, lazy
 from .scorers import Scorers
 from .vocabulary import with_room, without_room
+
+if TYPE_CHECKING:  # Only the models of raw tables keep one, so the others need not import it.
+    from .journal import Journal
 
 
 class Draft:
@@ -33,13 +37,20 @@ class Draft:
         if not model.encoder.schema.has_vocabulary:
             vars(self)["encoder"] = model.encoder
         vars(self)["row_scorer"] = learner
-        self._journal = None
-        if before.encoder.encodings:  # Only a raw table has kinds, which the new rows may change.
-            from .journal import Journal
+        self._before = before
+        if before.cell_counts or any(part.family.lags for part in before.parts):
+            self.keep_journal()
 
-            self._journal = Journal.of(before, learner)
-        if self._journal is not None and before.cell_counts:
-            self.learn = self._journal.learn
+    def keep_journal(self) -> None:
+        """Make the learner record its rows, and decline any beyond those that a journal of this model may hold."""
+        from .journal import journal_size
+
+        self.journal_size = journal_size(self._before)
+        self.learner.keep_journal(self.journal_size)
+
+    def offer(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
+        """Do what `learn` does, with the writers' lock held. A subclass may first give the learner more room."""
+        return self.learn(estimator, x, y, weight, sign)
 
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
@@ -56,11 +67,17 @@ class Draft:
         zeros = np.zeros(len(model.classes))
         arrays = np.array([model.weight, known_peaks(model), zeros])
         weight, peaks, biases = arrays  # These are views, so the copy sees what the learner writes.
-        copy = replace(with_statistics(model, weight, lambda each: each.drafted(weight)), peaks=peaks)
+        check_can_learn(model)
+        parts = tuple(
+            part if part.family.lags else part._replace(statistics=part.statistics.drafted(weight))
+            for part in model.parts
+        )
+        copy = replace(model, weight=weight, parts=parts, peaks=peaks, given=None)
         fixed = copy.priors.fixed_logs
         biases += zeros if fixed is None else fixed
         biases += zeros if copy.calibration is None else copy.calibration.biases
         terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
+        terms.sort(key=lambda term: not isinstance(term, Live))  # The learner expects the live terms first.
         scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
         scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
         learner = compiled.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
@@ -75,14 +92,19 @@ class Draft:
 
     def finish(self) -> Model:
         """Stop the learner, and return an ordinary model of all that it has learned."""
-        with nullcontext() if self._journal is None else self._journal.lock:
-            self.learner.close()
+        self.learner.close()
         vars(self).pop("row_scorer", None)
         # `replace` drops the cached attributes, which were computed before the statistics changed.
         model = replace(self._model, typical_weight=self.learner.typical_weight)
-        if self._journal is not None:
-            model = self._journal.apply(model)
+        if model.encoder.encodings:
+            from .journal import Journal
+
+            model = self.apply_journal(Journal.read(self.learner, model), model)
         return without_room(model, self.learner.words()) if model.encoder.schema.has_vocabulary else model
+
+    def apply_journal(self, journal: Journal, model: Model) -> Model:
+        """Return the model with the journal's rows in whatever the live terms have not updated."""
+        return journal.apply(model, self._before)
 
     @lazy
     def encoder(self) -> Encoder:

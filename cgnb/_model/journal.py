@@ -1,86 +1,124 @@
-"""A record of the rows that a draft has learned in place, kept until their cells can be counted together.
+"""The rows that a draft has learned in place, and what is brought up to date from them when it is finished.
 
-The compiled learner updates only the statistics. The counts of distinct cells, from which a column's kind is decided,
-are brought up to date from the journal when the draft is finished.
+The compiled learner updates only the statistics that have live terms. It also keeps a journal of its rows if the model
+has more: counts of distinct cells, families that lag, or a sample. Those then take the rows as one batch.
 """
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from threading import Lock
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.columns import array_column, object_array
+from .._data.batch import Batch
+from .._data.checks import check_weights
+from .._data.labels import Labels
+from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts
-from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
+from .._runtime.warnings import quiet
+from .._statistics.removal import CannotForget, Removal
 from .choosing import MIXED_ROWS
-from .converting import REVISED_SHARE, revisable_columns, with_counts
-from .model import Model
+from .converting import REVISED_SHARE, revisable_columns, with_counts, without_joint_families
+from .model import Model, Part
 
 # A journal holds at most this many rows. The general merge that follows them then costs each about a microsecond.
 JOURNAL_ROWS = 4096
+# A family that lags is at most this many rows behind. Starting a new draft then costs each row about as much as
+# learning it does.
+LAGGING_ROWS = 256
 
 
-class Journal:
-    """A wrapper of a draft's learner that records each row, and declines rows once the kinds are due to be decided."""
+def journal_size(model: Model) -> int:
+    """Return how many rows a draft of that model may take before kinds must be decided or terms built again."""
+    size = LAGGING_ROWS if any(part.family.lags for part in model.parts) else JOURNAL_ROWS
+    if not model.cell_counts:
+        return size
+    n_rows = float(model.weight.sum()) / compiled.row_weight_of(model.typical_weight)
+    until_revision = REVISED_SHARE * n_rows
+    # In columns that have held only numbers, the learner itself declines a word, so more rows can safely wait.
+    if all(counts.has_only_numbers(0) for counts in model.cell_counts.values()):
+        until_revision = max(until_revision, MIXED_ROWS)
+    return int(np.ceil(min(size, until_revision)))
 
-    def __init__(self, before: Model, learner: compiled.Learner) -> None:
-        self.before, self.learner, self.lock = before, learner, Lock()
-        self.rows: dict[int, list[tuple[object, object, object]]] = {1: [], -1: []}  # 1 is learned; -1 is forgotten.
-        n_rows = float(before.weight.sum()) / compiled.row_weight_of(before.typical_weight)
-        self.room = min(REVISED_SHARE * n_rows, JOURNAL_ROWS)
-        # In columns that have held only numbers, the learner itself declines a word, so more rows can safely wait.
-        if all(counts.has_only_numbers(0) for counts in before.cell_counts.values()):
-            self.room = max(self.room, MIXED_ROWS)
+
+class Journal(NamedTuple):
+    """The rows that a draft has learned and those that it has forgotten. Each batch has all the model's classes."""
+
+    learned: Batch | None
+    forgotten: Batch | None
 
     @classmethod
-    def of(cls, before: Model, learner: compiled.Learner) -> Journal | None:
-        """Return a journal for a draft of that model, or None if no column's kind can change."""
-        return cls(before, learner) if revisable_columns(before) else None
+    def read(cls, learner: compiled.Learner, model: Model) -> Journal:
+        """Return the journal of a closed learner. `model` is the one that it has changed."""
+        rows, codes, weights = learner.journal()
+        slots = list(range(len(model.classes)))
 
-    def learn(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        """Learn or forget a row, and return whether it was accepted.
+        def batch_of(is_chosen: np.ndarray) -> Batch | None:
+            """Return the rows where the mask is true, or None if there are none."""
+            chosen = np.flatnonzero(is_chosen)
+            if not len(chosen):
+                return None
+            table = model.encoder.reader.table([rows[i] for i in chosen.tolist()]).named(model.encoder.schema.columns)
+            labels, sizes = Labels(model.classes, compiled.LabelCodes(codes[chosen], slots, slots)), abs(weights[chosen])
+            return Batch(table, labels, check_weights(None if (sizes == 1).all() else sizes, len(chosen), 1))
 
-        The lock keeps the draft from being finished before the row is recorded.
-        """
-        with self.lock:
-            if self.room <= 0 or not self.learner.learn(estimator, x, y, weight, sign):
-                return False
-            self.rows[sign].append((x.copy() if type(x) is dict or type(x) is list else copy.copy(x), y, weight))
-            self.room -= 1
-            return True
+        return cls(batch_of(weights > 0), batch_of(weights < 0))
 
-    def apply(self, model: Model) -> Model:
-        """Return the finished draft's model with the rows in its cell counts, and its kinds marked as unrevised."""
-        counts, encoder = dict(model.cell_counts), model.encoder
-        for sign, noted in self.rows.items():
-            if noted:
-                rows, labels, weights = zip(*noted, strict=True)
-                classes = np.array([model.classes.index[label] for label in labels])
-                for j, old in counts.items():
-                    column = array_column(object_array(_cells_of(rows, j, encoder)))
-                    new = CellCounts.of_column(column, classes, np.array(weights, float))
-                    counts[j] = old.merge(new) if sign > 0 else old.subtract(new)
-        growth = 1 - self.before.weight.sum() / model.weight.sum()
+    def apply(self, model: Model, before: Model) -> Model:
+        """Return the finished draft's model with these rows in all of it but its sample. It began as `before`."""
+        return self.count_cells(self.catch_up(model), before)
+
+    def catch_up(self, model: Model) -> Model:
+        """Return the model with these rows in the statistics of its families that lag."""
+        try:
+            parts = tuple(self.update_part(part, model) if part.family.lags else part for part in model.parts)
+        except CannotForget:
+            # Each row passed the live terms' checks, but together they leave too few digits, and it is too late to
+            # refuse them. The next tuning measures these families anew.
+            return without_joint_families(model)
+        return replace(model, parts=parts)
+
+    def update_part(self, part: Part, model: Model) -> Part:
+        """Return one part of the model with the learned rows added, and then the forgotten ones taken out."""
+        family, columns, statistics = part
+        places = list(range(len(model.classes)))
+
+        def measure(batch: Batch) -> Part:
+            """Return the family's part for these rows alone."""
+            with quiet():
+                numbers = Cells(batch.table, model.encoder.encodings, 1).for_scoring(False, columns.tolist())
+                known = part.statistics.for_classes(places)
+                return part._replace(statistics=family.measure(batch._replace(table=numbers), model.settings, 1, known))
+
+        if self.learned is not None:
+            statistics = statistics.merge(measure(self.learned).statistics, places)
+        if self.forgotten is not None:
+            assert model.peaks is not None
+            removal = Removal(model.weight, np.maximum(model.peaks, statistics.weight), model.typical_weight)
+            statistics = statistics.subtract(measure(self.forgotten).statistics, removal)
+        return Part(family, columns, statistics)
+
+    def count_cells(self, model: Model, before: Model) -> Model:
+        """Return the model with these rows in its cell counts, and with its kinds marked as unrevised."""
+        if not (columns := revisable_columns(model)):
+            return model
+        counts = dict(model.cell_counts)
+        for j in counts:
+            if self.learned is not None:
+                counts[j] = counts[j].merge(_count_column(self.learned, j))
+            if self.forgotten is not None:
+                counts[j] = counts[j].subtract(_count_column(self.forgotten, j))
+        growth = 1 - before.weight.sum() / model.weight.sum()
+        has_forgotten = growth <= 0 or self.forgotten is not None
         unrevised = dict(model.unrevised)
-        has_forgotten = growth <= 0 or bool(self.rows[-1])
-        for j in revisable_columns(model):
-            if has_forgotten or j in counts or encoder.encodings[j].categories.by_number:
+        for j in columns:
+            if has_forgotten or j in counts or model.encoder.encodings[j].categories.by_number:
                 unrevised[j] = unrevised.get(j, 0) + (REVISED_SHARE if has_forgotten else growth)
         return replace(with_counts(model, counts), unrevised=unrevised)
 
 
-def _cells_of(rows: Iterable[Any], j: int, encoder: Encoder) -> Iterator[object]:
-    """Return each row's cell in column j. The usual forms are read directly, which is ten times as fast."""
-    key = encoder.keys[j]
-    for row in rows:
-        if type(row) is dict and key in row:
-            yield row[key]
-        else:
-            cells: Any = row if type(row) in (list, tuple) else encoder.plain_row(row)
-            yield cells[j]
+def _count_column(batch: Batch, j: int) -> CellCounts:
+    """Return the counts of the cells in a batch's column j."""
+    return CellCounts.of_column(batch.table.readable_column(j), batch.labels.codes.array(), batch.weights.values)

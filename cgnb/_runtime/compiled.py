@@ -53,7 +53,7 @@ _NAMES = {
     "learner": "Learner LiveTerm",
     "live_counts": "LiveBernoulli LiveComplement LiveCategories LiveMultinomial",
     "live_densities": "LiveDensities",
-    "live_moments": "LiveNormal LivePoisson LiveScatter",
+    "live_moments": "LiveMoments LiveNormal LivePoisson LiveScatter",
     "live_values": "LiveValues",
     # src/loops
     "loops": "Output Rule",

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
-from threading import Lock
 
 import numpy as np
 
@@ -17,6 +14,7 @@ from .._data.tables import Table
 from .._encoding.cells import Cells
 from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
+from .._model.journal import Journal
 from .._model.model import Model
 from .._model.sample import Sample
 from .._runtime.dispatch import compiled
@@ -27,7 +25,6 @@ from .schedule import rows_until_due
 
 # Tuning falls due when one call forgets this share of the rows. The weights saw them, and they may be wrong.
 FORGOTTEN_SHARE = 0.01
-MOST_HELD = 4096  # A draft holds at most this many rows, so that memory stays bounded however long the stream.
 
 
 class Sampler:
@@ -108,7 +105,7 @@ class Forgotten:
 
 
 class SamplingDraft(Draft):
-    """A draft that holds the rows which it learns and forgets until it is finished, when the sample follows them.
+    """A draft whose sample follows its rows when it is finished.
 
     It declines the row with which tuning falls due. That row then takes the general route, which tunes.
     """
@@ -116,46 +113,31 @@ class SamplingDraft(Draft):
     def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
         super().__init__(before, model, learner)
         assert before.calibration is not None
-        self.n_changed, self.n_tuned = model.begun_sample.n_changed.copy(), model.begun_sample.n_tuned
-        self.room = 0.0  # This many more rows can be taken without asking whether tuning is due.
-        self.has_missing_votes = before.calibration.missing_votes is not None  # They would tell of a forgotten row.
-        self.held: list[tuple[int, object, object, object]] = []  # Each is a sign, a row, its label and its weight.
-        self.lock = Lock()  # It keeps a reader from finishing the draft between learning a row and holding it.
-        self.learn_in_place = self.learn
-        self.learn = self.learn_and_hold
+        self.sample = model.begun_sample
+        self.keep_journal()
+        learner.room = 0
+        learner.forgets = before.calibration.missing_votes is None  # They would tell of a forgotten row.
 
-    def learn_and_hold(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it."""
+    def offer(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
+        """Offer the row, after giving the learner room for as many rows as cannot make tuning due."""
         k = self.classes.index.get(y) if isinstance(y, Hashable) else None
-        if k is None or (sign < 0 and self.has_missing_votes) or len(self.held) >= MOST_HELD:
-            return False
-        with self.lock:
-            self.n_changed[k] += 1
-            self.room -= 1
-            if self.room < 0:
-                self.room = rows_until_due(self.n_changed, self.n_tuned, is_draft=True)
-            if self.room < 0 or not self.learn_in_place(estimator, x, y, weight, sign):
-                self.n_changed[k] -= 1
-                return False
-            row = x.copy() if type(x) is list or type(x) is dict else copy.copy(x)  # The caller may reuse x.
-            self.held.append((sign, row, self.classes.values[k], weight))
-            return True
+        if k is not None and not self.learner.room:
+            n_recorded = self.learner.n_recorded
+            n_changed = self.sample.n_changed + n_recorded
+            n_changed[k] += 1
+            n_more = np.floor(rows_until_due(n_changed, self.sample.n_tuned, is_draft=True))
+            self.learner.room = int(max(min(n_more + 1, self.journal_size - n_recorded.sum()), 0))
+        return self.learn(estimator, x, y, weight, sign)
 
-    def finish(self) -> Model:
-        """Return the finished model, with the held rows added to its sample or taken out of it."""
-        with self.lock:
-            model, held = super().finish(), sorted(self.held, key=lambda row: -row[0])
-        for sign, group in groupby(held, lambda row: row[0]):  # A row may be forgotten just after it was learned.
-            _, rows, labels, weights = zip(*group, strict=True)
-            table = model.encoder.reader.table([model.encoder.plain_row(x) for x in rows])
-            batch = Batch.read(table, list(labels), list(weights), 1)
-            if sign > 0:
-                sampler = Sampler(model.settings, model)
-                sampler.note(batch)
-                model = sampler.attach_to(model)
-            else:
-                forgotten = Forgotten(model, 1)
-                forgotten.note(batch)
-                model = forgotten.take_from(model)
-        self.held = []
+    def apply_journal(self, journal: Journal, model: Model) -> Model:
+        """Return the model with the journal's rows in its sample too. A row may be learned and then forgotten."""
+        model = super().apply_journal(journal, model)
+        if journal.learned is not None:
+            sampler = Sampler(model.settings, model)
+            sampler.note(journal.learned)
+            model = sampler.attach_to(model)
+        if journal.forgotten is not None:
+            forgotten = Forgotten(model, 1)
+            forgotten.note(journal.forgotten)
+            model = forgotten.take_from(model)
         return model

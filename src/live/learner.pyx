@@ -21,6 +21,8 @@ from cgnb._runtime.term cimport Term, Workspace
 from cgnb._runtime.tiles cimport Row
 from cgnb._runtime.top cimport top_of_row
 
+import numpy as np
+
 cdef enum:
     # An ordinary scorer is faster than live terms, but must be built first. After this many predictions with no
     # learning between them, plus one for every 16 numbers in the statistics, that is taken to be worth its cost.
@@ -76,6 +78,10 @@ cdef class Learner:
     cdef Py_ssize_t read_limit
     cdef tuple live_terms       # the scorer's first terms; any others do not learn
     cdef Py_ssize_t n_live
+    cdef public bint forgets    # whether it takes rows out too
+    cdef list rows, classes, weights        # the journal, or None: each row's cells, class and signed weight
+    cdef readonly cnp.ndarray n_recorded    # (n_classes,): how many rows of each class the journal has
+    cdef public Py_ssize_t room             # how many more rows the journal may take
 
     def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, double typical_weight, bint learns_priors,
                   dict parameters not None):
@@ -85,6 +91,7 @@ cdef class Learner:
         self.arrays = arrays
         self.learns_priors = learns_priors
         self.parameters = parameters
+        self.forgets = True
         self.weight = doubles(arrays, 3 * n_classes)
         self.peaks = self.weight + n_classes
         self.biases = self.weight + 2 * n_classes
@@ -112,6 +119,38 @@ cdef class Learner:
         """Update class k's offset in the scorer from its weight."""
         cdef double log_weight = log(self.weight[k]) if self.learns_priors else 0
         self.scorer.offsets[k] = self.biases[k] + log_weight if self.weight[k] else -INFINITY
+
+    def keep_journal(self, Py_ssize_t room) -> None:
+        """Record each row of a raw table that is learned or forgotten, and decline any beyond that many."""
+        self.rows, self.classes, self.weights = [], [], []
+        self.n_recorded = np.zeros(self.scorer.n_classes)
+        self.room = room
+
+    def journal(self) -> tuple:
+        """Return the recorded rows as lists of cells, their classes, and their weights, negative if forgotten."""
+        return self.rows or [], np.array(self.classes or [], np.int32), np.array(self.weights or [], float)
+
+    cdef list copy_cells(self, x):
+        """Return a row's cells as a new list, since the caller may reuse x. Return None for an unusual row."""
+        if type(x) is dict:
+            return None if self.scorer.keys is None else self.scorer.cells_by_name(x)
+        if type(x) is cnp.ndarray:
+            return x.tolist() if x.ndim == 1 and x.dtype.kind in "biufOU" else None
+        return list(x) if type(x) is list or type(x) is tuple else None
+
+    cdef bint apply_and_record(self, Workspace* work, Change change, list cells) except -1:
+        """Apply a row and add it to the journal, if that has room. Return whether it was applied.
+
+        A class's first row is declined, because terms that lag have ruled the class out.
+        """
+        if self.room <= 0 or not self.weight[change.k] or not self.apply(work, change):
+            return False
+        self.room -= 1
+        (<double*>cnp.PyArray_DATA(self.n_recorded))[change.k] += 1
+        self.rows.append(cells)
+        self.classes.append(change.k)
+        self.weights.append(change.weight)
+        return True
 
     def learn_words(self, tuple words not None) -> None:
         """Assign the first columns to these words, and keep the rest for new words. Rows must then be dicts."""
@@ -186,7 +225,7 @@ cdef class Learner:
         if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
             y = y.item()
         k = self.places.get(y) if type(y) is self.label_type else None
-        if k is None:
+        if k is None or (sign < 0 and not self.forgets):
             return False
         if type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
             return False
@@ -196,12 +235,16 @@ cdef class Learner:
         cdef Change change = Change(k, sign * size, 0, 0, 0)
         cdef bint has_all_words = self.learns_words and isinstance(x, dict) and self.add_words(x)
         cdef int outcome
+        if self.rows is not None and (x := self.copy_cells(x)) is None:
+            return False
         try:
             outcome = self.scorer.read_one(x, stack, &heap, &work)
             if outcome != KNOWN_ROW and not (outcome == NOVEL_ROW and has_all_words):
                 return False
             with cython.critical_section(self):
-                return not self.closed and self.apply(&work, change)
+                if self.closed:
+                    return False
+                return self.apply(&work, change) if self.rows is None else self.apply_and_record(&work, change, x)
         finally:
             free(heap)
 
