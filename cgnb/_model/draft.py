@@ -48,10 +48,6 @@ class Draft:
         self.journal_size = journal_size(self._before)
         self.learner.keep_journal(self.journal_size)
 
-    def offer(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        """Do what `learn` does, with the writers' lock held. A subclass may first give the learner more room."""
-        return self.learn(estimator, x, y, weight, sign)
-
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
         """Return a draft of the model, or None if it cannot learn in place.

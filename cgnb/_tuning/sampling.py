@@ -115,19 +115,22 @@ class SamplingDraft(Draft):
         assert before.calibration is not None
         self.sample = model.begun_sample
         self.keep_journal()
+        self.learn = self.learn_until_due
         learner.room = 0
         learner.forgets = before.calibration.missing_votes is None  # They would tell of a forgotten row.
 
-    def offer(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
-        """Offer the row, after giving the learner room for as many rows as cannot make tuning due."""
-        k = self.classes.index.get(y) if isinstance(y, Hashable) else None
-        if k is not None and not self.learner.room:
-            n_recorded = self.learner.n_recorded
-            n_changed = self.sample.n_changed + n_recorded
+    def learn_until_due(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
+        """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it.
+
+        A learner that has run out of room first gets as much as cannot make tuning due.
+        """
+        learner = self.learner
+        if not learner.room and isinstance(y, Hashable) and (k := self.classes.index.get(y)) is not None:
+            n_changed = self.sample.n_changed + learner.n_recorded
             n_changed[k] += 1
             n_more = np.floor(rows_until_due(n_changed, self.sample.n_tuned, is_draft=True))
-            self.learner.room = int(max(min(n_more + 1, self.journal_size - n_recorded.sum()), 0))
-        return self.learn(estimator, x, y, weight, sign)
+            learner.room = int(max(min(n_more + 1, self.journal_size - learner.n_recorded.sum()), 0))
+        return learner.learn(estimator, x, y, weight, sign)
 
     def apply_journal(self, journal: Journal, model: Model) -> Model:
         """Return the model with the journal's rows in its sample too. A row may be learned and then forgotten."""
