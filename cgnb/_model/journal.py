@@ -61,7 +61,10 @@ class Journal(NamedTuple):
             if not len(chosen):
                 return None
             table = model.encoder.reader.table([rows[i] for i in chosen.tolist()]).named(model.encoder.schema.columns)
-            labels, sizes = Labels(model.classes, compiled.LabelCodes(codes[chosen], slots, slots)), abs(weights[chosen])
+            labels, sizes = (
+                Labels(model.classes, compiled.LabelCodes(codes[chosen], slots, slots)),
+                abs(weights[chosen]),
+            )
             return Batch(table, labels, check_weights(None if (sizes == 1).all() else sizes, len(chosen), 1))
 
         return cls(batch_of(weights > 0), batch_of(weights < 0))
