@@ -115,6 +115,35 @@ def test_batches_and_merges_equal_one_fit(name, order):
 
 
 @each(STREAMING)
+@pytest.mark.parametrize("late", "abc")
+def test_an_added_class_is_learned_as_if_it_had_always_been_there(name, late):
+    early = late != Y
+    model = fit(name, X[early], Y[early])
+    before = model.predict_proba(QUERIES)
+    with pytest.raises(ValueError, match=f"unknown label '{late}'.*add_classes"):
+        model.learn_one(X[0], late)
+    assert model.add_classes([late, Y[early][0]]) is model
+    model = pickle.loads(pickle.dumps(model))
+    assert_allclose(model.predict_proba(QUERIES), np.insert(before, "abc".index(late), 0, axis=1), atol=1e-12)
+    model.learn_one(X[~early][0], late).partial_fit(X[~early][1:], Y[~early][1:])
+    assert_as_one_fit(model, fit(name), QUERIES, other_bins=0.06)
+    with pytest.raises(ValueError, match="unknown label 'd'"):
+        model.partial_fit(X[:2], ["d", "d"])
+
+
+@each(STREAMING)
+def test_added_classes_need_priors_and_the_type_of_the_others(name):
+    parameter = "priors" if "priors" in STREAMING[name]().get_params() else "class_prior"
+    model = fit(name, **{parameter: [0.2, 0.3, 0.5]})
+    for labels, message in (["d"], "set_params"), ([4], "mix types"), ([None], "missing value"):
+        with pytest.raises(ValueError, match=message):
+            model.add_classes(labels)
+    assert model.add_classes([]).add_classes("a").classes_.tolist() == ["a", "b", "c"]
+    model.set_params(**{parameter: [0.1, 0.2, 0.3, 0.4]}).add_classes("d")
+    assert model.class_prior_.tolist() == [0.1, 0.2, 0.3, 0.4]
+
+
+@each(STREAMING)
 def test_decay_is_a_weight_on_the_past(name):
     model = fit(name, X[:100], Y[:100])
     assert model.decay(0.25) is model

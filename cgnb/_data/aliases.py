@@ -21,7 +21,7 @@ class SparseMatrix(Protocol):
 
 
 Array: TypeAlias = NDArray[Any]
-OneTable: TypeAlias = ArrayLike | Sequence[Sequence[object] | Mapping[Any, object]] | ArrowSource | SparseMatrix
+OneTable: TypeAlias = ArrayLike | Sequence[Sequence[object] | Mapping[Any, object] | None] | ArrowSource | SparseMatrix
 TableLike: TypeAlias = OneTable | Iterator[OneTable] | Iterator[Mapping[Any, object]]  # X
 ColumnLike: TypeAlias = ArrayLike | Sequence[object] | ArrowSource | str  # y or sample_weight; text names a column of X
 PriorsLike: TypeAlias = ArrayLike | Mapping[Any, float] | None  # or "uniform"

@@ -75,15 +75,15 @@ class Batch(NamedTuple):
             weights = check_weights(table.targets[weighted_by], table.n_rows)
         return Batch(table, labels, weights)
 
-    def check_known(self, classes: Classes) -> None:
-        """Raise a ValueError for a label that is not one of the classes."""
+    def check_known(self, classes: Classes, advice: str = " To learn a new class, call add_classes first.") -> None:
+        """Raise a ValueError, which ends with the advice, for a label that is not one of the classes."""
         places = classes.places(self.labels.classes)
         if -1 in places:
             c = places.index(-1)
             raise ValueError(
                 f"y holds the unknown label {shown(self.labels.classes.values[c])} at row "
                 f"{self.table.first_row + np.argmax(self.labels.codes.array() == c)}: "
-                f"the classes are {shown(classes.values)}."
+                f"the classes are {shown(classes.values)}.{advice}"
             )
 
 

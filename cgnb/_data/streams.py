@@ -1,9 +1,9 @@
-"""Reads rows that arrive a batch at a time and only once: an Arrow stream, or an iterator of tables or dicts."""
+"""Reads rows that arrive a batch at a time and only once: an Arrow stream, or an iterator of tables or rows."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -13,7 +13,7 @@ from .aliases import Array
 from .categories import DATES
 from .columns import Column, array_column, is_arrow, object_array, values_of
 from .frames import FrameTable, index_columns, make_frame
-from .input import check_not_empty, read_table
+from .input import check_not_empty
 from .tables import PART_CELLS, UNREADABLE, SparseTable, Table
 
 BATCH_ROWS = 2**20  # A long frame is learned this many rows at a time, so its converted weights take 8 MB at most.
@@ -26,10 +26,13 @@ def is_stream(X: object) -> bool:
     return type(X) is not np.ndarray and (isinstance(X, Iterator) or is_arrow(X)) and not hasattr(type(X), "__array__")
 
 
-def stream_tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
-    """Yield the batches of X that have rows, each with its `first_row`. Raise a ValueError if none has."""
+def stream_tables(X: object, read: Callable[[object], Table], targets: Collection[str]) -> Iterator[Table]:
+    """Yield the batches of X that have rows, each with its `first_row`. Raise a ValueError if none has.
+
+    `read` makes a table of a batch that is in memory.
+    """
     n_rows = 0
-    for table in _tables(X, keep_sparse, targets):
+    for table in _tables(X, read, targets):
         table.first_row = n_rows
         n_rows += table.n_rows
         if table.n_rows:
@@ -39,14 +42,16 @@ def stream_tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Ite
         raise ValueError("X has no rows: 0 sample(s) came from the stream. Has it been read already?")
 
 
-def _tables(X: object, keep_sparse: bool, targets: Collection[str]) -> Iterator[Table]:
-    """Yield the batches of X, which may be empty. Single dicts and short Arrow batches are gathered."""
+def _tables(X: object, read: Callable[[object], Table], targets: Collection[str]) -> Iterator[Table]:
+    """Yield the batches of X, which may be empty. Single dicts, single strings and short Arrow batches are gathered."""
     if not is_stream(X):
-        yield read_table(X, keep_sparse, targets)
+        yield read(X)
     elif isinstance(X, Iterator) and not is_arrow(X):
         for item in X:
-            rows = [item, *islice(X, GATHERED_ROWS - 1)] if isinstance(item, Mapping) else item
-            yield from _tables(rows, keep_sparse, targets)
+            # The lines of an open file are not taken for texts, since it is more likely a CSV file.
+            is_row = isinstance(item, Mapping) or (isinstance(item, str | None) and not hasattr(X, "readline"))
+            rows = [item, *islice(X, GATHERED_ROWS - 1)] if is_row else item
+            yield from _tables(rows, read, targets)
     else:
         stream = compiled.ArrowStream(X)
         try:
@@ -73,7 +78,7 @@ def split_into_batches(table: Table) -> Iterator[Table]:
         stop = min(start + BATCH_ROWS, table.n_rows)
         batch = FrameTable([column.rows(start, stop) for column in table.series]).named(table.columns)
         batch.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
-        batch.first_row = table.first_row + start
+        batch.first_row, batch.is_text = table.first_row + start, table.is_text
         yield batch
 
 
@@ -81,7 +86,7 @@ def lengthen_first_batch(tables: Iterator[Table]) -> Iterator[Table]:
     """Yield the same rows, with enough of them in the first table for its text to show each column's kind."""
     first = next(tables)
     head = [first]
-    if any(first.column(j).holds in ("text", "bytes", "objects") for j in range(first.n_cols)):
+    if not first.is_text and any(first.column(j).holds in ("text", "bytes", "objects") for j in range(first.n_cols)):
         n_rows, least_rows = first.n_rows, min(DECIDING_ROWS, PART_CELLS // first.n_cols)
         while n_rows < least_rows:
             head[-1] = _copy_table(head[-1])  # Its producer may use the same memory for the next batch.
@@ -114,6 +119,7 @@ def collect(tables: list[Table]) -> Table:
         whole = FrameTable([_join_columns([table.column(j) for table in tables]) for j in range(first.n_cols)])
     shared = [name for name in first.targets if all(name in table.targets for table in tables)]
     whole.targets = {name: _join_columns([table.targets[name] for table in tables]) for name in shared}
+    whole.is_text = first.is_text
     return whole.named(first.columns)
 
 

@@ -69,6 +69,7 @@ class Table:
     first_row = 0  # the number of its first row in a stream, for messages
     targets: Mapping[str, Column] = MappingProxyType({})  # columns that were set aside, as labels or weights
     has_vocabulary = False  # whether its columns are the words of dicts, which may come and go
+    is_text = False  # whether X was a flat sequence of strings, so that its one column is free text
     with_index: Table | None = None  # the same rows with the columns that were a pandas index
     weighted_by: str | None = None  # the target that gave the rows their weights
 

@@ -99,7 +99,14 @@ class Encoder:
         return self.reader.table([row] if isinstance(row, list) else row).named(self.schema.columns)
 
     def table_or_row(self, X: object) -> Table:
-        """Return X as a table, whether it is a table or a single row."""
+        """Return X as a table, whether it is a table or a single row. Flat strings are the rows of one column."""
+        if self.reader.takes_texts(self.schema):
+            from .._data.texts import read_texts  # Only raw tables need this module.
+
+            if isinstance(X, str):
+                return self.row(X)
+            if texts := read_texts(X, True, self.schema.columns):
+                return texts
         return self.row(X) if is_one_row(X) else self.table(X)
 
     # From cells to numbers

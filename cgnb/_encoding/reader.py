@@ -33,7 +33,7 @@ class Reader(NamedTuple):
         """Return all the rows of X. With a schema, X must have those columns, and may have its targets too."""
         if isinstance(X, Iterator) and not is_arrow(X):
             return collect(list(self.tables(X, schema, targets)))
-        table = read_table(X, self.takes_sparse, _targets(schema, targets))
+        table = self.read(X, schema, targets)
         check_not_empty(table.n_rows, table.n_cols)
         return self.accept(table, schema, targets)
 
@@ -42,10 +42,28 @@ class Reader(NamedTuple):
         if not is_stream(X):
             yield self.table(X, schema, targets)
             return
-        for table in stream_tables(X, self.takes_sparse, _targets(schema, targets)):
+
+        def read_batch(batch: object) -> Table:
+            """Return a batch as a table. From the second on, `schema` is that of the first."""
+            return self.read(batch, schema, targets)
+
+        for table in stream_tables(X, read_batch, _targets(schema, targets)):
             accepted = self.accept(table, schema, targets)
             schema = schema or Schema(accepted.n_cols, accepted.columns, (), accepted.has_vocabulary)
             yield accepted
+
+    def read(self, X: object, schema: Schema | None, targets: Collection[str]) -> Table:
+        """Return rows that are in memory as a table, whose columns are not yet matched with the schema's."""
+        if self.takes_texts(schema):
+            from .._data.texts import read_texts  # Only raw tables need this module.
+
+            if texts := read_texts(X, schema is not None, schema and schema.columns):
+                return texts
+        return read_table(X, self.takes_sparse, _targets(schema, targets))
+
+    def takes_texts(self, schema: Schema | None) -> bool:
+        """Return whether a string is a whole row, as it is for a raw table that has or will have just one column."""
+        return self.raw and (schema is None or schema.n_features == 1)
 
     def accept(self, table: Table, schema: Schema | None, targets: Collection[str]) -> Table:
         """Return the table with the schema's columns, or raise an error if the estimator cannot take it."""

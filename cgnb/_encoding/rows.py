@@ -108,6 +108,8 @@ def cells_of(x: object, reader: Reader, schema: Schema, skips_missing: bool) -> 
     """Return the cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
     if isinstance(x, Mapping):
         return _read_dict(x, reader, schema, skips_missing)
+    if isinstance(x, str) and reader.takes_texts(schema):
+        return [str.__str__(x)]
     _check_flat(x)
     cells, names = _cells_in(x), names_in_row(x)
     if names is not None and names != schema.columns:

@@ -8,7 +8,7 @@ draft declines takes the general route.
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import ClassVar, Self
@@ -71,7 +71,8 @@ class StreamingEstimator(Estimator):
             Nested lists; a list of dicts; a NumPy array of any real dtype, order, stride or byte order; a pandas or
             polars frame; or any object with `__arrow_c_stream__`. A stream, such as a DuckDB query or an iterator of
             tables, is read in one pass. The Gaussian, Bernoulli, multinomial and complement models also take SciPy's
-            sparse matrices and arrays, and never make them dense.
+            sparse matrices and arrays, and never make them dense. MixedNB and WeightedNB take a flat list, array or
+            Series of strings as one column of free text.
         y : array-like of shape (n_rows,), or the name of a column of X
             The labels: integers, strings, bools, whole floats or categoricals. They come back as they went in.
             Prediction ignores a column that was named here or as `sample_weight`.
@@ -105,8 +106,9 @@ class StreamingEstimator(Estimator):
         y : array-like of shape (n_rows,), or the name of a column of X
             Their labels.
         classes : array-like of shape (n_classes,), optional
-            Every label that may ever come; any other is then an error, as it is after `fit`. If the first call has
-            none, new classes may arrive later. A list of priors then waits for all its classes before it predicts.
+            Every label that may ever come; any other is then an error until `add_classes` adds it, as after `fit`. If
+            the first call has none, new classes may arrive later. A list of priors then waits for all its classes
+            before it predicts.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             Frequencies, not negative: a weight of 2 is the row twice, and 0 leaves it out.
 
@@ -131,7 +133,7 @@ class StreamingEstimator(Estimator):
         x : list, tuple, 1-D array, Series, dict or sparse row
             As for `predict_one`.
         y : label
-            A new one is an error after `fit`, or after `partial_fit` with `classes`.
+            A new one is an error after `fit`, or after `partial_fit` with `classes`, until `add_classes` adds it.
         weight : float, optional
             A frequency: a weight of 2 is the row twice. By default 1, or the row's cell in the column that training
             named as `sample_weight`.
@@ -251,7 +253,7 @@ class StreamingEstimator(Estimator):
         """
         settings, summaries = self._settings(), list[Model]()
         for batch in batches:
-            batch.check_known(known.classes)
+            batch.check_known(known.classes, advice="")
             learning.add_to_pending(
                 summaries, measure(self._recipe, settings, batch, self.n_jobs, known), revises=False
             )
@@ -273,10 +275,13 @@ class StreamingEstimator(Estimator):
             row = x if state is None else state.encoder.plain_row(x)
             if state is not None and self._try_in_draft(row, y, weight, sign):
                 return
+            reader, schema = self._recipe.reader, state and state.encoder.schema
             if isinstance(row, Mapping):
-                table = self._recipe.reader.for_training.table([row], state and state.encoder.schema)
+                table = reader.for_training.table([row], schema)
+            elif isinstance(x, str) and reader.takes_texts(schema):
+                table = reader.table([x], schema)
             else:
-                encoder = Encoder(self._recipe.reader, first_schema(x), True, False) if state is None else state.encoder
+                encoder = Encoder(reader, first_schema(x), True, False) if state is None else state.encoder
                 table = encoder.row(row)
             batch = Batch.read(table, [y], None if weight == 1 else weight, self.n_jobs)
             if sign == LEARN:
@@ -339,6 +344,42 @@ class StreamingEstimator(Estimator):
         vars(result).update({name: copy.copy(value) for name, value in attributes.items() if name != "_state"})
         result._store_model(learning.merge_peers(self._finish_model(), other._finish_model()).check())
         return result
+
+    def add_classes(self, labels: ArrayLike | Iterable[Hashable]) -> Self:
+        """Open a fitted model to more labels, so that `partial_fit` and `learn_one` can learn them.
+
+        A new class takes its sorted place in `classes_`, and has probability 0 until it has rows. With few rows it has
+        a small prior, unless the priors are "uniform".
+
+        Parameters
+        ----------
+        labels : array-like of shape (n_labels,), or one label
+            Of the same type as the model's. Those that it already has are passed over.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the priors were stated or assigned, and lack a new class. First give new ones to `set_params`.
+
+        Examples
+        --------
+        >>> from cgnb import GaussianNB
+        >>> model = GaussianNB().fit([[1.0], [1.2], [3.0], [3.4]], ["a", "a", "c", "c"])
+        >>> model.add_classes(["b"]).partial_fit([[2.0], [2.2]], ["b", "b"]).predict([[2.1]]).tolist()
+        ['b']
+        """
+        from .._model.classes import add_classes  # Few programs need this module.
+
+        listed = list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str | bytes) else [labels]
+        if not listed:
+            return self._update(lambda old: old)
+        added, settings = encode(labels if isinstance(labels, np.ndarray) else listed, "labels"), self._settings()
+        return self._update(lambda old: add_classes(old, added, settings))
 
     def decay(self, factor: float) -> Self:
         """Let the past fade, so that later rows count for more.

@@ -112,8 +112,9 @@ class Chooser(NamedTuple):
         if old.kind is not None and not old.provisional and old_counts is None:
             return self.keep(j, batch, encoding)
         column = batch.table.readable_column(j)
-        typed = typed_kind(column, weights, self.recipe.family.name)
         is_first = old.kind is None and old_counts is None
+        is_text = batch.table.is_text and is_first and not encoding.declared
+        typed = "text" if is_text else typed_kind(column, weights, self.recipe.family.name)
         # The container's type settles the kind of free text, and of a new column that cannot turn out to be mixed.
         if typed == "text" or (typed is not None and is_first and (encoding.declared or not _may_be_mixed(batch, j))):
             return Choice(encoding if encoding.declared else self.start(typed))

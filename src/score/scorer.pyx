@@ -276,6 +276,8 @@ cdef class Scorer(TermSum):
             if self.keys is None:
                 return UNREAD
             x = self.cells_by_name(x)
+        elif type(x) is str and self.texts is not None:  # It is the whole row of a model with one column.
+            x = [x]
         elif type(x) is not list and type(x) is not cnp.ndarray and type(x) is not tuple and self.takes_sparse:
             return self.read_sparse(entries_of_matrix(x, self.n_features), stack, heap, work)
         self.allocate_row(self.n_features, stack, heap, work)
