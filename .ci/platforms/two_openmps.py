@@ -17,7 +17,9 @@ def main() -> None:
     from sklearn.naive_bayes import GaussianNB
 
     import cgnb
+    from cgnb._runtime import threads
 
+    threads.OPENMP_WORK = 0  # Jobs this short would otherwise run on cgnb's own pool.
     y = np.arange(200_000) % 5
     X = np.random.default_rng(0).normal(y[:, None], size=(len(y), 16))
     expected = GaussianNB().fit(X, y).predict(X)

@@ -1,8 +1,8 @@
 """This module runs compiled jobs on threads, and has the lock that an estimator's writers share.
 
-It finds how many cores the system allows, and how many threads a job's work repays. The threads come from OpenMP, or
-from cgnb's own pool where OpenMP is absent or unsafe. A *place* is OpenMP's word for a set of cores to which it binds a
-thread.
+It finds how many cores the system allows, and how many threads a job's work repays. Long jobs run on OpenMP's
+threads. Short ones run on cgnb's own pool, as all do where OpenMP is absent or unsafe. A *place* is OpenMP's word for a
+set of cores to which it binds a thread.
 """
 
 from __future__ import annotations
@@ -21,10 +21,11 @@ PF_FORKNOEXEC = 0x40  # This is Linux's process flag for "forked, and has not ca
 BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")  # Any of these makes libgomp bind threads.
 IMPORTING_PROCESS = os.getpid()
 JOBS_LIBRARY = sys.modules[compiled.Job.__module__].__file__ or ""  # Only this module links to OpenMP.
-# One more thread needs this much work, in rough nanoseconds, which is several times what it costs. OpenMP only wakes a
-# waiting thread, while the pool must start one.
-OPENMP_WORK = 50_000
-POOL_WORK = 250_000
+# One more thread needs this much work, in rough nanoseconds, which is several times what it costs to wake it.
+THREAD_WORK = 50_000
+# OpenMP waits for each of its threads, and one that has no core is late by some time slices, or about 10 ms. Only a job
+# with several times that much work can afford the risk.
+OPENMP_WORK = 50_000_000
 
 check_n_jobs = compiled.check_n_jobs
 
@@ -155,10 +156,9 @@ def run(job: compiled.Job, n_jobs: int | None) -> bool:
     """Run every block of a job. Return False if one failed, and `job.failed_row` then says where to look."""
     check_n_jobs(n_jobs)
     threads, pooled = 1, False
-    if job.work >= 2 * OPENMP_WORK:
-        pooled = not openmp_is_usable()
-        worthwhile = int(job.work // (POOL_WORK if pooled else OPENMP_WORK))
-        threads = max(1, min(thread_count(n_jobs), worthwhile, job.n_blocks))
+    if job.work >= 2 * THREAD_WORK:
+        pooled = job.work < OPENMP_WORK or not openmp_is_usable()
+        threads = max(1, min(thread_count(n_jobs), int(job.work // THREAD_WORK), job.n_blocks))
     if pooled and threads > 1 and (cores := unbound_cores()):
         return _run_unbound(job, threads, cores)
     return job.run(threads, pooled)
@@ -184,7 +184,8 @@ def runtime_info() -> RuntimeInfo:
         - "isa": the instruction set of the code in use. The variable `CGNB_ISA` chooses another at import.
         - "isas": those that were built and that this CPU can run, slowest first.
         - "threads": the number of threads that `n_jobs=None` stands for.
-        - "threading": "openmp", or "pool" where cgnb starts its own threads, as it does in a forked child.
+        - "threading": what runs long jobs: "openmp", or cgnb's own "pool", as in a forked child. Short jobs always
+          use the pool.
 
     Examples
     --------

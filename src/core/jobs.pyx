@@ -1,12 +1,12 @@
-# Running a job's blocks on threads, with OpenMP or without it. jobs.pxd says what a job is, and how to write one.
+# Running a job's blocks on threads, OpenMP's or the pool's. jobs.pxd says what a job is, and how to write one.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 
 from cgnb._runtime.memory cimport Owner, free, malloc
-from cgnb._runtime.system cimport (PYTHREAD_INVALID_THREAD_ID, WAIT_LOCK, PyThread_acquire_lock, PyThread_free_lock,
-                                   PyThread_release_lock, PyThread_start_new_thread, PyThread_type_lock, new_held_lock)
+from cgnb._runtime.pool cimport POOL_SIZE, Worker, hire_workers, share_task
+from cgnb._runtime.system cimport atomic_load, atomic_replace
 from cgnb._runtime.tiles cimport LINE, on_line
 
 from numbers import Integral
@@ -51,7 +51,7 @@ cdef class Job(Owner):
     def run(self, int threads, bint pooled) -> bool:
         """Run the blocks a wave at a time. Return False if one failed, at `failed_row` or after it.
 
-        If `pooled`, plain threads are used in place of OpenMP's.
+        If `pooled`, the threads are those of pool.pxd, and otherwise OpenMP's.
         """
         cdef Py_ssize_t slot, count, each = 1 + <Py_ssize_t>(self.n_blocks * <double>WAVE_WORK / (self.work + 1))
         cdef Py_ssize_t wave = self.reserve(max(1, min(self.n_blocks, each * threads)), threads)
@@ -72,64 +72,51 @@ cdef class Job(Owner):
         return True
 
 
+# A wave's threads each claim a run of its slots, do those blocks, and come back for more.
+cdef struct Wave:
+    PyObject* job
+    long n_slots
+    long n_claimed
+    int threads
+
+cdef Worker[POOL_SIZE] pool
+
+
 cdef int run_wave(Job job, Py_ssize_t count, int threads, bint pooled) except -1:
-    """Run the next `count` blocks on that many threads."""
-    cdef Py_ssize_t slot
-    if threads > 1 and pooled:
-        run_without_openmp(job, count, threads)
-    elif threads > 1:
-        # The guided schedule gives each thread long runs, so that two seldom fault on the same huge page.
-        for slot in prange(count, nogil=True, schedule="guided", num_threads=threads):
-            run_slots(job, slot, slot + 1)
-    elif job.work < BRIEF_WORK:
-        run_slots(job, 0, count)
-    else:
+    """Run the next `count` blocks on up to that many threads."""
+    cdef Wave wave = Wave(<PyObject*>job, <long>count, 0, threads)
+    cdef Worker* workers
+    cdef int _thread
+    if threads == 1 and job.work < BRIEF_WORK:
+        run_blocks(&wave)
+    elif threads == 1 or pooled:
+        workers = hire_workers(pool, threads - 1) if threads > 1 else NULL
         with nogil:
-            run_slots(job, 0, count)
+            share_task(workers, run_blocks, &wave)
+    else:
+        for _thread in prange(threads, nogil=True, schedule="static", num_threads=threads):
+            run_blocks(&wave)
     return 0
 
 
-cdef void run_slots(Job job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Run the wave's blocks from `start` up to `stop` on this thread, and record their outcomes."""
-    cdef void* scratch = malloc(job.scratch_bytes + 2 * LINE)
-    cdef Py_ssize_t slot
-    for slot in range(start, stop):
-        job.outcomes[slot] = job.block(job.first_block + slot, slot, on_line(scratch)) if scratch else OUT_OF_MEMORY
+cdef void run_blocks(void* address) noexcept nogil:
+    """Run blocks of the wave at that address until none is unclaimed, and record their outcomes.
+
+    The first runs are long, so that two threads seldom fault on the same huge page. The last are short, so that the
+    threads end together.
+    """
+    cdef Wave* wave = <Wave*>address
+    cdef void* scratch = malloc((<Job>wave.job).scratch_bytes + 2 * LINE)
+    cdef long slot, stop, start = 0
+    while start < wave.n_slots:
+        stop = start + 1 + (wave.n_slots - start - 1) // (2 * wave.threads - 1)
+        if atomic_replace(&wave.n_claimed, start, stop):
+            for slot in range(start, stop):
+                run_block(<Job>wave.job, slot, scratch)
+        start = atomic_load(&wave.n_claimed)
     free(scratch)
 
 
-# A portion is one thread's part of a wave, where OpenMP does not provide the threads.
-cdef struct Portion:
-    PyObject* job
-    Py_ssize_t start, stop
-    PyThread_type_lock busy  # This is held until the portion is done. It is NULL if no thread was started.
-
-
-cdef void run_portion(void* argument) noexcept nogil:
-    """Run a portion's blocks, and then release its lock."""
-    cdef Portion* portion = <Portion*>argument
-    run_slots(<Job>portion.job, portion.start, portion.stop)
-    if portion.busy != NULL:
-        PyThread_release_lock(portion.busy)
-
-
-cdef int run_without_openmp(Job job, Py_ssize_t count, int threads) except -1:
-    """Run a wave on threads that end with it, so that neither a fork nor Python's shutdown can break them."""
-    cdef Owner memory = Owner()
-    cdef Portion* portions = <Portion*>memory.zeroed(threads * sizeof(Portion))
-    cdef PyThread_type_lock busy
-    cdef int thread
-    for thread in range(threads):
-        busy = new_held_lock() if thread > 0 else NULL
-        portions[thread] = Portion(<PyObject*>job, count * thread // threads, count * (thread + 1) // threads, busy)
-        if busy != NULL and PyThread_start_new_thread(run_portion, portions + thread) == PYTHREAD_INVALID_THREAD_ID:
-            PyThread_free_lock(busy)
-            portions[thread].busy = NULL
-    with nogil:
-        for thread in range(threads):
-            if portions[thread].busy == NULL:  # This is the caller's portion, or the system refused it a thread.
-                run_portion(portions + thread)
-            else:
-                PyThread_acquire_lock(portions[thread].busy, WAIT_LOCK)
-                PyThread_free_lock(portions[thread].busy)
-    return 0
+cdef inline void run_block(Job job, Py_ssize_t slot, void* scratch) noexcept nogil:
+    """Run the block in that slot of the wave, and record its outcome. `scratch` is NULL if memory ran out."""
+    job.outcomes[slot] = job.block(job.first_block + slot, slot, on_line(scratch)) if scratch else OUT_OF_MEMORY

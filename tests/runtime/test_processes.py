@@ -22,7 +22,11 @@ FORKED = """
 
     def work():
         from cgnb import GaussianNB
-        return GaussianNB(n_jobs=2).fit(X, y).score(X, y)
+        from cgnb._runtime import threads
+        scores = []
+        for threads.OPENMP_WORK in 1e18, 0:  # first as short jobs, and then as long ones
+            scores.append(GaussianNB(n_jobs=2).fit(X, y).score(X, y))
+        return min(scores)
 
     {before}
     for generation in range(2):
@@ -55,6 +59,8 @@ TRAINED = """
     import os, threading, cgnb
     from support import blobs
     X, y = blobs(100_000, 16, 4)
+    cgnb.runtime_info()
+    cgnb._runtime.threads.OPENMP_WORK = 0  # so that these jobs count as long ones
     model = cgnb.GaussianNB(n_jobs=2).fit(X, y)
     expected = model.predict_proba(X)
     is_right = lambda: (model.predict_proba(X) == expected).all()

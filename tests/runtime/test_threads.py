@@ -31,8 +31,7 @@ def eager_switching():
 @pytest.mark.parametrize("pool", [False, True])
 @pytest.mark.parametrize("shape", [(200_000, 3, 2), (20_000, 70, 12)])
 def test_the_same_bits_at_any_thread_count(shape, pool, monkeypatch):
-    if pool:
-        monkeypatch.setattr(_threads, "openmp_is_usable", lambda: False)
+    monkeypatch.setattr(_threads, "OPENMP_WORK", np.inf if pool else 0)
     X, y = blobs(*shape)
     single = GaussianNB(n_jobs=1).fit(X, y)
     for n_jobs in 2, 3, 7, None, -2:
@@ -98,7 +97,40 @@ def test_only_large_calls_start_threads():
     """
     small, large = python(code).stdout.split()
     assert small == "0"
-    assert large == "1" or not OPENMP  # other threads end with the call
+    assert large == "1"
+
+
+def test_callers_that_share_the_pool_get_their_own_answers():
+    X, y = blobs(6000, 16, 4)
+    model = GaussianNB(n_jobs=1).fit(X, y)
+    expected = model.predict_proba(X)
+    model.set_params(n_jobs=3)
+    with ThreadPoolExecutor(5) as callers:
+        assert all(callers.map(lambda i: np.array_equal(model.predict_proba(X[i:]), expected[i:]), range(400)))
+
+
+@linux
+@pytest.mark.subprocess
+def test_a_short_call_does_not_wait_for_a_worker_that_never_runs():
+    # The worker is sent a signal whose handler is the C library's `pause`, so it stands still for good.
+    code = """
+        import ctypes, os, signal, time
+        from support import blobs
+        from cgnb import GaussianNB
+        X, y = blobs(20_000, 16)
+        model = GaussianNB(n_jobs=1).fit(X, y)
+        expected, before = model.predict(X), set(os.listdir("/proc/self/task"))
+        model.set_params(n_jobs=2).predict(X)
+        [worker] = set(os.listdir("/proc/self/task")) - before
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "tgkill"):
+            libc.signal(signal.SIGUSR1, libc.pause)
+            libc.tgkill(os.getpid(), int(worker), signal.SIGUSR1)
+            time.sleep(0.05)
+        signal.alarm(30)
+        print(all((model.predict(X) == expected).all() for _ in range(3)))
+    """
+    assert python(code).stdout.strip() == "True"
 
 
 @pytest.mark.subprocess
