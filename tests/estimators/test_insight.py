@@ -131,3 +131,15 @@ def test_recursive_elimination_finds_the_feature_that_matters(name):
     selection = pytest.importorskip("sklearn.feature_selection")
     rows = np.random.default_rng(0).poisson(1 + 3 * np.outer(Y == 1, np.arange(6) == 4))
     assert selection.RFE(getattr(cgnb, f"{name}NB")(), n_features_to_select=2).fit(rows, Y).support_[4]
+
+
+def test_importances_of_many_classes_are_near_the_sum_over_all_pairs():
+    rng, n_classes = np.random.default_rng(0), 600
+    means = rng.normal(size=(n_classes, 4)) * [0, 0.3, 1, 10]
+    variances, priors = rng.lognormal(size=(n_classes, 4)), rng.dirichlet(np.full(n_classes, 0.3))
+    widened = (variances + priors @ variances) / 2
+    summed = widened + widened[:, None]
+    overlaps = np.sqrt(2 * np.sqrt(widened * widened[:, None]) / summed)
+    distances = priors @ (priors @ (1 - overlaps * np.exp(-((means - means[:, None]) ** 2) / summed / 4)))
+    model = cgnb.GaussianNB.from_parameters(means, variances, priors=priors)
+    assert_allclose(model.feature_importances_, distances / distances.sum(), atol=0.003)
