@@ -47,13 +47,18 @@ def guarded_variances(X, y):
     def separation(added):
         return 1 - (n / len(X) * np.sqrt(v + added)).sum(axis=0) ** 2 / (overall + added)
 
-    outvoting = ramp(separation(0) @ (1 - constant.max(axis=0)) / max((constant * distinct).sum(), 1), 1.5, 3)
+    of_others = separation(0) @ (1 - constant.max(axis=0))
+    outvoting = ramp(of_others / max((constant * distinct).sum(), 1), 1.5, 3)
     doubt = np.maximum(sparsity, 1 - ramp(n / len(X), 0.1, 0.2))
     shared = np.maximum(ramp(chi_square, 4, 6), doubt * one_sided * (offset > 0))
     shared = np.maximum(shared, ramp(chi_square, 0.98, 0.995) - ramp(chi_square, 1.015, 1.04))
+    at_zero = 1 - ramp(np.abs(X.mean(axis=0)) / (np.abs(offset) + 1e-200), 1, 2)
+    shared = np.maximum(shared, ramp(of_others, 0.3, 0.5) * (offset > 0) * ramp(chi_square, 0.98, 0.995) * at_zero)
     shared = np.maximum(shared, np.maximum(is_flag, 1 - ramp(n, 5, 10)))
 
-    nearness = np.maximum(nearness, is_flag)
+    errors = (n * np.abs(v - (means - means.min(axis=0)) * (means.max(axis=0) - means))).sum(axis=0)
+    two_valued = v.any(axis=0) * (1 - ramp(errors / ((n * v).sum(axis=0) + 1e-200), 0.1, 0.3))
+    nearness = np.maximum(nearness, np.maximum(is_flag, two_valued))
     floor = np.maximum(v, pooled / np.maximum(2 * f**2, 1))
     target = nearness * others * np.maximum(50 / (50 + expected), 1 / 3)
     floor = raised(floor, target, constant * shared * (1 - outvoting * distinct))

@@ -135,6 +135,38 @@ def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Mo
 
 
 @pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
+@pytest.mark.parametrize("n_amounts", [2, 3, 4, 5])
+@pytest.mark.parametrize("is_standardised", [False, True])
+def test_an_amount_in_a_few_rows_does_not_overrule_good_columns(Model, n_amounts, is_standardised):
+    rng, y, noise = sample()
+    amounts = np.zeros(N)
+    amounts[np.flatnonzero(y)[:n_amounts]] = rng.lognormal(3, 1, n_amounts)
+    amounts = (amounts - amounts[: N // 2].mean()) / amounts.std() if is_standardised else amounts
+    X = np.c_[noise + 2.5 * y, amounts]
+    assert accuracy(Model(), X, y) > accuracy(Model(), X[:, :1], y) - 0.02
+
+
+def test_a_class_stuck_near_noise_has_the_moments_of_an_amount_that_is_mostly_zero():
+    """No guard that reads only moments can trust the first table and doubt the second."""
+    _, y, noise = sample()
+    amounts = y * (np.arange(N) % 12 == 0) * 20.0
+    readings = np.zeros(N)
+    own = noise[y == 1]
+    readings[y == 1] = amounts[y == 1].mean() + amounts[y == 1].std() * (own - own.mean()) / own.std()
+    assert 0.28 < readings[y == 1].mean() / readings[y == 1].std() < 0.33
+    stuck, mostly_zero = (GaussianNB().fit(np.c_[noise + y, column], y) for column in (readings, amounts))
+    assert_allclose(stuck.var_, mostly_zero.var_, rtol=1e-9)
+    assert mostly_zero.score(np.c_[noise + y, amounts], y) > 0.66
+
+
+def test_a_flag_that_two_classes_fix_has_the_same_floor_in_any_units():
+    rng, y = np.random.default_rng(0), np.arange(300) % 3
+    X = np.c_[rng.normal(y), np.where(y == 2, rng.random(300) < 0.4, y)]
+    scaled = GaussianNB().fit((X - 0.37) * [1, -2.3], y).var_ / [1, 2.3**2]
+    assert_allclose(scaled, GaussianNB().fit(X, y).var_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
 @pytest.mark.parametrize(("centre", "spread"), [(990, 3), (500, 1), (1300, 0.01)])
 def test_a_rare_class_in_a_narrow_range_keeps_its_variance(Model, centre, spread):
     rng, y, noise = sample(0.005, 40_000)

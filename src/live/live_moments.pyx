@@ -118,7 +118,7 @@ cdef class LiveNormal(LiveMoments):
         """Score the flags, apply the guards to the variances, and then score the other columns as normal."""
         cdef double largest = loops.merge_all_classes(&self.planes, self.overall)
         cdef double shared = self.amounts[0] * largest if self.rule == ADD_LARGEST else 0
-        cdef Findings findings = Findings(False, 0, 0, 0)
+        cdef Findings findings = Findings(False, 0, 0, 0, 0)
         cdef Py_ssize_t i, j
         self.planes.ddof = self.ddof * self.row_weight
         self.guarded.row_weight = self.row_weight
@@ -134,7 +134,7 @@ cdef class LiveNormal(LiveMoments):
         if self.floors != NULL:
             findings = examine_columns(&self.guarded, shared, self.guard_scratch)
         if findings.needs_floors:
-            loops.guard_variances(&self.guarded, findings.sparsity, findings.outvoting, self.floors)
+            loops.guard_variances(&self.guarded, findings.sparsity, findings.strength, findings.outvoting, self.floors)
         cdef const double* amounts = self.amounts
         cdef Rule rule = self.rule
         if findings.swamping:

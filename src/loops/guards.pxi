@@ -20,6 +20,10 @@ cdef Range ONE_SIDED = Range(0.25, 0.45)
 # One row that differs gives a chi-square of just over 1. Noise falls between these ranges about once in 100 times.
 cdef Range UP_TO_ONE_ROW = Range(0.98, 0.995)
 cdef Range PAST_ONE_ROW = Range(1.015, 1.04)
+# Where a column is centred, or a class is at 0, the column's mean is within one offset of 0.
+cdef Range AMOUNT_FROM_ZERO = Range(1, 2)
+# A column has two values if its classes' variances are within these shares of what two values would give.
+cdef Range TWO_VALUES_ERROR = Range(0.1, 0.3)
 # A veto by a class with less than this share of the rows costs far more, when wrong, than it gains when right.
 cdef Range CLASS_SHARE = Range(0.1, 0.2)
 cdef Range FEW_ROWS = Range(5, 10)              # Fewer rows than this can be alike by chance.
@@ -150,6 +154,26 @@ cdef inline bint may_need_floors(const MomentTable* table, Py_ssize_t j, vec* le
     return doubtful & v_bits(positive(load_some(table.overall + j, table.stride - j))) != 0
 
 
+cdef inline vec has_two_values(const MomentTable* table, Py_ssize_t j) noexcept nogil:
+    """Return the degree to which each column holds only its least and its greatest class mean, as a scaled flag may.
+
+    A class that mixes the values a and b has the variance (mean - a) (b - mean).
+    """
+    cdef vec error, least = v_set(INFINITY), greatest = v_set(-INFINITY), errors = v_set(0), variances = v_set(0)
+    cdef Moments own
+    cdef Py_ssize_t k
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
+        least = v_select(positive(own.count), lesser(own.mean, least), least)
+        greatest = v_select(positive(own.count), v_max(own.mean, greatest), greatest)
+    for k in range(table.n_classes):
+        own = class_moments(table, k, j)
+        error = magnitude(v_sub(own.variance, v_mul(v_sub(own.mean, least), v_sub(greatest, own.mean))))
+        errors = v_add(errors, v_keep(positive(own.count), v_mul(own.count, error)))
+        variances = v_add(variances, v_keep(positive(own.count), v_mul(own.count, own.variance)))
+    return v_keep(v_lt(errors, variances), one_less(degrees(v_div(errors, variances), TWO_VALUES_ERROR)))
+
+
 cdef inline ColumnSummary summarise_columns(const MomentTable* table, Py_ssize_t j) noexcept nogil:
     """Return the summary of the vector of columns from j on."""
     cdef ColumnSummary columns
@@ -276,16 +300,26 @@ cdef Constants find_constants(const MomentTable* table, double* least_variances,
 # The floors
 
 
-cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast, double sparsity) noexcept nogil:
+cdef inline vec may_be_amount(const ColumnSummary* columns, const Contrast* contrast) noexcept nogil:
+    """Return the degree to which the others' moments could be those of an amount that is 0 in all but a few rows."""
+    cdef vec from_zero = magnitude(v_div(v_add(columns.anchor, columns.shift), contrast.offset))
+    cdef vec degree = v_mul(degrees(contrast.chi_square, UP_TO_ONE_ROW), one_less(degrees(from_zero, AMOUNT_FROM_ZERO)))
+    return v_keep(positive(contrast.offset), degree)
+
+
+cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast, double sparsity,
+                             double strength) noexcept nogil:
     """Return the degree to which other classes' rows are taken to have the value at which this class is constant.
 
     They do not if they are noise about it. If they lie above it, that is doubted sooner for a small class and in a
-    sparse table.
+    sparse table. An amount in a few rows has the moments of noise, and is assumed where the other columns are strong:
+    a veto then has little to gain.
     """
     cdef vec doubt = v_max(v_set(sparsity), one_less(degrees(v_div(contrast.rows, columns.rows), CLASS_SHARE)))
     doubt = v_keep(positive(contrast.offset), doubt)
     cdef vec off_centre = v_max(degrees(contrast.chi_square, BEYOND_CHANCE),
                                 v_mul(doubt, degrees(contrast.chi_square, ONE_SIDED)))
+    off_centre = v_max(off_centre, v_mul(v_set(strength), may_be_amount(columns, contrast)))
     cdef vec one_row = v_sub(degrees(contrast.chi_square, UP_TO_ONE_ROW), degrees(contrast.chi_square, PAST_ONE_ROW))
     return v_max(v_max(off_centre, one_row), v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
 
@@ -295,15 +329,15 @@ cdef inline vec unconfirmed(const Contrast* contrast, double confirming_rows) no
     return v_div(v_set(confirming_rows), v_add(v_set(confirming_rows), contrast.expected))
 
 
-cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, double sparsity,
-                            double outvoting) noexcept nogil:
+cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, vec two_valued, double sparsity,
+                            double strength, double outvoting) noexcept nogil:
     """Return the least variance that one class may have in the summarised columns."""
-    cdef vec target, share, nearness = v_max(contrast.nearness, columns.is_flag)
+    cdef vec target, share, nearness = v_max(contrast.nearness, two_valued)
     cdef vec trust = v_max(v_mul(v_add(contrast.freedom, contrast.freedom), contrast.freedom), v_set(1))
     cdef vec floor = v_max(contrast.variance, v_div(columns.pooled, trust))
     if v_bits(positive(contrast.constancy)):
         target = v_mul(contrast.others, v_max(unconfirmed(contrast, CONFIRMING_ROWS), v_set(LEAST_FLOOR)))
-        share = v_mul(contrast.constancy, shares_value(columns, contrast, sparsity))
+        share = v_mul(contrast.constancy, shares_value(columns, contrast, sparsity, strength))
         share = v_mul(share, one_less(v_mul(v_set(outvoting), distinctness(contrast))))
         floor = raise_towards(floor, v_mul(target, nearness), share)
     if sparsity:
@@ -313,15 +347,16 @@ cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contra
 
 
 # exported
-cdef void guard_variances(const MomentTable* table, double sparsity, double outvoting, double* floors) noexcept nogil:
+cdef void guard_variances(const MomentTable* table, double sparsity, double strength, double outvoting,
+                          double* floors) noexcept nogil:
     """Fill `floors` (n_classes, stride) with the least variance that each class may have in each column.
 
-    `sparsity` is the degree to which the table is sparse. `outvoting` is the degree to which the other columns can
-    overrule those in which a class is constant.
+    `sparsity` is the degree to which the table is sparse. `strength` is the degree to which the columns with no
+    constant class tell the classes apart, and `outvoting` that to which they can overrule the other columns.
     """
     cdef ColumnSummary columns
     cdef Contrast contrast
-    cdef vec least, floor
+    cdef vec least, floor, two_valued
     cdef Py_ssize_t v, j, k
     for v in range(ceil_div(table.width, LANES)):
         j = v * LANES
@@ -330,7 +365,8 @@ cdef void guard_variances(const MomentTable* table, double sparsity, double outv
                 store_some(floors + k * table.stride + j, v_set(0), table.stride - j)
             continue
         columns = summarise_columns(table, j)
+        two_valued = v_max(columns.is_flag, has_two_values(table, j))
         for k in range(table.n_classes):
             contrast = contrast_class(table, &columns, k)
-            floor = v_keep(positive(contrast.rows), class_floor(&columns, &contrast, sparsity, outvoting))
-            store_some(floors + k * table.stride + j, floor, table.stride - j)
+            floor = class_floor(&columns, &contrast, two_valued, sparsity, strength, outvoting)
+            store_some(floors + k * table.stride + j, v_keep(positive(contrast.rows), floor), table.stride - j)

@@ -6,6 +6,7 @@ from cgnb._runtime.layouts cimport MomentTable
 cdef struct Findings:
     bint needs_floors       # If this is false, no class's variance is below its floor.
     double sparsity         # Several columns hold one value in most rows.
+    double strength         # The columns with no constant class tell the classes apart by themselves.
     double outvoting        # The other columns are strong enough to overrule those in which a class is constant.
     double swamping         # The smoothing that the columns share would hide what separates the classes.
 

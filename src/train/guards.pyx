@@ -11,6 +11,7 @@ from cgnb._runtime.layouts cimport COUNT, PLANES, TOLERANCE, VARIANCE, Constants
 from cgnb._runtime.memory cimport doubles, new_vector
 
 cdef Range SPARSE_COLUMNS = Range(1.5, 3.5)     # Noise seldom looks sparse in this many columns at once.
+cdef Range STRENGTH = Range(0.3, 0.5)           # One column with these separations gets 74% and 84% of two classes.
 cdef Range OUTVOTING = Range(1.5, 3)            # This much summed separation overrules one constant class.
 # Shared smoothing swamps the columns if it takes this much of one's separation, or this share of their sum.
 # On breast_cancer, which must give scikit-learn's model, it takes 0.14 and 0.09.
@@ -82,8 +83,10 @@ cdef Findings examine_columns(const MomentTable* table, double shared, double* s
     cdef double* least_variances = scratch
     cdef double* constancies = scratch + table.stride
     cdef Constants constants = loops.find_constants(table, least_variances, constancies)
-    cdef Findings findings = Findings(constants.need_floors, degree(constants.sparse_columns, SPARSE_COLUMNS), 0, 0)
+    cdef Findings findings = Findings(constants.need_floors, degree(constants.sparse_columns, SPARSE_COLUMNS), 0, 0, 0)
     cdef double vetoes = max(constants.vetoes, 1)
+    if constants.need_floors:
+        findings.strength = degree(summed_separation(table, constancies, STRENGTH.high), STRENGTH)
     if constants.vetoes:
         findings.outvoting = degree(summed_separation(table, constancies, OUTVOTING.high * vetoes) / vetoes, OUTVOTING)
     if shared:

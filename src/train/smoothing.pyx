@@ -40,7 +40,7 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, smoothing, Rule rule, double
     cdef double* floors = NULL
     cdef MomentTable table = MomentTable(n_classes=n_classes, width=width, stride=width, class_stride=PLANES * width,
                                          moments=source, overall=overall + VARIANCE * width, row_weight=row_weight)
-    cdef Findings findings = Findings(False, 0, 0, 0)
+    cdef Findings findings = Findings(False, 0, 0, 0, 0)
     for k in range(n_classes):
         loops.merge_class(overall, width, source + k * PLANES * width, width, width)
     for j in range(width):
@@ -50,7 +50,7 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, smoothing, Rule rule, double
         findings = examine_columns(&table, common_amount * largest if rule == ADD_LARGEST else 0, scratch)
     if findings.needs_floors:
         floors = memory.zeros(n_classes * width)
-        loops.guard_variances(&table, findings.sparsity, findings.outvoting, floors)
+        loops.guard_variances(&table, findings.sparsity, findings.strength, findings.outvoting, floors)
     for j in range(width):
         added[j] = common_amount if amounts == NULL else amounts[j]
         if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
