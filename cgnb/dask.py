@@ -157,7 +157,7 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     Parameters
     ----------
     estimator : estimator
-        A cgnb estimator that can learn in batches. Only its parameters are used.
+        A cgnb estimator that can learn in batches. Only its parameters are used, and it must have no `half_life`.
     X : Dask array or Dask DataFrame of shape (n_rows, n_features)
         The rows.
     y : Dask collection or array-like of shape (n_rows,)
@@ -181,7 +181,11 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     """
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
-    estimator._settings()  # A bad parameter raises here, before any work.
+    if estimator._settings()["half_life"] is not None:  # A bad parameter raises here too, before any work.
+        raise ValueError(
+            "cgnb.dask.fit cannot use half_life, since it learns the partitions at once and in no order. "
+            "Call partial_fit on each partition in turn, or pass the faded weights as sample_weight."
+        )
     result, worker = (type(estimator)(**copy.deepcopy(estimator.get_params(deep=False))) for _ in range(2))
     worker.n_jobs = 1
     X, shared = _whole_rows(X), dask.delayed(worker, traverse=False)

@@ -213,6 +213,11 @@ class CellCounts(NamedTuple):
         """Return the counts with their weights multiplied by the factor. The numbers of rows stay."""
         return self._apply(lambda entries: entries._replace(weights=entries.weights * factor))
 
+    def without_faint(self, least: float) -> CellCounts:
+        """Return the counts without the entries that weigh less than `least`. They must be complete."""
+        entries = self.entries()
+        return self.of_entries(entries.take(entries.weights >= least))
+
     def with_classes(self, places: list[int]) -> CellCounts:
         """Return the counts with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):

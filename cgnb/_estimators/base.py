@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import partial, reduce
 from importlib import import_module
 from types import ModuleType
@@ -21,7 +22,7 @@ from .._data.labels import Classes
 from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
 from .._families.priors import in_order
-from .._model import learning, scoring
+from .._model import fading, learning, scoring
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
@@ -101,12 +102,18 @@ class Estimator(SavedEstimator):
         `known` is the model that the rows will join. `allowed` are the only labels that they may have.
         """
         settings, summaries = self._settings(), list[Model]()
+        half_life = settings.get("half_life")
         for batch in batches:
             if allowed is not None:
                 self._recipe.family.check_size(len(allowed), batch.table.n_cols)
                 batch.check_known(allowed)
             earlier = summaries[0] if summaries else known
-            learning.add_to_pending(summaries, measure(self._recipe, settings, batch, self.n_jobs, earlier))
+            if half_life is None:
+                learning.add_to_pending(summaries, measure(self._recipe, settings, batch, self.n_jobs, earlier))
+            else:
+                new = measure(self._recipe, settings, fading.weigh_by_age(batch, half_life), self.n_jobs, earlier)
+                new = replace(new, age=batch.table.n_rows)
+                summaries = [fading.follow(summaries[0] if summaries else None, new, known.age if known else 0)]
             if allowed is None:
                 batch.warn_of_ids()
         summary = reduce(learning.merge, summaries)

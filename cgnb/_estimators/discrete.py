@@ -45,12 +45,14 @@ class DiscreteNB(NaiveEstimator, StreamingEstimator):
         force_alpha: bool = True,
         fit_prior: bool = True,
         class_prior: PriorsLike = None,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.force_alpha = force_alpha
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -58,6 +60,7 @@ class DiscreteNB(NaiveEstimator, StreamingEstimator):
         if not force and np.min(alpha, initial=1) < LEAST_ALPHA:
             warn(f"alpha too small: with force_alpha=False it is raised to {LEAST_ALPHA}.")
         return {
+            **super()._settings(),
             "alpha": alpha,
             "force_alpha": force,
             "fit_prior": flag("fit_prior", self.fit_prior),
@@ -92,6 +95,8 @@ class MultinomialNB(CountingNB, DensityEstimator):
         False gives the classes equal priors.
     class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         One prior for each class, in sorted order. It overrides `fit_prior`.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -158,6 +163,8 @@ class ComplementNB(CountingNB):
         What `class_prior_` reports.
     norm : bool, default=False
         True scales each class's weights to sum to 1.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -214,10 +221,12 @@ class ComplementNB(CountingNB):
         fit_prior: bool = True,
         class_prior: PriorsLike = None,
         norm: bool = False,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.norm = norm
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -243,6 +252,8 @@ class BernoulliNB(CountingNB, DensityEstimator):
         False gives the classes equal priors.
     class_prior : array-like of shape (n_classes,), dict by label or "uniform", optional
         One prior for each class, in sorted order. It overrides `fit_prior`.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -293,10 +304,12 @@ class BernoulliNB(CountingNB, DensityEstimator):
         binarize: float | None = 0.0,
         fit_prior: bool = True,
         class_prior: PriorsLike = None,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.binarize = binarize
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -324,6 +337,8 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
         One prior for each class, in sorted order. It overrides `fit_prior`.
     min_categories : int or array-like of shape (n_features,), optional
         The fewest categories that a feature has. By default, one more than its highest code.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -384,10 +399,12 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
         fit_prior: bool = True,
         class_prior: PriorsLike = None,
         min_categories: ArrayLike | None = None,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.min_categories = min_categories
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:

@@ -66,6 +66,7 @@ class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
             warn("The priors do not sum to 1. Renormalizing")
             priors = normalised(priors, total)
         return {
+            **super()._settings(),
             "solver": choice("solver", self.solver, self._solvers),
             "shrinkage": shrinkage,
             "priors": priors,
@@ -126,6 +127,8 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         scikit-learn's argument. Anything else is refused, since it would need the raw rows.
     ddof : {0, 1}, default=0
         1 applies Bessel's correction to the covariances, as R's MASS does.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It does
         not limit NumPy's matrix algebra.
@@ -194,6 +197,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         tol: float = 1e-4,
         covariance_estimator: None = None,
         ddof: int = 0,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.solver = solver
@@ -204,6 +208,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self.tol = tol
         self.covariance_estimator = covariance_estimator
         self.ddof = ddof
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -242,6 +247,8 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         scikit-learn's argument. Anything else is refused, since it would need the raw rows.
     ddof : {0, 1}, default=0
         1 applies Bessel's correction to the covariances, as R's MASS does.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It does
         not limit NumPy's matrix algebra.
@@ -323,6 +330,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         covariance_estimator: None = None,
         *,
         ddof: int = 0,
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.solver = solver
@@ -333,6 +341,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         self.tol = tol
         self.covariance_estimator = covariance_estimator
         self.ddof = ddof
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:

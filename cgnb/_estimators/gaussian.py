@@ -121,6 +121,8 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
         a row with nothing observed gets the prior. Infinity is still an error. A feature that a class never saw
         takes its overall moments, and one that no class saw is left out.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -186,6 +188,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         pooling: float = 0.0,
         ddof: int = 0,
         missing: str = "raise",
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
@@ -194,10 +197,12 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         self.pooling = pooling
         self.ddof = ddof
         self.missing = missing
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
         return {
+            **super()._settings(),
             "priors": check_priors(self.priors),
             "var_smoothing": or_auto(number_or_each, "var_smoothing", self.var_smoothing),
             "smoothing": choice("smoothing", self.smoothing, SMOOTHINGS),

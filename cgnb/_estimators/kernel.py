@@ -38,6 +38,8 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     missing : {"raise", "ignore"}, default="raise"
         "ignore" leaves NaN, None, `pd.NA`, masked cells and absent dict keys out of training and prediction, so
         a row with nothing observed gets the prior. Infinity is still an error.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -86,11 +88,13 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         priors: PriorsLike = None,
         bandwidth: ArrayLike | None = None,
         missing: str = "raise",
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
         self.bandwidth = bandwidth
         self.missing = missing
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -98,7 +102,7 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         if bandwidth is not None and not np.all(bandwidth):
             raise ValueError("bandwidth must be above 0, or None to choose it from the data.")
         missing = choice("missing", self.missing, MISSING)
-        return {"priors": check_priors(self.priors), "bandwidth": bandwidth, "missing": missing}
+        return {**super()._settings(), "priors": check_priors(self.priors), "bandwidth": bandwidth, "missing": missing}
 
     def _input_tags(self) -> dict[str, bool]:
         return {"allow_nan": self.missing == "ignore"}

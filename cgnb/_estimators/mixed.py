@@ -89,6 +89,8 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         1 applies Bessel's correction to the variances.
     unseen : {"skip", "raise"}, default="skip"
         What prediction does with a category that training never saw. Skipping can hide a broken feed.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -152,6 +154,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         var_smoothing: float | str = "auto",
         ddof: int = 0,
         unseen: str = "skip",
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kinds = kinds
@@ -160,6 +163,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         self.var_smoothing = var_smoothing
         self.ddof = ddof
         self.unseen = unseen
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -170,6 +174,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
             [str(key) if isinstance(key, str) else int(key), _check_kind(key, kind)] for key, kind in kinds.items()
         ]
         return {
+            **super()._settings(),
             "kinds": sorted(pairs, key=repr),
             "priors": check_priors(self.priors),
             "alpha": or_auto(number, "alpha", self.alpha),

@@ -11,19 +11,19 @@ import copy
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
-from typing import ClassVar, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import number, require_host, shown
+from .._data.checks import Settings, number, require_host, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
-from .._model import learning
+from .._model import fading, learning
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
@@ -44,6 +44,12 @@ class StreamingEstimator(Estimator):
     """An estimator that can learn in batches or row by row, forget rows, and merge with another."""
 
     _draft_type: ClassVar[type[Draft]] = Draft
+    half_life: float | None
+
+    def _settings(self) -> Settings:
+        """Return the checked parameter that all these estimators have. A subclass adds its own."""
+        half_life = None if self.half_life is None else number("half_life", self.half_life, least=1)
+        return {"half_life": half_life}
 
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
         """Return the rows as checked batches. They must have the columns of `known`, if there is such a model."""
@@ -160,7 +166,7 @@ class StreamingEstimator(Estimator):
             The labels that they were learned with.
         sample_weight : array-like of shape (n_rows,), or the name of a column of X, optional
             The weights that they were learned with, times every factor of `decay` since. If training named a column,
-            that is the default.
+            that is the default. With `half_life` there is no default: multiply by 0.5 ** (later rows / half_life).
 
         Returns
         -------
@@ -173,6 +179,8 @@ class StreamingEstimator(Estimator):
             If the rows cannot have been learned, or if the result might be wrong by more than 1e-6, as when they
             are wild outliers. The model is then as it was.
         """
+        if sample_weight is None and self.half_life is not None:
+            _refuse_default_weight("sample_weight")
         if not self._try_one_row_table(X, y, None, sample_weight, FORGET):
             require_host(X, "X")
             known = self._finish_model()
@@ -191,7 +199,8 @@ class StreamingEstimator(Estimator):
             The label that it was learned with.
         weight : float, optional
             The weight that it was learned with, times every factor of `decay` since. By default 1; but if training
-            named a column as `sample_weight`, the row's cell there.
+            named a column as `sample_weight`, the row's cell there. With `half_life` there is no default: multiply by
+            0.5 ** (later rows / half_life).
 
         Returns
         -------
@@ -199,6 +208,8 @@ class StreamingEstimator(Estimator):
             This estimator.
         """
         state = self._state
+        if weight is None and self.half_life is not None:
+            _refuse_default_weight("weight")
         if isinstance(state, Draft) and state.learn(self, x, y, state.usual if weight is None else weight, FORGET):
             return self
         self._learn_or_forget_row(x, y, weight, FORGET)
@@ -310,7 +321,7 @@ class StreamingEstimator(Estimator):
             return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
         model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
+        draft = self._draft_type.of(model, parameters) if self._settings() == model.settings and not self.half_life else None
         if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
         self._state = draft
@@ -327,7 +338,8 @@ class StreamingEstimator(Estimator):
         Returns
         -------
         estimator
-            A new one, equal to one trained on both sets of rows, with the union of their classes.
+            A new one, equal to one trained on both sets of rows, with the union of their classes. With `half_life`,
+            every row keeps the weight that it has now, as if the two streams had run side by side.
 
         Examples
         --------
@@ -422,6 +434,14 @@ class StreamingEstimator(Estimator):
         return self._request("partial_fit", classes=classes, sample_weight=sample_weight)
 
 
+def _refuse_default_weight(name: str) -> NoReturn:
+    """Raise the error for forgetting, without that argument, rows whose weights have faded."""
+    raise ValueError(
+        f"With half_life, forgetting needs each row's present weight. Pass as {name} the weight that it was learned "
+        "with, times 0.5 ** (the number of rows learned since / half_life)."
+    )
+
+
 def _align_labels(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
     """Return the batches with their labels spelled as the model's, ready to join it or leave it."""
     classes, weighted_by = (None, None) if known is None else (known.classes, known.encoder.schema.weighted_by)
@@ -439,7 +459,7 @@ def _repeats_classes(classes: object, model: Model | Draft) -> bool:
 
 def _extend_model(old: Model, summary: Model, declared: Classes | None) -> Model:
     """Return the old model plus the summary. Raise if that would change the classes of a model that is closed."""
-    new = learning.merge(old, summary)
+    new = fading.follow(old, summary) if summary.settings["half_life"] else learning.merge(old, summary)
     if old.closed:
         known, stated = old.classes, declared or new.classes
         if stated.values != known.values:

@@ -23,8 +23,9 @@ from .._families.kernel import KernelDensity
 from .._families.kinds import KINDS
 from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
-from .._model import learning
+from .._model import fading, learning
 from .._model.model import Model, Recipe
+from .._model.sample import FAINTEST
 from .._runtime.threads import updating
 from .._tuning.folds import Random, Split, deal_rows
 from .._tuning.sampling import Forgotten, Sampler, SamplingDraft
@@ -89,6 +90,8 @@ class WeightedNB(CrossValidated, MixedNB):
         Shuffles the rows for a number of folds, and chooses which are held out if there are over 15,000.
     unseen : {"skip", "raise"}, default="skip"
         What prediction does with a category that training never saw.
+    half_life : float, optional
+        In rows. A row's weight halves with each `half_life` later rows, so that the model follows a drifting stream.
     n_jobs : int, optional
         The most threads that a large call uses. None or -1 is every usable core, and -2 all but one. It never
         changes an answer.
@@ -176,6 +179,7 @@ class WeightedNB(CrossValidated, MixedNB):
         cv: object = 5,
         random_state: int | np.random.Generator | np.random.RandomState | None = 0,
         unseen: str = "skip",
+        half_life: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.correlations = correlations
@@ -185,6 +189,7 @@ class WeightedNB(CrossValidated, MixedNB):
         self.cv = cv
         self.random_state = random_state
         self.unseen = unseen
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
@@ -220,10 +225,13 @@ class WeightedNB(CrossValidated, MixedNB):
         collects = (
             groups is not None or self._lists_splits or any(kind.startswith("boxcox") for _, kind in settings["kinds"])
         )
-        if is_stream(X) and not collects:
+        half_life = settings["half_life"]
+        if (is_stream(X) or half_life) and not collects:
             return super().fit(X, y, sample_weight)
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
         model = self._summarise([batch]).check()
+        if half_life:
+            batch = fading.weigh_by_age(batch, half_life, -np.log2(FAINTEST))
         return self._adopt(tune(model, batch, self._plan(partial(self._deal_splits, X, groups))))
 
     def merge(self, other: Self) -> NoReturn:

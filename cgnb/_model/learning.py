@@ -68,7 +68,7 @@ def _add_statistics(ours: Model, theirs: Model) -> Model:
         peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
     sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
-    both = replace(ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical)
+    both = replace(ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical, age=ours.age + theirs.age)
     return without_unused_words(both)
 
 
@@ -178,9 +178,12 @@ def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], 
     return replace(model, weight=weight, parts=parts, given=None)
 
 
-def with_classes(model: Model, classes: Classes) -> Model:
-    """Return the model with exactly those classes. A new class has no rows."""
-    places = classes.places(model.classes)
+def with_classes(model: Model, classes: Classes, places: list[int] | None = None) -> Model:
+    """Return the model with exactly those classes. A new class has no rows.
+
+    The rows of class c move to class places[c], or are dropped for -1. By default they follow their label.
+    """
+    places = places or classes.places(model.classes)
     n_classes = len(classes)
     parts = []
     for family, columns, statistics in model.parts:

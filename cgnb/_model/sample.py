@@ -23,7 +23,6 @@ from .._data.frames import FrameTable
 from .._data.tables import UNREADABLE, ArrayTable, Table
 from .._runtime.dispatch import compiled
 from .._statistics.base import widened
-from .._statistics.row_counts import RowCounts
 from .calibration import Calibration
 
 SAMPLE_ROWS = 2**16  # Beyond this many rows, more would hardly change the few weights that are tuned on them.
@@ -69,13 +68,17 @@ class Rows(NamedTuple):
     priorities: Array
 
     @classmethod
-    def draw(cls, batch: Batch, first_row: int, unread: Collection[int]) -> Rows:
-        """Sample a batch that starts at that row of its stream. The columns in `unread` are stored as missing."""
+    def draw(cls, batch: Batch, first_row: int, unread: Collection[int], faded: Array) -> Rows:
+        """Sample a batch that starts at that row of its stream. The columns in `unread` are stored as missing.
+
+        `faded` has shape (n_rows,), and is what each row's weight has been multiplied by since it came.
+        """
         table, codes, weights = batch.table, batch.labels.codes.array(), batch.weights.values
         weights = np.ones(table.n_rows) if weights is None else weights
         priorities = np.random.Generator(np.random.PCG64(0).advance(first_row)).random(table.n_rows)
-        priorities[weights == 0] = np.inf
-        kept, masses = _thin(priorities, codes, np.ones(table.n_rows), sample_size(table.n_cols))
+        with np.errstate(divide="ignore"):
+            priorities = np.where(weights > 0, priorities / faded, np.inf)
+        kept, masses = _thin(priorities, codes, faded, sample_size(table.n_cols))
         # A row of weight 0 keeps its place, since `cv` may list row numbers, but it shows another row's cells.
         kept = kept if weights.any() else kept[:0]
         sources = np.where(weights[kept] > 0, kept, np.argmax(weights))
@@ -144,10 +147,11 @@ class Sample:
     inherited: Calibration | None = None  # These weights came from `fit` or a file, before the sample began.
 
     @classmethod
-    def draw(cls, batch: Batch, first_row: int, unread: Collection[int]) -> Sample:
+    def draw(cls, batch: Batch, first_row: int, unread: Collection[int], faded: Array) -> Sample:
         """Sample a batch, among its own classes. The arguments are those of `Rows.draw`."""
-        counts = RowCounts.from_batch(batch).values
-        return cls((Rows.draw(batch, first_row, unread),), batch.table.n_rows, counts, 0 * counts)
+        counted = faded if batch.weights.values is None else faded * (batch.weights.values > 0)
+        counts = np.bincount(batch.labels.codes.array(), counted, len(batch.labels.classes))
+        return cls((Rows.draw(batch, first_row, unread, faded),), batch.table.n_rows, counts, 0 * counts)
 
     @classmethod
     def begin(cls, n_classes: int, n_columns: int, inherited: Calibration | None) -> Sample:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.checks import Settings, check_priors, number
+from .._data.checks import Settings, check_priors, number, whole
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._families.given import dump_given, restore_given
@@ -27,6 +27,8 @@ def dump(model: Model, state: State) -> None:
     state.put("assigned_priors", model.assigned_priors)
     state.put("weight", model.weight)
     state.put("typical_weight", model.typical_weight)
+    if model.age:
+        state.put("age", model.age)
     model.encoder.dump(state)
     state.put("overlays", {family.name: columns.tolist() for family, columns in joint_families_of(model).items()})
     for family in model.families:
@@ -57,6 +59,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
         given=restore_given(state.section("given"), len(classes), encoder.schema.n_features),
         typical_weight=number("typical_weight", state.value("typical_weight", float)),
+        age=whole("age", state.value("age", int), 0) if state.has("age") else 0,
     )
     if encoder.encodings:
         for j, totals in totals_of(model).items():

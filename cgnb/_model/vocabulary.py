@@ -53,11 +53,11 @@ def without_room(model: Model, words: tuple[str | int, ...]) -> Model:
     return without_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
 
 
-def without_unused_words(model: Model) -> Model:
-    """Return the model without the words that have no counts, so that a forgotten row leaves no word."""
+def without_unused_words(model: Model, least: float = 0) -> Model:
+    """Return the model without the words that have no counts, or less than `least`. A forgotten row leaves no word."""
     if not model.encoder.schema.has_vocabulary:
         return model
-    used = model.family.statistics.values.any(axis=0)
+    used = model.family.statistics.values.max(axis=0) > least
     words = model.encoder.keys
     if used.all():
         return model

@@ -24,6 +24,7 @@ class Statistics(ABC):
 
     __slots__ = ("weight",)
     weight: Array  # Each class's sum of sample weights, with shape (n_classes,).
+    has_keys: ClassVar[bool] = False  # If true, it grows with the things that it counts, and needs `without_faint`.
 
     @abstractmethod
     def merge(self, other: Self, places: list[int]) -> Self:
@@ -68,6 +69,10 @@ class Statistics(ABC):
         other = copy.copy(self)
         other.weight = weight
         return other
+
+    def without_faint(self, least: float) -> Self:
+        """Return the statistics without the categories, words, dates or values that weigh less than `least`."""
+        return self
 
     def with_categories(self, codes: list[Array], sizes: Array) -> Self:
         """Return the statistics with column j's category c renumbered as codes[j][c], or dropped for -1.

@@ -113,6 +113,7 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
 
     __slots__ = ("sizes", "starts")
     name = "category_counts"
+    has_keys = True
 
     def __init__(self, weight: Array, values: Array, sizes: Array) -> None:
         super().__init__(weight, values)
@@ -169,6 +170,10 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
         """Return the counts with column j at places[j], or dropped for -1. The kept columns must stay in order."""
         values = np.ascontiguousarray(self.values[:, np.repeat(np.array(places) >= 0, self.sizes)])
         return type(self)(self.weight, values, widened(self.sizes, places, n_columns))
+
+    def without_faint(self, least: float) -> Self:
+        """Return the counts with 0 for each category that weighs less than `least`. The encoder then drops those."""
+        return self.with_values(self.weight, self.values * (self.values.sum(axis=0) >= least))
 
     def observed(self) -> Array:
         return np.column_stack([run.sum(axis=1) for run in self.split(self.values)])

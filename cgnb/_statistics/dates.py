@@ -74,6 +74,12 @@ class DateCounts(KeyedCounts):
         kept = (self.keys % SLOTS < FIRST_MONTH) | ~np.isin(self.keys // SLOTS, columns)
         return self.with_keys(self.keys[kept])
 
+    def without_faint(self, least: float) -> Self:
+        """Return the counts without the faint periods. Hours, weekdays and months are few, so they all stay."""
+        slots = self.keys % SLOTS
+        is_period = (slots >= FIRST_PERIOD) & (slots < FIRST_MONTH)
+        return self.with_keys(self.keys[~is_period | (self.counts.values.sum(axis=0) >= least)])
+
     def merge(self, other: Self, places: list[int]) -> Self:
         monthless = np.append(self.monthless_columns(), other.monthless_columns())
         return super().merge(other, places).without_months(monthless)

@@ -41,6 +41,7 @@ class Histograms(ColumnStatistics):
     pieces: BinTable
     kept_bins: BinTable | None = None  # If set, these bins are used and none are drawn, until a batch is merged.
     kept_wear: Array | None = None  # How much one-row learning has changed each kept bin since it was drawn.
+    has_keys = True
 
     def __post_init__(self) -> None:
         if not compiled.all_finite(self.weight):
@@ -118,6 +119,12 @@ class Histograms(ColumnStatistics):
         row_weights = self.row_weights.scaled(factor, self.weight)
         pieces, bins = self._change_tables(lambda table: replace(table, counts=table.counts * factor))
         return type(self)(self.weight * factor, row_weights, pieces, bins, self.kept_wear)
+
+    def without_faint(self, least: float) -> Self:
+        """Return the statistics without the faint pieces, so that the bins' range follows the recent rows."""
+        columns = map(self.pieces.column, range(len(self.pieces.sizes)))
+        kept = [ColumnBins(*(array[each.counts.sum(axis=1) >= least] for array in each)) for each in columns]
+        return type(self)(self.weight, self.row_weights, BinTable.stack(kept))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         row_weights = self.row_weights.with_classes(places, n_classes)

@@ -21,6 +21,7 @@ class KeyedCounts(ColumnStatistics):
     """
 
     __slots__ = ("counts", "keys", "n_columns")
+    has_keys = True
     keys_per_column: ClassVar[int]
     keys_name: ClassVar[str]  # The name of `keys` in a model file.
     noun: ClassVar[str]  # What error messages call the things that are counted.
@@ -51,6 +52,9 @@ class KeyedCounts(ColumnStatistics):
         """Return the counts without the keys that no row has."""
         is_used = self.counts.values.any(axis=0)
         return self if is_used.all() else self.with_keys(self.keys[is_used])
+
+    def without_faint(self, least: float) -> Self:
+        return self.with_keys(self.keys[self.counts.values.sum(axis=0) >= least])
 
     def unite_keys(self, other: Self) -> Array:
         """Return the keys of both in ascending order. Unlike `numpy.union1d`, this does not sort them again."""

@@ -39,6 +39,7 @@ class ValueCounts(ColumnStatistics):
 
     weight: Array
     tables: tuple[compiled.ValueTable, ...]
+    has_keys = True
 
     @classmethod
     def empty(cls, weight: Array, n_columns: int) -> Self:
@@ -133,6 +134,14 @@ class ValueCounts(ColumnStatistics):
     def scaled(self, factor: float) -> Self:
         tables = self.copy_tables(list(range(len(self.weight))), len(self.weight), factor)
         return replace(self, weight=self.weight * factor, tables=tables)
+
+    def without_faint(self, least: float) -> Self:
+        tables = []
+        for table in self.tables:
+            values, counts = table.arrays()
+            kept = counts[:, 0].sum(axis=1) >= least
+            tables.append(compiled.table_of(values[kept], counts[kept], table.most_values, table.is_closed))
+        return replace(self, tables=tuple(tables))
 
     def with_classes(self, places: list[int], n_classes: int) -> Self:
         return replace(self, weight=widened(self.weight, places, n_classes), tables=self.copy_tables(places, n_classes))
