@@ -8,27 +8,34 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from river import base
 from river.base.typing import ClfTarget
 
+from ._estimators.discriminant import LinearDiscriminantAnalysis
 from ._estimators.gaussian import GaussianNB
 from ._estimators.mixed import MixedNB
+from ._estimators.weighted import WeightedNB
 from ._model.learning import with_names
 
 __all__ = ["Classifier"]
 
+Wrapped = GaussianNB | MixedNB | WeightedNB | LinearDiscriminantAnalysis
+
 
 class Classifier(base.Classifier):
-    """A River classifier around `GaussianNB` or `MixedNB`, for River's pipelines and evaluation.
+    """A River classifier around a cgnb estimator, for River's pipelines and evaluation.
 
-    Features may come and go. A new one becomes a column when it is first learned, and until then it is skipped, as
-    an absent one always is. Before the first row the label is None and there are no probabilities.
+    With `GaussianNB` and `MixedNB`, features may come and go. A new one becomes a column when it is first learned, and
+    until then it is skipped, as an absent one always is. With the other two, the first row fixes the columns, and any
+    later feature is skipped. `WeightedNB` skips an absent one too, but for discriminant analysis that is an error.
+
+    Before the first row the label is None and there are no probabilities.
 
     Parameters
     ----------
-    estimator : GaussianNB or MixedNB
+    estimator : GaussianNB, MixedNB, WeightedNB or LinearDiscriminantAnalysis
         It is copied and never changed. If it is fitted, learning goes on from there.
 
     Attributes
     ----------
-    estimator_ : GaussianNB or MixedNB
+    estimator_ : estimator
         The copy that learns, with `missing="ignore"` if it is a `GaussianNB`. Use it to explain or to save.
 
     Examples
@@ -41,9 +48,13 @@ class Classifier(base.Classifier):
     'lime'
     """
 
-    def __init__(self, estimator: GaussianNB | MixedNB) -> None:
-        if not isinstance(estimator, GaussianNB | MixedNB):
-            raise TypeError(f"estimator must be a GaussianNB or a MixedNB; got {type(estimator).__name__}.")
+    def __init__(self, estimator: Wrapped) -> None:
+        if not isinstance(estimator, Wrapped):
+            raise TypeError(
+                "estimator must be a GaussianNB, MixedNB, WeightedNB or LinearDiscriminantAnalysis; "
+                f"got {type(estimator).__name__}."
+            )
+        self._adds_columns = not isinstance(estimator, WeightedNB | LinearDiscriminantAnalysis)
         self.estimator = estimator
         self._learner = copy.copy(estimator)
         known = self._learner._finish_if_fitted()
@@ -53,7 +64,7 @@ class Classifier(base.Classifier):
             self._learner.missing = "ignore"
 
     @property
-    def estimator_(self) -> GaussianNB | MixedNB:
+    def estimator_(self) -> Wrapped:
         """Give the copy of the estimator that learns."""
         return self._learner
 
@@ -82,13 +93,13 @@ class Classifier(base.Classifier):
         if not self._features:
             self._start(x, y, w)
             return
-        if not x.keys() <= self._features.keys():
+        if self._adds_columns and not x.keys() <= self._features.keys():
             features = self._features | dict.fromkeys(x)
             self._learner._update(lambda old: with_names(old, _names(features)))
             self._features = features
         self._learner.learn_one(self._row(x), y, w)
 
-    def forget_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float = 1.0) -> None:
+    def forget_one(self, x: Mapping[Hashable, object], y: ClfTarget, w: float | None = None) -> None:
         """Take a row back out, as the estimator's `forget_one` does.
 
         Parameters
@@ -97,11 +108,11 @@ class Classifier(base.Classifier):
             The row as it was learned.
         y : label
             The label that it was learned with.
-        w : float, default 1.0
-            The weight that it was learned with.
+        w : float, optional
+            The weight that it was learned with, by default 1. With `half_life`, its present weight must be given.
         """
         for feature in x:
-            if feature not in self._features:
+            if self._adds_columns and feature not in self._features:
                 raise ValueError(f"This row cannot have been learned: the model has never seen {feature!r}.")
         self._learner.forget_one(self._row(x), y, w)
 

@@ -53,8 +53,21 @@ def test_features_come_and_go(make, fitted):
     assert_allclose(proba, make().fit(X, y).predict_proba(X), atol=1e-10)
 
 
+@pytest.mark.parametrize("make", [cgnb.WeightedNB, cgnb.LinearDiscriminantAnalysis])
+def test_the_first_row_fixes_the_columns(make):
+    model, plain = cgnb.river.Classifier(make(half_life=100)), make(half_life=100)
+    assert evaluate.progressive_val_score(datasets.Phishing().take(300), model.clone(), metrics.Accuracy()).get() > 0.75
+    for i, (x, y) in enumerate(datasets.Phishing().take(60)):
+        model.learn_one({**x, "later": 1.0} if i else x, y)
+        plain.learn_one(x, y)
+    assert model.predict_proba_one({**x, "later": 2.0}) == pytest.approx(plain.predict_proba_one(x))
+    with pytest.raises(ValueError, match="present weight"):
+        model.forget_one(x, y)
+    model.forget_one({**x, "later": 1.0}, y, 1.0)
+
+
 def test_what_is_refused():
-    with pytest.raises(TypeError, match="GaussianNB or a MixedNB"):
+    with pytest.raises(TypeError, match="GaussianNB, MixedNB, WeightedNB or Linear"):
         cgnb.river.Classifier(cgnb.KernelNB())
     model = cgnb.river.Classifier(cgnb.GaussianNB())
     model.learn_one({"a": 1.0}, True)
