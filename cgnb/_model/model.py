@@ -90,6 +90,7 @@ class Model:
     # These columns' kinds are due to be decided again. Each has the share of the rows that came since the last time.
     unrevised: Mapping[int, float] = field(default_factory=dict)
     sample: Sample | None = None  # WeightedNB tunes its weights on these rows. They are never saved.
+    age: int = 0  # This many rows were learned with a half-life. It places the checkpoints of `fading`.
 
     @property
     def begun_sample(self) -> Sample:
