@@ -48,7 +48,9 @@ class StreamingEstimator(Estimator):
 
     def _settings(self) -> Settings:
         """Return the checked parameter that all these estimators have. A subclass adds its own."""
-        half_life = None if self.half_life is None else number("half_life", self.half_life, least=1)
+        half_life = None if self.half_life is None else number("half_life", self.half_life)
+        if half_life == 0:
+            raise ValueError("half_life must be above 0, or None for rows that never fade.")
         return {"half_life": half_life}
 
     def _batches(self, X: object, y: object, sample_weight: object, known: Model | None) -> Iterable[Batch]:
@@ -321,7 +323,11 @@ class StreamingEstimator(Estimator):
             return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
         model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        draft = self._draft_type.of(model, parameters) if self._settings() == model.settings and not self.half_life else None
+        draft = (
+            self._draft_type.of(model, parameters)
+            if self._settings() == model.settings and not self.half_life
+            else None
+        )
         if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
         self._state = draft

@@ -68,7 +68,9 @@ def _add_statistics(ours: Model, theirs: Model) -> Model:
         peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
     sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
-    both = replace(ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical, age=ours.age + theirs.age)
+    both = replace(
+        ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical, age=ours.age + theirs.age
+    )
     return without_unused_words(both)
 
 

@@ -14,6 +14,7 @@ from .._data.tables import Table
 from .._encoding.cells import Cells
 from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
+from .._model.fading import fading_factor, fading_factors
 from .._model.journal import Journal
 from .._model.model import Model
 from .._model.sample import Sample
@@ -40,10 +41,14 @@ class Sampler:
         """Add a batch's rows, without the cells of the columns that `kinds` says to ignore."""
         kinds = stated_kinds(self.settings["kinds"], batch.schema if self.known is None else self.known.encoder.schema)
         classes = batch.labels.classes
-        sample = Sample.draw(batch, self.first_row, {j for j, kind in enumerate(kinds) if kind == "ignore"})
+        n_rows, half_life = batch.table.n_rows, self.settings["half_life"]
+        faded = fading_factors(n_rows, half_life) if half_life else np.ones(n_rows)
+        sample = Sample.draw(batch, self.first_row, {j for j, kind in enumerate(kinds) if kind == "ignore"}, faded)
         self.first_row += batch.table.n_rows
         if self.drawn is not None:
             earlier_classes, earlier = self.drawn
+            if half_life:
+                earlier = earlier.scaled(fading_factor(n_rows, half_life))
             classes = earlier_classes.union(classes) if -1 in earlier_classes.places(classes) else earlier_classes
             earlier = earlier.with_classes(classes.places(earlier_classes), len(classes))
             sample = earlier.merge(sample, classes.places(batch.labels.classes))

@@ -43,7 +43,9 @@ def test_any_batching_weighs_rows_by_age(name, weights):
         batched.partial_fit(X[rows], Y[rows], sample_weight=weights[rows])
     for row, label, weight in zip(X, Y, weights, strict=True):
         by_row.learn_one(row, label, weight)
-    assert_allclose(one_by_one(by_row, QUERIES), expected.predict_proba(QUERIES), atol=0.2 if has_bins(expected) else 1e-9)
+    assert_allclose(
+        one_by_one(by_row, QUERIES), expected.predict_proba(QUERIES), atol=0.2 if has_bins(expected) else 1e-9
+    )
     for model in make(name).fit(X, Y, weights), batched, by_row:
         assert_as_one_fit(model, expected, QUERIES, other_bins=0.02)
 
