@@ -71,3 +71,45 @@ def test_correlations_refuse_a_row_in_its_own_call():
         model.forget_one([1e4, 0, 0], y[0])
     assert model.class_count_.sum() == 3051
     assert len(model.correlation_weights_) == 3
+
+
+def dates_of(name, rng, n):
+    """Return seconds since 1970 that come in one of several ways."""
+    day = 86400
+    if name == "rising":
+        return 1.6e9 + np.arange(n) * day / 3
+    if name == "decades":
+        return rng.uniform(-20, 40, n) * 365 * day
+    if name == "pauses":
+        return rng.choice([-3e9, 1e9, 1.01e9, 6e9], n) + rng.uniform(0, 50 * day, n)
+    return 1.7e9 + rng.integers(0, 70, n) * day
+
+
+def stream_of(name, n=500):
+    """Return rows of a number and two columns of the kind that is named, their labels, and the stated kinds."""
+    rng = np.random.default_rng(0)
+    seconds = np.column_stack([dates_of(name, rng, n), dates_of("days", rng, n)]).astype(int)
+    y = np.where(rng.random(n) < 0.7, (seconds[:, 0] // (20 * 86400) + seconds[:, 0] // 43200 % 2) % 3, 0)
+    cells = seconds.astype("M8[s]").astype(object)
+    cells[rng.random(cells.shape) < 0.1] = None
+    return [[rng.normal(label), *own] for label, own in zip(y, cells, strict=True)], y, {1: "date", 2: "date"}
+
+
+@pytest.mark.parametrize("name", ["rising", "decades", "pauses", "days"])
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
+    rows, y, kinds = stream_of(name)
+    weights = np.ones(len(y)) if scale == 1 else scale * np.random.default_rng(1).uniform(0.5, 2, len(y))
+    model = cgnb.MixedNB(kinds=kinds).fit(rows[:200], y[:200], weights[:200])
+    n_merges = 0
+    for start in range(0, 300, 75):
+        merges.clear()
+        for i in range(start, start + 75):
+            model.learn_one(rows[200 + i], y[200 + i], weights[200 + i]).forget_one(rows[i], y[i], weights[i])
+        answers, n_merges = proba_by_rows(model, rows), n_merges + len(merges)
+        assert not model._state.is_finished
+        window = slice(start + 75, start + 275)
+        expected = cgnb.MixedNB(kinds=kinds).fit(rows[window], y[window], weights[window]).predict_proba(rows)
+        assert_allclose(answers, expected, atol=1e-9)
+    assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
+    assert n_merges <= 2

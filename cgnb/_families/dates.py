@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._statistics.dates import DAY, PERIOD, DateCounts
-from .._terms.base import Term
+from .._runtime.dispatch import compiled
+from .._statistics.dates import DAY, MOST_PERIODS, PERIOD, PERIOD_START, DateCounts
+from .._terms.base import Live, Term
 from .._terms.lookup import CategoryLookup, KnotLookup
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
 from .base import Family
@@ -17,6 +20,17 @@ MOST_DATE_GROUPS = 48  # The periods are pooled into at most this many groups, w
 LEAST_DAYS = 14  # A month votes only if about half of its days lie within the training range.
 # A stretch with no rows is left out of the range if it is longer than a year and than a quarter of the range.
 LONG_PAUSE = 366 * DAY
+
+
+class LiveDateParameters(NamedTuple):
+    """The constants that `compiled.LiveDates` shares with this family. Times are in seconds."""
+
+    period: float = PERIOD
+    period_start: float = PERIOD_START
+    latest: float = (MOST_PERIODS - 1) * PERIOD  # A time that is further from 1970 is left to the general merge.
+    long_pause: float = LONG_PAUSE
+    most_groups: int = MOST_DATE_GROUPS
+    least_days: int = LEAST_DAYS
 
 
 class Date(Family[DateCounts]):
@@ -52,6 +66,14 @@ class Date(Family[DateCounts]):
             CategoryLookup(columns=self.columns, transform=WEEKDAY, tables=weekdays),
             CategoryLookup(columns=self.columns, transform=MONTH, tables=months),
         ]
+
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live_terms(self) -> list[Term]:
+        parameters = LiveDateParameters()
+        return [Live(columns=self.columns, form=compiled.LiveDates, statistics=self.statistics, parameters=parameters)]
 
 
 def _covered_months(starts: Array) -> Array:

@@ -52,6 +52,7 @@ _NAMES = {
     # src/live
     "learner": "Learner LiveTerm",
     "live_counts": "LiveBernoulli LiveComplement LiveCategories LiveMultinomial",
+    "live_dates": "LiveDates",
     "live_densities": "LiveDensities",
     "live_moments": "LiveMoments LiveNormal LivePoisson LiveScatter",
     "live_values": "LiveValues",

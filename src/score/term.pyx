@@ -5,11 +5,12 @@
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, expm1, fabs, floor, fmod, lgamma, log, log1p
-from libc.stdint cimport int64_t, uint64_t
+from libc.math cimport INFINITY, NAN, expm1, fabs, floor, lgamma, log, log1p
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
+from cgnb._runtime.calendar cimport hour_of, month_of, weekday_of
 from cgnb._runtime.memory cimport Owner, doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
@@ -34,23 +35,6 @@ cdef inline double log_ratio(double x, double scale) noexcept nogil:
     return log(x) if scale == 1 else log(x) - log(scale)
 
 
-cdef inline double calendar_part(double seconds, TransformKind kind) noexcept nogil:
-    """Return the hour, weekday or month. `month_of` in cgnb/_terms/transforms.py explains the constants.
-
-    The calendar repeats every four centuries, so the time is moved to where it is a positive integer.
-    """
-    cdef double cycle = 146097.0 * 86400
-    cdef uint64_t time = <int64_t>((seconds if fabs(seconds) < cycle else fmod(seconds, cycle)) + cycle)
-    if kind == HOUR:
-        return <int>(time // 3600 % 24)
-    cdef unsigned int days = <unsigned int>(time // 86400)
-    if kind == WEEKDAY:
-        return <int>((days + 3) % 7)
-    cdef unsigned int day_of_century = (4 * (days + 719468) + 3) % 146097 // 4
-    cdef unsigned int day_of_year = (4 * day_of_century + 3) % 1461 // 4
-    return <int>(((5 * day_of_year + 2) // 153 + 2) % 12)
-
-
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
     """Return one transformed cell.
 
@@ -61,8 +45,12 @@ cdef inline double transformed(double x, Transform transform) noexcept nogil:
         return x != x
     if transform.kind == IDENTITY or not fabs(x) <= DBL_MAX:
         return x
-    if transform.kind == HOUR or transform.kind == WEEKDAY or transform.kind == MONTH:
-        return calendar_part(x, transform.kind)
+    if transform.kind == HOUR:
+        return hour_of(x)
+    if transform.kind == WEEKDAY:
+        return weekday_of(x)
+    if transform.kind == MONTH:
+        return month_of(x)
     if transform.kind == THRESHOLD:
         return x > transform.parameter
     if transform.kind == SHARE:
