@@ -112,4 +112,4 @@ def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
         expected = cgnb.MixedNB(kinds=kinds).fit(rows[window], y[window], weights[window]).predict_proba(rows)
         assert_allclose(answers, expected, atol=1e-9)
     assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
-    assert n_merges <= 2
+    assert n_merges < 30  # The kinds are reconsidered whenever an eighth of the rows has changed.

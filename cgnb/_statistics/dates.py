@@ -112,6 +112,23 @@ class DateCounts(KeyedCounts):
         slots, values = self.slots_between(j, FIRST_PERIOD, FIRST_MONTH)
         return (slots - MOST_PERIODS) * PERIOD + PERIOD_START, values
 
+    def table_of(self, j: int) -> tuple[Array, Array]:
+        """Return column j as a live term holds it: a table of counts, and the starts of its periods.
+
+        The table has a column for each class, and a row for each hour, each weekday, each month and each period.
+        """
+        starts, periods = self.periods(j)
+        return np.hstack([self.hours(j), self.weekdays(j), self.months(j), periods]).T.copy(), starts
+
+    def settle(self, columns: list[tuple[Array, Array]]) -> None:
+        """Store, in place, each column as `table_of` gives it. Only a draft's copy may be changed so."""
+        fixed_slots = np.r_[:FIRST_PERIOD, FIRST_MONTH:SLOTS]
+        keys = []
+        for j, (_, starts) in enumerate(columns):
+            periods = FIRST_PERIOD + MOST_PERIODS + ((starts - PERIOD_START) / PERIOD).astype(np.int64)
+            keys.append(j * SLOTS + np.append(fixed_slots, periods))
+        self.store(np.concatenate(keys), np.vstack([table for table, _ in columns]))
+
     def observed(self) -> Array:
         return np.column_stack([self.weekdays(j).sum(axis=1) for j in range(self.n_columns)])
 

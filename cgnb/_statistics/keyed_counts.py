@@ -56,6 +56,12 @@ class KeyedCounts(ColumnStatistics):
     def without_faint(self, least: float) -> Self:
         return self.with_keys(self.keys[self.counts.values.sum(axis=0) >= least])
 
+    def store(self, keys: Array, table: Array) -> None:
+        """Replace the counts in place by a table of keys x classes, in any order. Keys with no count are left out."""
+        used = np.flatnonzero(table.any(axis=1))
+        used = used[np.argsort(keys[used])]
+        self.keys, self.counts = keys[used], Counts(self.weight, np.ascontiguousarray(table[used].T))
+
     def unite_keys(self, other: Self) -> Array:
         """Return the keys of both in ascending order. Unlike `numpy.union1d`, this does not sort them again."""
         places = np.searchsorted(self.keys, other.keys)

@@ -170,7 +170,7 @@ cdef class LiveDates(LiveTerm):
                 self.count_date(self.tables + j, cells.values[j], change)
 
     cdef void count_date(self, Column* column, double x, Change change) noexcept nogil:
-        """Apply the change to the counts of the time x. A period is added with its first row, and goes with its last."""
+        """Apply the change to the counts of the time x. A period comes with its first row, and goes with its last."""
         cdef Py_ssize_t[4] slots
         cdef Py_ssize_t i, n_slots = self.find_slots(column, x, slots)
         cdef Py_ssize_t p = slots[0] - FIRST_PERIOD
