@@ -11,7 +11,8 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
 from .._terms.base import Live
-from .learning import check_can_learn, known_peaks
+from .fading import rows_for_draft
+from .learning import check_can_learn, known_peaks, scaled
 from .model import Model, lazy
 from .scorers import Scorers
 from .vocabulary import with_room, without_room
@@ -24,6 +25,8 @@ class Draft:
     """A private copy of a model, which a compiled learner changes in place while it answers one-row calls.
 
     Any other use finishes the draft: the learner stops, and the copy becomes an ordinary model.
+
+    With a half-life, the learner gives later rows growing weights, and finishing scales the whole model back once.
     """
 
     def __init__(self, before: Model, model: Model, learner: compiled.Learner) -> None:
@@ -56,7 +59,9 @@ class Draft:
         """
         if not all(family.can_be_live for family in model.families):
             return None
-        schema = model.encoder.schema
+        schema, half_life = model.encoder.schema, model.settings["half_life"]
+        if half_life and rows_for_draft(model) < 1:
+            return None
         model = with_room(model) if schema.has_vocabulary else model
         if model.priors.await_classes:
             return None
@@ -77,6 +82,8 @@ class Draft:
         scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
         scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
         learner = compiled.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
+        if half_life:
+            learner.fade(half_life, rows_for_draft(model))
         if schema.has_vocabulary:
             learner.learn_words(schema.columns or ())
         return cls(model, copy, learner)
@@ -91,7 +98,10 @@ class Draft:
         self.learner.close()
         vars(self).pop("row_scorer", None)
         # `replace` drops the cached attributes, which were computed before the statistics changed.
-        model = replace(self._model, typical_weight=self.learner.typical_weight)
+        model = replace(self._model, age=self._model.age + self.learner.age)
+        if self.learner.age:
+            model = scaled(model, 1 / self.learner.unit)
+        model = replace(model, typical_weight=self.learner.typical_weight)
         if model.encoder.encodings:
             from .journal import Journal
 

@@ -76,6 +76,8 @@ def follow(earlier: Model | None, later: Model, n_rows_before: int = 0) -> Model
 def rows_for_draft(model: Model) -> float:
     """Return how many rows a draft of the model, which has a half-life, may learn before one must be merged."""
     half_life: float = model.settings["half_life"]
+    if model.age < 2:  # Until its first fading, a model's counts of cells may lie only in its statistics.
+        return 0
     most = DRAFT_HALF_LIVES * half_life
     if model.encoder.schema.has_vocabulary or any(part.statistics.has_keys for part in model.parts):
         spacing = _checkpoint_rows(half_life)

@@ -36,7 +36,7 @@ def journal_size(model: Model) -> int:
     if not model.cell_counts:
         return size
     n_rows = float(model.weight.sum()) / compiled.row_weight_of(model.typical_weight)
-    until_revision = REVISED_SHARE * n_rows
+    until_revision = REVISED_SHARE * max(n_rows, model.age)
     # In columns that have held only numbers, the learner itself declines a word, so more rows can safely wait.
     if all(counts.has_only_numbers(0) for counts in model.cell_counts.values()):
         until_revision = max(until_revision, MIXED_ROWS)
@@ -113,7 +113,7 @@ class Journal(NamedTuple):
                 counts[j] = counts[j].merge(_count_column(self.learned, j))
             if self.forgotten is not None:
                 counts[j] = counts[j].subtract(_count_column(self.forgotten, j))
-        growth = 1 - before.weight.sum() / model.weight.sum()
+        growth = 1 - (before.age / model.age if model.age else before.weight.sum() / model.weight.sum())
         has_forgotten = growth <= 0 or self.forgotten is not None
         unrevised = dict(model.unrevised)
         for j in columns:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings
+from .._data.checks import Array, Settings, check_weights
 from .._data.labels import Classes
 from .._data.tables import Table
 from .._encoding.cells import Cells
@@ -109,6 +109,14 @@ class Forgotten:
         return replace(model, sample=replace(sample, parts=(rows,), n_changed=n_changed, tuned_for=tuned_for))
 
 
+def _as_learned(batch: Batch, half_life: float | None) -> Batch:
+    """Return a journal's rows with the weights that they had when they came, and not those that they have now."""
+    if half_life is None or batch.weights.values is None:
+        return batch
+    weights = batch.weights.values / fading_factors(batch.table.n_rows, half_life)
+    return batch._replace(weights=check_weights(weights, len(weights), 1))
+
+
 class SamplingDraft(Draft):
     """A draft whose sample follows its rows when it is finished.
 
@@ -142,7 +150,7 @@ class SamplingDraft(Draft):
         model = super().apply_journal(journal, model)
         if journal.learned is not None:
             sampler = Sampler(model.settings, model)
-            sampler.note(journal.learned)
+            sampler.note(_as_learned(journal.learned, model.settings["half_life"]))
             model = sampler.attach_to(model)
         if journal.forgotten is not None:
             forgotten = Forgotten(model, 1)

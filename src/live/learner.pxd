@@ -12,6 +12,7 @@ cdef class LiveTerm(Term):
     cdef cnp.ndarray class_weights
     cdef const double* weight   # (n_classes,): the data of `class_weights`, which the learner keeps up to date
     cdef double row_weight      # the sample weight that now counts as one row
+    cdef double unit            # what a new row's weight is multiplied by: 1, unless the rows fade
     cdef Py_ssize_t stride      # the width, rounded up to whole vectors
     cdef Py_ssize_t size        # how many numbers its statistics hold
 

@@ -3,12 +3,15 @@
 # A live term holds a private copy of some statistics, and scores a row straight from them, so nothing is rebuilt
 # between rows. The `Learner` applies a row to all of a model's live terms, or to none. They take only the ordinary
 # cases: a row that they decline goes through the general merge in Python.
+#
+# With a half-life, old rows are not made lighter: each new row is made heavier, by the growing factor `unit`. A live
+# term must therefore multiply any fixed weight, such as alpha, by its `unit` or its `row_weight` when it scores.
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, fabs, floor, log
+from libc.math cimport INFINITY, exp2, fabs, floor, log
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.cells cimport KNOWN_ROW, NOVEL_ROW, UNREAD, read_number
@@ -82,6 +85,9 @@ cdef class Learner:
     cdef list rows, classes, weights        # the journal, or None: each row's cells, class and signed weight
     cdef readonly cnp.ndarray n_recorded    # (n_classes,): how many rows of each class the journal has
     cdef public Py_ssize_t room             # how many more rows the journal may take
+    cdef readonly double unit               # what the last row's weight was multiplied by
+    cdef readonly Py_ssize_t age            # how many rows were learned with a half-life
+    cdef double half_life, oldest           # the half-life or 0, and the greatest age that is allowed
 
     def __cinit__(self, Scorer scorer not None, cnp.ndarray arrays, double typical_weight, bint learns_priors,
                   dict parameters not None):
@@ -92,6 +98,7 @@ cdef class Learner:
         self.learns_priors = learns_priors
         self.parameters = parameters
         self.forgets = True
+        self.unit = 1
         self.weight = doubles(arrays, 3 * n_classes)
         self.peaks = self.weight + n_classes
         self.biases = self.weight + 2 * n_classes
@@ -113,7 +120,12 @@ cdef class Learner:
         cdef Py_ssize_t t
         self.typical_weight = typical
         for t in range(self.n_live):
-            (<LiveTerm>self.scorer.terms[t]).row_weight = row_weight_of(typical)
+            (<LiveTerm>self.scorer.terms[t]).row_weight = row_weight_of(typical) * self.unit
+            (<LiveTerm>self.scorer.terms[t]).unit = self.unit
+
+    def fade(self, double half_life, double most_rows) -> None:
+        """Make the rows fade with that half-life, and decline to learn more than so many."""
+        self.half_life, self.oldest = half_life, most_rows
 
     cdef inline void set_prior(self, Py_ssize_t k) noexcept nogil:
         """Update class k's offset in the scorer from its weight."""
@@ -127,8 +139,9 @@ cdef class Learner:
         self.room = room
 
     def journal(self) -> tuple:
-        """Return the recorded rows as lists of cells, their classes, and their weights, negative if forgotten."""
-        return self.rows or [], np.array(self.classes or [], np.int32), np.array(self.weights or [], float)
+        """Return the recorded rows as lists of cells, their classes, and present weights, negative if forgotten."""
+        weights = np.array(self.weights or [], float) / self.unit
+        return self.rows or [], np.array(self.classes or [], np.int32), weights
 
     cdef list copy_cells(self, x):
         """Return a row's cells as a new list, since the caller may reuse x. Return None for an unusual row."""
@@ -149,7 +162,7 @@ cdef class Learner:
         (<double*>cnp.PyArray_DATA(self.n_recorded))[change.k] += 1
         self.rows.append(cells)
         self.classes.append(change.k)
-        self.weights.append(change.weight)
+        self.weights.append(change.weight * self.unit)
         return True
 
     def learn_words(self, tuple words not None) -> None:
@@ -254,6 +267,11 @@ cdef class Learner:
         cdef Py_ssize_t t, k = change.k
         cdef Row cells
         cdef double total = 0, own = min(fabs(change.weight), HEAVIEST)
+        cdef bint ages = self.half_life > 0 and change.weight > 0
+        if ages and self.age + 1 > self.oldest:
+            return False
+        cdef double unit = exp2((self.age + 1) / self.half_life) if ages else self.unit
+        change.weight *= unit
         for t in range(self.scorer.n_classes):
             total += self.weight[t]
         change.total = total + change.weight
@@ -273,7 +291,12 @@ cdef class Learner:
         self.weight[k] = change.left
         self.reads = 0
         self.set_prior(k)
-        if own != self.typical_weight:
+        if self.half_life:
+            faded = self.typical_weight * (self.unit / unit)
+            self.unit = unit
+            self.age += ages
+            self.set_typical_weight(typical_after(faded, total / unit, own, change.weight / unit, False))
+        elif own != self.typical_weight:
             self.set_typical_weight(
                 typical_after(self.typical_weight, total, own, change.weight, change.left == floor(change.left)))
         return True

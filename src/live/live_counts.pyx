@@ -28,12 +28,13 @@ cdef class LiveSums(LiveTerm):
     cdef cnp.ndarray array
     cdef double* counts
     cdef Py_ssize_t class_stride
-    cdef double alpha
+    cdef double stated_alpha
+    cdef double alpha       # the stated alpha, times the `unit` at the last prediction
     cdef Panels panels
 
     def __cinit__(self, term, context, statistics, parameters):
         self.array = statistics.values
-        self.alpha = parameters.alpha
+        self.alpha = self.stated_alpha = parameters.alpha
         self.class_stride = statistics.values.shape[1]
         self.size = self.n_classes * self.class_stride
         self.counts = doubles(self.array, self.size)
@@ -63,6 +64,7 @@ cdef class LiveCounts(LiveSums):
     cdef double* class_sums  # (n_classes,): a running sum, whose meaning the subclass defines
     cdef uint8_t* is_word   # (width,): whether a column is in use, or NULL if all of them are
     cdef Py_ssize_t n_features
+    cdef bint are_sums_stale    # whether rows have faded since `class_sums` was computed
 
     def __cinit__(self, term, context, counts, parameters):
         self.rounding = counts.rounding
@@ -122,6 +124,10 @@ cdef class LiveCounts(LiveSums):
             if self.is_word != NULL and (count > 0) != self.is_word[cells.columns[e]]:
                 self.update_word_flag(cells.columns[e])
         self.totals[change.k] += gain
+        self.are_sums_stale = self.unit != 1
+
+    cdef void compute_class_sums(self) noexcept nogil:
+        """Compute all of `class_sums` anew, for the present alpha."""
 
     cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         """Add the scores of n cells x, whose counts are in the panels, to each class's sum there."""
@@ -154,6 +160,10 @@ cdef class LiveCounts(LiveSums):
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         cdef Py_ssize_t k
+        if self.are_sums_stale or self.alpha != self.stated_alpha * self.unit:
+            self.alpha = self.panels.alpha = self.stated_alpha * self.unit
+            self.compute_class_sums()
+            self.are_sums_stale = False
         cdef double length = self.sum_panels(cells, NULL)
         if not self.are_valid_counts(cells):
             length = NAN
@@ -193,11 +203,27 @@ cdef class LiveComplement(LiveCounts):
     cdef void commit(self, const Row* cells, Change change) noexcept nogil:
         """Update the sums that `norm` needs, and then the counts."""
         cdef Py_ssize_t k
-        if self.norm:
+        if self.norm and self.unit == 1:
             self.sum_panels(cells, &change)
             for k in range(self.n_classes):
                 self.class_sums[k] += loops.take_sum(&self.panels, k)
         LiveCounts.commit(self, cells, change)
+
+    cdef void compute_class_sums(self) noexcept nogil:
+        cdef int32_t[PANEL] places
+        cdef double[PANEL] ones
+        cdef Py_ssize_t k, i, panel, n = 0
+        if not self.norm:
+            return
+        fill(ones, 1, PANEL)
+        for panel in range(ceil_div(self.width, PANEL)):
+            for i in range(PANEL):
+                places[i] = <int32_t>(panel * PANEL + i)
+            for k in range(self.n_classes):
+                n = self.gather(k, places, self.width - panel * PANEL)
+            self.add_panel(ones, n, NULL)
+        for k in range(self.n_classes):
+            self.class_sums[k] = loops.take_sum(&self.panels, k)
 
     cdef double class_score(self, Py_ssize_t k, double logs, double length) noexcept nogil:
         cdef Py_ssize_t c
@@ -225,11 +251,14 @@ cdef class LiveBernoulli(LiveCounts):
     cdef Py_ssize_t n_used
 
     def __cinit__(self, *_):
-        cdef Py_ssize_t k
         self.is_used = self.array.any(axis=0)
         self.used = new_vector(self.width, cnp.NPY_INT32)
         self.n_used = self.is_used.sum()
         self.used[:self.n_used] = self.is_used.nonzero()[0]
+        self.compute_class_sums()
+
+    cdef void compute_class_sums(self) noexcept nogil:
+        cdef Py_ssize_t k
         for k in range(self.n_classes):
             self.score_zeros(k, self.weight[k])
 
@@ -267,7 +296,8 @@ cdef class LiveBernoulli(LiveCounts):
                 (<int32_t*>cnp.PyArray_DATA(self.used))[self.n_used] = cells.columns[e]
                 is_used[cells.columns[e]] = True
                 self.n_used = self.n_used + 1
-        self.score_zeros(change.k, change.left)
+        if not self.are_sums_stale:
+            self.score_zeros(change.k, change.left)
 
     cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         loops.weigh_bernoulli(&self.panels, x, n, self.weight)
@@ -346,7 +376,7 @@ cdef class LiveCategories(LiveSums):
         cdef bint known
         cdef Py_ssize_t k, i, j, n, panel
         cdef double x
-        self.panels.alpha = self.alpha * self.row_weight if self.pooled else self.alpha
+        self.panels.alpha = self.stated_alpha * (self.row_weight if self.pooled else self.unit)
         for panel in range(ceil_div(self.width, PANEL)):
             n = min(<Py_ssize_t>PANEL, self.width - panel * PANEL)
             for i in range(n):

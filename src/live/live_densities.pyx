@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, floor
-from libc.string cimport memcmp, memcpy, memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.binning cimport EXACT_VALUES, MOST_BINS, USUAL_BINS, Binner, fill_per_weight, has_room
@@ -174,12 +174,20 @@ cdef class LiveDensities(LiveTerm):
                               change.left)
         weights[k] = change.left
         self.whole = fill_per_weight(weights, self.typical, self.fractional, self.n_classes, self.new_per_weight)
-        if memcmp(per_weight, self.new_per_weight, sizeof(double) * self.n_classes):
-            memcpy(per_weight, self.new_per_weight, sizeof(double) * self.n_classes)
+        for k in range(self.n_classes):
+            step = self.new_per_weight[k] - per_weight[k]
+            if not step:
+                continue
+            is_small = fabs(step) < per_weight[k] / 2  # Adding a larger step could cancel the totals' digits.
+            per_weight[k] = self.new_per_weight[k]
             for j in range(self.width):
                 column = self.columns + j
-                total_bins(&column.pieces)
-                total_bins(&column.bins)
+                if is_small:
+                    adjust_totals(&column.pieces, k, step)
+                    adjust_totals(&column.bins, k, step)
+                else:
+                    total_bins(&column.pieces)
+                    total_bins(&column.bins)
                 column.total = total_of(column.bins.totals, column.bins.size)
 
     cdef void learn_cell(self, Column* column, const Bins* cell, Change change) noexcept nogil:
@@ -257,6 +265,15 @@ cdef class LiveDensities(LiveTerm):
         loops.smooth_bins(bins, b, b + 2, self.smoothing_scratch, logs)
         loops.add_scaled(scores, weight * (1 - fraction), logs, self.n_classes)
         loops.add_scaled(scores, weight * fraction, logs + self.padded, self.n_classes)
+
+
+cdef inline void adjust_totals(Bins* bins, Py_ssize_t k, double step) noexcept nogil:
+    """Update the bins' totals after class k's `per_weight` has changed by that step."""
+    cdef Py_ssize_t b, size = bins.size, n_classes = bins.n_classes
+    cdef const double* counts = bins.counts + k
+    cdef double* totals = bins.totals
+    for b in range(size):
+        totals[b] = fabs(totals[b] + step * counts[b * n_classes])  # Rounding must not make it negative.
 
 
 cdef inline void replace_bins(Bins* target, Bins source) noexcept nogil:

@@ -147,7 +147,7 @@ cdef class LiveNormal(LiveMoments):
     cdef void add_flag(self, Py_ssize_t j, double x, double* scores) noexcept nogil:
         """Add the score of x in the flag column j, as `LiveCategories` would. Decline any number but 0 and 1."""
         cdef double share
-        cdef double prior_weight = 2 * self.alpha * (self.row_weight if self.pooled else 1)
+        cdef double prior_weight = 2 * self.alpha * (self.row_weight if self.pooled else self.unit)
         cdef double added = prior_weight * (self.share_of(self.overall + j, x) if self.pooled else 0.5)
         cdef const double* planes
         cdef Py_ssize_t k
@@ -177,8 +177,8 @@ cdef class LivePoisson(LiveMoments):
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         if not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
-        loops.add_live_poisson(&self.planes, cells.values, self.alpha * (self.row_weight if self.in_rows else 1),
-                               scores)
+        cdef double alpha = self.alpha * (self.row_weight if self.in_rows else self.unit)
+        loops.add_live_poisson(&self.planes, cells.values, alpha, scores)
 
 
 @cython.final
@@ -271,7 +271,7 @@ cdef class LiveScatter(LiveMoments):
         LiveMoments.commit(self, cells, change)
         memcpy(self.covariance_of(change.k), self.matrix, sizeof(double) * self.width * self.width)
         self.log_scales[change.k if self.pool_weights == NULL else 0] = INFINITY
-        if self.pool_weights == NULL and self.ddof and min(self.row_weight, fabs(change.weight)) < 1:
+        if self.pool_weights == NULL and self.ddof and (self.row_weight != 1 or fabs(change.weight) != 1):
             fill(self.log_scales, INFINITY, self.n_classes)  # What counts as a row may change in every class.
 
     cdef void estimate_covariance(self, Py_ssize_t k) noexcept nogil:

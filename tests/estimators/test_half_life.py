@@ -14,6 +14,7 @@ X, Y = sample_for_all()
 QUERIES = sample_for_all(40, seed=1)[0]
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(Y))
 each = pytest.mark.parametrize("name", STREAMING)
+pytestmark = pytest.mark.filterwarnings("ignore:ddof=1")
 
 
 def faded(n_rows, half_life):
