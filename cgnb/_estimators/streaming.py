@@ -323,11 +323,7 @@ class StreamingEstimator(Estimator):
             return state.learn(self, row, label, weight, sign)
         check_n_jobs(self.n_jobs)
         model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        draft = (
-            self._draft_type.of(model, parameters)
-            if self._settings() == model.settings and not self.half_life
-            else None
-        )
+        draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
         if draft is None or not draft.learn(self, row, label, weight, sign):
             return False
         self._state = draft

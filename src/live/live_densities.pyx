@@ -164,7 +164,8 @@ cdef class LiveDensities(LiveTerm):
         cdef double* weights = <double*>cnp.PyArray_DATA(self.new_weights)
         cdef double* per_weight = <double*>cnp.PyArray_DATA(self.per_weight)
         cdef Py_ssize_t j, k = change.k
-        cdef double size = fabs(change.weight)
+        cdef double size = fabs(change.weight), step
+        cdef bint is_small
         cdef Column* column
         if size != floor(size) or size >= 1 / DBL_EPSILON:
             self.fractional[k] += change.weight
