@@ -50,3 +50,18 @@ def test_a_large_amount_among_small_ones_leaves_a_covariance_right(make):
     X = rng.normal(size=(40, 3)) + y[:, None]
     model = make(store_covariance=True).fit(X, y).learn_one([1e6, 0, 0], 1).forget_one([1e6, 0, 0], 1)
     assert_allclose(model.covariance_, make(store_covariance=True).fit(X, y).covariance_, atol=1e-8)
+
+
+@pytest.mark.parametrize("option", ["correlations", "mixtures"])
+@pytest.mark.parametrize("step", [1, 10])
+def test_a_window_with_terms_over_several_columns(option, step):
+    X, y = stream()
+    model = cgnb.WeightedNB(**{option: True}).partial_fit(X[:WINDOW], y[:WINDOW])
+    for start in range(WINDOW, 200, step):
+        new, old = slice(start, start + step), slice(start - WINDOW, start - WINDOW + step)
+        model.partial_fit(X[new], y[new]).forget(X[old], y[old])
+    last = slice(200 - WINDOW, 200)
+    assert (
+        np.mean(model.predict(X[last]) == cgnb.WeightedNB(**{option: True}).fit(X[last], y[last]).predict(X[last]))
+        > 0.9
+    )
