@@ -151,11 +151,27 @@ cdef void skip_zone_name(Cursor* text) noexcept:
         text[0] = rest
 
 
+cdef bint starts_with_zone_name(Cursor text) noexcept:
+    """Return whether a name such as IST, ChST or Asia/Kolkata comes next."""
+    cdef Py_ssize_t length = 0, n_capitals = 0
+    while "a" <= peek(&text) <= "z" or "A" <= peek(&text) <= "Z":
+        n_capitals += peek(&text) <= "Z"
+        length += 1
+        text.at += 1
+    return (n_capitals >= 3 and length <= 5) or (n_capitals > 0 and length > 1 and peek(&text) == "/")
+
+
 cdef double take_zone(Cursor* text) except? -1:
-    """Return how many seconds ahead of UTC the zone is: 0 if none is here, and NaN if its offset is impossible."""
+    """Return how many seconds ahead of UTC the zone is: 0 if none is here, and NaN if its offset is impossible.
+
+    A name that is not in ZONES gives 0 too, as IST may be in India, Ireland or Israel. The time then stays as written.
+    """
     cdef int64_t hours, minutes = 0
     take_spaces(text)
     name = take_word(text, ZONES)
+    if name is None and starts_with_zone_name(text[0]):
+        skip_zone_name(text)
+        return 0
     cdef int sign = 0 if name else take_sign(text)
     if not sign:
         if name is not None and peek(text) != "/":
@@ -346,6 +362,37 @@ cdef void read_day(Field first, Field second, Field third, double* readings, bin
     readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = only
 
 
+cdef double read_dated_duration(Cursor text) except? -1:
+    """Return the seconds in what follows the P of a duration that is written like a date, or NaN.
+
+    Examples are 0003-06-04T12:30:05, 00030604T123005 and 0003-185. With neither a dash nor a T, it is taken for a key.
+    """
+    cdef int64_t years, months = 0, days = 0
+    cdef double clock = 0
+    cdef int width = take_digits(&text, &years)
+    if width == 8:
+        years, months, days = years // 10000, years // 100 % 100, years % 100
+    elif width == 7:
+        years, days = years // 1000, years % 1000
+    elif width == 4 and take(&text, "-"):
+        width = take_digits(&text, &months)
+        if width == 3:
+            months, days = 0, months
+        elif width != 2 or (take(&text, "-") and take_digits(&text, &days) != 2):
+            return NAN
+    else:
+        return NAN
+    if take(&text, "T"):
+        clock = take_clock(&text, False)
+        if isnan(clock):
+            clock = take_basic_clock(&text)
+    elif width >= 7:
+        return NAN
+    if months > 12 or days > (30 if months else 365) or not ends(&text):
+        return NAN
+    return years * <double>DATE_PARTS[b"y"] + months * <double>DATE_PARTS[b"m"] + days * <double>DAY + clock
+
+
 cdef double read_iso_duration(Cursor text) except? -1:
     """Return the seconds in a duration such as P1DT2H30M or -PT0.5S, or NaN. Java signs each part, as in PT-1H."""
     cdef int64_t whole
@@ -354,6 +401,8 @@ cdef double read_iso_duration(Cursor text) except? -1:
     cdef int part_sign, sign = take_sign(&text) or 1
     if not take(&text, "P"):
         return NAN
+    if not isnan(amount := read_dated_duration(text)):
+        return sign * amount
     while True:
         if parts is DATE_PARTS and take(&text, "T"):
             parts = TIME_PARTS

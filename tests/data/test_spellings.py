@@ -103,7 +103,7 @@ def test_other_spellings_of_one_instant():
     "text",
     ["2021-02-29", "1900-02-29", "2021-13-01", "13/13/2021", "1.2.10", "4-4-2", "12.5-20", "1 2 20",
      "2021-W53", "2021-366", "20211304", "2021", "May", "May 5",
-     "2021-03-04 25:00", "2021-03-04 10:00 XYZ", "2021-03-04x", "735-739", "555-12-1234", "1234-05", "10:30"],
+     "2021-03-04 25:00", "2021-03-04 10:00 lunch", "2021-03-04x", "735-739", "555-12-1234", "1234-05", "10:30"],
 )  # fmt: skip
 def test_what_is_no_date(text):
     assert DATES.readings(text) == []
@@ -133,3 +133,24 @@ def test_week_dates_and_ordinal_dates_agree_with_the_calendar():
 
 def test_a_leap_second_stays_in_its_day():
     assert DATES.value("2016-12-31T23:59:60Z") == DATES.value("20161231T235960Z") == seconds(2016, 12, 31, 23, 59, 59)
+
+
+@pytest.mark.parametrize("zone", ["IST", "ACST", "ChST", "Asia/Kolkata", "America/Port-au-Prince"])
+def test_a_zone_whose_offset_is_not_known_leaves_the_time_as_written(zone):
+    assert NUMBERS.value(f"3:04 PM {zone}") == 15 * 3600 + 240
+    for text in f"March 4, 2021 3:04 PM {zone}", f"2021-03-04T15:04:00 {zone}", f"Thu Mar 4 15:04:00 {zone} 2021":
+        assert DATES.value(text) == seconds(2021, 3, 4, 15, 4)
+    assert DATES.value("March 4, 2021 3:04 PM lunch") is None
+
+
+def test_a_duration_written_like_a_date_equals_the_one_with_letters():
+    for dated, lettered in {
+        "P0003-06-04T12:30:05": "P3Y6M4DT12H30M5S",
+        "P00030604T123005.5": "P3Y6M4DT12H30M5.5S",
+        "-P0003-06-04": "-P3Y6M4D",
+        "P0000-00-00T00:45": "PT45M",
+        "P0003-06": "P3Y6M",
+        "P0003-185": "P3Y185D",
+    }.items():
+        assert NUMBERS.value(dated) == NUMBERS.value(lettered) is not None
+    assert [NUMBERS.value(key) for key in ("P00000123", "P0003-13-01", "P0003-06-04T", "P0003-6")] == [None] * 4
