@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from .._runtime.dispatch import compiled
 from .aliases import Array
 from .checks import is_missing, shown
-from .columns import Column, is_arrow, pandas_column, polars_column
+from .columns import Column, is_arrow, pandas_column, polars_column, values_of
 from .names import names_of
-from .tables import PART_CELLS, ArrayTable, SparseTable, Table, rows_for
+from .tables import PART_CELLS, UNREADABLE, ArrayTable, SparseTable, Table, rows_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 PLAIN_POLARS_TYPES = "Float", "Int", "UInt", "Boolean", "String", "Categorical", "Enum", "Null"  # Names start so.
-FEW_CELLS = 2**15  # A pandas frame with fewer cells is copied sooner than its dtypes can be examined.
-SHORT_COLUMN = 4096  # Fetching a pandas column costs about as much as copying this many of its cells.
+FEW_ROWS = 4  # Reading so few rows cell by cell is quicker than a table's fixed cost for each column.
+FEW_CELLS = 2**15  # A pandas frame with fewer cells is copied sooner than its layout can be examined.
+SHORT_COLUMN = 2048  # Fetching a pandas column costs about as much as copying this many of its cells.
 # A part has at least this many rows. Each part has a fixed cost for each column, so in a wide frame ever shorter parts
 # would make the time grow with the square of the number of columns.
 LEAST_PART_ROWS = 512
@@ -56,7 +57,8 @@ class FrameTable(Table):
         return self.series[j]
 
     def part(self, start: int, stop: int) -> list[Array]:
-        return [self.numbers(j, start, stop) for j in range(self.n_cols)]
+        views = (column.view(start, stop) for column in self.series)
+        return [self.numbers(j, start, stop) if view is None else view for j, view in enumerate(views)]
 
     def parts(self) -> Iterator[tuple[int, compiled.Rows]]:
         most_rows = self.n_rows if self.in_place else part_rows(self.n_cols)
@@ -84,7 +86,7 @@ def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, in
 
 
 class ShortFrameTable(Table):
-    """This table is a pandas frame that is cheaper to copy into one array than to split into columns."""
+    """This table is a pandas frame of numbers that is cheaper to copy into one array than to split into columns."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -95,11 +97,9 @@ class ShortFrameTable(Table):
         self.series = self.series or pandas_columns(self.frame)
         return self.series[j]
 
-    def part(self, start: int, stop: int) -> Array | list[Array]:
-        array = (self.frame if stop - start == self.n_rows else self.frame.iloc[start:stop]).to_numpy()
-        if array.dtype.kind in "biuf":
-            return self.convert_array(array, start)
-        return [self.numbers(j, start, stop) for j in range(self.n_cols)]  # The columns' types differ.
+    def part(self, start: int, stop: int) -> Array:
+        rows = self.frame if stop - start == self.n_rows else self.frame.iloc[start:stop]
+        return self.convert_array(rows.to_numpy(), start)
 
 
 def pandas_columns(frame: pd.DataFrame) -> list[Column]:
@@ -124,17 +124,24 @@ def is_sparse_dtype(dtype: object) -> bool:
 
 def read_pandas(frame: pd.DataFrame, keep_sparse: bool) -> Table:
     """Return the cheapest table to read for a pandas frame of this size and these types."""
-    if frame.size < FEW_CELLS:
-        return ShortFrameTable(frame)
-    dtypes = set(frame.dtypes)
-    if keep_sparse and all(map(is_sparse_dtype, dtypes)):
+    dtypes, (n_rows, n_cols) = set(frame.dtypes.tolist()), frame.shape
+    is_small = n_rows * n_cols < FEW_CELLS
+    if keep_sparse and not is_small and all(map(is_sparse_dtype, dtypes)):
         with suppress(ImportError):  # Without SciPy it is read as dense.
             return SparseTable(frame.sparse.to_coo())
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return FrameTable(pandas_columns(frame))
-    if len(dtypes) == 1 and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
-        return ArrayTable(frame.to_numpy())  # The frame is a view of one array, so this is no copy.
-    return ShortFrameTable(frame) if len(frame) < SHORT_COLUMN else FrameTable(pandas_columns(frame))
+    if len(dtypes) == 1 and (is_small or is_one_array(frame)):
+        return ArrayTable(frame.to_numpy())
+    kinds = {dtype.kind for dtype in dtypes}
+    if n_rows < SHORT_COLUMN and (kinds <= set("iuf") or kinds == {"b"}):  # Any other mix would be copied as objects.
+        return ShortFrameTable(frame)
+    return FrameTable(pandas_columns(frame))
+
+
+def is_one_array(frame: pd.DataFrame) -> bool:
+    """Return whether a pandas frame is a view of one array, so that `to_numpy` makes no copy."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy())
 
 
 def index_columns(names: Sequence[str], metadata: Mapping[bytes, bytes]) -> set[str]:
@@ -184,3 +191,23 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
     if is_arrow(X) and (stream := compiled.ArrowStream(X)).names is not None:
         return make_frame(stream.read_table(), stream.names, targets, index_columns(stream.names, stream.metadata))
     return None
+
+
+def read_short_frame(X: Any) -> tuple[tuple[str | int, ...], list[Any]] | None:
+    """Return the names and the rows of a frame with a few rows, or None for any other X. A row is a sequence of cells.
+
+    Where its own library gives the cells unchanged, that is far quicker than reading each column.
+    """
+    is_frame = is_pandas(X) or is_polars(X) or (hasattr(type(X), "num_rows") and is_arrow(X))
+    if not is_frame or not 0 < len(X) <= FEW_ROWS:
+        return None
+    if is_polars(X) and has_plain_types(X):
+        return tuple(X.columns), X.rows()
+    if is_pandas(X) and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(X.dtypes.tolist())):
+        return names_of(X.columns), X.to_numpy(object).tolist()
+    if (table := read_frame(X, False, ())) is None:
+        return None
+    columns = list(map(table.column, range(table.n_cols)))
+    if any(values_of(column).holds in UNREADABLE for column in columns):
+        return None
+    return table.columns or (), [[column.cell(i) for column in columns] for i in range(table.n_rows)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import chain
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -11,19 +10,16 @@ import numpy as np
 from .._data.batch import Schema
 from .._data.checks import check_weights, require_host, shown
 from .._data.columns import array_column, object_array
-from .._data.frames import has_plain_types, is_pandas, is_polars
+from .._data.frames import read_short_frame
 from .._data.input import is_sparse
-from .._data.names import check_columns, feature_names, names_in_row, names_of
+from .._data.names import check_columns, feature_names, names_in_row
 from .._runtime.warnings import quiet
 from .matching import find_keys_of_columns
 from .reader import Reader
 
 # Cells keep these types, since widening one changes how it compares with a category or a threshold.
 NARROW_FLOATS = np.float16, np.float32
-# A table has a fixed cost for each column, which is repaid from about this many rows on. Fewer are read one by one.
-FEW_FRAME_ROWS = 8
-FEW_LISTED_ROWS = 256  # The cells of these are Python objects already.
-PLAIN_CELLS = {float, int, bool, str, type(None)}
+FEW_LISTED_ROWS = 256  # A longer list is read as a table, which is scored on threads and without the GIL.
 
 
 def is_one_row(X: object) -> bool:
@@ -50,20 +46,14 @@ def few_dicts_or_lists(X: object, takes_lists: bool) -> list[object] | None:
     return X if types == {dict} or (takes_lists and types <= {list, tuple}) else None
 
 
-def few_frame_rows(X: Any, schema: Schema, raw: bool) -> list[object] | None:
-    """Return the rows of a short pandas or polars frame as sequences of the model's cells, or None for any other X.
+def few_frame_rows(X: object, schema: Schema, raw: bool) -> list[object] | None:
+    """Return the rows of a short frame as sequences of the model's cells, or None for any other X.
 
-    It is None too unless the columns are named exactly, and hold only numbers, booleans and text. A table can then
-    match them, or say what is wrong.
+    It is None too unless the columns are named exactly. A table can then match them, or say what is wrong.
     """
-    if is_polars(X) and 0 < X.height <= FEW_FRAME_ROWS and has_plain_types(X):
-        names, rows = tuple(X.columns), X.rows()
-    elif is_pandas(X) and 0 < len(X) <= FEW_FRAME_ROWS:
-        names, rows = names_of(X.columns), X.to_numpy(object).tolist()
-        if not set(map(type, chain.from_iterable(rows))) <= PLAIN_CELLS:
-            return None
-    else:
+    if (found := read_short_frame(X)) is None:
         return None
+    names, rows = found
     columns = schema.columns or tuple(range(schema.n_features))
     if names == columns:
         return rows
