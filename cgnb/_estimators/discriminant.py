@@ -369,14 +369,15 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         """
         model = self._finish_model()
         check_n_jobs(self.n_jobs)
-        directions = model.family.discriminants[0][:, : model.family.check_components()]
-        out = model.encoder.apply(lambda table: project(model, table, directions), X)
+        out = model.encoder.apply(lambda table: project(model, table, self.n_jobs), X)
         config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
         container = getattr(self, "_sklearn_output_config", {}).get("transform", config.get("transform_output"))
+        if container not in ("pandas", "polars"):
+            return out
         names = self._names(out.shape[1]).tolist()
         if container == "pandas":
             return import_module("pandas").DataFrame(out, X.index if is_pandas(X) else None, names)
-        return import_module("polars").DataFrame(out, names, orient="row") if container == "polars" else out
+        return import_module("polars").DataFrame(out, names, orient="row")
 
     def fit_transform(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Any:
         """Learn from these rows alone, and transform them.

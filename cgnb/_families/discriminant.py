@@ -17,7 +17,7 @@ from .._statistics.moments import VARIANCE
 from .._statistics.scatter import Scatter, check_dense_size, shrink_to_identity, spreads_of, to_correlations
 from .._terms.base import Live, Term
 from .._terms.quadratic import Quadratic
-from .._terms.whitening import whiten
+from .._terms.whitening import whiten_each
 from .base import Family, lazy
 from .gaussian import warn_of_small_weights
 
@@ -130,7 +130,8 @@ class QuadraticDiscriminant(Discriminant):
     def build_terms(self) -> list[Term]:
         """Return one quadratic term, or raise a LinAlgError that names a class whose covariance is singular."""
         means, tolerance = self.statistics.means, self.tolerance
-        whiteners = [whiten(covariance, tolerance) for covariance in self.covariances]
+        covariances = np.array(self.covariances)
+        whiteners = whiten_each(covariances, tolerance)
         for k in np.flatnonzero(self.class_weights).tolist():
             width, rank = whiteners[k].matrix.shape
             if rank < width:
@@ -142,7 +143,7 @@ class QuadraticDiscriminant(Discriminant):
                     f"The covariance matrix of {self.background.describe(k)} is singular (not full rank): {cause}. "
                     "Raise reg_param or shrinkage, or drop the redundant features."
                 )
-        return [Quadratic.of_normals(self.columns, means, np.array(self.covariances), tolerance, whiteners)]
+        return [Quadratic.of_normals(self.columns, means, covariances, tolerance, whiteners)]
 
     def live_terms(self) -> list[Term]:
         return self.live(None, self.settings["reg_param"])

@@ -5,16 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.checks import Array
+from .._data.labels import Classes
 from .._data.tables import Table
 from .._families.linear_discriminant import LinearDiscriminant
+from .._runtime.dispatch import compiled
+from .._terms.linear import Linear
 from .._terms.whitening import LOG_TWO_PI
 from .model import Model
-from .scoring import JOINT, predict, refuse_row, run_scorer
-
-# If a score is this many times the winner's margin, float64 keeps only 21 bits (6 digits) of that margin.
-LARGEST_SCORE_RATIO = 2.0**32
-CACHED_CELLS = 2**16  # X is projected in blocks of this many cells (512 kB), so that a block stays in the L2 cache.
-LEAST_BLOCK_ROWS = 256  # A block has at least this many rows however wide X is, because BLAS is slow on thin blocks.
+from .scorers import Scorers
+from .scoring import JOINT, _run_parts, refuse_row, run_scorer
 
 
 def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
@@ -23,34 +22,53 @@ def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
     The differences between classes are exactly those that prediction uses. Each row is shifted so that its best score
     is scikit-learn's. If that is so large that the winner's margin would be rounded away, the best score is 0 instead.
     """
-    scores = run_scorer(model, model.scorer, table, JOINT, n_jobs)
-    if scores.shape[1] == 2:
+    scorer = model.scorer
+    if len(model.classes) == 2:
+        scores = run_scorer(model, scorer, table, JOINT, n_jobs)
         return scores[:, 1] - scores[:, 0]
-    scores -= scores.max(axis=1, keepdims=True)
-    losing = scores < 0
-    margins = -scores.max(axis=1, keepdims=True, where=losing, initial=-np.inf)
-    best = _plain_scores(model, table, n_jobs).max(axis=1, keepdims=True)
-    best[~(np.abs(best) / LARGEST_SCORE_RATIO < np.maximum(margins, 1))] = 0
-    scores += best
-    return np.minimum(scores, np.nextafter(best, -np.inf), out=scores, where=losing)
-
-
-def _plain_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
-    """Return the scores as scikit-learn defines them, shape (n_rows, n_classes)."""
-    if isinstance(model.family, LinearDiscriminant):
-        weights, offsets = model.family.decision_form
-        return project(model, table, weights) + offsets
-    return predict(model, table, JOINT, n_jobs) + table.n_cols * LOG_TWO_PI / 2
-
-
-def project(model: Model, table: Table, matrix: Array) -> Array:
-    """Return (X - the linear model's centre) @ matrix, shape (n_rows, matrix.shape[1])."""
-    out = np.empty((table.n_rows, matrix.shape[1]))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start, block in table.blocks(max(CACHED_CELLS, LEAST_BLOCK_ROWS * table.n_cols)):
-            part = (block - model.family.centre) @ matrix
-            out[start : start + len(block)] = part
-            sound = np.isfinite(part).all(axis=1) & np.isfinite(block).all(axis=1)
-            if not sound.all():
-                refuse_row(model, table, start + int(np.argmin(sound)))
+    shift, levels = model.cached(_shift), None
+    if isinstance(model.family, LinearDiscriminant) and model.posterior_terms[0] is not model.family.linear_form:
+        # Far classes are scored by their distances, which differ from the linear form by more than a constant.
+        levels = run_scorer(model, model.cached(_linear_scorer), table, JOINT, n_jobs).max(axis=1)
+    out = scorer.allocate(table.n_rows, JOINT)
+    _run_parts(
+        model, table, lambda rows, start: compiled.ShiftedScores(scorer, rows, shift, levels, out, start), n_jobs
+    )
     return out
+
+
+def _shift(model: Model) -> float:
+    """Return scikit-learn's scores less the scorer's sums, from which the scorer took its largest constant."""
+    [term] = model.family.posterior_terms
+    largest = (model.log_priors + term.constants).max()
+    if isinstance(model.family, LinearDiscriminant):
+        return largest
+    return largest + model.encoder.schema.n_features * LOG_TWO_PI / 2
+
+
+def _linear_scorer(model: Model) -> compiled.Scorer:
+    """Return the scorer of a linear model's scores as scikit-learn defines them."""
+    terms = [model.family.linear_form]
+    return Scorers(terms, model.log_priors, model.class_weights, model.encoder, model.classes, joint=True).get()
+
+
+def project(model: Model, table: Table, n_jobs: int | None) -> Array:
+    """Return the rows' coordinates along a linear model's discriminants, shape (n_rows, n_components)."""
+    projector, n_components = model.cached(_projector)
+    out = run_scorer(model, projector, table, JOINT, n_jobs)
+    if not compiled.all_finite(out, True):  # The scorer lets minus infinity pass.
+        refuse_row(model, table, int(np.argmin(np.isfinite(out).all(axis=1))))
+    return out[:, :n_components]
+
+
+def _projector(model: Model) -> tuple[compiled.Scorer, int]:
+    """Return a scorer that has the discriminants in place of classes, and their number.
+
+    If there are none, it has one of zeros, so that the cells are still checked.
+    """
+    family = model.family
+    directions = family.discriminants[0][:, : family.check_components()]
+    slopes = directions.T if directions.size else np.zeros((1, len(directions)))
+    term, n = Linear(columns=family.columns, slopes=slopes, origins=family.centre), len(slopes)
+    scorers = Scorers([term], np.zeros(n), np.ones(n), model.encoder, Classes(np.arange(n)), joint=True)
+    return scorers.get(), directions.shape[1]

@@ -45,6 +45,7 @@ _NAMES = {
     "normal": "NormalTerm SparseNormalTerm",
     "quadratic": "QuadraticTerm",
     "scorer": "Prediction Scorer log_priors",
+    "shifting": "ShiftedScores",
     "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
     "term": "Term",
     "top": "TopClasses top_of_row",

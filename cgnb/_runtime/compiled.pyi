@@ -394,6 +394,12 @@ class Decision(Job):
     ) -> Self: ...
 
 @final
+class ShiftedScores(Job):
+    def __new__(
+        cls, scorer: Scorer, rows: Rows, shift: float, levels: _Array | None, out: _Array, offset: int
+    ) -> Self: ...
+
+@final
 class TopClasses(Job):
     def __new__(cls, scorer: Scorer, rows: Rows, out: _Array, offset: int) -> Self: ...
 

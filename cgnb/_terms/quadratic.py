@@ -10,7 +10,7 @@ import numpy as np
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .base import Context, Term
-from .whitening import LowRank, Whitener, whiten
+from .whitening import LowRank, Whitener, whiten_each
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,7 +32,7 @@ class Quadratic(Term):
         cls, columns: Array, means: Array, covariances: Array, tolerance: float, whiteners: list[Whitener] | None = None
     ) -> Self:
         """Return the term of those normal densities. Pass the covariances' `whiteners` if they are already known."""
-        whiteners = whiteners or [whiten(covariance, tolerance) for covariance in covariances]
+        whiteners = whiteners or whiten_each(covariances, tolerance)
         return cls.of_whiteners(columns, means, covariances, tolerance, whiteners)
 
     @classmethod
@@ -53,12 +53,12 @@ class Quadratic(Term):
         """Return the term with those whiteners, each rotated into a triangular factor, which is cheaper to apply."""
         factors = np.zeros((len(whiteners), max(matrix.shape[1] for matrix, _ in whiteners), len(columns)))
         for factor, (matrix, _) in zip(factors, whiteners, strict=True):
-            factor[: matrix.shape[1]] = np.linalg.qr(matrix.T, "r")
+            factor[: matrix.shape[1]] = matrix.T
         constants = np.zeros(len(means)) + [log_scale for _, log_scale in whiteners]
         return cls(
             columns=columns,
             means=means,
-            factors=factors,
+            factors=np.linalg.qr(factors, mode="r"),
             constants=constants,
             covariances=covariances,
             tolerance=tolerance,

@@ -11,6 +11,7 @@ import numpy as np
 from .._data.checks import Array
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
+WIDEST_STACKED = 32  # With more features, arithmetic outweighs the cost of a call, and a stack would only take memory.
 
 
 class Whitener(NamedTuple):
@@ -40,24 +41,35 @@ def _whitener(values: Array, vectors: Array, variances: Array) -> Whitener:
 
 
 def whiten(covariance: Array, tolerance: float) -> Whitener:
-    """Return the whitener of a covariance, shape (n_features, n_features).
+    """Return the whitener of a covariance, shape (n_features, n_features)."""
+    return whiten_each(covariance[None], tolerance)[0]
 
-    It works on the correlation matrix, so that the rank does not depend on the features' units.
+
+def whiten_each(covariances: Array, tolerance: float) -> list[Whitener]:
+    """Return the whitener of each covariance in a stack, shape (n, n_features, n_features).
+
+    It works on the correlation matrices, so that the rank does not depend on the features' units.
     """
-    variances = np.diag(covariance)
+    if len(covariances) > 1 and covariances.shape[1] > WIDEST_STACKED:
+        return [whiten(covariance, tolerance) for covariance in covariances]
+    variances = np.diagonal(covariances, axis1=1, axis2=2)
     deviations = np.where(variances > 0, np.sqrt(variances), 1)
-    correlation = covariance / deviations / deviations[:, None]
-    least = least_eigenvalue(tolerance, len(variances))
+    correlations = covariances / deviations[:, None] / deviations[:, :, None]
+    least = least_eigenvalue(tolerance, variances.shape[1])
     with suppress(np.linalg.LinAlgError), np.errstate(over="ignore"):
         # The Cholesky factor is far quicker to find than the eigenvectors, but serves only if no direction is dropped.
         # That is certain if 1 / sum(inverse ** 2), a lower bound on every eigenvalue, is above the limit.
-        root = np.linalg.cholesky(correlation)
-        inverse = np.linalg.inv(root)
-        if (inverse**2).sum() * least < 1:
-            return _whitener(np.diag(root) ** 2, inverse.T * np.diag(root), variances)
-    values, vectors = np.linalg.eigh(correlation)
+        roots = np.linalg.cholesky(correlations)
+        inverses = np.linalg.inv(roots)
+        if (inverses**2).sum(axis=(1, 2)).max() * least < 1:
+            matrices = np.swapaxes(inverses, 1, 2) / deviations[:, :, None]
+            logs = np.log(np.diagonal(roots, axis1=1, axis2=2)) + np.log(deviations) + LOG_TWO_PI / 2
+            return list(map(Whitener, matrices, -logs.sum(axis=1)))
+    if len(covariances) > 1:
+        return [whiten(covariance, tolerance) for covariance in covariances]
+    values, vectors = np.linalg.eigh(correlations[0])
     kept = values >= least
-    return _whitener(values[kept], vectors[:, kept], variances)
+    return [_whitener(values[kept], vectors[:, kept], variances[0])]
 
 
 class LowRank(NamedTuple):

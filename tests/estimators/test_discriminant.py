@@ -171,3 +171,24 @@ def test_the_eigen_solver_gives_all_the_components(rank):
     assert (out.shape[1], len(model.get_feature_names_out()), len(model.explained_variance_ratio_)) == (2, 2, 2)
     assert_allclose(out[y == 0].var(axis=0), [1, rank > 1], atol=1e-9)
     assert_allclose(out[:, :1], LDA().fit_transform(rows, y), atol=1e-9)
+
+
+@pytest.mark.parametrize("distance", [3, 1e4])
+@pytest.mark.parametrize("n_rows", [1, 5, 200])
+def test_decision_function_and_transform_follow_the_fitted_attributes(distance, n_rows):
+    y = np.arange(200) % 4
+    rows = np.random.default_rng(0).normal(size=(200, 3)) + np.diag([distance, 2, 3, 0])[y, :3]
+    model, rows = LDA().fit(rows, y), rows[:n_rows]
+    assert_allclose(model.decision_function(rows), rows @ model.coef_.T + model.intercept_, rtol=1e-7, atol=1e-5)
+    assert_allclose(model.transform(rows), (rows - model.xbar_) @ model.scalings_, atol=1e-9)
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("n_classes", [1, 2, 3])
+def test_transform_names_a_bad_cell(value, n_classes):
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    model = LDA().fit(rows, np.arange(30) % n_classes)
+    assert model.transform(rows).shape == (30, n_classes - 1)
+    rows[7, 1] = value
+    with pytest.raises(ValueError, match="row 7, column 1"):
+        model.transform(rows)

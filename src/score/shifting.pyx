@@ -1,0 +1,88 @@
+# This module gives discriminant analysis its `decision_function`: the scores that prediction uses, with each row
+# shifted to the level that scikit-learn defines. Rounding never changes which class is best.
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON, DBL_MIN
+from libc.math cimport INFINITY, fabs
+
+from cgnb._runtime cimport loops
+from cgnb._runtime.jobs cimport DONE
+from cgnb._runtime.loops cimport JOINT
+from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.rows cimport Rows
+from cgnb._runtime.scorer cimport RowJob, Scorer
+from cgnb._runtime.term cimport Workspace
+from cgnb._runtime.tiles cimport TILE
+
+# If a score is this many times the winner's margin, float64 keeps only 21 bits (6 digits) of that margin.
+cdef double LARGEST_SCORE_RATIO = 2.0 ** 32
+
+
+cdef bint keeps_margin(const double* scores, Py_ssize_t n_classes, double best, double level) noexcept nogil:
+    """Return whether the winner's margin survives if a row's best score becomes `level`. Its scores lie TILE apart."""
+    cdef Py_ssize_t k
+    cdef double margin = INFINITY
+    if fabs(level) < LARGEST_SCORE_RATIO:
+        return True
+    for k in range(n_classes):
+        if scores[k * TILE] < best:
+            margin = min(margin, best - scores[k * TILE])
+    return fabs(level) / LARGEST_SCORE_RATIO < margin
+
+
+@cython.final
+cdef class ShiftedScores(RowJob):
+    """This job writes the scorer's sums to `out`, of shape (n_rows, n_classes), from row `offset` on.
+
+    `shift` is added to them all. Or else `levels`, of shape (n_rows,), says what each row's best score becomes. If that
+    is so large that the winner's margin would be rounded away, the best score becomes 0 instead.
+    """
+
+    cdef Scorer scorer
+    cdef object owned
+    cdef double shift
+    cdef const double* levels
+    cdef double* target
+
+    def __cinit__(self, Scorer scorer not None, Rows rows not None, double shift, cnp.ndarray levels,
+                  cnp.ndarray out not None, Py_ssize_t offset):
+        scorer.check_rows(rows, out, offset)
+        self.scorer = scorer
+        self.owned = (levels, out)
+        self.shift = shift
+        if levels is not None:
+            self.levels = doubles(levels, len(out)) + offset
+        self.target = doubles(out, len(out) * scorer.n_classes) + offset * scorer.n_classes
+        self.split_rows(rows, scorer.estimate_work(rows) + rows.n_rows * scorer.n_classes, scorer.tile_bytes)
+
+    cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef double[TILE] best
+        cdef Py_ssize_t n, outcome, n_classes = self.scorer.n_classes
+        cdef Workspace work
+        self.scorer.lay_out_tile(&work, scratch, stop - first)
+        while first < stop:
+            n = min(<Py_ssize_t>TILE, stop - first)
+            outcome = self.scorer.score_and_check_tile(self.rows, first, n, &work, best, NULL)
+            if outcome != DONE:
+                return outcome
+            self.shift_tile(first, n, best, work.scores)
+            loops.write_tile(work.scores, n_classes, n, best, JOINT, self.target + first * n_classes)
+            first += n
+        return DONE
+
+    cdef void shift_tile(self, Py_ssize_t first, Py_ssize_t n, const double* best, double* scores) noexcept nogil:
+        """Shift n rows of `scores`, of shape (n_classes, TILE). `best`, of shape (n,), has each row's best score."""
+        cdef double[TILE] levels, ceilings
+        cdef Py_ssize_t i, k, n_classes = self.scorer.n_classes
+        cdef double lag, shifted
+        for i in range(n):
+            levels[i] = best[i] + self.shift if self.levels == NULL else self.levels[first + i]
+            if not keeps_margin(scores + i, n_classes, best[i], levels[i]):
+                levels[i] = 0
+            ceilings[i] = levels[i] - max(fabs(levels[i]) * DBL_EPSILON, DBL_MIN)  # A losing class stays at or below.
+        for k in range(n_classes):
+            for i in range(n):
+                lag = scores[k * TILE + i] - best[i]
+                shifted = min(levels[i] + lag, ceilings[i])
+                scores[k * TILE + i] = shifted if lag < 0 else levels[i]
