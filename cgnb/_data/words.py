@@ -12,6 +12,9 @@ from .categories import category_of
 from .checks import Array, is_missing
 from .columns import Column
 
+FORMS = "words", "pairs", "4-grams"  # These are the forms of token that WeightedNB counts: see src/input/tokens.pyx.
+EVEN_SHARES = (1 / len(FORMS),) * len(FORMS)  # The forms have these shares of a column's vote until it is tuned.
+
 
 class Words(NamedTuple):
     """This record holds the hashed words of some rows: row i has keys[starts[i]:starts[i + 1]].
@@ -25,7 +28,13 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, column: Column) -> Words:
         """Return the words of a column."""
-        return cls(*compiled.hash_words(column, _text_of))
+        return cls(*compiled.hash_words(column, text_of))
+
+    @classmethod
+    def pairs_and_grams(cls, column: Column, wants_pairs: bool, wants_grams: bool) -> tuple[Words, Words]:
+        """Return the pairs of words and the 4-grams of a column. The rows have none of a form that is not wanted."""
+        pairs, grams = compiled.hash_leads(column, text_of, wants_pairs, wants_grams)
+        return cls(*pairs), cls(*grams)
 
     @classmethod
     def of_lengths(cls, lengths: Array, keys: Array) -> Words:
@@ -68,7 +77,7 @@ def is_list(cell: object) -> TypeGuard[Iterable[object]]:
     return isinstance(cell, list | set | frozenset) or (isinstance(cell, np.ndarray) and cell.ndim > 0)
 
 
-def _text_of(cell: object) -> str:
+def text_of(cell: object) -> str:
     """Return the text of a cell, or "" for a missing value. A list of strings gives them all.
 
     Some readers make a number of "112" and a missing value of "NA". Each gives the same text here in both forms.

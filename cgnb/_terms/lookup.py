@@ -1,6 +1,6 @@
 """The lookup form: a term that reads each class's score from a table.
 
-The table's row is chosen by a category, by the two knots around a number, by a number's exact value, or by a word.
+The table's row is chosen by a category, by the two knots around a number, or by a number's exact value.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 
 from .._data.checks import Array
-from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import Context, Outline, Term, hellinger_distance, hellinger_parts, times_weight
@@ -159,37 +158,3 @@ class ValueLookup(Lookup):
             masses = np.exp(table.T[possible]) * (totals / total_weight)
             distances.append(hellinger_parts(masses, priors[possible]).sum())
         return np.array(distances)
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class WordLookup(Term):
-    """A lookup for one column of free text. A text's score is the sum of its words' entries.
-
-    Compiled terms read only numbers. So for each table the texts are scored first, and this term becomes a lookup by
-    row number.
-    """
-
-    vocabulary: compiled.Vocabulary
-    table: Array  # (n_words + 1, n_classes) log probabilities. The first row is for unknown words, and is 0.
-
-    reads_text = True
-
-    def compile(self, context: Context) -> compiled.Term:
-        raise TypeError("A term of text is compiled for one table at a time: call for_rows first.")
-
-    def class_distances(self, priors: Array, total_weight: float) -> Array:
-        """Return the distance between the classes' distributions of a single word, shape (1,)."""
-        possible = priors > 0
-        return hellinger_parts(np.exp(self.table[1:].T[possible]), priors[possible]).sum(keepdims=True)
-
-    def for_rows(self, rows: Table) -> CategoryLookup:
-        """Return the lookup whose entry i is the score of the text in row i of that table."""
-        sums = self.vocabulary.sums(*rows.words(int(self.columns[0])), self.table)
-        return CategoryLookup(columns=self.columns, weight=self.weight, tables=(sums,))
-
-    def for_one_row(self) -> tuple[int, compiled.Vocabulary, Array, float]:
-        """Return the column, vocabulary, table and weight with which a compiled scorer scores one row's text."""
-        return int(self.columns[0]), self.vocabulary, self.table, float(self.column_weights[0])
-
-    def marginal(self, known: list[int]) -> None:
-        """Return None, because a marginal is taken at numbers, and no number stands for a text."""

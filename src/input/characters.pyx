@@ -49,6 +49,11 @@ cdef uint8_t role_of(Py_UCS4 character) noexcept nogil:
     return traits_of(character) & ROLE_BITS
 
 
+cdef bint is_digit(Py_UCS4 character) noexcept nogil:
+    """Return whether the character is a digit, in any script."""
+    return traits_of(character) & DIGIT != 0
+
+
 cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexcept nogil:
     """Write the `length` bytes of the folded text to `out`, and return whether the text is ASCII, as it must be.
 
@@ -72,7 +77,12 @@ cpdef str fold_text(str text):
     That is without invisible characters, in Unicode's form NFKC, without case, and with only the length of each long
     run of digits.
     """
-    return hide_long_runs(casefold(normalize("NFKC", without_invisible(text))))
+    return hide_long_runs(fold_letters(text))
+
+
+cpdef str fold_letters(str text):
+    """Return what `fold_text` does, but with every digit as it is."""
+    return casefold(normalize("NFKC", without_invisible(text)))
 
 
 cpdef str without_invisible(str text):

@@ -4,8 +4,36 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 
+from cgnb._runtime.columns cimport Bytes, Chunk, ChunkedColumn
 
+cdef enum:
+    LONGEST_MARKER = 16  # A text of more bytes is taken to be none of the MARKERS of a missing value.
+
+# These are the offset basis and the prime of the 64-bit FNV-1a hash.
+cdef extern from *:
+    const uint64_t FIRST_HASH "0xCBF29CE484222325ULL"
+    const uint64_t PRIME "0x100000001B3ULL"
+
+
+cdef inline uint64_t extend_hash(uint64_t hash, uint32_t character) noexcept nogil:
+    """Return the FNV-1a hash with one more character."""
+    return (hash ^ character) * PRIME
+
+
+cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
+    """Return a word's key, which is its 64-bit hash folded in half."""
+    return <uint32_t>(hash ^ (hash >> 32))
+
+
+cdef str fold_cell(str text)
+cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item) noexcept
 cdef cnp.ndarray keys_of_text(str text)
+cdef cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size)
+cdef const void* checked_data(cnp.ndarray array, int kind) except NULL
+
+
+cdef class TextScorer:
+    cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1
 
 
 @cython.final

@@ -21,22 +21,6 @@ from cgnb._runtime.spellings import MARKERS
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object)
 
-cdef enum:
-    LONGEST_MARKER = 16  # A text of more bytes is taken to be none of the MARKERS of a missing value.
-
-cdef uint64_t FIRST_HASH = 0xCBF29CE484222325  # This is the offset basis of the 64-bit FNV-1a hash.
-cdef uint64_t PRIME = 0x100000001B3  # This is its prime.
-
-
-cdef inline uint64_t extend_hash(uint64_t hash, uint32_t character) noexcept nogil:
-    """Return the FNV-1a hash with one more character."""
-    return (hash ^ character) * PRIME
-
-
-cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
-    """Return a word's key, which is its 64-bit hash folded in half."""
-    return <uint32_t>(hash ^ (hash >> 32))
-
 
 cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out) noexcept nogil:
     """Write the keys of the words of a text that `fold_ascii` has folded to `out`, and return their number.
@@ -142,7 +126,7 @@ cdef cnp.ndarray keys_of_text(str text):
     return keys[:count]
 
 
-cdef inline cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size):
+cdef cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size):
     """Return the vector if it has room for `size` items, or else a longer copy."""
     if size <= cnp.PyArray_SIZE(vector):
         return vector
@@ -248,3 +232,28 @@ cdef class Vocabulary:
                     raise IndexError("no such word or class")
                 counts[number[i] * n_classes + code[row]] += 1 if weight == NULL else weight[row]
         return out
+
+
+cdef class TextScorer:
+    """This is the base class of what scores the text in one cell, for a one-row call."""
+
+    cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1:
+        """Write the text's score in each class to `scores`, and return whether it has any word."""
+        raise NotImplementedError
+
+
+@cython.final
+cdef class WordScorer(TextScorer):
+    """This scores a text by the sum of a table's rows at its words' numbers, as `Vocabulary.sums` does."""
+
+    cdef Vocabulary vocabulary
+    cdef cnp.ndarray table
+
+    def __cinit__(self, Vocabulary vocabulary not None, cnp.ndarray table not None):
+        self.vocabulary, self.table = vocabulary, table
+
+    cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1:
+        cdef cnp.ndarray keys = keys_of_text(text)
+        cdef const double* table = doubles(self.table, (self.vocabulary.size + 1) * n_classes)
+        self.vocabulary.sum_entries(<const uint32_t*>cnp.PyArray_DATA(keys), len(keys), table, n_classes, scores)
+        return len(keys) > 0

@@ -1,0 +1,222 @@
+"""WeightedNB's statistics of free text: how many rows of each class have each word, pair of words and 4-gram."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.checks import Array, check_size
+from .._data.words import FORMS
+from .._runtime.dispatch import compiled
+from .._storage.state import State
+from .base import ColumnStatistics
+from .counts import Counts
+from .removal import CannotForget, Removal
+
+HALF = np.uint64(32)  # A token's key is shifted by this many bits, which leaves room for a class.
+
+
+class Entries(NamedTuple):
+    """A sparse table of one form of token, with an entry wherever a class has a token. See src/train/entries.pyx."""
+
+    keys: Array  # They are uint64 and ascend. Each is token << 32 | class.
+    counts: Array  # Each is positive.
+
+    @classmethod
+    def of(cls, tokens: Array, classes: Array, counts: Array) -> Entries:
+        """Return the entries that have those tokens, classes and counts, in the order given."""
+        return cls(tokens.astype(np.uint64) << HALF | classes.astype(np.uint64), counts)
+
+    @property
+    def tokens(self) -> Array:
+        return (self.keys >> HALF).astype(np.uint32)
+
+    @property
+    def classes(self) -> Array:
+        return self.keys.astype(np.uint32)
+
+    def by_token(self) -> tuple[Array, Array]:
+        """Return the distinct tokens in ascending order, and the number of entries that each has."""
+        tokens = self.tokens
+        starts = np.flatnonzero(np.append(True, tokens[1:] != tokens[:-1])[: len(tokens)])
+        return tokens[starts], np.diff(starts, append=len(tokens))
+
+    def keeping(self, is_kept: Array) -> Entries:
+        """Return only the marked entries."""
+        return self if is_kept.all() else Entries(self.keys.compress(is_kept), self.counts.compress(is_kept))
+
+    def add(self, other: Entries) -> Entries:
+        """Return the sum of two tables that have the same classes."""
+        return Entries(*compiled.add_entries(*self, *other))
+
+    def with_classes(self, places: list[int]) -> Entries:
+        """Return the table with class c as class places[c], or dropped for -1."""
+        if places == list(range(len(places))):
+            return self
+        moved = Entries(*compiled.move_entries(*self, np.array(places, np.int64)))
+        kept_places = [place for place in places if place >= 0]
+        if kept_places == sorted(kept_places):
+            return moved
+        order = np.argsort(moved.keys)
+        return Entries(moved.keys[order], moved.counts[order])
+
+    def scaled(self, factor: float) -> Entries:
+        """Return the table with every count multiplied by the factor."""
+        counts = self.counts * factor
+        return Entries(self.keys, counts).keeping(counts > 0)
+
+    def without_faint(self, least: float) -> Entries:
+        """Return the table without the entries whose counts are below `least`."""
+        return self.keeping(self.counts >= least)
+
+    def subtract(self, other: Entries, removal: Removal, j: int) -> Entries:
+        """Return the table without the other's counts, or raise CannotForget for column j."""
+        keys, left = self.add(Entries(other.keys, 0 * other.counts))
+        at, classes = np.searchsorted(keys, other.keys), other.classes
+        peaks = removal.peaks[classes]  # A count is a part of its class's weight.
+        rest = compiled.sums_less(left[at], other.counts, left[at], peaks, removal.total)
+        is_emptied = (removal.weight[classes] == 0) & (np.abs(left[at] - other.counts) <= compiled.RESIDUE * peaks)
+        left[at] = np.where(is_emptied, 0, rest)
+        table = Entries(keys, left).keeping(left != 0)
+        is_impossible = (table.counts < 0) | (removal.weight[table.classes] == 0)
+        for is_learned, is_wrong in (False, is_impossible), (True, np.isnan(table.counts)):
+            if is_wrong.any():
+                raise CannotForget(is_learned, int(table.classes[is_wrong.argmax()]), j)
+        return table
+
+    def dump(self, state: State) -> None:
+        """Write the table into the state, with each array in the narrowest type that holds it exactly."""
+        tokens, sizes = self.by_token()
+        state.put("tokens", tokens)
+        state.put("sizes", _narrowed(sizes))
+        state.put("classes", _narrowed(self.classes))
+        state.put("counts", _narrowed(self.counts))
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int) -> Entries:
+        """Read and check what `dump` wrote."""
+        tokens, sizes, classes = (_whole_numbers(state, name) for name in ("tokens", "sizes", "classes"))
+        is_narrow = state.array("counts").dtype.kind == "u"
+        counts = _whole_numbers(state, "counts").astype(float) if is_narrow else state.floats("counts", (None,))
+        fits = len(tokens) == len(sizes) and sizes.sum() == len(classes) == len(counts)
+        state.require(bool(fits and (classes < n_classes).all() and counts.all()), "invalid counts of tokens")
+        table = cls.of(np.repeat(tokens, sizes), classes, counts)
+        state.require(bool((table.keys[1:] > table.keys[:-1]).all()), "tokens that are not sorted and distinct")
+        return table
+
+
+NO_ENTRIES = Entries(np.zeros(0, np.uint64), np.zeros(0))
+
+
+def _narrowed(values: Array) -> Array:
+    """Return the values in the least unsigned type of up to 32 bits that holds them, or else as they are."""
+    largest = values.max(initial=0)
+    if largest >= 2**32 or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
+        return values
+    return values.astype(np.min_scalar_type(int(largest)))
+
+
+def _whole_numbers(state: State, name: str) -> Array:
+    """Return a stored vector of unsigned integers of up to 32 bits, as int64."""
+    array = state.array(name)
+    state.require(array.ndim == 1 and array.dtype.kind == "u" and array.itemsize <= 4, "invalid counts of tokens")
+    return array.astype(np.int64)
+
+
+class TokenCounts(ColumnStatistics):
+    """The weight of each class's rows that have each token of each text column. A token counts once in a row.
+
+    tables[j] has column j's `Entries` of each of the FORMS. `present` has the weight of the rows that had any word, as
+    classes x columns.
+    """
+
+    __slots__ = ("present", "tables")
+    has_keys = True
+
+    def __init__(self, present: Counts, tables: list[tuple[Entries, ...]]) -> None:
+        self.weight, self.present, self.tables = present.weight, present, tables
+        check_size(self.n_entries, "counts of tokens in classes", "y holds classes")
+
+    @classmethod
+    def from_batch(cls, batch: Batch) -> Self:
+        """Return the counts of a batch of text columns."""
+        table, labels, weights = batch
+        codes, n_classes = labels.codes.array(), len(labels.classes)
+        present, tables = np.zeros((n_classes, table.n_cols)), []
+        for j in range(table.n_cols):
+            has_words = table.words(j).lengths > 0
+            present[:, j] = np.bincount(codes, has_words * (1.0 if weights.values is None else weights.values), n_classes)
+            forms = table.words(j), *table.pairs_and_grams(j, True, True)
+            tables.append(tuple(Entries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
+        return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).checked(), tables)
+
+    @property
+    def n_entries(self) -> int:
+        """Return the number of counts that are stored, which a merge takes time in proportion to."""
+        return sum(len(table.keys) for column in self.tables for table in column)
+
+    def words_of(self, j: int) -> tuple[Array, Array]:
+        """Return the hashes of column j's words, and their counts as classes x words."""
+        table = self.tables[j][0]
+        hashes, sizes = table.by_token()
+        check_size(len(self.weight) * len(hashes), "classes x words", "y holds classes")
+        counts = np.zeros((len(self.weight), len(hashes)))
+        counts[table.classes, np.repeat(np.arange(len(hashes)), sizes)] = table.counts
+        return hashes, counts
+
+    def _map_tables(self, present: Counts, change: Callable[[Entries], Entries]) -> Self:
+        """Return the statistics with those present rows, and with each table replaced by change(table)."""
+        return type(self)(present, [tuple(map(change, column)) for column in self.tables])
+
+    def merge(self, other: Self, places: list[int]) -> Self:
+        present = self.present.merge(other.present, places)  # No count is larger than these, which are checked.
+        tables = [
+            tuple(ours.add(theirs.with_classes(places)) for ours, theirs in zip(*columns, strict=True))
+            for columns in zip(self.tables, other.tables, strict=True)
+        ]
+        return type(self)(present, tables)
+
+    def subtract(self, other: Self, removal: Removal) -> Self:
+        present = Counts(removal.weight, removal.subtract_cells(self.present.values, other.present.values))
+        tables = [
+            tuple(ours.subtract(theirs, removal, j) for ours, theirs in zip(*columns, strict=True))
+            for j, columns in enumerate(zip(self.tables, other.tables, strict=True))
+        ]
+        return type(self)(present, tables)
+
+    def scaled(self, factor: float) -> Self:
+        return self._map_tables(self.present.scaled(factor), lambda table: table.scaled(factor))
+
+    def without_faint(self, least: float) -> Self:
+        return self._map_tables(self.present, lambda table: table.without_faint(least))
+
+    def with_weight(self, weight: Array) -> Self:
+        return type(self)(self.present.with_weight(weight), self.tables)
+
+    def with_classes(self, places: list[int], n_classes: int) -> Self:
+        return self._map_tables(self.present.with_classes(places, n_classes), lambda table: table.with_classes(places))
+
+    def with_columns(self, places: list[int], n_columns: int) -> Self:
+        moved = dict(zip(places, self.tables, strict=True))
+        tables = [moved.get(j, (NO_ENTRIES,) * len(FORMS)) for j in range(n_columns)]
+        return type(self)(self.present.with_columns(places, n_columns), tables)
+
+    def observed(self) -> Array:
+        return self.present.values
+
+    def dump(self, state: State) -> None:
+        self.present.dump(state)
+        for j, column in enumerate(self.tables):
+            for form, table in zip(FORMS, column, strict=True):
+                table.dump(state.section(f"{j}.{form}"))
+
+    @classmethod
+    def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
+        present = Counts.restore(state, n_classes, n_features)
+        tables = [
+            tuple(Entries.restore(state.section(f"{j}.{form}"), n_classes) for form in FORMS) for j in range(n_features)
+        ]
+        return cls(present, tables)

@@ -1,0 +1,138 @@
+"""The terms of free text, which look up a text's words, or its words, pairs of words and 4-grams."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.checks import Array
+from .._data.tables import Table
+from .._runtime.dispatch import compiled
+from .base import Context, Term, hellinger_parts
+from .lookup import CategoryLookup
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TextLookup(Term):
+    """A lookup for one column of free text.
+
+    Compiled terms read only numbers. So for each table the texts are scored first, and this term becomes a lookup by
+    row number.
+    """
+
+    reads_text = True
+
+    @abstractmethod
+    def score_rows(self, rows: Table) -> Array:
+        """Return the unweighted score of each row's text, shape (n_rows, n_classes)."""
+
+    @abstractmethod
+    def text_scorer(self) -> compiled.TextScorer:
+        """Return the compiled object that gives one text's unweighted score."""
+
+    @abstractmethod
+    def score_tokens(self, form: int, keys: Array) -> Array | None:
+        """Return the part of a text's unweighted score that each of its tokens has, shape (n_keys, n_classes).
+
+        `keys` has all the text's tokens of that form, in order. The result is None if the form has no vote.
+        """
+
+    def compile(self, context: Context) -> compiled.Term:
+        raise TypeError("A term of text is compiled for one table at a time: call for_rows first.")
+
+    def for_rows(self, rows: Table) -> CategoryLookup:
+        """Return the lookup whose entry i is the score of the text in row i of that table."""
+        return CategoryLookup(columns=self.columns, weight=self.weight, tables=(self.score_rows(rows),))
+
+    def for_one_row(self) -> tuple[int, compiled.TextScorer, float]:
+        """Return the column, the text scorer and the weight with which a compiled scorer scores one row's text."""
+        return int(self.columns[0]), self.text_scorer(), float(self.column_weights[0])
+
+    def margins_of_words(self, text: str, chosen: int, rival: int) -> dict[str, float]:
+        """Return what each distinct word of a text adds to the log-odds of one class over another.
+
+        A token that spans several words is shared equally among them.
+        """
+        words, forms = compiled.trace_tokens(text)
+        margins = dict.fromkeys(words, 0.0)
+        for form, tokens in enumerate(forms):
+            scores = self.score_tokens(form, np.array([key for key, _, _ in tokens], np.uint32))
+            if scores is None or not self.column_weights[0]:
+                continue
+            ours, theirs = scores[:, chosen], scores[:, rival]
+            leads = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=ours != theirs)  # Equal infinities give 0.
+            for (_, first, last), lead in zip(tokens, (leads * self.column_weights[0]).tolist(), strict=True):
+                for word in words[first : last + 1]:
+                    margins[word] += lead / (last + 1 - first)
+        return margins
+
+    def marginal(self, known: list[int]) -> None:
+        """Return None, because a marginal is taken at numbers, and no number stands for a text."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class WordLookup(TextLookup):
+    """A text's score is the sum of its words' entries."""
+
+    vocabulary: compiled.Vocabulary
+    table: Array  # (n_words + 1, n_classes) log probabilities. The first row is for unknown words.
+
+    def score_rows(self, rows: Table) -> Array:
+        return self.vocabulary.sums(*rows.words(int(self.columns[0])), self.table)
+
+    def text_scorer(self) -> compiled.TextScorer:
+        return compiled.WordScorer(self.vocabulary, self.table)
+
+    def score_tokens(self, form: int, keys: Array) -> Array | None:
+        return None if form else self.vocabulary.sums(np.arange(len(keys) + 1, dtype=np.int64), keys, self.table)
+
+    def class_distances(self, priors: Array, total_weight: float) -> Array:
+        """Return the distance between the classes' distributions of a single word, shape (1,)."""
+        possible = priors > 0
+        return hellinger_parts(np.exp(self.table[1:].T[possible]), priors[possible]).sum(keepdims=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TokenLookup(TextLookup):
+    """A text's score is a weighted mean of the votes of its words, its pairs of words and its 4-grams.
+
+    src/score/token_votes.pyx says what each vote is. A form whose share is 0 has no table, and is not looked for.
+    """
+
+    tables: tuple[compiled.TokenTable | None, ...]
+    shares: tuple[float, ...]
+    n_classes: int
+    word_counts: tuple[Array, Array]  # These are the keys and the counts that the table of words is built from.
+
+    def score_rows(self, rows: Table) -> Array:
+        j, scores = int(self.columns[0]), np.zeros((rows.n_rows, self.n_classes))
+        forms = [rows.words(j)]
+        if any(self.shares[1:]):
+            forms += rows.pairs_and_grams(j, self.shares[1] > 0, self.shares[2] > 0)
+        for table, share, tokens in zip(self.tables, self.shares, forms, strict=False):
+            if table is not None:
+                table.add_rows(*tokens, share, scores)
+        return scores
+
+    def text_scorer(self) -> compiled.TextScorer:
+        return compiled.TokenScorer(self.tables, self.shares, self.n_classes)
+
+    def score_tokens(self, form: int, keys: Array) -> Array | None:
+        if (table := self.tables[form]) is None:
+            return None
+        distinct, places, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+        return (table.split_vote(distinct) * (self.shares[form] / repeats[:, None]))[places]
+
+    def class_distances(self, priors: Array, total_weight: float) -> Array:
+        """Return the distance between the classes' distributions of a single word, shape (1,).
+
+        It is the sum of `hellinger_parts`, taken over only the words that each class has.
+        """
+        keys, counts = self.word_counts
+        classes, (_, words) = keys.astype(np.uint32), np.unique(keys >> np.uint64(32), return_inverse=True)
+        counts = counts / counts.max()
+        totals = np.bincount(classes, counts, len(priors))
+        mean_roots = np.bincount(words, priors[classes] * np.sqrt(counts / totals[classes]))
+        return np.array([max(priors[totals > 0].sum() ** 2 - mean_roots @ mean_roots, 0) / 2])
