@@ -125,6 +125,15 @@ class Table:
                 self.refuse_type("nested values", j)
         return hashed[j]
 
+    def pairs_and_grams(self, j: int, wants_pairs: bool, wants_grams: bool) -> tuple[Words, Words]:
+        """Return the pairs of words and the 4-grams of a column that `words` has accepted. They too are hashed once."""
+        hashed = vars(self).setdefault("hashed_leads", {})
+        if (j, wants_pairs, wants_grams) not in hashed:
+            from .words import Words
+
+            hashed[j, wants_pairs, wants_grams] = Words.pairs_and_grams(self.column(j), wants_pairs, wants_grams)
+        return hashed[j, wants_pairs, wants_grams]
+
     def numbers(self, j: int, start: int, stop: int) -> Array:
         """Return those rows of column j as numbers, with shape (stop - start,)."""
         if values_of(column := self.readable_column(j)).holds in ("dates", "durations"):

@@ -186,6 +186,9 @@ class CodedTable(Table):
     def words(self, j: int) -> Words:
         return self.source.words(self.places[j])
 
+    def pairs_and_grams(self, j: int, wants_pairs: bool, wants_grams: bool) -> tuple[Words, Words]:
+        return self.source.pairs_and_grams(self.places[j], wants_pairs, wants_grams)
+
     def take(self, rows: Array) -> CodedRows:
         """Return those rows, which are in ascending order."""
         texts = {j: self.words(j).take(rows) for j in self.texts}

@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .._data.aliases import RowLike, TableLike
-from .._data.checks import Array, whole
+from .._data.checks import Array, flag, whole
 from .._model import scoring
 from .._model.model import Model
 from .._runtime.threads import check_n_jobs
@@ -53,7 +53,7 @@ class NaiveEstimator(Estimator):
         classes = model.classes.array.copy()
         return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, categories)
 
-    def reasons_one(self, x: RowLike, top: int = 3, label: object = None) -> list[tuple[str, object, float]]:
+    def reasons_one(self, x: RowLike, top: int = 3, label: object = None, words: bool = False) -> list[tuple[str, object, float]]:
         """Give the features that most favour one row's winner, or a named class, over its strongest rival.
 
         Parameters
@@ -64,6 +64,9 @@ class NaiveEstimator(Estimator):
             The most features to give.
         label : label, optional
             The class to speak for, against the most probable of the others. By default it is the row's winner.
+        words : bool, default=False
+            Whether a text column gives (name, word, vote) for each of its distinct words, in lower case. Those votes
+            add up to the column's. A pair of words or a 4-gram is shared equally among the words that it spans.
 
         Returns
         -------
@@ -85,6 +88,8 @@ class NaiveEstimator(Estimator):
         if type(top) is not int or not 0 <= top <= sys.maxsize:
             top = min(whole("top", top, 0), sys.maxsize)
         model = self._finish_model()
+        if words is not False and flag("words", words):
+            return scoring.reasons_of_row(model, x, top, label, by_word=True)
         reasons = model.voter.reasons(
             model.scorer, x, top, None if label is None else scoring.class_number(model, label)
         )

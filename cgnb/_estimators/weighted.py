@@ -17,12 +17,14 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings, flag, whole
 from .._data.labels import Classes
 from .._data.streams import is_stream
+from .._data.words import FORMS
 from .._encoding.reader import Reader
 from .._families.correlations import Correlations
 from .._families.kernel import KernelDensity
 from .._families.kinds import KINDS
 from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
+from .._families.weighted_text import WeightedText
 from .._model import fading, learning
 from .._model.model import Model, Recipe
 from .._model.sample import FAINTEST
@@ -46,6 +48,18 @@ def _value_weights(model: Model) -> dict[str | int, float]:
     return {model.encoder.keys[j]: float(weights[j]) for j in np.flatnonzero(weights).tolist()}
 
 
+def _text_weights(model: Model) -> dict[str | int, dict[str, float]]:
+    """Return the weight of each form of token in each text column, by the column's name or position."""
+    assert model.calibration is not None
+    found = {}
+    for family in model.families:
+        for position, j in enumerate(family.columns.tolist() if family.name == "text" else []):
+            shares = family.shares_of(position) if isinstance(family, WeightedText) else (1, 0, 0)
+            weights = model.calibration.weights[j] * np.array(shares)
+            found[model.encoder.keys[j]] = dict(zip(FORMS, weights.tolist(), strict=True))
+    return found
+
+
 class WeightedNB(CrossValidated, MixedNB):
     """Naive Bayes for a raw table, with probabilities to act on: each column's vote is weighted by what it adds.
 
@@ -57,6 +71,9 @@ class WeightedNB(CrossValidated, MixedNB):
     in which neighbouring values differ in their classes, also votes by exact value. No rarer value votes or is stored.
     A kernel column that only rises or only falls through 50 rows or more is a clock: outside the range that training
     saw, it does not vote. Its rows may be slightly out of order. Give a column another kind to turn both off.
+
+    Free text votes by its words, its pairs of neighbouring words and its 4-grams of characters. Each of the three has a
+    weight, and together they are the column's one vote. Pairs and 4-grams come from a text's first 64 words.
 
     The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
     65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again once a sixteenth of the rows
@@ -103,6 +120,9 @@ class WeightedNB(CrossValidated, MixedNB):
     value_weights_ : dict
         For each numeric column that also votes by exact value, the weight of that vote. An explanation shows the sum
         of a column's two votes.
+    text_weights_ : dict
+        For each text column, a dict of the weights of its "words", "pairs" and "4-grams". Their sum is the column's
+        weight, to about 1%. A form whose weight is 0 is not looked up in prediction.
     correlation_weights_ : dict
         The weight of each term over several columns, by its name. Empty without `correlations` or `mixtures`.
     biases_ : ndarray of shape (n_classes,)
@@ -147,7 +167,7 @@ class WeightedNB(CrossValidated, MixedNB):
     _recipe = Recipe(
         Reader("WeightedNB", raw=True, markers=True),
         KernelDensity,
-        KINDS,
+        {**KINDS, "text": WeightedText},
         (Correlations, Mixtures),
         True,
         companions=(ExactValues,),
@@ -163,6 +183,7 @@ class WeightedNB(CrossValidated, MixedNB):
         "What each column's vote is multiplied by.",
     )
     value_weights_ = fitted[dict[str | int, float]](_value_weights, "The weight of each vote by exact value.")
+    text_weights_ = fitted[dict[str | int, dict[str, float]]](_text_weights, "The weight of each form of token.")
     correlation_weights_ = fitted[dict[str, float]](
         lambda model: {term.name: term.weight for term in model.terms if term.name},
         "The weight of each term over several columns.",

@@ -33,6 +33,7 @@ class Background(NamedTuple):
     declared: list[int]  # The columns whose kinds the user stated.
     row_weight: float  # The weight that counts as one row. It is 1, unless the weights are too small to be frequencies.
     value_weights: Array | None = None  # The weight of each column's vote by exact value, if any has one.
+    token_shares: Array | None = None  # The shares of words, pairs and 4-grams in each column's vote, once tuned.
 
     def describe(self, k: int, j: int | None = None) -> str:
         """Return the words that name class k and, if it is given, the model's column j in a message."""

@@ -9,7 +9,7 @@ from .._data.checks import Settings
 from .._runtime.dispatch import compiled
 from .._statistics.words import WordCounts
 from .._terms.base import Term
-from .._terms.lookup import WordLookup
+from .._terms.text import WordLookup
 from .base import Family
 from .ratios import CategorySmoothing
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import Array
+from .._data.words import FORMS
 from .._encoding.encoder import Encoder
 from .._statistics.base import widened
 from .._storage.state import State
@@ -82,6 +83,7 @@ class Calibration(NamedTuple):
     value_weights: Array | None = None  # (n_features,). They weight the columns' votes by exact value.
     corrections: Corrections | None = None
     clocks: Clocks | None = None
+    token_shares: Array | None = None  # (n_features, 3): the shares of words, pairs and 4-grams in a text's vote.
 
     @classmethod
     def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
@@ -92,6 +94,20 @@ class Calibration(NamedTuple):
             None,
             None if value_weights is None else _round_to_bits(value_weights, 1),
         )
+
+    def with_token_shares(self, shares: Array | None) -> Calibration:
+        """Return the calibration with those shares of the forms of token, rounded as the weights are."""
+        return self._replace(token_shares=None if shares is None else np.round(shares * 2**BITS) / 2**BITS)
+
+    def blend_token_shares(self, others: Calibration, share: float) -> Array | None:
+        """Return the shares of the forms of token once their weights have moved that share of the way to the others."""
+        if self.token_shares is None or others.token_shares is None or share == 1:
+            return others.token_shares if share == 1 or self.token_shares is None else self.token_shares
+        n_features = len(self.token_shares)
+        weights = (1 - share) * self.weights[:n_features, None] * self.token_shares
+        weights += share * others.weights[:n_features, None] * others.token_shares
+        totals = weights.sum(axis=1, keepdims=True)
+        return weights / np.where(totals > 0, totals, 1)
 
     def missing_terms(self) -> list[Term]:
         """Return the term that scores whether each value is missing, in a list that is empty if there is no need."""
@@ -135,6 +151,8 @@ class Calibration(NamedTuple):
             state.put("gap_votes", self.missing_votes)
         if self.value_weights is not None:
             state.put("value_weights", self.value_weights)
+        if self.token_shares is not None:
+            state.put("token_shares", self.token_shares)
         if self.corrections is not None:
             self.corrections.dump(state.section("corrections"))
         if self.clocks is not None:
@@ -152,4 +170,5 @@ class Calibration(NamedTuple):
         section = state.section("corrections")
         corrections = Corrections.restore(section, n_classes, n_features) if section.has("columns") else None
         clocks = Clocks.restore(state, n_features) if state.has("is_clock") else None
-        return cls(weights, biases, missing_votes, value_weights, corrections, clocks)
+        token_shares = state.floats("token_shares", (n_features, len(FORMS))) if state.has("token_shares") else None
+        return cls(weights, biases, missing_votes, value_weights, corrections, clocks, token_shares)

@@ -28,6 +28,8 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     encoder = Encoder.of(recipe.reader, batch.schema, settings)
     refuse_twins([label for label in classes.values if known is None or label not in known.classes.index])
     if recipe.reader.raw:
+        if known is not None:  # A model from an older file may have another family for a kind.
+            recipe = recipe._replace(kinds=known.recipe.kinds)
         return _measure_raw_table(recipe, settings, encoder, batch, n_jobs, known)
     recipe.family.check_size(len(classes), batch.table.n_cols)
     statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)

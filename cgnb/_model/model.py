@@ -140,10 +140,10 @@ class Model:
         declared = [j for j, encoding in enumerate(self.encoder.encodings) if encoding.declared]
         names = self.encoder.schema.columns
         row_weight = compiled.row_weight_of(self.typical_weight)
-        value_weights = None if self.calibration is None else self.calibration.value_weights
-        return Background(
-            self.settings, self.priors, self.given, self.classes, names, declared, row_weight, value_weights
-        )
+        facts = Background(self.settings, self.priors, self.given, self.classes, names, declared, row_weight)
+        if (learned := self.calibration) is None:
+            return facts
+        return facts._replace(value_weights=learned.value_weights, token_shares=learned.token_shares)
 
     @lazy
     def families(self) -> list[Family]:

@@ -16,7 +16,7 @@ from .._terms.base import Context, Term
 from .._terms.transforms import rounded_like
 
 if TYPE_CHECKING:
-    from .._terms.lookup import WordLookup
+    from .._terms.text import TextLookup
 
 # With more features than this, one row of counts is scored as a sparse row. Such rows are mostly words, and mostly 0.
 WIDE_ROW = 1024
@@ -66,9 +66,9 @@ class Scorers:
         return next((term.transform.parameter for term in self.terms if term.transform.name == "threshold"), 0.0)
 
     @compiled.lazy
-    def texts(self) -> list[WordLookup]:
+    def texts(self) -> list[TextLookup]:
         """Return the terms of the text columns."""
-        return [cast("WordLookup", term) for term in self.terms if term.reads_text]
+        return [cast("TextLookup", term) for term in self.terms if term.reads_text]
 
     def compile(self, sparse: bool, votes: bool, threshold: float, table: Table | None = None) -> compiled.Scorer:
         """Build a new scorer.

@@ -184,11 +184,11 @@ def class_number(model: Model, label: object) -> int | None:
     return k
 
 
-def reasons_of_row(model: Model, x: object, top: int, label: object) -> list[tuple[str, object, float]]:
+def reasons_of_row(model: Model, x: object, top: int, label: object, by_word: bool = False) -> list[tuple[str, object, float]]:
     """Return (name, cell, margin) for the `top` votes that most favour a class over its best rival.
 
     The class is `label`, or else the predicted one. This handles a row that the voter's own `reasons` declined, because
-    of its type or because the row is impossible in that class.
+    of its type or because the row is impossible in that class. With `by_word`, a text's vote is split among its words.
     """
     row = model.encoder.plain_row(x)
     chosen = class_number(model, label)
@@ -205,5 +205,10 @@ def reasons_of_row(model: Model, x: object, top: int, label: object) -> list[tup
     margins = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=ours != theirs)  # Equal infinities give 0.
     names = model.vote_names
     cells = row if isinstance(row, list) else numbers.tolist()
-    order = np.argsort(-margins, kind="stable")[:top].tolist()
-    return [(names[j], cells[j] if j < len(cells) else None, float(margins[j])) for j in order]
+    texts = {int(term.columns[0]): term for term in model.scorers.texts} if by_word else {}
+    reasons = []
+    for j, margin in enumerate(margins.tolist()):
+        cell = cells[j] if j < len(cells) else None
+        parts = texts[j].split_margin(cell, margin, chosen, rival) if j in texts else {}
+        reasons += [(names[j], *part) for part in parts.items() or [(cell, margin)]]
+    return sorted(reasons, key=lambda reason: -reason[2])[:top]

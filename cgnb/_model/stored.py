@@ -43,6 +43,10 @@ def dump(model: Model, state: State) -> None:
 
 def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
     """Return the model that `dump` wrote. Everything is checked, and any fault raises ValueError."""
+    if recipe.is_weighted and state.has("text.words"):  # Formats up to 3 counted single words, as MixedNB does.
+        from .._families.kinds import KINDS
+
+        recipe = recipe._replace(kinds=KINDS)
     domains = {name: family.domain for name, family in recipe.kinds.items()}
     classes = _restore_classes(state)
     encoder = Encoder.restore(state, recipe.reader, settings, domains)

@@ -26,6 +26,7 @@ from .._statistics.counts import CategoryCounts, Counts
 from .._statistics.histograms import Histograms
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._statistics.scatter import Scatter
+from .._statistics.tokens import TokenCounts
 from .._statistics.words import WordCounts
 from .._terms.transforms import IDENTITY, Transform
 from .columns import Numbers, SparseRows
@@ -160,7 +161,7 @@ class Source:
 def _recall_words(family: Family, position: int, row_weight: float) -> KnownWords | None:
     """Return the words of one of the family's columns, if it is free text and had any."""
     statistics = family.statistics
-    if not isinstance(statistics, WordCounts):
+    if not isinstance(statistics, WordCounts | TokenCounts):
         return None
     hashes, counts = statistics.words_of(position)
     totals = counts.sum(axis=0) / row_weight

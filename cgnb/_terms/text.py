@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._data.tables import Table
+from .._data.words import text_of
 from .._runtime.dispatch import compiled
 from .base import Context, Term, hellinger_parts
 from .lookup import CategoryLookup
@@ -50,12 +52,12 @@ class TextLookup(Term):
         """Return the column, the text scorer and the weight with which a compiled scorer scores one row's text."""
         return int(self.columns[0]), self.text_scorer(), float(self.column_weights[0])
 
-    def margins_of_words(self, text: str, chosen: int, rival: int) -> dict[str, float]:
-        """Return what each distinct word of a text adds to the log-odds of one class over another.
+    def split_margin(self, cell: object, margin: float, chosen: int, rival: int) -> dict[str, float]:
+        """Return each distinct word's part of `margin`, which a cell adds to the log-odds of one class over another.
 
-        A token that spans several words is shared equally among them.
+        A token that spans several words is shared equally among them. So is what the cell says by not being missing.
         """
-        words, forms = compiled.trace_tokens(text)
+        words, forms = compiled.trace_tokens(text_of(cell))
         margins = dict.fromkeys(words, 0.0)
         for form, tokens in enumerate(forms):
             scores = self.score_tokens(form, np.array([key for key, _, _ in tokens], np.uint32))
@@ -66,7 +68,8 @@ class TextLookup(Term):
             for (_, first, last), lead in zip(tokens, (leads * self.column_weights[0]).tolist(), strict=True):
                 for word in words[first : last + 1]:
                     margins[word] += lead / (last + 1 - first)
-        return margins
+        rest = margin - sum(margins.values()) if math.isfinite(margin) else 0
+        return {word: own + rest / len(margins) for word, own in margins.items()}
 
     def marginal(self, known: list[int]) -> None:
         """Return None, because a marginal is taken at numbers, and no number stands for a text."""

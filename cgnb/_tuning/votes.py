@@ -122,7 +122,8 @@ class FoldVoter:
     """This casts the votes of one fold's model, at a weight of 1 each."""
 
     def __init__(self, fold: Model, log_priors: Array, clocks: Clocks | None, n_jobs: int | None) -> None:
-        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), clocks=clocks)
+        only_words = np.tile([1.0, 0, 0], (fold.encoder.schema.n_features, 1))  # See tokens.py for the other forms.
+        plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), clocks=clocks, token_shares=only_words)
         self.scorers = with_missing_votes(replace(fold, calibration=plain)).scorers
         self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings

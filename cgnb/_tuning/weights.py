@@ -33,6 +33,7 @@ from .clustering import find_clusters
 from .corrections import fit_corrections
 from .folds import Random, Split, training_statistics
 from .optimiser import fit_temperature, fit_weights
+from .tokens import add_token_votes, find_text_columns, share_weights
 from .values import add_value_votes, find_named_columns, spread_weights
 from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
@@ -133,6 +134,7 @@ class HeldOutVotes:
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
         self.clocks: Clocks | None = None
         self.named = find_named_columns(model)  # Their second votes follow the model's own.
+        self.texts = find_text_columns(model)  # The votes of their pairs and 4-grams come last.
         self.blocks: list[Votes] = []
         self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
         self.spare: list[Iterator[Votes]] = []  # These votes are cast only once the weights are known.
@@ -145,7 +147,7 @@ class HeldOutVotes:
             return
         codes, weights = batch.labels.codes.array(), batch.weights.values
         is_free = np.ones(len(codes), bool) if weights is None else weights > 0
-        n_votes = model.n_votes + len(self.named)
+        n_votes = model.n_votes + len(self.named) + 2 * len(self.texts)
         n_rows, most = int(is_free.sum()), most_voted_rows(n_votes, len(model.classes))
         n_spare = 0  # Spare rows cost as much to vote on as the others, so there are at most twice as many.
         if min(n_rows, most) < ROWS_PER_PARAMETER * (n_votes + len(model.classes)):
@@ -167,24 +169,27 @@ class HeldOutVotes:
                 continue
             voter = FoldVoter(fold, self.log_priors, self.clocks, self.rows.n_jobs)
             own = numbers.take(places)
-            self.blocks += self.cast_votes(voter, fold, own, codes[chosen[places]], evidence[places])
+            self.blocks += self.cast_votes(voter, fold, own, chosen[places], evidence[places])
             if model.settings["mixtures"]:
                 self.numbers.append(own.array)
             if n_spare > 0 and len(spare):
                 spare, spare_evidence = choose_rows(batch, spare, n_spare, model.weight, random)
                 own = self.rows.read_table().take(spare)
-                self.spare.append(self.cast_votes(voter, fold, own, codes[spare], spare_evidence))
+                self.spare.append(self.cast_votes(voter, fold, own, spare, spare_evidence))
                 n_spare -= len(spare)
             n_left -= len(places)
             if n_left <= 0:
                 break
 
     def cast_votes(
-        self, voter: FoldVoter, fold: Model, rows: CodedRows, truth: Array, evidence: Array
+        self, voter: FoldVoter, fold: Model, cells: CodedRows, rows: Array, evidence: Array
     ) -> Iterator[Votes]:
-        """Yield a fold's votes on those rows, with the named columns' second votes."""
-        blocks = voter.vote(rows, truth, evidence)
-        return add_value_votes(blocks, fold, self.named, rows.array) if len(self.named) else blocks
+        """Yield a fold's votes on the batch's rows of those numbers and cells, with the further votes of some columns."""
+        batch = self.rows.batch
+        blocks = voter.vote(cells, batch.labels.codes.array()[rows], evidence)
+        if len(self.named):
+            blocks = add_value_votes(blocks, fold, self.named, cells.array)
+        return add_token_votes(blocks, fold, batch.table, rows) if len(self.texts) else blocks
 
     def fold_models(self, splits: Iterable[Split]) -> Iterator[tuple[Array, Model]]:
         """Yield each split's held-out rows, and the model of its training rows."""
@@ -205,16 +210,19 @@ class HeldOutVotes:
     def fit_calibration(self) -> Calibration:
         """Return the weights and biases. If the rows could test no vote, every weight is 1, as in plain naive Bayes."""
         n_votes, n_classes = self.model.n_votes, len(self.model.classes)
+        n_columns = self.model.encoder.schema.n_features
         classes = {k for votes in self.blocks for k in np.unique(votes.truth).tolist()}
         point = fit_weights(self.blocks, self.learns_biases) if len(classes) > 1 else None
         if point is None:
             return Calibration(np.ones(n_votes), np.zeros(n_classes), clocks=self.clocks)
         if self.spare:
-            n_columns, spare = self.model.encoder.schema.n_features, chain.from_iterable(self.spare)
-            point = fit_temperature(point, spare, n_columns, n_votes - n_columns)
-        weights, of_values, biases = np.split(point, [n_votes, n_votes + len(self.named)])
-        value_weights = spread_weights(self.named, of_values, self.model.encoder.schema.n_features)
+            point = fit_temperature(point, chain.from_iterable(self.spare), n_columns, n_votes - n_columns)
+        weights, of_values, _, biases = np.split(point.copy(), [n_votes, n_votes + len(self.named), -n_classes])
+        value_weights, token_shares = spread_weights(self.named, of_values, n_columns), None
+        if len(self.texts):
+            weights[self.texts], token_shares = share_weights(self.texts, point[:-n_classes], self.blocks, n_columns)
         calibration = Calibration.rounded(weights, biases, value_weights)._replace(clocks=self.clocks)
+        calibration = calibration.with_token_shares(token_shares)
         if not self.numbers or self.spare:  # Rows that are too few for the weights have nothing left to correct with.
             return calibration
         return calibration._replace(

@@ -20,7 +20,7 @@ from cgnb._runtime.prefetching cimport prefetch_bytes
 from cgnb._runtime.rows cimport Dense, Rows, Sparse, describe
 from cgnb._runtime.term cimport Screen, Term, Workspace
 from cgnb._runtime.tiles cimport FEW_ROWS, GROUP, LINE, PANEL, TILE, Column, Row, ceil_div, on_line, round_up
-from cgnb._runtime.words cimport Vocabulary, keys_of_text
+from cgnb._runtime.words cimport TextScorer
 
 
 cdef class TermSum(Owner):
@@ -294,20 +294,15 @@ cdef class Scorer(TermSum):
 
     cdef bint read_texts(self, cells, Workspace* work) except -1:
         """Add the votes of a row's free text to `work.offsets`. Return False unless each text is a string or None."""
-        cdef Vocabulary vocabulary
-        cdef cnp.ndarray keys
+        cdef TextScorer text_scorer
         cdef double weight
         cdef Py_ssize_t j, k
         work.offsets = work.row_offsets
         memcpy(work.offsets, self.offsets, sizeof(double) * self.padded)
-        for j, vocabulary, table, weight in self.texts:
+        for j, text_scorer, weight in self.texts:
             if (cell := cells[j]) is not None and type(cell) is not str:
                 return False
-            keys = keys_of_text(cell or "")
-            work.row.values[j] = 0 if len(keys) else NAN
-            vocabulary.sum_entries(<const uint32_t*>cnp.PyArray_DATA(keys), len(keys),
-                                   doubles(table, (vocabulary.size + 1) * self.n_classes), self.n_classes,
-                                   work.row_scores)
+            work.row.values[j] = 0 if text_scorer.score(cell or "", work.row_scores, self.n_classes) else NAN
             for k in range(self.n_classes):
                 work.row_scores[k] = work.row_scores[k] * weight if weight else 0
             loops.add_scaled(work.offsets, 1, work.row_scores, self.n_classes)
