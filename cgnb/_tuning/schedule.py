@@ -138,6 +138,7 @@ def _blend_weights(model: Model, others: Calibration | None, share: float) -> Mo
         else Calibration.rounded(weights, biases, value_weights)
     )
     blended = blended._replace(corrections=(others if share > 1 / 2 else ours).corrections)  # Their knots differ.
+    blended = blended.with_token_shares(ours.blend_token_shares(others, share))
     # A clock may stand still through the sample, as a month does, so it stays one while earlier rows have a say.
     clocks = [each.clocks for each in ((others,) if share == 1 else (ours, others)) if each.clocks is not None]
     blended = blended._replace(clocks=reduce(Clocks.union, clocks) if clocks else None)
