@@ -53,7 +53,9 @@ class NaiveEstimator(Estimator):
         classes = model.classes.array.copy()
         return Explanation(votes, model.base_values.copy(), model.vote_names, classes, data, categories)
 
-    def reasons_one(self, x: RowLike, top: int = 3, label: object = None, words: bool = False) -> list[tuple[str, object, float]]:
+    def reasons_one(
+        self, x: RowLike, top: int = 3, label: object = None, words: bool = False
+    ) -> list[tuple[str, object, float]]:
         """Give the features that most favour one row's winner, or a named class, over its strongest rival.
 
         Parameters

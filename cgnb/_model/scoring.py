@@ -184,7 +184,9 @@ def class_number(model: Model, label: object) -> int | None:
     return k
 
 
-def reasons_of_row(model: Model, x: object, top: int, label: object, by_word: bool = False) -> list[tuple[str, object, float]]:
+def reasons_of_row(
+    model: Model, x: object, top: int, label: object, by_word: bool = False
+) -> list[tuple[str, object, float]]:
     """Return (name, cell, margin) for the `top` votes that most favour a class over its best rival.
 
     The class is `label`, or else the predicted one. This handles a row that the voter's own `reasons` declined, because
@@ -206,9 +208,9 @@ def reasons_of_row(model: Model, x: object, top: int, label: object, by_word: bo
     names = model.vote_names
     cells = row if isinstance(row, list) else numbers.tolist()
     texts = {int(term.columns[0]): term for term in model.scorers.texts} if by_word else {}
-    reasons = []
+    reasons: list[tuple[str, object, float]] = []
     for j, margin in enumerate(margins.tolist()):
         cell = cells[j] if j < len(cells) else None
         parts = texts[j].split_margin(cell, margin, chosen, rival) if j in texts else {}
-        reasons += [(names[j], *part) for part in parts.items() or [(cell, margin)]]
+        reasons += [(names[j], word, part) for word, part in parts.items()] or [(names[j], cell, margin)]
     return sorted(reasons, key=lambda reason: -reason[2])[:top]

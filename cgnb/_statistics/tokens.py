@@ -148,7 +148,9 @@ class TokenCounts(ColumnStatistics):
         present, tables = np.zeros((n_classes, table.n_cols)), []
         for j in range(table.n_cols):
             has_words = table.words(j).lengths > 0
-            present[:, j] = np.bincount(codes, has_words * (1.0 if weights.values is None else weights.values), n_classes)
+            present[:, j] = np.bincount(
+                codes, has_words * (1.0 if weights.values is None else weights.values), n_classes
+            )
             forms = table.words(j), *table.pairs_and_grams(j, True, True)
             tables.append(tuple(Entries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
         return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).checked(), tables)

@@ -30,7 +30,7 @@ def find_text_columns(model: Model) -> Array:
 
 
 def add_token_votes(blocks: Iterable[Votes], fold: Model, table: Table, rows: Array) -> Iterator[Votes]:
-    """Yield each block with two more votes for each text column. The blocks are of those ascending rows of the table."""
+    """Yield each block with two more votes for each text column. They are of those ascending rows of the table."""
     [family] = (family for family in fold.families if isinstance(family, WeightedText))
     of_missing, extra = missing_votes(fold), []
     for position, j in enumerate(family.columns.tolist()):

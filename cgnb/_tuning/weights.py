@@ -184,7 +184,7 @@ class HeldOutVotes:
     def cast_votes(
         self, voter: FoldVoter, fold: Model, cells: CodedRows, rows: Array, evidence: Array
     ) -> Iterator[Votes]:
-        """Yield a fold's votes on the batch's rows of those numbers and cells, with the further votes of some columns."""
+        """Yield a fold's votes on those rows of the batch, which have those cells, with some columns' further votes."""
         batch = self.rows.batch
         blocks = voter.vote(cells, batch.labels.codes.array()[rows], evidence)
         if len(self.named):
