@@ -21,13 +21,15 @@ _NAMES = {
     "row_hashes": "RowHashing first_equal",
     "rows": "Dense Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
-    "words": "Vocabulary hash_words",
+    "tokens": "hash_leads trace_tokens",
+    "words": "TextScorer Vocabulary WordScorer hash_words",
     # src/train
     "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces draw_bins most_bins_for rows_per_weight "
     "subtract_pieces",
     "bins": "CROWD_ROWS LARGEST_BINNED",
     "clusters": "Gathering",
     "counts": "CategoryCounting DenseCounts SparseCounts",
+    "entries": "add_entries count_entries move_entries",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
     "row_weight_of sums_less typical_after",
     "guards": "few_rows_shrinkage find_flags",
@@ -48,6 +50,7 @@ _NAMES = {
     "shifting": "ShiftedScores",
     "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
     "term": "Term",
+    "token_votes": "TokenScorer TokenTable",
     "top": "TopClasses top_of_row",
     "votes": "HeldOutVoting Voter Voting",
     # src/live
