@@ -43,11 +43,11 @@ def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Arra
 def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """Return that output of any one of the model's scorers. JOINT gives the scorer's sums unchanged."""
     out = scorer.allocate(table.n_rows, output)
-    run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
+    _run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
 
 
-def run_parts(
+def _run_parts(
     model: Model, table: Table, job_for: Callable[[compiled.Rows, int], compiled.Job], n_jobs: int | None
 ) -> None:
     """Run job_for(rows, start) on each part of the table, and raise if a row cannot be scored.
@@ -71,7 +71,7 @@ def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array
     """Return the numbers of each row's k best classes and their probabilities, shape (n_rows, 2, k)."""
     scorer = model.scorers.get(table, sparse=table.sparse)
     out = np.empty((table.n_rows, 2, k))
-    run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
+    _run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
 
@@ -84,7 +84,7 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
         return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
 
-    run_parts(model, table, job_for, n_jobs)
+    _run_parts(model, table, job_for, n_jobs)
     return out
 
 

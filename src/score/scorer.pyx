@@ -7,7 +7,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, log
-from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
