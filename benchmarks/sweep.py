@@ -151,7 +151,7 @@ class Call(NamedTuple):
 def calls_of(data: Split, models: list[Any]) -> dict[str, Call]:
     """Return the calls that both models have, by name."""
     X, new_X, y, new_y = data
-    row, weights = new_X[:1], np.linspace(0.5, 2, len(y))
+    row, label, weights = new_X[:1], new_y[:1], np.linspace(0.5, 2, len(y))
     calls = {
         "fit": Call(lambda model: model.fit(X, y)),
         "first predict": Call(lambda model: model.predict(new_X), lambda model: model.fit(X, y)),
@@ -165,6 +165,9 @@ def calls_of(data: Split, models: list[Any]) -> dict[str, Call]:
     if all(hasattr(model, "partial_fit") for model in models):
         calls["fit with weights"] = Call(lambda model: model.fit(X, y, sample_weight=weights))
         calls["partial_fit"] = Call(lambda model: model.partial_fit(new_X, new_y))
+        calls["partial_fit of one row"] = Call(lambda model: model.partial_fit(row, label))
+    if all(hasattr(model, "fit_transform") for model in models):
+        calls["fit_transform"] = Call(lambda model: model.fit_transform(X, y))
     return calls
 
 

@@ -11,7 +11,7 @@
 # Many inline functions are called with a literal, such as a number of vectors or True, in each branch of an `if`. The C
 # compiler then makes a copy for each literal, unrolls its loops and keeps its sums in registers.
 
-from libc.float cimport DBL_MAX, DBL_MIN
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, exp, fabs, fma, log, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset

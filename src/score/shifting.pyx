@@ -3,8 +3,8 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.jobs cimport DONE
@@ -57,32 +57,21 @@ cdef class ShiftedScores(RowJob):
         self.split_rows(rows, scorer.estimate_work(rows) + rows.n_rows * scorer.n_classes, scorer.tile_bytes)
 
     cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
-        cdef double[TILE] best
-        cdef Py_ssize_t n, outcome, n_classes = self.scorer.n_classes
+        cdef double[TILE] best, levels
+        cdef Py_ssize_t i, n, outcome, n_classes = self.scorer.n_classes
         cdef Workspace work
+        memset(levels, 0, sizeof(levels))
         self.scorer.lay_out_tile(&work, scratch, stop - first)
         while first < stop:
             n = min(<Py_ssize_t>TILE, stop - first)
             outcome = self.scorer.score_and_check_tile(self.rows, first, n, &work, best, NULL)
             if outcome != DONE:
                 return outcome
-            self.shift_tile(first, n, best, work.scores)
+            for i in range(n):
+                levels[i] = best[i] + self.shift if self.levels == NULL else self.levels[first + i]
+                if not keeps_margin(work.scores + i, n_classes, best[i], levels[i]):
+                    levels[i] = 0
+            loops.shift_tile(work.scores, n_classes, n, best, levels)
             loops.write_tile(work.scores, n_classes, n, best, JOINT, self.target + first * n_classes)
             first += n
         return DONE
-
-    cdef void shift_tile(self, Py_ssize_t first, Py_ssize_t n, const double* best, double* scores) noexcept nogil:
-        """Shift n rows of `scores`, of shape (n_classes, TILE). `best`, of shape (n,), has each row's best score."""
-        cdef double[TILE] levels, ceilings
-        cdef Py_ssize_t i, k, n_classes = self.scorer.n_classes
-        cdef double lag, shifted
-        for i in range(n):
-            levels[i] = best[i] + self.shift if self.levels == NULL else self.levels[first + i]
-            if not keeps_margin(scores + i, n_classes, best[i], levels[i]):
-                levels[i] = 0
-            ceilings[i] = levels[i] - max(fabs(levels[i]) * DBL_EPSILON, DBL_MIN)  # A losing class stays at or below.
-        for k in range(n_classes):
-            for i in range(n):
-                lag = scores[k * TILE + i] - best[i]
-                shifted = min(levels[i] + lag, ceilings[i])
-                scores[k * TILE + i] = shifted if lag < 0 else levels[i]
