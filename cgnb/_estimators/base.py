@@ -455,7 +455,12 @@ class DensityEstimator(Estimator):
 
         Every column counts once, whatever its weight in WeightedNB. An unseen category, or a number beyond a kernel
         column's range, is unlikely. A missing value is left out, so compare rows that lack the same columns.
-        Counts, and words of text, are scored as a sequence of that length.
+        Counts are scored as a sequence of that length.
+
+        Free text adds no probability, which would mostly measure its length. It adds the log of how much better the
+        classes explain its words than chance does, for each word. That is about 1 for a message that suits a class, 0
+        for an empty one, and below 0 for unknown or unrelated words. To answer "I don't know", take a low quantile
+        of held-out messages' scores as the threshold.
 
         Parameters
         ----------

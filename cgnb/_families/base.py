@@ -86,6 +86,10 @@ class Family(ABC, Generic[S]):
         """Return the terms that prediction uses. They may leave out anything that is the same in every class."""
         return self.terms
 
+    def build_density_terms(self) -> list[Term]:
+        """Return the terms by which `score_samples` finds unusual rows."""
+        return self.terms
+
     @property
     def can_be_live(self) -> bool:
         """Return whether it has `live_terms`. If not, one row is learned by the same merge as a batch."""

@@ -1,34 +1,59 @@
-"""The kind "text", which is multinomial naive Bayes over the words of a cell."""
+"""The kind "text", which is multinomial naive Bayes over the words of a cell, and what all text families share."""
 
 from __future__ import annotations
+
+from typing import TypeVar
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Settings
+from .._data.checks import Array, Settings
 from .._runtime.dispatch import compiled
-from .._statistics.words import WordCounts
+from .._statistics.base import TextStatistics
+from .._statistics.piles import Pile
+from .._statistics.words import WordCounts, WordPile
 from .._terms.base import Term
 from .._terms.text import WordLookup
 from .base import Family
 from .ratios import CategorySmoothing
+from .scope import scope_terms
+
+S = TypeVar("S", bound=TextStatistics)
 
 
-class Text(Family[WordCounts]):
-    """The family of free-text columns."""
+class TextFamily(Family[Pile[S]]):
+    """A family of free-text columns."""
 
     name = "text"
-    statistics_type = WordCounts
+
+    def words_of(self, j: int) -> tuple[Array, Array]:
+        """Return the hashes of its column j's words, and their counts in rows, as classes x words."""
+        hashes, counts = self.statistics.total.words_of(j)
+        return hashes, counts / self.row_weight
+
+    def build_density_terms(self) -> list[Term]:
+        """Return terms that rate how well each text suits the classes, in place of its probability."""
+        return [
+            term
+            for j, column in enumerate(self.columns[:, None])
+            for term in scope_terms(column, *self.words_of(j), self.background.priors.logs)
+        ]
+
+
+class Text(TextFamily[WordCounts]):
+    """The family of free-text columns that count single words."""
+
+    statistics_type = WordPile
 
     @classmethod
-    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: WordCounts | None) -> WordCounts:
-        return WordCounts.from_batch(batch)
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Pile | None) -> WordPile:
+        return WordPile.of(WordCounts.from_batch(batch))
 
     def build_terms(self) -> list[Term]:
         """Return a lookup for each column that has words. They are smoothed as categories are, and unknown ones score
         0.
         """
-        words, smoothing = self.statistics.without_zeros(), CategorySmoothing.of(self.settings)
+        words, smoothing = self.statistics.total.without_zeros(), CategorySmoothing.of(self.settings)
         terms: list[Term] = []
         for j, column in enumerate(self.columns[:, None]):
             hashes, counts = words.words_of(j)

@@ -6,21 +6,21 @@ from .._data.batch import Batch
 from .._data.checks import Settings
 from .._data.words import EVEN_SHARES
 from .._runtime.dispatch import compiled
-from .._statistics.tokens import TokenCounts
+from .._statistics.piles import Pile
+from .._statistics.tokens import TokenCounts, TokenPile
 from .._terms.base import Term
 from .._terms.text import TokenLookup
-from .base import Family
+from .text import TextFamily
 
 
-class WeightedText(Family[TokenCounts]):
+class WeightedText(TextFamily[TokenCounts]):
     """The family of free-text columns whose votes have learned weights."""
 
-    name = "text"
-    statistics_type = TokenCounts
+    statistics_type = TokenPile
 
     @classmethod
-    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: TokenCounts | None) -> TokenCounts:
-        return TokenCounts.from_batch(batch)
+    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Pile | None) -> TokenPile:
+        return TokenPile.of(TokenCounts.from_batch(batch))
 
     def shares_of(self, j: int) -> tuple[float, ...]:
         """Return the share that each form of token has in the vote of its column j."""
@@ -29,13 +29,13 @@ class WeightedText(Family[TokenCounts]):
 
     def tabulate(self, j: int, form: int) -> compiled.TokenTable | None:
         """Return the votes of that form of token in its column j, or None if the column has had no such token."""
-        entries = self.statistics.tables[j][form]
+        entries = self.statistics.total.tables[j][form]
         return compiled.TokenTable(*entries, len(self.class_weights), self.row_weight) if len(entries.keys) else None
 
     def build_terms(self) -> list[Term]:
         """Return a lookup for each column that has words."""
         terms: list[Term] = []
-        for j, (words, *_) in enumerate(self.statistics.tables):
+        for j, (words, *_) in enumerate(self.statistics.total.tables):
             if len(words.keys):
                 shares = self.shares_of(j)
                 tables = tuple(self.tabulate(j, form) if share else None for form, share in enumerate(shares))

@@ -258,7 +258,7 @@ class Model:
         They leave out the learned weights and the joint families, which only serve to tell the classes apart.
         """
         starts = self.priors.logs - np.logaddexp.reduce(self.priors.logs)
-        terms = [term for family in self.families if not family.is_joint for term in family.terms]
+        terms = [term for family in self.families if not family.is_joint for term in family.build_density_terms()]
         n_rows = float(self.class_weights.sum())
         unseen = [extra for term in terms for extra in term.unseen_category_terms(n_rows)]
         return Scorers(terms + unseen, starts, self.class_weights, self.encoder, self.classes, joint=True)

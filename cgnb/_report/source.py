@@ -16,6 +16,7 @@ from .._encoding.reader import check_lengths, named_columns, rows_of
 from .._encoding.records import WordTable
 from .._estimators.base import Estimator
 from .._families.base import Family
+from .._families.text import TextFamily
 from .._model.importances import importances
 from .._model.marginals import categories_of
 from .._model.scoring import PROBA, refuse_row, scorer_input
@@ -26,8 +27,6 @@ from .._statistics.counts import CategoryCounts, Counts
 from .._statistics.histograms import Histograms
 from .._statistics.moments import COUNT, MEAN, VARIANCE, Moments
 from .._statistics.scatter import Scatter
-from .._statistics.tokens import TokenCounts
-from .._statistics.words import WordCounts
 from .._terms.transforms import IDENTITY, Transform
 from .columns import Numbers, SparseRows
 from .training import CategoryTable, ClassMoments, Histogram, KnownWords, TrainingColumn
@@ -86,7 +85,7 @@ class Source:
             position = int(family.columns.searchsorted(j))
             if not family.is_joint and j in family.columns[position : position + 1]:
                 values, observed = self.recall_values(family, position)
-                words, kind = _recall_words(family, position, self.row_weight), kind or family.name
+                words, kind = _recall_words(family, position), kind or family.name
         missing = None
         if observed is not None and self.class_rows.any():
             missing = np.maximum(self.class_rows - observed, 0) * self.allows_missing
@@ -158,13 +157,12 @@ class Source:
         return Batch.read(span, rows_of(y, span.first_row, span.first_row + span.n_rows), None, self.n_jobs).labels
 
 
-def _recall_words(family: Family, position: int, row_weight: float) -> KnownWords | None:
+def _recall_words(family: Family, position: int) -> KnownWords | None:
     """Return the words of one of the family's columns, if it is free text and had any."""
-    statistics = family.statistics
-    if not isinstance(statistics, WordCounts | TokenCounts):
+    if not isinstance(family, TextFamily):
         return None
-    hashes, counts = statistics.words_of(position)
-    totals = counts.sum(axis=0) / row_weight
+    hashes, counts = family.words_of(position)
+    totals = counts.sum(axis=0)
     return KnownWords(hashes, totals) if totals.any() else None
 
 

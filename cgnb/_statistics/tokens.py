@@ -12,8 +12,9 @@ from .._data.checks import Array, check_size
 from .._data.words import FORMS
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import ColumnStatistics
+from .base import TextStatistics
 from .counts import Counts
+from .piles import Pile
 from .removal import CannotForget, Removal
 
 HALF = np.uint64(32)  # A token's key is shifted by this many bits, which leaves room for a class.
@@ -126,7 +127,7 @@ def _whole_numbers(state: State, name: str) -> Array:
     return array.astype(np.int64)
 
 
-class TokenCounts(ColumnStatistics):
+class TokenCounts(TextStatistics):
     """The weight of each class's rows that have each token of each text column. A token counts once in a row.
 
     tables[j] has column j's `Entries` of each of the FORMS. `present` has the weight of the rows that had any word, as
@@ -134,7 +135,6 @@ class TokenCounts(ColumnStatistics):
     """
 
     __slots__ = ("present", "tables")
-    has_keys = True
 
     def __init__(self, present: Counts, tables: list[tuple[Entries, ...]]) -> None:
         self.weight, self.present, self.tables = present.weight, present, tables
@@ -157,11 +157,9 @@ class TokenCounts(ColumnStatistics):
 
     @property
     def n_entries(self) -> int:
-        """Return the number of counts that are stored, which a merge takes time in proportion to."""
         return sum(len(table.keys) for column in self.tables for table in column)
 
     def words_of(self, j: int) -> tuple[Array, Array]:
-        """Return the hashes of column j's words, and their counts as classes x words."""
         table = self.tables[j][0]
         hashes, sizes = table.by_token()
         check_size(len(self.weight) * len(hashes), "classes x words", "y holds classes")
@@ -222,3 +220,9 @@ class TokenCounts(ColumnStatistics):
             tuple(Entries.restore(state.section(f"{j}.{form}"), n_classes) for form in FORMS) for j in range(n_features)
         ]
         return cls(present, tables)
+
+
+class TokenPile(Pile[TokenCounts]):
+    """A pile of counts of tokens."""
+
+    layer_type = TokenCounts

@@ -9,16 +9,17 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
-from .base import widened
+from .base import TextStatistics, widened
 from .counts import Counts
 from .keyed_counts import KeyedCounts
+from .piles import Pile
 
 # A word's slot is its 32-bit hash. The one slot after those counts the rows that had any word.
 ANY_WORD = 2**32
 N_KEYS = ANY_WORD + 1
 
 
-class WordCounts(KeyedCounts):
+class WordCounts(KeyedCounts, TextStatistics):
     """Each class's weighted count of each word of each text column."""
 
     __slots__ = ()
@@ -46,11 +47,22 @@ class WordCounts(KeyedCounts):
         sums = Counts(weight, np.ascontiguousarray(np.concatenate(counts).T)).checked()
         return cls(np.concatenate(keys), sums, table.n_cols).without_zeros()
 
+    @property
+    def n_entries(self) -> int:
+        return self.counts.values.size
+
     def words_of(self, j: int) -> tuple[Array, Array]:
-        """Return the hashes of column j's words, and their counts as classes x words."""
         hashes, counts = self.slots_between(j, 0, ANY_WORD)
         return hashes.astype(np.uint32), counts
 
     def observed(self) -> Array:
-        places = np.where(self.keys % N_KEYS == ANY_WORD, self.keys // N_KEYS, -1)
-        return widened(self.counts.values, places, self.n_columns, axis=1)
+        wanted = np.arange(self.n_columns) * N_KEYS + ANY_WORD
+        starts, stops = self.keys.searchsorted(wanted), self.keys.searchsorted(wanted, "right")
+        columns = np.flatnonzero(stops > starts)
+        return widened(self.counts.values[:, starts[columns]], columns, self.n_columns, axis=1)
+
+
+class WordPile(Pile[WordCounts]):
+    """A pile of counts of words."""
+
+    layer_type = WordCounts

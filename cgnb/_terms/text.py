@@ -98,6 +98,28 @@ class WordLookup(TextLookup):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ScopeLookup(WordLookup):
+    """A text's scores for `score_samples`, which scores only tables. cgnb/_families/scope.py gives the reasons.
+
+    The table has log ratios. The classes keep the differences between their sums, but the total over the classes is
+    divided by the text's length.
+    """
+
+    log_priors: Array  # (n_classes,). A class that has no words, and so no say in the total, has minus infinity.
+
+    def score_rows(self, rows: Table) -> Array:
+        scores = super().score_rows(rows)
+        joint = scores + self.log_priors
+        best = joint.max(axis=1, keepdims=True)
+        joint -= best
+        totals = best + np.log(np.exp(joint, out=joint).sum(axis=1, keepdims=True))
+        scores -= totals
+        scores[:, self.log_priors == -np.inf] = 0
+        scores += totals / (rows.words(int(self.columns[0])).lengths[:, None] + 1)  # The prior counts as one word.
+        return scores
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TokenLookup(TextLookup):
     """A text's score is a weighted mean of the votes of its words, its pairs of words and its 4-grams.
 

@@ -19,7 +19,7 @@ def key(word):
 def stored_keys(text):
     """Return the keys that a model stores for one text."""
     model = MixedNB(kinds={0: "text"}).fit([[text], [None]], [0, 1])
-    return set(model._state.parts[0].statistics.words_of(0)[0].tolist())
+    return set(model._state.family.words_of(0)[0].tolist())
 
 
 @pytest.mark.parametrize(

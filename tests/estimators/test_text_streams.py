@@ -1,0 +1,86 @@
+"""Tests of long streams of text, and of telling a text that is out of scope."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cgnb
+from cgnb import MixedNB, WeightedNB
+from cgnb._statistics.tokens import TokenCounts
+from cgnb._statistics.words import WordCounts
+
+each_model = pytest.mark.parametrize("estimator", [MixedNB, WeightedNB])
+
+
+def messages(topics, length, seed=0):
+    """Return a message for each topic. Half its words are that topic's, and the others are common to all."""
+    rng = np.random.default_rng(seed)
+    return [
+        " ".join(f"{'common' if i % 2 else f'topic{topic}'}x{word}" for i, word in enumerate(rng.zipf(1.6, length)))
+        for topic in topics
+    ]
+
+
+Y = np.arange(600) % 6
+TEXTS = messages(Y, 10)
+
+
+@each_model
+def test_a_message_out_of_scope_scores_lower_whatever_the_lengths(estimator):
+    model, lengths = estimator().fit(TEXTS, Y), (4, 20, 400)
+    inside = model.score_samples([text for n in lengths for text in messages(Y[:30], n, seed=1)])
+    gibberish = ["zq", "zq xv " * 200]
+    other_topic = [text for n in lengths for text in messages([6] * 10, n)]
+    jumbled = [" ".join(messages(range(6), n)) for n in lengths]
+    outside = model.score_samples(gibberish + other_topic + jumbled)
+    assert np.mean(inside[:, None] > outside) > 0.95  # This is the ROC AUC.
+    assert inside.reshape(3, -1).mean(axis=1).min() > 0 > outside.max()
+    assert model.score_samples(["", None]) == pytest.approx(0)
+
+
+def test_the_score_of_a_text_is_its_mean_log_ratio():
+    # The first class has three words, two of them distinct, and the second has one. Two of the three were seen once.
+    model = MixedNB().fit(["a a b", "c", None], [0, 1, 2])
+    a, unknown = np.array([(2 / (2 / 4) + 2) / 5, 1 / 2]), np.array([2 / 5, 1 / 2]) * (2 + 1) / (3 + 1)
+    assert model.score_samples(["a z a"]) == pytest.approx(np.log(np.mean(a * unknown * a)) / (3 + 1))
+
+
+@each_model
+def test_the_report_finds_a_jump_in_unknown_words(estimator):
+    model, fresh = estimator().fit(TEXTS, Y), messages(Y, 10, seed=1)
+    assert not cgnb.report(model, fresh).findings
+    [finding] = cgnb.report(model, fresh + messages([6] * 300, 10)).severe
+    assert "words that training never saw" in finding.message
+
+
+def new_words(first, n_rows):
+    """Return some texts in which every word but the first is new."""
+    return ["order " + " ".join(f"w{i}x{k}" for k in range(40)) for i in range(first, first + n_rows)]
+
+
+@pytest.mark.parametrize(("estimator", "counts"), [(MixedNB, WordCounts), (WeightedNB, TokenCounts)])
+@pytest.mark.parametrize("half_life", [None, 1e4])
+def test_a_batch_is_not_merged_with_the_whole_vocabulary(estimator, counts, half_life, monkeypatch):
+    model, merged, merge = estimator(half_life=half_life).fit(new_words(0, 1000), np.arange(1000) % 2), [], counts.merge
+    n_entries = model._state.parts[0].statistics.total.n_entries
+    monkeypatch.setattr(counts, "merge", lambda ours, *rest: merged.append(ours.n_entries) or merge(ours, *rest))
+    for i, text in enumerate(new_words(1000, 40)):
+        model.learn_one(text, i % 2)
+    assert 0 < max(merged) < n_entries / 4
+
+
+@pytest.mark.parametrize("half_life", [None, 500])
+def test_counts_that_wait_to_be_merged_equal_one_fit(half_life):
+    texts, y = new_words(0, 330), np.append(np.arange(320) % 2, [2] * 10)
+    texts[305] = None
+    model = MixedNB(half_life=half_life)
+    for start, stop in (0, 250), (250, 300), (300, 310), (310, 311), (311, 320), (320, 325), (325, 330):
+        model.partial_fit(texts[start:stop], y[start:stop])
+        if stop == 320:
+            assert len(model._state.parts[0].statistics.layers) > 1
+    expected = MixedNB(half_life=half_life).fit(texts, y)
+    for each in pickle.loads(pickle.dumps(model)), model:
+        assert_allclose(each.predict_joint_log_proba(texts), expected.predict_joint_log_proba(texts))
+        assert_allclose(each.score_samples(texts), expected.score_samples(texts), atol=1e-12)
