@@ -123,7 +123,8 @@ class CellCounts(NamedTuple):
             numbers = np.where(numbers % step == 0, numbers // step, 0)
         if step > 1 or (categories := distinct.plain_texts()) is None:
             categories = object_array(["", *map(_category_or_blank, distinct.cells(0, step))])
-        pairs, n_rows, sums = _count(numbers.astype(np.int64) * n_classes + classes, weights)
+        keys = np.multiply(numbers, n_classes, dtype=np.int64)
+        pairs, n_rows, sums = _count(np.add(keys, classes, out=keys), weights)
         entries = Entries.of_categories(categories, *np.divmod(pairs, n_classes), n_rows, sums)
         is_blank = entries.hashes == BLANK_HASH
         counts = cls.of_entries(entries.take(~is_blank) if is_blank.any() else entries)

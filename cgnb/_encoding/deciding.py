@@ -11,9 +11,9 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from numbers import Number
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -39,6 +39,7 @@ MANY_TEXTS = 40  # Up to so many distinct texts that recur are categories, howev
 PHRASE_WORDS = 1.5  # With this many words on average, the cells are phrases.
 SENTENCE_WORDS = 3  # With this many, they are sentences.
 TEMPLATE_WORDS = 6  # With this many, they are text even if they are all made from a few templates.
+MOST_COPIES = 4  # If every cell has at least 2 to this many rows, a join may have copied each row so often.
 OFTEN_NEW = 0.25  # If this share of the rows hold a cell that no other holds, categories would often be unseen.
 
 NUMERIC = "numeric"  # It stands for the estimator's own kind for numbers.
@@ -49,6 +50,7 @@ UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since i
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 BYTES = r"^b['\"].*\\x.*"  # Bytes that are no text are spelled so as a category, and are one word too.
 WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|(?:[a-z0-9]|[^\0-\x7f{UNSPACED}])+"  # It follows `space_out`.
+PLAIN_NAME = r"[A-Za-z]+(?:[-_ ./][A-Za-z]+){0,2}"  # It is no number, date or sentence.
 ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, and compiles far sooner.
 
 
@@ -80,11 +82,21 @@ def decide(cells: Sequence[object], counts: Array, of_numbers: str) -> Decision:
 
     The first of the `STEPS` that gives a kind decides. `of_numbers` is the estimator's kind for numbers.
     """
+    if are_plain_words(cells) and np.all(counts):
+        return Decision("categorical")
     survey = Survey(cells, counts)
-    if not survey.cells:
+    if not survey.texts:
         return Decision(None)
     kind = next(filter(None, (step(survey) for step in STEPS)), "categorical")
     return Decision(of_numbers, survey.unit) if kind == NUMERIC else Decision(kind)
+
+
+def are_plain_words(cells: Sequence[object]) -> bool:
+    """Return whether the distinct cells are a few short names, which no step takes whatever their counts."""
+    if len(cells) > MANY_TEXTS or {*map(type, cells)} != {str}:
+        return False
+    texts = cast(Sequence[str], cells)
+    return all(map(re.compile(PLAIN_NAME).fullmatch, texts)) and not all(map(compiled.is_placeholder, texts))
 
 
 def find_flags(survey: Survey) -> str | None:
@@ -94,7 +106,7 @@ def find_flags(survey: Survey) -> str | None:
 
 def find_codes(survey: Survey) -> str | None:
     """Return "categorical" for recurring numbers whose leading zeros show them to be codes. One may be a slip."""
-    n_padded, n_distinct = survey.distinct["padded"], len(survey.cells)
+    n_padded, n_distinct = survey.distinct["padded"], len(survey.texts)
     is_telling = n_distinct <= FEW_CATEGORIES or (survey.rows["padded"] > 1 and n_padded >= PADDED_CODES * n_distinct)
     are_codes = n_padded and is_telling and survey.cells_recur and survey.is_mostly("number", "padded", "bool")
     return "categorical" if are_codes else None
@@ -120,9 +132,9 @@ def find_keys(survey: Survey) -> str | None:
 def find_text(survey: Survey) -> str | None:
     """Return "text" for recurring cells that are long, or where new ones keep coming and share their words."""
     if survey.n_rows < FEW_ROWS:
-        least_words = SENTENCE_WORDS + 1 if len(survey.cells) > SENTENCE_WORDS else TEMPLATE_WORDS
+        least_words = SENTENCE_WORDS + 1 if len(survey.texts) > SENTENCE_WORDS else TEMPLATE_WORDS
         return "text" if survey.variety >= RARELY_RECURS and survey.mean_words >= least_words else None
-    if len(survey.cells) <= MANY_TEXTS:
+    if len(survey.texts) <= MANY_TEXTS:
         return None
     are_templates = survey.mean_words >= TEMPLATE_WORDS
     are_sentences = survey.mean_own_words >= SENTENCE_WORDS and survey.n_single > MOSTLY * survey.n_distinct
@@ -141,35 +153,33 @@ STEPS: tuple[Callable[[Survey], str | None], ...] = (
 )
 
 
-class Cell(NamedTuple):
-    """This record describes one distinct cell that was examined."""
-
-    text: str
-    sort: str  # It is "bool", "number", "padded", "quantity" (a number with the shared unit), "date" or "word".
-    n_rows: float
-
-
 class Survey:
     """This holds the facts about a column's distinct cells on which the steps decide. Missing values are left out.
 
-    `cells` are the examined cells. `distinct` and `rows` count them and their rows by sort. The other counts are of the
-    whole column: `n_single` cells occur in one row only, and `variety` is the number of distinct cells for each row.
+    Each examined cell has an item in `texts`, `sizes` (its number of rows) and `sorts`. A sort is "bool", "number",
+    "padded", "quantity" (a number with the shared unit), "date" or "word". `distinct` and `rows` count those cells and
+    their rows by sort. The other counts are of the whole column: `n_single` cells occur in one row only, or in its
+    copies, and `variety` is the number of distinct cells for each row.
     """
 
     def __init__(self, cells: Sequence[object], counts: Array) -> None:
         counts = np.asarray(counts)
         places = _sample(cells, counts)
-        sizes = zip(places, counts[places].tolist(), strict=True)
-        examined = {i: Cell(_text_of(cells[i]), _classify_cell(cells[i]), n_rows) for i, n_rows in sizes}
+        examined = [cells[i] for i in places]
+        sorts = list(map(_classify_cell, examined))
         present = counts > 0
-        present[[i for i, cell in examined.items() if cell.sort == "missing"]] = False
-        self.cells, self.unit = _find_unit([cell for cell in examined.values() if cell.sort != "missing"])
-        self.distinct = Counter(cell.sort for cell in self.cells)
+        if "missing" in sorts:
+            present[places] = has_value = [sort != "missing" for sort in sorts]
+            places, examined = list(compress(places, has_value)), list(compress(examined, has_value))
+            sorts = list(compress(sorts, has_value))
+        self.texts, self.sizes = list(map(_text_of, examined)), counts[places].tolist()
+        self.sorts, self.unit = _find_unit(self.texts, sorts, self.sizes)
+        self.distinct = Counter(self.sorts)
         self.rows: dict[str, float] = defaultdict(float)
-        for cell in self.cells:
-            self.rows[cell.sort] += cell.n_rows
+        for sort, n_rows in zip(self.sorts, self.sizes, strict=True):
+            self.rows[sort] += n_rows
         counts = counts[present]
-        self.n_distinct, self.n_single = len(counts), np.count_nonzero(counts <= 1)
+        self.n_distinct, self.n_single = len(counts), np.count_nonzero(counts <= counts.min(initial=MOST_COPIES))
         self.n_rows = counts.sum() - counts.max(initial=0) + 1  # The commonest cell, often a filler, counts once.
         self.variety = self.n_distinct / self.n_rows
 
@@ -180,26 +190,28 @@ class Survey:
 
     def is_mostly(self, *sorts: str) -> bool:
         """Return whether cells of those sorts hold most rows. Among few categories, they must be all and be plain."""
-        others = [cell.n_rows for cell in self.cells if cell.sort not in sorts]
-        if len(self.cells) <= FEW_CATEGORIES:
+        if self.distinct.keys().isdisjoint(sorts):
+            return False
+        others = [n_rows for sort, n_rows in zip(self.sorts, self.sizes, strict=True) if sort not in sorts]
+        if len(self.texts) <= FEW_CATEGORIES:
             return not others and "quantity" not in self.distinct
         n_rows = sum(self.rows[sort] for sort in sorts)
         n_others = sum(others) - max(others) + 1 if others else 0  # The commonest may be a word for "unknown".
-        return n_rows > MOSTLY * (n_rows + n_others) and len(self.cells) - len(others) > FEW_CATEGORIES / 2
+        return n_rows > MOSTLY * (n_rows + n_others) and len(self.texts) - len(others) > FEW_CATEGORIES / 2
 
     @cached_property
     def words(self) -> list[list[str]]:
         """Return each examined cell's words."""
-        texts = [cell.text[:EXAMINED_LENGTH] for cell in self.cells]
+        texts = [text[:EXAMINED_LENGTH] for text in self.texts]
         if all(map(str.isascii, texts)):
-            return [re.findall(ASCII_WORD, text.lower()) for text in texts]
+            return list(map(re.compile(ASCII_WORD).findall, map(str.lower, texts)))
         return [re.findall(WORD, compiled.casefold(compiled.space_out(text))) for text in texts]
 
     @cached_property
     def spread(self) -> dict[str, int]:
         """Return how many of the examined cells have each word, apart from the words that nearly all have."""
         n_cells = Counter(chain.from_iterable(map(set, self.words)))
-        most = SHARED_WORD * len(self.cells)
+        most = SHARED_WORD * len(self.texts)
         return {word: n for word, n in n_cells.items() if n < most}
 
     @property
@@ -207,17 +219,17 @@ class Survey:
         """Return whether enough cells share a word with another."""
         recurring = {word for word, n in self.spread.items() if n > 1}
         n_cells = len(self.words) - sum(map(recurring.isdisjoint, self.words))
-        return n_cells >= RECURRING_WORDS * len(self.cells)
+        return n_cells >= RECURRING_WORDS * len(self.texts)
 
     @property
     def mean_words(self) -> float:
         """Return the mean number of words in a distinct cell, not counting numbers."""
-        return sum(not word.isdigit() for words in self.words for word in words) / len(self.cells)
+        return sum(not word.isdigit() for words in self.words for word in words) / len(self.texts)
 
     @property
     def mean_own_words(self) -> float:
         """Return the mean number of different words in a distinct cell, apart from those that nearly all have."""
-        return sum(self.spread.values()) / len(self.cells)
+        return sum(self.spread.values()) / len(self.texts)
 
 
 def shared_unit(cells: Sequence[object], counts: Array) -> Unit:
@@ -234,19 +246,22 @@ def _sample(cells: Sequence[object], counts: Array) -> list[int]:
     return [i for _, _, i in heapq.nsmallest(EXAMINED_CELLS, zip(map(zlib.crc32, texts), texts, places, strict=True))]
 
 
-def _find_unit(cells: list[Cell]) -> tuple[list[Cell], Unit]:
-    """Return the cells, with those that have the shared unit sorted as quantities, and that unit."""
-    units = [unit_of(cell.text) if cell.sort == "word" else None for cell in cells]
+def _find_unit(texts: list[str], sorts: list[str], sizes: list[float]) -> tuple[list[str], Unit]:
+    """Return the cells' sorts, with "quantity" for those that have the shared unit, and that unit."""
+    if "word" not in sorts:
+        return sorts, NO_UNIT
+    units = [unit_of(text) if sort == "word" else None for text, sort in zip(texts, sorts, strict=True)]
     rows: dict[Unit, float] = defaultdict(float)
-    for cell, unit in zip(cells, units, strict=True):
+    for unit, n_rows in zip(units, sizes, strict=True):
         if unit is not None:
-            rows[unit] += cell.n_rows
-    n_rows, commonest = max(((n, unit) for unit, n in rows.items()), default=(0, NO_UNIT))
-    n_bare = sum(cell.n_rows for cell in cells if cell.sort == "number" and cell.text.strip("0.,")) if rows else 0
-    if not rows or n_rows < SHARED_UNIT * (sum(rows.values()) + n_bare):
-        return cells, NO_UNIT
-    pairs = zip(cells, units, strict=True)
-    return [cell._replace(sort="quantity") if unit == commonest else cell for cell, unit in pairs], commonest
+            rows[unit] += n_rows
+    if not rows:
+        return sorts, NO_UNIT
+    n_rows, commonest = max((n, unit) for unit, n in rows.items())
+    n_bare = sum(n for text, sort, n in zip(texts, sorts, sizes, strict=True) if sort == "number" and text.strip("0.,"))
+    if n_rows < SHARED_UNIT * (sum(rows.values()) + n_bare):
+        return sorts, NO_UNIT
+    return ["quantity" if unit == commonest else sort for sort, unit in zip(sorts, units, strict=True)], commonest
 
 
 def _text_of(cell: object) -> str:
@@ -263,7 +278,8 @@ def _is_padded(text: str) -> bool:
 
 def _classify_cell(cell: object) -> str:
     """Return which sort of cell this is: "missing", "bool", "number", "padded", "date" or "word"."""
-    cell = category_of(cell) if isinstance(cell, (bytes, bytearray)) else cell
+    if type(cell) is not str and isinstance(cell, (bytes, bytearray)):
+        cell = category_of(cell)
     if isinstance(cell, str):
         if NUMBERS.readings(cell):
             return "padded" if _is_padded(cell.strip()) else "number"

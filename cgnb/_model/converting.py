@@ -20,6 +20,7 @@ from .._data.frames import FrameTable
 from .._data.labels import Labels
 from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts, Entries
+from .._encoding.deciding import are_plain_words
 from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
 from .._runtime.dispatch import compiled
@@ -66,6 +67,9 @@ def revise(model: Model) -> Model:
     chooser = Chooser.of(model.recipe, model.settings, model.encoder.schema)
     new_counts = {}
     for j in model.unrevised:
+        encoding = model.encoder.encodings[j]
+        if encoding.provisional and j not in model.cell_counts and are_plain_words(encoding.categories):
+            continue
         if (counts := counts_of(model, j)) is not None:
             model = convert(model, j, chooser.choose(j, counts), counts)
             new_counts[j] = counts

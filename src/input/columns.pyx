@@ -5,7 +5,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 from libc.math cimport NAN
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from cgnb._runtime.cells cimport read_number
@@ -18,6 +18,28 @@ from cgnb._runtime.tiles cimport Column
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(type kind, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
                                 void* data, int flags, void* parent)
+
+cdef enum:
+    SHORT_TEXT = 64  # Numbers and dates are nearly always written in fewer characters than this.
+
+
+cdef inline bint narrow(const char* item, Py_ssize_t size, uint8_t* room, Cursor* text) noexcept:
+    """Copy one of NumPy's strings, of `size` bytes, to `room` as UTF-8, and point `text` at it.
+
+    Return False unless it is ASCII, and its type has at most SHORT_TEXT characters.
+    """
+    cdef uint32_t character, all_bits = 0
+    cdef Py_ssize_t at, length = size // 4
+    if length > SHORT_TEXT:
+        return False
+    for at in range(length):
+        memcpy(&character, item + 4 * at, 4)
+        room[at] = <uint8_t>character
+        all_bits |= character
+    while length and not room[length - 1]:  # NumPy pads with NULs.
+        length -= 1
+    text[0] = Cursor(room, room + length)
+    return all_bits < 0x80
 
 
 @cython.final
@@ -268,6 +290,9 @@ cdef class ChunkedColumn:
         cdef double* target = doubles(out, width * (stop - start))
         cdef const Chunk* chunk = self.chunk_of(start)
         cdef Readings found
+        cdef uint8_t[SHORT_TEXT] room
+        cdef Cursor text
+        cdef bint are_strings = self.dtype is not None and self.dtype.kind == b"U" and self.dtype.isnative
         for row in range(start, stop):
             if row == chunk.stop:
                 chunk = self.chunk_of(row)
@@ -275,6 +300,8 @@ cdef class ChunkedColumn:
                 continue
             if self.layout in (OFFSETS, VIEWS):
                 found = spelling.readings_of(self.text_at(chunk, row + chunk.shift))
+            elif are_strings and narrow(chunk.items + (row + chunk.shift) * chunk.step, self.size, room, &text):
+                found = spelling.readings_of(text)
             else:
                 cell = <object>object_at(chunk, row + chunk.shift) if self.layout == OBJECTS else self.cell(row)
                 if not isinstance(cell, (str, bytes, bytearray)):

@@ -5,7 +5,7 @@
 
 from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISALPHA
 from libc.math cimport NAN, floor, isnan
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_sign, take_spaces, take_word
 
@@ -283,12 +283,40 @@ cdef double take_iso_day(Cursor* text) noexcept:
     return day_of_year(year, day) if has_dash and take_digits(text, &day) == 3 else NAN
 
 
+cdef inline int two_digits(const uint8_t* at) noexcept:
+    """Return the number in the next two bytes, which must be digits."""
+    return 10 * (at[0] - c"0") + at[1] - c"0"
+
+
+cdef double read_usual_date(Cursor text) noexcept:
+    """Return 2021-03-04 or 2021-03-04T10:30:00 as seconds, with a space for the T or a final Z, or else NaN.
+
+    Most dates are written so, and this reads them several times as fast as `read_instant` does.
+    """
+    cdef const char* form = "0000-00-00T00:00:00Z"
+    cdef const uint8_t* at = text.at
+    cdef Py_ssize_t i, length = text.end - at
+    if length not in (10, 19, 20):
+        return NAN
+    for i in range(length):
+        if not (c"0" <= at[i] <= c"9" if form[i] == c"0" else at[i] == form[i] or (i == 10 and at[i] == c" ")):
+            return NAN
+    cdef double day = midnight(100 * two_digits(at) + two_digits(at + 2), two_digits(at + 5), two_digits(at + 8))
+    if length == 10:
+        return day
+    cdef int hours = two_digits(at + 11), minutes = two_digits(at + 14), seconds = two_digits(at + 17)
+    return day + (3600 * hours + 60 * minutes + seconds) if hours < 24 and minutes < 60 and seconds < 60 else NAN
+
+
 cdef bint read_date(Cursor text, double* readings, bint year_first) except -1:
     """Write the date in each order to `readings`, of shape (3,), or NaN. An ISO 8601 interval means its start.
 
     Beside a month's name, a two-digit year is last unless `year_first`. Return whether the text is three numbers with
     dashes between them, where such a year may as well be at either end.
     """
+    readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = read_usual_date(text)
+    if has_reading(readings):
+        return True
     cdef bint has_dashes = read_instant(text, readings, year_first)
     if has_reading(readings):
         return has_dashes

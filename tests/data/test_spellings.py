@@ -154,3 +154,11 @@ def test_a_duration_written_like_a_date_equals_the_one_with_letters():
     }.items():
         assert NUMBERS.value(dated) == NUMBERS.value(lettered) is not None
     assert [NUMBERS.value(key) for key in ("P00000123", "P0003-13-01", "P0003-06-04T", "P0003-6")] == [None] * 4
+
+
+def test_the_usual_forms_of_a_date_are_read_as_they_are_after_a_space():
+    rng = np.random.default_rng(0)
+    for fields in rng.integers(0, [2500, 14, 33, 26, 62, 62], (2000, 6)).tolist():
+        day, clock = "{:04}-{:02}-{:02}".format(*fields), "{:02}:{:02}:{:02}".format(*fields[3:])
+        for text in day, f"{day}T{clock}", f"{day} {clock}Z":
+            assert DATES.readings(text) == DATES.readings(f" {text} ")
