@@ -6,6 +6,7 @@ copy is made. In this file i is a row and j is a column.
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, SupportsFloat, cast
 import numpy as np
 
 from .._runtime.dispatch import compiled
+from .._runtime.threads import run
 from .checks import Array, is_date, is_masked, is_missing, shown
 from .columns import Column, array_column, dtype_of, object_array, values_of
 from .names import Columns, column_name, names_in_row
@@ -145,6 +147,13 @@ class Table:
         if self.in_place or self.n_rows * self.n_cols <= PART_CELLS:
             return [(0, compiled.Dense(self.part(0, self.n_rows)))]
         return ((start, compiled.Dense(self.part(start, stop))) for start, stop in self.spans(PART_CELLS))
+
+    def arranged(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Table:
+        """Return a table whose `parts` have each sparse row's entries in distinct columns, or also in order, if asked.
+
+        What is not asked for is not checked. Without this call the columns are distinct, in any order.
+        """
+        return self
 
     def spans(self, cells: int, first: int = 0) -> Iterator[tuple[int, int]]:
         """Return the start and stop of runs of rows from row `first` on, each of about so many cells."""
@@ -363,6 +372,7 @@ class SparseTable(Table):
     """This table is a SciPy sparse matrix, held in CSR format."""
 
     sparse = True
+    is_arranged = False  # whether `arranged` made it, so that its parts need no search for duplicates
 
     def __init__(self, matrix: sparray) -> None:
         if matrix.ndim != 2:
@@ -378,21 +388,24 @@ class SparseTable(Table):
     def dtypes(self) -> set[np.dtype]:
         return {self.matrix.dtype}
 
-    def sort(self) -> None:
-        """Put each row's entries in column order, and add up duplicates. The caller's matrix is left alone."""
-        if not self.matrix.has_canonical_format:
+    def arranged(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Self:
+        # Duplicates of a narrow type are always added up first, as SciPy does it: True and True make True.
+        must_check = distinct or ordered or self.matrix.dtype.itemsize < 4
+        is_untidy = must_check and not self.matrix.has_canonical_format
+        if is_untidy and (ordered or not run(compiled.DuplicateSearch(self.rows()), n_jobs)):
             self.matrix.check_format()
-            self.matrix = self.matrix.copy()
+            self.matrix = self.matrix.copy()  # The caller's matrix is left alone.
             self.matrix.sum_duplicates()
+        table = copy.copy(self)
+        table.is_arranged = True
+        return table
 
     def rows(self) -> compiled.Sparse:
         """Return the matrix as compiled code reads it, without a copy."""
         return compiled.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
 
     def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
-        if not self.matrix.has_canonical_format and self.rows().repeats():
-            self.sort()
-        return [(0, self.rows())]
+        return [(0, (self if self.is_arranged else self.arranged(1)).rows())]
 
     def take(self, rows: Array) -> Table:
         return SparseTable(self.matrix[rows])

@@ -92,18 +92,27 @@ class Complement(Multinomial):
     def complement_counts(self) -> Array:
         """Return alpha plus the counts of all the other classes, as classes x features."""
         counts = self.statistics.values
-        complement_counts = np.zeros_like(counts) + self.alpha  # Subtracting from the total would lose digits.
-        complement_counts[1:] += np.cumsum(counts[:-1], axis=0)
-        complement_counts[:-1] += np.cumsum(counts[:0:-1], axis=0)[::-1]
+        complement_counts = np.empty_like(counts)
+        # The classes before and after each one are summed apart, since subtracting from the total would lose digits.
+        before, after = np.zeros(counts.shape[1]) + self.alpha, np.zeros(counts.shape[1])
+        for own, others in zip(counts, complement_counts, strict=True):
+            others[:] = before
+            before += own
+        for own, others in zip(counts[::-1], complement_counts[::-1], strict=True):
+            others += after
+            after += own
         return complement_counts
 
     @lazy
     def log_probs(self) -> Array:
         """Return each class's weight for each feature, which scikit-learn calls `feature_log_prob_`."""
-        # With alpha=0, a feature that only one class has gets the largest weight that is still a number.
-        logs = np.maximum(log_shares(self.complement_counts()), np.log(sys.float_info.min))
+        logs = log_shares(self.complement_counts())
+        if not self.alpha.all():  # A feature that only one class has gets the largest weight that is still a number.
+            np.maximum(logs, np.log(sys.float_info.min), out=logs)
+        if not self.settings["norm"]:
+            return np.negative(logs, out=logs)
         total = logs.sum(axis=1, keepdims=True)
-        return logs / np.where(total < 0, total, -1) if self.settings["norm"] else -logs
+        return np.divide(logs, np.where(total < 0, total, -1), out=logs)
 
 
 class Bernoulli(Discrete[Counts]):
@@ -122,7 +131,7 @@ class Bernoulli(Discrete[Counts]):
 
     def build_terms(self) -> list[Term]:
         off, on = self.logs_of_0_and_1
-        intercepts = np.where(off > -np.inf, off, 0)
+        intercepts = off if self.alpha.all() else np.where(off > -np.inf, off, 0)
         return [Linear(columns=self.columns, transform=self.transform, slopes=on - off, intercepts=intercepts)]
 
     def live_terms(self) -> list[Term]:
@@ -141,15 +150,22 @@ class Bernoulli(Discrete[Counts]):
     @lazy
     def logs_of_0_and_1(self) -> tuple[Array, Array]:
         """Return the log probabilities of 0 and of 1, each as classes x features."""
-        weight, ones = self.statistics.weight[:, None], self.statistics.values
+        weight, alpha = self.statistics.weight[:, None], self.alpha
         with np.errstate(over="ignore"):
-            zeros, total = np.maximum(weight - ones, 0) + self.alpha, weight + 2 * self.alpha
+            total = weight + 2 * alpha
         if not np.isfinite(total).all():
             raise ValueError(TOO_MANY)
-        with np.errstate(divide="ignore"):
-            logs = [np.log(np.where(total > 0, part, 0.5)) for part in (zeros, ones + self.alpha)]
-            scale = np.log(np.where(total > 0, total, 1))
-        return logs[0] - scale, logs[1] - scale
+        if not total.all():  # A class without rows or smoothing has 0 and 1 equally often.
+            alpha, total = np.where(total > 0, alpha, 0.5), np.where(total > 0, total, 1)
+        off = np.subtract(weight, self.statistics.values)
+        np.maximum(off, 0, out=off)
+        off += alpha
+        on = self.statistics.values + alpha
+        for logs in off, on:  # The tables may be large, so they are changed in place.
+            with np.errstate(divide="ignore"):
+                np.log(logs, out=logs)
+            logs -= np.log(total)
+        return off, on
 
     @property
     def log_probs(self) -> Array:

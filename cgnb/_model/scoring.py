@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.checks import Array, shown
 from .._data.costs import Costs
-from .._data.tables import PART_CELLS, SparseTable, Table
+from .._data.tables import PART_CELLS, Table
 from .._encoding.rows import few_dicts_or_lists, few_frame_rows
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
@@ -43,8 +43,14 @@ def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Arra
 def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """Return that output of any one of the model's scorers. JOINT gives the scorer's sums unchanged."""
     out = scorer.allocate(table.n_rows, output)
+    table = _arranged_for(scorer, table, n_jobs)
     _run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
+
+
+def _arranged_for(scorer: compiled.Scorer, table: Table, n_jobs: int | None) -> Table:
+    """Return the table with any sparse entries only as tidy as that scorer needs them."""
+    return table.arranged(n_jobs, distinct=scorer.needs_distinct, ordered=scorer.needs_order) if table.sparse else table
 
 
 def _run_parts(
@@ -52,17 +58,17 @@ def _run_parts(
 ) -> None:
     """Run job_for(rows, start) on each part of the table, and raise if a row cannot be scored.
 
-    A kernel density column accepts infinity once it is clipped to a finite value. Infinity is rare, so the clipping is
-    done only in a second attempt, after a job has refused a row.
+    A kernel density column accepts infinity once it is clipped to a finite value, and a sparse row with more entries
+    than columns once its duplicates are added up. Both are rare, so they are left to a second, careful attempt.
     """
-    for bounded in False, True:
-        numbers = scorer_input(model, table, n_jobs, bounded)
+    for careful in False, True:
+        numbers = scorer_input(model, table, n_jobs, careful)
         for start, rows in numbers.parts():
             if not run(job := job_for(rows, start), n_jobs):
                 break
         else:
             return
-        if "kernel" not in model.encoder.columns_by_kind():
+        if not table.sparse and "kernel" not in model.encoder.columns_by_kind():
             break
     refuse_row(model, numbers, start + job.failed_row)
 
@@ -71,6 +77,7 @@ def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array
     """Return the numbers of each row's k best classes and their probabilities, shape (n_rows, 2, k)."""
     scorer = model.scorers.get(table, sparse=table.sparse)
     out = np.empty((table.n_rows, 2, k))
+    table = _arranged_for(scorer, table, n_jobs)
     _run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
@@ -84,7 +91,7 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
         return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
 
-    _run_parts(model, table, job_for, n_jobs)
+    _run_parts(model, _arranged_for(scorer, table, n_jobs), job_for, n_jobs)
     return out
 
 
@@ -118,11 +125,12 @@ def top_of_row(model: Model, x: object, k: int) -> list[tuple[object, float]]:
     return [(model.classes.values[int(c)], p) for c, p in zip(classes, proba, strict=True)]
 
 
-def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, bounded: bool = True) -> Table:
-    """Return the table as the numbers and codes that a scorer reads. `bounded` clips infinity where it is allowed."""
-    if isinstance(table, SparseTable) and any(term.needs_sorted_entries for term in model.terms):
-        table.sort()
-    return model.encoder.numbers(table, n_jobs, bounded)
+def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, careful: bool = True) -> Table:
+    """Return the table as the numbers and codes that a scorer reads.
+
+    If `careful`, infinity is clipped where it is allowed, and sparse entries are sorted, which suits every scorer.
+    """
+    return model.encoder.numbers(table.arranged(n_jobs, ordered=True) if careful else table, n_jobs, careful)
 
 
 def decode(model: Model | Draft, labels: Array) -> Array:

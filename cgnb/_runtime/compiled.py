@@ -19,7 +19,7 @@ _NAMES = {
     "labels": "LabelCodes NearbyIntegers take_objects",
     "numerals": "CURRENCY_SIGNS",
     "row_hashes": "RowHashing first_equal",
-    "rows": "Dense Rows Sparse readable",
+    "rows": "Dense DuplicateSearch Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
     "tokens": "hash_leads trace_tokens",
     "words": "TextScorer Vocabulary WordScorer hash_words",

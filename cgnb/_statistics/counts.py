@@ -55,15 +55,18 @@ class Counts(ArrayStatistics):
         cls, table: Table, labels: Labels, weights: Weights, reading: Reading, owner: str, n_jobs: int | None
     ) -> Self:
         """Return the sums of a batch. `owner` is the estimator's name, for error messages."""
-        counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
         job_type = compiled.SparseCounts if table.sparse else compiled.DenseCounts
-        for start, rows in table.parts():
-            part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
-            job = job_type(part, counts.weight, counts.values, reading)
-            if not run(job, n_jobs):
-                reading.check(table, start + job.failed_row, owner)
-                counts.refuse_overflow()
-        return counts.checked()
+        # Plain counts add up whether or not a sparse row repeats a column, so duplicates matter only after a failure.
+        for distinct in (False, True) if table.sparse and reading is COUNTS else (True,):
+            counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
+            for start, rows in table.arranged(n_jobs, distinct=distinct).parts():
+                part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
+                if not run(job := job_type(part, counts.weight, counts.values, reading), n_jobs):
+                    break
+            else:
+                return counts.checked()
+        reading.check(table, start + job.failed_row, owner)
+        counts.refuse_overflow()
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """Return the sums that are left, and record the peak of each that was not subtracted exactly."""

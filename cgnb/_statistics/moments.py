@@ -61,7 +61,7 @@ class Moments(ArrayStatistics, ColumnStatistics):
         n_classes = labels.codes.n_classes
         weight, values = np.zeros(n_classes), np.zeros((n_classes, 4, table.n_cols))
         job_type = compiled.SparseMoments if table.sparse else compiled.DenseMoments
-        for start, rows in table.parts():
+        for start, rows in table.arranged(n_jobs).parts():
             part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
             job = job_type(part, weight, values, weights.unit, skips_missing)
             if not run(job, n_jobs):

@@ -66,7 +66,6 @@ class Term(ABC):
     is_second_vote: bool = False  # If true, it adds to votes that its columns already have, with weights of its own.
 
     reads_text: ClassVar[bool] = False  # If true, its column holds text and not numbers.
-    needs_sorted_entries: ClassVar[bool] = False  # If true, each sparse row's entries must be in column order.
 
     @abstractmethod
     def compile(self, context: Context) -> compiled.Term:

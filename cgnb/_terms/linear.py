@@ -15,6 +15,12 @@ from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, hellinger_parts, points_around, times_weight
 
 
+def _weigh_columns(values: Array, weight: float | Array) -> Array:
+    """Return a contiguous array of each column of `values` times its weight, without a copy if none is needed."""
+    is_one = isinstance(weight, float) and weight == 1
+    return np.ascontiguousarray(values if is_one else times_weight(values.T, weight).T)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Linear(Term):
     """The sum over the columns of (x - origin) * slope + intercept, plus a constant for each class.
@@ -32,13 +38,13 @@ class Linear(Term):
     def compile(self, context: Context) -> compiled.Term:
         weight, n_classes = self.folded_weight, len(self.slopes)
         constants = np.zeros(n_classes) if self.constants is None else self.constants * weight
-        intercepts = None if self.intercepts is None else times_weight(self.intercepts.T, weight)
+        intercepts = None if self.intercepts is None else _weigh_columns(self.intercepts, weight)
         if intercepts is not None and not (context.skips_missing or context.votes):
             # Every row adds every intercept, so they can be summed once.
-            constants = constants + np.ascontiguousarray(intercepts.T).sum(axis=1)
+            constants = constants + intercepts.sum(axis=1)
             intercepts = None
-        origins = np.zeros(len(self.columns)) if self.origins is None else np.ascontiguousarray(self.origins)
-        return compiled.LinearTerm(self, context, times_weight(self.slopes.T, weight), intercepts, origins, constants)
+        origins = None if self.origins is None else np.ascontiguousarray(self.origins)
+        return compiled.LinearTerm(self, context, _weigh_columns(self.slopes, weight), intercepts, origins, constants)
 
     def select(self, positions: list[int]) -> Self:
         return replace(

@@ -26,8 +26,6 @@ class Normal(Term):
     means: Array  # (n_classes, n_columns)
     variances: Array  # (n_classes, n_columns)
 
-    needs_sorted_entries = True  # The sparse scorer walks through a row's entries and a list of columns together.
-
     def compile(self, context: Context) -> compiled.Term:
         means, variances = np.ascontiguousarray(self.means), np.ascontiguousarray(self.variances)
         dense = compiled.NormalTerm(self, context, means, variances, self.folded_weight)

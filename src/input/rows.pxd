@@ -2,11 +2,14 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t
 
 from cgnb._runtime.memory cimport Owner
-from cgnb._runtime.prefetching cimport Prefetcher, prefetch
+from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport Column, Row
+
+cdef enum:
+    ROWS_AHEAD = 8  # About this many short sparse rows are done in the time that memory takes to deliver one.
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept
@@ -54,9 +57,4 @@ cdef class Sparse(Rows):
     cdef const void* indices
     cdef bint wide_indices
 
-    cdef inline void prefetch_row(self, Py_ssize_t i) noexcept nogil:
-        """Prefetch the values and the column indices of row i, or its first 128 if it has more."""
-        cdef uintptr_t line, first = self.starts[i], size = 8 if self.wide_indices else 4
-        for line in range(min(<uintptr_t>16, (<uintptr_t>self.starts[i + 1] - first) // 8 + 1)):
-            prefetch(<uintptr_t>self.values.data + (first + 8 * line) * self.values.step)
-            prefetch(<uintptr_t>self.indices + (first + 8 * line) * size)
+    cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil

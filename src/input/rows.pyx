@@ -3,12 +3,21 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.memory cimport Owner, doubles
-from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher, fetch, idle_prefetcher, next_column
-from cgnb._runtime.tiles cimport CODED, GROUP, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div, row_in
+from cgnb._runtime.jobs cimport DONE, OUT_OF_MEMORY, Job
+from cgnb._runtime.memory cimport Owner, calloc, doubles, free
+from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher, fetch, idle_prefetcher, next_column, prefetch
+from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div,
+                                  round_up, row_in)
+
+cdef enum:
+    # A sparse row is read in runs of this many entries. Most short texts take one, so the branches are predictable.
+    ENTRY_RUN = 32
+    # A block of the search for duplicates has about this many entries, or as many as the matrix has columns.
+    SEARCH_ENTRIES = 131072
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept:
@@ -159,7 +168,8 @@ cdef class Dense(Rows):
 cdef class Sparse(Rows):
     """This is a CSR matrix, made from SciPy's data, indices and indptr.
 
-    Every method but `repeats` takes it to have no duplicate entries.
+    A row's entries are given as they are stored, in any order and with any duplicates. A row that has more entries than
+    the matrix has columns counts as malformed.
     """
 
     def __cinit__(self, cnp.ndarray values not None, indices, starts, Py_ssize_t n_cols):
@@ -175,35 +185,64 @@ cdef class Sparse(Rows):
         self.n_rows, self.n_cols, self.cells = len(starts) - 1, n_cols, min(len(values), len(indices))
 
     cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
-        cdef Py_ssize_t e, first = self.starts[i], count = self.starts[i + 1] - first
-        cdef bint outside = False
+        return self.read_row(i, min(i + ROWS_AHEAD, self.n_rows - 1), out)
+
+    cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil:
+        """Do what `row` does, and prefetch the start of an upcoming row. The hardware follows a long one by itself."""
+        cdef uintptr_t ahead = self.starts[upcoming], index_size = 8 if self.wide_indices else 4
+        cdef Py_ssize_t line
+        for line in range(2 * ENTRY_RUN * 8 // LINE):
+            prefetch(<uintptr_t>self.values.data + ahead * self.values.step + line * LINE)
+            prefetch(<uintptr_t>self.indices + ahead * index_size + line * LINE // 2)
+        cdef Py_ssize_t first = self.starts[i], count = self.starts[i + 1] - first, n_read = round_up(count, ENTRY_RUN)
         if first < 0 or count < 0 or count > self.n_cols or first + count > self.cells:
             return False
-        if self.wide_indices:
-            for e in range(count):
-                outside |= (<const uint64_t*>self.indices)[first + e] >= <uint64_t>self.n_cols
-                out.columns[e] = <int32_t>(<const int64_t*>self.indices)[first + e]
-        else:
-            for e in range(count):
-                out.columns[e] = (<const int32_t*>self.indices)[first + e]
-                outside |= <uint32_t>out.columns[e] >= <uint32_t>self.n_cols
-        loops.widen(self.values, first, count, out.values)
         out.count = count
-        return not outside
+        if n_read <= self.n_cols and first + n_read <= self.cells:
+            if loops.read_entries(self.values, self.indices, self.wide_indices, first, n_read, self.n_cols, out):
+                return True
+        # The run would not fit, or it has a bad column, which may belong to a later row.
+        return loops.read_entries(self.values, self.indices, self.wide_indices, first, count, self.n_cols, out)
 
-    def repeats(self) -> bool:
-        """Return whether any row has a column twice, or is malformed. This is far cheaper than sorting the rows."""
-        cdef Py_ssize_t i, e
-        cdef Owner memory = Owner()
-        cdef Py_ssize_t* last_row = <Py_ssize_t*>memory.zeroed(self.n_cols * sizeof(Py_ssize_t))
-        cdef bint found = False
-        cdef Row row = row_in(memory.zeros(2 * self.n_cols), self.n_cols)
-        with nogil:
-            for i in range(self.n_rows):
-                if found or not self.row(i, &row):
-                    found = True
-                    break
-                for e in range(row.count):
-                    found |= last_row[row.columns[e]] == i + 1
-                    last_row[row.columns[e]] = i + 1
-        return found
+
+@cython.final
+cdef class DuplicateSearch(Job):
+    """This job fails if a row of a sparse matrix has a column twice, or is malformed. Sorting would cost far more."""
+
+    cdef Sparse rows
+    cdef Py_ssize_t block_rows
+
+    def __cinit__(self, Sparse rows not None):
+        cdef double share = max(<Py_ssize_t>SEARCH_ENTRIES, rows.n_cols) / (rows.cells + 1)
+        self.rows, self.block_rows = rows, 1 + <Py_ssize_t>min(share * rows.n_rows, 2.0 ** 30)
+        self.n_blocks, self.scratch_bytes = ceil_div(rows.n_rows, self.block_rows), 12 * rows.n_cols
+        self.work = 20.0 * rows.n_rows + rows.cells
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i, first = index * self.block_rows, outcome = DONE
+        cdef Row row = row_in(scratch, self.rows.n_cols)
+        cdef uint32_t* marks = <uint32_t*>calloc(self.rows.n_cols + 1, sizeof(uint32_t))
+        if marks == NULL:
+            return OUT_OF_MEMORY
+        for i in range(first, min(self.rows.n_rows, first + self.block_rows)):
+            if not self.rows.row(i, &row) or not mark_columns(&row, marks, <uint32_t>(i - first + 1)):
+                outcome = i
+                break
+        free(marks)
+        return outcome
+
+
+cdef inline bint mark_columns(const Row* row, uint32_t* marks, uint32_t mark) noexcept nogil:
+    """Set `marks` (n_cols,) to `mark` in each of the row's columns. Return False if one already had it."""
+    cdef int32_t[BATCH] columns
+    cdef Py_ssize_t batch, e, n_batches = row.count // BATCH
+    cdef bint found = False
+    for batch in range(n_batches):
+        memcpy(columns, row.columns + batch * BATCH, sizeof(columns))
+        for e in range(BATCH):
+            found |= marks[columns[e]] == mark
+            marks[columns[e]] = mark
+    for e in range(n_batches * BATCH, row.count):
+        found |= marks[row.columns[e]] == mark
+        marks[row.columns[e]] = mark
+    return not found

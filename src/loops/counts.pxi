@@ -29,6 +29,27 @@ cdef void add_counts(const double* x, Py_ssize_t stride, Py_ssize_t n, const int
                                           v_load(at + v * LANES)))
 
 
+# exported
+cdef void add_sparse_counts(Row* row, double weight, Reading reading, double* sums) noexcept nogil:
+    """Add a sparse row's counts, times its weight, to `sums` (n_cols,). A cell that is out of bounds adds NaN.
+
+    The row's values are overwritten, up to a whole number of vectors.
+    """
+    cdef int32_t[BATCH] batch
+    cdef double* values = row.values
+    cdef const int32_t* columns = row.columns
+    cdef Py_ssize_t v, b, e, count = row.count
+    for v in range(ceil_div(count, LANES)):
+        v_store(values + v * LANES, v_mul(v_count_of(v_load(values + v * LANES), reading), v_set(weight)))
+    for b in range(count // BATCH):
+        for e in range(BATCH):
+            batch[e] = columns[b * BATCH + e]
+        for e in range(BATCH):
+            sums[batch[e]] += values[b * BATCH + e]
+    for e in range(count // BATCH * BATCH, count):
+        sums[columns[e]] += values[e]
+
+
 cdef inline void locate_codes(const double* x, Py_ssize_t n, int32_t start, double size, Strays strays,
                               int32_t* places) noexcept nogil:
     """Fill `places` (n,) with `start` plus each category code in `x` (n,), with any fraction dropped.

@@ -83,22 +83,75 @@ cdef void add_linear_row(const Linear* form, const Row* cells, double* scores) n
         v_store(scores + v * LANES, total)
 
 
-cdef inline void add_times(const double* entry, double times, double* scores, Py_ssize_t n_classes) noexcept nogil:
-    """Add `times` times `entry` (padded,) to `scores` (padded,)."""
-    cdef Py_ssize_t v
-    for v in range(ceil_div(n_classes, LANES)):
-        v_store(scores + v * LANES, v_fma(v_set(times), v_load(entry + v * LANES), v_load(scores + v * LANES)))
+cdef inline void add_few_products(const Row* cells, const double* slopes, double* scores, int padded) noexcept nogil:
+    """Add a sparse row's products with `slopes` (width, padded) to `scores` (padded,), for at most QUAD classes.
+
+    Each addition waits for the one before, and a plain addition is quicker than a fused one.
+    """
+    cdef double[QUAD] sums
+    cdef const double* entry
+    cdef Py_ssize_t e, k
+    for k in range(padded):
+        sums[k] = scores[k]
+    for e in range(cells.count):
+        entry = slopes + <Py_ssize_t>cells.columns[e] * padded
+        for k in range(padded):
+            sums[k] += cells.values[e] * entry[k]
+    for k in range(padded):
+        scores[k] = sums[k]
+
+
+cdef inline void add_many_products(const Row* cells, const double* slopes, Py_ssize_t padded, double* scores,
+                                   int ways) noexcept nogil:
+    """Add a sparse row's products with the first `ways` vectors of classes in `slopes` (width, padded) to `scores`."""
+    cdef vec[QUAD] sums
+    cdef const double* entry
+    cdef Py_ssize_t e, w
+    for w in range(ways):
+        sums[w] = v_load(scores + w * LANES)
+    for e in range(cells.count):
+        entry = slopes + cells.columns[e] * padded
+        for w in range(ways):
+            sums[w] = v_fma(v_set(cells.values[e]), v_load(entry + w * LANES), sums[w])
+    for w in range(ways):
+        v_store(scores + w * LANES, sums[w])
 
 
 # exported
 cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* scores) noexcept nogil:
     """Add one sparse row to `scores` (padded,). The origins must be 0, and the intercepts already in the scores."""
-    cdef Py_ssize_t e
-    for e in range(-ENTRIES_AHEAD, cells.count):
-        if e + ENTRIES_AHEAD < cells.count:
-            prefetch_entry(form.slopes + cells.columns[e + ENTRIES_AHEAD] * form.padded, form.n_classes)
-        if e >= 0:
-            add_times(form.slopes + cells.columns[e] * form.padded, cells.values[e], scores, form.n_classes)
+    cdef Py_ssize_t k = 0, left = ceil_div(form.n_classes, LANES)
+    if form.padded == 2:
+        add_few_products(cells, form.slopes, scores, 2)
+    elif form.padded == QUAD:
+        add_few_products(cells, form.slopes, scores, QUAD)
+    else:
+        while left >= QUAD:
+            add_many_products(cells, form.slopes + k, form.padded, scores + k, QUAD)
+            k, left = k + QUAD * LANES, left - QUAD
+        if left == 3:
+            add_many_products(cells, form.slopes + k, form.padded, scores + k, 3)
+        elif left == 2:
+            add_many_products(cells, form.slopes + k, form.padded, scores + k, 2)
+        elif left == 1:
+            add_many_products(cells, form.slopes + k, form.padded, scores + k, 1)
+
+
+# exported
+cdef void lay_out_by_column(const double* source, Py_ssize_t n_classes, Py_ssize_t width, Py_ssize_t padded,
+                            double* table) noexcept nogil:
+    """Transpose `source` (n_classes, width) into `table` (width, padded), with zeros for the classes that pad it."""
+    cdef Py_ssize_t run, first, stop, v, j, k, n_turned
+    for run in range(ceil_div(width, TILE)):
+        first, stop = run * TILE, min(width, (run + 1) * TILE)
+        n_turned = n_classes // LANES * LANES if stop - first == TILE else 0
+        for k in range(n_turned // LANES):
+            for v in range(TILE // LANES):
+                j = first + v * LANES
+                transpose_square(source + k * LANES * width + j, width, table + j * padded + k * LANES, padded)
+        for k in range(n_turned, padded):
+            for j in range(first, stop):
+                table[j * padded + k] = source[k * width + j] if k < n_classes else 0
 
 
 # exported

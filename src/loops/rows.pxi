@@ -143,3 +143,25 @@ cdef void add_scaled(double* target, double times, const double* source, Py_ssiz
     cdef Py_ssize_t i
     for i in range(n):
         target[i] += times * source[i]
+
+
+# exported
+cdef bint read_entries(Column values, const void* indices, bint wide_indices, Py_ssize_t first, Py_ssize_t n,
+                       uint32_t n_cols, Row* out) noexcept nogil:
+    """Copy n entries of a sparse matrix, from `first` on, to `out`. Return whether their columns are all below n_cols.
+
+    The `indices` are int64 if they are wide, and otherwise int32.
+    """
+    cdef int32_t* columns = out.columns
+    cdef uint32_t outside = 0
+    cdef Py_ssize_t e
+    if wide_indices:
+        for e in range(n):
+            columns[e] = <int32_t>(<const int64_t*>indices)[first + e]
+            outside |= (<const uint64_t*>indices)[first + e] >= n_cols
+    else:
+        for e in range(n):
+            columns[e] = (<const int32_t*>indices)[first + e]
+            outside |= (<const uint32_t*>indices)[first + e] >= n_cols
+    widen(values, first, n, out.values)
+    return not outside

@@ -4,52 +4,75 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.layouts cimport Linear, centred_cell, passes_for
-from cgnb._runtime.memory cimport doubles
+from cgnb._runtime.memory cimport doubles, new_vector
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.term cimport Term, Workspace
-from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div
+from cgnb._runtime.term cimport IDENTITY, Term, Workspace
+from cgnb._runtime.tiles cimport LINE, PANEL, QUAD, TILE, Row, ceil_div, on_line, round_up
 
 
 @cython.final
 cdef class LinearTerm(Term):
     """This is a compiled linear term.
 
-    `slopes` and `intercepts` have shape (width, n_classes), `origins` (width,) and `constants` (n_classes,).
-    `intercepts` is None if the constants include them. A slope of minus infinity makes the class impossible unless x is
-    0, and a slope of plus infinity unless x is 1.
+    `slopes` and `intercepts` have shape (n_classes, width), `origins` (width,) and `constants` (n_classes,).
+    `intercepts` is None if the constants include them, and `origins` if they are 0. A slope of minus infinity makes the
+    class impossible unless x is 0, and a slope of plus infinity unless x is 1.
     """
 
     cdef Linear form
+    cdef list tables            # the arrays that hold the form's slopes and intercepts
     cdef bint centres           # whether any origin is other than 0
     cdef Py_ssize_t* required   # (n_classes,): how many slopes are plus infinity
 
     def __cinit__(self, term, context, cnp.ndarray slopes, cnp.ndarray intercepts, cnp.ndarray origins,
                   cnp.ndarray constants):
-        cdef Py_ssize_t j, k, size = self.width * self.padded
-        self.form = Linear(self.n_classes, self.padded, self.width, self.skips_missing, self.zeros(size), NULL,
-                           self.zeros(self.width))
-        self.copy_entries(slopes, self.width, self.form.slopes)
+        cdef Py_ssize_t j
+        # A sparse row reads scattered columns, so a few classes are padded less, to keep more columns in the cache.
+        cdef Py_ssize_t padded = round_up(self.n_classes, 2) if self.sparse and self.n_classes <= QUAD else self.padded
+        self.tables = []
+        self.form = Linear(self.n_classes, padded, self.width, self.skips_missing, NULL, NULL, self.zeros(self.width))
+        self.form.slopes = self.new_table(slopes)
         if intercepts is not None:
-            self.form.intercepts = self.zeros(size)
-            self.copy_entries(intercepts, self.width, self.form.intercepts)
-        memcpy(self.form.origins, doubles(origins, self.width), sizeof(double) * self.width)
+            self.form.intercepts = self.new_table(intercepts)
         self.set_constants(constants)
+        if origins is not None:
+            memcpy(self.form.origins, doubles(origins, self.width), sizeof(double) * self.width)
+            for j in range(self.width):
+                self.centres |= self.form.origins[j] != 0
         self.required = <Py_ssize_t*>self.zeroed(self.n_classes * sizeof(Py_ssize_t))
+        if loops.all_finite_from(self.form.slopes, self.width * padded, -DBL_MAX):
+            self.adds_duplicates = self.transform.kind == IDENTITY
+        else:
+            self.count_required_cells()
+        if self.sparse:
+            self.row_work = self.width * (2 + 0.2 * padded)
+
+    cdef double* new_table(self, cnp.ndarray source) except NULL:
+        """Return a copy of `source` (n_classes, width) with the shape (width, padded), on a cache line."""
+        cdef Py_ssize_t size = self.width * self.form.padded
+        cdef cnp.ndarray memory = new_vector(size + LINE // 8, cnp.NPY_DOUBLE)  # NumPy asks for huge pages.
+        cdef double* table = on_line(cnp.PyArray_DATA(memory))
+        self.tables.append(memory)
+        loops.lay_out_by_column(doubles(source, self.n_classes * self.width), self.n_classes, self.width,
+                                self.form.padded, table)
+        return table
+
+    cdef void count_required_cells(self) noexcept:
+        """Count each class's slopes of plus infinity."""
+        cdef Py_ssize_t j, k
         for j in range(self.width):
-            self.centres |= self.form.origins[j] != 0
             for k in range(self.n_classes):
-                if self.form.slopes[j * self.padded + k] == INFINITY:
+                if self.form.slopes[j * self.form.padded + k] == INFINITY:
                     self.required[k] += 1
                     # No score shows that a sparse row lacks a required 1, so every row is scored again.
                     self.limit = -INFINITY
-        if self.sparse:
-            self.row_work = self.width * (2 + 0.2 * self.padded)
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         if self.sparse:
@@ -94,10 +117,10 @@ cdef class LinearTerm(Term):
             for e in range(cells.count):
                 j = cells.columns[e] if self.sparse else e
                 x = centred_cell(&self.form, cells.values[e], j)
-                slope = self.form.slopes[j * self.padded + k]
+                slope = self.form.slopes[j * self.form.padded + k]
                 total += x * (slope if isfinite(slope) else 0)
                 if self.form.intercepts != NULL and cells.values[e] == cells.values[e]:
-                    total += self.form.intercepts[j * self.padded + k]
+                    total += self.form.intercepts[j * self.form.padded + k]
                 forbidden |= slope == -INFINITY and x != 0
                 met += slope == INFINITY and x == 1
             if not isfinite(total):

@@ -341,6 +341,7 @@ cdef class SparseNormalTerm(Squares):
                 log_deviation = cell[LOG_DEVIATION] if self.skips_missing else 0
                 self.constants[k] -= (cell[CENTRE] * cell[SCALE]) ** 2 + log_deviation
         self.form.far[n_far] = <int32_t>width
+        self.needs_order = n_far > 0  # The far columns and a row's entries are walked through together.
 
     cdef inline double* cell(self, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
         """Return class k's parameters in column j."""

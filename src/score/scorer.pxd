@@ -32,6 +32,8 @@ cdef class TermSum(Owner):
     cdef Py_ssize_t widest      # the largest number of columns in any term
     cdef Py_ssize_t tile_bytes  # the size of the scratch space that `lay_out_tile` needs
     cdef bint sparse, joint     # as in `Term`
+    cdef readonly bint needs_distinct   # whether a sparse row must have no column twice
+    cdef readonly bint needs_order      # whether its entries must also be in column order
     cdef bint has_common        # whether any term has a common score
     cdef bint linked            # whether any term has a link
 

@@ -68,6 +68,8 @@ cdef class TermSum(Owner):
         self.row_work = self.row_work + term.row_work
         self.tile_spare = max(self.tile_spare, term.tile_spare)
         self.widest = max(self.widest, term.width)
+        self.needs_distinct = self.needs_distinct or not term.adds_duplicates
+        self.needs_order = self.needs_order or term.needs_order
         self.has_common = self.has_common or term.has_common
         self.linked = self.linked or term.linked
         return 0

@@ -77,6 +77,8 @@ cdef class Term(Owner):
     cdef Range* ranges          # (width,), or NULL if no column is a clock
     cdef bint skips_missing     # whether NaN is a missing value, rather than an error
     cdef bint sparse            # whether rows come as their stored entries
+    cdef bint adds_duplicates   # whether two entries of a sparse row in one column score as their sum would
+    cdef bint needs_order       # whether a sparse row's entries must be in column order
     cdef bint joint             # whether scores must be true log densities, with nothing common to the classes dropped
     cdef double* constants      # (padded,): added to each class's score, by way of the scorer's offsets
     cdef double limit           # A row is scored again if the size of its best score exceeds this.

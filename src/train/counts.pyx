@@ -4,16 +4,14 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.jobs cimport DONE
 from cgnb._runtime.layouts cimport FIT_TILE_ROWS, Reading, Strays
 from cgnb._runtime.memory cimport doubles, starts_of
-from cgnb._runtime.tiles cimport PANEL, TILE, Row, acceptable, ceil_div, row_in
-from cgnb._runtime.training cimport DenseTraining, SparseTraining
+from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div, row_in
+from cgnb._runtime.training cimport DenseTraining, Piece, SparseTraining
 
 cdef enum:
     NO_CODE = -1  # This stands for the place of a cell that is refused. No real place is negative.
@@ -22,15 +20,6 @@ cdef enum:
 cdef Reading reading_of(reading) except *:
     """Return the C form of Python's `Reading`, which says how a cell becomes a count."""
     return Reading(low=reading.low, high=reading.high, threshold=reading.threshold)
-
-
-cdef inline double count_of(double x, Reading reading) noexcept nogil:
-    """Return x itself, or whether it exceeds the threshold if there is one. Return NaN if it is out of bounds."""
-    if not reading.low < x < reading.high:
-        return NAN
-    if reading.threshold != reading.threshold:  # A threshold of NaN means that there is none.
-        return x
-    return <double>(x > reading.threshold)
 
 
 cdef class DenseSums(DenseTraining):
@@ -107,26 +96,24 @@ cdef class SparseCounts(SparseTraining):
     cdef Reading reading
 
     def __cinit__(self, part, weight, cnp.ndarray totals, reading):
-        self.reading, self.total = reading_of(reading), doubles(totals, self.n_classes * self.rows.n_cols)
+        self.reading, self.scratch_bytes = reading_of(reading), 12 * loops.whole_vectors(self.rows.n_cols)
+        self.plan_pieces(totals, self.rows.n_cols)
 
-    cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* scratch) noexcept nogil:
-        """Add the rows of class k to its totals."""
-        cdef Py_ssize_t place, e, width = self.rows.n_cols
-        cdef Reading reading = self.reading
-        cdef double* sums = self.total + k * width
-        cdef double weight, class_weight = 0
-        cdef bint valid = True
-        cdef Row row = row_in(scratch, width)
-        for place in range(self.starts[k], self.starts[k + 1]):
-            valid = self.read_member(place, &row)
-            if not valid:
-                break
+    cdef bint summarise(self, Piece* piece, double* scratch) noexcept nogil:
+        cdef Py_ssize_t place
+        cdef double weight, piece_weight = 0
+        cdef Row row = row_in(scratch, loops.whole_vectors(self.size))
+        for place in range(piece.first, piece.stop):
+            if not self.read_member(place, &row):
+                return False
             weight = self.weight_of(self.order[place])
-            class_weight += weight
-            for e in range(row.count):
-                sums[row.columns[e]] += weight * count_of(row.values[e], reading)
-        self.total_weight[k] += class_weight
-        return DONE if valid and acceptable(sums, width, False) else 0
+            piece_weight += weight
+            loops.add_sparse_counts(&row, weight, self.reading, piece.totals)
+        piece.weight = piece_weight
+        return loops.all_finite_from(piece.totals, self.size, -DBL_MAX)
+
+    cdef void merge(self, double* totals, const double* partial) noexcept nogil:
+        loops.add_scaled(totals, 1, partial, self.size)
 
 
 @cython.final

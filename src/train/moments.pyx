@@ -14,13 +14,12 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.jobs cimport DONE
 from cgnb._runtime.layouts cimport (COUNT, FIT_TILE_ROWS, MAX_PASSES, NO_ROW, PLANES, SHIFT, SQUARES, STORED, SUM,
                                     Chain, Tile)
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport BATCH, LINE, Row, acceptable, ceil_div, fill, round_up, row_in
-from cgnb._runtime.training cimport DenseTraining, SparseTraining
+from cgnb._runtime.training cimport DenseTraining, Piece, SparseTraining
 
 cdef enum:
     # A row of this many cells takes long enough to add that it need not wait for the sums which the last row stored.
@@ -172,40 +171,43 @@ cdef class SparseMoments(SparseTraining):
     def __cinit__(self, part, weight, cnp.ndarray moments, double unit, bint skips_missing):
         self.unit, self.skips_missing = unit, skips_missing
         self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (PLANES + 1) + 12)
-        self.total = doubles(moments, self.n_classes * PLANES * self.rows.n_cols)
+        self.work *= 3
+        self.plan_pieces(moments, PLANES * self.rows.n_cols)
 
-    cdef Py_ssize_t block(self, Py_ssize_t k, Py_ssize_t slot, double* sums) noexcept nogil:
-        """Merge the rows of class k into its moments. Return DONE, or 0 at a bad cell or an overflow."""
+    cdef bint summarise(self, Piece* piece, double* sums) noexcept nogil:
         cdef Py_ssize_t width = self.rows.n_cols, stride = loops.whole_vectors(width)
         cdef double weight = 0
         cdef Row row = row_in(sums + (PLANES + 1) * stride, stride)
         fill(sums + SHIFT * stride, NAN, stride)
         for _ in range(MAX_PASSES):
-            weight = self.add_rows(k, sums, stride, &row)
+            weight = self.add_rows(piece, sums, stride, &row)
             if weight != weight or not loops.recentre(sums, width, stride):
                 break
-        cdef bint valid = weight >= 0 and loops.finish_sums(sums, width, stride, self.unit)
-        if valid:
-            loops.merge_zeros(sums, stride, weight, self.unit)
-            valid = loops.merge_class(self.total + k * PLANES * width, width, sums, stride, width)
-            self.total_weight[k] += weight * self.unit
-        return DONE if valid else 0
+        if weight != weight or not loops.finish_sums(sums, width, stride, self.unit):
+            return False
+        loops.merge_zeros(sums, stride, weight, self.unit)
+        piece.weight = weight * self.unit
+        return loops.merge_class(piece.totals, width, sums, stride, width)
 
-    cdef double add_rows(self, Py_ssize_t k, double* sums, Py_ssize_t stride, Row* row) noexcept nogil:
-        """Sum class k's stored entries into `sums`, of shape (PLANES + 1, stride).
+    cdef void merge(self, double* totals, const double* partial) noexcept nogil:
+        if not loops.merge_class(totals, self.rows.n_cols, partial, self.rows.n_cols, self.rows.n_cols):
+            self.overflowed = True
 
-        Return the class's weight, or NaN at a bad row. A column's first value becomes its shift, if it has none yet.
+    cdef double add_rows(self, const Piece* piece, double* sums, Py_ssize_t stride, Row* row) noexcept nogil:
+        """Sum a piece's stored entries into `sums`, of shape (PLANES + 1, stride).
+
+        Return the piece's weight, or NaN at a bad row. A column's first value becomes its shift, if it has none yet.
         """
         cdef Py_ssize_t place, e
-        cdef double weight, class_weight = 0, deviation
+        cdef double weight, piece_weight = 0, deviation
         cdef double* at
         fill(sums + COUNT * stride, 0, stride)
         fill(sums + SUM * stride, 0, 3 * stride)
-        for place in range(self.starts[k], self.starts[k + 1]):
+        for place in range(piece.first, piece.stop):
             if not self.read_member(place, row) or not acceptable(row.values, row.count, self.skips_missing):
                 return NAN
             weight = self.weight_of(self.order[place]) / self.unit
-            class_weight += weight
+            piece_weight += weight
             if weight == 0:
                 continue
             for e in range(row.count):
@@ -218,7 +220,7 @@ cdef class SparseMoments(SparseTraining):
                     at[COUNT * stride] += weight
                     at[SUM * stride] += weight * deviation
                     at[SQUARES * stride] += weight * deviation * deviation
-        return class_weight
+        return piece_weight
 
 
 def merge_moments(cnp.ndarray weight, cnp.ndarray moments, cnp.ndarray more_weight, cnp.ndarray more_moments,

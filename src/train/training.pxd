@@ -5,7 +5,7 @@ cimport numpy as cnp
 
 from cgnb._runtime.jobs cimport Job
 from cgnb._runtime.labels cimport LabelCodes
-from cgnb._runtime.rows cimport Dense, Rows, Sparse
+from cgnb._runtime.rows cimport ROWS_AHEAD, Dense, Rows, Sparse
 from cgnb._runtime.tiles cimport Row, on_line
 
 
@@ -56,12 +56,25 @@ cdef class DenseTraining(TrainingJob):
         return on_line(cnp.PyArray_DATA(self.memory)) + slot * self.slot_size
 
 
+# A piece is one block of a sparse matrix: the rows order[first:stop], which all belong to class k.
+cdef struct Piece:
+    Py_ssize_t k, first, stop
+    double* totals      # where its rows are added: to the class's own totals, or else to a partial result
+    bint is_partial
+    double weight       # its rows' weight, once they have been added
+
+
 cdef class SparseTraining(TrainingJob):
     cdef Sparse rows
-    cdef Py_ssize_t* starts  # Class k's rows are order[starts[k]:starts[k + 1]], in ascending order.
-    cdef Py_ssize_t* order
+    cdef Py_ssize_t* order  # These are the rows' numbers, by class and then ascending.
+    cdef Piece* pieces  # The shape is (n_blocks,).
+    cdef Py_ssize_t size  # One class's totals take this many doubles.
+    cdef cnp.ndarray memory  # This holds the partial results.
+
+    cdef int plan_pieces(self, cnp.ndarray totals, Py_ssize_t size) except -1
+    cdef bint summarise(self, Piece* piece, double* scratch) noexcept nogil
+    cdef void merge(self, double* totals, const double* partial) noexcept nogil
 
     cdef inline bint read_member(self, Py_ssize_t place, Row* row) noexcept nogil:
-        """Read the row at that place in `order`. A class's rows lie apart, so the next is fetched meanwhile."""
-        self.rows.prefetch_row(self.order[min(place + 1, self.rows.n_rows - 1)])
-        return self.rows.row(self.order[place], row)
+        """Read the row at that place in `order`."""
+        return self.rows.read_row(self.order[place], self.order[min(place + ROWS_AHEAD, self.rows.n_rows - 1)], row)

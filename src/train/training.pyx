@@ -2,7 +2,7 @@
 #
 # A job (see core/jobs.pyx) is cut into blocks, which threads compute and which are then folded into the totals in
 # order, so the result does not depend on the number of threads. A dense table is cut by rows, and a sparse one by
-# class.
+# class and then by rows.
 
 cimport cython
 cimport numpy as cnp
@@ -35,6 +35,11 @@ cdef enum:
     MOST_TILE_CELLS = 32768
     # At least this many rows are read from each column of a column-major table, to use whole cache lines.
     COLUMN_RUN = 16
+    # A piece of a sparse matrix has at least this many entries for each number in its result, which must be cleared and
+    # merged. So the partial results take at most half a byte for each entry.
+    ENTRIES_PER_SUM = 16
+    # A large sparse matrix is cut into about this many pieces, which is enough for most machines' cores.
+    MOST_PIECES = 64
 
 
 @cython.final
@@ -185,24 +190,79 @@ cdef class DenseTraining(TrainingJob):
 cdef class SparseTraining(TrainingJob):
     """This is the base of the training jobs on a CSR matrix.
 
-    A block is one class, so its sums stay in cache and there is nothing to fold.
+    A block is a piece of one class's rows, so its sums stay in cache. A class's first piece is added straight to the
+    totals, and only a large class has more. A subclass calls `plan_pieces`, and implements `summarise` and `merge`.
     """
 
     def __cinit__(self, LabelledRows part, *_):
         cdef Sparse rows = part.rows
-        cdef Py_ssize_t i, n = rows.n_rows
+        self.rows = rows
+        self.work = 20.0 * rows.n_rows + 2 * rows.cells + 2.0 * self.n_classes * rows.n_cols
+
+    cdef int plan_pieces(self, cnp.ndarray totals, Py_ssize_t size) except -1:
+        """Cut the matrix into pieces, given the `totals`, in which each class has `size` doubles."""
         cdef Owner memory = Owner()
-        cdef int32_t* codes = <int32_t*>memory.zeroed(4 * n)
-        self.codes.read(self.offset, n, codes)
-        self.rows, self.n_blocks, self.scratch_bytes = rows, self.n_classes, 12 * rows.n_cols
-        self.work = 20.0 * n + 4 * rows.cells + 10.0 * self.n_classes * rows.n_cols
-        self.starts = <Py_ssize_t*>self.zeroed((self.n_classes + 2) * sizeof(Py_ssize_t))
-        self.order = <Py_ssize_t*>self.zeroed(n * sizeof(Py_ssize_t))
-        # This is a counting sort by class. Placing the rows moves each start into its final position.
-        for i in range(n):
-            self.starts[codes[i] + 2] += 1
-        for i in range(self.n_classes):
-            self.starts[i + 2] += self.starts[i + 1]
-        for i in range(n):
-            self.order[self.starts[codes[i] + 1]] = i
-            self.starts[codes[i] + 1] += 1
+        cdef Py_ssize_t* starts = <Py_ssize_t*>memory.zeroed((self.n_classes + 2) * sizeof(Py_ssize_t))
+        cdef Py_ssize_t k, p, n, n_pieces, n_rows = self.rows.n_rows
+        cdef double entries = max(<double>BLOCK_CELLS, <double>ENTRIES_PER_SUM * size, self.rows.cells / MOST_PIECES)
+        cdef Py_ssize_t piece_rows = 1 + <Py_ssize_t>(n_rows * min(1.0, entries / (self.rows.cells + 1)))
+        cdef Py_ssize_t most_partials = n_rows // piece_rows
+        self.total, self.size = doubles(totals, self.n_classes * size), size
+        self.order = <Py_ssize_t*>self.zeroed(n_rows * sizeof(Py_ssize_t))
+        sort_by_class(self.codes, self.offset, n_rows, starts, self.order)
+        self.pieces = <Piece*>self.zeroed((self.n_classes + most_partials) * sizeof(Piece))
+        self.memory = new_vector(most_partials * size, cnp.NPY_DOUBLE)  # NumPy asks for huge pages.
+        cdef double* unused = <double*>cnp.PyArray_DATA(self.memory)
+        cdef Piece* piece
+        for k in range(self.n_classes):
+            n = starts[k + 1] - starts[k]
+            n_pieces = ceil_div(n, piece_rows)
+            for p in range(n_pieces):
+                piece = self.pieces + self.n_blocks
+                piece.k, piece.totals = k, self.total + k * size
+                piece.first, piece.stop = starts[k] + n * p // n_pieces, starts[k] + n * (p + 1) // n_pieces
+                if p > 0:
+                    piece.totals, piece.is_partial = unused, True
+                    unused += size
+                self.n_blocks += 1
+        return 0
+
+    cdef bint summarise(self, Piece* piece, double* scratch) noexcept nogil:
+        """Add a piece's rows to its `totals`, and set its `weight`. Return False at a bad cell or an overflow."""
+        return False
+
+    cdef void merge(self, double* totals, const double* partial) noexcept nogil:
+        """Merge a partial result into its class's totals."""
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        """Summarise the piece with that index. Return DONE, or row 0 if that fails, since the rows are out of order."""
+        cdef Piece* piece = self.pieces + index
+        if piece.is_partial:
+            memset(piece.totals, 0, sizeof(double) * self.size)
+        return DONE if self.summarise(piece, scratch) else 0
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef Piece* piece = self.pieces + self.first_block + slot
+        self.total_weight[piece.k] += piece.weight
+        if piece.is_partial:
+            self.merge(self.total + piece.k * self.size, piece.totals)
+
+
+cdef int sort_by_class(LabelCodes labels, Py_ssize_t offset, Py_ssize_t n, Py_ssize_t* starts,
+                       Py_ssize_t* order) except -1:
+    """Sort the n rows from `offset` on by counting, so that class k's are order[starts[k]:starts[k + 1]], ascending.
+
+    `starts` has shape (n_classes + 2,), and must hold zeros.
+    """
+    cdef Owner memory = Owner()
+    cdef int32_t* codes = <int32_t*>memory.zeroed(4 * n)
+    cdef Py_ssize_t i, k
+    labels.read(offset, n, codes)
+    for i in range(n):
+        starts[codes[i] + 2] += 1
+    for k in range(labels.n_classes):
+        starts[k + 2] += starts[k + 1]
+    for i in range(n):  # Placing the rows moves each start into its final position.
+        order[starts[codes[i] + 1]] = i
+        starts[codes[i] + 1] += 1
+    return 0

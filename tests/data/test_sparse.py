@@ -56,13 +56,68 @@ def test_unsorted_and_repeated_entries_are_read_and_left_alone(make, copies):
     assert_array_equal(messy.indices, parts[1])
 
 
+def shuffled(X):
+    """Return X as a CSR matrix whose rows hold their entries in random order, as TfidfVectorizer's do."""
+    tidy = sparse.csr_array(X)
+    rows = np.repeat(np.arange(len(X)), np.diff(tidy.indptr))
+    order = np.lexsort((np.random.default_rng(0).random(tidy.nnz), rows))
+    return sparse.csr_array((tidy.data[order], tidy.indices[order], tidy.indptr), X.shape)
+
+
+@models
+@pytest.mark.parametrize("k", [2, 3, 5, 37])
+def test_large_classes_are_summed_in_pieces_with_the_same_bits_at_any_thread_count(make, k):
+    X, y = thin(12_000, 150, k)
+    y[2000:] = 0
+    X[:100] += 1  # These rows are too long to be read in whole runs.
+    X /= 3
+    form, weights = shuffled(X), np.random.default_rng(0).integers(0, 3, len(y)) / 3
+    check(make, X, y, form, weights)
+    single = make(n_jobs=1).fit(form, y, weights).predict_proba(form)
+    for n_jobs in 2, 5:
+        assert_array_equal(make(n_jobs=n_jobs).fit(form, y, weights).predict_proba(form), single)
+    assert_array_equal(make().fit(form, y, weights).predict_proba(form[[7000]]), single[[7000]])
+
+
+@models
+@pytest.mark.parametrize("entry", [0, 3, 150_001, -1])
+def test_one_duplicate_in_a_large_matrix_counts_as_the_sum(make, entry):
+    X, y = thin(8000, 150)
+    X[:, :5] += 1
+    form = shuffled(X)
+    row = np.searchsorted(form.indptr, entry % form.nnz, "right") - 1
+    first, last = form.indptr[row], form.indptr[row + 1] - 1
+    form.indices[entry] = form.indices[first if entry % form.nnz == last else last]
+    check(make, form.toarray(), y, form)
+
+
+@models
+@pytest.mark.parametrize("values", [[3.0, -1.0], [True, True], np.uint8([200, 100])])
+def test_duplicates_mean_what_they_do_in_scipy(make, values):
+    form = sparse.csr_array((np.tile(values, 4), np.repeat([0, 1, 0, 2], 2), [0, 2, 4, 6, 8]), (4, 50))
+    check(make, form.toarray(), [0, 1, 1, 0], form)
+
+
+@models
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("index", [-1, 150, 2**31 - 1])
+def test_a_bad_index_in_an_unsorted_matrix_is_refused(make, dtype, index):
+    X, y = thin(300, 150)
+    model, form = make().fit(X, y), shuffled(X)
+    form.indices, form.indptr = form.indices.astype(dtype), form.indptr.astype(dtype)
+    form.indices[1000] = index
+    for call in model.predict, lambda X: model.fit(X, y):
+        with pytest.raises(ValueError, match="ind(ex|ices)"):
+            call(form)
+
+
 @pytest.mark.parametrize("stored", [1, 0.999, 0.5])
 def test_a_timestamp_column(stored):
     X, y = thin(2000)
     rng = np.random.default_rng(0)
     X[:, 7] = (1.7e9 + 30 * y + rng.normal(0, 20, len(y))) * (rng.random(len(y)) < stored)
     for smoothing in "max", "feature":
-        check(lambda smoothing=smoothing: cgnb.GaussianNB(smoothing=smoothing), X, y, sparse.csr_array(X))
+        check(lambda smoothing=smoothing: cgnb.GaussianNB(smoothing=smoothing), X, y, shuffled(X))
 
 
 def test_columns_that_are_empty_in_a_class_or_everywhere():
