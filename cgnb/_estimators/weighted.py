@@ -69,8 +69,8 @@ class WeightedNB(CrossValidated, MixedNB):
 
     Numbers may be names, as postcodes and IDs are. So a kernel column in which over 20 values have five rows each, and
     in which neighbouring values differ in their classes, also votes by exact value. No rarer value votes or is stored.
-    A kernel column that only rises or only falls through 50 rows or more is a clock: outside the range that training
-    saw, it does not vote. Its rows may be slightly out of order. Give a column another kind to turn both off.
+    Give the column another kind to turn that off. Any numeric column that only rises or only falls through 50 rows or
+    more is a clock: outside the range that training saw, it does not vote. Its rows may be slightly out of order.
 
     Free text votes by its words, its pairs of neighbouring words and its 4-grams of characters. Each of the three has a
     weight, and together they are the column's one vote. Pairs and 4-grams come from a text's first 64 words.
