@@ -8,7 +8,6 @@ cdef struct Totals:
     double overall          # the sum of all the counts
     double n_tokens         # the number of distinct tokens
     double smoothing        # what is added to a class's shares in all
-    double most_entropy     # the log of the number of classes that have counts
 
 
 cdef Totals totals_of(const double* by_class, Py_ssize_t n_classes, Py_ssize_t n_tokens,

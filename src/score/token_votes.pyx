@@ -10,7 +10,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport log, log1p, sqrt
+from libc.math cimport exp, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -20,12 +20,11 @@ from cgnb._runtime.words cimport TextScorer, Vocabulary, checked_data, keys_of_t
 
 import numpy as np
 
-# A class of average size gets this many rows for each token. Every other class gets the same share, so that a small
-# class is not smoothed into saying nothing. Held-out loss is nearly flat from half of this to twice it.
-cdef double PSEUDOCOUNT = 0.1
-# This is the focus of a token that all classes use alike, where a token of one class has 1. It is above 0 because
-# common words still differ in their shares, and 0 did worse on held-out rows.
-cdef double LEAST_FOCUS = 0.3
+# Smoothing gives a token this many rows, shared among the classes in proportion to their sizes, so that a small class is
+# smoothed no more than a large one. From 4 to 14, the loss on English and Chinese sets of 2 to 77 classes is about flat.
+cdef double PSEUDOCOUNT = 10
+# A token that n classes use alike has the focus n^-FOCUS_POWER. The same sets are about flat from 0.15 to 0.35.
+cdef double FOCUS_POWER = 0.25
 cdef double LEAST_SHARE = 1e-300  # Smoothing gives at least this share, so that a ratio of shares is finite.
 
 cdef enum:
@@ -36,13 +35,11 @@ cdef enum:
 cdef Totals totals_of(const double* by_class, Py_ssize_t n_classes, Py_ssize_t n_tokens,
                       double row_weight) noexcept nogil:
     """Return the totals of a table that has counts, in which one row counts for `row_weight`."""
-    cdef Py_ssize_t k, n_counted = 0
+    cdef Py_ssize_t k
     cdef double overall = 0
     for k in range(n_classes):
         overall += by_class[k]
-        n_counted += by_class[k] > 0
-    cdef double smoothing = PSEUDOCOUNT * n_tokens * n_counted * (row_weight / overall)
-    return Totals(by_class, overall, n_tokens, smoothing, log(max(n_counted, 2)))
+    return Totals(by_class, overall, n_tokens, PSEUDOCOUNT * n_tokens * (row_weight / overall))
 
 
 cdef double weigh_token(const Totals* totals, const int32_t* classes, const double* counts, Py_ssize_t n,
@@ -61,7 +58,7 @@ cdef double weigh_token(const Totals* totals, const int32_t* classes, const doub
         part = votes[i] / sum_of_shares
         if 0 < part < 1:
             entropy -= part * log(part)
-    cdef double focus = 1 - (1 - LEAST_FOCUS) * entropy / totals.most_entropy
+    cdef double focus = exp(-FOCUS_POWER * entropy)
     # Half of the smoothing is spread as the tokens of all classes are, and half evenly.
     cdef double added = max(totals.smoothing * (count / totals.overall + 1 / totals.n_tokens) / 2, LEAST_SHARE)
     for i in range(n):
