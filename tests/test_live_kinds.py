@@ -88,6 +88,13 @@ def dates_of(name, rng, n):
 def stream_of(name, n=500):
     """Return rows of a number and two columns of the kind that is named, their labels, and the stated kinds."""
     rng = np.random.default_rng(0)
+    if name.startswith("gamma"):
+        y = rng.integers(0, 3, n)
+        cells = with_missing(rng.gamma(0.05 + 3 * y[:, None], size=(n, 2)), 0.1)
+        if name == "gamma, narrow":  # One class is constant, and another never has the second column.
+            cells = np.where(y[:, None] == 0, 5000.0, 5000 + cells / 100)
+            cells[y == 1, 1] = np.nan
+        return np.column_stack([rng.normal(y), cells]).tolist(), y, {1: "gamma", 2: "gamma"}
     seconds = np.column_stack([dates_of(name, rng, n), dates_of("days", rng, n)]).astype(int)
     y = np.where(rng.random(n) < 0.7, (seconds[:, 0] // (20 * 86400) + seconds[:, 0] // 43200 % 2) % 3, 0)
     cells = seconds.astype("M8[s]").astype(object)
@@ -95,7 +102,7 @@ def stream_of(name, n=500):
     return [[rng.normal(label), *own] for label, own in zip(y, cells, strict=True)], y, {1: "date", 2: "date"}
 
 
-@pytest.mark.parametrize("name", ["rising", "decades", "pauses", "days"])
+@pytest.mark.parametrize("name", ["rising", "decades", "pauses", "days", "gamma", "gamma, narrow"])
 @pytest.mark.parametrize("scale", [1, 1e-3])
 def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
     rows, y, kinds = stream_of(name)
@@ -112,4 +119,4 @@ def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
         expected = cgnb.MixedNB(kinds=kinds).fit(rows[window], y[window], weights[window]).predict_proba(rows)
         assert_allclose(answers, expected, atol=1e-9)
     assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
-    assert n_merges < 30  # The kinds are reconsidered whenever an eighth of the rows has changed.
+    assert n_merges <= 6

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Settings
+from .._runtime.dispatch import compiled
 from .._statistics.bundle import Bundle
 from .._statistics.moments import COUNT, VARIANCE, Moments
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.linear import Linear
 from .._terms.transforms import LOG, Transform
 from .base import Family
@@ -22,6 +23,14 @@ class GammaMoments(Bundle):
     """The moments of log x and of x."""
 
     member_types = MappingProxyType({"logs": Moments, "values": Moments})
+
+
+class LiveGammaParameters(NamedTuple):
+    """What `compiled.LiveGamma` needs beside the moments of x."""
+
+    logs: Moments
+    amount: float  # This and the next are as in `Smoothing`.
+    guarded: bool
 
 
 class Gamma(Family[GammaMoments]):
@@ -55,10 +64,10 @@ class Gamma(Family[GammaMoments]):
         counted = self.class_weights > 0
         terms: list[Term] = []
         for column, mean, log_ratio in zip(self.columns[:, None], means.T, log_ratios.T, strict=True):
-            shape = np.array([[solve_for_shape(value) if value > 1e-300 else 1.0] for value in log_ratio])
+            shape = np.array([[compiled.solve_for_shape(value)] for value in log_ratio])
             origin = mean[counted].min()  # Both terms are taken about this, so that timestamps keep their digits.
             log, mean = Transform("log", origin), np.where(counted, mean, origin)[:, None]
-            intercepts = shape * ((mean - origin) / mean - log.apply(mean)) + np.vectorize(log_peak)(shape)
+            intercepts = shape * ((mean - origin) / mean - log.apply(mean)) + np.vectorize(compiled.log_peak)(shape)
             moments = mean, mean / np.sqrt(shape)
             weight = float(log_ratio[counted].all())  # A constant column gets the weight 0.
             terms += [
@@ -70,26 +79,15 @@ class Gamma(Family[GammaMoments]):
         return terms
 
     @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live_terms(self) -> list[Term]:
+        members, smoothing = self.statistics.members, Smoothing.of(self.settings)
+        assert isinstance(smoothing.amount, float)
+        parameters = LiveGammaParameters(members["logs"], smoothing.amount, smoothing.guarded)
+        return [Live(columns=self.columns, form=compiled.LiveGamma, statistics=members["values"], parameters=parameters)]
+
+    @property
     def n_parameters(self) -> int:
         return 2 * len(self.class_weights) * len(self.columns)
-
-
-def solve_for_shape(log_ratio: float) -> float:
-    """Return the shape for which log(shape) - digamma(shape) equals `log_ratio`.
-
-    The shape times the left side changes slowly, so repeatedly rescaling the shape converges.
-    """
-    shape = 0.5 / log_ratio
-    for _ in range(25):
-        far = shape + 20  # This far out, the asymptotic series of digamma is exact to rounding.
-        r = 1 / (far * far)
-        series = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
-        shape *= (series + sum(1 / (shape + i) for i in range(20)) - math.log1p(20 / shape)) / log_ratio
-    return shape
-
-
-def log_peak(shape: float) -> float:
-    """Return shape log(shape) - shape - lgamma(shape), by Stirling's series where those would cancel."""
-    if shape > 1e4:
-        return math.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
-    return shape * math.log(shape) - shape - math.lgamma(shape)

@@ -33,12 +33,14 @@ LAGGING_ROWS = 256
 def journal_size(model: Model) -> int:
     """Return how many rows a draft of that model may take before kinds must be decided or terms built again."""
     size = LAGGING_ROWS if any(part.family.lags for part in model.parts) else JOURNAL_ROWS
-    if not model.cell_counts:
+    # Dates stay dates while every cell is one, and the learner declines any other.
+    undecided = [counts for j, counts in model.cell_counts.items() if model.encoder.encodings[j].kind != "date"]
+    if not undecided:
         return size
-    n_rows = float(model.weight.sum()) / compiled.row_weight_of(model.typical_weight)
-    until_revision = REVISED_SHARE * max(n_rows, model.age)
+    # Deciding a kind costs as much as learning thousands of rows in place, so a draft may double the rows first.
+    until_revision = max(float(model.weight.sum()) / compiled.row_weight_of(model.typical_weight), model.age)
     # In columns that have held only numbers, the learner itself declines a word, so more rows can safely wait.
-    if all(counts.has_only_numbers(0) for counts in model.cell_counts.values()):
+    if all(counts.has_only_numbers(0) for counts in undecided):
         until_revision = max(until_revision, MIXED_ROWS)
     return int(np.ceil(min(size, until_revision)))
 

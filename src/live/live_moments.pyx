@@ -1,4 +1,4 @@
-# This module holds the live terms that keep moments: normal columns, Poisson columns and discriminant analysis.
+# This module holds the live terms that keep moments: normal, Poisson and gamma columns, and discriminant analysis.
 #
 # A live term learns one row in place (see learner.pyx). A plane is one statistic, such as the mean, for every column.
 # layouts.pxd names the planes.
@@ -6,11 +6,12 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs, log
+from libc.math cimport INFINITY, NAN, fabs, log, log1p
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport DIAGONAL_TOLERANCE
+from cgnb._runtime.gamma cimport log_peak, solve_for_shape
 from cgnb._runtime.guards cimport Findings, examine_columns, few_rows_shrinkage, scale_smoothing
 from cgnb._runtime.layouts cimport (ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, MomentTable, Planes,
                                     planes_of)
@@ -179,6 +180,98 @@ cdef class LivePoisson(LiveMoments):
             scores[0] = NAN
         cdef double alpha = self.alpha * (self.row_weight if self.in_rows else self.unit)
         loops.add_live_poisson(&self.planes, cells.values, alpha, scores)
+
+
+@cython.final
+cdef class LiveGamma(LiveMoments):
+    """This live term scores gamma columns as cgnb/_families/gamma.py does. Its own moments are those of x.
+
+    `parameters` is a `LiveGammaParameters` from that file.
+    """
+
+    cdef LiveMoments logs       # the moments of log x
+    cdef double amount          # the share of the logs' overall variance that smoothing adds
+    cdef MomentTable guarded    # what the guards read
+
+    # The remaining fields are scratch space.
+    cdef double* log_cells      # (width,)
+    cdef double* overall        # (PLANES, stride): the moments of x over all classes
+    cdef double* overall_logs   # (PLANES, stride): the same for log x
+    cdef double* floors         # (n_classes, stride): the least variances of log x, or NULL without the guards
+    cdef double* guard_scratch  # (2, stride)
+
+    def __cinit__(self, term, context, moments, parameters):
+        self.logs = LiveMoments(term, context, parameters.logs, None)
+        self.amount = parameters.amount
+        self.log_cells = self.zeros(self.width)
+        self.overall = self.zeros(PLANES * self.stride)
+        self.overall_logs = self.zeros(PLANES * self.stride)
+        self.floors = self.zeros(self.n_classes * self.stride) if parameters.guarded else NULL
+        self.guard_scratch = self.zeros(2 * self.stride)
+        self.guarded = MomentTable(self.n_classes, self.width, self.stride, ALL_PLANES * self.stride,
+                                   self.logs.planes.values, self.overall_logs + VARIANCE * self.stride, 1)
+
+    def settle(self) -> None:
+        """Copy both tables back into their Python `Moments`."""
+        LiveMoments.settle(self)
+        self.logs.settle()
+
+    cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
+        """Return whether both sets of moments admit the change. A value that is not positive gets an infinite log."""
+        cdef Row logs = Row(self.log_cells, cells.columns, self.width)
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            self.log_cells[j] = INFINITY if cells.values[j] <= 0 else log(cells.values[j])
+        return self.logs.admits(&logs, change) and LiveMoments.admits(self, cells, change)
+
+    cdef void commit(self, const Row* cells, Change change) noexcept nogil:
+        self.logs.commit(cells, change)
+        LiveMoments.commit(self, cells, change)
+
+    cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
+        cdef Findings findings = Findings(False, 0, 0, 0, 0)
+        cdef Py_ssize_t j
+        cdef double x, largest = loops.merge_all_classes(&self.planes, self.overall)
+        loops.merge_all_classes(&self.logs.planes, self.overall_logs)
+        self.guarded.row_weight = self.row_weight
+        if self.floors != NULL:
+            findings = examine_columns(&self.guarded, 0, self.guard_scratch)
+        if findings.needs_floors:
+            loops.guard_variances(&self.guarded, findings.sparsity, findings.strength, findings.outvoting, self.floors)
+        if largest != largest or not acceptable(cells.values, self.width, self.skips_missing):
+            scores[0] = NAN
+        for j in range(self.width):
+            x = cells.values[j]
+            if x <= 0:
+                scores[0] = NAN
+            elif x == x and self.planes.weights[j] and self.guarded.overall[j]:  # A constant column does not vote.
+                self.add_column(j, x, findings.needs_floors, scores)
+
+    cdef void add_column(self, Py_ssize_t j, double x, bint has_floors, double* scores) noexcept nogil:
+        """Add the scores of x in column j. A class that never saw the column has the moments of all classes there."""
+        cdef double epsilon = self.amount * self.guarded.overall[j]
+        cdef double mean, log_variance, log_ratio, shape, excess, score
+        cdef const double* own
+        cdef const double* own_logs
+        cdef bint has_values
+        cdef Py_ssize_t k
+        for k in range(self.n_classes):
+            has_values = self.of_class(k)[COUNT + j] > 0
+            own = (self.of_class(k) if has_values else self.overall) + j
+            own_logs = (self.logs.of_class(k) if has_values else self.overall_logs) + j
+            mean, log_variance = own[MEAN * self.stride], own_logs[VARIANCE * self.stride]
+            if has_values and has_floors:
+                log_variance = max(log_variance, self.floors[k * self.stride + j])
+            if own_logs[VARIANCE * self.stride] == 0:
+                log_ratio = log_variance / 2
+            elif log_variance < 1e-9:
+                log_ratio = own[VARIANCE * self.stride] / mean / mean / 6 + log_variance / 3
+            else:
+                log_ratio = max(log(mean) - own_logs[MEAN * self.stride], 0)
+            log_ratio += epsilon / 2
+            shape, excess = solve_for_shape(log_ratio), (x - mean) / mean
+            score = shape * ((log1p(excess) if excess > -0.5 else log(x) - log(mean)) - excess) + log_peak(shape)
+            scores[k] += self.planes.weights[j] * score if log_ratio > 1e-300 and score > -INFINITY else NAN
 
 
 @cython.final
