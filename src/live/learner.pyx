@@ -38,6 +38,8 @@ cdef class LiveTerm(Term):
     A subclass supplies `admits`, `commit` and `add_row`. To decline to score a row, `add_row` makes a score NaN.
     """
 
+    reads_text = False  # A term that does is a `LiveText`, which live_texts.pyx describes.
+
     def __cinit__(self, term, context, *_):
         self.class_weights = context.class_weights
         self.weights = term.column_weights
@@ -81,6 +83,7 @@ cdef class Learner:
     cdef Py_ssize_t read_limit
     cdef tuple live_terms       # the scorer's first terms; any others do not learn
     cdef Py_ssize_t n_live
+    cdef tuple text_terms       # those of them that read text
     cdef public bint forgets    # whether it takes rows out too
     cdef list rows, classes, weights        # the journal, or None: each row's cells, class and signed weight
     cdef readonly cnp.ndarray n_recorded    # (n_classes,): how many rows of each class the journal has
@@ -109,6 +112,9 @@ cdef class Learner:
         self.n_live = len(self.live_terms)
         if self.live_terms != scorer.owned[:self.n_live]:
             raise ValueError("expected the live terms first")
+        self.text_terms = tuple([each for each in self.live_terms if each.reads_text])
+        if self.text_terms:
+            scorer.texts = tuple([each.for_one_row() for each in self.text_terms])
         for term in self.live_terms:
             self.read_limit += term.size // 16
         for k in range(n_classes):
@@ -248,15 +254,23 @@ cdef class Learner:
         cdef Change change = Change(k, sign * size, 0, 0, 0)
         cdef bint has_all_words = self.learns_words and isinstance(x, dict) and self.add_words(x)
         cdef int outcome
-        if self.rows is not None and (x := self.copy_cells(x)) is None:
+        if (self.rows is not None or self.text_terms) and (x := self.copy_cells(x)) is None:
             return False
+        cdef list texts = [term.read(x) for term in self.text_terms] if self.text_terms else None
         try:
-            outcome = self.scorer.read_one(x, stack, &heap, &work)
+            if texts is None:
+                outcome = self.scorer.read_one(x, stack, &heap, &work)
+            else:  # The scorer would also score the texts.
+                self.scorer.allocate_row(self.scorer.n_features, stack, &heap, &work)
+                outcome = UNREAD if None in texts else self.scorer.coder.read(x, self.scorer.n_features, work.row.values)
             if outcome != KNOWN_ROW and not (outcome == NOVEL_ROW and has_all_words):
                 return False
             with cython.critical_section(self):
                 if self.closed:
                     return False
+                if texts is not None:
+                    for term, tokens in zip(self.text_terms, texts):
+                        term.hold(tokens)
                 return self.apply(&work, change) if self.rows is None else self.apply_and_record(&work, change, x)
         finally:
             free(heap)

@@ -17,7 +17,6 @@ cpdef double solve_for_shape(double log_ratio) noexcept nogil:
     if not log_ratio > 1e-300:
         return 1
     shape = (3 - log_ratio + sqrt((log_ratio - 3) * (log_ratio - 3) + 24 * log_ratio)) / (12 * log_ratio)
-    shape = max(shape, 0.5 / log_ratio)  # This is a lower bound, which serves where the guess cancels.
     for _ in range(MOST_STEPS):
         n_shifts = FAR_SHAPE - <int>min(shape, <double>FAR_SHAPE)
         far = shape + n_shifts
