@@ -194,12 +194,14 @@ cdef class TokenStore(Owner):
 cdef class LiveText(LiveTerm):
     """This is the base class of the live terms of one text column. A subclass supplies `add_selected`.
 
-    `text` is a `DraftedText` of cgnb/_families/text.py, which gives the counts and takes them back in `settle`.
+    It learns in a copy of one column of a `WordCounts` or a `TokenCounts`, and writes the result back in `settle`.
+    `parameters` has that column's position there, and then what the subclass needs.
     """
 
     reads_text = True
 
-    cdef object text
+    cdef object statistics
+    cdef Py_ssize_t position
     cdef tuple stores           # a `TokenStore` for each form of token that is counted
     cdef void** store_list      # the same, for use without the GIL
     cdef Py_ssize_t n_forms
@@ -212,10 +214,10 @@ cdef class LiveText(LiveTerm):
     cdef int32_t* classes       # the classes that have one token
     cdef double* counts         # their counts of it
 
-    def __cinit__(self, term, context, text, parameters):
+    def __cinit__(self, term, context, statistics, parameters):
         cdef TokenStore store
-        self.text = text
-        tables, self.presence = text.load()
+        self.statistics, self.position = statistics, parameters[0]
+        tables, self.presence = statistics.entries_of(self.position)
         self.present = doubles(self.presence, self.n_classes)
         self.stores = tuple([TokenStore(*table, self.n_classes) for table in tables])
         self.store_list = <void**>self.zeroed(len(self.stores) * sizeof(void*))
@@ -228,7 +230,7 @@ cdef class LiveText(LiveTerm):
 
     def settle(self) -> None:
         """Give the statistics the tables, and the weight of the rows with any word."""
-        self.text.store([(<TokenStore>store).export() for store in self.stores], self.presence)
+        self.statistics.settle(self.position, [(<TokenStore>store).export() for store in self.stores], self.presence)
 
     def for_one_row(self) -> tuple:
         """Return the column, the `TextScorer` and the weight with which a scorer scores one row's text."""
@@ -322,8 +324,8 @@ cdef class LiveWords(LiveText):
     cdef double alpha
     cdef bint pooled
 
-    def __cinit__(self, term, context, text, smoothing):
-        self.alpha, self.pooled = smoothing
+    def __cinit__(self, term, context, statistics, parameters):
+        self.alpha, self.pooled = parameters[1]
         self.counts_repeats = True
 
     cdef void add_selected(self, TokenStore store, Py_ssize_t form, double* scores) noexcept:
@@ -350,14 +352,14 @@ cdef class LiveWords(LiveText):
 
 @cython.final
 cdef class LiveTokens(LiveText):
-    """This live term scores words, pairs and 4-grams as token_votes.pyx does. `shares` has each form's share."""
+    """This live term scores words, pairs and 4-grams as token_votes.pyx does. It needs each form's share."""
 
     cdef tuple shares
     cdef double* votes  # (n_classes,): scratch space for one token's votes
     cdef double* sums   # (n_classes,): scratch space for the sum of the tokens' votes
 
-    def __cinit__(self, term, context, text, tuple shares not None):
-        self.shares = shares
+    def __cinit__(self, term, context, statistics, parameters):
+        self.shares = parameters[1]
         self.votes = self.zeros(self.n_classes)
         self.sums = self.zeros(self.n_classes)
 
