@@ -1,6 +1,8 @@
 """Every kind of column and every joint family learns a row in place, and ends as `partial_fit` would."""
 
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -88,6 +90,11 @@ def dates_of(name, rng, n):
 def stream_of(name, n=500):
     """Return rows of a number and two columns of the kind that is named, their labels, and the stated kinds."""
     rng = np.random.default_rng(0)
+    if name == "text":  # The words drift, so that they come and go. One class never has the second column.
+        y = rng.integers(0, 3, n)
+        texts = [" ".join(f"w{word}x" for word in rng.zipf(1.5, rng.integers(9)) + y[i] + i // 50) for i in range(n)]
+        titles = [f"Été {text[:9]}" if label else None for text, label in zip(texts[::-1], y, strict=True)]
+        return [list(row) for row in zip(rng.normal(y), texts, titles, strict=True)], y, {1: "text", 2: "text"}
     if name.startswith("gamma"):
         y = rng.integers(0, 3, n)
         cells = with_missing(rng.gamma(0.05 + 3 * y[:, None], size=(n, 2)), 0.1)
@@ -102,7 +109,7 @@ def stream_of(name, n=500):
     return [[rng.normal(label), *own] for label, own in zip(y, cells, strict=True)], y, {1: "date", 2: "date"}
 
 
-@pytest.mark.parametrize("name", ["rising", "decades", "pauses", "days", "gamma", "gamma, narrow"])
+@pytest.mark.parametrize("name", ["rising", "decades", "pauses", "days", "gamma", "gamma, narrow", "text"])
 @pytest.mark.parametrize("scale", [1, 1e-3])
 def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
     rows, y, kinds = stream_of(name)
@@ -120,3 +127,71 @@ def test_a_window_answers_as_a_fit_of_its_rows(name, scale, merges):
         assert_allclose(answers, expected, atol=1e-9)
     assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
     assert n_merges <= 6
+
+
+@pytest.mark.parametrize("name", ["rising", "gamma", "text"])
+@pytest.mark.parametrize("parameters", [{"alpha": 0.3}, {"half_life": 40}, {"alpha": 2, "half_life": 90}])
+def test_a_stream_from_nothing_answers_as_one_fit(name, parameters):
+    rows, y, kinds = stream_of(name)
+    model = cgnb.MixedNB(kinds=kinds, **parameters)
+    for x, label in zip(rows, y, strict=True):
+        model.learn_one(x, label)
+    expected = cgnb.MixedNB(kinds=kinds, **parameters).fit(rows, y).predict_proba(rows)
+    assert_allclose(proba_by_rows(model, rows), expected, atol=1e-8)
+    assert not model._state.is_finished
+    assert_allclose(model.predict_proba(rows), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["rising", "gamma", "text"])
+def test_weighted_nb_learns_each_kind_in_place(name, merges):
+    rows, y, kinds = stream_of(name)
+    kinds[0] = "gaussian"
+    model = cgnb.WeightedNB(kinds=kinds).fit(rows[:450], y[:450]).partial_fit(rows[450:460], y[450:460])
+    expected = pickle.loads(pickle.dumps(model)).partial_fit(rows[460:470], y[460:470])
+    merges.clear()
+    for i in range(460, 470):
+        model.learn_one(rows[i], y[i])
+    assert not merges
+    assert model._state.row_scorer is model._state.learner
+    assert_allclose(proba_by_rows(model, rows), model.predict_proba(rows), atol=1e-9)
+    model.forget(rows[:5], y[:5])  # This also brings the votes of missing values up to date.
+    assert_allclose(model.predict_proba(rows), expected.forget(rows[:5], y[:5]).predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "cell"),
+    [
+        ("days", "forget_one", np.datetime64("1999-01-01")),
+        ("days", "learn_one", np.inf),
+        ("text", "forget_one", "w1x new"),
+        ("gamma", "forget_one", 1e6),
+        ("gamma", "learn_one", -1),
+    ],
+)
+def test_a_refused_row_changes_nothing(name, method, cell):
+    rows, y, kinds = stream_of(name)
+    model = cgnb.MixedNB(kinds=kinds).fit(rows, y).learn_one(rows[0], y[0])
+    before = proba_by_rows(model, rows)
+    with pytest.raises(ValueError, match="column 1"):
+        getattr(model, method)([rows[0][0], cell, rows[0][2]], y[0])
+    assert_allclose(proba_by_rows(model, rows), before, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["decades", "gamma", "text"])
+def test_threads_lose_no_rows(name):
+    def work(numbers):
+        for i in numbers:
+            model.learn_one(rows[i], y[i], 2).forget_one(rows[i], y[i])
+            assert sum(model.predict_proba_one(rows[i]).values()) == pytest.approx(1)
+            if i % 100 == 0:
+                model.predict(rows[:3])
+
+    rows, y, kinds = stream_of(name)
+    model, interval = cgnb.MixedNB(kinds=kinds).fit(rows[:50], y[:50]), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(work, np.arange(50, 500).reshape(3, -1)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_allclose(model.predict_proba(rows), cgnb.MixedNB(kinds=kinds).fit(rows, y).predict_proba(rows), atol=1e-9)

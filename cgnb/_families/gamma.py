@@ -86,7 +86,9 @@ class Gamma(Family[GammaMoments]):
         members, smoothing = self.statistics.members, Smoothing.of(self.settings)
         assert isinstance(smoothing.amount, float)
         parameters = LiveGammaParameters(members["logs"], smoothing.amount, smoothing.guarded)
-        return [Live(columns=self.columns, form=compiled.LiveGamma, statistics=members["values"], parameters=parameters)]
+        return [
+            Live(columns=self.columns, form=compiled.LiveGamma, statistics=members["values"], parameters=parameters)
+        ]
 
     @property
     def n_parameters(self) -> int:

@@ -12,7 +12,7 @@ from .._runtime.dispatch import compiled
 from .._statistics.base import TextStatistics
 from .._statistics.piles import Pile
 from .._statistics.words import WordCounts, WordPile
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.text import WordLookup
 from .base import Family
 from .ratios import CategorySmoothing
@@ -63,3 +63,14 @@ class Text(TextFamily[WordCounts]):
                 table = np.vstack([np.zeros(len(counts)), smoothing.logs(counts, self.row_weight).T])
                 terms.append(WordLookup(columns=column, vocabulary=vocabulary, table=np.ascontiguousarray(table)))
         return terms
+
+    @property
+    def can_be_live(self) -> bool:
+        return CategorySmoothing.of(self.settings).alpha > 0
+
+    def live_terms(self) -> list[Term]:
+        words, smoothing = self.statistics.total, CategorySmoothing.of(self.settings)
+        return [
+            Live(columns=column, form=compiled.LiveWords, statistics=words, parameters=(j, smoothing))
+            for j, column in enumerate(self.columns[:, None])
+        ]

@@ -8,7 +8,7 @@ from .._data.words import EVEN_SHARES
 from .._runtime.dispatch import compiled
 from .._statistics.piles import Pile
 from .._statistics.tokens import TokenCounts, TokenPile
-from .._terms.base import Term
+from .._terms.base import Live, Term
 from .._terms.text import TokenLookup
 from .text import TextFamily
 
@@ -44,3 +44,14 @@ class WeightedText(TextFamily[TokenCounts]):
                     TokenLookup(columns=columns, tables=tables, shares=shares, n_classes=n_classes, word_counts=words)
                 )
         return terms
+
+    @property
+    def can_be_live(self) -> bool:
+        return True
+
+    def live_terms(self) -> list[Term]:
+        tokens = self.statistics.total
+        return [
+            Live(columns=column, form=compiled.LiveTokens, statistics=tokens, parameters=(j, self.shares_of(j)))
+            for j, column in enumerate(self.columns[:, None])
+        ]

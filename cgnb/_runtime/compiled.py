@@ -32,6 +32,7 @@ _NAMES = {
     "entries": "add_entries count_entries move_entries",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
     "row_weight_of sums_less typical_after",
+    "gamma": "log_peak solve_for_shape",
     "guards": "few_rows_shrinkage find_flags",
     "histograms": "DISTINCT_ROWS PieceCounting first_edges smooth_by_rank",
     "moments": "DenseMoments SparseMoments merge_moments",
@@ -58,7 +59,8 @@ _NAMES = {
     "live_counts": "LiveBernoulli LiveComplement LiveCategories LiveMultinomial",
     "live_dates": "LiveDates",
     "live_densities": "LiveDensities",
-    "live_moments": "LiveMoments LiveNormal LivePoisson LiveScatter",
+    "live_moments": "LiveGamma LiveMoments LiveNormal LivePoisson LiveScatter",
+    "live_texts": "LiveTokens LiveWords",
     "live_values": "LiveValues",
     # src/loops
     "loops": "Output Rule",

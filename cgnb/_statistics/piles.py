@@ -85,6 +85,10 @@ class Pile(ColumnStatistics, Generic[S]):
     def with_weight(self, weight: Array) -> Self:
         return type(self)(weight, self.layers)
 
+    def drafted(self, weight: Array) -> Self:
+        """Return a pile of one layer, whose `total` live terms may change in place."""
+        return self.of(self.total.drafted(weight))
+
     def observed(self) -> Array:
         return np.sum([layer.factor * layer.statistics.observed() for layer in self.layers], axis=0)
 

@@ -204,6 +204,23 @@ class TokenCounts(TextStatistics):
         tables = [moved.get(j, (NO_ENTRIES,) * len(FORMS)) for j in range(n_columns)]
         return type(self)(self.present.with_columns(places, n_columns), tables)
 
+    def drafted(self, weight: Array) -> Self:
+        return type(self)(Counts(weight, self.present.values.copy()), list(self.tables))
+
+    def entries_of(self, j: int) -> tuple[list[tuple[Array, Array, Array]], Array]:
+        """Return column j as a live term holds it: each form's tokens, classes and counts, and `observed`."""
+        tables = [(table.tokens, table.classes.astype(np.int32), table.counts) for table in self.tables[j]]
+        return tables, self.present.values[:, j].copy()
+
+    def settle(self, j: int, tables: list[tuple[Array, Array, Array]], present: Array) -> None:
+        """Store, in place, column j as `entries_of` gives it. Only a draft's copy may be changed so."""
+        forms = []
+        for table in tables:
+            keys, counts = Entries.of(*table)
+            order = np.argsort(keys, kind="stable")  # Only the new entries are out of order.
+            forms.append(Entries(keys[order], counts[order]))
+        self.tables[j], self.present.values[:, j] = tuple(forms), present
+
     def observed(self) -> Array:
         return self.present.values
 

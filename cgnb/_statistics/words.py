@@ -55,6 +55,22 @@ class WordCounts(KeyedCounts, TextStatistics):
         hashes, counts = self.slots_between(j, 0, ANY_WORD)
         return hashes.astype(np.uint32), counts
 
+    def entries_of(self, j: int) -> tuple[list[tuple[Array, Array, Array]], Array]:
+        """Return column j as a live term holds it: the hash, class and count of each entry, and `observed`."""
+        hashes, counts = self.words_of(j)
+        words, classes = np.nonzero(counts.T)
+        return [(hashes[words], classes.astype(np.int32), counts[classes, words])], self.observed()[:, j].copy()
+
+    def settle(self, j: int, tables: list[tuple[Array, Array, Array]], present: Array) -> None:
+        """Store, in place, column j as `entries_of` gives it. Only a draft's copy may be changed so."""
+        [(hashes, classes, counts)] = tables
+        hashes, words = np.unique(hashes, return_inverse=True)
+        table = np.zeros((len(hashes), len(present)))
+        table[words, classes] = counts
+        is_other = self.keys // N_KEYS != j
+        keys = np.append(self.keys[is_other], j * N_KEYS + np.append(hashes.astype(np.int64), ANY_WORD))
+        self.store(keys, np.vstack([self.counts.values.T[is_other], table, present]))
+
     def observed(self) -> Array:
         wanted = np.arange(self.n_columns) * N_KEYS + ANY_WORD
         starts, stops = self.keys.searchsorted(wanted), self.keys.searchsorted(wanted, "right")

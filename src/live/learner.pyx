@@ -256,13 +256,17 @@ cdef class Learner:
         cdef int outcome
         if (self.rows is not None or self.text_terms) and (x := self.copy_cells(x)) is None:
             return False
+        if self.text_terms and len(x) != self.scorer.n_features:
+            return False
         cdef list texts = [term.read(x) for term in self.text_terms] if self.text_terms else None
         try:
             if texts is None:
                 outcome = self.scorer.read_one(x, stack, &heap, &work)
-            else:  # The scorer would also score the texts.
+            elif None in texts:
+                return False
+            else:  # `read_one` would also score the texts.
                 self.scorer.allocate_row(self.scorer.n_features, stack, &heap, &work)
-                outcome = UNREAD if None in texts else self.scorer.coder.read(x, self.scorer.n_features, work.row.values)
+                outcome = self.scorer.coder.read(x, self.scorer.n_features, work.row.values)
             if outcome != KNOWN_ROW and not (outcome == NOVEL_ROW and has_all_words):
                 return False
             with cython.critical_section(self):
