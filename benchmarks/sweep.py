@@ -7,6 +7,7 @@ The rows are synthetic, but they pass through the tools that users have, such as
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import itertools
 import time
@@ -30,10 +31,10 @@ import cgnb
 
 Rows = list[dict[str, Any]]
 
-SIZES = {"small": 400, "large": 40_000}  # These are numbers of rows, of which a quarter are held out to predict.
+SIZES = {"small": 400, "large": 20_000}  # These are numbers of rows, of which a quarter are held out to predict.
 CLASSES = 2, 20, 500
 LEAST_CLASS_ROWS = 4  # A small set grows until its classes have this many rows each.
-MOST_ANSWERS = 500_000  # Fewer rows are held out if rows x classes would pass this, since scikit-learn takes seconds.
+MOST_ANSWERS = 250_000  # Fewer rows are held out if rows x classes would pass this, since scikit-learn takes seconds.
 N_COLUMNS, N_WORDS, MESSAGE_WORDS = 32, 3000, 12
 PREDICTIONS = "predict", "predict_proba", "predict_log_proba", "predict_joint_log_proba"
 PREDICTIONS += "decision_function", "transform"
@@ -174,11 +175,13 @@ def calls_of(data: Split, models: list[Any]) -> dict[str, Call]:
 def best_time(call: Call, model: Any, seconds: float, clock: Callable[[], float]) -> float:
     """Return the call's shortest time among as many runs as fit in so many seconds, and at least one."""
     best, stop = np.inf, clock() + seconds
+    gc.disable()  # One collection can take a hundred times as long as a call.
     while best == np.inf or clock() < stop:
         call.prepare(model)
         start = clock()
         call.run(model)
         best = min(best, clock() - start)
+    gc.enable()
     return best
 
 

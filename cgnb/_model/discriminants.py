@@ -13,7 +13,7 @@ from .._terms.linear import Linear
 from .._terms.whitening import LOG_TWO_PI
 from .model import Model
 from .scorers import Scorers
-from .scoring import JOINT, _run_parts, refuse_row, run_scorer
+from .scoring import JOINT, refuse_row, run_parts, run_scorer
 
 
 def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
@@ -31,9 +31,7 @@ def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
         # Far classes are scored by their distances, which differ from the linear form by more than a constant.
         levels = run_scorer(model, model.cached(_linear_scorer), table, JOINT, n_jobs).max(axis=1)
     out = scorer.allocate(table.n_rows, JOINT)
-    _run_parts(
-        model, table, lambda rows, start: compiled.ShiftedScores(scorer, rows, shift, levels, out, start), n_jobs
-    )
+    run_parts(model, table, lambda rows, start: compiled.ShiftedScores(scorer, rows, shift, levels, out, start), n_jobs)
     return out
 
 

@@ -44,7 +44,7 @@ def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int,
     """Return that output of any one of the model's scorers. JOINT gives the scorer's sums unchanged."""
     out = scorer.allocate(table.n_rows, output)
     table = _arranged_for(scorer, table, n_jobs)
-    _run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
+    run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
 
 
@@ -53,7 +53,7 @@ def _arranged_for(scorer: compiled.Scorer, table: Table, n_jobs: int | None) -> 
     return table.arranged(n_jobs, distinct=scorer.needs_distinct, ordered=scorer.needs_order) if table.sparse else table
 
 
-def _run_parts(
+def run_parts(
     model: Model, table: Table, job_for: Callable[[compiled.Rows, int], compiled.Job], n_jobs: int | None
 ) -> None:
     """Run job_for(rows, start) on each part of the table, and raise if a row cannot be scored.
@@ -78,7 +78,7 @@ def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array
     scorer = model.scorers.get(table, sparse=table.sparse)
     out = np.empty((table.n_rows, 2, k))
     table = _arranged_for(scorer, table, n_jobs)
-    _run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
+    run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
 
@@ -91,7 +91,7 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
         return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
 
-    _run_parts(model, _arranged_for(scorer, table, n_jobs), job_for, n_jobs)
+    run_parts(model, _arranged_for(scorer, table, n_jobs), job_for, n_jobs)
     return out
 
 

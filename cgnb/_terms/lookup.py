@@ -31,7 +31,8 @@ class Lookup(Term):
         sizes = np.array([len(table) for table in self.tables])
         weight = self.folded_weight
         weights = np.repeat(weight, sizes) if isinstance(weight, np.ndarray) else weight
-        return times_weight(np.concatenate(self.tables), weights), sizes.astype(float)
+        entries = np.empty((sizes.sum(), self.tables[0].shape[1]))  # Transposed tables would give Fortran order.
+        return times_weight(np.concatenate(self.tables, out=entries), weights), sizes.astype(float)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -58,7 +58,7 @@ class Quadratic(Term):
         return cls(
             columns=columns,
             means=means,
-            factors=np.linalg.qr(factors, mode="r"),
+            factors=np.asarray(np.linalg.qr(factors, mode="r")),
             constants=constants,
             covariances=covariances,
             tolerance=tolerance,
