@@ -1,4 +1,4 @@
-"""The table models beside the peers that their users would pick, and beside GaussianNB.
+"""The table models beside the peers that their users would pick.
 
 FOLDER holds adult.csv.gz and sms_spam.csv.gz, each with its class in a last column called `label`.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import Shape, best_time, best_times, make_data, read_set, run_parts
+from harness import best_time, best_times, read_set, run_parts
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -57,18 +57,6 @@ def lightgbm(folder: Path) -> Rows:
             }
         )
     return rows
-
-
-def compiled(_: Path) -> Rows:
-    """Over GaussianNB at 200,000 x 64 x 10"""
-    X, y = make_data(Shape(200_000, 64, 10))
-    models = {"GaussianNB": cgnb.GaussianNB(), "KernelNB": cgnb.KernelNB(), "WeightedNB": cgnb.WeightedNB()}
-    fits = best_times({name: partial(model.fit, X, y) for name, model in models.items()}, 1.0, 4)
-    batches = best_times({name: partial(model.predict, X) for name, model in models.items()})
-    return [
-        {"model": name, "fit": fits[name] / fits["GaussianNB"], "predict": batches[name] / batches["GaussianNB"]}
-        for name in list(models)[1:]
-    ]
 
 
 def text(folder: Path) -> Rows:
@@ -126,7 +114,7 @@ def classes(_: Path) -> Rows:
     return rows
 
 
-PARTS = {part.__name__: part for part in (lightgbm, compiled, text, dates, classes)}
+PARTS = {part.__name__: part for part in (lightgbm, text, dates, classes)}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)

@@ -15,12 +15,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from harness import Shape, best_time, best_times, make_data, progress, read_set, require, run_parts
+from harness import best_time, best_times, progress, read_set, require, run_parts
 
 import cgnb
 
 REPEATS = 20
-NUMERIC = Shape(1_000_000, 32, 10)
 Rows = list[dict[str, object]]
 
 HOLDERS: dict[str, Callable[[pa.Table], object]] = {
@@ -93,24 +92,6 @@ def pipeline(folder: Path) -> Rows:
     return rows
 
 
-def numbers(_: Path) -> Rows:
-    """1,000,000 x 32 x 10, over GaussianNB on a NumPy array in row order"""
-    X, y = make_data(NUMERIC)
-    table = pa.table({f"x{j}": column for j, column in enumerate(X.T)})
-    cases = {f"GaussianNB, {name}": (cgnb.GaussianNB, hold) for name, hold in HOLDERS.items()}
-    cases["MixedNB, NumPy"] = cgnb.MixedNB, lambda _: X
-    base, rows = cgnb.GaussianNB().fit(X, y), []
-    for name in progress(cases):
-        make, hold = cases[name]
-        held = hold(table)
-        model = make().fit(held, y)
-        require(np.mean(model.predict(held) == base.predict(X)) > 0.9999, name)
-        fit = best_times({"base": partial(base.fit, X, y), "case": partial(model.fit, held, y)}, 0.2)
-        predict = best_times({"base": partial(base.predict, X), "case": partial(model.predict, held)}, 0.2)
-        rows.append({"case": name, "fit": fit["case"] / fit["base"], "predict": predict["case"] / predict["base"]})
-    return rows
-
-
 def row(folder: Path) -> Rows:
     """predict_one on a dict of 14 cells"""
     X = adult(folder, 1).to_pandas()
@@ -141,7 +122,7 @@ def memory(folder: Path) -> Rows:
     return rows
 
 
-PARTS = {part.__name__: part for part in (text, pipeline, numbers, row, memory)}
+PARTS = {part.__name__: part for part in (text, pipeline, row, memory)}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)
