@@ -37,7 +37,7 @@ def _whole_rows(X: Collection) -> Collection:
     """Return X with all the columns in each partition, or raise if it is no Dask table."""
     if isinstance(X, da.Array) and X.ndim == 2:
         return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-    if hasattr(X, "map_partitions") and X.ndim == 2:
+    if hasattr(X, "map_partitions") and (X.ndim == 2 or X.dtype.kind in "OU"):  # A Series of strings is free text.
         return X
     got = f"{type(X).__name__} of {X.ndim} dimension(s)" if hasattr(X, "ndim") else type(X).__name__
     raise TypeError(f"X must be a 2-dimensional Dask array or a Dask DataFrame; got {got}.")
@@ -191,7 +191,7 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     X, shared = _whole_rows(X), dask.delayed(worker, traverse=False)
     parts = list(zip(_partitions(X), _cut_like(X, y, "y"), _cut_like(X, sample_weight, "sample_weight"), strict=True))
     surveyed: Surveyed = {}
-    if isinstance(estimator, MixedNB) and _may_hold_text(X, named_columns(y, sample_weight)):
+    if isinstance(estimator, MixedNB) and X.ndim == 2 and _may_hold_text(X, named_columns(y, sample_weight)):
         surveys = [dask.delayed(_survey)(shared, index, *part) for index, part in enumerate(parts)]
         surveyed = _merge_in_tree(Survey.merge, surveys)._decide()
     decided = dask.delayed(surveyed, traverse=False)

@@ -270,6 +270,8 @@ def cells_of(row: object, i: int) -> Sequence[object]:
         return row
     if isinstance(row, str | bytes | Mapping | Set) or not isinstance(row, Sized) or getattr(row, "ndim", 1) == 0:
         hint = " Reshape your data to a list of rows." if i == 0 else ""
+        if i == 0 and isinstance(row, str):
+            hint += " A list of texts suits MixedNB and WeightedNB, if text is their only column."
         raise ValueError(f"X must be 2-dimensional, but row {i} is {shown(row)} and not a sequence of numbers.{hint}")
     return list(cast(Iterable[object], row))
 

@@ -14,13 +14,17 @@ from .._data.columns import array_column
 from .._data.frames import FrameTable, make_frame
 from .._data.names import check_columns
 from .._data.tables import Records, Table
+from .._runtime.dispatch import compiled
 
 ABSENT = -1  # This is the position of a name that was not found.
 
 
 def loosen(name: object) -> object:
     """Return a name without case, surrounding spaces, or the byte order mark that some readers leave on the first."""
-    return name.lstrip("\ufeff").strip().casefold() if isinstance(name, str) else name
+    if not isinstance(name, str):
+        return name
+    name = name.lstrip("\ufeff").strip()
+    return name.lower() if name.isascii() else compiled.casefold(name)
 
 
 def find_places(names: Sequence[object], given: Sequence[object]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from .._data.batch import Schema
-from .._data.checks import check_weights, require_host, shown
+from .._data.checks import check_weights, is_missing, require_host, shown
 from .._data.columns import array_column, object_array
 from .._data.frames import read_short_frame
 from .._data.input import is_sparse
@@ -98,8 +98,8 @@ def cells_of(x: object, reader: Reader, schema: Schema, skips_missing: bool) -> 
     """Return the cells of a row that is not sparse, in the model's order. A dict of counts stays a dict."""
     if isinstance(x, Mapping):
         return _read_dict(x, reader, schema, skips_missing)
-    if isinstance(x, str) and reader.takes_texts(schema):
-        return [str.__str__(x)]
+    if reader.takes_texts(schema) and (isinstance(x, str | bytes) or (not hasattr(x, "__len__") and is_missing(x))):
+        return [_to_python(x)]
     _check_flat(x)
     cells, names = _cells_in(x), names_in_row(x)
     if names is not None and names != schema.columns:

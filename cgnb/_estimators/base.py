@@ -243,7 +243,8 @@ class Estimator(SavedEstimator):
         ----------
         x : list, tuple, 1-D array, Series, dict or sparse row
             A dict is keyed by feature name, or by column number if the model has no names. Its absent keys are zeros
-            in the count and Bernoulli models, and missing values in those that skip missing values.
+            in the count and Bernoulli models, and missing values in those that skip missing values. For a MixedNB or
+            WeightedNB with one column, a string is a row too.
 
         Returns
         -------
@@ -458,8 +459,8 @@ class DensityEstimator(Estimator):
         Counts are scored as a sequence of that length.
 
         Free text adds no probability, which would mostly measure its length. It adds the log of how much better the
-        classes explain its words than chance does, for each word. That is about 1 for a message that suits a class, 0
-        for an empty one, and below 0 for unknown or unrelated words. To answer "I don't know", take a low quantile
+        classes explain its words than chance does, for each word. That is above 0 for a message that suits a class, 0
+        for one without words, and below 0 for unknown or unrelated words. To answer "I don't know", take a low quantile
         of held-out messages' scores as the threshold.
 
         Parameters

@@ -389,10 +389,11 @@ class StreamingEstimator(Estimator):
         """
         from .._model.classes import add_classes  # Few programs need this module.
 
-        listed = list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str | bytes) else [labels]
-        if not listed:
+        given: Any = [labels] if isinstance(labels, str | bytes) or not isinstance(labels, Iterable) else labels
+        given = given if hasattr(given, "__array__") else list(given)
+        if not len(given):
             return self._update(lambda old: old)
-        added, settings = encode(labels if isinstance(labels, np.ndarray) else listed, "labels"), self._settings()
+        added, settings = encode(given, "labels"), self._settings()
         return self._update(lambda old: add_classes(old, added, settings))
 
     def decay(self, factor: float) -> Self:

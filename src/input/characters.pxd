@@ -20,6 +20,7 @@ cdef enum:
 
 cdef uint8_t role_of(Py_UCS4 character) noexcept nogil
 cdef bint is_digit(Py_UCS4 character) noexcept nogil
+cdef bint is_letter(Py_UCS4 character) noexcept
 cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexcept nogil
 cpdef str fold_text(str text)
 cpdef str fold_letters(str text)

@@ -5,7 +5,7 @@
 # stability policy keeps those results the same in later versions.
 
 from cpython.mem cimport PyMem_Free
-from cpython.unicode cimport PyUnicode_4BYTE_KIND, PyUnicode_AsUCS4Copy, PyUnicode_FromKindAndData
+from cpython.unicode cimport Py_UNICODE_ISALPHA, PyUnicode_4BYTE_KIND, PyUnicode_AsUCS4Copy, PyUnicode_FromKindAndData
 from libc.stdint cimport uint8_t, uint32_t
 
 import unicodedata
@@ -54,6 +54,11 @@ cdef bint is_digit(Py_UCS4 character) noexcept nogil:
     return traits_of(character) & DIGIT != 0
 
 
+cdef bint is_letter(Py_UCS4 character) noexcept:
+    """Return what `str.isalpha` does in Unicode 14."""
+    return Py_UNICODE_ISALPHA(character) and not traits_of(character) & VERBATIM
+
+
 cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexcept nogil:
     """Write the `length` bytes of the folded text to `out`, and return whether the text is ASCII, as it must be.
 
@@ -82,7 +87,13 @@ cpdef str fold_text(str text):
 
 cpdef str fold_letters(str text):
     """Return what `fold_text` does, but with every digit as it is."""
-    return casefold(normalize("NFKC", without_invisible(text)))
+    cdef Py_UCS4 character
+    cdef uint8_t traits
+    for character in text:
+        traits = traits_of(character)
+        if traits & VERBATIM or traits & ROLE_BITS == INVISIBLE:
+            return casefold(normalize("NFKC", without_invisible(text)))
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 cpdef str without_invisible(str text):
@@ -142,8 +153,9 @@ cpdef str casefold(str text):
 
 
 def count_letters(str text not None) -> int:
-    """Return for how many of the text's characters `str.isalpha` holds in Unicode 14."""
-    return sum(map(str.isalpha, "".join(split_at_verbatim(text)[::2])))
+    """Return the number of the text's characters that are letters in Unicode 14."""
+    cdef Py_UCS4 character
+    return sum([is_letter(character) for character in text])
 
 
 def space_out(str text not None) -> str:

@@ -3,10 +3,11 @@
 # A date becomes whole seconds since 1970 in UTC, and one without a zone is taken to be in UTC. A text such as 01/02/03
 # has a reading in each order of day, month and year, and spellings.pyx chooses among them.
 
-from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISALPHA
+from cpython.unicode cimport Py_UNICODE_ISALNUM
 from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport int64_t, uint8_t
 
+from cgnb._runtime.characters cimport is_letter
 from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_sign, take_spaces, take_word
 
 # A field is one of the three parts of a written date: a number or a month's name.
@@ -139,8 +140,8 @@ cdef void skip_zone_name(Cursor* text) noexcept:
     cdef Py_UCS4 closing
     cdef Cursor rest = text[0]
     take_spaces(&rest)
-    if Py_UNICODE_ISALPHA(peek(&rest)):
-        while Py_UNICODE_ISALPHA(peek(&rest)) or peek(&rest) in "/_-":
+    if is_letter(peek(&rest)):
+        while is_letter(peek(&rest)) or peek(&rest) in "/_-":
             take(&rest, peek(&rest))
         text[0] = rest
     while peek(&rest) in "([":
@@ -225,7 +226,7 @@ cdef bint take_field(Cursor* text, Field* field) except -1:
 cdef double first_of_month(Field first, Field second) noexcept:
     """Return the start of a month such as 2021-03, 03/2021, March 2021 or 2021年3月, or else NaN."""
     cdef Field year = first if first.width == 4 else second, month = second if first.width == 4 else first
-    cdef bint is_named = month.width == 0 or (first.width == 4 and Py_UNICODE_ISALPHA(month.separator))
+    cdef bint is_named = month.width == 0 or (first.width == 4 and is_letter(month.separator))
     if not (is_named or (month.width == 2 and first.separator in "/-")):
         return NAN
     if year.width != 4 or not FIRST_LIKELY_YEAR <= year.value <= LAST_LIKELY_YEAR:

@@ -45,7 +45,9 @@ cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out
 
 cdef str fold_cell(str text):
     """Return the folded text, or "" if it is a marker of a missing value."""
-    return "" if without_invisible(text).strip() in MARKERS else fold_text(text)
+    folded = fold_text(text)
+    is_marker = len(folded.strip()) <= LONGEST_MARKER and without_invisible(text).strip() in MARKERS
+    return "" if is_marker else folded
 
 
 cdef Py_ssize_t hash_folded(str text, uint32_t* out) except -1:

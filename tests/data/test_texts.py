@@ -63,6 +63,7 @@ def test_every_call_takes_strings(estimator):
     ):
         call = getattr(model, name)
         assert call(text, *arguments) == call(np.str_(text), *arguments) == call([text], *arguments)
+    assert model.predict_proba_one(None) == model.predict_proba_one([None])
     with pytest.raises(TypeError, match="single string.*predict_one"):
         model.predict(text)
 
@@ -98,3 +99,12 @@ def test_a_row_of_a_frame_is_not_taken_for_texts():
     assert len(model.explain(frame.iloc[0]).values) == 1
     with pytest.raises(ValueError, match="2-dimensional"):
         model.predict(frame.iloc[0])
+
+
+def test_a_dask_series_of_strings_is_a_column_of_text():
+    frames, texts = pytest.importorskip("dask.dataframe"), pytest.importorskip("pandas").Series(TEXTS)
+    import cgnb.dask
+
+    lazy = frames.from_pandas(texts, npartitions=3)
+    proba = cgnb.dask.predict_proba(cgnb.dask.fit(MixedNB(), lazy, Y), lazy).compute()
+    assert_allclose(proba, MixedNB().fit(TEXTS, Y).predict_proba(TEXTS))
