@@ -80,6 +80,9 @@ class WeightedNB(CrossValidated, MixedNB):
     has changed. `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
     weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 
+    With `half_life`, the sample fades too, and tuning waits for two half-lives, but for 128 to 512 rows. New weights
+    are averaged with the last ones, unless those no longer suit the rows.
+
     Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of
     the rows. And an explanation's `base_values` are the log priors plus the biases.
 
@@ -334,7 +337,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     def _deal_splits(self, X: object, groups: ArrayLike | None, numbers: Batch, random: Random) -> Iterable[Split]:
         """Return the splits of those rows. Where `cv` is a number, neighbouring rows mostly share a fold."""
-        return self._splits(X, groups, numbers, partial(deal_rows, random=random))
+        return self._splits(X, groups, numbers, partial(deal_rows, random=random, rows_fade=bool(self.half_life)))
 
     def _split_sample(self, model: Model, numbers: Batch, random: Random) -> Iterable[Split] | None:
         """Return the splits of a model's sample, or None if it has weights and `cv` cannot split the sample.

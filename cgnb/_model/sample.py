@@ -95,9 +95,7 @@ class Rows(NamedTuple):
         parts = [part for part in parts if len(part.codes)] or parts[:1]
         joined = cls([], *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
         kept, masses = _thin(joined.priorities, joined.codes, joined.masses, sample_size(len(parts[0].cells)))
-        freshest = np.zeros(joined.codes.max(initial=0) + 1)
-        np.maximum.at(freshest, joined.codes[kept], masses[kept].clip(max=1))
-        kept = kept[masses[kept] >= FAINTEST * freshest[joined.codes[kept]]]
+        kept = kept[_are_fresh(masses[kept], joined.codes[kept], FAINTEST)]
         columns = (_join_cells(column) for column in zip(*(part.cells for part in parts), strict=True))
         cells = list(columns) if len(kept) == len(masses) else [column.take(kept) for column in columns]
         return joined._replace(masses=masses).take(kept)._replace(cells=cells)
@@ -107,6 +105,10 @@ class Rows(NamedTuple):
         if len(rows) == len(self.codes):
             return self
         return Rows([column[rows] for column in self.cells], *(array[rows] for array in self[1:]))
+
+    def without_faint(self, faintest: float) -> Rows:
+        """Return the rows that have not faded below that share of their class's newest row."""
+        return self.take(np.flatnonzero(_are_fresh(self.masses, self.codes, faintest)))
 
     @property
     def table(self) -> Table:
@@ -145,6 +147,8 @@ class Sample:
     n_tuned: Array  # This many rows of each class had been learned, and not forgotten, at the last tuning.
     tuned_for: object = None  # The last tuning was for these kinds and options.
     inherited: Calibration | None = None  # These weights came from `fit` or a file, before the sample began.
+    tuned_at: int = 0  # This was `n_drawn_from` at the last tuning.
+    new_share: float = 0.0  # With a half-life, the rows between the last two tunings had this share of the weight.
 
     @classmethod
     def draw(cls, batch: Batch, first_row: int, unread: Collection[int], faded: Array) -> Sample:
@@ -193,6 +197,13 @@ class Sample:
                 part._replace(masses=part.masses * factor, priorities=part.priorities / factor) for part in self.parts
             )
         return replace(self, parts=parts, n_changed=self.n_changed * factor, n_tuned=self.n_tuned * factor)
+
+
+def _are_fresh(masses: Array, codes: Array, faintest: float) -> Array:
+    """Return whether each row has at least that share of the mass of its class's newest row."""
+    freshest = np.zeros(codes.max(initial=0) + 1)
+    np.maximum.at(freshest, codes, masses.clip(max=1))
+    return masses >= faintest * freshest[codes]
 
 
 def _thin(priorities: Array, codes: Array, masses: Array, most: int) -> tuple[Array, Array]:

@@ -26,6 +26,10 @@ FOLD_CELLS = 2**20  # One pass measures at most this many folds x classes x feat
 LEAST_ROWS_FOR_RUNS = 2000
 # With one run, a fold would lie wholly before or after the others. Many short runs would have many neighbours.
 RUNS_IN_A_FOLD = 2
+# Where rows fade, most of the weight lies in the last fifth of them. So the runs are five times as many, and start at a
+# quarter of the rows.
+FADING_RUNS_IN_A_FOLD = 10
+LEAST_FADING_ROWS_FOR_RUNS = 500
 
 
 class Split(NamedTuple):
@@ -53,14 +57,14 @@ def stratify(codes: Array, n_folds: int) -> Array:
     return folds
 
 
-def deal_rows(codes: Array, n_folds: int, random: Random) -> Array:
+def deal_rows(codes: Array, n_folds: int, random: Random, rows_fade: bool = False) -> Array:
     """Return each row's fold, such that neighbouring rows mostly share one. Few rows are shuffled instead.
 
     Neighbours often share a day, a customer or a source, which later rows will not. So the rows are cut into runs, and
     the runs are dealt to the folds. A class that this leaves mostly in one fold, or out of one, gets runs of its own.
     """
-    n_rows, n_runs = len(codes), RUNS_IN_A_FOLD * n_folds
-    if n_rows < max(LEAST_ROWS_FOR_RUNS, n_runs):
+    n_rows, n_runs = len(codes), (FADING_RUNS_IN_A_FOLD if rows_fade else RUNS_IN_A_FOLD) * n_folds
+    if n_rows < max(LEAST_FADING_ROWS_FOR_RUNS if rows_fade else LEAST_ROWS_FOR_RUNS, n_runs):
         order, folds = random.permutation(n_rows), np.empty(n_rows, int)
         folds[order] = stratify(codes[order], n_folds)
         return folds

@@ -22,6 +22,7 @@ from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
 from .._statistics.base import widened
 from .copies import hash_rows
+from .drifting import rows_to_wait
 from .schedule import rows_until_due
 
 # Tuning falls due when one call forgets this share of the rows. The weights saw them, and they may be wrong.
@@ -141,7 +142,8 @@ class SamplingDraft(Draft):
         if not learner.room and isinstance(y, Hashable) and (k := self.classes.index.get(y)) is not None:
             n_changed = self.sample.n_changed + learner.n_recorded
             n_changed[k] += 1
-            n_more = np.floor(rows_until_due(n_changed, self.sample.n_tuned, is_draft=True))
+            n_waiting = rows_to_wait(self.sample, self._model.settings["half_life"]) - learner.age - 1
+            n_more = np.floor(max(rows_until_due(n_changed, self.sample.n_tuned, is_draft=True), n_waiting))
             learner.room = int(max(min(n_more + 1, self.journal_size - learner.n_recorded.sum()), 0))
         return learner.learn(estimator, x, y, weight, sign)
 

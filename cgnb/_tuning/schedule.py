@@ -16,12 +16,14 @@ from .._data.checks import Array, check_weights
 from .._data.labels import Labels
 from .._model.calibration import Calibration
 from .._model.clocks import Clocks
+from .._model.fading import fading_factor
 from .._model.learning import current
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
-from .._model.sample import SAMPLE_ROWS, Rows, Sample, sample_size
+from .._model.sample import FAINTEST, SAMPLE_ROWS, Rows, Sample, sample_size
 from .._runtime.dispatch import compiled
 from .clocks import cover_rows
+from .drifting import FAINTEST_TUNED, rows_to_wait
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
@@ -60,9 +62,16 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
         return model
     if model.calibration is None and not model.weight.any():  # Rows without weight leave nothing to tune on.
         return replace(model, calibration=Calibration(np.ones(model.n_votes), np.zeros(len(model.classes))))
-    if sample.tuned_for == _options_of(model) and rows_until_due(sample.n_changed, sample.n_tuned) >= 0:
+    half_life = model.settings["half_life"]
+    until_due = max(rows_until_due(sample.n_changed, sample.n_tuned), rows_to_wait(sample, half_life))
+    if sample.tuned_for == _options_of(model) and until_due >= 0:
         return with_missing_votes(_advance_clocks(model, sample.parts[-1]))
     model, rows = with_missing_votes(current(model)), sample.rows
+    if half_life:
+        rows = rows.without_faint(FAINTEST_TUNED)
+        new_share = 1 - fading_factor(sample.n_drawn_from - sample.tuned_at, half_life)
+        is_comparable = sample.tuned_for == _options_of(model)
+        sample = replace(sample, tuned_at=sample.n_drawn_from, new_share=new_share * is_comparable)
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
         sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))
@@ -95,7 +104,10 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
     """
     [rows], inherited = sample.parts, sample.inherited
     sampled = np.bincount(rows.codes, rows.weights * rows.masses, len(model.classes))
-    unsampled, total = model.weight[sampled == 0].sum(), model.weight.sum()
+    total = model.weight.sum()
+    unsampled = model.weight[sampled == 0].sum()
+    if model.age and unsampled < FAINTEST * total:  # Classes that have stopped coming never quite fade to nothing.
+        unsampled = 0
     share = min(sampled.sum() / (total or 1), 1)
     enough = min(ENOUGH_ROWS, sample_size(len(rows.cells)) // 2)
     is_enough = (share >= 1 / 2 or len(rows.codes) >= enough) and unsampled <= MOST_UNSAMPLED * total

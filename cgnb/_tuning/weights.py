@@ -31,6 +31,7 @@ from .._statistics.row_counts import RowCounts
 from .clocks import find_clocks
 from .clustering import find_clusters
 from .corrections import fit_corrections
+from .drifting import discount_lagging, keep_earlier, point_of
 from .folds import Random, Split, training_statistics
 from .optimiser import fit_temperature, fit_weights
 from .tokens import add_token_votes, find_text_columns, share_weights
@@ -131,6 +132,7 @@ class HeldOutVotes:
         # The weights are learned at the classes' own shares, so that stated priors shift the answers by Bayes's rule.
         settings = {**model.settings, "priors": None}
         self.model = replace(model, settings=settings, assigned_priors=None, calibration=None, given=None, sample=None)
+        self.earlier, self.new_share = model.calibration, model.sample.new_share if model.sample else 0.0
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
         self.clocks: Clocks | None = None
         self.named = find_named_columns(model)  # Their second votes follow the model's own.
@@ -217,6 +219,11 @@ class HeldOutVotes:
             return Calibration(np.ones(n_votes), np.zeros(n_classes), clocks=self.clocks)
         if self.spare:
             point = fit_temperature(point, chain.from_iterable(self.spare), n_columns, n_votes - n_columns)
+        elif (half_life := self.model.settings["half_life"]) and self.learns_biases:
+            point = discount_lagging(point, self.blocks, slice(n_columns, n_votes), half_life)
+        if self.new_share and self.earlier is not None and len(self.earlier.weights) == n_votes:
+            earlier = point_of(self.earlier, point, self.named, self.texts)
+            point = keep_earlier(point, earlier, self.blocks, self.new_share)
         weights, of_values, _, biases = np.split(point.copy(), [n_votes, n_votes + len(self.named), -n_classes])
         value_weights, token_shares = spread_weights(self.named, of_values, n_columns), None
         if len(self.texts):

@@ -29,7 +29,7 @@ def test_arguments_attributes_and_answers_are_scikit_learns(name, params):
     weights = np.random.default_rng(0).random(120)
     libraries = cgnb, pytest.importorskip("sklearn.naive_bayes")
     ours, theirs = (getattr(library, name)(**params).fit(X, Y, weights) for library in libraries)
-    assert ours.get_params().keys() - theirs.get_params().keys() == {"n_jobs"}
+    assert ours.get_params().keys() - theirs.get_params().keys() == {"half_life", "n_jobs"}
     for attribute in (attribute for attribute in vars(theirs) if attribute.endswith("_")):
         assert_allclose(joined(getattr(ours, attribute)), joined(getattr(theirs, attribute)), 1e-12, err_msg=attribute)
     assert_allclose(ours.predict_joint_log_proba(X), theirs.predict_joint_log_proba(X), rtol=1e-12)

@@ -1,0 +1,76 @@
+"""This module adapts the tuning of WeightedNB's weights to rows that fade with a half-life.
+
+Such a model has few rows' worth of weight however long the stream is. So tuning cannot wait for a share of them to
+change, which would be every few rows, and each tuning alone is noisy. A *point* is as in optimiser.py.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data.checks import Array
+from .._model.calibration import Calibration
+from .._model.fading import fading_factor
+from .._model.journal import LAGGING_ROWS
+from .._model.sample import Sample
+from .optimiser import fit_weights
+from .votes import Votes
+
+# Tunings are this many half-lives apart, within the next two bounds. One costs about as much as 1,000 rows in a draft.
+WAITED_HALF_LIVES = 2
+LEAST_WAIT = 128
+LONGEST_WAIT = 512
+FIRST_WAIT = 16  # A young model waits only for half as many rows again, and at least this many.
+FAINTEST_TUNED = 2.0**-6  # Rows that have faded further are not tuned on. Together they weigh under 2% of their class.
+MOST_KEPT = 0.75  # The earlier weights keep at most this share, so they are an average over about four tunings.
+
+
+def rows_to_wait(sample: Sample, half_life: float | None) -> float:
+    """Return how many more rows must be learned before a change in the rows can make tuning due."""
+    if half_life is None:
+        return -np.inf
+    wait = min(max(WAITED_HALF_LIVES * half_life, LEAST_WAIT), LONGEST_WAIT, max(sample.tuned_at / 2, FIRST_WAIT))
+    return sample.tuned_at + wait - 1 - sample.n_drawn_from
+
+
+def discount_lagging(point: Array, blocks: list[Votes], lagging: slice, half_life: float) -> Array:
+    """Return the point moved towards the best one that does without the voters in `lagging`.
+
+    Held-out rows are judged by terms that are up to date, but in use these voters are up to LAGGING_ROWS behind. So
+    they are trusted as far as a row of that age is, and at least half.
+    """
+    if not point[lagging].any():
+        return point
+    is_live = np.ones((len(blocks[0].values), 1, 1), np.float32)
+    is_live[lagging] = 0
+    without = fit_weights([votes._replace(values=votes.values * is_live) for votes in blocks])
+    trust = max(fading_factor(LAGGING_ROWS, half_life), 0.5)
+    return point if without is None else trust * point + (1 - trust) * without
+
+
+def keep_earlier(point: Array, earlier: Array, blocks: list[Votes], new_share: float) -> Array:
+    """Return the point averaged with the earlier one, as far as that still suits the held-out rows.
+
+    `new_share` is the share of the model's weight that came since. Without new rows there is no noise to average out.
+    By chance, the point that was fitted to these rows beats an equally good one by about a nat for each parameter.
+    Rows that lie close in time are alike, so twice that is allowed. Beyond it the stream has changed, and the earlier
+    point's share falls with the square of its excess loss.
+    """
+    excess = sum(votes.posterior(earlier)[0] - votes.posterior(point)[0] for votes in blocks)
+    by_chance = 2 * len(point)
+    kept = min(new_share, MOST_KEPT) * (by_chance / max(excess, by_chance)) ** 2
+    return kept * earlier + (1 - kept) * point
+
+
+def point_of(calibration: Calibration, like: Array, named: Array, texts: Array) -> Array:
+    """Return a calibration as a point with the layout of `like`, which also supplies the text columns' weights.
+
+    `named` are the columns that vote by exact value, and `texts` the text columns.
+    """
+    point, n_votes = like.copy(), len(calibration.weights)
+    point[:n_votes] = calibration.weights
+    point[texts] = like[texts]
+    if calibration.value_weights is not None:
+        point[n_votes : n_votes + len(named)] = calibration.value_weights[named]
+    point[-len(calibration.biases) :] = calibration.biases
+    return point
