@@ -216,9 +216,9 @@ def reasons_of_row(
     names = model.vote_names
     cells = row if isinstance(row, list) else numbers.tolist()
     texts = {int(term.columns[0]): term for term in model.scorers.texts} if by_word else {}
-    reasons: list[tuple[str, object, float]] = []
+    found: list[tuple[str, object, float]] = []
     for j, margin in enumerate(margins.tolist()):
         cell = cells[j] if j < len(cells) else None
         parts = texts[j].split_margin(cell, margin, chosen, rival) if j in texts else {}
-        reasons += [(names[j], word, part) for word, part in parts.items()] or [(names[j], cell, margin)]
-    return sorted(reasons, key=lambda reason: -reason[2])[:top]
+        found += [(names[j], word, part) for word, part in parts.items()] or [(names[j], cell, margin)]
+    return sorted(found, key=lambda reason: -reason[2])[:top]

@@ -15,6 +15,8 @@ from .._runtime.dispatch import compiled
 from .base import Context, Term, hellinger_parts
 from .lookup import CategoryLookup
 
+ROUNDING = 1e-11  # Two ways of summing a text's votes differ by less than this.
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TextLookup(Term):
@@ -68,7 +70,9 @@ class TextLookup(Term):
             for (_, first, last), lead in zip(tokens, (leads * self.column_weights[0]).tolist(), strict=True):
                 for word in words[first : last + 1]:
                     margins[word] += lead / (last + 1 - first)
-        rest = margin - sum(margins.values()) if math.isfinite(margin) else 0
+        rest = margin - sum(margins.values())
+        if not ROUNDING < abs(rest) < math.inf:  # An unknown word then keeps a vote of exactly 0.
+            return margins
         return {word: own + rest / len(margins) for word, own in margins.items()}
 
     def marginal(self, known: list[int]) -> None:

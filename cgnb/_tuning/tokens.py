@@ -20,7 +20,8 @@ from .._model.model import Model
 from .votes import LARGEST_MARGIN, Votes
 
 # A form of token loses its weight if it moves a class's score by less than this, as a standard deviation. That changes
-# the log-loss by about a thousandth, which is not worth looking the tokens up for.
+# the log-loss by about a thousandth, which is not worth looking the tokens up for. Where no voter's effect reaches 1,
+# as with very few rows, the bar is this share of the largest effect.
 LEAST_EFFECT = 0.05
 
 
@@ -55,9 +56,9 @@ def share_weights(columns: Array, weights: Array, blocks: list[Votes], n_feature
     `weights` has the weight of each voter of the blocks. A column whose weight is 0 has shares of 0.
     """
     voters = np.column_stack([columns, np.arange(len(weights) - 2 * len(columns), len(weights)).reshape(-1, 2)])
-    variances = sum(block._replace(values=block.values[voters.ravel()]).gains()[1] for block in blocks)
-    deviations = np.sqrt(variances / sum(block.weights.sum() for block in blocks)).reshape(voters.shape)
-    kept = np.where(weights[voters] * deviations >= LEAST_EFFECT, weights[voters], 0)
+    variances = sum(block.gains()[1] for block in blocks) / sum(block.weights.sum() for block in blocks)
+    effects = weights * np.sqrt(variances)
+    kept = np.where(effects[voters] >= LEAST_EFFECT * min(effects.max(), 1), weights[voters], 0)
     totals, shares = kept.sum(axis=1), np.tile(EVEN_SHARES, (n_features, 1))
     shares[columns] = kept / np.where(totals > 0, totals, 1)[:, None]
     return totals, shares

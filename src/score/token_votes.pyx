@@ -20,8 +20,8 @@ from cgnb._runtime.words cimport TextScorer, Vocabulary, checked_data, keys_of_t
 
 import numpy as np
 
-# Smoothing gives a token this many rows, shared among the classes in proportion to their sizes, so that a small class is
-# smoothed no more than a large one. From 4 to 14, the loss on English and Chinese sets of 2 to 77 classes is about flat.
+# Smoothing gives a token this many rows, shared among the classes in proportion to their sizes, so that a small class
+# is smoothed no more than a large one. From 4 to 14, the loss is about flat on English and Chinese, in 2 to 77 classes.
 cdef double PSEUDOCOUNT = 10
 # A token that n classes use alike has the focus n^-FOCUS_POWER. The same sets are about flat from 0.15 to 0.35.
 cdef double FOCUS_POWER = 0.25

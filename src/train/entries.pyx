@@ -3,40 +3,111 @@
 # A table is two arrays of one length. `keys` is uint64 and ascends, with a token's key in the high half and a class in
 # the low half. `counts` is float64, and holds the weight of that class's rows which have the token.
 
+cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint32_t, uint64_t
 
-from cgnb._runtime.memory cimport doubles, new_vector
+from cgnb._runtime.memory cimport calloc, doubles, free, new_vector, realloc
 from cgnb._runtime.words cimport checked_data
 
 import numpy as np
 
-# This is a slot of the hash table in which entries are counted. It is empty while its count is 0.
-cdef struct Slot:
-    uint64_t key
+cdef struct Entry:
+    uint32_t token
+    uint32_t k  # This is the class.
     double count
-    int64_t last_row  # The last row that was counted here. A row counts once, however often it has the token.
-
-SLOT = np.dtype([("key", np.uint64), ("count", float), ("last_row", np.int64)])
+    Py_ssize_t last_row  # This row was the last to be counted here. A row counts once, however often it has the token.
 
 
-cdef inline Slot* find_slot(Slot* slots, int n_bits, uint64_t key) noexcept nogil:
-    """Return the one of 2^n_bits slots that has the key, or else the empty one for it. It uses Fibonacci hashing."""
-    cdef uint64_t at = (key ^ (key >> 29)) * <uint64_t>0x9E3779B97F4A7C15 >> (64 - n_bits)
-    while slots[at].count and slots[at].key != key:
-        at = (at + 1) & ((<uint64_t>1 << n_bits) - 1)
-    return slots + at
+@cython.final
+cdef class Counter:
+    """This counts the tokens of rows that come class by class, so that its hash table is small enough for the cache.
 
+    A slot holds a token in its low half, and 1 + the number of its entry in its high half. It counts as empty unless
+    that entry belongs to the present class.
+    """
 
-cdef cnp.ndarray rehash(cnp.ndarray table, int n_bits):
-    """Return a hash table of 2^n_bits slots that has the entries of that one."""
-    cdef cnp.ndarray larger = np.zeros(<int64_t>1 << n_bits, SLOT)
-    cdef const Slot* old = <const Slot*>cnp.PyArray_DATA(table)
-    cdef Py_ssize_t at
-    for at in range(len(table)):
-        if old[at].count:
-            find_slot(<Slot*>cnp.PyArray_DATA(larger), n_bits, old[at].key)[0] = old[at]
-    return larger
+    cdef Entry* entries
+    cdef Py_ssize_t n_entries
+    cdef Py_ssize_t room    # `entries` has room for this many.
+    cdef Py_ssize_t first   # The present class's entries start here.
+    cdef uint64_t* slots    # (2^n_bits,)
+    cdef int n_bits
+
+    def __cinit__(self):
+        self.resize(8)
+
+    def __dealloc__(self):
+        free(self.entries)
+        free(self.slots)
+
+    cdef inline uint64_t* slot_of(self, uint32_t token) noexcept nogil:
+        """Return the slot that holds the token, or else the empty one where it belongs. It uses Fibonacci hashing."""
+        cdef uint64_t at = token * <uint64_t>0x9E3779B97F4A7C15 >> (64 - self.n_bits)
+        while <Py_ssize_t>(self.slots[at] >> 32) > self.first and <uint32_t>self.slots[at] != token:
+            at = (at + 1) & ((<uint64_t>1 << self.n_bits) - 1)
+        return self.slots + at
+
+    cdef int resize(self, int n_bits) except -1:
+        """Put the present class's entries in a new hash table of 2^n_bits slots."""
+        cdef Py_ssize_t i
+        free(self.slots)
+        self.slots, self.n_bits = <uint64_t*>calloc(<size_t>1 << n_bits, sizeof(uint64_t)), n_bits
+        if self.slots == NULL:
+            raise MemoryError()
+        for i in range(self.first, self.n_entries):
+            self.slot_of(self.entries[i].token)[0] = <uint64_t>(i + 1) << 32 | self.entries[i].token
+        return 0
+
+    cdef int reserve(self, Py_ssize_t n_more) except -1:
+        """Make room for that many more entries."""
+        cdef Py_ssize_t needed = self.n_entries + n_more
+        if needed <= self.room:
+            return 0
+        cdef void* longer = realloc(self.entries, 2 * needed * sizeof(Entry)) if needed <= INT32_MAX else NULL
+        if longer == NULL:
+            raise MemoryError()
+        self.entries, self.room = <Entry*>longer, 2 * needed
+        return 0
+
+    cdef int add_row(self, const uint32_t* tokens, Py_ssize_t n, Py_ssize_t row, uint32_t k, double weight) except -1:
+        """Count the n tokens of a row of class k."""
+        cdef Py_ssize_t i, number
+        cdef uint64_t* slot
+        cdef Entry* entry
+        if self.n_entries and self.entries[self.n_entries - 1].k != k:
+            self.first = self.n_entries
+        self.reserve(n)
+        for i in range(n):
+            slot = self.slot_of(tokens[i])
+            number = slot[0] >> 32
+            if number > self.first:
+                entry = self.entries + number - 1
+                entry.count += weight * (entry.last_row != row)
+                entry.last_row = row
+                continue
+            self.entries[self.n_entries] = Entry(tokens[i], k, weight, row)
+            self.n_entries += 1
+            slot[0] = <uint64_t>self.n_entries << 32 | tokens[i]
+            if 4 * (self.n_entries - self.first) > <int64_t>1 << self.n_bits:
+                self.resize(self.n_bits + 1)
+        return 0
+
+    cdef tuple table(self):
+        """Return the (keys, counts). The entries are in order of class, so they are sorted by token and number."""
+        cdef cnp.ndarray keys = new_vector(self.n_entries, cnp.NPY_UINT64)
+        cdef cnp.ndarray counts = new_vector(self.n_entries, cnp.NPY_DOUBLE)
+        cdef uint64_t* key = <uint64_t*>cnp.PyArray_DATA(keys)
+        cdef double* count = doubles(counts, self.n_entries)
+        cdef const Entry* entry
+        cdef Py_ssize_t i
+        for i in range(self.n_entries):
+            key[i] = <uint64_t>self.entries[i].token << 32 | <uint64_t>i
+        keys.sort()
+        for i in range(self.n_entries):
+            entry = self.entries + <uint32_t>key[i]
+            key[i], count[i] = <uint64_t>entry.token << 32 | entry.k, entry.count
+        return keys, counts
 
 
 def count_entries(cnp.ndarray starts not None, cnp.ndarray tokens not None, cnp.ndarray codes not None,
@@ -45,49 +116,21 @@ def count_entries(cnp.ndarray starts not None, cnp.ndarray tokens not None, cnp.
 
     `codes` holds the rows' classes, and `weights` their weights, or is None if all are 1.
     """
-    codes = codes.astype(np.int64, copy=False)
+    codes = codes[:len(starts) - 1].astype(np.uint32)
+    cdef cnp.ndarray order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+    cdef const Py_ssize_t* rows = <const Py_ssize_t*>checked_data(order, cnp.NPY_INTP)
     cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
     cdef const uint32_t* token = <const uint32_t*>checked_data(tokens, cnp.NPY_UINT32)
-    cdef const int64_t* code = <const int64_t*>checked_data(codes, cnp.NPY_INT64)
-    cdef Py_ssize_t row, i, n_entries = 0, n_rows = min(len(starts) - 1, len(codes)), n_tokens = len(tokens)
+    cdef const uint32_t* code = <const uint32_t*>checked_data(codes, cnp.NPY_UINT32)
+    cdef Py_ssize_t row, first, n_rows = len(codes), n_tokens = len(tokens)
     cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
-    cdef int n_bits = 8
-    cdef cnp.ndarray table = np.zeros(1 << n_bits, SLOT)
-    cdef Slot* slot
-    cdef uint64_t key
+    cdef Counter counter = Counter()
     cdef double row_weight
-    for row in range(n_rows):
-        row_weight = 1 if weight == NULL else weight[row]
-        if not row_weight > 0:
-            continue
-        for i in range(max(start[row], 0), min(start[row + 1], n_tokens)):
-            key = <uint64_t>token[i] << 32 | <uint32_t>code[row]
-            slot = find_slot(<Slot*>cnp.PyArray_DATA(table), n_bits, key)
-            if slot.count and slot.last_row == row:
-                continue
-            n_entries += slot.count == 0
-            slot[0] = Slot(key, slot.count + row_weight, row)
-            if 2 * n_entries > <int64_t>1 << n_bits:
-                n_bits += 2 if n_bits < 18 else 1  # Growing fourfold saves time until memory starts to matter.
-                table = rehash(table, n_bits)
-    return sorted_entries(table, n_bits, n_entries)
-
-
-cdef tuple sorted_entries(cnp.ndarray table, int n_bits, Py_ssize_t n_entries):
-    """Return the (keys, counts) of the entries in a hash table. Keys alone sort several times as fast as pairs do."""
-    cdef cnp.ndarray keys = new_vector(n_entries + 1, cnp.NPY_UINT64), counts = new_vector(n_entries, cnp.NPY_DOUBLE)
-    cdef Slot* slots = <Slot*>cnp.PyArray_DATA(table)
-    cdef uint64_t* key = <uint64_t*>cnp.PyArray_DATA(keys)
-    cdef double* count = doubles(counts, n_entries)
-    cdef Py_ssize_t at, i = 0
-    for at in range(len(table)):
-        key[i] = slots[at].key
-        i += slots[at].count != 0
-    keys = keys[:n_entries]
-    keys.sort()
-    for i in range(n_entries):
-        count[i] = find_slot(slots, n_bits, key[i]).count
-    return keys, counts
+    for row in rows[:n_rows]:
+        first, row_weight = min(max(start[row], 0), n_tokens), 1 if weight == NULL else weight[row]
+        if row_weight > 0:
+            counter.add_row(token + first, min(start[row + 1], n_tokens) - first, row, code[row], row_weight)
+    return counter.table()
 
 
 def add_entries(cnp.ndarray keys not None, cnp.ndarray counts not None, cnp.ndarray more_keys not None,
