@@ -8,8 +8,10 @@ from __future__ import annotations
 import io
 import re
 import tempfile
+import time
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ import numpy as np
 from harness import best_time, read_set, run_parts
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -144,7 +146,54 @@ def documents(_: Path) -> Rows:
     return rows
 
 
-PARTS = {part.__name__: part for part in (intents, new_classes, spam, documents)}
+def out_of_scope(folder: Path) -> Rows:
+    """banking77 without 17 of its intents: the ROC AUC with which score_samples tells other messages from its own"""
+    X, y, later, truth = read_intents(folder)
+    rng, asked = np.random.default_rng(0), np.array(later, object)
+    held_out = rng.choice(np.unique(y), 17, replace=False)
+    is_known, words = ~np.isin(y, held_out), np.array(" ".join(X).split(), object)
+    model = cgnb.WeightedNB().fit(np.array(X, object)[is_known], y[is_known])
+    others = {
+        "the other intents": asked[np.isin(truth, held_out)],
+        "its own words, jumbled": [" ".join(rng.choice(words, n)) for n in rng.integers(3, 25, 500)],
+        "gibberish": ["".join(rng.choice(list("abcdefghijklmnopqrst    "), n)) for n in rng.integers(5, 200, 500)],
+    }
+    inside, rows = model.score_samples(asked[~np.isin(truth, held_out)]), []
+    for name, texts in others.items():
+        scores = np.append(inside, model.score_samples(texts))
+        rows.append({"messages": name, "AUC": float(roc_auc_score(np.arange(len(scores)) < len(inside), scores))})
+    return rows
+
+
+def learn_stream(model: Any, way: str, batches: list[list[str]]) -> None:
+    """Learn batches of 1,000 texts by the method of that name, and predict once."""
+    y = np.arange(1000) % 2
+    if way == "fit":
+        model.fit(iter(batches), np.tile(y, len(batches)))
+    elif way == "partial_fit":
+        for texts in batches:
+            model.partial_fit(texts, y)
+    else:
+        for i, text in enumerate(chain.from_iterable(batches)):
+            model.learn_one(text, i % 2)
+    model.predict(batches[0][:1])
+
+
+def streams(_: Path) -> Rows:
+    """µs for each row of a stream in which every row has three new words"""
+    batches = [[f"order a{b}x{i} from b{b}x{i} was c{b}x{i} late" for i in range(1000)] for b in range(512)]
+    rows = []
+    for make, way in product((cgnb.MixedNB, cgnb.WeightedNB), ("fit", "partial_fit", "learn_one")):
+        row: dict[str, object] = {"model": make.__name__, "method": way}
+        for n_batches in 32, 128, 512:
+            start = time.perf_counter()
+            learn_stream(make(), way, batches[:n_batches])
+            row[f"{n_batches},000 rows"] = 1e3 * (time.perf_counter() - start) / n_batches
+        rows.append(row)
+    return rows
+
+
+PARTS = {part.__name__: part for part in (intents, new_classes, spam, documents, out_of_scope, streams)}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)
