@@ -6,7 +6,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport log, log1p, sqrt
+from libc.math cimport log, log1p
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -15,7 +15,7 @@ from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.tiles cimport Row, fill, total_of
-from cgnb._runtime.token_votes cimport Totals, totals_of, weigh_token
+from cgnb._runtime.token_votes cimport Totals, text_length, totals_of, weigh_token
 from cgnb._runtime.tokens cimport WORDS, Lead, lead_of_text
 from cgnb._runtime.words cimport TextScorer, checked_data, keys_of_text
 
@@ -378,5 +378,6 @@ cdef class LiveTokens(LiveText):
                 self.sums[self.classes[c]] += self.votes[c]
             of_all_classes += pooled_vote
             squares += focus * focus
+        cdef double length = text_length(squares)
         for k in range(self.n_classes if squares else 0):
-            scores[k] += share * (self.sums[k] if store.by_class[k] > 0 else of_all_classes) / sqrt(squares)
+            scores[k] += share * (self.sums[k] if store.by_class[k] > 0 else of_all_classes) / length

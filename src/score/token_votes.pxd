@@ -14,3 +14,4 @@ cdef Totals totals_of(const double* by_class, Py_ssize_t n_classes, Py_ssize_t n
                       double row_weight) noexcept nogil
 cdef double weigh_token(const Totals* totals, const int32_t* classes, const double* counts, Py_ssize_t n,
                         double* votes, double* pooled_vote) noexcept nogil
+cdef double text_length(double squared_focuses) noexcept nogil

@@ -4,7 +4,7 @@
 # alone would give it. So it is 0 in a class that never had the token, and only the other classes cost any time. The
 # votes are then multiplied by the token's focus, which is less the more evenly the classes use it.
 #
-# A text's vote is the sum over its distinct known tokens, divided by the root of the sum of their squared focuses.
+# A text's vote is the sum over its distinct known tokens, divided by about the root of their number.
 # Tokens overlap and repeat one another, so evidence grows as the root of their number, and not in proportion to it.
 
 cimport cython
@@ -25,6 +25,8 @@ import numpy as np
 cdef double PSEUDOCOUNT = 10
 # A token that n classes use alike has the focus n^-FOCUS_POWER. The same sets are about flat from 0.15 to 0.35.
 cdef double FOCUS_POWER = 0.25
+# A text counts as longer by this many tokens, so that one or two known words do not speak as surely as a whole message.
+cdef double EXTRA_TOKENS = 5
 cdef double LEAST_SHARE = 1e-300  # Smoothing gives at least this share, so that a ratio of shares is finite.
 
 cdef enum:
@@ -65,6 +67,11 @@ cdef double weigh_token(const Totals* totals, const int32_t* classes, const doub
         votes[i] = focus * log1p(votes[i] / added)
     pooled_vote[0] = focus * log1p(count / totals.overall / added)
     return focus
+
+
+cdef double text_length(double squared_focuses) noexcept nogil:
+    """Return what a text's summed votes are divided by, given the sum of its known tokens' squared focuses."""
+    return sqrt(squared_focuses + EXTRA_TOKENS)
 
 
 # This is what a table knows of a token. Its entries run up to the `start` of the next token.
@@ -173,7 +180,7 @@ cdef class TokenTable(Owner):
         cdef Py_ssize_t i
         for i in range(n):
             total += self.tokens[numbers[i]].squared_focus
-        return sqrt(total)
+        return text_length(total)
 
     cdef inline void add_token(self, int32_t number, double factor, double* scores) noexcept nogil:
         """Add one token's votes, times the factor, to `scores`, of shape (n_classes,)."""

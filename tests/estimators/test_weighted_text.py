@@ -44,7 +44,7 @@ def tokens_of(text):
 
 
 def twin_votes(form, texts, labels, text):
-    """Return one form's votes on a text, as docs/text.md defines them."""
+    """Return one form's votes on a text, as docs/method.md defines them."""
     counts = [Counter() for _ in set(labels)]
     for each, label in zip(texts, labels, strict=True):
         counts[label].update(tokens_of(each)[form])
@@ -57,7 +57,7 @@ def twin_votes(form, texts, labels, text):
         added = 10 * len(pooled) / sizes.sum() * (pooled[token] / sizes.sum() + 1 / len(pooled)) / 2
         votes += focus * np.log(shares + added)
         squares += focus**2
-    return votes / math.sqrt(squares or 1)
+    return votes / math.sqrt(squares + 5)
 
 
 def test_the_vote_is_the_weighted_sum_of_the_three_forms():
