@@ -6,9 +6,9 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_MAX
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, NAN, fabs, floor
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memmove, memset
 
 from cgnb._runtime cimport loops
@@ -34,6 +34,10 @@ cdef double SHARE_OF_CLASS = 0.7
 
 cdef struct Column:
     Bins pieces
+    # Inserting a piece would move the counts of all later ones, which are many numbers if there are many classes. So
+    # new counts go at the end of `pieces.counts`, and `sort_counts` puts them in order before anything reads them all.
+    int32_t* places         # for each piece, its row of `pieces.counts`
+    bint is_sorted          # whether each piece's place is its own number
     Bins bins
     double* wear            # for each bin, how far it is from fresh (0) to out of date (1)
     double total            # the column's effective number of rows
@@ -55,6 +59,7 @@ cdef class LiveDensities(LiveTerm):
     cdef bint whole                 # whether all sample weights are whole numbers
     cdef double* one_row            # (n_classes,): the row's weight in its class, and 0 in the others
     cdef double* new_per_weight     # (n_classes,): scratch space for `note_weight`
+    cdef double* spare_counts       # (n_classes,): scratch space for `sort_counts`
     cdef double* log_densities      # (2, padded): the smoothed log densities of the two bins beside a cell
     cdef double* smoothing_scratch
 
@@ -79,16 +84,22 @@ cdef class LiveDensities(LiveTerm):
         self.binner = Binner(most_room + 1, self.new_weights, self.per_weight)
         self.one_row = self.zeros(self.n_classes)
         self.new_per_weight = self.zeros(self.n_classes)
+        self.spare_counts = self.zeros(self.n_classes)
         self.log_densities = self.zeros(2 * self.padded)
         self.smoothing_scratch = self.zeros(smoothing_room(most_room, self.padded))
 
     cdef int load_column(self, Column* column, pieces, bins, Py_ssize_t j, const double* wear) except -1:
         """Copy column j of the two tables, with room to grow."""
         cdef const double* per_weight = doubles(self.per_weight, self.n_classes)
+        cdef Py_ssize_t p
         column.room = max(pieces.sizes[j], bins.sizes[j]) * 3 // 2 + <Py_ssize_t>(2 * USUAL_BINS)
         column.pieces = allocate_bins(self, column.room, self.n_classes, per_weight)
         column.bins = allocate_bins(self, column.room, self.n_classes, per_weight)
         column.wear = self.zeros(column.room)
+        column.places = <int32_t*>self.zeroed(column.room * sizeof(int32_t))
+        column.is_sorted = True
+        for p in range(column.room):
+            column.places[p] = <int32_t>p
         replace_bins(&column.pieces, view_column(pieces, j, per_weight, column.pieces.totals))
         replace_bins(&column.bins, view_column(bins, j, per_weight, column.bins.totals))
         memcpy(column.wear, wear, sizeof(double) * column.bins.size)
@@ -101,6 +112,7 @@ cdef class LiveDensities(LiveTerm):
         cdef Py_ssize_t j, n_bins = 0
         pieces, bins = [], []
         for j in range(self.width):
+            self.sort_counts(self.columns + j)
             pieces.append(export_bins(&self.columns[j].pieces))
             bins.append(export_bins(&self.columns[j].bins))
             n_bins += self.columns[j].bins.size
@@ -184,9 +196,10 @@ cdef class LiveDensities(LiveTerm):
             for j in range(self.width):
                 column = self.columns + j
                 if is_small:
-                    adjust_totals(&column.pieces, k, step)
-                    adjust_totals(&column.bins, k, step)
+                    adjust_totals(&column.pieces, column.places, k, step)
+                    adjust_totals(&column.bins, NULL, k, step)
                 else:
+                    self.sort_counts(column)
                     total_bins(&column.pieces)
                     total_bins(&column.bins)
                 column.total = total_of(column.bins.totals, column.bins.size)
@@ -206,6 +219,7 @@ cdef class LiveDensities(LiveTerm):
         cdef Py_ssize_t size = column.bins.size
         cdef Py_ssize_t b = find_nearest_bin(&column.bins, cell.lows[0])
         column.total -= cell.totals[0]
+        self.sort_counts(column)
         subtract_bins(&column.pieces, cell, self.whole)
         subtract_bins(&column.bins, cell, self.whole)
         if column.bins.size < size or add_wear(column, b, cell, change) or shows_rows(column, b):
@@ -215,16 +229,36 @@ cdef class LiveDensities(LiveTerm):
         """Add a cell of class k to the pieces as `Binner.combine` would, with no copy unless a piece must be cut."""
         cdef Bins* pieces = &column.pieces
         cdef Py_ssize_t p = find_bin(pieces, cell.lows[0])
+        cdef Bins piece = view_piece(column, p)
         if not holds(pieces, p, cell.lows[0]):
-            move_bins(pieces, p + 1, pieces, p, pieces.size - p)
-            move_bins(pieces, p, cell, 0, 1)
-            pieces.size += 1
+            replace_pieces(column, p, 0, cell)
         elif self.must_cut(column, p, cell, k):
-            self.binner.split(pieces, p, cell)
+            self.binner.split(&piece, cell)
+            if self.binner.result.size:  # Otherwise both have faded away.
+                replace_pieces(column, p, 1, &self.binner.result)
         else:
-            add_to_bin(pieces, p, cell, k)
+            add_to_bin(&piece, 0, cell, k)
         if pieces.size > column.most_pieces:
+            self.sort_counts(column)
             column.most_pieces = max(self.binner.thin_out(pieces), pieces.size + pieces.size // 8)
+
+    cdef void sort_counts(self, Column* column) noexcept nogil:
+        """Move each piece's counts to its own row, by following the cycles of `places`."""
+        cdef double* counts = column.pieces.counts
+        cdef Py_ssize_t first, p, source, n = self.n_classes
+        if column.is_sorted:
+            return
+        for first in range(column.pieces.size):
+            if column.places[first] == first:
+                continue
+            memcpy(self.spare_counts, counts + first * n, sizeof(double) * n)
+            p = first
+            while column.places[p] != p:
+                source, column.places[p] = column.places[p], <int32_t>p
+                memcpy(counts + p * n, self.spare_counts if source == first else counts + source * n,
+                       sizeof(double) * n)
+                p = source
+        column.is_sorted = True
 
     cdef bint must_cut(self, const Column* column, Py_ssize_t p, const Bins* cell, Py_ssize_t k) noexcept nogil:
         """Return whether piece p is to be cut at the cell, rather than take it."""
@@ -233,7 +267,7 @@ cdef class LiveDensities(LiveTerm):
             return False
         if has_room(pieces) or pieces.totals[p] <= FADED:
             return True
-        if self.binner.is_crowded(k, pieces.counts[p * self.n_classes + k]):
+        if self.binner.is_crowded(k, view_piece(column, p).counts[k]):
             return True
         # The rank takes a sum over the pieces, so it is looked at only for every fourth row.
         return <long long>pieces.rows[p] % 4 == 0 and self.binner.is_heavy(pieces, p, total_of(pieces.totals, p),
@@ -241,6 +275,7 @@ cdef class LiveDensities(LiveTerm):
 
     cdef void redraw(self, Column* column) noexcept nogil:
         """Draw the column's bins from its pieces, and reset their wear."""
+        self.sort_counts(column)
         self.binner.draw(&column.pieces, column.room)
         replace_bins(&column.bins, self.binner.result)
         memset(column.wear, 0, sizeof(double) * column.bins.size)
@@ -268,19 +303,43 @@ cdef class LiveDensities(LiveTerm):
         loops.add_scaled(scores, weight * fraction, logs + self.padded, self.n_classes)
 
 
-cdef inline void adjust_totals(Bins* bins, Py_ssize_t k, double step) noexcept nogil:
-    """Update the bins' totals after class k's `per_weight` has changed by that step."""
-    cdef Py_ssize_t b, size = bins.size, n_classes = bins.n_classes
+cdef inline void adjust_totals(Bins* bins, const int32_t* places, Py_ssize_t k, double step) noexcept nogil:
+    """Update the bins' totals after class k's `per_weight` has changed by that step. `places` may be NULL."""
+    cdef Py_ssize_t b, place, size = bins.size, n_classes = bins.n_classes
     cdef const double* counts = bins.counts + k
     cdef double* totals = bins.totals
     for b in range(size):
-        totals[b] = fabs(totals[b] + step * counts[b * n_classes])  # Rounding must not make it negative.
+        place = b if places == NULL else places[b]
+        totals[b] = fabs(totals[b] + step * counts[place * n_classes])  # Rounding must not make it negative.
 
 
 cdef inline void replace_bins(Bins* target, Bins source) noexcept nogil:
     """Overwrite the target with a copy of the source."""
     target.size = source.size
     move_bins(target, 0, &source, 0, source.size)
+
+
+cdef inline Bins view_piece(const Column* column, Py_ssize_t p) noexcept nogil:
+    """Return a view of piece p alone."""
+    cdef const Bins* pieces = &column.pieces
+    return Bins(1, pieces.n_classes, pieces.lows + p, pieces.highs + p, pieces.rows + p, pieces.totals + p,
+                pieces.counts + column.places[p] * pieces.n_classes, pieces.per_weight)
+
+
+cdef void replace_pieces(Column* column, Py_ssize_t p, Py_ssize_t n_old, const Bins* new) noexcept nogil:
+    """Put the new pieces in place of the n_old from p on, which are no more than they."""
+    cdef Bins piece, without_counts = column.pieces
+    cdef Py_ssize_t i, size = column.pieces.size, n_later = size - p - n_old
+    without_counts.n_classes = 0
+    move_bins(&without_counts, p + new.size, &without_counts, p + n_old, n_later)
+    memmove(column.places + p + new.size, column.places + p + n_old, sizeof(int32_t) * n_later)
+    for i in range(new.size):
+        if i >= n_old:
+            column.places[p + i] = <int32_t>(size + i - n_old)
+        piece = view_piece(column, p + i)
+        move_bins(&piece, 0, new, i, 1)
+    column.pieces.size += new.size - n_old
+    column.is_sorted = False
 
 
 cdef inline void add_to_bin(Bins* bins, Py_ssize_t b, const Bins* cell, Py_ssize_t k) noexcept nogil:

@@ -27,7 +27,7 @@ cdef class Binner(Owner):
 
     cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil
     cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil
-    cdef void split(self, Bins* pieces, Py_ssize_t p, const Bins* new) noexcept nogil
+    cdef void split(self, const Bins* old, const Bins* new) noexcept nogil
     cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil
     cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil

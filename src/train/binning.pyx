@@ -159,19 +159,14 @@ cdef class Binner(Owner):
             self.joiner.join(pieces, most - SPARE_PIECES, 0)
         return most
 
-    cdef void split(self, Bins* pieces, Py_ssize_t p, const Bins* new) noexcept nogil:
-        """Cut piece p in place, at the edges of one new piece within it. There must be room for two more."""
-        cdef Bins old = Bins(1, pieces.n_classes, pieces.lows + p, pieces.highs + p, pieces.rows + p, pieces.totals + p,
-                             pieces.counts + p * pieces.n_classes, pieces.per_weight)
+    cdef void split(self, const Bins* old, const Bins* new) noexcept nogil:
+        """Make `result` the three pieces or fewer that one old piece is cut into by one new piece within it."""
         self.n_cuts = 0
         self.cut_at(old.lows[0])
         self.cut_at(new.lows[0])
         self.cut_at(new.highs[0])
         self.cut_at(old.highs[0])
-        self.fill_result(&old, new)
-        move_bins(pieces, p + self.result.size, pieces, p + 1, pieces.size - p - 1)
-        move_bins(pieces, p, &self.result, 0, self.result.size)
-        pieces.size += self.result.size - 1
+        self.fill_result(old, new)
 
     cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil:
         """Make `result` the bins of those pieces, and no more than `room`."""

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memmove
 
 from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
-from cgnb._runtime.tiles cimport count_below, total_of
+from cgnb._runtime.tiles cimport total_of
 
 cnp.import_array()
 
@@ -89,8 +89,12 @@ cdef void move_bins(Bins* target, Py_ssize_t to, const Bins* source, Py_ssize_t 
 
 cdef Py_ssize_t find_bin(const Bins* bins, double x) noexcept nogil:
     """Return the bin that holds x, or else the next one."""
-    cdef Py_ssize_t b = count_below(bins.highs, bins.size, x)
-    return b + (b < bins.size and bins.highs[b] == x)
+    cdef Py_ssize_t half, b = 0, n = bins.size
+    while n > 1:  # This bisection has no branch that depends on x, since half of those would be mispredicted.
+        half = n // 2
+        b += half * (bins.highs[b + half - 1] <= x)
+        n -= half
+    return b + (n == 1 and bins.highs[b] <= x)
 
 
 cdef inline bint left_is_nearer(const Bins* bins, Py_ssize_t left, Py_ssize_t right, double x) noexcept nogil:

@@ -44,6 +44,8 @@ cdef class Joiner(Owner):
     cdef bint sides_differ(self, const Bins* bins, Stretch left) noexcept nogil
     cdef bint bins_differ(self, const Bins* bins, Stretch stretch) noexcept nogil
     cdef double start_runs(self, const Bins* bins, bint are_pieces) noexcept nogil
+    cdef Offer offer_at(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil
+    cdef Offer cheaper_child(self, Py_ssize_t node) noexcept nogil
     cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil
 
 

@@ -187,7 +187,9 @@ cdef class Joiner(Owner):
         for b in range(2 * self.n_leaves):
             self.offers[b] = Offer(<float>INFINITY, 0)
         for b in range(bins.size):
-            self.update_offer(b, bins.size, total, crowd)
+            self.offers[self.n_leaves + b] = self.offer_at(b, bins.size, total, crowd)
+        for b in range(self.n_leaves - 1, 0, -1):
+            self.offers[b] = self.cheaper_child(b)
 
         # The root of the tree, at place 1, is the cheapest join.
         while self.offers[1].cost < 0 or (n_left > size and self.offers[1].cost < INFINITY):
@@ -220,17 +222,25 @@ cdef class Joiner(Owner):
             member = run.next
         bins.size = n_left
 
-    cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
-        """Compute the cost of joining the run at that place to the next, and update the tree. Ties go to the left."""
+    cdef Offer offer_at(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
+        """Return the cost of joining the run at that place to the next, which is infinite if they may not join."""
         cdef const Run* run = self.runs + place
-        cdef Py_ssize_t node = self.n_leaves + place
-        cdef Offer winner = Offer(<float>INFINITY, <int>place)
         if run.next < n_bins and not self.is_boundary[run.next - 1]:
-            winner.cost = <float>join_cost(run, self.runs + run.next, total, crowd)
-        self.offers[node] = winner
+            return Offer(<float>join_cost(run, self.runs + run.next, total, crowd), <int>place)
+        return Offer(<float>INFINITY, <int>place)
+
+    cdef Offer cheaper_child(self, Py_ssize_t node) noexcept nogil:
+        """Return the cheaper of the offers below that node of the tree. Ties go to the left."""
+        return self.offers[2 * node + (self.offers[2 * node + 1].cost < self.offers[2 * node].cost)]
+
+    cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
+        """Compute the offer at that place again, and update the tree."""
+        cdef Py_ssize_t node = self.n_leaves + place
+        cdef Offer winner
+        self.offers[node] = self.offer_at(place, n_bins, total, crowd)
         while node > 1:
             node >>= 1
-            winner = self.offers[2 * node + (self.offers[2 * node + 1].cost < self.offers[2 * node].cost)]
+            winner = self.cheaper_child(node)
             if winner.cost == self.offers[node].cost and winner.place == self.offers[node].place:
                 break
             self.offers[node] = winner
