@@ -130,9 +130,10 @@ class Bernoulli(Discrete[Counts]):
         return Counts.from_batch(*batch, reading, "BernoulliNB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        off, on = self.logs_of_0_and_1
+        off, slopes = self.logs_of(0), self.logs_of(1)
+        slopes -= off
         intercepts = off if self.alpha.all() else np.where(off > -np.inf, off, 0)
-        return [Linear(columns=self.columns, transform=self.transform, slopes=on - off, intercepts=intercepts)]
+        return [Linear(columns=self.columns, transform=self.transform, slopes=slopes, intercepts=intercepts)]
 
     def live_terms(self) -> list[Term]:
         return [replace(self.live(compiled.LiveBernoulli), transform=self.transform)]
@@ -147,9 +148,8 @@ class Bernoulli(Discrete[Counts]):
         refuse(left.values > (left.weight + compiled.RESIDUE * removal.peaks)[:, None], learned=False)
         return left
 
-    @lazy
-    def logs_of_0_and_1(self) -> tuple[Array, Array]:
-        """Return the log probabilities of 0 and of 1, each as classes x features."""
+    def logs_of(self, value: int) -> Array:
+        """Return a new array of the log probabilities of that value, which is 0 or 1, as classes x features."""
         weight, alpha = self.statistics.weight[:, None], self.alpha
         with np.errstate(over="ignore"):
             total = weight + 2 * alpha
@@ -157,19 +157,20 @@ class Bernoulli(Discrete[Counts]):
             raise ValueError(TOO_MANY)
         if not total.all():  # A class without rows or smoothing has 0 and 1 equally often.
             alpha, total = np.where(total > 0, alpha, 0.5), np.where(total > 0, total, 1)
-        off = np.subtract(weight, self.statistics.values)
-        np.maximum(off, 0, out=off)
-        off += alpha
-        on = self.statistics.values + alpha
-        for logs in off, on:  # The tables may be large, so they are changed in place.
-            with np.errstate(divide="ignore"):
-                np.log(logs, out=logs)
-            logs -= np.log(total)
-        return off, on
+        if value:
+            counts = self.statistics.values + alpha
+        else:  # The table may be large, so it is changed in place.
+            counts = weight - self.statistics.values
+            np.maximum(counts, 0, out=counts)
+            counts += alpha
+        with np.errstate(divide="ignore"):
+            logs = np.log(counts, out=counts)
+        logs -= np.log(total)
+        return logs
 
-    @property
+    @lazy
     def log_probs(self) -> Array:
-        return self.logs_of_0_and_1[1]
+        return self.logs_of(1)
 
     @property
     def n_parameters(self) -> int:

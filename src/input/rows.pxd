@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.prefetching cimport Prefetcher
@@ -58,3 +58,9 @@ cdef class Sparse(Rows):
     cdef bint wide_indices
 
     cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil
+    cdef bint mark_columns(self, Py_ssize_t i, uint32_t* marks, uint32_t mark) noexcept nogil
+
+    cdef inline bint has_bounds(self, Py_ssize_t i) noexcept nogil:
+        """Return whether row i lies among the stored entries, and has no more of them than there are columns."""
+        cdef int64_t first = self.starts[i], stop = self.starts[i + 1]
+        return 0 <= first <= stop <= self.cells and stop - first <= self.n_cols

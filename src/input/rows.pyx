@@ -3,15 +3,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.jobs cimport DONE, OUT_OF_MEMORY, Job
 from cgnb._runtime.memory cimport Owner, calloc, doubles, free
 from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher, fetch, idle_prefetcher, next_column, prefetch
-from cgnb._runtime.tiles cimport (BATCH, CODED, GROUP, LINE, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div,
-                                  round_up, row_in)
+from cgnb._runtime.tiles cimport CODED, GROUP, LINE, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div, round_up
 
 cdef enum:
     # A sparse row is read in runs of this many entries. Most short texts take one, so the branches are predictable.
@@ -190,19 +188,34 @@ cdef class Sparse(Rows):
     cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil:
         """Do what `row` does, and prefetch the start of an upcoming row. The hardware follows a long one by itself."""
         cdef uintptr_t ahead = self.starts[upcoming], index_size = 8 if self.wide_indices else 4
-        cdef Py_ssize_t line
-        for line in range(2 * ENTRY_RUN * 8 // LINE):
-            prefetch(<uintptr_t>self.values.data + ahead * self.values.step + line * LINE)
-            prefetch(<uintptr_t>self.indices + ahead * index_size + line * LINE // 2)
-        cdef Py_ssize_t first = self.starts[i], count = self.starts[i + 1] - first, n_read = round_up(count, ENTRY_RUN)
-        if first < 0 or count < 0 or count > self.n_cols or first + count > self.cells:
+        cdef uintptr_t line, n_ahead = min(<uintptr_t>self.starts[upcoming + 1] - ahead, <uintptr_t>(4 * ENTRY_RUN))
+        for line in range(round_up(n_ahead, ENTRY_RUN) * 8 // LINE):
+            prefetch(<uintptr_t>self.values.data + (ahead + 8 * line) * self.values.step)
+            prefetch(<uintptr_t>self.indices + (ahead + 8 * line) * index_size)
+        if not self.has_bounds(i):
             return False
+        cdef Py_ssize_t first = self.starts[i], count = self.starts[i + 1] - first, n_read = round_up(count, ENTRY_RUN)
         out.count = count
         if n_read <= self.n_cols and first + n_read <= self.cells:
             if loops.read_entries(self.values, self.indices, self.wide_indices, first, n_read, self.n_cols, out):
                 return True
         # The run would not fit, or it has a bad column, which may belong to a later row.
         return loops.read_entries(self.values, self.indices, self.wide_indices, first, count, self.n_cols, out)
+
+    cdef bint mark_columns(self, Py_ssize_t i, uint32_t* marks, uint32_t mark) noexcept nogil:
+        """Set `marks` (n_cols,) to `mark` in row i's columns. Return False if one had it, or the row is malformed."""
+        cdef const void* indices = self.indices
+        cdef uint64_t j, n_cols = self.n_cols
+        cdef bint wide = self.wide_indices
+        cdef Py_ssize_t e
+        if not self.has_bounds(i):
+            return False
+        for e in range(self.starts[i], self.starts[i + 1]):
+            j = (<const int64_t*>indices)[e] if wide else (<const int32_t*>indices)[e]
+            if j >= n_cols or marks[j] == mark:
+                return False
+            marks[j] = mark
+        return True
 
 
 @cython.final
@@ -215,34 +228,16 @@ cdef class DuplicateSearch(Job):
     def __cinit__(self, Sparse rows not None):
         cdef double share = max(<Py_ssize_t>SEARCH_ENTRIES, rows.n_cols) / (rows.cells + 1)
         self.rows, self.block_rows = rows, 1 + <Py_ssize_t>min(share * rows.n_rows, 2.0 ** 30)
-        self.n_blocks, self.scratch_bytes = ceil_div(rows.n_rows, self.block_rows), 12 * rows.n_cols
-        self.work = 20.0 * rows.n_rows + rows.cells
+        self.n_blocks, self.work = ceil_div(rows.n_rows, self.block_rows), 10.0 * rows.n_rows + rows.cells
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t i, first = index * self.block_rows, outcome = DONE
-        cdef Row row = row_in(scratch, self.rows.n_cols)
         cdef uint32_t* marks = <uint32_t*>calloc(self.rows.n_cols + 1, sizeof(uint32_t))
         if marks == NULL:
             return OUT_OF_MEMORY
         for i in range(first, min(self.rows.n_rows, first + self.block_rows)):
-            if not self.rows.row(i, &row) or not mark_columns(&row, marks, <uint32_t>(i - first + 1)):
+            if not self.rows.mark_columns(i, marks, <uint32_t>(i - first + 1)):
                 outcome = i
                 break
         free(marks)
         return outcome
-
-
-cdef inline bint mark_columns(const Row* row, uint32_t* marks, uint32_t mark) noexcept nogil:
-    """Set `marks` (n_cols,) to `mark` in each of the row's columns. Return False if one already had it."""
-    cdef int32_t[BATCH] columns
-    cdef Py_ssize_t batch, e, n_batches = row.count // BATCH
-    cdef bint found = False
-    for batch in range(n_batches):
-        memcpy(columns, row.columns + batch * BATCH, sizeof(columns))
-        for e in range(BATCH):
-            found |= marks[columns[e]] == mark
-            marks[columns[e]] = mark
-    for e in range(n_batches * BATCH, row.count):
-        found |= marks[row.columns[e]] == mark
-        marks[row.columns[e]] = mark
-    return not found

@@ -3,10 +3,6 @@
 # Each cell takes ((x - centre) * scale)^2 from a class's score. If missing values are skipped, a cell that is present
 # also takes its log deviation, which otherwise is part of the class's constant. layouts.pxd describes the table.
 
-cdef enum:
-    # A sparse entry's parameters are prefetched this many entries early, so that a few cache misses overlap.
-    ENTRIES_AHEAD = 6
-
 
 cdef inline vec add_square(vec total, vec x, vec centre, vec scale, vec log_deviation,
                            bint skips_missing) noexcept nogil:
@@ -149,32 +145,35 @@ cdef inline void prefetch_entry(const double* entry, Py_ssize_t size) noexcept n
     prefetch_bytes(<uintptr_t>entry, min(8 * size, <Py_ssize_t>(8 * LINE)))
 
 
-cdef inline void add_column(const SparseNormal* form, Py_ssize_t j, double x, bint replaces_zero,
-                            double* scores) noexcept nogil:
-    """Add the log-likelihoods of x in column j to `scores` (padded,), less those of 0 if x `replaces_zero`."""
-    cdef Py_ssize_t v
-    cdef const double* p
-    cdef vec centre, scale, log_deviation, term
-    for v in range(ceil_div(form.n_classes, LANES)):
-        p = sparse_cell(form, v * LANES, j)
-        centre, scale = v_load(p + CENTRE), v_load(p + SCALE)
-        log_deviation = v_load(p + LOG_DEVIATION) if form.skips_missing else v_set(0)
-        term = add_square(v_set(0), v_set(x), centre, scale, log_deviation, form.skips_missing)
-        if replaces_zero:
-            term = v_sub(term, add_square(v_set(0), v_set(0), centre, scale, log_deviation, form.skips_missing))
-        v_store(scores + v * LANES, v_sub(v_load(scores + v * LANES), term))
+cdef inline vec column_cost(const SparseNormal* form, Py_ssize_t v, Py_ssize_t j, double x,
+                            bint replaces_zero) noexcept nogil:
+    """Return what x in column j takes from vector v of the scores, less what 0 takes if x `replaces_zero`."""
+    cdef const double* p = sparse_cell(form, v * LANES, j)
+    cdef vec centre = v_load(p + CENTRE), scale = v_load(p + SCALE)
+    cdef vec log_deviation = v_load(p + LOG_DEVIATION) if form.skips_missing else v_set(0)
+    cdef vec cost = add_square(v_set(0), v_set(x), centre, scale, log_deviation, form.skips_missing)
+    if replaces_zero:
+        return v_sub(cost, add_square(v_set(0), v_set(0), centre, scale, log_deviation, form.skips_missing))
+    return cost
 
 
 # exported
 cdef void add_sparse_normal_row(const SparseNormal* form, const Row* row, double* scores) noexcept nogil:
     """Add a sparse row to `scores` (padded,), which already count a 0 in every column that is not far."""
-    cdef Py_ssize_t e, entry = 0
-    cdef const int32_t* far = form.far
-    for e in range(-ENTRIES_AHEAD, row.count):
-        if e + ENTRIES_AHEAD < row.count:
-            prefetch_entry(sparse_cell(form, 0, row.columns[e + ENTRIES_AHEAD]), form.stride)
-        if e >= 0 and not form.is_far[row.columns[e]]:
-            add_column(form, row.columns[e], row.values[e], True, scores)
-    while far[0] < form.width:
-        add_column(form, far[0], stored_value(row, far[0], &entry), False, scores)
-        far += 1
+    cdef Py_ssize_t v, e, entry
+    cdef const int32_t* far
+    cdef bint has_far = form.far[0] < form.width
+    cdef vec total
+    if form.n_classes > LANES:  # One pass would ask for these soon enough by itself.
+        for e in range(row.count):
+            prefetch_entry(sparse_cell(form, 0, row.columns[e]), form.stride)
+    for v in range(ceil_div(form.n_classes, LANES)):
+        total = v_load(scores + v * LANES)
+        for e in range(row.count):
+            if not (has_far and form.is_far[row.columns[e]]):
+                total = v_sub(total, column_cost(form, v, row.columns[e], row.values[e], True))
+        far, entry = form.far, 0
+        while far[0] < form.width:
+            total = v_sub(total, column_cost(form, v, far[0], stored_value(row, far[0], &entry), False))
+            far += 1
+        v_store(scores + v * LANES, total)

@@ -10,11 +10,11 @@ from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.layouts cimport Linear, centred_cell, passes_for
-from cgnb._runtime.memory cimport doubles, new_vector
+from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.term cimport IDENTITY, Term, Workspace
-from cgnb._runtime.tiles cimport LINE, PANEL, QUAD, TILE, Row, ceil_div, on_line, round_up
+from cgnb._runtime.tiles cimport PANEL, QUAD, TILE, Row, ceil_div, round_up
 
 
 @cython.final
@@ -27,7 +27,6 @@ cdef class LinearTerm(Term):
     """
 
     cdef Linear form
-    cdef list tables            # the arrays that hold the form's slopes and intercepts
     cdef bint centres           # whether any origin is other than 0
     cdef Py_ssize_t* required   # (n_classes,): how many slopes are plus infinity
 
@@ -36,11 +35,10 @@ cdef class LinearTerm(Term):
         cdef Py_ssize_t j
         # A sparse row reads scattered columns, so a few classes are padded less, to keep more columns in the cache.
         cdef Py_ssize_t padded = round_up(self.n_classes, 2) if self.sparse and self.n_classes <= QUAD else self.padded
-        self.tables = []
         self.form = Linear(self.n_classes, padded, self.width, self.skips_missing, NULL, NULL, self.zeros(self.width))
-        self.form.slopes = self.new_table(slopes)
+        self.form.slopes = self.by_column(slopes)
         if intercepts is not None:
-            self.form.intercepts = self.new_table(intercepts)
+            self.form.intercepts = self.by_column(intercepts)
         self.set_constants(constants)
         if origins is not None:
             memcpy(self.form.origins, doubles(origins, self.width), sizeof(double) * self.width)
@@ -54,12 +52,9 @@ cdef class LinearTerm(Term):
         if self.sparse:
             self.row_work = self.width * (2 + 0.2 * padded)
 
-    cdef double* new_table(self, cnp.ndarray source) except NULL:
-        """Return a copy of `source` (n_classes, width) with the shape (width, padded), on a cache line."""
-        cdef Py_ssize_t size = self.width * self.form.padded
-        cdef cnp.ndarray memory = new_vector(size + LINE // 8, cnp.NPY_DOUBLE)  # NumPy asks for huge pages.
-        cdef double* table = on_line(cnp.PyArray_DATA(memory))
-        self.tables.append(memory)
+    cdef double* by_column(self, cnp.ndarray source) except NULL:
+        """Return a copy of `source` (n_classes, width) with the shape (width, padded)."""
+        cdef double* table = self.new_table(self.width * self.form.padded)
         loops.lay_out_by_column(doubles(source, self.n_classes * self.width), self.n_classes, self.width,
                                 self.form.padded, table)
         return table

@@ -70,7 +70,7 @@ cdef class NormalTerm(Squares):
         cdef const double* weights = NULL if type(weight) is float else doubles(weight, width)
         cdef double shared_weight = weight if weights == NULL else 0
         self.skips_missing |= context.votes  # A column's vote needs its own log standard deviation.
-        self.products = self.zeros(self.padded + self.padded // GROUP * width * depth_of(self.skips_missing))
+        self.products = self.new_table(self.padded + self.padded // GROUP * width * depth_of(self.skips_missing))
         self.table = self.products + self.padded
         fill(self.products, 1, self.n_classes)
         while self.first_seen_class < self.n_classes - 1 and not class_weights[self.first_seen_class]:
@@ -323,7 +323,7 @@ cdef class SparseNormalTerm(Squares):
         self.form.n_classes = self.n_classes
         self.form.width = width
         self.form.skips_missing = self.skips_missing
-        self.form.table = self.zeros(width * self.form.stride)
+        self.form.table = self.new_table(width * self.form.stride)
         self.form.far = <int32_t*>self.zeroed(4 * (width + 1))
         self.form.is_far = <uint8_t*>self.zeroed(width)
         memcpy(self.constants, dense.constants, sizeof(double) * self.padded)

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher
 from cgnb._runtime.rows cimport Dense, Rows
-from cgnb._runtime.tiles cimport Row
+from cgnb._runtime.tiles cimport GROUP, Row, on_line
 
 # cgnb/_terms/transforms.py defines these transforms and their parameters.
 cdef enum TransformKind:
@@ -89,6 +89,7 @@ cdef class Term(Owner):
     cdef bint logarithmic_link
     cdef double largest_shortfall
     cdef double link_weight
+    cdef list table_arrays      # the arrays that `new_table` made, or None
     cdef cnp.ndarray weights    # (width,): each column's weight
 
     cdef int keep_ranges(self, cnp.ndarray ranges) except -1
@@ -107,6 +108,13 @@ cdef class Term(Owner):
     cdef double common_score(self, const Row* row) noexcept nogil
     cdef Screen screen(self, const double* offsets, Rows rows)
     cdef void link(self, const double* own, double* scores, Py_ssize_t stride) noexcept nogil
+
+    cdef inline double* new_table(self, Py_ssize_t size) except NULL:
+        """Return what `zeros` does, but in NumPy's memory. NumPy asks for huge pages, which are quicker to fill."""
+        cdef cnp.npy_intp shape = size + 2 * GROUP
+        cdef cnp.ndarray memory = cnp.PyArray_ZEROS(1, &shape, cnp.NPY_DOUBLE, 0)
+        self.table_arrays = [memory, *(self.table_arrays or [])]
+        return on_line(cnp.PyArray_DATA(memory))
 
     cdef inline Py_ssize_t column(self, Py_ssize_t j) noexcept nogil:
         """Return the index in the model of this term's column j."""

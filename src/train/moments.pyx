@@ -170,14 +170,14 @@ cdef class SparseMoments(SparseTraining):
 
     def __cinit__(self, part, weight, cnp.ndarray moments, double unit, bint skips_missing):
         self.unit, self.skips_missing = unit, skips_missing
-        self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (PLANES + 1) + 12)
+        self.scratch_bytes = loops.whole_vectors(self.rows.n_cols) * (8 * (2 * PLANES + 1) + 12)
         self.work *= 3
         self.plan_pieces(moments, PLANES * self.rows.n_cols)
 
     cdef bint summarise(self, Piece* piece, double* sums) noexcept nogil:
         cdef Py_ssize_t width = self.rows.n_cols, stride = loops.whole_vectors(width)
         cdef double weight = 0
-        cdef Row row = row_in(sums + (PLANES + 1) * stride, stride)
+        cdef Row row = row_in(sums + (2 * PLANES + 1) * stride, stride)
         fill(sums + SHIFT * stride, NAN, stride)
         for _ in range(MAX_PASSES):
             weight = self.add_rows(piece, sums, stride, &row)
@@ -194,33 +194,48 @@ cdef class SparseMoments(SparseTraining):
             self.overflowed = True
 
     cdef double add_rows(self, const Piece* piece, double* sums, Py_ssize_t stride, Row* row) noexcept nogil:
-        """Sum a piece's stored entries into `sums`, of shape (PLANES + 1, stride).
+        """Sum a piece's stored entries into `sums`, of shape (PLANES + 1, stride). Scratch space follows those.
 
         Return the piece's weight, or NaN at a bad row. A column's first value becomes its shift, if it has none yet.
         """
-        cdef Py_ssize_t place, e
-        cdef double weight, piece_weight = 0, deviation
-        cdef double* at
-        fill(sums + COUNT * stride, 0, stride)
-        fill(sums + SUM * stride, 0, 3 * stride)
+        cdef Py_ssize_t place, j, plane
+        cdef double weight, piece_weight = 0
+        cdef double* by_column = sums + (PLANES + 1) * stride  # An entry then touches one cache line, and not four.
+        memset(sums + STORED * stride, 0, sizeof(double) * (PLANES + 1) * stride)
+        for j in range(stride):
+            by_column[j * PLANES + SHIFT] = sums[SHIFT * stride + j]
         for place in range(piece.first, piece.stop):
             if not self.read_member(place, row) or not acceptable(row.values, row.count, self.skips_missing):
                 return NAN
             weight = self.weight_of(self.order[place]) / self.unit
             piece_weight += weight
-            if weight == 0:
-                continue
-            for e in range(row.count):
-                at = sums + row.columns[e]
-                at[STORED * stride] += weight
-                if row.values[e] == row.values[e]:
-                    if at[SHIFT * stride] != at[SHIFT * stride]:
-                        at[SHIFT * stride] = row.values[e]
-                    deviation = row.values[e] - at[SHIFT * stride]
-                    at[COUNT * stride] += weight
-                    at[SUM * stride] += weight * deviation
-                    at[SQUARES * stride] += weight * deviation * deviation
+            if weight:
+                add_deviations(row, weight, by_column)
+            if self.skips_missing:
+                for j in range(row.count):
+                    sums[STORED * stride + row.columns[j]] += weight
+        for j in range(stride):
+            for plane in range(PLANES):
+                sums[plane * stride + j] = by_column[j * PLANES + plane]
+        if not self.skips_missing:
+            memcpy(sums + STORED * stride, sums + COUNT * stride, sizeof(double) * stride)
         return piece_weight
+
+
+cdef inline void add_deviations(const Row* row, double weight, double* sums) noexcept nogil:
+    """Add the values of a sparse row that are not missing to `sums`, of shape (n_cols, PLANES)."""
+    cdef Py_ssize_t e
+    cdef double x, shift, deviation
+    cdef double* at
+    for e in range(row.count):
+        x, at = row.values[e], sums + <Py_ssize_t>row.columns[e] * PLANES
+        if x == x:
+            shift = at[SHIFT] if at[SHIFT] == at[SHIFT] else x
+            deviation = x - shift
+            at[SHIFT] = shift
+            at[COUNT] += weight
+            at[SUM] += weight * deviation
+            at[SQUARES] += weight * deviation * deviation
 
 
 def merge_moments(cnp.ndarray weight, cnp.ndarray moments, cnp.ndarray more_weight, cnp.ndarray more_moments,

@@ -237,7 +237,9 @@ cdef class SparseTraining(TrainingJob):
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Summarise the piece with that index. Return DONE, or row 0 if that fails, since the rows are out of order."""
         cdef Piece* piece = self.pieces + index
-        if piece.is_partial:
+        # Totals without weight are zeros already, but in fresh pages. Reading one of those before writing to it would
+        # cost a second page fault, which interrupts every thread.
+        if piece.is_partial or not self.total_weight[piece.k]:
             memset(piece.totals, 0, sizeof(double) * self.size)
         return DONE if self.summarise(piece, scratch) else 0
 
