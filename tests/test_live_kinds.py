@@ -48,14 +48,12 @@ def test_joint_families_end_as_partial_fit_would(option, missing, merges):
     merges.clear()
     for i in range(12_000, 12_300):
         model.learn_one(dict(enumerate(X[i].tolist())), y[i], weights[i]).predict_one(X[i])
-        if not missing:
-            model.forget_one(X[i - 12_000], y[i - 12_000])
+        model.forget_one(X[i - 12_000], y[i - 12_000])
     assert 1 <= len(merges) <= 3
     expected.partial_fit(X[12_000:12_300], y[12_000:12_300], sample_weight=weights[12_000:12_300])
-    if not missing:
-        expected.forget(X[:300], y[:300])
+    expected.forget(X[:300], y[:300])
     assert any(model.correlation_weights_.values())
-    assert_allclose(model.predict_proba(X[-50:]), expected.predict_proba(X[-50:]), atol=2e-3 if missing else 1e-9)
+    assert_allclose(model.predict_proba(X[-50:]), expected.predict_proba(X[-50:]), atol=1e-9)
 
 
 def test_one_row_answers_lag_by_a_bounded_number_of_rows():
@@ -93,7 +91,7 @@ def stream_of(name, n=500):
     if name == "text":  # The words drift, so that they come and go. One class never has the second column.
         y = rng.integers(0, 3, n)
         texts = [" ".join(f"w{word}x" for word in rng.zipf(1.5, rng.integers(9)) + y[i] + i // 50) for i in range(n)]
-        titles = [f"Été {text[:9]}" if label else None for text, label in zip(texts[::-1], y, strict=True)]
+        titles = [f"Été {text[:9]}" if label else np.nan for text, label in zip(texts[::-1], y, strict=True)]
         return [list(row) for row in zip(rng.normal(y), texts, titles, strict=True)], y, {1: "text", 2: "text"}
     if name.startswith("gamma"):
         y = rng.integers(0, 3, n)

@@ -401,7 +401,6 @@ class LiveValues(LiveTerm): ...
 @final
 class Learner:
     age: int
-    forgets: bool
     n_recorded: _Array
     room: int
     unit: float

@@ -16,6 +16,7 @@ from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
 from .._model.fading import fading_factor, fading_factors
 from .._model.journal import Journal
+from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
 from .._model.sample import Sample
 from .._runtime.dispatch import compiled
@@ -131,7 +132,6 @@ class SamplingDraft(Draft):
         self.keep_journal()
         self.learn = self.learn_until_due
         learner.room = 0
-        learner.forgets = before.calibration.missing_votes is None  # They would tell of a forgotten row.
 
     def learn_until_due(self, estimator: object, x: object, y: object, weight: object, sign: int) -> bool:
         """Learn the row, or forget it for a sign of -1. Return False, with nothing changed, to decline it.
@@ -157,5 +157,5 @@ class SamplingDraft(Draft):
         if journal.forgotten is not None:
             forgotten = Forgotten(model, 1)
             forgotten.note(journal.forgotten)
-            model = forgotten.take_from(model)
+            model = with_missing_votes(forgotten.take_from(model))  # The old votes would tell of the forgotten rows.
         return model

@@ -84,7 +84,6 @@ cdef class Learner:
     cdef tuple live_terms       # the scorer's first terms; any others do not learn
     cdef Py_ssize_t n_live
     cdef tuple text_terms       # those of them that read text
-    cdef public bint forgets    # whether it takes rows out too
     cdef list rows, classes, weights        # the journal, or None: each row's cells, class and signed weight
     cdef readonly cnp.ndarray n_recorded    # (n_classes,): how many rows of each class the journal has
     cdef public Py_ssize_t room             # how many more rows the journal may take
@@ -100,7 +99,6 @@ cdef class Learner:
         self.arrays = arrays
         self.learns_priors = learns_priors
         self.parameters = parameters
-        self.forgets = True
         self.unit = 1
         self.weight = doubles(arrays, 3 * n_classes)
         self.peaks = self.weight + n_classes
@@ -153,6 +151,8 @@ cdef class Learner:
         """Return a row's cells as a new list, since the caller may reuse x. Return None for an unusual row."""
         if type(x) is dict:
             return None if self.scorer.keys is None else self.scorer.cells_by_name(x)
+        if type(x) is str and self.text_terms:  # It is the whole row of a model with one column.
+            return [x]
         if type(x) is cnp.ndarray:
             return x.tolist() if x.ndim == 1 and x.dtype.kind in "biufOU" else None
         return list(x) if type(x) is list or type(x) is tuple else None
@@ -244,7 +244,7 @@ cdef class Learner:
         if type(y) is not self.label_type and isinstance(y, cnp.generic) and y.dtype.kind in "biufUS":
             y = y.item()
         k = self.places.get(y) if type(y) is self.label_type else None
-        if k is None or (sign < 0 and not self.forgets):
+        if k is None:
             return False
         if type(weight) is bool or not read_number(<PyObject*>weight, &size) or not 0 < size <= DBL_MAX:
             return False

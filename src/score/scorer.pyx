@@ -295,16 +295,18 @@ cdef class Scorer(TermSum):
         return KNOWN_ROW
 
     cdef bint read_texts(self, cells, Workspace* work) except -1:
-        """Add the votes of a row's free text to `work.offsets`. Return False unless each text is a string or None."""
+        """Add the votes of a row's free text to `work.offsets`. Return False unless each is a string or missing."""
         cdef TextScorer text_scorer
         cdef double weight
         cdef Py_ssize_t j, k
         work.offsets = work.row_offsets
         memcpy(work.offsets, self.offsets, sizeof(double) * self.padded)
         for j, text_scorer, weight in self.texts:
-            if (cell := cells[j]) is not None and type(cell) is not str:
+            if (cell := cells[j]) is None or (type(cell) is float and cell != cell):
+                cell = ""
+            if type(cell) is not str:
                 return False
-            work.row.values[j] = 0 if text_scorer.score(cell or "", work.row_scores, self.n_classes) else NAN
+            work.row.values[j] = 0 if text_scorer.score(cell, work.row_scores, self.n_classes) else NAN
             for k in range(self.n_classes):
                 work.row_scores[k] = work.row_scores[k] * weight if weight else 0
             loops.add_scaled(work.offsets, 1, work.row_scores, self.n_classes)
