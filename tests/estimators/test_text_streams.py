@@ -66,9 +66,9 @@ def test_a_batch_is_not_merged_with_the_whole_vocabulary(estimator, counts, half
     model, merged, merge = estimator(half_life=half_life).fit(new_words(0, 1000), np.arange(1000) % 2), [], counts.merge
     n_entries = model._state.parts[0].statistics.total.n_entries
     monkeypatch.setattr(counts, "merge", lambda ours, *rest: merged.append(ours.n_entries) or merge(ours, *rest))
-    for i, text in enumerate(new_words(1000, 40)):
-        model.learn_one(text, i % 2)
-    assert 0 < max(merged) < n_entries / 4
+    for first in range(1000, 1060, 2):
+        model.partial_fit(new_words(first, 2), [0, 1])
+    assert 0 < sum(merged) < 30 * n_entries / 4  # Each of the 30 batches would otherwise cost n_entries.
 
 
 @pytest.mark.parametrize("half_life", [None, 500])
@@ -84,3 +84,25 @@ def test_counts_that_wait_to_be_merged_equal_one_fit(half_life):
     for each in pickle.loads(pickle.dumps(model)), model:
         assert_allclose(each.predict_joint_log_proba(texts), expected.predict_joint_log_proba(texts))
         assert_allclose(each.score_samples(texts), expected.score_samples(texts), atol=1e-12)
+
+
+@each_model
+def test_a_model_keeps_no_trace_of_which_long_numbers_it_saw(estimator):
+    def train(first):
+        texts = [f"{text} ring {first + 37 * i} or x{first + i}" for i, text in enumerate(TEXTS)]
+        return estimator().fit(texts[:500], Y[:500]).partial_fit(texts[500:-1], Y[500:-1]).learn_one(texts[-1], 5)
+
+    assert pickle.dumps(train(5550000)) == pickle.dumps(train(7314159))
+
+
+@pytest.mark.parametrize("mixtures", [False, True])
+def test_weighted_nb_learns_an_added_class_from_ten_rows(mixtures):
+    def rows(topics, seed):
+        noise = np.random.default_rng(seed).normal(size=(len(topics), 2)).tolist()
+        return [[text, *numbers] for text, numbers in zip(messages(topics, 10, seed), noise, strict=True)]
+
+    model = WeightedNB(priors="uniform", mixtures=mixtures).fit(rows(Y, 0), Y).add_classes([-1])
+    for row in rows([9] * 10, 1):
+        model.learn_one(row, -1)
+    assert model.score(rows([9] * 50, 2), [-1] * 50) > 0.8
+    assert model.score(rows(Y, 3), Y) > 0.95
