@@ -15,6 +15,7 @@ nav:
       - migration.md
   - Use:
       - tables.md
+      - text.md
       - report.md
       - serving.md
       - decisions.md

@@ -62,8 +62,8 @@ class FastText:
 
 
 def with_tfidf(classifier: Any) -> Any:
-    """Return a pipeline of the TF-IDF of words and pairs, and the classifier."""
-    return make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), classifier)
+    """Return a pipeline of the TF-IDF of words, and the classifier. With pairs it was slower and less accurate."""
+    return make_pipeline(TfidfVectorizer(sublinear_tf=True), classifier)
 
 
 def read_intents(folder: Path) -> tuple[list[str], np.ndarray, list[str], np.ndarray]:
