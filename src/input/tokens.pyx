@@ -30,6 +30,8 @@ cdef enum:
     ANY_DIGIT = 48  # This "0" stands for every digit.
     SHORT_TEXT = 1024  # An ASCII text of up to this many bytes is folded on the stack.
 
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # This is 2^64 over the golden ratio, by which Fibonacci hashing multiplies.
+
 # This is a folded text. `kind` is the number of bytes in a character.
 cdef struct Folded:
     int kind
@@ -43,11 +45,18 @@ cdef struct Word:
     uint8_t role
     bint continues  # whether it and the word just before it are neighbouring characters of an unspaced script
 
-# These are the last few characters of a word, oldest first, and the number of the word that each belongs to.
+# These are the last four characters that were read of a word, with 0 for any that are still to come.
 cdef struct Window:
-    Py_ssize_t size
-    uint32_t[GRAM] characters
-    uint8_t[GRAM] words
+    uint64_t older  # This has the first two, and `newer` the last two.
+    uint64_t newer
+    uint32_t words  # Each byte is the number of the word that a character belongs to.
+    Py_ssize_t size  # This many characters have been read.
+
+# These tables spare ASCII a call into another module for each character.
+cdef uint8_t[128] ASCII_ROLES
+cdef uint8_t[128] ASCII_SHAPES
+for _code in range(128):
+    ASCII_ROLES[_code], ASCII_SHAPES[_code] = role_of(_code), ANY_DIGIT if is_digit(_code) else _code
 
 
 cdef inline Folded view_of(str folded) noexcept:
@@ -59,15 +68,23 @@ cdef inline Py_UCS4 character_at(const Folded* text, Py_ssize_t i) noexcept:
     return PyUnicode_READ(text.kind, text.data, i)
 
 
+cdef inline uint8_t role_at(const Folded* text, Py_ssize_t i) noexcept:
+    """Return the role of character i."""
+    cdef uint32_t character = character_at(text, i)
+    return ASCII_ROLES[character] if character < 128 else role_of(character)
+
+
 cdef inline uint32_t shape_at(const Folded* text, Py_ssize_t i) noexcept:
     """Return character i, or ANY_DIGIT if it is a digit."""
-    cdef Py_UCS4 character = character_at(text, i)
-    return ANY_DIGIT if is_digit(character) else <uint32_t>character
+    cdef uint32_t character = character_at(text, i)
+    if character < 128:
+        return ASCII_SHAPES[character]
+    return ANY_DIGIT if is_digit(character) else character
 
 
 cdef inline uint32_t short_key(uint64_t hash) noexcept:
     """Return the top KEY_BITS of the hash, after Fibonacci hashing has mixed all its bits into them."""
-    return <uint32_t>((hash ^ (hash >> 32)) * <uint64_t>0x9E3779B97F4A7C15 >> (64 - KEY_BITS))
+    return <uint32_t>((hash ^ (hash >> 32)) * GOLDEN >> (64 - KEY_BITS))
 
 
 cdef bint find_next(const Folded* text, Word* word) noexcept:
@@ -75,10 +92,10 @@ cdef bint find_next(const Folded* text, Word* word) noexcept:
     cdef Py_ssize_t start, stop
     cdef uint8_t role
     for start in range(word.stop, text.length):
-        role = role_of(character_at(text, start))
+        role = role_at(text, start)
         if role == LETTER or role == SYMBOL or role == UNSPACED:
             stop = start + 1
-            while role == LETTER and stop < text.length and role_of(character_at(text, stop)) == LETTER:
+            while role == LETTER and stop < text.length and role_at(text, stop) == LETTER:
                 stop += 1
             word[0] = Word(start, stop, role, role == UNSPACED and word.role == UNSPACED and start == word.stop)
             return True
@@ -101,40 +118,31 @@ cdef void add_pairs(const Folded* text, const Word* words, Py_ssize_t n_words, b
 
 cdef inline void slide(Window* window, uint32_t character, Py_ssize_t word) noexcept:
     """Move the window on by one character, which belongs to that word."""
-    cdef Py_ssize_t i
-    if window.size == GRAM:
-        for i in range(GRAM - 1):
-            window.characters[i], window.words[i] = window.characters[i + 1], window.words[i + 1]
-        window.size -= 1
-    window.characters[window.size], window.words[window.size] = character, <uint8_t>word
+    window.older = window.older << 32 | window.newer >> 32
+    window.newer = window.newer << 32 | character
+    window.words = window.words << 8 | <uint8_t>word
     window.size += 1
 
 
 cdef inline void add_gram(const Window* window, Lead* lead) noexcept:
     """Add the window's characters to `lead` as one 4-gram, if it has room."""
-    cdef uint64_t hash = FIRST_HASH
-    cdef Py_ssize_t i
     if lead.n_grams < LEAD_GRAMS:
-        for i in range(window.size):
-            hash = extend_hash(hash, window.characters[i])
-        lead.grams[lead.n_grams] = short_key(hash)
-        lead.first_words[lead.n_grams] = window.words[0]
-        lead.last_words[lead.n_grams] = window.words[window.size - 1]
+        lead.grams[lead.n_grams] = short_key(window.older * GOLDEN + window.newer)
+        lead.first_words[lead.n_grams] = <uint8_t>(window.words >> 24)
+        lead.last_words[lead.n_grams] = <uint8_t>window.words
         lead.n_grams += 1
 
 
 cdef void add_grams(const Folded* text, const Word* words, Py_ssize_t n_words, Lead* lead) noexcept:
     """Write the keys of the words' 4-grams to `lead`. A word of one character has one, which is shorter."""
-    cdef Window window
+    cdef Window window = Window(0, 0, 0, 0)
     cdef Py_ssize_t w, i
-    window.size = 0
     for w in range(n_words):
         if not words[w].continues:
-            window.size = 0
-            slide(&window, PADDING, w)
+            window = Window(0, PADDING, <uint32_t>w * 0x01010101U, 1)
         for i in range(words[w].start, min(words[w].stop, words[w].start + <Py_ssize_t>LEAD_GRAMS + GRAM)):
             slide(&window, shape_at(text, i), w)
-            if window.size == GRAM:
+            if window.size >= GRAM:
                 add_gram(&window, lead)
         if w + 1 == n_words or not words[w + 1].continues:
             slide(&window, PADDING, w)
