@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import copy
+import datetime
 import io
 import pickle
 import tempfile
@@ -97,6 +98,77 @@ def ratios(folder: Path | None) -> list[dict[str, Any]]:
     return table
 
 
+def stream_cost(model: Any, rows: Rows, n_fitted: int) -> float:
+    """Return the mean microseconds to learn and predict a row, with the occasional slow one, in the best of three runs."""
+    times = []
+    for _ in range(3):
+        own = type(model)(**model.get_params())
+        if n_fitted:
+            own.fit([x for x, _ in rows[:n_fitted]], [y for _, y in rows[:n_fitted]])
+        start = time.perf_counter()
+        learning(own, rows[n_fitted:])
+        times.append(time.perf_counter() - start)
+    return min(times) / (len(rows) - n_fitted) * 1e6
+
+
+def kinds_of_column(n_rows: int = 10_000) -> list[dict[str, Any]]:
+    """Time streams of dicts with three numbers and a category, and then with one more column or option."""
+    rng = np.random.default_rng(0)
+    y, first_day = rng.integers(0, 3, n_rows), datetime.datetime(2020, 1, 1)
+    plain = [
+        {"a": a, "b": b, "c": c, "d": "pqrs"[i % 4]}
+        for i, (a, b, c) in enumerate(rng.normal(y, 1, (3, n_rows)).T.tolist())
+    ]
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghijklmnop"), (20_000, 6))]
+    dates = [first_day + datetime.timedelta(hours=i) for i in range(n_rows)]
+    columns: dict[str, list[Any]] = {
+        "dates": dates,
+        "dates as text": [str(date) for date in dates],
+        "15 words": [" ".join(words[w] for w in (rng.zipf(1.2, 15) + 3 * k) % len(words)) for k in y],
+        "gamma": rng.gamma(2 + y).tolist(),
+        "IDs": [f"u{i:07x}z" for i in rng.permutation(n_rows)],
+    }
+    table = []
+    for estimator in cgnb.MixedNB, cgnb.WeightedNB:
+        cases = {"nothing": (estimator(), plain)}
+        for name, cells in columns.items():
+            model = estimator(kinds={"e": "gamma"} if name == "gamma" else None)
+            cases[name] = model, [{**row, "e": cell} for row, cell in zip(plain, cells, strict=True)]
+        if estimator is cgnb.WeightedNB:
+            cases |= {name: (estimator(**{name: True}), plain) for name in ("correlations", "mixtures")}
+        base: list[float] = []
+        for name, (model, cells) in cases.items():
+            rows = list(zip(cells, y.tolist(), strict=True))
+            fitted, fresh = (stream_cost(model, rows, n_fitted) for n_fitted in (n_rows // 2, 0))
+            base = base or [fitted, fresh]
+            times = {"after fit, µs": fitted, "ratio": fitted / base[0], "from nothing, µs": fresh}
+            table.append(
+                {"model": estimator.__name__, "with": name, **times, "its ratio": fresh / base[1], "target": 10}
+            )
+    return table
+
+
+def kernel_columns(n_fitted: int = 10_000, n_more: int = 5000, batch: int = 50) -> list[dict[str, Any]]:
+    """Time KernelNB's learning by rows and by small batches. Many separated classes need the most bins."""
+    rng, table = np.random.default_rng(0), []
+    for n_features, n_classes, spread in (32, 10, 0.3), (8, 2, 1), (4, 500, 100):
+        y = rng.integers(0, n_classes, n_fitted + n_more)
+        X = rng.normal(size=(len(y), n_features)) + rng.normal(0, spread, (n_classes, n_features))[y]
+        by_rows, by_batches = (cgnb.KernelNB().fit(X[:n_fitted], y[:n_fitted]) for _ in range(2))
+        rows, start = list(zip(X[n_fitted:].tolist(), y[n_fitted:].tolist(), strict=True)), time.perf_counter()
+        for x, label in rows:
+            by_rows.learn_one(x, label)
+        middle = time.perf_counter()
+        for first in range(n_fitted, n_fitted + 20 * batch, batch):
+            by_batches.partial_fit(X[first : first + batch], y[first : first + batch])
+        times = {
+            "learn_one, µs": (middle - start) / n_more * 1e6,
+            f"partial_fit of {batch} rows, µs": (time.perf_counter() - middle) / 20 * 1e6,
+        }
+        table.append({"features": n_features, "classes": n_classes, **times})
+    return table
+
+
 def beside_river() -> list[dict[str, Any]]:
     X, y = make_data(SHAPE)
     table = []
@@ -157,6 +229,8 @@ def main() -> None:
     report = Report(__doc__, configure)
     folder = report.args.data
     report.table("One row of 32 features, 10 classes", ratios(folder))
+    report.table("learn_one then predict_one, by kind of column", kinds_of_column())
+    report.table("Learning kernel columns", kernel_columns())
     report.table("learn_one then predict_one, on dicts", beside_river())
     if folder:
         rows = [hashed_text(folder, name) for name in progress(["MultinomialNB", "ComplementNB"])]
