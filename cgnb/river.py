@@ -13,6 +13,8 @@ from ._estimators.gaussian import GaussianNB
 from ._estimators.mixed import MixedNB
 from ._estimators.weighted import WeightedNB
 from ._model.learning import with_names
+from ._model.model import Model
+from ._statistics.moments import VARIANCE
 
 __all__ = ["Classifier"]
 
@@ -129,14 +131,18 @@ class Classifier(base.Classifier):
         Returns
         -------
         dict
-            From label to probability. It is empty while the model has no rows.
+            From label to probability. It is empty while the model has no rows. Discriminant analysis gives the
+            priors until some class has two different rows.
         """
         try:
             return self._learner.predict_proba_one(self._row(x))
         except ValueError:
-            if self._features and self._learner._finish_model().class_weights.any():
-                raise
-            return {}
+            model = self._learner._finish_model() if self._features else None
+            if model is None or not model.class_weights.any():
+                return {}
+            if isinstance(self._learner, LinearDiscriminantAnalysis) and not _has_spread(model):
+                return dict(zip(model.classes.values, model.priors.values.tolist(), strict=True))
+            raise
 
     def _start(self, x: Mapping[Hashable, object], y: ClfTarget, w: float) -> None:
         """Learn the first row. The model needs at least one column, and every column that `kinds` names."""
@@ -148,6 +154,11 @@ class Classifier(base.Classifier):
     def _row(self, x: Mapping[Hashable, object]) -> list[object]:
         """Return a row's values in the order of the model's columns, with None for an absent feature."""
         return list(map(x.get, self._features))
+
+
+def _has_spread(model: Model) -> bool:
+    """Return whether some class of a discriminant analysis has two different rows."""
+    return bool(model.family.statistics.moments.values[:, VARIANCE].any())
 
 
 def _names(features: Iterable[Hashable]) -> tuple[str | int, ...]:

@@ -66,6 +66,15 @@ def test_the_first_row_fixes_the_columns(make):
     model.forget_one({**x, "later": 1.0}, y, 1.0)
 
 
+def test_discriminant_analysis_gives_the_priors_until_it_has_a_covariance():
+    model = cgnb.river.Classifier(cgnb.LinearDiscriminantAnalysis())
+    model.learn_one({"a": 1.0}, "low")
+    model.learn_one({"a": 9.0}, "high")
+    assert model.predict_proba_one({"a": 2.0}) == {"high": 0.5, "low": 0.5}
+    model.learn_one({"a": 0.0}, "low")
+    assert model.predict_one({"a": 2.0}) == "low"
+
+
 def test_what_is_refused():
     with pytest.raises(TypeError, match="GaussianNB, MixedNB, WeightedNB or Linear"):
         cgnb.river.Classifier(cgnb.KernelNB())

@@ -85,6 +85,20 @@ def rows_for_draft(model: Model) -> float:
     return most
 
 
+def without_faded_rows(model: Model) -> Model:
+    """Return the model with no class counted as more rows than still matter in it, if it has a half-life.
+
+    Otherwise rows that have faded to nothing would let a file hold the covariances of one fresh row. A class keeps as
+    many as its weight stands for, or as its sample shows if that is more, since old rows of like age hide each other.
+    """
+    if not model.age:
+        return model
+    n_rows = model.weight / compiled.row_weight_of(model.typical_weight)
+    n_rows = np.rint(np.maximum(n_rows, model.begun_sample.effective_rows()))
+    parts = tuple(part._replace(statistics=part.statistics.with_most_rows(n_rows)) for part in model.parts)
+    return replace(model, parts=parts)
+
+
 def _checkpoint_rows(half_life: float) -> int:
     """Return the number of rows from one checkpoint to the next. It is capped so that a float can hold it."""
     return max(int(CHECKPOINT_HALF_LIVES * min(half_life, 2.0**50)), LEAST_CHECKPOINT_ROWS)

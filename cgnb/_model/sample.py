@@ -168,6 +168,13 @@ class Sample:
         """Return all the parts joined into one set of rows."""
         return Rows.join(self.parts)
 
+    def effective_rows(self) -> Array:
+        """Return Kish's effective number of each class's sampled rows, by how far they have faded."""
+        codes = np.concatenate([part.codes for part in self.parts])
+        masses = np.concatenate([part.masses * (part.weights > 0) for part in self.parts])
+        sums, squares = (np.bincount(codes, masses**power, len(self.n_changed)) for power in (1, 2))
+        return sums**2 / np.where(squares > 0, squares, 1)
+
     def merge(self, later: Sample, places: list[int]) -> Sample:
         """Return the sample of both sets of rows. The later one's class c is class places[c] here."""
         later = later.with_classes(places, len(self.n_changed))

@@ -74,6 +74,10 @@ class Statistics(ABC):
         """Return the statistics without the categories, words, dates or values that weigh less than `least`."""
         return self
 
+    def with_most_rows(self, n_rows: Array) -> Self:
+        """Return the same statistics, counted as at most that many rows of each class. Most count no rows."""
+        return self
+
     def with_categories(self, codes: list[Array], sizes: Array) -> Self:
         """Return the statistics with column j's category c renumbered as codes[j][c], or dropped for -1.
 

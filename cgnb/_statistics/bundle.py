@@ -41,6 +41,9 @@ class Bundle(ColumnStatistics):
     def scaled(self, factor: float) -> Self:
         return self._map_members(lambda _, member: member.scaled(factor))
 
+    def with_most_rows(self, n_rows: Array) -> Self:
+        return self._map_members(lambda _, member: member.with_most_rows(n_rows))
+
     def drafted(self, weight: Array) -> Self:
         return self._map_members(lambda _, member: member.drafted(weight))
 

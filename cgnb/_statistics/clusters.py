@@ -98,6 +98,9 @@ class Clusters(Statistics):
         """Return the same statistics, counted as at least that many rows of each class."""
         return replace(self, n_rows=np.maximum(self.n_rows, n_rows))
 
+    def with_most_rows(self, n_rows: Array) -> Self:
+        return replace(self, n_rows=np.minimum(self.n_rows, n_rows))
+
     def with_sums(self, weight: Array, sums: Array) -> Self:
         """Return a copy with new weights and sums. The sums of moved clusters first pass, in place, to their
         successors.

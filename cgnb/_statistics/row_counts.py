@@ -39,6 +39,9 @@ class RowCounts(ArrayStatistics):
         """Return these counts with no rows in the classes where the mask is true. The weights stay."""
         return self.with_values(self.weight, self.values * ~classes)
 
+    def with_most_rows(self, n_rows: Array) -> Self:
+        return self.with_values(self.weight, np.minimum(self.values, n_rows))
+
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self.with_values(removal.weight, np.maximum(self.values - other.values, 0) * (removal.weight > 0))
 

@@ -135,6 +135,7 @@ class TokenCounts(TextStatistics):
     """
 
     __slots__ = ("present", "tables")
+    has_keys = True
 
     def __init__(self, present: Counts, tables: list[tuple[Entries, ...]]) -> None:
         self.weight, self.present, self.tables = present.weight, present, tables

@@ -13,7 +13,7 @@ from .._model.calibration import Calibration
 from .._model.fading import fading_factor
 from .._model.journal import LAGGING_ROWS
 from .._model.sample import Sample
-from .optimiser import fit_weights
+from .optimiser import LOWEST_BAR, find_margins, fit_weights
 from .votes import Votes
 
 # Tunings are this many half-lives apart, within the next two bounds. One costs about as much as 1,000 rows in a draft.
@@ -54,12 +54,16 @@ def keep_earlier(point: Array, earlier: Array, blocks: list[Votes], new_share: f
     `new_share` is the share of the model's weight that came since. Without new rows there is no noise to average out.
     By chance, the point that was fitted to these rows beats an equally good one by about a nat for each parameter.
     Rows that lie close in time are alike, so twice that is allowed. Beyond it the stream has changed, and the earlier
-    point's share falls with the square of its excess loss.
+    point's share falls with the square of its excess loss. A voter that no longer beats chance keeps less, since its
+    votes may have become too faint for the loss to show a wrong weight.
     """
     excess = sum(votes.posterior(earlier)[0] - votes.posterior(point)[0] for votes in blocks)
     by_chance = 2 * len(point)
     kept = min(new_share, MOST_KEPT) * (by_chance / max(excess, by_chance)) ** 2
-    return kept * earlier + (1 - kept) * point
+    shares, margins = np.full(len(point), kept), find_margins(blocks)
+    if margins is not None:
+        shares[: len(margins)] *= np.clip(margins / LOWEST_BAR, 0, 1)
+    return shares * earlier + (1 - shares) * point
 
 
 def point_of(calibration: Calibration, like: Array, named: Array, texts: Array) -> Array:

@@ -31,13 +31,18 @@ MOST_STEPS = 50  # About six are taken.
 DENSE_SIZE = 512  # With more weights and biases than this, the Hessian is never formed, since it costs their square.
 
 
-def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None:
-    """Return the point of least penalised loss, with no weight below 0. Return None if no vote ever varies."""
+def find_margins(blocks: list[Votes]) -> Array | None:
+    """Return by how many standard errors each voter alone improves on the priors, or None if no vote ever varies."""
     gains, variances = np.sum([votes.gains() for votes in blocks], axis=0, dtype=float)
     if not variances.any():
         return None
-    # A voter's margin is the number of standard errors by which it alone improves on the priors.
-    margins = np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
+    return np.divide(gains, np.sqrt(variances), out=np.zeros(len(gains)), where=variances > 0)
+
+
+def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None:
+    """Return the point of least penalised loss, with no weight below 0. Return None if no vote ever varies."""
+    if (margins := find_margins(blocks)) is None:
+        return None
     bar = float(np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR))
     useful = 1 - (bar / np.maximum(margins, bar)) ** 2  # It is 0 up to the bar, and nears 1 far beyond it.
     zeros = np.zeros(len(blocks[0].log_priors))

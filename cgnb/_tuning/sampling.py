@@ -14,7 +14,7 @@ from .._data.tables import Table
 from .._encoding.cells import Cells
 from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
-from .._model.fading import fading_factor, fading_factors
+from .._model.fading import fading_factor, fading_factors, without_faded_rows
 from .._model.journal import Journal
 from .._model.missing_votes import with_missing_votes
 from .._model.model import Model
@@ -149,7 +149,7 @@ class SamplingDraft(Draft):
 
     def apply_journal(self, journal: Journal, model: Model) -> Model:
         """Return the model with the journal's rows in its sample too. A row may be learned and then forgotten."""
-        model = super().apply_journal(journal, model)
+        model = without_faded_rows(super().apply_journal(journal, model))
         if journal.learned is not None:
             sampler = Sampler(model.settings, model)
             sampler.note(_as_learned(journal.learned, model.settings["half_life"]))

@@ -196,7 +196,8 @@ cdef class LiveDensities(LiveTerm):
             for j in range(self.width):
                 column = self.columns + j
                 if is_small:
-                    adjust_totals(&column.pieces, column.places, k, step)
+                    if self.unit == 1:  # With a half-life this is every row, so the pieces wait for `redraw`.
+                        adjust_totals(&column.pieces, column.places, k, step)
                     adjust_totals(&column.bins, NULL, k, step)
                 else:
                     self.sort_counts(column)
@@ -276,6 +277,8 @@ cdef class LiveDensities(LiveTerm):
     cdef void redraw(self, Column* column) noexcept nogil:
         """Draw the column's bins from its pieces, and reset their wear."""
         self.sort_counts(column)
+        if self.unit != 1:
+            total_bins(&column.pieces)
         self.binner.draw(&column.pieces, column.room)
         replace_bins(&column.bins, self.binner.result)
         memset(column.wear, 0, sizeof(double) * column.bins.size)

@@ -187,3 +187,27 @@ def test_weights_and_mixtures_follow_the_recent_rows(how):
         stream(model, rows[1200:2400], labels[1200:2400])
     assert_allclose(model.class_count_, np.bincount(labels[:2400], faded(2400, 128)))
     assert model.score(rows[2400:], labels[2400:]) > 0.85
+
+
+def test_a_column_that_stops_telling_loses_its_weight():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5000, 3))
+    labels = np.where(np.arange(len(rows)) < 2500, rows[:, 0], rows[:, 1]) > rng.normal(0, 0.5, len(rows))
+    model = stream(cgnb.WeightedNB(half_life=200), rows[:2500], labels[:2500])
+    assert_allclose(model.weights_, [1, 0, 0], atol=0.25)
+    assert_allclose(stream(model, rows[2500:], labels[2500:]).weights_, [0, 1, 0], atol=0.25)
+
+
+@pytest.mark.parametrize("n_fresh", [1, 4])
+@pytest.mark.parametrize("how", ["fit", "rows"])
+def test_faded_rows_do_not_count_towards_the_five_that_a_stored_covariance_needs(n_fresh, how):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(1500, 3)), rng.integers(0, 2, 1500)
+    labels[:50] = labels[-n_fresh:] = 2
+    model = cgnb.WeightedNB(mixtures=True, half_life=50)
+    model = model.fit(rows, labels) if how == "fit" else stream(model, rows, labels)
+    arrays = model._dump().arrays
+    for name in "correlations.scatter.moments", "mixtures.sums":
+        assert arrays[name][0].any()
+        assert not arrays[name][2].any()
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows), atol=1e-9)
