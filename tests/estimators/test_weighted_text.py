@@ -1,8 +1,10 @@
 """WeightedNB on free text: its votes against a plain twin, and its streams, files, reasons and limits."""
 
+import io
 import math
 import pickle
 import re
+import zipfile
 from collections import Counter
 from dataclasses import replace
 
@@ -203,3 +205,27 @@ def test_a_class_without_any_text_gains_nothing_from_the_words():
     scores = term.score_rows(model._finish_model().encoder.table(LATER))
     assert (scores[:, 3] < scores[:, :3].max(axis=1)).mean() > 0.9
     assert (scores[:, 3] > scores[:, :3].min(axis=1)).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("member", "damage"),
+    [
+        ("tokens", np.flip),
+        ("tokens", lambda tokens: tokens.astype(float)),
+        ("sizes", lambda sizes: sizes + 1),
+        ("classes", lambda classes: classes + 1),
+        ("counts", np.zeros_like),
+        ("counts", lambda counts: -1.0 * counts),
+    ],
+)
+def test_a_damaged_table_of_tokens_is_refused(member, damage, tmp_path):
+    WeightedNB().fit(X[:60], Y[:60]).save(tmp_path / "model.npz")
+    with zipfile.ZipFile(tmp_path / "model.npz") as whole, zipfile.ZipFile(tmp_path / "damaged.npz", "w") as damaged:
+        for name in whole.namelist():
+            with damaged.open(name, "w") as stream:
+                if name == f"text.0.pairs.{member}.npy":
+                    np.save(stream, damage(np.load(io.BytesIO(whole.read(name)))))
+                else:
+                    stream.write(whole.read(name))
+    with pytest.raises(ValueError, match=r"tokens|counts"):
+        cgnb.load(tmp_path / "damaged.npz")
