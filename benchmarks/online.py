@@ -99,7 +99,7 @@ def ratios(folder: Path | None) -> list[dict[str, Any]]:
 
 
 def stream_cost(model: Any, rows: Rows, n_fitted: int) -> float:
-    """Return the mean microseconds to learn and predict a row, with the occasional slow one, in the best of three runs."""
+    """Return the mean microseconds to learn and predict a row, slow ones included, in the best of three runs."""
     times = []
     for _ in range(3):
         own = type(model)(**model.get_params())
