@@ -9,6 +9,7 @@ cimport numpy as cnp
 from libc.math cimport NAN, ceil, fabs, floor, log1p, sqrt
 from libc.string cimport memcpy, memmove
 
+from cgnb._runtime cimport loops
 from cgnb._runtime.calendar cimport hour_of, month_of, weekday_of
 from cgnb._runtime.forgetting cimport changed_sum
 from cgnb._runtime.layouts cimport Change
@@ -328,22 +329,27 @@ cdef class LiveDates(LiveTerm):
         """
         cdef Py_ssize_t i, k, n_classes = 0, n_outcomes = 0
         cdef const double* own
-        cdef double share, expected, chi_square = 0
-        fill(self.class_totals, 0, self.n_classes)
+        cdef double* class_totals = self.class_totals
+        cdef double* squares = self.trust  # Each class's part of the chi-square is summed here first.
+        cdef double size, share, inverse, excess, chi_square = 0
+        fill(class_totals, 0, self.n_classes)
+        fill(squares, 0, self.n_classes)
         for i in range(n):
-            for k in range(self.n_classes):
-                self.class_totals[k] += counts[i * self.n_classes + k]
-        cdef double total = total_of(self.class_totals, self.n_classes)
+            loops.add_scaled(class_totals, 1, counts + i * self.n_classes, self.n_classes)
+        cdef double total = total_of(class_totals, self.n_classes)
         for i in range(n):
             own = counts + i * self.n_classes
-            share = total_of(own, self.n_classes) / total
-            n_outcomes += share > 0
-            for k in range(self.n_classes):
-                expected = self.class_totals[k] * share
-                if expected > 0:
-                    chi_square += (own[k] - expected) / expected * (own[k] - expected)
+            size = total_of(own, self.n_classes)
+            if size > 0:
+                n_outcomes += 1
+                share, inverse = size / total, 1 / size
+                for k in range(self.n_classes):
+                    excess = own[k] - class_totals[k] * share
+                    squares[k] += excess * inverse * excess
         for k in range(self.n_classes):
-            n_classes += self.class_totals[k] > 0
+            if class_totals[k] > 0:
+                n_classes += 1
+                chi_square += squares[k] / class_totals[k] * total
         cdef double chance = (n_classes - 1) * (n_outcomes - 1)
         cdef double beyond_chance = 0
         if n_classes > 1 and n_outcomes > 1:
