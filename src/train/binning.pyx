@@ -22,6 +22,9 @@ cdef enum:
     MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
     BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
     FEW_BOUNDARIES = 32  # This many fit among the usual bins. Each further one adds BINS_PER_BOUNDARY bins.
+    # Finding out whether pieces are too many costs more than adding a small batch. So it is done only when their number
+    # passes a multiple of this, which is half of what joining makes room for.
+    CHECKED_PIECES = 32
     OTHER_BINS = 16  # A quarter of the usual bins is kept for the stretches that have no boundary.
 
 # New rows cut a piece that has more bulk than this, which is over twice the bulk of equal pieces.
@@ -276,7 +279,8 @@ def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> l
         old_column = view_column(old, j, binner.result.per_weight, old_totals)
         new_column = view_column(new, j, binner.result.per_weight, new_totals)
         binner.combine(&old_column, &new_column)
-        binner.thin_out(&binner.result)
+        if binner.result.size // CHECKED_PIECES != old_column.size // CHECKED_PIECES:
+            binner.thin_out(&binner.result)
         columns.append(export_bins(&binner.result))
     return columns
 

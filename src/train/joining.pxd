@@ -36,6 +36,7 @@ cdef class Joiner(Owner):
     cdef double* in_stretch
     cdef double* on_left
     cdef double* inverses       # These are 1 over `in_stretch`, or 0.
+    cdef Py_ssize_t* present    # These are the classes that have rows in the stretch, which alone are visited.
 
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil
     cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil

@@ -66,6 +66,7 @@ cdef class Joiner(Owner):
         self.stretches = <Stretch*>self.zeroed((2 * room + 1) * sizeof(Stretch))
         self.is_boundary = <bint*>self.zeroed(room * sizeof(bint))
         self.in_column, self.in_stretch = self.zeros(n_classes), self.zeros(n_classes)
+        self.present = <Py_ssize_t*>self.zeroed(n_classes * sizeof(Py_ssize_t))
         self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
 
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:
@@ -94,7 +95,12 @@ cdef class Joiner(Owner):
 
         The best cut has the largest sum over the classes of (left - expected)^2 / in_stretch.
         """
-        cdef Py_ssize_t b, k, best = 0, n = bins.n_classes
+        cdef Py_ssize_t b, i, k, best = 0, n_present = 0, n = bins.n_classes
+        cdef Py_ssize_t* present = self.present
+        cdef double* on_left = self.on_left
+        cdef const double* inverses = self.inverses
+        cdef const double* counts = bins.counts
+        cdef const double* per_weight = bins.per_weight
         cdef double score, best_score = 0, left_total = 0, left_rows = 0
         cdef double rows = total_of(bins.rows + stretch.first, stretch.stop - stretch.first)
         if rows < 2 * CROWD:
@@ -104,13 +110,16 @@ cdef class Joiner(Owner):
         for k in range(n):
             self.on_left[k] = 0
             self.inverses[k] = 1 / self.in_stretch[k] if self.in_stretch[k] > FADED else 0
+            present[n_present] = k
+            n_present += self.inverses[k] > 0
         for b in range(stretch.first, stretch.stop - 1):
             left_total += bins.totals[b]
             left_rows += bins.rows[b]
             score = -left_total * left_total / total
-            for k in range(n):
-                self.on_left[k] += bins.counts[b * n + k] * bins.per_weight[k]
-                score += self.on_left[k] * self.on_left[k] * self.inverses[k]
+            for i in range(n_present):
+                k = present[i]
+                on_left[k] += counts[b * n + k] * per_weight[k]
+                score += on_left[k] * on_left[k] * inverses[k]
             if score > best_score + 1e-12 * total and min(left_rows, rows - left_rows) >= CROWD:
                 best, best_score = b + 1, score
         return best
