@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_MIN
 from libc.string cimport memmove, memset
 
-from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_distance, export_bins, move_bins,
+from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_distance_at, export_bins, move_bins,
                                  pour_counts, snap, spread, subtract_bins, view_column)
 from cgnb._runtime.joining cimport Joiner, bulk
 from cgnb._runtime.layouts cimport Bins
@@ -180,13 +180,13 @@ cdef class Binner(Owner):
             if pieces.totals[p] > FADED:
                 low, high = pieces.lows[p], pieces.highs[p]
                 least_step = (high - low) / 64  # A piece's outermost row may lie far from its others.
-                distance = crowd_distance(pieces, low)
+                distance = crowd_distance_at(pieces, low, p)
                 edge = snap(low, max(distance / 4, least_step), -1)
                 # If the last cut is not below the edge, it serves as this piece's lower edge too.
                 if edge == low or not self.n_cuts or edge > self.cuts[self.n_cuts - 1]:
                     self.cut_at(edge)
                 if high != after(low):
-                    distance = crowd_distance(pieces, high)
+                    distance = crowd_distance_at(pieces, high, p + 1)
                 self.cut_at(snap(high, max(distance / 4, least_step), 1))
         self.fill_result(pieces, NULL)
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)

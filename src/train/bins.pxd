@@ -28,6 +28,7 @@ cdef void spread(const Bins* source, const double* amounts, const Bins* target, 
 cdef void subtract_bins(Bins* bins, const Bins* taken, bint whole) noexcept nogil
 
 cdef double crowd_distance(const Bins* bins, double x) noexcept nogil
+cdef double crowd_distance_at(const Bins* bins, double x, Py_ssize_t start) noexcept nogil
 cdef double snap(double x, double step, int side) noexcept nogil
 
 

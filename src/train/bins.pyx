@@ -213,7 +213,12 @@ cdef double crowd_distance(const Bins* bins, double x) noexcept nogil:
 
     If neither side has a crowd, it is the range of all the rows or, if they are no crowd either, their magnitude.
     """
-    cdef Py_ssize_t b, side, start = find_bin(bins, x)
+    return crowd_distance_at(bins, x, find_bin(bins, x))
+
+
+cdef double crowd_distance_at(const Bins* bins, double x, Py_ssize_t start) noexcept nogil:
+    """Return the `crowd_distance` of x, for a caller that knows what `find_bin` would give, which is `start`."""
+    cdef Py_ssize_t b, side
     cdef double near, far, rows, wanted, least = INFINITY
     for side in range(-1, 2, 2):  # The side is -1 below x, and 1 above it.
         b, wanted = start, CROWD

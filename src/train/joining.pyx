@@ -8,7 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memset
 
-from cgnb._runtime.bins cimport CROWD, FADED, after, crowd_distance, move_bins
+from cgnb._runtime.bins cimport CROWD, FADED, after, crowd_distance_at, move_bins
 from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.tiles cimport total_of
@@ -175,7 +175,7 @@ cdef class Joiner(Owner):
                 between = total_of(bins.totals + b, stop - b)
             width = bins.highs[b] - bins.lows[b]
             if are_pieces:  # Their edges are the rows' own values, and a lone row stands for some room around it.
-                width = max(width, crowd_distance(bins, bins.lows[b]) / CROWD)
+                width = max(width, crowd_distance_at(bins, bins.lows[b], b) / CROWD)
             self.runs[b] = Run(previous=b - 1, next=b + 1, low=bins.lows[b], high=bins.highs[b], width=width,
                                rows=bins.rows[b], total=bins.totals[b], below=below, between=between)
             below += bins.totals[b]
