@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t
 
+from cgnb._runtime.layouts cimport Span
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport Column, Row
@@ -58,6 +59,7 @@ cdef class Sparse(Rows):
     cdef bint wide_indices
 
     cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil
+    cdef bint read_span(self, Py_ssize_t first, Py_ssize_t n, bint in_place, Span* span) noexcept nogil
     cdef bint mark_columns(self, Py_ssize_t i, uint32_t* marks, uint32_t mark) noexcept nogil
 
     cdef inline bint has_bounds(self, Py_ssize_t i) noexcept nogil:

@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.jobs cimport DONE, OUT_OF_MEMORY, Job
+from cgnb._runtime.layouts cimport SPAN_ENTRIES, Span
 from cgnb._runtime.memory cimport Owner, calloc, doubles, free
 from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher, fetch, idle_prefetcher, next_column, prefetch
 from cgnb._runtime.tiles cimport CODED, GROUP, LINE, REAL, SIGNED, TILE, UNSIGNED, Column, Row, ceil_div, round_up
@@ -201,6 +202,26 @@ cdef class Sparse(Rows):
                 return True
         # The run would not fit, or it has a bad column, which may belong to a later row.
         return loops.read_entries(self.values, self.indices, self.wide_indices, first, count, self.n_cols, out)
+
+    cdef bint read_span(self, Py_ssize_t first, Py_ssize_t n, bint in_place, Span* span) noexcept nogil:
+        """Read as many of the n rows from `first` on as fit in a span. Return False if none does, or a column is bad.
+
+        The buffers of `span.entries` hold SPAN_ENTRIES items. With `in_place`, entries that need no conversion are not
+        copied there, and must not be changed.
+        """
+        cdef Py_ssize_t start = self.starts[first], stop = first, index_size = 8 if self.wide_indices else 4
+        cdef Row* entries = &span.entries
+        while stop < first + n and self.has_bounds(stop) and self.starts[stop + 1] - start <= SPAN_ENTRIES:
+            stop += 1
+        if stop == first:
+            return False
+        span.n_rows, span.starts, entries.count = stop - first, self.starts + first, self.starts[stop] - start
+        span.values, span.indices = self.values, Column(<const char*>self.indices, index_size, 0, 0, NULL)
+        if in_place and self.values.kind == REAL + 8 and self.values.step == 8 and not self.wide_indices:
+            entries.values, entries.columns = <double*>self.values.data + start, <int32_t*>self.indices + start
+            return loops.all_below(entries.columns, entries.count, self.n_cols)
+        return loops.read_entries(self.values, self.indices, self.wide_indices, start, entries.count, self.n_cols,
+                                  entries)
 
     cdef bint mark_columns(self, Py_ssize_t i, uint32_t* marks, uint32_t mark) noexcept nogil:
         """Set `marks` (n_cols,) to `mark` in row i's columns. Return False if one had it, or the row is malformed."""

@@ -3,10 +3,10 @@
 # Shapes are in C order. A plane is one statistic, such as the mean, for every column of one class. `padded` is the
 # number of classes, rounded up to a multiple of GROUP. A form is the kind of a term, as in docs/architecture.md.
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from cgnb._runtime.search cimport EdgeSearch, held
-from cgnb._runtime.tiles cimport GROUP, QUAD, ceil_div
+from cgnb._runtime.tiles cimport GROUP, PANEL, QUAD, TILE, Column, Row, ceil_div
 
 # ---- Training
 
@@ -194,6 +194,16 @@ cdef struct Linear:
     double* slopes      # (width, padded)
     double* intercepts  # (width, padded), or NULL
     double* origins     # (width,)
+
+cdef enum:
+    SPAN_ENTRIES = PANEL * TILE  # A span has at most this many entries, so that it fits in a panel.
+
+# A span is some neighbouring rows of a sparse matrix, whose entries lie one after another.
+cdef struct Span:
+    Row entries
+    Py_ssize_t n_rows
+    const int64_t* starts   # (n_rows + 1,): the rows' bounds in the whole matrix
+    Column values, indices  # the whole matrix's arrays, from which the next span is prefetched
 
 
 cdef inline double centred_cell(const Linear* form, double x, Py_ssize_t j) noexcept nogil:

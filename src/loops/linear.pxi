@@ -1,5 +1,9 @@
 # Scoring the linear form, slope * (x - origin) + intercept for each cell: on tiles, on single rows and on sparse rows.
 
+cdef enum:
+    # Each row of a span prefetches this many cache lines of later values. The hardware follows longer rows by itself.
+    SPAN_LINES = 6
+
 
 cdef inline void add_strips(const double* panel, Py_ssize_t width, Py_ssize_t n, const double* origins,
                             const double* table, Py_ssize_t stride, double* scores, Prefetcher* cursor,
@@ -135,6 +139,47 @@ cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* sc
             add_many_products(cells, form.slopes + k, form.padded, scores + k, 2)
         elif left == 1:
             add_many_products(cells, form.slopes + k, form.padded, scores + k, 1)
+
+
+cdef inline void score_span_rows(const Linear* form, const Span* span, const double* offsets, double* row_scores,
+                                 double* scores, int few) noexcept nogil:
+    """Do what `score_linear_span` does. `few` is the form's padded number of classes if that is small, or else 0."""
+    cdef double[QUAD] few_scores
+    cdef Py_ssize_t i, k, line, at
+    cdef uintptr_t ahead
+    cdef Row row
+    for i in range(span.n_rows):
+        at, ahead = span.starts[i] - span.starts[0], span.starts[i] + SPAN_ENTRIES
+        row = Row(span.entries.values + at, span.entries.columns + at, span.starts[i + 1] - span.starts[i])
+        for line in range(SPAN_LINES):
+            prefetch(<uintptr_t>span.values.data + ahead * span.values.step + line * LINE)
+        for line in range(SPAN_LINES // 2):
+            prefetch(<uintptr_t>span.indices.data + ahead * span.indices.step + line * LINE)
+        if few:
+            memcpy(few_scores, offsets, sizeof(double) * few)
+            add_few_products(&row, form.slopes, few_scores, few)
+            for k in range(few):
+                scores[k * TILE + i] = few_scores[k]
+        else:
+            memcpy(row_scores, offsets, sizeof(double) * form.padded)
+            add_sparse_linear_row(form, &row, row_scores)
+            for k in range(form.n_classes):
+                scores[k * TILE + i] = row_scores[k]
+
+
+# exported
+cdef void score_linear_span(const Linear* form, const Span* span, const double* offsets, double* row_scores,
+                            double* scores) noexcept nogil:
+    """Write `offsets` (padded,) plus each row's products to `scores` (padded, TILE), with the bits of single rows.
+
+    `row_scores` (padded,) is scratch space.
+    """
+    if form.padded == 2:
+        score_span_rows(form, span, offsets, row_scores, scores, 2)
+    elif form.padded == QUAD:
+        score_span_rows(form, span, offsets, row_scores, scores, QUAD)
+    else:
+        score_span_rows(form, span, offsets, row_scores, scores, 0)
 
 
 # exported

@@ -146,6 +146,16 @@ cdef void add_scaled(double* target, double times, const double* source, Py_ssiz
 
 
 # exported
+cdef bint all_below(const int32_t* columns, Py_ssize_t n, uint32_t n_cols) noexcept nogil:
+    """Return whether all of `columns` (n,) lie from 0 up to, but not at, n_cols."""
+    cdef uint32_t largest = 0
+    cdef Py_ssize_t e
+    for e in range(n):
+        largest = max(largest, <uint32_t>columns[e])
+    return largest < n_cols
+
+
+# exported
 cdef bint read_entries(Column values, const void* indices, bint wide_indices, Py_ssize_t first, Py_ssize_t n,
                        uint32_t n_cols, Row* out) noexcept nogil:
     """Copy n entries of a sparse matrix, from `first` on, to `out`. Return whether their columns are all below n_cols.

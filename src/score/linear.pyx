@@ -6,14 +6,15 @@ cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport Linear, centred_cell, passes_for
+from cgnb._runtime.layouts cimport Linear, Span, centred_cell, passes_for
 from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
-from cgnb._runtime.rows cimport Dense
-from cgnb._runtime.term cimport IDENTITY, Term, Workspace
+from cgnb._runtime.rows cimport Dense, Sparse
+from cgnb._runtime.term cimport IDENTITY, THRESHOLD, Term, Workspace
 from cgnb._runtime.tiles cimport PANEL, QUAD, TILE, Row, ceil_div, round_up
 
 
@@ -98,6 +99,20 @@ cdef class LinearTerm(Term):
             if self.form.intercepts != NULL:
                 loops.add_products(work.stage, width, n, NULL, self.form.intercepts + col * self.padded, self.n_classes,
                                    scores, &ahead)
+
+    cdef Py_ssize_t score_span(self, Sparse rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                               Py_ssize_t place) noexcept nogil:
+        """Score a span of short rows in one call, since a call for each row would cost as much as its arithmetic."""
+        cdef Span span
+        if self.transform.kind != IDENTITY and self.transform.kind != THRESHOLD:
+            return 0
+        span.entries = Row(work.panel, <int32_t*>work.stage, 0)
+        if not rows.read_span(first, n, self.transform.kind == IDENTITY, &span):
+            return 0
+        if self.transform.kind == THRESHOLD:
+            loops.binarise(span.entries.values, span.entries.count, self.transform.parameter)
+        loops.score_linear_span(&self.form, &span, work.offsets, work.row_scores, work.scores + place)
+        return span.n_rows
 
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
         loops.linear_votes(&self.form, col, width, cells, scores)

@@ -9,7 +9,7 @@ from cgnb._runtime.cells cimport RowCoder
 from cgnb._runtime.jobs cimport Job
 from cgnb._runtime.loops cimport LABELS, LOG_TOTAL, Output
 from cgnb._runtime.memory cimport Owner
-from cgnb._runtime.rows cimport Dense, Rows
+from cgnb._runtime.rows cimport Dense, Rows, Sparse
 from cgnb._runtime.term cimport Screen, Term, Workspace
 from cgnb._runtime.tiles cimport GROUP, Column, Row, ceil_div, round_up
 
@@ -43,7 +43,7 @@ cdef class TermSum(Owner):
     cdef void lay_out_tile(self, Workspace* work, double* scratch, Py_ssize_t n_rows) noexcept nogil
     cdef double common_score(self, const Row* row) noexcept nogil
     cdef void score_row(self, Workspace* work) noexcept nogil
-    cdef void score_sparse_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil
+    cdef void score_sparse_tile(self, Sparse rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil
     cdef void score_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil
     cdef double advantage(self, Workspace* work, const double* starts, Py_ssize_t k, Py_ssize_t rival) noexcept nogil
     cdef bint rescore(self, Workspace* work) noexcept nogil

@@ -120,16 +120,20 @@ cdef class TermSum(Owner):
         if self.has_common:
             self.add_common_score(&work.row, work.row_scores, 1)
 
-    cdef void score_sparse_tile(self, Rows rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil:
-        """Score n sparse rows, one by one, into `work.scores`. A malformed row gets NaN."""
-        cdef Py_ssize_t i, k
-        for i in range(n):
-            if rows.row(first + i, &work.row):
-                self.score_row(work)
-            else:
-                work.row_scores[0] = NAN
-            for k in range(self.n_classes):
-                work.scores[k * TILE + i] = work.row_scores[k]
+    cdef void score_sparse_tile(self, Sparse rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil:
+        """Score n sparse rows into `work.scores`, several at once if the term can. A malformed row gets NaN."""
+        cdef bint is_alone = self.n_terms == 1 and not self.linked and not self.has_common
+        cdef Py_ssize_t k, n_scored, i = 0
+        while i < n:
+            n_scored = (<Term>self.terms[0]).score_span(rows, first + i, n - i, work, i) if is_alone else 0
+            if n_scored == 0:
+                if rows.row(first + i, &work.row):
+                    self.score_row(work)
+                else:
+                    work.row_scores[0] = NAN
+                for k in range(self.n_classes):
+                    work.scores[k * TILE + i] = work.row_scores[k]
+            i += max(n_scored, 1)
 
     cdef void score_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work) noexcept nogil:
         """Score the n rows from `first` on into `work.scores`, of shape (padded, TILE)."""
@@ -514,7 +518,7 @@ cdef class Scorer(TermSum):
         """
         cdef Py_ssize_t i, k, winner
         if self.sparse:
-            self.score_sparse_tile(rows, first, n, work)
+            self.score_sparse_tile(<Sparse>rows, first, n, work)
         else:
             self.score_tile(<Dense>rows, first, n, work)
         cdef uint64_t suspect = loops.find_winners(work.scores, TILE, self.n_classes, n, self.limit, best, winners)

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.prefetching cimport LOAD_STEPS, Prefetcher
-from cgnb._runtime.rows cimport Dense, Rows
+from cgnb._runtime.rows cimport Dense, Rows, Sparse
 from cgnb._runtime.tiles cimport GROUP, Row, on_line
 
 # cgnb/_terms/transforms.py defines these transforms and their parameters.
@@ -102,6 +102,8 @@ cdef class Term(Owner):
     cdef void apply_range(self, Py_ssize_t j, double* values, Py_ssize_t n) noexcept nogil
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work, double* scores) noexcept nogil
+    cdef Py_ssize_t score_span(self, Sparse rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                               Py_ssize_t place) noexcept nogil
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil
     cdef double advantage(self, const Row* cells, Py_ssize_t k, Py_ssize_t rival) noexcept nogil

@@ -13,7 +13,7 @@ from cgnb._runtime cimport loops
 from cgnb._runtime.calendar cimport hour_of, month_of, weekday_of
 from cgnb._runtime.memory cimport Owner, doubles
 from cgnb._runtime.prefetching cimport Prefetcher
-from cgnb._runtime.rows cimport Dense, Rows
+from cgnb._runtime.rows cimport Dense, Rows, Sparse
 from cgnb._runtime.tiles cimport GROUP, TILE, Row, acceptable, first_bits, round_up
 
 # These are the transforms of cgnb/_terms/transforms.py, by name.
@@ -240,6 +240,15 @@ cdef class Term(Owner):
     cdef void add_tile(self, Dense rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
                        double* scores) noexcept nogil:
         """Add the log-likelihoods of the n rows from `first` on to `scores`, of shape (padded, TILE)."""
+
+    cdef Py_ssize_t score_span(self, Sparse rows, Py_ssize_t first, Py_ssize_t n, Workspace* work,
+                               Py_ssize_t place) noexcept nogil:
+        """Score up to n sparse rows from `first` on, for a model that has only this term, and return how many.
+
+        The scores include `work.offsets`, and go to `work.scores` (padded, TILE) from row `place` on. By default no row
+        is scored, and the scorer then calls `add_row` for each.
+        """
+        return 0
 
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
         """Write the log-likelihoods of up to PANEL cells, from column `col` on, to `scores`, of shape (width, padded).

@@ -80,6 +80,15 @@ def test_large_classes_are_summed_in_pieces_with_the_same_bits_at_any_thread_cou
 
 
 @models
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_rows_of_any_length_lie_together(make, dtype):
+    rng = np.random.default_rng(0)
+    lengths = rng.choice([0, 1, 31, 32, 33, 1024, 2047, 2048, 2049, 2100], 150)
+    X = rng.integers(1, 4, (150, 2100)) * (rng.permuted(np.tile(np.arange(2100), (150, 1)), axis=1) < lengths[:, None])
+    check(make, X, np.arange(150) % 3, shuffled(X.astype(dtype)))
+
+
+@models
 @pytest.mark.parametrize("entry", [0, 3, 150_001, -1])
 def test_one_duplicate_in_a_large_matrix_counts_as_the_sum(make, entry):
     X, y = thin(8000, 150)
