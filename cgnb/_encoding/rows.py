@@ -43,7 +43,8 @@ def few_dicts_or_lists(X: object, takes_lists: bool) -> list[object] | None:
     if type(X) is not list or not 0 < len(X) <= FEW_LISTED_ROWS:
         return None
     types = set(map(type, X))
-    return X if types == {dict} or (takes_lists and types <= {list, tuple}) else None
+    are_dicts = all(issubclass(kind, dict) for kind in types)
+    return X if are_dicts or (takes_lists and types <= {list, tuple}) else None
 
 
 def few_frame_rows(X: object, schema: Schema, raw: bool) -> list[object] | None:

@@ -412,6 +412,8 @@ cdef class Scorer(TermSum):
 
     def predict_each(self, list rows not None, Output output):
         """Return the predictions for some rows, each of which is read as `predict_one` reads it, or None."""
+        if len(rows) > TILE // 4 and not self.sparse and len(rows) * self.row_work > BRIEF_WORK:
+            return None  # Tiles and threads repay the cost of making a table.
         cdef cnp.ndarray out = self.allocate(len(rows), output)
         cdef double[STACK_DOUBLES] stack
         cdef void* heap
