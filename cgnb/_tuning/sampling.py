@@ -149,7 +149,7 @@ class SamplingDraft(Draft):
 
     def apply_journal(self, journal: Journal, model: Model) -> Model:
         """Return the model with the journal's rows in its sample too. A row may be learned and then forgotten."""
-        model = without_faded_rows(super().apply_journal(journal, model))
+        model = super().apply_journal(journal, model)
         if journal.learned is not None:
             sampler = Sampler(model.settings, model)
             sampler.note(_as_learned(journal.learned, model.settings["half_life"]))
@@ -158,4 +158,4 @@ class SamplingDraft(Draft):
             forgotten = Forgotten(model, 1)
             forgotten.note(journal.forgotten)
             model = with_missing_votes(forgotten.take_from(model))  # The old votes would tell of the forgotten rows.
-        return model
+        return without_faded_rows(model)
