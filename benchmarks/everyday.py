@@ -1,9 +1,11 @@
-"""Times the calls whose cost is not in their rows: a one-row frame, a few dicts, a load, and LDA of many classes."""
+"""Times the calls whose cost is not in their rows: a one-row frame, a few dicts, a load, busy cores, a large LDA."""
 
 from __future__ import annotations
 
 import pickle
 import tempfile
+import time
+import timeit
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,13 +21,14 @@ import cgnb
 Rows = list[dict[str, Any]]
 
 TABLE, SMALL, EMBEDDINGS = Shape(1000, 64, 3), Shape(150, 4, 3), Shape(15_000, 384, 150)
+BATCH = Shape(20_000, 64, 10)
 SECONDS = 0.06  # Each short call is repeated for this long.
 
 
 def compare(case: str, ours: Any, base: Any, seconds: float = SECONDS) -> dict[str, Any]:
     """Return a row of the report, with the times of two calls and their ratio."""
     times = best_times({"us": ours, "base us": base}, seconds)
-    return {"case": case, **{key: 1e6 * time for key, time in times.items()}, "ratio": times["us"] / times["base us"]}
+    return {"case": case, **{key: 1e6 * best for key, best in times.items()}, "ratio": times["us"] / times["base us"]}
 
 
 def one_row_frames() -> Rows:
@@ -76,9 +79,23 @@ def embeddings() -> Rows:
     return [row | {"pickle MB": len(pickle.dumps(models[0])) / 1e6}]
 
 
+def busy_cores() -> Rows:
+    """predict of 20,000 x 64 x 10 on all cores, over the same with n_jobs=1, as the medians of 100 calls"""
+    X, y = make_data(BATCH)
+    square = np.ones((400, 400))  # BLAS uses its threads for a product of this size.
+    models, rows = [cgnb.GaussianNB(n_jobs=n_jobs).fit(X, y) for n_jobs in (None, 1)], []
+    for case, before in {"the cores are free": lambda: None, "just after a BLAS call": lambda: square @ square}.items():
+        time.sleep(0.3)  # Any threads of earlier calls stop spinning.
+        threaded, single = (
+            np.median(timeit.repeat(partial(m.predict, X), before, number=1, repeat=100)) for m in models
+        )
+        rows.append({"case": case, "us": 1e6 * threaded, "base us": 1e6 * single, "ratio": threaded / single})
+    return rows
+
+
 def main() -> None:
     report = Report(__doc__)
-    for part in one_row_frames, few_dicts, loading, embeddings:
+    for part in one_row_frames, few_dicts, loading, busy_cores, embeddings:
         report.table(str(part.__doc__), part())
 
 

@@ -15,6 +15,8 @@ from cgnb._runtime.tiles cimport CODED, GROUP, LINE, REAL, SIGNED, TILE, UNSIGNE
 cdef enum:
     # A sparse row is read in runs of this many entries. Most short texts take one, so the branches are predictable.
     ENTRY_RUN = 32
+    # This many cache lines of an upcoming row's values are prefetched, which covers most short texts.
+    PREFETCHED_LINES = 8
     # A block of the search for duplicates has about this many entries, or as many as the matrix has columns.
     SEARCH_ENTRIES = 131072
 
@@ -189,10 +191,10 @@ cdef class Sparse(Rows):
     cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil:
         """Do what `row` does, and prefetch the start of an upcoming row. The hardware follows a long one by itself."""
         cdef uintptr_t ahead = self.starts[upcoming], index_size = 8 if self.wide_indices else 4
-        cdef uintptr_t line, n_ahead = min(<uintptr_t>self.starts[upcoming + 1] - ahead, <uintptr_t>(4 * ENTRY_RUN))
-        for line in range(round_up(n_ahead, ENTRY_RUN) * 8 // LINE):
-            prefetch(<uintptr_t>self.values.data + (ahead + 8 * line) * self.values.step)
-            prefetch(<uintptr_t>self.indices + (ahead + 8 * line) * index_size)
+        cdef uintptr_t line
+        for line in range(PREFETCHED_LINES):
+            prefetch(<uintptr_t>self.values.data + ahead * self.values.step + line * LINE)
+            prefetch(<uintptr_t>self.indices + ahead * index_size + line * LINE // 2)
         if not self.has_bounds(i):
             return False
         cdef Py_ssize_t first = self.starts[i], count = self.starts[i + 1] - first, n_read = round_up(count, ENTRY_RUN)
