@@ -92,6 +92,7 @@ def stream_of(name, n=500):
         y = rng.integers(0, 3, n)
         texts = [" ".join(f"w{word}x" for word in rng.zipf(1.5, rng.integers(9)) + y[i] + i // 50) for i in range(n)]
         titles = [f"Été {text[:9]}" if label else np.nan for text, label in zip(texts[::-1], y, strict=True)]
+        texts[::3] = [text.split() for text in texts[::3]]
         return [list(row) for row in zip(rng.normal(y), texts, titles, strict=True)], y, {1: "text", 2: "text"}
     if name.startswith("gamma"):
         y = rng.integers(0, 3, n)

@@ -113,6 +113,15 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
     return starts, keys[:start[column.n_rows]]
 
 
+cdef str text_in_row(cell):
+    """Return the text of a single row's cell, if it is a string, a list of strings or missing, and otherwise None."""
+    if cell is None or (type(cell) is float and cell != cell):
+        return ""
+    if type(cell) is list and all([type(item) is str for item in cell]):
+        return " ".join(cell)
+    return cell if type(cell) is str else None
+
+
 cdef cnp.ndarray keys_of_text(str text):
     """Return the keys of one text's words, as `hash_words` would give them."""
     cdef cnp.ndarray keys, folded

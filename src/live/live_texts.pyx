@@ -17,7 +17,7 @@ from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.tiles cimport Row, fill, total_of
 from cgnb._runtime.token_votes cimport Totals, text_length, totals_of, weigh_token
 from cgnb._runtime.tokens cimport WORDS, Lead, lead_of_text
-from cgnb._runtime.words cimport TextScorer, checked_data, keys_of_text
+from cgnb._runtime.words cimport TextScorer, checked_data, keys_of_text, text_in_row
 
 cnp.import_array()
 
@@ -245,11 +245,15 @@ cdef class LiveText(LiveTerm):
         return keys_of_text(text), copy_keys(lead.pairs, lead.n_pairs), copy_keys(lead.grams, lead.n_grams)
 
     def read(self, list cells not None) -> tuple | None:
-        """Return the tokens of the row's text, or None unless that is a string or a missing value."""
-        cell = cells[self.column(0)]
-        if cell is None or (type(cell) is float and cell != cell):
-            cell = ""
-        return self.tokens_of(cell) if type(cell) is str else None
+        """Return the tokens of the row's text, or None if its cell is of an unusual type.
+
+        The cell is replaced by its text, so that a journal does not keep a list which the caller may change.
+        """
+        cdef str text = text_in_row(cells[self.column(0)])
+        if text is None:
+            return None
+        cells[self.column(0)] = text or None
+        return self.tokens_of(text)
 
     def hold(self, tuple tokens not None) -> None:
         """Take what `read` returned as the text of the row that is about to be applied."""

@@ -20,7 +20,7 @@ from cgnb._runtime.prefetching cimport prefetch_bytes
 from cgnb._runtime.rows cimport Dense, Rows, Sparse, describe
 from cgnb._runtime.term cimport Screen, Term, Workspace
 from cgnb._runtime.tiles cimport FEW_ROWS, GROUP, LINE, PANEL, TILE, Column, Row, ceil_div, on_line, round_up
-from cgnb._runtime.words cimport TextScorer
+from cgnb._runtime.words cimport TextScorer, text_in_row
 
 
 cdef class TermSum(Owner):
@@ -299,16 +299,14 @@ cdef class Scorer(TermSum):
         return KNOWN_ROW
 
     cdef bint read_texts(self, cells, Workspace* work) except -1:
-        """Add the votes of a row's free text to `work.offsets`. Return False unless each is a string or missing."""
+        """Add the votes of a row's free text to `work.offsets`. Return False if a cell is of an unusual type."""
         cdef TextScorer text_scorer
         cdef double weight
         cdef Py_ssize_t j, k
         work.offsets = work.row_offsets
         memcpy(work.offsets, self.offsets, sizeof(double) * self.padded)
         for j, text_scorer, weight in self.texts:
-            if (cell := cells[j]) is None or (type(cell) is float and cell != cell):
-                cell = ""
-            if type(cell) is not str:
+            if (cell := text_in_row(cells[j])) is None:
                 return False
             work.row.values[j] = 0 if text_scorer.score(cell, work.row_scores, self.n_classes) else NAN
             for k in range(self.n_classes):
