@@ -154,6 +154,16 @@ def test_decay_is_a_weight_on_the_past(name):
             model.decay(factor)
 
 
+@each([name for name in ESTIMATORS if name != "cv"])
+def test_a_half_life_is_a_weight_by_age(name):
+    """WeightedNB tunes fading rows differently, and trusts its joint terms less, so it is only near a weighted fit."""
+    model, expected = fit(name, half_life=100), fit(name, X, Y, 0.5 ** (np.arange(len(Y))[::-1] / 100))
+    if name.startswith("weighted"):
+        assert_as_one_fit(model, expected, QUERIES, other_bins=0.06 if "mixtures" in name else 0.03)
+    else:
+        assert_alike(model, expected, 1e-7 if name == "box-cox" else 1e-10)
+
+
 @each(STREAMING)
 @pytest.mark.parametrize("priors", [[0.2, 0.3, 0.5], {"c": 0.5, "a": 0.2, "b": 0.3}], ids=["list", "dict"])
 def test_stated_priors_wait_for_the_classes_that_a_partition_lacks(name, priors, tmp_path):

@@ -80,7 +80,7 @@ class WeightedNB(CrossValidated, MixedNB):
     has changed. `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
     weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 
-    With `half_life`, the sample fades too, and tuning waits for two half-lives, but for 128 to 512 rows. New weights
+    With `half_life`, the sample fades too, and tuning waits three half-lives, within 128 to 768 rows. New weights
     are averaged with the last ones, unless those no longer suit the rows.
 
     Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of

@@ -17,9 +17,9 @@ from .optimiser import LOWEST_BAR, find_margins, fit_weights
 from .votes import Votes
 
 # Tunings are this many half-lives apart, within the next two bounds. One costs about as much as 1,000 rows in a draft.
-WAITED_HALF_LIVES = 2
+WAITED_HALF_LIVES = 3
 LEAST_WAIT = 128
-LONGEST_WAIT = 512
+LONGEST_WAIT = 768
 FIRST_WAIT = 16  # A young model waits only for half as many rows again, and at least this many.
 FAINTEST_TUNED = 2.0**-6  # Rows that have faded further are not tuned on. Together they weigh under 2% of their class.
 MOST_KEPT = 0.75  # The earlier weights keep at most this share, so they are an average over about four tunings.
