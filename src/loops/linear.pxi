@@ -183,10 +183,14 @@ cdef void score_linear_span(const Linear* form, const Span* span, const double* 
 
 
 # exported
-cdef void lay_out_by_column(const double* source, Py_ssize_t n_classes, Py_ssize_t width, Py_ssize_t padded,
+cdef bint lay_out_by_column(const double* source, Py_ssize_t n_classes, Py_ssize_t width, Py_ssize_t padded,
                             double* table) noexcept nogil:
-    """Transpose `source` (n_classes, width) into `table` (width, padded), with zeros for the classes that pad it."""
+    """Transpose `source` (n_classes, width) into `table` (width, padded), with zeros for the classes that pad it.
+
+    Return whether all the values are finite.
+    """
     cdef Py_ssize_t run, first, stop, v, j, k, n_turned
+    cdef bint finite = True
     for run in range(ceil_div(width, TILE)):
         first, stop = run * TILE, min(width, (run + 1) * TILE)
         n_turned = n_classes // LANES * LANES if stop - first == TILE else 0
@@ -197,6 +201,8 @@ cdef void lay_out_by_column(const double* source, Py_ssize_t n_classes, Py_ssize
         for k in range(n_turned, padded):
             for j in range(first, stop):
                 table[j * padded + k] = source[k * width + j] if k < n_classes else 0
+        finite &= all_finite_from(table + first * padded, (stop - first) * padded, -DBL_MAX)
+    return finite
 
 
 # exported

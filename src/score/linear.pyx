@@ -4,7 +4,6 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
@@ -37,28 +36,27 @@ cdef class LinearTerm(Term):
         # A sparse row reads scattered columns, so a few classes are padded less, to keep more columns in the cache.
         cdef Py_ssize_t padded = round_up(self.n_classes, 2) if self.sparse and self.n_classes <= QUAD else self.padded
         self.form = Linear(self.n_classes, padded, self.width, self.skips_missing, NULL, NULL, self.zeros(self.width))
-        self.form.slopes = self.by_column(slopes)
+        cdef bint has_finite_slopes = self.copy_by_column(slopes, &self.form.slopes)
         if intercepts is not None:
-            self.form.intercepts = self.by_column(intercepts)
+            self.copy_by_column(intercepts, &self.form.intercepts)
         self.set_constants(constants)
         if origins is not None:
             memcpy(self.form.origins, doubles(origins, self.width), sizeof(double) * self.width)
             for j in range(self.width):
                 self.centres |= self.form.origins[j] != 0
         self.required = <Py_ssize_t*>self.zeroed(self.n_classes * sizeof(Py_ssize_t))
-        if loops.all_finite_from(self.form.slopes, self.width * padded, -DBL_MAX):
+        if has_finite_slopes:
             self.adds_duplicates = self.transform.kind == IDENTITY
         else:
             self.count_required_cells()
         if self.sparse:
             self.row_work = self.width * (2 + 0.2 * padded)
 
-    cdef double* by_column(self, cnp.ndarray source) except NULL:
-        """Return a copy of `source` (n_classes, width) with the shape (width, padded)."""
-        cdef double* table = self.new_table(self.width * self.form.padded)
-        loops.lay_out_by_column(doubles(source, self.n_classes * self.width), self.n_classes, self.width,
-                                self.form.padded, table)
-        return table
+    cdef bint copy_by_column(self, cnp.ndarray source, double** table) except -1:
+        """Copy `source` (n_classes, width) to a new `table` (width, padded), and return whether it is all finite."""
+        table[0] = self.new_table(self.width * self.form.padded)
+        return loops.lay_out_by_column(doubles(source, self.n_classes * self.width), self.n_classes, self.width,
+                                       self.form.padded, table[0])
 
     cdef void count_required_cells(self) noexcept:
         """Count each class's slopes of plus infinity."""
