@@ -40,6 +40,7 @@ PREDICTIONS = "predict", "predict_proba", "predict_log_proba", "predict_joint_lo
 PREDICTIONS += "decision_function", "transform"
 LOW_GAIN = 2  # A call that gains less than this is timed again for longer, and is listed if it still does.
 SECONDS, SECONDS_AGAIN = 0.003, 0.03  # A call is repeated for this long, and its best time counts.
+SPIN_SECONDS = 0.15  # After this long, the BLAS threads of scikit-learn's call have stopped taking a core.
 
 # Each estimator is listed with the kind of input that it takes.
 ESTIMATORS = {
@@ -206,6 +207,7 @@ def measure(name: str, data: Split, one_core: bool) -> Iterator[dict[str, Any]]:
     for title, call in calls_of(data, [ours, theirs]).items():
         times = [timed(call, model, SECONDS) for model in (ours, theirs)]
         if namesake(name) and times[1] < LOW_GAIN * times[0]:
+            time.sleep(SPIN_SECONDS)
             times = [min(old, timed(call, m, SECONDS_AGAIN)) for old, m in zip(times, (ours, theirs), strict=True)]
         yield {"call": title, "cgnb us": 1e6 * times[0], "scikit-learn us": 1e6 * times[1], "gain": times[1] / times[0]}
 
