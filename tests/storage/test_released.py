@@ -15,7 +15,7 @@ ANSWERS = {
     version: {
         key: array for path in FIXTURES.glob(f"format_{version}/answers*") for key, array in np.load(path).items()
     }
-    for version in (1, 2, 3)
+    for version in (1, 2, 3, 4)
 }
 CASES = [(version, key.removeprefix("proba.")) for version in ANSWERS for key in ANSWERS[version] if "proba." in key]
 READERS = {"npz": cgnb.load, "pickle": lambda path: pickle.loads(path.read_bytes())}
@@ -28,6 +28,7 @@ def read(name, form, version=1):
     return READERS[form](path)
 
 
+@pytest.mark.filterwarnings("ignore:Odd cells")  # One fixture has some, since its file records that.
 @pytest.mark.parametrize("form", READERS)
 @pytest.mark.parametrize(("version", "name"), CASES)
 def test_the_answers_are_those_of_the_writer(version, name, form):
