@@ -273,11 +273,16 @@ cdef class Learner:
                 if self.closed:
                     return False
                 if texts is not None:
-                    for term, tokens in zip(self.text_terms, texts):
-                        term.hold(tokens)
+                    self.hold_texts(texts)
                 return self.apply(&work, change) if self.rows is None else self.apply_and_record(&work, change, x)
         finally:
             free(heap)
+
+    cdef int hold_texts(self, list texts) except -1:
+        """Give each term that reads text its own tokens of the row that is about to be applied."""
+        for term, tokens in zip(self.text_terms, texts):
+            term.hold(tokens)
+        return 0
 
     cdef bint apply(self, Workspace* work, Change change) noexcept nogil:
         """Apply `work.row` to every live term and to its class's weight, if they all admit it. Return whether they did.
