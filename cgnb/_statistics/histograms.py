@@ -103,8 +103,8 @@ class Histograms(ColumnStatistics):
         if ours is self.kept_bins and theirs is other.kept_bins and ours.has_edges_of(theirs):  # They are folds.
             bins = replace(ours, rows=ours.rows + theirs.rows, counts=ours.counts + theirs.counts)
             return type(self)(weight, row_weights, bins, bins)
-        columns = compiled.add_pieces(ours, theirs, weight, row_weights.per_weight(weight))
-        return type(self)(weight, row_weights, BinTable.stack(columns))
+        pieces = BinTable.of_sizes(*compiled.add_pieces(ours, theirs, weight, row_weights.per_weight(weight)))
+        return type(self)(weight, row_weights, pieces)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """Return what is left. It refuses only if a class would have a negative weight in a whole column."""

@@ -13,7 +13,7 @@ from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_dista
                                  pour_counts, snap, spread, subtract_bins, view_column)
 from cgnb._runtime.joining cimport Joiner, bulk
 from cgnb._runtime.layouts cimport Bins
-from cgnb._runtime.memory cimport Owner, doubles, new_vector
+from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
 from cgnb._runtime.tiles cimport total_of
 
 cnp.import_array()
@@ -129,7 +129,7 @@ cdef class Binner(Owner):
         cdef Py_ssize_t p, k, n = old.n_classes
         cdef Py_ssize_t s = 0  # This counts the new edges that have been passed. Each new piece has a low and a high.
         cdef double below = 0, total = total_of(old.totals, old.size) + total_of(new.totals, new.size)
-        cdef bint is_cut
+        cdef bint is_cut = False
         cdef Bins* both = &self.result
         both.size = old.size
         move_bins(both, 0, old, 0, old.size)
@@ -138,9 +138,10 @@ cdef class Binner(Owner):
         for p in range(old.size):
             if old.totals[p] <= FADED:
                 continue
-            is_cut = has_room(old) or self.is_heavy(both, p, below, total)
-            for k in range(n):
-                is_cut = is_cut or self.is_crowded(k, both.counts[p * n + k])
+            if s < 2 * new.size and edge_at(new, s) < old.highs[p]:  # A small batch has no edge in most pieces.
+                is_cut = has_room(old) or self.is_heavy(both, p, below, total)
+                for k in range(n):
+                    is_cut = is_cut or self.is_crowded(k, both.counts[p * n + k])
             below += both.totals[p]
             while s < 2 * new.size and edge_at(new, s) < old.highs[p]:
                 if is_cut or edge_at(new, s) < old.lows[p] or is_common_value(new, s >> 1):
@@ -242,7 +243,7 @@ cdef inline double edge_at(const Bins* bins, Py_ssize_t place) noexcept nogil:
     return bins.highs[place >> 1] if place & 1 else bins.lows[place >> 1]
 
 
-# These functions work on whole tables. Each returns a list of its columns, as `BinTable.stack` takes them.
+# These functions work on whole tables. A list that they return holds columns, as `BinTable.stack` takes them.
 
 
 cdef Binner binner_for(tuple tables, cnp.ndarray class_weights, cnp.ndarray per_weight):
@@ -268,21 +269,35 @@ def draw_bins(pieces, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list
     return columns
 
 
-def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
-    """Return the pieces of both sets of rows. The two arrays have shape (n_classes,), and describe all the rows."""
+def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> tuple:
+    """Return the pieces of both sets of rows, as `BinTable.of_sizes` takes them.
+
+    The two arrays have shape (n_classes,), and describe all the rows. With many classes, copying the counts costs more
+    than adding a batch, so each column's pieces are made in their final place.
+    """
     cdef Binner binner = binner_for((old, new), class_weights, per_weight)
     cdef double* old_totals = binner.zeros(len(old.lows))
     cdef double* new_totals = binner.zeros(len(new.lows))
     cdef Bins old_column, new_column
-    columns = []
+    cdef Bins* result = &binner.result
+    cdef Py_ssize_t room = 2 * (len(old.lows) + len(new.lows))  # Each piece of either set gives two cuts at most.
+    cdef Py_ssize_t n_classes = result.n_classes, size = 0
+    lows, highs, rows = [new_vector(room, cnp.NPY_DOUBLE) for _ in range(3)]
+    counts = new_matrix(room, n_classes)
+    sizes = []
     for j in range(len(old.starts) - 1):
-        old_column = view_column(old, j, binner.result.per_weight, old_totals)
-        new_column = view_column(new, j, binner.result.per_weight, new_totals)
+        old_column = view_column(old, j, result.per_weight, old_totals)
+        new_column = view_column(new, j, result.per_weight, new_totals)
+        result.lows, result.highs = doubles(lows, room) + size, doubles(highs, room) + size
+        result.rows, result.counts = doubles(rows, room) + size, doubles(counts, room * n_classes) + size * n_classes
         binner.combine(&old_column, &new_column)
-        if binner.result.size // CHECKED_PIECES != old_column.size // CHECKED_PIECES:
-            binner.thin_out(&binner.result)
-        columns.append(export_bins(&binner.result))
-    return columns
+        if result.size // CHECKED_PIECES != old_column.size // CHECKED_PIECES:
+            binner.thin_out(result)
+        sizes.append(result.size)
+        size += result.size
+    for array in lows, highs, rows, counts:
+        array.resize((size, *array.shape[1:]), refcheck=False)  # This frees the unused room. There are no views.
+    return sizes, lows, highs, rows, counts
 
 
 def subtract_pieces(old, taken, cnp.ndarray class_weights, cnp.ndarray per_weight, bint whole) -> list:
