@@ -26,12 +26,14 @@ def decision_scores(model: Model, table: Table, n_jobs: int | None) -> Array:
     if len(model.classes) == 2:
         scores = run_scorer(model, scorer, table, JOINT, n_jobs)
         return scores[:, 1] - scores[:, 0]
-    shift, levels = model.cached(_shift), None
+    shift, targets = model.cached(_shift), None
     if isinstance(model.family, LinearDiscriminant) and model.posterior_terms[0] is not model.family.linear_form:
         # Far classes are scored by their distances, which differ from the linear form by more than a constant.
-        levels = run_scorer(model, model.cached(_linear_scorer), table, JOINT, n_jobs).max(axis=1)
+        targets = run_scorer(model, model.cached(_linear_scorer), table, JOINT, n_jobs).max(axis=1)
     out = scorer.allocate(table.n_rows, JOINT)
-    run_parts(model, table, lambda rows, start: compiled.ShiftedScores(scorer, rows, shift, levels, out, start), n_jobs)
+    run_parts(
+        model, table, lambda rows, start: compiled.ShiftedScores(scorer, rows, shift, targets, out, start), n_jobs
+    )
     return out
 
 

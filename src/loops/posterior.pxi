@@ -222,26 +222,26 @@ cdef inline void write_scores(double* scores, Py_ssize_t stride, Py_ssize_t n_cl
 
 # exported
 cdef void shift_tile(double* scores, Py_ssize_t n_classes, Py_ssize_t n, const double* best,
-                     const double* levels) noexcept nogil:
-    """Shift n rows of `scores` (n_classes, TILE), so that each row's `best` (TILE,) becomes its `levels` (TILE,).
+                     const double* targets) noexcept nogil:
+    """Shift n rows of `scores` (n_classes, TILE), so that each row's `best` (TILE,) becomes its `targets` (TILE,).
 
-    A losing class stays below that level, even where it would round up to it.
+    A losing class stays below that target, even where it would round up to it.
     """
     cdef double[TILE] ceilings
-    cdef vec level, step, ceiling, lag, shifted, zero = v_set(0)
+    cdef vec target, step, ceiling, lag, shifted, zero = v_set(0)
     cdef Py_ssize_t k, v
     for v in range(ceil_div(n, LANES)):
-        level = v_load(levels + v * LANES)
-        step = v_max(v_mul(v_max(level, v_sub(zero, level)), v_set(DBL_EPSILON)), v_set(DBL_MIN))
-        v_store(ceilings + v * LANES, v_sub(level, step))
+        target = v_load(targets + v * LANES)
+        step = v_max(v_mul(v_max(target, v_sub(zero, target)), v_set(DBL_EPSILON)), v_set(DBL_MIN))
+        v_store(ceilings + v * LANES, v_sub(target, step))
     for k in range(n_classes):
         for v in range(ceil_div(n, LANES)):
-            level = v_load(levels + v * LANES)
+            target = v_load(targets + v * LANES)
             ceiling = v_load(ceilings + v * LANES)
             lag = v_sub(v_load(scores + k * TILE + v * LANES), v_load(best + v * LANES))
-            shifted = v_add(level, lag)
+            shifted = v_add(target, lag)
             shifted = v_select(v_lt(shifted, ceiling), shifted, ceiling)
-            v_store(scores + k * TILE + v * LANES, v_select(v_lt(lag, zero), shifted, level))
+            v_store(scores + k * TILE + v * LANES, v_select(v_lt(lag, zero), shifted, target))
 
 
 # exported

@@ -1,5 +1,5 @@
 # This module gives discriminant analysis its `decision_function`: the scores that prediction uses, with each row
-# shifted to the level that scikit-learn defines. Rounding never changes which class is best.
+# shifted to the target that scikit-learn defines. Rounding never changes which class is best.
 
 cimport cython
 cimport numpy as cnp
@@ -19,48 +19,48 @@ from cgnb._runtime.tiles cimport TILE
 cdef double LARGEST_SCORE_RATIO = 2.0 ** 32
 
 
-cdef bint keeps_margin(const double* scores, Py_ssize_t n_classes, double best, double level) noexcept nogil:
-    """Return whether the winner's margin survives if a row's best score becomes `level`. Its scores lie TILE apart."""
+cdef bint keeps_margin(const double* scores, Py_ssize_t n_classes, double best, double target) noexcept nogil:
+    """Return whether the winner's margin survives if a row's best score becomes `target`. Its scores lie TILE apart."""
     cdef Py_ssize_t k
     cdef double margin = INFINITY
-    if fabs(level) < LARGEST_SCORE_RATIO:
+    if fabs(target) < LARGEST_SCORE_RATIO:
         return True
     for k in range(n_classes):
         if scores[k * TILE] < best:
             margin = min(margin, best - scores[k * TILE])
-    return fabs(level) / LARGEST_SCORE_RATIO < margin
+    return fabs(target) / LARGEST_SCORE_RATIO < margin
 
 
 @cython.final
 cdef class ShiftedScores(RowJob):
     """This job writes the scorer's sums to `out`, of shape (n_rows, n_classes), from row `offset` on.
 
-    `shift` is added to them all. Or else `levels`, of shape (n_rows,), says what each row's best score becomes. If that
+    `shift` is added to them all. Or else `targets`, of shape (n_rows,), gives each row's new best score. If that
     is so large that the winner's margin would be rounded away, the best score becomes 0 instead.
     """
 
     cdef Scorer scorer
     cdef object owned
     cdef double shift
-    cdef const double* levels
+    cdef const double* targets
     cdef double* target
 
-    def __cinit__(self, Scorer scorer not None, Rows rows not None, double shift, cnp.ndarray levels,
+    def __cinit__(self, Scorer scorer not None, Rows rows not None, double shift, cnp.ndarray targets,
                   cnp.ndarray out not None, Py_ssize_t offset):
         scorer.check_rows(rows, out, offset)
         self.scorer = scorer
-        self.owned = (levels, out)
+        self.owned = (targets, out)
         self.shift = shift
-        if levels is not None:
-            self.levels = doubles(levels, len(out)) + offset
+        if targets is not None:
+            self.targets = doubles(targets, len(out)) + offset
         self.target = doubles(out, len(out) * scorer.n_classes) + offset * scorer.n_classes
         self.split_rows(rows, scorer.estimate_work(rows) + rows.n_rows * scorer.n_classes, scorer.tile_bytes)
 
     cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil:
-        cdef double[TILE] best, levels
+        cdef double[TILE] best, targets
         cdef Py_ssize_t i, n, outcome, n_classes = self.scorer.n_classes
         cdef Workspace work
-        memset(levels, 0, sizeof(levels))
+        memset(targets, 0, sizeof(targets))
         self.scorer.lay_out_tile(&work, scratch, stop - first)
         while first < stop:
             n = min(<Py_ssize_t>TILE, stop - first)
@@ -68,10 +68,10 @@ cdef class ShiftedScores(RowJob):
             if outcome != DONE:
                 return outcome
             for i in range(n):
-                levels[i] = best[i] + self.shift if self.levels == NULL else self.levels[first + i]
-                if not keeps_margin(work.scores + i, n_classes, best[i], levels[i]):
-                    levels[i] = 0
-            loops.shift_tile(work.scores, n_classes, n, best, levels)
+                targets[i] = best[i] + self.shift if self.targets == NULL else self.targets[first + i]
+                if not keeps_margin(work.scores + i, n_classes, best[i], targets[i]):
+                    targets[i] = 0
+            loops.shift_tile(work.scores, n_classes, n, best, targets)
             loops.write_tile(work.scores, n_classes, n, best, JOINT, self.target + first * n_classes)
             first += n
         return DONE
