@@ -1,5 +1,6 @@
 """Every kind of column and every joint family learns a row in place, and ends as `partial_fit` would."""
 
+import math
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -194,3 +195,17 @@ def test_threads_lose_no_rows(name):
     finally:
         sys.setswitchinterval(interval)
     assert_allclose(model.predict_proba(rows), cgnb.MixedNB(kinds=kinds).fit(rows, y).predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["gamma", "lognormal"])
+def test_a_constant_class_stays_constant_between_a_batch_and_single_rows(kind):
+    # Where NumPy has its own logarithm, it differs from the C library's in the last bit of a few of these.
+    values = np.random.default_rng(0).uniform(0.5, 20, 200_000)
+    differ = np.log(values) != [math.log(value) for value in values]
+    for value in [*values[differ][:3], 1.3, 5000.0]:
+        rows, y = [[value], [value * (1 + 1e-6)], [value], [value * (1 + 3e-6)]] * 10, [0, 1] * 20
+        model = cgnb.MixedNB(kinds={0: kind}).fit(rows[:20], y[:20])
+        for row, label in zip(rows[20:], y[20:], strict=True):
+            model.learn_one(row, label)
+        expected = cgnb.MixedNB(kinds={0: kind}).fit(rows, y).predict_proba(rows)
+        assert_allclose(model.predict_proba(rows), expected, rtol=1e-5)

@@ -50,7 +50,7 @@ _NAMES = {
     "scorer": "Prediction Scorer log_priors",
     "shifting": "ShiftedScores",
     "tempering": "HeldOutLoss LARGEST_LOSS N_CANDIDATES N_TEMPERATURES NormalLosses ScorerLoss",
-    "term": "Term",
+    "term": "Term log_ratios",
     "token_votes": "TokenScorer TokenTable",
     "top": "TopClasses top_of_row",
     "votes": "HeldOutVoting Voter Voting",

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._data.tables import Table
+from .._runtime.dispatch import compiled
 
 _FINITE = "finite numbers", np.isfinite
 _POSITIVE = "finite numbers above 0", lambda x: (x > 0) & (x < np.inf)
@@ -74,13 +75,7 @@ class Transform(NamedTuple):
             return np.isnan(x).astype(float)
         if self.name == "box-cox":
             return box_cox(np.log(x, dtype=float) - self.centre, self.parameter)
-        if self.name != "log":
-            return x
-        x, scale = np.asarray(x, float), self.parameter
-        logs = np.log(x) - np.log(scale)
-        near = (x > scale / 2) & (x < 2 * scale)
-        logs[near] = np.log1p((x[near] - scale) / scale)
-        return logs
+        return compiled.log_ratios(x, self.parameter) if self.name == "log" else x
 
     def invert(self, z: Array) -> Array:
         """Return the x that is transformed to each z, or NaN if there is none. Only log and Box-Cox are undone."""

@@ -3,6 +3,8 @@
 # A term computes each class's log-likelihood of some columns. Each form of term (normal, lookup, linear, quadratic and
 # mixture) is a subclass in a module of its own. term.pxd describes the fields.
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, expm1, fabs, floor, lgamma, log, log1p
@@ -30,9 +32,26 @@ cdef Transform read_transform(transform) except *:
 
 cdef inline double log_ratio(double x, double scale) noexcept nogil:
     """Return log(x / scale), without losing digits when x is close to the scale."""
+    if scale == 1:
+        return log(x)
     if scale / 2 < x < 2 * scale:
         return log1p((x - scale) / scale)
-    return log(x) if scale == 1 else log(x) - log(scale)
+    return log(x) - log(scale)
+
+
+def log_ratios(values, double scale):
+    """Return log(x / scale) for each of the values, as a float64 array of their shape.
+
+    NumPy's own logarithm may differ in the last bit from the one that learns a single row. A constant column would then
+    seem to vary.
+    """
+    cdef cnp.ndarray logs = np.array(values, np.float64, order="C")
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(logs)
+    cdef double* cells = doubles(logs, n)
+    with nogil:
+        for i in range(n):
+            cells[i] = log_ratio(cells[i], scale)
+    return logs
 
 
 cdef inline double transformed(double x, Transform transform) noexcept nogil:
