@@ -181,7 +181,7 @@ def fit(estimator: C, X: Collection, y: Collection, sample_weight: Collection = 
     """
     if not isinstance(estimator, StreamingEstimator):
         raise TypeError(f"cgnb.dask.fit needs a cgnb estimator that can merge; a {type(estimator).__name__} cannot.")
-    if estimator._settings()["half_life"] is not None:  # A bad parameter raises here too, before any work.
+    if estimator._settings().get("half_life") is not None:  # A bad parameter raises here too, before any work.
         raise ValueError(
             "cgnb.dask.fit cannot use half_life, since it learns the partitions at once and in no order. "
             "Call partial_fit on each partition in turn, or pass the faded weights as sample_weight."

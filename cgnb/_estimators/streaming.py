@@ -44,7 +44,7 @@ class StreamingEstimator(Estimator):
     """An estimator that can learn in batches or row by row, forget rows, and merge with another."""
 
     _draft_type: ClassVar[type[Draft]] = Draft
-    half_life: float | None
+    half_life: float | None = None
 
     def _settings(self) -> Settings:
         """Return the checked parameter that all these estimators have. A subclass adds its own."""
@@ -462,7 +462,7 @@ def _repeats_classes(classes: object, model: Model | Draft) -> bool:
 
 def _extend_model(old: Model, summary: Model, declared: Classes | None) -> Model:
     """Return the old model plus the summary. Raise if that would change the classes of a model that is closed."""
-    new = fading.follow(old, summary) if summary.settings["half_life"] else learning.merge(old, summary)
+    new = fading.follow(old, summary) if summary.settings.get("half_life") else learning.merge(old, summary)
     if old.closed:
         known, stated = old.classes, declared or new.classes
         if stated.values != known.values:

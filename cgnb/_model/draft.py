@@ -59,7 +59,7 @@ class Draft:
         """
         if not all(family.can_be_live for family in model.families):
             return None
-        schema, half_life = model.encoder.schema, model.settings["half_life"]
+        schema, half_life = model.encoder.schema, model.settings.get("half_life")
         if half_life and rows_for_draft(model) < 1:
             return None
         model = with_room(model) if schema.has_vocabulary else model
