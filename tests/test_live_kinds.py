@@ -3,6 +3,7 @@
 import math
 import pickle
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from support import blobs, with_missing
 
 import cgnb
+from cgnb._model.draft import Draft
 from cgnb._model.journal import LAGGING_ROWS
 
 
@@ -209,3 +211,18 @@ def test_a_constant_class_stays_constant_between_a_batch_and_single_rows(kind):
             model.learn_one(row, label)
         expected = cgnb.MixedNB(kinds={0: kind}).fit(rows, y).predict_proba(rows)
         assert_allclose(model.predict_proba(rows), expected, rtol=1e-5)
+
+
+def test_threads_that_read_at_once_finish_a_draft_once(monkeypatch):
+    def slow_finish(draft):
+        calls.append(1)
+        time.sleep(0.05)  # The other readers arrive meanwhile.
+        return finish(draft)
+
+    rows, y, kinds = stream_of("text")
+    model, calls, finish = cgnb.MixedNB(kinds=kinds).fit(rows[:50], y[:50]).learn_one(rows[50], y[50]), [], Draft.finish
+    monkeypatch.setattr(Draft, "finish", slow_finish)
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(model.predict_proba, [rows] * 3))
+    assert len(calls) == 1
+    assert_allclose(answers, [cgnb.MixedNB(kinds=kinds).fit(rows[:51], y[:51]).predict_proba(rows)] * 3, atol=1e-9)

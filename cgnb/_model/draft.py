@@ -91,7 +91,10 @@ class Draft:
     @lazy
     def finished(self) -> Model:
         """Return the finished model. The first read of this attribute stops the learner."""
-        return self.finish()
+        with compiled.Turn(self):  # Finishing writes to the statistics, so only one thread may do it.
+            if not self.is_finished:
+                vars(self)["finished"] = self.finish()
+        return vars(self)["finished"]
 
     def finish(self) -> Model:
         """Stop the learner, and return an ordinary model of all that it has learned."""
