@@ -1,6 +1,7 @@
 """What a column's cells are read as. The oracle is the same column, cleaned or typed."""
 
 import io
+import re
 import uuid
 
 import numpy as np
@@ -166,7 +167,8 @@ def test_each_day_is_in_its_month():
      ("%Y%m%d", "date")],
 )  # fmt: skip
 def test_the_order_of_a_date_is_found_or_obeyed(form, order):
-    X = frame([day.strftime(form) for day in DAYS])
+    # Windows formats only what its locale can encode, so each directive is formatted alone.
+    X = frame([re.sub("%.", lambda found, day=day: day.strftime(found[0]), form) for day in DAYS])
     assert_allclose(answers(X, kinds=order and {"c": order}), answers(frame(DAYS)))
 
 
