@@ -319,8 +319,12 @@ class StreamingEstimator(Estimator):
         The caller must hold the writers' lock.
         """
         state = self._state
-        if isinstance(state, Draft) and not state.is_finished:
-            return state.learn(self, row, label, weight, sign)
+        if isinstance(state, Draft):
+            if state.learn(self, row, label, weight, sign):
+                return True
+            # A reader may close the learner at any moment, so this is asked afterwards. The row then gets a new draft.
+            if not state.learner.closed:
+                return False
         check_n_jobs(self.n_jobs)
         model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
         draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None

@@ -404,6 +404,7 @@ class LiveValues(LiveTerm): ...
 @final
 class Learner:
     age: int
+    closed: bool
     n_recorded: _Array
     room: int
     unit: float

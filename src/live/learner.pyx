@@ -75,7 +75,8 @@ cdef class Learner:
     cdef double* peaks          # each class's largest weight before an inexact subtraction, which bounds its rounding
     cdef const double* biases   # what each class's score gets besides a learned prior
     cdef readonly double typical_weight     # the typical sample weight of a row
-    cdef bint learns_priors, closed, learns_words
+    cdef readonly bint closed               # whether it has stopped learning
+    cdef bint learns_priors, learns_words
     cdef dict places            # each label's class index
     cdef dict parameters        # the estimator's parameters when the learner was made
     cdef type label_type

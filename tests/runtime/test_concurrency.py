@@ -83,6 +83,16 @@ def test_every_reader_sees_one_whole_version(name):
 
 
 @pytest.mark.parametrize("name", STREAMING)
+def test_a_row_that_comes_while_a_reader_finishes_the_draft_is_learned_as_ever(name):
+    model, twin = (STREAMING[name]().fit(X[:150], Y[:150]).learn_one(X[150], Y[150]) for _ in range(2))
+    model._state.learner.close()  # This is as far as the reader has got.
+    for each in model, twin:
+        each.learn_one(X[151], Y[151])
+    assert type(model._state) is type(twin._state)
+    assert_allclose(model.predict_proba(QUERIES), twin.predict_proba(QUERIES), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", STREAMING)
 def test_concurrent_writers_lose_nothing(name):
     model = STREAMING[name]().partial_fit(X[:120], Y[:120])
 
