@@ -12,7 +12,7 @@ from ._estimators.discriminant import LinearDiscriminantAnalysis
 from ._estimators.gaussian import GaussianNB
 from ._estimators.mixed import MixedNB
 from ._estimators.weighted import WeightedNB
-from ._model.learning import with_names
+from ._model.learning import rename_columns
 from ._model.model import Model
 from ._statistics.moments import VARIANCE
 
@@ -97,7 +97,7 @@ class Classifier(base.Classifier):
             return
         if self._adds_columns and not x.keys() <= self._features.keys():
             features = self._features | dict.fromkeys(x)
-            self._learner._update(lambda old: with_names(old, _names(features)))
+            self._learner._update(lambda old: rename_columns(old, _names(features)))
             self._features = features
         self._learner.learn_one(self._row(x), y, w)
 

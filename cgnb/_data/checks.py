@@ -210,7 +210,7 @@ def total_of(priors: StatedPriors) -> float:
     return sum(priors) if isinstance(priors, list) else 1.0
 
 
-def normalised(priors: Any, total: float) -> StatedPriors:
+def normalise_priors(priors: Any, total: float) -> StatedPriors:
     """Return priors that were stated as numbers, each divided by the total."""
     if isinstance(priors, dict):
         return {"by_label": [[label, prior / total] for label, prior in priors["by_label"]]}

@@ -62,7 +62,9 @@ class FrameTable(Table):
 
     def parts(self) -> Iterator[tuple[int, compiled.Rows]]:
         most_rows = self.n_rows if self.in_place else part_rows(self.n_cols)
-        return ((start, compiled.Dense(self.part(start, stop))) for start, stop in chunk_spans(self.series, most_rows))
+        return (
+            (start, compiled.Dense(self.part(start, stop))) for start, stop in split_at_chunks(self.series, most_rows)
+        )
 
 
 def part_rows(n_cols: int) -> int:
@@ -70,7 +72,7 @@ def part_rows(n_cols: int) -> int:
     return max(LEAST_PART_ROWS, rows_for(PART_CELLS, n_cols))
 
 
-def chunk_spans(columns: list[Column], most_rows: int) -> Iterator[tuple[int, int]]:
+def split_at_chunks(columns: list[Column], most_rows: int) -> Iterator[tuple[int, int]]:
     """Yield the start and stop of runs of at most `most_rows` rows, which together cover the columns.
 
     A run ends where an Arrow chunk does, so that its numbers need no copy. Short chunks are copied together.
@@ -160,7 +162,7 @@ def index_columns(names: Sequence[str], metadata: Mapping[bytes, bytes]) -> set[
 def make_frame(columns: list[Column], names: Sequence[str], targets: Collection[str], index: Collection[str]) -> Table:
     """Return a table of the named columns, with the targets set aside and the pandas index left out."""
     kept = [j for j, name in enumerate(names) if name not in targets and name not in index]
-    table = FrameTable([columns[j] for j in kept]).named(tuple(names[j] for j in kept))
+    table = FrameTable([columns[j] for j in kept]).set_names(tuple(names[j] for j in kept))
     table.targets = {name: columns[j] for name, j in find_targets(names, targets).items()}
     table.with_index = make_frame(columns, names, targets, ()) if index else None
     return table
@@ -182,7 +184,7 @@ def read_frame(X: object, keep_sparse: bool, targets: Collection[str]) -> Table 
         if targets and (places := find_targets(frame.columns.tolist(), targets)):
             frame = frame.copy(deep=False)
             aside = {name: pandas_column(frame.pop(name).array) for name in places}
-        table = read_pandas(frame, keep_sparse).named(names_of(frame.columns))
+        table = read_pandas(frame, keep_sparse).set_names(names_of(frame.columns))
         table.targets = aside
         return table
     if is_polars(X):

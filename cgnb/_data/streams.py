@@ -32,7 +32,7 @@ def stream_tables(X: object, read: Callable[[object], Table], targets: Collectio
     `read` makes a table of a batch that is in memory.
     """
     n_rows = 0
-    for table in _tables(X, read, targets):
+    for table in _read_batches(X, read, targets):
         table.first_row = n_rows
         n_rows += table.n_rows
         if table.n_rows:
@@ -42,7 +42,7 @@ def stream_tables(X: object, read: Callable[[object], Table], targets: Collectio
         raise ValueError("X has no rows: 0 sample(s) came from the stream. Has it been read already?")
 
 
-def _tables(X: object, read: Callable[[object], Table], targets: Collection[str]) -> Iterator[Table]:
+def _read_batches(X: object, read: Callable[[object], Table], targets: Collection[str]) -> Iterator[Table]:
     """Yield the batches of X, which may be empty. Single dicts, single strings and short Arrow batches are gathered."""
     if not is_stream(X):
         yield read(X)
@@ -51,7 +51,7 @@ def _tables(X: object, read: Callable[[object], Table], targets: Collection[str]
             # The lines of an open file are not taken for texts, since it is more likely a CSV file.
             is_row = isinstance(item, Mapping) or (isinstance(item, str | None) and not hasattr(X, "readline"))
             rows = [item, *islice(X, GATHERED_ROWS - 1)] if is_row else item
-            yield from _tables(rows, read, targets)
+            yield from _read_batches(rows, read, targets)
     else:
         stream = compiled.ArrowStream(X)
         try:
@@ -76,7 +76,7 @@ def split_into_batches(table: Table) -> Iterator[Table]:
         return
     for start in range(0, table.n_rows, BATCH_ROWS):
         stop = min(start + BATCH_ROWS, table.n_rows)
-        batch = FrameTable([column.rows(start, stop) for column in table.series]).named(table.columns)
+        batch = FrameTable([column.rows(start, stop) for column in table.series]).set_names(table.columns)
         batch.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
         batch.first_row, batch.is_text = table.first_row + start, table.is_text
         yield batch
@@ -101,7 +101,7 @@ def lengthen_first_batch(tables: Iterator[Table]) -> Iterator[Table]:
 
 def _copy_table(table: Table) -> Table:
     """Return a copy of the table that shares no buffer with it."""
-    copy = FrameTable([_join_columns([table.column(j)]) for j in range(table.n_cols)]).named(table.columns)
+    copy = FrameTable([_join_columns([table.column(j)]) for j in range(table.n_cols)]).set_names(table.columns)
     copy.targets = {name: _join_columns([column]) for name, column in table.targets.items()}
     return copy
 
@@ -120,7 +120,7 @@ def collect(tables: list[Table]) -> Table:
     shared = [name for name in first.targets if all(name in table.targets for table in tables)]
     whole.targets = {name: _join_columns([table.targets[name] for table in tables]) for name in shared}
     whole.is_text = first.is_text
-    return whole.named(first.columns)
+    return whole.set_names(first.columns)
 
 
 def _join_columns(columns: list[Column]) -> Column:

@@ -75,7 +75,7 @@ class Table:
     with_index: Table | None = None  # the same rows with the columns that were a pandas index
     weighted_by: str | None = None  # the target that gave the rows their weights
 
-    def named(self, columns: Columns) -> Self:
+    def set_names(self, columns: Columns) -> Self:
         """Set the names of the columns, and return this table."""
         self.columns = columns
         return self
@@ -148,7 +148,7 @@ class Table:
             return [(0, compiled.Dense(self.part(0, self.n_rows)))]
         return ((start, compiled.Dense(self.part(start, stop))) for start, stop in self.spans(PART_CELLS))
 
-    def arranged(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Table:
+    def arrange(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Table:
         """Return a table whose `parts` have each sparse row's entries in distinct columns, or also in order, if asked.
 
         What is not asked for is not checked. Without this call the columns are distinct, in any order.
@@ -374,7 +374,7 @@ class SparseTable(Table):
     """This table is a SciPy sparse matrix, held in CSR format."""
 
     sparse = True
-    is_arranged = False  # whether `arranged` made it, so that its parts need no search for duplicates
+    is_arranged = False  # whether `arrange` made it, so that its parts need no search for duplicates
 
     def __init__(self, matrix: sparray) -> None:
         if matrix.ndim != 2:
@@ -390,7 +390,7 @@ class SparseTable(Table):
     def dtypes(self) -> set[np.dtype]:
         return {self.matrix.dtype}
 
-    def arranged(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Self:
+    def arrange(self, n_jobs: int | None, *, distinct: bool = True, ordered: bool = False) -> Self:
         # Duplicates of a narrow type are always added up first, as SciPy does it: True and True make True.
         must_check = distinct or ordered or self.matrix.dtype.itemsize < 4
         is_untidy = must_check and not self.matrix.has_canonical_format
@@ -407,7 +407,7 @@ class SparseTable(Table):
         return compiled.Sparse(self.matrix.data, self.matrix.indices, self.matrix.indptr, self.n_cols)
 
     def parts(self) -> Iterable[tuple[int, compiled.Rows]]:
-        return [(0, (self if self.is_arranged else self.arranged(1)).rows())]
+        return [(0, (self if self.is_arranged else self.arrange(1)).rows())]
 
     def take(self, rows: Array) -> Table:
         return SparseTable(self.matrix[rows])

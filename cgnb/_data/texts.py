@@ -30,7 +30,7 @@ def read_texts(X: object, is_trained: bool, columns: Columns) -> Table | None:
     if not is_trained:
         name = getattr(X, "name", None)
         columns = (name,) if type(name) is str and name else None
-    table = FrameTable([column]).named(columns)
+    table = FrameTable([column]).set_names(columns)
     table.is_text = True
     return table
 

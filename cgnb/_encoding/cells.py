@@ -19,7 +19,7 @@ import numpy as np
 from .._data.categories import Categories, Category, can_be_category, category_of, spelling
 from .._data.checks import Array, is_date, is_missing, shown
 from .._data.columns import Column
-from .._data.frames import chunk_spans, part_rows
+from .._data.frames import part_rows, split_at_chunks
 from .._data.tables import PART_CELLS, ArrayTable, Table
 from .._data.words import Words, is_list
 from .._runtime.dispatch import compiled
@@ -246,7 +246,7 @@ class CodedTable(Table):
             return
         most_rows = min(self.n_rows, part_rows(self.n_cols))
         room = np.empty((len(self.hashed), most_rows), np.int32)
-        for start, stop in chunk_spans([self.source.column(j) for j in self.places], most_rows):
+        for start, stop in split_at_chunks([self.source.column(j) for j in self.places], most_rows):
             yield start, compiled.Dense(self.read(start, stop, room))
 
 
@@ -276,7 +276,7 @@ class Cells:
             encoding = self.encodings[j]
             return self.numbers(j) if encoding.is_numeric else KnownCategories(self.table, j, encoding, refuse_unseen)
 
-        return self.coded(range(self.table.n_cols) if places is None else places, reader, checked=False)
+        return self.encode_columns(range(self.table.n_cols) if places is None else places, reader, checked=False)
 
     def for_training(self, places: Sequence[int]) -> Table:
         """Return the columns at `places` as numbers, each checked against its column's domain.
@@ -288,12 +288,12 @@ class Cells:
         def reader(j: int) -> NumberReader | CategoryReader:
             encoding = self.encodings[j]
             if encoding.is_numeric:
-                return self.numbers(j) if encoding.domain == IDENTITY else self.checked(j)
+                return self.numbers(j) if encoding.domain == IDENTITY else self.make_checked_reader(j)
             if j not in self.new_categories:
                 self.new_categories[j] = NewCategories(self.table, j, encoding)
             return self.new_categories[j]
 
-        return self.coded(places, reader, checked=True)
+        return self.encode_columns(places, reader, checked=True)
 
     def encodings_found(self, weights: Array | None = None) -> tuple[Encoding, ...]:
         """Return the encodings with the odd cells and the categories that were read, in the order of their codes.
@@ -309,7 +309,7 @@ class Cells:
                 found[j] = found[j]._replace(odd=OddCells(len(rows), first))
         return tuple(found)
 
-    def coded(
+    def encode_columns(
         self, places: Sequence[int], reader: Callable[[int], NumberReader | CategoryReader], checked: bool
     ) -> CodedTable:
         """Return those columns through their readers, or in place if they are all numbers that need no check."""
@@ -362,7 +362,7 @@ class Cells:
         needs = encoding.domain.needs if encoding.categories else encoding.reads
         self.refuse(cell, i, j, f"{needs} ({encoding.convention})" if encoding.convention else needs)
 
-    def checked(self, j: int) -> NumberReader:
+    def make_checked_reader(self, j: int) -> NumberReader:
         """Return a function that reads column j as numbers, and refuses one outside the column's domain."""
         numbers, domain = self.numbers(j), self.encodings[j].domain
 
@@ -378,7 +378,7 @@ class Cells:
 
     def check_domains(self, first: int) -> None:
         """Raise a ValueError for a number outside its column's domain, from row `first` on."""
-        readers = [self.checked(j) for j, encoding in enumerate(self.encodings) if encoding.is_numeric]
+        readers = [self.make_checked_reader(j) for j, encoding in enumerate(self.encodings) if encoding.is_numeric]
         for start, stop in self.table.spans(PART_CELLS, first):
             for read in readers:
                 read(start, stop)

@@ -50,7 +50,7 @@ ALLOWS = (np.arange(2**ALONE)[:, None] >> np.arange(ALONE)) % 2 == 1
 
 
 @cache
-def _quantity() -> re.Pattern[str]:
+def _compile_quantity_pattern() -> re.Pattern[str]:
     """Compile the pattern at its first use, so that it costs an import nothing."""
     return re.compile(QUANTITY)
 
@@ -61,7 +61,7 @@ def unit_of(text: str) -> Unit | None:
     A whole number after a prefix is a name, such as "C-0012" or "Store 12", unless the prefix stands apart and is as
     short as a currency's.
     """
-    match = _quantity().fullmatch(text) if len(text) <= LONGEST_QUANTITY else None
+    match = _compile_quantity_pattern().fullmatch(text) if len(text) <= LONGEST_QUANTITY else None
     if match is None:
         return None
     prefix, digits = match["prefix"] or "", match["number"].lstrip("+-")

@@ -41,7 +41,7 @@ class Entries(NamedTuple):
         return cls(compiled.stable_hashes(categories)[places], categories[places], classes, n_rows, weights)
 
     @classmethod
-    def summed(cls, parts: Sequence[Entries]) -> Entries:
+    def add_up(cls, parts: Sequence[Entries]) -> Entries:
         """Return one entry for each pair that has rows, in the order of the hashes."""
         entries = cls(*map(np.concatenate, zip(*parts, strict=True)))
         if not entries.size:
@@ -109,10 +109,10 @@ class CellCounts(NamedTuple):
         n_needed = SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
         if entries.size > n_needed:  # This spares a sort of them all.
             bound = int(np.partition(entries.hashes, n_needed)[n_needed])
-        return cls._with_sample([entries], bound, (Piece(entries),) if entries.size else ())
+        return cls._sample_cells([entries], bound, (Piece(entries),) if entries.size else ())
 
     @classmethod
-    def of_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
+    def count_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
         """Count a column whose row i has the class classes[i]. Rows without weight play no part."""
         distinct = compiled.Distinct(column)
         numbers, n_classes = distinct.encode(0, column.n_rows), int(classes.max()) + 1
@@ -131,9 +131,9 @@ class CellCounts(NamedTuple):
         return counts if step == 1 else counts._replace(pieces=None)
 
     @classmethod
-    def _with_sample(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
+    def _sample_cells(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
         """Sample the cells with the least hashes, of which the parts have all up to the bound."""
-        sample = Entries.summed([part.take(part.hashes <= np.uint64(bound)) for part in parts])
+        sample = Entries.add_up([part.take(part.hashes <= np.uint64(bound)) for part in parts])
         firsts = np.flatnonzero(_starts_run(sample.hashes))
         if len(firsts) > SAMPLED_CELLS:
             sample = sample.take(slice(firsts[SAMPLED_CELLS]))
@@ -175,7 +175,7 @@ class CellCounts(NamedTuple):
     def entries(self) -> Entries:
         """Return all the entries, summed. The counts must be complete."""
         assert self.pieces is not None
-        return Entries.summed([piece.entries for piece in self.pieces]) if self.is_sampled else self.sample
+        return Entries.add_up([piece.entries for piece in self.pieces]) if self.is_sampled else self.sample
 
     def sampled_cells(self) -> tuple[list[object], Array]:
         """Return the distinct cells of the sample, and each one's number of rows."""
@@ -200,26 +200,26 @@ class CellCounts(NamedTuple):
             for piece in other.pieces:
                 stack.append(piece)
                 while len(stack) > 1 and stack[-2].entries.size <= 2 * stack[-1].entries.size:
-                    stack.append(Piece(Entries.summed([stack.pop().entries, stack.pop().entries])))
+                    stack.append(Piece(Entries.add_up([stack.pop().entries, stack.pop().entries])))
             pieces = tuple(stack)
-        return self._with_sample([self.sample, other.sample], min(self.bound, other.bound), pieces)
+        return self._sample_cells([self.sample, other.sample], min(self.bound, other.bound), pieces)
 
     def subtract(self, other: CellCounts) -> CellCounts:
         """Return these counts without the other's rows. Both must be complete."""
         taken = other.entries()
         negative = taken._replace(n_rows=-taken.n_rows, weights=-taken.weights)
-        return self.of_entries(Entries.summed([self.entries(), negative]))
+        return self.of_entries(Entries.add_up([self.entries(), negative]))
 
-    def scaled(self, factor: float) -> CellCounts:
+    def scale(self, factor: float) -> CellCounts:
         """Return the counts with their weights multiplied by the factor. The numbers of rows stay."""
         return self._apply(lambda entries: entries._replace(weights=entries.weights * factor))
 
-    def without_faint(self, least: float) -> CellCounts:
+    def drop_faint(self, least: float) -> CellCounts:
         """Return the counts without the entries that weigh less than `least`. They must be complete."""
         entries = self.entries()
         return self.of_entries(entries.take(entries.weights >= least))
 
-    def with_classes(self, places: list[int]) -> CellCounts:
+    def move_classes(self, places: list[int]) -> CellCounts:
         """Return the counts with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):
             return self

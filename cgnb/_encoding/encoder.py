@@ -96,7 +96,7 @@ class Encoder:
         row = self.plain_row(x)
         if isinstance(row, dict):
             return self.table([row])
-        return self.reader.table([row] if isinstance(row, list) else row).named(self.schema.columns)
+        return self.reader.table([row] if isinstance(row, list) else row).set_names(self.schema.columns)
 
     def table_or_row(self, X: object) -> Table:
         """Return X as a table, whether it is a table or a single row. Flat strings are the rows of one column."""
@@ -203,7 +203,7 @@ class Encoder:
         """Return a copy in which column j has that encoding."""
         return replace(self, encodings=(*self.encodings[:j], encoding, *self.encodings[j + 1 :]))
 
-    def with_names(self, names: Columns) -> Encoder:
+    def rename_columns(self, names: Columns) -> Encoder:
         """Return a copy whose columns have those names. Any further names add columns that have no kind yet."""
         schema = self.schema._replace(n_features=len(names or self.keys), columns=names, has_vocabulary=False)
         if not self.encodings:
@@ -225,7 +225,7 @@ class Encoder:
         state.put("targets", list(targets))
         state.put("weighted_by", self.schema.weighted_by)
         if self.encodings:
-            state.put("encodings", [encoding.saved() for encoding in self.encodings])
+            state.put("encodings", [encoding.dump() for encoding in self.encodings])
 
     @classmethod
     def restore(cls, state: State, reader: Reader, settings: Settings, domains: Mapping[str, Transform]) -> Encoder:

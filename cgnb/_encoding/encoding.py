@@ -198,7 +198,7 @@ class Encoding(NamedTuple):
             return False
         return other.categories.are_numbers and (len(other.categories) > 1 or not isinstance(other.categories[0], str))
 
-    def pruned(self, totals: Array, keeps_kind: bool) -> Encoding:
+    def prune(self, totals: Array, keeps_kind: bool) -> Encoding:
         """Return the encoding without the categories whose weight in `totals` is 0.
 
         A column with no weight at all is open again, unless its kind was declared or is to be kept, or it has odd
@@ -223,14 +223,14 @@ class Encoding(NamedTuple):
 
     # Saving
 
-    def saved(self) -> dict[str, object]:
+    def dump(self) -> dict[str, object]:
         """Return the fields that a model file keeps. It stores the categories under the key "levels"."""
         fields = {**self._asdict(), "levels": list(self.categories), "unit": list(self.unit), "odd": self.odd.n_cells}
         return {name: value for name, value in fields.items() if name not in ("domain", "categories")}
 
     @classmethod
     def restore(cls, state: State, domains: Mapping[str, Transform], fields: dict) -> Encoding:
-        """Return the encoding that `saved` wrote, after checking it. `domains` gives each kind's domain."""
+        """Return the encoding that `dump` wrote, after checking it. `domains` gives each kind's domain."""
         state.require(type(fields) is dict and fields.get("kind", "") in (*domains, None), "an invalid column")
         fields = {"categories" if name == "levels" else name: value for name, value in fields.items()}
         encoding = cls(domain=domains.get(fields["kind"], IDENTITY), **fields)

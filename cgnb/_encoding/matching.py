@@ -70,7 +70,7 @@ def select_by_name(table: Table, schema: Schema, owner: str) -> Table:
         check_columns(owner, len(known), known, len(present + others), (*present, *others))
         return table
     all_missing = array_column(np.broadcast_to(np.nan, table.n_rows))
-    chosen = FrameTable([all_missing if i == ABSENT else table.column(i) for i in places]).named(known)
+    chosen = FrameTable([all_missing if i == ABSENT else table.column(i) for i in places]).set_names(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
 

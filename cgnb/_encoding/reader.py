@@ -91,7 +91,7 @@ class Reader(NamedTuple):
         check_not_empty(records.n_rows, schema.n_features)
         table = WordTable(records, schema) if self.absent_zeros else make_dense_table(records, schema, self.raw)
         table.targets, table.first_row = records.targets, records.first_row
-        return table.named(schema.columns)
+        return table.set_names(schema.columns)
 
     @property
     def for_training(self) -> Reader:

@@ -51,7 +51,7 @@ class Estimator(SavedEstimator):
             raise ValueError("class_prior_ must be one probability for each class; got None.")
 
         def assign(old: Model) -> Model:
-            new = learning.with_priors(old, in_order(checked, old.classes, complete=True) or []).check()
+            new = learning.assign_priors(old, in_order(checked, old.classes, complete=True) or []).check()
             if new.class_weights.any():
                 new.check_has_possible_class()
             return new
@@ -62,7 +62,7 @@ class Estimator(SavedEstimator):
         """Drop the model's column names. shap does that to a copy of the estimator, before it passes arrays."""
         if names is not None:
             raise AttributeError("feature_names_in_ is learned. It can only be cleared, by assigning None.")
-        self._update(lambda old: learning.with_names(old, None))
+        self._update(lambda old: learning.rename_columns(old, None))
 
     class_prior_ = fitted[Array](
         lambda model: model.priors.values,
@@ -77,14 +77,14 @@ class Estimator(SavedEstimator):
 
     def _repr_html_(self) -> str:
         """Return a table for notebooks, of the changed parameters and what the model was trained on."""
-        from .notebook import listed, table
+        from .notebook import abridge, table
 
         rows: list[tuple[str, list[object]]] = [(name, [value]) for name, value in self._changed_params().items()]
         if not self.__sklearn_is_fitted__():
             return table(f"{type(self).__name__}, not fitted", rows)
         model = self._finish_model()
-        rows.append(("classes", listed(model.classes.values)))
-        rows.append(("columns", listed(model.encoder.names)))
+        rows.append(("classes", abridge(model.classes.values)))
+        rows.append(("columns", abridge(model.encoder.names)))
         rows.append(("weight seen", [f"{sum(model.weight.tolist()):,.12g}"]))
         return table(type(self).__name__, rows)
 

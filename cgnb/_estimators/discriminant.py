@@ -17,7 +17,7 @@ from .._data.checks import (
     check_shares,
     choice,
     flag,
-    normalised,
+    normalise_priors,
     number,
     or_auto,
     total_of,
@@ -64,7 +64,7 @@ class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
         priors = check_shares("priors", self.priors)
         if abs((total := total_of(priors)) - 1) > PRIOR_TOLERANCE:
             warn("The priors do not sum to 1. Renormalizing")
-            priors = normalised(priors, total)
+            priors = normalise_priors(priors, total)
         return {
             **super()._settings(),
             "solver": choice("solver", self.solver, self._solvers),

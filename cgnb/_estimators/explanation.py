@@ -95,10 +95,10 @@ class Explanation:
     def __getitem__(self, rows: int | slice | ArrayLike) -> Explanation:
         """Return the explanation of those rows. A single number gives an explanation of one row."""
 
-        def picked(array: Array) -> Array:
+        def pick(array: Array) -> Array:
             return array[rows, ...].reshape(-1, *array.shape[1:])  # type: ignore[index]
 
-        return replace(self, values=picked(self.values), data=None if self.data is None else picked(self.data))
+        return replace(self, values=pick(self.values), data=None if self.data is None else pick(self.data))
 
     def to_shap(self) -> shap.Explanation:
         """Give the votes in the form that shap's plots draw. It needs shap.

@@ -17,7 +17,7 @@ def _text(value: object) -> str:
     return escape(text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…")
 
 
-def listed(items: Sequence[object]) -> list[object]:
+def abridge(items: Sequence[object]) -> list[object]:
     """Return the first few items, followed by a note of how many more there are."""
     more = len(items) - SHOWN_ITEMS
     return [*items[:SHOWN_ITEMS], f"… and {more:,} more"] if more > 0 else list(items)

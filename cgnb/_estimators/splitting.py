@@ -62,13 +62,13 @@ class CrossValidated(SavedEstimator):
         rows = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         if groups is not None:
             numbered = _number_groups(groups, len(codes))
-            return folds.splits_of(folds.deal_groups(numbered[rows], codes[rows], self._n_folds), rows)
+            return folds.make_splits(folds.deal_groups(numbered[rows], codes[rows], self._n_folds), rows)
         originals = find_originals(numbers.table, codes, rows, self.n_jobs)
         is_original, dealt = originals == np.arange(len(rows)), np.empty(len(rows), int)
         if is_original.all():
-            return folds.splits_of(deal(codes[rows], self._n_folds), rows)
+            return folds.make_splits(deal(codes[rows], self._n_folds), rows)
         dealt[is_original] = deal(codes[rows[is_original]], self._n_folds)
-        return folds.splits_of(dealt[originals], rows)
+        return folds.make_splits(dealt[originals], rows)
 
     @property
     def _n_folds(self) -> int:

@@ -415,7 +415,7 @@ class StreamingEstimator(Estimator):
         """
         if not (factor := number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
-        return self._update(lambda old: learning.scaled(old, factor))
+        return self._update(lambda old: learning.scale(old, factor))
 
     def set_partial_fit_request(
         self, *, classes: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
@@ -516,4 +516,4 @@ def _close_to_classes(model: Model, declared: Classes) -> Model:
         return model
     if -1 in declared.places(known):
         raise ValueError(f"classes={shown(declared.values)} is not the same as the model's, {shown(known.values)}.")
-    return replace(learning.with_classes(model, declared), closed=True)
+    return replace(learning.move_classes(model, declared), closed=True)

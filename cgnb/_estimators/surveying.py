@@ -154,7 +154,7 @@ def survey(estimator: MixedNB, X: TableLike, y: ColumnLike, sample_weight: Colum
         for j in range(table.n_cols):
             stated = chooser.apply_stated(j, Encoding())
             if (stated.conventions or not stated.declared) and _may_hold_text(table.column(j), weights.values):
-                counts[j] = CellCounts.of_column(table.column(j), np.zeros(table.n_rows, int), weights.values)
+                counts[j] = CellCounts.count_column(table.column(j), np.zeros(table.n_rows, int), weights.values)
         found = (found or Survey(unfitted, schema, {})).merge(Survey(unfitted, schema, counts))
     assert found is not None
     return replace(found, _counts={j: _lighten(counts, chooser, j) for j, counts in found._counts.items()})

@@ -322,7 +322,7 @@ class WeightedNB(CrossValidated, MixedNB):
 
     def _adjust_after_change(self, model: Model) -> Model:
         """Return the model, with its weights tuned again if enough rows have changed."""
-        return fading.without_faded_rows(tune_if_due(model, self._plan(partial(self._split_sample, model))))
+        return fading.discount_faded_rows(tune_if_due(model, self._plan(partial(self._split_sample, model))))
 
     def _plan(self, split: Callable[[Batch, Random], Iterable[Split] | None]) -> Plan:
         """Return the plan for tuning with that way of splitting rows."""

@@ -71,13 +71,13 @@ class FilledScatter(Bundle):
     member_types = MappingProxyType({"rows": RowCounts, "scatter": Scatter})
     fixed_names = ("origins",)  # These are the columns' means, in the rows that the covariances began with.
 
-    def without(self, classes: Array) -> Self:
+    def empty_classes(self, classes: Array) -> Self:
         """Return these statistics with nothing left of the rows of the classes where the mask is true."""
         if not classes.any():
             return self
         places = np.where(classes, -1, np.arange(len(classes))).tolist()
-        scatter = self.members["scatter"].with_classes(places, len(places))
-        return type(self)({"rows": self.members["rows"].without(classes), "scatter": scatter}, self.fixed)
+        scatter = self.members["scatter"].move_classes(places, len(places))
+        return type(self)({"rows": self.members["rows"].empty_classes(classes), "scatter": scatter}, self.fixed)
 
     def standing_for(self, n_rows: Array) -> Self:
         """Return the same statistics, counted as at least that many rows of each class."""
@@ -98,12 +98,12 @@ class FilledScatter(Bundle):
             if not lacks_rows[refusal.k]:
                 raise
             dropped = np.arange(len(self.weight)) == refusal.k
-            return self.without(dropped).subtract(other.without(dropped), removal)
+            return self.empty_classes(dropped).subtract(other.empty_classes(dropped), removal)
         rows = self.members["rows"].subtract(other.members["rows"], removal)
         return type(self)({"rows": rows, "scatter": scatter}, self.fixed)
 
     def dump(self, state: State) -> None:
-        Bundle.dump(self.without(self.members["rows"].is_small), state)
+        Bundle.dump(self.empty_classes(self.members["rows"].is_small), state)
 
 
 class Correlations(Family[FilledScatter]):
@@ -136,12 +136,12 @@ class Correlations(Family[FilledScatter]):
         refused by its own call.
         """
         moments = self.statistics.members["scatter"].moments
-        check = Live(columns=self.columns, form=compiled.LiveMoments, statistics=moments.drafted(moments.weight))
+        check = Live(columns=self.columns, form=compiled.LiveMoments, statistics=moments.copy_for_draft(moments.weight))
         return [check, *self.terms]
 
     def build_terms(self) -> list[Term]:
         """Return the three terms. In them a class of under five rows has the broad normal of all the other rows."""
-        statistics = self.statistics.without(self.statistics.members["rows"].is_small)
+        statistics = self.statistics.empty_classes(self.statistics.members["rows"].is_small)
         scatter, origins = statistics.members["scatter"], statistics.fixed["origins"]
         weight, covariances = scatter.weight, scatter.covariances
         shares, centre = weight / (weight.sum() or 1), overall_mean(weight[:, None], scatter.means)

@@ -16,7 +16,7 @@ from .._statistics.removal import Removal, refuse
 from .._terms.base import Live, Term
 from .._terms.linear import Linear
 from .._terms.lookup import CategoryLookup
-from .._terms.transforms import SHARE, Transform, rounded_like
+from .._terms.transforms import SHARE, Transform, round_like
 from .base import Family, S, lazy
 from .categorical import LiveCategoryParameters
 from .ratios import TOO_MANY, log_shares
@@ -126,7 +126,7 @@ class Bernoulli(Discrete[Counts]):
         if settings["binarize"] is None:
             reading = SHARES
         else:
-            reading = Reading(threshold=rounded_like(settings["binarize"], batch.table.float_type))
+            reading = Reading(threshold=round_like(settings["binarize"], batch.table.float_type))
         return Counts.from_batch(*batch, reading, "BernoulliNB", n_jobs)
 
     def build_terms(self) -> list[Term]:
@@ -223,7 +223,7 @@ class CodedCategorical(Discrete[CategoryCounts]):
         left = self.statistics.subtract(taken, removal)
         least = np.broadcast_to(self.settings["min_categories"] or 1, len(self.columns))
         ends = [np.flatnonzero(run.any(axis=0)).max(initial=0) + 1 for run in left.split(left.values)]
-        return left.resized(np.minimum(np.maximum(ends, least), left.sizes))
+        return left.resize(np.minimum(np.maximum(ends, least), left.sizes))
 
     @lazy
     def tables(self) -> tuple[Array, ...]:

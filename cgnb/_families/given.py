@@ -77,7 +77,7 @@ def dump_given(given: Given, state: State) -> None:
 
 def restore_given(state: State, n_classes: int, n_features: int) -> Given | None:
     """Read and check what `dump_given` wrote. Return None if the state is empty."""
-    contents = state.extracted()
+    contents = state.extract()
     if contents is None:
         return None
     if state.has("means"):

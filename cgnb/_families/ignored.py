@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array, Settings
-from .._statistics.base import ArrayStatistics, ColumnStatistics, widened
+from .._statistics.base import ArrayStatistics, ColumnStatistics, reposition
 from .._statistics.removal import Removal
 from .._storage.state import State
 from .._terms.base import Term
@@ -24,8 +24,8 @@ class ClassWeights(ArrayStatistics, ColumnStatistics):
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self.with_weight(removal.weight)
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        return self.with_values(self.weight, widened(self.values, places, n_columns, axis=1))
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
+        return self.with_values(self.weight, reposition(self.values, places, n_columns, axis=1))
 
     def observed(self) -> Array:
         return self.weight[:, None] + self.values
@@ -45,7 +45,7 @@ class Ignored(Family[ClassWeights]):
     def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ClassWeights | None) -> ClassWeights:
         n_classes = len(batch.labels.classes)
         weight = np.bincount(batch.labels.codes.array(), batch.weights.values, n_classes).astype(float)
-        return ClassWeights(weight, np.zeros((n_classes, batch.table.n_cols))).checked()
+        return ClassWeights(weight, np.zeros((n_classes, batch.table.n_cols))).check_finite()
 
     def build_terms(self) -> list[Term]:
         return []

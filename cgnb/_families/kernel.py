@@ -67,7 +67,7 @@ class KernelDensity(Family[Histograms]):
 
     @classmethod
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Histograms) -> Histograms:
-        return known.recounted(batch, n_jobs)
+        return known.recount(batch, n_jobs)
 
     def build_terms(self) -> list[Term]:
         """Return one lookup that holds every column's curve."""

@@ -71,7 +71,7 @@ class LinearDiscriminant(Discriminant):
 
     # These methods estimate the shared covariance.
 
-    def pooled(self, by_priors: bool) -> Array | LowRank:
+    def pool(self, by_priors: bool) -> Array | LowRank:
         """Return the mean of the classes' covariances, weighted by their rows or by the `priors` parameter."""
         self.background.priors.check_possible()
         weight, stated = self.statistics.weight, in_order(self.settings["priors"], self.background.classes)
@@ -79,7 +79,7 @@ class LinearDiscriminant(Discriminant):
         freedom = np.maximum(weight - self.ddof, 0).sum()
         scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
         if isinstance(self.statistics, LowRankScatter):
-            return self.pooled_factors(self.statistics.factors, shares * scale)
+            return self.pool_factors(self.statistics.factors, shares * scale)
         if isinstance(self.statistics, PooledScatter):
             self.check_form()
             return self.shrunk(0) * (scale * shares.sum())
@@ -88,7 +88,7 @@ class LinearDiscriminant(Discriminant):
             total += shares[k] * self.shrunk(k)
         return total * scale
 
-    def pooled_factors(self, factors: list[Array], shares: Array) -> LowRank:
+    def pool_factors(self, factors: list[Array], shares: Array) -> LowRank:
         """Return the classes' covariances, each shrunk as in `shrunk`, summed with those shares, as a factor."""
         variances, intensities = self.statistics.moments.values[:, VARIANCE], self.statistics.intensities
         if intensities is None:
@@ -108,7 +108,7 @@ class LinearDiscriminant(Discriminant):
     def covariance(self) -> Array | LowRank:
         """Return the covariance that prediction uses, after the guards."""
         # scikit-learn weights by the priors in just those solvers that can shrink.
-        pooled, present = self.pooled(by_priors=self.shrinkage is not None), self.class_weights > 0
+        pooled, present = self.pool(by_priors=self.shrinkage is not None), self.class_weights > 0
         if self.guarded and self.n_rows > present.sum() + compiled.TOLERANCE:
             return guard_covariance(pooled, self.statistics.means[present], self.n_rows)
         return pooled
@@ -123,7 +123,7 @@ class LinearDiscriminant(Discriminant):
         """Return the matrix for `covariance_`, or None if it was not asked for or would be too large."""
         if not self.settings["store_covariance"] and self.settings["solver"] == "svd":
             return None
-        pooled = self.pooled(by_priors=True) if self.settings["priors"] else self.covariance
+        pooled = self.pool(by_priors=True) if self.settings["priors"] else self.covariance
         if isinstance(pooled, LowRank):
             return pooled.dense() if len(self.columns) ** 2 <= MAX_MODEL_CELLS else None
         return pooled

@@ -39,7 +39,7 @@ class Poisson(Family[Moments]):
             slopes = np.log(rates)
         moments = rates, np.sqrt(rates)
         term = Linear(columns=self.columns, transform=self.domain, slopes=slopes, intercepts=-rates, moments=moments)
-        return [term.weighted(1.0 * rates.any(axis=0))]
+        return [term.apply_weights(1.0 * rates.any(axis=0))]
 
     @property
     def can_be_live(self) -> bool:

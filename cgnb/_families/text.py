@@ -53,7 +53,7 @@ class Text(TextFamily[WordCounts]):
         """Return a lookup for each column that has words. They are smoothed as categories are, and unknown ones score
         0.
         """
-        words, smoothing = self.statistics.total.without_zeros(), CategorySmoothing.of(self.settings)
+        words, smoothing = self.statistics.total.drop_zeros(), CategorySmoothing.of(self.settings)
         terms: list[Term] = []
         for j, column in enumerate(self.columns[:, None]):
             hashes, counts = words.words_of(j)

@@ -34,7 +34,7 @@ class TunedGaussian(Gaussian):
 
     @lazy
     def posterior_terms(self) -> list[Term]:
-        return [term.weighted(1 / self.temperature) for term in self.terms]
+        return [term.apply_weights(1 / self.temperature) for term in self.terms]
 
 
 def _check_candidate(smoothing: object, var_smoothing: object, pooling: object) -> Settings:

@@ -35,7 +35,7 @@ class ExactValues(Companion[ValueCounts]):
 
     @classmethod
     def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ValueCounts) -> ValueCounts:
-        return known.recounted(batch, n_jobs)
+        return known.recount(batch, n_jobs)
 
     @classmethod
     def check_size(cls, n_classes: int, n_columns: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import Array
 from .._data.words import FORMS
 from .._encoding.encoder import Encoder
-from .._statistics.base import widened
+from .._statistics.base import reposition
 from .._storage.state import State
 from .._terms.base import Term
 from .._terms.lookup import CategoryLookup, KnotLookup
@@ -54,9 +54,9 @@ class Corrections(NamedTuple):
             is_second_vote=True,
         )
 
-    def with_classes(self, places: list[int], n_classes: int) -> Corrections:
+    def move_classes(self, places: list[int], n_classes: int) -> Corrections:
         """Return the corrections for `n_classes` classes, in which class c becomes class places[c]."""
-        return self._replace(scores=widened(self.scores, places, n_classes, axis=2))
+        return self._replace(scores=reposition(self.scores, places, n_classes, axis=2))
 
     def dump(self, state: State) -> None:
         """Write the corrections into the state."""
@@ -86,7 +86,7 @@ class Calibration(NamedTuple):
     token_shares: Array | None = None  # (n_features, 3): the shares of words, pairs and 4-grams in a text's vote.
 
     @classmethod
-    def rounded(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
+    def round_from(cls, weights: Array, biases: Array, value_weights: Array | None = None) -> Calibration:
         """Return a calibration with those weights and biases, rounded so that they reveal nothing about one row."""
         return cls(
             _round_to_bits(weights),
@@ -120,7 +120,7 @@ class Calibration(NamedTuple):
             )
         ]
 
-    def weighted(self, terms: list[Term], encoder: Encoder) -> list[Term]:
+    def apply_weights(self, terms: list[Term], encoder: Encoder) -> list[Term]:
         """Return the terms times their weights, followed by the missing values' votes and the corrections."""
         named_weights = iter(self.weights[encoder.schema.n_features :].tolist())
         weighted = []
@@ -128,19 +128,19 @@ class Calibration(NamedTuple):
             if term.is_second_vote:  # It has its own weights already.
                 weighted.append(term)
             elif term.name:
-                weighted.append(term.weighted(next(named_weights)))
+                weighted.append(term.apply_weights(next(named_weights)))
             else:
-                weighted.append(term.weighted(self.weights[term.columns]))
+                weighted.append(term.apply_weights(self.weights[term.columns]))
         # The corrections are dropped if one of their columns has since become another kind.
         if self.corrections and all(encoder.encodings[j].kind == "kernel" for j in self.corrections.columns.tolist()):
             weighted.append(self.corrections.term())
         return weighted
 
-    def with_classes(self, places: list[int], n_classes: int) -> Calibration:
+    def move_classes(self, places: list[int], n_classes: int) -> Calibration:
         """Return the calibration for `n_classes` classes, in which class c becomes class places[c]."""
-        biases = widened(self.biases, places, n_classes)
-        missing_votes = None if self.missing_votes is None else widened(self.missing_votes, places, n_classes)
-        corrections = self.corrections and self.corrections.with_classes(places, n_classes)
+        biases = reposition(self.biases, places, n_classes)
+        missing_votes = None if self.missing_votes is None else reposition(self.missing_votes, places, n_classes)
+        corrections = self.corrections and self.corrections.move_classes(places, n_classes)
         return self._replace(biases=biases, missing_votes=missing_votes, corrections=corrections)
 
     def dump(self, state: State) -> None:

@@ -124,7 +124,7 @@ class Chooser(NamedTuple):
             return Choice(old)
         if needs_no_counts and self.looks_categorical(column):
             return Choice(self.start("categorical")._replace(provisional=True), is_guess=column.n_rows > 2 * LOOK_ROWS)
-        counts = CellCounts.of_column(column, batch.labels.codes.array(), weights)
+        counts = CellCounts.count_column(column, batch.labels.codes.array(), weights)
         if old.kind is None or counts.is_past_cap:
             encoding = self.infer(j, counts)
         if encoding.kind is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .._data.checks import Settings
 from .._data.labels import Labels
-from .learning import check_can_learn, with_classes
+from .learning import check_can_learn, move_classes
 from .model import Model
 
 
@@ -19,7 +19,7 @@ def add_classes(model: Model, labels: Labels, settings: Settings) -> Model:
     name = model.recipe.priors_name
     if settings.get(name) != model.settings.get(name):
         model = replace(model, settings={**model.settings, name: settings[name]}, assigned_priors=None)
-    wider = replace(with_classes(model, classes), given=None)
+    wider = replace(move_classes(model, classes), given=None)
     try:
         wider.check_priors()
     except ValueError as error:

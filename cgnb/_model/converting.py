@@ -26,8 +26,8 @@ from .._encoding.encoding import Encoding
 from .._runtime.dispatch import compiled
 from .._statistics.counts import CategoryCounts
 from .choosing import MIXED_ROWS, Chooser
-from .layout import statistics_among, with_encoder
-from .missing_votes import with_missing_votes
+from .layout import adapt_to_encoder, statistics_among
+from .missing_votes import update_missing_votes
 from .model import Model, Part
 
 # A cell is rebuilt once for each row that had it, because bins and odd cells are counted in rows. At most this many
@@ -73,7 +73,7 @@ def revise(model: Model) -> Model:
         if (counts := counts_of(model, j)) is not None:
             model = convert(model, j, chooser.choose(j, counts), counts)
             new_counts[j] = counts
-    return with_missing_votes(replace(with_counts(model, new_counts), unrevised={}))
+    return update_missing_votes(replace(with_counts(model, new_counts), unrevised={}))
 
 
 def refuse_ambiguity(model: Model) -> None:
@@ -128,7 +128,7 @@ def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, 
             encoding = old if our_counts is None else new
             most_lost = MOST_LOST * total
         else:
-            both = our_counts.merge(their_counts.with_classes(ours.classes.places(theirs.classes)))
+            both = our_counts.merge(their_counts.move_classes(ours.classes.places(theirs.classes)))
             records.counts[j] = both
             is_last_chance = both.is_past_cap  # The counts are about to be dropped, which fixes the kind.
             encoding = chooser.choose(j, both) if is_due or is_last_chance else new
@@ -140,7 +140,7 @@ def reconcile(ours: Model, theirs: Model, revises: bool) -> tuple[Model, Model, 
         if their_counts is not None:
             theirs = convert(theirs, j, encoding, their_counts, most_lost)
     if ours.n_votes != theirs.n_votes:
-        ours, theirs = without_joint_families(ours), without_joint_families(theirs)
+        ours, theirs = drop_joint_families(ours), drop_joint_families(theirs)
     return ours, theirs, records
 
 
@@ -201,8 +201,8 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
     old = model.encoder.encodings[j]
     if _reads_alike(old, encoding):
         return model
-    model = without_joint_families(model) if _has_joint_family_on(model, j) else model
-    model = with_encoder(model, model.encoder.with_encoding(j, Encoding()), recode=False)
+    model = drop_joint_families(model) if _has_joint_family_on(model, j) else model
+    model = adapt_to_encoder(model, model.encoder.with_encoding(j, Encoding()), recode=False)
     if encoding.kind is None or not counts.pieces:
         return model
     batch = _rebuild_rows(model, j, counts.entries(), once=encoding.kind in ("categorical", "ignore"))
@@ -220,7 +220,7 @@ def convert(model: Model, j: int, encoding: Encoding, counts: CellCounts, most_l
             f"Cannot merge: {model.encoder.column_name(j)} is {encoding.kind} in some rows and {old.kind} in others. "
             "Set kinds, or use cgnb.survey."
         )
-    return _with_column(model, model.encoder.with_encoding(j, found), parts)
+    return _replace_column(model, model.encoder.with_encoding(j, found), parts)
 
 
 class RebuiltColumn(FrameTable):
@@ -254,7 +254,7 @@ def _rebuild_rows(model: Model, j: int, entries: Entries, once: bool) -> Batch:
     )
 
 
-def _with_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model:
+def _replace_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model:
     """Return the model with that encoder, and with `new_parts` as the statistics of one column that was open."""
     parts = {part.family: part for part in model.parts}
     places = list(range(len(model.classes)))
@@ -265,7 +265,7 @@ def _with_column(model: Model, encoder: Encoder, new_parts: list[Part]) -> Model
             columns = np.union1d(old.columns, new.columns)
             both = statistics_among(old, columns).merge(statistics_among(new, columns), places)
             parts[new.family] = Part(new.family, columns, both.with_weight(model.weight))
-    return with_encoder(replace(model, encoder=encoder, parts=tuple(parts.values())), encoder, recode=False)
+    return adapt_to_encoder(replace(model, encoder=encoder, parts=tuple(parts.values())), encoder, recode=False)
 
 
 def _has_joint_family_on(model: Model, j: int) -> bool:
@@ -273,7 +273,7 @@ def _has_joint_family_on(model: Model, j: int) -> bool:
     return any(family.vote_names and j in columns for family, columns, _ in model.parts)
 
 
-def without_joint_families(model: Model) -> Model:
+def drop_joint_families(model: Model) -> Model:
     """Return the model without the joint families that have votes of their own.
 
     Their statistics span several columns, so they cannot be converted. They come back when the weights are next

@@ -12,10 +12,10 @@ from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
 from .._terms.base import Live
 from .fading import rows_for_draft
-from .learning import check_can_learn, known_peaks, scaled
+from .learning import check_can_learn, known_peaks, scale
 from .model import Model, lazy
 from .scorers import Scorers
-from .vocabulary import with_room, without_room
+from .vocabulary import add_spare_columns, remove_spare_columns
 
 if TYPE_CHECKING:  # Only the models of raw tables keep one, so the others need not import it.
     from .journal import Journal
@@ -62,7 +62,7 @@ class Draft:
         schema, half_life = model.encoder.schema, model.settings.get("half_life")
         if half_life and rows_for_draft(model) < 1:
             return None
-        model = with_room(model) if schema.has_vocabulary else model
+        model = add_spare_columns(model) if schema.has_vocabulary else model
         if model.priors.await_classes:
             return None
         zeros = np.zeros(len(model.classes))
@@ -70,14 +70,14 @@ class Draft:
         weight, peaks, biases = arrays  # These are views, so the copy sees what the learner writes.
         check_can_learn(model)
         parts = tuple(
-            part if part.family.lags else part._replace(statistics=part.statistics.drafted(weight))
+            part if part.family.lags else part._replace(statistics=part.statistics.copy_for_draft(weight))
             for part in model.parts
         )
         copy = replace(model, weight=weight, parts=parts, peaks=peaks, given=None)
         fixed = copy.priors.fixed_logs
         biases += zeros if fixed is None else fixed
         biases += zeros if copy.calibration is None else copy.calibration.biases
-        terms = copy.weighted([term for family in copy.families for term in family.live_terms()])
+        terms = copy.apply_weights([term for family in copy.families for term in family.live_terms()])
         terms.sort(key=lambda term: not isinstance(term, Live))  # The learner expects the live terms first.
         scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
         scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
@@ -103,13 +103,13 @@ class Draft:
         # `replace` drops the cached attributes, which were computed before the statistics changed.
         model = replace(self._model, age=self._model.age + self.learner.age)
         if self.learner.age:
-            model = scaled(model, 1 / self.learner.unit)
+            model = scale(model, 1 / self.learner.unit)
         model = replace(model, typical_weight=self.learner.typical_weight)
         if model.encoder.encodings:
             from .journal import Journal
 
             model = self.apply_journal(Journal.read(self.learner, model), model)
-        return without_room(model, self.learner.words()) if model.encoder.schema.has_vocabulary else model
+        return remove_spare_columns(model, self.learner.words()) if model.encoder.schema.has_vocabulary else model
 
     def apply_journal(self, journal: Journal, model: Model) -> Model:
         """Return the model with the journal's rows in whatever the live terms have not updated."""

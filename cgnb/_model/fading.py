@@ -17,9 +17,9 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_weights
 from .._runtime.dispatch import compiled
 from . import learning
-from .layout import pruned_encoder, with_encoder
+from .layout import adapt_to_encoder, prune_encoder
 from .model import Model
-from .vocabulary import without_unused_words
+from .vocabulary import drop_unused_words
 
 # A category, word, date or value is dropped once its weight is below this share of one row's, after 30 half-lives. If
 # it comes again, it lacks at most that much, which is all that dropping lets the batching change.
@@ -63,14 +63,14 @@ def follow(earlier: Model | None, later: Model, n_rows_before: int = 0) -> Model
     half_life, start, both = later.settings["half_life"], n_rows_before, later
     if earlier is not None:
         start += earlier.age
-        both = learning.merge(learning.scaled(earlier, fading_factor(later.age, half_life)), later)
+        both = learning.merge(learning.scale(earlier, fading_factor(later.age, half_life)), later)
     since_checkpoint = (start + later.age) % _checkpoint_rows(half_life)
     row_weight = compiled.row_weight_of(both.typical_weight)
-    both = _without_faint_classes(both, CLASS_FADED_AWAY * row_weight)
+    both = _drop_faint_classes(both, CLASS_FADED_AWAY * row_weight)
     if since_checkpoint >= later.age:
         return both
     # What weighs less than this now had faded away at the last checkpoint, and has not come since.
-    return _without_faint(both, FADED_AWAY * row_weight * fading_factor(since_checkpoint, half_life))
+    return _drop_faint(both, FADED_AWAY * row_weight * fading_factor(since_checkpoint, half_life))
 
 
 def rows_for_draft(model: Model) -> float:
@@ -85,7 +85,7 @@ def rows_for_draft(model: Model) -> float:
     return most
 
 
-def without_faded_rows(model: Model) -> Model:
+def discount_faded_rows(model: Model) -> Model:
     """Return the model with no class counted as more rows than still matter in it, if it has a half-life.
 
     Otherwise rows that have faded to nothing would let a file hold the covariances of one fresh row. A class keeps as
@@ -95,7 +95,7 @@ def without_faded_rows(model: Model) -> Model:
         return model
     n_rows = model.weight / compiled.row_weight_of(model.typical_weight)
     n_rows = np.rint(np.maximum(n_rows, model.begun_sample.effective_rows()))
-    parts = tuple(part._replace(statistics=part.statistics.with_most_rows(n_rows)) for part in model.parts)
+    parts = tuple(part._replace(statistics=part.statistics.cap_rows(n_rows)) for part in model.parts)
     return replace(model, parts=parts)
 
 
@@ -104,20 +104,20 @@ def _checkpoint_rows(half_life: float) -> int:
     return max(int(CHECKPOINT_HALF_LIVES * min(half_life, 2.0**50)), LEAST_CHECKPOINT_ROWS)
 
 
-def _without_faint_classes(model: Model, least: float) -> Model:
+def _drop_faint_classes(model: Model, least: float) -> Model:
     """Return the model in which a class that weighs less than `least` has no rows. It stays among the classes."""
     is_faint = (model.weight > 0) & (model.weight < least)
     if not is_faint.any() or not (model.weight >= least).any():
         return model
     places = np.where(is_faint, -1, np.arange(len(is_faint))).tolist()
-    return replace(learning.with_classes(model, model.classes, places), calibration=model.calibration)
+    return replace(learning.move_classes(model, model.classes, places), calibration=model.calibration)
 
 
-def _without_faint(model: Model, least: float) -> Model:
+def _drop_faint(model: Model, least: float) -> Model:
     """Return the model without the categories, words, dates and values that weigh less than `least`."""
-    parts = tuple(part._replace(statistics=part.statistics.without_faint(least)) for part in model.parts)
-    model = without_unused_words(replace(model, parts=parts), least)
+    parts = tuple(part._replace(statistics=part.statistics.drop_faint(least)) for part in model.parts)
+    model = drop_unused_words(replace(model, parts=parts), least)
     if not model.encoder.encodings:
         return model
-    counts = {j: each.without_faint(least) for j, each in model.cell_counts.items()}
-    return with_encoder(replace(model, cell_counts=counts), pruned_encoder(model, known=model))
+    counts = {j: each.drop_faint(least) for j, each in model.cell_counts.items()}
+    return adapt_to_encoder(replace(model, cell_counts=counts), prune_encoder(model, known=model))

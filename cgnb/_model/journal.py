@@ -20,7 +20,7 @@ from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
 from .._statistics.removal import CannotForget, Removal
 from .choosing import MIXED_ROWS
-from .converting import REVISED_SHARE, revisable_columns, with_counts, without_joint_families
+from .converting import REVISED_SHARE, drop_joint_families, revisable_columns, with_counts
 from .model import Model, Part
 
 # A journal holds at most this many rows. The general merge that follows them then costs each about a microsecond.
@@ -62,7 +62,9 @@ class Journal(NamedTuple):
             chosen = np.flatnonzero(is_chosen)
             if not len(chosen):
                 return None
-            table = model.encoder.reader.table([rows[i] for i in chosen.tolist()]).named(model.encoder.schema.columns)
+            table = model.encoder.reader.table([rows[i] for i in chosen.tolist()]).set_names(
+                model.encoder.schema.columns
+            )
             labels, sizes = (
                 Labels(model.classes, compiled.LabelCodes(codes[chosen], slots, slots)),
                 abs(weights[chosen]),
@@ -82,7 +84,7 @@ class Journal(NamedTuple):
         except CannotForget:
             # Each row passed the live terms' checks, but together they leave too few digits, and it is too late to
             # refuse them. The next tuning measures these families anew.
-            return without_joint_families(model)
+            return drop_joint_families(model)
         return replace(model, parts=parts)
 
     def update_part(self, part: Part, model: Model) -> Part:
@@ -126,4 +128,4 @@ class Journal(NamedTuple):
 
 def _count_column(batch: Batch, j: int) -> CellCounts:
     """Return the counts of the cells in a batch's column j."""
-    return CellCounts.of_column(batch.table.readable_column(j), batch.labels.codes.array(), batch.weights.values)
+    return CellCounts.count_column(batch.table.readable_column(j), batch.labels.codes.array(), batch.weights.values)

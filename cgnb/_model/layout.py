@@ -36,7 +36,7 @@ def joint_families_of(model: Model) -> dict[type[Family], Array]:
     }
 
 
-def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, recode: bool = True) -> Model:
+def adapt_to_encoder(model: Model, encoder: Encoder, template: Model | None = None, recode: bool = True) -> Model:
     """Return the model with its statistics rearranged for that encoder's columns and categories.
 
     Statistics of anything that the encoder lacks are dropped. A family that is new to the model starts as an empty copy
@@ -54,12 +54,12 @@ def with_encoder(model: Model, encoder: Encoder, template: Model | None = None, 
             assert template is not None
             like = next(part for part in template.parts if part.family is family)
             all_dropped = [-1] * len(like.columns)
-            statistics = like.column_statistics.with_weight(model.weight).with_columns(all_dropped, len(columns))
+            statistics = like.column_statistics.with_weight(model.weight).move_columns(all_dropped, len(columns))
         if recode and encoder.encodings:
             pairs = [(model.encoder.encodings[j], encoder.encodings[j]) for j in columns.tolist()]
             if any(old.categories is not new.categories for old, new in pairs):
                 sizes = np.array([len(new.categories) for _, new in pairs])
-                statistics = statistics.with_categories([old.codes_in(new) for old, new in pairs], sizes)
+                statistics = statistics.move_categories([old.codes_in(new) for old, new in pairs], sizes)
         parts.append(Part(family, columns, statistics))
     return replace(model, encoder=encoder, parts=tuple(parts))
 
@@ -69,7 +69,7 @@ def statistics_among(part: Part, columns: Array) -> Statistics:
     if np.array_equal(part.columns, columns):
         return part.statistics
     places = np.where(np.isin(part.columns, columns), np.searchsorted(columns, part.columns), -1)
-    return part.column_statistics.with_columns(places.tolist(), len(columns))
+    return part.column_statistics.move_columns(places.tolist(), len(columns))
 
 
 def totals_of(model: Model) -> dict[int, Array]:
@@ -90,9 +90,9 @@ def missing_weights(model: Model) -> Array:
     return np.where(missing > compiled.TOLERANCE * model.weight[:, None], missing, 0)
 
 
-def pruned_encoder(model: Model, known: Model | None = None) -> Encoder:
+def prune_encoder(model: Model, known: Model | None = None) -> Encoder:
     """Return the encoder without the categories and kinds that no row has. A kind that `known` has is kept."""
     encodings = list(model.encoder.encodings)
     for j, totals in totals_of(model).items():
-        encodings[j] = encodings[j].pruned(totals, known is not None and known.encoder.encodings[j].kind is not None)
+        encodings[j] = encodings[j].prune(totals, known is not None and known.encoder.encodings[j].kind is not None)
     return replace(model.encoder, encodings=tuple(encodings))

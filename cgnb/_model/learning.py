@@ -1,4 +1,4 @@
-"""Making models from other models. Every model learns by `merge`, and forgets by `subtract` or `scaled`.
+"""Making models from other models. Every model learns by `merge`, and forgets by `subtract` or `scale`.
 
 No function here changes its arguments' models. The `converting` module is imported only where it is used, because
 models of plain arrays have no kinds to convert.
@@ -16,11 +16,11 @@ from .._data.labels import Classes
 from .._data.names import Columns
 from .._families.given import SmoothingSearch
 from .._runtime.dispatch import compiled
-from .._statistics.base import TOO_HEAVY, Statistics, widened
+from .._statistics.base import TOO_HEAVY, Statistics, reposition
 from .._statistics.removal import CannotForget, Removal, is_exact
-from .layout import joint_families_of, pruned_encoder, with_encoder
+from .layout import adapt_to_encoder, joint_families_of, prune_encoder
 from .model import Model, Part
-from .vocabulary import among_same_words, without_unused_words
+from .vocabulary import drop_unused_words, unite_words
 
 # Merging a model with up to this many categories costs little beside measuring a batch, so it is never put off.
 FEW_CATEGORIES = 4096
@@ -41,7 +41,7 @@ def merge(ours: Model, theirs: Model, revises: bool = True) -> Model:
     If `revises` is false, a column that both models read in the same way keeps its kind.
     """
     if -1 in ours.classes.places(theirs.classes):
-        ours = with_classes(ours, ours.classes.union(theirs.classes))
+        ours = move_classes(ours, ours.classes.union(theirs.classes))
     if not ours.encoder.encodings:
         return _add_statistics(ours, theirs)
     from .converting import reconcile
@@ -65,13 +65,13 @@ def _add_statistics(ours: Model, theirs: Model) -> Model:
     )
     peaks = ours.peaks
     if theirs.peaks is not None:
-        peaks = np.maximum(widened(theirs.peaks, places, len(weight)), known_peaks(ours))
+        peaks = np.maximum(reposition(theirs.peaks, places, len(weight)), known_peaks(ours))
     sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
     both = replace(
         ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical, age=ours.age + theirs.age
     )
-    return without_unused_words(both)
+    return drop_unused_words(both)
 
 
 def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> None:
@@ -120,9 +120,9 @@ def subtract(ours: Model, theirs: Model) -> Model:
     if -1 in ours.classes.places(theirs.classes):
         raise ValueError("These rows cannot have been learned: the model no longer has their label.")
     from .converting import counts_left, read_as_in
-    from .missing_votes import with_missing_votes
+    from .missing_votes import update_missing_votes
 
-    theirs = read_as_in(with_classes(theirs, ours.classes), ours)
+    theirs = read_as_in(move_classes(theirs, ours.classes), ours)
     if ours.encoder.encodings:
         ours, theirs = (replace(each, encoder=each.encoder.subtract(theirs.encoder)) for each in (ours, theirs))
     kind_records = counts_left(ours, theirs)
@@ -143,26 +143,26 @@ def subtract(ours: Model, theirs: Model) -> Model:
     exact = is_exact(ours.weight, theirs.weight, removal.peaks)
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
     left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
-    left = without_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
+    left = drop_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
-        left = with_missing_votes(kind_records.apply(with_encoder(left, pruned_encoder(left))))
-    return _without_emptied_classes(left, (removal.weight == 0) & (ours.weight > 0))
+        left = update_missing_votes(kind_records.apply(adapt_to_encoder(left, prune_encoder(left))))
+    return _drop_emptied_classes(left, (removal.weight == 0) & (ours.weight > 0))
 
 
-def _without_emptied_classes(model: Model, emptied: Array) -> Model:
+def _drop_emptied_classes(model: Model, emptied: Array) -> Model:
     """Return the model without the classes marked in `emptied`, unless its classes are fixed or none would be left."""
     if model.closed or model.lists_priors or emptied.all() or not emptied.any():
         return model
     kept = model.classes.array[~emptied]
     if kept.dtype.kind in "US":
         kept = np.array(kept.tolist())  # This narrows the dtype to the longest label that is left.
-    return with_classes(model, Classes(kept))
+    return move_classes(model, Classes(kept))
 
 
-def scaled(model: Model, factor: float) -> Model:
+def scale(model: Model, factor: float) -> Model:
     """Return the model as if every row's weight had been multiplied by the factor."""
-    faded = with_statistics(model, model.weight * factor, lambda each: each.scaled(factor))
-    faded = replace(faded, sample=model.sample and model.sample.scaled(factor))
+    faded = change_statistics(model, model.weight * factor, lambda each: each.scale(factor))
+    faded = replace(faded, sample=model.sample and model.sample.scale(factor))
     peaks = None if model.peaks is None else model.peaks * factor
     faded = replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor)
     if not model.encoder.encodings:
@@ -170,17 +170,17 @@ def scaled(model: Model, factor: float) -> Model:
     from .converting import counts_of, revisable_columns, with_counts
 
     counts = {j: counts_of(model, j) for j in revisable_columns(model)}
-    return with_counts(faded, {j: each.scaled(factor) for j, each in counts.items() if each is not None})
+    return with_counts(faded, {j: each.scale(factor) for j, each in counts.items() if each is not None})
 
 
-def with_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
+def change_statistics(model: Model, weight: Array, change: Callable[[Statistics], Statistics]) -> Model:
     """Return the model with those class weights, and with `change` applied to each family's statistics."""
     check_can_learn(model)
     parts = tuple(part._replace(statistics=change(part.statistics)) for part in model.parts)
     return replace(model, weight=weight, parts=parts, given=None)
 
 
-def with_classes(model: Model, classes: Classes, places: list[int] | None = None) -> Model:
+def move_classes(model: Model, classes: Classes, places: list[int] | None = None) -> Model:
     """Return the model with exactly those classes. A new class has no rows.
 
     The rows of class c move to class places[c], or are dropped for -1. By default they follow their label.
@@ -190,29 +190,29 @@ def with_classes(model: Model, classes: Classes, places: list[int] | None = None
     parts = []
     for family, columns, statistics in model.parts:
         family.check_size(n_classes, len(columns))
-        parts.append(Part(family, columns, statistics.with_classes(places, n_classes)))
+        parts.append(Part(family, columns, statistics.move_classes(places, n_classes)))
     return replace(
         model,
         classes=classes,
-        weight=widened(model.weight, places, n_classes),
+        weight=reposition(model.weight, places, n_classes),
         parts=tuple(parts),
-        cell_counts={j: counts.with_classes(places) for j, counts in model.cell_counts.items()},
-        peaks=None if model.peaks is None else widened(model.peaks, places, n_classes),
-        calibration=model.calibration and model.calibration.with_classes(places, n_classes),
-        sample=model.sample and model.sample.with_classes(places, n_classes),
+        cell_counts={j: counts.move_classes(places) for j, counts in model.cell_counts.items()},
+        peaks=None if model.peaks is None else reposition(model.peaks, places, n_classes),
+        calibration=model.calibration and model.calibration.move_classes(places, n_classes),
+        sample=model.sample and model.sample.move_classes(places, n_classes),
     )
 
 
-def with_names(model: Model, names: Columns) -> Model:
+def rename_columns(model: Model, names: Columns) -> Model:
     """Return the model with those column names. Extra names add new columns, which have no observed values."""
-    encoder = model.encoder.with_names(names)
+    encoder = model.encoder.rename_columns(names)
     if encoder.schema.n_features == model.encoder.schema.n_features:
         return replace(model, encoder=encoder)
     check_can_learn(model)
-    return with_encoder(replace(model, given=None), encoder, recode=False)
+    return adapt_to_encoder(replace(model, given=None), encoder, recode=False)
 
 
-def with_priors(model: Model, priors: list[float]) -> Model:
+def assign_priors(model: Model, priors: list[float]) -> Model:
     """Return the model with priors that the user has assigned after training."""
     if not model.recipe.priors_count:
         owner = model.recipe.reader.owner
@@ -253,7 +253,7 @@ def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:
     same_columns = ours.encoder.schema == theirs.encoder.schema and not ours.encoder.encodings
     if same_columns and ours.settings == theirs.settings and ours.given is None:
         return ours, theirs
-    ours, theirs = among_same_words(ours, theirs)
+    ours, theirs = unite_words(ours, theirs)
     encoder = ours.encoder.merge(theirs.encoder)
     name = ours.recipe.priors_name
     if encoder.encodings:
@@ -263,8 +263,8 @@ def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:
             raise ValueError("Another thread trained this model meanwhile, with other numeric columns. Try again.")
         # The merged encoder keeps our codes, so only their categories need new ones.
         ours, theirs = (
-            with_encoder(ours, encoder, _template_for(ours, theirs), recode=False),
-            with_encoder(theirs, encoder, _template_for(theirs, ours)),
+            adapt_to_encoder(ours, encoder, _template_for(ours, theirs), recode=False),
+            adapt_to_encoder(theirs, encoder, _template_for(theirs, ours)),
         )
     assigned = ours.assigned_priors if ours.settings.get(name) == theirs.settings.get(name) else None
     return replace(ours, settings=theirs.settings, encoder=encoder, assigned_priors=assigned, given=None), theirs
@@ -273,7 +273,7 @@ def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:
 def _template_for(model: Model, other: Model) -> Model | None:
     """Return the other model with this one's classes, if it has a family that this one lacks."""
     lacking = {part.family for part in other.parts} - {part.family for part in model.parts}
-    return with_classes(other, model.classes) if lacking else None
+    return move_classes(other, model.classes) if lacking else None
 
 
 def _joint_columns(model: Model) -> list[tuple[str, list[int]]]:

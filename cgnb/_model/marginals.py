@@ -16,7 +16,7 @@ from .model import Model
 from .scoring import JOINT, LOG_PROBA
 
 
-def _narrowed(terms: list[Term], columns: list[int]) -> list[Term]:
+def _select_columns(terms: list[Term], columns: list[int]) -> list[Term]:
     """Return the terms for rows that hold only those columns, followed by one missing value."""
     return [narrow for term in terms if (narrow := term.marginal(columns)) is not None]
 
@@ -39,7 +39,7 @@ def marginal_scores(model: Model, points: Array, columns: list[int]) -> Array:
     if model.ranges is not None:
         lows, highs = model.ranges[columns].T
         points = np.where((lows <= points) & (points < highs), points, np.nan)
-    return _scores(model, _narrowed(terms, columns), model.base_values, points, LOG_PROBA)
+    return _scores(model, _select_columns(terms, columns), model.base_values, points, LOG_PROBA)
 
 
 def categories_of(model: Model, j: int) -> Sequence[object] | None:
@@ -62,7 +62,7 @@ def profile(model: Model, j: int) -> tuple[Outline, Array]:
         raise ValueError(f"The kind of {model.encoder.column_name(j)} is {kind!r}, so it has no density.")
     terms = [
         replace(term, weight=1.0)
-        for term in _narrowed(model.terms, [j])
+        for term in _select_columns(model.terms, [j])
         if term.name is None and term.transform != IS_MISSING and not term.is_second_vote
     ]
     if not terms or not len((outline := terms[0].outline(model.class_weights)).points):

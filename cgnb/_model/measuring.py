@@ -14,9 +14,9 @@ from .._data.labels import refuse_twins
 from .._data.tables import Table
 from .._encoding.encoder import Encoder
 from .._families.base import Family
-from .layout import joint_families_of, layout_of, pruned_encoder, statistics_among, with_encoder
+from .layout import adapt_to_encoder, joint_families_of, layout_of, prune_encoder, statistics_among
 from .model import Model, Part, Recipe
-from .vocabulary import without_unused_words
+from .vocabulary import drop_unused_words
 
 
 def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None, known: Model | None = None) -> Model:
@@ -35,7 +35,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
     part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
     model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=batch.weights.typical)
-    return without_unused_words(model)
+    return drop_unused_words(model)
 
 
 def _measure_raw_table(
@@ -60,13 +60,13 @@ def _measure_raw_table(
     parts = tuple(part._replace(statistics=part.statistics.with_weight(weight)) for part in parts)
     encoder = replace(encoder, encodings=cells.encodings_found(batch.weights.values))
     model = Model(recipe, settings, encoder, classes, weight, parts, typical_weight=batch.weights.typical)
-    encoder = _with_sorted_categories(pruned_encoder(model, known))
+    encoder = _sort_categories(prune_encoder(model, known))
     for j, choice in enumerate(choices):
         if choice.stays_open:
             encoder = encoder.with_encoding(j, Encoding())
     counts = {j: choice.counts for j, choice in enumerate(choices) if choice.counts is not None}
     unrevised = {j: 1.0 for j, choice in enumerate(choices) if choice.is_guess}
-    return replace(with_counts(with_encoder(model, encoder), counts), unrevised=unrevised)
+    return replace(with_counts(adapt_to_encoder(model, encoder), counts), unrevised=unrevised)
 
 
 def guides_of(parts: Iterable[Part], places: list[int]) -> tuple[Part, ...]:
@@ -97,7 +97,7 @@ def measure_parts(
     return tuple(parts)
 
 
-def _with_sorted_categories(encoder: Encoder) -> Encoder:
+def _sort_categories(encoder: Encoder) -> Encoder:
     """Return the encoder with each column's categories sorted, so that the rows' order does not matter."""
     encodings = (
         each

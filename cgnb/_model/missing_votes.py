@@ -26,7 +26,7 @@ def missing_votes(model: Model) -> Array | None:
     return votes if votes.any() else None
 
 
-def with_missing_votes(model: Model) -> Model:
+def update_missing_votes(model: Model) -> Model:
     """Return the model with those votes recomputed from its statistics, if it has learned weights."""
     if model.calibration is None:
         return model

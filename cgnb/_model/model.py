@@ -200,7 +200,7 @@ class Model:
     def terms(self) -> list[Term]:
         """Return the terms whose sum is log p(row | class)."""
         self.check_has_possible_class()
-        return self.weighted([term for family in self.families for term in family.terms])
+        return self.apply_weights([term for family in self.families for term in family.terms])
 
     @property
     def base_values(self) -> Array:
@@ -213,11 +213,11 @@ class Model:
     def posterior_terms(self) -> list[Term]:
         """Return the terms that give the posterior. They may leave out what is the same in every class."""
         self.check_has_possible_class()
-        return self.weighted([term for family in self.families for term in family.posterior_terms])
+        return self.apply_weights([term for family in self.families for term in family.posterior_terms])
 
-    def weighted(self, terms: list[Term]) -> list[Term]:
+    def apply_weights(self, terms: list[Term]) -> list[Term]:
         """Return the terms with the learned weights applied, if the model has any."""
-        return terms if self.calibration is None else self.calibration.weighted(terms, self.encoder)
+        return terms if self.calibration is None else self.calibration.apply_weights(terms, self.encoder)
 
     @lazy
     def ranges(self) -> Array | None:

@@ -22,7 +22,7 @@ from .._data.columns import Column, array_column, object_array, values_of
 from .._data.frames import FrameTable
 from .._data.tables import UNREADABLE, ArrayTable, Table
 from .._runtime.dispatch import compiled
-from .._statistics.base import widened
+from .._statistics.base import reposition
 from .calibration import Calibration
 
 SAMPLE_ROWS = 2**16  # Beyond this many rows, more would hardly change the few weights that are tuned on them.
@@ -106,7 +106,7 @@ class Rows(NamedTuple):
             return self
         return Rows([column[rows] for column in self.cells], *(array[rows] for array in self[1:]))
 
-    def without_faint(self, faintest: float) -> Rows:
+    def drop_faint(self, faintest: float) -> Rows:
         """Return the rows that have not faded below that share of their class's newest row."""
         return self.take(np.flatnonzero(_are_fresh(self.masses, self.codes, faintest)))
 
@@ -177,14 +177,14 @@ class Sample:
 
     def merge(self, later: Sample, places: list[int]) -> Sample:
         """Return the sample of both sets of rows. The later one's class c is class places[c] here."""
-        later = later.with_classes(places, len(self.n_changed))
+        later = later.move_classes(places, len(self.n_changed))
         parts = self.parts + later.parts
         if len(parts) > MOST_PARTS or sum(len(part.codes) for part in parts) > 2 * sample_size(len(parts[0].cells)):
             parts = (Rows.join(parts),)
         n_drawn_from, n_changed = self.n_drawn_from + later.n_drawn_from, self.n_changed + later.n_changed
         return replace(self, parts=parts, n_drawn_from=n_drawn_from, n_changed=n_changed)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Sample:
+    def move_classes(self, places: list[int], n_classes: int) -> Sample:
         """Return the same sample with class c as class places[c]. A class whose place is -1 is dropped."""
         if places == list(range(n_classes)):
             return self
@@ -192,12 +192,12 @@ class Sample:
         return replace(
             self,
             parts=tuple(part.take(np.flatnonzero(part.codes >= 0)) for part in moved),
-            n_changed=widened(self.n_changed, places, n_classes),
-            n_tuned=widened(self.n_tuned, places, n_classes),
-            inherited=self.inherited and self.inherited.with_classes(places, n_classes),
+            n_changed=reposition(self.n_changed, places, n_classes),
+            n_tuned=reposition(self.n_tuned, places, n_classes),
+            inherited=self.inherited and self.inherited.move_classes(places, n_classes),
         )
 
-    def scaled(self, factor: float) -> Sample:
+    def scale(self, factor: float) -> Sample:
         """Return the sample after its rows have faded by that factor, so that later rows displace them sooner."""
         with np.errstate(over="ignore"):
             parts = tuple(

@@ -13,7 +13,7 @@ from .._data.tables import Table
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
 from .._terms.base import Context, Term
-from .._terms.transforms import rounded_like
+from .._terms.transforms import round_like
 
 if TYPE_CHECKING:
     from .._terms.text import TextLookup
@@ -45,7 +45,7 @@ class Scorers:
         """
         threshold = self.threshold
         if threshold and table is not None:
-            threshold = max(threshold, rounded_like(threshold, table.float_type))  # Rounding down changes no answer.
+            threshold = max(threshold, round_like(threshold, table.float_type))  # Rounding down changes no answer.
         if table is not None and self.texts:
             return self.compile(sparse, votes, threshold, table)
         if (sparse, votes, threshold) not in self.scorers:

@@ -43,14 +43,14 @@ def predict(model: Model, table: Table, output: int, n_jobs: int | None) -> Arra
 def run_scorer(model: Model, scorer: compiled.Scorer, table: Table, output: int, n_jobs: int | None) -> Array:
     """Return that output of any one of the model's scorers. JOINT gives the scorer's sums unchanged."""
     out = scorer.allocate(table.n_rows, output)
-    table = _arranged_for(scorer, table, n_jobs)
+    table = _arrange_for(scorer, table, n_jobs)
     run_parts(model, table, lambda rows, start: compiled.Prediction(scorer, rows, output, out, start), n_jobs)
     return out
 
 
-def _arranged_for(scorer: compiled.Scorer, table: Table, n_jobs: int | None) -> Table:
+def _arrange_for(scorer: compiled.Scorer, table: Table, n_jobs: int | None) -> Table:
     """Return the table with any sparse entries only as tidy as that scorer needs them."""
-    return table.arranged(n_jobs, distinct=scorer.needs_distinct, ordered=scorer.needs_order) if table.sparse else table
+    return table.arrange(n_jobs, distinct=scorer.needs_distinct, ordered=scorer.needs_order) if table.sparse else table
 
 
 def run_parts(
@@ -77,7 +77,7 @@ def top_classes(model: Model, table: Table, k: int, n_jobs: int | None) -> Array
     """Return the numbers of each row's k best classes and their probabilities, shape (n_rows, 2, k)."""
     scorer = model.scorers.get(table, sparse=table.sparse)
     out = np.empty((table.n_rows, 2, k))
-    table = _arranged_for(scorer, table, n_jobs)
+    table = _arrange_for(scorer, table, n_jobs)
     run_parts(model, table, lambda rows, start: compiled.TopClasses(scorer, rows, out, start), n_jobs)
     return out
 
@@ -91,7 +91,7 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
         return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
 
-    run_parts(model, _arranged_for(scorer, table, n_jobs), job_for, n_jobs)
+    run_parts(model, _arrange_for(scorer, table, n_jobs), job_for, n_jobs)
     return out
 
 
@@ -130,7 +130,7 @@ def scorer_input(model: Model, table: Table, n_jobs: int | None = 1, careful: bo
 
     If `careful`, infinity is clipped where it is allowed, and sparse entries are sorted, which suits every scorer.
     """
-    return model.encoder.numbers(table.arranged(n_jobs, ordered=True) if careful else table, n_jobs, careful)
+    return model.encoder.numbers(table.arrange(n_jobs, ordered=True) if careful else table, n_jobs, careful)
 
 
 def decode(model: Model | Draft, labels: Array) -> Array:

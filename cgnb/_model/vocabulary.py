@@ -18,7 +18,7 @@ from .model import Model
 LEAST_ROOM = 64  # A draft has room for at least this many new words, which is a short text's worth.
 
 
-def among_words(model: Model, words: Columns) -> Model:
+def select_words(model: Model, words: Columns) -> Model:
     """Return the model with those words as its columns. A new word has no counts, and other words are dropped."""
     assert words is not None
     old = model.encoder.schema
@@ -26,34 +26,34 @@ def among_words(model: Model, words: Columns) -> Model:
     schema = old._replace(n_features=len(words), columns=words, has_vocabulary=True)
     if words != old.columns:
         part.family.check_size(len(model.classes), len(words))
-        statistics = part.column_statistics.with_columns(places_of_words(model.encoder.keys, schema), len(words))
+        statistics = part.column_statistics.move_columns(places_of_words(model.encoder.keys, schema), len(words))
         part = part._replace(columns=np.arange(len(words)), statistics=statistics)
     return replace(model, encoder=replace(model.encoder, schema=schema), parts=(part,))
 
 
-def among_same_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
+def unite_words(ours: Model, theirs: Model) -> tuple[Model, Model]:
     """Return both models with the union of their words as columns. The words of `ours` keep their positions."""
     if not ours.encoder.joins_words(theirs.encoder):
         return ours, theirs
     words = tuple(dict.fromkeys([*ours.encoder.keys, *theirs.encoder.keys]))
-    return among_words(ours, words), among_words(theirs, words)
+    return select_words(ours, words), select_words(theirs, words)
 
 
-def with_room(model: Model) -> Model:
+def add_spare_columns(model: Model) -> Model:
     """Return the model with spare columns for new words. Doubling the columns makes copies ever rarer."""
     words = model.encoder.keys
     room: list[Any] = [object() for _ in range(max(len(words), LEAST_ROOM))]
-    return among_words(model, (*words, *room))
+    return select_words(model, (*words, *room))
 
 
-def without_room(model: Model, words: tuple[str | int, ...]) -> Model:
+def remove_spare_columns(model: Model, words: tuple[str | int, ...]) -> Model:
     """Return the model with `words` naming its first columns, and with the unused columns removed."""
     schema = model.encoder.schema
     schema = schema._replace(columns=(*words, *model.encoder.keys[len(words) :]))
-    return without_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
+    return drop_unused_words(replace(model, encoder=replace(model.encoder, schema=schema)))
 
 
-def without_unused_words(model: Model, least: float = 0) -> Model:
+def drop_unused_words(model: Model, least: float = 0) -> Model:
     """Return the model without the words that have no counts, or less than `least`. A forgotten row leaves no word."""
     if not model.encoder.schema.has_vocabulary:
         return model
@@ -61,4 +61,4 @@ def without_unused_words(model: Model, least: float = 0) -> Model:
     words = model.encoder.keys
     if used.all():
         return model
-    return among_words(model, tuple(words[j] for j in np.flatnonzero(used).tolist()) or (NO_WORD,))
+    return select_words(model, tuple(words[j] for j in np.flatnonzero(used).tolist()) or (NO_WORD,))

@@ -151,7 +151,7 @@ class Source:
 
     def read_labels(self, table: Table, y: object, start: int, stop: int) -> Labels:
         """Return the labels of those rows of a table, so that a long y is never converted whole."""
-        span = FrameTable([]).named(table.columns)  # It only carries the targets, so it needs no cells.
+        span = FrameTable([]).set_names(table.columns)  # It only carries the targets, so it needs no cells.
         span.n_rows, span.first_row = stop - start, table.first_row + start
         span.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
         return Batch.read(span, rows_of(y, span.first_row, span.first_row + span.n_rows), None, self.n_jobs).labels

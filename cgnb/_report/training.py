@@ -152,7 +152,7 @@ class Histogram(NamedTuple):
         edges = choose_edges(low, high, sample)
         cuts = np.concatenate([edges[edges < self.cuts[0]], self.cuts, edges[edges > self.cuts[-1]]])
         now = np.interp(edges, cuts, sample.searchsorted(cuts) / len(sample))
-        return Distribution(share_by_bar(np.interp(edges, self.cuts, below)), share_by_bar(now), edges=edges)
+        return Distribution(split_into_bars(np.interp(edges, self.cuts, below)), split_into_bars(now), edges=edges)
 
 
 class ClassMoments(NamedTuple):
@@ -242,7 +242,9 @@ class ClassMoments(NamedTuple):
         deviations = np.where(offsets > 0, np.inf, -np.inf)
         np.divide(offsets, np.sqrt(self.variances), out=deviations, where=self.variances > 0)
         below = np.interp(deviations, DEVIATIONS, NORMAL_SHARES) @ (self.rows / self.rows.sum())
-        return Distribution(share_by_bar(below), share_by_bar(sample.searchsorted(edges) / len(sample)), edges=edges)
+        return Distribution(
+            split_into_bars(below), split_into_bars(sample.searchsorted(edges) / len(sample)), edges=edges
+        )
 
 
 def choose_edges(low: float, high: float, sample: Array) -> Array:
@@ -257,7 +259,7 @@ def choose_edges(low: float, high: float, sample: Array) -> Array:
     return step * np.arange(math.floor(low / step), math.floor(high / step) + 2)
 
 
-def share_by_bar(below: Array) -> Array:
+def split_into_bars(below: Array) -> Array:
     """Turn the share below each edge into the share in each bar. The outermost bars take in what lies beyond."""
     below[0], below[-1] = 0, 1
     return below[1:] - below[:-1]

@@ -24,7 +24,7 @@ class Statistics(ABC):
 
     __slots__ = ("weight",)
     weight: Array  # Each class's sum of sample weights, with shape (n_classes,).
-    has_keys: ClassVar[bool] = False  # If true, it grows with the things that it counts, and needs `without_faint`.
+    has_keys: ClassVar[bool] = False  # If true, it grows with the things that it counts, and needs `drop_faint`.
 
     @abstractmethod
     def merge(self, other: Self, places: list[int]) -> Self:
@@ -38,11 +38,11 @@ class Statistics(ABC):
         """
 
     @abstractmethod
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         """Return the statistics of the same rows with every sample weight multiplied by `factor`."""
 
     @abstractmethod
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         """Return the statistics with class c at places[c], or dropped for -1. The other classes have no rows."""
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Statistics(ABC):
 
     # The methods below have defaults, which a subclass may override.
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         """Return a copy that live terms may change in place. All its parts share the given array of class weights."""
         return copy.deepcopy(self).with_weight(weight)
 
@@ -70,15 +70,15 @@ class Statistics(ABC):
         other.weight = weight
         return other
 
-    def without_faint(self, least: float) -> Self:
+    def drop_faint(self, least: float) -> Self:
         """Return the statistics without the categories, words, dates or values that weigh less than `least`."""
         return self
 
-    def with_most_rows(self, n_rows: Array) -> Self:
+    def cap_rows(self, n_rows: Array) -> Self:
         """Return the same statistics, counted as at most that many rows of each class. Most count no rows."""
         return self
 
-    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
+    def move_categories(self, codes: list[Array], sizes: Array) -> Self:
         """Return the statistics with column j's category c renumbered as codes[j][c], or dropped for -1.
 
         Column j then has sizes[j] categories. Statistics that hold no categories are returned as they are.
@@ -92,7 +92,7 @@ class ColumnStatistics(Statistics):
     __slots__ = ()
 
     @abstractmethod
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         """Return the statistics with column j at places[j], or dropped for -1. The other columns have no values."""
 
     @abstractmethod
@@ -138,7 +138,7 @@ class ArrayStatistics(Statistics):
         other.weight, other.values, other.rounding = weight, values, rounding
         return other
 
-    def checked(self) -> Self:
+    def check_finite(self) -> Self:
         """Return these statistics, or raise a ValueError if a weight or a value has overflowed."""
         if not compiled.all_finite(self.weight):
             raise ValueError(TOO_HEAVY)
@@ -157,20 +157,20 @@ class ArrayStatistics(Statistics):
             values[places] += other.values
         rounding = self.rounding
         if other.rounding is not None:
-            rounding = np.maximum(widened(other.rounding, places, len(weight)), 0 if rounding is None else rounding)
-        return self.with_values(weight, values, rounding).checked()
+            rounding = np.maximum(reposition(other.rounding, places, len(weight)), 0 if rounding is None else rounding)
+        return self.with_values(weight, values, rounding).check_finite()
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         return self.with_values(weight, self.values.copy())
 
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         rounding = None if self.rounding is None else self.rounding * factor
         return self.with_values(self.weight * factor, self.values * factor, rounding)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        rounding = None if self.rounding is None else widened(self.rounding, places, n_classes)
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        rounding = None if self.rounding is None else reposition(self.rounding, places, n_classes)
         return self.with_values(
-            widened(self.weight, places, n_classes), widened(self.values, places, n_classes), rounding
+            reposition(self.weight, places, n_classes), reposition(self.values, places, n_classes), rounding
         )
 
     def dump(self, state: State) -> None:
@@ -184,7 +184,7 @@ class ArrayStatistics(Statistics):
         return np.zeros_like(rounding)
 
 
-def widened(array: Array, places: list[int] | Array, length: int, axis: int = 0) -> Array:
+def reposition(array: Array, places: list[int] | Array, length: int, axis: int = 0) -> Array:
     """Return an array of that length along the axis, with entry i moved to places[i] and zeros elsewhere.
 
     An entry whose place is -1 lands in a spare last entry, which is then cut off.

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import widened
+from .base import reposition
 
 
 class ColumnBins(NamedTuple):
@@ -77,15 +77,15 @@ class BinTable:
         pairs = (self.starts, other.starts), (self.lows, other.lows), (self.highs, other.highs)
         return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         """Return the same bins with class c at places[c], or dropped for -1."""
         kept = [c for c, place in enumerate(places) if place >= 0]
         counts = self.counts.take(kept, axis=1)
         if [places[c] for c in kept] != list(range(n_classes)):
-            counts = widened(counts, [places[c] for c in kept], n_classes, axis=1)
+            counts = reposition(counts, [places[c] for c in kept], n_classes, axis=1)
         return replace(self, counts=counts)
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         """Return the table with column j at places[j], or dropped for -1. The other columns have no bins."""
         columns = [ColumnBins(self.lows[:0], self.highs[:0], self.rows[:0], self.counts[:0])] * n_columns
         for j, place in enumerate(places):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._storage.state import State
-from .base import ColumnStatistics, Statistics, widened
+from .base import ColumnStatistics, Statistics, reposition
 from .removal import Removal
 
 
@@ -38,24 +38,24 @@ class Bundle(ColumnStatistics):
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self._map_members(lambda name, member: member.subtract(other.members[name], removal))
 
-    def scaled(self, factor: float) -> Self:
-        return self._map_members(lambda _, member: member.scaled(factor))
+    def scale(self, factor: float) -> Self:
+        return self._map_members(lambda _, member: member.scale(factor))
 
-    def with_most_rows(self, n_rows: Array) -> Self:
-        return self._map_members(lambda _, member: member.with_most_rows(n_rows))
+    def cap_rows(self, n_rows: Array) -> Self:
+        return self._map_members(lambda _, member: member.cap_rows(n_rows))
 
-    def drafted(self, weight: Array) -> Self:
-        return self._map_members(lambda _, member: member.drafted(weight))
+    def copy_for_draft(self, weight: Array) -> Self:
+        return self._map_members(lambda _, member: member.copy_for_draft(weight))
 
     def with_weight(self, weight: Array) -> Self:
         return self._map_members(lambda _, member: member.with_weight(weight))
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return self._map_members(lambda _, member: member.with_classes(places, n_classes))
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        return self._map_members(lambda _, member: member.move_classes(places, n_classes))
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        members = self._map_members(lambda _, member: member.with_columns(places, n_columns)).members
-        return type(self)(members, {name: widened(array, places, n_columns) for name, array in self.fixed.items()})
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
+        members = self._map_members(lambda _, member: member.move_columns(places, n_columns)).members
+        return type(self)(members, {name: reposition(array, places, n_columns) for name, array in self.fixed.items()})
 
     def observed(self) -> Array:
         return next(iter(self.members.values())).observed()

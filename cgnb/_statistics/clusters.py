@@ -16,7 +16,7 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import TOO_HEAVY, Statistics, widened
+from .base import TOO_HEAVY, Statistics, reposition
 from .removal import Removal
 from .row_counts import PRIVACY_ROWS, RowCounts
 
@@ -44,7 +44,7 @@ class Coordinates(NamedTuple):
         """Return the map that has only those coordinates."""
         return Coordinates(self.sources[positions], self.knots[positions], self.values[positions])
 
-    def with_categories(self, codes: list[Array]) -> Coordinates:
+    def move_categories(self, codes: list[Array]) -> Coordinates:
         """Return the map with column j's category c renumbered as codes[j][c]. A dropped category's indicator is 0."""
         knots, values = self.knots.copy(), self.values.copy()
         for position, j in enumerate(self.sources.tolist()):
@@ -92,16 +92,16 @@ class Clusters(Statistics):
             rows = slice(start, start + len(block))
             points = self.coordinates.points(block)
             run(compiled.Gathering(points, codes[rows], row_weights[rows], self.centres, sums), n_jobs)
-        return replace(self, n_rows=RowCounts.from_batch(batch).values).with_sums(sums[:, :, 0, 0].sum(axis=1), sums)
+        return replace(self, n_rows=RowCounts.from_batch(batch).values).replace_sums(sums[:, :, 0, 0].sum(axis=1), sums)
 
     def standing_for(self, n_rows: Array) -> Self:
         """Return the same statistics, counted as at least that many rows of each class."""
         return replace(self, n_rows=np.maximum(self.n_rows, n_rows))
 
-    def with_most_rows(self, n_rows: Array) -> Self:
+    def cap_rows(self, n_rows: Array) -> Self:
         return replace(self, n_rows=np.minimum(self.n_rows, n_rows))
 
-    def with_sums(self, weight: Array, sums: Array) -> Self:
+    def replace_sums(self, weight: Array, sums: Array) -> Self:
         """Return a copy with new weights and sums. The sums of moved clusters first pass, in place, to their
         successors.
         """
@@ -129,8 +129,8 @@ class Clusters(Statistics):
         with np.errstate(over="ignore", invalid="ignore"):
             weight[places] += other.weight
             sums[places] += other.sums
-        n_rows = self.n_rows + widened(other.n_rows, places, len(weight))
-        return replace(self, centres=centres, n_rows=n_rows).with_sums(weight, sums)
+        n_rows = self.n_rows + reposition(other.n_rows, places, len(weight))
+        return replace(self, centres=centres, n_rows=n_rows).replace_sums(weight, sums)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         """Return what is left. A cluster that becomes too small passes its sums to its nearest neighbour.
@@ -138,7 +138,7 @@ class Clusters(Statistics):
         It never refuses, since sums that were scaled up from a sample do not hold the very rows that are taken out.
         """
         other.check_centres(self.centres)
-        taken = self.with_sums(other.weight, other.sums.copy()).sums
+        taken = self.replace_sums(other.weight, other.sums.copy()).sums
         sums, moves, touched = self.sums - taken, self.moves.copy(), taken[:, :, 0, 0] > 0
         for k, c in np.argwhere(touched & self.is_small(sums[:, :, 0, 0])).tolist():
             successor = self.find_successor(k, c, moves[k], sums[k, :, 0, 0])
@@ -160,17 +160,17 @@ class Clusters(Statistics):
         distances[c] = NOWHERE
         return int(np.argmin(distances))
 
-    def scaled(self, factor: float) -> Self:
-        return self.with_sums(self.weight * factor, self.sums * factor)
+    def scale(self, factor: float) -> Self:
+        return self.replace_sums(self.weight * factor, self.sums * factor)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         arrays = {
-            name: widened(getattr(self, name), places, n_classes) for name in ("centres", "moves", "sums", "n_rows")
+            name: reposition(getattr(self, name), places, n_classes) for name in ("centres", "moves", "sums", "n_rows")
         }
-        return type(self)(widened(self.weight, places, n_classes), self.coordinates, self.row_weight, **arrays)
+        return type(self)(reposition(self.weight, places, n_classes), self.coordinates, self.row_weight, **arrays)
 
-    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
-        return replace(self, coordinates=self.coordinates.with_categories(codes))
+    def move_categories(self, codes: list[Array], sizes: Array) -> Self:
+        return replace(self, coordinates=self.coordinates.move_categories(codes))
 
     def dump(self, state: State) -> None:
         sources, knots, values = self.coordinates

@@ -16,7 +16,7 @@ from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ArrayStatistics, ColumnStatistics, widened
+from .base import ArrayStatistics, ColumnStatistics, reposition
 from .removal import Removal, coarse_peaks, is_exact
 
 
@@ -59,12 +59,12 @@ class Counts(ArrayStatistics):
         # Plain counts add up whether or not a sparse row repeats a column, so duplicates matter only after a failure.
         for distinct in (False, True) if table.sparse and reading is COUNTS else (True,):
             counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
-            for start, rows in table.arranged(n_jobs, distinct=distinct).parts():
+            for start, rows in table.arrange(n_jobs, distinct=distinct).parts():
                 part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
                 if not run(job := job_type(part, counts.weight, counts.values, reading), n_jobs):
                     break
             else:
-                return counts.checked()
+                return counts.check_finite()
         reading.check(table, start + job.failed_row, owner)
         counts.refuse_overflow()
 
@@ -77,13 +77,13 @@ class Counts(ArrayStatistics):
         rounding[at] = np.where(exact, rounding[at], np.maximum(rounding[at], self.values[at])) * (values[at] > 0)
         return type(self)(removal.weight, values, rounding)
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.copy_rounding())
 
-    def with_columns(self, places: list[int] | Array, n_columns: int) -> Self:
+    def move_columns(self, places: list[int] | Array, n_columns: int) -> Self:
         """Return the sums with feature j at places[j], or dropped for -1. The other features' sums are 0."""
-        rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=1)
-        return type(self)(self.weight, widened(self.values, places, n_columns, axis=1), rounding)
+        rounding = None if self.rounding is None else reposition(self.rounding, places, n_columns, axis=1)
+        return type(self)(self.weight, reposition(self.values, places, n_columns, axis=1), rounding)
 
     def copy_rounding(self) -> Array:
         """Return a copy of the peaks, or zeros if there are none."""
@@ -142,16 +142,16 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
         for start, rows in table.parts():
             sizes = sizes_so_far()
             check_categories(n_classes, sizes, table)
-            counts = counts.resized(sizes)
+            counts = counts.resize(sizes)
             part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
             job = compiled.CategoryCounting(part, counts.weight, counts.values, sizes, skips_missing)
             if not run(job, n_jobs):
                 table.check_cells(start + job.failed_row, skips_missing)
                 table.check_above(-1, "CategoricalNB")
                 counts.refuse_overflow()
-        return counts.checked()
+        return counts.check_finite()
 
-    def resized(self, sizes: Array) -> Self:
+    def resize(self, sizes: Array) -> Self:
         """Return the counts with sizes[j] categories in column j, by adding empty ones or dropping the last ones."""
         if np.array_equal(sizes, self.sizes):
             return self
@@ -159,9 +159,9 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
             check_categories(len(self.weight), sizes)
             return type(self)(self.weight, np.zeros((len(self.weight), int(sizes.sum()))), sizes)
         pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
-        return self.with_categories([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
+        return self.move_categories([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
 
-    def with_categories(self, codes: list[Array], sizes: Array) -> Self:
+    def move_categories(self, codes: list[Array], sizes: Array) -> Self:
         check_categories(len(self.weight), sizes)
         new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))
         places = np.where(new_codes < 0, -1, starts + new_codes).astype(np.intp)
@@ -169,12 +169,12 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
         sums = [np.bincount(places + 1, row, int(sizes.sum()) + 1)[1:] for row in self.values]
         return type(self)(self.weight, np.array(sums, float), sizes)
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         """Return the counts with column j at places[j], or dropped for -1. The kept columns must stay in order."""
         values = np.ascontiguousarray(self.values[:, np.repeat(np.array(places) >= 0, self.sizes)])
-        return type(self)(self.weight, values, widened(self.sizes, places, n_columns))
+        return type(self)(self.weight, values, reposition(self.sizes, places, n_columns))
 
-    def without_faint(self, least: float) -> Self:
+    def drop_faint(self, least: float) -> Self:
         """Return the counts with 0 for each category that weighs less than `least`. The encoder then drops those."""
         return self.with_values(self.weight, self.values * (self.values.sum(axis=0) >= least))
 
@@ -186,18 +186,18 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
 
     def merge(self, other: Self, places: list[int]) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
-        return ArrayStatistics.merge(self.resized(sizes), other.resized(sizes), places)
+        return ArrayStatistics.merge(self.resize(sizes), other.resize(sizes), places)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         sizes = np.maximum(self.sizes, other.sizes)
-        ours, columns = self.resized(sizes), np.repeat(np.arange(len(sizes)), sizes)
+        ours, columns = self.resize(sizes), np.repeat(np.arange(len(sizes)), sizes)
         return ours.with_values(
-            removal.weight, removal.subtract_cells(ours.values, other.resized(sizes).values, columns)
+            removal.weight, removal.subtract_cells(ours.values, other.resize(sizes).values, columns)
         )
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         check_categories(n_classes, self.sizes)
-        return super().with_classes(places, n_classes)
+        return super().move_classes(places, n_classes)
 
     def dump(self, state: State) -> None:
         super().dump(state)

@@ -10,7 +10,7 @@ from .._data.batch import Batch
 from .._data.checks import Array
 from .._data.tables import PART_CELLS
 from .._terms.transforms import HOUR, MONTH, WEEKDAY
-from .base import widened
+from .base import reposition
 from .counts import Counts
 from .keyed_counts import KeyedCounts
 from .removal import Removal
@@ -59,33 +59,33 @@ class DateCounts(KeyedCounts):
                     columns[j] = _add_up_slots([columns[j], *counted])
             cls.check_size(n_classes, sum(len(slots) for slots, _ in columns))
         keys = np.concatenate([j * SLOTS + slots for j, (slots, _) in enumerate(columns)])
-        counts = Counts(weight, np.hstack([values for _, values in columns])).checked()
-        return cls(keys, counts, table.n_cols).without_zeros()
+        counts = Counts(weight, np.hstack([values for _, values in columns])).check_finite()
+        return cls(keys, counts, table.n_cols).drop_zeros()
 
     def monthless_columns(self) -> Array:
         """Return the columns that have dates but no months."""
         columns, slots = np.divmod(self.keys, SLOTS)
         return np.setdiff1d(columns[slots < FIRST_WEEKDAY], columns[slots >= FIRST_MONTH])
 
-    def without_months(self, columns: Array) -> Self:
+    def drop_months(self, columns: Array) -> Self:
         """Return these counts without the months of those columns."""
         if not len(columns):
             return self
         kept = (self.keys % SLOTS < FIRST_MONTH) | ~np.isin(self.keys // SLOTS, columns)
-        return self.with_keys(self.keys[kept])
+        return self.align_to_keys(self.keys[kept])
 
-    def without_faint(self, least: float) -> Self:
+    def drop_faint(self, least: float) -> Self:
         """Return the counts without the faint periods. Hours, weekdays and months are few, so they all stay."""
         slots = self.keys % SLOTS
         is_period = (slots >= FIRST_PERIOD) & (slots < FIRST_MONTH)
-        return self.with_keys(self.keys[~is_period | (self.counts.values.sum(axis=0) >= least)])
+        return self.align_to_keys(self.keys[~is_period | (self.counts.values.sum(axis=0) >= least)])
 
     def merge(self, other: Self, places: list[int]) -> Self:
         monthless = np.append(self.monthless_columns(), other.monthless_columns())
-        return super().merge(other, places).without_months(monthless)
+        return super().merge(other, places).drop_months(monthless)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        return super().subtract(other.without_months(self.monthless_columns()), removal)
+        return super().subtract(other.drop_months(self.monthless_columns()), removal)
 
     @staticmethod
     def subtract_counts(ours: Counts, theirs: Counts, removal: Removal) -> Counts:
@@ -95,17 +95,17 @@ class DateCounts(KeyedCounts):
     def hours(self, j: int) -> Array:
         """Return column j's counts as classes x 24 hours."""
         slots, values = self.slots_between(j, 0, FIRST_WEEKDAY)
-        return widened(values, slots, 24, axis=1)
+        return reposition(values, slots, 24, axis=1)
 
     def weekdays(self, j: int) -> Array:
         """Return column j's counts as classes x 7 weekdays."""
         slots, values = self.slots_between(j, FIRST_WEEKDAY, FIRST_PERIOD)
-        return widened(values, slots, 7, axis=1)
+        return reposition(values, slots, 7, axis=1)
 
     def months(self, j: int) -> Array:
         """Return a column's counts as classes x months, from January."""
         slots, values = self.slots_between(j, FIRST_MONTH, SLOTS)
-        return widened(values, slots, 12, axis=1)
+        return reposition(values, slots, 12, axis=1)
 
     def periods(self, j: int) -> tuple[Array, Array]:
         """Return the start in seconds of each period that column j has, and the counts as classes x periods."""

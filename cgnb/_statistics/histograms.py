@@ -17,7 +17,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import TOO_HEAVY, ColumnStatistics, widened
+from .base import TOO_HEAVY, ColumnStatistics, reposition
 from .bin_counting import count_in_bins, count_in_pieces
 from .bins import BinTable, ColumnBins
 from .removal import Removal
@@ -54,7 +54,7 @@ class Histograms(ColumnStatistics):
         weight, pieces = count_in_pieces(batch, row_weights, known.pieces if known else None, skips_missing, n_jobs)
         return cls(weight, row_weights, pieces)
 
-    def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
+    def recount(self, batch: Batch, n_jobs: int | None) -> Self:
         """Return the statistics of some of its own rows, such as a fold, counted in the same bins."""
         weight, bins = count_in_bins(batch, self.table, n_jobs)
         return type(self)(weight, RowWeights.from_batch(batch), bins, bins)
@@ -93,7 +93,7 @@ class Histograms(ColumnStatistics):
     def merge(self, other: Self, places: list[int]) -> Self:
         """Return the statistics of both sets of rows. Folds add up in their shared bins, and otherwise pieces do."""
         if places != list(range(len(self.weight))):
-            other = other.with_classes(places, len(self.weight))
+            other = other.move_classes(places, len(self.weight))
         with np.errstate(over="ignore"):
             weight = self.weight + other.weight
         if not compiled.all_finite(weight):
@@ -115,24 +115,24 @@ class Histograms(ColumnStatistics):
         columns = compiled.subtract_pieces(ours, other.pieces, weight, per_weight, row_weights.are_whole)
         return type(self)(weight, row_weights, BinTable.stack(columns))
 
-    def scaled(self, factor: float) -> Self:
-        row_weights = self.row_weights.scaled(factor, self.weight)
+    def scale(self, factor: float) -> Self:
+        row_weights = self.row_weights.scale(factor, self.weight)
         pieces, bins = self._change_tables(lambda table: replace(table, counts=table.counts * factor))
         return type(self)(self.weight * factor, row_weights, pieces, bins, self.kept_wear)
 
-    def without_faint(self, least: float) -> Self:
+    def drop_faint(self, least: float) -> Self:
         """Return the statistics without the faint pieces, so that the bins' range follows the recent rows."""
         columns = map(self.pieces.column, range(len(self.pieces.sizes)))
         kept = [ColumnBins(*(array[each.counts.sum(axis=1) >= least] for array in each)) for each in columns]
         return type(self)(self.weight, self.row_weights, BinTable.stack(kept))
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        row_weights = self.row_weights.with_classes(places, n_classes)
-        pieces, bins = self._change_tables(lambda table: table.with_classes(places, n_classes))
-        return type(self)(widened(self.weight, places, n_classes), row_weights, pieces, bins, self.kept_wear)
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        row_weights = self.row_weights.move_classes(places, n_classes)
+        pieces, bins = self._change_tables(lambda table: table.move_classes(places, n_classes))
+        return type(self)(reposition(self.weight, places, n_classes), row_weights, pieces, bins, self.kept_wear)
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        pieces, bins = self._change_tables(lambda table: table.with_columns(places, n_columns))
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
+        pieces, bins = self._change_tables(lambda table: table.move_columns(places, n_columns))
         return type(self)(self.weight, self.row_weights, pieces, bins)
 
     def _change_tables(self, change: Callable[[BinTable], BinTable]) -> tuple[BinTable, BinTable | None]:
@@ -144,7 +144,7 @@ class Histograms(ColumnStatistics):
 
     # These methods serve one-row learning, in src/live/live_densities.pyx.
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         row_weights = RowWeights(self.row_weights.typical.copy(), self.row_weights.fractional.copy())
         wear = np.zeros(len(self.table.lows)) if self.kept_wear is None else self.kept_wear
         return type(self)(weight, row_weights, self.pieces, self.table, wear)

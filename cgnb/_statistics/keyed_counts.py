@@ -41,20 +41,20 @@ class KeyedCounts(ColumnStatistics):
         low, high = np.searchsorted(self.keys, [offset + first, offset + stop])
         return self.keys[low:high] - (offset + first), self.counts.values[:, low:high]
 
-    def with_keys(self, keys: Array) -> Self:
+    def align_to_keys(self, keys: Array) -> Self:
         """Return the counts of exactly those ascending keys. A key that is new has counts of 0."""
         self.check_size(len(self.weight), len(keys))
         places = np.searchsorted(keys, self.keys)
         places[np.append(keys, -1)[places] != self.keys] = -1
-        return type(self)(keys, self.counts.with_columns(places, len(keys)), self.n_columns)
+        return type(self)(keys, self.counts.move_columns(places, len(keys)), self.n_columns)
 
-    def without_zeros(self) -> Self:
+    def drop_zeros(self) -> Self:
         """Return the counts without the keys that no row has."""
         is_used = self.counts.values.any(axis=0)
-        return self if is_used.all() else self.with_keys(self.keys[is_used])
+        return self if is_used.all() else self.align_to_keys(self.keys[is_used])
 
-    def without_faint(self, least: float) -> Self:
-        return self.with_keys(self.keys[self.counts.values.sum(axis=0) >= least])
+    def drop_faint(self, least: float) -> Self:
+        return self.align_to_keys(self.keys[self.counts.values.sum(axis=0) >= least])
 
     def store(self, keys: Array, table: Array) -> None:
         """Replace the counts in place by a table of keys x classes, in any order. Keys with no count are left out."""
@@ -70,41 +70,41 @@ class KeyedCounts(ColumnStatistics):
 
     def merge(self, other: Self, places: list[int]) -> Self:
         keys = self.unite_keys(other)
-        counts = self.with_keys(keys).counts.merge(other.with_keys(keys).counts, places)
+        counts = self.align_to_keys(keys).counts.merge(other.align_to_keys(keys).counts, places)
         return type(self)(keys, counts, self.n_columns)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         keys = self.unite_keys(other)
         try:
-            counts = self.subtract_counts(self.with_keys(keys).counts, other.with_keys(keys).counts, removal)
+            counts = self.subtract_counts(self.align_to_keys(keys).counts, other.align_to_keys(keys).counts, removal)
         except CannotForget as refusal:
             if refusal.j is not None:  # The refusal names a key's position, and the user needs its column.
                 refusal.j = int(keys[refusal.j] // self.keys_per_column)
             raise
-        return type(self)(keys, counts, self.n_columns).without_zeros()
+        return type(self)(keys, counts, self.n_columns).drop_zeros()
 
     @staticmethod
     def subtract_counts(ours: Counts, theirs: Counts, removal: Removal) -> Counts:
         """Return the difference between two sets of counts that have the same keys."""
         return ours.subtract(theirs, removal)
 
-    def scaled(self, factor: float) -> Self:
-        return type(self)(self.keys, self.counts.scaled(factor), self.n_columns)
+    def scale(self, factor: float) -> Self:
+        return type(self)(self.keys, self.counts.scale(factor), self.n_columns)
 
     def with_weight(self, weight: Array) -> Self:
         return type(self)(self.keys, self.counts.with_weight(weight), self.n_columns)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         self.check_size(n_classes, len(self.keys))
-        return type(self)(self.keys, self.counts.with_classes(places, n_classes), self.n_columns)
+        return type(self)(self.keys, self.counts.move_classes(places, n_classes), self.n_columns)
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         """Return the counts with column j at places[j], or dropped for -1. The kept columns must stay in order."""
         old_columns, slots = np.divmod(self.keys, self.keys_per_column)
         columns = np.array(places, np.int64)[old_columns]
         is_kept = columns >= 0
         keys = (columns * self.keys_per_column + slots)[is_kept]
-        return type(self)(keys, self.with_keys(self.keys[is_kept]).counts, n_columns)
+        return type(self)(keys, self.align_to_keys(self.keys[is_kept]).counts, n_columns)
 
     def dump(self, state: State) -> None:
         self.counts.dump(state)

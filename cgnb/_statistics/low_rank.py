@@ -63,7 +63,7 @@ class LowRankScatter(Scatter):
         check_dense_size(*self.means.shape)
         return np.array([factor.T @ factor for factor in self.factors])
 
-    def pooled(self) -> PooledScatter:
+    def pool(self) -> PooledScatter:
         check_pooled_size(self.means.shape[1])
         roots = np.repeat(np.sqrt(shares_of(self.weight)), [len(factor) for factor in self.factors])
         factor = roots[:, None] * np.concatenate(self.factors)
@@ -71,7 +71,7 @@ class LowRankScatter(Scatter):
 
     def dense(self, by_class: bool) -> Scatter:
         """Return the same statistics as a whole matrix for each class, or as the pooled one."""
-        return Scatter(self.moments, self.covariances, self.intensities) if by_class else self.pooled()
+        return Scatter(self.moments, self.covariances, self.intensities) if by_class else self.pool()
 
     @classmethod
     def from_batch(cls, batch: Batch, ledoit_wolf: bool, n_jobs: int | None, keeps_classes: bool = True) -> Self:
@@ -119,13 +119,13 @@ class LowRankScatter(Scatter):
         refuse((other.weight > 0)[:, None] & ~(drifts <= compiled.DIAGONAL_TOLERANCE), learned=True)
         return LowRankScatter(moments, factors, other.by_class)
 
-    def scaled(self, factor: float) -> Self:
-        return type(self)(self.moments.scaled(factor), self.factors, self.keeps_classes)
+    def scale(self, factor: float) -> Self:
+        return type(self)(self.moments.scale(factor), self.factors, self.keeps_classes)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         known = dict(zip(places, self.factors, strict=True))
         factors = [known.get(k, self.factors[0][:0]) for k in range(n_classes)]
-        return type(self)(self.moments.with_classes(places, n_classes), factors, self.keeps_classes)
+        return type(self)(self.moments.move_classes(places, n_classes), factors, self.keeps_classes)
 
     def dump(self, state: State) -> None:
         self.moments.dump(state)

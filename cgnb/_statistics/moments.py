@@ -16,7 +16,7 @@ from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ArrayStatistics, ColumnStatistics, widened
+from .base import ArrayStatistics, ColumnStatistics, reposition
 from .removal import Removal, coarsen, refuse
 
 # These index the second axis of `Moments.values` and of `Moments.rounding`, as src/loops/layouts.pxd lays them out.
@@ -57,18 +57,18 @@ class Moments(ArrayStatistics, ColumnStatistics):
         """Return the moments of a batch. A cell that cannot be used is a ValueError that names it."""
         summed = table.sum_moments(labels, weights, skips_missing)  # A table on a GPU sums its own moments.
         if summed:
-            return cls(*summed).checked()
+            return cls(*summed).check_finite()
         n_classes = labels.codes.n_classes
         weight, values = np.zeros(n_classes), np.zeros((n_classes, 4, table.n_cols))
         job_type = compiled.SparseMoments if table.sparse else compiled.DenseMoments
-        for start, rows in table.arranged(n_jobs).parts():
+        for start, rows in table.arrange(n_jobs).parts():
             part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
             job = job_type(part, weight, values, weights.unit, skips_missing)
             if not run(job, n_jobs):
                 table.check_cells(start + job.failed_row, skips_missing)
                 refuse_overflow("" if table.sparse else f" in {table.column_name(_find_largest_column(table))}")
             if job.overflowed or not compiled.all_finite(weight):
-                cls(weight, values).checked()
+                cls(weight, values).check_finite()
         return cls(weight, values)
 
     def refuse_overflow(self) -> NoReturn:
@@ -82,12 +82,12 @@ class Moments(ArrayStatistics, ColumnStatistics):
         """Return the moments of both sets of rows, by Chan's formula. If either has `rounding`, so has the result."""
         weight, values = self.weight.copy(), self.values.copy()
         compiled.merge_moments(weight, values, other.weight, other.values, places)
-        both = type(self)(weight, values).checked()
+        both = type(self)(weight, values).check_finite()
         if self.rounding is None and other.rounding is None:
             return both
         values, rounding = self.values.copy(), self.copy_rounding()
         restore_constants(values, rounding, other.values)
-        more = (widened(array, places, len(weight)) for array in (other.values, other.copy_rounding()))
+        more = (reposition(array, places, len(weight)) for array in (other.values, other.copy_rounding()))
         compiled.merge_precisely(values, rounding, *more)
         if compiled.all_finite(values) and compiled.all_finite(rounding):
             return type(self)(weight, values, rounding)
@@ -96,17 +96,17 @@ class Moments(ArrayStatistics, ColumnStatistics):
     def subtract(self, other: Self, removal: Removal) -> Self:
         return type(self)(removal.weight, *subtract_moments(self.values, self.copy_rounding(), other.values, removal))
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.copy_rounding())
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        rounding = None if self.rounding is None else widened(self.rounding, places, n_columns, axis=2)
-        return type(self)(self.weight, widened(self.values, places, n_columns, axis=2), rounding)
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
+        rounding = None if self.rounding is None else reposition(self.rounding, places, n_columns, axis=2)
+        return type(self)(self.weight, reposition(self.values, places, n_columns, axis=2), rounding)
 
     def observed(self) -> Array:
         return self.values[:, COUNT]
 
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         values, rounding = self.values.copy(), None if self.rounding is None else self.rounding.copy()
         values[:, COUNT] *= factor
         if rounding is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from .._data.checks import MAX_MODEL_CELLS, Array
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import ColumnStatistics, TextStatistics, widened
+from .base import ColumnStatistics, TextStatistics, reposition
 from .removal import Removal
 
 S = TypeVar("S", bound=TextStatistics)
@@ -28,13 +28,13 @@ class Layer(NamedTuple):
     statistics: TextStatistics
     factor: float = 1.0
 
-    def scaled(self) -> TextStatistics:
+    def scale(self) -> TextStatistics:
         """Return the statistics times the factor."""
-        return self.statistics if self.factor == 1 else self.statistics.scaled(self.factor)
+        return self.statistics if self.factor == 1 else self.statistics.scale(self.factor)
 
     def add(self, other: Layer) -> Layer:
         """Return the sum of two layers that have the same classes."""
-        return Layer(self.scaled().merge(other.scaled(), list(range(len(self.statistics.weight)))))
+        return Layer(self.scale().merge(other.scale(), list(range(len(self.statistics.weight)))))
 
 
 class Pile(ColumnStatistics, Generic[S]):
@@ -60,15 +60,15 @@ class Pile(ColumnStatistics, Generic[S]):
         *others, merged = self.layers
         for layer in reversed(others):
             merged = layer.add(merged)
-        total = merged.scaled().with_weight(self.weight)
+        total = merged.scale().with_weight(self.weight)
         self.layers = (Layer(total),)
         return cast(S, total)
 
     def merge(self, other: Self, places: list[int]) -> Self:
         n_classes, layers, added = len(self.weight), list(self.layers), other.total
-        top = Layer(added if places == list(range(n_classes)) else added.with_classes(places, n_classes))
+        top = Layer(added if places == list(range(n_classes)) else added.move_classes(places, n_classes))
         with np.errstate(over="ignore"):
-            weight = self.weight + widened(other.weight, places, n_classes)
+            weight = self.weight + reposition(other.weight, places, n_classes)
         # A merge that could fail is done at once, so that the call which brought the rows raises the error.
         n_entries = sum(layer.statistics.n_entries for layer in (*layers, top))
         could_fail = n_entries > MAX_MODEL_CELLS or not weight.max() < SAFE_WEIGHT
@@ -78,16 +78,16 @@ class Pile(ColumnStatistics, Generic[S]):
             top = layers.pop().add(top)
         return type(self)(weight, (*layers, top))
 
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         layers = tuple(Layer(layer.statistics, layer.factor * factor) for layer in self.layers)
         return type(self)(self.weight * factor, layers)
 
     def with_weight(self, weight: Array) -> Self:
         return type(self)(weight, self.layers)
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         """Return a pile of one layer, whose `total` live terms may change in place."""
-        return self.of(self.total.drafted(weight))
+        return self.of(self.total.copy_for_draft(weight))
 
     def observed(self) -> Array:
         return np.sum([layer.factor * layer.statistics.observed() for layer in self.layers], axis=0)
@@ -95,14 +95,14 @@ class Pile(ColumnStatistics, Generic[S]):
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self.of(self.total.subtract(other.total, removal))
 
-    def without_faint(self, least: float) -> Self:
-        return self.of(self.total.without_faint(least))
+    def drop_faint(self, least: float) -> Self:
+        return self.of(self.total.drop_faint(least))
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return self.of(self.total.with_classes(places, n_classes))
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        return self.of(self.total.move_classes(places, n_classes))
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
-        return self.of(self.total.with_columns(places, n_columns))
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
+        return self.of(self.total.move_columns(places, n_columns))
 
     def dump(self, state: State) -> None:
         self.total.dump(state)

@@ -35,17 +35,17 @@ class RowCounts(ArrayStatistics):
         """Return whether each class has too few rows for its statistics to be used or stored."""
         return self.values < PRIVACY_ROWS
 
-    def without(self, classes: Array) -> Self:
+    def empty_classes(self, classes: Array) -> Self:
         """Return these counts with no rows in the classes where the mask is true. The weights stay."""
         return self.with_values(self.weight, self.values * ~classes)
 
-    def with_most_rows(self, n_rows: Array) -> Self:
+    def cap_rows(self, n_rows: Array) -> Self:
         return self.with_values(self.weight, np.minimum(self.values, n_rows))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self.with_values(removal.weight, np.maximum(self.values - other.values, 0) * (removal.weight > 0))
 
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         return self.with_values(self.weight * factor, self.values)
 
     @classmethod

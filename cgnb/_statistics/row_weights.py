@@ -14,7 +14,7 @@ from .._data.batch import Batch
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import widened
+from .base import reposition
 
 # A fractional weight below this share of its class's weight is taken for a rounding error. It is far above the errors
 # of float64 sums.
@@ -69,13 +69,13 @@ class RowWeights(NamedTuple):
         typical = np.where(fractional > 0, typical, np.maximum(typical, 1))  # A weight of 2 may take back two of 1.
         return type(self)(np.minimum(typical, left_weight), fractional)
 
-    def scaled(self, factor: float, weight: Array) -> Self:
+    def scale(self, factor: float, weight: Array) -> Self:
         """Return the numbers after every weight is multiplied by `factor`. The weights are then not frequencies."""
         return type(self)(self.typical * factor, self.fractional.copy() if factor == 1 else weight * factor)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         """Return the same with class c at places[c], or dropped for -1."""
-        return type(self)(widened(self.typical, places, n_classes), widened(self.fractional, places, n_classes))
+        return type(self)(reposition(self.typical, places, n_classes), reposition(self.fractional, places, n_classes))
 
     def dump(self, state: State) -> None:
         """Write the arrays into a model's state."""

@@ -13,7 +13,7 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_size
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import TOO_HEAVY, Statistics, widened
+from .base import TOO_HEAVY, Statistics, reposition
 from .moments import MEAN, REST, VARIANCE, Moments, least_that_matters, refuse_overflow
 from .products import class_covariances, multiply_by_blas, pooled_covariance
 from .removal import Removal, refuse
@@ -113,14 +113,14 @@ class Scatter(Statistics):
         scatter.intensities = np.array(list(map(_intensity_from_covariance, covariances, fourth, moments.weight)))
         return scatter
 
-    def pooled(self) -> PooledScatter:
+    def pool(self) -> PooledScatter:
         """Return the same statistics with only the covariance that the classes pool."""
         return PooledScatter(self.moments, np.tensordot(shares_of(self.weight), self.covariances, 1))
 
     def merge(self, other: Scatter, places: list[int]) -> Scatter:
         """Return the statistics of both sets of rows, by Chan's formula."""
         if not other.by_class:
-            return self.pooled().merge(other, places)
+            return self.pool().merge(other, places)
         moments, covariances = self.moments.merge(other.moments, places), self.covariances.copy()
         theirs = other.covariances
         with np.errstate(over="ignore", invalid="ignore"):
@@ -134,7 +134,7 @@ class Scatter(Statistics):
     def subtract(self, other: Scatter, removal: Removal) -> Scatter:
         """Return what is left, by Chan's formula in reverse. Small drifts are mended, and large ones refused."""
         if not other.by_class:
-            return self.pooled().subtract(other, removal)
+            return self.pool().subtract(other, removal)
         moments, covariances = self.moments.subtract(other.moments, removal), self.covariances.copy()
         theirs = other.covariances
         for k in np.flatnonzero(other.weight).tolist():
@@ -148,15 +148,15 @@ class Scatter(Statistics):
             mend_drift(covariances[k], moments.values[k, VARIANCE])
         return type(self)(moments, covariances)
 
-    def drafted(self, weight: Array) -> Self:
-        return type(self)(self.moments.drafted(weight), self.covariances.copy())
+    def copy_for_draft(self, weight: Array) -> Self:
+        return type(self)(self.moments.copy_for_draft(weight), self.covariances.copy())
 
-    def scaled(self, factor: float) -> Self:
-        return type(self)(self.moments.scaled(factor), self.covariances)
+    def scale(self, factor: float) -> Self:
+        return type(self)(self.moments.scale(factor), self.covariances)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
         check_dense_size(n_classes, self.means.shape[1])
-        return type(self)(self.moments.with_classes(places, n_classes), widened(self.covariances, places, n_classes))
+        return type(self)(self.moments.move_classes(places, n_classes), reposition(self.covariances, places, n_classes))
 
     def with_weight(self, weight: Array) -> Self:
         return type(self)(self.moments.with_weight(weight), self.covariances)
@@ -194,7 +194,7 @@ class PooledScatter(Scatter):
         moments = Moments.from_batch(*batch, False, n_jobs)
         return cls(moments, pooled_covariance(batch, moments, n_jobs))
 
-    def pooled(self) -> PooledScatter:
+    def pool(self) -> PooledScatter:
         return self
 
     def merge(self, other: Scatter, places: list[int]) -> PooledScatter:
@@ -208,7 +208,7 @@ class PooledScatter(Scatter):
             steps = mean_difference(self.moments.values[ours], other.moments.values[both]) * np.sqrt(shares)[:, None]
             covariance = steps.T @ steps
             covariance += self.weight.sum() / total * self.covariances[0]
-            covariance += other.weight.sum() / total * other.pooled().covariances[0]
+            covariance += other.weight.sum() / total * other.pool().covariances[0]
         return PooledScatter(moments, covariance)
 
     def subtract(self, other: Scatter, removal: Removal) -> PooledScatter:
@@ -218,15 +218,15 @@ class PooledScatter(Scatter):
         shares = (self.weight[both] / moments.weight[both]) * (other.weight[both] / total)
         steps = mean_difference(self.moments.values[both], other.moments.values[both]) * np.sqrt(shares)[:, None]
         covariance = self.weight.sum() / total * self.covariances[0]
-        covariance -= other.weight.sum() / total * other.pooled().covariances[0]
+        covariance -= other.weight.sum() / total * other.pool().covariances[0]
         covariance -= steps.T @ steps
         drifts = _drifts(np.diag(covariance), variances, variances)
         refuse((other.weight > 0)[:, None] & _beyond_mending(drifts), learned=True)
         mend_drift(covariance, variances)
         return PooledScatter(moments, covariance)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return type(self)(self.moments.with_classes(places, n_classes), self.covariances)
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        return type(self)(self.moments.move_classes(places, n_classes), self.covariances)
 
     def dump(self, state: State) -> None:
         self.moments.dump(state)

@@ -53,7 +53,7 @@ class Entries(NamedTuple):
         """Return the sum of two tables that have the same classes."""
         return Entries(*compiled.add_entries(*self, *other))
 
-    def with_classes(self, places: list[int]) -> Entries:
+    def move_classes(self, places: list[int]) -> Entries:
         """Return the table with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):
             return self
@@ -64,12 +64,12 @@ class Entries(NamedTuple):
         order = np.argsort(moved.keys)
         return Entries(moved.keys[order], moved.counts[order])
 
-    def scaled(self, factor: float) -> Entries:
+    def scale(self, factor: float) -> Entries:
         """Return the table with every count multiplied by the factor."""
         counts = self.counts * factor
         return Entries(self.keys, counts).keeping(counts > 0)
 
-    def without_faint(self, least: float) -> Entries:
+    def drop_faint(self, least: float) -> Entries:
         """Return the table without the entries whose counts are below `least`."""
         return self.keeping(self.counts >= least)
 
@@ -92,9 +92,9 @@ class Entries(NamedTuple):
         """Write the table into the state, with each array in the narrowest type that holds it exactly."""
         tokens, sizes = self.by_token()
         state.put("tokens", tokens)
-        state.put("sizes", _narrowed(sizes))
-        state.put("classes", _narrowed(self.classes))
-        state.put("counts", _narrowed(self.counts))
+        state.put("sizes", _narrow(sizes))
+        state.put("classes", _narrow(self.classes))
+        state.put("counts", _narrow(self.counts))
 
     @classmethod
     def restore(cls, state: State, n_classes: int) -> Entries:
@@ -112,7 +112,7 @@ class Entries(NamedTuple):
 NO_ENTRIES = Entries(np.zeros(0, np.uint64), np.zeros(0))
 
 
-def _narrowed(values: Array) -> Array:
+def _narrow(values: Array) -> Array:
     """Return the values in the least unsigned type of up to 32 bits that holds them, or else as they are."""
     largest = values.max(initial=0)
     if largest >= 2**32 or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
@@ -154,7 +154,7 @@ class TokenCounts(TextStatistics):
             )
             forms = table.words(j), *table.pairs_and_grams(j, True, True)
             tables.append(tuple(Entries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
-        return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).checked(), tables)
+        return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).check_finite(), tables)
 
     @property
     def n_entries(self) -> int:
@@ -175,7 +175,7 @@ class TokenCounts(TextStatistics):
     def merge(self, other: Self, places: list[int]) -> Self:
         present = self.present.merge(other.present, places)  # No count is larger than these, which are checked.
         tables = [
-            tuple(ours.add(theirs.with_classes(places)) for ours, theirs in zip(*columns, strict=True))
+            tuple(ours.add(theirs.move_classes(places)) for ours, theirs in zip(*columns, strict=True))
             for columns in zip(self.tables, other.tables, strict=True)
         ]
         return type(self)(present, tables)
@@ -188,24 +188,24 @@ class TokenCounts(TextStatistics):
         ]
         return type(self)(present, tables)
 
-    def scaled(self, factor: float) -> Self:
-        return self._map_tables(self.present.scaled(factor), lambda table: table.scaled(factor))
+    def scale(self, factor: float) -> Self:
+        return self._map_tables(self.present.scale(factor), lambda table: table.scale(factor))
 
-    def without_faint(self, least: float) -> Self:
-        return self._map_tables(self.present, lambda table: table.without_faint(least))
+    def drop_faint(self, least: float) -> Self:
+        return self._map_tables(self.present, lambda table: table.drop_faint(least))
 
     def with_weight(self, weight: Array) -> Self:
         return type(self)(self.present.with_weight(weight), self.tables)
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return self._map_tables(self.present.with_classes(places, n_classes), lambda table: table.with_classes(places))
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        return self._map_tables(self.present.move_classes(places, n_classes), lambda table: table.move_classes(places))
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         moved = dict(zip(places, self.tables, strict=True))
         tables = [moved.get(j, (NO_ENTRIES,) * len(FORMS)) for j in range(n_columns)]
-        return type(self)(self.present.with_columns(places, n_columns), tables)
+        return type(self)(self.present.move_columns(places, n_columns), tables)
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         return type(self)(Counts(weight, self.present.values.copy()), list(self.tables))
 
     def entries_of(self, j: int) -> tuple[list[tuple[Array, Array, Array]], Array]:

@@ -16,7 +16,7 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
-from .base import ColumnStatistics, widened
+from .base import ColumnStatistics, reposition
 from .removal import Removal
 
 MOST_VALUE_COUNTS = 2**22  # Columns x values x classes, at 16 bytes each, take 64 MB if every column fills its table.
@@ -56,7 +56,7 @@ class ValueCounts(ColumnStatistics):
         counts.count(batch, tuple(None if theirs.is_closed else ours for ours, theirs in pairs), True, n_jobs)
         return counts
 
-    def recounted(self, batch: Batch, n_jobs: int | None) -> Self:
+    def recount(self, batch: Batch, n_jobs: int | None) -> Self:
         """Return the counts of some of its own rows at the values that are `names`."""
         n_classes = len(batch.labels.classes)
         tables = [compiled.ValueTable(n_classes, 1)] * len(self.tables)
@@ -119,7 +119,7 @@ class ValueCounts(ColumnStatistics):
         )
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        weight = self.weight + widened(other.weight, places, len(self.weight))
+        weight = self.weight + reposition(other.weight, places, len(self.weight))
         return type(self)(weight, self.add_tables(other, places, 1))
 
     def subtract(self, other: Self, removal: Removal) -> Self:
@@ -127,15 +127,15 @@ class ValueCounts(ColumnStatistics):
         tables = self.add_tables(other, list(range(len(self.weight))), -1)
         return type(self)(removal.weight, tables)
 
-    def drafted(self, weight: Array) -> Self:
+    def copy_for_draft(self, weight: Array) -> Self:
         tables = tuple(self.copy_table(table, list(range(len(weight))), len(weight)) for table in self.tables)
         return replace(self, weight=weight, tables=tables)
 
-    def scaled(self, factor: float) -> Self:
+    def scale(self, factor: float) -> Self:
         tables = self.copy_tables(list(range(len(self.weight))), len(self.weight), factor)
         return replace(self, weight=self.weight * factor, tables=tables)
 
-    def without_faint(self, least: float) -> Self:
+    def drop_faint(self, least: float) -> Self:
         tables = []
         for table in self.tables:
             values, counts = table.arrays()
@@ -143,10 +143,12 @@ class ValueCounts(ColumnStatistics):
             tables.append(compiled.table_of(values[kept], counts[kept], table.most_values, table.is_closed))
         return replace(self, tables=tuple(tables))
 
-    def with_classes(self, places: list[int], n_classes: int) -> Self:
-        return replace(self, weight=widened(self.weight, places, n_classes), tables=self.copy_tables(places, n_classes))
+    def move_classes(self, places: list[int], n_classes: int) -> Self:
+        return replace(
+            self, weight=reposition(self.weight, places, n_classes), tables=self.copy_tables(places, n_classes)
+        )
 
-    def with_columns(self, places: list[int], n_columns: int) -> Self:
+    def move_columns(self, places: list[int], n_columns: int) -> Self:
         moved = self.empty(self.weight, n_columns)
         tables = list(moved.tables)
         for j, place in enumerate(places):

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
-from .base import TextStatistics, widened
+from .base import TextStatistics, reposition
 from .counts import Counts
 from .keyed_counts import KeyedCounts
 from .piles import Pile
@@ -44,8 +44,8 @@ class WordCounts(KeyedCounts, TextStatistics):
             present = (column.lengths > 0) * (1.0 if weights.values is None else weights.values)
             counts.append(np.bincount(codes, present, n_classes)[None])
         weight = np.bincount(codes, weights.values, n_classes).astype(float)
-        sums = Counts(weight, np.ascontiguousarray(np.concatenate(counts).T)).checked()
-        return cls(np.concatenate(keys), sums, table.n_cols).without_zeros()
+        sums = Counts(weight, np.ascontiguousarray(np.concatenate(counts).T)).check_finite()
+        return cls(np.concatenate(keys), sums, table.n_cols).drop_zeros()
 
     @property
     def n_entries(self) -> int:
@@ -75,7 +75,7 @@ class WordCounts(KeyedCounts, TextStatistics):
         wanted = np.arange(self.n_columns) * N_KEYS + ANY_WORD
         starts, stops = self.keys.searchsorted(wanted), self.keys.searchsorted(wanted, "right")
         columns = np.flatnonzero(stops > starts)
-        return widened(self.counts.values[:, starts[columns]], columns, self.n_columns, axis=1)
+        return reposition(self.counts.values[:, starts[columns]], columns, self.n_columns, axis=1)
 
 
 class WordPile(Pile[WordCounts]):

@@ -38,7 +38,7 @@ class State:
         for name, value in (*other.header.items(), *other.arrays.items()):
             self.put(name, value)
 
-    def extracted(self) -> State | None:
+    def extract(self) -> State | None:
         """Return this section as a state of its own, or None if it is empty."""
         header, arrays = (
             {name.removeprefix(self.prefix): value for name, value in each.items() if name.startswith(self.prefix)}

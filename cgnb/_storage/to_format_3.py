@@ -118,7 +118,7 @@ def _migrate_table(state: State) -> None:
         state.put(new, np.array([spec[old] for spec in specs if spec["kind"] == "boxcox"], float))
     if state.has("correlations.columns"):
         state.put("overlays", {"correlations": state.value("correlations.columns", list)})
-        state.section("correlations.scatter").update(state.section("correlations").extracted() or State({}, {}))
+        state.section("correlations.scatter").update(state.section("correlations").extract() or State({}, {}))
 
 
 def _migrate_weights(state: State) -> None:

@@ -100,7 +100,7 @@ class Term(ABC):
         """Return the terms that make a category unlikely if it was in none of the `n_rows` training rows."""
         return []
 
-    def categories_used(self, sizes: list[int]) -> Iterator[tuple[int, Iterable[int]]]:
+    def list_used_categories(self, sizes: list[int]) -> Iterator[tuple[int, Iterable[int]]]:
         """Yield each column, with the codes of the categories that can change a score. Column j has sizes[j] in all."""
         for j in self.columns.tolist():
             yield j, range(sizes[j])
@@ -117,7 +117,7 @@ class Term(ABC):
         """Return `folded_weight` for each column, shape (n_columns,)."""
         return np.zeros(len(self.columns)) + self.folded_weight
 
-    def weighted(self, factor: float | Array) -> Self:
+    def apply_weights(self, factor: float | Array) -> Self:
         """Return this term times a factor, which is one number or has one for each column."""
         return replace(self, weight=self.weight * factor)
 

@@ -26,7 +26,7 @@ class Lookup(Term):
     def select(self, positions: list[int]) -> Self:
         return replace(self, tables=tuple(self.tables[j] for j in positions))
 
-    def stacked(self) -> tuple[Array, Array]:
+    def stack_tables(self) -> tuple[Array, Array]:
         """Return all the weighted tables as one array, shape (n_entries, n_classes), and each table's length."""
         sizes = np.array([len(table) for table in self.tables])
         weight = self.folded_weight
@@ -40,7 +40,7 @@ class CategoryLookup(Lookup):
     """A lookup by category code. A cell's fraction is dropped, and a finite code outside the table adds nothing."""
 
     def compile(self, context: Context) -> compiled.Term:
-        return compiled.CategoryTerm(self, context, *self.stacked())
+        return compiled.CategoryTerm(self, context, *self.stack_tables())
 
     def outline(self, class_weights: Array) -> Outline:
         return Outline(np.arange(len(self.tables[0])), "probability", bars=True)
@@ -92,7 +92,7 @@ class KnotLookup(Lookup):
         knots = np.concatenate(self.knots)
         masses = np.concatenate(self.masses) if self.masses else np.ones(len(knots))
         context = context._replace(joint=context.joint and self.is_density)
-        return compiled.KnotTerm(self, context, *self.stacked(), knots, masses, self.origins, self.steps)
+        return compiled.KnotTerm(self, context, *self.stack_tables(), knots, masses, self.origins, self.steps)
 
     @classmethod
     def restore(cls, state: State, columns: Array, n_classes: int) -> Self:
@@ -144,7 +144,7 @@ class ValueLookup(Lookup):
 
     def compile(self, context: Context) -> compiled.Term:
         indexes = tuple(compiled.table_of(values, np.zeros((len(values), 2, 1)), 1) for values in self.values)
-        return compiled.ValueTerm(self, context, *self.stacked(), indexes)
+        return compiled.ValueTerm(self, context, *self.stack_tables(), indexes)
 
     def select(self, positions: list[int]) -> Self:
         values = tuple(self.values[j] for j in positions)

@@ -39,7 +39,7 @@ class Mixture(Term):
         """Return the value of one coordinate for each category of its column, shape (n_categories,)."""
         return np.interp(np.arange(n_categories), self.knots[coordinate], self.values[coordinate])
 
-    def categories_used(self, sizes: list[int]) -> Iterator[tuple[int, Iterable[int]]]:
+    def list_used_categories(self, sizes: list[int]) -> Iterator[tuple[int, Iterable[int]]]:
         """Yield only the few commonest categories of each column, since the others move no coordinate."""
         for coordinate, j in enumerate(self.columns[self.sources].tolist()):
             yield j, np.flatnonzero(self.tabulate_coordinate(coordinate, sizes[j])).tolist()

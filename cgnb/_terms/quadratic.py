@@ -44,7 +44,7 @@ class Quadratic(Term):
         """
         if not covariance.diagonal.any():
             return cls.of_whiteners(columns, means, covariance, tolerance, [covariance.whiten(tolerance)])
-        return cls.of_whiteners(columns, means, covariance, tolerance, [covariance.correction()]).weighted(-1.0)
+        return cls.of_whiteners(columns, means, covariance, tolerance, [covariance.correction()]).apply_weights(-1.0)
 
     @classmethod
     def of_whiteners(

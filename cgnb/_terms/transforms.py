@@ -113,7 +113,7 @@ def box_cox(logs: Array, exponent: float) -> Array:
         return np.expm1(exponent * logs) / exponent if exponent else logs
 
 
-def rounded_like(threshold: float, float_type: np.dtype) -> float:
+def round_like(threshold: float, float_type: np.dtype) -> float:
     """Return the threshold rounded to that float type.
 
     NumPy, and so scikit-learn, compares an array with a Python float in the array's own precision.

@@ -153,14 +153,18 @@ def _list_candidates(numbers: Array, has_categories: list[bool]) -> Coordinates 
     sources, curves = [], []
     for j, column in enumerate(np.sort(numbers.T)):
         observed = column[: np.searchsorted(column, np.nan)]
-        own = _category_marks(observed, len(column)) if has_categories[j] else _normal_scores(observed, shares)
+        own = (
+            _make_category_curves(observed, len(column))
+            if has_categories[j]
+            else _make_normal_score_curve(observed, shares)
+        )
         for curve in own:
             sources.append(j)
             curves.append(curve[:, np.minimum(np.arange(compiled.N_KNOTS), curve.shape[1] - 1)])
     return Coordinates(np.array(sources), *np.stack(curves, axis=1).copy()) if curves else None
 
 
-def _category_marks(codes: Array, n_rows: int) -> Iterator[Array]:
+def _make_category_curves(codes: Array, n_rows: int) -> Iterator[Array]:
     """Yield a row of knots over a row of values for each common category. Two categories lie sqrt(2) apart."""
     counts, height = np.bincount(codes.astype(int)), 1.0
     common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
@@ -171,7 +175,7 @@ def _category_marks(codes: Array, n_rows: int) -> Iterator[Array]:
             yield np.array([[code - 1, code, code + 1], [0, height, 0]])
 
 
-def _normal_scores(ascending: Array, shares: Array) -> Iterator[Array]:
+def _make_normal_score_curve(ascending: Array, shares: Array) -> Iterator[Array]:
     """Yield a row of knots over a row of values, unless there is one bin. A knot is a bin's mean, with its score."""
     n, ascending = len(ascending), ascending.clip(-LARGEST_KNOT, LARGEST_KNOT)
     if n < 2 * PRIVACY_ROWS:

@@ -39,7 +39,7 @@ class Split(NamedTuple):
     held_out: Array  # These are in ascending order.
 
 
-def splits_of(folds: Array, rows: Array) -> Iterator[Split]:
+def make_splits(folds: Array, rows: Array) -> Iterator[Split]:
     """Yield a split that holds out each fold in turn. Row `rows[i]` lies in fold `folds[i]`."""
     return (Split(None, rows.compress(folds == fold)) for fold in np.flatnonzero(np.bincount(folds)))
 
@@ -118,7 +118,7 @@ def read_splits(pairs: Iterable[tuple[Sized, Sized]], n_rows: int) -> Iterator[S
         raise ValueError("cv gave no splits. A generator can be used only once: pass a list, or the splitter.")
 
 
-def training_statistics(
+def measure_training_rows(
     batch: Batch, splits: Iterable[Split], summarise: Callable[[Batch], S], most: int
 ) -> Iterator[tuple[Array, S]]:
     """Yield each split's held-out rows, and the statistics of its training rows.
@@ -133,24 +133,24 @@ def training_statistics(
             yield held_out, summarise(batch._replace(weights=weights._replace(values=times)))
             continue
         if n_folds == most or folds[held_out].any():
-            yield from _leaving_each_out(batch, folds, n_folds, summarise)
+            yield from _leave_each_out(batch, folds, n_folds, summarise)
             folds[:] = 0
             n_folds = 0
         n_folds += 1
         folds[held_out] = n_folds
     if n_folds:
-        yield from _leaving_each_out(batch, folds, n_folds, summarise)
+        yield from _leave_each_out(batch, folds, n_folds, summarise)
 
 
-def training_moments(
+def measure_training_moments(
     batch: Batch, splits: Iterable[Split], skips_missing: bool, n_jobs: int | None
 ) -> Iterator[tuple[Array, Moments]]:
     """Yield each split's held-out rows, and the means and variances of its training rows."""
     most = max(1, FOLD_CELLS // (len(batch.labels.classes) * batch.table.n_cols))
-    return training_statistics(batch, splits, lambda rows: Moments.from_batch(*rows, skips_missing, n_jobs), most)
+    return measure_training_rows(batch, splits, lambda rows: Moments.from_batch(*rows, skips_missing, n_jobs), most)
 
 
-def _leaving_each_out(
+def _leave_each_out(
     batch: Batch, folds: Array, n_folds: int, summarise: Callable[[Batch], S]
 ) -> Iterator[tuple[Array, S]]:
     """Yield each fold's rows, and the statistics of all the other rows.
@@ -163,12 +163,12 @@ def _leaving_each_out(
     codes = compiled.LabelCodes(batch.labels.codes.array() + folds * n_classes, slots.tolist(), slots.tolist())
     apart = summarise(batch._replace(labels=Labels(Classes(slots), codes)))
     before, *each = (
-        apart.with_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)
+        apart.move_classes(np.where(slots // n_classes == fold, slots % n_classes, -1).tolist(), n_classes)
         for fold in range(n_folds + 1)
     )
     # `before` merges the folds before the present one. `after` is a stack, whose top merges those after it.
     places = list(range(n_classes))
-    after = [before.scaled(0)]
+    after = [before.scale(0)]
     for statistics in each[:0:-1]:
         after.append(after[-1].merge(statistics, places))
     for fold, statistics in enumerate(each, 1):

@@ -14,14 +14,14 @@ from .._data.tables import Table
 from .._encoding.cells import Cells
 from .._encoding.encoder import stated_kinds
 from .._model.draft import Draft
-from .._model.fading import fading_factor, fading_factors, without_faded_rows
+from .._model.fading import discount_faded_rows, fading_factor, fading_factors
 from .._model.journal import Journal
-from .._model.missing_votes import with_missing_votes
+from .._model.missing_votes import update_missing_votes
 from .._model.model import Model
 from .._model.sample import Sample
 from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
-from .._statistics.base import widened
+from .._statistics.base import reposition
 from .copies import hash_rows
 from .drifting import rows_to_wait
 from .schedule import rows_until_due
@@ -50,9 +50,9 @@ class Sampler:
         if self.drawn is not None:
             earlier_classes, earlier = self.drawn
             if half_life:
-                earlier = earlier.scaled(fading_factor(n_rows, half_life))
+                earlier = earlier.scale(fading_factor(n_rows, half_life))
             classes = earlier_classes.union(classes) if -1 in earlier_classes.places(classes) else earlier_classes
-            earlier = earlier.with_classes(classes.places(earlier_classes), len(classes))
+            earlier = earlier.move_classes(classes.places(earlier_classes), len(classes))
             sample = earlier.merge(sample, classes.places(batch.labels.classes))
         self.drawn = classes, sample
 
@@ -105,7 +105,7 @@ class Forgotten:
         known_codes = np.array(self.classes.places(model.classes))[sample.rows.codes]
         rows = sample.rows.remove(self.hash(sample.rows.table, known_codes), hashes, weights)
         counts = np.bincount(codes, minlength=len(self.classes))
-        n_changed = sample.n_changed + widened(counts, model.classes.places(self.classes), len(model.classes))
+        n_changed = sample.n_changed + reposition(counts, model.classes.places(self.classes), len(model.classes))
         is_many = len(codes) > max(FORGOTTEN_SHARE * sample.n_tuned.sum(), 1)
         tuned_for = None if is_many else sample.tuned_for
         return replace(model, sample=replace(sample, parts=(rows,), n_changed=n_changed, tuned_for=tuned_for))
@@ -157,5 +157,5 @@ class SamplingDraft(Draft):
         if journal.forgotten is not None:
             forgotten = Forgotten(model, 1)
             forgotten.note(journal.forgotten)
-            model = with_missing_votes(forgotten.take_from(model))  # The old votes would tell of the forgotten rows.
-        return without_faded_rows(model)
+            model = update_missing_votes(forgotten.take_from(model))  # The old votes would tell of the forgotten rows.
+        return discount_faded_rows(model)

@@ -18,7 +18,7 @@ from .._model.calibration import Calibration
 from .._model.clocks import Clocks
 from .._model.fading import fading_factor
 from .._model.learning import current
-from .._model.missing_votes import with_missing_votes
+from .._model.missing_votes import update_missing_votes
 from .._model.model import Model
 from .._model.sample import FAINTEST, SAMPLE_ROWS, Rows, Sample, sample_size
 from .._runtime.dispatch import compiled
@@ -65,10 +65,10 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     half_life = model.settings["half_life"]
     until_due = max(rows_until_due(sample.n_changed, sample.n_tuned), rows_to_wait(sample, half_life))
     if sample.tuned_for == _options_of(model) and until_due >= 0:
-        return with_missing_votes(_advance_clocks(model, sample.parts[-1]))
-    model, rows = with_missing_votes(current(model)), sample.rows
+        return update_missing_votes(_advance_clocks(model, sample.parts[-1]))
+    model, rows = update_missing_votes(current(model)), sample.rows
     if half_life:
-        rows = rows.without_faint(FAINTEST_TUNED)
+        rows = rows.drop_faint(FAINTEST_TUNED)
         new_share = 1 - fading_factor(sample.n_drawn_from - sample.tuned_at, half_life)
         is_comparable = sample.tuned_for == _options_of(model)
         sample = replace(sample, tuned_at=sample.n_drawn_from, new_share=new_share * is_comparable)
@@ -123,7 +123,7 @@ def _tune_from_sample(model: Model, sample: Sample, plan: Plan) -> Model:
         weights = in_proportion(weights, rows.codes, model.weight)
     slots = list(range(len(model.classes)))
     labels = Labels(model.classes, compiled.LabelCodes(rows.codes, slots, slots))
-    batch = Batch(rows.table.named(model.encoder.schema.columns), labels, check_weights(weights, len(weights), 1))
+    batch = Batch(rows.table.set_names(model.encoder.schema.columns), labels, check_weights(weights, len(weights), 1))
     tuned = tune(model, batch, plan, renewal)
     if share >= WHOLE_SHARE and not unsampled and tuned is not model:
         return replace(tuned, sample=replace(sample, inherited=None))
@@ -147,11 +147,11 @@ def _blend_weights(model: Model, others: Calibration | None, share: float) -> Mo
     blended = (
         Calibration(weights, biases, None, value_weights)
         if share == 1
-        else Calibration.rounded(weights, biases, value_weights)
+        else Calibration.round_from(weights, biases, value_weights)
     )
     blended = blended._replace(corrections=(others if share > 1 / 2 else ours).corrections)  # Their knots differ.
     blended = blended.with_token_shares(ours.blend_token_shares(others, share))
     # A clock may stand still through the sample, as a month does, so it stays one while earlier rows have a say.
     clocks = [each.clocks for each in ((others,) if share == 1 else (ours, others)) if each.clocks is not None]
     blended = blended._replace(clocks=reduce(Clocks.union, clocks) if clocks else None)
-    return with_missing_votes(replace(model, calibration=blended))
+    return update_missing_votes(replace(model, calibration=blended))

@@ -18,7 +18,7 @@ from .._model.scoring import scorer_input
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._terms.base import Context
-from .folds import Split, training_moments
+from .folds import Split, measure_training_moments
 
 HOTTEST = 1024.0  # This temperature undoes a thousand copies of one feature. Each next one is sqrt(2) lower.
 TEMPERATURES = HOTTEST * 2 ** (-np.arange(compiled.N_TEMPERATURES) / 2)
@@ -139,7 +139,7 @@ def mean_losses(
     """Return the weighted mean log-loss of all the held-out rows, as candidates x temperatures."""
     codes, (weights, unit, _) = batch.labels.codes.array(), batch.weights
     losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
-    for held_out, moments in training_moments(batch, splits, model.encoder.skips_missing, n_jobs):
+    for held_out, moments in measure_training_moments(batch, splits, model.encoder.skips_missing, n_jobs):
         # A row whose class is not among the training rows says nothing about the candidates.
         rows = held_out[(moments.weight[codes[held_out]] > 0) & (True if weights is None else weights[held_out] > 0)]
         if len(rows):

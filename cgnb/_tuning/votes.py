@@ -14,7 +14,7 @@ from .._encoding.cells import CodedRows
 from .._model.calibration import Calibration
 from .._model.clocks import Clocks
 from .._model.layout import totals_of
-from .._model.missing_votes import with_missing_votes
+from .._model.missing_votes import update_missing_votes
 from .._model.model import Model
 from .._model.sample import choose_balanced
 from .._runtime.dispatch import compiled
@@ -124,7 +124,7 @@ class FoldVoter:
     def __init__(self, fold: Model, log_priors: Array, clocks: Clocks | None, n_jobs: int | None) -> None:
         only_words = np.tile([1.0, 0, 0], (fold.encoder.schema.n_features, 1))  # See tokens.py for the other forms.
         plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), clocks=clocks, token_shares=only_words)
-        self.scorers = with_missing_votes(replace(fold, calibration=plain)).scorers
+        self.scorers = update_missing_votes(replace(fold, calibration=plain)).scorers
         self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings
         self.category_counts = {j: each for j, each in totals_of(fold).items() if encodings[j].kind == "categorical"}

@@ -22,7 +22,7 @@ from .._families.mixtures import Mixtures
 from .._model.calibration import Calibration
 from .._model.clocks import Clocks
 from .._model.measuring import guides_of, measure_parts
-from .._model.missing_votes import with_missing_votes
+from .._model.missing_votes import update_missing_votes
 from .._model.model import Model, Part
 from .._runtime.warnings import quiet
 from .._statistics.bundle import Bundle
@@ -32,7 +32,7 @@ from .clocks import find_clocks
 from .clustering import find_clusters
 from .corrections import fit_corrections
 from .drifting import discount_lagging, keep_earlier, point_of
-from .folds import Random, Split, training_statistics
+from .folds import Random, Split, measure_training_rows
 from .optimiser import fit_temperature, fit_weights
 from .tokens import add_token_votes, find_text_columns, share_weights
 from .values import add_value_votes, find_named_columns, spread_weights
@@ -81,7 +81,7 @@ def tune(model: Model, batch: Batch, plan: Plan, renewal: Renewal = Renewal.ALL)
         held_out = HeldOutVotes(model, rows)
         held_out.vote(splits)
         calibration = held_out.fit_calibration()
-    return with_missing_votes(replace(model, calibration=calibration))
+    return update_missing_votes(replace(model, calibration=calibration))
 
 
 class TuningRows:
@@ -112,7 +112,7 @@ def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model
     def measure(family: type[Correlations | Mixtures], columns: Array, *guides: Part) -> Part:
         """Return the family's statistics of these rows. Those of a sample stand for all the rows."""
         [part] = measure_parts({family: columns}, rows.read_table, rows.batch, settings, rows.n_jobs, guides)
-        statistics: Any = part.statistics.scaled(model.weight.sum() / part.statistics.weight.sum())
+        statistics: Any = part.statistics.scale(model.weight.sum() / part.statistics.weight.sum())
         return part._replace(statistics=statistics.standing_for(model.begun_sample.n_tuned.round()))
 
     parts = [part for part in model.parts if part.family not in (Correlations, Mixtures)]
@@ -197,7 +197,7 @@ class HeldOutVotes:
         """Yield each split's held-out rows, and the model of its training rows."""
         model, batch = self.model, self.rows.batch
         at_once = max(FOLD_BINS // (len(model.classes) * batch.table.n_cols * BINS), 1)
-        for held_out, statistics in training_statistics(batch, splits, self.measure, at_once):
+        for held_out, statistics in measure_training_rows(batch, splits, self.measure, at_once):
             parts = tuple(part._replace(statistics=statistics.members[part.family.name]) for part in model.parts)
             yield held_out, replace(model, weight=statistics.weight, parts=parts)
 
@@ -228,7 +228,7 @@ class HeldOutVotes:
         value_weights, token_shares = spread_weights(self.named, of_values, n_columns), None
         if len(self.texts):
             weights[self.texts], token_shares = share_weights(self.texts, point[:-n_classes], self.blocks, n_columns)
-        calibration = Calibration.rounded(weights, biases, value_weights)._replace(clocks=self.clocks)
+        calibration = Calibration.round_from(weights, biases, value_weights)._replace(clocks=self.clocks)
         calibration = calibration.with_token_shares(token_shares)
         if not self.numbers or self.spare:  # Rows that are too few for the weights have nothing left to correct with.
             return calibration

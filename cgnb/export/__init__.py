@@ -55,7 +55,7 @@ def to_sql(model: Estimator, table: str | tuple[str, ...], *, dialect: str = "du
     (7, 'apple')
     >>> database.close()
     """
-    return write_sql(_fitted(model), table, dialect, keep)
+    return write_sql(_get_fitted_model(model), table, dialect, keep)
 
 
 def to_onnx(model: Estimator) -> ModelProto:
@@ -89,7 +89,7 @@ def to_onnx(model: Estimator) -> ModelProto:
     """
     from ._onnx import write_onnx
 
-    return write_onnx(_fitted(model))
+    return write_onnx(_get_fitted_model(model))
 
 
 def to_c(model: Estimator, name: str) -> str:
@@ -124,7 +124,7 @@ def to_c(model: Estimator, name: str) -> str:
     >>> "int fruit_predict(" in cgnb.export.to_c(model, "fruit")
     True
     """
-    return write_c(_fitted(model), name)
+    return write_c(_get_fitted_model(model), name)
 
 
 def register_skl2onnx() -> None:
@@ -149,7 +149,7 @@ def register_skl2onnx() -> None:
     register()
 
 
-def _fitted(model: Estimator) -> Model:
+def _get_fitted_model(model: Estimator) -> Model:
     """Return the estimator's model, and raise if it is no fitted estimator."""
     if not isinstance(model, Estimator):
         raise TypeError(f"Expected a fitted cgnb estimator; got a {type(model).__name__}.")

@@ -70,7 +70,7 @@ def _find_needed_categories(model: Model) -> dict[int, set[int]]:
     if model.encoder.refuses_unseen:
         needed.update({j: set(range(size)) for j, size in enumerate(sizes) if size})
     for term in list_voting_terms(model):
-        for j, codes in term.categories_used(sizes):
+        for j, codes in term.list_used_categories(sizes):
             needed[j].update(codes)
     return needed
 

@@ -55,7 +55,7 @@ cdef class Job(Owner):
         """
         cdef Py_ssize_t slot, count, each = 1 + <Py_ssize_t>(self.n_blocks * <double>WAVE_WORK / (self.work + 1))
         cdef Py_ssize_t wave = self.reserve(max(1, min(self.n_blocks, each * threads)), threads)
-        self.outcomes = <Py_ssize_t*>self.zeroed(wave * sizeof(Py_ssize_t))
+        self.outcomes = <Py_ssize_t*>self.allocate_zeros(wave * sizeof(Py_ssize_t))
         self.first_block, self.failed_row = 0, DONE
         while self.first_block < self.n_blocks:
             count = min(wave, self.n_blocks - self.first_block)

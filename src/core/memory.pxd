@@ -25,7 +25,7 @@ cdef class Owner:
     cdef void* newest   # Each buffer starts with the address of the one before.
 
     # These return a new buffer of zeros. It starts on a cache line, and a vector may be read past its end.
-    cdef void* zeroed(self, Py_ssize_t n_bytes) except NULL
+    cdef void* allocate_zeros(self, Py_ssize_t n_bytes) except NULL
     cdef double* zeros(self, Py_ssize_t n) except NULL
 
 

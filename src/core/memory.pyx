@@ -45,7 +45,7 @@ cdef class Owner:
             buffer, self.newest = self.newest, (<void**>self.newest)[0]
             free(buffer)
 
-    cdef void* zeroed(self, Py_ssize_t n_bytes) except NULL:
+    cdef void* allocate_zeros(self, Py_ssize_t n_bytes) except NULL:
         cdef void** buffer = <void**>calloc(n_bytes + 2 * LINE, 1)
         if buffer == NULL:
             raise MemoryError()
@@ -53,7 +53,7 @@ cdef class Owner:
         return on_line(buffer + 1)
 
     cdef double* zeros(self, Py_ssize_t n) except NULL:
-        return <double*>self.zeroed(8 * n)
+        return <double*>self.allocate_zeros(8 * n)
 
 
 cdef const char* key_data(cnp.ndarray keys) except NULL:
@@ -79,7 +79,7 @@ def all_normal(cnp.ndarray values not None) -> bool:
 cdef Py_ssize_t* starts_of(cnp.ndarray sizes, Py_ssize_t n, Owner owner) except NULL:
     cdef const double* size = doubles(sizes, n)
     cdef Py_ssize_t j
-    cdef Py_ssize_t* starts = <Py_ssize_t*>owner.zeroed((n + 1) * sizeof(Py_ssize_t))
+    cdef Py_ssize_t* starts = <Py_ssize_t*>owner.allocate_zeros((n + 1) * sizeof(Py_ssize_t))
     for j in range(n):
         starts[j + 1] = starts[j] + (<Py_ssize_t>size[j] if 0 < size[j] < 2.0 ** 31 else 0)
     return starts

@@ -24,4 +24,4 @@ cdef bint is_letter(Py_UCS4 character) noexcept
 cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexcept nogil
 cpdef str fold_text(str text)
 cpdef str fold_letters(str text)
-cpdef str without_invisible(str text)
+cpdef str drop_invisible(str text)

@@ -92,11 +92,11 @@ cpdef str fold_letters(str text):
     for character in text:
         traits = traits_of(character)
         if traits & VERBATIM or traits & ROLE_BITS == INVISIBLE:
-            return casefold(normalize("NFKC", without_invisible(text)))
+            return casefold(normalize("NFKC", drop_invisible(text)))
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-cpdef str without_invisible(str text):
+cpdef str drop_invisible(str text):
     """Return the text without soft hyphens, joiners, variation selectors, marks of direction and the like."""
     cdef Py_UCS4 character
     for character in text:
@@ -165,7 +165,7 @@ def space_out(str text not None) -> str:
     """
     cdef list pieces = []
     cdef Py_UCS4 character
-    for character in without_invisible(text):
+    for character in drop_invisible(text):
         if traits_of(character) & EMOJI:
             pieces.append(f" {character} ")
         elif character < 128 or role_of(character) in (LETTER, UNSPACED):

@@ -32,7 +32,7 @@ cdef class LabelCodes(Owner):
         for slot in slots:
             while <uint64_t>slot > self.low_bits:
                 self.low_bits = 2 * self.low_bits + 1
-        self.table = <int32_t*>self.zeroed((self.low_bits + 1) * sizeof(int32_t))
+        self.table = <int32_t*>self.allocate_zeros((self.low_bits + 1) * sizeof(int32_t))
         for c in range(min(len(slots), len(codes))):
             slot, code = slots[c], codes[c]
             self.table[slot] = <int32_t>code
@@ -71,7 +71,7 @@ cdef class NearbyIntegers(Job):
         self.n_blocks, self.work = ceil_div(self.n, LABEL_BLOCK), 0.5 * self.n
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
-        self.seen = <uint8_t*>self.zeroed((wave + 1) * WINDOW)
+        self.seen = <uint8_t*>self.allocate_zeros((wave + 1) * WINDOW)
         return wave
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:

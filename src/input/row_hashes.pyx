@@ -73,7 +73,7 @@ cdef class RowHashing(Job):
         cdef uint64_t factor
         while column < self.rows.n_cols:
             width = min(<Py_ssize_t>PANEL, self.rows.n_cols - column)
-            (<Dense>self.rows).by_columns(first, n_rows, column, width, panel + TILE * PANEL, panel)
+            (<Dense>self.rows).copy_transposed(first, n_rows, column, width, panel + TILE * PANEL, panel)
             for j in range(width):
                 factor = self.factors[column + j]
                 for i in range(n_rows):

@@ -35,8 +35,8 @@ cdef class Dense(Rows):
     cdef Prefetcher prefetcher(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t steps) noexcept nogil
     cdef const double* by_rows(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
                                double* stage, Py_ssize_t* stride) noexcept nogil
-    cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                         double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil
+    cdef void copy_transposed(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                              double* stage, double* panel, Prefetcher* ahead=*) noexcept nogil
 
     cdef inline Column column(self, Py_ssize_t j) noexcept nogil:
         """Return a description of column j."""

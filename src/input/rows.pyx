@@ -77,7 +77,7 @@ cdef class Dense(Rows):
         if type(source) is list:
             self.owner = tuple(source)
             self.n_cols = len(source)
-            self.columns = <Column*>self.zeroed(self.n_cols * sizeof(Column))
+            self.columns = <Column*>self.allocate_zeros(self.n_cols * sizeof(Column))
             lengths = {describe_column(self.owner[j], self.columns + j) for j in range(self.n_cols)}
             if len(lengths) != 1:
                 raise TypeError("expected columns of one length")
@@ -94,7 +94,7 @@ cdef class Dense(Rows):
             if self.across.kind == REAL + 8 and self.across.step == 8 and self.down >= 8 and self.down % 8 == 0:
                 self.safe_rows = self.n_rows - ceil_div(8 * (loops.whole_vectors(self.n_cols) - self.n_cols), self.down)
             if not self.row_major:
-                self.columns = <Column*>self.zeroed(self.n_cols * sizeof(Column))
+                self.columns = <Column*>self.allocate_zeros(self.n_cols * sizeof(Column))
                 for j in range(self.n_cols):
                     self.columns[j] = self.strided(j)
         self.cells = <double>self.n_rows * self.n_cols
@@ -143,8 +143,8 @@ cdef class Dense(Rows):
                                first, n, stage + tall * stride[0], stage + j * GROUP, stride[0])
         return stage
 
-    cdef void by_columns(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
-                         double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
+    cdef void copy_transposed(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t col, Py_ssize_t width,
+                              double* stage, double* panel, Prefetcher* ahead=NULL) noexcept nogil:
         """Copy a tile of up to TILE rows and PANEL columns to `panel`, with shape (width, TILE).
 
         `stage` is working space. So that memory stays busy, `ahead` takes about LOAD_STEPS steps for each column.

@@ -26,7 +26,7 @@ cdef class Spelling:
     cdef bint orders_names
     cdef bytes prefix, suffix  # These are the unit's text before and after a number, in UTF-8.
 
-    cdef Cursor without_unit(self, Cursor text) noexcept
+    cdef Cursor strip_unit(self, Cursor text) noexcept
     cdef Readings readings_of(self, Cursor text) except *
     cdef bint depends_on_convention(self, const Readings* found) noexcept
     cdef bint would_decide(self, text) except -1

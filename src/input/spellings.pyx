@@ -78,7 +78,7 @@ cdef class Spelling:
         self.prefix, self.suffix = [text.encode("utf-8", "replace") for text in unit]
         self.orders_names = orders_names
 
-    cdef Cursor without_unit(self, Cursor text) noexcept:
+    cdef Cursor strip_unit(self, Cursor text) noexcept:
         """Return the text within the unit, or all of it if it lacks the unit. "1 year" has the unit "years"."""
         cdef Py_ssize_t before = len(self.prefix), after = len(self.suffix)
         cdef const char* suffix = self.suffix
@@ -106,7 +106,7 @@ cdef class Spelling:
         if self.dates:
             found.has_dashes = read_date(text, values, self.orders_names and self.convention == YEAR_FIRST)
         elif self.prefix or self.suffix:
-            prefers_first = read_numeral(self.without_unit(text), values)
+            prefers_first = read_numeral(self.strip_unit(text), values)
         else:
             prefers_first = read_numeral(text, values)
             if isnan(values[POINT]) and isnan(values[COMMA]):

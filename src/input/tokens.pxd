@@ -25,4 +25,4 @@ cdef struct Lead:
     uint8_t[LEAD_GRAMS] last_words
 
 
-cdef int lead_of_text(str text, bint wants_pairs, bint wants_grams, Lead* lead) except -1
+cdef int hash_lead_of_text(str text, bint wants_pairs, bint wants_grams, Lead* lead) except -1

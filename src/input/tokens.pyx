@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 from cgnb._runtime.characters cimport LETTER, SYMBOL, UNSPACED, fold_ascii, fold_letters, is_digit, role_of
 from cgnb._runtime.columns cimport Bytes, Chunk, ChunkedColumn
 from cgnb._runtime.memory cimport new_vector
-from cgnb._runtime.words cimport FIRST_HASH, LONGEST_MARKER, extend_hash, fold_cell, key_of, plain_text, with_room
+from cgnb._runtime.words cimport FIRST_HASH, LONGEST_MARKER, extend_hash, fold_cell, key_of, plain_text, ensure_capacity
 
 import numpy as np
 
@@ -164,8 +164,9 @@ cdef void read_lead(Folded text, bint wants_pairs, bint wants_grams, Lead* lead)
         add_grams(&text, words, n_words, lead)
 
 
-cdef bint lead_of_bytes(const void* data, Py_ssize_t length, bint wants_pairs, bint wants_grams, Lead* lead) except -1:
-    """Do what `lead_of_text` does for bytes, and return True, if they are ASCII and too many to be a marker."""
+cdef bint hash_lead_of_bytes(const void* data, Py_ssize_t length, bint wants_pairs, bint wants_grams,
+                             Lead* lead) except -1:
+    """Do what `hash_lead_of_text` does for bytes, and return True, if they are ASCII and too many to be a marker."""
     cdef uint8_t[SHORT_TEXT] stack
     cdef uint8_t* folded = stack
     cdef cnp.ndarray room
@@ -180,10 +181,10 @@ cdef bint lead_of_bytes(const void* data, Py_ssize_t length, bint wants_pairs, b
     return True
 
 
-cdef int lead_of_text(str text, bint wants_pairs, bint wants_grams, Lead* lead) except -1:
+cdef int hash_lead_of_text(str text, bint wants_pairs, bint wants_grams, Lead* lead) except -1:
     """Write the keys of one text's pairs and 4-grams to `lead`. There are none of a form that is not wanted."""
     if PyUnicode_IS_COMPACT_ASCII(text):
-        if lead_of_bytes(PyUnicode_DATA(text), len(text), wants_pairs, wants_grams, lead):
+        if hash_lead_of_bytes(PyUnicode_DATA(text), len(text), wants_pairs, wants_grams, lead):
             return 0
     text = fold_cell(text)
     read_lead(view_of(text), wants_pairs, wants_grams, lead)
@@ -194,7 +195,7 @@ cdef cnp.ndarray append_row(cnp.ndarray starts, cnp.ndarray keys, Py_ssize_t row
     """Record n new keys as those of that row, which is the next one. Return `keys`, or a longer copy if it was full."""
     cdef int64_t* start = <int64_t*>cnp.PyArray_DATA(starts)
     start[row + 1] = start[row] + n
-    keys = with_room(keys, start[row + 1])
+    keys = ensure_capacity(keys, start[row + 1])
     memcpy(<uint32_t*>cnp.PyArray_DATA(keys) + start[row], new, n * sizeof(uint32_t))
     return keys
 
@@ -210,8 +211,8 @@ def hash_leads(ChunkedColumn column not None, text_of, bint wants_pairs, bint wa
     for row in range(column.n_rows):
         chunk = column.chunk_of(row)
         cell = plain_text(column, chunk, row + chunk.shift)
-        if not lead_of_bytes(cell.data, cell.length, wants_pairs, wants_grams, &lead):
-            lead_of_text(text_of(column.cell(row)), wants_pairs, wants_grams, &lead)
+        if not hash_lead_of_bytes(cell.data, cell.length, wants_pairs, wants_grams, &lead):
+            hash_lead_of_text(text_of(column.cell(row)), wants_pairs, wants_grams, &lead)
         pairs = append_row(pair_starts, pairs, row, lead.pairs, lead.n_pairs)
         grams = append_row(gram_starts, grams, row, lead.grams, lead.n_grams)
     return (pair_starts, pairs[:pair_starts[column.n_rows]]), (gram_starts, grams[:gram_starts[column.n_rows]])

@@ -29,8 +29,8 @@ cdef str fold_cell(str text)
 cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item) noexcept
 cdef str text_in_row(cell)
 cdef cnp.ndarray keys_of_text(str text)
-cdef cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size)
-cdef const void* checked_data(cnp.ndarray array, int kind) except NULL
+cdef cnp.ndarray ensure_capacity(cnp.ndarray vector, Py_ssize_t size)
+cdef const void* get_checked_data(cnp.ndarray array, int kind) except NULL
 
 
 cdef class TextScorer:

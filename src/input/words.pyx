@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from cgnb._runtime.characters cimport LETTER, SPACE, SYMBOL, UNSPACED, fold_ascii, fold_text, role_of, without_invisible
+from cgnb._runtime.characters cimport LETTER, SPACE, SYMBOL, UNSPACED, fold_ascii, fold_text, role_of, drop_invisible
 from cgnb._runtime.columns cimport OBJECTS, Bytes, Chunk, ChunkedColumn, bytes_at, is_valid, object_at
 from cgnb._runtime.memory cimport doubles, key_data, new_matrix, new_vector
 
@@ -46,7 +46,7 @@ cdef Py_ssize_t hash_ascii(const uint8_t* text, Py_ssize_t length, uint32_t* out
 cdef str fold_cell(str text):
     """Return the folded text, or "" if it is a marker of a missing value."""
     folded = fold_text(text)
-    is_marker = len(folded.strip()) <= LONGEST_MARKER and without_invisible(text).strip() in MARKERS
+    is_marker = len(folded.strip()) <= LONGEST_MARKER and drop_invisible(text).strip() in MARKERS
     return "" if is_marker else folded
 
 
@@ -100,14 +100,14 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
         chunk, count = column.chunk_of(row), -1
         cell = plain_text(column, chunk, row + chunk.shift)
         if cell.length > LONGEST_MARKER:
-            folded = with_room(folded, cell.length)
+            folded = ensure_capacity(folded, cell.length)
             if fold_ascii(<const uint8_t*>cell.data, cell.length, <uint8_t*>cnp.PyArray_DATA(folded)):
-                keys = with_room(keys, start[row] + cell.length + 1)
+                keys = ensure_capacity(keys, start[row] + cell.length + 1)
                 count = hash_ascii(<const uint8_t*>cnp.PyArray_DATA(folded), cell.length,
                                    <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         if count < 0:
             text = fold_cell(text_of(column.cell(row)))
-            keys = with_room(keys, start[row] + 2 * len(text))
+            keys = ensure_capacity(keys, start[row] + 2 * len(text))
             count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         start[row + 1] = start[row] + count
     return starts, keys[:start[column.n_rows]]
@@ -137,7 +137,7 @@ cdef cnp.ndarray keys_of_text(str text):
     return keys[:count]
 
 
-cdef cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size):
+cdef cnp.ndarray ensure_capacity(cnp.ndarray vector, Py_ssize_t size):
     """Return the vector if it has room for `size` items, or else a longer copy."""
     if size <= cnp.PyArray_SIZE(vector):
         return vector
@@ -146,7 +146,7 @@ cdef cnp.ndarray with_room(cnp.ndarray vector, Py_ssize_t size):
     return longer
 
 
-cdef const void* checked_data(cnp.ndarray array, int kind) except NULL:
+cdef const void* get_checked_data(cnp.ndarray array, int kind) except NULL:
     """Return the data of a contiguous array, which must have that NumPy type."""
     if not cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), kind):
         raise TypeError("an array of words has the wrong type")
@@ -173,7 +173,7 @@ cdef class Vocabulary:
 
     def add(self, cnp.ndarray keys not None) -> cnp.ndarray:
         """Add the keys that are new, and return every key's number, with shape (n_keys,)."""
-        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
+        cdef const uint32_t* key = <const uint32_t*>get_checked_data(keys, cnp.NPY_UINT32)
         cdef cnp.ndarray numbers = new_vector(len(keys), cnp.NPY_INT32)
         cdef int32_t* number = <int32_t*>cnp.PyArray_DATA(numbers)
         cdef uint64_t* slot
@@ -198,8 +198,8 @@ cdef class Vocabulary:
         `starts` and `keys` come from `hash_words`. `table` has shape (size + 1, width), and its row 0 is for unknown
         words.
         """
-        cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
-        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
+        cdef const int64_t* start = <const int64_t*>get_checked_data(starts, cnp.NPY_INT64)
+        cdef const uint32_t* key = <const uint32_t*>get_checked_data(keys, cnp.NPY_UINT32)
         cdef Py_ssize_t row, i, n_rows = len(starts) - 1, n_keys = len(keys), width = table.shape[1]
         cdef const double* entries = doubles(table, (self.size + 1) * width)
         cdef cnp.ndarray out = new_matrix(n_rows, width)
@@ -230,9 +230,9 @@ cdef class Vocabulary:
         weights, or is None if all are 1.
         """
         codes = codes.astype(np.int64, copy=False)
-        cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
-        cdef const int32_t* number = <const int32_t*>checked_data(numbers, cnp.NPY_INT32)
-        cdef const int64_t* code = <const int64_t*>checked_data(codes, cnp.NPY_INT64)
+        cdef const int64_t* start = <const int64_t*>get_checked_data(starts, cnp.NPY_INT64)
+        cdef const int32_t* number = <const int32_t*>get_checked_data(numbers, cnp.NPY_INT32)
+        cdef const int64_t* code = <const int64_t*>get_checked_data(codes, cnp.NPY_INT64)
         cdef Py_ssize_t row, i, n_rows = min(len(starts) - 1, len(codes)), n_numbers = len(numbers)
         cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
         cdef cnp.ndarray out = np.zeros((self.size + 1, n_classes))

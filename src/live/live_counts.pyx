@@ -78,7 +78,7 @@ cdef class LiveCounts(LiveSums):
     def count_words(self) -> None:
         """Treat a column as a feature, from now on, only while some class has a count in it."""
         cdef Py_ssize_t j
-        self.is_word = <uint8_t*>self.zeroed(self.width)
+        self.is_word = <uint8_t*>self.allocate_zeros(self.width)
         self.n_features = 0
         for j in range(self.width):
             self.update_word_flag(j)

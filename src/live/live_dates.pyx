@@ -63,13 +63,13 @@ cdef class LiveDates(LiveTerm):
         self.dates = dates
         self.period, self.period_start, self.latest, self.long_pause, self.most_groups, self.least_days = parameters
         monthless = dates.monthless_columns().tolist()
-        self.tables = <Column*>self.zeroed(self.width * sizeof(Column))
+        self.tables = <Column*>self.allocate_zeros(self.width * sizeof(Column))
         for j in range(self.width):
             counts, starts = dates.table_of(j)
             self.load_column(self.tables + j, counts, starts)
             self.tables[j].has_months = j not in monthless
         self.group_room = max(<Py_ssize_t>self.most_groups + MOST_STRETCHES, 12)
-        self.bounds = <Py_ssize_t*>self.zeroed((self.group_room + 1) * sizeof(Py_ssize_t))
+        self.bounds = <Py_ssize_t*>self.allocate_zeros((self.group_room + 1) * sizeof(Py_ssize_t))
         self.pooled = self.zeros(self.group_room * self.n_classes)
         self.class_totals = self.zeros(self.n_classes)
         self.trust = self.zeros(self.n_classes)

@@ -74,7 +74,7 @@ cdef class LiveDensities(LiveTerm):
         self.whole = histograms.row_weights.are_whole
         self.typical = doubles(histograms.row_weights.typical, self.n_classes)
         self.fractional = doubles(histograms.row_weights.fractional, self.n_classes)
-        self.columns = <Column*>self.zeroed(self.width * sizeof(Column))
+        self.columns = <Column*>self.allocate_zeros(self.width * sizeof(Column))
         cdef const double* wear = doubles(histograms.kept_wear, len(bins.lows))
         cdef Py_ssize_t j, most_room = 0
         for j in range(self.width):
@@ -96,7 +96,7 @@ cdef class LiveDensities(LiveTerm):
         column.pieces = allocate_bins(self, column.room, self.n_classes, per_weight)
         column.bins = allocate_bins(self, column.room, self.n_classes, per_weight)
         column.wear = self.zeros(column.room)
-        column.places = <int32_t*>self.zeroed(column.room * sizeof(int32_t))
+        column.places = <int32_t*>self.allocate_zeros(column.room * sizeof(int32_t))
         column.is_sorted = True
         for p in range(column.room):
             column.places[p] = <int32_t>p

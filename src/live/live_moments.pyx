@@ -110,7 +110,7 @@ cdef class LiveNormal(LiveMoments):
         self.pooled = parameters.flags_pooled
         self.limit = FAR_SCORE
         memcpy(self.amounts, doubles(amounts, self.width), sizeof(double) * self.width)
-        self.may_be_flags = <Py_ssize_t*>self.zeroed(len(may_be_flags) * sizeof(Py_ssize_t))
+        self.may_be_flags = <Py_ssize_t*>self.allocate_zeros(len(may_be_flags) * sizeof(Py_ssize_t))
         for j in may_be_flags:
             self.may_be_flags[self.n_may_be_flags] = range(self.width)[j]
             self.n_may_be_flags += 1

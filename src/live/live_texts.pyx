@@ -16,8 +16,8 @@ from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.tiles cimport Row, fill, total_of
 from cgnb._runtime.token_votes cimport Totals, text_length, totals_of, weigh_token
-from cgnb._runtime.tokens cimport WORDS, Lead, lead_of_text
-from cgnb._runtime.words cimport TextScorer, checked_data, keys_of_text, text_in_row
+from cgnb._runtime.tokens cimport WORDS, Lead, hash_lead_of_text
+from cgnb._runtime.words cimport TextScorer, get_checked_data, keys_of_text, text_in_row
 
 cnp.import_array()
 
@@ -58,17 +58,17 @@ cdef class TokenStore(Owner):
 
     def __cinit__(self, cnp.ndarray tokens not None, cnp.ndarray classes not None, cnp.ndarray counts not None,
                   Py_ssize_t n_classes):
-        cdef const uint32_t* token = <const uint32_t*>checked_data(tokens, cnp.NPY_UINT32)
-        cdef const int32_t* k = <const int32_t*>checked_data(classes, cnp.NPY_INT32)
+        cdef const uint32_t* token = <const uint32_t*>get_checked_data(tokens, cnp.NPY_UINT32)
+        cdef const int32_t* k = <const int32_t*>get_checked_data(classes, cnp.NPY_INT32)
         cdef Py_ssize_t i, n = min(len(tokens), len(classes))
         cdef const double* count = doubles(counts, n)
         cdef Slot* slot
         self.n_classes, self.room, self.mask = n_classes, n + n // 2 + SPARE_ENTRIES, 1
         while self.mask < <uint64_t>(self.room + self.room // 4):
             self.mask = 2 * self.mask + 1
-        self.slots = <Slot*>self.zeroed((self.mask + 1) * sizeof(Slot))
-        self.entries = <Entry*>self.zeroed((self.room + 1) * sizeof(Entry))
-        self.selected = <Slot**>self.zeroed(self.room * sizeof(Slot*))
+        self.slots = <Slot*>self.allocate_zeros((self.mask + 1) * sizeof(Slot))
+        self.entries = <Entry*>self.allocate_zeros((self.room + 1) * sizeof(Entry))
+        self.selected = <Slot**>self.allocate_zeros(self.room * sizeof(Slot*))
         self.by_class = self.zeros(n_classes)
         for i in range(n):
             if not 0 <= k[i] < n_classes:
@@ -220,12 +220,12 @@ cdef class LiveText(LiveTerm):
         tables, self.presence = statistics.entries_of(self.position)
         self.present = doubles(self.presence, self.n_classes)
         self.stores = tuple([TokenStore(*table, self.n_classes) for table in tables])
-        self.store_list = <void**>self.zeroed(len(self.stores) * sizeof(void*))
+        self.store_list = <void**>self.allocate_zeros(len(self.stores) * sizeof(void*))
         for store in self.stores:
             self.store_list[self.n_forms] = <void*>store
             self.n_forms += 1
             self.size += store.n_entries
-        self.classes = <int32_t*>self.zeroed(self.n_classes * sizeof(int32_t))
+        self.classes = <int32_t*>self.allocate_zeros(self.n_classes * sizeof(int32_t))
         self.counts = self.zeros(self.n_classes)
 
     def settle(self) -> None:
@@ -241,7 +241,7 @@ cdef class LiveText(LiveTerm):
         cdef Lead lead
         if self.n_forms == 1:
             return (keys_of_text(text),)
-        lead_of_text(text, True, True, &lead)
+        hash_lead_of_text(text, True, True, &lead)
         return keys_of_text(text), copy_keys(lead.pairs, lead.n_pairs), copy_keys(lead.grams, lead.n_grams)
 
     def read(self, list cells not None) -> tuple | None:

@@ -22,7 +22,7 @@ cdef class LiveValues(LiveTerm):
     def __cinit__(self, term, context, tuple tables not None, parameters):
         cdef Py_ssize_t j
         self.owned = tables
-        self.tables = <void**>self.zeroed(self.width * sizeof(void*))
+        self.tables = <void**>self.allocate_zeros(self.width * sizeof(void*))
         for j in range(self.width):
             if not isinstance(tables[j], ValueTable) or tables[j].n_classes != self.n_classes:
                 raise ValueError("these tables do not suit this term")

@@ -206,8 +206,8 @@ cdef bint lay_out_by_column(const double* source, Py_ssize_t n_classes, Py_ssize
 
 
 # exported
-cdef void linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, const double* cells,
-                       double* scores) noexcept nogil:
+cdef void fill_linear_votes(const Linear* form, Py_ssize_t col, Py_ssize_t width, const double* cells,
+                            double* scores) noexcept nogil:
     """Fill `scores` (width, padded) with each class's score for each of `cells` (width,), from column `col` on."""
     cdef Py_ssize_t v, j, at, padded = form.padded
     cdef const double* slopes = form.slopes + col * padded

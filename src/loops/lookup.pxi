@@ -38,7 +38,7 @@ cdef void add_lookup_row(Lookup found, double* scores) noexcept nogil:
 
 
 # exported
-cdef void lookup_votes(Lookup found, double* scores) noexcept nogil:
+cdef void fill_lookup_votes(Lookup found, double* scores) noexcept nogil:
     """Fill `scores` (width, padded) with the entry of each of one row's cells."""
     cdef Py_ssize_t v, j
     for v in range(ceil_div(found.n_classes, LANES)):

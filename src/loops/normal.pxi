@@ -122,8 +122,8 @@ cdef void add_normal_row(const double* x, Py_ssize_t width, const double* table,
 
 
 # exported
-cdef void normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
-                       Py_ssize_t n_classes, double* scores) noexcept nogil:
+cdef void fill_normal_votes(const double* cells, Py_ssize_t width, const double* table, Py_ssize_t n_features,
+                            Py_ssize_t n_classes, double* scores) noexcept nogil:
     """Fill `scores` (width, padded) with each class's log-likelihood of each of `cells` (width,).
 
     The table must be one that skips missing values, and `table` points at the cells' first column.

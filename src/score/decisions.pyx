@@ -118,7 +118,7 @@ cdef class Decision(RowJob):
         self.actions = <Py_ssize_t*>key_data(out) + offset
         if places:
             self.by_row = doubles(by_row, rows.n_rows * self.n_places)
-            self.places = <Py_ssize_t*>self.zeroed(self.n_places * sizeof(Py_ssize_t))
+            self.places = <Py_ssize_t*>self.allocate_zeros(self.n_places * sizeof(Py_ssize_t))
             for i in range(self.n_places):
                 self.places[i] = range(costs.size)[places[i]]
         cdef double work = scorer.estimate_work(rows) + rows.n_rows * scorer.n_classes * (1.0 + self.n_actions)

@@ -44,7 +44,7 @@ cdef class LinearTerm(Term):
             memcpy(self.form.origins, doubles(origins, self.width), sizeof(double) * self.width)
             for j in range(self.width):
                 self.centres |= self.form.origins[j] != 0
-        self.required = <Py_ssize_t*>self.zeroed(self.n_classes * sizeof(Py_ssize_t))
+        self.required = <Py_ssize_t*>self.allocate_zeros(self.n_classes * sizeof(Py_ssize_t))
         if has_finite_slopes:
             self.adds_duplicates = self.transform.kind == IDENTITY
         else:
@@ -113,7 +113,7 @@ cdef class LinearTerm(Term):
         return span.n_rows
 
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
-        loops.linear_votes(&self.form, col, width, cells, scores)
+        loops.fill_linear_votes(&self.form, col, width, cells, scores)
 
     cdef bint add_carefully(self, const Row* cells, double* scores) noexcept nogil:
         """Add the scores, treating infinite slopes as conditions on x. Return False if a sum overflows."""

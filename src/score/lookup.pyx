@@ -86,7 +86,7 @@ cdef class LookupTerm(Term):
         cdef double[PANEL] values
         cdef int32_t[PANEL] places
         memcpy(values, cells, sizeof(double) * width)
-        loops.lookup_votes(self.find(col, width, 1, 1, values, places), scores)
+        loops.fill_lookup_votes(self.find(col, width, 1, 1, values, places), scores)
 
 
 @cython.final
@@ -109,7 +109,7 @@ cdef class ValueTerm(LookupTerm):
     def __cinit__(self, term, context, entries, sizes, tuple tables not None):
         cdef Py_ssize_t j
         self.tables = tables
-        self.indexes = <Index*>self.zeroed(self.width * sizeof(Index))
+        self.indexes = <Index*>self.allocate_zeros(self.width * sizeof(Index))
         for j in range(self.width):
             if not isinstance(tables[j], ValueTable) or tables[j].size != self.starts[j + 1] - self.starts[j]:
                 raise ValueError("expected an entry for each value")
@@ -167,13 +167,13 @@ cdef class KnotTerm(LookupTerm):
         cdef Axis* axis
         cdef double low, high
         cdef int32_t first
-        self.knots = <double*>self.zeroed(8 * (FIRST_ENTRY + n))
+        self.knots = <double*>self.allocate_zeros(8 * (FIRST_ENTRY + n))
         memcpy(self.knots + <Py_ssize_t>FIRST_ENTRY, positions, sizeof(double) * n)
         self.inverse_widths = self.zeros(FIRST_ENTRY + n)
         self.masses = self.zeros(FIRST_ENTRY + n)
         memcpy(self.masses + <Py_ssize_t>FIRST_ENTRY, doubles(masses, n), sizeof(double) * n)
-        self.axes = <Axis*>self.zeroed(self.width * sizeof(Axis))
-        self.guides = <int32_t*>self.zeroed(GUIDES_PER_KNOT * n * sizeof(int32_t))
+        self.axes = <Axis*>self.allocate_zeros(self.width * sizeof(Axis))
+        self.guides = <int32_t*>self.allocate_zeros(GUIDES_PER_KNOT * n * sizeof(int32_t))
         cdef double* trees = self.zeros(2 * n + LEAST_TREE)
         for j in range(self.width):
             size = self.starts[j + 1] - self.starts[j]
@@ -275,7 +275,7 @@ cdef class KnotScreen(Screen):
         cdef Py_ssize_t j, e, k, n_classes = term.n_classes
         cdef double top, spread, spreads = 0
         self.term = term
-        self.offsets = <float*>self.zeroed(4 * ((1 + FIRST_ENTRY + term.starts[term.width]) * n_classes))
+        self.offsets = <float*>self.allocate_zeros(4 * ((1 + FIRST_ENTRY + term.starts[term.width]) * n_classes))
         self.table = self.offsets + n_classes
         for k in range(n_classes):
             self.offsets[k] = <float>offsets[k]

@@ -149,7 +149,7 @@ cdef class NormalTerm(Squares):
     cdef void vote(self, Py_ssize_t col, Py_ssize_t width, const double* cells, double* scores) noexcept nogil:
         """Write each cell's log-likelihoods, and replace those of far cells with differences between classes."""
         cdef Py_ssize_t j, padded = self.padded
-        loops.normal_votes(cells, width, self.cell(0, col), self.width, self.n_classes, scores)
+        loops.fill_normal_votes(cells, width, self.cell(0, col), self.width, self.n_classes, scores)
         cdef const double* references = scores + self.first_seen_class
         for j in range(width):
             if not references[j * padded] >= -FAR_VOTE:
@@ -220,7 +220,7 @@ cdef class NormalScreen(Screen):
         self.skips_missing = term.skips_missing
         self.fused = width <= PANEL and not self.skips_missing
         self.origins = self.zeros(width)
-        self.starts = <float*>self.zeroed(4 * (term.padded + size))
+        self.starts = <float*>self.allocate_zeros(4 * (term.padded + size))
         self.table = self.starts + term.padded
         for j in range(width):
             if not self.choose_origin(term, j):
@@ -284,7 +284,7 @@ cdef class NormalScreen(Screen):
                     x = rows.by_rows(first + strip * run, run, col, width, work.stage, &stride)
                     loops.narrow_rows(x, stride, run, width, self.origins + col, narrow + strip * run, &ahead)
             else:
-                rows.by_columns(first, n, col, width, work.stage, work.panel)
+                rows.copy_transposed(first, n, col, width, work.stage, work.panel)
                 loops.narrow_panel(work.panel, width, self.origins + col, narrow, &ahead)
             if self.fused:
                 return ~loops.judge_panel(narrow, width, self.table, self.n_classes, self.starts, self.ratio,
@@ -324,8 +324,8 @@ cdef class SparseNormalTerm(Squares):
         self.form.width = width
         self.form.skips_missing = self.skips_missing
         self.form.table = self.new_table(width * self.form.stride)
-        self.form.far = <int32_t*>self.zeroed(4 * (width + 1))
-        self.form.is_far = <uint8_t*>self.zeroed(width)
+        self.form.far = <int32_t*>self.allocate_zeros(4 * (width + 1))
+        self.form.is_far = <uint8_t*>self.allocate_zeros(width)
         memcpy(self.constants, dense.constants, sizeof(double) * self.padded)
         for j in range(width):
             for group in range(self.padded // GROUP):

@@ -41,7 +41,7 @@ cdef class TermSum(Owner):
         self.padded = round_up(self.n_classes, GROUP)
         self.limit = INFINITY
         self.row_work = self.n_classes
-        self.terms = <void**>self.zeroed(len(terms) * sizeof(void*))
+        self.terms = <void**>self.allocate_zeros(len(terms) * sizeof(void*))
         self.log_priors = self.zeros(2 * self.padded)
         self.offsets = self.log_priors + self.padded
         memcpy(self.log_priors, doubles(log_priors, self.n_classes), sizeof(double) * self.n_classes)

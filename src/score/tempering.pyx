@@ -194,7 +194,7 @@ cdef class NormalLosses(HeldOutLoss):
         for p in range(ceil_div(n_cols, PANEL)):
             col = p * PANEL
             width = min(<Py_ssize_t>PANEL, n_cols - col)
-            (<Dense>self.rows).by_columns(first, n, col, width, panel + PANEL * TILE, panel)
+            (<Dense>self.rows).copy_transposed(first, n, col, width, panel + PANEL * TILE, panel)
             for k in range(self.n_classes):
                 cell = k * n_cols + col
                 starts = self.starts + k * loops.n_candidates if p == 0 else NULL

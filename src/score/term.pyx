@@ -54,7 +54,7 @@ def log_ratios(values, double scale):
     return logs
 
 
-cdef inline double transformed(double x, Transform transform) noexcept nogil:
+cdef inline double apply_transform(double x, Transform transform) noexcept nogil:
     """Return one transformed cell.
 
     A missing value stays NaN, except under IS_MISSING. A value outside the transform's domain becomes infinity, which
@@ -94,7 +94,7 @@ cdef void transform_run(double* values, Py_ssize_t n, Transform transform) noexc
         loops.binarise(values, n, transform.parameter)
     elif transform.kind != IDENTITY:
         for i in range(n):
-            values[i] = transformed(values[i], transform)
+            values[i] = apply_transform(values[i], transform)
 
 
 cdef inline double mask_outside(Range range_, double x) noexcept nogil:
@@ -172,7 +172,7 @@ cdef class Term(Owner):
         if not self.width or (self.sparse and not has_all_columns):
             raise ValueError("a term needs a column, and all of them if rows are sparse")
         if not has_all_columns:
-            self.columns = <Py_ssize_t*>self.zeroed(self.width * sizeof(Py_ssize_t))
+            self.columns = <Py_ssize_t*>self.allocate_zeros(self.width * sizeof(Py_ssize_t))
             memcpy(self.columns, column, self.width * sizeof(Py_ssize_t))
         if context.ranges is not None and self.transform.kind != IS_MISSING:
             self.keep_ranges(context.ranges[columns])
@@ -233,7 +233,7 @@ cdef class Term(Owner):
         """
         cdef Py_ssize_t j
         if self.columns == NULL:
-            rows.by_columns(first, n, col, width, stage, panel, ahead)
+            rows.copy_transposed(first, n, col, width, stage, panel, ahead)
         else:
             for j in range(width):
                 loops.widen(rows.column(self.columns[col + j]), first, n, panel + j * TILE)

@@ -15,8 +15,8 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
-from cgnb._runtime.tokens cimport GRAMS, LEAD_GRAMS, N_FORMS, PAIRS, WORDS, Lead, lead_of_text
-from cgnb._runtime.words cimport TextScorer, Vocabulary, checked_data, keys_of_text
+from cgnb._runtime.tokens cimport GRAMS, LEAD_GRAMS, N_FORMS, PAIRS, WORDS, Lead, hash_lead_of_text
+from cgnb._runtime.words cimport TextScorer, Vocabulary, get_checked_data, keys_of_text
 
 import numpy as np
 
@@ -94,20 +94,20 @@ cdef class TokenTable(Owner):
 
     def __cinit__(self, cnp.ndarray keys not None, cnp.ndarray counts not None, Py_ssize_t n_classes,
                   double row_weight):
-        cdef const uint64_t* key = <const uint64_t*>checked_data(keys, cnp.NPY_UINT64)
+        cdef const uint64_t* key = <const uint64_t*>get_checked_data(keys, cnp.NPY_UINT64)
         cdef Py_ssize_t i, k, n_entries = len(keys)
         cdef double largest = counts.max(initial=0)
         counts = counts / largest  # Now no sum of them can overflow.
         cdef const double* count = doubles(counts, n_entries)
         cdef double* by_class = self.zeros(n_classes)
         self.n_classes = n_classes
-        self.classes = <int32_t*>self.zeroed(n_entries * sizeof(int32_t))
+        self.classes = <int32_t*>self.allocate_zeros(n_entries * sizeof(int32_t))
         for i in range(n_entries):
             if <uint32_t>key[i] >= n_classes:
                 raise IndexError("no such class")
             self.classes[i] = <int32_t>key[i]
             by_class[self.classes[i]] += count[i]
-        self.silent = <int32_t*>self.zeroed(n_classes * sizeof(int32_t))
+        self.silent = <int32_t*>self.allocate_zeros(n_classes * sizeof(int32_t))
         for k in range(n_classes):
             if not by_class[k]:
                 self.silent[self.n_silent] = <int32_t>k
@@ -132,7 +132,7 @@ cdef class TokenTable(Owner):
         self.vocabulary.add(distinct[:n_tokens])
         if self.vocabulary.size != n_tokens:
             raise ValueError("expected ascending keys")
-        self.tokens = <Token*>self.zeroed((n_tokens + 2) * sizeof(Token))
+        self.tokens = <Token*>self.allocate_zeros((n_tokens + 2) * sizeof(Token))
         for i in range(n_tokens):
             self.tokens[i + 1].start = start[i]
         self.tokens[n_tokens + 1].start = n_entries
@@ -213,8 +213,8 @@ cdef class TokenTable(Owner):
 
         Row i has the tokens keys[starts[i]:starts[i + 1]].
         """
-        cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
-        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
+        cdef const int64_t* start = <const int64_t*>get_checked_data(starts, cnp.NPY_INT64)
+        cdef const uint32_t* key = <const uint32_t*>get_checked_data(keys, cnp.NPY_UINT32)
         cdef Py_ssize_t row, first, n_rows = len(starts) - 1, n_keys = len(keys)
         cdef double* scores = doubles(out, n_rows * self.n_classes)
         for row in range(n_rows):
@@ -224,7 +224,7 @@ cdef class TokenTable(Owner):
 
     def split_vote(self, cnp.ndarray keys not None) -> cnp.ndarray:
         """Return each token's part of the vote of a text that has those distinct tokens, shape (n_keys, n_classes)."""
-        cdef const uint32_t* key = <const uint32_t*>checked_data(keys, cnp.NPY_UINT32)
+        cdef const uint32_t* key = <const uint32_t*>get_checked_data(keys, cnp.NPY_UINT32)
         cdef Py_ssize_t i, n_keys = len(keys)
         cdef cnp.ndarray out = np.zeros((n_keys, self.n_classes)), room = new_vector(5 * n_keys + 2, cnp.NPY_INT32)
         cdef double* scores = doubles(out, n_keys * self.n_classes)
@@ -263,7 +263,7 @@ cdef class TokenScorer(TextScorer):
         if of_words is not None:
             of_words.add_text(<const uint32_t*>cnp.PyArray_DATA(words), len(words), self.shares[WORDS], scores)
         if of_pairs is not None or of_grams is not None:
-            lead_of_text(text, of_pairs is not None, of_grams is not None, &lead)
+            hash_lead_of_text(text, of_pairs is not None, of_grams is not None, &lead)
         if of_pairs is not None:
             of_pairs.add_text(lead.pairs, lead.n_pairs, self.shares[PAIRS], scores)
         if of_grams is not None:

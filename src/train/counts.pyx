@@ -147,7 +147,7 @@ cdef class CategoryCounting(DenseSums):
             for run in range(ceil_div(self.rows.n_cols, PANEL)):
                 col = run * PANEL
                 width = min(<Py_ssize_t>PANEL, self.rows.n_cols - col)
-                self.rows.by_columns(first, n, col, width, stage, panel)
+                self.rows.copy_transposed(first, n, col, width, stage, panel)
                 if not loops.locate_categories(panel, width, n, TILE, self.starts + col, 0, strays, places):
                     return False
                 # A row's cells go to different sums, so the additions need not wait for each other.

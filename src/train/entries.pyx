@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int64_t, uint32_t, uint64_t
 
 from cgnb._runtime.memory cimport calloc, doubles, free, new_vector, realloc
-from cgnb._runtime.words cimport checked_data
+from cgnb._runtime.words cimport get_checked_data
 
 import numpy as np
 
@@ -118,10 +118,10 @@ def count_entries(cnp.ndarray starts not None, cnp.ndarray tokens not None, cnp.
     """
     codes = codes[:len(starts) - 1].astype(np.uint32)
     cdef cnp.ndarray order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
-    cdef const Py_ssize_t* rows = <const Py_ssize_t*>checked_data(order, cnp.NPY_INTP)
-    cdef const int64_t* start = <const int64_t*>checked_data(starts, cnp.NPY_INT64)
-    cdef const uint32_t* token = <const uint32_t*>checked_data(tokens, cnp.NPY_UINT32)
-    cdef const uint32_t* code = <const uint32_t*>checked_data(codes, cnp.NPY_UINT32)
+    cdef const Py_ssize_t* rows = <const Py_ssize_t*>get_checked_data(order, cnp.NPY_INTP)
+    cdef const int64_t* start = <const int64_t*>get_checked_data(starts, cnp.NPY_INT64)
+    cdef const uint32_t* token = <const uint32_t*>get_checked_data(tokens, cnp.NPY_UINT32)
+    cdef const uint32_t* code = <const uint32_t*>get_checked_data(codes, cnp.NPY_UINT32)
     cdef Py_ssize_t row, first, n_rows = len(codes), n_tokens = len(tokens)
     cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
     cdef Counter counter = Counter()
@@ -137,8 +137,8 @@ def add_entries(cnp.ndarray keys not None, cnp.ndarray counts not None, cnp.ndar
                 cnp.ndarray more_counts not None) -> tuple:
     """Return the (keys, counts) of the sum of two tables."""
     cdef Py_ssize_t i = 0, j = 0, n = 0, n_ours = len(keys), n_theirs = len(more_keys)
-    cdef const uint64_t* our_key = <const uint64_t*>checked_data(keys, cnp.NPY_UINT64)
-    cdef const uint64_t* their_key = <const uint64_t*>checked_data(more_keys, cnp.NPY_UINT64)
+    cdef const uint64_t* our_key = <const uint64_t*>get_checked_data(keys, cnp.NPY_UINT64)
+    cdef const uint64_t* their_key = <const uint64_t*>get_checked_data(more_keys, cnp.NPY_UINT64)
     cdef const double* our_count = doubles(counts, n_ours)
     cdef const double* their_count = doubles(more_counts, n_theirs)
     cdef cnp.ndarray all_keys = new_vector(n_ours + n_theirs, cnp.NPY_UINT64)
@@ -160,8 +160,8 @@ def add_entries(cnp.ndarray keys not None, cnp.ndarray counts not None, cnp.ndar
 def move_entries(cnp.ndarray keys not None, cnp.ndarray counts not None, cnp.ndarray places not None) -> tuple:
     """Return a table's (keys, counts) with class c as class places[c], or dropped for -1. They keep their order."""
     cdef Py_ssize_t i, n = 0, n_entries = len(keys), n_classes = len(places)
-    cdef const uint64_t* key = <const uint64_t*>checked_data(keys, cnp.NPY_UINT64)
-    cdef const int64_t* place = <const int64_t*>checked_data(places, cnp.NPY_INT64)
+    cdef const uint64_t* key = <const uint64_t*>get_checked_data(keys, cnp.NPY_UINT64)
+    cdef const int64_t* place = <const int64_t*>get_checked_data(places, cnp.NPY_INT64)
     cdef const double* count = doubles(counts, n_entries)
     cdef cnp.ndarray new_keys = new_vector(n_entries, cnp.NPY_UINT64), kept = new_vector(n_entries, cnp.NPY_DOUBLE)
     cdef uint64_t* new_key = <uint64_t*>cnp.PyArray_DATA(new_keys)

@@ -201,8 +201,8 @@ cdef class PieceCounting(TrainingJob):
             if col == 0:
                 self.total_weight[slab.codes[i]] += slab.weights[i]
         for tile in range(ceil_div(slab.n_rows, TILE)):
-            self.rows.by_columns(first + tile * TILE, min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE), col, width,
-                                 stage, slab.values + tile * GROUP * TILE)
+            self.rows.copy_transposed(first + tile * TILE, min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE), col, width,
+                                      stage, slab.values + tile * GROUP * TILE)
 
     cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
         """Count one tile of the slab's column j, whose edges begin at `start`. Return False at a bad cell."""

@@ -61,12 +61,12 @@ cdef class Joiner(Owner):
     """
 
     def __cinit__(self, Py_ssize_t room, Py_ssize_t n_classes):
-        self.runs = <Run*>self.zeroed(room * sizeof(Run))
-        self.offers = <Offer*>self.zeroed(4 * (room + 1) * sizeof(Offer))
-        self.stretches = <Stretch*>self.zeroed((2 * room + 1) * sizeof(Stretch))
-        self.is_boundary = <bint*>self.zeroed(room * sizeof(bint))
+        self.runs = <Run*>self.allocate_zeros(room * sizeof(Run))
+        self.offers = <Offer*>self.allocate_zeros(4 * (room + 1) * sizeof(Offer))
+        self.stretches = <Stretch*>self.allocate_zeros((2 * room + 1) * sizeof(Stretch))
+        self.is_boundary = <bint*>self.allocate_zeros(room * sizeof(bint))
         self.in_column, self.in_stretch = self.zeros(n_classes), self.zeros(n_classes)
-        self.present = <Py_ssize_t*>self.zeroed(n_classes * sizeof(Py_ssize_t))
+        self.present = <Py_ssize_t*>self.allocate_zeros(n_classes * sizeof(Py_ssize_t))
         self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
 
     cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:

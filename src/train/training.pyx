@@ -202,15 +202,15 @@ cdef class SparseTraining(TrainingJob):
     cdef int plan_pieces(self, cnp.ndarray totals, Py_ssize_t size) except -1:
         """Cut the matrix into pieces, given the `totals`, in which each class has `size` doubles."""
         cdef Owner memory = Owner()
-        cdef Py_ssize_t* starts = <Py_ssize_t*>memory.zeroed((self.n_classes + 2) * sizeof(Py_ssize_t))
+        cdef Py_ssize_t* starts = <Py_ssize_t*>memory.allocate_zeros((self.n_classes + 2) * sizeof(Py_ssize_t))
         cdef Py_ssize_t k, p, n, n_pieces, n_rows = self.rows.n_rows
         cdef double entries = max(<double>BLOCK_CELLS, <double>ENTRIES_PER_SUM * size, self.rows.cells / MOST_PIECES)
         cdef Py_ssize_t piece_rows = 1 + <Py_ssize_t>(n_rows * min(1.0, entries / (self.rows.cells + 1)))
         cdef Py_ssize_t most_partials = n_rows // piece_rows
         self.total, self.size = doubles(totals, self.n_classes * size), size
-        self.order = <Py_ssize_t*>self.zeroed(n_rows * sizeof(Py_ssize_t))
+        self.order = <Py_ssize_t*>self.allocate_zeros(n_rows * sizeof(Py_ssize_t))
         sort_by_class(self.codes, self.offset, n_rows, starts, self.order)
-        self.pieces = <Piece*>self.zeroed((self.n_classes + most_partials) * sizeof(Piece))
+        self.pieces = <Piece*>self.allocate_zeros((self.n_classes + most_partials) * sizeof(Piece))
         self.memory = new_vector(most_partials * size, cnp.NPY_DOUBLE)  # NumPy asks for huge pages.
         cdef double* unused = <double*>cnp.PyArray_DATA(self.memory)
         cdef Piece* piece
@@ -257,7 +257,7 @@ cdef int sort_by_class(LabelCodes labels, Py_ssize_t offset, Py_ssize_t n, Py_ss
     `starts` has shape (n_classes + 2,), and must hold zeros.
     """
     cdef Owner memory = Owner()
-    cdef int32_t* codes = <int32_t*>memory.zeroed(4 * n)
+    cdef int32_t* codes = <int32_t*>memory.allocate_zeros(4 * n)
     cdef Py_ssize_t i, k
     labels.read(offset, n, codes)
     for i in range(n):

@@ -294,7 +294,7 @@ cdef class ValueCounting(TrainingJob):
         cdef ValueTable table
         cdef Py_ssize_t j
         self.rows, self.owned_tables, self.takes_new_values = rows, tables, takes_new_values
-        self.tables = <void**>self.zeroed(rows.n_cols * sizeof(void*))
+        self.tables = <void**>self.allocate_zeros(rows.n_cols * sizeof(void*))
         for j in range(rows.n_cols):
             table = tables[j]
             if table is not None and table.n_classes != self.n_classes:
@@ -312,7 +312,7 @@ cdef class ValueCounting(TrainingJob):
             n = min(<Py_ssize_t>TILE, self.rows.n_rows - first)
             self.codes.read(self.offset + first, n, tile.codes)
             if self.counts_any(col, width):
-                self.rows.by_columns(first, n, col, width, tile.stage, tile.values)
+                self.rows.copy_transposed(first, n, col, width, tile.stage, tile.values)
             elif col > 0:  # The first block still has the classes' weights to add up.
                 break
             for i in range(n):
