@@ -27,6 +27,7 @@ READS = {
     "text": "words",
     "ignore": "nothing",
 }
+WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # This is what `str.strip` removes.
 BLANK = frozenset([""])  # Empty text is a missing value even where markers such as "NA" are categories.
 
 
@@ -80,9 +81,19 @@ class Encoding(NamedTuple):
         return self.reads in ("numbers", "flags")
 
     @property
-    def matches_loosely(self) -> bool:
-        """Return whether a cell also matches a category by its value, and not only as it is spelled."""
-        return not self.exact
+    def padding(self) -> str:
+        """Return the characters that are stripped from both ends of a text before its category is looked up."""
+        return "" if self.exact else WHITE_SPACE
+
+    @property
+    def respellable(self) -> Categories:
+        """Return the categories that a text can match by its value, in another case or as a number or a date."""
+        return Categories() if self.exact else self.categories
+
+    @property
+    def has_only_words(self) -> bool:
+        """Return whether no category is a number, so that a cell which is one is probably a code for a word."""
+        return bool(self.respellable) and not self.categories.by_number
 
     @property
     def conventions(self) -> tuple[str, ...]:
@@ -144,8 +155,7 @@ class Encoding(NamedTuple):
 
         Text is never a code, since "1984" may be one more title.
         """
-        has_only_words = bool(self.categories) and not self.categories.by_number
-        return has_only_words and self.matches_loosely and not isinstance(category_of(cell), str)
+        return self.has_only_words and not isinstance(category_of(cell), str)
 
     def is_foreign(self, categories: list[Category]) -> bool:
         """Return whether those unseen categories are all numbers where words were learned, or the reverse."""
@@ -188,13 +198,7 @@ class Encoding(NamedTuple):
 
     def would_learn_codes(self, other: Encoding) -> bool:
         """Return whether the other's categories, all of them unseen, are codes for the words learned here."""
-        if (
-            other.declared
-            or self.exact
-            or len(self.categories) < 2
-            or not other.categories
-            or self.categories.by_number
-        ):
+        if other.declared or len(self.categories) < 2 or not other.categories or not self.has_only_words:
             return False
         return other.categories.are_numbers and (len(other.categories) > 1 or not isinstance(other.categories[0], str))
 

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 
 from .._data.checks import Array, shown
+from .._encoding.encoding import WHITE_SPACE
 from .._model.model import Model
-from ._categories import WHITE_SPACE
 from ._graph import (
     Branch,
     Cellwise,
@@ -113,12 +113,12 @@ static long NAME_find(const char *const *keys, const long *codes, long low, long
     return -1;
 }""",
     "trim": """\
-/* Moves the text past its white space, and returns its length without that at its end. */
-static size_t NAME_trim(const char **text)
+/* Moves the text past the first n_spaces kinds of white space, and returns its length without those at its end. */
+static size_t NAME_trim(const char **text, size_t n_spaces)
 {
     static const char *const spaces[] = {SPACES};
     size_t length = strlen(*text), i;
-    for (i = 0; length && i < sizeof spaces / sizeof *spaces; i++) {
+    for (i = 0; length && i < n_spaces; i++) {
         size_t size = strlen(spaces[i]);
         if (size <= length && memcmp(*text, spaces[i], size) == 0)
             *text += size, length -= size, i = (size_t)-1;
@@ -130,8 +130,9 @@ static size_t NAME_trim(const char **text)
     "code": """\
 /* Returns a text's code among n categories: n if it is missing, n + 1 if it is unseen, and n + 2 if that is doubtful.
  *
- * A column has n; where its exact keys, its folded keys and its replacements start, and where those end; and whether it
- * matches loosely, by number and by date. A replacement is followed by what it becomes.
+ * A column has n; where its exact keys, its folded keys and its replacements start, and where those end; how many
+ * kinds of white space it trims; and whether it matches by number and by date. A replacement is followed by what it
+ * becomes.
  */
 static long NAME_code(const char *const *keys, const long *codes, const long *column, const char *text)
 {
@@ -140,9 +141,9 @@ static long NAME_code(const char *const *keys, const long *codes, const long *co
     long code, n = column[0], r;
     if (!text)
         return n;
-    if ((code = NAME_find(keys, codes, column[1], column[2], text, strlen(text))) >= 0 || !column[5])
-        return code < 0 ? n + 1 : code;
-    length = NAME_trim(&text);
+    if ((code = NAME_find(keys, codes, column[1], column[2], text, strlen(text))) >= 0)
+        return code;
+    length = NAME_trim(&text, (size_t)column[5]);
     if ((code = NAME_find(keys, codes, column[1], column[2], text, length)) >= 0)
         return code;
     for (i = 0; i < length && size <= LONGEST;) {
@@ -313,7 +314,7 @@ class Writer:
             for run in sorted(tables.by_spelling.items()), sorted(tables.by_folded_spelling.items()), foldings:
                 entries += run
                 row.append(len(entries))
-            row += map(int, (tables.matches_loosely, tables.has_numbers, tables.has_dates))
+            row += [len(tables.encoding.padding), int(tables.has_numbers), int(tables.has_dates)]
             rows.append("{" + ", ".join(map(str, row)) + "}")
         keys = self.declare("char *const", "[]", [category_string(text) for text, _ in entries])
         codes = self.declare("long", "[]", [str(code) for _, code in entries])

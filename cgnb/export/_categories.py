@@ -23,7 +23,6 @@ from .._runtime.dispatch import compiled
 
 Cell = TypeVar("Cell")
 
-WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # This is what `str.strip` removes.
 LAST_CASED_CHARACTER = 0x1E943  # No later character of Unicode 14, by which the model folds, has a case.
 LARGEST_EXACT_INTEGER = 2**53  # A double holds every whole number up to this one.
 MAX_EXPONENT = 400  # Every double's decimal exponent is smaller than this.
@@ -32,17 +31,17 @@ MAX_EXPONENT = 400  # Every double's decimal exponent is smaller than this.
 class CategoryTables:
     """The lookup tables of one categorical column. Each maps cells to codes.
 
-    A text is trimmed and looked up in `by_spelling`. Failing that, it is case-folded and looked up in
-    `by_folded_spelling`. The tables name only the categories whose codes are in `exported`. The others have no vote,
-    so a target can take them for unseen.
+    A text is stripped of the encoding's `padding` and looked up in `by_spelling`. Failing that, it is case-folded and
+    looked up in `by_folded_spelling`. The tables name only the categories whose codes are in `exported`. The others
+    have no vote, so a target can take them for unseen.
     """
 
     def __init__(self, encoding: Encoding, exported: set[int]) -> None:
         self.encoding, self.exported = encoding, exported
         self.n_categories = len(encoding.categories)
         self.missing, self.unseen, self.doubtful = range(self.n_categories, self.n_categories + 3)
-        self.matches_loosely = encoding.matches_loosely  # If not, a text matches only as it is spelled.
-        self.has_numbers, self.has_dates = bool(encoding.categories.by_number), bool(encoding.categories.by_date)
+        self.respellable = encoding.respellable
+        self.has_numbers, self.has_dates = bool(self.respellable.by_number), bool(self.respellable.by_date)
 
     def find_code(self, cell: object) -> int:
         """Return the code that the model gives to a cell of any type."""
@@ -64,24 +63,25 @@ class CategoryTables:
     @cached_property
     def by_spelling(self) -> dict[str, int]:
         """The codes of the categories' own spellings, of the markers of missing values, and of plain numerals."""
-        categories = self.encoding.categories
-        if not self.matches_loosely:
-            return self.tabulate(categories.codes)
-        numerals = [spelling(float(x) if abs(x) < LARGEST_EXACT_INTEGER else x) for x in categories.by_number]
+        numerals = [spelling(float(x) if abs(x) < LARGEST_EXACT_INTEGER else x) for x in self.respellable.by_number]
         with_points = [f"{numeral}.0" for numeral in numerals]
-        texts = [*categories.codes, *sorted(compiled.MARKERS), *numerals, *with_points]
+        texts = [*self.encoding.categories.codes, *self.tabulate(sorted(compiled.MARKERS)), *numerals, *with_points]
         if len(self.exported) < self.n_categories:
             return self.tabulate(texts)
         # A numeral that fits several categories is unseen. Listing it keeps a target from taking it for doubtful.
         return {text: self.find_code(text) for text in texts}
 
+    @property
+    def by_padded_spelling(self) -> dict[str, int]:
+        """The codes of the texts that also match with white space around them."""
+        return self.by_spelling if self.encoding.padding else {}
+
     @cached_property
     def by_folded_spelling(self) -> dict[str, int]:
         """The codes of the categories' case-folded spellings, and of the words for true and false."""
-        if not self.matches_loosely:
-            return {}
-        texts = self.keep_exported(self.encoding.categories.by_text)
-        return self.tabulate(compiled.TRUTHS) | {_fold(text): code for text, code in texts.items()}
+        texts = self.keep_exported(self.respellable.by_text)
+        truths = self.tabulate(compiled.TRUTHS) if self.respellable.by_truth else {}
+        return truths | {_fold(text): code for text, code in texts.items()}
 
     @cached_property
     def foldings(self) -> dict[str, str]:
@@ -91,8 +91,6 @@ class CategoryTables:
 
     def list_usual_spellings(self) -> dict[str, int]:
         """Return `by_spelling` with each text in lower, upper and title case too, for a target that cannot fold."""
-        if not self.matches_loosely:
-            return self.by_spelling
         texts = [*self.by_spelling, *self.by_folded_spelling]
         cased = [spelled for text in texts for spelled in (text.lower(), text.upper(), text.title())]
         return self.by_spelling | {text: self.find_code(text) for text in cased}
@@ -100,13 +98,13 @@ class CategoryTables:
     @cached_property
     def by_parsed_number(self) -> dict[float, int]:
         """The codes by the number that a text spells, where a double holds that number."""
-        codes = self.keep_exported(self.encoding.categories.by_number)
+        codes = self.keep_exported(self.respellable.by_number)
         return {float(x): code for x, code in codes.items() if abs(x) < LARGEST_EXACT_INTEGER}
 
     @cached_property
     def by_parsed_date(self) -> dict[float, int]:
         """The codes by the date that a text spells, in seconds since 1970."""
-        return self.keep_exported(self.encoding.categories.by_date)
+        return self.keep_exported(self.respellable.by_date)
 
     # Typed cells
 

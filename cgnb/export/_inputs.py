@@ -54,7 +54,7 @@ def list_inputs(model: Model) -> list[Input]:
         is_text = encoding.kind == "text" or not all(map(_fits_double, encoding.categories))
         if encoding.kind == "categorical" and j in needed:
             tables = CategoryTables(encoding, needed[j])
-            inputs.append(Input(name, encoding, is_text, tables, is_text and tables.matches_loosely))
+            inputs.append(Input(name, encoding, is_text, tables, is_text and bool(tables.by_padded_spelling)))
         else:
             inputs.append(Input(name, encoding, is_text))
     return inputs

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from .. import __version__
 from .._data.checks import Array, shown
+from .._encoding.encoding import WHITE_SPACE
 from .._model.model import Model
 from .._runtime.dispatch import compiled
-from ._categories import WHITE_SPACE, CategoryTables
+from ._categories import CategoryTables
 from ._graph import (
     NEUTRAL,
     Branch,
@@ -132,11 +133,11 @@ def list_padded_patterns(tables: CategoryTables) -> list[str]:
 
     Such a text matches pattern b if bit b of its code plus 1 is set.
     """
-    codes = tables.by_spelling
-    if not tables.matches_loosely or len(codes) > TEXTS_IN_PATTERN:
+    codes = tables.by_padded_spelling
+    if len(codes) > TEXTS_IN_PATTERN:
         return []
     patterns = []
-    for bit in range((max(codes.values()) + 1).bit_length()):
+    for bit in range((max(codes.values(), default=-1) + 1).bit_length()):
         texts = [text for text, code in codes.items() if (code + 1) >> bit & 1]
         patterns.append(allow_padding("|".join(map(escape, texts)) or NO_TEXT))
     return patterns
@@ -144,9 +145,7 @@ def list_padded_patterns(tables: CategoryTables) -> list[str]:
 
 def list_doubtful_patterns(tables: CategoryTables) -> list[str]:
     """Return patterns, in RE2's syntax, that between them match any text that the model might not take for unseen."""
-    if not tables.matches_loosely:
-        return []
-    known = [*tables.by_spelling, *tables.by_folded_spelling]
+    known = [*tables.by_padded_spelling, *tables.by_folded_spelling]
     texts = sorted({escape(compiled.normalize(form, text)) for text in known for form in ("NFC", "NFD")})
     patterns = ["|".join(texts[at : at + TEXTS_IN_PATTERN]) for at in range(0, len(texts), TEXTS_IN_PATTERN)]
     if tables.has_numbers:
@@ -154,7 +153,9 @@ def list_doubtful_patterns(tables: CategoryTables) -> list[str]:
     if tables.has_dates:
         patterns[0] += "|.*[0-9].*"
     # RE2 folds one character to one, so it would not take ß for ss.
-    patterns[0] += "".join(f"|.*{old}.*" for old in tables.foldings if len(old.casefold()) > 1)
+    for old in tables.foldings:
+        if len(old.casefold()) > 1:
+            patterns[0] += f"|.*{old}.*"
     return ["(?is)" + allow_padding(pattern) for pattern in patterns]
 
 
@@ -281,7 +282,7 @@ class Writer:
         found = self.add(
             "LabelEncoder", text, domain="ai.onnx.ml", keys_strings=keys, values_int64s=values, default_int64=-1
         )
-        if tables.matches_loosely and self.opset < TEXT_OPSET:
+        if self.program.inputs[j].may_be_doubtful and self.opset < TEXT_OPSET:
             raise ValueError(f"The column {shown(name)} is text, which needs an opset of {TEXT_OPSET} or more.")
         padded, unmatched = self.constant(-1), self.constant(tables.unseen)
         for bit, pattern in enumerate(list_padded_patterns(tables)):
@@ -293,9 +294,7 @@ class Writer:
         return self.add("Unsqueeze", self.add("Gather", found, places), self.constant([1]))
 
     def distinct(self, column: str) -> tuple[str, str]:
-        """Return the column's distinct texts, and each row's place among them. The patterns are then tried once on
-        each.
-        """
+        """Return the column's distinct texts and each row's place among them, so that a text is matched only once."""
         texts, first_rows, places = self.fresh(), self.fresh(), self.fresh()
         self.nodes.append(helper.make_node("Unique", [column], [texts, first_rows, places], sorted=0))
         return texts, places

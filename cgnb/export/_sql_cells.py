@@ -12,9 +12,9 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from .._encoding.conventions import MARKS, NO_UNIT, Unit
-from .._encoding.encoding import Encoding
+from .._encoding.encoding import WHITE_SPACE, Encoding
 from .._runtime.dispatch import compiled
-from ._categories import LARGEST_EXACT_INTEGER, WHITE_SPACE, CategoryTables
+from ._categories import LARGEST_EXACT_INTEGER, CategoryTables
 from ._dialects import CURRENCY_SIGNS, NUMBER_TYPES, Dialect, case_when
 from ._inputs import Input
 from ._sql_dates import Stage, parse_date
@@ -126,7 +126,7 @@ def read_category(cell: str, tables: CategoryTables, dialect: Dialect) -> list[S
     """Read a categorical column as codes. A typed cell is looked up by its value, and any other by its text."""
     text, double = dialect.as_text(cell), dialect.as_double(cell)
     # The model refuses a number where it learned only words.
-    unmatched_number = "NULL" if tables.matches_loosely and not tables.has_numbers else tables.unseen
+    unmatched_number = "NULL" if tables.encoding.has_only_words else tables.unseen
     numerals = {key: code for number, code in tables.by_decimal.items() for key in list_numeral_keys(number)}
     float_code = look_up(dialect.find_double, double, tables.by_double)
     decimal_code = look_up(dialect.find_text, numeral_key(text), numerals)
@@ -137,7 +137,7 @@ def read_category(cell: str, tables: CategoryTables, dialect: Dialect) -> list[S
         (dialect.has_type(cell, "decimals", "integers"), f"coalesce({decimal_code}, {unmatched_number})"),
         (dialect.has_type(cell, "bools"), bool_code),
     ]
-    trimmed = dialect.trim(text, WHITE_SPACE) if tables.matches_loosely else text
+    trimmed = dialect.trim(text, tables.encoding.padding)
     if dialect.has_time_types:
         date_code = look_up(dialect.find_double, dialect.as_date(cell), tables.by_date)
         duration_code = look_up(dialect.find_double, dialect.as_duration(cell), tables.by_double)
@@ -150,17 +150,15 @@ def read_category(cell: str, tables: CategoryTables, dialect: Dialect) -> list[S
         otherwise=tables.unseen,
     )
     stages = [{"typed": case_when(*typed), "text": trimmed, "unmatched": unmatched}]
-    lookups, last_resort = ["@typed", look_up(dialect.find_text, "@text", tables.by_spelling)], "@unmatched"
-    if tables.matches_loosely:
-        stages += parse_date(None, dialect) if tables.has_dates else []
-        loose_lookups, doubts = match_loosely(tables, dialect)
-        lookups += loose_lookups
-        if doubts:
-            last_resort = case_when((" OR ".join(doubts), "NULL"), otherwise="@unmatched")
+    if tables.has_dates:
+        stages += parse_date(None, dialect)
+    by_value, doubts = match_by_value(tables, dialect)
+    lookups = ["@typed", look_up(dialect.find_text, "@text", tables.by_spelling), *by_value]
+    last_resort = case_when((" OR ".join(doubts), "NULL"), otherwise="@unmatched") if doubts else "@unmatched"
     return [*stages, {"cell": f"coalesce({', '.join(lookups)}, {last_resort})"}]
 
 
-def match_loosely(tables: CategoryTables, dialect: Dialect) -> tuple[list[str], list[str]]:
+def match_by_value(tables: CategoryTables, dialect: Dialect) -> tuple[list[str], list[str]]:
     """Return the lookups of @text without its case, as a number and as a date; and the tests that make it doubtful."""
     folded, doubts = dialect.lower("@text"), []
     if len(tables.foldings) > MAX_REPLACEMENTS:

@@ -1,5 +1,6 @@
 """Users' text stays text, and columns are read rightly whatever their type."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -28,6 +29,17 @@ def test_names_labels_and_categories_may_hold_anything(engine):
     queries = {name: cells[:40] for name, cells in columns.items()}
     queries[names[0]][:4] = None, "unseen", "a ", "IT'S"
     assert not assert_same_answers(engine, model, queries).any()
+
+
+def test_categories_from_an_old_file_match_only_as_they_are_spelled(engine):
+    categories = ["red", "true", "7", "2021-03-04", "Straße"]
+    model = fit({"x": drawn(categories)}, RNG.integers(2, size=300), kinds={"x": "categorical"})
+    encoder = model._state.encoder
+    as_migrated = encoder.encodings[0]._replace(exact=True, markers=False)
+    model._state = replace(model._state, encoder=encoder.with_encoding(0, as_migrated))
+    others = [" red", "RED", "TRUE", "yes", "7.0", "07", "2021/03/04", "STRASSE", "NA"]
+    assert_allclose(own_answers(model, {"x": others})[1], [model.class_prior_] * len(others))
+    assert not assert_same_answers(engine, model, {"x": [*categories, *others, None]}).any()
 
 
 @pytest.mark.filterwarnings("ignore:.*(numbers|text)")
