@@ -86,7 +86,7 @@ def text_of(cell: object) -> str:
         items = [item for item in cell if not is_missing(item)]
         if not all(isinstance(item, str) for item in items):
             raise NotTextError
-        return " ".join(map(str, items))
+        return ", ".join(map(str, items))  # The commas keep codes from being read as one long number.
     if type(cell) is not str:
         cell = "" if is_missing(cell) else str(category_of(cell))
     return "" if cell.strip() in compiled.MARKERS else cell

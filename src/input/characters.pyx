@@ -15,8 +15,16 @@ cdef extern from "input/characters.h":
     enum: N_CHARACTER_RUNS
 
 cdef enum:
-    LONG_RUN = 7  # A run of so many digits may be a phone or account number, of which a model must keep no trace.
-    ANY_DIGIT = 68  # This "D" stands for each digit of a long run. No other capital is left in folded text.
+    # So many digits, together or in groups, may be a phone or account number, of which a model must keep no trace.
+    LONG_NUMBER = 7
+    LONGEST_NUMBER = 30  # An international bank account number has up to this many digits in its national part.
+    LONGEST_SEPARATOR = 4  # This many characters part two groups of digits in "(555) - 1234".
+    LONG_VOWEL = 0x30FC  # This Japanese letter looks like a hyphen, and is often typed for one.
+    ANY_DIGIT = 68  # This "D" stands for each digit of a long number. No other capital is left in folded text.
+
+ctypedef fused Character:
+    uint8_t
+    uint32_t
 
 cdef uint8_t[0x110000] TRAITS  # This holds each code point's role and flags, or 0 until it is first met.
 cdef uint8_t[256] FOLDED_ASCII  # This maps a letter, a digit or "$" to its lower case, and any other byte to 0.
@@ -64,25 +72,36 @@ cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexc
 
     The result is that of `fold_text`, with 0 for each character that is part of no word.
     """
-    cdef Py_ssize_t i, j, n_digits = 0
+    cdef Py_ssize_t i, n_digits = 0
     cdef uint8_t all_bits = 0
     for i in range(length):
         all_bits |= text[i]
         out[i] = FOLDED_ASCII[text[i]]
-        n_digits = (n_digits + 1) & -<Py_ssize_t>(<uint8_t>(text[i] - ord("0")) < 10)
-        if n_digits >= LONG_RUN:
-            for j in range(LONG_RUN):
-                out[i - j] = ANY_DIGIT
+        n_digits += <uint8_t>(text[i] - ord("0")) < 10
+    if n_digits >= LONG_NUMBER:
+        hide_long_numbers(text, length, n_digits, out)
     return all_bits < 128
 
 
 cpdef str fold_text(str text):
     """Return the text as its words are hashed.
 
-    That is without invisible characters, in Unicode's form NFKC, without case, and with only the length of each long
-    run of digits.
+    That is without invisible characters, in Unicode's form NFKC, without case, and with only the shape of each long
+    number.
     """
-    return hide_long_runs(fold_letters(text))
+    cdef Py_UCS4 character
+    cdef Py_ssize_t n_digits = 0
+    text = fold_letters(text)
+    for character in text:
+        n_digits += is_digit(character)
+    if n_digits < LONG_NUMBER:
+        return text
+    cdef uint32_t* copy = <uint32_t*>PyUnicode_AsUCS4Copy(text)
+    try:
+        hide_long_numbers(copy, len(text), n_digits, copy)
+        return PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, copy, len(text))
+    finally:
+        PyMem_Free(copy)
 
 
 cpdef str fold_letters(str text):
@@ -105,22 +124,52 @@ cpdef str drop_invisible(str text):
     return text
 
 
-cdef str hide_long_runs(str text):
-    """Return the text with ANY_DIGIT for each digit of a long run, in any script."""
-    cdef Py_UCS4* hidden = NULL
-    cdef Py_UCS4 character
-    cdef Py_ssize_t i, j, n_digits = 0
-    try:
-        for i, character in enumerate(text):
-            n_digits = n_digits + 1 if traits_of(character) & DIGIT else 0
-            if n_digits >= LONG_RUN:
-                if hidden == NULL:
-                    hidden = PyUnicode_AsUCS4Copy(text)
-                for j in range(LONG_RUN):
-                    hidden[i - j] = ANY_DIGIT
-        return text if hidden == NULL else PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, hidden, len(text))
-    finally:
-        PyMem_Free(hidden)
+cdef bint is_separator(const Character* text, Py_ssize_t length) noexcept nogil:
+    """Return whether those characters, which lie between two digits, may part the groups of one number.
+
+    A few spaces or signs of punctuation may. A comma or a semicolon may only by itself: "1, 2" is a list.
+    """
+    cdef Py_ssize_t i
+    if length > LONGEST_SEPARATOR:
+        return False
+    for i in range(length):
+        if role_of(text[i]) != SPACE and text[i] != <uint32_t>LONG_VOWEL:
+            return False
+        if length > 1 and (text[i] == ord(",") or text[i] == ord(";")):
+            return False
+    return True
+
+
+cdef bint has_only_numbers(const Character* text, Py_ssize_t length) noexcept nogil:
+    """Return whether the text has nothing but digits, spaces and commas."""
+    cdef Py_ssize_t i
+    for i in range(length):
+        if not (is_digit(text[i]) or text[i] == ord(" ") or text[i] == ord(",")):
+            return False
+    return True
+
+
+cdef void hide_long_numbers(const Character* text, Py_ssize_t length, Py_ssize_t n_digits,
+                            Character* out) noexcept nogil:
+    """Write ANY_DIGIT to `out` wherever the text, which has `n_digits` digits, has one of a long number.
+
+    `out` may be the text itself. A text of nothing but numbers that is too long to be one is a list, as when codes
+    stand for words.
+    """
+    cdef bint is_list = n_digits > LONGEST_NUMBER and has_only_numbers(text, length)
+    cdef Py_ssize_t i, j, size = 0  # The present number has `size` digits so far.
+    cdef Py_ssize_t start = 0, stop = 0  # Those that are not hidden lie from `start`, and the last ends at `stop`.
+    for i in range(length):
+        if not is_digit(text[i]):
+            continue
+        if i > stop and (is_list or not is_separator(text + stop, i - stop)):
+            start, size = i, 0
+        stop, size = i + 1, size + 1
+        if size >= LONG_NUMBER:
+            for j in range(start, stop):
+                if is_digit(text[j]):
+                    out[j] = ANY_DIGIT
+            start = stop
 
 
 cdef list split_at_verbatim(str text):

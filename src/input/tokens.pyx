@@ -2,7 +2,7 @@
 #
 # A text's first word is also paired with its start, and its last word with its end. A 4-gram lies within one word and
 # the space on each side of it. In scripts without spaces, where each character is a word, it runs over neighbours.
-# In both, all digits look alike, or else a phone number that is written in groups could be pieced together from them.
+# In both, all digits look alike, or else the parts of a key such as "ab12 cd34" could be pieced together from them.
 #
 # Model files hold the keys, so the hashes must never change.
 

@@ -118,7 +118,7 @@ cdef str text_in_row(cell):
     if cell is None or (type(cell) is float and cell != cell):
         return ""
     if type(cell) is list and all([type(item) is str for item in cell]):
-        return " ".join(cell)
+        return ", ".join(cell)
     return cell if type(cell) is str else None
 
 

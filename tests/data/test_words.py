@@ -38,6 +38,17 @@ def stored_keys(text):
         ("1234567", "DDDDDDD"),
         ("my account is GB12345678x9", "my account is gbDDDDDDDDx9"),
         ("123\u00ad4567 \u0661\u0662\u0663\u0664\u0665\u0666\u0667 " + "\uff11" * 7 + " " + "\u0e51" * 7, "DDDDDDD"),
+        ("ring +44 (0)20 7946 0958 at 9", "ring DD D DDDD at 9"),
+        ("(555) - 123.4567", "DDD DDDD"),
+        ("DE89 3704 0044 0532 0130 00", "deDD DDDD DD"),
+        ("4111 1111 1111 1111 12/27 123", "DDDD DD DDD"),
+        ("born 1987-03-04, paid $1,234,567 and 1,234.50", "born DDDD DD paid $ D DDD and 1 234 50"),
+        ("\u0660\u0665\u0660\u200f\u2011\u0661\u0662\u0663\u0664", "DDD DDDD"),
+        ("\uff10\uff13\u30fc1234\u30fc5678", "DD \u30fc DDDD"),
+        ("rooms 101, 102; 103 or 104 105", "rooms 101 102 103 or 104 105"),
+        (["250", "401", "428"], "250 401 428"),
+        ("250 401,428 " * 4 + "1234567", "250 401 428 DDDDDDD"),
+        ("555-123-4567 " * 4, "DDD DDDD"),
     ],
     ids=ascii,
 )
@@ -47,10 +58,11 @@ def test_the_words_of_a_text(text, words):
 
 def test_ascii_and_other_text_have_the_same_words():
     rng = np.random.default_rng(0)
-    alphabet = [*map(chr, range(128)), *"0123456789" * 40]
-    for _ in range(30):
+    alphabet = [*map(chr, range(128)), *"0123456789" * 20, *" ,-" * 20]
+    for _ in range(60):
         text = "".join(alphabet[i] for i in rng.integers(len(alphabet), size=60))
-        hidden = re.sub(r"[0-9]{7,}", lambda run: "D" * len(run[0]), text.lower())
+        long_number = r"[0-9](([,;]|[^a-z0-9$,;]{0,4})[0-9]){6,}"
+        hidden = re.sub(long_number, lambda number: re.sub("[0-9]", "D", number[0]), text.lower())
         assert stored_keys(text) == stored_keys(text + "\u00ad") == set(map(key, re.findall(r"[a-z0-9D]+|\$", hidden)))
 
 

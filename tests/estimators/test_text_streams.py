@@ -89,7 +89,11 @@ def test_counts_that_wait_to_be_merged_equal_one_fit(half_life):
 @each_model
 def test_a_model_keeps_no_trace_of_which_long_numbers_it_saw(estimator):
     def train(first):
-        texts = [f"{text} ring {first + 37 * i} or x{first + i}" for i, text in enumerate(TEXTS)]
+        numbers = [f"{first + 37 * i} or x{first + i} or {first + 91 * i:_}" for i in range(len(TEXTS))]
+        texts = [
+            f"{text} ring {number.replace('_', ' -.'[k % 3])}"
+            for text, number, k in zip(TEXTS, numbers, Y, strict=True)
+        ]
         return estimator().fit(texts[:500], Y[:500]).partial_fit(texts[500:-1], Y[500:-1]).learn_one(texts[-1], 5)
 
     assert pickle.dumps(train(5550000)) == pickle.dumps(train(7314159))

@@ -185,10 +185,9 @@ def test_only_the_opening_of_a_long_document_gives_pairs_and_4_grams():
     assert max(key >> np.uint64(32) for _, key in leads[0]) < 2**20
 
 
-def test_a_number_in_groups_cannot_be_pieced_together():
-    models = [WeightedNB().fit([*X, f"ring {number} today"], [*Y, 0]) for number in ("555 0123 881", "555 881 0123")]
-    swapped = WeightedNB().fit([*X, "ring 881 0123 555 today"], [*Y, 0])
-    assert counts_in(swapped) == counts_in(models[0]) != counts_in(models[1])
+def test_the_parts_of_a_key_cannot_be_pieced_together():
+    first, second = (WeightedNB().fit([*X, f"ref {key} today"], [*Y, 0]) for key in ("a12 a34 a56", "a56 a12 a34"))
+    assert counts_in(first) == counts_in(second)
 
 
 def test_classes_of_ten_rows_have_a_fair_chance():
