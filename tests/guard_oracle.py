@@ -59,14 +59,18 @@ def guarded_variances(X, y):
     errors = (n * np.abs(v - (means - means.min(axis=0)) * (means.max(axis=0) - means))).sum(axis=0)
     two_valued = v.any(axis=0) * (1 - ramp(errors / ((n * v).sum(axis=0) + 1e-200), 0.1, 0.3))
     nearness = np.maximum(nearness, np.maximum(is_flag, two_valued))
-    floor = np.maximum(v, pooled / np.maximum(2 * f**2, 1))
-    target = nearness * others * np.maximum(50 / (50 + expected), 1 / 3)
-    floor = raised(floor, target, constant * shared * (1 - outvoting * distinct))
-    floor = raised(floor, nearness * np.maximum(pooled, others * 10 / (10 + expected)), sparsity)
 
     usual = 1e-9 * overall.max()
     loss = (separation(0) - separation(usual)) * (usual > np.maximum(0.01 * v.min(axis=0), 1e-5 * overall))
     swamping = max(ramp(loss.max(), 0.2, 0.3), ramp(loss.sum() / separation(0).sum(), 0.12, 0.2))
+
+    floor = np.maximum(v, pooled / np.maximum(2 * f**2, 1))
+    borrowed = others * np.maximum(50 / (50 + expected), 1 / 3)
+    floor = raised(floor, nearness * borrowed, constant * shared * (1 - outvoting * distinct))
+    real = (others > 0) * (1 - log_ramp(v / divisor, 0.01, 0.03)) * (1 - constant)
+    floor = raised(
+        floor, nearness * np.maximum(pooled, borrowed), np.maximum(sparsity, swamping * is_flag) * (1 - real)
+    )
     variances += usual * (swamping == 0)
     variances[:, varies] = floor + usual ** (1 - swamping) * (1e-9 * overall) ** swamping
     return variances

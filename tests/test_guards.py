@@ -146,17 +146,54 @@ def test_an_amount_in_a_few_rows_does_not_overrule_good_columns(Model, n_amounts
     assert accuracy(Model(), X, y) > accuracy(Model(), X[:, :1], y) - 0.02
 
 
-def test_a_class_stuck_near_noise_has_the_moments_of_an_amount_that_is_mostly_zero():
-    """No guard that reads only moments can trust the first table and doubt the second."""
-    _, y, noise = sample()
-    amounts = y * (np.arange(N) % 12 == 0) * 20.0
-    readings = np.zeros(N)
-    own = noise[y == 1]
-    readings[y == 1] = amounts[y == 1].mean() + amounts[y == 1].std() * (own - own.mean()) / own.std()
-    assert 0.28 < readings[y == 1].mean() / readings[y == 1].std() < 0.33
-    stuck, mostly_zero = (GaussianNB().fit(np.c_[noise + y, column], y) for column in (readings, amounts))
-    assert_allclose(stuck.var_, mostly_zero.var_, rtol=1e-9)
-    assert mostly_zero.score(np.c_[noise + y, amounts], y) > 0.66
+@pytest.mark.parametrize(("n_amounts", "gap"), [(125, 1), (3, 2.5)])
+def test_where_noise_has_the_moments_of_rare_amounts_the_guard_is_the_lesser_harm(n_amounts, gap):
+    """One class is 0. The other has a few amounts, or noise whose mean is 0.3 or 0.045 deviations from 0.
+
+    The two tables have the same moments, and so the same model. A veto is perfect on the noise, and on the amounts is
+    sure of wrong answers. The guard is never much worse than leaving the column out.
+    """
+    rng, y, noise = sample()
+    good, rows = noise + gap * y, np.flatnonzero(y)
+    amounts, readings, draws = np.zeros(N), np.zeros(N), rng.normal(size=len(rows))
+    amounts[rows[:n_amounts]] = 20
+    readings[rows] = amounts[rows].mean() + amounts[rows].std() * (draws - draws.mean()) / draws.std()
+    tables = np.c_[good, amounts], np.c_[good, readings]
+    assert_allclose(*(GaussianNB().fit(X, y).var_ for X in tables), rtol=1e-9)
+
+    def training_loss(model, X):
+        return -model.fit(X, y).predict_log_proba(X)[np.arange(N), y].mean()
+
+    without = training_loss(GaussianNB(), good[:, None])
+    assert max(training_loss(GaussianNB(), X) for X in tables) < without + 0.02
+    assert training_loss(GaussianNB(var_smoothing=1e-9), tables[0]) > 7 * without
+
+
+def one_hot(rng, n_rows, n_categories):
+    """Return the flags of six columns of categories, which are ever rarer and say nothing of the class."""
+    shares = 1 / np.arange(1, n_categories + 1)
+    codes = rng.choice(n_categories, (n_rows, 6), p=shares / shares.sum())
+    return np.eye(n_categories)[codes].reshape(n_rows, -1)
+
+
+@pytest.mark.parametrize("is_standardised", [False, True])
+def test_a_sparse_table_keeps_a_real_difference_in_spread(is_standardised):
+    rng, y, noise = sample(0.2)
+    X = np.c_[np.where(y, 20 + 12 * noise, noise), one_hot(rng, N, 150)]
+    X = X[:, X.any(axis=0)]
+    X = (X - X.mean(axis=0)) / X.std(axis=0) if is_standardised else X
+    model = GaussianNB().fit(X, y)
+    assert model.var_[0, 0] == pytest.approx(X[y == 0, 0].var(), rel=1e-5)
+    assert (model.var_[:, 1:] > X[:, 1:].var(axis=0) / 4).all()
+
+
+def test_flags_beside_a_wide_column_do_not_vote_by_their_chance_variances():
+    """Each flag is set in both classes, so no variance is 0. scikit-learn's smoothing would swamp the good column."""
+    rng, y, noise = sample(0.25, 1600)
+    flags = one_hot(rng, 1600, 30)
+    flags = flags[:, flags[:800][y[:800] == 0].any(axis=0) & flags[:800][y[:800] == 1].any(axis=0)]
+    X = np.c_[noise + 2 * y, 1e6 * rng.normal(size=1600), flags]
+    assert accuracy(GaussianNB(), X, y, 800) > accuracy(GaussianNB(var_smoothing=0), X, y, 800) + 0.1
 
 
 def test_a_flag_that_two_classes_fix_has_the_same_floor_in_any_units():

@@ -12,9 +12,9 @@ from libc.string cimport memcpy, memset
 from cgnb._runtime cimport loops
 from cgnb._runtime.forgetting cimport DIAGONAL_TOLERANCE
 from cgnb._runtime.gamma cimport log_peak, solve_for_shape
-from cgnb._runtime.guards cimport Findings, examine_columns, few_rows_shrinkage, scale_smoothing
-from cgnb._runtime.layouts cimport (ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, MomentTable, Planes,
-                                    planes_of)
+from cgnb._runtime.guards cimport examine_columns, few_rows_shrinkage, scale_smoothing
+from cgnb._runtime.layouts cimport (ALL_PLANES, COUNT, MEAN, PLANES, REST, VARIANCE, Change, Findings, MomentTable,
+                                    Planes, planes_of)
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.loops cimport ADD_ABSOLUTE, ADD_LARGEST, Rule
 from cgnb._runtime.memory cimport doubles
@@ -135,7 +135,7 @@ cdef class LiveNormal(LiveMoments):
         if self.floors != NULL:
             findings = examine_columns(&self.guarded, shared, self.guard_scratch)
         if findings.needs_floors:
-            loops.guard_variances(&self.guarded, findings.sparsity, findings.strength, findings.outvoting, self.floors)
+            loops.guard_variances(&self.guarded, &findings, self.floors)
         cdef const double* amounts = self.amounts
         cdef Rule rule = self.rule
         if findings.swamping:
@@ -237,7 +237,7 @@ cdef class LiveGamma(LiveMoments):
         if self.floors != NULL:
             findings = examine_columns(&self.guarded, 0, self.guard_scratch)
         if findings.needs_floors:
-            loops.guard_variances(&self.guarded, findings.sparsity, findings.strength, findings.outvoting, self.floors)
+            loops.guard_variances(&self.guarded, &findings, self.floors)
         if largest != largest or not acceptable(cells.values, self.width, self.skips_missing):
             scores[0] = NAN
         for j in range(self.width):

@@ -6,7 +6,9 @@
 
 # A class is nearly constant in a column below these ratios of its variance to the other classes'.
 cdef Range VARIANCE_RATIO = Range(0.01, 0.1)
-# Its spread must also be no more than this many of the other classes' unusual rows would give it.
+# Even in a sparse table, a class that is not constant keeps a variance below these ratios: it is a real difference.
+cdef Range REAL_RATIO = Range(0.01, 0.03)
+# A constant class's spread must also be no more than this many of the others' unusual rows would give it.
 cdef Range UNUSUAL_ROWS = Range(0.1, 2)
 # A narrow class away from 0 keeps a spread that is far less than one unusual row would give, and is above rounding.
 cdef Range TRACE_OF_A_ROW = Range(0.001, 0.03)
@@ -31,7 +33,6 @@ cdef Range DISTANCE = Range(0.1, 0.3)           # This far from the others, a cl
 # The floor is half the others' variance once this many rows confirm that a class is constant, and never under a third.
 cdef double CONFIRMING_ROWS = 50
 cdef double LEAST_FLOOR = 1.0 / 3
-cdef double SPARSE_CONFIRMING_ROWS = 10         # This is the same number for the floor of a sparse table.
 cdef double ENOUGH_ROWS = 4                     # From here, the floor for few rows is below VARIANCE_RATIO.high.
 cdef double NEARLY_ALL = 1.02                   # Up to a distance of 0.01, a column then has the floor of a flag.
 cdef double FARTHEST = 1e100                    # Distances are cut here, so that their products stay finite.
@@ -307,60 +308,64 @@ cdef inline vec may_be_amount(const ColumnSummary* columns, const Contrast* cont
     return v_keep(positive(contrast.offset), degree)
 
 
-cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast, double sparsity,
-                             double strength) noexcept nogil:
+cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contrast,
+                             const Findings* findings) noexcept nogil:
     """Return the degree to which other classes' rows are taken to have the value at which this class is constant.
 
     They do not if they are noise about it. If they lie above it, that is doubted sooner for a small class and in a
     sparse table. An amount in a few rows has the moments of noise, and is assumed where the other columns are strong:
     a veto then has little to gain.
     """
-    cdef vec doubt = v_max(v_set(sparsity), one_less(degrees(v_div(contrast.rows, columns.rows), CLASS_SHARE)))
-    doubt = v_keep(positive(contrast.offset), doubt)
+    cdef vec doubt = one_less(degrees(v_div(contrast.rows, columns.rows), CLASS_SHARE))
+    doubt = v_keep(positive(contrast.offset), v_max(doubt, v_set(findings.sparsity)))
     cdef vec off_centre = v_max(degrees(contrast.chi_square, BEYOND_CHANCE),
                                 v_mul(doubt, degrees(contrast.chi_square, ONE_SIDED)))
-    off_centre = v_max(off_centre, v_mul(v_set(strength), may_be_amount(columns, contrast)))
+    off_centre = v_max(off_centre, v_mul(v_set(findings.strength), may_be_amount(columns, contrast)))
     cdef vec one_row = v_sub(degrees(contrast.chi_square, UP_TO_ONE_ROW), degrees(contrast.chi_square, PAST_ONE_ROW))
     return v_max(v_max(off_centre, one_row), v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
 
 
-cdef inline vec unconfirmed(const Contrast* contrast, double confirming_rows) noexcept nogil:
-    """Return a share that starts at 1, and is 1/2 once so many rows confirm that the class is unlike the others."""
-    return v_div(v_set(confirming_rows), v_add(v_set(confirming_rows), contrast.expected))
+cdef inline vec rarity(const ColumnSummary* columns, const Contrast* contrast, const Findings* findings) noexcept nogil:
+    """Return the degree to which a class's variance is taken to be that of a rare value, which says little of its own.
+
+    That is so in a sparse table. It is so too for a flag where smoothing would swamp the columns: that smoothing
+    would have made the flag's variances alike, and it is not applied.
+    """
+    cdef vec degree = v_max(v_set(findings.sparsity), v_mul(v_set(findings.swamping), columns.is_flag))
+    if not v_bits(positive(degree)):
+        return degree
+    cdef vec far_below = one_less(log_degrees(v_div(contrast.variance, contrast.others), REAL_RATIO))
+    cdef vec is_real = v_keep(positive(contrast.others), v_mul(far_below, one_less(contrast.constancy)))
+    return v_mul(degree, one_less(is_real))
 
 
-cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, vec two_valued, double sparsity,
-                            double strength, double outvoting) noexcept nogil:
+cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contrast, vec two_valued,
+                            const Findings* findings) noexcept nogil:
     """Return the least variance that one class may have in the summarised columns."""
-    cdef vec target, share, nearness = v_max(contrast.nearness, two_valued)
+    cdef vec share, nearness = v_max(contrast.nearness, two_valued)
     cdef vec trust = v_max(v_mul(v_add(contrast.freedom, contrast.freedom), contrast.freedom), v_set(1))
     cdef vec floor = v_max(contrast.variance, v_div(columns.pooled, trust))
+    cdef vec unconfirmed = v_div(v_set(CONFIRMING_ROWS), v_add(v_set(CONFIRMING_ROWS), contrast.expected))
+    cdef vec borrowed = v_mul(contrast.others, v_max(unconfirmed, v_set(LEAST_FLOOR)))
     if v_bits(positive(contrast.constancy)):
-        target = v_mul(contrast.others, v_max(unconfirmed(contrast, CONFIRMING_ROWS), v_set(LEAST_FLOOR)))
-        share = v_mul(contrast.constancy, shares_value(columns, contrast, sparsity, strength))
-        share = v_mul(share, one_less(v_mul(v_set(outvoting), distinctness(contrast))))
-        floor = raise_towards(floor, v_mul(target, nearness), share)
-    if sparsity:
-        target = v_max(v_mul(contrast.others, unconfirmed(contrast, SPARSE_CONFIRMING_ROWS)), columns.pooled)
-        floor = raise_towards(floor, v_mul(target, nearness), v_set(sparsity))
-    return floor
+        share = v_mul(contrast.constancy, shares_value(columns, contrast, findings))
+        share = v_mul(share, one_less(v_mul(v_set(findings.outvoting), distinctness(contrast))))
+        floor = raise_towards(floor, v_mul(nearness, borrowed), share)
+    return raise_towards(floor, v_mul(nearness, v_max(borrowed, columns.pooled)), rarity(columns, contrast, findings))
 
 
 # exported
-cdef void guard_variances(const MomentTable* table, double sparsity, double strength, double outvoting,
-                          double* floors) noexcept nogil:
-    """Fill `floors` (n_classes, stride) with the least variance that each class may have in each column.
-
-    `sparsity` is the degree to which the table is sparse. `strength` is the degree to which the columns with no
-    constant class tell the classes apart, and `outvoting` that to which they can overrule the other columns.
-    """
+cdef void guard_variances(const MomentTable* table, const Findings* findings, double* floors) noexcept nogil:
+    """Fill `floors` (n_classes, stride) with the least variance that each class may have in each column."""
     cdef ColumnSummary columns
     cdef Contrast contrast
     cdef vec least, floor, two_valued
+    cdef bint has_swamped_flags
     cdef Py_ssize_t v, j, k
     for v in range(ceil_div(table.width, LANES)):
         j = v * LANES
-        if not (sparsity or may_need_floors(table, j, &least)):
+        has_swamped_flags = findings.swamping and v_bits(positive(flags_at(table, j)))
+        if not (findings.sparsity or has_swamped_flags or may_need_floors(table, j, &least)):
             for k in range(table.n_classes):
                 store_some(floors + k * table.stride + j, v_set(0), table.stride - j)
             continue
@@ -368,5 +373,5 @@ cdef void guard_variances(const MomentTable* table, double sparsity, double stre
         two_valued = v_max(columns.is_flag, has_two_values(table, j))
         for k in range(table.n_classes):
             contrast = contrast_class(table, &columns, k)
-            floor = class_floor(&columns, &contrast, two_valued, sparsity, strength, outvoting)
+            floor = class_floor(&columns, &contrast, two_valued, findings)
             store_some(floors + k * table.stride + j, v_keep(positive(contrast.rows), floor), table.stride - j)

@@ -329,6 +329,14 @@ cdef struct Constants:
     double sparse_columns   # A column that looks sparse adds up to 1, and one that looks like noise takes up to 2.
     double vetoes           # This counts the classes that are constant at a value which many other rows lack.
 
+# The guards find these facts about all the columns together. Each number is a degree from 0 to 1.
+cdef struct Findings:
+    bint needs_floors       # If this is false, no class's variance is below its floor.
+    double sparsity         # Several columns hold one value in most rows.
+    double strength         # The columns with no constant class tell the classes apart by themselves.
+    double outvoting        # The other columns are strong enough to overrule those in which a class is constant.
+    double swamping         # The smoothing that the columns share would hide what separates the classes.
+
 # ---- One-row learning
 
 # This is what learning or forgetting one row does to the weight of its class, k.

@@ -6,9 +6,9 @@
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
-from cgnb._runtime.layouts cimport (Axis, Bins, Change, Constants, HeldOut, Linear, Lookup, Mixture, MomentTable,
-                                    Panels, Pieces, Planes, Quadratic, Queues, Reading, Span, SparseNormal, Strays,
-                                    Tile)
+from cgnb._runtime.layouts cimport (Axis, Bins, Change, Constants, Findings, HeldOut, Linear, Lookup, Mixture,
+                                    MomentTable, Panels, Pieces, Planes, Quadratic, Queues, Reading, Span, SparseNormal,
+                                    Strays, Tile)
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.search cimport EdgeSearch
 from cgnb._runtime.tiles cimport Column, Row

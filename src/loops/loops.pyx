@@ -21,8 +21,8 @@ from cgnb._runtime.layouts cimport (ALL_PLANES, CENTRE, COST_RANGE, COUNT, COUNT
                                     MOST_COORDINATES, NO_ROW, OUTLIER_FALL, PLANES, PRODUCT_STEPS, QUEUE_ROWS, REST,
                                     SCALE, SHIFT, SLACK, SPAN_ENTRIES, SQUARES, STORED, SUM, TEMPERATURES, TOLERANCE,
                                     VARIANCE, VARIANCE_ERROR, VARIANCE_REST, WINDOW, WORST_LOSS, Axis, Bins, Chain,
-                                    Change, Constants, HeldOut, Linear, Lookup, Mixture, MomentTable, Panels, Pieces,
-                                    Planes, Quadratic, Queues, Range, Reading, Span, SparseNormal, Strays, Tile,
+                                    Change, Constants, Findings, HeldOut, Linear, Lookup, Mixture, MomentTable, Panels,
+                                    Pieces, Planes, Quadratic, Queues, Range, Reading, Span, SparseNormal, Strays, Tile,
                                     centred_cell, cluster_size, depth_of, factor_entry, matrix_of, normal_place,
                                     observed_cell, passes_for, planes_of, position_on, sparse_cell)
 from cgnb._runtime.prefetching cimport Prefetcher, fetch, idle_prefetcher, prefetch, prefetch_bytes

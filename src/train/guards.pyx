@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.math cimport pow, sqrt
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport COUNT, PLANES, TOLERANCE, VARIANCE, Constants, Range, MomentTable
+from cgnb._runtime.layouts cimport COUNT, PLANES, TOLERANCE, VARIANCE, Constants, Findings, MomentTable, Range
 from cgnb._runtime.memory cimport doubles, new_vector
 
 cdef Range SPARSE_COLUMNS = Range(1.5, 3.5)     # Noise seldom looks sparse in this many columns at once.
@@ -91,6 +91,7 @@ cdef Findings examine_columns(const MomentTable* table, double shared, double* s
         findings.outvoting = degree(summed_separation(table, constancies, OUTVOTING.high * vetoes) / vetoes, OUTVOTING)
     if shared:
         findings.swamping = measure_swamping(table, least_variances, shared)
+        findings.needs_floors |= findings.swamping > 0
     return findings
 
 

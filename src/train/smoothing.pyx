@@ -5,8 +5,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.guards cimport Findings, examine_columns, scale_smoothing
-from cgnb._runtime.layouts cimport PLANES, VARIANCE, MomentTable
+from cgnb._runtime.guards cimport examine_columns, scale_smoothing
+from cgnb._runtime.layouts cimport PLANES, VARIANCE, Findings, MomentTable
 from cgnb._runtime.loops cimport ADD_LARGEST, ADD_OWN, Rule
 from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
 
@@ -50,7 +50,7 @@ def smooth(cnp.ndarray weight, cnp.ndarray moments, smoothing, Rule rule, double
         findings = examine_columns(&table, common_amount * largest if rule == ADD_LARGEST else 0, scratch)
     if findings.needs_floors:
         floors = memory.zeros(n_classes * width)
-        loops.guard_variances(&table, findings.sparsity, findings.strength, findings.outvoting, floors)
+        loops.guard_variances(&table, &findings, floors)
     for j in range(width):
         added[j] = common_amount if amounts == NULL else amounts[j]
         if added[j] and (rule == ADD_LARGEST or rule == ADD_OWN):
