@@ -38,9 +38,12 @@ class Batch(NamedTuple):
     def read(cls, table: Table, y: object, sample_weight: object, n_jobs: int | None) -> Batch:
         """Return a checked batch. `y` and `sample_weight` are arrays, or the names of columns that were set aside."""
         check_n_jobs(n_jobs)
-        table.weighted_by = sample_weight if isinstance(sample_weight, str) else None
-        y = get_named_column(table, y, "y")
-        sample_weight = get_named_column(table, sample_weight, "sample_weight")
+        table.weighted_by = None
+        if isinstance(y, str):
+            y = get_named_column(table, y, "y")
+        if isinstance(sample_weight, str):
+            table.weighted_by = sample_weight
+            sample_weight = get_named_column(table, sample_weight, "sample_weight")
         try:
             return cls(table, encode_rows(y, table.n_rows, n_jobs), check_weights(sample_weight, table.n_rows, n_jobs))
         except ValueError as error:
@@ -87,16 +90,14 @@ class Batch(NamedTuple):
             )
 
 
-def get_named_column(table: Table, values: object, name: str) -> Any:
-    """Return the column of X that `values` names if it is a string, or else `values` itself."""
-    if not isinstance(values, str):
-        return values
-    if values not in table.targets:
+def get_named_column(table: Table, name: str, argument: str) -> Any:
+    """Return the column of X that has that name. `argument` is what named it, such as "y", for the message."""
+    if name not in table.targets:
         has = "it has no names, so pass a 1d array"
         if table.columns:
             from difflib import get_close_matches
 
-            near = get_close_matches(values, [str(column) for column in table.columns], 1)
+            near = get_close_matches(name, [str(column) for column in table.columns], 1)
             has = f"the nearest is {shown(near[0])}" if near else f"its columns are {shown(table.columns)}"
-        raise ValueError(f"{name}={shown(values)} names no column of X: {has}.")
-    return table.targets[values]
+        raise ValueError(f"{argument}={shown(name)} names no column of X: {has}.")
+    return table.targets[name]

@@ -49,21 +49,17 @@ def is_masked(values: object) -> TypeGuard[np.ma.MaskedArray]:
     return "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray)
 
 
-def is_cuda_tensor(values: object) -> bool:
-    """Return whether this is a PyTorch tensor on a CUDA device."""
-    tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
-    return isinstance(values, tensor_type) and getattr(values, "is_cuda", False)
-
-
 def is_on_device(values: object) -> bool:
-    """Return whether this is a CuPy array or a CUDA tensor."""
-    return isinstance(values, getattr(sys.modules.get("cupy"), "ndarray", ())) or is_cuda_tensor(values)
+    """Return whether this is a CuPy array or a PyTorch tensor on a CUDA device, without importing either package."""
+    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return getattr(values, "is_cuda", False)
+    return isinstance(values, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def require_host(values: object, name: str) -> None:
     """Raise a TypeError if the argument of that name lives on a GPU."""
     if is_on_device(values):
-        copy = f"{name}.detach().cpu().numpy()" if is_cuda_tensor(values) else f"{name}.get()"
+        copy = f"{name}.detach().cpu().numpy()" if hasattr(values, "detach") else f"{name}.get()"
         raise TypeError(
             f"{name} is on a GPU, but this call needs a host array: pass {copy}. Only GaussianNB's fit, partial_fit, "
             "predict, predict_proba, predict_log_proba and score take an X that is on a GPU."
@@ -177,7 +173,9 @@ def check_length(name: str, value: object, length: int, each: str) -> None:
 
 
 def check_priors(value: object, name: str = "priors") -> StatedPriors:
-    """Return checked priors, which must sum to 1."""
+    """Return checked priors, which must sum to 1, or None if none are stated."""
+    if value is None:
+        return None
     priors = check_shares(name, value)
     if abs((total := total_of(priors)) - 1) > PRIOR_TOLERANCE:
         raise ValueError(f"The sum of the {name} should be 1; it is {total!r}.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import Array, is_cuda_tensor, is_on_device
+from .._data.checks import Array, is_on_device
 from .._data.tables import ArrayTable
 
 try:
@@ -43,7 +43,7 @@ def as_cupy(values: Any) -> DeviceArray:
     DLPack makes CuPy's current stream wait for the work that PyTorch has queued. PyTorch exports no tensor that
     requires gradients, and CuPy needs another package for bfloat16, which float32 holds exactly.
     """
-    if not is_cuda_tensor(values):
+    if isinstance(values, cupy.ndarray):
         return values
     tensor = values.detach()
     return cupy.from_dlpack(tensor.float() if tensor.dtype == sys.modules["torch"].bfloat16 else tensor)
@@ -71,7 +71,7 @@ def allocate_like(X: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
 
     PyTorch allocates a tensor itself, since CuPy would use the memory again without waiting for PyTorch's streams.
     """
-    if is_cuda_tensor(X):
+    if not isinstance(X, cupy.ndarray):
         return X.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
     return cupy.empty(shape, dtype)
 

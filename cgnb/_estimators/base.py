@@ -19,7 +19,6 @@ from .._data.batch import Batch
 from .._data.checks import Array, check_priors, is_on_device, whole
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
-from .._encoding.odd_cells import warn_of_odd_cells
 from .._encoding.rows import only_row
 from .._families.priors import in_order
 from .._model import fading, learning, scoring
@@ -53,7 +52,7 @@ class Estimator(SavedEstimator):
         def assign(old: Model) -> Model:
             new = learning.assign_priors(old, in_order(checked, old.classes, complete=True) or []).check()
             if new.class_weights.any():
-                new.check_has_possible_class()
+                new.priors.check_possible()
             return new
 
         self._update(assign)
@@ -116,13 +115,7 @@ class Estimator(SavedEstimator):
                 summaries = [fading.follow(summaries[0] if summaries else None, new, known.age if known else 0)]
             if allowed is None:
                 batch.warn_of_ids()
-        summary = reduce(learning.merge, summaries)
-        if known is not None:
-            return summary
-        summary = learning.current(summary)
-        if not self._recipe.surveyed:  # The partitions of a table share one warning.
-            warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
-        return summary
+        return reduce(learning.merge, summaries)
 
     def _update(self, change: Callable[[Model], Model]) -> Self:
         """Replace the model by change(model). Writers take turns, and readers see one or the other."""
@@ -132,10 +125,6 @@ class Estimator(SavedEstimator):
 
     def _adopt(self, model: Model) -> Self:
         """End a `fit`: check that the model is ready to predict, and make it this estimator's."""
-        if model.cell_counts:  # Only the table models have any, so the others need not load this module.
-            from .._model.converting import refuse_ambiguity
-
-            refuse_ambiguity(model)
         model.check().check_ready()
         with updating(self):
             self._store_model(model)

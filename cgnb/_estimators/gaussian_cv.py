@@ -129,5 +129,5 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)
         untuned = self._summarise([batch])
         untuned.check_priors()
-        untuned.check_has_possible_class()
+        untuned.priors.check_possible()
         return self._adopt(search_smoothing(untuned, batch, self._splits(X, groups, batch), self.n_jobs))

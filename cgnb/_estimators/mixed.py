@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from .._data.aliases import PriorsLike
+from .._data.batch import Batch
 from .._data.categories import Category, in_order
 from .._data.checks import Settings, check_priors, choice, number, or_auto, shown
+from .._data.labels import Classes
 from .._encoding.encoding import Encoding, split_kind
+from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.reader import Reader
 from .._families.box_cox import BoxCox
 from .._families.gaussian import Gaussian
 from .._families.kinds import KINDS
+from .._model import learning
+from .._model.converting import refuse_ambiguity
 from .._model.model import Model, Recipe
+from .._runtime.warnings import warn
 from .base import DensityEstimator
 from .naive import NaiveEstimator
 from .protocol import fitted
 from .streaming import StreamingEstimator
+
+# An ambiguous column gives no warning while the count of rows has at most this many digits. Hourly dates in their
+# order show which part is the day within 300 rows.
+PATIENT_DIGITS = 3
 
 
 def _columns(model: Model) -> Iterator[tuple[str | int, Encoding]]:
@@ -188,6 +198,26 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         """Return whether a column is Box-Cox, whose exponent is chosen from all the rows at once."""
         return any(kind.startswith("boxcox") for _, kind in self._settings()["kinds"])
 
+    def _summarise(self, batches: Iterable[Batch], known: Model | None = None, allowed: Classes | None = None) -> Model:
+        """Return the model of these rows alone. If they are the first rows, its kinds are decided from them all."""
+        summary = super()._summarise(batches, known, allowed)
+        if known is not None:
+            return summary
+        summary = learning.current(summary)
+        if not self._recipe.surveyed:  # The partitions of a table share one warning.
+            warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
+        return summary
+
+    def _warn_of_cells(self, old: Model | None, summary: Model, new: Model, is_first: bool) -> None:
+        if old is not None and not is_first:  # `_summarise` has warned of the first rows' odd cells.
+            _warn_of_new_odd_cells(old, summary, new)
+        _warn_of_open_conventions(old, new)
+
+    def _adopt(self, model: Model) -> Self:
+        """End a `fit`, unless some column can still be read in two ways."""
+        refuse_ambiguity(model)
+        return super()._adopt(model)
+
     @classmethod
     def _arguments(cls, saved: Settings) -> Settings:
         """Return the constructor's arguments, with `kinds` turned from its saved list of pairs into a dict."""
@@ -195,3 +225,36 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
 
     def _input_tags(self) -> dict[str, bool]:
         return {"allow_nan": True, "string": True}
+
+
+def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
+    """Warn of the cells that do not suit their column's kind, and that `new` has beyond those of `old`.
+
+    Only the merged model tells which cells are odd, since the summary's rows may have changed a column's kind.
+    """
+    columns = zip(old.encoder.encodings, summary.encoder.encodings, new.encoder.encodings, strict=False)
+    warn_of_odd_cells(
+        OddCells(after.odd.n_cells - before.odd.n_cells, added.odd.first or after.odd.first)
+        for before, added, after in columns
+        if after.odd.n_cells > before.odd.n_cells
+    )
+
+
+def _count_digits(model: Model) -> int:
+    """Return the number of digits in the model's total weight, which is capped since it may be infinite."""
+    return len(str(int(min(sum(model.weight.tolist()), 1e18))))
+
+
+def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
+    """Warn of a column that is skipped because it can be read in two ways, as the date 01/02 can.
+
+    The warning comes when the rows reach 1,000, and then at each power of ten.
+    """
+    if not new.cell_counts:
+        return
+    digits_before = 0 if old is None else _count_digits(old)
+    if _count_digits(new) > max(digits_before, PATIENT_DIGITS):
+        try:
+            refuse_ambiguity(new)
+        except ValueError as error:
+            warn(f"{error} Until a cell tells, the column is missing.")

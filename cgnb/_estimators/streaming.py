@@ -21,23 +21,18 @@ from .._data.batch import Batch
 from .._data.checks import Settings, number, require_host, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
-from .._encoding.odd_cells import OddCells, warn_of_odd_cells
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
 from .._model import fading, learning
 from .._model.draft import Draft
 from .._model.measuring import measure
 from .._model.model import Model
 from .._runtime.threads import check_n_jobs, updating
-from .._runtime.warnings import warn
 from .base import Estimator
 from .protocol import UNCHANGED, parameter_defaults
 
 # These are the signs with which a row enters the sums.
 LEARN = 1
 FORGET = -1
-# An ambiguous column gives no warning while the count of rows has at most this many digits. Hourly dates in their
-# order show which part is the day within 300 rows.
-PATIENT_DIGITS = 3
 
 
 class StreamingEstimator(Estimator):
@@ -235,12 +230,13 @@ class StreamingEstimator(Estimator):
             if old is not None and old is not known:  # Another thread trained meanwhile.
                 old.encoder.check_same_columns(summary.encoder)
             new = replace(summary, closed=False) if old is None else _extend_model(old, summary, declared)
-            if known is not None:
-                _warn_of_new_odd_cells(old or known, summary, new)
-            _warn_of_open_conventions(old, new)
+            self._warn_of_cells(old, summary, new, is_first=known is None)
             if declared is not None:
                 new = _close_to_classes(new, declared)
             self._store_model(self._adjust_after_change(new.check()))
+
+    def _warn_of_cells(self, old: Model | None, summary: Model, new: Model, is_first: bool) -> None:
+        """Warn of cells that could not be read, now that `summary` has joined `old`. Only raw tables can have any."""
 
     def _adjust_after_change(self, model: Model) -> Model:
         """Return what the estimator keeps of a model that has just learned or forgotten some rows."""
@@ -472,41 +468,6 @@ def _extend_model(old: Model, summary: Model, declared: Classes | None) -> Model
         if stated.values != known.values:
             raise ValueError(f"classes={shown(stated.values)} is not the same as the model's, {shown(known.values)}.")
     return new
-
-
-def _warn_of_new_odd_cells(old: Model, summary: Model, new: Model) -> None:
-    """Warn of the cells that do not suit their column's kind, and that `new` has beyond those of `old`.
-
-    Only the merged model tells which cells are odd, since the summary's rows may have changed a column's kind.
-    """
-    columns = zip(old.encoder.encodings, summary.encoder.encodings, new.encoder.encodings, strict=False)
-    warn_of_odd_cells(
-        OddCells(after.odd.n_cells - before.odd.n_cells, added.odd.first or after.odd.first)
-        for before, added, after in columns
-        if after.odd.n_cells > before.odd.n_cells
-    )
-
-
-def _count_digits(model: Model) -> int:
-    """Return the number of digits in the model's total weight, which is capped since it may be infinite."""
-    return len(str(int(min(sum(model.weight.tolist()), 1e18))))
-
-
-def _warn_of_open_conventions(old: Model | None, new: Model) -> None:
-    """Warn of a column that is skipped because it can be read in two ways, as the date 01/02 can.
-
-    The warning comes when the rows reach 1,000, and then at each power of ten.
-    """
-    if not new.cell_counts:
-        return
-    digits_before = 0 if old is None else _count_digits(old)
-    if _count_digits(new) > max(digits_before, PATIENT_DIGITS):
-        from .._model.converting import refuse_ambiguity
-
-        try:
-            refuse_ambiguity(new)
-        except ValueError as error:
-            warn(f"{error} Until a cell tells, the column is missing.")
 
 
 def _close_to_classes(model: Model, declared: Classes) -> Model:

@@ -245,11 +245,8 @@ class WeightedNB(CrossValidated, MixedNB):
         self
             This estimator.
         """
-        settings = self._settings()
-        collects = (
-            groups is not None or self._lists_splits or any(kind.startswith("boxcox") for _, kind in settings["kinds"])
-        )
-        half_life = settings["half_life"]
+        half_life = self._settings()["half_life"]
+        collects = groups is not None or self._lists_splits or self._needs_all_rows()
         if (is_stream(X) or half_life) and not collects:
             return super().fit(X, y, sample_weight)
         batch, groups = self._batch_and_groups(X, y, sample_weight, groups)

@@ -35,7 +35,7 @@ def measure(recipe: Recipe, settings: Settings, batch: Batch, n_jobs: int | None
     statistics = recipe.family.measure(batch, settings, n_jobs, known and known.family.statistics)
     part = Part(recipe.family, np.arange(batch.table.n_cols), statistics)
     model = Model(recipe, settings, encoder, classes, statistics.weight, (part,), typical_weight=batch.weights.typical)
-    return drop_unused_words(model)
+    return drop_unused_words(model) if batch.table.has_vocabulary else model
 
 
 def _measure_raw_table(

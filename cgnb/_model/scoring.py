@@ -89,7 +89,9 @@ def decide(model: Model, table: Table, costs: Costs, n_jobs: int | None) -> Arra
 
     def job_for(rows: compiled.Rows, start: int) -> compiled.Job:
         by_row = costs.of_rows(table.first_row + start, rows.n_rows)
-        return compiled.Decision(scorer, rows, costs.matrix, list(costs.by_row), by_row, out, start)
+        return compiled.Decision(
+            scorer, rows, costs=costs.matrix, places=list(costs.by_row), by_row=by_row, out=out, offset=start
+        )
 
     run_parts(model, _arrange_for(scorer, table, n_jobs), job_for, n_jobs)
     return out

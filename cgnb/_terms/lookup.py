@@ -92,7 +92,7 @@ class KnotLookup(Lookup):
         knots = np.concatenate(self.knots)
         masses = np.concatenate(self.masses) if self.masses else np.ones(len(knots))
         context = context._replace(joint=context.joint and self.is_density)
-        return compiled.KnotTerm(self, context, *self.stack_tables(), knots, masses, self.origins, self.steps)
+        return compiled.KnotTerm(self, context, *self.stack_tables(), knots, masses)
 
     @classmethod
     def restore(cls, state: State, columns: Array, n_classes: int) -> Self:

@@ -32,8 +32,7 @@ class Mixture(Term):
     def compile(self, context: Context) -> compiled.Term:
         # The link compares each class with the best one, so a class without rows must never be the best.
         possible = np.where(context.class_weights > 0, 0, -np.inf)
-        clusters = self.sizes.astype(float), self.log_shares, self.means, self.covariances
-        return compiled.MixtureTerm(self, context, *clusters, 1 / self.temperature, possible)
+        return compiled.MixtureTerm(self, context, possible)
 
     def tabulate_coordinate(self, coordinate: int, n_categories: int) -> Array:
         """Return the value of one coordinate for each category of its column, shape (n_categories,)."""

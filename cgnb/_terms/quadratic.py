@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .base import Context, Term
 from .whitening import LowRank, Whitener, whiten_each
+
+
+class QuadraticParameters(NamedTuple):
+    """The contiguous arrays that `compiled.QuadraticTerm` copies, with the term's weight folded in."""
+
+    means: Array  # (n_classes, n_columns)
+    factors: Array  # (n_classes, rank, n_columns), or (1, rank, n_columns) if the classes share one
+    constants: Array  # (n_classes,)
+    origins: Array  # (n_columns,). A missing value is replaced by its column's origin.
+    negative: bool  # If true, the squares are added rather than subtracted.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,9 +79,14 @@ class Quadratic(Term):
         means = np.where(context.class_weights[:, None] > 0, self.means, 0)
         origins = np.full(len(self.columns), np.nan) if self.origins is None else np.ascontiguousarray(self.origins)
         factors = np.ascontiguousarray(self.factors * np.sqrt(np.abs(weight) / 2))
-        return compiled.QuadraticTerm(
-            self, context, np.ascontiguousarray(means), factors, self.constants * weight, origins, weight < 0
+        parameters = QuadraticParameters(
+            means=np.ascontiguousarray(means),
+            factors=factors,
+            constants=self.constants * weight,
+            origins=origins,
+            negative=bool(weight < 0),
         )
+        return compiled.QuadraticTerm(self, context, parameters)
 
     def select(self, positions: list[int]) -> Self:
         columns, means = self.columns[positions], self.means[:, positions]

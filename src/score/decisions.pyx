@@ -104,8 +104,8 @@ cdef class Decision(RowJob):
     cdef Py_ssize_t* actions
     cdef Py_ssize_t n_actions, n_places
 
-    def __cinit__(self, Scorer scorer not None, Rows rows not None, cnp.ndarray costs not None, list places not None,
-                  cnp.ndarray by_row, cnp.ndarray out not None, Py_ssize_t offset):
+    def __cinit__(self, Scorer scorer not None, Rows rows not None, *, cnp.ndarray costs not None,
+                  list places not None, cnp.ndarray by_row, cnp.ndarray out not None, Py_ssize_t offset):
         cdef Py_ssize_t i
         scorer.check_rows(rows, out, offset)
         if cnp.PyArray_ITEMSIZE(out) != sizeof(Py_ssize_t):

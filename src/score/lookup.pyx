@@ -149,8 +149,8 @@ FURTHEST_KNOT = GRID_LIMIT
 cdef class KnotTerm(LookupTerm):
     """This term interpolates linearly between the entries of ascending knots, and is constant beyond the outermost.
 
-    `knots` and `masses` have shape (n_entries,). `origins` and `steps` have shape (width,): a cell's position among the
-    knots is (x - origin) / step.
+    `knots` and `masses` have shape (n_entries,). `term.origins` and `term.steps` have shape (width,): a cell's position
+    among the knots is (x - origin) / step.
     """
 
     cdef double* knots              # each entry's position
@@ -159,8 +159,9 @@ cdef class KnotTerm(LookupTerm):
     cdef Axis* axes                 # (width,): how to find a cell among each column's knots
     cdef int32_t* guides            # the memory of the axes' searches
 
-    def __cinit__(self, term, context, entries, sizes, cnp.ndarray knots, cnp.ndarray masses, cnp.ndarray origins,
-                  cnp.ndarray steps):
+    def __cinit__(self, term, context, entries, sizes, cnp.ndarray knots, cnp.ndarray masses):
+        cdef cnp.ndarray origins = term.origins
+        cdef cnp.ndarray steps = term.steps
         cdef Py_ssize_t j, e, size, n = self.starts[self.width]
         cdef const double* positions = doubles(knots, n)
         cdef list per_interval = term.per_interval.tolist()

@@ -80,17 +80,17 @@ cdef class Curves(Owner):
 
 @cython.final
 cdef class MixtureTerm(Term):
-    """This is a compiled mixture term. A class's score is its log density times `factor`, plus its constant.
+    """This is a compiled mixture term. A class's score is its log density over the temperature, plus a constant.
 
-    The clusters are listed class by class, and class k has sizes[k] of them. With d coordinates, `log_shares` has shape
-    (n_clusters,), `means` (n_clusters, d) and `covariances` (n_clusters, d, d).
+    The clusters and the temperature are read from `term`, which is a `Mixture` of cgnb/_terms/mixture.py. `constants`
+    has shape (n_classes,).
     """
 
     cdef Curves curves
     cdef Mixture form
 
-    def __cinit__(self, term, context, cnp.ndarray sizes, cnp.ndarray log_shares, cnp.ndarray means,
-                  cnp.ndarray covariances, double factor, cnp.ndarray constants):
+    def __cinit__(self, term, context, cnp.ndarray constants):
+        cdef cnp.ndarray sizes = term.sizes.astype(float)
         self.curves = Curves(term, self.width)
         if sizes.min() < 1 or sizes.max() > MOST_CLUSTERS:
             raise ValueError("expected a few clusters in each class")
@@ -100,9 +100,9 @@ cdef class MixtureTerm(Term):
         cdef Py_ssize_t n_clusters = starts[self.n_classes]
         cdef Py_ssize_t lanes = loops.n_lanes
         cdef Py_ssize_t place = 0, size = cluster_size(width)
-        cdef const double* log_share = doubles(log_shares, n_clusters)
-        cdef const double* mean = doubles(means, n_clusters * width)
-        cdef const double* covariance = doubles(covariances, n_clusters * width * width)
+        cdef const double* log_share = doubles(term.log_shares, n_clusters)
+        cdef const double* mean = doubles(term.means, n_clusters * width)
+        cdef const double* covariance = doubles(term.covariances, n_clusters * width * width)
         cdef double* lane
         cdef double* room = self.zeros((2 * width + 1) * width)
         cdef double* table = self.zeros((n_clusters + lanes * ceil_div(self.n_classes, GROUP)) * size)
@@ -113,7 +113,7 @@ cdef class MixtureTerm(Term):
                 lane = table + place // lanes * lanes * size + place % lanes
                 write_cluster(log_share[c], mean + c * width, covariance + c * width * width, width, room, lane)
                 place += 1
-        self.form = Mixture(self.n_classes, width, starts, factor, table)
+        self.form = Mixture(self.n_classes, width, starts, 1 / term.temperature, table)
         self.set_constants(constants)
         self.row_work = 3 * width + n_clusters * (2 + 0.04 * size)
         self.tile_spare = TILE * MOST_COORDINATES

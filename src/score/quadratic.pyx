@@ -18,22 +18,18 @@ from cgnb._runtime.tiles cimport GROUP, PANEL, QUAD, TILE, Row, ceil_div, round_
 
 @cython.final
 cdef class QuadraticTerm(Squares):
-    """This is a compiled quadratic term.
-
-    `means` has shape (n_classes, width), and `constants` (n_classes,). `factors` has shape (n_classes, rank, width), or
-    (1, rank, width) if the classes share one. A missing value is replaced by its column's value in `origins`, of shape
-    (width,). With `negative`, the squares are added rather than subtracted.
-    """
+    """This is a compiled quadratic term. `parameters` is a `QuadraticParameters` of cgnb/_terms/quadratic.py."""
 
     cdef Quadratic form
 
-    def __cinit__(self, term, context, cnp.ndarray means, cnp.ndarray factors, cnp.ndarray constants,
-                  cnp.ndarray origins, bint negative):
+    def __cinit__(self, term, context, parameters):
+        cdef cnp.ndarray factors = parameters.factors
         cdef Py_ssize_t k, i, j
         cdef Py_ssize_t width = self.width
         cdef Py_ssize_t n_tables = len(factors)
         cdef Py_ssize_t rank = cnp.PyArray_DIM(factors, 1)
         cdef const double* source = doubles(factors, n_tables * rank * width)
+        cdef const double* means = doubles(parameters.means, self.n_classes * width)
         if rank > width or n_tables not in (1, self.n_classes):
             raise ValueError("expected a factor for each class, no taller than it is wide")
         cdef Py_ssize_t n_blocks = max(1, ceil_div(rank, GROUP))  # Even a block of zeros lets NaN reach the sum.
@@ -42,16 +38,16 @@ cdef class QuadraticTerm(Squares):
         cdef double* own_origins = self.zeros(width)
         cdef double* own_factors = self.zeros(n_tables * size)
         cdef Py_ssize_t class_stride = size if n_tables > 1 else 0
-        cdef double sign = -1 if negative else 1
+        cdef double sign = -1 if parameters.negative else 1
         self.form = Quadratic(self.n_classes, width, n_blocks, class_stride, self.skips_missing, sign, own_means,
                               own_origins, own_factors)
-        memcpy(self.form.means, doubles(means, self.n_classes * width), sizeof(double) * self.n_classes * width)
-        memcpy(self.form.origins, doubles(origins, width), sizeof(double) * width)
+        memcpy(self.form.means, means, sizeof(double) * self.n_classes * width)
+        memcpy(self.form.origins, doubles(parameters.origins, width), sizeof(double) * width)
         for k in range(n_tables):
             for i in range(rank):
                 for j in range(i, width):
                     factor_entry(&self.form, k, i, j)[0] = source[(k * rank + i) * width + j]
-        self.set_constants(constants)
+        self.set_constants(parameters.constants)
         self.row_work = self.n_classes * (width + 0.04 * size)
         self.tile_spare = round_up(width, PANEL) * TILE + width * loops.n_band_rows
 
