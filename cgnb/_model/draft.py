@@ -82,6 +82,7 @@ class Draft:
         scorers = Scorers(terms, zeros, weight, copy.encoder, copy.classes, ranges=copy.ranges)
         scorer = scorers.get(sparse=copy.encoder.reader.absent_zeros)
         learner = compiled.Learner(scorer, arrays, copy.typical_weight, fixed is None, parameters)
+        learner.peak_norm = copy.peak_norm
         if half_life:
             learner.fade(half_life, rows_for_draft(model))
         if schema.has_vocabulary:
@@ -101,7 +102,7 @@ class Draft:
         self.learner.close()
         vars(self).pop("row_scorer", None)
         # `replace` drops the cached attributes, which were computed before the statistics changed.
-        model = replace(self._model, age=self._model.age + self.learner.age)
+        model = replace(self._model, age=self._model.age + self.learner.age, peak_norm=self.learner.peak_norm)
         if self.learner.age:
             model = scale(model, 1 / self.learner.unit)
         model = replace(model, typical_weight=self.learner.typical_weight)

@@ -69,7 +69,14 @@ def _add_statistics(ours: Model, theirs: Model) -> Model:
     sample = ours.sample if theirs.sample is None else ours.begun_sample.merge(theirs.sample, places)
     typical = _typical_weight(ours, theirs, 1)
     both = replace(
-        ours, weight=weight, parts=parts, peaks=peaks, sample=sample, typical_weight=typical, age=ours.age + theirs.age
+        ours,
+        weight=weight,
+        parts=parts,
+        peaks=peaks,
+        sample=sample,
+        typical_weight=typical,
+        peak_norm=max(ours.peak_norm, theirs.peak_norm),
+        age=ours.age + theirs.age,
     )
     return drop_unused_words(both)
 
@@ -137,12 +144,13 @@ def subtract(ours: Model, theirs: Model) -> Model:
         for family, taken in zip(ours.families, theirs.parts, strict=True):
             columns = family.columns
             parts.append(Part(type(family), columns, family.subtract(taken.statistics, removal)))
+        peak_norm = _check_typical_weight(ours, theirs, removal)
     except CannotForget as refusal:
         column = None if refusal.j is None else int(columns[refusal.j])
         raise ValueError(refusal.message(ours.background.describe(refusal.k, column))) from None
     exact = is_exact(ours.weight, theirs.weight, removal.peaks)
     peaks = np.where(exact, known_peaks(ours), removal.peaks) * (removal.weight > 0)
-    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks)
+    left = replace(ours, weight=removal.weight, parts=tuple(parts), peaks=peaks, peak_norm=peak_norm)
     left = drop_unused_words(replace(left, typical_weight=_typical_weight(ours, theirs, -1)))
     if left.encoder.encodings:
         left = update_missing_votes(kind_records.apply(adapt_to_encoder(left, prune_encoder(left))))
@@ -164,7 +172,9 @@ def scale(model: Model, factor: float) -> Model:
     faded = change_statistics(model, model.weight * factor, lambda each: each.scale(factor))
     faded = replace(faded, sample=model.sample and model.sample.scale(factor))
     peaks = None if model.peaks is None else model.peaks * factor
-    faded = replace(faded, peaks=peaks, typical_weight=model.typical_weight * factor)
+    faded = replace(
+        faded, peaks=peaks, typical_weight=model.typical_weight * factor, peak_norm=model.peak_norm * factor
+    )
     if not model.encoder.encodings:
         return faded
     from .converting import counts_of, revisable_columns, with_counts
@@ -244,6 +254,17 @@ def _typical_weight(ours: Model, theirs: Model, sign: int) -> float:
     change = sign * sum(theirs.weight.tolist())
     whole = sign < 0 and not ((ours.weight - theirs.weight) % 1).any()
     return compiled.typical_after(ours.typical_weight, total, theirs.typical_weight, change, whole)
+
+
+def _check_typical_weight(ours: Model, theirs: Model, removal: Removal) -> float:
+    """Return the `peak_norm` after forgetting `theirs`, or raise CannotForget if the typical weight would be lost."""
+    total, taken, left = (sum(each.weight.tolist()) for each in (ours, theirs, removal))
+    if not (taken and left) or ours.typical_weight == theirs.typical_weight:
+        return ours.peak_norm if left else 0.0
+    peak_norm = max(ours.peak_norm, compiled.norm_of(ours.typical_weight, total))
+    if compiled.loses_typical(ours.typical_weight, theirs.typical_weight, taken, left, peak_norm):
+        raise CannotForget(True, int(theirs.weight.argmax()), None)
+    return peak_norm
 
 
 def _align(ours: Model, theirs: Model) -> tuple[Model, Model]:

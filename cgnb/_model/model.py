@@ -85,6 +85,7 @@ class Model:
     calibration: Calibration | None = None
     given: Given | None = None  # These parameters do not follow from the statistics. Further learning drops them.
     typical_weight: float = 1.0  # This is sum(w ** 2) / sum(w) over the rows' weights w.
+    peak_norm: float = 0.0  # The largest sqrt(sum(w ** 2)) before any forgetting bounds the error of `typical_weight`.
     # These count the distinct cells of each column whose kind may still change. They are never saved.
     cell_counts: Mapping[int, CellCounts] = field(default_factory=dict)
     # These columns' kinds are due to be decided again. Each has the share of the rows that came since the last time.

@@ -12,6 +12,7 @@ from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._families.given import dump_given, restore_given
 from .._families.priors import in_order
+from .._runtime.dispatch import compiled
 from .._statistics.removal import coarse_peaks
 from .._storage.state import State
 from .layout import joint_families_of, layout_of, totals_of
@@ -35,6 +36,9 @@ def dump(model: Model, state: State) -> None:
         family.stored_statistics().dump(state.section(family.name) if model.recipe.reader.raw else state)
     if model.peaks is not None and (peaks := coarse_peaks(model.peaks, model.weight)).any():
         state.put("peaks", peaks)
+    norm = compiled.norm_of(model.typical_weight, sum(model.weight.tolist()))
+    if peak_norm := float(coarse_peaks(np.array(model.peak_norm), np.array(norm))):
+        state.put("peak_norm", peak_norm)
     if model.calibration is not None:
         model.calibration.dump(state)
     if model.given is not None:
@@ -63,6 +67,7 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
         given=restore_given(state.section("given"), len(classes), encoder.schema.n_features),
         typical_weight=number("typical_weight", state.value("typical_weight", float)),
+        peak_norm=number("peak_norm", state.value("peak_norm", float)) if state.has("peak_norm") else 0.0,
         age=whole("age", state.value("age", int), 0) if state.has("age") else 0,
     )
     if encoder.encodings:

@@ -24,14 +24,14 @@ _NAMES = {
     "tokens": "hash_leads trace_tokens",
     "words": "TextScorer Vocabulary WordScorer hash_words",
     # src/train
-    "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces draw_bins most_bins_for rows_per_weight "
-    "subtract_pieces",
+    "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins most_bins_for "
+    "rows_per_weight subtract_pieces",
     "bins": "CROWD_ROWS LARGEST_BINNED",
     "clusters": "Gathering",
     "counts": "CategoryCounting DenseCounts SparseCounts",
     "entries": "add_entries count_entries move_entries",
-    "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE merge_precisely "
-    "row_weight_of sums_less typical_after",
+    "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE loses_typical "
+    "merge_precisely norm_of row_weight_of sums_less typical_after",
     "gamma": "log_peak solve_for_shape",
     "guards": "few_rows_shrinkage find_flags",
     "histograms": "DISTINCT_ROWS PieceCounting first_edges smooth_by_rank",

@@ -1,7 +1,10 @@
 """How many rows' worth of evidence each class's weight stands for.
 
-If every sample weight is a whole number, they are frequencies, and a weight of 3 is three rows. Otherwise a class has
-Kish's effective number of rows, (sum of weights)^2 / (sum of squared weights), which no rescaling of the class changes.
+If every sample weight is a whole number, they are frequencies, and a weight of 3 is three rows. Otherwise a class's
+effective number of rows is exp(entropy of its rows' shares of its weight), which no rescaling of the class changes.
+
+Kish's number would serve as well, but it sums the weights' squares, so forgetting a heavy row would cancel twice the
+digits that the class's weight loses. The entropy sums w log w, which loses hardly more than the sum of w does.
 """
 
 from __future__ import annotations
@@ -16,16 +19,13 @@ from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import reposition
 
-# A fractional weight below this share of its class's weight is taken for a rounding error. It is far above the errors
-# of float64 sums.
-FRACTIONAL_RESIDUE = 1e-9
 ALWAYS_WHOLE = 2.0**52  # From here a float64 can hold no fraction, so being whole does not show a frequency.
 
 
 class RowWeights(NamedTuple):
     """Two numbers for each class, from which its effective number of rows follows."""
 
-    typical: Array  # The weighted mean of its rows' weights, which is the weight of one effective row.
+    typical: Array  # The weighted geometric mean of its rows' weights, which is the weight of one effective row.
     fractional: Array  # The weight of its rows whose weights are not whole numbers.
 
     @classmethod
@@ -40,7 +40,8 @@ class RowWeights(NamedTuple):
         fractional = np.bincount(
             codes, weights * ((weights != np.floor(weights)) | (weights >= ALWAYS_WHOLE)), n_classes
         )
-        return cls(np.bincount(codes, weights * shares, n_classes), fractional)
+        logs = np.log(np.where(weights > 0, weights, 1))
+        return cls(np.exp(np.bincount(codes, logs * shares, n_classes)), fractional)
 
     @property
     def are_whole(self) -> bool:
@@ -53,19 +54,15 @@ class RowWeights(NamedTuple):
 
     def merge(self, other: Self, our_weight: Array, their_weight: Array) -> Self:
         """Return the numbers for both sets of rows, given each set's weights of the same classes."""
-        their_share = their_weight / np.where(their_weight > 0, our_weight + their_weight, 1)
-        our_share = our_weight / np.where(our_weight > 0, our_weight + their_weight, 1)
-        typical = self.typical * our_share + other.typical * their_share
-        typical = np.where(self.typical == other.typical, self.typical, typical)
+        typical = compiled.blend_typicals(self.typical, other.typical, their_weight, our_weight + their_weight)
         return type(self)(typical, self.fractional + other.fractional)
 
     def subtract(self, other: Self, left_weight: Array, their_weight: Array) -> Self:
         """Return the numbers for the rows that are left once the other's have gone."""
         fractional = self.fractional - other.fractional
-        fractional[(fractional < FRACTIONAL_RESIDUE * (left_weight + their_weight)) | (left_weight == 0)] = 0
-        with np.errstate(all="ignore"):
-            typical = self.typical + (self.typical - other.typical) * (their_weight / left_weight)
-        typical = np.where(typical > 0, typical, self.typical)  # Rounding may have left nothing.
+        is_residue = (other.fractional > 0) & (fractional < compiled.RESIDUE * (left_weight + their_weight))
+        fractional[is_residue | (left_weight == 0)] = 0
+        typical = compiled.blend_typicals(self.typical, other.typical, -their_weight, left_weight)
         typical = np.where(fractional > 0, typical, np.maximum(typical, 1))  # A weight of 2 may take back two of 1.
         return type(self)(np.minimum(typical, left_weight), fractional)
 

@@ -15,7 +15,8 @@ from libc.math cimport INFINITY, exp2, fabs, floor, log
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.cells cimport KNOWN_ROW, NOVEL_ROW, UNREAD, read_number
-from cgnb._runtime.forgetting cimport HEAVIEST, changed_sum, is_exact, row_weight_of, typical_after
+from cgnb._runtime.forgetting cimport (HEAVIEST, changed_sum, is_exact, loses_typical, norm_of, row_weight_of,
+                                       typical_after)
 from cgnb._runtime.layouts cimport Change
 from cgnb._runtime.loops cimport Output
 from cgnb._runtime.memory cimport doubles, free
@@ -75,6 +76,7 @@ cdef class Learner:
     cdef double* peaks          # each class's largest weight before an inexact subtraction, which bounds its rounding
     cdef const double* biases   # what each class's score gets besides a learned prior
     cdef readonly double typical_weight     # the typical sample weight of a row
+    cdef public double peak_norm            # that of `Model`, multiplied by `unit` as the classes' weights are
     cdef readonly bint closed               # whether it has stopped learning
     cdef bint learns_priors, learns_words
     cdef dict places            # each label's class index
@@ -290,7 +292,7 @@ cdef class Learner:
         """
         cdef Py_ssize_t t, k = change.k
         cdef Row cells
-        cdef double total = 0, own = min(fabs(change.weight), HEAVIEST)
+        cdef double total = 0, own = min(fabs(change.weight), HEAVIEST), peak_norm = self.peak_norm
         cdef bint ages = self.half_life > 0 and change.weight > 0
         if ages and self.age + 1 > self.oldest:
             return False
@@ -303,6 +305,10 @@ cdef class Learner:
         change.left = changed_sum(self.weight[k], change.weight, change.peak, change.peak, change.total)
         if not (change.left > 0 and change.total <= DBL_MAX):
             return False
+        if change.weight < 0 and own != self.typical_weight:
+            peak_norm = max(peak_norm, norm_of(self.typical_weight * unit, total))
+            if loses_typical(self.typical_weight * unit, own * unit, -change.weight, change.total, peak_norm):
+                return False
         for t in range(self.n_live):
             cells = (<Term>self.scorer.terms[t]).cells_to_learn(&work.row, work.cells)
             if not (<LiveTerm>self.scorer.terms[t]).admits(&cells, change):
@@ -313,6 +319,7 @@ cdef class Learner:
         if change.weight < 0 and not is_exact(self.weight[k], change.weight, change.peak):
             self.peaks[k] = change.peak
         self.weight[k] = change.left
+        self.peak_norm = peak_norm
         self.reads = 0
         self.set_prior(k)
         if self.half_life:

@@ -12,11 +12,11 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memmove, memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.binning cimport EXACT_VALUES, MOST_BINS, USUAL_BINS, Binner, fill_per_weight, has_room
+from cgnb._runtime.binning cimport EXACT_VALUES, MOST_BINS, USUAL_BINS, Binner, blend_typical, fill_per_weight, has_room
 from cgnb._runtime.bins cimport (CROWD, FADED, LARGEST_VALUE, after, allocate_bins, crowd_distance, export_bins,
                                  find_bin, find_nearest_bin, holds, middle_of, move_bins, snap, subtract_bins,
                                  total_bins, view_column)
-from cgnb._runtime.forgetting cimport changed_sum, typical_after
+from cgnb._runtime.forgetting cimport RESIDUE, changed_sum
 from cgnb._runtime.layouts cimport Bins, Change, smoothing_room
 from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport doubles, new_vector
@@ -181,10 +181,11 @@ cdef class LiveDensities(LiveTerm):
         cdef Column* column
         if size != floor(size) or size >= 1 / DBL_EPSILON:
             self.fractional[k] += change.weight
-        if self.fractional[k] < 1e-9 * weights[k] and change.weight < 0:
-            self.fractional[k] = 0
-        self.typical[k] = min(typical_after(self.typical[k], weights[k], size, change.weight, not self.fractional[k]),
-                              change.left)
+            if change.weight < 0 and self.fractional[k] < RESIDUE * weights[k]:
+                self.fractional[k] = 0
+        self.typical[k] = blend_typical(self.typical[k], size, change.weight, change.left)
+        if not self.fractional[k]:  # A weight of 2 may take back two rows of 1.
+            self.typical[k] = min(max(self.typical[k], 1), change.left)
         weights[k] = change.left
         self.whole = fill_per_weight(weights, self.typical, self.fractional, self.n_classes, self.new_per_weight)
         for k in range(self.n_classes):

@@ -37,6 +37,7 @@ cdef class Binner(Owner):
     cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil
 
 
+cdef double blend_typical(double typical, double other, double change, double total) noexcept nogil
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil
 

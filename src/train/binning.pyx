@@ -7,6 +7,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MIN
+from libc.math cimport exp, log
 from libc.string cimport memmove, memset
 
 from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_distance_at, export_bins, move_bins,
@@ -33,6 +34,8 @@ cdef double HEAVY = 0.1
 cdef double CROWDED = 0.25
 # A flank is the end that is cut off a wide bin. A smaller share of the bin would seldom hold enough rows.
 cdef double FLANK = 0.125
+# More effective rows than this would tell nothing more, and their squares could overflow.
+cdef double MOST_ROWS = 2.0 ** 50
 
 # Python reads the constants under these names.
 USUAL_BIN_COUNT = USUAL_BINS
@@ -45,14 +48,36 @@ cpdef Py_ssize_t most_bins_for(Py_ssize_t n_classes) noexcept:
     return min(max(MOST_COUNTS // n_classes, <Py_ssize_t>USUAL_BINS), <Py_ssize_t>MOST_BINS)
 
 
+cdef double blend_typical(double typical, double other, double change, double total) noexcept nogil:
+    """Return a class's typical weight (see `RowWeights`) after some rows join or leave it, so that it weighs `total`.
+
+    Those rows weigh `change`, which is negative if they leave, and their typical weight is `other`.
+    """
+    if change == 0 or other == typical or total == 0:
+        return typical
+    if change == total or typical == 0:
+        return other
+    cdef double blended = exp(log(typical) + (log(other) - log(typical)) * (change / total))
+    return min(max(blended, total / MOST_ROWS), total)
+
+
+def blend_typicals(cnp.ndarray typical, cnp.ndarray other, cnp.ndarray change, cnp.ndarray total) -> cnp.ndarray:
+    """Return `blend_typical` of each element of four arrays of shape (n_classes,)."""
+    cdef Py_ssize_t k, n = len(typical)
+    cdef cnp.ndarray out = new_vector(n, cnp.NPY_DOUBLE)
+    for k in range(n):
+        doubles(out, n)[k] = blend_typical(doubles(typical, n)[k], doubles(other, n)[k], doubles(change, n)[k],
+                                           doubles(total, n)[k])
+    return out
+
+
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil:
     """Write each class's effective rows for a unit of its weight. Return whether all weights are whole numbers."""
     cdef Py_ssize_t k
     cdef bint whole = total_of(fractional, n_classes) == 0
     for k in range(n_classes):
-        # More than 2^50 rows would tell nothing more, and their squares could overflow.
-        per_weight[k] = 1 / max(1 if whole else typical[k], weight[k] * 2.0 ** -50, DBL_MIN)
+        per_weight[k] = 1 / max(1 if whole else typical[k], weight[k] / MOST_ROWS, DBL_MIN)
     return whole
 
 

@@ -16,6 +16,8 @@ cdef extern from *:
 cdef bint is_exact(double value, double taken, double peak) noexcept nogil
 cdef double sum_less(double value, double taken, double peak, double class_peak, double total) noexcept nogil
 cpdef double typical_after(double typical, double total, double other, double change, bint whole) noexcept nogil
+cpdef double norm_of(double typical, double total) noexcept nogil
+cpdef bint loses_typical(double typical, double other, double taken, double left, double peak_norm) noexcept nogil
 cpdef double row_weight_of(double typical) noexcept nogil
 
 

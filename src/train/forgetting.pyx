@@ -3,7 +3,7 @@
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport NAN, fabs, floor
+from libc.math cimport NAN, fabs, floor, sqrt
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.layouts cimport ROUNDING_PLANES, OUTLIER_FALL, PLANES, SLACK, TOLERANCE
@@ -11,6 +11,9 @@ from cgnb._runtime.memory cimport doubles, new_vector
 
 # A long sum is taken to be wrong by this share of the most that it has been, which is 1,024 roundings.
 cdef double SUM_ROUNDING = 2.0 ** -42
+# The sum of the squared weights is taken to be wrong by this share of the most that it has been, which is 64 roundings.
+# It only sets the scale of the smoothing, so it has a smaller margin than the counts.
+cdef double SQUARES_ROUNDING = 2.0 ** -46
 # Beyond this, a sum may look whole only because its fraction was rounded away.
 cdef double LARGEST_EXACT = 2.0 ** 32
 # Python reads these C constants under the same names.
@@ -85,6 +88,24 @@ cpdef double typical_after(double typical, double total, double other, double ch
     if change < 0 and whole and min(typical, other) >= 1:  # A weight of 2 may take back two rows of 1.
         return max(after, 1)
     return after if 0 < after <= DBL_MAX else typical
+
+
+cpdef double norm_of(double typical, double total) noexcept nogil:
+    """Return the root of the sum of the squared weights, which unlike that sum can neither overflow nor underflow."""
+    return sqrt(typical) * sqrt(total)
+
+
+cpdef bint loses_typical(double typical, double other, double taken, double left, double peak_norm) noexcept nogil:
+    """Return whether forgetting some rows would leave too few digits in the weight that counts as one row.
+
+    The rows weigh `taken` and leave `left`. The typical weight is `typical` before, and `other` among those rows.
+    `peak_norm` is the most that `norm_of` has been.
+    """
+    if other == typical or not left > 0:
+        return False
+    cdef double after = typical + (typical - other) * (taken / left)
+    cdef double error = SQUARES_ROUNDING * (peak_norm / left) * peak_norm
+    return not (error <= TOLERANCE * fabs(after) or row_weight_of(max(after - error, 0)) == 1)
 
 
 cpdef double row_weight_of(double typical) noexcept nogil:

@@ -144,8 +144,9 @@ def test_balanced_weights_do_not_overfit_a_rare_class():
 
 @pytest.mark.parametrize("weights", [RNG.integers(1, 9, N), RNG.uniform(1, 9, N)], ids=["whole", "fractions"])
 def test_only_whole_weights_are_frequencies(weights):
-    totals, squares = (np.bincount(Y[:N], weights**power) for power in (1, 2))
-    expected = totals if weights.dtype.kind == "i" else totals**2 / squares
+    totals = np.bincount(Y[:N], weights)
+    shares = weights / totals[Y[:N]]
+    expected = totals if weights.dtype.kind == "i" else np.exp(-np.bincount(Y[:N], shares * np.log(shares)))
     model = KernelNB().fit(NOISE[:N, None], Y[:N], weights)
     assert_allclose(kernel_counts(model)[1, 0], expected)
     assert_allclose(kernel_counts(model.learn_one([0.0], 1, 0.5).forget_one([0.0], 1, 0.5))[1, 0], expected)

@@ -84,10 +84,49 @@ def test_a_wild_weight(make):
         if is_refused(model, lambda model=model, weight=weight: model.forget_one(X[0], 1, weight)):
             refused.append(weight)
         else:
-            # A kernel column's smoothing depends on the squares of the weights, which lose twice the digits.
-            lost = 1e-17 * weight**2 if make is cgnb.KernelNB else 0
-            assert_allclose(model.predict_proba(X), expected, atol=1e-6 + lost)
+            assert_allclose(model.predict_proba(X), expected, atol=1e-6)
     assert 1e4 < min(refused) < 1e17
+
+
+@pytest.mark.filterwarnings("ignore:ddof=1 treats")
+@pytest.mark.parametrize("make", [cgnb.KernelNB, lambda: GaussianNB(ddof=1), cgnb.MixedNB])
+@pytest.mark.parametrize("unit", [1, 1e-3, 1e-12])
+@pytest.mark.parametrize("way", ["batch", "row", "stored"])
+def test_heavy_weights_that_are_forgotten_in_stages(make, unit, way):
+    """What counts as one row follows from the weights, and no single stage cancels many of its digits."""
+    X, y = blobs(40, 3, 2)
+    X, weights, n_right = np.abs(3 * X).round(), unit * np.linspace(0.1, 2, 40), 0
+    expected = make().fit(X, y, weights)
+    for n_heavy in range(1, 8):
+        heavy = 1.01 * unit * 30.0 ** np.arange(n_heavy, 0, -1)
+        model = make().fit(np.r_[X, X[[0] * n_heavy]], np.r_[y, [1] * n_heavy], np.r_[weights, heavy])
+        try:
+            for weight in heavy.tolist():
+                model = pickle.loads(pickle.dumps(model)) if way == "stored" else model
+                if way == "row":
+                    model.forget_one(X[0].tolist(), 1, weight)
+                else:
+                    model.forget(X[[0, 0]], [1, 1], [weight, 0])
+        except ValueError as error:
+            assert "Refit" in str(error)
+        else:
+            n_right += 1
+            assert_as_one_fit(model, expected, X, 1e-6, other_bins=0.1 if way == "stored" else None)
+    assert 2 <= n_right < 7
+
+
+@pytest.mark.parametrize("weight", [1e5, 1e7, 1e9])
+def test_a_huge_frequency_leaves_no_trace_that_a_decay_could_show(weight):
+    X, y = blobs(60, 3, 2)
+    X, weights = np.abs(3 * X).round(), np.arange(60) % 4 + 1
+    model = cgnb.KernelNB().fit(X, y, weights).learn_one(X[0], 1, weight).forget_one(X[0], 1, weight).decay(0.9)
+    assert_allclose(model.predict_proba(X), cgnb.KernelNB().fit(X, y, 0.9 * weights).predict_proba(X), atol=1e-6)
+
+
+def test_a_heavy_class_cannot_take_the_scale_of_the_others_with_it():
+    X, y = blobs(40, 2, 2)
+    model = GaussianNB(ddof=1).partial_fit(X, y, sample_weight=np.linspace(1e-12, 2e-12, 40)).learn_one([0, 0], 2)
+    assert is_refused(model, lambda: model.forget_one([0, 0], 2))
 
 
 def test_a_wild_count():
