@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 PLAIN_POLARS_TYPES = "Float", "Int", "UInt", "Boolean", "String", "Categorical", "Enum", "Null"  # Names start so.
-FEW_ROWS = 4  # Reading so few rows cell by cell is quicker than a table's fixed cost for each column.
+CELL_BY_CELL_ROWS = 4  # Reading so few rows cell by cell is quicker than a table's fixed cost for each column.
 FEW_CELLS = 2**15  # A pandas frame with fewer cells is copied sooner than its layout can be examined.
 SHORT_COLUMN = 2048  # Fetching a pandas column costs about as much as copying this many of its cells.
 # A part has at least this many rows. Each part has a fixed cost for each column, so in a wide frame ever shorter parts
@@ -201,7 +201,7 @@ def read_short_frame(X: Any) -> tuple[tuple[str | int, ...], list[Any]] | None:
     Where its own library gives the cells unchanged, that is far quicker than reading each column.
     """
     is_frame = is_pandas(X) or is_polars(X) or (hasattr(type(X), "num_rows") and is_arrow(X))
-    if not is_frame or not 0 < len(X) <= FEW_ROWS:
+    if not is_frame or not 0 < len(X) <= CELL_BY_CELL_ROWS:
         return None
     if is_polars(X) and has_plain_types(X):
         return tuple(X.columns), X.rows()

@@ -33,7 +33,7 @@ class Words(NamedTuple):
     @classmethod
     def pairs_and_grams(cls, column: Column, wants_pairs: bool, wants_grams: bool) -> tuple[Words, Words]:
         """Return the pairs of words and the 4-grams of a column. The rows have none of a form that is not wanted."""
-        pairs, grams = compiled.hash_leads(column, text_of, wants_pairs, wants_grams)
+        pairs, grams = compiled.hash_pairs_and_grams(column, text_of, wants_pairs, wants_grams)
         return cls(*pairs), cls(*grams)
 
     @classmethod

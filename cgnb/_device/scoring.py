@@ -70,7 +70,9 @@ def _score(model: Model, table: DeviceTable, output: int, out: DeviceArray, labe
     arguments = rows, *steps_of(rows), *sizes, *map(upload, parameters), *outputs, np.int32(output == LOG_PROBA)
     kernels.launch("score", -(-table.n_rows // THREAD_ROWS), *arguments, declined)
 
-    declined_rows, part_rows = cupy.flatnonzero(declined).get(), rows_for(PART_CELLS, table.n_cols)
+    # The kernel declines the rows that need more care than it takes, and the host scores those.
+    declined_rows = cupy.flatnonzero(declined).get()
+    part_rows = rows_for(PART_CELLS, table.n_cols)
     for start in range(0, len(declined_rows), part_rows):
         numbers = declined_rows[start : start + part_rows]
         answers = _score_on_host(model, table, numbers, output, n_jobs)
@@ -104,7 +106,7 @@ def _lay_out(model: Model) -> _Parameters:
     # A column that is alike in all classes gets the scale 0. It adds nothing, yet NaN and infinity still show.
     differs = ((means != means[0]) | (variances != variances[0])).any(axis=0)
     variances = np.where(differs, variances, 1)
-    planes = np.zeros((n_groups * group_size, n_features, 3))
+    planes = np.zeros((n_groups * group_size, n_features, 3))  # The last axis has the mean, scale and log deviation.
     planes[trained, :, 0] = means
     planes[trained, :, 1] = differs * np.sqrt(0.5) / np.sqrt(variances)
     planes[trained, :, 2] = (np.log(variances) - np.log(variances.min(axis=0))) / 2

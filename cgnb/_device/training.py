@@ -1,4 +1,7 @@
-"""Reads training rows that live on a GPU as a batch, and sums each class's moments there."""
+"""Reads training rows that live on a GPU as a batch, and sums each class's moments there.
+
+Here a *lane* is a subset of a class's rows, which one thread sums for each column. The lanes' sums are then added up.
+"""
 
 from __future__ import annotations
 
@@ -18,17 +21,19 @@ from .arrays import BLOCK_THREADS, NULL, DeviceArray, Kernels, as_cupy, cupy, on
 
 BUSY_THREADS = 2**18  # So many threads fill an H100.
 DEVICE_LABELS = 4096  # Whole labels from 0 up to here are found on the device, and any others on the host.
-NO_ROW = 2**63  # It stands for the first row of a label that no row has.
+UNUSED_LABEL = 2**63  # It stands for the first row of a label that no row has.
 
 # `sum_in_order` keeps 24 bytes for each class and thread, and a block has 48 kB of shared memory. On an H100 it was
 # faster than `sum_by_class` at 4 columns, and slower at 32.
-IN_ORDER_CLASSES, IN_ORDER_COLUMNS = 16, 8
+IN_ORDER_CLASSES = 16
+IN_ORDER_COLUMNS = 8
 LANE_ROWS = 8  # A lane has at least as many rows as a thread loads ahead.
 MOST_LANE_SUMS = 2**20  # This bounds the memory for the lanes' sums, at 8 MB for each plane.
 FOLDED_LANES = 128  # One thread of `fold` adds up this many lanes.
 
 # These are the host's own limits, from src/loops/layouts.pxd.
-MAX_CANCELLATION, MAX_PASSES = 1024, 48
+MAX_CANCELLATION = 1024
+MAX_PASSES = 48
 
 
 class DeviceCodes:
@@ -37,12 +42,12 @@ class DeviceCodes:
     def __init__(self, rows: DeviceArray, keys: DeviceArray, n_keys: int) -> None:
         """Find which of the whole numbers below `n_keys` are among the `keys`, of which each row has one."""
         self.keys, self.n_rows = cupy.ascontiguousarray(keys), len(keys)
-        found = upload(np.full(n_keys + 1, NO_ROW, np.uint64))
+        found = upload(np.full(n_keys + 1, UNUSED_LABEL, np.uint64))
         arguments = self.keys, np.int64(self.n_rows), np.int64(n_keys), found
         Kernels(rows, keys.dtype).launch("find_labels", min(self.n_rows, BUSY_THREADS), *arguments)
         first_rows = found.get()
-        present = first_rows[:n_keys] != NO_ROW
-        self.all_in_range = first_rows[n_keys] == NO_ROW
+        present = first_rows[:n_keys] != UNUSED_LABEL
+        self.all_in_range = first_rows[n_keys] == UNUSED_LABEL
         self.distinct = np.flatnonzero(present)
         self.n_classes = len(self.distinct)
         self.first_rows = first_rows[self.distinct].astype(np.int64)
@@ -82,7 +87,7 @@ class DeviceTable(_CopiedTable):
             codes: Any = labels.codes
             if not isinstance(codes, DeviceCodes):
                 codes = DeviceCodes(self.rows, upload(codes.array().astype(np.int32)), codes.n_classes)
-            if summed := _ClassSums(self.rows, codes, weights, missing).moments():
+            if summed := _ClassSums(self.rows, codes, weights, missing).measure_moments():
                 return summed
             self._check_finite(missing)
             host_labels = encode_rows(labels.classes.array[codes.array()], self.n_rows, None)
@@ -129,19 +134,21 @@ def _find_labels(rows: DeviceArray, y: object) -> Labels | None:
 
 
 class _ClassSums:
-    """Sums each class's rows about a shift. The rows are dealt to lanes, whose sums are added in a fixed order."""
+    """This sums each class's rows about a shift. The rows are dealt to lanes, whose sums are added in a fixed order."""
 
     def __init__(self, rows: DeviceArray, codes: DeviceCodes, weights: Weights, missing: bool) -> None:
         self.rows, self.codes, self.unit = rows, codes, weights.unit
         weighted = weights.values is not None
         self.weights = NULL if weights.values is None else upload(weights.values / weights.unit)
         self.kernels = Kernels(rows, codes.keys.dtype, missing, weighted)
+        # The kernels sum the weights, the deviations and their squares, and the observed weights if those may differ.
         self.n_planes = 4 if missing else 3
         n_classes, (n_rows, n_cols) = codes.n_classes, rows.shape
         self.in_order = n_classes <= IN_ORDER_CLASSES and n_cols <= IN_ORDER_COLUMNS and not missing and not weighted
-        if self.in_order:
+        if self.in_order:  # The rows are read as they lie, and each thread keeps sums for every class.
             self.n_lanes = min(n_rows, BUSY_THREADS // 2 // n_cols)
             return
+        # Otherwise the rows' numbers are sorted by class, and each lane has rows of one class.
         enough_lanes = BUSY_THREADS * self.kernels.width // n_cols
         most_lanes = min(n_rows // n_classes // LANE_ROWS, MOST_LANE_SUMS // (n_classes * n_cols))
         self.n_lanes = max(1, min(enough_lanes, most_lanes))
@@ -151,7 +158,7 @@ class _ClassSums:
         edges = np.append(codes.distinct, codes.distinct[-1] + 1).astype(key_type)
         self.bounds = cupy.searchsorted(keys[self.order], upload(edges))
 
-    def moments(self) -> tuple[Array, Array] | None:
+    def measure_moments(self) -> tuple[Array, Array] | None:
         """Return the classes' weights, of shape (n_classes,), and moments, of shape (n_classes, 4, n_features).
 
         The first shift is a class's first row. Where that is so far from the mean that digits cancel, the rows are

@@ -16,7 +16,7 @@ from .._data.names import check_columns
 from .._data.tables import Records, Table
 from .._runtime.dispatch import compiled
 
-ABSENT = -1  # This is the position of a name that was not found.
+NOT_FOUND = -1  # This is the position of a name that was not found.
 
 
 def loosen(name: object) -> object:
@@ -28,34 +28,34 @@ def loosen(name: object) -> object:
 
 
 def find_places(names: Sequence[object], given: Sequence[object]) -> list[int]:
-    """Return each name's position among the given names, or ABSENT.
+    """Return each name's position among the given names, or NOT_FOUND.
 
     An exact spelling comes first. Failing that, a name matches the only one that is the same after `loosen`.
     """
     exact = {name: i for i, name in enumerate(given)}
-    places = [exact.get(name, ABSENT) for name in names]
+    places = [exact.get(name, NOT_FOUND) for name in names]
     if len(exact) < len(given):
         for name in names:
             if given.count(name) > 1:
                 raise ValueError(f"X has more than one column called {shown(name)}.")
-    if ABSENT not in places:
+    if NOT_FOUND not in places:
         return places
     spare: dict[object, list[int]] = {}
     for i in sorted(set(exact.values()) - set(places)):
         spare.setdefault(loosen(given[i]), []).append(i)
-    wanted = {j: loosen(names[j]) for j, place in enumerate(places) if place == ABSENT} if spare else {}
+    wanted = {j: loosen(names[j]) for j, place in enumerate(places) if place == NOT_FOUND} if spare else {}
     for j, key in wanted.items():
         found = spare.get(key, ())
         if found and (len(found) > 1 or list(wanted.values()).count(key) > 1):
             spelt = " and ".join(shown(given[i]) for i in found)
             raise ValueError(f"Cannot tell whether {spelt} is the column {shown(names[j])}: spell it exactly.")
-        places[j] = found[0] if found else ABSENT
+        places[j] = found[0] if found else NOT_FOUND
     return places
 
 
 def find_lacking(places: list[int], schema: Schema) -> list[int]:
     """Return the columns that the model reads but that were not found."""
-    return [j for j, place in enumerate(places) if place == ABSENT and j not in schema.unread]
+    return [j for j, place in enumerate(places) if place == NOT_FOUND and j not in schema.unread]
 
 
 def select_by_name(table: Table, schema: Schema, owner: str) -> Table:
@@ -70,7 +70,7 @@ def select_by_name(table: Table, schema: Schema, owner: str) -> Table:
         check_columns(owner, len(known), known, len(present + others), (*present, *others))
         return table
     all_missing = array_column(np.broadcast_to(np.nan, table.n_rows))
-    chosen = FrameTable([all_missing if i == ABSENT else table.column(i) for i in places]).set_names(known)
+    chosen = FrameTable([all_missing if i == NOT_FOUND else table.column(i) for i in places]).set_names(known)
     chosen.targets, chosen.first_row = table.targets, table.first_row
     return chosen
 
@@ -85,7 +85,7 @@ def set_targets_aside(table: Table, names: Collection[str], schema: Schema | Non
     given: Sequence[Any] = list(table.rows[0]) if isinstance(table, Records) else table.columns or ()
     taken = {*names, *((schema and schema.columns) or ())}
     spare = [name for name in dict.fromkeys([*table.targets, *given]) if name not in taken]
-    found = {name: spare[i] for name, i in zip(absent, find_places(absent, spare), strict=True) if i != ABSENT}
+    found = {name: spare[i] for name, i in zip(absent, find_places(absent, spare), strict=True) if i != NOT_FOUND}
     if not found:
         return table
     if isinstance(table, Records):
@@ -115,8 +115,8 @@ def find_keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> l
         places = find_places(names, keys)
     else:
         exact = {key: i for i, key in enumerate(keys)}
-        places = [exact.get(name, ABSENT) for name in names]
-    if len(places) - places.count(ABSENT) < len(keys):
+        places = [exact.get(name, NOT_FOUND) for name in names]
+    if len(places) - places.count(NOT_FOUND) < len(keys):
         unknown = keys[min(set(range(len(keys))) - set(places))]
         missing = find_lacking(places, schema)
         if not raw or not schema.columns:
@@ -126,7 +126,7 @@ def find_keys_of_columns(keys: Sequence[object], schema: Schema, raw: bool) -> l
                 f"Unknown feature {shown(unknown)}, in a row that lacks {shown(names[missing[0]])}. "
                 "If that is a missing value and not a slip, pass None for it."
             )
-    return [None if i == ABSENT else keys[i] for i in places]
+    return [None if i == NOT_FOUND else keys[i] for i in places]
 
 
 def check_keyed(schema: Schema) -> None:
@@ -144,12 +144,12 @@ def unknown_feature(key: object, schema: Schema) -> ValueError:
 def places_of_words(words: Sequence[Any], schema: Schema) -> list[int]:
     """Return each word's column in a model of counts, which may have millions.
 
-    If the columns have names, an unknown word gives ABSENT. Otherwise each word must be a column's number.
+    If the columns have names, an unknown word gives NOT_FOUND. Otherwise each word must be a column's number.
     """
     if schema.columns:
         check_keyed(schema)
         places = {name: j for j, name in enumerate(schema.columns)}
-        return [places.get(word, ABSENT) for word in words]
+        return [places.get(word, NOT_FOUND) for word in words]
     for word in words:
         if not (isinstance(word, Integral) and 0 <= int(word) < schema.n_features):
             raise unknown_feature(word, schema)

@@ -15,7 +15,7 @@ from .._data.columns import array_column, object_array
 from .._data.names import name_of
 from .._data.tables import ListTable, Records, Table
 from .._runtime.dispatch import compiled
-from .matching import ABSENT, find_keys_of_columns, find_places, places_of_words
+from .matching import NOT_FOUND, find_keys_of_columns, find_places, places_of_words
 
 NO_WORD = ""  # This names the only column of a model of counts that has no word yet.
 
@@ -27,7 +27,7 @@ def schema_of(rows: Sequence[Mapping], targets: Collection[str], raw: bool) -> S
         # Later rows bring more keys. Those that are only loose spellings of earlier ones are not new columns.
         keys = []
         for layout in dict.fromkeys(map(tuple, rows)):
-            known = {layout[i] for i in find_places(keys, layout) if i != ABSENT}
+            known = {layout[i] for i in find_places(keys, layout) if i != NOT_FOUND}
             keys += [key for key in layout if key not in known and key not in targets]
     numbered = set(keys) == set(range(len(keys)))
     return Schema(len(keys), None if numbered else tuple(keys), tuple(targets))
@@ -91,8 +91,8 @@ class WordTable(Table):
         words = list(chain.from_iterable(records.rows))
         distinct = [word for word in dict.fromkeys(words) if word not in records.targets]
         places = dict(zip(distinct, places_of_words(distinct, schema), strict=True))
-        columns = np.array([places.get(word, ABSENT) for word in words], np.int64)
-        known = columns != ABSENT
+        columns = np.array([places.get(word, NOT_FOUND) for word in words], np.int64)
+        known = columns != NOT_FOUND
         self.row_of = np.repeat(np.arange(self.n_rows), list(map(len, records.rows)))[known]
         self.column_of, self.starts = columns[known], np.searchsorted(self.row_of, np.arange(self.n_rows + 1))
         cells = object_array(chain.from_iterable(row.values() for row in records.rows))[known]

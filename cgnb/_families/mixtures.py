@@ -14,10 +14,10 @@ from .base import Family
 
 NAME = "mixture term"
 # Each cluster's covariance gets this many rows of the pooled one, which is twice the rows of the smallest cluster.
-IMAGINED_ROWS = 10
+POOLED_ROWS = 10
 # This is added to every variance. It is small beside a normal score's 1, but hides a coordinate that tuning scaled
 # down.
-RIDGE = 0.03
+COVARIANCE_RIDGE = 0.03
 # A lead counts in full up to a few nats, and then only by its logarithm, since real tails are heavier than normal ones.
 TEMPERATURE = 4.0
 LINK = Link(700 / TEMPERATURE, True)  # The lead is capped at 700, about where e^-lead underflows.
@@ -39,12 +39,12 @@ class Mixtures(Family[Clusters]):
 
     def build_terms(self) -> list[Term]:
         """Return the mixture term. A class of under five rows gets one broad cluster, that of all the rows."""
-        clusters, ridge = self.statistics, RIDGE * np.eye(len(self.statistics.coordinates.sources))
+        clusters, ridge = self.statistics, COVARIANCE_RIDGE * np.eye(len(self.statistics.coordinates.sources))
         is_small = clusters.is_small(clusters.weight) | (clusters.n_rows < PRIVACY_ROWS)
         used = (clusters.sums[:, :, 0, 0] > 0) & ~is_small[:, None]
         weights, means, covariances = _moments(clusters.sums[used])
         pooled = np.tensordot(weights / weights.sum(), covariances, 1)
-        borrowed = IMAGINED_ROWS / (IMAGINED_ROWS + weights / clusters.row_weight)
+        borrowed = POOLED_ROWS / (POOLED_ROWS + weights / clusters.row_weight)
         covariances += borrowed[:, None, None] * (pooled - covariances)
         sizes, classes = used.sum(axis=1), np.nonzero(used)[0]
         log_shares = np.log(weights) - np.log(np.bincount(classes, weights)[classes])

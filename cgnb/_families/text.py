@@ -10,8 +10,8 @@ from .._data.batch import Batch
 from .._data.checks import Array, Settings
 from .._runtime.dispatch import compiled
 from .._statistics.base import TextStatistics
-from .._statistics.piles import Pile
-from .._statistics.words import WordCounts, WordPile
+from .._statistics.deferred import DeferredSum
+from .._statistics.words import DeferredWordCounts, WordCounts
 from .._terms.base import Live, Term
 from .._terms.text import WordLookup
 from .base import Family
@@ -21,7 +21,7 @@ from .scope import scope_terms
 S = TypeVar("S", bound=TextStatistics)
 
 
-class TextFamily(Family[Pile[S]]):
+class TextFamily(Family[DeferredSum[S]]):
     """A family of free-text columns."""
 
     name = "text"
@@ -43,16 +43,16 @@ class TextFamily(Family[Pile[S]]):
 class Text(TextFamily[WordCounts]):
     """The family of free-text columns that count single words."""
 
-    statistics_type = WordPile
+    statistics_type = DeferredWordCounts
 
     @classmethod
-    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Pile | None) -> WordPile:
-        return WordPile.of(WordCounts.from_batch(batch))
+    def measure(
+        cls, batch: Batch, settings: Settings, n_jobs: int | None, known: DeferredSum | None
+    ) -> DeferredWordCounts:
+        return DeferredWordCounts.of(WordCounts.from_batch(batch))
 
     def build_terms(self) -> list[Term]:
-        """Return a lookup for each column that has words. They are smoothed as categories are, and unknown ones score
-        0.
-        """
+        """Return a lookup for each column that has words. Words are smoothed like categories; unknown ones add 0."""
         words, smoothing = self.statistics.total.drop_zeros(), CategorySmoothing.of(self.settings)
         terms: list[Term] = []
         for j, column in enumerate(self.columns[:, None]):

@@ -6,8 +6,8 @@ from .._data.batch import Batch
 from .._data.checks import Settings
 from .._data.words import EVEN_SHARES
 from .._runtime.dispatch import compiled
-from .._statistics.piles import Pile
-from .._statistics.tokens import TokenCounts, TokenPile
+from .._statistics.deferred import DeferredSum
+from .._statistics.tokens import DeferredTokenCounts, TokenCounts
 from .._terms.base import Live, Term
 from .._terms.text import TokenLookup
 from .text import TextFamily
@@ -16,11 +16,13 @@ from .text import TextFamily
 class WeightedText(TextFamily[TokenCounts]):
     """The family of free-text columns whose votes have learned weights."""
 
-    statistics_type = TokenPile
+    statistics_type = DeferredTokenCounts
 
     @classmethod
-    def measure(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: Pile | None) -> TokenPile:
-        return TokenPile.of(TokenCounts.from_batch(batch))
+    def measure(
+        cls, batch: Batch, settings: Settings, n_jobs: int | None, known: DeferredSum | None
+    ) -> DeferredTokenCounts:
+        return DeferredTokenCounts.of(TokenCounts.from_batch(batch))
 
     def shares_of(self, j: int) -> tuple[float, ...]:
         """Return the share that each form of token has in the vote of its column j."""

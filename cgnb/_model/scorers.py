@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .._terms.text import TextLookup
 
 # With more features than this, one row of counts is scored as a sparse row. Such rows are mostly words, and mostly 0.
-WIDE_ROW = 1024
+MOST_DENSE_COUNTS = 1024
 LARGEST_WHOLE_HALF = 2048  # float16 has 11 significant bits, so it holds every whole number up to 2^11.
 
 
@@ -54,7 +54,7 @@ class Scorers:
 
     def for_one_row(self) -> compiled.Scorer:
         """Return the scorer for one-row calls."""
-        return self.get(sparse=self.encoder.reader.absent_zeros and self.encoder.schema.n_features > WIDE_ROW)
+        return self.get(sparse=self.encoder.reader.absent_zeros and self.encoder.schema.n_features > MOST_DENSE_COUNTS)
 
     def voter(self, names: list[str], table: Table | None = None) -> compiled.Voter:
         """Return the compiled object that computes the votes, which have those names."""

@@ -10,10 +10,11 @@ from .._data.checks import Array
 from .changes import Change, has_changed, percent, to_angle
 from .training import CategoryTable, Distribution, TrainingColumn
 
-SAMPLE_ROWS = 8192  # A longer table's sample has from half this many to all, which measure a share to 1%.
+MAX_SAMPLE_ROWS = 8192  # A longer table's sample has from half this many to all, which measure a share to 1%.
 MISSING_ERRORS = 4.0  # Chance passes this many standard errors once in 16,000 comparisons, and a column takes one.
 # A column is far more often missing if its share has grown by this factor, or by what Cohen calls a large effect.
-FAR_MORE_FACTOR, FAR_MORE_EFFECT = 4, 0.8
+FAR_MORE_FACTOR = 4
+FAR_MORE_EFFECT = 0.8
 
 
 class SparseRows(NamedTuple):
@@ -28,7 +29,7 @@ Numbers: TypeAlias = Array | list[Array] | SparseRows  # These are rows as the t
 
 
 class Column(NamedTuple):
-    """One item of a report's `columns`."""
+    """One item of a report's `columns`. `Report` describes the fields, in whose names a gap is a missing value."""
 
     name: str
     kind: str
@@ -60,12 +61,12 @@ class ColumnCounter:
         self.n_rows, self.stride, self.random = 0, 1, np.random.default_rng(0)
         self.n_missing, self.n_unseen, self.n_words = np.zeros((3, len(places)), np.int64)
         self.cells: list[Array] = []  # Each has the shape (columns, rows).
-        self.truth: list[Array] = []
+        self.truth: list[Array] = []  # These are the same rows' class numbers.
 
     def add(self, numbers: Numbers, truth: Array) -> None:
         """Count a block of rows. A missing value is NaN, and an unseen category has a code beyond its column's."""
         self.n_rows += len(truth)
-        while self.n_rows > self.stride * SAMPLE_ROWS:
+        while self.n_rows > self.stride * MAX_SAMPLE_ROWS:
             self.halve_sample()
         if len(drawn := self.draw_rows(self.stride, len(truth))):
             self.cells.append(self.take_cells(numbers, drawn))
@@ -89,8 +90,9 @@ class ColumnCounter:
         if not isinstance(numbers, SparseRows):
             return numbers[rows].T[self.places]
         lengths = np.diff(numbers.starts)[rows]
-        entries = np.arange(lengths.sum()) + np.repeat(numbers.starts[rows] - (lengths.cumsum() - lengths), lengths)
-        cells = np.zeros((len(self.places) + 1, len(rows)))
+        n_earlier = lengths.cumsum() - lengths  # The rows taken before each one have this many entries.
+        entries = np.arange(lengths.sum()) + np.repeat(numbers.starts[rows] - n_earlier, lengths)
+        cells = np.zeros((len(self.places) + 1, len(rows)))  # The spare last column takes the entries of all others.
         cells[self.locate(numbers.columns[entries]), np.arange(len(rows)).repeat(lengths)] = numbers.values[entries]
         return cells[:-1]
 
@@ -113,6 +115,7 @@ class ColumnCounter:
         return np.einsum("ij->j", is_missing, dtype=np.int32)[self.places]
 
     def halve_sample(self) -> None:
+        """Keep one of every two sampled rows, and draw later rows half as often."""
         self.stride *= 2
         if self.cells:
             cells, truth = self.join_sample()

@@ -17,7 +17,8 @@ UNEVEN_SHARE = 0.25  # Errors that cancel are reported if this share of the rows
 MIN_ROWS_TO_JUDGE = 30  # With fewer rows of a model or of a class, a share's standard error can pass 9 points.
 MIN_RECALL = 0.02  # A class with less is as good as never predicted.
 # A model is useless if it keeps this share of the priors' log-loss, and also ranks hardly better than chance.
-USELESS_LOSS, USELESS_AUC = 0.99, 0.6
+USELESS_LOSS = 0.99
+USELESS_AUC = 0.6
 
 
 class Finding(NamedTuple):
@@ -34,6 +35,7 @@ class Finding(NamedTuple):
 
 
 def describe_leak(name: str, leak: Leak) -> Finding:
+    """Return the finding for a leak in the column of that name."""
     advice = "If it is not known at the time of prediction, drop it and train again."
     return Finding("leak", name, f"{shown(name)} all but gives the label away: {leak.description}. {advice}", leak.size)
 

@@ -1,4 +1,4 @@
-"""The function `report`: one pass over the rows, and then the judgements."""
+"""This module has the function `report`, which reads the rows once and then judges what it has counted."""
 
 from __future__ import annotations
 
@@ -68,10 +68,11 @@ def report(model: Estimator, X: TableLike, y: ColumnLike | None = None) -> Repor
         training_rows = dict(zip(source.classes.values, source.class_rows.tolist(), strict=True))
         findings += judge_labels(scores, training_rows)
         if counter.n_rows >= MIN_ROWS_TO_JUDGE:
-            findings += judge_baseline(scores) or [
-                *judge_calibration(scores, len(source.classes) == 2),
-                *judge_recall(scores, training_rows),
-            ]
+            no_better = judge_baseline(scores)
+            findings += no_better
+            if not no_better:
+                findings += judge_calibration(scores, two_classes=len(source.classes) == 2)
+                findings += judge_recall(scores, training_rows)
     unjudged = _list_unjudged(source, counter.n_rows, scores)
     return Report(type(model).__name__, counter.n_rows, findings, unjudged, columns, scores)
 
@@ -103,14 +104,16 @@ def _judge_columns(source: Source, counter: ColumnCounter, has_labels: bool) -> 
         values = cells[i][present]
         if has_labels and not leak and training.values is not None and len(values):
             order = values.argsort()
-            values, missing = values.take(order), np.bincount(truth[~present], minlength=n_classes)
+            values = values.take(order)
+            missing = np.bincount(truth[~present], minlength=n_classes)
             leak = find_leak_in_sample(training, values, truth[present].take(order), missing)
         else:
             values.sort()
         if leak:
             leaks.append(describe_leak(training.name, leak))
         counts = counter.summarise(i, values)
-        columns.append(column := describe_column(training, counts, n_training_rows))
+        column = describe_column(training, counts, n_training_rows)
+        columns.append(column)
         if changes := find_drift(training, counts, column, n_training_rows):
             drifts.append(describe_drift(training.name, changes))
     return columns, [each for found in (leaks, drifts) for each in sorted(found, key=lambda finding: -finding.size)]

@@ -17,7 +17,10 @@ from .scores import CalibrationCurve, Scores
 from .training import Distribution
 
 # These keep the page short. It shows the commonest classes, and the columns that have findings or most evidence.
-SHOWN_FINDINGS, SHOWN_CLASSES, CONFUSED_CLASSES, SHOWN_COLUMNS = 20, 30, 12, 60
+SHOWN_FINDINGS = 20
+SHOWN_CLASSES = 30
+CONFUSED_CLASSES = 12
+SHOWN_COLUMNS = 60
 WIDTH = 240  # A picture is as many pixels wide as the narrowest card.
 CATEGORY_CHARACTERS = 17  # This many fit beside a picture's bars.
 METRIC_FORMATS = {
@@ -221,6 +224,7 @@ def _draw_distribution(shares: Distribution, dates: bool) -> str:
 
 
 def _draw_histogram(shares: Distribution, edges: Array, dates: bool) -> str:
+    """Return a picture with a wide bar for training and a narrow one for X between each two edges."""
     step, scale = WIDTH / len(shares.now), 78 / max(shares.training.max(), shares.now.max())
     shapes = [f'<path class="axis" d="M0 80.5H{WIDTH}"/>']
     for i, (before, now) in enumerate(zip(scale * shares.training, scale * shares.now, strict=True)):

@@ -17,11 +17,13 @@ from .page import count_noun, format_metrics, label_finding, sort_by_evidence, w
 from .scores import Scores
 
 # With these limits, a printed report fits one screen.
-PRINTED_FINDINGS, PRINTED_COLUMNS, WIDTH = 8, 4, 100
+PRINTED_FINDINGS = 8
+PRINTED_COLUMNS = 4
+LINE_WIDTH = 100
 
 
 class Report:
-    """Whether a model can be trusted on some rows, as `report` returns it.
+    """A report says whether a model can be trusted on some rows. `report` returns one.
 
     It prints as short text, and shows as a page in a notebook. The attributes are None without labels.
 
@@ -137,4 +139,6 @@ class Report:
         if len(self.findings) > PRINTED_FINDINGS:
             lines.append(f"... and {len(self.findings) - PRINTED_FINDINGS:,} more in .findings")
         lines += [f"note: {note}" for note in self.unjudged]
-        return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
+        return "\n".join(
+            textwrap.fill(line, LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+        )

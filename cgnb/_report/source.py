@@ -32,10 +32,11 @@ from .columns import Numbers, SparseRows
 from .training import CategoryTable, ClassMoments, Histogram, KnownWords, TrainingColumn
 
 MAX_COLUMNS = 1000  # The sample of this many columns takes 64 MB.
-BLOCK_CELLS = 4 * PART_CELLS  # A block has at most this many cells of X.
+MAX_BLOCK_CELLS = 4 * PART_CELLS  # A block has at most this many cells of X.
 BLOCK_PROBABILITIES = 2**17  # These take 1 MB, and so stay in cache.
 # Each class has a cost in each block, so a block of many classes has this many rows, within a limit of 8 MB.
-MIN_BLOCK_ROWS, MAX_BLOCK_PROBABILITIES = 2048, 2**20
+MIN_BLOCK_ROWS = 2048
+MAX_BLOCK_PROBABILITIES = 2**20
 
 
 class Block(NamedTuple):
@@ -79,13 +80,16 @@ class Source:
     def describe_column(self, j: int, evidence: float | None) -> TrainingColumn:
         """Return what the model remembers of its column j."""
         encoder = self.model.encoder
-        key, kind = encoder.keys[j], (encoder.encodings[j].kind or "empty") if encoder.encodings else None
-        values, words, observed = None, None, 0 * self.class_rows if kind == "empty" else None
+        key = encoder.keys[j]
+        kind = (encoder.encodings[j].kind or "empty") if encoder.encodings else None
+        observed = np.zeros_like(self.class_rows) if kind == "empty" else None  # each class's rows that had a value
+        values, words = None, None
         for family in self.model.families:
             position = int(family.columns.searchsorted(j))
             if not family.is_joint and j in family.columns[position : position + 1]:
                 values, observed = self.recall_values(family, position)
-                words, kind = _recall_words(family, position), kind or family.name
+                words = _recall_words(family, position)
+                kind = kind or family.name
         missing = None
         if observed is not None and self.class_rows.any():
             missing = np.maximum(self.class_rows - observed, 0) * self.allows_missing
@@ -104,9 +108,8 @@ class Source:
         if isinstance(statistics, Scatter):
             statistics = statistics.moments
         if isinstance(statistics, CategoryCounts):
-            counts = (
-                statistics.values[:, statistics.starts[position] : statistics.starts[position + 1]] / self.row_weight
-            )
+            start, stop = statistics.starts[position : position + 2]
+            counts = statistics.values[:, start:stop] / self.row_weight
             return CategoryTable(categories_of(self.model, j) or (), counts.T), counts.sum(axis=1)
         if isinstance(statistics, Histograms):
             lows, highs, counts = statistics.bins(position)
@@ -136,7 +139,7 @@ class Source:
             scorer, numbers = model.scorers.get(table, sparse=table.sparse), scorer_input(model, table, self.n_jobs)
             step = max(MIN_BLOCK_ROWS, rows_for(BLOCK_PROBABILITIES, len(self.classes)))
             step = min(step, rows_for(MAX_BLOCK_PROBABILITIES, len(self.classes)))
-            step = step if table.sparse else min(step, rows_for(BLOCK_CELLS, table.n_cols))
+            step = step if table.sparse else min(step, rows_for(MAX_BLOCK_CELLS, table.n_cols))
             for start in range(0, table.n_rows, step):
                 stop = min(start + step, table.n_rows)
                 part, rows = _slice_rows(numbers, start, stop)

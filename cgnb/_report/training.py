@@ -17,11 +17,12 @@ from .._terms.transforms import IDENTITY, Transform
 from .changes import MIN_EFFECT, STANDARD_ERRORS, Change, has_changed, percent
 
 COMPARED_CATEGORIES = 30  # The commonest are compared one by one, and the others as one.
-DRAWN_CATEGORIES, DRAWN_BARS = 7, 24  # This many fit a card of the page.
-TAIL = 0.01  # The outermost bar on each side takes in this share of the values.
+DRAWN_CATEGORIES = 7  # This many fit a card of the page.
+DRAWN_BARS = 24  # So do this many bars.
+TAIL_SHARE = 0.01  # The outermost bar on each side takes in this share of the values.
 MIN_SPREAD_FACTOR = 1.5  # A deviation must grow or shrink by this factor.
-# Values are as good as beyond training's range where they are this many times commoner than any class had them. So a
-# stray outlier in training hides nothing, and yet no part of a class that has a thousandth of its rows is beyond.
+# A tail counts as beyond training's range if its share of X is this many times its share of any class in training. So
+# one outlier in training does not widen the range, and yet a tail that had a thousandth of some class is within it.
 BEYOND_RANGE_FACTOR = 1000
 # This is that factor over a bound from the moments alone. It is smaller, since real tails lie far below the bound.
 BEYOND_BOUND_FACTOR = 10
@@ -62,7 +63,8 @@ class CategoryTable(NamedTuple):
     def compare(self, sample: Array) -> list[Change | None]:
         """Return the change in the shares of the known categories.
 
-        Each is tested alone, and those that grew are tested together. Choosing them gives chance more room.
+        Each is tested alone, and those that grew are tested together. Since that set is chosen from the sample, its
+        test needs more standard errors.
         """
         names, before, now = self.count_commonest(sample, COMPARED_CATEGORIES)
         n_before, n_now = before.sum(), now.sum()
@@ -112,7 +114,8 @@ class Histogram(NamedTuple):
         beyond, shift = self.find_beyond_range(now), self.find_shift(before, now, "its values")
         commonest = np.argmax(before)
         if not shift and before[commonest] >= before.sum() / 2:  # One bin, such as zero's, must not hide the others.
-            before[commonest], n_values, now[commonest] = 0, now.sum(), 0
+            n_values = now.sum()
+            before[commonest] = now[commonest] = 0
             if before.any() and now.any():
                 shift = self.find_shift(before, now, "its values apart from the commonest")
                 shift = shift and shift._replace(size=shift.size * now.sum() / n_values)
@@ -121,13 +124,15 @@ class Histogram(NamedTuple):
     def find_beyond_range(self, now: Array) -> Change | None:
         """Return the share beyond training's range, given the sample's rows before, between and after the cuts."""
         counts, class_rows = np.pad(self.counts, [(1, 1), (0, 0)]), self.counts.sum(axis=0)
-        n_before, n_now, n_beyond, n_expected = class_rows.sum(), now.sum(), 0, 0
-        for direction in 1, -1:
-            tails_before, tail_now = counts[::direction].cumsum(axis=0), now[::direction].cumsum()
+        n_before, n_now = class_rows.sum(), now.sum()
+        n_beyond = n_expected = 0
+        for direction in 1, -1:  # The lower tail comes first, and then the upper.
+            tails_before = counts[::direction].cumsum(axis=0)
+            tail_now = now[::direction].cumsum()
             heaviest_tail = (tails_before / np.where(class_rows > 0, class_rows, 1)).max(axis=1)
             last = np.flatnonzero(tail_now / n_now >= BEYOND_RANGE_FACTOR * heaviest_tail)[-1]
-            # One row in n + 1 lies beyond all of n others by chance.
-            n_beyond, n_expected = n_beyond + tail_now[last], n_expected + tails_before[last].sum() + 1
+            n_beyond += tail_now[last]
+            n_expected += tails_before[last].sum() + 1  # One row in n + 1 lies beyond all of n others by chance.
         share, expected = n_beyond / n_now, n_expected / (n_before + 2)
         if share < expected or not has_changed(expected, n_before, share, n_now):
             return None
@@ -135,9 +140,11 @@ class Histogram(NamedTuple):
 
     def find_shift(self, before: Array, now: Array, what: str) -> Change | None:
         """Return the largest change in the share below a cut, given the rows before, between and after the cuts."""
-        before, now = before.cumsum(), now.cumsum()
-        (before, n_before), (now, n_now) = ((rows[:-1] / rows[-1], rows[-1]) for rows in (before, now))
-        if not (sizes := np.abs(now - before) * has_changed(before, n_before, now, n_now)).any():
+        rows_before, rows_now = before.cumsum(), now.cumsum()
+        n_before, n_now = rows_before[-1], rows_now[-1]
+        before, now = rows_before[:-1] / n_before, rows_now[:-1] / n_now  # These are the shares below each cut.
+        sizes = np.abs(now - before) * has_changed(before, n_before, now, n_now)
+        if not sizes.any():
             return None
         worst = np.argmax(sizes)
         cut, last = self.cuts[worst], self.cuts[worst - 1]
@@ -148,7 +155,7 @@ class Histogram(NamedTuple):
     def draw(self, sample: Array) -> Distribution:
         """Return the shares in even bars. The sample is blurred as training was, by counting it in the same bins."""
         below = self.below
-        low, high = np.interp([TAIL, 1 - TAIL], below, self.cuts)
+        low, high = np.interp([TAIL_SHARE, 1 - TAIL_SHARE], below, self.cuts)
         edges = choose_edges(low, high, sample)
         cuts = np.concatenate([edges[edges < self.cuts[0]], self.cuts, edges[edges > self.cuts[-1]]])
         now = np.interp(edges, cuts, sample.searchsorted(cuts) / len(sample))
@@ -204,11 +211,13 @@ class ClassMoments(NamedTuple):
     def find_shift(self, values: Array) -> Change | None:
         """Return the change in the mean, or else in the spread. The tails may be far heavier than a sample shows."""
         mean, variance = self.pool_classes()
-        n_before, n_now, offsets = float(self.rows.sum()), len(values), values - mean
+        n_before, n_now = float(self.rows.sum()), len(values)
+        offsets = values - mean
         shift = float(offsets.mean())
         squares = np.square(offsets - shift)
-        variance_now, chance = float(squares.mean()), 1 / n_before + 1 / n_now
-        if self.variances is None:  # Take the sample's, and at least that of Poisson counts.
+        variance_now = float(squares.mean())
+        chance = 1 / n_before + 1 / n_now  # Times a variance, this is the variance of the difference of two means.
+        if self.variances is None:  # The sample's variance stands in, and is at least that of Poisson counts.
             variance = max(variance_now, mean)
         after = "" if self.transform.name == "identity" else f" after the {self.transform.name} transform"
         narrower, wider = sorted([variance**0.5, variance_now**0.5])
@@ -249,7 +258,7 @@ class ClassMoments(NamedTuple):
 
 def choose_edges(low: float, high: float, sample: Array) -> Array:
     """Return evenly spaced round numbers that span that range, and all of the sample but its tails."""
-    tail = int(TAIL * len(sample))
+    tail = int(TAIL_SHARE * len(sample))
     low, high = min(low, sample[tail]), max(high, sample[-1 - tail])
     least_step = max(high / (DRAWN_BARS - 2) - low / (DRAWN_BARS - 2), 1e-12 * abs(high), 1e-300)
     if low == high or (least_step < 1 and not (sample[:: 1 + len(sample) // 64] % 1).any()):

@@ -21,7 +21,7 @@ _NAMES = {
     "row_hashes": "RowHashing first_equal",
     "rows": "Dense DuplicateSearch Rows Sparse readable",
     "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
-    "tokens": "hash_leads trace_tokens",
+    "tokens": "hash_pairs_and_grams trace_tokens",
     "words": "TextScorer Vocabulary WordScorer hash_words",
     # src/train
     "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins most_bins_for "

@@ -102,8 +102,9 @@ class Clusters(Statistics):
         return replace(self, n_rows=np.minimum(self.n_rows, n_rows))
 
     def replace_sums(self, weight: Array, sums: Array) -> Self:
-        """Return a copy with new weights and sums. The sums of moved clusters first pass, in place, to their
-        successors.
+        """Return a copy with new weights and sums.
+
+        The sums of clusters that have moved are first added to those of their successors, which changes `sums`.
         """
         k, c = np.nonzero(self.moves)
         np.add.at(sums, (k, c + self.moves[k, c].astype(int)), sums[k, c])

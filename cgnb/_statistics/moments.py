@@ -27,9 +27,9 @@ COUNT_REST, VARIANCE_REST, COUNT_ERROR, MEAN_ERROR, VARIANCE_ERROR = range(5)
 TOLERANCE = compiled.TOLERANCE  # Forgetting may leave a relative error of this size.
 SLACK = compiled.SLACK  # A true error may be this many times its estimate.
 LONG_RUN = 1024  # Errors stop growing at this many rows, since longer sums are merged from blocks or summed again.
-NEGLIGIBLE = 1e-10  # This share of another class's variance is a tenth of what smoothing adds by default.
+NEGLIGIBLE_SHARE = 1e-10  # This share of another class's variance is a tenth of what smoothing adds by default.
 # In a sliding window a rare class often has fewer rows than this, and they can lie very close together by chance.
-FEW_ROWS = 10
+RARE_CLASS_ROWS = 10
 
 
 def refuse_overflow(where: str = "") -> NoReturn:
@@ -140,7 +140,7 @@ def least_that_matters(values: Array, removal: Removal) -> Array:
     For any other class it is 0, so that its error is judged against its own variance.
     """
     n_rows = np.maximum(values[:, COUNT] / removal.typical_weight, 1)
-    return (n_rows < FEW_ROWS) * _others_variances(values) / (2 * np.minimum(n_rows, FEW_ROWS) ** 2)
+    return (n_rows < RARE_CLASS_ROWS) * _others_variances(values) / (2 * np.minimum(n_rows, RARE_CLASS_ROWS) ** 2)
 
 
 def _others_variances(values: Array) -> Array:
@@ -154,7 +154,7 @@ def _others_variances(values: Array) -> Array:
 def _hidden_variances(values: Array, removal: Removal) -> Array:
     """Return the most that each variance of 0 may stand for, since forgetting makes a negligible one 0."""
     negligible = np.maximum(
-        SLACK * TOLERANCE * least_that_matters(values, removal), NEGLIGIBLE * _others_variances(values)
+        SLACK * TOLERANCE * least_that_matters(values, removal), NEGLIGIBLE_SHARE * _others_variances(values)
     )
     last_bits = (SLACK * np.spacing(values[:, MEAN])) ** 2
     return np.where(values[:, VARIANCE] == 0, np.maximum(negligible, last_bits), 0)
@@ -214,8 +214,9 @@ def subtract_moments(old: Array, old_rounding: Array, taken: Array, removal: Rem
 
 
 def _settle_doubts(values: Array, rounding: Array, doubtful: Array, removal: Removal) -> None:
-    """Decide, in place, each variance whose error is too large: keep it if that cannot matter, else make it 0 or
-    refuse.
+    """Decide, in place, what becomes of each variance whose error is too large.
+
+    It is kept if the error cannot matter. Otherwise it becomes 0, or the rows are refused.
     """
     variances, errors = values[:, VARIANCE], rounding[:, VARIANCE_ERROR]
     sound = values.copy()
@@ -243,8 +244,8 @@ def _make_constant(values: Array, rounding: Array, doubtful: Array, harmless: Ar
     is_alone = (counts > 0).sum(axis=0) == 1
     scale = np.where(widest > 0, widest, between + 1e5 * known + means**2 * ((counts < 2) | is_alone))
     scale = np.where(counts == 1, 1e4 * (scale + between), scale)
-    is_tiny = np.abs(variances) <= np.minimum(SLACK * errors, NEGLIGIBLE * scale)
-    negligible = is_tiny & (errors <= 10 * NEGLIGIBLE * scale)
+    is_tiny = np.abs(variances) <= np.minimum(SLACK * errors, NEGLIGIBLE_SHARE * scale)
+    negligible = is_tiny & (errors <= 10 * NEGLIGIBLE_SHARE * scale)
     refuse(doubtful & ~negligible & ~harmless, learned=True)
     variances[doubtful] = rounding[:, VARIANCE_REST][doubtful] = errors[doubtful] = 0
 

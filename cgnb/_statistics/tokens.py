@@ -14,26 +14,26 @@ from .._runtime.dispatch import compiled
 from .._storage.state import State
 from .base import TextStatistics
 from .counts import Counts
-from .piles import Pile
+from .deferred import DeferredSum
 from .removal import CannotForget, Removal
 
-HALF = np.uint64(32)  # A token's key is shifted by this many bits, which leaves room for a class.
+CLASS_BITS = np.uint64(32)  # An entry's key has the class in this many low bits, and the token above them.
 
 
-class Entries(NamedTuple):
+class TokenEntries(NamedTuple):
     """A sparse table of one form of token, with an entry wherever a class has a token. See src/train/entries.pyx."""
 
     keys: Array  # They are uint64 and ascend. Each is token << 32 | class.
     counts: Array  # Each is positive.
 
     @classmethod
-    def of(cls, tokens: Array, classes: Array, counts: Array) -> Entries:
+    def of(cls, tokens: Array, classes: Array, counts: Array) -> TokenEntries:
         """Return the entries that have those tokens, classes and counts, in the order given."""
-        return cls(tokens.astype(np.uint64) << HALF | classes.astype(np.uint64), counts)
+        return cls(tokens.astype(np.uint64) << CLASS_BITS | classes.astype(np.uint64), counts)
 
     @property
     def tokens(self) -> Array:
-        return (self.keys >> HALF).astype(np.uint32)
+        return (self.keys >> CLASS_BITS).astype(np.uint32)
 
     @property
     def classes(self) -> Array:
@@ -45,47 +45,51 @@ class Entries(NamedTuple):
         starts = np.flatnonzero(np.append(True, tokens[1:] != tokens[:-1])[: len(tokens)])
         return tokens[starts], np.diff(starts, append=len(tokens))
 
-    def keeping(self, is_kept: Array) -> Entries:
+    def select(self, is_kept: Array) -> TokenEntries:
         """Return only the marked entries."""
-        return self if is_kept.all() else Entries(self.keys.compress(is_kept), self.counts.compress(is_kept))
+        return self if is_kept.all() else TokenEntries(self.keys.compress(is_kept), self.counts.compress(is_kept))
 
-    def add(self, other: Entries) -> Entries:
+    def add(self, other: TokenEntries) -> TokenEntries:
         """Return the sum of two tables that have the same classes."""
-        return Entries(*compiled.add_entries(*self, *other))
+        return TokenEntries(*compiled.add_entries(*self, *other))
 
-    def move_classes(self, places: list[int]) -> Entries:
+    def move_classes(self, places: list[int]) -> TokenEntries:
         """Return the table with class c as class places[c], or dropped for -1."""
         if places == list(range(len(places))):
             return self
-        moved = Entries(*compiled.move_entries(*self, np.array(places, np.int64)))
+        moved = TokenEntries(*compiled.move_entries(*self, np.array(places, np.int64)))
         kept_places = [place for place in places if place >= 0]
         if kept_places == sorted(kept_places):
             return moved
         order = np.argsort(moved.keys)
-        return Entries(moved.keys[order], moved.counts[order])
+        return TokenEntries(moved.keys[order], moved.counts[order])
 
-    def scale(self, factor: float) -> Entries:
+    def scale(self, factor: float) -> TokenEntries:
         """Return the table with every count multiplied by the factor."""
         counts = self.counts * factor
-        return Entries(self.keys, counts).keeping(counts > 0)
+        return TokenEntries(self.keys, counts).select(counts > 0)
 
-    def drop_faint(self, least: float) -> Entries:
+    def drop_faint(self, least: float) -> TokenEntries:
         """Return the table without the entries whose counts are below `least`."""
-        return self.keeping(self.counts >= least)
+        return self.select(self.counts >= least)
 
-    def subtract(self, other: Entries, removal: Removal, j: int) -> Entries:
+    def subtract(self, other: TokenEntries, removal: Removal, j: int) -> TokenEntries:
         """Return the table without the other's counts, or raise CannotForget for column j."""
-        keys, left = self.add(Entries(other.keys, 0 * other.counts))
-        at, classes = np.searchsorted(keys, other.keys), other.classes
+        # Adding zeros gives this table an entry for each of the other's.
+        keys, left = self.add(TokenEntries(other.keys, np.zeros_like(other.counts)))
+        at = np.searchsorted(keys, other.keys)
+        classes = other.classes
         peaks = removal.peaks[classes]  # A count is a part of its class's weight.
         rest = compiled.sums_less(left[at], other.counts, left[at], peaks, removal.total)
         is_emptied = (removal.weight[classes] == 0) & (np.abs(left[at] - other.counts) <= compiled.RESIDUE * peaks)
         left[at] = np.where(is_emptied, 0, rest)
-        table = Entries(keys, left).keeping(left != 0)
+        table = TokenEntries(keys, left).select(left != 0)
         is_impossible = (table.counts < 0) | (removal.weight[table.classes] == 0)
-        for is_learned, is_wrong in (False, is_impossible), (True, np.isnan(table.counts)):
-            if is_wrong.any():
-                raise CannotForget(is_learned, int(table.classes[is_wrong.argmax()]), j)
+        if is_impossible.any():
+            raise CannotForget(False, int(table.classes[is_impossible.argmax()]), j)
+        is_inexact = np.isnan(table.counts)  # `sums_less` gives NaN where too few digits are left.
+        if is_inexact.any():
+            raise CannotForget(True, int(table.classes[is_inexact.argmax()]), j)
         return table
 
     def dump(self, state: State) -> None:
@@ -97,7 +101,7 @@ class Entries(NamedTuple):
         state.put("counts", _narrow(self.counts))
 
     @classmethod
-    def restore(cls, state: State, n_classes: int) -> Entries:
+    def restore(cls, state: State, n_classes: int) -> TokenEntries:
         """Read and check what `dump` wrote."""
         tokens, sizes, classes = (_whole_numbers(state, name) for name in ("tokens", "sizes", "classes"))
         is_narrow = state.array("counts").dtype.kind == "u"
@@ -109,7 +113,7 @@ class Entries(NamedTuple):
         return table
 
 
-NO_ENTRIES = Entries(np.zeros(0, np.uint64), np.zeros(0))
+NO_ENTRIES = TokenEntries(np.zeros(0, np.uint64), np.zeros(0))
 
 
 def _narrow(values: Array) -> Array:
@@ -130,14 +134,14 @@ def _whole_numbers(state: State, name: str) -> Array:
 class TokenCounts(TextStatistics):
     """The weight of each class's rows that have each token of each text column. A token counts once in a row.
 
-    tables[j] has column j's `Entries` of each of the FORMS. `present` has the weight of the rows that had any word, as
-    classes x columns.
+    tables[j] has column j's `TokenEntries` of each of the FORMS. `present` has the weight of the rows that had any
+    word, as classes x columns.
     """
 
     __slots__ = ("present", "tables")
     has_keys = True
 
-    def __init__(self, present: Counts, tables: list[tuple[Entries, ...]]) -> None:
+    def __init__(self, present: Counts, tables: list[tuple[TokenEntries, ...]]) -> None:
         self.weight, self.present, self.tables = present.weight, present, tables
         check_size(self.n_entries, "counts of tokens in classes", "y holds classes")
 
@@ -146,14 +150,13 @@ class TokenCounts(TextStatistics):
         """Return the counts of a batch of text columns."""
         table, labels, weights = batch
         codes, n_classes = labels.codes.array(), len(labels.classes)
+        row_weights = 1.0 if weights.values is None else weights.values
         present, tables = np.zeros((n_classes, table.n_cols)), []
         for j in range(table.n_cols):
             has_words = table.words(j).lengths > 0
-            present[:, j] = np.bincount(
-                codes, has_words * (1.0 if weights.values is None else weights.values), n_classes
-            )
-            forms = table.words(j), *table.pairs_and_grams(j, True, True)
-            tables.append(tuple(Entries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
+            present[:, j] = np.bincount(codes, has_words * row_weights, n_classes)
+            forms = table.words(j), *table.pairs_and_grams(j, wants_pairs=True, wants_grams=True)
+            tables.append(tuple(TokenEntries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
         return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).check_finite(), tables)
 
     @property
@@ -168,7 +171,7 @@ class TokenCounts(TextStatistics):
         counts[table.classes, np.repeat(np.arange(len(hashes)), sizes)] = table.counts
         return hashes, counts
 
-    def _map_tables(self, present: Counts, change: Callable[[Entries], Entries]) -> Self:
+    def _map_tables(self, present: Counts, change: Callable[[TokenEntries], TokenEntries]) -> Self:
         """Return the statistics with those present rows, and with each table replaced by change(table)."""
         return type(self)(present, [tuple(map(change, column)) for column in self.tables])
 
@@ -217,9 +220,9 @@ class TokenCounts(TextStatistics):
         """Store, in place, column j as `entries_of` gives it. Only a draft's copy may be changed so."""
         forms = []
         for table in tables:
-            keys, counts = Entries.of(*table)
+            keys, counts = TokenEntries.of(*table)
             order = np.argsort(keys, kind="stable")  # Only the new entries are out of order.
-            forms.append(Entries(keys[order], counts[order]))
+            forms.append(TokenEntries(keys[order], counts[order]))
         self.tables[j], self.present.values[:, j] = tuple(forms), present
 
     def observed(self) -> Array:
@@ -235,12 +238,13 @@ class TokenCounts(TextStatistics):
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         present = Counts.restore(state, n_classes, n_features)
         tables = [
-            tuple(Entries.restore(state.section(f"{j}.{form}"), n_classes) for form in FORMS) for j in range(n_features)
+            tuple(TokenEntries.restore(state.section(f"{j}.{form}"), n_classes) for form in FORMS)
+            for j in range(n_features)
         ]
         return cls(present, tables)
 
 
-class TokenPile(Pile[TokenCounts]):
-    """A pile of counts of tokens."""
+class DeferredTokenCounts(DeferredSum[TokenCounts]):
+    """Counts of tokens whose merging is put off until they are used."""
 
-    layer_type = TokenCounts
+    addend_type = TokenCounts

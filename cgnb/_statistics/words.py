@@ -11,10 +11,10 @@ from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .base import TextStatistics, reposition
 from .counts import Counts
+from .deferred import DeferredSum
 from .keyed_counts import KeyedCounts
-from .piles import Pile
 
-# A word's slot is its 32-bit hash. The one slot after those counts the rows that had any word.
+# Within a column, a word's key is its 32-bit hash. The one key after those counts the rows that had any word.
 ANY_WORD = 2**32
 N_KEYS = ANY_WORD + 1
 
@@ -78,7 +78,7 @@ class WordCounts(KeyedCounts, TextStatistics):
         return reposition(self.counts.values[:, starts[columns]], columns, self.n_columns, axis=1)
 
 
-class WordPile(Pile[WordCounts]):
-    """A pile of counts of words."""
+class DeferredWordCounts(DeferredSum[WordCounts]):
+    """Counts of words whose merging is put off until they are used."""
 
-    layer_type = WordCounts
+    addend_type = WordCounts

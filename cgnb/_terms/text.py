@@ -15,7 +15,7 @@ from .._runtime.dispatch import compiled
 from .base import Context, Term, hellinger_parts
 from .lookup import CategoryLookup
 
-ROUNDING = 1e-11  # Two ways of summing a text's votes differ by less than this.
+VOTE_ROUNDING = 1e-11  # Two ways of summing a text's votes differ by less than this.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,7 +57,7 @@ class TextLookup(Term):
     def split_margin(self, cell: object, margin: float, chosen: int, rival: int) -> dict[str, float]:
         """Return each distinct word's part of `margin`, which a cell adds to the log-odds of one class over another.
 
-        A token that spans several words is shared equally among them. So is what the cell says by not being missing.
+        A token that spans several words is shared equally among them. So is the vote on whether the text is missing.
         """
         words, forms = compiled.trace_tokens(text_of(cell))
         margins = dict.fromkeys(words, 0.0)
@@ -71,7 +71,7 @@ class TextLookup(Term):
                 for word in words[first : last + 1]:
                     margins[word] += lead / (last + 1 - first)
         rest = margin - sum(margins.values())
-        if not ROUNDING < abs(rest) < math.inf:  # An unknown word then keeps a vote of exactly 0.
+        if not VOTE_ROUNDING < abs(rest) < math.inf:  # An unknown word then keeps a vote of exactly 0.
             return margins
         return {word: own + rest / len(margins) for word, own in margins.items()}
 
@@ -160,7 +160,8 @@ class TokenLookup(TextLookup):
         It is the sum of `hellinger_parts`, taken over only the words that each class has.
         """
         keys, counts = self.word_counts
-        classes, (_, words) = keys.astype(np.uint32), np.unique(keys >> np.uint64(32), return_inverse=True)
+        classes = keys.astype(np.uint32)  # A key has the class in its low 32 bits, and the word above them.
+        _, words = np.unique(keys >> np.uint64(32), return_inverse=True)
         counts = counts / counts.max()
         totals = np.bincount(classes, counts, len(priors))
         mean_roots = np.bincount(words, priors[classes] * np.sqrt(counts / totals[classes]))

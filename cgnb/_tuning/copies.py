@@ -19,7 +19,9 @@ from .._runtime.threads import run
 # About 2,000 rows show how varied each column is. They are read in runs, from all along the table.
 N_INSPECTED_RUNS = 8
 RUN_ROWS = 256
-FEW_ROWS = 20  # Fewer distinct rows than this are a list of cases, and five folds of them would test nothing.
+LEAST_DISTINCT_ROWS = (
+    20  # Fewer distinct rows than this are a list of cases, and five folds of them would test nothing.
+)
 MOST_DISPUTED = 0.1  # Copies agree on their label. Beyond this share of disagreement, rows are equal by chance.
 RARE_REPEATS = 1.2  # With fewer rows than this for each distinct one, a class shows that chance seldom repeats a row.
 JOIN_REPEATS = 8  # A join seldom multiplies every class by more than this.
@@ -40,7 +42,7 @@ def find_originals(numbers: Table, codes: Array, rows: Array, n_jobs: int | None
         return positions
     originals = compiled.first_equal(hashes)
     firsts = np.flatnonzero(originals == positions)
-    if len(firsts) < FEW_ROWS:
+    if len(firsts) < LEAST_DISTINCT_ROWS:
         return positions
     is_disputed = np.zeros(len(rows), bool)
     is_disputed[originals[codes != codes[originals]]] = True
@@ -79,7 +81,7 @@ def _least_repeats(codes: Array, distinct_codes: Array) -> float:
     """Return the rows for each distinct row, in the class that repeats least. Small classes say too little to count."""
     sizes = np.bincount(codes)
     repeats = sizes / np.maximum(np.bincount(distinct_codes, minlength=len(sizes)), 1)
-    return float(repeats[sizes >= min(FEW_ROWS, sizes.max())].min())
+    return float(repeats[sizes >= min(LEAST_DISTINCT_ROWS, sizes.max())].min())
 
 
 def _repeat_by_chance(numbers: Table, distinct_rows: Array, repeats: float) -> bool:

@@ -17,7 +17,7 @@ from .votes import Votes
 
 # The ranks and the ridge were chosen on flights to October. More knots fitted single storms.
 KNOT_RANKS = 0.02, 0.5, 0.98
-RIDGE = 30.0  # As a normal prior, this puts a knot's correction within about 0.2.
+KNOT_RIDGE = 30.0  # As a normal prior, this puts a knot's correction within about 0.2.
 LEAST_CORRECTED_ROWS = 2000  # With fewer held-out rows, the ridge leaves next to nothing.
 MOST_WORK = 2**29  # Rows x classes x (3 x columns)^2 may be this much, which takes about 20 ms.
 CORRECTION_STEP = 1 / 64  # A correction is rounded to this, so that it tells nothing of one row.
@@ -43,7 +43,7 @@ def fit_corrections(
     for k in range(n_classes):
         scaled = basis * np.sqrt(weights * proba[k] * (1 - proba[k]), dtype=basis.dtype)
         slope = basis @ (weights * ((truth == k) - proba[k])).astype(basis.dtype)
-        steps[:, k] = np.linalg.solve(scaled @ scaled.T + RIDGE * np.eye(len(basis)), slope)
+        steps[:, k] = np.linalg.solve(scaled @ scaled.T + KNOT_RIDGE * np.eye(len(basis)), slope)
     # Each class's step assumed that the others stand still. With two classes, both would mend the same error.
     scores = np.round(steps * (1 - 1 / n_classes) / CORRECTION_STEP).reshape(len(knots), 3, n_classes) * CORRECTION_STEP
     matters = np.ptp(scores, axis=2).max(axis=1) >= LEAST_CHANGE

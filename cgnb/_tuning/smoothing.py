@@ -21,8 +21,8 @@ from .._terms.base import Context
 from .folds import Split, measure_training_moments
 
 HOTTEST = 1024.0  # This temperature undoes a thousand copies of one feature. Each next one is sqrt(2) lower.
-TEMPERATURES = HOTTEST * 2 ** (-np.arange(compiled.N_TEMPERATURES) / 2)
-MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURES)), kind="stable")
+TEMPERATURE_GRID = HOTTEST * 2 ** (-np.arange(compiled.N_TEMPERATURES) / 2)
+MILDEST_FIRST = np.argsort(np.abs(np.log(TEMPERATURE_GRID)), kind="stable")
 CANDIDATES: list[Settings] = [  # GaussianNB's defaults come first, and win ties.
     {"smoothing": smoothing, "var_smoothing": AUTO if exponent == -9 else float(f"1e{exponent}"), "pooling": pooling}
     for pooling in (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -69,7 +69,7 @@ class HeldOutSplit(NamedTuple):
 
     def losses(self, candidates: Sequence[Settings]) -> Array:
         """Return the log-loss summed over the rows, as candidates x temperatures."""
-        out, pending = np.zeros((len(candidates), len(TEMPERATURES))), np.ones(len(candidates))
+        out, pending = np.zeros((len(candidates), len(TEMPERATURE_GRID))), np.ones(len(candidates))
         small = len(self.possible) * (self.table.n_cols + 64) <= TOGETHER_CELLS
         if small and self.possible.any() and not self.table.sparse:
             for first in range(0, len(candidates) - compiled.N_CANDIDATES + 1, compiled.N_CANDIDATES):
@@ -115,7 +115,10 @@ class HeldOutSplit(NamedTuple):
         """
         model = replace(self.model, settings={**self.model.settings, **candidate})
         context = Context(model.class_weights, self.table.n_cols, model.encoder.skips_missing, self.table.sparse)
-        worst, out = np.full(len(TEMPERATURES), compiled.LARGEST_LOSS * self.weight), np.zeros((1, len(TEMPERATURES)))
+        worst, out = (
+            np.full(len(TEMPERATURE_GRID), compiled.LARGEST_LOSS * self.weight),
+            np.zeros((1, len(TEMPERATURE_GRID))),
+        )
         try:
             terms = [term.compile(context) for term in model.terms]
         except ValueError:  # A variance is 0, or no class is possible.
@@ -130,7 +133,7 @@ def search_smoothing(model: Model, batch: Batch, splits: Iterable[Split], n_jobs
     """Return the model of that batch with the results of the search, from which it takes the best candidate."""
     losses = mean_losses(model, CANDIDATES, batch, splits, n_jobs)
     best = MILDEST_FIRST[np.argmin(losses[:, MILDEST_FIRST], axis=1)]
-    return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURES[best], losses.min(axis=1)))
+    return replace(model, given=SmoothingSearch(CANDIDATES, TEMPERATURE_GRID[best], losses.min(axis=1)))
 
 
 def mean_losses(
@@ -138,7 +141,7 @@ def mean_losses(
 ) -> Array:
     """Return the weighted mean log-loss of all the held-out rows, as candidates x temperatures."""
     codes, (weights, unit, _) = batch.labels.codes.array(), batch.weights
-    losses, total = np.zeros((len(candidates), len(TEMPERATURES))), 0.0
+    losses, total = np.zeros((len(candidates), len(TEMPERATURE_GRID))), 0.0
     for held_out, moments in measure_training_moments(batch, splits, model.encoder.skips_missing, n_jobs):
         # A row whose class is not among the training rows says nothing about the candidates.
         rows = held_out[(moments.weight[codes[held_out]] > 0) & (True if weights is None else weights[held_out] > 0)]

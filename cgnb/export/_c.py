@@ -29,7 +29,7 @@ from ._graph import (
 from ._inputs import check_no_nul
 from ._program import Program, build_program
 
-MAX_NUMBERS = 2**24  # These take 128 MB as doubles, and several times that as text for the compiler.
+MAX_C_NUMBERS = 2**24  # These take 128 MB as doubles, and several times that as text for the compiler.
 MAX_STACK_BYTES = 2**19  # This is the stack of a thread on macOS, other than the main one.
 LONGEST_STRING = 4095  # C99 promises this many bytes in a string literal.
 
@@ -228,7 +228,7 @@ class Writer:
         self.table_names: dict[tuple[str, str], str] = {}
         stored = filter(self.is_stored, self.schedule.nodes)
         self.names = {node: f"v{n}" for n, node in enumerate(stored)}
-        if (n_numbers := self.schedule.n_numbers) > MAX_NUMBERS:
+        if (n_numbers := self.schedule.n_numbers) > MAX_C_NUMBERS:
             raise ValueError(f"The model is too large for C: it needs {n_numbers:,} numbers, and the limit is 2^24.")
         if (stack := 8 * sum(node.size for node in self.names)) > MAX_STACK_BYTES:
             raise ValueError(f"The model is too large for C: it needs {stack:,} bytes of stack, and the limit is 2^19.")

@@ -25,7 +25,7 @@ Cell = TypeVar("Cell")
 
 LAST_CASED_CHARACTER = 0x1E943  # No later character of Unicode 14, by which the model folds, has a case.
 LARGEST_EXACT_INTEGER = 2**53  # A double holds every whole number up to this one.
-MAX_EXPONENT = 400  # Every double's decimal exponent is smaller than this.
+MAX_DECIMAL_EXPONENT = 400  # Every double's decimal exponent is smaller than this.
 
 
 class CategoryTables:
@@ -132,7 +132,7 @@ class CategoryTables:
         for text in *self.encoding.categories.codes, *map(spelling, self.encoding.categories.by_number):
             with suppress(InvalidOperation):
                 numbers.append(Decimal(text))
-        return [number for number in numbers if number.is_finite() and abs(number.adjusted()) < MAX_EXPONENT]
+        return [number for number in numbers if number.is_finite() and abs(number.adjusted()) < MAX_DECIMAL_EXPONENT]
 
 
 def _fold(text: str) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data.checks import shown
 from .._runtime.dispatch import compiled
+from .._statistics.dates import DAY
 from ._inputs import check_no_nul
 
 Cell: TypeAlias = str | float  # A value is an SQL expression, or a constant.
@@ -25,7 +26,6 @@ NUMERAL = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9][0-9]?)?$"
 CLOCK = "[0-9]{1,6}:[0-5][0-9](:[0-5][0-9]([.][0-9]{1,6})?)?"
 DURATION = f"^-?({CLOCK}|[0-9]{{1,6}} days?((,? | [+]){CLOCK})?)$"
 DAY_UNITS = " day ", " days ", " day, ", " days, ", " day +", " days +"  # These may stand before a clock.
-DAY = 24 * 3600
 POSTGRES_EPOCH = 946684800  # PostgreSQL counts from the year 2000, which began this many seconds after 1970.
 CURRENCY_SIGNS = compiled.CURRENCY_SIGNS
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -204,7 +204,7 @@ class DuckDB(Dialect):
         return case_when((has_zone, seconds("timestamptz")), (self.has_type(column, "dates"), seconds("timestamp")))
 
     def as_duration(self, column: str) -> str:
-        """A month has 30 days and a year 360, as they have when DuckDB hands an interval to Python or Arrow."""
+        """Return seconds, with months of 30 days and years of 360, as DuckDB counts them for Python and Arrow."""
         units = {"year": 360 * DAY, "month": 30 * DAY, "day": DAY, "hour": 3600, "minute": 60}
         interval = f"TRY_CAST({column} AS interval)"
         parts = " + ".join(f"{unit}({interval}) * {seconds}e6" for unit, seconds in units.items())
@@ -251,7 +251,7 @@ class PostgreSQL(Dialect):
         return name.encode()[:63].decode(errors="ignore").encode()
 
     def string(self, text: str) -> str:
-        """An escape string means the same whatever standard_conforming_strings is."""
+        """Return an escape string, which means the same whatever standard_conforming_strings is."""
         return "E" + super().string(text).replace("\\", "\\\\") if "\\" in text else super().string(text)
 
     def number(self, x: float) -> str:
@@ -280,7 +280,7 @@ class PostgreSQL(Dialect):
         return f"pg_typeof(coalesce({column}, NULL)) = ANY('{{{names}}}'::regtype[])"
 
     def as_double(self, column: str) -> str:
-        """The cell passes through text, which is the one type that every other has a cast to."""
+        """Return the cell as a double by way of text, which is the one type that every other has a cast to."""
         text = f"{column}::text"
         size = f"abs({text}::numeric)"  # A numeric beyond a double's range would raise in the cast.
         decimal = case_when(
@@ -313,7 +313,7 @@ class PostgreSQL(Dialect):
         return case_when((is_finite, f"({self.case_type(column, since_2000)} + {POSTGRES_EPOCH})::float8"))
 
     def as_duration(self, column: str) -> str:
-        """A month has 30 days and a year 365, as they have when psycopg hands an interval to Python."""
+        """Return seconds, with months of 30 days and years of 365, as psycopg counts them for Python."""
         time = f"{self.read_binary(column, 0, 8)}::float8"  # It is in microseconds.
         days, months = self.read_binary(column, 8, 4), self.read_binary(column, 12, 4)
         interval = f"{time} + ({days} + 30::float8 * {months} + 5 * ({months} / 12)) * {DAY}e6"
@@ -331,7 +331,7 @@ class PostgreSQL(Dialect):
         return f"('x' || {digits})::bit({8 * n_bytes})::int{n_bytes}"
 
     def as_text(self, column: str) -> str:
-        """This is the text that a client gets. A cast would drop a char(n)'s padding, and add a mask to an inet."""
+        """Return the text that a client gets. A cast would drop a char(n)'s padding, and add a mask to an inet."""
         return f'concat({column}) COLLATE "C"'
 
     def find_text(self, text: str, codes: dict[str, int]) -> str:
@@ -358,7 +358,7 @@ class SQLite(Dialect):
     types: ClassVar = {"floats": "real", "integers": "integer", "bytes": "blob"}
 
     def number(self, x: float) -> str:
-        """Its parser can be off in the last bit, unless the digits lie well within the double's interval."""
+        """Return a literal whose digits lie well within the double's interval, or SQLite may misread the last bit."""
         if not math.isfinite(x):
             return {"inf": "9e999", "-inf": "-9e999", "nan": "NULL"}[repr(x)]
         if x and not 1e-60 < abs(x) < 1e60:  # There some versions are further off, and can even overflow.

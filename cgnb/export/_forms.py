@@ -44,7 +44,8 @@ from ._sums import SafeRange, Squares, Sums, Winner
 from ._transforms import LARGEST
 
 # Within this many deviations, a sum of thousands of squares, or of products, stays below the largest double.
-SAFE_FOR_SQUARES, SAFE_FOR_PRODUCTS = 1e140, 1e304
+SAFE_FOR_SQUARES = 1e140
+SAFE_FOR_PRODUCTS = 1e304
 FEW_CLASSES = 3  # Up to this many, SQL is shorter if each class searches the knots for itself.
 DECIMALS = 13  # Those searches round their entries to this many, which is far finer than the promised 1e-9.
 NO_CLUSTER = -1e100  # This is the log density of a cluster that pads a class to the largest number.

@@ -117,7 +117,10 @@ class Cellwise(Node):
 
 
 class KeySearch(Node):
-    """In each column, the index of the last ascending key that is at most x, or else 0. NaN gives any index."""
+    """This finds, in each column, the index of the last ascending key that is at most x, or else 0.
+
+    NaN gives any index.
+    """
 
     def __init__(self, keys: list[Array], x: Node) -> None:
         super().__init__(x.shape, x)
@@ -129,7 +132,7 @@ class KeySearch(Node):
 
 
 class Take(Node):
-    """In each column, the entry of its table at the index. A table has the shape (entries, classes) or (entries,)."""
+    """This takes each column's entry at the index, from a table of shape (entries, classes) or (entries,)."""
 
     def __init__(self, tables: Iterable[Array], index: Node) -> None:
         self.tables = [table.reshape(len(table), -1).astype(float) for table in tables]
@@ -141,7 +144,10 @@ class Take(Node):
 
 
 class Lines(Node):
-    """In each column, the line that starts at the last knot that is at most x. Only SQL uses it, for shorter text."""
+    """This evaluates, in each column, the line that starts at the last knot that is at most x.
+
+    Only SQL uses it, since it makes the query shorter.
+    """
 
     def __init__(self, knots: list[Array], values: list[Array], slopes: list[Array], x: Node) -> None:
         super().__init__((values[0].shape[1], len(knots)), x)

@@ -36,10 +36,14 @@ try:
 except ImportError as error:
     raise ImportError("An export to ONNX needs onnx: install cgnb with its `onnx` extra.") from error
 
-OPSET, IR_VERSION = 17, 8  # These came with ONNX 1.12, so that older runtimes can load a model of numbers.
-TEXT_OPSET, TEXT_IR_VERSION = 20, 9  # RegexFullMatch came with these.
+# These versions came with ONNX 1.12, so that older runtimes can load a model of numbers.
+OPSET = 17
+IR_VERSION = 8
+# RegexFullMatch, which text needs, came with these versions.
+TEXT_OPSET = 20
+TEXT_IR_VERSION = 9
 ML_OPSET = 2  # LabelEncoder needs this version of the domain ai.onnx.ml.
-MAX_NUMBERS = 2**28 - 2**20  # A protocol buffer holds 2 GB, of which this leaves 8 MB for the nodes.
+MAX_ONNX_NUMBERS = 2**28 - 2**20  # A protocol buffer holds 2 GB, of which this leaves 8 MB for the nodes.
 TEXTS_IN_PATTERN = 500  # RE2 limits the memory of one regular expression.
 NO_TEXT = r"[^\s\S]"  # This pattern matches nothing.
 # This pattern matches numerals and times of day, apart from plain whole numbers.
@@ -176,7 +180,7 @@ class Writer:
     """
 
     def __init__(self, program: Program, inputs: list[str], fresh: Callable[[], str], opset: int) -> None:
-        if (n_numbers := program.schedule.n_numbers) > MAX_NUMBERS:
+        if (n_numbers := program.schedule.n_numbers) > MAX_ONNX_NUMBERS:
             raise ValueError(f"The model is too large for ONNX: its {n_numbers:,} numbers do not fit in 2 GB.")
         self.program, self.inputs, self.fresh, self.opset = program, inputs, fresh, opset
         self.nodes: list[NodeProto] = []

@@ -89,9 +89,7 @@ def convert(scope: Scope, operator: Operator, container: ModelComponentContainer
 
 
 def check_inputs(given: list[Variable], columns: list[Input]) -> None:
-    """Raise unless there is one matrix of all the columns or one input for each, with strings for just the text
-    columns.
-    """
+    """Raise unless there is one matrix of all the columns or one input for each. Only text columns take strings."""
     widths = [each.get_second_dimension() for each in given]
     if widths not in ([None], [len(columns)], [1] * len(columns)):
         raise ValueError(f"The model has {len(columns)} columns, but its inputs have the widths {shown(widths)}.")

@@ -4,6 +4,7 @@
 # a worker that has no core, as just after a BLAS call whose threads still spin, costs nothing. OpenMP cannot do that,
 # since a parallel region ends only when its whole team has passed through it.
 #
+# A caller first hires its workers, which reserves them for its task alone.
 # Workers live as long as the process and never run Python code. A forked child starts its own. All of this is inline.
 
 from cgnb._runtime.system cimport (PYTHREAD_INVALID_THREAD_ID, WAIT_LOCK, PyThread_acquire_lock, PyThread_release_lock,
@@ -31,7 +32,7 @@ ctypedef void (*Task)(void* argument) noexcept nogil
 # A sleeper is a thread that may block until a worker's state changes.
 cdef struct Sleeper:
     long is_asleep
-    PyThread_type_lock alarm    # This is held, except for the moment in which it wakes the thread.
+    PyThread_type_lock alarm    # The thread sleeps by waiting for this lock. Releasing it wakes the thread.
 
 cdef struct Worker:
     long state
@@ -52,7 +53,8 @@ cdef inline void await_state(Worker* worker, long state, Sleeper* sleeper, int p
         if yields:
             yield_core()
     atomic_store(&sleeper.is_asleep, True)
-    # Whoever clears the flag decides: this thread then stays awake, or the other one rings the alarm.
+    # If the state has changed meanwhile and this thread clears the flag itself, it need not sleep. If the other thread
+    # clears the flag, that one releases the lock, which must then be taken again.
     if atomic_load(&worker.state) != state or not atomic_replace(&sleeper.is_asleep, True, False):
         PyThread_acquire_lock(sleeper.alarm, WAIT_LOCK)
 

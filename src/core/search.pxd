@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 cdef enum:
     # This stands in for the guide of a crowded run.
-    CROWDED = -1
+    NO_GUIDE = -1
     # A tree's lowest level is read 16 nodes at a time, so its cost doubles with each level. Taller ones are not built.
     MAX_TREE_HEIGHT = 8
     # One look-up in registers reads this many nodes, however few the edges are.
@@ -54,7 +54,7 @@ cdef inline int64_t run_of(const EdgeSearch* search, double x) noexcept nogil:
 cdef inline int32_t place_in_run(const EdgeSearch* search, int64_t run, double x) noexcept nogil:
     """Return what `place_of` does, for a number whose run is known."""
     cdef int32_t half, place = search.guides[run], n = search.last - search.first + 1
-    if place != CROWDED:
+    if place != NO_GUIDE:
         return place + (search.edges[place + 1] <= x) + (search.edges[place + 2] <= x)
     place = search.first
     while n > 1:
@@ -89,7 +89,7 @@ cdef inline EdgeSearch search_among(const double* edges, int32_t first, int32_t 
         start = min(place, last - 2)
         while place < last and run_of(&search, held(&search, edges[place + 1])) <= run:
             place += 1
-        guides[run] = start if first <= start and place <= start + 2 else CROWDED
+        guides[run] = start if first <= start and place <= start + 2 else NO_GUIDE
     return search
 
 

@@ -2,6 +2,7 @@
 #
 # A text's first word is also paired with its start, and its last word with its end. A 4-gram lies within one word and
 # the space on each side of it. In scripts without spaces, where each character is a word, it runs over neighbours.
+# Both come only from the text's opening, which is its first OPENING_WORDS words.
 # In both, all digits look alike, or else the parts of a key such as "ab12 cd34" could be pieced together from them.
 #
 # Model files hold the keys, so the hashes must never change.
@@ -27,8 +28,8 @@ cdef enum:
     KEY_BITS = 20
     GRAM = 4  # This many characters span a stem or an ending in most alphabets.
     PADDING = 32  # This is the space that stands on each side of a word.
-    ANY_DIGIT = 48  # This "0" stands for every digit.
-    SHORT_TEXT = 1024  # An ASCII text of up to this many bytes is folded on the stack.
+    DIGIT_SHAPE = 48  # This "0" stands for every digit.
+    STACK_TEXT = 1024  # An ASCII text of up to this many bytes is folded on the stack.
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # This is 2^64 over the golden ratio, by which Fibonacci hashing multiplies.
 
@@ -56,7 +57,7 @@ cdef struct Window:
 cdef uint8_t[128] ASCII_ROLES
 cdef uint8_t[128] ASCII_SHAPES
 for _code in range(128):
-    ASCII_ROLES[_code], ASCII_SHAPES[_code] = role_of(_code), ANY_DIGIT if is_digit(_code) else _code
+    ASCII_ROLES[_code], ASCII_SHAPES[_code] = role_of(_code), DIGIT_SHAPE if is_digit(_code) else _code
 
 
 cdef inline Folded view_of(str folded) noexcept:
@@ -75,11 +76,11 @@ cdef inline uint8_t role_at(const Folded* text, Py_ssize_t i) noexcept:
 
 
 cdef inline uint32_t shape_at(const Folded* text, Py_ssize_t i) noexcept:
-    """Return character i, or ANY_DIGIT if it is a digit."""
+    """Return character i, or DIGIT_SHAPE if it is a digit."""
     cdef uint32_t character = character_at(text, i)
     if character < 128:
         return ASCII_SHAPES[character]
-    return ANY_DIGIT if is_digit(character) else character
+    return DIGIT_SHAPE if is_digit(character) else character
 
 
 cdef inline uint32_t short_key(uint64_t hash) noexcept:
@@ -102,17 +103,18 @@ cdef bint find_next(const Folded* text, Word* word) noexcept:
     return False
 
 
-cdef void add_pairs(const Folded* text, const Word* words, Py_ssize_t n_words, bint reaches_end, Lead* lead) noexcept:
-    """Write the keys of the words' pairs to `lead`. The hash of no characters stands for the start and for the end."""
+cdef void add_pairs(const Folded* text, const Word* words, Py_ssize_t n_words, bint reaches_end,
+                    Opening* opening) noexcept:
+    """Write the keys of the words' pairs to `opening`. The hash of no characters stands for the start and the end."""
     cdef uint64_t hash, before = FIRST_HASH
     cdef Py_ssize_t w, i
-    lead.n_pairs = n_words + (n_words > 0 and reaches_end)
-    for w in range(lead.n_pairs):
+    opening.n_pairs = n_words + (n_words > 0 and reaches_end)
+    for w in range(opening.n_pairs):
         hash = FIRST_HASH
         if w < n_words:
             for i in range(words[w].start, words[w].stop):
                 hash = extend_hash(hash, shape_at(text, i))
-        lead.pairs[w] = short_key(extend_hash(extend_hash(before, PADDING), key_of(hash)))
+        opening.pairs[w] = short_key(extend_hash(extend_hash(before, PADDING), key_of(hash)))
         before = hash
 
 
@@ -124,70 +126,70 @@ cdef inline void slide(Window* window, uint32_t character, Py_ssize_t word) noex
     window.size += 1
 
 
-cdef inline void add_gram(const Window* window, Lead* lead) noexcept:
-    """Add the window's characters to `lead` as one 4-gram, if it has room."""
-    if lead.n_grams < LEAD_GRAMS:
-        lead.grams[lead.n_grams] = short_key(window.older * GOLDEN + window.newer)
-        lead.first_words[lead.n_grams] = <uint8_t>(window.words >> 24)
-        lead.last_words[lead.n_grams] = <uint8_t>window.words
-        lead.n_grams += 1
+cdef inline void add_gram(const Window* window, Opening* opening) noexcept:
+    """Add the window's characters to `opening` as one 4-gram, if it has room."""
+    if opening.n_grams < OPENING_GRAMS:
+        opening.grams[opening.n_grams] = short_key(window.older * GOLDEN + window.newer)
+        opening.first_words[opening.n_grams] = <uint8_t>(window.words >> 24)
+        opening.last_words[opening.n_grams] = <uint8_t>window.words
+        opening.n_grams += 1
 
 
-cdef void add_grams(const Folded* text, const Word* words, Py_ssize_t n_words, Lead* lead) noexcept:
-    """Write the keys of the words' 4-grams to `lead`. A word of one character has one, which is shorter."""
+cdef void add_grams(const Folded* text, const Word* words, Py_ssize_t n_words, Opening* opening) noexcept:
+    """Write the keys of the words' 4-grams to `opening`. A word of one character has one, which is shorter."""
     cdef Window window = Window(0, 0, 0, 0)
     cdef Py_ssize_t w, i
     for w in range(n_words):
         if not words[w].continues:
             window = Window(0, PADDING, <uint32_t>w * 0x01010101U, 1)
-        for i in range(words[w].start, min(words[w].stop, words[w].start + <Py_ssize_t>LEAD_GRAMS + GRAM)):
+        for i in range(words[w].start, min(words[w].stop, words[w].start + <Py_ssize_t>OPENING_GRAMS + GRAM)):
             slide(&window, shape_at(text, i), w)
             if window.size >= GRAM:
-                add_gram(&window, lead)
+                add_gram(&window, opening)
         if w + 1 == n_words or not words[w + 1].continues:
             slide(&window, PADDING, w)
-            add_gram(&window, lead)
+            add_gram(&window, opening)
 
 
-cdef void read_lead(Folded text, bint wants_pairs, bint wants_grams, Lead* lead) noexcept:
-    """Write the keys of a folded text's pairs and 4-grams to `lead`. There are none of a form that is not wanted."""
-    cdef Word[LEAD_WORDS] words
+cdef void hash_opening(Folded text, bint wants_pairs, bint wants_grams, Opening* opening) noexcept:
+    """Write the keys of a folded text's pairs and 4-grams to `opening`. There are none of a form that is not wanted."""
+    cdef Word[OPENING_WORDS] words
     cdef Word word = Word(0, 0, 0, False)
     cdef Py_ssize_t n_words = 0
-    while n_words < LEAD_WORDS and find_next(&text, &word):
+    while n_words < OPENING_WORDS and find_next(&text, &word):
         words[n_words] = word
         n_words += 1
-    lead.n_pairs = lead.n_grams = 0
+    opening.n_pairs = opening.n_grams = 0
     if wants_pairs:
-        add_pairs(&text, words, n_words, not find_next(&text, &word), lead)
+        add_pairs(&text, words, n_words, not find_next(&text, &word), opening)
     if wants_grams:
-        add_grams(&text, words, n_words, lead)
+        add_grams(&text, words, n_words, opening)
 
 
-cdef bint hash_lead_of_bytes(const void* data, Py_ssize_t length, bint wants_pairs, bint wants_grams,
-                             Lead* lead) except -1:
-    """Do what `hash_lead_of_text` does for bytes, and return True, if they are ASCII and too many to be a marker."""
-    cdef uint8_t[SHORT_TEXT] stack
+cdef bint hash_opening_of_bytes(const void* data, Py_ssize_t length, bint wants_pairs, bint wants_grams,
+                                Opening* opening) except -1:
+    """Do what `hash_opening_of_text` does for bytes, and return True, if they are ASCII and too many to be a marker."""
+    cdef uint8_t[STACK_TEXT] stack
     cdef uint8_t* folded = stack
     cdef cnp.ndarray room
     if length <= LONGEST_MARKER:
         return False
-    if length > SHORT_TEXT:
+    if length > STACK_TEXT:
         room = new_vector(length, cnp.NPY_UINT8)
         folded = <uint8_t*>cnp.PyArray_DATA(room)
     if not fold_ascii(<const uint8_t*>data, length, folded):
         return False
-    read_lead(Folded(PyUnicode_1BYTE_KIND, folded, length), wants_pairs, wants_grams, lead)
+    hash_opening(Folded(PyUnicode_1BYTE_KIND, folded, length), wants_pairs, wants_grams, opening)
     return True
 
 
-cdef int hash_lead_of_text(str text, bint wants_pairs, bint wants_grams, Lead* lead) except -1:
-    """Write the keys of one text's pairs and 4-grams to `lead`. There are none of a form that is not wanted."""
+cdef int hash_opening_of_text(str text, bint wants_pairs, bint wants_grams, Opening* opening) except -1:
+    """Write the keys of one text's pairs and 4-grams to `opening`. There are none of a form that is not wanted."""
     if PyUnicode_IS_COMPACT_ASCII(text):
-        if hash_lead_of_bytes(PyUnicode_DATA(text), len(text), wants_pairs, wants_grams, lead):
+        if hash_opening_of_bytes(PyUnicode_DATA(text), len(text), wants_pairs, wants_grams, opening):
             return 0
     text = fold_cell(text)
-    read_lead(view_of(text), wants_pairs, wants_grams, lead)
+    hash_opening(view_of(text), wants_pairs, wants_grams, opening)
     return 0
 
 
@@ -200,21 +202,21 @@ cdef cnp.ndarray append_row(cnp.ndarray starts, cnp.ndarray keys, Py_ssize_t row
     return keys
 
 
-def hash_leads(ChunkedColumn column not None, text_of, bint wants_pairs, bint wants_grams) -> tuple:
+def hash_pairs_and_grams(ChunkedColumn column not None, text_of, bint wants_pairs, bint wants_grams) -> tuple:
     """Return (starts, keys) for the pairs of a column of text, and again for its 4-grams, as `hash_words` does."""
     cdef cnp.ndarray pair_starts = np.zeros(column.n_rows + 1, np.int64), pairs = new_vector(1024, cnp.NPY_UINT32)
     cdef cnp.ndarray gram_starts = np.zeros(column.n_rows + 1, np.int64), grams = new_vector(1024, cnp.NPY_UINT32)
     cdef const Chunk* chunk
     cdef Py_ssize_t row
     cdef Bytes cell
-    cdef Lead lead
+    cdef Opening opening
     for row in range(column.n_rows):
         chunk = column.chunk_of(row)
         cell = plain_text(column, chunk, row + chunk.shift)
-        if not hash_lead_of_bytes(cell.data, cell.length, wants_pairs, wants_grams, &lead):
-            hash_lead_of_text(text_of(column.cell(row)), wants_pairs, wants_grams, &lead)
-        pairs = append_row(pair_starts, pairs, row, lead.pairs, lead.n_pairs)
-        grams = append_row(gram_starts, grams, row, lead.grams, lead.n_grams)
+        if not hash_opening_of_bytes(cell.data, cell.length, wants_pairs, wants_grams, &opening):
+            hash_opening_of_text(text_of(column.cell(row)), wants_pairs, wants_grams, &opening)
+        pairs = append_row(pair_starts, pairs, row, opening.pairs, opening.n_pairs)
+        grams = append_row(gram_starts, grams, row, opening.grams, opening.n_grams)
     return (pair_starts, pairs[:pair_starts[column.n_rows]]), (gram_starts, grams[:gram_starts[column.n_rows]])
 
 
@@ -226,7 +228,7 @@ def trace_tokens(str text not None) -> tuple:
     cdef uint64_t hash = FIRST_HASH
     cdef list words = [], singles = []
     cdef Py_ssize_t i
-    cdef Lead lead
+    cdef Opening opening
     while find_next(&view, &word):
         if word.continues:  # Two neighbouring characters of an unspaced script are also counted as a word.
             singles.append((key_of(extend_hash(hash, character_at(&view, word.start))), len(words) - 1, len(words)))
@@ -235,7 +237,7 @@ def trace_tokens(str text not None) -> tuple:
             hash = extend_hash(hash, character_at(&view, i))
         singles.append((key_of(hash), len(words), len(words)))
         words.append(shown[word.start:word.stop])
-    read_lead(view, True, True, &lead)
-    pairs = [(lead.pairs[i], max(i - 1, 0), min(i, len(words) - 1)) for i in range(lead.n_pairs)]
-    grams = [(lead.grams[i], lead.first_words[i], lead.last_words[i]) for i in range(lead.n_grams)]
+    hash_opening(view, True, True, &opening)
+    pairs = [(opening.pairs[i], max(i - 1, 0), min(i, len(words) - 1)) for i in range(opening.n_pairs)]
+    grams = [(opening.grams[i], opening.first_words[i], opening.last_words[i]) for i in range(opening.n_grams)]
     return words, (singles, pairs, grams)

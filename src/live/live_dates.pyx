@@ -28,7 +28,7 @@ cdef enum:
     SPARE_PERIODS = 256     # A column has room for twice its periods and this many more, which is over a year's.
     MOST_STRETCHES = 4      # A long pause exceeds a quarter of the range, so there are at most three.
 
-cdef struct Column:
+cdef struct DateColumn:
     Py_ssize_t size, room   # how many periods it has, and how many there is memory for
     double* starts          # (room,): when each period starts, in ascending order
     double* counts          # (FIRST_PERIOD + room, n_classes)
@@ -48,7 +48,7 @@ cdef class LiveDates(LiveTerm):
     """
 
     cdef object dates
-    cdef Column* tables         # (width,)
+    cdef DateColumn* tables         # (width,)
     cdef double period, period_start, latest, long_pause, most_groups, least_days
 
     # The remaining fields are scratch space for scoring a cell.
@@ -63,7 +63,7 @@ cdef class LiveDates(LiveTerm):
         self.dates = dates
         self.period, self.period_start, self.latest, self.long_pause, self.most_groups, self.least_days = parameters
         monthless = dates.monthless_columns().tolist()
-        self.tables = <Column*>self.allocate_zeros(self.width * sizeof(Column))
+        self.tables = <DateColumn*>self.allocate_zeros(self.width * sizeof(DateColumn))
         for j in range(self.width):
             counts, starts = dates.table_of(j)
             self.load_column(self.tables + j, counts, starts)
@@ -74,7 +74,7 @@ cdef class LiveDates(LiveTerm):
         self.class_totals = self.zeros(self.n_classes)
         self.trust = self.zeros(self.n_classes)
 
-    cdef int load_column(self, Column* column, cnp.ndarray counts, cnp.ndarray starts) except -1:
+    cdef int load_column(self, DateColumn* column, cnp.ndarray counts, cnp.ndarray starts) except -1:
         """Copy one column, with room to grow, and add up its running totals."""
         cdef Py_ssize_t p, k, n_counts = (FIRST_PERIOD + len(starts)) * self.n_classes
         cdef const double* own
@@ -108,7 +108,7 @@ cdef class LiveDates(LiveTerm):
             columns.append((counts, starts))
         self.dates.settle(columns)
 
-    cdef inline double* counts_at(self, const Column* column, Py_ssize_t slot) noexcept nogil:
+    cdef inline double* counts_at(self, const DateColumn* column, Py_ssize_t slot) noexcept nogil:
         """Return the classes' counts in one row of the column's table, of shape (n_classes,)."""
         return column.counts + slot * self.n_classes
 
@@ -119,7 +119,7 @@ cdef class LiveDates(LiveTerm):
         return floor((floor(x / (DAY / 2)) * (DAY / 2) - self.period_start) / self.period) * self.period + (
             self.period_start)
 
-    cdef Py_ssize_t find_slots(self, const Column* column, double x, Py_ssize_t* slots) noexcept nogil:
+    cdef Py_ssize_t find_slots(self, const DateColumn* column, double x, Py_ssize_t* slots) noexcept nogil:
         """Write the rows of the table that count x to `slots`, and return how many there are.
 
         The first is that of its period, or the place at which that would be inserted.
@@ -130,11 +130,11 @@ cdef class LiveDates(LiveTerm):
         slots[3] = FIRST_MONTH + month_of(x)
         return 4 if column.has_months else 3
 
-    cdef inline bint has_period(self, const Column* column, Py_ssize_t p, double x) noexcept nogil:
+    cdef inline bint has_period(self, const DateColumn* column, Py_ssize_t p, double x) noexcept nogil:
         """Return whether the column has a period p, and that holds the time x."""
         return p < column.size and column.starts[p] == self.start_of(x)
 
-    cdef inline double count_after(self, const Column* column, Py_ssize_t slot, Change change) noexcept nogil:
+    cdef inline double count_after(self, const DateColumn* column, Py_ssize_t slot, Change change) noexcept nogil:
         """Return what the class's count in that slot would be after the change, or NaN if that is not valid."""
         cdef double count = self.counts_at(column, slot)[change.k]
         return changed_sum(count, change.weight, count, change.peak, change.total)
@@ -143,7 +143,7 @@ cdef class LiveDates(LiveTerm):
         """Return whether each date has room, or if it is forgotten, was counted and leaves its class other dates."""
         cdef Py_ssize_t[4] slots
         cdef Py_ssize_t i, j, n_slots
-        cdef const Column* column
+        cdef const DateColumn* column
         cdef double x, seen
         for j in range(self.width):
             x, column = cells.values[j], self.tables + j
@@ -170,7 +170,7 @@ cdef class LiveDates(LiveTerm):
             if cells.values[j] == cells.values[j]:
                 self.count_date(self.tables + j, cells.values[j], change)
 
-    cdef void count_date(self, Column* column, double x, Change change) noexcept nogil:
+    cdef void count_date(self, DateColumn* column, double x, Change change) noexcept nogil:
         """Apply the change to the counts of the time x. A period comes with its first row, and goes with its last."""
         cdef Py_ssize_t[4] slots
         cdef Py_ssize_t i, n_slots = self.find_slots(column, x, slots)
@@ -189,7 +189,7 @@ cdef class LiveDates(LiveTerm):
         if not total_of(self.counts_at(column, slots[0]), self.n_classes):
             self.move_periods(column, p + 1, p)
 
-    cdef void move_periods(self, Column* column, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
+    cdef void move_periods(self, DateColumn* column, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
         """Move the periods from `source` on to `target`, which opens a place for a period or closes one."""
         cdef Py_ssize_t k, n = column.size - source
         memmove(column.starts + target, column.starts + source, sizeof(double) * n)
@@ -212,7 +212,7 @@ cdef class LiveDates(LiveTerm):
             if cells.values[j] == cells.values[j] and self.tables[j].size and weights[j]:
                 self.add_date(self.tables + j, cells.values[j], weights[j], scores)
 
-    cdef void add_date(self, Column* column, double x, double weight, double* scores) noexcept nogil:
+    cdef void add_date(self, DateColumn* column, double x, double weight, double* scores) noexcept nogil:
         """Add the weighted votes of the hour, the weekday, the curve over the date itself, and the month."""
         cdef double[12] month_weights   # what each month's vote is multiplied by
         cdef Py_ssize_t k, month
@@ -233,7 +233,7 @@ cdef class LiveDates(LiveTerm):
         for month in range(12):
             self.add_vote(self.pooled + month * self.n_classes, total, month_weights[month], scores)
 
-    cdef void survey(self, Column* column) noexcept nogil:
+    cdef void survey(self, DateColumn* column) noexcept nogil:
         """Find the column's long pauses, and the months that its range covers."""
         cdef double span = column.starts[column.size - 1] - column.starts[0]
         cdef double pause = max(self.long_pause, span / 4)
@@ -252,7 +252,7 @@ cdef class LiveDates(LiveTerm):
             column.covers[month] = span >= self.long_pause or n_days[month] >= self.least_days
         column.is_surveyed = True
 
-    cdef Py_ssize_t pool_groups(self, const Column* column) noexcept nogil:
+    cdef Py_ssize_t pool_groups(self, const DateColumn* column) noexcept nogil:
         """Fill `bounds` and `pooled` with the groups of periods, and return their number."""
         cdef const double* before = running_of(column, self.n_classes)
         cdef double total = before[column.size]
@@ -278,12 +278,12 @@ cdef class LiveDates(LiveTerm):
             first = stop
         return n_groups
 
-    cdef inline double knot_of(self, const Column* column, Py_ssize_t group) noexcept nogil:
+    cdef inline double knot_of(self, const DateColumn* column, Py_ssize_t group) noexcept nogil:
         """Return the time in the middle of a group."""
         cdef Py_ssize_t twice = self.bounds[group] + self.bounds[group + 1]
         return column.starts[(twice - 1) // 2] / 2 + column.starts[twice // 2] / 2 + self.period / 2
 
-    cdef void add_curve(self, const Column* column, double x, double weight, double* month_weights,
+    cdef void add_curve(self, const DateColumn* column, double x, double weight, double* month_weights,
                         double* scores) noexcept nogil:
         """Add the votes of the groups whose knots lie on either side of x, and take their seasons off `month_weights`.
 
@@ -309,7 +309,7 @@ cdef class LiveDates(LiveTerm):
         if of_later > 0:
             self.add_group(column, later, total, weight * of_later, month_weights, scores)
 
-    cdef void add_group(self, const Column* column, Py_ssize_t group, double total, double weight,
+    cdef void add_group(self, const DateColumn* column, Py_ssize_t group, double total, double weight,
                         double* month_weights, double* scores) noexcept nogil:
         """Add one group's weighted vote, and take the mean vote of its rows' months off `month_weights`."""
         cdef const double* counts = self.pooled + group * self.n_classes
@@ -369,12 +369,12 @@ cdef class LiveDates(LiveTerm):
                 scores[k] += weight * log1p(self.trust[k] * (counts[k] - expected) / expected)
 
 
-cdef inline double* running_of(const Column* column, Py_ssize_t k) noexcept nogil:
+cdef inline double* running_of(const DateColumn* column, Py_ssize_t k) noexcept nogil:
     """Return class k's weight before each period and then in all of them. One k more gives that of all classes."""
     return column.running + k * (column.room + 1)
 
 
-cdef inline bint is_within_stretch(const Column* column, Py_ssize_t p) noexcept nogil:
+cdef inline bint is_within_stretch(const DateColumn* column, Py_ssize_t p) noexcept nogil:
     """Return whether there are periods p - 1 and p, with no long pause between them."""
     cdef const Py_ssize_t* stretch_end = column.stretch_ends
     while stretch_end[0] < p:

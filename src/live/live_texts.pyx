@@ -16,7 +16,7 @@ from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.tiles cimport Row, fill, total_of
 from cgnb._runtime.token_votes cimport Totals, text_length, totals_of, weigh_token
-from cgnb._runtime.tokens cimport WORDS, Lead, hash_lead_of_text
+from cgnb._runtime.tokens cimport WORDS, Opening, hash_opening_of_text
 from cgnb._runtime.words cimport TextScorer, get_checked_data, keys_of_text, text_in_row
 
 cnp.import_array()
@@ -32,7 +32,7 @@ cdef struct Slot:
     int32_t first   # This is 0 while the token has no entry.
     int32_t times   # This counts the token in the selected text, and is 0 for any other token.
 
-cdef struct Entry:
+cdef struct LiveEntry:
     double count
     uint32_t token
     int32_t k
@@ -48,7 +48,7 @@ cdef class TokenStore(Owner):
 
     cdef Slot* slots
     cdef uint64_t mask
-    cdef Entry* entries
+    cdef LiveEntry* entries
     cdef Py_ssize_t n_entries, n_used, room     # `room` limits both the entries and the slots that are used
     cdef Py_ssize_t n_classes
     cdef Py_ssize_t n_tokens    # how many tokens have a positive count
@@ -67,7 +67,7 @@ cdef class TokenStore(Owner):
         while self.mask < <uint64_t>(self.room + self.room // 4):
             self.mask = 2 * self.mask + 1
         self.slots = <Slot*>self.allocate_zeros((self.mask + 1) * sizeof(Slot))
-        self.entries = <Entry*>self.allocate_zeros((self.room + 1) * sizeof(Entry))
+        self.entries = <LiveEntry*>self.allocate_zeros((self.room + 1) * sizeof(LiveEntry))
         self.selected = <Slot**>self.allocate_zeros(self.room * sizeof(Slot*))
         self.by_class = self.zeros(n_classes)
         for i in range(n):
@@ -106,17 +106,17 @@ cdef class TokenStore(Owner):
         slot.token, slot.is_used = token, True
         return slot
 
-    cdef inline Entry* find_entry(self, const Slot* slot, Py_ssize_t k) noexcept nogil:
+    cdef inline LiveEntry* find_entry(self, const Slot* slot, Py_ssize_t k) noexcept nogil:
         """Return class k's entry for that token, or NULL."""
         cdef int32_t number = slot.first
         while number and self.entries[number].k != k:
             number = self.entries[number].next
         return self.entries + number if number else NULL
 
-    cdef inline Entry* add_entry(self, Slot* slot, Py_ssize_t k) noexcept nogil:
+    cdef inline LiveEntry* add_entry(self, Slot* slot, Py_ssize_t k) noexcept nogil:
         """Return a new entry of class k for that token, with a count of 0."""
         self.n_entries += 1
-        self.entries[self.n_entries] = Entry(0, slot.token, <int32_t>k, slot.first)
+        self.entries[self.n_entries] = LiveEntry(0, slot.token, <int32_t>k, slot.first)
         slot.first = <int32_t>self.n_entries
         return self.entries + self.n_entries
 
@@ -160,7 +160,7 @@ cdef class TokenStore(Owner):
                 slot.times = slot.times + 1 if counts_repeats else 1
         return True
 
-    cdef inline double count_after(self, const Slot* slot, const Entry* entry, Change change) noexcept nogil:
+    cdef inline double count_after(self, const Slot* slot, const LiveEntry* entry, Change change) noexcept nogil:
         """Return what an entry, or NULL, of a selected token would count after the change, or NaN if not valid."""
         cdef double count = 0 if entry == NULL else entry.count
         return changed_sum(count, change.weight * slot.times, count, max(change.peak, count), change.total)
@@ -177,7 +177,7 @@ cdef class TokenStore(Owner):
         """Apply the change to the selected tokens."""
         cdef Py_ssize_t i
         cdef Slot* slot
-        cdef Entry* entry
+        cdef LiveEntry* entry
         cdef double count
         for i in range(self.n_selected):
             slot = self.selected[i]
@@ -238,11 +238,11 @@ cdef class LiveText(LiveTerm):
 
     cdef tuple tokens_of(self, str text):
         """Return an array of the text's tokens for each form that is counted."""
-        cdef Lead lead
+        cdef Opening opening
         if self.n_forms == 1:
             return (keys_of_text(text),)
-        hash_lead_of_text(text, True, True, &lead)
-        return keys_of_text(text), copy_keys(lead.pairs, lead.n_pairs), copy_keys(lead.grams, lead.n_grams)
+        hash_opening_of_text(text, True, True, &opening)
+        return keys_of_text(text), copy_keys(opening.pairs, opening.n_pairs), copy_keys(opening.grams, opening.n_grams)
 
     def read(self, list cells not None) -> tuple | None:
         """Return the tokens of the row's text, or None if its cell is of an unusual type.

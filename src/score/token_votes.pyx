@@ -15,7 +15,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from cgnb._runtime.memory cimport Owner, doubles, new_vector
-from cgnb._runtime.tokens cimport GRAMS, LEAD_GRAMS, N_FORMS, PAIRS, WORDS, Lead, hash_lead_of_text
+from cgnb._runtime.tokens cimport GRAMS, OPENING_GRAMS, N_FORMS, PAIRS, WORDS, Opening, hash_opening_of_text
 from cgnb._runtime.words cimport TextScorer, Vocabulary, get_checked_data, keys_of_text
 
 import numpy as np
@@ -27,11 +27,11 @@ cdef double PSEUDOCOUNT = 10
 cdef double FOCUS_POWER = 0.25
 # A text counts as longer by this many tokens, so that one or two known words do not speak as surely as a whole message.
 cdef double EXTRA_TOKENS = 5
-cdef double LEAST_SHARE = 1e-300  # Smoothing gives at least this share, so that a ratio of shares is finite.
+cdef double SHARE_FLOOR = 1e-300  # Smoothing gives at least this share, so that a ratio of shares is finite.
 
 cdef enum:
     # The room for finding the distinct ones among n tokens is below 5 n + 2. This is enough for any text's 4-grams.
-    STACK_ROOM = 5 * LEAD_GRAMS + 2
+    STACK_ROOM = 5 * OPENING_GRAMS + 2
 
 
 cdef Totals totals_of(const double* by_class, Py_ssize_t n_classes, Py_ssize_t n_tokens,
@@ -62,7 +62,7 @@ cdef double weigh_token(const Totals* totals, const int32_t* classes, const doub
             entropy -= part * log(part)
     cdef double focus = exp(-FOCUS_POWER * entropy)
     # Half of the smoothing is spread as the tokens of all classes are, and half evenly.
-    cdef double added = max(totals.smoothing * (count / totals.overall + 1 / totals.n_tokens) / 2, LEAST_SHARE)
+    cdef double added = max(totals.smoothing * (count / totals.overall + 1 / totals.n_tokens) / 2, SHARE_FLOOR)
     for i in range(n):
         votes[i] = focus * log1p(votes[i] / added)
     pooled_vote[0] = focus * log1p(count / totals.overall / added)
@@ -256,16 +256,16 @@ cdef class TokenScorer(TextScorer):
     cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1:
         cdef cnp.ndarray words = keys_of_text(text)
         cdef TokenTable of_words = self.tables[WORDS], of_pairs = self.tables[PAIRS], of_grams = self.tables[GRAMS]
-        cdef Lead lead
+        cdef Opening opening
         if n_classes != self.n_classes:
             raise ValueError("expected a scorer of the same classes")
         memset(scores, 0, n_classes * sizeof(double))
         if of_words is not None:
             of_words.add_text(<const uint32_t*>cnp.PyArray_DATA(words), len(words), self.shares[WORDS], scores)
         if of_pairs is not None or of_grams is not None:
-            hash_lead_of_text(text, of_pairs is not None, of_grams is not None, &lead)
+            hash_opening_of_text(text, of_pairs is not None, of_grams is not None, &opening)
         if of_pairs is not None:
-            of_pairs.add_text(lead.pairs, lead.n_pairs, self.shares[PAIRS], scores)
+            of_pairs.add_text(opening.pairs, opening.n_pairs, self.shares[PAIRS], scores)
         if of_grams is not None:
-            of_grams.add_text(lead.grams, lead.n_grams, self.shares[GRAMS], scores)
+            of_grams.add_text(opening.grams, opening.n_grams, self.shares[GRAMS], scores)
         return len(words) > 0

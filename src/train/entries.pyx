@@ -12,7 +12,7 @@ from cgnb._runtime.words cimport get_checked_data
 
 import numpy as np
 
-cdef struct Entry:
+cdef struct TokenEntry:
     uint32_t token
     uint32_t k  # This is the class.
     double count
@@ -27,7 +27,7 @@ cdef class Counter:
     that entry belongs to the present class.
     """
 
-    cdef Entry* entries
+    cdef TokenEntry* entries
     cdef Py_ssize_t n_entries
     cdef Py_ssize_t room    # `entries` has room for this many.
     cdef Py_ssize_t first   # The present class's entries start here.
@@ -64,17 +64,17 @@ cdef class Counter:
         cdef Py_ssize_t needed = self.n_entries + n_more
         if needed <= self.room:
             return 0
-        cdef void* longer = realloc(self.entries, 2 * needed * sizeof(Entry)) if needed <= INT32_MAX else NULL
+        cdef void* longer = realloc(self.entries, 2 * needed * sizeof(TokenEntry)) if needed <= INT32_MAX else NULL
         if longer == NULL:
             raise MemoryError()
-        self.entries, self.room = <Entry*>longer, 2 * needed
+        self.entries, self.room = <TokenEntry*>longer, 2 * needed
         return 0
 
     cdef int add_row(self, const uint32_t* tokens, Py_ssize_t n, Py_ssize_t row, uint32_t k, double weight) except -1:
         """Count the n tokens of a row of class k."""
         cdef Py_ssize_t i, number
         cdef uint64_t* slot
-        cdef Entry* entry
+        cdef TokenEntry* entry
         if self.n_entries and self.entries[self.n_entries - 1].k != k:
             self.first = self.n_entries
         self.reserve(n)
@@ -86,7 +86,7 @@ cdef class Counter:
                 entry.count += weight * (entry.last_row != row)
                 entry.last_row = row
                 continue
-            self.entries[self.n_entries] = Entry(tokens[i], k, weight, row)
+            self.entries[self.n_entries] = TokenEntry(tokens[i], k, weight, row)
             self.n_entries += 1
             slot[0] = <uint64_t>self.n_entries << 32 | tokens[i]
             if 4 * (self.n_entries - self.first) > <int64_t>1 << self.n_bits:
@@ -99,7 +99,7 @@ cdef class Counter:
         cdef cnp.ndarray counts = new_vector(self.n_entries, cnp.NPY_DOUBLE)
         cdef uint64_t* key = <uint64_t*>cnp.PyArray_DATA(keys)
         cdef double* count = doubles(counts, self.n_entries)
-        cdef const Entry* entry
+        cdef const TokenEntry* entry
         cdef Py_ssize_t i
         for i in range(self.n_entries):
             key[i] = <uint64_t>self.entries[i].token << 32 | <uint64_t>i

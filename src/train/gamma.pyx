@@ -4,7 +4,7 @@ from libc.math cimport M_PI, fabs, lgamma, log, log1p, sqrt
 
 cdef enum:
     FAR_SHAPE = 20      # From here on, the asymptotic series of digamma is exact to rounding.
-    MOST_STEPS = 10     # Four steps of Newton's method are enough from the first guess.
+    NEWTON_STEPS = 10     # Four steps of Newton's method are enough from the first guess.
 
 
 cpdef double solve_for_shape(double log_ratio) noexcept nogil:
@@ -17,7 +17,7 @@ cpdef double solve_for_shape(double log_ratio) noexcept nogil:
     if not log_ratio > 1e-300:
         return 1
     shape = (3 - log_ratio + sqrt((log_ratio - 3) * (log_ratio - 3) + 24 * log_ratio)) / (12 * log_ratio)
-    for _ in range(MOST_STEPS):
+    for _ in range(NEWTON_STEPS):
         n_shifts = FAR_SHAPE - <int>min(shape, <double>FAR_SHAPE)
         far = shape + n_shifts
         r = 1 / (far * far)

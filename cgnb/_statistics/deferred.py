@@ -22,7 +22,7 @@ FEW_ENTRIES = 4096  # Merging with up to this many entries costs little beside m
 SAFE_WEIGHT = 1e290  # Below this total weight, no count of words that fit in memory can overflow.
 
 
-class Layer(NamedTuple):
+class Addend(NamedTuple):
     """Some statistics that wait to be merged, and the factor by which they are still to be scaled."""
 
     statistics: TextStatistics
@@ -32,65 +32,67 @@ class Layer(NamedTuple):
         """Return the statistics times the factor."""
         return self.statistics if self.factor == 1 else self.statistics.scale(self.factor)
 
-    def add(self, other: Layer) -> Layer:
-        """Return the sum of two layers that have the same classes."""
-        return Layer(self.scale().merge(other.scale(), list(range(len(self.statistics.weight)))))
+    def add(self, other: Addend) -> Addend:
+        """Return the sum of two addends that have the same classes."""
+        return Addend(self.scale().merge(other.scale(), list(range(len(self.statistics.weight)))))
 
 
-class Pile(ColumnStatistics, Generic[S]):
-    """The sum of some layers of statistics, each of which is over twice as large as the next.
+class DeferredSum(ColumnStatistics, Generic[S]):
+    """A sum of statistics that is not yet worked out. Each addend has over twice as many entries as the next.
 
-    Learning a batch needs only the methods that leave the layers apart. Any other use reads `total`.
+    Learning a batch needs only the methods that leave the addends apart. Any other use reads `total`.
     """
 
     has_keys = True
-    layer_type: ClassVar[type[TextStatistics]]
+    addend_type: ClassVar[type[TextStatistics]]
 
-    def __init__(self, weight: Array, layers: tuple[Layer, ...]) -> None:
-        self.weight, self.layers = weight, layers
+    def __init__(self, weight: Array, addends: tuple[Addend, ...]) -> None:
+        self.weight, self.addends = weight, addends
 
     @classmethod
     def of(cls, statistics: TextStatistics) -> Self:
-        """Return a pile of just those statistics."""
-        return cls(statistics.weight, (Layer(statistics),))
+        """Return the sum whose only addend is those statistics."""
+        return cls(statistics.weight, (Addend(statistics),))
 
     @compiled.lazy
     def total(self) -> S:
-        """Return the merged statistics. They also replace the layers, so that this work is not done again."""
-        *others, merged = self.layers
-        for layer in reversed(others):
-            merged = layer.add(merged)
+        """Return the merged statistics. They also replace the addends, so that this work is not done again."""
+        *others, merged = self.addends
+        for addend in reversed(others):
+            merged = addend.add(merged)
         total = merged.scale().with_weight(self.weight)
-        self.layers = (Layer(total),)
+        self.addends = (Addend(total),)
         return cast(S, total)
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        n_classes, layers, added = len(self.weight), list(self.layers), other.total
-        top = Layer(added if places == list(range(n_classes)) else added.move_classes(places, n_classes))
+        n_classes, addends = len(self.weight), list(self.addends)
+        has_same_classes = places == list(range(n_classes))
+        newest = Addend(other.total if has_same_classes else other.total.move_classes(places, n_classes))
         with np.errstate(over="ignore"):
             weight = self.weight + reposition(other.weight, places, n_classes)
         # A merge that could fail is done at once, so that the call which brought the rows raises the error.
-        n_entries = sum(layer.statistics.n_entries for layer in (*layers, top))
+        n_entries = sum(addend.statistics.n_entries for addend in (*addends, newest))
         could_fail = n_entries > MAX_MODEL_CELLS or not weight.max() < SAFE_WEIGHT
-        while layers and (
-            could_fail or layers[-1].statistics.n_entries <= max(2 * top.statistics.n_entries, FEW_ENTRIES)
-        ):
-            top = layers.pop().add(top)
-        return type(self)(weight, (*layers, top))
+        while addends:
+            can_wait = addends[-1].statistics.n_entries > max(2 * newest.statistics.n_entries, FEW_ENTRIES)
+            if can_wait and not could_fail:
+                break
+            newest = addends.pop().add(newest)
+        return type(self)(weight, (*addends, newest))
 
     def scale(self, factor: float) -> Self:
-        layers = tuple(Layer(layer.statistics, layer.factor * factor) for layer in self.layers)
-        return type(self)(self.weight * factor, layers)
+        addends = tuple(Addend(addend.statistics, addend.factor * factor) for addend in self.addends)
+        return type(self)(self.weight * factor, addends)
 
     def with_weight(self, weight: Array) -> Self:
-        return type(self)(weight, self.layers)
+        return type(self)(weight, self.addends)
 
     def copy_for_draft(self, weight: Array) -> Self:
-        """Return a pile of one layer, whose `total` live terms may change in place."""
+        """Return a copy with one addend, whose `total` live terms may change in place."""
         return self.of(self.total.copy_for_draft(weight))
 
     def observed(self) -> Array:
-        return np.sum([layer.factor * layer.statistics.observed() for layer in self.layers], axis=0)
+        return np.sum([addend.factor * addend.statistics.observed() for addend in self.addends], axis=0)
 
     def subtract(self, other: Self, removal: Removal) -> Self:
         return self.of(self.total.subtract(other.total, removal))
@@ -109,4 +111,4 @@ class Pile(ColumnStatistics, Generic[S]):
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
-        return cls.of(cls.layer_type.restore(state, n_classes, n_features))
+        return cls.of(cls.addend_type.restore(state, n_classes, n_features))
