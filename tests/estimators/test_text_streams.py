@@ -79,7 +79,7 @@ def test_counts_that_wait_to_be_merged_equal_one_fit(half_life):
     for start, stop in (0, 250), (250, 300), (300, 310), (310, 311), (311, 320), (320, 325), (325, 330):
         model.partial_fit(texts[start:stop], y[start:stop])
         if stop == 320:
-            assert len(model._state.parts[0].statistics.layers) > 1
+            assert len(model._state.parts[0].statistics.addends) > 1
     expected = MixedNB(half_life=half_life).fit(texts, y)
     for each in pickle.loads(pickle.dumps(model)), model:
         assert_allclose(each.predict_joint_log_proba(texts), expected.predict_joint_log_proba(texts))
