@@ -129,7 +129,7 @@ class Table:
 
     def pairs_and_grams(self, j: int, wants_pairs: bool, wants_grams: bool) -> tuple[Words, Words]:
         """Return the pairs of words and the 4-grams of a column that `words` has accepted. They too are hashed once."""
-        hashed = vars(self).setdefault("hashed_leads", {})
+        hashed = vars(self).setdefault("hashed_openings", {})
         if (j, wants_pairs, wants_grams) not in hashed:
             from .words import Words
 
