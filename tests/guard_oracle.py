@@ -38,22 +38,25 @@ def guarded_variances(X, y):
     means = np.array([rows.mean(axis=0) for rows in groups])
     narrow = log_ramp(v / divisor, 1e-16, 1e-12) * (1 - log_ramp(expected * v / divisor, 0.001, 0.03))
     narrow *= ramp(means**2 / (v + 1e-200), 1, 3) * ramp(np.abs(X.mean(axis=0)) / (np.abs(offset) + 1e-200), 0.5, 1)
-    constant *= 1 - narrow
+    narrow *= ramp(n, 5, 10)
+    doubtful = constant * (1 - ramp(distance, 30, 100))
+    stuck = doubtful * (1 - narrow)
     one_sided = np.maximum(is_flag, ramp(chi_square, 0.25, 0.45))
     distinct = ramp(distance, 0.1, 0.3) * ramp(expected, 5, 10)
     looks_sparse = nearness * (one_sided * (is_flag | (offset > 0)) - 2 * (1 - one_sided))
-    sparsity = ramp(((constant * looks_sparse).sum(axis=0) / np.maximum(constant.sum(axis=0), 1)).sum(), 1.5, 3.5)
+    sparsity = ramp(((stuck * looks_sparse).sum(axis=0) / np.maximum(stuck.sum(axis=0), 1)).sum(), 1.5, 3.5)
 
     def separation(added):
         return 1 - (n / len(X) * np.sqrt(v + added)).sum(axis=0) ** 2 / (overall + added)
 
-    of_others = separation(0) @ (1 - constant.max(axis=0))
-    outvoting = ramp(of_others / max((constant * distinct).sum(), 1), 1.5, 3)
+    of_others = separation(0) @ (1 - doubtful.max(axis=0))
+    strong = ramp(of_others, 0.3, 0.5)
+    outvoting = ramp(of_others / max((stuck * distinct).sum(), 1), 1.5, 3)
     doubt = np.maximum(sparsity, 1 - ramp(n / len(X), 0.1, 0.2))
     shared = np.maximum(ramp(chi_square, 4, 6), doubt * one_sided * (offset > 0))
     shared = np.maximum(shared, ramp(chi_square, 0.98, 0.995) - ramp(chi_square, 1.015, 1.04))
     at_zero = 1 - ramp(np.abs(X.mean(axis=0)) / (np.abs(offset) + 1e-200), 1, 2)
-    shared = np.maximum(shared, ramp(of_others, 0.3, 0.5) * (offset > 0) * ramp(chi_square, 0.98, 0.995) * at_zero)
+    shared = np.maximum(shared, strong * (offset > 0) * ramp(chi_square, 0.98, 0.995) * at_zero)
     shared = np.maximum(shared, np.maximum(is_flag, 1 - ramp(n, 5, 10)))
 
     errors = (n * np.abs(v - (means - means.min(axis=0)) * (means.max(axis=0) - means))).sum(axis=0)
@@ -66,7 +69,9 @@ def guarded_variances(X, y):
 
     floor = np.maximum(v, pooled / np.maximum(2 * f**2, 1))
     borrowed = others * np.maximum(50 / (50 + expected), 1 / 3)
-    floor = raised(floor, nearness * borrowed, constant * shared * (1 - outvoting * distinct))
+    floor = raised(
+        floor, nearness * borrowed, constant * (1 - narrow * (1 - strong)) * shared * (1 - outvoting * distinct)
+    )
     real = (others > 0) * (1 - log_ramp(v / divisor, 0.01, 0.03)) * (1 - constant)
     floor = raised(
         floor, nearness * np.maximum(pooled, borrowed), np.maximum(sparsity, swamping * is_flag) * (1 - real)

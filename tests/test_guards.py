@@ -1,8 +1,8 @@
 """What keeps a variance, a count or an eigenvalue away from 0 must not decide the answer."""
 
 import copy
+import functools
 import io
-import itertools
 
 import numpy as np
 import pytest
@@ -123,14 +123,14 @@ def test_a_class_that_is_silent_in_several_noisy_columns_is_still_told(Model, n_
 
 @pytest.mark.parametrize("Model", [GaussianNB, MixedNB])
 @pytest.mark.parametrize("share", [0.02, 0.1, 0.4])
-@pytest.mark.parametrize(("scale", "is_centred"), [(1, False), (-0.013, True)])
-def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Model, share, scale, is_centred):
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1), (-0.013, 7.7), (-0.013, "centred")])
+def test_an_amount_that_is_mostly_zero_is_no_veto_whatever_one_more_row_holds(Model, share, scale, shift):
     rng, y, noise = sample(0.3)
     amounts = (y == 0) * (rng.random(N) < share) * rng.uniform(1, 50, N)
     without = accuracy(Model(), (noise + 2.5 * y)[:, None], y)
     for amount in 0, 1e-9, 0.01, 1, 5, 25:
         amounts[np.argmax(y)] = amount
-        column = scale * (amounts - is_centred * amounts.mean())
+        column = scale * (amounts - amounts.mean()) if shift == "centred" else scale * amounts + shift
         assert accuracy(Model(), np.c_[noise + 2.5 * y, column], y) > without - 0.05
 
 
@@ -257,10 +257,12 @@ def test_the_variances_are_those_that_the_docs_define():
 
 def test_the_variances_follow_a_new_rows_weight_without_a_jump():
     """Bisection closes in on the steepest change, which stays large only at a jump."""
-    for X, y in itertools.islice(guarded_tables(), 20):
-        X = X[:, 1:]  # A column of 0 and 1 is no longer one after the least trace of another value.
+    for X, y in guarded_tables():
+        # A column of 0 and 1 is no longer one after the least trace of another value, and a constant one is not scored.
+        X = X[:, 1:][:, np.ptp(X[:, 1:], axis=0) > 0]
         model, row = GaussianNB().fit(X, y), X.mean(axis=0) + X.std(axis=0)
 
+        @functools.cache
         def logs(weight, model=model, row=row):
             return np.log(copy.copy(model).partial_fit([row, row], [0, 0], None, [weight, 0]).var_ + 1e-6)
 

@@ -11,7 +11,7 @@ from .._data.batch import Batch
 from .._data.checks import Settings
 from .._runtime.dispatch import compiled
 from .._statistics.bundle import Bundle
-from .._statistics.moments import COUNT, VARIANCE, Moments
+from .._statistics.moments import Moments
 from .._terms.base import Live, Term
 from .._terms.linear import Linear
 from .._terms.transforms import LOG, Transform
@@ -48,18 +48,17 @@ class Gamma(Family[GammaMoments]):
     def build_terms(self) -> list[Term]:
         """Return two linear terms for each column, one in log x and one in x."""
         logs, smoothing = self.statistics.members["logs"], Smoothing.of(self.settings)._replace(ddof=0)
-        log_means, log_variances, epsilon = smooth(logs, smoothing, self.row_weight)
+        log_means, smoothed_variances, _ = smooth(logs, smoothing, self.row_weight)
         no_smoothing = smoothing._replace(amount=0.0, guarded=False)
+        log_variances = smooth(logs, no_smoothing, 1).variances
         means, variances, _ = smooth(self.statistics.members["values"], no_smoothing, 1)
         means = np.where(means > 0, means, 1)  # A mean is 0 only where nothing was observed.
         # The shape follows from log(mean) - mean(log). Where that cancels, the variances give it to third order.
         log_ratios = np.where(
-            log_variances - epsilon < 1e-9,
-            variances / means / means / 6 + (log_variances - epsilon) / 3,
-            np.log(means) - log_means,
+            log_variances < 1e-9, variances / means / means / 6 + log_variances / 3, np.log(means) - log_means
         )
-        constant = (logs.values[:, COUNT] > 0) & (logs.values[:, VARIANCE] == 0)
-        log_ratios = np.where(constant, log_variances / 2, np.maximum(log_ratios, 0) + epsilon / 2)
+        # That is about half the variance of log x, so it takes half of what the guards and the smoothing add.
+        log_ratios = np.maximum(log_ratios, 0) + (smoothed_variances - log_variances) / 2
         check_variances(self, means, log_ratios)
         counted = self.class_weights > 0
         terms: list[Term] = []

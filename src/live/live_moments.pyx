@@ -260,14 +260,12 @@ cdef class LiveGamma(LiveMoments):
             own = (self.of_class(k) if has_values else self.overall) + j
             own_logs = (self.logs.of_class(k) if has_values else self.overall_logs) + j
             mean, log_variance = own[MEAN * self.stride], own_logs[VARIANCE * self.stride]
-            if has_values and has_floors:
-                log_variance = max(log_variance, self.floors[k * self.stride + j])
-            if own_logs[VARIANCE * self.stride] == 0:
-                log_ratio = log_variance / 2
-            elif log_variance < 1e-9:
+            if log_variance < 1e-9:
                 log_ratio = own[VARIANCE * self.stride] / mean / mean / 6 + log_variance / 3
             else:
                 log_ratio = max(log(mean) - own_logs[MEAN * self.stride], 0)
+            if has_values and has_floors:
+                log_ratio += max(self.floors[k * self.stride + j] - log_variance, 0) / 2
             log_ratio += epsilon / 2
             shape, excess = solve_for_shape(log_ratio), (x - mean) / mean
             score = shape * ((log1p(excess) if excess > -0.5 else log(x) - log(mean)) - excess) + log_peak(shape)

@@ -30,6 +30,7 @@ cdef Range TWO_VALUES_ERROR = Range(0.1, 0.3)
 cdef Range CLASS_SHARE = Range(0.1, 0.2)
 cdef Range FEW_ROWS = Range(5, 10)              # Fewer rows than this can be alike by chance.
 cdef Range DISTANCE = Range(0.1, 0.3)           # This far from the others, a class has a value that many of them lack.
+cdef Range FAR_OFF = Range(30, 100)             # This far from them, a column separates a class at any variance.
 # The floor is half the others' variance once this many rows confirm that a class is constant, and never under a third.
 cdef double CONFIRMING_ROWS = 50
 cdef double LEAST_FLOOR = 1.0 / 3
@@ -57,6 +58,7 @@ cdef struct Contrast:
     vec chi_square          # This tests whether their mean is the class's value.
     vec expected            # This many rows confirm that the class is unlike the others, if it is constant.
     vec constancy           # This is the degree to which the class is nearly constant.
+    vec narrowness          # This is the degree to which the little spread that it has looks like a true one.
 
 
 # Degrees
@@ -207,7 +209,7 @@ cdef inline ColumnSummary summarise_columns(const MomentTable* table, Py_ssize_t
 
 cdef inline vec narrowness(const ColumnSummary* columns, const Contrast* contrast, vec mean, vec ratio) noexcept nogil:
     """Return the degree to which a class's small variance is a true one, and not that of one stray row."""
-    cdef vec degree = log_degrees(ratio, ABOVE_ROUNDING)
+    cdef vec degree = v_mul(log_degrees(ratio, ABOVE_ROUNDING), degrees(contrast.rows, FEW_ROWS))
     if not v_bits(positive(degree)):
         return degree
     cdef vec squared_mean = v_div(v_mul(mean, mean), contrast.variance)
@@ -245,9 +247,11 @@ cdef inline Contrast contrast_class(const MomentTable* table, const ColumnSummar
     contrast.expected = v_mul(v_mul(contrast.freedom, other_share), v_mul(contrast.distance, largest_share))
     cdef vec ratio = v_div(own.variance, contrast.others)
     contrast.constancy = v_keep(comparable, one_less(log_degrees(ratio, VARIANCE_RATIO)))
+    contrast.narrowness = v_set(0)
     if v_bits(positive(contrast.constancy)):
         ratio = v_keep(positive(contrast.constancy), ratio)
-        contrast.constancy = v_mul(v_mul(contrast.constancy, one_less(narrowness(columns, &contrast, own.mean, ratio))),
+        contrast.narrowness = narrowness(columns, &contrast, own.mean, ratio)
+        contrast.constancy = v_mul(contrast.constancy,
                                    one_less(log_degrees(v_mul(ratio, contrast.expected), UNUSUAL_ROWS)))
     return contrast
 
@@ -266,7 +270,7 @@ cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contr
 
 # exported
 cdef Constants find_constants(const MomentTable* table, double* least_variances, double* constancies) noexcept nogil:
-    """Return the sums over the classes that are nearly constant in a column.
+    """Return the sums over the classes that are nearly constant in a column, and not far off from the others.
 
     For each column, `least_variances` (stride,) receives the least variance of any class, and `constancies` (stride,)
     the highest degree to which a class is constant.
@@ -285,8 +289,9 @@ cdef Constants find_constants(const MomentTable* table, double* least_variances,
             counts = positive(load_some(table.overall + j, table.stride - j))
             for k in range(table.n_classes):
                 contrast = contrast_class(table, &columns, k)
-                constancy = v_keep(counts, contrast.constancy)
+                constancy = v_keep(counts, v_mul(contrast.constancy, one_less(degrees(contrast.distance, FAR_OFF))))
                 largest = v_max(largest, constancy)
+                constancy = v_mul(constancy, one_less(contrast.narrowness))
                 summed = v_add(summed, constancy)
                 sparse = v_fma(constancy, looks_sparse(&columns, &contrast), sparse)
                 vetoes = v_fma(constancy, distinctness(&contrast), vetoes)
@@ -348,7 +353,9 @@ cdef inline vec class_floor(const ColumnSummary* columns, const Contrast* contra
     cdef vec unconfirmed = v_div(v_set(CONFIRMING_ROWS), v_add(v_set(CONFIRMING_ROWS), contrast.expected))
     cdef vec borrowed = v_mul(contrast.others, v_max(unconfirmed, v_set(LEAST_FLOOR)))
     if v_bits(positive(contrast.constancy)):
-        share = v_mul(contrast.constancy, shares_value(columns, contrast, findings))
+        # One stray row gives the moments of a narrow range, and is assumed where the other columns are strong.
+        share = v_mul(contrast.constancy, one_less(v_mul(contrast.narrowness, v_set(1 - findings.strength))))
+        share = v_mul(share, shares_value(columns, contrast, findings))
         share = v_mul(share, one_less(v_mul(v_set(findings.outvoting), distinctness(contrast))))
         floor = raise_towards(floor, v_mul(nearness, borrowed), share)
     return raise_towards(floor, v_mul(nearness, v_max(borrowed, columns.pooled)), rarity(columns, contrast, findings))

@@ -45,13 +45,34 @@ def test_timestamps_keep_their_digits():
 
 
 def test_missing_values_constants_and_a_class_that_never_saw_it():
-    x = RNG.gamma(2 + Y)
+    x = np.random.default_rng(0).gamma(2 + Y)
     assert_allclose(fit(x).predict_proba([[None]]), [[0.5, 0.5]])
     for column in np.where(Y, np.nan, x), np.full(400, 3.0), np.full(400, np.nan):
         assert_allclose(fit(column).predict_proba([[1.0], [3.0]]), 0.5, atol=1e-9)
-    assert fit(np.where(Y, 3.0, x)).predict([[3.0], [1.0]]).tolist() == [1, 0]
+    stuck = fit(np.where(Y, 3.0, x)).predict_proba([[3.0], [3.1], [0.3]])[:, 1]
+    assert 0.65 < stuck[0] < 0.9, "it votes, and does not rule out the other class, whose rows could often be 3"
+    assert stuck[1] == pytest.approx(stuck[0], abs=0.02)
+    assert stuck[2] < 0.01
     with pytest.raises(ValueError, match="variance is 0 in class 1, column 0"):
         fit(np.where(Y, 3.0, x), var_smoothing=0)
+
+
+@pytest.mark.parametrize("kind", ["gamma", "lognormal", "boxcox"])
+@pytest.mark.parametrize("stray", [0, 1e-6, 0.01, 1])
+def test_one_more_row_does_not_switch_the_guard_off(kind, stray):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = np.c_[3 + (y == 0) * (rng.random(2000) < 0.05) * rng.uniform(1, 50, 2000), rng.normal(10 + 2.5 * y)]
+    X[1, 0] += stray
+    assert cgnb.MixedNB(kinds={0: kind, 1: kind}).fit(X, y).score(X, y) > 0.85
+
+
+def test_two_rows_of_each_class_are_no_worse_than_one():
+    rng, y, kinds = np.random.default_rng(0), np.arange(1000) % 20, dict.fromkeys(range(10), "gamma")
+    X = rng.normal(30, 3, (20, 10))[y] + rng.normal(size=(1000, 10))
+    model = cgnb.MixedNB(kinds=kinds).fit(X[:39], y[:39]).learn_one(X[39], y[39])
+    by_rows = [list(model.predict_proba_one(row).values()) for row in X[40:60]]
+    assert_allclose(by_rows, model.predict_proba(X[40:60]), atol=1e-9)
+    assert model.score(X[40:], y[40:]) > 0.95
 
 
 @pytest.mark.parametrize("value", [0, -1, np.inf])
