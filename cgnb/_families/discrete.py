@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class LiveCountParameters(NamedTuple):
     """The settings that the live multinomial, complement and Bernoulli terms need beside the counts."""
 
     alpha: float
-    log_sums: Array | None  # Each class's sum of the logs of its complement counts, for ComplementNB's `norm` only.
+    norm: bool  # This is ComplementNB's parameter of that name.
 
 
 class Discrete(Family[S]):
@@ -41,15 +41,15 @@ class Discrete(Family[S]):
     @property
     def alpha(self) -> Array:
         """Return the pseudocount: one number, or one for each feature."""
-        return np.maximum(self.settings["alpha"], 0 if self.settings["force_alpha"] else LEAST_ALPHA)
+        return np.asarray(np.maximum(self.settings["alpha"], 0 if self.settings["force_alpha"] else LEAST_ALPHA))
 
     @property
     def can_be_live(self) -> bool:
         return isinstance(self.settings["alpha"], float)
 
-    def live(self, form: type[compiled.LiveTerm], log_sums: Array | None = None) -> Live:
+    def live(self, form: type[compiled.LiveTerm]) -> Live:
         """Return a live term of that compiled form, over this family's counts."""
-        parameters = LiveCountParameters(float(self.alpha), log_sums)
+        parameters = LiveCountParameters(float(self.alpha), self.settings.get("norm", False))
         return Live(columns=self.columns, form=form, statistics=self.statistics, parameters=parameters)
 
 
@@ -64,15 +64,32 @@ class Multinomial(Discrete[Counts]):
         return Counts.from_batch(*batch, COUNTS, f"{cls.__name__}NB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        return [Linear(columns=self.columns, slopes=self.log_probs)]
+        return [self.linear_form]
 
     def live_terms(self) -> list[Term]:
         return [self.live(compiled.LiveMultinomial)]
 
     @lazy
+    def linear_form(self) -> Linear:
+        with np.errstate(over="ignore"):
+            table = self.tabulate(self.statistics.values.sum(axis=1))
+        return Linear.of_table(table, len(self.class_weights), columns=self.columns)
+
+    def tabulate(self, totals: Array) -> Array:
+        """Return the table of the slopes, given each class's sum of its counts."""
+        return compiled.LogShares(self.statistics.values, self.alpha, self.smooth_totals(totals)).make_table()
+
+    def smooth_totals(self, totals: Array) -> Array:
+        """Return sums of counts with every feature's alpha added, or raise a ValueError if they overflow."""
+        totals = totals + self.alpha.sum() * (len(self.columns) // self.alpha.size)
+        if not compiled.all_finite(totals):
+            raise ValueError(TOO_MANY)
+        return totals
+
+    @property
     def log_probs(self) -> Array:
-        """Return the log of each feature's smoothed share of each class's counts, as classes x features."""
-        return log_shares(self.statistics.values + self.alpha)
+        """Return the slopes, as classes x features. scikit-learn calls them `feature_log_prob_`."""
+        return self.linear_form.slopes
 
     @property
     def n_parameters(self) -> int:
@@ -85,34 +102,20 @@ class Complement(Multinomial):
     name = "complement"
 
     def live_terms(self) -> list[Term]:
-        with np.errstate(divide="ignore"):
-            log_sums = np.log(self.complement_counts()).sum(axis=1) if self.settings["norm"] else None
-        return [self.live(compiled.LiveComplement, log_sums)]
+        return [self.live(compiled.LiveComplement)]
 
-    def complement_counts(self) -> Array:
-        """Return alpha plus the counts of all the other classes, as classes x features."""
-        counts = self.statistics.values
-        complement_counts = np.empty_like(counts)
+    def tabulate(self, totals: Array) -> Array:
         # The classes before and after each one are summed apart, since subtracting from the total would lose digits.
-        before, after = np.zeros(counts.shape[1]) + self.alpha, np.zeros(counts.shape[1])
-        for own, others in zip(counts, complement_counts, strict=True):
-            others[:] = before
-            before += own
-        for own, others in zip(counts[::-1], complement_counts[::-1], strict=True):
-            others += after
-            after += own
-        return complement_counts
-
-    @lazy
-    def log_probs(self) -> Array:
-        """Return each class's weight for each feature, which scikit-learn calls `feature_log_prob_`."""
-        logs = log_shares(self.complement_counts())
-        if not self.alpha.all():  # A feature that only one class has gets the largest weight that is still a number.
-            np.maximum(logs, np.log(sys.float_info.min), out=logs)
-        if not self.settings["norm"]:
-            return np.negative(logs, out=logs)
-        total = logs.sum(axis=1, keepdims=True)
-        return np.divide(logs, np.where(total < 0, total, -1), out=logs)
+        others = np.zeros(len(totals))
+        others[1:] = totals[:-1].cumsum()
+        others[:-1] += totals[:0:-1].cumsum()[::-1]
+        tabulate = partial(compiled.ComplementLogShares, self.statistics.values, self.alpha, self.smooth_totals(others))
+        factors = np.full(len(totals), -1.0)
+        if self.settings["norm"]:
+            unscaled = tabulate(factors)
+            unscaled.make_table()
+            factors = 1 / np.where(unscaled.sums < 0, unscaled.sums, -1)
+        return tabulate(factors).make_table()
 
 
 class Bernoulli(Discrete[Counts]):
@@ -130,10 +133,17 @@ class Bernoulli(Discrete[Counts]):
         return Counts.from_batch(*batch, reading, "BernoulliNB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        off, slopes = self.logs_of(0), self.logs_of(1)
-        slopes -= off
-        intercepts = off if self.alpha.all() else np.where(off > -np.inf, off, 0)
-        return [Linear(columns=self.columns, transform=self.transform, slopes=slopes, intercepts=intercepts)]
+        return [self.linear_form]
+
+    @lazy
+    def linear_form(self) -> Linear:
+        weight = self.statistics.weight
+        if float(weight.max()) + 2 * float(self.alpha.max()) == np.inf:
+            raise ValueError(TOO_MANY)
+        odds = compiled.LogOdds(self.statistics.values, self.alpha, weight)
+        return Linear.of_table(
+            odds.make_table(), len(weight), columns=self.columns, transform=self.transform, intercepts=odds.intercepts
+        )
 
     def live_terms(self) -> list[Term]:
         return [replace(self.live(compiled.LiveBernoulli), transform=self.transform)]
@@ -148,29 +158,12 @@ class Bernoulli(Discrete[Counts]):
         refuse(left.values > (left.weight + compiled.RESIDUE * removal.peaks)[:, None], learned=False)
         return left
 
-    def logs_of(self, value: int) -> Array:
-        """Return a new array of the log probabilities of that value, which is 0 or 1, as classes x features."""
-        weight, alpha = self.statistics.weight[:, None], self.alpha
-        with np.errstate(over="ignore"):
-            total = weight + 2 * alpha
-        if not np.isfinite(total).all():
-            raise ValueError(TOO_MANY)
-        if not total.all():  # A class without rows or smoothing has 0 and 1 equally often.
-            alpha, total = np.where(total > 0, alpha, 0.5), np.where(total > 0, total, 1)
-        if value:
-            counts = self.statistics.values + alpha
-        else:  # The table may be large, so it is changed in place.
-            counts = weight - self.statistics.values
-            np.maximum(counts, 0, out=counts)
-            counts += alpha
-        with np.errstate(divide="ignore"):
-            logs = np.log(counts, out=counts)
-        logs -= np.log(total)
-        return logs
-
     @lazy
     def log_probs(self) -> Array:
-        return self.logs_of(1)
+        """Return the log probability that each feature is 1, as classes x features. An infinite slope gives 0."""
+        term = self.linear_form
+        assert term.intercepts is not None
+        return np.minimum(term.slopes + term.intercepts, 0)
 
     @property
     def n_parameters(self) -> int:

@@ -151,14 +151,16 @@ class ArrayStatistics(Statistics):
         raise ValueError("The counts in X add up to more than float64 can hold: rescale them.")
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        weight, values = self.weight.copy(), self.values.copy()
-        with np.errstate(over="ignore"):
-            weight[places] += other.weight
-            values[places] += other.values
+        weight = compiled.add_by_class(self.weight, other.weight, places)
+        if weight is None:
+            raise ValueError(TOO_HEAVY)
+        values = compiled.add_by_class(self.values, other.values, places)
+        if values is None:
+            self.refuse_overflow()
         rounding = self.rounding
         if other.rounding is not None:
             rounding = np.maximum(reposition(other.rounding, places, len(weight)), 0 if rounding is None else rounding)
-        return self.with_values(weight, values, rounding).check_finite()
+        return self.with_values(weight, values, rounding)
 
     def copy_for_draft(self, weight: Array) -> Self:
         return self.with_values(weight, self.values.copy())

@@ -6,19 +6,13 @@ It serves the multinomial, complement, Bernoulli, Poisson and gamma families, an
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.checks import Array
 from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, hellinger_parts, points_around, times_weight
-
-
-def _weigh_columns(values: Array, weight: float | Array) -> Array:
-    """Return a contiguous array of each column of `values` times its weight, without a copy if none is needed."""
-    is_one = isinstance(weight, float) and weight == 1
-    return np.ascontiguousarray(values if is_one else times_weight(values.T, weight).T)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,22 +28,32 @@ class Linear(Term):
     origins: Array | None = None  # (n_columns,), on the scale that follows the transform.
     constants: Array | None = None  # (n_classes,). They belong to no column, so a term with column votes has none.
     moments: tuple[Array, Array] | None = None  # These means and standard deviations of x set a plot's range.
+    table: Array | None = None  # (n_columns, padded classes). If the slopes are a view of this, scorers need no copy.
+
+    @classmethod
+    def of_table(cls, table: Array, n_classes: int, **fields: Any) -> Self:
+        """Return the term whose slopes are already laid out for the scorer, with shape (n_columns, padded classes)."""
+        return cls(slopes=table[:, :n_classes].T, table=table, **fields)
 
     def compile(self, context: Context) -> compiled.Term:
         weight, n_classes = self.folded_weight, len(self.slopes)
         constants = np.zeros(n_classes) if self.constants is None else self.constants * weight
-        intercepts = None if self.intercepts is None else _weigh_columns(self.intercepts, weight)
+        slopes, table, intercepts = self.slopes, self.table, self.intercepts
+        if not isinstance(weight, float) or weight != 1:
+            slopes, table = times_weight(slopes.T, weight).T, None
+            intercepts = None if intercepts is None else np.ascontiguousarray(times_weight(intercepts.T, weight).T)
         if intercepts is not None and not (context.skips_missing or context.votes):
             # Every row adds every intercept, so they can be summed once.
             constants = constants + intercepts.sum(axis=1)
             intercepts = None
         origins = None if self.origins is None else np.ascontiguousarray(self.origins)
-        return compiled.LinearTerm(self, context, _weigh_columns(self.slopes, weight), intercepts, origins, constants)
+        return compiled.LinearTerm(self, context, slopes, table, intercepts, origins, constants)
 
     def select(self, positions: list[int]) -> Self:
         return replace(
             self,
             slopes=self.slopes[:, positions],
+            table=None,
             intercepts=None if self.intercepts is None else self.intercepts[:, positions],
             origins=None if self.origins is None else self.origins[positions],
             moments=self.moments and (self.moments[0][:, positions], self.moments[1][:, positions]),

@@ -54,6 +54,14 @@ cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t size) noexcept nogil:
     return ceil_div(n, size) * size
 
 
+cdef inline Py_ssize_t pad_for_sparse_rows(Py_ssize_t n_classes) noexcept nogil:
+    """Return how many classes a table of slopes has room for in each column, if it scores sparse rows.
+
+    Those read scattered columns, so a few classes are padded less than usual, to keep more columns in the cache.
+    """
+    return round_up(n_classes, 2 if n_classes <= QUAD else GROUP)
+
+
 cdef inline double* on_line(void* memory) noexcept nogil:
     """Return the first cache-line boundary in `memory`. A vector that straddles two lines costs two loads."""
     return <double*>(<char*>memory + (LINE - <uintptr_t>memory % LINE) % LINE)

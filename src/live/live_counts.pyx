@@ -192,10 +192,8 @@ cdef class LiveComplement(LiveCounts):
     cdef bint norm
 
     def __cinit__(self, term, context, counts, parameters):
-        cdef cnp.ndarray log_sums = parameters.log_sums
-        self.norm = log_sums is not None
-        if self.norm:
-            memcpy(self.class_sums, doubles(log_sums, self.n_classes), sizeof(double) * self.n_classes)
+        self.norm = parameters.norm
+        self.compute_class_sums()
 
     cdef void add_panel(self, const double* x, Py_ssize_t n, const Change* change) noexcept nogil:
         loops.weigh_complement(&self.panels, x, n, change)

@@ -1,4 +1,4 @@
-# Loops for the models that count: summing cells by class, and finding each category's place in a table.
+# Loops for the models that count: summing cells by class, finding each category's place in a table, and taking logs.
 
 
 cdef inline vec v_count_of(vec x, Reading reading) noexcept nogil:
@@ -91,3 +91,92 @@ cdef bint locate_categories(const double* cells, Py_ssize_t width, Py_ssize_t n,
     if n == 1:  # The literal spares each column the set-up of a vector loop.
         return locate_columns(cells, width, 1, stride, starts, offset, strays, places)
     return locate_columns(cells, width, n, stride, starts, offset, strays, places)
+
+
+cdef inline vec log_of_count(vec x) noexcept nogil:
+    """Return log(x) for any finite x that is not negative. The C library takes those that `logarithm` cannot."""
+    cdef double[LANES] counts, logs
+    cdef int i, usual = v_bits(v_lt(v_set(2.0 ** -1021), x)) & v_bits(v_lt(x, v_set(2.0 ** 1021)))
+    if usual == lanes_among(LANES):
+        return logarithm(x)
+    v_store(counts, x)
+    v_store(logs, logarithm(x))
+    for i in range(LANES):
+        if not usual >> i & 1:
+            logs[i] = log(counts[i]) if counts[i] else -INFINITY
+    return v_load(logs)
+
+
+# exported
+cdef void take_log_shares(double* tile, Py_ssize_t n_classes, Py_ssize_t n, const double* alphas, const double* totals,
+                          Py_ssize_t n_features, double least) noexcept nogil:
+    """Replace n counts of each class in `tile` (n_classes, TILE) by log((count + alpha) / total), or at least `least`.
+
+    `alphas` is (TILE,) and `totals` is (n_classes,). In a class whose total is 0, the features have equal shares.
+    """
+    cdef Py_ssize_t k, v
+    cdef vec logs, log_total, stand_in
+    cdef double* at
+    for k in range(n_classes):
+        stand_in, log_total = v_set(0 if totals[k] else 1), log_of_count(v_set(totals[k] or <double>n_features))
+        for v in range(ceil_div(n, LANES)):
+            at = tile + k * TILE + v * LANES
+            logs = log_of_count(v_add(v_add(v_load(at), v_load(alphas + v * LANES)), stand_in))
+            v_store(at, v_max(v_sub(logs, log_total), v_set(least)))
+
+
+# exported
+cdef void take_complements(double* tile, Py_ssize_t n_classes, Py_ssize_t n, double* room) noexcept nogil:
+    """Replace n counts of each class in `tile` (n_classes, TILE) by the sums of the other classes' counts.
+
+    The classes before and after each one are summed apart, since subtracting from the total would lose digits. `room`
+    (n_classes, TILE) is scratch space.
+    """
+    cdef double[TILE] before, after
+    cdef double own
+    cdef Py_ssize_t k, j
+    fill(before, 0, n)
+    fill(after, 0, n)
+    for k in range(n_classes):
+        for j in range(n):
+            room[k * TILE + j] = before[j]
+            before[j] += tile[k * TILE + j]
+    for k in range(n_classes - 1, -1, -1):
+        for j in range(n):
+            own = tile[k * TILE + j]
+            tile[k * TILE + j] = room[k * TILE + j] + after[j]
+            after[j] += own
+
+
+# exported
+cdef void take_log_odds(double* counts, Py_ssize_t n, const double* alphas, double weight,
+                        double* intercepts) noexcept nogil:
+    """Replace n of the `counts` (TILE,) of ones, in a class of that weight, by the smoothed log odds of a 1.
+
+    `intercepts` (n,) receives the log probabilities of a 0, or 0 where that is impossible. `alphas` is (TILE,). Without
+    weight or smoothing, 0 and 1 are equally likely.
+    """
+    cdef Py_ssize_t v
+    cdef vec alpha, ones, zeros, log_zeros, log_total, whole = v_set(weight)
+    for v in range(ceil_div(n, LANES)):
+        alpha, ones = v_load(alphas + v * LANES), v_load(counts + v * LANES)
+        alpha = v_select(positive(v_add(whole, alpha)), alpha, v_set(0.5))
+        zeros = v_add(v_max(v_sub(whole, ones), v_set(0)), alpha)
+        log_zeros, log_total = log_of_count(zeros), log_of_count(v_add(whole, v_add(alpha, alpha)))
+        v_store(counts + v * LANES, v_sub(log_of_count(v_add(ones, alpha)), log_zeros))
+        store_some(intercepts + v * LANES, v_keep(positive(zeros), v_sub(log_zeros, log_total)), n - v * LANES)
+
+
+# exported
+cdef void sum_and_scale(double* tile, Py_ssize_t n_classes, Py_ssize_t n, const double* factors,
+                        double* sums) noexcept nogil:
+    """Add each class's n values in `tile` (n_classes, TILE) to its sum, and then multiply them by its factor."""
+    cdef Py_ssize_t k, v
+    cdef vec values, total
+    for k in range(n_classes):
+        total = v_set(0)
+        for v in range(ceil_div(n, LANES)):
+            values = load_some(tile + k * TILE + v * LANES, n - v * LANES)
+            total = v_add(total, values)
+            v_store(tile + k * TILE + v * LANES, v_mul(values, v_set(factors[k])))
+        sums[k] += sum_of_lanes(total)

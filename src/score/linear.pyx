@@ -4,6 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
@@ -14,7 +15,7 @@ from cgnb._runtime.memory cimport doubles
 from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.rows cimport Dense, Sparse
 from cgnb._runtime.term cimport IDENTITY, THRESHOLD, Term, Workspace
-from cgnb._runtime.tiles cimport PANEL, QUAD, TILE, Row, ceil_div, round_up
+from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div, pad_for_sparse_rows
 
 
 @cython.final
@@ -24,19 +25,25 @@ cdef class LinearTerm(Term):
     `slopes` and `intercepts` have shape (n_classes, width), `origins` (width,) and `constants` (n_classes,).
     `intercepts` is None if the constants include them, and `origins` if they are 0. A slope of minus infinity makes the
     class impossible unless x is 0, and a slope of plus infinity unless x is 1.
+
+    `table` is None, or has the same slopes with shape (width, padded). If its padding suits, it is used without a copy.
     """
 
     cdef Linear form
+    cdef cnp.ndarray table      # the array that holds the slopes, if they were not copied
     cdef bint centres           # whether any origin is other than 0
     cdef Py_ssize_t* required   # (n_classes,): how many slopes are plus infinity
 
-    def __cinit__(self, term, context, cnp.ndarray slopes, cnp.ndarray intercepts, cnp.ndarray origins,
+    def __cinit__(self, term, context, slopes, cnp.ndarray table, intercepts, cnp.ndarray origins,
                   cnp.ndarray constants):
-        cdef Py_ssize_t j
-        # A sparse row reads scattered columns, so a few classes are padded less, to keep more columns in the cache.
-        cdef Py_ssize_t padded = round_up(self.n_classes, 2) if self.sparse and self.n_classes <= QUAD else self.padded
+        cdef Py_ssize_t j, padded = pad_for_sparse_rows(self.n_classes) if self.sparse else self.padded
+        cdef bint has_finite_slopes
         self.form = Linear(self.n_classes, padded, self.width, self.skips_missing, NULL, NULL, self.zeros(self.width))
-        cdef bint has_finite_slopes = self.copy_by_column(slopes, &self.form.slopes)
+        if table is not None and cnp.PyArray_SIZE(table) == self.width * padded:
+            self.table, self.form.slopes = table, doubles(table, self.width * padded)
+            has_finite_slopes = loops.all_finite_from(self.form.slopes, self.width * padded, -DBL_MAX)
+        else:
+            has_finite_slopes = self.copy_by_column(slopes, &self.form.slopes)
         if intercepts is not None:
             self.copy_by_column(intercepts, &self.form.intercepts)
         self.set_constants(constants)
@@ -52,8 +59,9 @@ cdef class LinearTerm(Term):
         if self.sparse:
             self.row_work = self.width * (2 + 0.2 * padded)
 
-    cdef bint copy_by_column(self, cnp.ndarray source, double** table) except -1:
+    cdef bint copy_by_column(self, source, double** table) except -1:
         """Copy `source` (n_classes, width) to a new `table` (width, padded), and return whether it is all finite."""
+        source = cnp.PyArray_FROM_OTF(source, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
         table[0] = self.new_table(self.width * self.form.padded)
         return loops.lay_out_by_column(doubles(source, self.n_classes * self.width), self.n_classes, self.width,
                                        self.form.padded, table[0])

@@ -159,3 +159,24 @@ cdef class CategoryCounting(DenseSums):
                         partial[codes[i]] += weight
             first += n
         return True
+
+
+def add_by_class(ours, theirs, places) -> cnp.ndarray:
+    """Return a copy of our sums with theirs added, or None if a result overflows.
+
+    The classes are along the first axis of both arrays, and their class c is our class places[c]. Indexing with NumPy
+    would copy those classes twice more.
+    """
+    cdef cnp.ndarray sums = cnp.PyArray_FROM_OTF(ours, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY)
+    theirs = cnp.PyArray_FROM_OTF(theirs, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef Py_ssize_t k, n_classes = len(sums), width = cnp.PyArray_SIZE(sums) // max(n_classes, 1)
+    cdef double* total = doubles(sums, n_classes * width)
+    cdef const double* added = doubles(theirs, len(places) * width)
+    for k in places:
+        if not 0 <= k < n_classes:
+            raise IndexError("no such class")
+        loops.add_scaled(total + k * width, 1, added, width)
+        if not loops.all_finite_from(total + k * width, width, -DBL_MAX):
+            return None
+        added += width
+    return sums

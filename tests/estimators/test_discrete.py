@@ -36,6 +36,30 @@ def test_arguments_attributes_and_answers_are_scikit_learns(name, params):
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
 
 
+@pytest.mark.parametrize("n_classes", [1, 2, 3, 4, 5, 8, 19])
+@pytest.mark.parametrize("n_features", [1, 7, 64, 203])
+@pytest.mark.parametrize("scale", [1, 1e-315, 1e305])  # The vector logarithm does not reach the last two.
+def test_the_log_tables_are_those_of_the_formulas(n_classes, n_features, scale):
+    rng = np.random.default_rng(n_features)
+    rows, y = rng.integers(0, 2, (2 * n_classes, n_features)), np.arange(2 * n_classes) // 2
+    alpha, weights = scale * rng.uniform(0.1, 1, n_features), np.full(len(y), scale / n_classes)
+
+    def log_shares(counts):
+        return np.log(counts + alpha) - np.log((counts + alpha).sum(axis=1, keepdims=True))
+
+    counts = weights[0] * (rows[::2] + rows[1::2])
+    others = log_shares((1 - np.eye(n_classes)) @ counts)
+    sums = others.sum(axis=1, keepdims=True)
+    expected = [
+        (MultinomialNB(alpha=alpha), log_shares(counts)),
+        (ComplementNB(alpha=alpha), -others),
+        (ComplementNB(alpha=alpha, norm=True), others / np.where(sums, sums, 1)),
+        (BernoulliNB(alpha=alpha), np.log(counts + alpha) - np.log(2 * weights[0] + 2 * alpha)),
+    ]
+    for model, logs in expected:
+        assert_allclose(model.fit(rows, y, weights).feature_log_prob_, logs, rtol=0, atol=1e-12)
+
+
 def test_without_smoothing_bernoulli_estimates_the_share_of_ones():
     shares = [(X[k == Y] > 0).mean(axis=0) for k in range(3)]
     assert_allclose(np.exp(BernoulliNB(alpha=0).fit(X, Y).feature_log_prob_), shares)
@@ -96,6 +120,8 @@ def test_without_a_threshold_bernoulli_needs_zero_to_one():
 def test_counts_beyond_float64_are_refused():
     with pytest.raises(ValueError, match="more than float64"):
         MultinomialNB().fit([[1e308]] * 2, [0, 0])
+    with pytest.raises(ValueError, match="more than float64"):
+        MultinomialNB().fit([[1e308], [1]], [0, 1]).partial_fit([[1e308]], [0])
     with pytest.raises(ValueError, match="too large at row 0"):
         MultinomialNB().fit(X, Y).predict([[1e308] * 5])
 
