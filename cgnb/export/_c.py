@@ -242,13 +242,13 @@ class Writer:
     def body(self) -> list[str]:
         """Return the function's lines."""
         _, accepted, winner, probabilities, _ = self.program
-        lines = ["(void)numbers;", "(void)text;", *self.block(None), f"int accepted = {self.cell(accepted)};"]
+        lines = ["(void)numbers;", "(void)text;", *self.write_block(None), f"int accepted = {self.cell(accepted)};"]
         k = "k" if probabilities.n_classes > 1 else "0"
         write = f"probabilities[{k}] = accepted ? {self.cell(probabilities)} : {number(math.nan)};"
         lines += loops(write, k=probabilities.n_classes)
         return indent([*lines, f"return accepted ? (int){self.cell(winner)} : -1;"])
 
-    def block(self, branch: Branch | None) -> list[str]:
+    def write_block(self, branch: Branch | None) -> list[str]:
         """Return the lines for the stored nodes on a branch's rare side, or for those outside any branch."""
         return [line for node in self.names if self.schedule.branch_of[node] is branch for line in self.store(node)]
 
@@ -266,7 +266,7 @@ class Writer:
                 update = OPERATIONS[node.operation].format(target, self.cell(x), model=self.name)
                 lines = loops(f"{target} = {update};", j=x.width, k=x.n_classes)
             case Branch(), [test, usual, rare]:
-                inner = [*self.block(node), *loops(f"{target} = {self.cell(rare)};", **axes)]
+                inner = [*self.write_block(node), *loops(f"{target} = {self.cell(rare)};", **axes)]
                 first, lines = self.cell(usual), [f"if (!{self.cell(test)}) {{", *indent(inner), "}"]
             case _:
                 first, lines = self.expression(node, "j"), []
@@ -292,17 +292,19 @@ class Writer:
                 return OPERATIONS[node.operation].format(*operands, model=self.name)
             case Take():
                 entry = f"{self.places(find_starts(node.tables)[:-1], j)} + {operands[0]}"
-                return self.table(np.concatenate(node.tables)) + subscripts((2, node.n_classes), entry, "k")
+                return self.declare_table(np.concatenate(node.tables)) + subscripts((2, node.n_classes), entry, "k")
             case KeySearch():
                 starts, sizes = self.spans(node.keys, j)
-                return f"{self.name}_search({self.table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
+                return f"{self.name}_search({self.declare_table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
             case TextCodes():
-                return f"{self.name}_code({self.spellings(node.columns, j)}, text[{self.places(node.columns, j)}])"
+                return (
+                    f"{self.name}_code({self.declare_spellings(node.columns, j)}, text[{self.places(node.columns, j)}])"
+                )
         raise NotImplementedError(node)
 
     # Tables
 
-    def spellings(self, columns: list[int], j: str) -> str:
+    def declare_spellings(self, columns: list[int], j: str) -> str:
         """Declare the text columns' lookup tables, and return the first three arguments of the helper "code"."""
         entries: list[tuple[str, int]] = []
         rows = []
@@ -324,7 +326,7 @@ class Writer:
         """Return an element of a constant array, or a literal if all its elements are equal."""
         if (values == values.flat[0]).all() or values.size == 1:
             return number(float(values.flat[0]))
-        return self.table(values.squeeze()) + subscripts(values.shape, *variables)
+        return self.declare_table(values.squeeze()) + subscripts(values.shape, *variables)
 
     def places(self, values: Iterable[int], j: str) -> str:
         """Return an expression for the j-th of these whole numbers. It needs a table only if they are irregular."""
@@ -339,7 +341,7 @@ class Writer:
         """Return expressions for the start and the length of the j-th array, once they are joined."""
         return self.places(find_starts(arrays)[:-1], j), self.places(map(len, arrays), j)
 
-    def table(self, values: Array) -> str:
+    def declare_table(self, values: Array) -> str:
         """Declare a constant array of doubles, and return its name."""
         values = values[:, 0] if values.shape[1:] == (1,) else values
         return self.declare("double", "".join(f"[{n}]" for n in values.shape), list(map(initialiser, values.tolist())))

@@ -185,7 +185,7 @@ class Writer:
         self.program, self.inputs, self.fresh, self.opset = program, inputs, fresh, opset
         self.nodes: list[NodeProto] = []
         self.names: dict[Node, str] = {}
-        self.block(None)
+        self.write_block(None)
 
     def finish(self, labels: Array, float_type: int, outputs: Sequence[str]) -> None:
         """Add the two outputs: the labels, of shape (rows,), and the probabilities, of shape (rows, classes)."""
@@ -214,13 +214,13 @@ class Writer:
     def reshape(self, x: str, *shape: int) -> str:
         return self.add("Reshape", x, self.constant(shape))
 
-    def block(self, branch: Branch | None) -> None:
+    def write_block(self, branch: Branch | None) -> None:
         """Add the nodes on a branch's rare side, or those outside any branch."""
         for node in self.program.schedule.nodes:
             if self.program.schedule.branch_of[node] is branch:
-                self.names[node] = self.branch(node) if isinstance(node, Branch) else self.tensor(node)
+                self.names[node] = self.branch(node) if isinstance(node, Branch) else self.write_node(node)
 
-    def tensor(self, node: Node) -> str:
+    def write_node(self, node: Node) -> str:
         """Add what computes one node of the program."""
         operands = [self.names[operand] for operand in node.operands]
         match node:
@@ -321,14 +321,14 @@ class Writer:
         test, usual = (self.names[operand] for operand in node.operands[:2])
         n_rare = self.add("ReduceSum", self.add("Where", test, self.constant(0.0), self.constant(1.0)), keepdims=0)
         outer, self.nodes = self.nodes, []
-        self.block(node)
+        self.write_block(node)
         self.add("Where", test, usual, self.names[node.operands[2]])
-        some = self.subgraph()
+        some = self.take_subgraph()
         self.add("Identity", usual)
-        none, self.nodes = self.subgraph(), outer
+        none, self.nodes = self.take_subgraph(), outer
         return self.add("If", self.add("Less", self.constant(0.0), n_rare), then_branch=some, else_branch=none)
 
-    def subgraph(self) -> GraphProto:
+    def take_subgraph(self) -> GraphProto:
         """Move the nodes so far into a graph of their own. The last one gives its result."""
         nodes, self.nodes = self.nodes, []
         result = helper.make_tensor_value_info(nodes[-1].output[0], DOUBLE, [None] * 3)

@@ -60,7 +60,7 @@ cdef class RowHashing(Job):
             return DONE
         row = row_in(scratch, self.rows.n_cols)
         for i in range(first, stop):
-            if not self.rows.row(i, &row):
+            if not self.rows.copy_row(i, &row):
                 return i
             for entry in range(row.count):
                 self.hashes[i] += bits_of(row.values[entry]) * self.factors[row.columns[entry]]

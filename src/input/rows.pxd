@@ -21,7 +21,7 @@ cdef class Rows(Owner):
     cdef double cells  # This many cells are stored in all.
     cdef object owner  # This keeps the table's memory alive.
 
-    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil
+    cdef bint copy_row(self, Py_ssize_t i, Row* out) noexcept nogil
 
 
 @cython.final

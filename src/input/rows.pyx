@@ -58,7 +58,7 @@ def readable(cnp.ndarray array not None) -> bool:
 cdef class Rows(Owner):
     """This is the base of the tables of numbers, with shape (n_rows, n_cols). Subclasses know the layout."""
 
-    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+    cdef bint copy_row(self, Py_ssize_t i, Row* out) noexcept nogil:
         """Copy row i to `out`, whose buffers hold n_cols items. Return False if the table is malformed there."""
         return False
 
@@ -99,7 +99,7 @@ cdef class Dense(Rows):
                     self.columns[j] = self.strided(j)
         self.cells = <double>self.n_rows * self.n_cols
 
-    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+    cdef bint copy_row(self, Py_ssize_t i, Row* out) noexcept nogil:
         out.count = self.n_cols
         if self.columns == NULL:
             loops.widen(self.run(i), 0, self.n_cols, out.values)
@@ -185,7 +185,7 @@ cdef class Sparse(Rows):
         self.starts = <const int64_t*>cnp.PyArray_DATA(starts)
         self.n_rows, self.n_cols, self.cells = len(starts) - 1, n_cols, min(len(values), len(indices))
 
-    cdef bint row(self, Py_ssize_t i, Row* out) noexcept nogil:
+    cdef bint copy_row(self, Py_ssize_t i, Row* out) noexcept nogil:
         return self.read_row(i, min(i + ROWS_AHEAD, self.n_rows - 1), out)
 
     cdef bint read_row(self, Py_ssize_t i, Py_ssize_t upcoming, Row* out) noexcept nogil:

@@ -127,7 +127,7 @@ cdef class TermSum(Owner):
         while i < n:
             n_scored = (<Term>self.terms[0]).score_span(rows, first + i, n - i, work, i) if is_alone else 0
             if n_scored == 0:
-                if rows.row(first + i, &work.row):
+                if rows.copy_row(first + i, &work.row):
                     self.score_row(work)
                 else:
                     work.row_scores[0] = NAN
@@ -149,7 +149,7 @@ cdef class TermSum(Owner):
                 (<Term>self.terms[t]).add_tile(rows, first, n, work, work.scores)
         if self.has_common:
             for i in range(n):
-                rows.row(first + i, &work.row)
+                rows.copy_row(first + i, &work.row)
                 self.add_common_score(&work.row, work.scores + i, TILE)
 
     cdef double advantage(self, Workspace* work, const double* starts, Py_ssize_t k, Py_ssize_t rival) noexcept nogil:
@@ -482,7 +482,7 @@ cdef class Scorer(TermSum):
             prefetch_bytes(<uintptr_t>out + (first + n) * size, min(n * size, <Py_ssize_t>(8 * LINE)))
             if n <= FEW_ROWS:
                 n = 1
-                if not rows.row(first, &work.row) or not self.predict_row(&work, output, out + first * size):
+                if not rows.copy_row(first, &work.row) or not self.predict_row(&work, output, out + first * size):
                     outcome = first
             elif not screening or not self.screen_tile(screen, <Dense>rows, first, n, &work, out + first * size):
                 screening = False
@@ -501,7 +501,7 @@ cdef class Scorer(TermSum):
                 rescored += 1
                 if rescored > TILE // DOUBTFUL_SHARE:
                     return False
-                rows.row(first + i, &work.row)
+                rows.copy_row(first + i, &work.row)
                 winners[i] = self.find_row_winner(work)
                 if winners[i] == NO_WINNER:
                     return False
@@ -526,7 +526,7 @@ cdef class Scorer(TermSum):
             return DONE
         for i in range(n):
             if suspect >> i & 1:
-                winner = self.find_row_winner(work) if rows.row(first + i, &work.row) else NO_WINNER
+                winner = self.find_row_winner(work) if rows.copy_row(first + i, &work.row) else NO_WINNER
                 if winner == NO_WINNER:
                     return first + i
                 best[i] = work.row_scores[winner]

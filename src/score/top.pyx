@@ -169,7 +169,7 @@ cdef class TopClasses(RowJob):
                 outcome = self.rank_tile(first, n, &work, <uint64_t*>(scratch + self.scorer.tile_bytes // 8))
             else:
                 heap = empty_heap(self.target + first * 2 * self.top, self.top)
-                if not self.rows.row(first, &work.row) or not rank_row(self.scorer, &work, &heap):
+                if not self.rows.copy_row(first, &work.row) or not rank_row(self.scorer, &work, &heap):
                     outcome = first
             first += n
         return outcome

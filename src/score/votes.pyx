@@ -226,7 +226,7 @@ cdef class Voting(RowJob):
         self.voter.scorer.lay_out_tile(&work, scratch, FEW_ROWS + 1)  # A partial tile makes it zero the padding.
         for i in range(first, stop):
             work.row.values = self.data + i * self.rows.n_cols
-            if not self.rows.row(i, &work.row) or not self.voter.vote_row(&work, self.target + i * self.size):
+            if not self.rows.copy_row(i, &work.row) or not self.voter.vote_row(&work, self.target + i * self.size):
                 return i
         return DONE
 
@@ -269,7 +269,7 @@ cdef class HeldOutVoting(RowJob):
         cdef Workspace work
         self.voter.scorer.lay_out_tile(&work, scratch, FEW_ROWS + 1)  # A partial tile makes it zero the padding.
         for i in range(n):
-            self.rows.row(first + i, &work.row)
+            self.rows.copy_row(first + i, &work.row)
             if not self.voter.vote_row(&work, votes):
                 memset(votes, 0, sizeof(double) * self.voter.n_votes * n_classes)
             for v in range(self.voter.n_votes):
