@@ -33,7 +33,7 @@ cdef class ValueTable:
     cdef void close(self) noexcept nogil
     cdef Py_ssize_t count_values(self, double least_rows) noexcept nogil
     cdef bint fails_trial(self) noexcept nogil
-    cdef void copy_from(self, ValueTable other) noexcept nogil
+    cdef void copy_from(self, ValueTable other, double factor) noexcept nogil
     cdef double* counts_of(self, double value) noexcept nogil
     cdef void count(self, double value, Py_ssize_t k, double weight) noexcept nogil
     cdef double rows_at(self, Py_ssize_t place) noexcept nogil

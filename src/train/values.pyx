@@ -171,12 +171,20 @@ cdef class ValueTable:
                     return self.count_values(2) < 2
         return self.size == LONG_TRIAL_VALUES and self.count_values(2) < LEAST_COMMON_VALUES
 
-    cdef void copy_from(self, ValueTable other) noexcept nogil:
-        """Take the values and counts of a table that has the same classes and room."""
+    cdef void copy_from(self, ValueTable other, double factor) noexcept nogil:
+        """Take the values and counts of a table that has the same classes and room, with its weights times `factor`."""
+        cdef Py_ssize_t place, k, n = self.n_classes
+        cdef const double* theirs
+        cdef double* ours
         self.size = other.size
         memcpy(self.index.values, other.index.values, 8 * self.size)
         memcpy(self.index.slots, other.index.slots, 4 * SLOTS_PER_VALUE * self.room)
-        memcpy(self.counts, other.counts, 16 * self.size * self.n_classes)
+        for place in range(self.size):
+            ours, theirs = self.counts + 2 * place * n, other.counts + 2 * place * n
+            for k in range(n):
+                ours[k] = factor * theirs[k]
+            for k in range(n):
+                ours[n + k] = theirs[n + k] * (ours[k] > 0)  # A weight may have underflowed.
 
     cdef double rows_at(self, Py_ssize_t place) noexcept nogil:
         """Return the number of rows, of all classes, that have the value at that place."""
@@ -218,8 +226,8 @@ cdef class ValueTable:
             if not self.grow():
                 raise MemoryError()
         if (not self.size and self.room == other.room and other.size <= self.most_values
-                and factor == 1 and places == list(range(self.n_classes))):
-            self.copy_from(other)
+                and factor > 0 and places == list(range(self.n_classes))):
+            self.copy_from(other, factor)
             return self
         if factor == 0:
             return self
