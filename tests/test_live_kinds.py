@@ -52,7 +52,7 @@ def test_joint_families_end_as_partial_fit_would(option, missing, merges):
     for i in range(12_000, 12_300):
         model.learn_one(dict(enumerate(X[i].tolist())), y[i], weights[i]).predict_one(X[i])
         model.forget_one(X[i - 12_000], y[i - 12_000])
-    assert 1 <= len(merges) <= 3
+    assert len(merges) <= 1
     expected.partial_fit(X[12_000:12_300], y[12_000:12_300], sample_weight=weights[12_000:12_300])
     expected.forget(X[:300], y[:300])
     assert any(model.correlation_weights_.values())
@@ -61,9 +61,10 @@ def test_joint_families_end_as_partial_fit_would(option, missing, merges):
 
 def test_one_row_answers_lag_by_a_bounded_number_of_rows():
     model, X, y = joint_model("correlations", 12_000)
-    shifted, queries = X[12_000 : 12_001 + LAGGING_ROWS] * [1, -1, 1], X[-20:]
+    shifted, queries = X[12_000 : 12_000 + LAGGING_ROWS] * [1, -1, 1], X[-20:]
     for x, label in zip(shifted, y[12_000:], strict=False):
         model.learn_one(x, label, 20)
+    model.learn_one(X[0], y[0], 1e-9)  # The terms catch up before this row, which is too light to show.
     assert_allclose(proba_by_rows(model, queries), model.predict_proba(queries), atol=1e-9)
 
 
@@ -226,3 +227,119 @@ def test_threads_that_read_at_once_finish_a_draft_once(monkeypatch):
         answers = list(pool.map(model.predict_proba, [rows] * 3))
     assert len(calls) == 1
     assert_allclose(answers, [cgnb.MixedNB(kinds=kinds).fit(rows[:51], y[:51]).predict_proba(rows)] * 3, atol=1e-9)
+
+
+# New categories
+
+SALE_KINDS = {"shop": "categorical", "user": "categorical"}
+
+
+def shop_name(number):
+    return "shop" + "".join("abcdefghij"[int(digit)] for digit in str(number))
+
+
+def make_sales(n_rows):
+    """Return rows in which new shops and users keep coming, and their labels."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 3, n_rows).tolist()
+    rows = []
+    for i, label in enumerate(labels):
+        shop = shop_name(3 * (i // 24 + rng.integers(12)) + (label if rng.random() < 0.8 else 0))
+        user = None if i % 11 == 0 else f"u{rng.integers(40 + i // 5)}"
+        rows.append({"shop": shop, "amount": rng.normal() + label, "user": user})
+    return rows, labels
+
+
+SALES, OUTCOMES = make_sales(1500)
+
+
+def learn_each(model, rows, labels):
+    for row, label in zip(rows, labels, strict=True):
+        model.learn_one(row, label)
+    return model
+
+
+@pytest.mark.parametrize("kinds", [SALE_KINDS, None], ids=["stated", "inferred"])
+@pytest.mark.parametrize("parameters", [{}, {"alpha": 0.5, "unseen": "raise"}, {"half_life": 30}])
+def test_new_categories_are_learned_in_place(kinds, parameters, merges):
+    model = cgnb.MixedNB(kinds=kinds, **parameters).partial_fit(SALES[:300], OUTCOMES[:300])
+    merges.clear()
+    learn_each(model, SALES[300:], OUTCOMES[300:])
+    assert len(merges) <= 8
+    live = proba_by_rows(model, SALES[-100:])
+    expected = cgnb.MixedNB(kinds=kinds, **parameters).fit(SALES, OUTCOMES)
+    assert_allclose(live, expected.predict_proba(SALES[-100:]), atol=1e-8)
+    assert model.categories_ == expected.categories_
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(SALES[-100:]), live, atol=1e-8)
+
+
+def test_weighted_nb_learns_new_categories_in_place(merges):
+    model = cgnb.WeightedNB(mixtures=True).fit(SALES[:1200], OUTCOMES[:1200]).partial_fit(SALES[:5], OUTCOMES[:5])
+    expected = pickle.loads(pickle.dumps(model)).partial_fit(SALES[1200:1260], OUTCOMES[1200:1260])
+    n_known = len(model.categories_["shop"])
+    merges.clear()
+    learn_each(model, SALES[1200:1260], OUTCOMES[1200:1260])
+    assert not merges
+    assert len(model.categories_["shop"]) == len(expected.categories_["shop"]) > n_known
+    assert_allclose(model.predict_proba(SALES[-300:]), expected.predict_proba(SALES[-300:]), atol=0.05)
+
+
+def test_another_spelling_of_a_new_category_joins_it(merges):
+    model, expected = (cgnb.MixedNB().fit(SALES[:300], OUTCOMES[:300]) for _ in range(2))
+    merges.clear()
+    learn_each(model, [{**SALES[0], "shop": shop} for shop in ("Kiosk", " kiosk", "KIOSK")], [0, 1, 1])
+    assert not merges
+    expected.partial_fit([{**SALES[0], "shop": "Kiosk"}] * 3, [0, 1, 1])
+    assert model.categories_ == expected.categories_
+    assert_allclose(model.predict_proba(SALES[:50]), expected.predict_proba(SALES[:50]))
+
+
+def test_an_unseen_category_has_no_vote_beside_new_ones():
+    model = learn_each(cgnb.MixedNB().fit(SALES[:300], OUTCOMES[:300]), SALES[300:400], OUTCOMES[300:400])
+    unseen, missing = proba_by_rows(model, [{**SALES[0], "shop": shop} for shop in ("elsewhere", None)])
+    assert_allclose(unseen, missing)
+
+
+@pytest.mark.parametrize(("amount", "label"), [(np.inf, 0), (1.0, 7)])
+def test_a_refused_row_leaves_no_category(amount, label):
+    model, expected = (cgnb.MixedNB().fit(SALES[:300], OUTCOMES[:300]) for _ in range(2))
+    learn_each(model, SALES[300:400], OUTCOMES[300:400])
+    with pytest.raises(ValueError, match="amount|7"):
+        model.learn_one({"shop": "Kiosk", "amount": amount, "user": "nobody"}, label)
+    row = {"shop": "KIOSK", "amount": 1.0, "user": None}
+    model.learn_one(row, 0)
+    expected.partial_fit([*SALES[300:400], row], [*OUTCOMES[300:400], 0])
+    assert model.categories_ == expected.categories_
+    assert_allclose(model.predict_proba(SALES[:50]), expected.predict_proba(SALES[:50]))
+
+
+def test_a_new_category_is_forgotten_with_its_row():
+    model, row = cgnb.MixedNB().fit(SALES[:300], OUTCOMES[:300]), {**SALES[0], "shop": "kiosk"}
+    before = model.categories_
+    with pytest.raises(ValueError, match="cannot have been learned"):
+        model.forget_one(row, 0)
+    assert model.learn_one(row, 0).forget_one(row, 0).categories_ == before
+
+
+def test_keys_that_come_after_categories_change_the_kind():
+    model = cgnb.MixedNB().fit([{"id": shop_name(i % 25), "x": float(i % 3)} for i in range(100)], np.arange(100) % 2)
+    assert model.kinds_["id"] == "categorical"
+    for i in range(1000):
+        model.learn_one({"id": shop_name(1000 + i), "x": float(i % 3)}, i % 2)
+    assert model.kinds_["id"] == "ignore"
+
+
+def test_threads_share_the_new_categories():
+    model = cgnb.MixedNB(kinds=SALE_KINDS).fit(SALES[:300], OUTCOMES[:300])
+
+    def work(first):
+        for i in range(300 + first, len(SALES), 4):
+            model.predict_one(SALES[i])
+            model.learn_one(SALES[i], OUTCOMES[i])
+            if i % 97 == 0:
+                pickle.dumps(model)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    expected = cgnb.MixedNB(kinds=SALE_KINDS).fit(SALES, OUTCOMES)
+    assert_allclose(model.predict_proba(SALES), expected.predict_proba(SALES), atol=1e-9)

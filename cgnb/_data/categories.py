@@ -157,11 +157,17 @@ def in_order(categories: Sequence[Category]) -> list[int]:
     return sorted(numbers, key=categories.__getitem__) + sorted(texts, key=categories.__getitem__)
 
 
-class Categories(tuple[Category, ...]):
-    """This tuple holds the categories of one column. A category's code is its index.
+# These are the indexes by which a category matches a value, each with the function that gives a category's keys.
+INDEXES: dict[str, Callable[[Category], list]] = {
+    "by_text": _texts,
+    "by_number": _numbers,
+    "by_date": _dates,
+    "by_truth": _truths,
+}
 
-    New categories go at the end, so a code never changes.
-    """
+
+class Matching(Sequence[Category]):
+    """A sequence of one column's categories, in which a cell is found by its spelling or by its value."""
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -215,6 +221,13 @@ class Categories(tuple[Category, ...]):
         dates = {self.by_date[date] for date in _dates(category) if date in self.by_date}
         return dates.pop() if len(dates) == 1 else None
 
+
+class Categories(tuple[Category, ...], Matching):
+    """This tuple holds the categories of one column. A category's code is its index.
+
+    New categories go at the end, so a code never changes.
+    """
+
     def merge(self, others: Iterable[Category], exact: bool = False) -> Categories:
         """Return these categories, followed by the others that match none. With `exact`, only spellings match."""
         known = self.codes
@@ -229,11 +242,38 @@ class Categories(tuple[Category, ...]):
             return self
         longer = Categories((*self, *new.values()))
         longer.codes = known | {key: code for code, key in enumerate(new, len(self))}
-        for name, values_of in ("by_text", _texts), ("by_number", _numbers), ("by_date", _dates), ("by_truth", _truths):
+        for name, values_of in INDEXES.items():
             if name in vars(self):  # A cached index is extended, which is cheaper than building it again.
                 vars(longer)[name] = _add_to_index(dict(vars(self)[name]), new.values(), values_of, len(self))
         # A new category may have the value by which another had matched.
         return longer.merge(category for key, category in unknown.items() if key not in new)
+
+
+class GrowingCategories(list[Category], Matching):
+    """This list holds the categories of one column while a draft adds to them, each in constant time."""
+
+    def __init__(self, known: Categories) -> None:
+        super().__init__(known)
+        self.known = known
+        for name in "codes", *INDEXES:  # If these were built at their first use, they could miss another thread's row.
+            setattr(self, name, dict(getattr(known, name)))
+
+    def add(self, category: Category) -> None:
+        """Give the next code to a category that matches no other."""
+        code = len(self)
+        self.append(category)
+        for name, values_of in INDEXES.items():
+            _add_to_index(getattr(self, name), [category], values_of, code)
+        self.codes[spelling(category)] = code
+
+    def freeze(self, size: int) -> Categories:
+        """Return the first `size` categories. No more may be added afterwards."""
+        if size == len(self.known):
+            return self.known
+        frozen = Categories(self[:size])
+        if size == len(self):
+            vars(frozen).update({name: getattr(self, name) for name in ("codes", *INDEXES)})
+        return frozen
 
 
 def _add_to_index(

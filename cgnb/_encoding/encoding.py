@@ -28,6 +28,8 @@ READS = {
     "ignore": "nothing",
 }
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # This is what `str.strip` removes.
+# A single row's unseen category has this code. It lies beyond any that another thread's row could take meanwhile.
+UNSEEN_IN_ROW = 2.0**31 - 1
 BLANK = frozenset([""])  # Empty text is a missing value even where markers such as "NA" are categories.
 
 
@@ -141,12 +143,17 @@ class Encoding(NamedTuple):
         text = category.strip()
         return None if text in self.missing_markers else text
 
+    def match(self, category: Category, learning: bool = False) -> int | None:
+        """Return the code of the category that this one is scored as, or learned as, or None if it is unseen."""
+        if self.exact:
+            return self.categories.codes.get(spelling(category))
+        return self.categories.match(category, learning)
+
     def code(self, cell: object) -> float:
         """Return the code of the cell's category: NaN if it is missing, or the number of categories if unseen."""
         if (category := self.category(cell)) is None:
             return math.nan
-        code = self.categories.codes.get(spelling(category)) if self.exact else self.categories.match(category)
-        if code is None:
+        if (code := self.match(category)) is None:
             return math.nan if category in compiled.MARKERS and not self.exact else len(self.categories)
         return code
 
@@ -168,7 +175,7 @@ class Encoding(NamedTuple):
         )
 
     def find_in_row(self, cell: object, refuse_unseen: bool) -> tuple[float, bool] | None:
-        """Return the `code` of a single row's cell, and whether it could be learned as a new category.
+        """Return the code of a single row's cell, or NaN, and whether it would be learned as a new category.
 
         Return None if the cell might be refused or warned of. The row is then read as a table, which does that.
         """
@@ -176,11 +183,17 @@ class Encoding(NamedTuple):
             return None
         if (category := self.category(cell)) is None:
             return math.nan, False
-        if (code := self.categories.codes.get(spelling(category))) is not None:
-            return code, False
-        if (found := self.code(cell)) == len(self.categories) and (refuse_unseen or self.is_foreign([category])):
+        if (code := self.match(category)) is not None:
+            return code, code != self.match(category, learning=True)
+        if category in compiled.MARKERS and not self.exact:
+            return math.nan, True
+        return None if refuse_unseen or self.is_foreign([category]) else (UNSEEN_IN_ROW, True)
+
+    def find_new_category(self, cell: object) -> Category | None:
+        """Return the category that learning the cell would add, or None if it would add none or might be refused."""
+        if not can_be_category(cell) or (category := self.category(cell)) is None:
             return None
-        return found, isinstance(category, str) or found == len(self.categories)
+        return None if self.match(category, learning=True) is not None or self.is_foreign([category]) else category
 
     # Learning
 

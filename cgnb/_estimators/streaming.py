@@ -316,15 +316,14 @@ class StreamingEstimator(Estimator):
         """
         state = self._state
         if isinstance(state, Draft):
-            if state.learn(self, row, label, weight, sign):
+            if state.learn_plain_row(self, row, label, weight, sign):
                 return True
-            # A reader may close the learner at any moment, so this is asked afterwards. The row then gets a new draft.
-            if not state.learner.closed:
+            if not state.needs_successor():  # A reader may close the learner at any moment, so this is asked last.
                 return False
         check_n_jobs(self.n_jobs)
         model, parameters = self._finish_draft(), {name: getattr(self, name) for name in parameter_defaults(type(self))}
         draft = self._draft_type.of(model, parameters) if self._settings() == model.settings else None
-        if draft is None or not draft.learn(self, row, label, weight, sign):
+        if draft is None or not draft.learn_plain_row(self, row, label, weight, sign):
             return False
         self._state = draft
         return True

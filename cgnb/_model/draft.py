@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._runtime.dispatch import compiled
 from .._terms.base import Live
-from .fading import rows_for_draft
+from .fading import drop_faded, rows_for_draft
 from .learning import check_can_learn, known_peaks, scale
 from .model import Model, lazy
 from .scorers import Scorers
@@ -38,9 +39,9 @@ class Draft:
         self.usual = None if model.encoder.schema.weighted_by else 1.0  # This is the default row weight.
         # Storing a value under a lazy attribute's name lets it be read without finishing the draft.
         if not model.encoder.schema.has_vocabulary:
-            vars(self)["encoder"] = model.encoder
+            vars(self)["encoder"] = before.encoder
         vars(self)["row_scorer"] = learner
-        self._before = before
+        self._before, self.journal_size = before, math.inf
         if before.cell_counts or any(part.family.lags for part in before.parts):
             self.keep_journal()
 
@@ -48,8 +49,8 @@ class Draft:
         """Make the learner record its rows, and decline any beyond those that a journal of this model may hold."""
         from .journal import journal_size
 
-        self.journal_size = journal_size(self._before)
-        self.learner.keep_journal(self.journal_size)
+        self.journal_size = size = journal_size(self._before)
+        self.learner.keep_journal(size)
 
     @classmethod
     def of(cls, model: Model, parameters: dict[str, object]) -> Draft | None:
@@ -59,12 +60,19 @@ class Draft:
         """
         if not all(family.can_be_live for family in model.families):
             return None
-        schema, half_life = model.encoder.schema, model.settings.get("half_life")
-        if half_life and rows_for_draft(model) < 1:
-            return None
-        model = add_spare_columns(model) if schema.has_vocabulary else model
+        if half_life := model.settings.get("half_life"):
+            if not rows_for_draft(model):
+                return None
+            model = drop_faded(model, range(model.age, model.age + 1), model.age)
         if model.priors.await_classes:
             return None
+        before, schema = model, model.encoder.schema
+        if schema.has_vocabulary:
+            model = add_spare_columns(model)
+        if model.encoder.encodings:
+            from .spare_categories import add_spare_categories
+
+            model = add_spare_categories(model)
         zeros = np.zeros(len(model.classes))
         arrays = np.array([model.weight, known_peaks(model), zeros])
         weight, peaks, biases = arrays  # These are views, so the copy sees what the learner writes.
@@ -87,7 +95,46 @@ class Draft:
             learner.fade(half_life, rows_for_draft(model))
         if schema.has_vocabulary:
             learner.learn_words(schema.columns or ())
-        return cls(model, copy, learner)
+        return cls(before, copy, learner)
+
+    def learn_plain_row(self, estimator: object, row: object, y: object, weight: object, sign: int) -> bool:
+        """Do what `learn` does, for a row that may have new categories too. The caller must hold the writers' lock."""
+        if self.learn(estimator, row, y, weight, sign):
+            return True
+        encodings = self._model.encoder.encodings
+        if sign < 0 or type(row) is not list or len(row) != len(encodings) or self.is_full:
+            return False
+        from .spare_categories import add_new_categories
+
+        with compiled.Turn(self):  # No reader may finish the draft meanwhile.
+            if self.learner.closed or not add_new_categories(self._model, row):
+                return False
+            if self.learn(estimator, row, y, weight, sign):
+                return True
+            self.learner.close()  # The categories have no row, so no other row may be read by them.
+        return False
+
+    @property
+    def is_full(self) -> bool:
+        """Return whether it has as many rows as its journal or its half-life allows."""
+        if self.learner.age and self.learner.age >= rows_for_draft(self._before):
+            return True
+        return self.journal_size < math.inf and self.learner.n_recorded.sum() >= self.journal_size
+
+    def needs_successor(self) -> bool:
+        """Return whether a row that it has declined should be offered to a new draft, and not be merged.
+
+        That is so if it has been closed, or if it is full and no column's kind is due to be decided again.
+        """
+        if self.learner.closed:
+            return True
+        if not self.is_full:
+            return False
+        if not self.finished.unrevised:
+            return True
+        from .converting import REVISED_SHARE
+
+        return max(self.finished.unrevised.values()) < REVISED_SHARE
 
     @lazy
     def finished(self) -> Model:
@@ -103,6 +150,10 @@ class Draft:
         vars(self).pop("row_scorer", None)
         # `replace` drops the cached attributes, which were computed before the statistics changed.
         model = replace(self._model, age=self._model.age + self.learner.age, peak_norm=self.learner.peak_norm)
+        if model.encoder.encodings:
+            from .spare_categories import remove_spare_categories
+
+            model = remove_spare_categories(model)
         if self.learner.age:
             model = scale(model, 1 / self.learner.unit)
         model = replace(model, typical_weight=self.learner.typical_weight)

@@ -3,8 +3,8 @@
 A batch is measured with each row weighed by its age at the batch's end, and the model before it is scaled by the
 batch's length. So the batching does not matter. A draft gets the same result without rescaling: see `Draft`.
 
-Categories, words and the like are dropped only at *checkpoints*, which lie at fixed counts of rows. So a draft need
-not look for them after each row, and still agrees with a batch.
+Categories, words and the like are dropped only at *checkpoints*, which lie between two rows at fixed counts of rows.
+A draft ends at a checkpoint, and the next one begins by dropping them. So it agrees with a batch.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ OLDEST = 440  # A row of more half-lives than this weighs under 1e-132, which is
 CHECKPOINT_HALF_LIVES = 8
 LEAST_CHECKPOINT_ROWS = 512
 DRAFT_HALF_LIVES = 100  # A draft's weights grow by at most 2^100, which leaves room for their squares.
+LONGEST_COUNTED = 2.0**50  # Counts of rows take a longer half-life as this one, so that they stay finite.
 
 
 def fading_factor(n_rows: int, half_life: float) -> float:
@@ -64,24 +65,32 @@ def follow(earlier: Model | None, later: Model, n_rows_before: int = 0) -> Model
     if earlier is not None:
         start += earlier.age
         both = learning.merge(learning.scale(earlier, fading_factor(later.age, half_life)), later)
-    since_checkpoint = (start + later.age) % _checkpoint_rows(half_life)
-    row_weight = compiled.row_weight_of(both.typical_weight)
-    both = _drop_faint_classes(both, CLASS_FADED_AWAY * row_weight)
-    if since_checkpoint >= later.age:
-        return both
-    # What weighs less than this now had faded away at the last checkpoint, and has not come since.
-    return _drop_faint(both, FADED_AWAY * row_weight * fading_factor(since_checkpoint, half_life))
+    return drop_faded(both, range(start, start + later.age), start + later.age)
 
 
-def rows_for_draft(model: Model) -> float:
-    """Return how many rows a draft of the model, which has a half-life, may learn before one must be merged."""
+def drop_faded(model: Model, rows: range, age: int) -> Model:
+    """Return the model without what had faded away at the last checkpoint, if that comes just before one of the rows.
+
+    `rows` are numbers in the stream, and the model's weights are as they stand after `age` of its rows.
+    """
+    half_life, row_weight = model.settings["half_life"], compiled.row_weight_of(model.typical_weight)
+    model = _drop_faint_classes(model, CLASS_FADED_AWAY * row_weight)
+    checkpoint = rows[-1] - rows[-1] % _checkpoint_rows(half_life)
+    if not checkpoint or checkpoint not in rows:
+        return model
+    # What weighs less than this now had faded away at the checkpoint, and has not come since.
+    return _drop_faint(model, FADED_AWAY * row_weight * fading_factor(age - checkpoint, half_life))
+
+
+def rows_for_draft(model: Model) -> int:
+    """Return how many rows one draft of the model, which has a half-life, may learn."""
     half_life: float = model.settings["half_life"]
     if model.age < 2:  # Until its first fading, a model's counts of cells may lie only in its statistics.
         return 0
-    most = DRAFT_HALF_LIVES * half_life
+    most = int(DRAFT_HALF_LIVES * min(half_life, LONGEST_COUNTED))
     if model.encoder.schema.has_vocabulary or any(part.statistics.has_keys for part in model.parts):
         spacing = _checkpoint_rows(half_life)
-        return min(most, spacing - 1 - model.age % spacing)
+        return min(most, spacing - model.age % spacing)
     return most
 
 
@@ -100,8 +109,8 @@ def discount_faded_rows(model: Model) -> Model:
 
 
 def _checkpoint_rows(half_life: float) -> int:
-    """Return the number of rows from one checkpoint to the next. It is capped so that a float can hold it."""
-    return max(int(CHECKPOINT_HALF_LIVES * min(half_life, 2.0**50)), LEAST_CHECKPOINT_ROWS)
+    """Return the number of rows from one checkpoint to the next."""
+    return max(int(CHECKPOINT_HALF_LIVES * min(half_life, LONGEST_COUNTED)), LEAST_CHECKPOINT_ROWS)
 
 
 def _drop_faint_classes(model: Model, least: float) -> Model:

@@ -161,6 +161,16 @@ class CategoryCounts(ArrayStatistics, ColumnStatistics):
         pairs = zip(self.sizes.tolist(), sizes.tolist(), strict=True)
         return self.move_categories([np.where(np.arange(old) < new, np.arange(old), -1) for old, new in pairs], sizes)
 
+    def add_spare(self, n_spare: Array) -> Self:
+        """Return a copy whose `starts` leave room for so many more categories in each column, for a live term."""
+        wider = self.resize(self.sizes + n_spare)
+        wider.sizes = self.sizes.copy()
+        return wider
+
+    def remove_spare(self) -> Self:
+        """Return ordinary counts, without the room that `add_spare` made and that is still unused."""
+        return type(self)(self.weight, self.values, np.diff(self.starts)).resize(self.sizes)
+
     def move_categories(self, codes: list[Array], sizes: Array) -> Self:
         check_categories(len(self.weight), sizes)
         new_codes, starts = np.concatenate(codes), np.repeat(np.cumsum(sizes) - sizes, list(map(len, codes)))

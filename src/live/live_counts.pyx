@@ -17,6 +17,8 @@ from cgnb._runtime.learner cimport LiveTerm
 from cgnb._runtime.memory cimport doubles, new_vector
 from cgnb._runtime.tiles cimport GROUP, PANEL, Row, ceil_div, fill, total_of
 
+import numpy as np
+
 
 cdef class LiveSums(LiveTerm):
     """This is the base class of the live terms that change an array of counts, of shape (n_classes, class_stride).
@@ -308,13 +310,16 @@ cdef class LiveBernoulli(LiveCounts):
 
 @cython.final
 cdef class LiveCategories(LiveSums):
-    """This is the live term of a `CategoryCounts`. It declines a row that would add a category or remove one.
+    """This is the live term of a `CategoryCounts`. It declines a row that would remove a category.
+
+    A row may add the category with a column's next code, if `CategoryCounts.add_spare` has made room for it.
 
     With `borrows`, a class that has no count in a column uses the counts of all the classes there. With `pooled`, alpha
     is a number of rows, which are shared among the categories in proportion to their counts over all classes.
     """
 
-    cdef double* starts     # (stride,): where each column's categories start among a class's counts
+    cdef object categories  # the statistics, whose sizes `settle` updates
+    cdef double* starts     # (width + 1,): where each column's categories start among a class's counts
     cdef double* sizes      # (stride,): each column's number of categories
     cdef double* totals     # (n_classes, stride): each class's total count in each column
     cdef bint borrows, pooled
@@ -325,7 +330,9 @@ cdef class LiveCategories(LiveSums):
             raise ValueError("expected some categories")
         self.borrows = parameters.borrows
         self.pooled = parameters.pooled
-        self.starts = self.zeros(self.stride)
+        self.categories = categories
+        self.starts = self.zeros(self.width + 1)
+        self.starts[self.width] = self.class_stride
         self.sizes = self.zeros(self.stride)
         self.totals = self.zeros(self.n_classes * self.stride)
         for j in range(self.width):
@@ -334,6 +341,10 @@ cdef class LiveCategories(LiveSums):
             for k in range(self.n_classes):
                 for category in range(<Py_ssize_t>self.sizes[j]):
                     self.totals[k * self.stride + j] += self.count_of(k, j, category)[0]
+
+    def settle(self) -> None:
+        """Give the statistics each column's number of categories."""
+        self.categories.sizes = np.array([self.sizes[j] for j in range(self.width)], np.int64)
 
     cdef inline double* count_of(self, Py_ssize_t k, Py_ssize_t j, double x) noexcept nogil:
         """Return a pointer to class k's count of category x in column j."""
@@ -344,14 +355,15 @@ cdef class LiveCategories(LiveSums):
         return changed_sum(self.count_of(change.k, j, x)[0], change.weight, 0, change.peak, change.total)
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
-        """Return whether every cell is a known category that keeps a count in some class."""
+        """Return whether every cell is a known category or the next one, and then has a count in some class."""
         cdef Py_ssize_t j, k
-        cdef double x, count
+        cdef double x, count, n_allowed
         for j in range(self.width):
             x = cells.values[j]
             if x != x and self.skips_missing:
                 continue
-            count = self.count_after(j, x, change) if 0 <= x < self.sizes[j] else NAN
+            n_allowed = min(self.sizes[j] + 1, self.starts[j + 1] - self.starts[j])
+            count = self.count_after(j, x, change) if 0 <= x < n_allowed else NAN
             if count == 0:
                 for k in range(self.n_classes):
                     count += self.count_of(k, j, x)[0] if k != change.k else 0
@@ -365,6 +377,7 @@ cdef class LiveCategories(LiveSums):
             if cells.values[j] == cells.values[j]:
                 self.count_of(change.k, j, cells.values[j])[0] = self.count_after(j, cells.values[j], change)
                 self.totals[change.k * self.stride + j] += change.weight
+                self.sizes[j] += cells.values[j] == self.sizes[j]
 
     cdef void add_row(self, const Row* cells, double* scores) noexcept nogil:
         """Add the weighted log probability of each cell's category. An unknown category adds nothing."""
