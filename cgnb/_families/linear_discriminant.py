@@ -98,7 +98,8 @@ class LinearDiscriminant(Discriminant):
             targets = (variances > 0).mean(axis=1, keepdims=True) * np.where(variances > 0, variances, 1)
         scales = np.sqrt(shares * (1 - intensities))
         factor = np.concatenate([scale * factor for scale, factor in zip(scales, factors, strict=True)])
-        diagonal, unshrunk = shares * intensities @ targets, LowRank(np.zeros(len(self.columns)), factor)
+        diagonal = shares * intensities @ targets
+        unshrunk = LowRank(np.zeros(len(self.columns)), factor)
         # A diagonal that is too small to lift any direction above `tol` is dropped.
         least = least_eigenvalue(self.tolerance, len(self.columns)) * unshrunk.variances
         slight = least.any() and (diagonal < least)[least > 0].all()

@@ -172,9 +172,8 @@ def _principal_rows(factor: Array, spreads: Array) -> Array:
     It depends on the covariance alone. Any other factor could reveal forgotten rows.
     """
     _, lengths, axes = np.linalg.svd(factor * (spreads > 0) / np.where(spreads > 0, spreads, 1), full_matrices=False)
-    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(
-        axis=1, keepdims=True
-    )  # The largest may be tied, so near ones count.
+    # Each axis gets the sign of its first large component. Rounding could change which one is the very largest.
+    is_large = np.abs(axes) > 0.7 * np.abs(axes).max(axis=1, keepdims=True)
     largest = np.take_along_axis(axes, is_large.argmax(axis=1)[:, None], 1)
     return (lengths[:, None] * np.sign(largest) * axes * spreads)[lengths > LEAST_FACTOR_LENGTH]
 
@@ -186,7 +185,7 @@ def _intensity_from_rows(centred: Array, shares: Array, variances: Array, weight
     """
     rows = centred / np.sqrt(np.where(variances > 0, variances, 1))
     products = rows @ rows.T
-    squares, trace = float(shares @ products**2 @ shares), int(np.count_nonzero(variances))
-    return ledoit_wolf_intensity(
-        float(shares @ np.diag(products) ** 2), squares, squares - trace**2 / len(variances), weight
-    )
+    squares = float(shares @ products**2 @ shares)
+    fourth_powers = float(shares @ np.diag(products) ** 2)
+    trace = int(np.count_nonzero(variances))
+    return ledoit_wolf_intensity(fourth_powers, squares, squares - trace**2 / len(variances), weight)

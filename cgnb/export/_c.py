@@ -295,11 +295,11 @@ class Writer:
                 return self.declare_table(np.concatenate(node.tables)) + subscripts((2, node.n_classes), entry, "k")
             case KeySearch():
                 starts, sizes = self.spans(node.keys, j)
-                return f"{self.name}_search({self.declare_table(np.concatenate(node.keys))} + {starts}, {sizes}, {operands[0]})"
+                keys = self.declare_table(np.concatenate(node.keys))
+                return f"{self.name}_search({keys} + {starts}, {sizes}, {operands[0]})"
             case TextCodes():
-                return (
-                    f"{self.name}_code({self.declare_spellings(node.columns, j)}, text[{self.places(node.columns, j)}])"
-                )
+                tables = self.declare_spellings(node.columns, j)
+                return f"{self.name}_code({tables}, text[{self.places(node.columns, j)}])"
         raise NotImplementedError(node)
 
     # Tables

@@ -82,9 +82,8 @@ def remove_unit(unit: Unit, dialect: Dialect) -> str:
         return "@text"
     prefix, suffix = unit
     cases = []
-    for ending in (
-        [suffix, suffix[:-1]] if len(suffix) > 2 and suffix.endswith("s") else [suffix]
-    ):  # "1 year" is singular.
+    is_plural = len(suffix) > 2 and suffix.endswith("s")  # A column in "years" may also have "1 year".
+    for ending in [suffix, suffix[:-1]] if is_plural else [suffix]:
         n_around = len(prefix) + len(ending)
         inner = f"substr(@text, {len(prefix) + 1}, abs(length(@text) - {n_around}))"
         cases.append((f"@text = {dialect.string(prefix)} || {inner} || {dialect.string(ending)}", f"trim({inner})"))
