@@ -44,7 +44,7 @@ class Moments(ArrayStatistics, ColumnStatistics):
     variance in place of a sum of squares means that no size of weight can overflow or underflow it.
 
     `rounding` has the shape (n_classes, 5, n_features), and holds further digits and error estimates. It is None until
-    a row is learned in place or forgotten.
+    a row is learned alone or forgotten.
     """
 
     __slots__ = ()
@@ -69,7 +69,8 @@ class Moments(ArrayStatistics, ColumnStatistics):
                 refuse_overflow("" if table.sparse else f" in {table.column_name(_find_largest_column(table))}")
             if job.overflowed or not compiled.all_finite(weight):
                 cls(weight, values).check_finite()
-        return cls(weight, values)
+        # One row's moments are exact, whatever it weighs.
+        return cls(weight, values, np.zeros((n_classes, 5, table.n_cols)) if table.n_rows == 1 else None)
 
     def refuse_overflow(self) -> NoReturn:
         refuse_overflow(f" in column {np.argwhere(~np.isfinite(self.values))[0, 2]}")
@@ -94,7 +95,7 @@ class Moments(ArrayStatistics, ColumnStatistics):
         return both
 
     def subtract(self, other: Self, removal: Removal) -> Self:
-        return type(self)(removal.weight, *subtract_moments(self.values, self.copy_rounding(), other.values, removal))
+        return type(self)(removal.weight, *subtract_moments(self, other, removal))
 
     def copy_for_draft(self, weight: Array) -> Self:
         return type(self)(weight, self.values.copy(), self.copy_rounding())
@@ -176,16 +177,17 @@ def assumed_rounding(values: Array) -> Array:
 
 
 @np.errstate(all="ignore")  # A class that loses all its rows divides by zero.
-def subtract_moments(old: Array, old_rounding: Array, taken: Array, removal: Removal) -> tuple[Array, Array]:
-    """Return the moments that are left once `taken` is removed from `old`, and their rounding.
+def subtract_moments(learned: Moments, forgotten: Moments, removal: Removal) -> tuple[Array, Array]:
+    """Return the moments that are left once `forgotten` is removed from `learned`, and their rounding.
 
     Moments are classes x 4 x features, and rounding is classes x 5 x features. It raises CannotForget if the rows
     cannot have been learned, or if a variance that matters would lose its digits.
     """
+    old, old_rounding, taken = learned.values, learned.copy_rounding(), forgotten.values
     counts = removal.subtract_cells(old[:, COUNT], taken[:, COUNT])
     # Subtracting rows is merging them with negative weights.
     values, rounding = old.copy(), old_rounding.copy()
-    less, taken_rounding = taken.copy(), assumed_rounding(taken)
+    less, taken_rounding = taken.copy(), forgotten.copy_rounding()
     restore_constants(values, rounding, taken)
     less[:, COUNT] = np.where(counts > 0, -taken[:, COUNT], 0)
     compiled.merge_precisely(values, rounding, less, taken_rounding)
@@ -260,7 +262,8 @@ def _round_constants(values: Array, rounding: Array, constant: Array) -> Array:
     power = 10.0 ** np.clip(np.floor(-np.log10(1000 * errors)), 0, 22)
     short = np.where(1000 * errors < np.spacing(np.abs(means)), means, np.round(means * power) / power + 0.0)
     is_short = constant & (np.abs(short - means - rests) <= errors)
-    _set_means(values, rounding, is_short, short)
+    # The error stays, since the constant may be 0.1 + 0.2 and not 0.3. The next row that has it tells which.
+    means[is_short], rests[is_short] = short[is_short], 0
     best = np.where(constant, errors, np.inf).argmin(axis=0), np.arange(means.shape[1])
     common, error = means[best], errors[best]
     agrees = constant & (np.abs(common - means - rests) <= SLACK * (errors + error))

@@ -44,6 +44,23 @@ def test_a_window_in_which_classes_come_and_go(name, weighted, first, step):
     assert_allclose(model.predict_proba(X[-WINDOW:]), expected.predict_proba(X[-WINDOW:]), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["gaussian", "linear"])
+@pytest.mark.parametrize("step", [1, 20])
+@pytest.mark.parametrize("base", [0, 0.1 + 0.2])
+def test_a_window_over_bursts_between_which_a_column_is_constant(name, step, base):
+    rng, n, make = np.random.default_rng(2), 1200, MODELS[name]
+    y = rng.integers(0, 4, n)
+    X = np.c_[rng.normal(y), base + (np.arange(n) // 120 % 2) * rng.lognormal(0, 2, n)]
+    weights, model = rng.uniform(0.1, 3, n), make()
+    for start in range(0, 1080, step):
+        new, old = slice(start, start + step), slice(start - 60, start - 60 + step)
+        model.partial_fit(X[new], y[new], range(4), weights[new])
+        if start >= 60:
+            model.forget(X[old], y[old], weights[old])
+    last = slice(1020, 1080)
+    assert_allclose(model.predict_proba(X), make().fit(X[last], y[last], weights[last]).predict_proba(X), atol=1e-6)
+
+
 @pytest.mark.parametrize("make", [cgnb.LinearDiscriminantAnalysis, cgnb.QuadraticDiscriminantAnalysis])
 def test_a_large_amount_among_small_ones_leaves_a_covariance_right(make):
     rng, y = np.random.default_rng(0), np.arange(40) % 2
