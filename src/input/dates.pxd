@@ -9,5 +9,6 @@ cdef enum:
     YEAR_FIRST
 
 cdef bint read_date(Cursor text, double* readings, bint year_first) except -1
+cdef bint has_reading(const double* readings) noexcept
 cdef double read_duration(Cursor text) except? -1
 cdef double seconds_of_date(date) except? -1

@@ -7,6 +7,8 @@ from cpython.unicode cimport Py_UNICODE_ISALNUM
 from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport int64_t, uint8_t
 
+import datetime
+
 from cgnb._runtime.characters cimport is_letter
 from cgnb._runtime.cursor cimport DAY, Cursor, ends, peek, take, take_digits, take_sign, take_spaces, take_word
 
@@ -48,6 +50,9 @@ cdef dict TIME_PARTS = {b"h": 3600, b"m": 60, b"s": 1}
 cdef enum:  # Where the rest of a text says little, only these years make it a date and not a code.
     FIRST_LIKELY_YEAR = 1800
     LAST_LIKELY_YEAR = 2199
+
+cdef enum:
+    MOST_YEARS = 10000  # Python's dates end before this year.
 
 
 cdef double midnight(int64_t year, int64_t month, int64_t day) noexcept:
@@ -321,21 +326,96 @@ cdef bint read_date(Cursor text, double* readings, bint year_first) except -1:
     cdef bint has_dashes = read_instant(text, readings, year_first)
     if has_reading(readings):
         return has_dashes
-    cdef Cursor start = Cursor(text.at, text.at)
-    cdef double[3] end
-    while start.end < text.end and start.end[0] != c"/":
-        start.end += 1
-    if start.end == text.end:
-        return False
-    text.at = start.end + 1
-    read_instant(text, end, year_first)
-    if has_reading(end) or not isnan(read_iso_duration(text)):
-        read_instant(start, readings, year_first)
+    read_interval(text, readings, year_first)
     return False
 
 
-cdef inline bint has_reading(const double* readings) noexcept:
-    """Return whether the text was a date in any of the three orders."""
+cdef int read_interval(Cursor text, double* readings, bint year_first) except -1:
+    """Write the start of an ISO 8601 interval to `readings`, which hold NaN, if the text is one.
+
+    Its two parts are a start and an end, or one of them and a duration. R5/ or R/ before them repeats it.
+    """
+    cdef int64_t n_repeats
+    cdef double[3] ends_at
+    take_spaces(&text)
+    if take(&text, "R"):
+        take(&text, "-")
+        take_digits(&text, &n_repeats)
+        if not take(&text, "/"):
+            return 0
+    cdef Cursor first = Cursor(text.at, text.at), second = text
+    cdef bint is_in_brackets = False  # The slash in [Europe/Paris] parts nothing.
+    while is_in_brackets or not take_interval_mark(&second):
+        is_in_brackets = peek(&second) == "[" or (is_in_brackets and peek(&second) != "]")
+        if not take(&second, peek(&second)):
+            return 0
+        first.end = second.at
+    read_instant(second, ends_at, year_first)
+    if not isnan(read_iso_duration(first)):
+        if has_reading(ends_at) and ends_at[DAY_FIRST] == ends_at[MONTH_FIRST]:
+            readings[DAY_FIRST] = readings[MONTH_FIRST] = readings[YEAR_FIRST] = go_back(first, second, ends_at[0])
+    elif has_reading(ends_at) or not isnan(read_iso_duration(second)) or is_short_end(first, second):
+        read_instant(first, readings, year_first)
+    return 0
+
+
+cdef bint take_interval_mark(Cursor* text) noexcept:
+    """Take a slash, or the two hyphens that stand for one in a file's name."""
+    cdef Cursor rest = text[0]
+    if not (take(&rest, "/") or (take(&rest, "-") and take(&rest, "-"))):
+        return False
+    text[0] = rest
+    return True
+
+
+cdef bint is_short_end(Cursor start, Cursor end) noexcept:
+    """Return whether an interval's end is open, as "..", or leaves out what it shares with the start, as 15T17:00."""
+    cdef Cursor rest = end
+    if take(&rest, ".") and take(&rest, "."):
+        return ends(&rest)
+    if end.end - end.at < len("dd") or end.end - end.at >= start.end - start.at or not starts_as_iso(start):
+        return False
+    while "0" <= peek(&end) <= "9" or peek(&end) in "-:.+TWZ":
+        end.at += 1
+    return ends(&end)
+
+
+cdef bint starts_as_iso(Cursor text) noexcept:
+    """Return whether the text starts with a year and a hyphen, or has a T after its digits. 20210304/17 is a key."""
+    cdef int64_t digits
+    cdef int width = take_digits(&text, &digits)
+    return (width == 4 and peek(&text) == "-") or peek(&text) == "T"
+
+
+cdef double go_back(Cursor duration, Cursor end, double seconds) except? -1:
+    """Return the instant that lies a duration before `end`, which is at `seconds`. Whole months follow the calendar."""
+    cdef Cursor rest = duration, day = Cursor(end.at, end.at)
+    cdef int64_t whole, n_months = 0
+    cdef double[3] midnights
+    take(&rest, "P")
+    while take_digits(&rest, &whole) and peek(&rest) in "YM" and whole < MOST_YEARS:
+        n_months += whole * (12 if peek(&rest) == "Y" else 1)
+        rest.at += 1
+    seconds -= read_iso_duration(duration) - n_months * <double>DATE_PARTS[b"m"]
+    while day.end < end.end and day.end[0] not in b"T ":
+        day.end += 1
+    read_instant(day, midnights, False)
+    return floor(seconds - midnights[DAY_FIRST] + go_back_months(midnights[DAY_FIRST], n_months))
+
+
+cdef double go_back_months(double day, int64_t n_months) except? -1:
+    """Return the midnight so many months before another, or NaN. A month that is too short gives its last day."""
+    if not day < midnight(MOST_YEARS, 1, 1):
+        return NAN
+    date = datetime.date.fromordinal(<int64_t>(day / <double>DAY) + DAYS_BEFORE_1970 + 1)
+    year, month = divmod(12 * date.year + date.month - 1 - n_months, 12)
+    cdef double first = midnight(year, month + 1, 1)
+    cdef double next_first = midnight(year + (month == 11), (month + 1) % 12 + 1, 1)
+    return first + min((date.day - 1) * <double>DAY, next_first - first - <double>DAY)
+
+
+cdef bint has_reading(const double* readings) noexcept:
+    """Return whether any of a text's three readings is a value."""
     return not (isnan(readings[DAY_FIRST]) and isnan(readings[MONTH_FIRST]) and isnan(readings[YEAR_FIRST]))
 
 

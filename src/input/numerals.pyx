@@ -4,11 +4,13 @@
 
 from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport NAN, isfinite
+from libc.stdint cimport int64_t
 
-from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_sign, take_spaces
+from cgnb._runtime.cursor cimport Cursor, ends, peek, take, take_digits, take_sign, take_spaces
 
 cdef enum:
     LONGEST_NUMERAL = 400  # This many bytes hold the largest double written out in full, with its 309 digits.
+    EXACT_DIGITS = 15  # A double holds every whole number of this many digits.
 
 # This holds a number's text in the plain form that C reads.
 cdef struct Digits:
@@ -116,6 +118,29 @@ cdef double read_with_mark(Cursor text, Py_UCS4 mark, Py_UCS4* currency) except?
     return -x if sign < 0 else x
 
 
+cdef bint read_usual_numeral(Cursor text, double* readings) noexcept:
+    """Write the readings of a text such as -12 or 0.25, and return True. Any other text gives False.
+
+    Most numbers are written so, and this reads them several times as fast as `read_with_mark` does. The digits and the
+    power of ten are both exact doubles, so one division rounds correctly.
+    """
+    cdef int64_t whole, fraction = 0, scale = 1
+    cdef double sign = -1 if take(&text, "-") else 1
+    cdef bint starts_with_zero = peek(&text) == "0"
+    cdef int n_whole = take_digits(&text, &whole)
+    cdef bint has_point = take(&text, ".")
+    cdef int n_decimals = take_digits(&text, &fraction)
+    if text.at < text.end or not n_whole or n_whole + n_decimals > EXACT_DIGITS:
+        return False
+    for _ in range(n_decimals):
+        scale *= 10
+    cdef double digits = sign * (whole * scale + fraction)
+    cdef bint may_be_thousands = n_decimals == 3 and n_whole <= 3 and not starts_with_zero
+    readings[POINT] = digits / scale
+    readings[COMMA] = digits if may_be_thousands or not has_point else NAN
+    return True
+
+
 cdef bint read_numeral(Cursor text, double* readings) except -1:
     """Write the text's value with each decimal mark to `readings`, of shape (2,), or NaN where it has none.
 
@@ -125,6 +150,8 @@ cdef bint read_numeral(Cursor text, double* readings) except -1:
     cdef bint has_point = False, has_comma = False
     cdef Py_UCS4 currency = 0
     cdef Py_ssize_t i
+    if read_usual_numeral(text, readings):
+        return True
     readings[POINT] = readings[COMMA] = NAN
     if text.end - text.at > LONGEST_NUMERAL:
         return False

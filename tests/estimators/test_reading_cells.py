@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cgnb
 from cgnb import KernelNB, MixedNB, WeightedNB
+from cgnb._data.categories import DATES
 from cgnb._encoding.deciding import decide
 
 pd = pytest.importorskip("pandas")
@@ -216,6 +217,35 @@ def test_a_category_is_found_by_a_value_that_another_reader_typed():
     as_bytes = [shop.bytes for shop in shops]
     for learned, asked in (as_bytes, shops), (shops, as_bytes), (quarters.astype(str), quarters.astype(object)):
         assert MixedNB().fit(frame(learned), Y).score(frame(asked), Y) == 1
+
+
+INTERVALS = {
+    "R5/2008-03-01T13:00:00Z/P1Y2M10DT2H30M": "2008-03-01T13:00",
+    "R/2008-03-01/2008-03-04": "2008-03-01",
+    "R-1/20080301T1300/PT1H": "2008-03-01T13:00",
+    "P1Y2M10DT2H30M/2008-05-11T15:30:00Z": "2007-03-01T13:00",
+    "R2/P1M/2021-03-01T00:00+01:00": "2021-01-31T23:00",
+    "P1M/2020-03-31": "2020-02-29",
+    "P1W/2021-W09-4": "2021-02-25",
+    "2007-12-14T13:30/15:30": "2007-12-14T13:30",
+    "2008-02-15/03-14": "2008-02-15",
+    "2007-11-13/15": "2007-11-13",
+    "2007-11-13T09:00/15T17:00": "2007-11-13T09:00",
+    "20071113T0900/1700": "2007-11-13T09:00",
+    "2007-11-13--2007-11-15": "2007-11-13",
+    "2007-11-13/..": "2007-11-13",
+    "2021-03-04T10:00+01:00[Europe/Paris]/PT1H": "2021-03-04T09:00",
+}
+
+
+@pytest.mark.parametrize(("text", "start"), INTERVALS.items())
+def test_an_interval_is_its_start(text, start):
+    assert DATES.value(text) == np.datetime64(start, "s").astype(np.int64)
+
+
+@pytest.mark.parametrize("text", ["R5/", "R5/P1D", "20210304/17", "2021-03-04/A7", "P1D/P2D", "P1M/0001-01-05"])
+def test_what_is_no_interval_is_no_date(text):
+    assert DATES.readings(text) == []
 
 
 def test_intervals_with_one_start_stay_two_categories():
