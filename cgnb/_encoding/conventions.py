@@ -26,7 +26,8 @@ LETTER = r"[^\W\d_]"
 PREFIX = rf"{LETTER}+\.?"
 NUMBER = r"\W{0,4}?\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # Compiled code judges whether it is one.
 SUFFIX = rf"(?:{LETTER}|[°'\"/+%\u2030\u2032\u2033\u2103\u2109]).*"  # The escapes are per mille, primes and degrees.
-QUANTITY = rf"(?P<prefix>{PREFIX})?(?P<space>\s*)(?P<number>{NUMBER})\s*(?P<suffix>{SUFFIX})?"
+NAME = rf"{LETTER}+[-+]?\d+$"  # It is no quantity. Ruling it out first makes a column of such keys quick to decide.
+QUANTITY = rf"(?!{NAME})(?P<prefix>{PREFIX})?(?P<space>\s*)(?P<number>{NUMBER})\s*(?P<suffix>{SUFFIX})?"
 
 # The conventions are in the order in which compiled code numbers them.
 MARKS = "decimal point", "decimal comma"

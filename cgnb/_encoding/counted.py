@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.batch import Batch
 from .._data.categories import category_of
 from .._data.checks import Array, is_missing
 from .._data.columns import Column, array_column, object_array
 from .._runtime.dispatch import compiled
 from .conventions import ALLOWS, Evidence
+from .witnesses import Recurrence, Witnesses, merge_witnesses
 
 SAMPLED_CELLS = 1024  # These decide a kind. A share of them has a standard error of 0.016 at most.
 MOST_CELLS = 2**17  # So many short cells take about 15 MB.
@@ -34,11 +36,7 @@ class Entries(NamedTuple):
     classes: Array
     n_rows: Array  # the number of rows that have weight; negative for rows that are being forgotten
     weights: Array
-
-    @classmethod
-    def of_categories(cls, categories: Array, places: Array, classes: Array, n_rows: Array, weights: Array) -> Entries:
-        """Return the entries whose cells are categories[places]."""
-        return cls(compiled.stable_hashes(categories)[places], categories[places], classes, n_rows, weights)
+    witnesses: Array  # whether the cell's rows are copies of one: see witnesses.py
 
     @classmethod
     def add_up(cls, parts: Sequence[Entries]) -> Entries:
@@ -46,13 +44,17 @@ class Entries(NamedTuple):
         entries = cls(*map(np.concatenate, zip(*parts, strict=True)))
         if not entries.size:
             return entries
-        entries = entries.take(np.lexsort((entries.classes, entries.hashes)))
-        firsts = np.flatnonzero(_starts_run(entries.hashes) | _starts_run(entries.classes))
+        # Hashes lie far apart, so one key sorts by both. A stable sort is quick on parts that are already in order.
+        keys = entries.hashes + entries.classes.astype(np.uint64)
+        order = np.argsort(keys, kind="stable")
+        entries, firsts = entries.take(order), np.flatnonzero(_starts_run(keys[order]))
         n_rows, weights = np.add.reduceat(entries.n_rows, firsts), np.add.reduceat(entries.weights, firsts)
         # Learning weights of 0.1 and 0.2 and forgetting 0.3 leaves a rounding error, which must not keep the cell.
         has_weight = weights > np.add.reduceat(compiled.RESIDUE * np.abs(entries.weights), firsts)
         # A row that was learned with weight 2 and forgotten with weight 1 is still a row.
-        return entries.take(firsts)._replace(n_rows=np.maximum(n_rows, 1), weights=weights).take(has_weight)
+        sums = np.maximum(n_rows, 1), weights, merge_witnesses(entries.witnesses, firsts)
+        summed = cls(entries.hashes[firsts], entries.cells[firsts], entries.classes[firsts], *sums)
+        return summed if has_weight.all() else summed.take(has_weight)
 
     @property
     def size(self) -> int:
@@ -60,7 +62,7 @@ class Entries(NamedTuple):
 
     def take(self, chosen: Array | slice) -> Entries:
         """Return the entries that an index array, a mask or a slice chooses."""
-        return Entries(*(array[chosen] for array in self))
+        return Entries(*[array[chosen] for array in self])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,40 +102,41 @@ class CellCounts(NamedTuple):
         classes, places = np.nonzero(weights)
         held = weights[classes, places]
         n_rows = np.clip(np.rint(held / row_weight), 1, MOST_ENTRY_ROWS).astype(np.int64)
-        return cls.of_entries(Entries.of_categories(object_array(categories), places, classes, n_rows, held))
+        cells, unknown = object_array(categories), np.full(len(places), compiled.UNKNOWN_ROWS, np.uint64)
+        hashes = compiled.stable_hashes(cells)
+        return cls.of_entries(Entries(hashes[places], cells[places], classes, n_rows, held, unknown))
 
     @classmethod
     def of_entries(cls, entries: Entries) -> CellCounts:
         """Return the counts that hold those entries."""
-        bound = ALL_HASHES
-        n_needed = SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1)
-        if entries.size > n_needed:  # This spares a sort of them all.
-            bound = int(np.partition(entries.hashes, n_needed)[n_needed])
+        bound = _bound_of_least(entries.hashes, SAMPLED_CELLS * (int(entries.classes.max(initial=0)) + 1))
         return cls._sample_cells([entries], bound, (Piece(entries),) if entries.size else ())
 
     @classmethod
-    def count_column(cls, column: Column, classes: Array, weights: Array | None) -> CellCounts:
-        """Count a column whose row i has the class classes[i]. Rows without weight play no part."""
-        distinct = compiled.Distinct(column)
-        numbers, n_classes = distinct.encode(0, column.n_rows), int(classes.max()) + 1
+    def count_column(cls, batch: Batch, j: int, witnesses: Witnesses) -> CellCounts:
+        """Count column j of a batch, whose witnesses those are. Rows without weight play no part."""
+        classes, weights, n_classes = batch.labels.codes.array(), batch.weights.values, len(batch.labels.classes)
+        categories, numbers, is_whole = _number_cells(batch.table.readable_column(j))
         if weights is not None and not weights.all():
             numbers[weights == 0] = 0
-        step = 1 if len(distinct) <= MOST_CELLS else len(distinct) // (4 * SAMPLED_CELLS)
-        if step > 1:  # Only a sample is needed.
-            numbers = np.where(numbers % step == 0, numbers // step, 0)
-        if step > 1 or (categories := distinct.plain_texts()) is None:
-            categories = object_array(["", *map(_category_or_blank, distinct.cells(0, step))])
-        keys = np.multiply(numbers, n_classes, dtype=np.int64)
-        pairs, n_rows, sums = _count(np.add(keys, classes, out=keys), weights)
-        entries = Entries.of_categories(categories, *np.divmod(pairs, n_classes), n_rows, sums)
-        is_blank = entries.hashes == BLANK_HASH
-        counts = cls.of_entries(entries.take(~is_blank) if is_blank.any() else entries)
-        return counts if step == 1 else counts._replace(pieces=None)
+        pairs, n_rows, sums = _count(numbers.astype(np.int64) * n_classes + classes, weights)
+        hashes, places = compiled.stable_hashes(categories), pairs // n_classes
+        is_held = np.zeros(len(hashes), bool)
+        is_held[places] = True
+        is_held &= hashes != BLANK_HASH
+        bound = _bound_of_least(hashes[is_held], SAMPLED_CELLS)
+        found = witnesses.find(numbers, is_held & (hashes <= np.uint64(bound)))
+        if not (has_cell := is_held[places]).all():
+            pairs, places, n_rows, sums = (each[has_cell] for each in (pairs, places, n_rows, sums))
+        classes = np.subtract(pairs, n_classes * places, out=pairs)
+        entries = Entries(hashes.take(places), categories.take(places), classes, n_rows, sums, found.take(places))
+        counts = cls._sample_cells([entries], bound, (Piece(entries),) if entries.size else ())
+        return counts if is_whole else counts._replace(pieces=None)
 
     @classmethod
     def _sample_cells(cls, parts: Sequence[Entries], bound: int, pieces: tuple[Piece, ...] | None) -> CellCounts:
         """Sample the cells with the least hashes, of which the parts have all up to the bound."""
-        sample = Entries.add_up([part.take(part.hashes <= np.uint64(bound)) for part in parts])
+        sample = Entries.add_up([part.take(np.flatnonzero(part.hashes <= np.uint64(bound))) for part in parts])
         firsts = np.flatnonzero(_starts_run(sample.hashes))
         if len(firsts) > SAMPLED_CELLS:
             sample = sample.take(slice(firsts[SAMPLED_CELLS]))
@@ -155,8 +158,11 @@ class CellCounts(NamedTuple):
         """Return whether the cells are too many to keep. The sample tells, as it is a known share of them."""
         if self.pieces is None or not self.is_sampled:
             return self.pieces is None
-        cells, share = self.sampled_cells()[0], self.bound / ALL_HASHES
-        return len(cells) > share * MOST_CELLS or sum(map(len, map(str, cells))) > share * MOST_CHARACTERS
+        cells, share = self.sample.cells[_starts_run(self.sample.hashes)], self.bound / ALL_HASHES
+        if len(cells) > share * MOST_CELLS:
+            return True
+        # NumPy's strings are too short to reach the other cap first.
+        return cells.dtype.hasobject and sum(map(len, map(str, cells.tolist()))) > share * MOST_CHARACTERS
 
     @property
     def is_unweighted(self) -> bool:
@@ -179,9 +185,13 @@ class CellCounts(NamedTuple):
 
     def sampled_cells(self) -> tuple[list[object], Array]:
         """Return the distinct cells of the sample, and each one's number of rows."""
-        starts = _starts_run(self.sample.hashes)
-        n_rows = np.bincount(np.cumsum(starts) - 1, self.sample.n_rows).astype(np.int64)
-        return self.sample.cells[starts].tolist(), n_rows
+        firsts = np.flatnonzero(_starts_run(self.sample.hashes))
+        return self.sample.cells[firsts].tolist(), np.add.reduceat(self.sample.n_rows, firsts)
+
+    def recurrence(self) -> Recurrence:
+        """Return how the distinct cells of the sample recur, in the same order."""
+        firsts = np.flatnonzero(_starts_run(self.sample.hashes))
+        return Recurrence(np.add.reduceat(self.sample.n_rows, firsts), merge_witnesses(self.sample.witnesses, firsts))
 
     def evidence(self, dates: bool, unit: tuple[str, str]) -> Evidence:
         """Return what the cells show of their convention. The sample stands for them if it leaves no doubt."""
@@ -228,6 +238,10 @@ class CellCounts(NamedTuple):
             lambda entries: entries._replace(classes=new[entries.classes]).take(new[entries.classes] >= 0)
         )
 
+    def pool_classes(self) -> CellCounts:
+        """Return the counts with all the rows in class 0."""
+        return self._apply(lambda entries: Entries.add_up([entries._replace(classes=0 * entries.classes)]))
+
     def _apply(self, change: Callable[[Entries], Entries]) -> CellCounts:
         """Return the counts with a change applied to the sample and to each piece."""
         pieces = self.pieces and tuple(Piece(change(piece.entries), piece.shown) for piece in self.pieces)
@@ -241,12 +255,34 @@ def _is_unanimous(evidence: Evidence) -> bool:
     return not others and only_best >= TELLING_ROWS and not evidence.rows[~ALLOWS[:, best]].any()
 
 
+def _number_cells(column: Column) -> tuple[Array, Array, bool]:
+    """Return a column's distinct cells after a blank, each row's place among them, and whether they are all there.
+
+    Past the cap, only a sample of the cells is needed. The rows of the others are blank.
+    """
+    distinct = compiled.Distinct(column)
+    numbers = distinct.encode(0, column.n_rows)
+    step = 1 if len(distinct) <= MOST_CELLS else len(distinct) // (4 * SAMPLED_CELLS)
+    if step > 1:
+        places = np.zeros(1 + len(distinct), np.int32)
+        places[::step] = np.arange(1 + len(distinct) // step)
+        numbers = places.take(numbers)
+    if step > 1 or (categories := distinct.plain_texts()) is None:
+        categories = object_array(["", *map(_category_or_blank, distinct.cells(0, step))])
+    return categories, numbers, step == 1
+
+
 def _category_or_blank(cell: object) -> object:
     """Return a cell's category without the white space around it, or "" for a missing value."""
     if type(cell) is str:
         return cell.strip()
     category = "" if is_missing(cell) else category_of(cell)
     return category.strip() if isinstance(category, str) else category
+
+
+def _bound_of_least(hashes: Array, n_wanted: int) -> int:
+    """Return a bound at or below which lie more than so many of the hashes, or all. It spares a sort of them."""
+    return int(np.partition(hashes, n_wanted)[n_wanted]) if len(hashes) > n_wanted else ALL_HASHES
 
 
 def _starts_run(values: Array) -> Array:
@@ -258,11 +294,11 @@ def _starts_run(values: Array) -> Array:
 
 def _count(keys: Array, weights: Array | None) -> tuple[Array, Array, Array]:
     """Return the distinct keys, and each one's number of rows and weight."""
-    if (largest := keys.max()) < 4 * len(keys):  # They are so near together that they need no sorting.
-        distinct = np.arange(largest + 1)
-    else:
+    distinct = None
+    if keys.max() >= 4 * len(keys):  # Nearer together, they need no sorting.
         distinct, keys = np.unique(keys, return_inverse=True)
     n_rows = np.bincount(keys)
-    sums = n_rows if weights is None else np.bincount(keys, weights)
-    held = np.flatnonzero(n_rows)
-    return distinct[held], n_rows[held], sums[held].astype(float)
+    held = np.flatnonzero(n_rows > 0)
+    n_rows = n_rows.take(held)
+    sums = n_rows.astype(float) if weights is None else np.bincount(keys, weights).take(held)
+    return held if distinct is None else distinct, n_rows, sums

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain, compress
 from numbers import Number
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -137,8 +137,8 @@ def find_text(survey: Survey) -> str | None:
     if len(survey.texts) <= MANY_TEXTS:
         return None
     are_templates = survey.mean_words >= TEMPLATE_WORDS
-    are_sentences = survey.mean_own_words >= SENTENCE_WORDS and survey.n_single > MOSTLY * survey.n_distinct
-    are_phrases = survey.mean_own_words >= PHRASE_WORDS and survey.n_single > OFTEN_NEW * survey.n_rows
+    are_sentences = survey.n_single > MOSTLY * survey.n_distinct and survey.mean_own_words >= SENTENCE_WORDS
+    are_phrases = survey.n_single > OFTEN_NEW * survey.n_rows and survey.mean_own_words >= PHRASE_WORDS
     return "text" if are_templates or are_sentences or (are_phrases and survey.words_recur) else None
 
 
@@ -165,14 +165,15 @@ class Survey:
     def __init__(self, cells: Sequence[object], counts: Array) -> None:
         counts = np.asarray(counts)
         places = _sample(cells, counts)
-        examined = [cells[i] for i in places]
-        sorts = list(map(_classify_cell, examined))
+        examined: list[Any] = [cells[i] for i in places]
+        are_texts = {*map(type, examined)} == {str}  # This is the usual case, and needs no Python for each cell.
+        sorts = list(map(compiled.classify_text if are_texts else _classify_cell, examined))
         present = counts > 0
         if "missing" in sorts:
             present[places] = has_value = [sort != "missing" for sort in sorts]
             places, examined = list(compress(places, has_value)), list(compress(examined, has_value))
             sorts = list(compress(sorts, has_value))
-        self.texts, self.sizes = list(map(_text_of, examined)), counts[places].tolist()
+        self.texts, self.sizes = list(map(str.strip if are_texts else _text_of, examined)), counts[places].tolist()
         self.sorts, self.unit = _find_unit(self.texts, sorts, self.sizes)
         self.distinct = Counter(self.sorts)
         self.rows: dict[str, float] = defaultdict(float)
@@ -224,7 +225,7 @@ class Survey:
     @property
     def mean_words(self) -> float:
         """Return the mean number of words in a distinct cell, not counting numbers."""
-        return sum(not word.isdigit() for words in self.words for word in words) / len(self.texts)
+        return (sum(map(len, self.words)) - sum(map(str.isdigit, chain.from_iterable(self.words)))) / len(self.texts)
 
     @property
     def mean_own_words(self) -> float:
@@ -248,7 +249,7 @@ def _sample(cells: Sequence[object], counts: Array) -> list[int]:
 
 def _find_unit(texts: list[str], sorts: list[str], sizes: list[float]) -> tuple[list[str], Unit]:
     """Return the cells' sorts, with "quantity" for those that have the shared unit, and that unit."""
-    if "word" not in sorts:
+    if "word" not in sorts or not re.search(r"\d", "".join(texts)):
         return sorts, NO_UNIT
     units = [unit_of(text) if sort == "word" else None for text, sort in zip(texts, sorts, strict=True)]
     rows: dict[Unit, float] = defaultdict(float)
@@ -271,21 +272,12 @@ def _text_of(cell: object) -> str:
     return "" if is_missing(cell) else str(category_of(cell)).strip()
 
 
-def _is_padded(text: str) -> bool:
-    """Return whether the text is digits with a leading zero, such as "007"."""
-    return len(text) > 1 and text[0] == "0" and text.isdigit()
-
-
 def _classify_cell(cell: object) -> str:
     """Return which sort of cell this is: "missing", "bool", "number", "padded", "date" or "word"."""
     if type(cell) is not str and isinstance(cell, (bytes, bytearray)):
         cell = category_of(cell)
     if isinstance(cell, str):
-        if NUMBERS.readings(cell):
-            return "padded" if _is_padded(cell.strip()) else "number"
-        if DATES.readings(cell):
-            return "date"
-        return "missing" if compiled.is_placeholder(cell) else "word"
+        return compiled.classify_text(str(cell))
     if is_missing(cell):
         return "missing"
     if isinstance(cell, bool | np.bool_):

@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import numpy as np
-
 from .._data.aliases import ColumnLike, TableLike
 from .._data.batch import Schema
 from .._data.checks import Array
@@ -18,6 +16,7 @@ from .._encoding.counted import CellCounts
 from .._encoding.deciding import typed_kind
 from .._encoding.encoding import Encoding
 from .._encoding.odd_cells import warn_of_odd_cells
+from .._encoding.witnesses import Witnesses
 from .._model.choosing import Chooser
 from .._model.model import Model
 from .mixed import MixedNB
@@ -148,13 +147,15 @@ def survey(estimator: MixedNB, X: TableLike, y: ColumnLike, sample_weight: Colum
         raise TypeError(f"Only the table models read text, so a {type(estimator).__name__} needs no survey.")
     unfitted = type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
     found = None
-    for table, _, weights in unfitted._batches(X, y, sample_weight, None):
+    for batch in unfitted._batches(X, y, sample_weight, None):
+        table, _, weights = batch
         schema = Schema(table.n_cols, table.columns)
         chooser, counts = Chooser.of(unfitted._recipe, unfitted._settings(), schema), {}
+        witnesses = Witnesses(batch, chooser.stated)
         for j in range(table.n_cols):
             stated = chooser.apply_stated(j, Encoding())
             if (stated.conventions or not stated.declared) and _may_hold_text(table.column(j), weights.values):
-                counts[j] = CellCounts.count_column(table.column(j), np.zeros(table.n_rows, int), weights.values)
+                counts[j] = CellCounts.count_column(batch, j, witnesses).pool_classes()
         found = (found or Survey(unfitted, schema, {})).merge(Survey(unfitted, schema, counts))
     assert found is not None
     return replace(found, _counts={j: _lighten(counts, chooser, j) for j, counts in found._counts.items()})

@@ -13,13 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.batch import Batch, Schema
+from .._data.categories import can_be_category
 from .._data.checks import Array, Settings, is_missing
-from .._data.columns import Column, values_of
+from .._data.columns import values_of
 from .._encoding.conventions import ALLOWS, Evidence, ambiguous
 from .._encoding.counted import CellCounts
-from .._encoding.deciding import decide, shared_unit, typed_kind
+from .._encoding.deciding import FEW_CATEGORIES, are_plain_words, decide, shared_unit, typed_kind
 from .._encoding.encoder import stated_kinds
 from .._encoding.encoding import Encoding, split_kind
+from .._encoding.witnesses import MOST_PLAIN_COPIES, Recurrence, Witnesses
 from .._runtime.dispatch import compiled
 from .model import Model, Recipe
 
@@ -28,7 +30,6 @@ from .model import Model, Recipe
 LOOK_RUNS = 16
 LOOK_SHARE = 1 / 32  # The runs together hold this share of the rows, so they cost little beside reading them all.
 LOOK_ROWS = 1024  # They hold at least this many rows, which is enough for a few hundred categories to repeat.
-LOOK_CELLS = 256  # If the look finds no more distinct cells than this, categories are likely and deciding is quick.
 GUESSED_CELLS = 48  # A guess examines between half this many distinct cells and this many, to bound its cost.
 CONTRARY_ROWS = 8  # Fewer cells than this in another convention are taken for typing errors, and become odd cells.
 # Python integers may be only the first cells of a column such as 10, 12, "XL". They are counted in case a word follows,
@@ -79,7 +80,12 @@ class Chooser(NamedTuple):
         encoding = self.apply_stated(j, Encoding())
         if encoding.declared:
             return encoding._replace(unit=shared_unit(cells, n_rows)) if encoding.reads == "numbers" else encoding
-        kind, unit = decide(cells, n_rows, self.recipe.family.name)
+        is_alone = self.schema.n_features == 1
+        originals = counts.recurrence().count_originals(1 if is_alone else MOST_PLAIN_COPIES)
+        kind, unit = decide(cells, originals, self.recipe.family.name)
+        # In a table of one column, equal cells make equal rows. Taking those for copies must not lose the column.
+        if is_alone and kind != "text" and (originals < n_rows).any():
+            kind, unit = decide(cells, n_rows, self.recipe.family.name)
         return encoding if kind is None else self.start(kind)._replace(unit=unit)
 
     def start(self, kind: str) -> Encoding:
@@ -101,7 +107,9 @@ class Chooser(NamedTuple):
 
     # One batch
 
-    def choose_for_column(self, j: int, batch: Batch, old: Encoding, old_counts: CellCounts | None) -> Choice:
+    def choose_for_column(
+        self, j: int, batch: Batch, witnesses: Witnesses, old: Encoding, old_counts: CellCounts | None
+    ) -> Choice:
         """Return how to read column j of a batch, given the encoding and any cell counts that it has had so far."""
         if j in self.recipe.surveyed:
             return Choice(self.recipe.surveyed[j])
@@ -118,35 +126,37 @@ class Chooser(NamedTuple):
         # The container's type settles the kind of free text, and of a new column that cannot turn out to be mixed.
         if typed == "text" or (typed is not None and is_first and (encoding.declared or not _may_be_mixed(batch, j))):
             return Choice(encoding if encoding.declared else self.start(typed))
-        # The statistics of unweighted categories are their cell counts, so those need not be counted twice.
-        needs_no_counts = not encoding.declared and weights is None and old_counts is None
-        if needs_no_counts and old.provisional:
-            return Choice(old)
-        if needs_no_counts and self.looks_categorical(column):
-            return Choice(self.start("categorical")._replace(provisional=True), is_guess=column.n_rows > 2 * LOOK_ROWS)
-        counts = CellCounts.count_column(column, batch.labels.codes.array(), weights)
+        # The statistics of categories can stand for their cell counts, so those need not be counted twice.
+        if not encoding.declared and old_counts is None:
+            if old.provisional and _stays_categorical(batch, j, old):
+                return Choice(old)
+            if not old.provisional and self.looks_categorical(batch, j, witnesses):
+                is_guess = column.n_rows > 2 * LOOK_ROWS
+                return Choice(self.start("categorical")._replace(provisional=True), is_guess=is_guess)
+        counts = CellCounts.count_column(batch, j, witnesses)
         if old.kind is None or counts.is_past_cap:
             encoding = self.infer(j, counts)
         if encoding.kind is None:
             return Choice(self.start("ignore"), counts, stays_open=True)
         return self.find_convention(j, batch, encoding, counts, old_counts)
 
-    def looks_categorical(self, column: Column) -> bool:
-        """Return whether a quick look shows categories. All the rows of a short column are examined."""
-        distinct, n_rows = compiled.Distinct(column), column.n_rows
-        if n_rows <= 2 * LOOK_ROWS:
-            numbers = distinct.encode(0, n_rows)
-        else:
-            length = int(max(LOOK_ROWS, LOOK_SHARE * n_rows)) // LOOK_RUNS
-            starts = np.linspace(0, n_rows - length, LOOK_RUNS, dtype=int).tolist()
-            numbers = np.concatenate([distinct.encode(start, start + length) for start in starts])
-        if len(distinct) > max(LOOK_CELLS, len(numbers) // 2):
+    def looks_categorical(self, batch: Batch, j: int, witnesses: Witnesses) -> bool:
+        """Return whether a quick look shows categories that plainly recur. With weights they must be a few words."""
+        distinct, numbers, rows = _look_at(batch, j)
+        n_rows = np.bincount(numbers, minlength=1 + len(distinct))
+        n_rows[0] = 0
+        if 2 * len(distinct) > len(numbers) or not (held := np.flatnonzero(n_rows)).size:
             return False
-        step = 1 if n_rows <= 2 * LOOK_ROWS else len(distinct) // GUESSED_CELLS + 1
-        cells, counts = distinct.cells(0, step), np.bincount(numbers)[step::step]
-        if n_rows > 2 * LOOK_ROWS and cells and all(type(cell) is str and not re.search(r"\d", cell) for cell in cells):
+        if not Recurrence(n_rows[held], witnesses.find(numbers, n_rows > 0, rows)[held]).is_plain:
+            return False
+        if batch.weights.values is not None:
+            return are_plain_words([cell for cell in distinct.cells(0) if not is_missing(cell)])
+        is_long = len(rows) < batch.table.n_rows
+        step = len(distinct) // GUESSED_CELLS + 1 if is_long else 1
+        cells = distinct.cells(0, step)
+        if is_long and all(type(cell) is str and not re.search(r"\d", cell) for cell in cells):
             return True  # Strings without digits can be neither numbers nor dates.
-        return decide(cells, counts, self.recipe.family.name).kind == "categorical"
+        return decide(cells, n_rows[step::step], self.recipe.family.name).kind == "categorical"
 
     def find_convention(
         self, j: int, batch: Batch, encoding: Encoding, counts: CellCounts, old_counts: CellCounts | None
@@ -202,12 +212,44 @@ class Chooser(NamedTuple):
 def choose_for_batch(recipe: Recipe, settings: Settings, batch: Batch, known: Model | None) -> list[Choice]:
     """Return how to read each column of a batch. `known` is the model that it will be merged into, if any."""
     if known is None:
-        chooser = Chooser.of(recipe, settings, batch.schema)
-        blank = Encoding()
-        return [chooser.choose_for_column(j, batch, blank, None) for j in range(batch.table.n_cols)]
-    chooser = Chooser.of(recipe, settings, known.encoder.schema)
-    encodings = known.encoder.encodings
-    return [chooser.choose_for_column(j, batch, old, known.cell_counts.get(j)) for j, old in enumerate(encodings)]
+        schema, encodings, counts = batch.schema, (Encoding(),) * batch.table.n_cols, dict[int, CellCounts]()
+    else:
+        schema, encodings, counts = known.encoder.schema, known.encoder.encodings, dict(known.cell_counts)
+    chooser = Chooser.of(recipe, settings, schema)
+    witnesses = Witnesses(batch, chooser.stated)
+    return [chooser.choose_for_column(j, batch, witnesses, old, counts.get(j)) for j, old in enumerate(encodings)]
+
+
+def _look_at(batch: Batch, j: int) -> tuple[compiled.Distinct, Array, Array]:
+    """Return the distinct cells in some rows of a column, or in all of a short one, their numbers, and those rows.
+
+    A row without weight has the number 0, as a null does.
+    """
+    distinct, n_rows = compiled.Distinct(batch.table.column(j)), batch.table.n_rows
+    if n_rows <= 2 * LOOK_ROWS:
+        numbers, rows = distinct.encode(0, n_rows), np.arange(n_rows, dtype=np.int64)
+    else:
+        length = int(max(LOOK_ROWS, LOOK_SHARE * n_rows)) // LOOK_RUNS
+        starts = np.arange(LOOK_RUNS, dtype=np.int64) * (n_rows - length) // (LOOK_RUNS - 1)
+        numbers = np.concatenate([distinct.encode(start, start + length) for start in starts.tolist()])
+        rows = np.add.outer(starts, np.arange(length)).ravel()
+    if batch.weights.values is not None:
+        numbers[batch.weights.values[rows] == 0] = 0
+    return distinct, numbers, rows
+
+
+def _stays_categorical(batch: Batch, j: int, old: Encoding) -> bool:
+    """Return whether a batch needs no counting in a column whose statistics are its cell counts so far.
+
+    A few categories may be the fillers that come before keys, so new ones beside them need witnesses.
+    """
+    if batch.weights.values is not None and not are_plain_words(old.categories):
+        return False
+    if batch.weights.values is None and len(old.categories) > FEW_CATEGORIES:
+        return True
+    cells, codes = _look_at(batch, j)[0].cells(0), old.categories.codes
+    unknown = (cell for cell in cells if type(cell) is not str or cell not in codes)
+    return all(can_be_category(cell) and old.code(cell) != len(codes) for cell in unknown)
 
 
 def _may_be_mixed(batch: Batch, j: int) -> bool:

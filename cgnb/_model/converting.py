@@ -174,13 +174,21 @@ def with_counts(model: Model, new_counts: Mapping[int, CellCounts | None]) -> Mo
         kept.pop(j, None)
         is_inferred = counts is not None and encodings[j].kind == "categorical" and not encodings[j].declared
         encodings[j] = encodings[j]._replace(provisional=is_inferred)
-        if counts is None or counts.is_past_cap or (is_inferred and counts.is_unweighted):
+        if counts is None or counts.is_past_cap or (is_inferred and _statistics_suffice(counts, encodings[j])):
             continue
         if encodings[j].reads == "numbers" and counts.has_only_numbers(MIXED_ROWS):
             continue
         if counts.pieces or encodings[j].kind is not None:
             kept[j] = counts
     return replace(model, encoder=replace(model.encoder, encodings=tuple(encodings)), cell_counts=kept)
+
+
+def _statistics_suffice(counts: CellCounts, encoding: Encoding) -> bool:
+    """Return whether the statistics of a categorical column can stand for its cell counts.
+
+    They have no witnesses. With weights they have no numbers of rows either, which only a few words can do without.
+    """
+    return (are_plain_words(encoding.categories) or counts.is_unweighted) and counts.recurrence().is_plain
 
 
 def _only_repeats(new: Encoding, old: Encoding) -> bool:

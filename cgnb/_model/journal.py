@@ -16,6 +16,8 @@ from .._data.checks import check_weights
 from .._data.labels import Labels
 from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts
+from .._encoding.encoder import stated_kinds
+from .._encoding.witnesses import Witnesses
 from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
 from .._statistics.removal import CannotForget, Removal
@@ -112,11 +114,11 @@ class Journal(NamedTuple):
         if not (columns := revisable_columns(model)):
             return model
         counts = dict(model.cell_counts)
-        for j in counts:
-            if self.learned is not None:
-                counts[j] = counts[j].merge(_count_column(self.learned, j))
-            if self.forgotten is not None:
-                counts[j] = counts[j].subtract(_count_column(self.forgotten, j))
+        stated = stated_kinds(model.settings["kinds"], model.encoder.schema)
+        for batch, change in (self.learned, CellCounts.merge), (self.forgotten, CellCounts.subtract):
+            if batch is not None:
+                witnesses = Witnesses(batch, stated)
+                counts = {j: change(each, CellCounts.count_column(batch, j, witnesses)) for j, each in counts.items()}
         growth = 1 - (before.age / model.age if model.age else before.weight.sum() / model.weight.sum())
         has_forgotten = growth <= 0 or self.forgotten is not None
         unrevised = dict(model.unrevised)
@@ -124,8 +126,3 @@ class Journal(NamedTuple):
             if has_forgotten or j in counts or model.encoder.encodings[j].categories.by_number:
                 unrevised[j] = unrevised.get(j, 0) + (REVISED_SHARE if has_forgotten else growth)
         return replace(with_counts(model, counts), unrevised=unrevised)
-
-
-def _count_column(batch: Batch, j: int) -> CellCounts:
-    """Return the counts of the cells in a batch's column j."""
-    return CellCounts.count_column(batch.table.readable_column(j), batch.labels.codes.array(), batch.weights.values)

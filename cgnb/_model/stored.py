@@ -30,7 +30,7 @@ def dump(model: Model, state: State) -> None:
     state.put("typical_weight", model.typical_weight)
     if model.age:
         state.put("age", model.age)
-    model.encoder.dump(state)
+    _fix_weighted_categories(model).dump(state)
     state.put("overlays", {family.name: columns.tolist() for family, columns in joint_families_of(model).items()})
     for family in model.families:
         family.stored_statistics().dump(state.section(family.name) if model.recipe.reader.raw else state)
@@ -43,6 +43,18 @@ def dump(model: Model, state: State) -> None:
         model.calibration.dump(state)
     if model.given is not None:
         dump_given(model.given, state.section("given"))
+
+
+def _fix_weighted_categories(model: Model) -> Encoder:
+    """Return the encoder in which a column stays categorical for good if many weighted rows have shown it to be so.
+
+    A file has only their weights, from which every light or faded category would seem to have had one row, as keys do.
+    """
+    encoder = model.encoder
+    for j, counts in model.cell_counts.items():
+        if encoder.encodings[j].provisional and not counts.is_unweighted and counts.recurrence().is_telling:
+            encoder = encoder.with_encoding(j, encoder.encodings[j]._replace(provisional=False))
+    return encoder
 
 
 def restore(recipe: Recipe, settings: Settings, state: State) -> Model:

@@ -20,8 +20,9 @@ _NAMES = {
     "numerals": "CURRENCY_SIGNS",
     "row_hashes": "RowHashing first_equal",
     "rows": "Dense DuplicateSearch Rows Sparse readable",
-    "spellings": "MARKERS Spelling TRUTHS is_period is_placeholder",
+    "spellings": "MARKERS Spelling TRUTHS classify_text is_period is_placeholder",
     "tokens": "hash_pairs_and_grams trace_tokens",
+    "witnesses": "DIFFERENT_ROWS ROW_HAS_NUMBER RowWitnesses UNKNOWN_ROWS",
     "words": "TextScorer Vocabulary WordScorer hash_words",
     # src/train
     "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins most_bins_for "

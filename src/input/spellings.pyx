@@ -15,7 +15,8 @@ import re
 import numpy as np
 
 from cgnb._runtime.cursor cimport Cursor, ends, take_spaces, take_word, width_here
-from cgnb._runtime.dates cimport DAY_FIRST, MONTH_FIRST, YEAR_FIRST, read_date, read_duration, seconds_of_date
+from cgnb._runtime.dates cimport (DAY_FIRST, MONTH_FIRST, YEAR_FIRST, has_reading, read_date, read_duration,
+                                  seconds_of_date)
 from cgnb._runtime.numerals cimport COMMA, POINT, read_numeral
 
 # These texts stand for a missing value. They are those of pandas.read_csv, and the question mark.
@@ -29,10 +30,12 @@ TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false"
 cdef dict TRUTH_BYTES = {word.encode(): truth for word, truth in TRUTHS.items()}
 
 
-def is_placeholder(str text not None) -> bool:
+cpdef bint is_placeholder(str text) except -1:
     """Return whether the text stands for a missing value among numbers or dates."""
-    text = text.strip()
-    return text in MARKERS or PLACEHOLDER.fullmatch(text) is not None
+    text = str.strip(text)
+    if text in MARKERS:
+        return True
+    return (text[0] == "E" or not text[0].isalnum()) and PLACEHOLDER.fullmatch(text) is not None
 
 
 cpdef bint is_period(cell) except -1:
@@ -172,6 +175,22 @@ cdef class Spelling:
         """Return the text's value under each convention that gives it one."""
         cdef Readings found = self.readings_of(cursor_on(text))
         return [x for x in found.values if not isnan(x)]
+
+
+cdef Spelling NUMBERS = Spelling("numbers"), DATES = Spelling("dates")
+
+
+def classify_text(str text not None) -> str:
+    """Return which sort of cell the text is: "missing", "number", "date", "word", or "padded" for one such as "007"."""
+    cdef Cursor cursor = cursor_on(text)
+    cdef Readings found = NUMBERS.readings_of(cursor)
+    if has_reading(found.values):
+        text = text.strip()
+        return "padded" if len(text) > 1 and text[0] == "0" and text.isdigit() else "number"
+    found = DATES.readings_of(cursor)
+    if has_reading(found.values):
+        return "date"
+    return "missing" if is_placeholder(text) else "word"
 
 
 cdef double read_truth(Cursor text) except? -1:

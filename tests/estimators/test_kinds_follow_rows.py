@@ -114,6 +114,84 @@ def test_weighted_nb_finds_the_same_kinds(way, mixtures):
     assert b"example.org" not in saved(model) + pickle.dumps(model)
 
 
+def copied(rows):
+    """Return the number of the row that each of N rows is a copy of, given a function as in COPYING."""
+    originals = [np.flatnonzero(label == Y)[:60] for label in (0, 1)]
+    return [originals[label][rows(label, np.count_nonzero(Y[:i] == label))] for i, label in enumerate(Y)]
+
+
+# Each function takes a row's label and its place among the rows with that label. It says which original it copies.
+COPYING = {
+    "joined": lambda label, place: place // 4,
+    "in epochs": lambda label, place: place % 35,
+    "oversampled": lambda label, place: place % 3 if label else place % 60,
+    "resampled": lambda label, place: place**2 % 59,
+}
+
+
+@pytest.mark.parametrize("beside", [{"x": lambda i: i / 7}, {"plan": lambda i: "abc"[i % 3]}], ids=["number", "word"])
+@pytest.mark.parametrize("copying", COPYING.values(), ids=COPYING)
+@pytest.mark.parametrize("way", [by_stream, by_batches, by_rows, by_merges, by_survey, by_dask])
+def test_copies_of_a_row_do_not_make_its_keys_or_its_message_recur(way, copying, beside):
+    rows = [
+        {"email": ROWS[i]["email"], "message": ROWS[i]["message"], "town": f"T{i % 20}"}
+        | {name: cell_of(i) for name, cell_of in beside.items()}
+        for i in copied(copying)
+    ]
+    for model in way(MixedNB(), rows, None), MixedNB().fit(rows, Y):
+        assert [*model.kinds_.values()][:3] == ["ignore", "text", "categorical"]
+        for contents in saved(model), pickle.dumps(model):
+            assert b"example.org" not in contents and rows[9]["message"].encode() not in contents
+
+
+@pytest.mark.parametrize("Model", [MixedNB, WeightedNB])
+@pytest.mark.parametrize("way", ["fit", "batches"])
+def test_a_long_table_of_copies_stores_neither_keys_after_a_filler_nor_comments_among_replies(Model, way):
+    rng = np.random.default_rng(2)
+    keys = ["unknown"] * 150 + [f"user{i}@example.org" for i in range(150)]
+    comments = [" ".join(rng.choice(WORDS[0], 4)) if i % 3 == 2 else ("ok", "fine")[i % 3] for i in range(300)]
+    X = np.array([keys, comments, rng.normal(size=300)], object).T.repeat(25, axis=0)
+    X[:, 2], y, model = rng.normal(size=300).repeat(25), Y[:300].repeat(25), Model()
+    for part in np.array_split(np.arange(len(y)), 1 if way == "fit" else 15):
+        model.partial_fit(X[part], y[part])
+    assert (model.kinds_[0], model.kinds_[1]) == ("ignore", "text")
+
+
+def test_copies_are_found_whichever_reader_typed_them():
+    pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    rows = [{"key": f"é{i}", "n": i, "x": i / 2 if i % 9 else None, "on": i % 2 == 0, "plan": "ab"} for i in range(N)]
+    frame = pd.DataFrame(rows).astype({"n": "float32", "plan": "category"})
+    assert MixedNB().fit(iter([rows, frame, pa.Table.from_pylist(rows)]), np.tile(Y, 3)).kinds_["key"] == "ignore"
+
+
+def test_copies_may_differ_in_a_column_that_is_stated_to_be_ignored():
+    rows, y = [{"key": f"k{i % 100}", "x": i % 100, "line": i} for i in range(N)], np.resize(Y[:100], N)
+    assert MixedNB().fit(rows, y).kinds_["key"] == "categorical"
+    assert MixedNB(kinds={"line": "ignore"}).fit(rows, y).kinds_["key"] == "ignore"
+
+
+def test_rows_that_are_equal_by_nature_keep_their_categories():
+    towns = np.random.default_rng(3).integers(0, 100, 3000)
+    for n_rows, names in (3000, ["town", "county"]), (400, ["town", "plan"]), (300, ["town"]):
+        rows = [{"town": f"T{town}", "county": f"C{town // 9}", "plan": "ab"[i % 2]} for i, town in enumerate(towns)]
+        rows = [{name: row[name] for name in names} for row in rows[:n_rows]]
+        assert set(MixedNB().fit(rows, towns[:n_rows] % 2).kinds_.values()) == {"categorical"}
+
+
+def test_the_oversampled_messages_of_a_table_of_one_column_are_text():
+    rows = column(ROWS[i]["message"] for i in copied(lambda label, place: place % 20 if label else min(place, 40)))
+    assert MixedNB().fit(rows, Y).kinds_ == {"a": "text"}
+
+
+@pytest.mark.parametrize("Model", [MixedNB, WeightedNB])
+def test_categories_whose_rows_have_faded_are_not_taken_for_keys_after_loading(Model):
+    rows = column(f"customer{i % 120}" for i in range(N))
+    model = reloaded(Model(half_life=30).fit(rows, np.arange(N) % 2)).partial_fit(
+        column(f"new{i}" for i in range(9)), Y[:9]
+    )
+    assert model.kinds_ == {"a": "categorical"}
+
+
 @pytest.mark.parametrize("name", [name for name in COLUMNS if name != "message"])
 def test_rows_that_are_learned_in_place_count_too(name):
     rows = column(COLUMNS[name][0])

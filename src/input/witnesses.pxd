@@ -1,0 +1,1 @@
+# No compiled module uses this one. What Python uses is in cgnb/_runtime/compiled.pyi.
