@@ -95,8 +95,8 @@ def test_4_grams_know_a_word_by_its_stem():
 
 def test_text_without_spaces_is_learned_as_well_as_text_with_them():
     unspaced = {"words": IDEOGRAPHS, "separator": ""}
-    accuracy = WeightedNB().fit(*messages(600, **unspaced)).score(*messages(300, seed=1, **unspaced))
-    assert accuracy > WeightedNB().fit(X, Y).score(LATER, LATER_Y) - 0.04 > 0.7
+    accuracy = WeightedNB().fit(*messages(600, **unspaced)).score(*messages(3000, seed=1, **unspaced))
+    assert accuracy > WeightedNB().fit(X, Y).score(*messages(3000, seed=1)) - 0.04 > 0.7
 
 
 def test_useless_text_gets_no_weight_and_the_model_exports():
