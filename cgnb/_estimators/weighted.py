@@ -77,7 +77,8 @@ class WeightedNB(CrossValidated, MixedNB):
 
     The weights are tuned on folds. `fit` takes those from all its rows, or for a stream from a sample of at most
     65,536. `partial_fit` and `learn_one` keep such a sample in memory, and tune again once a sixteenth of the rows
-    has changed. `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
+    has changed. Up to 1,000 rows, each batch of several rows is tuned for, and so gives the weights of one `fit`.
+    `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
     weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 
     With `half_life`, the sample fades too, and tuning waits three half-lives, within 128 to 768 rows. New weights
@@ -105,7 +106,8 @@ class WeightedNB(CrossValidated, MixedNB):
     cv : int, splitter or iterable, default=5
         A number of folds; a scikit-learn splitter; or pairs of training and held-out row numbers. With a number, the
         copies of a row share a fold, and so do runs of neighbouring rows. Under 2,000 rows the folds are shuffled and
-        stratified instead. A splitter is saved as 5.
+        stratified instead, unless there are 200 and some column only rises, only falls, or has values that only
+        neighbours share. A splitter is saved as 5.
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=0
         Shuffles the rows for a number of folds, and chooses which are held out if there are over 15,000.
     unseen : {"skip", "raise"}, default="skip"
@@ -334,7 +336,8 @@ class WeightedNB(CrossValidated, MixedNB):
 
     def _deal_splits(self, X: object, groups: ArrayLike | None, numbers: Batch, random: Random) -> Iterable[Split]:
         """Return the splits of those rows. Where `cv` is a number, neighbouring rows mostly share a fold."""
-        return self._splits(X, groups, numbers, partial(deal_rows, random=random, rows_fade=bool(self.half_life)))
+        deal = partial(deal_rows, random=random, rows_fade=bool(self.half_life), numbers=numbers.table)
+        return self._splits(X, groups, numbers, deal)
 
     def _split_sample(self, model: Model, numbers: Batch, random: Random) -> Iterable[Split] | None:
         """Return the splits of a model's sample, or None if it has weights and `cv` cannot split the sample.

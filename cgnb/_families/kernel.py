@@ -89,16 +89,39 @@ class KernelDensity(Family[Histograms]):
 
     def smooth(self, j: int) -> Curve:
         """Return the curve of its column j."""
-        histograms = self.statistics
-        middles, rows = histograms.knots(j), histograms.effective_rows(j)
+        histograms, table = self.statistics, self.statistics.table
+        own = slice(table.starts[j], table.starts[j + 1])
+        middles = self.middles[own]
         if not self.varies[j]:
-            return Curve(middles[:1].sum(), 1.0, middles[:0], rows[:0], middles[:0], self.stated is None)
+            return Curve(middles[:1].sum(), 1.0, middles[:0], table.counts[:0], middles[:0], self.stated is None)
         if self.stated is None:
-            return _curve_at_middles(middles, rows, compiled.smooth_by_rank(histograms.table, j, histograms.per_weight))
-        if (slices := self.slices[j]) is not None:
-            return _smooth_on_even_knots(slices, rows, self.stated[j])
-        lows, highs, _ = histograms.bins(j)
-        return _curve_at_middles(middles, rows, _smooth_at_middles(middles, highs - lows, rows, self.stated[j]))
+            log_ratios = compiled.smooth_by_rank(table, j, histograms.per_weight)
+        elif (slices := self.slices[j]) is not None:
+            return _smooth_on_even_knots(slices, histograms.effective_rows(j), self.stated[j])
+        else:
+            widths = table.highs[own] - table.lows[own]
+            log_ratios = _smooth_at_middles(middles, widths, histograms.effective_rows(j), self.stated[j])
+        return Curve(0.0, 1.0, middles, log_ratios, self.masses[own], True)
+
+    @lazy
+    def middles(self) -> Array:
+        """Return the middle of every bin, column after column."""
+        table = self.statistics.table
+        return (table.lows + np.nextafter(table.highs, -np.inf)) / 2
+
+    @lazy
+    def masses(self) -> Array:
+        """Return the share of its column's density that lies from each bin's middle to the next, for every bin."""
+        table = self.statistics.table
+        rows = np.einsum("bk,k->b", table.counts, self.statistics.per_weight)
+        shares = rows / table.repeat_for_bins(np.maximum(table.sum_by_column(rows), TINY))
+        firsts, lasts = table.starts[:-1][self.varies], table.starts[1:][self.varies] - 1
+        following = np.roll(shares, -1)
+        following[lasts] = 0
+        masses = np.maximum(shares + following, TINY)
+        areas = table.sum_by_column(masses)
+        areas[self.varies] += TAIL_AREA * (masses[firsts] + masses[lasts - 1]) - masses[lasts]
+        return masses / table.repeat_for_bins(areas)
 
     @lazy
     def stated(self) -> Array | None:
@@ -165,14 +188,6 @@ class KernelDensity(Family[Histograms]):
         elif self.stated is not None:
             n_knots = sum(len(slices.knots()) for slices in self.slices if slices is not None)
             check_size(len(self.class_weights) * n_knots, "classes x knots")
-
-
-def _curve_at_middles(middles: Array, rows: Array, log_ratios: Array) -> Curve:
-    """Return the curve with a knot in each bin. `log_ratios` has each class's density there over that of all."""
-    shares = rows.sum(axis=1) / rows.sum()
-    masses = np.maximum(shares + np.append(shares[1:], 0), TINY)
-    masses /= masses[:-1].sum() + TAIL_AREA * (masses[0] + masses[-2])
-    return Curve(0.0, 1.0, middles, log_ratios, masses, True)
 
 
 def _slice_bins(middles: Array, widths: Array, bandwidth: float) -> Slices:

@@ -34,10 +34,6 @@ class ExactValues(Companion[ValueCounts]):
         return ValueCounts.from_batch(batch, n_jobs, known)
 
     @classmethod
-    def measure_again(cls, batch: Batch, settings: Settings, n_jobs: int | None, known: ValueCounts) -> ValueCounts:
-        return known.recount(batch, n_jobs)
-
-    @classmethod
     def check_size(cls, n_classes: int, n_columns: int) -> None:
         """Accept any size, since the tables hold fewer values when there are more classes and columns."""
 

@@ -113,6 +113,8 @@ class Rows(NamedTuple):
     @property
     def table(self) -> Table:
         """Return the rows' cells as a table."""
+        if all(column.dtype == np.float64 for column in self.cells):  # An array is read much sooner than columns are.
+            return ArrayTable(np.array(self.cells).T)
         return FrameTable([array_column(column) for column in self.cells])
 
     def remove(self, hashes: Array, taken_hashes: Array, taken_weights: Array) -> Rows:
@@ -147,6 +149,7 @@ class Sample:
     n_tuned: Array  # This many rows of each class had been learned, and not forgotten, at the last tuning.
     tuned_for: object = None  # The last tuning was for these kinds and options.
     inherited: Calibration | None = None  # These weights came from `fit` or a file, before the sample began.
+    n_latest: int = 0  # This many rows were learned or forgotten last, in one call.
     tuned_at: int = 0  # This was `n_drawn_from` at the last tuning.
     new_share: float = 0.0  # With a half-life, the rows between the last two tunings had this share of the weight.
 
@@ -182,7 +185,7 @@ class Sample:
         if len(parts) > MOST_PARTS or sum(len(part.codes) for part in parts) > 2 * sample_size(len(parts[0].cells)):
             parts = (Rows.join(parts),)
         n_drawn_from, n_changed = self.n_drawn_from + later.n_drawn_from, self.n_changed + later.n_changed
-        return replace(self, parts=parts, n_drawn_from=n_drawn_from, n_changed=n_changed)
+        return replace(self, parts=parts, n_drawn_from=n_drawn_from, n_changed=n_changed, n_latest=later.n_drawn_from)
 
     def move_classes(self, places: list[int], n_classes: int) -> Sample:
         """Return the same sample with class c as class places[c]. A class whose place is -1 is dropped."""
@@ -236,8 +239,13 @@ def _take_cells(column: Column, rows: Array) -> Array:
     distinct = compiled.Distinct(column)
     codes = distinct.encode(0, column.n_rows)[rows]
     if len(distinct) > len(rows):
-        return object_array(map(column.cell, rows.tolist()))
-    return object_array([None, *distinct.cells(0)])[codes]
+        return _array_of(list(map(column.cell, rows.tolist())))
+    return _array_of([None, *distinct.cells(0)])[codes]
+
+
+def _array_of(cells: list[object]) -> Array:
+    """Return the cells as objects, or as float64 if they are all floats or None, which takes a quarter of the room."""
+    return np.array(cells, float) if set(map(type, cells)) <= {float, type(None)} else object_array(cells)
 
 
 def _join_cells(arrays: Sequence[Array]) -> Array:

@@ -17,6 +17,7 @@ from .._runtime.dispatch import compiled
 from .._runtime.threads import run
 from .._storage.state import State
 from .base import ColumnStatistics, reposition
+from .counts import CategoryCounts
 from .removal import Removal
 
 MOST_VALUE_COUNTS = 2**22  # Columns x values x classes, at 16 bytes each, take 64 MB if every column fills its table.
@@ -53,30 +54,23 @@ class ValueCounts(ColumnStatistics):
         """Return the statistics of a batch. A column that is `known` to hold no names is not counted."""
         counts = cls.empty(np.zeros(len(batch.labels.classes)), batch.table.n_cols)
         pairs = zip(counts.tables, (known or counts).tables, strict=True)
-        counts.count(batch, tuple(None if theirs.is_closed else ours for ours, theirs in pairs), True, n_jobs)
+        _count(batch, counts.weight, tuple(None if theirs.is_closed else ours for ours, theirs in pairs), True, n_jobs)
         return counts
 
-    def recount(self, batch: Batch, n_jobs: int | None) -> Self:
-        """Return the counts of some of its own rows at the values that are `names`."""
+    def recount(self, batch: Batch, n_jobs: int | None) -> CategoryCounts:
+        """Return the counts of some of its own rows, such as a fold, in a form that merges sooner than hash tables do.
+
+        The categories are the values that are `names`, one column's after another's. They come twice: first with their
+        weights, and then with their numbers of rows.
+        """
         n_classes = len(batch.labels.classes)
-        tables = [compiled.ValueTable(n_classes, 1)] * len(self.tables)
-        for j, values in self.names.items():
-            tables[j] = compiled.table_of(values, np.zeros((len(values), 2, n_classes)), 1)
-        counts = type(self)(np.zeros(n_classes), tuple(tables))
-        if self.names:
-            counts.count(batch, tuple(table if table.size else None for table in tables), False, n_jobs)
-        else:
-            counts.weight += np.bincount(batch.labels.codes.array(), batch.weights.values, n_classes)
-        return counts
-
-    def count(
-        self, batch: Batch, tables: tuple[compiled.ValueTable | None, ...], is_new: bool, n_jobs: int | None
-    ) -> None:
-        """Add a batch to those of its tables, in place. Only rows that are new add values."""
-        codes, weights = batch.labels.codes, batch.weights.values
-        for start, rows in batch.table.parts():
-            part = compiled.LabelledRows(rows, codes, weights, start)
-            run(compiled.ValueCounting(part, self.weight, np.zeros(0), tables, is_new), n_jobs)
+        tables = {
+            j: compiled.table_of(values, np.zeros((len(values), 2, n_classes)), 1) for j, values in self.names.items()
+        }
+        weight = np.zeros(n_classes)
+        _count(batch, weight, tuple(map(tables.get, range(len(self.tables)))), False, n_jobs)
+        counts = np.concatenate([table.arrays()[1] for table in tables.values()])
+        return CategoryCounts(weight, counts.T.reshape(n_classes, -1), np.full(2, len(counts)))
 
     def common_values(self, j: int) -> CommonValues:
         """Return the values of column j that may vote and be stored."""
@@ -104,9 +98,8 @@ class ValueCounts(ColumnStatistics):
         return compiled.ValueTable(n_classes, most_values).add(table, places, factor)
 
     def copy_tables(self, places: list[int], n_classes: int, factor: float = 1) -> tuple[compiled.ValueTable, ...]:
-        """Return `copy_table` of each. Columns that share a table, as the empty ones of folds do, share its copy."""
-        copies = {table: self.copy_table(table, places, n_classes, factor) for table in set(self.tables)}
-        return tuple(copies[table] for table in self.tables)
+        """Return `copy_table` of each table."""
+        return tuple(self.copy_table(table, places, n_classes, factor) for table in self.tables)
 
     def add_tables(self, other: Self, places: list[int], factor: float) -> tuple[compiled.ValueTable, ...]:
         """Return the tables with the other's rows added, or with a factor of -1 taken out."""
@@ -186,6 +179,15 @@ class ValueCounts(ColumnStatistics):
             stored = state.floats(f"{j}.counts", (len(values), 2, n_classes))
             tables[j] = compiled.table_of(values, stored, tables[j].most_values)
         return replace(counts, tables=tuple(tables))
+
+
+def _count(
+    batch: Batch, weight: Array, tables: tuple[compiled.ValueTable | None, ...], is_new: bool, n_jobs: int | None
+) -> None:
+    """Add a batch to the classes' weights and to its columns' tables, in place. Only rows that are new add values."""
+    for start, rows in batch.table.parts():
+        part = compiled.LabelledRows(rows, batch.labels.codes, batch.weights.values, start)
+        run(compiled.ValueCounting(part, weight, np.zeros(0), tables, is_new), n_jobs)
 
 
 def _most_values(n_classes: int, n_columns: int) -> int:

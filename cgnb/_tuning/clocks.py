@@ -16,22 +16,30 @@ MOST_INSPECTED_ROWS = 500  # This many evenly spaced rows show a trend, at a cos
 STEPS_PER_SLIP = 50  # A clock may step back once in this many steps, as where two files were joined.
 
 
-def find_clocks(model: Model, numbers: Array, batch: Batch) -> Clocks | None:
-    """Return the clocks of a batch, or None if it has none. `numbers` has some of its rows, in their order.
+def find_trends(numbers: Array) -> Array:
+    """Return whether each column runs one way through the rows, of which there must be ten or more.
 
-    A clock is a numeric column that only rises, or that only falls as where the newest rows come first. Rows are
-    compared with the next, and with those a tenth of the table later. The second shows a clock that moves in few steps,
-    such as a month, and one whose rows arrive slightly out of order.
+    Rows are compared with the next, and with those a tenth of the table later. The second shows a clock that moves in
+    few steps, such as a month, and one whose rows arrive slightly out of order.
     """
-    if len(numbers) < LEAST_CLOCK_ROWS:
-        return None
     values = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), MOST_INSPECTED_ROWS)).astype(int)]
-    is_clock = np.zeros(values.shape[1], bool)
+    has_trend = np.zeros(values.shape[1], bool)
     for lag in 1, len(values) // 10:
         n_rises, n_falls = (values[lag:] > values[:-lag]).sum(axis=0), (values[lag:] < values[:-lag]).sum(axis=0)
         forwards, backwards = np.maximum(n_rises, n_falls), np.minimum(n_rises, n_falls)
         # One step up from a constant gives a tenth of the rows at the longer lag, and a stray value gives one.
-        is_clock |= (forwards > STEPS_PER_SLIP * backwards) & (forwards > len(values) // 20)
+        has_trend |= (forwards > STEPS_PER_SLIP * backwards) & (forwards > len(values) // 20)
+    return has_trend
+
+
+def find_clocks(model: Model, numbers: Array, batch: Batch) -> Clocks | None:
+    """Return the clocks of a batch, or None if it has none. `numbers` has some of its rows, in their order.
+
+    A clock is a numeric column that only rises, or that only falls as where the newest rows come first.
+    """
+    if len(numbers) < LEAST_CLOCK_ROWS:
+        return None
+    is_clock = find_trends(numbers)
     encodings = model.encoder.encodings
     is_clock &= [encoding.reads == "numbers" for encoding in encodings]
     if not is_clock.any():

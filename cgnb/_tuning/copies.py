@@ -57,7 +57,7 @@ def hash_rows(numbers: Table, n_jobs: int | None) -> Array:
     """Return a 64-bit hash of each row. Rows with equal cells have equal hashes."""
     factors = np.random.PCG64(0).random_raw(numbers.n_cols) | np.uint64(1)
     hashes = np.zeros(numbers.n_rows, np.uint64)
-    for j in _text_columns(numbers):
+    for j in text_columns(numbers):
         hashes += _hash_texts(numbers.words(j)) * factors[j]
         factors[j] = 0  # Such a column's numbers only count the rows.
     for start, rows in numbers.parts():
@@ -72,7 +72,7 @@ def _hash_texts(words: Words) -> Array:
     return np.diff(sums[words.starts])
 
 
-def _text_columns(numbers: Table) -> list[int]:
+def text_columns(numbers: Table) -> list[int]:
     """Return the positions of the columns of free text."""
     return list(numbers.texts) if isinstance(numbers, CodedRows | CodedTable) else []
 
@@ -89,7 +89,7 @@ def _repeat_by_chance(numbers: Table, distinct_rows: Array, repeats: float) -> b
 
     Free text and fractions are taken to have too many values for that.
     """
-    if repeats < RARE_REPEATS or _text_columns(numbers):
+    if repeats < RARE_REPEATS or text_columns(numbers):
         return False
     cells = _inspect(numbers, distinct_rows)
     ascending = np.sort(np.nan_to_num(cells, nan=-1), axis=0)

@@ -14,9 +14,12 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import Array, shown
 from .._data.labels import Classes, Labels
+from .._data.tables import Table
 from .._runtime.dispatch import compiled
 from .._statistics.base import Statistics
 from .._statistics.moments import Moments
+from .clocks import find_trends
+from .copies import text_columns
 
 S = TypeVar("S", bound=Statistics)
 Random: TypeAlias = "np.random.Generator | np.random.RandomState"
@@ -24,6 +27,10 @@ Random: TypeAlias = "np.random.Generator | np.random.RandomState"
 FOLD_CELLS = 2**20  # One pass measures at most this many folds x classes x features, whose moments take 32 MB.
 # From this many rows, folds are made of runs of neighbouring rows. With fewer, runs cost log-loss on the public sets.
 LEAST_ROWS_FOR_RUNS = 2000
+LEAST_ORDERED_ROWS = 200  # Where neighbours are seen to be alike, runs start here, with 20 rows each.
+# A column shows that if it changes between at most this share of neighbours, as after a join that doubles the rows.
+MOST_NEAR_CHANGES = 0.6
+LEAST_FAR_CHANGES = 0.8  # Distant rows must differ this often, since a value that many rows have singles out none.
 # With one run, a fold would lie wholly before or after the others. Many short runs would have many neighbours.
 RUNS_IN_A_FOLD = 2
 # Where rows fade, most of the weight lies in the last fifth of them. So the runs are five times as many, and start at a
@@ -57,17 +64,33 @@ def stratify(codes: Array, n_folds: int) -> Array:
     return folds
 
 
-def deal_rows(codes: Array, n_folds: int, random: Random, rows_fade: bool = False) -> Array:
+def shuffle_rows(codes: Array, n_folds: int, random: Random) -> Array:
+    """Return each row's fold, at random but stratified: a class deals one row to every fold before it deals again.
+
+    A row's fold does not depend on later rows, so weights that are tuned again move only by what the new rows say.
+    """
+    n_rows = len(codes)
+    n_folds, order = min(n_folds, max(n_rows, 2)), np.argsort(codes, kind="stable")
+    seed = int(random.random() * 2**53)  # One draw leaves the generator in the same state however many the rows are.
+    rounds = np.random.default_rng(seed).random((n_rows // n_folds + 1, n_folds)).argsort(axis=1).ravel()
+    folds = np.empty(n_rows, int)
+    folds[order] = rounds[np.arange(n_rows) - np.searchsorted(codes[order], codes[order])]
+    return (folds + codes) % n_folds  # Each class starts at another fold, so that small ones spread over them all.
+
+
+def deal_rows(
+    codes: Array, n_folds: int, random: Random, rows_fade: bool = False, numbers: Table | None = None
+) -> Array:
     """Return each row's fold, such that neighbouring rows mostly share one. Few rows are shuffled instead.
 
     Neighbours often share a day, a customer or a source, which later rows will not. So the rows are cut into runs, and
     the runs are dealt to the folds. A class that this leaves mostly in one fold, or out of one, gets runs of its own.
+    Even few rows are cut into runs if `numbers`, the table that they are from, shows that neighbours are alike.
     """
     n_rows, n_runs = len(codes), (FADING_RUNS_IN_A_FOLD if rows_fade else RUNS_IN_A_FOLD) * n_folds
-    if n_rows < max(LEAST_FADING_ROWS_FOR_RUNS if rows_fade else LEAST_ROWS_FOR_RUNS, n_runs):
-        order, folds = random.permutation(n_rows), np.empty(n_rows, int)
-        folds[order] = stratify(codes[order], n_folds)
-        return folds
+    are_few = n_rows < (LEAST_FADING_ROWS_FOR_RUNS if rows_fade else LEAST_ROWS_FOR_RUNS)
+    if n_rows < max(LEAST_ORDERED_ROWS, n_runs) or (are_few and not (numbers and _has_order(numbers))):
+        return shuffle_rows(codes, n_folds, random)
     run_starts = (np.arange(n_runs + 1) * n_rows + n_runs - 1) // n_runs  # The division rounds up.
     run_lengths = np.diff(run_starts)
     folds = np.repeat(np.arange(n_runs) % n_folds, run_lengths)
@@ -83,6 +106,15 @@ def deal_rows(codes: Array, n_folds: int, random: Random, rows_fade: bool = Fals
     places = np.arange(len(uneven)) - np.searchsorted(own, own)
     folds[uneven] = (places * np.minimum(n_runs, sizes[own]) // sizes[own] + own) % n_folds
     return folds
+
+
+def _has_order(numbers: Table) -> bool:
+    """Return whether some column runs one way through the first rows, or has values that only neighbours share."""
+    cells = np.delete(numbers.dense(0, min(numbers.n_rows, LEAST_ROWS_FOR_RUNS)), text_columns(numbers), axis=1)
+    filled = np.where(np.isnan(cells), np.inf, cells)  # Missing values are then equal.
+    near, distant = ((filled[lag:] != filled[:-lag]).mean(axis=0) for lag in (1, len(cells) // 10))
+    lingers = (near <= MOST_NEAR_CHANGES) & (distant >= LEAST_FAR_CHANGES)
+    return bool(lingers.any() or find_trends(cells).any())
 
 
 def deal_groups(groups: Array, codes: Array, n_folds: int) -> Array:

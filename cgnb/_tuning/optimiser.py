@@ -13,8 +13,11 @@ import numpy as np
 from .._data.checks import Array
 from .votes import Votes
 
-# The penalties are normal priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
-TIE = 4.0  # A useful voter's weight lies about 1/2 from a common value, which is learned too.
+# The penalties are priors, in the summed log-loss's own units. So they guide a few rows, and yield to many.
+TIE = 16.0  # Most useful voters' weights lie about 1/4 from a common value, which is learned too.
+# A few lie far from it, so that prior has heavy tails: a tie is halved at the root of this many standard deviations.
+# Both numbers were chosen on twenty sets of a few hundred rows.
+TAILS = 3.0
 RIDGE = 0.1  # A useful voter's weight stays within about 3 of 1, even if the classes can be separated.
 BIAS_RIDGE = 1.0  # A bias is about 1.
 TEMPERATURE_RIDGE = 4.0  # Spare rows move a factor on the weights, or on the biases, by about 1/2.
@@ -24,10 +27,10 @@ BAR_SHARE = 0.2
 LOWEST_BAR = 1.5
 HIGHEST_BAR = 4.0
 # A Newton step that promises less than this is the last. Chance puts 0.5 into each parameter, however many the rows.
-LEAST_GAIN = 1e-2
+LEAST_GAIN = 0.1
 # This many rows for each parameter give the curvature to about a third, which is enough to steer by.
 ROWS_FOR_EACH = 32
-MOST_STEPS = 50  # About six are taken.
+MOST_STEPS = 50  # About four are taken.
 DENSE_SIZE = 512  # With more weights and biases than this, the Hessian is never formed, since it costs their square.
 
 
@@ -46,13 +49,25 @@ def fit_weights(blocks: list[Votes], learns_biases: bool = True) -> Array | None
     bar = float(np.clip(BAR_SHARE * margins.max(), LOWEST_BAR, HIGHEST_BAR))
     useful = 1 - (bar / np.maximum(margins, bar)) ** 2  # It is 0 up to the bar, and nears 1 far beyond it.
     zeros = np.zeros(len(blocks[0].log_priors))
-    ties = TIE * useful + 2 * bar**2 * (1 - useful)  # For a useless voter, a weight of 1 costs bar^2.
-    penalty = Penalty(
-        stiffness=np.append(ties + RIDGE, zeros + BIAS_RIDGE),
-        shared=np.append(ties * useful / np.sqrt(ties @ useful**2 or 1), zeros),
-        pull=np.append(RIDGE * useful, zeros),
-    )
-    problem = Problem(blocks, penalty, learns_biases)
+    ties = TIE * useful + 2 * bar**2 * (1 - useful)  # A useless voter's weight lies within about 1 / bar of 0.
+    loose = ties
+
+    def penalty_near(point: Array) -> Penalty:
+        """Loosen each tie as far as its weight strays at that point, and return the penalty with those ties.
+
+        Doing so before each step minimises Student's penalty, by iteratively reweighted least squares.
+        """
+        nonlocal loose
+        weights = point[: len(useful)]
+        common = (loose * useful) @ weights / (loose @ useful**2 or 1)
+        loose = ties / (1 + ties * (weights - common * useful) ** 2 / TAILS)
+        return Penalty(
+            stiffness=np.append(loose + RIDGE, zeros + BIAS_RIDGE),
+            shared=np.append(loose * useful / np.sqrt(loose @ useful**2 or 1), zeros),
+            pull=np.append(RIDGE * useful, zeros),
+        )
+
+    problem = Problem(blocks, penalty_near, learns_biases)
     # A timid start keeps the probabilities off 0 and 1, where the loss has no curvature to steer by.
     start = np.append(useful / np.sqrt(useful.sum() + 1), zeros)
     n_rows = sum(len(votes.truth) for votes in blocks)
@@ -85,7 +100,7 @@ def fit_temperature(point: Array, spare: Iterable[Votes], n_columns: int, n_term
     zeros = np.zeros(len(blocks[0].log_priors))
     as_fitted = np.concatenate([[1, 1, 0], point[terms], zeros])
     ridges = np.full(len(as_fitted), TEMPERATURE_RIDGE)
-    problem = Problem(blocks, Penalty(ridges, 0 * ridges, ridges * as_fitted), learns_biases=False)
+    problem = Problem(blocks, lambda _: Penalty(ridges, 0 * ridges, ridges * as_fitted), learns_biases=False)
     return problem.minimise(as_fitted / 2)[: len(directions)] @ directions
 
 
@@ -99,6 +114,10 @@ class Penalty(NamedTuple):
     shared: Array
     pull: Array
 
+    def at(self, point: Array) -> float:
+        """Return the penalty at a point."""
+        return float(point @ (self.hessian_times(point) / 2 - self.pull))
+
     def hessian_times(self, direction: Array) -> Array:
         """Return the penalty's Hessian times a direction."""
         return self.stiffness * direction - self.shared * (self.shared @ direction)
@@ -108,7 +127,7 @@ class Problem(NamedTuple):
     """The loss of some held-out rows plus a penalty, as a function of the point."""
 
     blocks: list[Votes]
-    penalty: Penalty
+    penalty_near: Callable[[Array], Penalty]  # It gives the quadratic that stands for the penalty near a point.
     learns_biases: bool  # If not, the biases stay where they start.
 
     def minimise(self, point: Array, stride: int = 1) -> Array:
@@ -120,16 +139,17 @@ class Problem(NamedTuple):
         least = np.where(is_weight, 0, -np.inf)
         loss, probas = self.evaluate(point)
         for _ in range(MOST_STEPS):
-            gradient = self.penalty.hessian_times(point) - self.penalty.pull
+            penalty = self.penalty_near(point)
+            gradient = penalty.hessian_times(point) - penalty.pull
             gradient = sum((votes.gradient(proba) for votes, proba in zip(self.blocks, probas, strict=True)), gradient)
             is_free = np.where(is_weight, (point > 0) | (gradient < 0), self.learns_biases)
-            step = self.newton_step(gradient, is_free, probas, stride)
+            step = self.newton_step(penalty, gradient, is_free, probas, stride)
             if -gradient @ step / 2 < LEAST_GAIN:
                 return np.maximum(point + step, least)
             for length in 0.5 ** np.arange(30):
                 trial = np.maximum(point + length * step, least)
                 trial_loss, probas = self.evaluate(trial)
-                if trial_loss < loss:
+                if trial_loss + penalty.at(trial) < loss + penalty.at(point):
                     break
                 stride = 1  # The thinned blocks may have missed a vote that few rows cast.
             else:  # Rounding hides what is left to gain.
@@ -138,25 +158,28 @@ class Problem(NamedTuple):
         return point
 
     def evaluate(self, point: Array) -> tuple[float, list[Array]]:
-        """Return the penalised loss, and each block's probabilities."""
+        """Return the loss without the penalty, and each block's probabilities."""
         posteriors = [votes.posterior(point) for votes in self.blocks]
-        penalty = point @ (self.penalty.hessian_times(point) / 2 - self.penalty.pull)
-        return sum(loss for loss, _ in posteriors) + float(penalty), [proba for _, proba in posteriors]
+        return sum(loss for loss, _ in posteriors), [proba for _, proba in posteriors]
 
-    def newton_step(self, gradient: Array, is_free: Array, probas: list[Array], stride: int) -> Array:
+    def newton_step(self, penalty: Penalty, gradient: Array, is_free: Array, probas: list[Array], stride: int) -> Array:
         """Return the step to the least point of the loss's quadratic model, in which only the free parameters move."""
         pairs = list(zip(thin_blocks(self.blocks, stride), probas[::stride], strict=True))
 
         def hessian_times(direction: Array) -> Array:
             products = (votes.hessian_times(proba, direction) for votes, proba in pairs)
-            return is_free * sum(products, self.penalty.hessian_times(direction))
+            return is_free * sum(products, penalty.hessian_times(direction))
 
         if len(gradient) > DENSE_SIZE:
             return solve_by_conjugate_gradients(hessian_times, -gradient * is_free)
-        hessian = np.diag(self.penalty.stiffness) - np.outer(self.penalty.shared, self.penalty.shared)
-        hessian = sum((votes.hessian(proba) for votes, proba in pairs), hessian)
+        n_voters = len(self.blocks[0].values)
+        voters = np.flatnonzero(is_free[:n_voters])  # Many weights rest at 0, and their curvature is not needed.
+        kept = np.append(voters, np.arange(n_voters, len(gradient)))
+        stiffness, shared = penalty.stiffness[kept], penalty.shared[kept]
+        hessian = np.diag(stiffness) - np.outer(shared, shared)
+        hessian = sum((votes.hessian(proba, voters) for votes, proba in pairs), hessian)
         step = np.zeros(len(gradient))
-        step[is_free] = np.linalg.solve(hessian[is_free][:, is_free], -gradient[is_free])
+        step[is_free] = np.linalg.solve(hessian[is_free[kept]][:, is_free[kept]], -gradient[is_free])
         return step
 
 

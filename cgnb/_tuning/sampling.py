@@ -108,7 +108,8 @@ class Forgotten:
         n_changed = sample.n_changed + reposition(counts, model.classes.places(self.classes), len(model.classes))
         is_many = len(codes) > max(FORGOTTEN_SHARE * sample.n_tuned.sum(), 1)
         tuned_for = None if is_many else sample.tuned_for
-        return replace(model, sample=replace(sample, parts=(rows,), n_changed=n_changed, tuned_for=tuned_for))
+        sample = replace(sample, parts=(rows,), n_changed=n_changed, tuned_for=tuned_for, n_latest=len(codes))
+        return replace(model, sample=sample)
 
 
 def _as_learned(batch: Batch, half_life: float | None) -> Batch:
@@ -143,7 +144,7 @@ class SamplingDraft(Draft):
             n_changed = self.sample.n_changed + learner.n_recorded
             n_changed[k] += 1
             n_waiting = rows_to_wait(self.sample, self._model.settings["half_life"]) - learner.age - 1
-            n_more = np.floor(max(rows_until_due(n_changed, self.sample.n_tuned, is_draft=True), n_waiting))
+            n_more = np.floor(max(rows_until_due(n_changed, self.sample.n_tuned, come_singly=True), n_waiting))
             learner.room = int(max(min(n_more + 1, self.journal_size - learner.n_recorded.sum()), 0))
         return learner.learn(estimator, x, y, weight, sign)
 

@@ -31,7 +31,8 @@ from .weights import Plan, Renewal, tune
 # mostly zeros, whose last few hold all that it tells.
 GROWTH = 1 / 16
 LEAST_GROWTH = 1 / 48  # The share is less, down to this, in proportion as the sample is small and so cheap to tune on.
-LEAST_DRAFTED_ROWS = 16  # Rows that are learned in place cost next to nothing, so they wait for GROWTH and this many.
+FEW_ROWS = 1000  # Up to this many rows, any change is noticed in the answers, so every batch is tuned for, as by `fit`.
+LEAST_SINGLE_ROWS = 16  # Rows that come one by one cost next to nothing, so they wait for GROWTH and this many.
 # It is also due when the square of the share of a class's rows that are new passes this, on average over the classes.
 # So one new class among up to 32 is enough, however few its rows are.
 CLASS_CHANGE = 1 / 32
@@ -40,14 +41,16 @@ MOST_UNSAMPLED = 0.01  # The classes that a sample lacks may have this share of 
 WHOLE_SHARE = 0.75  # A sample that stands for this share of the weight stands for the model.
 
 
-def rows_until_due(n_changed: Array, n_tuned: Array, is_draft: bool = False) -> float:
+def rows_until_due(n_changed: Array, n_tuned: Array, come_singly: bool) -> float:
     """Return how many more rows may change, in any classes, before tuning can be due. It is due if that is below 0.
 
     The arrays are those of a `Sample`.
     """
     n_rows = float(n_tuned.sum())
-    if is_draft:
-        allowed = max(GROWTH * n_rows, LEAST_DRAFTED_ROWS)
+    if come_singly:
+        allowed = max(GROWTH * n_rows, LEAST_SINGLE_ROWS)
+    elif n_rows < FEW_ROWS:
+        allowed = 0
     else:
         allowed = n_rows * max(GROWTH * min(n_rows / SAMPLE_ROWS, 1), LEAST_GROWTH)
     sizes = np.maximum(n_changed + n_tuned, 1)
@@ -63,7 +66,8 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     if model.calibration is None and not model.weight.any():  # Rows without weight leave nothing to tune on.
         return replace(model, calibration=Calibration(np.ones(model.n_votes), np.zeros(len(model.classes))))
     half_life = model.settings["half_life"]
-    until_due = max(rows_until_due(sample.n_changed, sample.n_tuned), rows_to_wait(sample, half_life))
+    until_due = rows_until_due(sample.n_changed, sample.n_tuned, come_singly=sample.n_latest == 1)
+    until_due = max(until_due, rows_to_wait(sample, half_life))
     if sample.tuned_for == _options_of(model) and until_due >= 0:
         return update_missing_votes(_advance_clocks(model, sample.parts[-1]))
     model, rows = update_missing_votes(current(model)), sample.rows

@@ -73,14 +73,17 @@ class Votes(NamedTuple):
         errors[self.truth, np.arange(len(self.truth))] -= self.weights
         return self.chain_to_point(errors)
 
-    def hessian(self, proba: Array) -> Array:
-        """Return the loss's Hessian, which is the covariance of the votes and the classes under the probabilities."""
-        n_voters, mass = len(self.values), proba * self.weights
-        roots = np.sqrt(mass, dtype=self.values.dtype)
-        centred = self.values - np.einsum("vkn,kn->vn", self.values, proba.astype(self.values.dtype))[:, None]
+    def hessian(self, proba: Array, voters: Array) -> Array:
+        """Return the loss's Hessian in those voters' weights and in the biases.
+
+        It is the covariance of the votes and the classes under the probabilities.
+        """
+        n_voters, mass = len(voters), proba * self.weights
+        roots, centred = np.sqrt(mass, dtype=self.values.dtype), self.values[voters]
+        centred -= np.einsum("vkn,kn->vn", centred, proba.astype(centred.dtype))[:, None]
         centred *= roots
-        hessian = np.empty((n_voters + len(proba),) * 2)
-        hessian[:n_voters, :n_voters] = centred.reshape(n_voters, -1) @ centred.reshape(n_voters, -1).T
+        hessian, flat = np.empty((n_voters + len(proba),) * 2), centred.reshape(n_voters, proba.size)
+        hessian[:n_voters, :n_voters] = flat @ flat.T
         hessian[:n_voters, n_voters:] = np.einsum("vkn,kn->vk", centred, roots)
         hessian[n_voters:, :n_voters] = hessian[:n_voters, n_voters:].T
         hessian[n_voters:, n_voters:] = np.diag(mass.sum(axis=1)) - mass @ proba.T
@@ -125,7 +128,7 @@ class FoldVoter:
         only_words = np.tile([1.0, 0, 0], (fold.encoder.schema.n_features, 1))  # See tokens.py for the other forms.
         plain = Calibration(np.ones(fold.n_votes), np.zeros(len(log_priors)), clocks=clocks, token_shares=only_words)
         self.scorers = update_missing_votes(replace(fold, calibration=plain)).scorers
-        self.log_priors, self.n_jobs = np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
+        self.fold, self.log_priors, self.n_jobs = fold, np.where(fold.weight > 0, log_priors, -np.inf), n_jobs
         self.names, encodings = fold.vote_names, fold.encoder.encodings
         self.category_counts = {j: each for j, each in totals_of(fold).items() if encodings[j].kind == "categorical"}
 

@@ -19,6 +19,7 @@ from .._data.checks import Array
 from .._encoding.cells import Cells, CodedRows
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
+from .._families.values import ExactValues
 from .._model.calibration import Calibration
 from .._model.clocks import Clocks
 from .._model.measuring import guides_of, measure_parts
@@ -35,7 +36,7 @@ from .drifting import discount_lagging, keep_earlier, point_of
 from .folds import Random, Split, measure_training_rows
 from .optimiser import fit_temperature, fit_weights
 from .tokens import add_token_votes, find_text_columns, share_weights
-from .values import add_value_votes, find_named_columns, spread_weights
+from .values import NamedValues, spread_weights
 from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
 MOST_REPEATS = 4  # A splitter that holds rows out many times is followed until each was, on average, this often.
@@ -135,7 +136,9 @@ class HeldOutVotes:
         self.earlier, self.new_share = model.calibration, model.sample.new_share if model.sample else 0.0
         self.rows, self.log_priors = rows, self.model.log_priors  # This raises if no row has weight.
         self.clocks: Clocks | None = None
-        self.named = find_named_columns(model)  # Their second votes follow the model's own.
+        self.values = NamedValues(model)
+        self.named = self.values.columns  # Their second votes follow the model's own.
+        self.voting_parts = [part for part in model.parts if part.family is not ExactValues]
         self.texts = find_text_columns(model)  # The votes of their pairs and 4-grams come last.
         self.blocks: list[Votes] = []
         self.numbers: list[Array] = []  # These are the cells of the blocks' rows, kept only for corrections.
@@ -163,13 +166,14 @@ class HeldOutVotes:
             n_spare = 0
         numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
         self.clocks = find_clocks(model, numbers.array, batch)
-        for held_out, fold in self.fold_models(splits):
+        at_once = max(FOLD_BINS // (len(model.classes) * batch.table.n_cols * BINS), 1)
+        for held_out, fold in measure_training_rows(batch, splits, self.measure, at_once):
             held_out = held_out[fold.weight[codes[held_out]] > 0]  # A row of any other class says nothing.
             places = np.flatnonzero(np.isin(chosen, held_out, kind="table"))
             spare = held_out[is_free[held_out]]
             if not len(places):
                 continue
-            voter = FoldVoter(fold, self.log_priors, self.clocks, self.rows.n_jobs)
+            voter = FoldVoter(self.model_of(fold), self.log_priors, self.clocks, self.rows.n_jobs)
             own = numbers.take(places)
             self.blocks += self.cast_votes(voter, fold, own, chosen[places], evidence[places])
             if model.settings["mixtures"]:
@@ -184,29 +188,29 @@ class HeldOutVotes:
                 break
 
     def cast_votes(
-        self, voter: FoldVoter, fold: Model, cells: CodedRows, rows: Array, evidence: Array
+        self, voter: FoldVoter, fold: Bundle, cells: CodedRows, rows: Array, evidence: Array
     ) -> Iterator[Votes]:
         """Yield a fold's votes on those rows of the batch, which have those cells, with some columns' further votes."""
         batch = self.rows.batch
         blocks = voter.vote(cells, batch.labels.codes.array()[rows], evidence)
         if len(self.named):
-            blocks = add_value_votes(blocks, fold, self.named, cells.array)
-        return add_token_votes(blocks, fold, batch.table, rows) if len(self.texts) else blocks
+            blocks = self.values.add_votes(blocks, voter.fold, fold.members[ExactValues.name], cells.array)
+        return add_token_votes(blocks, voter.fold, batch.table, rows) if len(self.texts) else blocks
 
-    def fold_models(self, splits: Iterable[Split]) -> Iterator[tuple[Array, Model]]:
-        """Yield each split's held-out rows, and the model of its training rows."""
-        model, batch = self.model, self.rows.batch
-        at_once = max(FOLD_BINS // (len(model.classes) * batch.table.n_cols * BINS), 1)
-        for held_out, statistics in measure_training_rows(batch, splits, self.measure, at_once):
-            parts = tuple(part._replace(statistics=statistics.members[part.family.name]) for part in model.parts)
-            yield held_out, replace(model, weight=statistics.weight, parts=parts)
+    def model_of(self, fold: Bundle) -> Model:
+        """Return the model of a fold's statistics, without the votes by exact value."""
+        parts = tuple(part._replace(statistics=fold.members[part.family.name]) for part in self.voting_parts)
+        return replace(self.model, weight=fold.weight, parts=parts)
 
     def measure(self, batch: Batch) -> Bundle:
         """Return every family's statistics of the same table, with other weights or with a class for each fold."""
         members, places = {}, [k % len(self.model.classes) for k in range(len(batch.labels.classes))]
-        for family, columns, known in guides_of(self.model.parts, places):
+        for family, columns, known in guides_of(self.voting_parts, places):
             own = batch._replace(table=self.rows.read_table(columns.tolist()))
             members[family.name] = family.measure_again(own, self.model.settings, self.rows.n_jobs, known)
+        if len(self.named):
+            own = batch._replace(table=self.rows.read_table(self.values.counted_columns.tolist()))
+            members[ExactValues.name] = self.values.statistics.recount(own, self.rows.n_jobs)
         return Bundle(members)
 
     def fit_calibration(self) -> Calibration:

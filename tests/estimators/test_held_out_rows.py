@@ -67,6 +67,25 @@ def test_neighbouring_rows_do_not_vouch_for_a_category_that_never_returns():
     assert log_loss(both, X[6000:], y[6000:]) < log_loss(alone, X[6000:, :1], y[6000:]) + 0.01
 
 
+@pytest.mark.parametrize("column", ["rises", "lingers"])
+def test_neighbours_do_not_vouch_for_each_other_in_a_small_table(column):
+    rng = np.random.default_rng(0)
+    days = np.arange(4000) // 20
+    state = rng.normal(size=200)[days]
+    y = (rng.random(4000) < 1 / (1 + np.exp(-2.5 * state))).astype(int)
+    day = np.arange(4000.0) if column == "rises" else rng.random(200)[days]
+    X = np.column_stack([state + 0.7 * rng.normal(size=4000), day])
+    both, alone = (WeightedNB(mixtures=True).fit(X[:800, :width], y[:800]) for width in (2, 1))
+    assert log_loss(both, X[800:], y[800:]) < log_loss(alone, X[800:, :1], y[800:]) + 0.02
+
+
+def test_shuffled_folds_are_stratified_and_do_not_depend_on_later_rows():
+    codes = np.random.default_rng(0).choice(4, 500, p=[0.6, 0.3, 0.09, 0.01])
+    dealt = folds.deal_rows(codes, 5, np.random.default_rng(1))
+    assert all(np.ptp(np.bincount(dealt[codes == k], minlength=5)) <= 1 for k in range(4))
+    assert_array_equal(folds.deal_rows(codes[:333], 5, np.random.default_rng(1)), dealt[:333])
+
+
 def test_runs_leave_no_class_out_of_a_fold():
     codes = np.repeat([0, 1, 2, 3], [2500, 400, 7, 1200])
     dealt = folds.deal_rows(codes, 5, np.random.default_rng(0))

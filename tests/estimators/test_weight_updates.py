@@ -58,6 +58,13 @@ def test_batches_end_near_one_fit(order, mixtures):
     assert_near_one_fit(streamed(ORDERS[order], 70, mixtures=mixtures), ORDERS[order])
 
 
+def test_batches_of_few_rows_give_the_answers_of_one_fit():
+    model, whole = WeightedNB(mixtures=True), WeightedNB(mixtures=True).fit(X[:250], Y[:250])
+    for rows in np.split(np.arange(250), [1, 30, 246, 248]):
+        model.partial_fit(X[rows], Y[rows])
+    assert_allclose(model.predict_proba(X[N:]), whole.predict_proba(X[N:]), atol=1e-9)
+
+
 @pytest.mark.parametrize("order", ["random", "class"])
 def test_single_rows_start_a_model_and_end_near_one_fit(order):
     assert_near_one_fit(one_at_a_time(WeightedNB(), ORDERS[order]), ORDERS[order])

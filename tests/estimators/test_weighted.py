@@ -226,6 +226,7 @@ def test_few_held_out_rows_keep_a_rare_class_and_its_share(monkeypatch):
 def test_the_optimiser_finds_what_scipy_does(dense_size, monkeypatch):
     minimize = pytest.importorskip("scipy.optimize").minimize
     monkeypatch.setattr(optimiser, "DENSE_SIZE", dense_size)
+    monkeypatch.setattr(optimiser, "LEAST_GAIN", 1e-9)
     rng, log_priors = np.random.default_rng(1), np.log([0.2, 0.3, 0.5])
     truth, times = rng.integers(0, 3, 400), rng.random(400)
     values = rng.normal(size=(5, 3, 400)) + np.eye(3)[truth].T * np.array([1, 0.5, 0.2, 0, -1])[:, None, None]
@@ -235,16 +236,16 @@ def test_the_optimiser_finds_what_scipy_does(dense_size, monkeypatch):
     margins = (values[:, truth, np.arange(400)] - means) @ times / np.sqrt(variances @ times)
     bar = np.clip(margins.max() / 5, 1.5, 4)
     useful = np.where(margins > bar, 1 - (bar / margins) ** 2, 0)
-    ties = 4 * useful + 2 * bar**2 * (1 - useful)
+    ties = 16 * useful + 2 * bar**2 * (1 - useful)
 
     def objective(point):
-        weights, biases = np.split(point, [5])
+        weights, biases, common = np.split(point, [5, 8])
         proba = softmax(np.einsum("v,vkn->nk", weights, values) + log_priors + biases)
-        strays = weights - useful * (ties * useful @ weights) / (ties @ useful**2)
-        penalty = 0.5 * ties @ strays**2 + 0.05 * np.sum((weights - useful) ** 2) + 0.5 * biases @ biases
+        student = 1.5 * np.log1p(ties * (weights - useful * common) ** 2 / 3).sum()
+        penalty = student + 0.05 * np.sum((weights - useful) ** 2) + 0.5 * biases @ biases
         return penalty - times @ np.log(proba[np.arange(400), truth])
 
-    best = minimize(objective, np.zeros(8), bounds=[(0, None)] * 5 + [(None, None)] * 3, tol=1e-14).x
+    best = minimize(objective, np.zeros(9), bounds=[(0, None)] * 5 + [(None, None)] * 4, tol=1e-14).x[:8]
     assert best[4] == 0
     assert_allclose(optimiser.fit_weights(blocks), best, atol=1e-4)
 
