@@ -245,10 +245,8 @@ def explanation(model: Estimator, x: Any, *, ax: Axes | None = None) -> Axes:
     lengths = np.array([vote for _, vote in votes])
     longest = 1.2 * np.abs(lengths).max(where=np.isfinite(lengths), initial=1)  # An infinite vote is drawn this long.
     ax, labels = _label_axes(ax, "vote (log-odds)", "feature"), fitted.classes.values
-    colours, drawn = (
-        _choose_colours(len(labels))[[labels.index(winner), labels.index(rival)]],
-        np.clip(lengths, -longest, longest),
-    )
+    colours = _choose_colours(len(labels))[[labels.index(winner), labels.index(rival)]]
+    drawn = np.clip(lengths, -longest, longest)
     ax.barh(range(len(votes)), drawn, color=colours[(lengths < 0).astype(int)])
     for place, vote in enumerate(lengths):
         ax.annotate(f"{vote:+.3g}", (max(drawn[place], 0), place), (4, 0), textcoords="offset points", va="center")

@@ -297,7 +297,8 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         theirs.classes_, theirs.class_count_ = model.classes.array.copy(), model.weight.copy()
         # A variance of 0 is left only where it cannot matter, but scikit-learn would divide by it.
         theirs.theta_, theirs.var_ = means.copy(), np.where(variances > 0, variances, 1)
-        theirs.class_prior_, theirs.epsilon_, theirs.n_features_in_ = priors, model.family.epsilon + 0, means.shape[1]
+        theirs.class_prior_, theirs.n_features_in_ = priors, means.shape[1]
+        theirs.epsilon_ = model.family.epsilon + 0  # Adding 0 copies an array, and leaves a number a number.
         if model.encoder.named:
             theirs.feature_names_in_ = np.array(model.encoder.schema.columns, object)
         return theirs

@@ -186,10 +186,6 @@ class Model:
         """Raise now any error that prediction would raise because of the model. Building the terms finds them all."""
         self.posterior_terms  # noqa: B018
 
-    def check_has_possible_class(self) -> None:
-        """Raise if no class has both rows and a positive prior."""
-        self.priors.check_possible()
-
     # Terms
 
     @lazy
@@ -200,7 +196,7 @@ class Model:
     @lazy
     def terms(self) -> list[Term]:
         """Return the terms whose sum is log p(row | class)."""
-        self.check_has_possible_class()
+        self.priors.check_possible()
         return self.apply_weights([term for family in self.families for term in family.terms])
 
     @property
@@ -213,7 +209,7 @@ class Model:
     @lazy
     def posterior_terms(self) -> list[Term]:
         """Return the terms that give the posterior. They may leave out what is the same in every class."""
-        self.check_has_possible_class()
+        self.priors.check_possible()
         return self.apply_weights([term for family in self.families for term in family.posterior_terms])
 
     def apply_weights(self, terms: list[Term]) -> list[Term]:

@@ -52,7 +52,8 @@ def find_leak_in_training(column: TrainingColumn, class_rows: Array) -> Leak | N
 
 def find_leak_in_sample(column: TrainingColumn, ascending: Array, truth: Array, missing: Array) -> Leak | None:
     """Return the leak that the sample shows. `truth` has each value's class, and `missing` each class's other rows."""
-    n_rows, n_classes, is_ordered = len(ascending), len(missing), not isinstance(column.values, CategoryTable)
+    n_rows, n_classes = len(ascending), len(missing)
+    is_ordered = not isinstance(column.values, CategoryTable)
     if is_ordered:  # These runs are short in the tails, where a rare class would lie, and keep equal values together.
         starts = ascending.searchsorted(ascending[(NORMAL_SHARES * n_rows).astype(np.intp)])
     else:

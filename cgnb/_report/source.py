@@ -116,7 +116,8 @@ class Source:
             return Histogram.from_bins(lows, highs, counts / self.row_weight), self.count_observed(family, position)
         if isinstance(statistics, Moments):
             observed, means, variances = statistics.values[:, [COUNT, MEAN, VARIANCE], position].T
-            rows, kept, transform = observed / self.row_weight, observed > 0, _find_transform(family, position)
+            rows, kept = observed / self.row_weight, observed > 0
+            transform = _find_transform(family, position)
             return ClassMoments(rows[kept], means[kept], variances[kept], transform), rows
         if isinstance(statistics, Counts):
             sums, transform = statistics.values[:, position] / self.row_weight, _find_transform(family, position)

@@ -84,7 +84,8 @@ class HeldOutSplit(NamedTuple):
 
         Return 1 for each candidate whose variances or scores are too extreme for that, and 0 for the others.
         """
-        possible, moments, skips_missing = self.possible, self.model.family.statistics, self.model.encoder.skips_missing
+        possible, moments = self.possible, self.model.family.statistics
+        skips_missing = self.model.encoder.skips_missing
         each = [smooth(moments, Smoothing.of(c), self.model.background.row_weight) for c in candidates]
         means, variances = each[0].means, np.stack([smoothed.variances for smoothed in each], axis=2)
         counted = self.model.class_weights > 0
@@ -115,10 +116,8 @@ class HeldOutSplit(NamedTuple):
         """
         model = replace(self.model, settings={**self.model.settings, **candidate})
         context = Context(model.class_weights, self.table.n_cols, model.encoder.skips_missing, self.table.sparse)
-        worst, out = (
-            np.full(len(TEMPERATURE_GRID), compiled.LARGEST_LOSS * self.weight),
-            np.zeros((1, len(TEMPERATURE_GRID))),
-        )
+        worst = np.full(len(TEMPERATURE_GRID), compiled.LARGEST_LOSS * self.weight)
+        out = np.zeros((1, len(TEMPERATURE_GRID)))
         try:
             terms = [term.compile(context) for term in model.terms]
         except ValueError:  # A variance is 0, or no class is possible.

@@ -45,7 +45,9 @@ def build_program(
     deficits = scores - top
     odds = where(deficits < -MAX_EXPONENT, 0, exp(deficits))
     whole = sum_classes(odds)  # It is NaN if the scores overflowed.
-    accepted, winner, probabilities = (refusals < 1) & (whole <= LARGEST), Winner(scores, top).index, odds / whole
+    accepted = (refusals < 1) & (whole <= LARGEST)
+    winner = Winner(scores, top).index
+    probabilities = odds / whole
     # Listing `refusals` as a result has it stored, which is best since every output needs it.
     schedule = Schedule(refusals, accepted, winner, probabilities)
     return Program(sums.inputs, accepted, winner, probabilities, schedule)

@@ -42,7 +42,8 @@ def write_sql(model: Model, table: str | tuple[str, ...], dialect_name: str, kee
     """Return the query that `to_sql` describes."""
     if dialect_name not in list(DIALECTS):
         raise ValueError(f"dialect must be 'duckdb', 'postgres' or 'sqlite'; got {shown(dialect_name)}.")
-    dialect, parts, kept = DIALECTS[dialect_name], check_names(table, "table"), check_names(keep, "keep")
+    dialect = DIALECTS[dialect_name]
+    parts, kept = check_names(table, "table"), check_names(keep, "keep")
     if not parts:
         raise ValueError("table must be a name, or a tuple for a qualified one; got ().")
     labels = model.classes.values

@@ -28,13 +28,13 @@ cdef Range AMOUNT_FROM_ZERO = Range(1, 2)
 cdef Range TWO_VALUES_ERROR = Range(0.1, 0.3)
 # A veto by a class with less than this share of the rows costs far more, when wrong, than it gains when right.
 cdef Range CLASS_SHARE = Range(0.1, 0.2)
-cdef Range FEW_ROWS = Range(5, 10)              # Fewer rows than this can be alike by chance.
+cdef Range TINY_CLASS = Range(5, 10)              # Fewer rows than this can be alike by chance.
 cdef Range DISTANCE = Range(0.1, 0.3)           # This far from the others, a class has a value that many of them lack.
 cdef Range FAR_OFF = Range(30, 100)             # This far from them, a column separates a class at any variance.
 # The floor is half the others' variance once this many rows confirm that a class is constant, and never under a third.
 cdef double CONFIRMING_ROWS = 50
 cdef double LEAST_FLOOR = 1.0 / 3
-cdef double ENOUGH_ROWS = 4                     # From here, the floor for few rows is below VARIANCE_RATIO.high.
+cdef double ABOVE_FLOOR = 4                     # From here, the floor for few rows is below VARIANCE_RATIO.high.
 cdef double NEARLY_ALL = 1.02                   # Up to a distance of 0.01, a column then has the floor of a flag.
 cdef double FARTHEST = 1e100                    # Distances are cut here, so that their products stay finite.
 
@@ -153,7 +153,7 @@ cdef inline bint may_need_floors(const MomentTable* table, Py_ssize_t j, vec* le
         least[0] = v_select(positive(own.count), lesser(own.variance, least[0]), least[0])
         fewest = v_select(positive(own.count), lesser(own.count, fewest), fewest)
     cdef int doubtful = (v_bits(v_lt(least[0], v_mul(greatest, v_set(VARIANCE_RATIO.high))))
-                         | v_bits(v_lt(fewest, v_set(ENOUGH_ROWS))))
+                         | v_bits(v_lt(fewest, v_set(ABOVE_FLOOR))))
     return doubtful & v_bits(positive(load_some(table.overall + j, table.stride - j))) != 0
 
 
@@ -209,7 +209,7 @@ cdef inline ColumnSummary summarise_columns(const MomentTable* table, Py_ssize_t
 
 cdef inline vec narrowness(const ColumnSummary* columns, const Contrast* contrast, vec mean, vec ratio) noexcept nogil:
     """Return the degree to which a class's small variance is a true one, and not that of one stray row."""
-    cdef vec degree = v_mul(log_degrees(ratio, ABOVE_ROUNDING), degrees(contrast.rows, FEW_ROWS))
+    cdef vec degree = v_mul(log_degrees(ratio, ABOVE_ROUNDING), degrees(contrast.rows, TINY_CLASS))
     if not v_bits(positive(degree)):
         return degree
     cdef vec squared_mean = v_div(v_mul(mean, mean), contrast.variance)
@@ -258,7 +258,7 @@ cdef inline Contrast contrast_class(const MomentTable* table, const ColumnSummar
 
 cdef inline vec distinctness(const Contrast* contrast) noexcept nogil:
     """Return the degree to which enough rows show the class to have a value that many of the others lack."""
-    return v_mul(degrees(contrast.distance, DISTANCE), degrees(contrast.expected, FEW_ROWS))
+    return v_mul(degrees(contrast.distance, DISTANCE), degrees(contrast.expected, TINY_CLASS))
 
 
 cdef inline vec looks_sparse(const ColumnSummary* columns, const Contrast* contrast) noexcept nogil:
@@ -327,7 +327,7 @@ cdef inline vec shares_value(const ColumnSummary* columns, const Contrast* contr
                                 v_mul(doubt, degrees(contrast.chi_square, ONE_SIDED)))
     off_centre = v_max(off_centre, v_mul(v_set(findings.strength), may_be_amount(columns, contrast)))
     cdef vec one_row = v_sub(degrees(contrast.chi_square, UP_TO_ONE_ROW), degrees(contrast.chi_square, PAST_ONE_ROW))
-    return v_max(v_max(off_centre, one_row), v_max(columns.is_flag, one_less(degrees(contrast.rows, FEW_ROWS))))
+    return v_max(v_max(off_centre, one_row), v_max(columns.is_flag, one_less(degrees(contrast.rows, TINY_CLASS))))
 
 
 cdef inline vec rarity(const ColumnSummary* columns, const Contrast* contrast, const Findings* findings) noexcept nogil:

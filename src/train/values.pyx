@@ -27,7 +27,7 @@ cdef enum:
     LONG_TRIAL_VALUES = 32768
 
 # This is Laplace smoothing: one row is added to both the seen and the expected rows of each class at each value.
-cdef double IMAGINED_ROWS = 1
+cdef double LAPLACE_ROWS = 1
 # If forgetting leaves no more than this share of a weight, what is left is rounding error.
 cdef double WEIGHT_RESIDUE = 1e-9
 
@@ -40,7 +40,7 @@ cdef double value_vote(double seen, double expected) noexcept nogil:
     """Return what a value adds to a class's score, from the class's rows that have it and those that chance would give
     it.
     """
-    return log((seen + IMAGINED_ROWS) / (expected + IMAGINED_ROWS))
+    return log((seen + LAPLACE_ROWS) / (expected + LAPLACE_ROWS))
 
 
 def value_votes(cnp.ndarray rows not None, cnp.ndarray shares not None) -> cnp.ndarray:
