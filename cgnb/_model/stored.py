@@ -59,7 +59,8 @@ def _fix_weighted_categories(model: Model) -> Encoder:
 
 def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
     """Return the model that `dump` wrote. Everything is checked, and any fault raises ValueError."""
-    if recipe.is_weighted and state.has("text.words"):  # Formats up to 3 counted single words, as MixedNB does.
+    has_single_words = state.has("text.counts") and not state.has("text.0.pairs.tokens")
+    if recipe.is_weighted and has_single_words:  # Formats up to 3 counted those, as MixedNB does.
         from .._families.kinds import KINDS
 
         recipe = recipe._replace(kinds=KINDS)
