@@ -27,8 +27,7 @@ def scope_terms(columns: Array, hashes: Array, counts: Array, log_priors: Array)
     if not np.isfinite(log_priors).any():
         return []
     is_used = counts.any(axis=0)
-    vocabulary = compiled.Vocabulary()
-    vocabulary.add(hashes[is_used])
+    vocabulary = compiled.Vocabulary(hashes[is_used])
     table = np.zeros((vocabulary.size + 1, len(counts)))
     table[:, has_words] = _log_ratios(counts[np.ix_(has_words, is_used)]).T
     log_priors -= np.logaddexp.reduce(log_priors)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .._data.batch import Batch
-from .._data.checks import Settings
+from .._data.checks import Array, Settings
 from .._data.words import EVEN_SHARES
 from .._runtime.dispatch import compiled
-from .._statistics.deferred import DeferredSum
-from .._statistics.tokens import DeferredTokenCounts, TokenCounts
+from .._statistics.deferred import DeferredSum, DeferredTokenCounts
+from .._statistics.tokens import TokenCounts
 from .._terms.base import Live, Term
 from .._terms.text import TokenLookup
 from .text import TextFamily
 
 
-class WeightedText(TextFamily[TokenCounts]):
+class WeightedText(TextFamily[DeferredTokenCounts]):
     """The family of free-text columns whose votes have learned weights."""
 
     statistics_type = DeferredTokenCounts
@@ -25,27 +27,25 @@ class WeightedText(TextFamily[TokenCounts]):
         return DeferredTokenCounts.of(TokenCounts.from_batch(batch))
 
     def shares_of(self, j: int) -> tuple[float, ...]:
-        """Return the share that each form of token has in the vote of its column j."""
         shares = self.background.token_shares
         return EVEN_SHARES if shares is None else tuple(shares[self.columns[j]].tolist())
 
-    def tabulate(self, j: int, form: int) -> compiled.TokenTable | None:
-        """Return the votes of that form of token in its column j, or None if the column has had no such token."""
-        entries = self.statistics.total.tables[j][form]
-        return compiled.TokenTable(*entries, len(self.class_weights), self.row_weight) if len(entries.keys) else None
+    def tabulate(self, j: int, form: int, tokens: Sequence[Array] | None = None) -> compiled.TokenTable | None:
+        """Return the votes of the tokens that `table_of` gives, or None if there are none."""
+        entries, size = self.table_of(j, form, tokens)
+        if not len(entries.keys):
+            return None
+        return compiled.TokenTable(*entries, len(self.class_weights), self.row_weight, size)
 
-    def build_terms(self) -> list[Term]:
-        """Return a lookup for each column that has words."""
-        terms: list[Term] = []
-        for j, (words, *_) in enumerate(self.statistics.total.tables):
-            if len(words.keys):
-                shares = self.shares_of(j)
-                tables = tuple(self.tabulate(j, form) if share else None for form, share in enumerate(shares))
-                n_classes, columns = len(self.class_weights), self.columns[j : j + 1]
-                terms.append(
-                    TokenLookup(columns=columns, tables=tables, shares=shares, n_classes=n_classes, word_counts=words)
-                )
-        return terms
+    def build_lookup(self, j: int, tokens: Sequence[Array] | None) -> TokenLookup:
+        shares = self.shares_of(j)
+        return TokenLookup(
+            columns=self.columns[j : j + 1],
+            tables=tuple(self.tabulate(j, form, tokens) if share else None for form, share in enumerate(shares)),
+            shares=shares,
+            n_classes=len(self.class_weights),
+            word_counts=self.table_of(j, 0, tokens)[0],
+        )
 
     @property
     def can_be_live(self) -> bool:

@@ -23,7 +23,7 @@ _NAMES = {
     "spellings": "MARKERS Spelling TRUTHS classify_text is_period is_placeholder",
     "tokens": "hash_pairs_and_grams trace_tokens",
     "witnesses": "DIFFERENT_ROWS ROW_HAS_NUMBER RowWitnesses UNKNOWN_ROWS",
-    "words": "TextScorer Vocabulary WordScorer hash_words",
+    "words": "DeferredScorer TextScorer Vocabulary WordScorer hash_words",
     # src/train
     "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins most_bins_for "
     "rows_per_weight subtract_pieces",

@@ -104,21 +104,6 @@ class ColumnStatistics(Statistics):
         return list(self.observed().sum(axis=0)[:, None])
 
 
-class TextStatistics(ColumnStatistics):
-    """The statistics of free-text columns. They grow with the rows, so a model keeps them in a `Pile`."""
-
-    __slots__ = ()
-
-    @property
-    @abstractmethod
-    def n_entries(self) -> int:
-        """Return the number of counts that are stored, which a merge takes time in proportion to."""
-
-    @abstractmethod
-    def words_of(self, j: int) -> tuple[Array, Array]:
-        """Return the hashes of column j's words in ascending order, and their counts as classes x words."""
-
-
 class ArrayStatistics(Statistics):
     """Statistics held in one array, `values`, whose first axis is the classes. By default they merge by adding.
 

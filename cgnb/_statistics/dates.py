@@ -87,11 +87,6 @@ class DateCounts(KeyedCounts):
     def subtract(self, other: Self, removal: Removal) -> Self:
         return super().subtract(other.drop_months(self.monthless_columns()), removal)
 
-    @staticmethod
-    def subtract_counts(ours: Counts, theirs: Counts, removal: Removal) -> Counts:
-        """Return the difference. A count of dates is part of its class's weight, so it needs no peak of its own."""
-        return Counts(removal.weight, removal.subtract_cells(ours.values, theirs.values))
-
     def hours(self, j: int) -> Array:
         """Return column j's counts as classes x 24 hours."""
         slots, values = self.slots_between(j, 0, FIRST_WEEKDAY)

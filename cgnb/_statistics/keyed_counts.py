@@ -1,4 +1,4 @@
-"""Counts of things that have a vast range, such as words and dates, of which only those that occur are stored."""
+"""Counts of things that have a vast range, such as dates, of which only those that occur are stored."""
 
 from __future__ import annotations
 
@@ -76,17 +76,13 @@ class KeyedCounts(ColumnStatistics):
     def subtract(self, other: Self, removal: Removal) -> Self:
         keys = self.unite_keys(other)
         try:
-            counts = self.subtract_counts(self.align_to_keys(keys).counts, other.align_to_keys(keys).counts, removal)
+            ours, theirs = (each.align_to_keys(keys).counts.values for each in (self, other))
+            counts = Counts(removal.weight, removal.subtract_cells(ours, theirs))
         except CannotForget as refusal:
             if refusal.j is not None:  # The refusal names a key's position, and the user needs its column.
                 refusal.j = int(keys[refusal.j] // self.keys_per_column)
             raise
         return type(self)(keys, counts, self.n_columns).drop_zeros()
-
-    @staticmethod
-    def subtract_counts(ours: Counts, theirs: Counts, removal: Removal) -> Counts:
-        """Return the difference between two sets of counts that have the same keys."""
-        return ours.subtract(theirs, removal)
 
     def scale(self, factor: float) -> Self:
         return type(self)(self.keys, self.counts.scale(factor), self.n_columns)

@@ -1,23 +1,30 @@
-"""WeightedNB's statistics of free text: how many rows of each class have each word, pair of words and 4-gram."""
+"""The statistics of free text: each class's count of each word, and in WeightedNB of each pair of words and 4-gram."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, check_size
+from .._data.checks import MAX_MODEL_CELLS, Array, check_size
 from .._data.words import FORMS
 from .._runtime.dispatch import compiled
 from .._storage.state import State
-from .base import TextStatistics
+from .base import ColumnStatistics
 from .counts import Counts
-from .deferred import DeferredSum
 from .removal import CannotForget, Removal
 
 CLASS_BITS = np.uint64(32)  # An entry's key has the class in this many low bits, and the token above them.
+LAST_CLASS = np.uint64(2**32 - 1)
+
+
+class TableSize(NamedTuple):
+    """All that the votes of a table's tokens depend on, besides their own counts."""
+
+    by_class: Array  # (n_classes,). This is the sum of each class's counts.
+    n_tokens: int  # This is the number of distinct tokens.
 
 
 class TokenEntries(NamedTuple):
@@ -44,6 +51,31 @@ class TokenEntries(NamedTuple):
         tokens = self.tokens
         starts = np.flatnonzero(np.append(True, tokens[1:] != tokens[:-1])[: len(tokens)])
         return tokens[starts], np.diff(starts, append=len(tokens))
+
+    @property
+    def n_tokens(self) -> int:
+        """Return the number of distinct tokens."""
+        return int(np.count_nonzero(np.diff(self.tokens))) + (len(self.keys) > 0)
+
+    def measure_size(self, n_classes: int) -> TableSize:
+        """Return the size of the table."""
+        return TableSize(np.bincount(self.classes, self.counts, n_classes), self.n_tokens)
+
+    def densify(self, n_classes: int) -> tuple[Array, Array]:
+        """Return the distinct tokens in ascending order, and their counts as classes x tokens."""
+        tokens, sizes = self.by_token()
+        check_size(n_classes * len(tokens), "classes x words", "y holds classes")
+        counts = np.zeros((n_classes, len(tokens)))
+        counts[self.classes, np.repeat(np.arange(len(tokens)), sizes)] = self.counts
+        return tokens, counts
+
+    def look_up(self, tokens: Array) -> TokenEntries:
+        """Return only the entries of those tokens, which are distinct and ascend. It reads no other entry."""
+        firsts = tokens.astype(np.uint64) << CLASS_BITS
+        starts, stops = self.keys.searchsorted(firsts), self.keys.searchsorted(firsts | LAST_CLASS, "right")
+        sizes = stops - starts
+        places = np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
+        return TokenEntries(self.keys[places], self.counts[places])
 
     def select(self, is_kept: Array) -> TokenEntries:
         """Return only the marked entries."""
@@ -79,7 +111,7 @@ class TokenEntries(NamedTuple):
         keys, left = self.add(TokenEntries(other.keys, np.zeros_like(other.counts)))
         at = np.searchsorted(keys, other.keys)
         classes = other.classes
-        peaks = removal.peaks[classes]  # A count is a part of its class's weight.
+        peaks = np.maximum(removal.peaks[classes], left[at])  # Only repeats take a count past its class's weight.
         rest = compiled.sums_less(left[at], other.counts, left[at], peaks, removal.total)
         is_emptied = (removal.weight[classes] == 0) & (np.abs(left[at] - other.counts) <= compiled.RESIDUE * peaks)
         left[at] = np.where(is_emptied, 0, rest)
@@ -131,18 +163,24 @@ def _whole_numbers(state: State, name: str) -> Array:
     return array.astype(np.int64)
 
 
-class TokenCounts(TextStatistics):
+class TokenCounts(ColumnStatistics):
     """The weight of each class's rows that have each token of each text column. A token counts once in a row.
 
-    tables[j] has column j's `TokenEntries` of each of the FORMS. `present` has the weight of the rows that had any
+    tables[j] has column j's `TokenEntries` of each of the `forms`. `present` has the weight of the rows that had any
     word, as classes x columns.
     """
 
     __slots__ = ("present", "tables")
     has_keys = True
+    forms: ClassVar[tuple[str, ...]] = FORMS
+    counts_repeats: ClassVar[bool] = False
 
     def __init__(self, present: Counts, tables: list[tuple[TokenEntries, ...]]) -> None:
         self.weight, self.present, self.tables = present.weight, present, tables
+        self.check_limits()
+
+    def check_limits(self) -> None:
+        """Raise a ValueError if the model would be too large."""
         check_size(self.n_entries, "counts of tokens in classes", "y holds classes")
 
     @classmethod
@@ -155,28 +193,35 @@ class TokenCounts(TextStatistics):
         for j in range(table.n_cols):
             has_words = table.words(j).lengths > 0
             present[:, j] = np.bincount(codes, has_words * row_weights, n_classes)
-            forms = table.words(j), *table.pairs_and_grams(j, wants_pairs=True, wants_grams=True)
-            tables.append(tuple(TokenEntries(*compiled.count_entries(*form, codes, weights.values)) for form in forms))
+            forms = [table.words(j)]
+            if len(cls.forms) > 1:
+                forms += table.pairs_and_grams(j, wants_pairs=True, wants_grams=True)
+            counted = (compiled.count_entries(*form, codes, weights.values, cls.counts_repeats) for form in forms)
+            tables.append(tuple(TokenEntries(*entries) for entries in counted))
         return cls(Counts(np.bincount(codes, weights.values, n_classes).astype(float), present).check_finite(), tables)
 
     @property
     def n_entries(self) -> int:
+        """Return the number of counts that are stored, which a merge takes time in proportion to."""
         return sum(len(table.keys) for column in self.tables for table in column)
 
-    def words_of(self, j: int) -> tuple[Array, Array]:
-        table = self.tables[j][0]
-        hashes, sizes = table.by_token()
-        check_size(len(self.weight) * len(hashes), "classes x words", "y holds classes")
-        counts = np.zeros((len(self.weight), len(hashes)))
-        counts[table.classes, np.repeat(np.arange(len(hashes)), sizes)] = table.counts
-        return hashes, counts
+    @property
+    def most_cells(self) -> int:
+        """Return an upper bound on the number that `check_limits` compares with MAX_MODEL_CELLS."""
+        return self.n_entries
+
+    @property
+    def is_whole(self) -> bool:
+        """Return whether the counts are whole numbers, and so small that their sums are exact in any order."""
+        arrays = [self.weight, *(table.counts for column in self.tables for table in column)]
+        return all(each.max(initial=0) < compiled.LARGEST_EXACT and (each == np.floor(each)).all() for each in arrays)
 
     def _map_tables(self, present: Counts, change: Callable[[TokenEntries], TokenEntries]) -> Self:
         """Return the statistics with those present rows, and with each table replaced by change(table)."""
         return type(self)(present, [tuple(map(change, column)) for column in self.tables])
 
     def merge(self, other: Self, places: list[int]) -> Self:
-        present = self.present.merge(other.present, places)  # No count is larger than these, which are checked.
+        present = self.present.merge(other.present, places)
         tables = [
             tuple(ours.add(theirs.move_classes(places)) for ours, theirs in zip(*columns, strict=True))
             for columns in zip(self.tables, other.tables, strict=True)
@@ -205,7 +250,7 @@ class TokenCounts(TextStatistics):
 
     def move_columns(self, places: list[int], n_columns: int) -> Self:
         moved = dict(zip(places, self.tables, strict=True))
-        tables = [moved.get(j, (NO_ENTRIES,) * len(FORMS)) for j in range(n_columns)]
+        tables = [moved.get(j, (NO_ENTRIES,) * len(self.forms)) for j in range(n_columns)]
         return type(self)(self.present.move_columns(places, n_columns), tables)
 
     def copy_for_draft(self, weight: Array) -> Self:
@@ -231,20 +276,34 @@ class TokenCounts(TextStatistics):
     def dump(self, state: State) -> None:
         self.present.dump(state)
         for j, column in enumerate(self.tables):
-            for form, table in zip(FORMS, column, strict=True):
+            for form, table in zip(self.forms, column, strict=True):
                 table.dump(state.section(f"{j}.{form}"))
 
     @classmethod
     def restore(cls, state: State, n_classes: int, n_features: int) -> Self:
         present = Counts.restore(state, n_classes, n_features)
         tables = [
-            tuple(TokenEntries.restore(state.section(f"{j}.{form}"), n_classes) for form in FORMS)
+            tuple(TokenEntries.restore(state.section(f"{j}.{form}"), n_classes) for form in cls.forms)
             for j in range(n_features)
         ]
         return cls(present, tables)
 
 
-class DeferredTokenCounts(DeferredSum[TokenCounts]):
-    """Counts of tokens whose merging is put off until they are used."""
+class WordCounts(TokenCounts):
+    """MixedNB's counts of single words, in which a word counts each time that a row has it."""
 
-    addend_type = TokenCounts
+    __slots__ = ()
+    forms = FORMS[:1]
+    counts_repeats = True
+
+    @property
+    def most_cells(self) -> int:
+        return self.n_entries * len(self.weight)
+
+    def check_limits(self) -> None:
+        """Raise a ValueError if a count has overflowed, or if prediction's classes x words would be too many."""
+        if not all(compiled.all_finite(words.counts) for [words] in self.tables):
+            self.present.refuse_overflow()
+        if self.most_cells > MAX_MODEL_CELLS:
+            n_words = sum(words.n_tokens for [words] in self.tables)
+            check_size(len(self.weight) * n_words, "classes x words", "y holds classes")

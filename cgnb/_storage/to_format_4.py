@@ -20,6 +20,7 @@ def to_format_4(old: State) -> State:
     _keep_order_beside_month_names(state)
     _add_exact_values(state)
     _count_rows_of_joint_families(state)
+    _make_words_sparse(state)
     return state
 
 
@@ -41,6 +42,34 @@ def _migrate_kernel_columns(state: State) -> None:
         del state.header[section.prefix + "heaviest"]
         if state.value("settings", dict).get("bandwidth") is not None and not state.has("given.knots"):
             state.put("given.even_knots", True)  # Format 3 smoothed on evenly spaced knots, however many it took.
+
+
+def _make_words_sparse(state: State) -> None:
+    """Turn the dense counts of words into a sparse table for each column, and mark them as migrated.
+
+    Format 3 gave column j the keys from j (2^32 + 1): one for each word's hash, and a last for the rows with any word.
+    """
+    text = state.section("text")
+    if not text.has("words"):
+        return
+    keys = text.floats("words", (None,))
+    counts = text.floats("counts", (None, len(keys)))
+    n_columns = sum(type(each) is dict and each.get("kind") == "text" for each in state.value("encodings", list))
+    is_valid = (keys < n_columns * (2**32 + 1)).all() and (np.diff(keys) > 0).all() and not (keys % 1).any()
+    state.require(bool(is_valid), "invalid words")
+    columns, hashes = np.divmod(keys.astype(np.int64), 2**32 + 1)
+    is_word = hashes < 2**32
+    present = np.zeros((len(counts), n_columns))
+    present[:, columns[~is_word]] = counts[:, ~is_word]
+    for j in range(n_columns):
+        own, table = is_word & (columns == j), text.section(f"{j}.words")
+        words, classes = np.nonzero(counts.T[own])
+        table.put("tokens", hashes[own].astype(np.uint32))
+        table.put("sizes", np.bincount(words, minlength=own.sum()).astype(np.uint32))
+        table.put("classes", classes.astype(np.uint32))
+        table.put("counts", counts.T[own][words, classes])
+    text.put("counts", present)
+    text.put("migrated", True)
 
 
 def _add_exact_values(state: State) -> None:

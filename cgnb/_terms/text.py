@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .._data.tables import Table
-from .._data.words import text_of
+from .._data.words import Words, text_of
 from .._runtime.dispatch import compiled
 from .base import Context, Term, hellinger_parts
 from .lookup import CategoryLookup
@@ -45,6 +45,13 @@ class TextLookup(Term):
 
     def compile(self, context: Context) -> compiled.Term:
         raise TypeError("A term of text is compiled for one table at a time: call for_rows first.")
+
+    def read_tokens(self, rows: Table, shares: tuple[float, ...]) -> list[Words]:
+        """Return the rows' words, and then their pairs and 4-grams if either of those has a share of the vote."""
+        j = int(self.columns[0])
+        if not any(shares[1:]):
+            return [rows.words(j)]
+        return [rows.words(j), *rows.pairs_and_grams(j, shares[1] > 0, shares[2] > 0)]
 
     def for_rows(self, rows: Table) -> CategoryLookup:
         """Return the lookup whose entry i is the score of the text in row i of that table."""
@@ -136,10 +143,7 @@ class TokenLookup(TextLookup):
     word_counts: tuple[Array, Array]  # These are the keys and the counts that the table of words is built from.
 
     def score_rows(self, rows: Table) -> Array:
-        j, scores = int(self.columns[0]), np.zeros((rows.n_rows, self.n_classes))
-        forms = [rows.words(j)]
-        if any(self.shares[1:]):
-            forms += rows.pairs_and_grams(j, self.shares[1] > 0, self.shares[2] > 0)
+        scores, forms = np.zeros((rows.n_rows, self.n_classes)), self.read_tokens(rows, self.shares)
         for table, share, tokens in zip(self.tables, self.shares, forms, strict=False):
             if table is not None:
                 table.add_rows(*tokens, share, scores)

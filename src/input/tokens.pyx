@@ -15,7 +15,8 @@ from libc.string cimport memcpy
 from cgnb._runtime.characters cimport LETTER, SYMBOL, UNSPACED, fold_ascii, fold_letters, is_digit, role_of
 from cgnb._runtime.columns cimport Bytes, Chunk, ChunkedColumn
 from cgnb._runtime.memory cimport new_vector
-from cgnb._runtime.words cimport FIRST_HASH, LONGEST_MARKER, extend_hash, fold_cell, key_of, plain_text, ensure_capacity
+from cgnb._runtime.words cimport (FIRST_HASH, LONGEST_MARKER, ensure_capacity, extend_hash, fold_cell, key_of,
+                                  plain_text, text_at)
 
 import numpy as np
 
@@ -214,7 +215,7 @@ def hash_pairs_and_grams(ChunkedColumn column not None, text_of, bint wants_pair
         chunk = column.chunk_of(row)
         cell = plain_text(column, chunk, row + chunk.shift)
         if not hash_opening_of_bytes(cell.data, cell.length, wants_pairs, wants_grams, &opening):
-            hash_opening_of_text(text_of(column.cell(row)), wants_pairs, wants_grams, &opening)
+            hash_opening_of_text(text_at(column, row, text_of), wants_pairs, wants_grams, &opening)
         pairs = append_row(pair_starts, pairs, row, opening.pairs, opening.n_pairs)
         grams = append_row(gram_starts, grams, row, opening.grams, opening.n_grams)
     return (pair_starts, pairs[:pair_starts[column.n_rows]]), (gram_starts, grams[:gram_starts[column.n_rows]])

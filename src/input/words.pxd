@@ -27,6 +27,7 @@ cdef inline uint32_t key_of(uint64_t hash) noexcept nogil:
 
 cdef str fold_cell(str text)
 cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item) noexcept
+cdef str text_at(ChunkedColumn column, Py_ssize_t row, text_of)
 cdef str text_in_row(cell)
 cdef cnp.ndarray keys_of_text(str text)
 cdef cnp.ndarray ensure_capacity(cnp.ndarray vector, Py_ssize_t size)
@@ -44,7 +45,6 @@ cdef class Vocabulary:
     cdef uint64_t mask
     cdef readonly Py_ssize_t size
 
-    cdef int resize(self, Py_ssize_t n_slots) except -1
     cdef void sum_entries(self, const uint32_t* keys, Py_ssize_t n, const double* table, Py_ssize_t width,
                           double* total) noexcept nogil
 

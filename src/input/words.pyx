@@ -1,5 +1,5 @@
-# This module splits free text into words, and counts them by class. A word is known only by a 32-bit hash, called its
-# key. Model files hold those keys, so the hash must never change.
+# This module splits free text into words, and looks them up. A word is known only by a 32-bit hash, called its key.
+# Model files hold those keys, so the hash must never change.
 #
 # A word is a run of letters, marks and digits in the text as characters.pyx folds it. A symbol such as $ is a word, and
 # so is an emoji. In scripts that are written without spaces, each character is a word, and so is each pair of
@@ -8,7 +8,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from cgnb._runtime.characters cimport LETTER, SPACE, SYMBOL, UNSPACED, fold_ascii, fold_text, role_of, drop_invisible
 from cgnb._runtime.columns cimport OBJECTS, Bytes, Chunk, ChunkedColumn, bytes_at, is_valid, object_at
@@ -84,10 +84,16 @@ cdef Bytes plain_text(ChunkedColumn column, const Chunk* chunk, Py_ssize_t item)
     return Bytes(NULL, 0, 0)
 
 
+cdef str text_at(ChunkedColumn column, Py_ssize_t row, text_of):
+    """Return a row's cell if it is a string, and otherwise text_of(cell)."""
+    cell = column.cell(row)
+    return cell if type(cell) is str else text_of(cell)
+
+
 def hash_words(ChunkedColumn column not None, text_of) -> tuple:
     """Return (starts, keys) for a column of text, where row i has the words keys[starts[i]:starts[i + 1]].
 
-    A cell that is not plainly a long ASCII text is read as text_of(cell).
+    A cell that is not a string is read as text_of(cell).
     """
     cdef cnp.ndarray starts = np.zeros(column.n_rows + 1, np.int64), keys = new_vector(1024, cnp.NPY_UINT32)
     cdef cnp.ndarray folded = new_vector(1024, cnp.NPY_UINT8)
@@ -106,7 +112,7 @@ def hash_words(ChunkedColumn column not None, text_of) -> tuple:
                 count = hash_ascii(<const uint8_t*>cnp.PyArray_DATA(folded), cell.length,
                                    <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         if count < 0:
-            text = fold_cell(text_of(column.cell(row)))
+            text = fold_cell(text_at(column, row, text_of))
             keys = ensure_capacity(keys, start[row] + 2 * len(text))
             count = hash_folded(text, <uint32_t*>cnp.PyArray_DATA(keys) + start[row])
         start[row + 1] = start[row] + count
@@ -155,42 +161,22 @@ cdef const void* get_checked_data(cnp.ndarray array, int kind) except NULL:
 
 @cython.final
 cdef class Vocabulary:
-    """This hash table numbers the keys of words from 1, in the order in which they are added."""
+    """This hash table numbers some distinct keys from 1, in the order in which they are given."""
 
-    def __cinit__(self):
-        self.resize(1024)
-
-    cdef int resize(self, Py_ssize_t n_slots) except -1:
-        """Move the words to a new table with that many slots, which must be a power of two."""
-        cdef cnp.ndarray old = self.table, table = np.zeros(n_slots, np.uint64)
-        cdef const uint64_t* old_slots = self.slots
-        cdef Py_ssize_t at
-        self.table, self.slots, self.mask = table, <uint64_t*>cnp.PyArray_DATA(table), n_slots - 1
-        for at in range(0 if old is None else len(old)):
-            if old_slots[at]:
-                self.slot_of(<uint32_t>old_slots[at])[0] = old_slots[at]
-        return 0
-
-    def add(self, cnp.ndarray keys not None) -> cnp.ndarray:
-        """Add the keys that are new, and return every key's number, with shape (n_keys,)."""
+    def __cinit__(self, cnp.ndarray keys not None):
         cdef const uint32_t* key = <const uint32_t*>get_checked_data(keys, cnp.NPY_UINT32)
-        cdef cnp.ndarray numbers = new_vector(len(keys), cnp.NPY_INT32)
-        cdef int32_t* number = <int32_t*>cnp.PyArray_DATA(numbers)
         cdef uint64_t* slot
         cdef Py_ssize_t i
-        for i in range(len(keys)):
+        self.size, self.mask = len(keys), 1
+        while self.mask < <uint64_t>(4 * self.size):  # A search then rarely goes past its first slot.
+            self.mask = 2 * self.mask + 1
+        self.table = np.zeros(self.mask + 1, np.uint64)
+        self.slots = <uint64_t*>cnp.PyArray_DATA(self.table)
+        for i in range(self.size):
             slot = self.slot_of(key[i])
-            if not slot[0]:
-                self.size += 1
-                slot[0] = <uint64_t>self.size << 32 | key[i]
-            number[i] = <int32_t>(slot[0] >> 32)
-            if <uint64_t>self.size * 4 > self.mask:
-                self.resize(4 * (self.mask + 1))
-        return numbers
-
-    def keys(self) -> cnp.ndarray:
-        """Return the keys in the order of their numbers, with shape (size,)."""
-        return np.sort(self.table[self.table > 0]).astype(np.uint32)
+            if slot[0]:
+                raise ValueError("expected distinct keys")
+            slot[0] = <uint64_t>(i + 1) << 32 | key[i]
 
     def sums(self, cnp.ndarray starts not None, cnp.ndarray keys not None, cnp.ndarray table not None) -> cnp.ndarray:
         """Return, for each row of words, the sum of the table's rows at their numbers, with shape (n_rows, width).
@@ -222,28 +208,6 @@ cdef class Vocabulary:
             for k in range(width):
                 total[k] += entry[k]
 
-    def count(self, cnp.ndarray starts not None, cnp.ndarray numbers not None, cnp.ndarray codes not None,
-              cnp.ndarray weights, Py_ssize_t n_classes) -> cnp.ndarray:
-        """Return the weighted count of each word in each class, with shape (size + 1, n_classes).
-
-        Row i has the words numbers[starts[i]:starts[i + 1]]. `codes` holds the rows' classes and `weights` their
-        weights, or is None if all are 1.
-        """
-        codes = codes.astype(np.int64, copy=False)
-        cdef const int64_t* start = <const int64_t*>get_checked_data(starts, cnp.NPY_INT64)
-        cdef const int32_t* number = <const int32_t*>get_checked_data(numbers, cnp.NPY_INT32)
-        cdef const int64_t* code = <const int64_t*>get_checked_data(codes, cnp.NPY_INT64)
-        cdef Py_ssize_t row, i, n_rows = min(len(starts) - 1, len(codes)), n_numbers = len(numbers)
-        cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
-        cdef cnp.ndarray out = np.zeros((self.size + 1, n_classes))
-        cdef double* counts = doubles(out, (self.size + 1) * n_classes)
-        for row in range(n_rows):
-            for i in range(max(start[row], 0), min(start[row + 1], n_numbers)):
-                if not (0 <= number[i] <= self.size and 0 <= code[row] < n_classes):
-                    raise IndexError("no such word or class")
-                counts[number[i] * n_classes + code[row]] += 1 if weight == NULL else weight[row]
-        return out
-
 
 cdef class TextScorer:
     """This is the base class of what scores the text in one cell, for a one-row call."""
@@ -251,6 +215,21 @@ cdef class TextScorer:
     cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1:
         """Write the text's score in each class to `scores`, and return whether it has any word."""
         raise NotImplementedError
+
+
+@cython.final
+cdef class DeferredScorer(TextScorer):
+    """This scores a text by the scorer in the list `ready`, or by scorer_for(text) while that list is empty."""
+
+    cdef list ready
+    cdef object scorer_for
+
+    def __cinit__(self, list ready not None, scorer_for):
+        self.ready, self.scorer_for = ready, scorer_for
+
+    cdef bint score(self, str text, double* scores, Py_ssize_t n_classes) except -1:
+        cdef TextScorer scorer = <TextScorer?>(self.ready[0] if self.ready else self.scorer_for(text))
+        return scorer.score(text, scores, n_classes)
 
 
 @cython.final

@@ -194,7 +194,7 @@ cdef class TokenStore(Owner):
 cdef class LiveText(LiveTerm):
     """This is the base class of the live terms of one text column. A subclass supplies `add_selected`.
 
-    It learns in a copy of one column of a `WordCounts` or a `TokenCounts`, and writes the result back in `settle`.
+    It learns in a copy of one column of a `TokenCounts`, and writes the result back in `settle`.
     `parameters` has that column's position there, and then what the subclass needs.
     """
 
@@ -319,23 +319,24 @@ cdef class LiveTextScorer(TextScorer):
 
 @cython.final
 cdef class LiveWords(LiveText):
-    """This live term scores words as a multinomial, with a positive `CategorySmoothing`.
+    """This live term scores words as a multinomial, with a positive `WordSmoothing`.
 
-    A word's score is log(count + added) - log(the class's total + all that is added). It leaves out log(added), which
-    is the same in every class, so that a class without the word costs nothing.
+    A word's score is log(count + added) - log(the class's total + all that is added). It leaves out log(added), so that
+    a class without the word costs nothing. Where `added` follows a class's size, that cancels the second logarithm but
+    for what is the same in every class.
     """
 
     cdef double alpha
-    cdef bint pooled
+    cdef bint pooled, by_size
 
     def __cinit__(self, term, context, statistics, parameters):
-        self.alpha, self.pooled = parameters[1]
+        self.alpha, self.pooled, self.by_size = parameters[1]
         self.counts_repeats = True
 
     cdef void add_selected(self, TokenStore store, Py_ssize_t form, double* scores) noexcept:
         cdef double total = total_of(store.by_class, self.n_classes)
         cdef double alpha = self.alpha * (self.row_weight if self.pooled else self.unit)
-        cdef double count, added, length = 0, of_all_classes = 0
+        cdef double count, added, share, length = 0, of_all_classes = 0
         cdef Py_ssize_t i, c, k, n
         for i in range(store.n_selected):
             n = store.gather(store.selected[i], self.classes, self.counts)
@@ -343,15 +344,20 @@ cdef class LiveWords(LiveText):
                 continue
             count = total_of(self.counts, n)
             added = alpha * store.n_tokens * (count / total) if self.pooled else alpha
+            if self.by_size:
+                added = (added + alpha) / 2
             for c in range(n):
-                scores[self.classes[c]] += store.selected[i].times * log1p(self.counts[c] / added)
+                k = self.classes[c]
+                share = store.by_class[k] / total if self.by_size else 1
+                scores[k] += store.selected[i].times * log1p(self.counts[c] / (added * share))
             of_all_classes += store.selected[i].times * log1p(count / added)
             length += store.selected[i].times
         for k in range(self.n_classes):
-            if store.by_class[k] > 0:
-                scores[k] -= length * log(store.by_class[k] + alpha * store.n_tokens)
-            else:  # A class that never had a word has the counts of all the classes.
-                scores[k] = of_all_classes - length * log(total + alpha * store.n_tokens)
+            if not store.by_class[k] > 0:  # A class that never had a word has the counts of all the classes.
+                scores[k] = of_all_classes
+            if not self.by_size:
+                scores[k] -= length * log((store.by_class[k] if store.by_class[k] > 0 else total)
+                                          + alpha * store.n_tokens)
 
 
 @cython.final

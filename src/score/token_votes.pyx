@@ -10,7 +10,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport exp, log, log1p, sqrt
+from libc.math cimport exp, frexp, ldexp, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -21,9 +21,9 @@ from cgnb._runtime.words cimport TextScorer, Vocabulary, get_checked_data, keys_
 import numpy as np
 
 # Smoothing gives a token this many rows, shared among the classes in proportion to their sizes, so that a small class
-# is smoothed no more than a large one. From 4 to 14, the loss is about flat on English and Chinese, in 2 to 77 classes.
+# is smoothed no more than a large one. From 3 to 30, the loss is about flat on 17 sets in eight languages.
 cdef double PSEUDOCOUNT = 10
-# A token that n classes use alike has the focus n^-FOCUS_POWER. The same sets are about flat from 0.15 to 0.35.
+# A token that n classes use alike has the focus n^-FOCUS_POWER. The same sets do worse with 0 and with 0.5.
 cdef double FOCUS_POWER = 0.25
 # A text counts as longer by this many tokens, so that one or two known words do not speak as surely as a whole message.
 cdef double EXTRA_TOKENS = 5
@@ -49,6 +49,7 @@ cdef double weigh_token(const Totals* totals, const int32_t* classes, const doub
     """Write a token's vote for each of the n classes that have counts of it, and return its focus.
 
     `pooled_vote` gets its vote for a class that had no text at all, which takes the share of all the classes together.
+    It may be NULL if there is no such class.
     """
     cdef double count = 0, sum_of_shares = 0, entropy = 0, part
     cdef Py_ssize_t i
@@ -60,12 +61,13 @@ cdef double weigh_token(const Totals* totals, const int32_t* classes, const doub
         part = votes[i] / sum_of_shares
         if 0 < part < 1:
             entropy -= part * log(part)
-    cdef double focus = exp(-FOCUS_POWER * entropy)
+    cdef double focus = exp(-FOCUS_POWER * entropy) if n > 1 else 1
     # Half of the smoothing is spread as the tokens of all classes are, and half evenly.
     cdef double added = max(totals.smoothing * (count / totals.overall + 1 / totals.n_tokens) / 2, SHARE_FLOOR)
     for i in range(n):
         votes[i] = focus * log1p(votes[i] / added)
-    pooled_vote[0] = focus * log1p(count / totals.overall / added)
+    if pooled_vote != NULL:
+        pooled_vote[0] = focus * log1p(count / totals.overall / added)
     return focus
 
 
@@ -83,7 +85,10 @@ cdef struct Token:
 
 @cython.final
 cdef class TokenTable(Owner):
-    """This holds the votes of one form of token. It is built from a table's `keys` and `counts`."""
+    """This holds the votes of one form of token. It is built from a table's `keys` and `counts`.
+
+    Those may have only some tokens of a larger table, whose `TableSize` is then given as `size`.
+    """
 
     cdef Vocabulary vocabulary
     cdef Token* tokens      # (n_tokens + 2,), by number. The first is unused, and the last ends the entries.
@@ -93,11 +98,13 @@ cdef class TokenTable(Owner):
     cdef Py_ssize_t n_classes, n_silent
 
     def __cinit__(self, cnp.ndarray keys not None, cnp.ndarray counts not None, Py_ssize_t n_classes,
-                  double row_weight):
+                  double row_weight, size):
         cdef const uint64_t* key = <const uint64_t*>get_checked_data(keys, cnp.NPY_UINT64)
         cdef Py_ssize_t i, k, n_entries = len(keys)
-        cdef double largest = counts.max(initial=0)
-        counts = counts / largest  # Now no sum of them can overflow.
+        cdef int exponent
+        frexp(counts.max(initial=0), &exponent)
+        cdef double unit = ldexp(0.5, exponent)
+        counts = counts / unit  # Now no sum of them can overflow, and a power of two has rounded nothing.
         cdef const double* count = doubles(counts, n_entries)
         cdef double* by_class = self.zeros(n_classes)
         self.n_classes = n_classes
@@ -107,13 +114,17 @@ cdef class TokenTable(Owner):
                 raise IndexError("no such class")
             self.classes[i] = <int32_t>key[i]
             by_class[self.classes[i]] += count[i]
+        if size is not None:
+            for k in range(n_classes):
+                by_class[k] = size.by_class[k] / unit
         self.silent = <int32_t*>self.allocate_zeros(n_classes * sizeof(int32_t))
         for k in range(n_classes):
             if not by_class[k]:
                 self.silent[self.n_silent] = <int32_t>k
                 self.n_silent += 1
         self.number_tokens(key, n_entries)
-        cdef Totals totals = totals_of(by_class, n_classes, self.vocabulary.size, min(row_weight / largest, DBL_MAX))
+        cdef Py_ssize_t n_tokens = self.vocabulary.size if size is None else size.n_tokens
+        cdef Totals totals = totals_of(by_class, n_classes, n_tokens, min(row_weight / unit, DBL_MAX))
         for i in range(self.n_silent):  # A count may have been too small to survive the division.
             by_class[self.silent[i]] = 1
         self.weigh_tokens(&totals, count, n_entries)
@@ -128,10 +139,7 @@ cdef class TokenTable(Owner):
             if i == 0 or keys[i] >> 32 != keys[i - 1] >> 32:
                 token[n_tokens], start[n_tokens] = <uint32_t>(keys[i] >> 32), i
                 n_tokens += 1
-        self.vocabulary = Vocabulary()
-        self.vocabulary.add(distinct[:n_tokens])
-        if self.vocabulary.size != n_tokens:
-            raise ValueError("expected ascending keys")
+        self.vocabulary = Vocabulary(distinct[:n_tokens])
         self.tokens = <Token*>self.allocate_zeros((n_tokens + 2) * sizeof(Token))
         for i in range(n_tokens):
             self.tokens[i + 1].start = start[i]
@@ -148,7 +156,7 @@ cdef class TokenTable(Owner):
             token = self.tokens + number
             start = token.start
             focus = weigh_token(totals, self.classes + start, counts + start, token[1].start - start,
-                                self.votes + start, &token.pooled_vote)
+                                self.votes + start, &token.pooled_vote if self.n_silent else NULL)
             token.squared_focus = focus * focus
         return 0
 

@@ -1,7 +1,7 @@
 # This module counts the tokens of text in sparse tables, since most tokens occur in few classes.
 #
 # A table is two arrays of one length. `keys` is uint64 and ascends, with a token's key in the high half and a class in
-# the low half. `counts` is float64, and holds the weight of that class's rows which have the token.
+# the low half. `counts` is float64, and holds that class's weighted count of the token.
 
 cimport cython
 cimport numpy as cnp
@@ -16,7 +16,7 @@ cdef struct TokenEntry:
     uint32_t token
     uint32_t k  # This is the class.
     double count
-    Py_ssize_t last_row  # This row was the last to be counted here. A row counts once, however often it has the token.
+    Py_ssize_t last_row  # This row was the last to be counted here.
 
 
 @cython.final
@@ -33,8 +33,10 @@ cdef class Counter:
     cdef Py_ssize_t first   # The present class's entries start here.
     cdef uint64_t* slots    # (2^n_bits,)
     cdef int n_bits
+    cdef bint counts_repeats
 
-    def __cinit__(self):
+    def __cinit__(self, bint counts_repeats):
+        self.counts_repeats = counts_repeats
         self.resize(8)
 
     def __dealloc__(self):
@@ -83,7 +85,7 @@ cdef class Counter:
             number = slot[0] >> 32
             if number > self.first:
                 entry = self.entries + number - 1
-                entry.count += weight * (entry.last_row != row)
+                entry.count += weight * (self.counts_repeats | (entry.last_row != row))
                 entry.last_row = row
                 continue
             self.entries[self.n_entries] = TokenEntry(tokens[i], k, weight, row)
@@ -111,10 +113,11 @@ cdef class Counter:
 
 
 def count_entries(cnp.ndarray starts not None, cnp.ndarray tokens not None, cnp.ndarray codes not None,
-                  cnp.ndarray weights) -> tuple:
+                  cnp.ndarray weights, bint counts_repeats) -> tuple:
     """Return the (keys, counts) of some rows. Row i has the tokens tokens[starts[i]:starts[i + 1]].
 
-    `codes` holds the rows' classes, and `weights` their weights, or is None if all are 1.
+    `codes` holds the rows' classes, and `weights` their weights, or is None if all are 1. Unless `counts_repeats`,
+    a token counts once in a row, however often the row has it.
     """
     codes = codes[:len(starts) - 1].astype(np.uint32)
     cdef cnp.ndarray order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
@@ -124,7 +127,7 @@ def count_entries(cnp.ndarray starts not None, cnp.ndarray tokens not None, cnp.
     cdef const uint32_t* code = <const uint32_t*>get_checked_data(codes, cnp.NPY_UINT32)
     cdef Py_ssize_t row, first, n_rows = len(codes), n_tokens = len(tokens)
     cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
-    cdef Counter counter = Counter()
+    cdef Counter counter = Counter(counts_repeats)
     cdef double row_weight
     for row in rows[:n_rows]:
         first, row_weight = min(max(start[row], 0), n_tokens), 1 if weight == NULL else weight[row]

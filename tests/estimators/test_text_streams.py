@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import cgnb
 from cgnb import MixedNB, WeightedNB
 from cgnb._statistics.tokens import TokenCounts
-from cgnb._statistics.words import WordCounts
 
 each_model = pytest.mark.parametrize("estimator", [MixedNB, WeightedNB])
 
@@ -60,12 +59,13 @@ def new_words(first, n_rows):
     return ["order " + " ".join(f"w{i}x{k}" for k in range(40)) for i in range(first, first + n_rows)]
 
 
-@pytest.mark.parametrize(("estimator", "counts"), [(MixedNB, WordCounts), (WeightedNB, TokenCounts)])
+@each_model
 @pytest.mark.parametrize("half_life", [None, 1e4])
-def test_a_batch_is_not_merged_with_the_whole_vocabulary(estimator, counts, half_life, monkeypatch):
-    model, merged, merge = estimator(half_life=half_life).fit(new_words(0, 1000), np.arange(1000) % 2), [], counts.merge
+def test_a_batch_is_not_merged_with_the_whole_vocabulary(estimator, half_life, monkeypatch):
+    model = estimator(half_life=half_life).fit(new_words(0, 1000), np.arange(1000) % 2)
+    merged, merge = [], TokenCounts.merge
     n_entries = model._state.parts[0].statistics.total.n_entries
-    monkeypatch.setattr(counts, "merge", lambda ours, *rest: merged.append(ours.n_entries) or merge(ours, *rest))
+    monkeypatch.setattr(TokenCounts, "merge", lambda ours, *rest: merged.append(ours.n_entries) or merge(ours, *rest))
     for first in range(1000, 1060, 2):
         model.partial_fit(new_words(first, 2), [0, 1])
     assert 0 < sum(merged) < 30 * n_entries / 4  # Each of the 30 batches would otherwise cost n_entries.
@@ -84,6 +84,58 @@ def test_counts_that_wait_to_be_merged_equal_one_fit(half_life):
     for each in pickle.loads(pickle.dumps(model)), model:
         assert_allclose(each.predict_joint_log_proba(texts), expected.predict_joint_log_proba(texts))
         assert_allclose(each.score_samples(texts), expected.score_samples(texts), atol=1e-12)
+
+
+def long_stream(estimator, weight=None, reads=lambda model: None, **params):
+    """Return a model with a large vocabulary whose last small batches, of old and new words, wait to be merged."""
+    model = estimator(**params).fit(TEXTS + new_words(0, 1200), np.arange(1800) % 6).add_classes([6])
+    for first in range(0, 24, 4):
+        texts = messages(Y[first : first + 4], 10, seed=first) + new_words(1199 + first, 2)
+        reads(model.partial_fit(texts, [*Y[first : first + 4], 0, 6], sample_weight=weight))
+    assert len(model._state.parts[0].statistics.addends) > 1
+    return model
+
+
+@pytest.mark.parametrize(("estimator", "params"), [(MixedNB, {}), (MixedNB, {"alpha": 0.5}), (WeightedNB, {})])
+def test_a_prediction_between_batches_tabulates_only_its_own_tokens(estimator, params):
+    asked = [*messages(range(7), 10, seed=9), *new_words(1219, 2), "", "zq", "\u00e9 topic1x1"]
+    model = long_stream(estimator, reads=lambda model: model.predict(asked), **params)
+    statistics = model._state.parts[0].statistics
+    proba, one = model.predict_proba(asked), model.predict_proba_one(asked[0])
+    assert "total" not in vars(statistics)
+    stored = pickle.loads(pickle.dumps(model))
+    assert np.array_equal(proba, stored.predict_proba(asked)) and one == stored.predict_proba_one(asked[0])
+    assert model.reasons_one(asked[0], words=True) == stored.reasons_one(asked[0], words=True)
+    assert [model.predict_proba_one(text) for text in asked] == [stored.predict_proba_one(text) for text in asked]
+    assert np.array_equal(model.feature_importances_, stored.feature_importances_)
+
+
+@pytest.mark.parametrize("weight", [None, 0.1 * np.arange(1, 7)])
+def test_predicting_between_batches_changes_no_later_answer(weight):
+    read, unread = long_stream(MixedNB, weight, lambda model: model.predict(TEXTS[:9])), long_stream(MixedNB, weight)
+    assert np.array_equal(read.predict_proba(TEXTS[:50]), unread.predict_proba(TEXTS[:50]))
+    assert pickle.dumps(read) == pickle.dumps(unread)
+
+
+def test_mixed_nb_smooths_words_by_the_size_of_each_class():
+    model = MixedNB().fit(["a a b", "c", None], [0, 1, 2])
+    counts, pooled = np.array([[2, 1, 0], [0, 0, 1], [2, 1, 1]]), np.array([2, 1, 1]) / 4
+    smoothed = counts / counts.sum(axis=1, keepdims=True) + 5 * (3 * pooled + 1) / 4
+    expected = np.log(smoothed / smoothed.sum(axis=1, keepdims=True)) @ [2, 0, 1] + np.log(1 / 3)
+    assert_allclose(model.predict_joint_log_proba(["a c z a"])[0], expected)
+
+
+def test_mixed_nb_gives_classes_of_ten_rows_a_fair_chance():
+    def texts(labels, seed):
+        """Return texts of eight words from a large vocabulary, in which a class has six words of its own."""
+        rng = np.random.default_rng(seed)
+        own = rng.integers(0, 6, (len(labels), 2)) + 6 * labels[:, None] + 100
+        return [" ".join(f"w{i}" for i in row) for row in np.hstack([own, rng.integers(0, 3000, (len(labels), 6))])]
+
+    old, new, truth = np.arange(3000) % 10, 10 + np.arange(30) % 3, np.arange(1300) % 13
+    model = MixedNB(priors="uniform").fit(texts(old, 0), old).add_classes(new).partial_fit(texts(new, 1), new)
+    is_right = model.predict(texts(truth, 2)) == truth
+    assert is_right[truth >= 10].mean() > 0.7 and is_right[truth < 10].mean() > 0.9
 
 
 @each_model
