@@ -60,6 +60,7 @@ def votes_on_future(model):
 def test_a_clock_votes_on_the_past_and_not_on_the_future(training, mixtures):
     X, y = log_of_events(200 if mixtures and training == "rows" else N_ROWS)
     model = TRAININGS[training](cgnb.WeightedNB(mixtures=mixtures), X, y)
+    assert model.predict_proba_one([0.3, 1.7e9]) == model.predict_proba_one([0.3, np.nan])
     if mixtures:  # They lag behind the rows that were learned in place, until any other call.
         model.predict(X)
     one_by_one = [list(model.predict_proba_one([0.3, time]).values()) for time in (1.7e9, np.nan, X[-1, 1])]

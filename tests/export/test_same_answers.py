@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from engines import assert_same_answers
+from engines import assert_same_answers, own_answers
+from numpy.testing import assert_allclose
 from support import ESTIMATORS, blobs, sample_for_all, with_missing
 
 import cgnb
@@ -28,7 +29,10 @@ def test_an_export_gives_the_same_answers(engine, name):
         model.class_prior_ = [0.4, 0.1, 0.3, 0.2]
     rows = [*QUERIES, *with_missing(QUERIES), *with_odd_cells(QUERIES[0]), np.full(6, np.nan)]
     if getattr(engine, "dialect", None) == "postgres" and name.startswith("weighted, "):
-        # A kernel column takes infinity for 1e150. The correlations would square that, so PostgreSQL refuses the row.
+        # A kernel column takes infinity for 1e150. The correlations would square that, so PostgreSQL may refuse it.
+        infinite = {f"x{j}": cells for j, cells in enumerate(np.array([row for row in rows if np.isinf(row).any()]).T)}
+        proba, own = engine(model, infinite)[1], own_answers(model, infinite)[1]
+        assert_allclose(np.where(np.isnan(proba), own, proba), own, rtol=0, atol=1e-9)
         rows = [row for row in rows if not np.isinf(row).any()]
     refused = assert_same_answers(engine, model, rows)
     assert not refused[: len(QUERIES)].any()
