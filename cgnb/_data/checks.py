@@ -34,6 +34,8 @@ def is_missing(value: object) -> bool:
         return True
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
+    if "decimal" in sys.modules and isinstance(value, sys.modules["decimal"].Decimal):
+        return bool(value.is_nan())
     return isinstance(value, np.ndarray) and value is np.ma.masked
 
 

@@ -41,7 +41,9 @@ class Dialect:
     raises_on_overflow = False  # If so, underflow raises too.
     has_time_types = True
     double_type = "float8"
-    types: ClassVar[dict[str, str]]  # These are the engine's type names in each group that `has_type` takes.
+    # These are the engine's type names in each group that `has_type` takes. A client turns a cell of a "respelled" type
+    # into an object whose text is not the engine's.
+    types: ClassVar[dict[str, str]]
 
     def normalise_name(self, name: str) -> bytes:
         """Return what the engine compares when it decides whether two names are one."""
@@ -180,7 +182,7 @@ class DuckDB(Dialect):
         "integers": "[A-Z]*INT|U?INTEGER|BIGNUM",
         "decimals": "DECIMAL.*",
         "bools": "BOOLEAN",
-        "bytes": "BLOB",
+        "respelled": "BLOB",
         "dates": "DATE|TIMESTAMP(_[MN]?S| WITH TIME ZONE)?",
         "durations": "TIME(_NS| WITH TIME ZONE)?|INTERVAL",
     }
@@ -242,7 +244,7 @@ class PostgreSQL(Dialect):
         "integers": "int2,int4,int8",
         "decimals": "numeric",
         "bools": "bool",
-        "bytes": "bytea",
+        "respelled": "bytea,json,jsonb,int4range,int8range,numrange,daterange,tsrange,tstzrange",
         "dates": "date,timestamp,timestamptz",
         "durations": "time,timetz,interval",
     }
@@ -355,7 +357,7 @@ class SQLite(Dialect):
     minimum, maximum = "min", "max"
     double_type = "real"
     has_time_types = False
-    types: ClassVar = {"floats": "real", "integers": "integer", "bytes": "blob"}
+    types: ClassVar = {"floats": "real", "integers": "integer", "respelled": "blob"}
 
     def number(self, x: float) -> str:
         """Return a literal whose digits lie well within the double's interval, or SQLite may misread the last bit."""

@@ -145,7 +145,7 @@ def read_category(cell: str, tables: CategoryTables, dialect: Dialect) -> list[S
         trimmed = case_when((dialect.has_type(cell, "dates", "durations"), "NULL"), otherwise=trimmed)
     unmatched = case_when(
         (dialect.has_type(cell, "floats", "decimals", "integers", "durations"), unmatched_number),
-        (dialect.has_type(cell, "bytes"), "NULL"),  # The engine may spell them otherwise than Python did in training.
+        (dialect.has_type(cell, "respelled"), "NULL"),  # It may be a known category in another spelling.
         otherwise=tables.unseen,
     )
     stages = [{"typed": case_when(*typed), "text": trimmed, "unmatched": unmatched}]

@@ -98,6 +98,26 @@ def test_categories_are_found_in_a_column_of_any_type(request, dialects, sql_typ
         assert_allclose(database.answers(model, "queries")[1], own_answers(model, columns)[1], rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "cell", ["to_jsonb('plan ' || i % 3)", "daterange(date '2020-01-02' + i % 3, NULL)", "numrange(i % 3, 5)"]
+)
+def test_a_category_that_the_client_respells_is_refused_and_not_taken_for_unseen(postgres, cell):
+    postgres.execute("DROP TABLE IF EXISTS queries")
+    postgres.execute(f'CREATE TABLE queries AS SELECT i AS "row", {cell} AS plan FROM generate_series(0, 29) AS i')
+    rows = [{"plan": plan} for (plan,) in postgres.execute('SELECT plan FROM queries ORDER BY "row"')]
+    model = cgnb.MixedNB().fit(rows, np.arange(30) % 3)
+    assert postgres.answers(model, "queries")[0] == [None] * 30
+
+
+def test_a_decimal_nan_is_missing_among_categories(postgres):
+    columns = {"plan": [Decimal(1), Decimal("NaN"), Decimal(2), None]}
+    model = fit({"plan": columns["plan"] * 5}, [0, 0, 1, 1] * 5, kinds={"plan": "categorical"})
+    own = own_answers(model, columns)[1]
+    assert_allclose(own[1], own[3])
+    postgres.create("queries", columns, {"plan": "numeric"})
+    assert_allclose(postgres.answers(model, "queries")[1], own, rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("table", ['it\'s "a" table; --\n', "step0", "STEP1", "scored", "a.b"])
 def test_a_table_is_a_name_and_never_sql(database, table):
     model, columns = cgnb.GaussianNB().fit([[0], [1], [2], [4]], [0, 0, 1, 1]), {"x0": np.arange(3.0)}
