@@ -23,9 +23,11 @@ NO_UNIT = "", ""
 LONGEST_QUANTITY = 60  # A longer cell is a sentence that has a number in it.
 CURRENCY_LETTERS = 3  # The codes of ISO 4217 have so many, and signs such as "kr" and "Rs." have fewer.
 LETTER = r"[^\W\d_]"
-PREFIX = rf"{LETTER}+\.?"
-NUMBER = r"\W{0,4}?\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # Compiled code judges whether it is one.
-SUFFIX = rf"(?:{LETTER}|[°'\"/+%\u2030\u2032\u2033\u2103\u2109]).*"  # The escapes are per mille, primes and degrees.
+LEAD = rf"\s(+\u2212.,{compiled.CURRENCY_SIGNS}\-"  # These may come before the digits within a number.
+JOINS = r"#@:.,\-"  # These join digits to the rest of a key, as in "#1207", "1207@example.org" and "1207.jpg".
+PREFIX = rf"(?P<word>{LETTER}+\.?)|[^\w/{LEAD}{JOINS}]+"
+NUMBER = rf"[{LEAD}]{{0,4}}\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # Compiled code judges whether it is one.
+SUFFIX = rf"(?:{LETTER}|/|[^\w\s){JOINS}](?!\W*\d)).*"  # A sign that leads on to more digits makes a range or a code.
 NAME = rf"{LETTER}+[-+]?\d+$"  # It is no quantity. Ruling it out first makes a column of such keys quick to decide.
 QUANTITY = rf"(?!{NAME})(?P<prefix>{PREFIX})?(?P<space>\s*)(?P<number>{NUMBER})\s*(?P<suffix>{SUFFIX})?"
 
@@ -59,15 +61,15 @@ def _compile_quantity_pattern() -> re.Pattern[str]:
 def unit_of(text: str) -> Unit | None:
     """Return the unit of a number, or None if the text is no number with a unit.
 
-    A whole number after a prefix is a name, such as "C-0012" or "Store 12", unless the prefix stands apart and is as
-    short as a currency's.
+    A whole number after a word is a name, such as "C-0012" or "Store 12", unless the word stands apart and is as short
+    as a currency's. After any prefix, so is one with a leading zero.
     """
     match = _compile_quantity_pattern().fullmatch(text) if len(text) <= LONGEST_QUANTITY else None
     if match is None:
         return None
     prefix, digits = match["prefix"] or "", match["number"].lstrip("+-")
     if prefix and digits.isdigit():
-        is_currency = match["space"] and len(prefix.rstrip(".")) <= CURRENCY_LETTERS
+        is_currency = not match["word"] or (match["space"] and len(prefix.rstrip(".")) <= CURRENCY_LETTERS)
         if not is_currency or (digits.startswith("0") and digits != "0"):
             return None
     return (prefix, match["suffix"] or "") if NUMBERS.readings(match["number"]) else None

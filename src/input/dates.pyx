@@ -6,6 +6,7 @@
 from cpython.unicode cimport Py_UNICODE_ISALNUM
 from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcmp
 
 import datetime
 
@@ -145,10 +146,11 @@ cdef void skip_zone_name(Cursor* text) noexcept:
     cdef Py_UCS4 closing
     cdef Cursor rest = text[0]
     take_spaces(&rest)
-    if is_letter(peek(&rest)):
-        while is_letter(peek(&rest)) or peek(&rest) in "/_-":
+    while is_letter(peek(&rest)):
+        while is_letter(peek(&rest)) or peek(&rest) in "/_-+" or "0" <= peek(&rest) <= "9":
             take(&rest, peek(&rest))
         text[0] = rest
+        take_spaces(&rest)
     while peek(&rest) in "([":
         closing = ")" if peek(&rest) == "(" else "]"
         while not take(&rest, closing):
@@ -158,12 +160,15 @@ cdef void skip_zone_name(Cursor* text) noexcept:
 
 
 cdef bint starts_with_zone_name(Cursor text) noexcept:
-    """Return whether a name such as IST, ChST or Asia/Kolkata comes next."""
+    """Return whether a name such as IST, ChST, Asia/Kolkata or Pacific Standard Time comes next."""
     cdef Py_ssize_t length = 0, n_capitals = 0
     while "a" <= peek(&text) <= "z" or "A" <= peek(&text) <= "Z":
         n_capitals += peek(&text) <= "Z"
         length += 1
         text.at += 1
+    cdef Py_ssize_t n_last = len(" Time")
+    if n_capitals and text.end - text.at >= n_last and memcmp(text.end - n_last, b" Time", n_last) == 0:
+        return True
     return (n_capitals >= 3 and length <= 5) or (n_capitals > 0 and length > 1 and peek(&text) == "/")
 
 

@@ -46,6 +46,9 @@ KINDS = {
     "uuids": ([str(each) for each in UUIDS], "ignore"),
     "bytes": ([each.bytes for each in UUIDS], "ignore"),
     "addresses": ([f"user{i}@example.org" for i in range(N)], "ignore"),
+    "addresses that are numbers": ([f"{70000 + i}@example.org" for i in range(N)], "ignore"),
+    "numbered files": ([f"{70000 + i}.jpg" for i in range(N)], "ignore"),
+    "tickets": ([f"#{70000 + i}" for i in range(N)], "ignore"),
     "links": ([f"https://example.org/shop/en/items/view/{i}" for i in range(N)], "ignore"),
     "numbered keys": ([f"C-{i:04}" for i in range(N)], "ignore"),
     "named keys": ([f"order {i}" for i in range(N)], "ignore"),
@@ -81,7 +84,24 @@ def test_the_kind_of_some_cells_in_any_order(cells, kind):
         assert decide(order.index.tolist(), order.to_numpy(), "gaussian").kind == kind
 
 
-@pytest.mark.parametrize("form", ["{} kg", "{}kg", " {} m2 ", "EUR {}", "${}/hr", "{}°C\xa0", "approx. {} km/h"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} kg",
+        "{}kg",
+        " {} m2 ",
+        "EUR {}",
+        "${}/hr",
+        "{}°C\xa0",
+        "approx. {} km/h",
+        "~{}",
+        "\uffe5{}",
+        "{}\uff05",
+        '="{}"',
+        "{} $/h",
+        "{}/100",
+    ],
+)
 def test_a_shared_unit_is_dropped(form):
     X, expected = frame([form.format(x) for x in AMOUNTS]), answers(frame(AMOUNTS))
     for model in MixedNB().fit(X, Y), reloaded(MixedNB(kinds={"c": "gaussian"}).fit(X, Y)):
@@ -234,12 +254,17 @@ INTERVALS = {
     "20071113T0900/1700": "2007-11-13T09:00",
     "2007-11-13--2007-11-15": "2007-11-13",
     "2007-11-13/..": "2007-11-13",
+    "2021-03-04T10:00Z/2021-03-05T10:00Z": "2021-03-04T10:00",
+    "2021-03-04 10:00 +01:00 Europe/Paris": "2021-03-04T09:00",
+    "2021-03-04 10:00 -05:00 Etc/GMT+5": "2021-03-04T15:00",
+    "2021-03-04 10:00 +01:00 Central European Time": "2021-03-04T09:00",
+    "2021-03-04 1:00 PM Pacific Standard Time": "2021-03-04T13:00",
     "2021-03-04T10:00+01:00[Europe/Paris]/PT1H": "2021-03-04T09:00",
 }
 
 
 @pytest.mark.parametrize(("text", "start"), INTERVALS.items())
-def test_an_interval_is_its_start(text, start):
+def test_an_interval_is_its_start_and_a_zone_may_have_a_name(text, start):
     assert DATES.value(text) == np.datetime64(start, "s").astype(np.int64)
 
 
