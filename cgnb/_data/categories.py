@@ -116,6 +116,17 @@ def twin_key(text: str) -> str:
     return fold(bare) if compiled.count_letters(bare) >= CASE_LETTERS else bare
 
 
+def drop_twins(categories: list[Category]) -> list[Category]:
+    """Return the categories without any text that is the twin of an earlier one."""
+    texts = [category for category in categories if isinstance(category, str)]
+    if all(map(str.isascii, texts)) and len(set(map(str.lower, texts))) == len(texts):
+        return categories
+    firsts: dict[Category, Category] = {}
+    for category in categories:
+        firsts.setdefault(twin_key(category) if isinstance(category, str) else category, category)
+    return list(firsts.values())
+
+
 def number_of(category: Category) -> int | float | None:
     """Return the category if it is a number, the number that a CSV reader would make of its text, or None."""
     if not isinstance(category, str):

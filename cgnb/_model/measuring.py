@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.categories import Categories, in_order
+from .._data.categories import Categories, drop_twins, in_order
 from .._data.checks import Array, Settings
 from .._data.labels import refuse_twins
 from .._data.tables import Table
@@ -98,11 +98,13 @@ def measure_parts(
 
 
 def _sort_categories(encoder: Encoder) -> Encoder:
-    """Return the encoder with each column's categories sorted, so that the rows' order does not matter."""
+    """Return the encoder with each column's categories sorted and without twins, however the rows arrived."""
     encodings = (
         each
         if each.is_numeric
-        else each._replace(categories=Categories(each.categories[code] for code in in_order(each.categories)))
+        else each._replace(
+            categories=Categories(drop_twins([each.categories[code] for code in in_order(each.categories)]))
+        )
         for each in encoder.encodings
     )
     return replace(encoder, encodings=tuple(encodings))

@@ -28,6 +28,7 @@ COLUMNS = {
     "weight": ([f"{60 + 9 * k + i / 50:.2f} kg" for i, k in enumerate(Y)], "gaussian"),
     "day": ([f"{1 + i // 15:02}/{1 + 5 * k:02}/2021" for i, k in enumerate(Y)], "date"),
     "plan": (["NA" if i < 30 else "ab"[k] for i, k in enumerate(Y)], "categorical"),
+    "town": ([("Oslo", "Bern", "OSLO", "bern")[k + 2 * (i > 60)] for i, k in enumerate(Y)], "categorical"),
     "score": (["unknown" if i < 3 else f"{k + i / 400:.4f}" for i, k in enumerate(Y)], "gaussian"),
 }
 KINDS = {name: kind for name, (_, kind) in COLUMNS.items()}
