@@ -151,8 +151,7 @@ class KernelDensity(Family[Histograms]):
     @lazy
     def varies(self) -> Array:
         """Return, for each column, whether it has rows and more than one bin."""
-        table = self.statistics.table
-        return (table.sizes > 1) & table.sum_by_column(table.counts).any(axis=1)
+        return (self.statistics.table.sizes > 1) & self.statistics.observed().any(axis=0)
 
     @lazy
     def bandwidths(self) -> Array:

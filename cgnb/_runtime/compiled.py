@@ -25,9 +25,9 @@ _NAMES = {
     "witnesses": "DIFFERENT_ROWS ROW_HAS_NUMBER RowWitnesses UNKNOWN_ROWS",
     "words": "DeferredScorer TextScorer Vocabulary WordScorer hash_words",
     # src/train
-    "binning": "CROWDED_SHARE MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins most_bins_for "
+    "binning": "MOST_BIN_COUNT USUAL_BIN_COUNT add_pieces blend_typicals draw_bins find_crowded_classes most_bins_for "
     "rows_per_weight subtract_pieces",
-    "bins": "CROWD_ROWS LARGEST_BINNED",
+    "bins": "LARGEST_BINNED sparse_counts sum_entries",
     "clusters": "Gathering",
     "counts": "CategoryCounting DenseCounts SparseCounts add_by_class",
     "entries": "add_entries count_entries move_entries",
@@ -35,7 +35,7 @@ _NAMES = {
     "merge_precisely norm_of row_weight_of sums_less typical_after",
     "gamma": "log_peak solve_for_shape",
     "guards": "few_rows_shrinkage find_flags",
-    "histograms": "DISTINCT_ROWS PieceCounting first_edges smooth_by_rank",
+    "histograms": "DISTINCT_ROWS PieceCounting first_edges gather_entries smooth_by_rank",
     "log_tables": "ComplementLogShares LogOdds LogShares",
     "moments": "DenseMoments SparseMoments merge_moments",
     "scatter": "DenseScatter",

@@ -7,7 +7,6 @@ would otherwise lie in too few pieces.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from .._data.checks import Array
 from .._data.tables import rows_for
 from .._runtime.dispatch import compiled
 from .._runtime.threads import run
-from .bins import BinTable
+from .bins import BinTable, PieceTable, bounds_of
 from .row_weights import RowWeights
 
 SORTED_ROWS = 2**14  # A larger batch takes its edges from a sample, since sorting would cost more than counting.
@@ -26,30 +25,34 @@ SORTED_CELLS = 2**22  # So many are sorted at a time (32 MB), unless one column 
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples place the sampled rows, so that no period in the rows is followed.
 MISJUDGED_BULK = 0.25  # This is over twice a bin's bulk, which is its share of rows / (rank (1 - rank))^0.75.
 CLASS_STEPS = 8  # A class that lies in a narrow range is cut into this many pieces, if there is room.
+# A table of pieces x classes is counted in while it has at most this many numbers for each cell of the batch. Clearing
+# and reading it then costs about as much as noting each cell's piece.
+COUNTS_PER_CELL = 4
 
 
 class _Pieces(NamedTuple):
-    """These are the pieces in which `PieceCounting` counts. `sizes` has shape (n_columns,), the rest (n_pieces,)."""
+    """The pieces in which `PieceCounting` counts. `sizes` has shape (n_columns,), the next four (n_pieces,)."""
 
     sizes: Array  # each column's number of pieces
     edges: Array  # each piece's lower edge
     lows: Array  # the least value found in it
     highs: Array  # the greatest value found in it
-    rows: Array  # its number of rows, if there are weights
+    rows: Array  # its number of rows, if there are weights or places
+    places: Array | None  # each cell's piece as columns x rows, if that is noted in place of counting by class
 
 
 def count_in_bins(batch: Batch, bins: BinTable, n_jobs: int | None) -> tuple[Array, BinTable]:
     """Return the classes' weights, and those bins with the batch's rows in place of their own."""
     is_empty = bins.sizes == 0
     edges = np.insert(bins.lows, bins.starts[:-1][is_empty], -np.inf)  # Every column needs somewhere to count.
-    weight, counted = _count(batch, bins.sizes + is_empty, edges, True, n_jobs)
-    kept = counted.repeat_for_bins(~is_empty) if is_empty.any() else slice(None)
-    return weight, replace(bins, rows=counted.rows[kept], counts=counted.counts[kept])
+    weight, pieces, counts = _count(batch, bins.sizes + is_empty, edges, True, n_jobs, by_class=True)
+    kept = np.repeat(~is_empty, bins.sizes + is_empty) if is_empty.any() else slice(None)
+    return weight, BinTable(bins.starts, bins.lows, bins.highs, pieces.rows[kept], counts[kept])
 
 
 def count_in_pieces(
-    batch: Batch, row_weights: RowWeights, known: BinTable | None, skips_missing: bool, n_jobs: int | None
-) -> tuple[Array, BinTable]:
+    batch: Batch, row_weights: RowWeights, known: PieceTable | None, skips_missing: bool, n_jobs: int | None
+) -> tuple[Array, PieceTable]:
     """Return the classes' weights, and pieces whose edges are their outermost rows. None spans a `known` edge."""
     table, weights = batch.table, batch.weights.values
     if weights is not None and not row_weights.are_whole:  # Ranks go by effective rows.
@@ -68,7 +71,7 @@ def count_in_pieces(
 
     # Count again if the pieces turn out too coarse, for all the rows or for some class.
     per_weight = row_weights.per_weight(weight)
-    crowded = _find_crowded_classes(pieces, per_weight)
+    crowded = compiled.find_crowded_classes(pieces, pieces.sum_by_class(), per_weight)
     misjudged = _find_misjudged_columns(pieces, per_weight, edges) if is_sampled else np.zeros(table.n_cols, bool)
     columns = np.flatnonzero(misjudged | crowded.any(axis=1))
     if not len(columns):
@@ -85,39 +88,64 @@ def count_in_pieces(
     return _count_between(batch, [edges, class_edges, *known_edges], skips_missing, n_jobs)
 
 
-def _count(batch: Batch, sizes: Array, edges: Array, skips_missing: bool, n_jobs: int | None) -> tuple[Array, BinTable]:
-    """Return the classes' weights, and the rows from each edge to the next, of which column j has sizes[j].
+def _count(
+    batch: Batch, sizes: Array, edges: Array, skips_missing: bool, n_jobs: int | None, by_class: bool
+) -> tuple[Array, _Pieces, Array]:
+    """Return the classes' weights, the pieces from each edge to the next, and their counts as pieces x classes.
 
-    Each low and high is the least and the greatest value found there, or infinite if there is none.
+    Column j has sizes[j] edges. A piece without rows has an infinite low and high. Unless `by_class`, there are no
+    counts, and the pieces have `places` instead.
     """
     table, labels, weights = batch
-    weight, counts = np.zeros(len(labels.classes)), np.zeros((len(edges), len(labels.classes)))
+    weight, counts = np.zeros(len(labels.classes)), np.zeros((len(edges) * by_class, len(labels.classes)))
     lows, highs, n_rows = np.full(len(edges), np.inf), np.full(len(edges), -np.inf), np.zeros(len(edges))
-    pieces = _Pieces(sizes.astype(float), edges, lows, highs, n_rows)
+    places = None if by_class else np.full((table.n_cols, table.n_rows), -1, np.int32)
+    pieces = _Pieces(sizes.astype(float), edges, lows, highs, n_rows, places)
     for start, rows in table.parts():
         part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
         if not run(compiled.PieceCounting(part, weight, counts, pieces, skips_missing), n_jobs):
             table.check_cells(start, skips_missing)
             i, j, value = next(table.find(lambda x: np.abs(x) >= compiled.LARGEST_BINNED, start))
             raise ValueError(f"X is too large at {table.place(i, j)}: {value} is beyond 2^500. Rescale the data.")
-    if weights.values is None:
-        n_rows = np.einsum("bk->b", counts)
-    return weight, BinTable.of_sizes(sizes, lows, highs, n_rows, counts)
+    if weights.values is None and by_class:
+        np.einsum("bk->b", counts, out=n_rows)
+    return weight, pieces, counts
 
 
 def _count_between(
     batch: Batch, edge_sets: list[Array], skips_missing: bool, n_jobs: int | None
-) -> tuple[Array, BinTable]:
+) -> tuple[Array, PieceTable]:
     """Return the classes' weights, and the pieces that have rows. Each set is columns x edges, padded with infinity."""
     edges = np.hstack([np.full((batch.table.n_cols, 1), -np.inf), *edge_sets])
     if len(edge_sets) > 1:
         edges.sort()
     is_used = edges < np.inf
     is_used[:, 1:] &= edges[:, 1:] > edges[:, :-1]
-    weight, counted = _count(batch, is_used.sum(axis=1), edges[is_used], skips_missing, n_jobs)
-    kept = np.flatnonzero(counted.lows < np.inf)
-    highs, counts = np.nextafter(counted.highs[kept], np.inf), counted.counts.take(kept, axis=0)
-    return weight, BinTable(kept.searchsorted(counted.starts), counted.lows[kept], highs, counted.rows[kept], counts)
+    sizes, edges, n_classes = is_used.sum(axis=1), edges[is_used], len(batch.labels.classes)
+    by_class = len(edges) * n_classes <= COUNTS_PER_CELL * batch.table.n_rows * batch.table.n_cols
+    weight, pieces, dense = _count(batch, sizes, edges, skips_missing, n_jobs, by_class)
+    lengths, classes, counts = compiled.sparse_counts(dense) if by_class else _gather_entries(batch, pieces)
+    kept = np.flatnonzero(pieces.lows < np.inf)  # The others have no entries.
+    starts, highs = kept.searchsorted(bounds_of(sizes)), np.nextafter(pieces.highs[kept], np.inf)
+    bounds = bounds_of(lengths[kept])
+    return weight, PieceTable(starts, pieces.lows[kept], highs, pieces.rows[kept], bounds, classes, counts, n_classes)
+
+
+def _gather_entries(batch: Batch, pieces: _Pieces) -> tuple[Array, ...]:
+    """Return each piece's number of entries, and their classes and counts, from the pieces' `places`."""
+    assert pieces.places is not None
+    codes = batch.labels.codes.array()
+    by_class = _order_by_class(codes, len(batch.labels.classes))
+    columns = [
+        compiled.gather_entries(places, int(size), by_class, codes, batch.weights.values)
+        for places, size in zip(pieces.places, pieces.sizes.tolist(), strict=True)
+    ]
+    return tuple(np.concatenate(each) for each in zip(*columns, strict=True))
+
+
+def _order_by_class(codes: Array, n_classes: int) -> Array:
+    """Return the stable order of the class codes. NumPy sorts integers of up to 16 bits in linear time."""
+    return codes.astype(np.min_scalar_type(n_classes)).argsort(kind="stable")
 
 
 def _rank_edges(rows: Array, weights: Array | None, sampled: bool) -> Array:
@@ -137,7 +165,8 @@ def _class_edges(values: Array, batch: Batch, is_chosen: Array, most: int) -> Ar
     rows = np.flatnonzero(is_chosen[codes] & ~np.isnan(values) & (weights is None or weights > 0))
     if not len(rows):
         return values[:0]
-    ordered = values[rows[np.lexsort([values[rows], codes[rows]])]]
+    rows = rows[values[rows].argsort()]
+    ordered = values[rows[_order_by_class(codes[rows], len(is_chosen))]]
     sizes = np.bincount(codes[rows], minlength=len(is_chosen))[is_chosen]
     n_steps = int(np.clip(most // len(sizes) - 1, 1, CLASS_STEPS))
     ranks = (1 - np.cos(np.linspace(0, np.pi, n_steps + 1))) / 2  # They lie closer in the tails.
@@ -147,26 +176,10 @@ def _class_edges(values: Array, batch: Batch, is_chosen: Array, most: int) -> Ar
     return edges[:: math.ceil(len(edges) / most)]
 
 
-def _has_several_values(pieces: BinTable) -> Array:
-    """Return, for each piece, whether it holds more than one distinct value."""
-    return np.nextafter(pieces.lows, np.inf) < pieces.highs
-
-
-def _find_crowded_classes(pieces: BinTable, per_weight: Array) -> Array:
-    """Return columns x classes: whether one piece of several values holds too much of the class."""
-    most = np.maximum(compiled.CROWDED_SHARE * pieces.sum_by_column(pieces.counts), compiled.CROWD_ROWS / per_weight)
-    places, classes = np.nonzero(pieces.counts > most.min(axis=0))  # This rules out most cells at little cost.
-    columns = pieces.starts.searchsorted(places, side="right") - 1
-    is_crowded = (pieces.counts[places, classes] > most[columns, classes]) & _has_several_values(pieces)[places]
-    crowded = np.zeros(most.shape, bool)
-    crowded[columns[is_crowded], classes[is_crowded]] = True
-    return crowded
-
-
-def _find_misjudged_columns(pieces: BinTable, per_weight: Array, edges: Array) -> Array:
+def _find_misjudged_columns(pieces: PieceTable, per_weight: Array, edges: Array) -> Array:
     """Return for each column whether a sample's edges left a piece far too heavy, as they do when few rows matter."""
     with np.errstate(all="ignore"):
-        totals = np.einsum("bk,k->b", pieces.counts, per_weight)
+        totals = pieces.sum_by_piece(pieces.counts * per_weight[pieces.classes])
         shares = pieces.pad(totals / pieces.repeat_for_bins(pieces.sum_by_column(totals)))
         ranks = (shares.cumsum(axis=1) - shares / 2)[shares < np.inf]
         shares = shares[shares < np.inf]
@@ -174,4 +187,5 @@ def _find_misjudged_columns(pieces: BinTable, per_weight: Array, edges: Array) -
     last_edges = edges.max(axis=1, where=edges < np.inf, initial=-np.inf)
     beyond = (pieces.highs <= pieces.repeat_for_bins(edges[:, 0])) | (pieces.lows >= pieces.repeat_for_bins(last_edges))
     unforeseen = beyond | (shares > 16 / SAMPLED_ROWS)
-    return pieces.sum_by_column(1.0 * (heavy & unforeseen & _has_several_values(pieces))) > 0
+    has_several_values = np.nextafter(pieces.lows, np.inf) < pieces.highs
+    return pieces.sum_by_column(1.0 * (heavy & unforeseen & has_several_values)) > 0

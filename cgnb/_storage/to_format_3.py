@@ -222,9 +222,22 @@ def _redraw_bins(centres: Array, counts: Array, row: float) -> tuple[int, Array,
         return 0, centres, centres, counts
     lows, firsts = np.unique(centres, return_index=True)
     counts = np.ascontiguousarray(np.add.reduceat(counts, firsts))
-    pieces = SimpleNamespace(lows=lows, highs=np.nextafter(lows, np.inf), rows=counts.sum(axis=1) / row, counts=counts)
-    pieces.starts, pieces.sizes = [0, len(lows)], np.array([len(lows)])
-    [(lows, highs, _, counts)] = compiled.draw_bins(pieces, counts.sum(axis=0), np.full(counts.shape[1], 1 / row))
+    n_classes, (lengths, classes, weights) = counts.shape[1], compiled.sparse_counts(counts)
+    pieces = SimpleNamespace(  # These are the fields of a `PieceTable`.
+        starts=[0, len(lows)],
+        lows=lows,
+        highs=np.nextafter(lows, np.inf),
+        rows=counts.sum(axis=1) / row,
+        bounds=np.append(0, lengths.cumsum()).astype(np.intp),
+        classes=classes,
+        counts=weights,
+        n_classes=n_classes,
+        is_sparse=True,
+    )
+    [bins] = compiled.draw_bins(pieces, counts.sum(axis=0), np.full(n_classes, 1 / row))
+    lows, highs, _, lengths, classes, weights = bins
+    counts = np.zeros((len(lows), n_classes))
+    counts[np.repeat(np.arange(len(lows)), lengths), classes] = weights
     return len(lows), lows, highs, counts
 
 

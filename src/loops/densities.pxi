@@ -224,7 +224,10 @@ cdef bint count_run(EdgeSearch search, Pieces pieces, const double* x, const int
                 continue
             pieces.lows[at] = min(pieces.lows[at], x[i] + 0.0)  # Adding 0 turns -0 into 0.
             pieces.highs[at] = max(pieces.highs[at], x[i])
-        pieces.counts[at * pieces.n_classes + codes[i]] += weights[i]
+        if pieces.places == NULL:
+            pieces.counts[at * pieces.n_classes + codes[i]] += weights[i]
+        else:
+            pieces.places[i] = <int32_t>at
         if pieces.rows != NULL:
             pieces.rows[at] += weights[i] > 0
     return True

@@ -120,20 +120,27 @@ cdef struct Pieces:
     double* highs
     double* rows        # This is NULL if every row has a weight of 1.
     double* counts      # (n_pieces, n_classes)
+    int32_t* places     # Unless this is NULL, it receives each value's piece, and `counts` is not used.
     Py_ssize_t n_classes
     double largest      # A value's magnitude must be below this.
     bint skips_missing
 
 # These are one column's bins, in ascending order. Each holds the rows from its low up to, but not at, its high.
+# Their weights by class are dense, or else sparse, as train/bins.pyx describes. Only dense ones can be smoothed.
 cdef struct Bins:
-    Py_ssize_t size
+    Py_ssize_t size, room       # how many bins there are, and how many fit
     Py_ssize_t n_classes
     double* lows
     double* highs
     double* rows        # each bin's number of rows, whatever they weigh
     double* totals      # each bin's effective rows
-    double* counts      # (size, n_classes): the weights
+    double* counts      # the weights: (size, n_classes) if dense, and one for each entry if sparse
     const double* per_weight    # each class's effective rows for a unit of its weight
+    bint is_sparse
+    Py_ssize_t* firsts          # Bin b has the entries from firsts[b] up to stops[b].
+    Py_ssize_t* stops
+    int32_t* classes            # each entry's class
+    Py_ssize_t n_entries, entry_room    # how many entries have been written, and how many fit
 
 
 cdef inline Py_ssize_t smoothing_room(Py_ssize_t n_bins, Py_ssize_t padded_classes) noexcept nogil:

@@ -3,6 +3,7 @@
 #
 # Pieces are fine bins whose edges are rows' own values, so they stay in memory. Bins are fewer, and show no row.
 
+from cgnb._runtime.bins cimport Reach
 from cgnb._runtime.joining cimport Joiner
 from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner
@@ -18,26 +19,34 @@ cdef enum:
 
 cdef class Binner(Owner):
     cdef Joiner joiner
-    cdef Bins result            # The last pieces or bins that were made.
+    cdef Bins result            # The last pieces or bins that were made, which are sparse.
+    cdef Py_ssize_t room        # The next three fields have room for this many cuts.
     cdef double* cuts           # The edges that the result may have, ascending.
-    cdef Py_ssize_t n_cuts
     cdef double* sums           # Working space, with one number for each cut.
+    cdef Reach* reaches[2]      # Working space for each of the two sets that are poured into the result.
+    cdef Py_ssize_t n_cuts
     cdef const double* class_weights
     cdef Py_ssize_t most_bins
 
-    cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil
-    cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil
-    cdef void split(self, const Bins* old, const Bins* new) noexcept nogil
-    cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil
-    cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil
+    cdef int combine(self, const Bins* old, const Bins* new) except -1
+    cdef int subtract(self, const Bins* old, const Bins* taken, bint whole) except -1
+    cdef Py_ssize_t thin_out(self, Bins* pieces) except -1
+    cdef int split(self, const Bins* old, const Bins* new) except -1
+    cdef int draw(self, const Bins* pieces) except -1
+    cdef bint is_heavy(self, double own, double below, double total) noexcept nogil
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil
 
-    cdef void add_flanks(self, Py_ssize_t most) noexcept nogil
+    cdef int begin(self, Py_ssize_t n_pieces) except -1
     cdef void cut_at(self, double x) noexcept nogil
-    cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil
+    cdef int fill_result(self, const Bins* first, const Bins* second) except -1
+    cdef int pour(self, const Bins* first, const Bins* second, double sign) except -1
+    cdef bint is_overfull(self, const Bins* old, Py_ssize_t p, const Bins* new, Py_ssize_t first, double below,
+                          double total) noexcept nogil
+    cdef int add_flanks(self, Py_ssize_t most) except -1
 
 
 cdef double blend_typical(double typical, double other, double change, double total) noexcept nogil
+cdef double per_weight_of(double weight, double typical, bint whole) noexcept nogil
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil
 

@@ -8,13 +8,15 @@ cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MIN
 from libc.math cimport exp, log
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
-from cgnb._runtime.bins cimport (CROWD, FADED, after, allocate_bins, crowd_distance_at, export_bins, move_bins,
-                                 pour_counts, snap, spread, subtract_bins, view_column)
+from cgnb._runtime.bins cimport (CROWD, FADED, Reach, add_entries, after, begin_entries, copy_entries,
+                                 cover_negative_count, crowd_distance_at, drop_faded_bins, empty_bins, export_bins,
+                                 find_reaches, free_entries, limit_rows, move_bins, overlap, reserve_bins,
+                                 reserve_entries, snap, spread, view_column)
 from cgnb._runtime.joining cimport Joiner, bulk
 from cgnb._runtime.layouts cimport Bins
-from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
+from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.tiles cimport total_of
 
 cnp.import_array()
@@ -40,7 +42,6 @@ cdef double MOST_ROWS = 2.0 ** 50
 # Python reads the constants under these names.
 USUAL_BIN_COUNT = USUAL_BINS
 MOST_BIN_COUNT = MOST_BINS
-CROWDED_SHARE = CROWDED
 
 
 cpdef Py_ssize_t most_bins_for(Py_ssize_t n_classes) noexcept:
@@ -71,13 +72,18 @@ def blend_typicals(cnp.ndarray typical, cnp.ndarray other, cnp.ndarray change, c
     return out
 
 
+cdef double per_weight_of(double weight, double typical, bint whole) noexcept nogil:
+    """Return a class's effective rows for a unit of its weight. `whole` says that all weights are whole numbers."""
+    return 1 / max(1 if whole else typical, weight / MOST_ROWS, DBL_MIN)
+
+
 cdef bint fill_per_weight(const double* weight, const double* typical, const double* fractional,
                           Py_ssize_t n_classes, double* per_weight) noexcept nogil:
     """Write each class's effective rows for a unit of its weight. Return whether all weights are whole numbers."""
     cdef Py_ssize_t k
     cdef bint whole = total_of(fractional, n_classes) == 0
     for k in range(n_classes):
-        per_weight[k] = 1 / max(1 if whole else typical[k], weight[k] / MOST_ROWS, DBL_MIN)
+        per_weight[k] = per_weight_of(weight[k], typical[k], whole)
     return whole
 
 
@@ -93,16 +99,29 @@ def rows_per_weight(cnp.ndarray weight, cnp.ndarray typical, cnp.ndarray fractio
 cdef class Binner(Owner):
     """A Binner combines, splits and joins the pieces of one column at a time, and draws bins from them.
 
-    It has working space for `room` pieces. `class_weights` and `per_weight` have shape (n_classes,), and hold each
+    All are sparse. `class_weights` and `per_weight` have shape (n_classes,), and hold each
     class's weight and its effective rows for a unit of weight. They are not copied, so later changes are seen.
     """
 
-    def __cinit__(self, Py_ssize_t room, cnp.ndarray class_weights, cnp.ndarray per_weight):
-        cdef Py_ssize_t n_classes = len(class_weights), most_cuts = 2 * room + 2
-        self.joiner = Joiner(most_cuts, n_classes)
-        self.result = allocate_bins(self, most_cuts, n_classes, doubles(per_weight, n_classes))
-        self.cuts, self.sums = self.zeros(most_cuts), self.zeros(most_cuts)
+    def __cinit__(self, cnp.ndarray class_weights, cnp.ndarray per_weight):
+        cdef Py_ssize_t n_classes = len(class_weights)
+        self.joiner = Joiner(n_classes)
+        self.result = empty_bins(n_classes, doubles(per_weight, n_classes), True)
         self.class_weights, self.most_bins = doubles(class_weights, n_classes), most_bins_for(n_classes)
+
+    def __dealloc__(self):
+        free_entries(&self.result)
+
+    cdef int begin(self, Py_ssize_t n_pieces) except -1:
+        """Clear the cuts and the result, and make room for what can be made from that many pieces."""
+        self.n_cuts = self.result.size = self.result.n_entries = 0
+        reserve_bins(self, &self.result, 2 * n_pieces + 2)  # A piece gives two cuts at most.
+        if self.room < self.result.room:
+            self.cuts, self.sums = self.zeros(self.result.room), self.zeros(self.result.room)
+            for i in range(2):
+                self.reaches[i] = <Reach*>self.allocate_zeros((self.result.room // 2) * sizeof(Reach))
+            self.room = self.result.room
+        return reserve_entries(&self.result, self.result.n_classes)
 
     cdef void cut_at(self, double x) noexcept nogil:
         """Insert a cut. The search starts from the end, since cuts come nearly in order."""
@@ -116,69 +135,137 @@ cdef class Binner(Owner):
         self.cuts[place] = x
         self.n_cuts += 1
 
-    cdef void fill_result(self, const Bins* first, const Bins* second) noexcept nogil:
+    cdef int fill_result(self, const Bins* first, const Bins* second) except -1:
         """Make a bin between every two cuts that has rows of either set. The second set may be NULL."""
         cdef Bins* result = &self.result
-        cdef Bins between = Bins(max(self.n_cuts - 1, 0), 0, self.cuts, self.cuts + 1, NULL, NULL, NULL, NULL)
-        cdef const Bins* sources[2]
-        cdef Py_ssize_t b, n_sources = 1 + (second != NULL)
-        sources[0], sources[1] = first, second
+        cdef Bins between = empty_bins(0, NULL, False)
+        cdef Py_ssize_t b
+        between.size, between.lows, between.highs = max(self.n_cuts - 1, 0), self.cuts, self.cuts + 1
         memset(self.sums, 0, 8 * self.n_cuts)
-        for b in range(n_sources):
-            spread(sources[b], sources[b].totals, &between, self.sums, 1)
-        result.size = 0
+        spread(first, first.totals, &between, self.sums)
+        if second != NULL:
+            spread(second, second.totals, &between, self.sums)
         for b in range(between.size):
-            if self.sums[b] > FADED:
-                result.lows[result.size], result.highs[result.size] = self.cuts[b], self.cuts[b + 1]
-                result.size += 1
-        memset(result.rows, 0, 8 * result.size)
-        memset(result.totals, 0, 8 * result.size)
-        memset(result.counts, 0, 8 * result.size * result.n_classes)
-        for b in range(n_sources):
-            spread(sources[b], sources[b].rows, result, result.rows, 1)
-            pour_counts(sources[b], result, 1)
+            result.lows[result.size], result.highs[result.size] = self.cuts[b], self.cuts[b + 1]
+            result.size += self.sums[b] > FADED
+        return self.pour(first, second, 1)
 
-    cdef bint is_heavy(self, const Bins* pieces, Py_ssize_t p, double below, double total) noexcept nogil:
-        """Return whether piece p holds too much of the column, given the effective rows below it and in all."""
-        return bulk(below, pieces.totals[p], total) > HEAVY and pieces.totals[p] >= CROWD
+    cdef int pour(self, const Bins* first, const Bins* second, double sign) except -1:
+        """Fill the result, of which only the edges are set, with the first set's rows and `sign` times the second's.
+
+        Each source bin is shared among the bins that it overlaps, or else goes to the nearest one.
+        """
+        cdef Bins* result = &self.result
+        cdef const Bins* source
+        cdef const Reach* reaches
+        cdef Py_ssize_t t, i, s, size = result.size, n_entries = 0, n_sources = 1 + (second != NULL)
+        cdef Py_ssize_t[2] n_poured = [0, 0]
+        cdef double share, rows, total
+        if not size:
+            return 0
+        for i in range(n_sources):
+            n_entries += find_reaches(second if i else first, result, self.reaches[i])
+        result.size = result.n_entries = 0
+        reserve_entries(result, min(n_entries, size * result.n_classes))
+        result.size = size
+        for t in range(size):
+            begin_entries(result, t)
+            rows = total = 0
+            for i in range(n_sources):
+                source, reaches, s = second if i else first, self.reaches[i], n_poured[i]
+                while s < source.size and reaches[s].first <= t:
+                    share = sign if i else 1
+                    if reaches[s].stop > reaches[s].first + 1:
+                        share *= overlap(source, s, result, t) / reaches[s].covered
+                    add_entries(result, t, source, s, share, self.joiner.slots)
+                    total += share * source.totals[s]
+                    if reaches[s].covered and (source.totals[s] > FADED or share < 0):  # Faded rows are no crowd.
+                        rows += share * source.rows[s]
+                    if reaches[s].stop > t + 1:
+                        break
+                    s += 1
+                n_poured[i] = s
+            result.rows[t], result.totals[t] = rows, total
+        return 0
+
+    cdef bint is_heavy(self, double own, double below, double total) noexcept nogil:
+        """Return whether a piece holds too much of the column, given the effective rows in it, below it and in all."""
+        return own >= CROWD and bulk(below, own, total) > HEAVY
 
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil:
         """Return whether a piece with that weight of class k holds too much of it."""
         return weight > CROWDED * self.class_weights[k] and weight * self.result.per_weight[k] >= CROWD
 
-    cdef void combine(self, const Bins* old, const Bins* new) noexcept nogil:
+    cdef bint is_overfull(self, const Bins* old, Py_ssize_t p, const Bins* new, Py_ssize_t first, double below,
+                          double total) noexcept nogil:
+        """Return whether old piece p would be heavy or crowded with its new rows, which are in pieces from `first` on.
+
+        `below` and `total` are as in `is_heavy`. The result's first bin serves as working space.
+        """
+        cdef Bins* both = &self.result
+        cdef Py_ssize_t e, s = first
+        cdef double share, own = old.totals[p]
+        both.n_entries = 0
+        begin_entries(both, 0)
+        add_entries(both, 0, old, p, 1, self.joiner.slots)
+        while s < new.size and new.lows[s] < old.highs[p]:
+            if new.highs[s] > old.lows[p]:
+                share = overlap(new, s, old, p)
+                add_entries(both, 0, new, s, share, self.joiner.slots)
+                own += share * new.totals[s]
+            s += 1
+        for e in range(both.n_entries):
+            if self.is_crowded(both.classes[e], both.counts[e]):
+                return True
+        return self.is_heavy(own, below, total)
+
+    cdef int combine(self, const Bins* old, const Bins* new) except -1:
         """Make `result` the pieces of both sets of rows. They may be too many, until `thin_out`.
 
         New rows share an old piece where they can, since a cut must guess on which side its old rows lie.
         """
-        cdef Py_ssize_t p, k, n = old.n_classes
+        cdef Py_ssize_t p
         cdef Py_ssize_t s = 0  # This counts the new edges that have been passed. Each new piece has a low and a high.
         cdef double below = 0, total = total_of(old.totals, old.size) + total_of(new.totals, new.size)
         cdef bint is_cut = False
-        cdef Bins* both = &self.result
-        both.size = old.size
-        move_bins(both, 0, old, 0, old.size)
-        pour_counts(new, both, 1)
-        self.n_cuts = 0
+        self.begin(old.size + new.size)
         for p in range(old.size):
             if old.totals[p] <= FADED:
                 continue
             if s < 2 * new.size and edge_at(new, s) < old.highs[p]:  # A small batch has no edge in most pieces.
-                is_cut = has_room(old) or self.is_heavy(both, p, below, total)
-                for k in range(n):
-                    is_cut = is_cut or self.is_crowded(k, both.counts[p * n + k])
-            below += both.totals[p]
+                is_cut = has_room(old) or self.is_overfull(old, p, new, s >> 1, below, total)
+            below += old.totals[p]
             while s < 2 * new.size and edge_at(new, s) < old.highs[p]:
                 if is_cut or edge_at(new, s) < old.lows[p] or is_common_value(new, s >> 1):
                     self.cut_at(edge_at(new, s))
+                below += new.totals[s >> 1] / 2
                 s += 1
             self.cut_at(old.lows[p])
             self.cut_at(old.highs[p])
         for s in range(s, 2 * new.size):
             self.cut_at(edge_at(new, s))
-        self.fill_result(old, new)
+        return self.fill_result(old, new)
 
-    cdef Py_ssize_t thin_out(self, Bins* pieces) noexcept nogil:
+    cdef int subtract(self, const Bins* old, const Bins* taken, bint whole) except -1:
+        """Make `result` the old pieces without the taken rows. `whole` says that the weights left are whole numbers."""
+        cdef Bins* result = &self.result
+        cdef Py_ssize_t p, e
+        self.begin(max(old.size, taken.size))
+        if not old.size:
+            return 0
+        result.size = old.size
+        memcpy(result.lows, old.lows, 8 * old.size)
+        memcpy(result.highs, old.highs, 8 * old.size)
+        self.pour(old, taken, -1)
+        for p in range(result.size):
+            for e in range(result.firsts[p], result.stops[p]):
+                if result.counts[e] < 0:
+                    cover_negative_count(result, p, result.classes[e])
+            limit_rows(result, p, whole)
+        drop_faded_bins(result)
+        return 0
+
+    cdef Py_ssize_t thin_out(self, Bins* pieces) except -1:
         """Join pieces in place, if they are more than the column may have. Return how many it may have."""
         if pieces.size <= EXACT_VALUES:
             return EXACT_VALUES
@@ -188,20 +275,20 @@ cdef class Binner(Owner):
             self.joiner.join(pieces, most - SPARE_PIECES, 0)
         return most
 
-    cdef void split(self, const Bins* old, const Bins* new) noexcept nogil:
+    cdef int split(self, const Bins* old, const Bins* new) except -1:
         """Make `result` the three pieces or fewer that one old piece is cut into by one new piece within it."""
-        self.n_cuts = 0
+        self.begin(2)
         self.cut_at(old.lows[0])
         self.cut_at(new.lows[0])
         self.cut_at(new.highs[0])
         self.cut_at(old.highs[0])
-        self.fill_result(old, new)
+        return self.fill_result(old, new)
 
-    cdef void draw(self, const Bins* pieces, Py_ssize_t room) noexcept nogil:
-        """Make `result` the bins of those pieces, and no more than `room`."""
-        cdef Py_ssize_t p, most = min(room, self.most_bins)
+    cdef int draw(self, const Bins* pieces) except -1:
+        """Make `result` the bins of those pieces."""
+        cdef Py_ssize_t p, most = self.most_bins
         cdef double least_step, low, high, distance, edge
-        self.n_cuts = 0
+        self.begin(pieces.size)
         for p in range(pieces.size):
             if pieces.totals[p] > FADED:
                 low, high = pieces.lows[p], pieces.highs[p]
@@ -220,9 +307,9 @@ cdef class Binner(Owner):
         if n_boundaries > FEW_BOUNDARIES:
             size += BINS_PER_BOUNDARY * (n_boundaries - FEW_BOUNDARIES)
         self.joiner.join(&self.result, min(size, most), CROWD)
-        self.add_flanks(min(most, self.n_cuts))  # There is room for a bin at each cut.
+        return self.add_flanks(min(most, self.n_cuts))  # There is room for a bin at each cut.
 
-    cdef void add_flanks(self, Py_ssize_t most) noexcept nogil:
+    cdef int add_flanks(self, Py_ssize_t most) except -1:
         """Where a wide bin meets a narrow one at a boundary, cut off the wide one's near end.
 
         Scores are interpolated between the bins' middles, so a narrow class would otherwise claim much of the wide bin.
@@ -239,23 +326,25 @@ cdef class Binner(Owner):
                 divide_bin(bins, b + 1, snap(bins.lows[b + 1] + FLANK * right, FLANK * right / 2, 1))
             elif bins.highs[b + 1] - bins.highs[b] < FLANK * left and FLANK * bins.rows[b] >= 2 * CROWD:
                 divide_bin(bins, b, snap(bins.highs[b] - FLANK * left, FLANK * left / 2, -1))
+        return 0
 
 
-cdef void divide_bin(Bins* bins, Py_ssize_t b, double edge) noexcept nogil:
+cdef int divide_bin(Bins* bins, Py_ssize_t b, double edge) except -1:
     """Cut bin b in two at that edge, if it lies inside. Each side gets the share of the rows that it covers."""
     if not bins.lows[b] < edge < bins.highs[b]:
-        return
-    cdef Py_ssize_t side, k, n = bins.n_classes
+        return 0
+    cdef Py_ssize_t side
     cdef double share, width = bins.highs[b] - bins.lows[b]
-    move_bins(bins, b + 1, bins, b, bins.size - b)
+    reserve_entries(bins, 2 * (bins.stops[b] - bins.firsts[b]))
+    move_bins(bins, b + 1, b, bins.size - b)
     bins.size += 1
     bins.highs[b] = bins.lows[b + 1] = edge
     for side in range(b, b + 2):
         share = (bins.highs[side] - bins.lows[side]) / width
         bins.rows[side] *= share
         bins.totals[side] *= share
-        for k in range(n):
-            bins.counts[side * n + k] *= share
+        copy_entries(bins, side, bins, side, share)
+    return 0
 
 
 cdef inline bint is_common_value(const Bins* pieces, Py_ssize_t p) noexcept nogil:
@@ -268,74 +357,77 @@ cdef inline double edge_at(const Bins* bins, Py_ssize_t place) noexcept nogil:
     return bins.highs[place >> 1] if place & 1 else bins.lows[place >> 1]
 
 
-# These functions work on whole tables. A list that they return holds columns, as `BinTable.stack` takes them.
+# These functions work on whole `PieceTable`s. They return a list of columns, as `PieceTable.stack` takes it. Their two
+# arrays have shape (n_classes,), and describe all the rows of the result.
 
 
-cdef Binner binner_for(tuple tables, cnp.ndarray class_weights, cnp.ndarray per_weight):
-    """Return a Binner that has room for one column of all those `BinTable`s together."""
-    room = 0
-    for table in tables:
-        if table.counts.shape[1] != len(class_weights) or len(table.starts) != len(tables[0].starts):
-            raise ValueError("expected bins of the same columns and classes")
-        room += table.sizes.max(initial=0)
-    return Binner(room, class_weights, per_weight)
+cdef double* allocate_totals(Binner binner, table) except NULL:
+    """Return room for the totals of any column of the table, which must have the binner's classes."""
+    if table.n_classes != binner.result.n_classes or not table.is_sparse:
+        raise ValueError("expected pieces of the same classes")
+    return binner.zeros(len(table.lows))
 
 
 def draw_bins(pieces, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
     """Return the bins of those pieces."""
-    cdef Binner binner = binner_for((pieces,), class_weights, per_weight)
-    cdef double* totals = binner.zeros(len(pieces.lows))
+    cdef Binner binner = Binner(class_weights, per_weight)
+    cdef double* totals = allocate_totals(binner, pieces)
     cdef Bins column
     columns = []
     for j in range(len(pieces.starts) - 1):
         column = view_column(pieces, j, binner.result.per_weight, totals)
-        binner.draw(&column, MOST_BINS)
+        binner.draw(&column)
         columns.append(export_bins(&binner.result))
     return columns
 
 
-def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> tuple:
-    """Return the pieces of both sets of rows, as `BinTable.of_sizes` takes them.
-
-    The two arrays have shape (n_classes,), and describe all the rows. With many classes, copying the counts costs more
-    than adding a batch, so each column's pieces are made in their final place.
-    """
-    cdef Binner binner = binner_for((old, new), class_weights, per_weight)
-    cdef double* old_totals = binner.zeros(len(old.lows))
-    cdef double* new_totals = binner.zeros(len(new.lows))
+def add_pieces(old, new, cnp.ndarray class_weights, cnp.ndarray per_weight) -> list:
+    """Return the pieces of both sets of rows."""
+    cdef Binner binner = Binner(class_weights, per_weight)
+    cdef double* old_totals = allocate_totals(binner, old)
+    cdef double* new_totals = allocate_totals(binner, new)
     cdef Bins old_column, new_column
-    cdef Bins* result = &binner.result
-    cdef Py_ssize_t room = 2 * (len(old.lows) + len(new.lows))  # Each piece of either set gives two cuts at most.
-    cdef Py_ssize_t n_classes = result.n_classes, size = 0
-    lows, highs, rows = [new_vector(room, cnp.NPY_DOUBLE) for _ in range(3)]
-    counts = new_matrix(room, n_classes)
-    sizes = []
+    columns = []
     for j in range(len(old.starts) - 1):
-        old_column = view_column(old, j, result.per_weight, old_totals)
-        new_column = view_column(new, j, result.per_weight, new_totals)
-        result.lows, result.highs = doubles(lows, room) + size, doubles(highs, room) + size
-        result.rows, result.counts = doubles(rows, room) + size, doubles(counts, room * n_classes) + size * n_classes
+        old_column = view_column(old, j, binner.result.per_weight, old_totals)
+        new_column = view_column(new, j, binner.result.per_weight, new_totals)
         binner.combine(&old_column, &new_column)
-        if result.size // CHECKED_PIECES != old_column.size // CHECKED_PIECES:
-            binner.thin_out(result)
-        sizes.append(result.size)
-        size += result.size
-    for array in lows, highs, rows, counts:
-        array.resize((size, *array.shape[1:]), refcheck=False)  # This frees the unused room. There are no views.
-    return sizes, lows, highs, rows, counts
+        if binner.result.size // CHECKED_PIECES != old_column.size // CHECKED_PIECES:
+            binner.thin_out(&binner.result)
+        columns.append(export_bins(&binner.result))
+    return columns
 
 
 def subtract_pieces(old, taken, cnp.ndarray class_weights, cnp.ndarray per_weight, bint whole) -> list:
-    """Return the old pieces without the taken rows. The other arguments describe the rows that are left."""
-    cdef Binner binner = binner_for((old, taken), class_weights, per_weight)
-    cdef double* totals = binner.zeros(len(old.lows) + len(taken.lows))
-    cdef Bins column
+    """Return the old pieces without the taken rows. `whole` says that the weights left are whole numbers."""
+    cdef Binner binner = Binner(class_weights, per_weight)
+    cdef double* old_totals = allocate_totals(binner, old)
+    cdef double* taken_totals = allocate_totals(binner, taken)
+    cdef Bins old_column, taken_column
     columns = []
     for j in range(len(old.starts) - 1):
-        column = view_column(old, j, binner.result.per_weight, totals)
-        binner.result.size = column.size
-        move_bins(&binner.result, 0, &column, 0, column.size)
-        column = view_column(taken, j, binner.result.per_weight, totals)
-        subtract_bins(&binner.result, &column, whole)
+        old_column = view_column(old, j, binner.result.per_weight, old_totals)
+        taken_column = view_column(taken, j, binner.result.per_weight, taken_totals)
+        binner.subtract(&old_column, &taken_column, whole)
         columns.append(export_bins(&binner.result))
     return columns
+
+
+def find_crowded_classes(pieces, cnp.ndarray class_totals not None, cnp.ndarray per_weight) -> cnp.ndarray:
+    """Return whether one piece of several values holds too much of a class, with shape (n_columns, n_classes).
+
+    `class_totals` has that shape too, and holds the classes' weights in each column.
+    """
+    cdef Py_ssize_t j, p, e, k, n_columns = len(pieces.starts) - 1, n_classes = pieces.n_classes
+    cdef const double* totals = doubles(class_totals, n_columns * n_classes)
+    cdef cnp.ndarray crowded = cnp.PyArray_ZEROS(2, class_totals.shape, cnp.NPY_BOOL, 0)
+    cdef Bins column
+    for j in range(n_columns):
+        column = view_column(pieces, j, doubles(per_weight, n_classes), NULL)
+        for p in range(column.size):
+            for e in range(column.firsts[p], column.stops[p]):
+                k = column.classes[e]
+                if (column.counts[e] > max(CROWDED * totals[j * n_classes + k], CROWD / column.per_weight[k])
+                        and after(column.lows[p]) < column.highs[p]):
+                    cnp.PyArray_BYTES(crowded)[j * n_classes + k] = True
+    return crowded

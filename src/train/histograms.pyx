@@ -10,10 +10,10 @@ from libc.string cimport memset
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.binning cimport EXACT_VALUES
-from cgnb._runtime.bins cimport LARGEST_VALUE, after, view_column
+from cgnb._runtime.bins cimport LARGEST_VALUE, after, integers, view_column
 from cgnb._runtime.jobs cimport DONE
 from cgnb._runtime.layouts cimport Bins, Pieces, smoothing_room
-from cgnb._runtime.memory cimport doubles, new_matrix, new_vector, starts_of
+from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector, starts_of
 from cgnb._runtime.prefetching cimport prefetch
 from cgnb._runtime.rows cimport Dense
 from cgnb._runtime.search cimport MAX_TREE_HEIGHT, EdgeSearch, plant_tree, search_among
@@ -126,8 +126,11 @@ cdef class PieceCounting(TrainingJob):
 
     `totals` has shape (n_pieces, n_classes), and `pieces` is a record of these arrays. `sizes`, of shape (n_columns,),
     holds each column's number of pieces. `edges` holds the pieces' lower edges, of which a column's first is never
-    read. `lows` and `highs` are widened to the least and the greatest value in each piece. If there are weights, `rows`
-    counts the rows that have any. Those four have shape (n_pieces,).
+    read. `lows` and `highs` are widened to the least and the greatest value in each piece. If there are weights or
+    places, `rows` counts the rows of positive weight. Those four have shape (n_pieces,).
+
+    With many classes, `totals` would be far larger than the rows. It is then empty, and `places`, of shape (n_columns,
+    n_batch_rows), receives the piece of each cell that counts, for `gather_entries`. Otherwise `places` is None.
 
     A block is GROUP columns, which fill a cache line.
     """
@@ -140,19 +143,24 @@ cdef class PieceCounting(TrainingJob):
     cdef double* lows
     cdef double* highs
     cdef double* row_counts
+    cdef int32_t* places
+    cdef Py_ssize_t n_batch_rows
 
     def __cinit__(self, LabelledRows part, weight, cnp.ndarray totals, pieces, bint skips_missing):
         cdef Dense rows = part.rows
         cdef cnp.ndarray sizes = pieces.sizes, edges = pieces.edges
-        cdef cnp.ndarray lows = pieces.lows, highs = pieces.highs, row_counts = pieces.rows
+        cdef cnp.ndarray lows = pieces.lows, highs = pieces.highs, row_counts = pieces.rows, places = pieces.places
         if not sizes.all():
             raise ValueError("expected an edge for every column")
-        self.rows, self.skips_missing, self.arrays = rows, skips_missing, (edges, lows, highs, row_counts)
+        self.rows, self.skips_missing, self.arrays = rows, skips_missing, (edges, lows, highs, row_counts, places)
         self.starts = starts_of(sizes, rows.n_cols, self)
         cdef Py_ssize_t size = self.starts[rows.n_cols]
         self.edges, self.lows, self.highs = doubles(edges, size), doubles(lows, size), doubles(highs, size)
         self.row_counts = doubles(row_counts, size)
-        self.total, self.scratch_bytes = doubles(totals, size * self.n_classes), sizeof(Slab)
+        self.total = doubles(totals, size * self.n_classes if places is None else 0)
+        self.n_batch_rows, self.scratch_bytes = part.codes.n_rows, sizeof(Slab)
+        if places is not None:
+            self.places = <int32_t*>integers(places, cnp.NPY_INT32, rows.n_cols * self.n_batch_rows)
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
 
     cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
@@ -167,7 +175,7 @@ cdef class PieceCounting(TrainingJob):
             for j in range(width):
                 for tile in range(ceil_div(slab.n_rows, TILE)):
                     self.prefetch_share(first + SLAB_ROWS + (j * SLAB_ROWS + tile * TILE) // GROUP, col, width)
-                    if not self.add_tile(slab, tile, j, self.starts[col + j]):
+                    if not self.add_tile(slab, tile, j, col + j, first):
                         return first
             first += slab.n_rows
         return DONE
@@ -204,15 +212,57 @@ cdef class PieceCounting(TrainingJob):
             self.rows.copy_transposed(first + tile * TILE, min(<Py_ssize_t>TILE, slab.n_rows - tile * TILE), col, width,
                                       stage, slab.values + tile * GROUP * TILE)
 
-    cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
-        """Count one tile of the slab's column j, whose edges begin at `start`. Return False at a bad cell."""
-        cdef Py_ssize_t first = tile * TILE
-        cdef double* rows = self.row_counts + start if self.weights != NULL else NULL
-        cdef Pieces pieces = Pieces(lows=self.lows + start, highs=self.highs + start, rows=rows,
-                                    counts=self.total + start * self.n_classes, n_classes=self.n_classes,
-                                    largest=LARGEST_VALUE, skips_missing=self.skips_missing)
+    cdef inline bint add_tile(self, const Slab* slab, Py_ssize_t tile, Py_ssize_t j, Py_ssize_t col,
+                              Py_ssize_t slab_start) noexcept nogil:
+        """Count one tile of the slab's column j, which is column `col` of the rows. Return False at a bad cell."""
+        cdef Py_ssize_t first = tile * TILE, start = self.starts[col]
+        cdef Pieces pieces = Pieces(lows=self.lows + start, highs=self.highs + start, rows=self.row_counts + start,
+                                    counts=NULL, places=NULL, n_classes=self.n_classes, largest=LARGEST_VALUE,
+                                    skips_missing=self.skips_missing)
+        if self.places != NULL:
+            pieces.places = self.places + col * self.n_batch_rows + self.offset + slab_start + first
+        else:
+            pieces.counts = self.total + start * self.n_classes
+            pieces.rows = NULL if self.weights == NULL else pieces.rows
         return loops.count_run(slab.searches[j], pieces, slab.values + (tile * GROUP + j) * TILE, slab.codes + first,
                                slab.weights + first, min(<Py_ssize_t>TILE, slab.n_rows - first))
+
+
+def gather_entries(cnp.ndarray places not None, Py_ssize_t n_pieces, cnp.ndarray by_class not None,
+                   cnp.ndarray codes not None, cnp.ndarray weights) -> tuple:
+    """Return the lengths, classes and counts of one column of a `PieceTable`, from each row's piece or -1.
+
+    The arrays have shape (n_rows,). `by_class` lists the rows in the order of their `codes`, so that a piece's rows of
+    one class come together. `weights` is None if all are 1.
+    """
+    cdef Py_ssize_t i, p, row, n_rows = len(places), n_entries = 0
+    cdef const int32_t* place = <int32_t*>integers(places, cnp.NPY_INT32, n_rows)
+    cdef const int32_t* code = <int32_t*>integers(codes, cnp.NPY_INT32, n_rows)
+    cdef const Py_ssize_t* order = <Py_ssize_t*>integers(by_class, cnp.NPY_INTP, n_rows)
+    cdef const double* weight = NULL if weights is None else doubles(weights, n_rows)
+    cdef cnp.ndarray lengths = cnp.PyArray_ZEROS(1, <cnp.npy_intp*>&n_pieces, cnp.NPY_INTP, 0)
+    cdef Py_ssize_t* length = <Py_ssize_t*>cnp.PyArray_DATA(lengths)
+    cdef Owner scratch = Owner()
+    cdef Py_ssize_t* stops = <Py_ssize_t*>scratch.allocate_zeros(n_pieces * sizeof(Py_ssize_t))
+    cdef int32_t* latest = <int32_t*>scratch.allocate_zeros(n_pieces * sizeof(int32_t))  # each piece's last class, + 1
+    for i in range(n_rows):
+        row = order[i]
+        if (p := place[row]) >= 0:
+            length[p] += latest[p] != code[row] + 1
+            latest[p] = code[row] + 1
+    for p in range(n_pieces):
+        stops[p], latest[p] = n_entries, 0
+        n_entries += length[p]
+    cdef cnp.ndarray classes = new_vector(n_entries, cnp.NPY_INT32)
+    cdef cnp.ndarray counts = cnp.PyArray_ZEROS(1, <cnp.npy_intp*>&n_entries, cnp.NPY_DOUBLE, 0)
+    for i in range(n_rows):
+        row = order[i]
+        if (p := place[row]) >= 0:
+            stops[p] += latest[p] != code[row] + 1
+            latest[p] = code[row] + 1
+            (<int32_t*>cnp.PyArray_DATA(classes))[stops[p] - 1] = code[row]
+            (<double*>cnp.PyArray_DATA(counts))[stops[p] - 1] += 1 if weight == NULL else weight[row]
+    return lengths, classes, counts
 
 
 def smooth_by_rank(table, Py_ssize_t j, cnp.ndarray per_weight) -> cnp.ndarray:

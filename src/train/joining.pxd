@@ -32,15 +32,21 @@ cdef class Joiner(Owner):
     cdef Py_ssize_t n_leaves
     cdef Stretch* stretches
     cdef bint* is_boundary  # This says of each bin whether a boundary follows it.
-    cdef double* in_column  # This and the next two hold each class's effective rows.
+    cdef Py_ssize_t room
+    cdef double* in_column      # This and the next two hold each class's effective rows.
     cdef double* in_stretch
     cdef double* on_left
     cdef double* inverses       # These are 1 over `in_stretch`, or 0.
     cdef Py_ssize_t* present    # These are the classes that have rows in the stretch, which alone are visited.
+    cdef Py_ssize_t n_present
+    cdef double stretch_total   # This is the sum of `in_stretch`.
+    cdef Py_ssize_t* slots      # This is for `add_entries`.
 
-    cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil
-    cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil
+    cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) except -1
+    cdef int join(self, Bins* bins, Py_ssize_t size, double crowd) except -1
 
+    cdef int reserve(self, Py_ssize_t size) except -1
+    cdef void sum_stretch(self, const Bins* bins, Stretch stretch) noexcept nogil
     cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil
     cdef bint sides_differ(self, const Bins* bins, Stretch left) noexcept nogil
     cdef bint bins_differ(self, const Bins* bins, Stretch stretch) noexcept nogil

@@ -6,9 +6,10 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from cgnb._runtime.bins cimport CROWD, FADED, after, crowd_distance_at, move_bins
+from cgnb._runtime.bins cimport (CROWD, FADED, add_entries, after, begin_entries, count_entries, crowd_distance_at,
+                                 reserve_entries)
 from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner
 from cgnb._runtime.tiles cimport total_of
@@ -21,17 +22,6 @@ cdef double LEAST_GAIN = 0.002
 cdef double LEAST_CONTRAST = 0.1
 # All the rows between two boundaries count for at least this bulk, which is that of three or four usual bins.
 cdef double LEAST_BULK = 0.4
-
-
-cdef void sum_classes(const Bins* bins, Stretch stretch, double* sums) noexcept nogil:
-    """Write each class's effective rows in those bins."""
-    cdef Py_ssize_t b, k, n = bins.n_classes
-    memset(sums, 0, 8 * n)
-    for b in range(stretch.first, stretch.stop):
-        for k in range(n):
-            sums[k] += bins.counts[b * n + k]
-    for k in range(n):
-        sums[k] *= bins.per_weight[k]
 
 
 cdef inline double log_ratio_term(double seen, double expected) noexcept nogil:
@@ -55,30 +45,37 @@ cdef double join_cost(const Run* left, const Run* right, double total, double cr
 
 @cython.final
 cdef class Joiner(Owner):
-    """A Joiner finds the boundaries in one column's bins, and joins the bins between them.
+    """A Joiner finds the boundaries in one column's sparse bins, and joins the bins between them."""
 
-    It has working space for `room` bins of `n_classes` classes.
-    """
-
-    def __cinit__(self, Py_ssize_t room, Py_ssize_t n_classes):
-        self.runs = <Run*>self.allocate_zeros(room * sizeof(Run))
-        self.offers = <Offer*>self.allocate_zeros(4 * (room + 1) * sizeof(Offer))
-        self.stretches = <Stretch*>self.allocate_zeros((2 * room + 1) * sizeof(Stretch))
-        self.is_boundary = <bint*>self.allocate_zeros(room * sizeof(bint))
+    def __cinit__(self, Py_ssize_t n_classes):
         self.in_column, self.in_stretch = self.zeros(n_classes), self.zeros(n_classes)
-        self.present = <Py_ssize_t*>self.allocate_zeros(n_classes * sizeof(Py_ssize_t))
         self.on_left, self.inverses = self.zeros(n_classes), self.zeros(n_classes)
+        self.present = <Py_ssize_t*>self.allocate_zeros(n_classes * sizeof(Py_ssize_t))
+        self.slots = <Py_ssize_t*>self.allocate_zeros(n_classes * sizeof(Py_ssize_t))
 
-    cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) noexcept nogil:
+    cdef int reserve(self, Py_ssize_t size) except -1:
+        """Make working space for that many bins."""
+        cdef Py_ssize_t room = size + size // 2 + 1
+        if size >= self.room:
+            self.runs = <Run*>self.allocate_zeros(room * sizeof(Run))
+            self.offers = <Offer*>self.allocate_zeros(4 * (room + 1) * sizeof(Offer))
+            self.stretches = <Stretch*>self.allocate_zeros((2 * room + 1) * sizeof(Stretch))
+            self.is_boundary = <bint*>self.allocate_zeros(room * sizeof(bint))
+            self.room = room
+        return 0
+
+    cdef Py_ssize_t find_boundaries(self, const Bins* bins, Py_ssize_t most) except -1:
         """Mark at most that many boundaries, and return their number. It must be called before `join`.
 
         Cut the column in two, then each side, and so on, for as long as the classes differ within them.
         """
         cdef Py_ssize_t cut, n_searched = 0, n_found = 0
         cdef Stretch stretch
+        self.reserve(bins.size)
         memset(self.is_boundary, 0, bins.size * sizeof(bint))
         self.stretches[0] = Stretch(0, bins.size)
-        sum_classes(bins, self.stretches[0], self.in_column)
+        self.sum_stretch(bins, self.stretches[0])
+        memcpy(self.in_column, self.in_stretch, 8 * bins.n_classes)
         while n_searched <= 2 * n_found and n_found < most:
             stretch = self.stretches[n_searched]
             n_searched += 1
@@ -90,36 +87,51 @@ cdef class Joiner(Owner):
                 n_found += 1
         return n_found
 
+    cdef void sum_stretch(self, const Bins* bins, Stretch stretch) noexcept nogil:
+        """Find the classes that are present in those bins, and fill `in_stretch` and `inverses` for them."""
+        cdef Py_ssize_t b, e, i, k, n_present = 0
+        cdef double* in_stretch = self.in_stretch
+        for i in range(self.n_present):
+            in_stretch[self.present[i]] = 0
+        for b in range(stretch.first, stretch.stop):
+            for e in range(bins.firsts[b], bins.stops[b]):
+                k = bins.classes[e]
+                if bins.counts[e] > 0:
+                    if in_stretch[k] == 0:
+                        self.present[n_present] = k
+                        n_present += 1
+                    in_stretch[k] += bins.counts[e]
+        self.n_present, self.stretch_total = n_present, 0
+        for i in range(n_present):
+            k = self.present[i]
+            in_stretch[k] *= bins.per_weight[k]
+            self.inverses[k] = 1 / in_stretch[k] if in_stretch[k] > FADED else 0
+            self.on_left[k] = 0
+            self.stretch_total += in_stretch[k]
+
     cdef Py_ssize_t best_cut(self, const Bins* bins, Stretch stretch) noexcept nogil:
-        """Return the first bin of the right side, or 0 if no cut leaves a crowd on both. This fills `in_stretch`.
+        """Return the first bin of the right side, or 0 if no cut leaves a crowd on both. This calls `sum_stretch`.
 
         The best cut has the largest sum over the classes of (left - expected)^2 / in_stretch.
         """
-        cdef Py_ssize_t b, i, k, best = 0, n_present = 0, n = bins.n_classes
-        cdef Py_ssize_t* present = self.present
+        cdef Py_ssize_t b, e, k, best = 0
         cdef double* on_left = self.on_left
         cdef const double* inverses = self.inverses
-        cdef const double* counts = bins.counts
-        cdef const double* per_weight = bins.per_weight
-        cdef double score, best_score = 0, left_total = 0, left_rows = 0
+        cdef double score, added, squares = 0, best_score = 0, left_total = 0, left_rows = 0
         cdef double rows = total_of(bins.rows + stretch.first, stretch.stop - stretch.first)
-        if rows < 2 * CROWD:
+        if rows < 2 * CROWD or stretch.stop - stretch.first < 2:
             return 0
-        sum_classes(bins, stretch, self.in_stretch)
-        cdef double total = total_of(self.in_stretch, n)
-        for k in range(n):
-            self.on_left[k] = 0
-            self.inverses[k] = 1 / self.in_stretch[k] if self.in_stretch[k] > FADED else 0
-            present[n_present] = k
-            n_present += self.inverses[k] > 0
+        self.sum_stretch(bins, stretch)
+        cdef double total = self.stretch_total
         for b in range(stretch.first, stretch.stop - 1):
             left_total += bins.totals[b]
             left_rows += bins.rows[b]
-            score = -left_total * left_total / total
-            for i in range(n_present):
-                k = present[i]
-                on_left[k] += counts[b * n + k] * per_weight[k]
-                score += on_left[k] * on_left[k] * inverses[k]
+            for e in range(bins.firsts[b], bins.stops[b]):
+                k = bins.classes[e]
+                added = bins.counts[e] * bins.per_weight[k]
+                squares += added * (2 * on_left[k] + added) * inverses[k]
+                on_left[k] += added
+            score = squares - left_total * left_total / total
             if score > best_score + 1e-12 * total and min(left_rows, rows - left_rows) >= CROWD:
                 best, best_score = b + 1, score
         return best
@@ -129,12 +141,17 @@ cdef class Joiner(Owner):
 
         The G statistic must pay 2 for each class that is there, and twice the log of the rows for the choice of place.
         """
-        cdef Py_ssize_t k
-        cdef double both, expected, statistic = 0, n_present = 0, total = total_of(self.in_stretch, bins.n_classes)
+        cdef Py_ssize_t b, e, i, k
+        cdef double both, expected, statistic = 0, n_present = 0, total = self.stretch_total
+        cdef double share = total_of(bins.totals + left.first, left.stop - left.first) / total
         cdef bint matters = False
-        sum_classes(bins, left, self.on_left)
-        cdef double share = total_of(self.on_left, bins.n_classes) / total
-        for k in range(bins.n_classes):
+        for i in range(self.n_present):
+            self.on_left[self.present[i]] = 0
+        for b in range(left.first, left.stop):
+            for e in range(bins.firsts[b], bins.stops[b]):
+                self.on_left[bins.classes[e]] += bins.counts[e] * bins.per_weight[bins.classes[e]]
+        for i in range(self.n_present):
+            k = self.present[i]
             both = self.in_stretch[k]
             if both > FADED:
                 expected = share * both
@@ -149,16 +166,16 @@ cdef class Joiner(Owner):
 
         That finds classes which alternate, as among codes. Pearson's statistic must be twice what chance gives.
         """
-        cdef Py_ssize_t b, k, n = bins.n_classes
-        cdef double rows, squares, ratios = 0, n_present = 0, total = total_of(self.in_stretch, n)
+        cdef Py_ssize_t b, e, i
+        cdef double rows, squares, ratios = 0, n_present = 0, total = self.stretch_total
         for b in range(stretch.first, stretch.stop):
             squares = 0
-            for k in range(n):
-                rows = bins.counts[b * n + k] * bins.per_weight[k]
-                squares += rows * rows * self.inverses[k]
+            for e in range(bins.firsts[b], bins.stops[b]):
+                rows = bins.counts[e] * bins.per_weight[bins.classes[e]]
+                squares += rows * rows * self.inverses[bins.classes[e]]
             ratios += squares / max(bins.totals[b], FADED)
-        for k in range(n):
-            n_present += self.inverses[k] > 0
+        for i in range(self.n_present):
+            n_present += self.inverses[self.present[i]] > 0
         cdef double by_chance = (stretch.stop - stretch.first - 1) * (n_present - 1)
         cdef double excess = total * (ratios - 1) - by_chance
         return excess > max(by_chance + 4 * log(max(total, 2)), LEAST_CONTRAST * total)
@@ -181,12 +198,13 @@ cdef class Joiner(Owner):
             below += bins.totals[b]
         return below
 
-    cdef void join(self, Bins* bins, Py_ssize_t size, double crowd) noexcept nogil:
+    cdef int join(self, Bins* bins, Py_ssize_t size, double crowd) except -1:
         """Join the bins in place, down to that size.
 
         Those with fewer rows than `crowd` are joined in any case. `is_boundary` then describes the joined bins.
         """
-        cdef Py_ssize_t b, k, member, n_left = bins.size, n = bins.n_classes
+        cdef Py_ssize_t b, member, n_left = bins.size
+        reserve_entries(bins, count_entries(bins))
         cdef double total = self.start_runs(bins, crowd == 0)
         cdef Run* run
         cdef Run* absorbed
@@ -218,18 +236,22 @@ cdef class Joiner(Owner):
                 self.update_offer(run.previous, bins.size, total, crowd)
             n_left -= 1
 
-        # Each run that is left becomes one bin.
+        # Each run that is left becomes one bin. Its entries get their place only once its members' have been read.
+        cdef Py_ssize_t first = 0, stop = 0
+        cdef Bins joined = bins[0]
+        joined.firsts, joined.stops = &first, &stop
         member = 0
         for b in range(n_left):
             run = self.runs + member
-            move_bins(bins, b, bins, member, 1)
-            bins.highs[b], bins.rows[b], bins.totals[b] = run.high, run.rows, run.total
+            bins.lows[b], bins.highs[b], bins.rows[b], bins.totals[b] = run.low, run.high, run.rows, run.total
             self.is_boundary[b] = self.is_boundary[run.next - 1]
-            for member in range(member + 1, run.next):
-                for k in range(n):
-                    bins.counts[b * n + k] += bins.counts[member * n + k]
+            begin_entries(&joined, 0)
+            for member in range(member, run.next):
+                add_entries(&joined, 0, bins, member, 1, self.slots)
+            bins.firsts[b], bins.stops[b] = first, stop
             member = run.next
-        bins.size = n_left
+        bins.size, bins.n_entries = n_left, joined.n_entries
+        return 0
 
     cdef Offer offer_at(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
         """Return the cost of joining the run at that place to the next, which is infinite if they may not join."""

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import tracemalloc
 from functools import reduce
 
 import numpy as np
@@ -119,6 +120,49 @@ def test_one_column_separates_many_classes(n_classes, size):
     x = rng.normal(y, 0.15)[:, None]
     ours, normals = streamed(x[2000:], y[2000:], size, KernelNB()), GaussianNB().fit(x[2000:], y[2000:])
     assert ours.score(x[:2000], y[:2000]) > normals.score(x[:2000], y[:2000]) - 0.005
+
+
+@pytest.mark.parametrize("n_classes", [2, 300])
+@pytest.mark.parametrize("size", [1, 40, 1200])
+def test_each_piece_holds_the_weights_of_its_own_rows(n_classes, size):
+    """Many classes are counted in another way than few. With 150 values, every piece stays one value."""
+    rng = np.random.default_rng(0)
+    X, y = with_missing(rng.integers(150, size=(1200, 2)) * 1.0), np.arange(1200) % n_classes
+    weights = rng.choice([0, 0.5, 1, 2.25], 1200, p=[0.1, 0.3, 0.3, 0.3])
+    model = KernelNB(missing="ignore").fit(X[:300], y[:300], 0 * weights[:300] + 1)
+    for start in range(0, 1200, size):
+        model.partial_fit(X[start : start + size], y[start : start + size], sample_weight=weights[start : start + size])
+    pieces = model.forget(X[:300], y[:300])._finish_model().family.statistics.pieces.to_bins()
+    for j, x in enumerate(X.T):
+        rows, expected = np.flatnonzero(~np.isnan(x) & (weights > 0)), np.zeros((150, n_classes))
+        np.add.at(expected, (x[rows].astype(int), y[rows]), weights[rows])
+        assert_array_equal(pieces.column(j).lows, np.unique(x[rows]))
+        assert_array_equal(pieces.column(j).counts, expected[expected.any(axis=1)])
+        assert_array_equal(pieces.column(j).rows, np.unique(x[rows], return_counts=True)[1])
+
+
+def test_learning_classes_that_lie_apart_takes_memory_for_the_rows_alone():
+    """A count for every piece and class would take 50 MB."""
+    y, model = np.arange(30_000) % 3000, KernelNB(n_jobs=1)
+    x = np.random.default_rng(0).normal(y, 0.15)[:, None]
+    tracemalloc.start()
+    model.partial_fit(x, y).partial_fit(x[:500] + 0.01, y[:500]).forget(x[:500], y[:500])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
+@pytest.mark.parametrize("n_classes", [2, 60])
+def test_reading_between_rows_does_not_change_the_bins(n_classes):
+    y = np.arange(1500) % n_classes
+    x = np.random.default_rng(0).normal(y, 0.3)[:, None]
+    unread, read = (KernelNB().fit(x[:60], y[:60]) for _ in range(2))
+    for i in range(60, 1500):
+        for model in unread, read:
+            model.learn_one(x[i].tolist(), int(y[i]))
+        if i % 37 == 0:
+            read.predict(x[:9])
+    assert_allclose(read.predict_proba(x), unread.predict_proba(x), atol=1e-9)
 
 
 @pytest.mark.parametrize("n_classes", [2, 50])
