@@ -386,3 +386,33 @@ def test_a_timestamp_that_goes_on_rising_is_no_drift():
     report = cgnb.report(model, NEW.assign(at=1.8e9 + 60 * NEW.index))
     assert not report.findings
     assert "cannot judge drift in 'at'" in str(report)
+
+
+def timed(rows, start, step=60):
+    return rows.assign(at=start + step * np.arange(len(rows)))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "lognormal", "kernel"])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_clock_that_has_moved_on_is_not_severe_in_a_model_without_clocks(kind, direction):
+    model = cgnb.MixedNB(kinds={"at": kind}).fit(timed(PAST, 1.7e9), "y")
+    later = timed(NEW, 1.7e9 + 60 * 4500)[::direction]
+    [finding] = cgnb.report(model, later).findings
+    assert (finding.column, finding.severe) == ("at", False)
+    assert "clock" in finding.message
+    assert severe(cgnb.report(model, later.assign(at=1000 * later["at"]))) == [("drift", "at")]
+
+
+def test_a_clock_is_severe_where_the_model_extrapolates_from_it():
+    past = timed(PAST, 1.7e9)
+    past = past[(past["y"] == "stays") | past.index.to_series().between(500, 2500)]  # Leavers have the narrower curve.
+    model, later = cgnb.MixedNB().fit(past, "y"), timed(NEW, 1.7e9 + 60 * 4500)
+    leaves = [model.predict_proba(rows)[:, 0].mean() for rows in (later, timed(NEW, 1.7e9 + 60 * 1000))]
+    assert leaves[0] < leaves[1] / 10
+    [finding] = cgnb.report(model, later).severe
+    assert "leave it out" in finding.message
+
+
+def test_a_sorted_column_in_another_unit_is_no_clock():
+    model = cgnb.MixedNB(kinds={"age": "kernel"}).fit(PAST, "y")
+    assert severe(cgnb.report(model, NEW.assign(age=NEW["age"] * 12).sort_values("age"))) == [("drift", "age")]

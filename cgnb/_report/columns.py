@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.checks import Array
 from .changes import Change, has_changed, percent, to_angle
+from .clocks import judge_clock
 from .training import CategoryTable, Distribution, TrainingColumn
 
 MAX_SAMPLE_ROWS = 8192  # A longer table's sample has from half this many to all, which measure a share to 1%.
@@ -48,6 +49,7 @@ class ColumnCounts(NamedTuple):
     n_unseen: int  # These are its unseen categories, or in free text its unseen words.
     n_words: int
     sample: Array  # It ascends, and has no missing values.
+    in_order: Array  # This has the same values in the order of their rows.
 
 
 class ColumnCounter:
@@ -132,9 +134,10 @@ class ColumnCounter:
         """Return the sample's cells, of the shape (columns, rows), and its rows' class numbers."""
         return np.concatenate(self.cells, axis=1, dtype=float), np.concatenate(self.truth)
 
-    def summarise(self, i: int, sample: Array) -> ColumnCounts:
-        """Return the counts of the i-th column, with its sorted sample."""
-        return ColumnCounts(self.n_rows, int(self.n_missing[i]), int(self.n_unseen[i]), int(self.n_words[i]), sample)
+    def summarise(self, i: int, sample: Array, in_order: Array) -> ColumnCounts:
+        """Return the counts of the i-th column, with its sample both sorted and in the order of its rows."""
+        n_missing, n_unseen, n_words = int(self.n_missing[i]), int(self.n_unseen[i]), int(self.n_words[i])
+        return ColumnCounts(self.n_rows, n_missing, n_unseen, n_words, sample, in_order)
 
 
 def describe_column(training: TrainingColumn, counts: ColumnCounts, n_training_rows: float) -> Column:
@@ -156,7 +159,9 @@ def find_drift(training: TrainingColumn, counts: ColumnCounts, column: Column, n
         share = counts.n_unseen / counts.n_words
         changes.append(_compare_unseen(training.words.totals, n_training_rows, share, n_values, "words"))
     if training.values and training.is_compared and len(counts.sample):
-        changes += training.values.compare(counts.sample)
+        moves = training.values.compare(counts.sample)
+        clock = judge_clock(training.values, counts.in_order, counts.n_rows) if any(moves) else None
+        changes += [clock] if clock else moves
     return [change for change in changes if change]
 
 

@@ -101,17 +101,17 @@ def _judge_columns(source: Source, counter: ColumnCounter, has_labels: bool) -> 
     for i, training in enumerate(source.columns):
         leak = find_leak_in_training(training, source.class_rows)
         present = ~np.isnan(cells[i])
-        values = cells[i][present]
+        values = in_order = cells[i][present]
         if has_labels and not leak and training.values is not None and len(values):
             order = values.argsort()
             values = values.take(order)
             missing = np.bincount(truth[~present], minlength=n_classes)
             leak = find_leak_in_sample(training, values, truth[present].take(order), missing)
         else:
-            values.sort()
+            values = np.sort(values)
         if leak:
             leaks.append(describe_leak(training.name, leak))
-        counts = counter.summarise(i, values)
+        counts = counter.summarise(i, values, in_order)
         column = describe_column(training, counts, n_training_rows)
         columns.append(column)
         if changes := find_drift(training, counts, column, n_training_rows):
