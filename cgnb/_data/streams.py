@@ -10,11 +10,14 @@ import numpy as np
 
 from .._runtime.dispatch import compiled
 from .aliases import Array
+from .batch import Batch
 from .categories import DATES
+from .checks import check_weights
 from .columns import Column, array_column, is_arrow, object_array, values_of
 from .frames import FrameTable, index_columns, make_frame
 from .input import check_not_empty
-from .tables import PART_CELLS, UNREADABLE, SparseTable, Table
+from .labels import Labels
+from .tables import PART_CELLS, UNREADABLE, ArrayTable, SparseTable, Table
 
 BATCH_ROWS = 2**20  # A long frame is learned this many rows at a time, so its converted weights take 8 MB at most.
 DECIDING_ROWS = 2**12  # The first kinds are decided on this many rows, a few times the cells that a decision examines.
@@ -75,11 +78,29 @@ def split_into_batches(table: Table) -> Iterator[Table]:
         yield table
         return
     for start in range(0, table.n_rows, BATCH_ROWS):
-        stop = min(start + BATCH_ROWS, table.n_rows)
-        batch = FrameTable([column.rows(start, stop) for column in table.series]).set_names(table.columns)
-        batch.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
-        batch.first_row, batch.is_text = table.first_row + start, table.is_text
-        yield batch
+        yield _slice_table(table, start, min(start + BATCH_ROWS, table.n_rows))
+
+
+def _slice_table(table: Table, start: int, stop: int) -> Table:
+    """Return those rows of a table of users' cells, which is not sparse, without a copy."""
+    part: Table
+    if isinstance(table, ArrayTable) and table.in_place:
+        part = ArrayTable(table.array[start:stop])
+    else:
+        part = FrameTable([table.column(j).rows(start, stop) for j in range(table.n_cols)])
+    part.targets = {name: column.rows(start, stop) for name, column in table.targets.items()}
+    part.first_row, part.is_text, part.weighted_by = table.first_row + start, table.is_text, table.weighted_by
+    return part.set_names(table.columns)
+
+
+def slice_batch(batch: Batch, start: int, stop: int) -> Batch:
+    """Return those rows of a batch that is not sparse. They keep all its classes."""
+    table, labels, weights = batch
+    slots = list(range(len(labels.classes)))
+    labels = Labels(labels.classes, compiled.LabelCodes(labels.codes.array()[start:stop], slots, slots))
+    if weights.values is not None:
+        weights = check_weights(weights.values[start:stop], stop - start, 1)
+    return Batch(_slice_table(table, start, stop), labels, weights)
 
 
 def lengthen_first_batch(tables: Iterator[Table]) -> Iterator[Table]:

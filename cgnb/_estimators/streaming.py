@@ -219,21 +219,22 @@ class StreamingEstimator(Estimator):
 
         The lock is taken only for the merge, so several threads can summarise at once.
         """
-        declared = None if classes is None else encode(classes, "classes").classes
-        allowed = declared
-        if declared is None and known is not None and known.closed:
-            allowed = known.classes
-        summary = self._summarise_more(_align_labels(batches, known, allowed), known, allowed)
-        learning.check_can_learn(summary)
+        declared, allowed = read_classes(classes, known)
+        summary = self._summarise_more(align_labels(batches, known, allowed), known, allowed)
         with updating(self):
             old = self._finish_if_fitted()
             if old is not None and old is not known:  # Another thread trained meanwhile.
                 old.encoder.check_same_columns(summary.encoder)
-            new = replace(summary, closed=False) if old is None else _extend_model(old, summary, declared)
-            self._warn_of_cells(old, summary, new, is_first=known is None)
-            if declared is not None:
-                new = _close_to_classes(new, declared)
-            self._store_model(self._adjust_after_change(new.check()))
+            self._store_model(self._add_summary(old, summary, declared, is_first=known is None))
+
+    def _add_summary(self, old: Model | None, summary: Model, declared: Classes | None, is_first: bool) -> Model:
+        """Return the model to keep once `summary` has joined `old`. If `is_first`, it was read without any model."""
+        learning.check_can_learn(summary)
+        new = replace(summary, closed=False) if old is None else _extend_model(old, summary, declared)
+        self._warn_of_cells(old, summary, new, is_first)
+        if declared is not None:
+            new = _close_to_classes(new, declared)
+        return self._adjust_after_change(new.check())
 
     def _warn_of_cells(self, old: Model | None, summary: Model, new: Model, is_first: bool) -> None:
         """Warn of cells that could not be read, now that `summary` has joined `old`. Only raw tables can have any."""
@@ -248,7 +249,7 @@ class StreamingEstimator(Estimator):
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
         """Take the batches out of the model. `known` is the model for which they were read."""
-        self._forget_rows(_align_labels(batches, known, known.classes), known)
+        self._forget_rows(align_labels(batches, known, known.classes), known)
 
     def _forget_rows(self, batches: Iterable[Batch], known: Model) -> None:
         """Take out rows whose labels are spelled as the model's."""
@@ -444,7 +445,13 @@ def _refuse_default_weight(name: str) -> NoReturn:
     )
 
 
-def _align_labels(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
+def read_classes(classes: object, known: Model | None) -> tuple[Classes | None, Classes | None]:
+    """Return the classes that a call declares, and the only ones that its rows may have. Either may be None."""
+    declared = None if classes is None else encode(classes, "classes").classes
+    return declared, known.classes if declared is None and known is not None and known.closed else declared
+
+
+def align_labels(batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Iterable[Batch]:
     """Return the batches with their labels spelled as the model's, ready to join it or leave it."""
     classes, weighted_by = (None, None) if known is None else (known.classes, known.encoder.schema.weighted_by)
     return (batch.adapt_to_model(allowed or classes, weighted_by, is_open=allowed is None) for batch in batches)

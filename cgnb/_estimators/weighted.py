@@ -18,6 +18,7 @@ from .._data.checks import Array, Settings, flag, whole
 from .._data.labels import Classes
 from .._data.streams import is_stream
 from .._data.words import FORMS
+from .._encoding.encoder import Encoder
 from .._encoding.reader import Reader
 from .._families.correlations import Correlations
 from .._families.kernel import KernelDensity
@@ -29,6 +30,7 @@ from .._model import fading, learning
 from .._model.model import Model, Recipe
 from .._model.sample import FAINTEST
 from .._runtime.threads import updating
+from .._tuning.drifting import cut_at_tunings
 from .._tuning.folds import Random, Split, deal_rows
 from .._tuning.sampling import Forgotten, Sampler, SamplingDraft
 from .._tuning.schedule import tune_if_due
@@ -36,6 +38,7 @@ from .._tuning.weights import Plan, tune
 from .mixed import MixedNB
 from .protocol import fitted
 from .splitting import CrossValidated
+from .streaming import align_labels, read_classes
 
 Key = TypeVar("Key", bound=str | int)
 
@@ -280,8 +283,11 @@ class WeightedNB(CrossValidated, MixedNB):
     # The sample
 
     def _summarise_rows(self, X: object, y: object, sample_weight: object) -> Model:
-        """Return a model with a sample and no weights yet, so that Dask can merge it with others."""
-        return self._summarise_more(self._batches(X, y, sample_weight, None), None, None)
+        """Return a model with a sample and no weights yet, so that Dask can merge it, unless the rows fade."""
+        batches = self._batches(X, y, sample_weight, None)
+        if self._tunes_midway:
+            return replace(learning.current(self._learn_in_runs(batches, None, None)), closed=True)
+        return self._summarise_more(batches, None, None)
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
         """Return the model of these rows alone, with a sample of them."""
@@ -294,7 +300,33 @@ class WeightedNB(CrossValidated, MixedNB):
         Otherwise another writer's tuning could move the clusters while these rows are measured.
         """
         with updating(self):
-            super()._learn(batches, known and self._latest(known), classes)
+            known = known and self._latest(known)
+            if self._tunes_midway:
+                self._store_model(self._learn_in_runs(batches, known or self._finish_if_fitted(), classes))
+            else:
+                super()._learn(batches, known, classes)
+
+    @property
+    def _tunes_midway(self) -> bool:
+        """Return whether the rows fade, and the parameters allow a batch to be cut where tuning is due."""
+        return self.half_life is not None and not (self._has_splitter or self._lists_splits or self._needs_all_rows())
+
+    def _learn_in_runs(self, batches: Iterable[Batch], model: Model | None, classes: object) -> Model:
+        """Return the model with the batches, which is tuned at the same counts of rows as if they had come singly."""
+        half_life, (declared, allowed) = self._settings()["half_life"], read_classes(classes, model)
+        for batch in batches:
+            [aligned] = align_labels([batch], model, allowed)
+            if model is not None:  # Another thread may have trained since the batch was read.
+                model.encoder.check_same_columns(Encoder.of(self._recipe.reader, batch.schema, model.settings))
+            if allowed is None:
+                aligned.warn_of_ids()
+            else:
+                aligned.check_known(allowed)
+            for run in cut_at_tunings(aligned, model.age if model else 0, half_life):
+                summary = self._summarise_more([run], model, allowed or run.labels.classes)
+                model = self._add_summary(model, summary, declared, is_first=model is None)
+        assert model is not None
+        return model
 
     def _forget(self, batches: Iterable[Batch], known: Model) -> None:
         """Forget the batches, with the writers' lock held throughout, as in `_learn`."""

@@ -150,7 +150,7 @@ class Sample:
     tuned_for: object = None  # The last tuning was for these kinds and options.
     inherited: Calibration | None = None  # These weights came from `fit` or a file, before the sample began.
     n_latest: int = 0  # This many rows were learned or forgotten last, in one call.
-    tuned_at: int = 0  # This was `n_drawn_from` at the last tuning.
+    tuned_at: int = 0  # With a half-life, this was the model's `age` at the last tuning.
     new_share: float = 0.0  # With a half-life, the rows between the last two tunings had this share of the weight.
 
     @classmethod

@@ -1,18 +1,26 @@
 """This module adapts the tuning of WeightedNB's weights to rows that fade with a half-life.
 
 Such a model has few rows' worth of weight however long the stream is. So tuning cannot wait for a share of them to
-change, which would be every few rows, and each tuning alone is noisy. A *point* is as in optimiser.py.
+change, which would be every few rows, and each tuning alone is noisy. It is tuned at fixed counts of rows instead,
+however they are batched, and each tuning is averaged with those before. A *point* is as in optimiser.py.
 """
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+
 import numpy as np
 
+from .._data.batch import Batch
 from .._data.checks import Array
+from .._data.streams import slice_batch
 from .._model.calibration import Calibration
-from .._model.fading import fading_factor
+from .._model.fading import LONGEST_COUNTED, fading_factor
 from .._model.journal import LAGGING_ROWS
-from .._model.sample import Sample
 from .optimiser import LOWEST_BAR, find_margins, fit_weights
 from .votes import Votes
 
@@ -20,17 +28,46 @@ from .votes import Votes
 WAITED_HALF_LIVES = 3
 LEAST_WAIT = 128
 LONGEST_WAIT = 768
+WAITED_SHARE = 1 / 16  # A large model waits for this share of its weight if that is more, as one that never fades does.
 FIRST_WAIT = 16  # A young model waits only for half as many rows again, and at least this many.
 FAINTEST_TUNED = 2.0**-6  # Rows that have faded further are not tuned on. Together they weigh under 2% of their class.
 MOST_KEPT = 0.75  # The earlier weights keep at most this share, so they are an average over about four tunings.
+LEAST_KEPT = 0.1  # A batch skips the tunings that would together keep less than this share of its final weights.
 
 
-def rows_to_wait(sample: Sample, half_life: float | None) -> float:
-    """Return how many more rows must be learned before a change in the rows can make tuning due."""
-    if half_life is None:
-        return -np.inf
-    wait = min(max(WAITED_HALF_LIVES * half_life, LEAST_WAIT), LONGEST_WAIT, max(sample.tuned_at / 2, FIRST_WAIT))
-    return sample.tuned_at + wait - 1 - sample.n_drawn_from
+def next_tuning(age: int, half_life: float) -> int:
+    """Return the least count of rows above `age` at which the weights are tuned."""
+    early, wait = _plan_tunings(half_life)
+    return early[bisect_right(early, age)] if age < early[-1] else age + wait - (age - early[-1]) % wait
+
+
+@lru_cache
+def _plan_tunings(half_life: float) -> tuple[tuple[int, ...], int]:
+    """Return the counts of rows at which a young model is tuned, and the wait between all later tunings."""
+    half_life = min(half_life, LONGEST_COUNTED)
+    usual = int(min(max(WAITED_HALF_LIVES * half_life, LEAST_WAIT), LONGEST_WAIT))
+    last = max(usual, int(WAITED_SHARE * half_life / math.log(2)))  # The rows weigh 1.44 half-lives in all.
+    ages = [FIRST_WAIT]
+    while (wait := max(min(ages[-1] // 2, usual), int(WAITED_SHARE * ages[-1]), FIRST_WAIT)) < last:
+        ages.append(ages[-1] + wait)
+    return tuple(ages), last
+
+
+def cut_at_tunings(batch: Batch, age: int, half_life: float) -> Iterator[Batch]:
+    """Yield a batch in runs that end where tuning is due, for a model that has learned `age` rows before it.
+
+    Only its last few tunings are made, since the weights keep next to nothing of those before.
+    """
+    n_rows, ages = batch.table.n_rows, [age]
+    while (due := next_tuning(ages[-1], half_life)) <= age + n_rows:
+        ages.append(due)
+    cuts, kept = {0, n_rows}, 1.0
+    while len(ages) > 1 and kept > LEAST_KEPT:
+        due = ages.pop()
+        cuts.add(due - age)
+        kept *= min(1 - fading_factor(due - ages[-1], half_life), MOST_KEPT)
+    for start, stop in pairwise(sorted(cuts)):
+        yield batch if stop - start == n_rows else slice_batch(batch, start, stop)
 
 
 def discount_lagging(point: Array, blocks: list[Votes], lagging: slice, half_life: float) -> Array:

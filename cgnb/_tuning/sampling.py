@@ -23,7 +23,7 @@ from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
 from .._statistics.base import reposition
 from .copies import hash_rows
-from .drifting import rows_to_wait
+from .drifting import next_tuning
 from .schedule import rows_until_due
 
 # Tuning falls due when one call forgets this share of the rows. The weights saw them, and they may be wrong.
@@ -141,12 +141,16 @@ class SamplingDraft(Draft):
         """
         learner = self.learner
         if not learner.room and isinstance(y, Hashable) and (k := self.classes.index.get(y)) is not None:
-            n_changed = self.sample.n_changed + learner.n_recorded
-            n_changed[k] += 1
-            n_waiting = rows_to_wait(self.sample, self._model.settings["half_life"]) - learner.age - 1
-            n_more = np.floor(max(rows_until_due(n_changed, self.sample.n_tuned, come_singly=True), n_waiting))
-            learner.room = int(max(min(n_more + 1, self.journal_size - learner.n_recorded.sum()), 0))
+            learner.room = int(max(min(self.count_rows_before_due(k), self.journal_size - learner.n_recorded.sum()), 0))
         return learner.learn(estimator, x, y, weight, sign)
+
+    def count_rows_before_due(self, k: int) -> float:
+        """Return how many more rows, of which the first has class k, cannot make tuning due."""
+        if half_life := self._model.settings["half_life"]:
+            return next_tuning(self.sample.tuned_at, half_life) - self._model.age - self.learner.age - 1
+        n_changed = self.sample.n_changed + self.learner.n_recorded
+        n_changed[k] += 1
+        return float(np.floor(rows_until_due(n_changed, self.sample.n_tuned, come_singly=True))) + 1
 
     def apply_journal(self, journal: Journal, model: Model) -> Model:
         """Return the model with the journal's rows in its sample too. A row may be learned and then forgotten."""

@@ -23,7 +23,7 @@ from .._model.model import Model
 from .._model.sample import FAINTEST, SAMPLE_ROWS, Rows, Sample, sample_size
 from .._runtime.dispatch import compiled
 from .clocks import cover_rows
-from .drifting import FAINTEST_TUNED, rows_to_wait
+from .drifting import FAINTEST_TUNED, next_tuning
 from .votes import in_proportion
 from .weights import Plan, Renewal, tune
 
@@ -66,16 +66,18 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
     if model.calibration is None and not model.weight.any():  # Rows without weight leave nothing to tune on.
         return replace(model, calibration=Calibration(np.ones(model.n_votes), np.zeros(len(model.classes))))
     half_life = model.settings["half_life"]
-    until_due = rows_until_due(sample.n_changed, sample.n_tuned, come_singly=sample.n_latest == 1)
-    until_due = max(until_due, rows_to_wait(sample, half_life))
-    if sample.tuned_for == _options_of(model) and until_due >= 0:
+    if half_life:
+        is_due = model.age >= next_tuning(sample.tuned_at, half_life)
+    else:
+        is_due = rows_until_due(sample.n_changed, sample.n_tuned, come_singly=sample.n_latest == 1) < 0
+    if sample.tuned_for == _options_of(model) and not is_due:
         return update_missing_votes(_advance_clocks(model, sample.parts[-1]))
     model, rows = update_missing_votes(current(model)), sample.rows
     if half_life:
         rows = rows.drop_faint(FAINTEST_TUNED)
-        new_share = 1 - fading_factor(sample.n_drawn_from - sample.tuned_at, half_life)
+        new_share = 1 - fading_factor(model.age - sample.tuned_at, half_life)
         is_comparable = sample.tuned_for == _options_of(model)
-        sample = replace(sample, tuned_at=sample.n_drawn_from, new_share=new_share * is_comparable)
+        sample = replace(sample, tuned_at=model.age, new_share=new_share * is_comparable)
     n_rows: Array = np.bincount(rows.codes, rows.masses * (rows.weights > 0), len(model.classes))
     if sample.inherited is not None:  # The rows that came before the sample are known only by their weight.
         sampled = np.bincount(rows.codes, rows.masses * rows.weights, len(model.classes))

@@ -211,3 +211,29 @@ def test_faded_rows_do_not_count_towards_the_five_that_a_stored_covariance_needs
         assert arrays[name][0].any()
         assert not arrays[name][2].any()
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("half_life", [30, 400])
+def test_any_batching_tunes_the_same_weights(half_life):
+    """Gaussian columns have no bins, so only the tunings that a large batch skips can make a difference."""
+    rng = np.random.default_rng(0)
+    rows, angles = rng.normal(size=(1500, 3)), np.arange(1500) / 300
+    labels = rows[:, 0] * np.cos(angles) + rows[:, 1] * np.sin(angles) > rng.normal(0, 0.5, 1500)
+    whole, batched, by_row = (
+        cgnb.WeightedNB(kinds=dict.fromkeys(range(3), "gaussian"), half_life=half_life) for _ in range(3)
+    )
+    for batch in np.split(np.arange(1500), [7, 300, 301, 555, 1100, 1490]):
+        batched.partial_fit(rows[batch], labels[batch])
+    stream(by_row, rows, labels)
+    for model in whole.fit(rows, labels), batched:
+        assert_allclose(model.weights_, by_row.weights_, atol=0.04)
+        assert_allclose(model.predict_proba(rows[-100:]), by_row.predict_proba(rows[-100:]), atol=0.015)
+
+
+def test_a_batch_that_fails_after_a_tuning_changes_nothing():
+    rows, labels = np.tile(X, (3, 1)).astype(float), np.tile(Y, 3)
+    model = cgnb.WeightedNB(kinds={1: "gaussian"}, half_life=30).partial_fit(X, Y)
+    before, rows[700, 1] = pickle.dumps(model), np.inf
+    with pytest.raises(ValueError, match="row 700"):
+        model.partial_fit(rows, labels)
+    assert pickle.dumps(model) == before
