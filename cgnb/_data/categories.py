@@ -88,7 +88,9 @@ def _undo_widening(x: float) -> float:
 
 def spelling(value: object) -> str:
     """Return the text that identifies a cell's category. A string is its own spelling, and a bool is "0" or "1"."""
-    category = value if type(value) is str else category_of(value)
+    if type(value) is str:
+        return value
+    category = category_of(value)
     return str(int(category) if isinstance(category, bool) else category)
 
 
@@ -183,7 +185,7 @@ class Matching(Sequence[Category]):
     @cached_property
     def codes(self) -> dict[str, int]:
         """Return the code of each spelling."""
-        return {spelling(category): code for code, category in enumerate(self)}
+        return {each if type(each) is str else spelling(each): code for code, each in enumerate(self)}
 
     @cached_property
     def are_numbers(self) -> bool:

@@ -50,7 +50,7 @@ UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since i
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 BYTES = r"^b['\"].*\\x.*"  # Bytes that are no text are spelled so as a category, and are one word too.
 WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|(?:[a-z0-9]|[^\0-\x7f{UNSPACED}])+"  # It follows `space_out`.
-PLAIN_NAME = r"[A-Za-z]+(?:[-_ ./][A-Za-z]+){0,2}"  # It is no number, date or sentence.
+SHORT_NAME = r"(?a)\W*(?:[^\W_]+(?:[\W_]+|$)){0,3}"  # In ASCII, it has too few words to be a sentence.
 ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, and compiles far sooner.
 
 
@@ -96,7 +96,11 @@ def are_plain_words(cells: Sequence[object]) -> bool:
     if len(cells) > MANY_TEXTS or {*map(type, cells)} != {str}:
         return False
     texts = cast(Sequence[str], cells)
-    return all(map(re.compile(PLAIN_NAME).fullmatch, texts)) and not all(map(compiled.is_placeholder, texts))
+    joined = "".join(texts)
+    if not joined.isascii() or (len(texts) > FEW_CATEGORIES and re.search(r"\d", joined)):  # They could share a unit.
+        return False
+    sorts = set(map(compiled.classify_text, texts))
+    return sorts - {"missing"} == {"word"} and all(map(re.compile(SHORT_NAME).fullmatch, texts))
 
 
 def find_flags(survey: Survey) -> str | None:

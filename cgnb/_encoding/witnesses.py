@@ -22,7 +22,7 @@ from .deciding import FEW_ROWS
 # tenth of the cells have at most this many rows, which is so after oversampling and most joins.
 MOST_PLAIN_COPIES = 10
 RAREST_SHARE = 0.1
-TELLING_CELLS = 20  # It takes more cells than this to show how often the table's rows were copied.
+TELLING_CELLS = 10  # It takes more cells than this to show how often the table's rows were copied.
 STRAY_COPIES = 0.05  # If only this share of the cells have equal rows, that is chance, and the table has no copies.
 
 

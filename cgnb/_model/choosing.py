@@ -18,7 +18,7 @@ from .._data.checks import Array, Settings, is_missing
 from .._data.columns import values_of
 from .._encoding.conventions import ALLOWS, Evidence, ambiguous
 from .._encoding.counted import CellCounts
-from .._encoding.deciding import FEW_CATEGORIES, are_plain_words, decide, shared_unit, typed_kind
+from .._encoding.deciding import FEW_CATEGORIES, MANY_TEXTS, are_plain_words, decide, shared_unit, typed_kind
 from .._encoding.encoder import stated_kinds
 from .._encoding.encoding import Encoding, split_kind
 from .._encoding.witnesses import MOST_PLAIN_COPIES, Recurrence, Witnesses
@@ -30,6 +30,7 @@ from .model import Model, Recipe
 LOOK_RUNS = 16
 LOOK_SHARE = 1 / 32  # The runs together hold this share of the rows, so they cost little beside reading them all.
 LOOK_ROWS = 1024  # They hold at least this many rows, which is enough for a few hundred categories to repeat.
+PLAIN_ROWS = 500  # A few words in so many rows are categories even if the rows are copies, so they need no witnesses.
 GUESSED_CELLS = 48  # A guess examines between half this many distinct cells and this many, to bound its cost.
 CONTRARY_ROWS = 8  # Fewer cells than this in another convention are taken for typing errors, and become odd cells.
 # Python integers may be only the first cells of a column such as 10, 12, "XL". They are counted in case a word follows,
@@ -143,14 +144,17 @@ class Chooser(NamedTuple):
     def looks_categorical(self, batch: Batch, j: int, witnesses: Witnesses) -> bool:
         """Return whether a quick look shows categories that plainly recur. With weights they must be a few words."""
         distinct, numbers, rows = _look_at(batch, j)
+        are_plain = len(distinct) <= MANY_TEXTS and are_plain_words([c for c in distinct.cells(0) if not is_missing(c)])
+        if are_plain and len(distinct) <= FEW_CATEGORIES and np.count_nonzero(numbers) >= PLAIN_ROWS:
+            return True
+        if batch.weights.values is not None and not are_plain:
+            return False
         n_rows = np.bincount(numbers, minlength=1 + len(distinct))
         n_rows[0] = 0
         if 2 * len(distinct) > len(numbers) or not (held := np.flatnonzero(n_rows)).size:
             return False
         if not Recurrence(n_rows[held], witnesses.find(numbers, n_rows > 0, rows)[held]).is_plain:
             return False
-        if batch.weights.values is not None:
-            return are_plain_words([cell for cell in distinct.cells(0) if not is_missing(cell)])
         is_long = len(rows) < batch.table.n_rows
         step = len(distinct) // GUESSED_CELLS + 1 if is_long else 1
         cells = distinct.cells(0, step)
@@ -230,9 +234,9 @@ def _look_at(batch: Batch, j: int) -> tuple[compiled.Distinct, Array, Array]:
         numbers, rows = distinct.encode(0, n_rows), np.arange(n_rows, dtype=np.int64)
     else:
         length = int(max(LOOK_ROWS, LOOK_SHARE * n_rows)) // LOOK_RUNS
-        starts = np.arange(LOOK_RUNS, dtype=np.int64) * (n_rows - length) // (LOOK_RUNS - 1)
-        numbers = np.concatenate([distinct.encode(start, start + length) for start in starts.tolist()])
-        rows = np.add.outer(starts, np.arange(length)).ravel()
+        starts = [run * (n_rows - length) // (LOOK_RUNS - 1) for run in range(LOOK_RUNS)]
+        numbers = np.concatenate([distinct.encode(start, start + length) for start in starts])
+        rows = (np.array(starts, np.int64)[:, None] + np.arange(length)).ravel()
     if batch.weights.values is not None:
         numbers[batch.weights.values[rows] == 0] = 0
     return distinct, numbers, rows
