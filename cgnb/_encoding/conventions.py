@@ -22,13 +22,13 @@ NO_UNIT = "", ""
 
 LONGEST_QUANTITY = 60  # A longer cell is a sentence that has a number in it.
 CURRENCY_LETTERS = 3  # The codes of ISO 4217 have so many, and signs such as "kr" and "Rs." have fewer.
-LETTER = r"[^\W\d_]"
+ALPHA = r"[^\W\d_]"
 LEAD = rf"\s(+\u2212.,{compiled.CURRENCY_SIGNS}\-"  # These may come before the digits within a number.
 JOINS = r"#@:.,\-"  # These join digits to the rest of a key, as in "#1207", "1207@example.org" and "1207.jpg".
-PREFIX = rf"(?P<word>{LETTER}+\.?)|[^\w/{LEAD}{JOINS}]+"
+PREFIX = rf"(?P<word>{ALPHA}+\.?)|[^\w/{LEAD}{JOINS}]+"
 NUMBER = rf"[{LEAD}]{{0,4}}\d(?:[\d\s.,'\u2019]*\d)?(?:[eE][-+]?\d+)?"  # Compiled code judges whether it is one.
-SUFFIX = rf"(?:{LETTER}|/|[^\w\s){JOINS}](?!\W*\d)).*"  # A sign that leads on to more digits makes a range or a code.
-NAME = rf"{LETTER}+[-+]?\d+$"  # It is no quantity. Ruling it out first makes a column of such keys quick to decide.
+SUFFIX = rf"(?:{ALPHA}|/|[^\w\s){JOINS}](?!\W*\d)).*"  # A sign that leads on to more digits makes a range or a code.
+NAME = rf"{ALPHA}+[-+]?\d+$"  # It is no quantity. Ruling it out first makes a column of such keys quick to decide.
 QUANTITY = rf"(?!{NAME})(?P<prefix>{PREFIX})?(?P<space>\s*)(?P<number>{NUMBER})\s*(?P<suffix>{SUFFIX})?"
 
 # The conventions are in the order in which compiled code numbers them.

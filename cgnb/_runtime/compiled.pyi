@@ -477,7 +477,7 @@ def cheapest_action(proba: dict[object, float], costs: _Array) -> int: ...
 @final
 class Decision(Job):
     def __new__(
-        cls, scorer: Scorer, rows: Rows, costs: _Array, places: list[int], by_row: _Array, out: _Array, offset: int
+        cls, scorer: Scorer, rows: Rows, *, costs: _Array, places: list[int], by_row: _Array, out: _Array, offset: int
     ) -> Self: ...
 
 @final

@@ -54,7 +54,7 @@ cdef struct HashTable:
 
 cdef uint32_t[2 * WORDS] SECRET
 cdef uint64_t ODD_SECRET = int.from_bytes(urandom(8), "little") | 1
-cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15  # This is 2^64 over the golden ratio, as in Fibonacci hashing.
+cdef uint64_t FIBONACCI = 0x9E3779B97F4A7C15  # This is 2^64 over the golden ratio, as in Fibonacci hashing.
 cdef uint8_t[2 * TAIL] TAIL_MASKS  # The 32 bytes from place n are a mask that keeps the last n bytes of a tail.
 SECRET[:] = memoryview(urandom(sizeof(SECRET))).cast("I").tolist()
 memset(&TAIL_MASKS[TAIL], 0xFF, TAIL)
@@ -293,7 +293,7 @@ cdef int32_t number_object(HashTable* table, cell, Py_ssize_t row) except -1:
 
 
 cdef inline uint64_t add_to_hash(uint64_t hash, uint64_t character) noexcept nogil:
-    hash = (hash + character + 1) * GOLDEN_RATIO
+    hash = (hash + character + 1) * FIBONACCI
     return hash ^ (hash >> 32)
 
 
@@ -322,7 +322,7 @@ def stable_hashes(cnp.ndarray cells not None) -> cnp.ndarray:
             text = str(cells[i])
             for character in text:
                 hash = add_to_hash(hash, <uint64_t>character)
-        target[i] = hash * GOLDEN_RATIO
+        target[i] = hash * FIBONACCI
     return out
 
 
