@@ -321,12 +321,14 @@ def test_a_new_category_is_forgotten_with_its_row():
     assert model.learn_one(row, 0).forget_one(row, 0).categories_ == before
 
 
-def test_keys_that_come_after_categories_change_the_kind():
-    model = cgnb.MixedNB().fit([{"id": shop_name(i % 25), "x": float(i % 3)} for i in range(100)], np.arange(100) % 2)
-    assert model.kinds_["id"] == "categorical"
-    for i in range(1000):
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_draft_does_not_go_on_learning_keys_as_categories(is_read):
+    model = cgnb.MixedNB()
+    for i in range(150):
         model.learn_one({"id": shop_name(1000 + i), "x": float(i % 3)}, i % 2)
-    assert model.kinds_["id"] == "ignore"
+        if is_read:
+            pickle.dumps(model)
+    assert model._state.encoder.encodings[0].kind == "ignore"
 
 
 def test_threads_share_the_new_categories():

@@ -265,9 +265,9 @@ class Categories(tuple[Category, ...], Matching):
 class GrowingCategories(list[Category], Matching):
     """This list holds the categories of one column while a draft adds to them, each in constant time."""
 
-    def __init__(self, known: Categories) -> None:
+    def __init__(self, known: Categories, n_spare: int) -> None:
         super().__init__(known)
-        self.known = known
+        self.known, self.most = known, len(known) + n_spare
         for name in "codes", *INDEXES:  # If these were built at their first use, they could miss another thread's row.
             setattr(self, name, dict(getattr(known, name)))
 

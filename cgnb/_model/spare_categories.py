@@ -8,15 +8,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
 from .._data.categories import Categories, GrowingCategories
 from .._encoding.deciding import FEW_CATEGORIES
 from .._statistics.counts import CategoryCounts
 from .model import Model
 
-# A column has room for half as many categories again, up to this many. The general merge that follows a full column
-# then costs each new category a small share of it, and decides the column's kind again.
+# A column has room up to the next power of two, or the next multiple of this many. The general merge that follows a
+# full column decides its kind again. That costs each new category little, and comes at the same row whoever reads.
 MOST_SPARE_CATEGORIES = 4096
 
 
@@ -29,27 +27,34 @@ def add_spare_categories(model: Model) -> Model:
         return model
     _, columns, statistics = model.parts[place]
     counts = cast(CategoryCounts, statistics)
-    spare = np.minimum(counts.sizes // 2, MOST_SPARE_CATEGORIES) * (counts.sizes > FEW_CATEGORIES)
+    steps = [min(1 << (size - 1).bit_length(), MOST_SPARE_CATEGORIES) for size in counts.sizes.tolist()]
+    spare = -counts.sizes % steps * (counts.sizes > FEW_CATEGORIES)
     if not spare.any():
         return model
     try:
         counts = counts.add_spare(spare)
     except ValueError:  # The model is near its limit of size, which the general merge checks for each new category.
         return model
-    encodings = model.encoder.encodings
-    growing = {j: cast(Categories, GrowingCategories(encodings[j].categories)) for j in columns[spare > 0].tolist()}
+    growing = {
+        j: cast(Categories, GrowingCategories(model.encoder.encodings[j].categories, n_spare))
+        for j, n_spare in zip(columns.tolist(), spare.tolist(), strict=True)
+        if n_spare
+    }
     return _replace_categories(model, place, counts, growing)
 
 
 def add_new_categories(model: Model, row: list[object]) -> bool:
-    """Give a code to each of the row's new categories in a column that has room, and return whether there were any."""
-    has_added = False
+    """Give a code to each of the row's new categories. Return False, with nothing changed, if it has none or no room."""
+    new = []
     for encoding, cell in zip(model.encoder.encodings, row, strict=True):
-        categories: object = encoding.categories
-        if isinstance(categories, GrowingCategories) and (category := encoding.find_new_category(cell)) is not None:
-            categories.add(category)
-            has_added = True
-    return has_added
+        if encoding.reads == "categories" and (category := encoding.find_new_category(cell)) is not None:
+            categories: object = encoding.categories
+            if not isinstance(categories, GrowingCategories) or len(categories) == categories.most:
+                return False
+            new.append((categories, category))
+    for growing, category in new:
+        growing.add(category)
+    return bool(new)
 
 
 def remove_spare_categories(model: Model) -> Model:
