@@ -156,10 +156,10 @@ def test_decay_is_a_weight_on_the_past(name):
 
 @each([name for name in ESTIMATORS if name != "cv"])
 def test_a_half_life_is_a_weight_by_age(name):
-    """WeightedNB tunes fading rows differently, and trusts its joint terms less, so it is only near a weighted fit."""
+    """WeightedNB tunes fading rows at fixed counts, and averages the tunings, so it is only near a weighted fit."""
     model, expected = fit(name, half_life=100), fit(name, X, Y, 0.5 ** (np.arange(len(Y))[::-1] / 100))
     if name.startswith("weighted"):
-        assert_as_one_fit(model, expected, QUERIES, other_bins=0.06 if "mixtures" in name else 0.03)
+        assert_as_one_fit(model, expected, QUERIES, other_bins=0.06 if "mixtures" in name else 0.04)
     else:
         assert_alike(model, expected, 1e-7 if name == "box-cox" else 1e-10)
 
