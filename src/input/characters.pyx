@@ -22,15 +22,15 @@ cdef enum:
     LONG_VOWEL = 0x30FC  # This Japanese letter looks like a hyphen, and is often typed for one.
     ANY_DIGIT = 68  # This "D" stands for each digit of a long number. No other capital is left in folded text.
 
+cdef enum:
+    FIRST_WIDE = 0xFF01  # The full-width forms of "!" to "~" run from this code point to the next.
+    LAST_WIDE = 0xFF5E
+
 ctypedef fused Character:
     uint8_t
     uint32_t
 
 cdef uint8_t[0x110000] TRAITS  # This holds each code point's role and flags, or 0 until it is first met.
-cdef uint8_t[256] FOLDED_ASCII  # This maps a letter, a digit or "$" to its lower case, and any other byte to 0.
-
-for _character in "$0123456789abcdefghijklmnopqrstuvwxyz":
-    FOLDED_ASCII[ord(_character)] = FOLDED_ASCII[ord(_character.upper())] = ord(_character)
 
 
 cdef uint8_t search_table(uint32_t code) noexcept nogil:
@@ -72,12 +72,16 @@ cdef bint fold_ascii(const uint8_t* text, Py_ssize_t length, uint8_t* out) noexc
 
     The result is that of `fold_text`, with 0 for each character that is part of no word.
     """
-    cdef Py_ssize_t i, n_digits = 0
-    cdef uint8_t all_bits = 0
-    for i in range(length):
-        all_bits |= text[i]
-        out[i] = FOLDED_ASCII[text[i]]
-        n_digits += <uint8_t>(text[i] - ord("0")) < 10
+    cdef Py_ssize_t i
+    cdef uint32_t n_digits = 0
+    cdef uint8_t all_bits = 0, byte, lower, is_numeral, is_alphabetic
+    for i in range(length):  # Multiplying by 0 or 1 chooses, so that compilers can vectorise this loop.
+        byte = text[i]
+        lower = byte | 32
+        is_numeral, is_alphabetic = <uint8_t>(byte - ord("0")) < 10, <uint8_t>(lower - ord("a")) < 26
+        out[i] = lower * (is_numeral | is_alphabetic | (byte == ord("$")))
+        all_bits |= byte
+        n_digits += is_numeral
     if n_digits >= LONG_NUMBER:
         hide_long_numbers(text, length, n_digits, out)
     return all_bits < 128
@@ -108,11 +112,30 @@ cpdef str fold_letters(str text):
     """Return what `fold_text` does, but with every digit as it is."""
     cdef Py_UCS4 character
     cdef uint8_t traits
+    cdef bint has_wide_forms = False
     for character in text:
         traits = traits_of(character)
         if traits & VERBATIM or traits & ROLE_BITS == INVISIBLE:
             return casefold(normalize("NFKC", drop_invisible(text)))
-    return unicodedata.normalize("NFKC", text).casefold()
+        has_wide_forms |= FIRST_WIDE <= <uint32_t>character <= LAST_WIDE
+    return unicodedata.normalize("NFKC", narrow_wide_forms(text) if has_wide_forms else text).casefold()
+
+
+cdef str narrow_wide_forms(str text):
+    """Return the text with ASCII in place of its full-width forms, as NFKC would give it.
+
+    Those are the usual punctuation of Chinese and Japanese. Without them a text is mostly normal already, which Python
+    finds out some fifty times sooner than it normalises.
+    """
+    cdef uint32_t* copy = <uint32_t*>PyUnicode_AsUCS4Copy(text)
+    cdef Py_ssize_t i
+    try:
+        for i in range(len(text)):
+            if FIRST_WIDE <= copy[i] <= LAST_WIDE:
+                copy[i] -= FIRST_WIDE - ord("!")
+        return PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, copy, len(text))
+    finally:
+        PyMem_Free(copy)
 
 
 cpdef str drop_invisible(str text):
@@ -122,6 +145,11 @@ cpdef str drop_invisible(str text):
         if role_of(character) == INVISIBLE:
             return "".join([character for character in text if role_of(character) != INVISIBLE])
     return text
+
+
+cdef inline bint is_any_digit(Character character) noexcept nogil:
+    """Return what `is_digit` does, without the table for ASCII."""
+    return ord("0") <= character <= ord("9") or (character >= 128 and is_digit(character))
 
 
 cdef bint is_separator(const Character* text, Py_ssize_t length) noexcept nogil:
@@ -160,14 +188,14 @@ cdef void hide_long_numbers(const Character* text, Py_ssize_t length, Py_ssize_t
     cdef Py_ssize_t i, j, size = 0  # The present number has `size` digits so far.
     cdef Py_ssize_t start = 0, stop = 0  # Those that are not hidden lie from `start`, and the last ends at `stop`.
     for i in range(length):
-        if not is_digit(text[i]):
+        if not is_any_digit(text[i]):
             continue
         if i > stop and (is_list or not is_separator(text + stop, i - stop)):
             start, size = i, 0
         stop, size = i + 1, size + 1
         if size >= LONG_NUMBER:
             for j in range(start, stop):
-                if is_digit(text[j]):
+                if is_any_digit(text[j]):
                     out[j] = ANY_DIGIT
             start = stop
 

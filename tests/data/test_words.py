@@ -28,6 +28,7 @@ def stored_keys(text):
         ("Pay $20 to O'Neil_2 by noon, please", "pay $ 20 to o neil 2 by noon please"),
         ("Stra\u00dfe \ufb01n cafe\u0301", "strasse fin caf\u00e9"),
         ("\u26a0\ufe0fUR\u00adG\u200bE\u2060N\u200dT\ufeff\U000e0041", "\u26a0 urgent"),
+        ("\uff01\uff21\u0301\uff5a\uff0c\uff04\uff5e\ufb01", "\u00e1z $ fi"),
         ("cafe\u034f\u0301", "caf\u00e9"),
         ("N\u200bA", ""),
         ("ok\U0001f44d\U0001f3fdthen\u203c\u2194", "ok \U0001f44d then \u203c \u2194"),
