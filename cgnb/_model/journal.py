@@ -20,6 +20,7 @@ from .._encoding.encoder import stated_kinds
 from .._encoding.witnesses import Witnesses
 from .._runtime.dispatch import compiled
 from .._runtime.warnings import quiet
+from .._statistics.deferred import DeferredSum
 from .._statistics.removal import CannotForget, Removal
 from .choosing import MIXED_ROWS
 from .converting import REVISED_SHARE, drop_joint_families, revisable_columns, with_counts
@@ -27,6 +28,8 @@ from .model import Model, Part
 
 # A journal holds at most this many rows. The general merge that follows them then costs each about a microsecond.
 JOURNAL_ROWS = 4096
+# A new draft copies the counts of text. So a journal may also hold a row for each so many of them, at a like cost.
+ENTRIES_FOR_A_ROW = 32
 # A family that lags is at most this many rows behind. Starting a new draft then costs each row about as much as
 # learning it does.
 LAGGING_ROWS = 256
@@ -34,7 +37,9 @@ LAGGING_ROWS = 256
 
 def journal_size(model: Model) -> int:
     """Return how many rows a draft of that model may take before kinds must be decided or terms built again."""
-    size = LAGGING_ROWS if any(part.family.lags for part in model.parts) else JOURNAL_ROWS
+    n_entries = sum(each.total.n_entries for _, _, each in model.parts if isinstance(each, DeferredSum))
+    lags = any(part.family.lags for part in model.parts)
+    size = LAGGING_ROWS if lags else max(JOURNAL_ROWS, n_entries // ENTRIES_FOR_A_ROW)
     # Dates stay dates while every cell is one, and the learner declines any other.
     undecided = [counts for j, counts in model.cell_counts.items() if model.encoder.encodings[j].kind != "date"]
     if not undecided:
