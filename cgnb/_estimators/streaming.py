@@ -98,9 +98,10 @@ class StreamingEstimator(Estimator):
     def partial_fit(
         self, X: TableLike, y: ColumnLike, classes: ArrayLike | None = None, sample_weight: ColumnLike | None = None
     ) -> Self:
-        """Learn from more rows. Any split into batches equals one `fit`: in a kernel column, closely.
+        """Learn from more rows. Any split into batches equals one `fit`, to rounding.
 
-        Other threads may predict or train meanwhile. A call that fails changes nothing.
+        The exceptions are the edges of a kernel column's bins and WeightedNB's weights, which depend on the order of
+        the rows. Other threads may predict or train meanwhile. A call that fails changes nothing.
 
         Parameters
         ----------
@@ -128,7 +129,7 @@ class StreamingEstimator(Estimator):
     def learn_one(self, x: RowLike, y: object, weight: float | None = None) -> Self:
         """Learn from one row, at a cost that follows the row and not the model's size.
 
-        A stream of calls equals `partial_fit`, and so one `fit`. It can start a model from nothing: the first row then
+        A stream of calls equals `partial_fit` on the same rows. It can start a model from nothing: the first row then
         fixes the columns, and new labels may arrive later.
 
         Parameters

@@ -74,6 +74,16 @@ cdef double measure_swamping(const MomentTable* table, const double* least_varia
     return max(degree(largest_loss, COLUMN_LOSS), degree(summed_loss / max(summed, TOLERANCE), SUMMED_LOSS))
 
 
+cdef bint has_flags(const MomentTable* table, double* scratch) noexcept nogil:
+    """Return whether any column holds both 0 and 1, and nothing else. `scratch` has room for stride numbers."""
+    cdef Py_ssize_t j
+    loops.mark_flags(table, scratch)
+    for j in range(table.width):
+        if scratch[j]:
+            return True
+    return False
+
+
 cdef Findings examine_columns(const MomentTable* table, double shared, double* scratch) noexcept nogil:
     """Return the findings.
 
@@ -91,7 +101,8 @@ cdef Findings examine_columns(const MomentTable* table, double shared, double* s
         findings.outvoting = degree(summed_separation(table, constancies, OUTVOTING.high * vetoes) / vetoes, OUTVOTING)
     if shared:
         findings.swamping = measure_swamping(table, least_variances, shared)
-        findings.needs_floors |= findings.swamping > 0
+    if findings.swamping and not findings.needs_floors:
+        findings.needs_floors = has_flags(table, scratch)
     return findings
 
 
