@@ -53,6 +53,14 @@ def test_what_is_no_number(text):
     assert NUMBERS.readings(text) == [] and NUMBERS.value(text) is None
 
 
+def test_the_usual_forms_of_a_number_are_read_as_they_are_after_a_space():
+    rng = np.random.default_rng(0)
+    for size, n_decimals in rng.integers([-3, 0], [18, 8], (2000, 2)).tolist():
+        text = f"{rng.normal() * 10.0**size:0{rng.integers(1, 7)}.{n_decimals}f}"
+        assert NUMBERS.readings(text) == NUMBERS.readings(f" {text}")
+        assert NUMBERS.value(text) == float(text)
+
+
 def test_what_is_ambiguous_needs_a_convention():
     assert [each.value("1,234") for each in (NUMBERS, POINT, COMMA)] == [None, 1234, 1.234]
     assert NUMBERS.value("1.234 €") is None and POINT.value("1,5") is None
