@@ -16,7 +16,8 @@ import numpy as np
 
 from .._data.batch import Batch
 from .._data.checks import Array
-from .._encoding.cells import Cells, CodedRows
+from .._data.tables import ArrayTable, Table
+from .._encoding.cells import Cells, CodedRows, CodedTable
 from .._families.correlations import Correlations
 from .._families.mixtures import Mixtures
 from .._families.values import ExactValues
@@ -40,6 +41,8 @@ from .values import NamedValues, spread_weights
 from .votes import FoldVoter, Votes, choose_rows, most_voted_rows
 
 MOST_REPEATS = 4  # A splitter that holds rows out many times is followed until each was, on average, this often.
+# Tuning reads each column up to ten times. A table of up to this many cells (2 MB) is turned into numbers only once.
+CELLS_READ_ONCE = 2**18
 FOLD_BINS = 2**26  # One pass measures at most this many folds x classes x columns x bins, which take 512 MB.
 # Correlations cost the cube of their columns in each class. So these limits hold where only mixtures were asked for.
 FEW_CORRELATED = 256  # This many columns are cheap enough however few the rows are.
@@ -91,11 +94,20 @@ class TuningRows:
     def __init__(self, model: Model, batch: Batch, plan: Plan) -> None:
         self.batch, self.random, self.n_jobs = batch, plan.make_random(), plan.n_jobs
         self.cells = Cells(batch.table, model.encoder.encodings, plan.n_jobs, is_training=True)
-        self.read_table = partial(self.cells.for_scoring, False)  # A row of weight 0 may hold an unknown category.
+        self.read_cells = partial(self.cells.for_scoring, False)  # A row of weight 0 may hold an unknown category.
+        self.whole: CodedTable | CodedRows = self.read_cells()
+        if batch.table.n_rows * batch.table.n_cols <= CELLS_READ_ONCE:
+            self.whole = self.whole.take(np.arange(batch.table.n_rows))
+
+    def read_table(self, columns: list[int]) -> Table:
+        """Return the cells of those columns as numbers."""
+        if isinstance(self.whole, CodedRows) and all(self.cells.encodings[j].reads == "numbers" for j in columns):
+            return ArrayTable(self.whole.array[:, columns])
+        return self.read_cells(columns)
 
     def read(self, columns: Array | None = None) -> Batch:
         """Return the rows with the cells of those columns, or of all, as numbers."""
-        return self.batch._replace(table=self.read_table(None if columns is None else columns.tolist()))
+        return self.batch._replace(table=self.whole if columns is None else self.read_table(columns.tolist()))
 
 
 def find_interactions(model: Model, rows: TuningRows, renewal: Renewal) -> Model:
@@ -164,7 +176,7 @@ class HeldOutVotes:
         is_free[chosen] = False
         if n_spare < LEAST_SPARE_ROWS:
             n_spare = 0
-        numbers, n_left = self.rows.read_table().take(chosen), MOST_REPEATS * len(chosen)
+        numbers, n_left = self.rows.whole.take(chosen), MOST_REPEATS * len(chosen)
         self.clocks = find_clocks(model, numbers.array, batch)
         at_once = max(FOLD_BINS // (len(model.classes) * batch.table.n_cols * BINS), 1)
         for held_out, fold in measure_training_rows(batch, splits, self.measure, at_once):
@@ -180,7 +192,7 @@ class HeldOutVotes:
                 self.numbers.append(own.array)
             if n_spare > 0 and len(spare):
                 spare, spare_evidence = choose_rows(batch, spare, n_spare, model.weight, random)
-                own = self.rows.read_table().take(spare)
+                own = self.rows.whole.take(spare)
                 self.spare.append(self.cast_votes(voter, fold, own, spare, spare_evidence))
                 n_spare -= len(spare)
             n_left -= len(places)
