@@ -109,6 +109,15 @@ class Calibration(NamedTuple):
         totals = weights.sum(axis=1, keepdims=True)
         return weights / np.where(totals > 0, totals, 1)
 
+    def hand_to_columns(self, n_features: int) -> Calibration:
+        """Return the calibration of a model that has lost its named terms, with their weight given to the columns.
+
+        Beside such terms the columns often have next to no weight, and alone would say little more than the priors.
+        Each gets the lost weight over the root of their number, which is midway between independent columns and copies.
+        """
+        own, lost = np.split(self.weights, [n_features])
+        return self._replace(weights=own + lost.sum() / np.sqrt(n_features))
+
     def missing_terms(self) -> list[Term]:
         """Return the term that scores whether each value is missing, in a list that is empty if there is no need."""
         if self.missing_votes is None:

@@ -287,9 +287,7 @@ def drop_joint_families(model: Model) -> Model:
     Their statistics span several columns, so they cannot be converted. They come back when the weights are next
     learned.
     """
-    calibration = model.calibration
-    if calibration is not None:
-        calibration = calibration._replace(weights=calibration.weights[: model.encoder.schema.n_features])
+    calibration = model.calibration and model.calibration.hand_to_columns(model.encoder.schema.n_features)
     return replace(
         model, parts=tuple(part for part in model.parts if not part.family.vote_names), calibration=calibration
     )

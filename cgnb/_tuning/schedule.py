@@ -34,8 +34,9 @@ LEAST_GROWTH = 1 / 48  # The share is less, down to this, in proportion as the s
 FEW_ROWS = 1000  # Up to this many rows, any change is noticed in the answers, so every batch is tuned for, as by `fit`.
 LEAST_SINGLE_ROWS = 16  # Rows that come one by one cost next to nothing, so they wait for GROWTH and this many.
 # It is also due when the square of the share of a class's rows that are new passes this, on average over the classes.
-# So one new class among up to 32 is enough, however few its rows are.
-CLASS_CHANGE = 1 / 32
+# So one new class among up to 128 is enough, however few its rows are. With 1/32, the last of seven sorted classes
+# was tuned for on half its rows, which cost 1.4 points.
+CLASS_CHANGE = 1 / 128
 ENOUGH_ROWS = 4096  # A sample of this many rows gives sound weights, however many rows came before it.
 MOST_UNSAMPLED = 0.01  # The classes that a sample lacks may have this share of the weight.
 WHOLE_SHARE = 0.75  # A sample that stands for this share of the weight stands for the model.
@@ -141,6 +142,8 @@ def _blend_weights(model: Model, others: Calibration | None, share: float) -> Mo
     if others is None or model.calibration is None:
         return model
     ours, n_features = model.calibration, model.encoder.schema.n_features
+    if len(ours.weights) == n_features:
+        others = others.hand_to_columns(n_features)
     shared = slice(None if len(others.weights) == len(ours.weights) else n_features)  # The later terms may differ.
     weights = ours.weights.copy()
     weights[shared] = (1 - share) * weights[shared] + share * others.weights[shared]

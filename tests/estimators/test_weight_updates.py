@@ -3,6 +3,7 @@
 import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -122,6 +123,35 @@ def test_a_mislabelled_batch_costs_what_it_costs_one_fit_and_can_be_forgotten(st
     whole = WeightedNB(mixtures=True).fit(X[: N + n_wrong], np.r_[Y[:N], wrong[1]])
     assert loss(model.partial_fit(*wrong)) < loss(whole) + (0.03 if n_wrong < N else 0.2)
     assert loss(model.forget(*wrong)) < before + 0.02
+
+
+def test_mixtures_give_way_to_the_columns_when_forgetting_leaves_their_sums_too_few_digits():
+    start, n_lost = pickle.dumps(WeightedNB(mixtures=True).fit(X[:40], Y[:40])), 0
+    plain = loss(WeightedNB().fit(X[:40], Y[:40]))
+    for size in np.geomspace(3e4, 3e5, 12):  # A nearer row is forgotten exactly, and a further one is refused.
+        model, row = pickle.loads(start), (X[0] + size).tolist()
+        with suppress(ValueError):
+            if not model.learn_one(row, 0).forget_one(row, 0).correlation_weights_:
+                lost, n_lost = model, n_lost + 1
+    assert n_lost
+    assert_array_equal(lost.class_count_, np.bincount(Y[:40]))
+    assert loss(lost) < plain + 0.05
+    assert "mixture term" in lost.partial_fit(X[40:200], Y[40:200]).correlation_weights_
+
+
+@pytest.mark.filterwarnings("ignore:Odd cells")
+def test_columns_take_over_from_mixtures_that_a_change_of_kind_ends():
+    rows = np.column_stack([X[:, :3].astype(object), X[:, 6].astype(str)])
+    rows[:N, 3] = np.random.default_rng(0).choice(["1", "2", "x"], N)
+    rows[:, 2] = X[:, 2] + X[:, 0]  # The correlation takes the weight from the columns.
+    later = slice(N, N + 600)
+    mixed, plain = (
+        WeightedNB(mixtures=mixtures).fit(rows[:N], Y[:N]).partial_fit(rows[later], Y[later])
+        for mixtures in (True, False)
+    )
+    assert mixed.kinds_[3] == "kernel"
+    assert not mixed.correlation_weights_
+    assert loss(mixed, rows) < loss(plain, rows) + 0.1
 
 
 def test_forgotten_rows_leave_the_sample():
