@@ -113,7 +113,8 @@ def pandas_columns(frame: pd.DataFrame) -> list[Column]:
 
 def polars_columns(frame: pl.DataFrame) -> list[Column]:
     """Return the columns of a polars frame. Exporting it whole is quicker, but copies its chunks together."""
-    if frame.height < SHORT_CHUNK and frame.width and has_plain_types(frame) and is_arrow(frame):
+    is_cheap = frame.height < SHORT_CHUNK or max(frame.n_chunks("all"), default=1) == 1
+    if is_cheap and frame.width and has_plain_types(frame) and is_arrow(frame):
         return compiled.ArrowStream(frame).read_table()
     return [polars_column(series) for series in frame.get_columns()]
 

@@ -70,9 +70,11 @@ def few_frame_rows(X: object, schema: Schema, raw: bool) -> list[object] | None:
 
 
 def only_item(column: object) -> object:
-    """Return the item of a plain list or array that has just one, or else None."""
+    """Return the item of a list, array or Series that has just one, or else None."""
     if type(column) is np.ndarray:
         return column.item() if column.shape == (1,) and column.dtype.kind not in "mM" else None
+    if getattr(column, "shape", None) == (1,) and hasattr(column, "to_list"):
+        column = column.to_list()
     return column[0] if type(column) is list and len(column) == 1 else None
 
 

@@ -306,6 +306,8 @@ class StreamingEstimator(Estimator):
         if state is None or row is None or state.encoder.named or not _repeats_classes(classes, state):
             return False
         label, weight = only_item(y), 1.0 if sample_weight is None else only_item(sample_weight)
+        if label is None or weight is None:  # A draft would decline the row, after copying the whole model.
+            return False
         if isinstance(state, Draft) and state.learn(self, row, label, weight, sign):
             return True
         with updating(self):
