@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._runtime.dispatch import compiled
 from .._statistics.counts import COUNTS, SHARES, CategoryCounts, Counts, Reading, check_categories
 from .._statistics.removal import Removal, refuse
 from .._terms.base import Live, Term
-from .._terms.linear import Linear
+from .._terms.linear import Linear, log_sigmoid
 from .._terms.lookup import CategoryLookup
 from .._terms.transforms import SHARE, Transform, round_like
 from .base import Family, S, lazy
@@ -64,16 +64,12 @@ class Multinomial(Discrete[Counts]):
         return Counts.from_batch(*batch, COUNTS, f"{cls.__name__}NB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        return [self.linear_form]
+        with np.errstate(over="ignore"):
+            table = self.tabulate(self.statistics.values.sum(axis=1))
+        return [Linear.of_table(table, len(self.class_weights), columns=self.columns)]
 
     def live_terms(self) -> list[Term]:
         return [self.live(compiled.LiveMultinomial)]
-
-    @lazy
-    def linear_form(self) -> Linear:
-        with np.errstate(over="ignore"):
-            table = self.tabulate(self.statistics.values.sum(axis=1))
-        return Linear.of_table(table, len(self.class_weights), columns=self.columns)
 
     def tabulate(self, totals: Array) -> Array:
         """Return the table of the slopes, given each class's sum of its counts."""
@@ -89,7 +85,7 @@ class Multinomial(Discrete[Counts]):
     @property
     def log_probs(self) -> Array:
         """Return the slopes, as classes x features. scikit-learn calls them `feature_log_prob_`."""
-        return self.linear_form.slopes
+        return cast(Linear, self.terms[0]).slopes
 
     @property
     def n_parameters(self) -> int:
@@ -133,17 +129,12 @@ class Bernoulli(Discrete[Counts]):
         return Counts.from_batch(*batch, reading, "BernoulliNB", n_jobs)
 
     def build_terms(self) -> list[Term]:
-        return [self.linear_form]
-
-    @lazy
-    def linear_form(self) -> Linear:
         weight = self.statistics.weight
         if float(weight.max()) + 2 * float(self.alpha.max()) == np.inf:
             raise ValueError(TOO_MANY)
         odds = compiled.LogOdds(self.statistics.values, self.alpha, weight)
-        return Linear.of_table(
-            odds.make_table(), len(weight), columns=self.columns, transform=self.transform, intercepts=odds.intercepts
-        )
+        term = Linear.of_table(odds.make_table(), len(weight), columns=self.columns, transform=self.transform)
+        return [replace(term, constants=odds.sums, implies_intercepts=True)]
 
     def live_terms(self) -> list[Term]:
         return [replace(self.live(compiled.LiveBernoulli), transform=self.transform)]
@@ -160,10 +151,8 @@ class Bernoulli(Discrete[Counts]):
 
     @lazy
     def log_probs(self) -> Array:
-        """Return the log probability that each feature is 1, as classes x features. An infinite slope gives 0."""
-        term = self.linear_form
-        assert term.intercepts is not None
-        return np.minimum(term.slopes + term.intercepts, 0)
+        """Return the log probability that each feature is 1, as classes x features."""
+        return log_sigmoid(cast(Linear, self.terms[0]).slopes)
 
     @property
     def n_parameters(self) -> int:

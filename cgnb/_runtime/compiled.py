@@ -29,7 +29,7 @@ _NAMES = {
     "rows_per_weight subtract_pieces",
     "bins": "LARGEST_BINNED sparse_counts sum_entries",
     "clusters": "Gathering",
-    "counts": "CategoryCounting DenseCounts SparseCounts add_by_class",
+    "counts": "CategoryCounting DenseCounts add_by_class plan_sparse_counts",
     "entries": "add_entries count_entries move_entries",
     "forgetting": "DIAGONAL_TOLERANCE LARGEST_EXACT OUTLIER_FALL RESIDUE SLACK TOLERANCE loses_typical "
     "merge_precisely norm_of row_weight_of sums_less typical_after",

@@ -55,13 +55,13 @@ class Counts(ArrayStatistics):
         cls, table: Table, labels: Labels, weights: Weights, reading: Reading, owner: str, n_jobs: int | None
     ) -> Self:
         """Return the sums of a batch. `owner` is the estimator's name, for error messages."""
-        job_type = compiled.SparseCounts if table.sparse else compiled.DenseCounts
+        plan = compiled.plan_sparse_counts if table.sparse else compiled.DenseCounts
         # Plain counts add up whether or not a sparse row repeats a column, so duplicates matter only after a failure.
         for distinct in (False, True) if table.sparse and reading is COUNTS else (True,):
             counts = cls(np.zeros(len(labels.classes)), np.zeros((len(labels.classes), table.n_cols)))
             for start, rows in table.arrange(n_jobs, distinct=distinct).parts():
                 part = compiled.LabelledRows(rows, labels.codes, weights.values, start)
-                if not run(job := job_type(part, counts.weight, counts.values, reading), n_jobs):
+                if not run(job := plan(part, counts.weight, counts.values, reading), n_jobs):
                     break
             else:
                 return counts.check_finite()

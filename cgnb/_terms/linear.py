@@ -15,6 +15,11 @@ from .._runtime.dispatch import compiled
 from .base import Context, Outline, Term, hellinger_parts, points_around, times_weight
 
 
+def log_sigmoid(log_odds: Array) -> Array:
+    """Return the log probabilities that those log odds stand for. `numpy.logaddexp` is several times slower."""
+    return np.minimum(log_odds, 0) - np.log1p(np.exp(-np.abs(log_odds)))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Linear(Term):
     """The sum over the columns of (x - origin) * slope + intercept, plus a constant for each class.
@@ -29,13 +34,25 @@ class Linear(Term):
     constants: Array | None = None  # (n_classes,). They belong to no column, so a term with column votes has none.
     moments: tuple[Array, Array] | None = None  # These means and standard deviations of x set a plot's range.
     table: Array | None = None  # (n_columns, padded classes). If the slopes are a view of this, scorers need no copy.
+    # If true, the slopes are the log odds of a 1, from which the intercepts follow. Only their sums are kept, as the
+    # constants, since a table of them may be large.
+    implies_intercepts: bool = False
 
     @classmethod
     def of_table(cls, table: Array, n_classes: int, **fields: Any) -> Self:
         """Return the term whose slopes are already laid out for the scorer, with shape (n_columns, padded classes)."""
         return cls(slopes=table[:, :n_classes].T, table=table, **fields)
 
+    def spell_out_intercepts(self) -> Self:
+        """Return the same term with each column's intercepts, if they were only implied."""
+        if not self.implies_intercepts:
+            return self
+        intercepts = np.ascontiguousarray(np.where(self.slopes < np.inf, log_sigmoid(-self.slopes), 0))
+        return replace(self, intercepts=intercepts, constants=None, implies_intercepts=False)
+
     def compile(self, context: Context) -> compiled.Term:
+        if self.implies_intercepts and (context.skips_missing or context.votes or np.ndim(self.weight)):
+            return self.spell_out_intercepts().compile(context)
         weight, n_classes = self.folded_weight, len(self.slopes)
         constants = np.zeros(n_classes) if self.constants is None else self.constants * weight
         slopes, table, intercepts = self.slopes, self.table, self.intercepts
@@ -57,7 +74,7 @@ class Linear(Term):
             intercepts=None if self.intercepts is None else self.intercepts[:, positions],
             origins=None if self.origins is None else self.origins[positions],
             moments=self.moments and (self.moments[0][:, positions], self.moments[1][:, positions]),
-        )
+        ).spell_out_intercepts()
 
     def outline(self, class_weights: Array) -> Outline:
         if self.moments is not None:
@@ -78,7 +95,7 @@ class Linear(Term):
             return None
         slopes = self.slopes[priors > 0]
         priors = priors[priors > 0]
-        if self.intercepts is None:  # The slopes are the logs of the columns' shares of a class's counts.
+        if self.intercepts is None and not self.implies_intercepts:  # The slopes are the logs of shares.
             return hellinger_parts(np.exp(slopes), priors)
-        ones = np.exp(-np.logaddexp(0, -slopes))  # The slopes are the log odds of a 1.
+        ones = np.exp(log_sigmoid(slopes))  # The slopes are the log odds of a 1.
         return hellinger_parts(ones, priors) + hellinger_parts(1 - ones, priors)

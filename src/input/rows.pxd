@@ -10,7 +10,7 @@ from cgnb._runtime.prefetching cimport Prefetcher
 from cgnb._runtime.tiles cimport Column, Row
 
 cdef enum:
-    ROWS_AHEAD = 8  # About this many short sparse rows are done in the time that memory takes to deliver one.
+    ROWS_AHEAD = 16  # About this many short sparse rows are done in the time that busy memory takes to deliver one.
 
 
 cdef bint describe(cnp.ndarray array, int axis, Column* column) noexcept

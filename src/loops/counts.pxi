@@ -29,25 +29,48 @@ cdef void add_counts(const double* x, Py_ssize_t stride, Py_ssize_t n, const int
                                           v_load(at + v * LANES)))
 
 
+cdef inline void convert_to_counts(Row* row, Reading reading) noexcept nogil:
+    """Replace a row's values by what they count for, up to a whole number of vectors."""
+    cdef double* values = row.values
+    cdef Py_ssize_t v
+    for v in range(ceil_div(row.count, LANES)):
+        v_store(values + v * LANES, v_count_of(v_load(values + v * LANES), reading))
+
+
+cdef inline void add_entries(Row row, double weight, double* sums) noexcept nogil:
+    """Add a sparse row's values, times its weight, to `sums` (n_cols,)."""
+    cdef int32_t[BATCH] batch
+    cdef Py_ssize_t b, e
+    for b in range(row.count // BATCH):
+        for e in range(BATCH):
+            batch[e] = row.columns[b * BATCH + e]
+        for e in range(BATCH):
+            sums[batch[e]] += weight * row.values[b * BATCH + e]
+    for e in range(row.count // BATCH * BATCH, row.count):
+        sums[row.columns[e]] += weight * row.values[e]
+
+
 # exported
 cdef void add_sparse_counts(Row* row, double weight, Reading reading, double* sums) noexcept nogil:
     """Add a sparse row's counts, times its weight, to `sums` (n_cols,). A cell that is out of bounds adds NaN.
 
     The row's values are overwritten, up to a whole number of vectors.
     """
-    cdef int32_t[BATCH] batch
-    cdef double* values = row.values
-    cdef const int32_t* columns = row.columns
-    cdef Py_ssize_t v, b, e, count = row.count
-    for v in range(ceil_div(count, LANES)):
-        v_store(values + v * LANES, v_mul(v_count_of(v_load(values + v * LANES), reading), v_set(weight)))
-    for b in range(count // BATCH):
-        for e in range(BATCH):
-            batch[e] = columns[b * BATCH + e]
-        for e in range(BATCH):
-            sums[batch[e]] += values[b * BATCH + e]
-    for e in range(count // BATCH * BATCH, count):
-        sums[columns[e]] += values[e]
+    convert_to_counts(row, reading)
+    add_entries(row[0], weight, sums)
+
+
+# exported
+cdef void add_span_counts(Span* span, const int32_t* codes, const double* weights, Reading reading, double* sums,
+                          Py_ssize_t n_cols) noexcept nogil:
+    """Do what `add_sparse_counts` does for each row of a span, with `sums` (n_classes, n_cols).
+
+    `codes` and `weights` are the rows' classes and weights. If `weights` is NULL, every weight is 1.
+    """
+    cdef Py_ssize_t i
+    convert_to_counts(&span.entries, reading)
+    for i in range(span.n_rows):
+        add_entries(take_span_row(span, i), 1 if weights == NULL else weights[i], sums + codes[i] * n_cols)
 
 
 cdef inline void locate_codes(const double* x, Py_ssize_t n, int32_t start, double size, Strays strays,
@@ -107,6 +130,13 @@ cdef inline vec log_of_count(vec x) noexcept nogil:
     return v_load(logs)
 
 
+cdef inline vec keep_first(vec x, Py_ssize_t n) noexcept nogil:
+    """Return x with 0 in all but its first n lanes."""
+    cdef double[LANES] lanes
+    v_store(lanes, x)
+    return load_some(lanes, n)
+
+
 # exported
 cdef void take_log_shares(double* tile, Py_ssize_t n_classes, Py_ssize_t n, const double* alphas, const double* totals,
                           Py_ssize_t n_features, double least) noexcept nogil:
@@ -149,22 +179,25 @@ cdef void take_complements(double* tile, Py_ssize_t n_classes, Py_ssize_t n, dou
 
 
 # exported
-cdef void take_log_odds(double* counts, Py_ssize_t n, const double* alphas, double weight,
-                        double* intercepts) noexcept nogil:
+cdef double take_log_odds(double* counts, Py_ssize_t n, const double* alphas, double weight) noexcept nogil:
     """Replace n of the `counts` (TILE,) of ones, in a class of that weight, by the smoothed log odds of a 1.
 
-    `intercepts` (n,) receives the log probabilities of a 0, or 0 where that is impossible. `alphas` is (TILE,). Without
-    weight or smoothing, 0 and 1 are equally likely.
+    Return the sum of the log probabilities of a 0, where that is possible. `alphas` is (TILE,). Without weight or
+    smoothing, 0 and 1 are equally likely.
     """
     cdef Py_ssize_t v
-    cdef vec alpha, ones, zeros, log_zeros, log_total, whole = v_set(weight)
+    cdef vec alpha, ones, zeros, log_zeros, whole = v_set(weight)
+    cdef vec last_alpha = v_set(NAN), log_total = v_set(0), logs = v_set(0)
     for v in range(ceil_div(n, LANES)):
         alpha, ones = v_load(alphas + v * LANES), v_load(counts + v * LANES)
         alpha = v_select(positive(v_add(whole, alpha)), alpha, v_set(0.5))
+        if v_bits(v_eq(alpha, last_alpha)) != lanes_among(LANES):
+            last_alpha, log_total = alpha, log_of_count(v_add(whole, v_add(alpha, alpha)))
         zeros = v_add(v_max(v_sub(whole, ones), v_set(0)), alpha)
-        log_zeros, log_total = log_of_count(zeros), log_of_count(v_add(whole, v_add(alpha, alpha)))
+        log_zeros = log_of_count(zeros)
         v_store(counts + v * LANES, v_sub(log_of_count(v_add(ones, alpha)), log_zeros))
-        store_some(intercepts + v * LANES, v_keep(positive(zeros), v_sub(log_zeros, log_total)), n - v * LANES)
+        logs = v_add(logs, keep_first(v_keep(positive(zeros), v_sub(log_zeros, log_total)), n - v * LANES))
+    return sum_of_lanes(logs)
 
 
 # exported

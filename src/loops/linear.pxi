@@ -141,20 +141,25 @@ cdef void add_sparse_linear_row(const Linear* form, const Row* cells, double* sc
             add_many_products(cells, form.slopes + k, form.padded, scores + k, 1)
 
 
+cdef inline Row take_span_row(const Span* span, Py_ssize_t i) noexcept nogil:
+    """Return row i of a span, and prefetch about as much of the next span."""
+    cdef Py_ssize_t line, at = span.starts[i] - span.starts[0]
+    cdef uintptr_t ahead = span.starts[i] + SPAN_ENTRIES
+    for line in range(SPAN_LINES):
+        prefetch(<uintptr_t>span.values.data + ahead * span.values.step + line * LINE)
+    for line in range(SPAN_LINES // 2):
+        prefetch(<uintptr_t>span.indices.data + ahead * span.indices.step + line * LINE)
+    return Row(span.entries.values + at, span.entries.columns + at, span.starts[i + 1] - span.starts[i])
+
+
 cdef inline void score_span_rows(const Linear* form, const Span* span, const double* offsets, double* row_scores,
                                  double* scores, int few) noexcept nogil:
     """Do what `score_linear_span` does. `few` is the form's padded number of classes if that is small, or else 0."""
     cdef double[QUAD] few_scores
-    cdef Py_ssize_t i, k, line, at
-    cdef uintptr_t ahead
+    cdef Py_ssize_t i, k
     cdef Row row
     for i in range(span.n_rows):
-        at, ahead = span.starts[i] - span.starts[0], span.starts[i] + SPAN_ENTRIES
-        row = Row(span.entries.values + at, span.entries.columns + at, span.starts[i + 1] - span.starts[i])
-        for line in range(SPAN_LINES):
-            prefetch(<uintptr_t>span.values.data + ahead * span.values.step + line * LINE)
-        for line in range(SPAN_LINES // 2):
-            prefetch(<uintptr_t>span.indices.data + ahead * span.indices.step + line * LINE)
+        row = take_span_row(span, i)
         if few:
             memcpy(few_scores, offsets, sizeof(double) * few)
             add_few_products(&row, form.slopes, few_scores, few)

@@ -8,13 +8,17 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cgnb._runtime cimport loops
-from cgnb._runtime.layouts cimport FIT_TILE_ROWS, Reading, Strays
+from cgnb._runtime.jobs cimport DONE
+from cgnb._runtime.layouts cimport FIT_TILE_ROWS, SPAN_ENTRIES, Reading, Span, Strays
 from cgnb._runtime.memory cimport doubles, starts_of
-from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div, row_in
-from cgnb._runtime.training cimport DenseTraining, Piece, SparseTraining
+from cgnb._runtime.rows cimport Sparse
+from cgnb._runtime.tiles cimport PANEL, TILE, Row, ceil_div, round_up, row_in
+from cgnb._runtime.training cimport DenseTraining, LabelledRows, Piece, SparseTraining, TrainingJob, count_piece_rows
 
 cdef enum:
     NO_CODE = -1  # This stands for the place of a cell that is refused. No real place is negative.
+    # Sparse rows are added in their order to at most this many sums. At 2 MB, it was still the quicker way.
+    MOST_SUMS_IN_ORDER = 1 << 18
 
 
 cdef Reading reading_of(reading) except *:
@@ -90,8 +94,8 @@ cdef class DenseCounts(DenseSums):
 
 
 @cython.final
-cdef class SparseCounts(SparseTraining):
-    """This job sums a CSR matrix by class. It takes the arguments of `DenseCounts`."""
+cdef class SparseCountsByClass(SparseTraining):
+    """This job sums a CSR matrix one class at a time. It takes the arguments of `DenseCounts`."""
 
     cdef Reading reading
 
@@ -114,6 +118,76 @@ cdef class SparseCounts(SparseTraining):
 
     cdef void merge(self, double* totals, const double* partial) noexcept nogil:
         loops.add_scaled(totals, 1, partial, self.size)
+
+
+@cython.final
+cdef class SparseCountsInOrder(TrainingJob):
+    """This job sums a CSR matrix in the order of its rows. It takes the arguments of `DenseCounts`.
+
+    A block is a run of rows, and its partial result has every class's sums and then the classes' weights.
+    """
+
+    cdef Sparse rows
+    cdef Reading reading
+    cdef Py_ssize_t block_rows
+    cdef Py_ssize_t size        # n_classes * n_cols
+    cdef Py_ssize_t room        # The scratch space holds this many entries.
+    cdef double* partials       # (n_slots, size + n_classes)
+
+    def __cinit__(self, LabelledRows part, weight, cnp.ndarray totals, reading):
+        cdef Sparse rows = part.rows
+        self.rows, self.reading, self.size = rows, reading_of(reading), self.n_classes * rows.n_cols
+        self.total, self.work = doubles(totals, self.size), 10.0 * rows.n_rows + rows.cells
+        self.room = loops.whole_vectors(max(rows.n_cols, <Py_ssize_t>SPAN_ENTRIES))
+        self.scratch_bytes = 12 * self.room
+        # An even number of equal blocks keeps threads from waiting for the last.
+        cdef Py_ssize_t n_blocks = ceil_div(rows.n_rows, count_piece_rows(rows, self.size))
+        self.block_rows = ceil_div(rows.n_rows, round_up(n_blocks, 2))
+        self.n_blocks = ceil_div(rows.n_rows, self.block_rows)
+
+    cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
+        self.partials = self.zeros(wave * (self.size + self.n_classes))
+        return wave
+
+    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i, first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
+        cdef double* sums = self.partials + slot * (self.size + self.n_classes)
+        cdef int32_t[TILE] codes
+        cdef Span span
+        span.entries = row_in(scratch, self.room)
+        memset(sums, 0, sizeof(double) * (self.size + self.n_classes))
+        while first < stop:
+            if self.rows.read_span(first, min(<Py_ssize_t>TILE, stop - first), False, &span):
+                self.codes.read(self.offset + first, span.n_rows, codes)
+                loops.add_span_counts(&span, codes, self.weights_from(first), self.reading, sums, self.rows.n_cols)
+            elif self.rows.read_row(first, first, &span.entries):  # The row is longer than a span.
+                span.n_rows = 1
+                self.codes.read(self.offset + first, 1, codes)
+                loops.add_sparse_counts(&span.entries, self.weight_of(first), self.reading,
+                                        sums + codes[0] * self.rows.n_cols)
+            else:
+                return first
+            for i in range(span.n_rows):
+                sums[self.size + codes[i]] += self.weight_of(first + i)
+            first += span.n_rows
+        return DONE if loops.all_finite_from(sums, self.size, -DBL_MAX) else 0
+
+    cdef void fold(self, Py_ssize_t slot) noexcept nogil:
+        cdef const double* sums = self.partials + slot * (self.size + self.n_classes)
+        loops.add_scaled(self.total, 1, sums, self.size)
+        loops.add_scaled(self.total_weight, 1, sums + self.size, self.n_classes)
+
+
+def plan_sparse_counts(LabelledRows part not None, weight, cnp.ndarray totals not None, reading) -> TrainingJob:
+    """Return a job that sums a CSR matrix by class. The arguments are those of `DenseCounts`.
+
+    Reading the rows in their order takes about 0.6 of the time, but each block then needs sums for all the classes. So
+    those must fit in the cache, and be few enough that the matrix still makes several blocks.
+    """
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(totals)
+    if size <= MOST_SUMS_IN_ORDER and count_piece_rows(part.rows, size) < part.rows.n_rows:
+        return SparseCountsInOrder(part, weight, totals, reading)
+    return SparseCountsByClass(part, weight, totals, reading)
 
 
 @cython.final

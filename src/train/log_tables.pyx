@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 
 from cgnb._runtime cimport loops
 from cgnb._runtime.loops cimport JOINT
-from cgnb._runtime.memory cimport Owner, doubles, new_matrix, new_vector
+from cgnb._runtime.memory cimport Owner, doubles, new_vector
 from cgnb._runtime.prefetching cimport prefetch_bytes
 from cgnb._runtime.tiles cimport GROUP, TILE, ceil_div, fill, on_line, pad_for_sparse_rows
 
@@ -30,15 +30,17 @@ cdef class Tabulation(Owner):
     cdef Py_ssize_t n_classes, n_features, padded
     cdef double* tile       # (padded, TILE): some features' counts, and then their slopes
     cdef double* alphas     # (TILE,): those features' pseudocounts
+    cdef readonly cnp.ndarray sums  # (n_classes,): sums over the features, which a subclass may define
 
     def __cinit__(self, cnp.ndarray counts not None, cnp.ndarray alpha not None, *_):
         self.counts, self.alpha = counts, alpha
         self.n_classes, self.n_features = (<object>counts).shape
         self.padded = pad_for_sparse_rows(self.n_classes)
         self.tile, self.alphas = self.zeros(self.padded * TILE), self.zeros(TILE)
+        self.sums = new_vector(self.n_classes, cnp.NPY_DOUBLE)
 
-    cdef void convert_tile(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        """Replace the counts in `tile`, of the n features from `first` on, by their slopes."""
+    cdef void convert_tile(self, Py_ssize_t n) noexcept nogil:
+        """Replace the counts of n features in `tile` by their slopes."""
 
     def make_table(self):
         """Return the slopes, with shape (n_features, padded). The table starts on a cache line."""
@@ -49,6 +51,7 @@ cdef class Tabulation(Owner):
         cdef const double* source
         cdef cnp.ndarray memory = new_vector(size + GROUP, cnp.NPY_DOUBLE)
         cdef double* table = on_line(cnp.PyArray_DATA(memory))
+        self.sums.fill(0)
         with nogil:
             fill(self.alphas, alpha[0], TILE)
             for run in range(ceil_div(self.n_features, TILE)):
@@ -61,7 +64,7 @@ cdef class Tabulation(Owner):
                     prefetch_bytes(<uintptr_t>source + sizeof(double) * CLASSES_AHEAD * self.n_features, 8 * n)
                     memcpy(self.tile + k * TILE, source, sizeof(double) * n)
                     fill(self.tile + k * TILE + n, 0, TILE - n)
-                self.convert_tile(first, n)
+                self.convert_tile(n)
                 loops.write_tile(self.tile, self.padded, n, NULL, JOINT, table + first * self.padded)
         first = table - <double*>cnp.PyArray_DATA(memory)
         return memory[first:first + size].reshape(self.n_features, self.padded)
@@ -79,7 +82,7 @@ cdef class LogShares(Tabulation):
         self.totals = self.zeros(self.n_classes)
         memcpy(self.totals, doubles(totals, self.n_classes), sizeof(double) * self.n_classes)
 
-    cdef void convert_tile(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef void convert_tile(self, Py_ssize_t n) noexcept nogil:
         loops.take_log_shares(self.tile, self.n_classes, n, self.alphas, self.totals, self.n_features, -INFINITY)
 
 
@@ -87,23 +90,21 @@ cdef class LogShares(Tabulation):
 cdef class ComplementLogShares(LogShares):
     """A slope is the log of a feature's smoothed share of all the other classes' counts, times its class's factor.
 
-    `totals` holds the sums of those smoothed counts, and `factors` has shape (n_classes,). Without smoothing, a share is
-    at least the smallest normal number, so that a feature which only one class has gets a slope that is still a number.
+    `totals` holds the sums of those smoothed counts, and `factors` has shape (n_classes,). `sums` receives each class's
+    sum of the logs. Without smoothing, a share is at least the smallest normal number, so that a feature which only
+    one class has gets a slope that is still a number.
     """
 
-    cdef readonly cnp.ndarray sums  # (n_classes,): each class's sum of the logs, once the table is made
     cdef double* factors
     cdef double* room
     cdef double least
 
     def __cinit__(self, counts, alpha, totals, cnp.ndarray factors):
-        self.sums, self.room = new_vector(self.n_classes, cnp.NPY_DOUBLE), self.zeros(self.n_classes * TILE)
-        self.factors = self.zeros(self.n_classes)
+        self.factors, self.room = self.zeros(self.n_classes), self.zeros(self.n_classes * TILE)
         memcpy(self.factors, doubles(factors, self.n_classes), sizeof(double) * self.n_classes)
-        self.sums.fill(0)
         self.least = -INFINITY if alpha.all() else log(DBL_MIN)
 
-    cdef void convert_tile(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef void convert_tile(self, Py_ssize_t n) noexcept nogil:
         loops.take_complements(self.tile, self.n_classes, n, self.room)
         loops.take_log_shares(self.tile, self.n_classes, n, self.alphas, self.totals, self.n_features, self.least)
         loops.sum_and_scale(self.tile, self.n_classes, n, self.factors, <double*>cnp.PyArray_DATA(self.sums))
@@ -113,18 +114,18 @@ cdef class ComplementLogShares(LogShares):
 cdef class LogOdds(Tabulation):
     """A slope is the smoothed log odds that a feature is 1 in its class.
 
-    `weight` holds the classes' weights, with shape (n_classes,).
+    `weight` holds the classes' weights, with shape (n_classes,). `sums` receives each class's log probability of a
+    row of zeros, in the features that can be 0.
     """
 
-    cdef readonly cnp.ndarray intercepts  # (n_classes, n_features): those of the term, once the table is made
     cdef double* weight
 
     def __cinit__(self, counts, alpha, cnp.ndarray weight):
-        self.intercepts, self.weight = new_matrix(self.n_classes, self.n_features), self.zeros(self.n_classes)
+        self.weight = self.zeros(self.n_classes)
         memcpy(self.weight, doubles(weight, self.n_classes), sizeof(double) * self.n_classes)
 
-    cdef void convert_tile(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef double* intercepts = <double*>cnp.PyArray_DATA(self.intercepts) + first
+    cdef void convert_tile(self, Py_ssize_t n) noexcept nogil:
+        cdef double* sums = <double*>cnp.PyArray_DATA(self.sums)
         cdef Py_ssize_t k
         for k in range(self.n_classes):
-            loops.take_log_odds(self.tile + k * TILE, n, self.alphas, self.weight[k], intercepts + k * self.n_features)
+            sums[k] += loops.take_log_odds(self.tile + k * TILE, n, self.alphas, self.weight[k])

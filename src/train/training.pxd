@@ -78,3 +78,6 @@ cdef class SparseTraining(TrainingJob):
     cdef inline bint read_member(self, Py_ssize_t place, Row* row) noexcept nogil:
         """Read the row at that place in `order`."""
         return self.rows.read_row(self.order[place], self.order[min(place + ROWS_AHEAD, self.rows.n_rows - 1)], row)
+
+
+cdef Py_ssize_t count_piece_rows(Sparse rows, Py_ssize_t size) noexcept

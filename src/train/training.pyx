@@ -204,8 +204,7 @@ cdef class SparseTraining(TrainingJob):
         cdef Owner memory = Owner()
         cdef Py_ssize_t* starts = <Py_ssize_t*>memory.allocate_zeros((self.n_classes + 2) * sizeof(Py_ssize_t))
         cdef Py_ssize_t k, p, n, n_pieces, n_rows = self.rows.n_rows
-        cdef double entries = max(<double>BLOCK_CELLS, <double>ENTRIES_PER_SUM * size, self.rows.cells / MOST_PIECES)
-        cdef Py_ssize_t piece_rows = 1 + <Py_ssize_t>(n_rows * min(1.0, entries / (self.rows.cells + 1)))
+        cdef Py_ssize_t piece_rows = count_piece_rows(self.rows, size)
         cdef Py_ssize_t most_partials = n_rows // piece_rows
         self.total, self.size = doubles(totals, self.n_classes * size), size
         self.order = <Py_ssize_t*>self.allocate_zeros(n_rows * sizeof(Py_ssize_t))
@@ -248,6 +247,12 @@ cdef class SparseTraining(TrainingJob):
         self.total_weight[piece.k] += piece.weight
         if piece.is_partial:
             self.merge(self.total + piece.k * self.size, piece.totals)
+
+
+cdef Py_ssize_t count_piece_rows(Sparse rows, Py_ssize_t size) noexcept:
+    """Return the most rows that a block of a sparse matrix should have, if its partial result takes `size` doubles."""
+    cdef double entries = max(<double>BLOCK_CELLS, <double>ENTRIES_PER_SUM * size, rows.cells / MOST_PIECES)
+    return 1 + <Py_ssize_t>(rows.n_rows * min(1.0, entries / (rows.cells + 1)))
 
 
 cdef int sort_by_class(LabelCodes labels, Py_ssize_t offset, Py_ssize_t n, Py_ssize_t* starts,

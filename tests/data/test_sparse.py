@@ -65,7 +65,7 @@ def shuffled(X):
 
 
 @models
-@pytest.mark.parametrize("k", [2, 3, 5, 37])
+@pytest.mark.parametrize("k", [2, 3, 5, 37, 130])
 def test_large_classes_are_summed_in_pieces_with_the_same_bits_at_any_thread_count(make, k):
     X, y = thin(12_000, 150, k)
     y[2000:] = 0
@@ -80,12 +80,12 @@ def test_large_classes_are_summed_in_pieces_with_the_same_bits_at_any_thread_cou
 
 
 @models
-@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
-def test_rows_of_any_length_lie_together(make, dtype):
+@pytest.mark.parametrize(("dtype", "k"), [("f8", 2), ("f8", 9), ("f4", 2), ("i8", 3)])
+def test_rows_of_any_length_lie_together(make, dtype, k):
     rng = np.random.default_rng(0)
-    lengths = rng.choice([0, 1, 31, 32, 33, 1024, 2047, 2048, 2049, 2100], 150)
-    X = rng.integers(1, 4, (150, 2100)) * (rng.permuted(np.tile(np.arange(2100), (150, 1)), axis=1) < lengths[:, None])
-    check(make, X, np.arange(150) % 3, shuffled(X.astype(dtype)))
+    lengths = rng.choice([0, 1, 31, 32, 33, 1024, 2047, 2048, 2049, 2100], 200)
+    X = rng.integers(1, 4, (200, 2100)) * (rng.permuted(np.tile(np.arange(2100), (200, 1)), axis=1) < lengths[:, None])
+    check(make, X, np.arange(200) % k, shuffled(X.astype(dtype)), rng.integers(0, 3, 200) / 3)
 
 
 @models
@@ -159,6 +159,33 @@ def test_bad_entries_are_named(make):
             call(sparse.csr_array(X))
         with pytest.raises(ValueError, match="ind(ex|ices)"):
             call(form)
+
+
+@models
+@pytest.mark.parametrize("entry", [0, 100_000, -1])
+def test_bad_entries_of_a_large_matrix_are_refused(make, entry):
+    X, y = thin(8000, 150)
+    form = shuffled(X)
+    form.data[entry] = np.inf
+    row = np.searchsorted(form.indptr, entry % form.nnz, "right") - 1
+    with pytest.raises(ValueError, match=f"infinity.*row {row}, column {form.indices[entry]}"):
+        make().fit(form, y)
+    form.data[entry], form.indices[entry] = 1, 150
+    with pytest.raises(ValueError, match="ind(ex|ices)"):
+        make().fit(form, y)
+
+
+@models
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_one_row_may_have_its_label_and_weight_in_series(make, library):
+    series, (X, y) = pytest.importorskip(library).Series, thin()
+    form, labels, weights = sparse.csr_array(X), y.astype(str).tolist(), np.linspace(1, 2, len(y))
+    model = make().fit(form[3:], labels[3:], weights[3:])
+    for i in range(3):
+        model.partial_fit(form[[i]], series(labels[i : i + 1]), sample_weight=series(weights[i : i + 1]))
+    with pytest.raises(ValueError, match="missing value"):
+        model.partial_fit(form[[0]], series([None, "0"])[:1])
+    assert_allclose(model.predict_proba(form), make().fit(form, labels, weights).predict_proba(form), atol=1e-9)
 
 
 @models
