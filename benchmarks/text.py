@@ -114,6 +114,7 @@ def new_classes(folder: Path) -> Rows:
         updated = cgnb.WeightedNB(priors="uniform").fit(texts[old_rows], y[old_rows]).add_classes(new)
         models = {
             "WeightedNB, by partial_fit": updated.partial_fit(texts[new_rows], y[new_rows]),
+            "MixedNB": cgnb.MixedNB(priors="uniform").fit(texts[rows], y[rows]),
             "WeightedNB, refitted": cgnb.WeightedNB(priors="uniform").fit(texts[rows], y[rows]),
             "balanced linear SVM, refitted": with_tfidf(LinearSVC(class_weight="balanced")).fit(texts[rows], y[rows]),
         }
@@ -166,24 +167,28 @@ def out_of_scope(folder: Path) -> Rows:
 
 
 def learn_stream(model: Any, way: str, batches: list[list[str]]) -> None:
-    """Learn batches of 1,000 texts by the method of that name, and predict once."""
+    """Learn batches of 1,000 texts in the way of that name, and then predict once."""
     y = np.arange(1000) % 2
     if way == "fit":
         model.fit(iter(batches), np.tile(y, len(batches)))
-    elif way == "partial_fit":
+    elif way.startswith("partial_fit"):
         for texts in batches:
             model.partial_fit(texts, y)
+            if way.endswith("predict"):
+                model.predict(texts)
     else:
         for i, text in enumerate(chain.from_iterable(batches)):
             model.learn_one(text, i % 2)
+            if way.endswith("predict_one"):
+                model.predict_one(text)
     model.predict(batches[0][:1])
 
 
 def streams(_: Path) -> Rows:
     """µs for each row of a stream in which every row has three new words"""
     batches = [[f"order a{b}x{i} from b{b}x{i} was c{b}x{i} late" for i in range(1000)] for b in range(512)]
-    rows = []
-    for make, way in product((cgnb.MixedNB, cgnb.WeightedNB), ("fit", "partial_fit", "learn_one")):
+    rows, ways = [], ("fit", "partial_fit", "partial_fit and predict", "learn_one", "learn_one and predict_one")
+    for make, way in product((cgnb.MixedNB, cgnb.WeightedNB), ways):
         row: dict[str, object] = {"model": make.__name__, "method": way}
         for n_batches in 32, 128, 512:
             start = time.perf_counter()

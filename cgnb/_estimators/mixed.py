@@ -90,7 +90,8 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
     alpha : "auto" or float, default="auto"
         A number is added to each category's count, and gives each class of a Poisson column that weight at the overall
         mean. "auto" adds a row for each category, but spreads those rows as all the classes' rows are spread, so that
-        rare categories do not favour a rare class. It suits weights of any scale.
+        rare categories do not favour a rare class. It suits weights of any scale. A word of free text gets ten rows in
+        all, which the classes share in proportion to their sizes.
     var_smoothing : "auto" or float, default="auto"
         The share of a column's overall variance that is added to its variance in each class. "auto" is 1e-9, and a
         class that is constant in a column takes a variance from the other classes. With it, a "gaussian" column that
