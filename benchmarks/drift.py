@@ -61,6 +61,7 @@ def make_cases() -> tuple[dict[str, tuple[Callable[..., Any], list[Any]]], list[
     days = pd.date_range("2020-01-01", periods=TIMED_ROWS, freq="h").astype(str)
     words = ["".join(letters) for letters in rng.choice(list("abcdefghijklmnop"), (5000, 6))]
     notes = [" ".join(words[rank % len(words)] for rank in ranks) for ranks in rng.zipf(1.3, (TIMED_ROWS, 10))]
+    users = [f"user{rank}" for rank in rng.zipf(1.3, TIMED_ROWS)]  # About one in seven is new.
     return {
         "GaussianNB": (cgnb.GaussianNB, numbers.tolist()),
         "MultinomialNB": (cgnb.MultinomialNB, counts),
@@ -68,6 +69,7 @@ def make_cases() -> tuple[dict[str, tuple[Callable[..., Any], list[Any]]], list[
         "KernelNB": (cgnb.KernelNB, numbers.tolist()),
         "LinearDiscriminantAnalysis": (cgnb.LinearDiscriminantAnalysis, numbers.tolist()),
         "MixedNB": (cgnb.MixedNB, table.to_dict("records")),
+        "MixedNB with new categories": (cgnb.MixedNB, table.assign(user=users).to_dict("records")),
         "MixedNB with dates": (cgnb.MixedNB, table.assign(day=days).to_dict("records")),
         "MixedNB with text": (cgnb.MixedNB, table.assign(note=notes).to_dict("records")),
     }, labels.tolist()

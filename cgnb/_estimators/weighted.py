@@ -84,8 +84,9 @@ class WeightedNB(CrossValidated, MixedNB):
     `forget` takes rows out of it. No file, pickle or copy has the sample: after `fit` or `load` the
     weights stand until a new one covers the classes, and has 4,096 rows or half the weight.
 
-    With `half_life`, the sample fades too, and tuning waits three half-lives, within 128 to 768 rows. New weights
-    are averaged with the last ones, unless those no longer suit the rows.
+    With `half_life`, the sample fades too, and the weights are tuned at fixed counts of rows, in `fit` and any batching
+    alike: every four half-lives, within 128 to 1,024 rows, or after a sixteenth of the weight if that is more. A young
+    model is tuned sooner. New weights are averaged with the last ones, unless those no longer suit the rows.
 
     Three things that hold for the other models do not hold here. It does not `merge`. Its folds depend on the order of
     the rows. And an explanation's `base_values` are the log priors plus the biases.

@@ -33,13 +33,15 @@ ENTRIES_FOR_A_ROW = 32
 # A family that lags is at most this many rows behind. Starting a new draft then costs each row about as much as
 # learning it does.
 LAGGING_ROWS = 256
+LEAST_LAGGING_ROWS = 64  # Nor is it more than a half-life behind, unless that is shorter than this.
 
 
 def journal_size(model: Model) -> int:
     """Return how many rows a draft of that model may take before kinds must be decided or terms built again."""
     n_entries = sum(each.total.n_entries for _, _, each in model.parts if isinstance(each, DeferredSum))
-    lags = any(part.family.lags for part in model.parts)
-    size = LAGGING_ROWS if lags else max(JOURNAL_ROWS, n_entries // ENTRIES_FOR_A_ROW)
+    size = max(JOURNAL_ROWS, n_entries // ENTRIES_FOR_A_ROW)
+    if any(part.family.lags for part in model.parts):
+        size = int(np.clip(model.settings["half_life"] or LAGGING_ROWS, LEAST_LAGGING_ROWS, LAGGING_ROWS))
     # Dates stay dates while every cell is one, and the learner declines any other.
     undecided = [counts for j, counts in model.cell_counts.items() if model.encoder.encodings[j].kind != "date"]
     if not undecided:

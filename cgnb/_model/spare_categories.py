@@ -44,7 +44,7 @@ def add_spare_categories(model: Model) -> Model:
 
 
 def add_new_categories(model: Model, row: list[object]) -> bool:
-    """Give a code to each of the row's new categories. Return False, with nothing changed, if it has none or no room."""
+    """Give each of the row's new categories a code. Return False, with nothing changed, if it has none or no room."""
     new = []
     for encoding, cell in zip(model.encoder.encodings, row, strict=True):
         if encoding.reads == "categories" and (category := encoding.find_new_category(cell)) is not None:

@@ -25,14 +25,18 @@ from .optimiser import LOWEST_BAR, find_margins, fit_weights
 from .votes import Votes
 
 # Tunings are this many half-lives apart, within the next two bounds. One costs about as much as 1,000 rows in a draft.
-WAITED_HALF_LIVES = 3
+WAITED_HALF_LIVES = 4
 LEAST_WAIT = 128
-LONGEST_WAIT = 768
+LONGEST_WAIT = 1024
 WAITED_SHARE = 1 / 16  # A large model waits for this share of its weight if that is more, as one that never fades does.
 FIRST_WAIT = 16  # A young model waits only for half as many rows again, and at least this many.
-FAINTEST_TUNED = 2.0**-6  # Rows that have faded further are not tuned on. Together they weigh under 2% of their class.
+FAINTEST_TUNED = 2.0**-5  # Rows that have faded further are not tuned on. Together they weigh 3% of their class.
 MOST_KEPT = 0.75  # The earlier weights keep at most this share, so they are an average over about four tunings.
 LEAST_KEPT = 0.1  # A batch skips the tunings that would together keep less than this share of its final weights.
+# These three say how far lagging voters are doubted. The first was chosen on five streams, among 2, 3 and 4.
+DOUBT = 3.0
+MOST_DOUBT = 0.9  # They keep a little weight, so that they still vote.
+LEAST_DOUBT = 0.15  # Chance gives a few hundred rows this much, which is not worth fitting the weights again.
 
 
 def next_tuning(age: int, half_life: float) -> int:
@@ -73,16 +77,31 @@ def cut_at_tunings(batch: Batch, age: int, half_life: float) -> Iterator[Batch]:
 def discount_lagging(point: Array, blocks: list[Votes], lagging: slice, half_life: float) -> Array:
     """Return the point moved towards the best one that does without the voters in `lagging`.
 
-    Held-out rows are judged by terms that are up to date, but in use these voters are up to LAGGING_ROWS behind. So
-    they are trusted as far as a row of that age is, and at least half.
+    Held-out rows are judged by terms that have seen their neighbours, but in use these voters are up to LAGGING_ROWS
+    behind. That flatters them as far as neighbouring rows are alike, and as a row of that age has faded, up to half.
     """
     if not point[lagging].any():
+        return point
+    faded = min(1 - fading_factor(LAGGING_ROWS, half_life), 0.5)
+    doubt = min(DOUBT * faded * _correlate_neighbours(point, blocks), MOST_DOUBT)
+    if doubt < LEAST_DOUBT:
         return point
     is_live = np.ones((len(blocks[0].values), 1, 1), np.float32)
     is_live[lagging] = 0
     without = fit_weights([votes._replace(values=votes.values * is_live) for votes in blocks])
-    trust = max(fading_factor(LAGGING_ROWS, half_life), 0.5)
-    return point if without is None else trust * point + (1 - trust) * without
+    return point if without is None else (1 - doubt) * point + doubt * without
+
+
+def _correlate_neighbours(point: Array, blocks: list[Votes]) -> float:
+    """Return the correlation between the errors in the probabilities of each held-out row and of the next."""
+    products = squares = 0.0
+    for votes in blocks:
+        errors = votes.posterior(point)[1]
+        errors[votes.truth, np.arange(len(votes.truth))] -= 1
+        errors *= np.sqrt(votes.weights)
+        products += float((errors[:, 1:] * errors[:, :-1]).sum())
+        squares += float((errors**2).sum())
+    return products / (squares or 1)
 
 
 def keep_earlier(point: Array, earlier: Array, blocks: list[Votes], new_share: float) -> Array:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from support import STREAMING, assert_as_one_fit, has_bins, sample_for_all
 
 import cgnb
+from cgnb._tuning import drifting
 
 X, Y = sample_for_all()
 QUERIES = sample_for_all(40, seed=1)[0]
@@ -237,3 +238,24 @@ def test_a_batch_that_fails_after_a_tuning_changes_nothing():
     with pytest.raises(ValueError, match="row 700"):
         model.partial_fit(rows, labels)
     assert pickle.dumps(model) == before
+
+
+def test_joint_terms_lag_by_at_most_a_half_life():
+    rows = np.random.default_rng(0).normal(size=(1200, 2))
+    labels = (rows[:, 0] * rows[:, 1] > 0) != (np.arange(1200) >= 900)
+    model = cgnb.WeightedNB(correlations=True, half_life=64).partial_fit(rows[:900], labels[:900])
+    stream(model, rows[900:1030], labels[900:1030])  # Two half-lives pass, and no tuning is due.
+    assert np.mean([model.predict_one(row) for row in rows[1030:]] == labels[1030:]) > 0.7
+
+
+@pytest.mark.parametrize("run_length", [1, 16])
+def test_joint_terms_are_doubted_only_where_neighbouring_rows_are_alike(run_length, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 2))
+    labels = rows[:, 0] * rows[:, 1] > rng.normal(0, 1, 2000 // run_length).repeat(run_length)
+    weights = []
+    for doubt in drifting.DOUBT, 0:
+        monkeypatch.setattr(drifting, "DOUBT", doubt)
+        model = cgnb.WeightedNB(correlations=True, half_life=256).fit(rows, labels)
+        weights.append(sum(model.correlation_weights_.values()))
+    assert weights[0] < weights[1] / 2 if run_length > 1 else weights[0] == pytest.approx(weights[1], rel=0.1)
