@@ -102,9 +102,10 @@ def test_the_logarithm_is_accurate():
 def test_a_short_wide_table_is_cut_into_columns_without_a_trace():
     X, y = blobs(200, 1030, 40)
     X[:40] += 1e9 * (np.arange(1030) % 7 == 0)  # some columns must be summed twice
-    whole = GaussianNB(smoothing="absolute").fit(X, y, np.arange(200) % 9)
+    unguarded = {"smoothing": "absolute", "var_smoothing": 1e-9}  # The guards depend on the other columns by design.
+    whole = GaussianNB(**unguarded).fit(X, y, np.arange(200) % 9)
     for columns in np.array_split(np.arange(1030), 30):
-        part = GaussianNB(smoothing="absolute").fit(X[:, columns], y, np.arange(200) % 9)
+        part = GaussianNB(**unguarded).fit(X[:, columns], y, np.arange(200) % 9)
         assert_array_equal(part.theta_, whole.theta_[:, columns])
         assert_array_equal(part.var_, whole.var_[:, columns])
         assert_array_equal(part.class_count_, whole.class_count_)
