@@ -44,7 +44,7 @@ def add_spare_categories(model: Model) -> Model:
 
 
 def add_new_categories(model: Model, row: list[object]) -> bool:
-    """Give each of the row's new categories a code. Return False, with nothing changed, if it has none or no room."""
+    """Give the row's new categories their codes. Return False, with nothing changed, if it has none or no room."""
     new = []
     for encoding, cell in zip(model.encoder.encodings, row, strict=True):
         if encoding.reads == "categories" and (category := encoding.find_new_category(cell)) is not None:

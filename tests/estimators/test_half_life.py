@@ -123,7 +123,7 @@ def endless_rows(n_rows):
         {
             "shop": f"shop {word(i // 20)} {rng.integers(2) * label}",
             "note": f"the {word(i)} and a {word(i // 7 + label)}",
-            "day": str(np.datetime64("2020-01-01") + i),
+            "day": str(np.datetime64("2020-01-01") + np.timedelta64(i, "D")),
             "size": i // 6 + label,
         }
         for i, label in enumerate(labels)
