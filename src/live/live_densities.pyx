@@ -410,7 +410,7 @@ cdef Py_ssize_t find_or_add_bin(Column* column, const Bins* cell) noexcept nogil
 cdef inline bint add_wear(Column* column, Py_ssize_t b, const Bins* cell, Change change) noexcept nogil:
     """Note that the cell came to bin b or left it, and return whether the bin is now out of date."""
     cdef double allowed = CROWD + SHARE_OF_BIN * column.bins.totals[b] + SHARE_OF_COLUMN * column.total
-    column.wear[b] += max(cell.totals[0] / allowed, fabs(change.weight) / (SHARE_OF_CLASS * change.left))
+    column.wear[b] += max(min(cell.totals[0], 1) / allowed, fabs(change.weight) / (SHARE_OF_CLASS * change.left))
     return column.wear[b] >= 1
 
 

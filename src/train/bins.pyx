@@ -10,8 +10,8 @@
 # back the space that it left.
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, floor, frexp, ldexp
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from cgnb._runtime.layouts cimport Bins
@@ -409,12 +409,15 @@ cdef double snap(double x, double step, int side) noexcept nogil:
 
     The grids nest, so that an edge seldom moves twice. Their points are thirds, which no round number is.
     """
-    cdef int exponent
+    cdef uint64_t bits
     if step <= max(fabs(x) * 2.0 ** -50, 2.0 ** -1000):  # A crowd shares the value, so it stays.
         return x
-    frexp(step, &exponent)
-    step = ldexp(1, exponent - 1)
-    cdef double thirds = 3 * (floor(x / step) - 2 * side) + (1 if exponent & 1 else 2)
-    while side * (thirds * step / 3 - x) < 0:
-        thirds += 3 * side
+    memcpy(&bits, &step, 8)
+    bits = bits >> 52 << 52  # Without its fraction, a float64 is the largest power of two within it.
+    memcpy(&step, &bits, 8)
+    cdef int64_t below = <int64_t>(x / step)
+    below -= below * step > x  # The cast rounds towards 0.
+    cdef double thirds = 3 * below + 1 + <int64_t>(bits >> 52 & 1 ^ 1) - 3 * side
+    for _ in range(2):  # This is a search without branches, which would be mispredicted.
+        thirds += 3 * side * (side * (thirds * step / 3 - x) < 0)
     return thirds * step / 3

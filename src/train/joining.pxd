@@ -1,6 +1,7 @@
 # This declares `Joiner`, which joins neighbouring bins until few enough are left. joining.pyx documents its methods.
 
 from libc.math cimport sqrt
+from libc.stdint cimport uint64_t
 
 from cgnb._runtime.layouts cimport Bins
 from cgnb._runtime.memory cimport Owner
@@ -20,10 +21,9 @@ cdef struct Run:
 cdef struct Stretch:
     Py_ssize_t first, stop
 
-# An offer is the cost of joining a run to the next. It is a float32, so that rounding seldom breaks a tie.
-cdef struct Offer:
-    float cost
-    int place
+# An offer to join a run to the next has the cost in its upper half and the run's place in its lower half. So the least
+# offer is the cheapest, and ties go to the left. The cost is the bits of a float32, so that rounding seldom breaks a tie.
+ctypedef uint64_t Offer
 
 
 cdef class Joiner(Owner):
@@ -52,7 +52,6 @@ cdef class Joiner(Owner):
     cdef bint bins_differ(self, const Bins* bins, Stretch stretch) noexcept nogil
     cdef double start_runs(self, const Bins* bins, bint are_pieces) noexcept nogil
     cdef Offer offer_at(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil
-    cdef Offer cheaper_child(self, Py_ssize_t node) noexcept nogil
     cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil
 
 

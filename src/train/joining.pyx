@@ -5,7 +5,8 @@
 # "effective rows", and docs/method.md gives the rules.
 
 cimport cython
-from libc.math cimport INFINITY, fabs, log
+from libc.math cimport fabs, log
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, uint32_t
 from libc.string cimport memcpy, memset
 
 from cgnb._runtime.bins cimport (CROWD, FADED, add_entries, after, begin_entries, count_entries, crowd_distance_at,
@@ -23,24 +24,31 @@ cdef double LEAST_CONTRAST = 0.1
 # All the rows between two boundaries count for at least this bulk, which is that of three or four usual bins.
 cdef double LEAST_BULK = 0.4
 
+cdef enum:
+    N_DUE_COSTS = 2  # The costs below this mark the joins that are due in any case. Those of the others are raised by it.
+
 
 cdef inline double log_ratio_term(double seen, double expected) noexcept nogil:
     """Return one cell's term of the G statistic."""
     return 2 * seen * log(seen / expected) if seen > FADED and expected > 0 else 0
 
 
-cdef double join_cost(const Run* left, const Run* right, double total, double crowd) noexcept nogil:
-    """Return the bulk of two runs together, and more as they differ in density or lie apart.
+cdef inline uint32_t join_cost(const Run* left, const Run* right, double total, double crowd) noexcept nogil:
+    """Return the bulk of two runs together, and more as they differ in density or lie apart, as an offer holds it.
 
-    It is negative if the join is due in any case: one of them is no crowd, and they fill half of their range.
+    The join is due in any case if one of them is no crowd, and they fill half of their range.
     """
+    cdef uint32_t bits
     cdef double both = left.total + right.total, span = max(right.high - left.low, left.width + right.width)
     cdef double left_share = left.width / span, right_share = right.width / span
     cdef const Run* fuller = right if right.rows > left.rows else left
     if min(left.rows, right.rows) < crowd and left_share + right_share > 0.499 and after(fuller.low) < fuller.high:
-        return -2 if left.rows < crowd else -1  # Bins grow from the left, and so end just above a crowd.
+        return 0 if left.rows < crowd else 1  # Bins grow from the left, and so end just above a crowd.
     cdef double misplaced = 1 - min(left.total / both, left_share) - min(right.total / both, right_share)
-    return max(bulk(left.below, both, total), LEAST_BULK * both / left.between) * (1 + MISPLACING * misplaced)
+    cdef double cost = max(bulk(left.below, both, total), LEAST_BULK * both / left.between)
+    cdef float rounded = <float>fabs(cost * (1 + MISPLACING * misplaced))
+    memcpy(&bits, &rounded, sizeof(bits))  # The bits of positive floats are in the same order as their values.
+    return N_DUE_COSTS + bits
 
 
 @cython.final
@@ -212,15 +220,15 @@ cdef class Joiner(Owner):
         while self.n_leaves < bins.size:
             self.n_leaves *= 2
         for b in range(2 * self.n_leaves):
-            self.offers[b] = Offer(<float>INFINITY, 0)
+            self.offers[b] = UINT64_MAX
         for b in range(bins.size):
             self.offers[self.n_leaves + b] = self.offer_at(b, bins.size, total, crowd)
         for b in range(self.n_leaves - 1, 0, -1):
-            self.offers[b] = self.cheaper_child(b)
+            self.offers[b] = min(self.offers[2 * b], self.offers[2 * b + 1])
 
         # The root of the tree, at place 1, is the cheapest join.
-        while self.offers[1].cost < 0 or (n_left > size and self.offers[1].cost < INFINITY):
-            b = self.offers[1].place
+        while self.offers[1] >> 32 < N_DUE_COSTS or (n_left > size and self.offers[1] < UINT64_MAX):
+            b = self.offers[1] & UINT32_MAX
             run = self.runs + b
             member, absorbed = run.next, self.runs + run.next
             run.high, run.next = absorbed.high, absorbed.next
@@ -254,24 +262,19 @@ cdef class Joiner(Owner):
         return 0
 
     cdef Offer offer_at(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
-        """Return the cost of joining the run at that place to the next, which is infinite if they may not join."""
+        """Return the offer to join the run at that place to the next, which is UINT64_MAX if they may not join."""
         cdef const Run* run = self.runs + place
         if run.next < n_bins and not self.is_boundary[run.next - 1]:
-            return Offer(<float>join_cost(run, self.runs + run.next, total, crowd), <int>place)
-        return Offer(<float>INFINITY, <int>place)
-
-    cdef Offer cheaper_child(self, Py_ssize_t node) noexcept nogil:
-        """Return the cheaper of the offers below that node of the tree. Ties go to the left."""
-        return self.offers[2 * node + (self.offers[2 * node + 1].cost < self.offers[2 * node].cost)]
+            return <Offer>join_cost(run, self.runs + run.next, total, crowd) << 32 | <Offer>place
+        return UINT64_MAX
 
     cdef void update_offer(self, Py_ssize_t place, Py_ssize_t n_bins, double total, double crowd) noexcept nogil:
         """Compute the offer at that place again, and update the tree."""
         cdef Py_ssize_t node = self.n_leaves + place
-        cdef Offer winner
-        self.offers[node] = self.offer_at(place, n_bins, total, crowd)
-        while node > 1:
+        cdef Offer* offers = self.offers
+        cdef Offer cheapest = self.offer_at(place, n_bins, total, crowd)
+        offers[node] = cheapest
+        while node > 1:  # Stopping early, where a node does not change, would cost more in mispredicted branches.
+            cheapest = min(cheapest, offers[node ^ 1])
             node >>= 1
-            winner = self.cheaper_child(node)
-            if winner.cost == self.offers[node].cost and winner.place == self.offers[node].place:
-                break
-            self.offers[node] = winner
+            offers[node] = cheapest
