@@ -35,6 +35,8 @@ cnp.import_array()
 # drawing takes a bounded time for each row, even if the rows come in ascending order.
 cdef double SHARE_OF_BIN = 0.25         # This is a share of the bin's own rows.
 cdef double SHARE_OF_COLUMN = 0.002     # This is a share of the column's rows.
+# In a small column this share of its rows replaces CROWD, or it would grow by half before its bins were drawn again.
+cdef double SHARE_OF_SMALL_COLUMN = 0.01
 # A bin is also out of date once a class has doubled in it. The relative changes then sum to log 2, which is about 0.7.
 cdef double SHARE_OF_CLASS = 0.7
 
@@ -409,7 +411,8 @@ cdef Py_ssize_t find_or_add_bin(Column* column, const Bins* cell) noexcept nogil
 
 cdef inline bint add_wear(Column* column, Py_ssize_t b, const Bins* cell, Change change) noexcept nogil:
     """Note that the cell came to bin b or left it, and return whether the bin is now out of date."""
-    cdef double allowed = CROWD + SHARE_OF_BIN * column.bins.totals[b] + SHARE_OF_COLUMN * column.total
+    cdef double allowed = min(CROWD, SHARE_OF_SMALL_COLUMN * column.total)
+    allowed += SHARE_OF_BIN * column.bins.totals[b] + SHARE_OF_COLUMN * column.total
     column.wear[b] += max(min(cell.totals[0], 1) / allowed, fabs(change.weight) / (SHARE_OF_CLASS * change.left))
     return column.wear[b] >= 1
 

@@ -23,13 +23,15 @@ cnp.import_array()
 
 cdef enum:
     MOST_COUNTS = 1 << 21       # Beyond the usual bins, a column's bins x classes stay within 16 MB.
-    BINS_PER_BOUNDARY = 3       # Each class between two boundaries then has a middle and two flanks.
+    PIECES_PER_BOUNDARY = 6     # This is four for each of its bins, as in a column that has no boundaries.
     FEW_BOUNDARIES = 32  # This many fit among the usual bins. Each further one adds BINS_PER_BOUNDARY bins.
     # Finding out whether pieces are too many costs more than adding a small batch. So it is done only when their number
     # passes a multiple of this, which is half of what joining makes room for.
     CHECKED_PIECES = 32
     OTHER_BINS = 16  # A quarter of the usual bins is kept for the stretches that have no boundary.
 
+# With 100 and 500 classes along one column, twice this many bins gained under 0.6 points, and lost in log-loss.
+cdef double BINS_PER_BOUNDARY = 1.5
 # New rows cut a piece that has more bulk than this, which is over twice the bulk of equal pieces.
 cdef double HEAVY = 0.1
 # They also cut a piece that holds this share of a class, so that a class has four pieces or more.
@@ -270,7 +272,7 @@ cdef class Binner(Owner):
         if pieces.size <= EXACT_VALUES:
             return EXACT_VALUES
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(pieces, self.most_bins)
-        cdef Py_ssize_t most = EXACT_VALUES + min(2 * BINS_PER_BOUNDARY * n_boundaries, 2 * self.most_bins)
+        cdef Py_ssize_t most = EXACT_VALUES + min(PIECES_PER_BOUNDARY * n_boundaries, 2 * self.most_bins)
         if pieces.size > most:
             self.joiner.join(pieces, most - SPARE_PIECES, 0)
         return most
@@ -305,7 +307,7 @@ cdef class Binner(Owner):
         cdef Py_ssize_t n_boundaries = self.joiner.find_boundaries(&self.result, most - OTHER_BINS)
         cdef Py_ssize_t size = USUAL_BINS
         if n_boundaries > FEW_BOUNDARIES:
-            size += BINS_PER_BOUNDARY * (n_boundaries - FEW_BOUNDARIES)
+            size += <Py_ssize_t>(BINS_PER_BOUNDARY * (n_boundaries - FEW_BOUNDARIES))
         self.joiner.join(&self.result, min(size, most), CROWD)
         return self.add_flanks(min(most, self.n_cuts))  # There is room for a bin at each cut.
 
