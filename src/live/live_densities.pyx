@@ -263,7 +263,7 @@ cdef class LiveDensities(LiveTerm):
         if has_room(pieces) or pieces.totals[p] <= FADED:
             return True
         cdef const double* count = find_count(pieces, p, cell.classes[0])
-        if count != NULL and self.binner.is_crowded(cell.classes[0], count[0]):
+        if count != NULL and self.binner.is_crowded(cell.classes[0], count[0] + cell.counts[0]):
             return True
         if <long long>pieces.rows[p] % 4:  # The rank takes a sum over the bins, so only every fourth row looks at it.
             return False

@@ -10,7 +10,7 @@ from cgnb._runtime.memory cimport Owner
 
 cdef enum:
     USUAL_BINS = 64     # A column has this many unless its classes need more. Their knots fill eight cache lines.
-    MOST_BINS = 2048    # This is the limit, and is enough for about as many classes.
+    MOST_BINS = 2048    # This is the limit. `most_bins_for` lowers it beyond 1,024 classes.
     # A column with no more distinct values than this has a piece for each. That covers 8-bit data, such as pixels.
     EXACT_VALUES = 256
     # Joining makes room for this many new pieces, so that it seldom has to be done.

@@ -36,6 +36,8 @@ cdef double BINS_PER_BOUNDARY = 1.5
 cdef double HEAVY = 0.1
 # They also cut a piece that holds this share of a class, so that a class has four pieces or more.
 cdef double CROWDED = 0.25
+# That takes two rows or more. Waiting for a crowd would smear most rows of a small class among its neighbours.
+cdef double SEVERAL_ROWS = 1.5
 # A flank is the end that is cut off a wide bin. A smaller share of the bin would seldom hold enough rows.
 cdef double FLANK = 0.125
 # More effective rows than this would tell nothing more, and their squares could overflow.
@@ -196,7 +198,7 @@ cdef class Binner(Owner):
 
     cdef bint is_crowded(self, Py_ssize_t k, double weight) noexcept nogil:
         """Return whether a piece with that weight of class k holds too much of it."""
-        return weight > CROWDED * self.class_weights[k] and weight * self.result.per_weight[k] >= CROWD
+        return weight > CROWDED * self.class_weights[k] and weight * self.result.per_weight[k] > SEVERAL_ROWS
 
     cdef bint is_overfull(self, const Bins* old, Py_ssize_t p, const Bins* new, Py_ssize_t first, double below,
                           double total) noexcept nogil:
@@ -416,9 +418,9 @@ def subtract_pieces(old, taken, cnp.ndarray class_weights, cnp.ndarray per_weigh
 
 
 def find_crowded_classes(pieces, cnp.ndarray class_totals not None, cnp.ndarray per_weight) -> cnp.ndarray:
-    """Return whether one piece of several values holds too much of a class, with shape (n_columns, n_classes).
+    """Return whether one piece of several values holds a crowd that is too much of a class.
 
-    `class_totals` has that shape too, and holds the classes' weights in each column.
+    The result has shape (n_columns, n_classes). So has `class_totals`, the classes' weights in each column.
     """
     cdef Py_ssize_t j, p, e, k, n_columns = len(pieces.starts) - 1, n_classes = pieces.n_classes
     cdef const double* totals = doubles(class_totals, n_columns * n_classes)

@@ -22,7 +22,7 @@ cdef struct Stretch:
     Py_ssize_t first, stop
 
 # An offer to join a run to the next has the cost in its upper half and the run's place in its lower half. So the least
-# offer is the cheapest, and ties go to the left. The cost is the bits of a float32, so that rounding seldom breaks a tie.
+# offer is the cheapest, and ties go to the left. The cost is a float32's bits, so that rounding seldom breaks a tie.
 ctypedef uint64_t Offer
 
 

@@ -25,7 +25,7 @@ cdef double LEAST_CONTRAST = 0.1
 cdef double LEAST_BULK = 0.4
 
 cdef enum:
-    N_DUE_COSTS = 2  # The costs below this mark the joins that are due in any case. Those of the others are raised by it.
+    N_DUE_COSTS = 2  # Costs below this mark the joins that are due in any case. All others are raised by it.
 
 
 cdef inline double log_ratio_term(double seen, double expected) noexcept nogil:

@@ -122,6 +122,13 @@ def test_one_column_separates_many_classes(n_classes, size):
     assert ours.score(x[:2000], y[:2000]) > normals.score(x[:2000], y[:2000]) - 0.005
 
 
+def test_small_classes_are_not_smeared_by_the_pieces_of_the_first_rows():
+    rng = np.random.default_rng(0)
+    y = rng.integers(800, size=16_000)
+    x = rng.normal(y, 0.15)[:, None]
+    assert streamed(x[2000:], y[2000:], 100, KernelNB()).score(x[:2000], y[:2000]) > 0.98  # 0.999 is attainable.
+
+
 @pytest.mark.parametrize("n_classes", [2, 300])
 @pytest.mark.parametrize("size", [1, 40, 1200])
 def test_each_piece_holds_the_weights_of_its_own_rows(n_classes, size):
