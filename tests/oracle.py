@@ -26,11 +26,12 @@ def exact_fit(X, y, weights=None, var_smoothing=1e-9, smoothing="max", pooling=0
     means, variances = np.zeros((2, len(members), X.shape[1]))
     for j, amount in enumerate(np.broadcast_to(var_smoothing, X.shape[1])):
         cells = [exact_moments(X[rows, j], weights[rows]) for rows in members]
-        freedom = sum(max(total - ddof, 0) for total, _, _ in cells)
+        divisors = [max(total - ddof, total / 2 if m2 else 0) for total, _, m2 in cells]
+        freedom = sum(divisors)
         pooled = sum(m2 for _, _, m2 in cells) / freedom if freedom else 0
         epsilon = Fraction(float(amount)) * {"max": max(spreads), "feature": spreads[j]}.get(smoothing, 1)
         for k, (total, mean, m2) in enumerate(cells):
-            own = m2 / (total - ddof) if total > ddof else 0
+            own = m2 / divisors[k] if m2 else 0
             if not total:
                 mean, own = overall[j][1], spreads[j]
             own = (1 - Fraction(pooling)) * own + Fraction(pooling) * pooled

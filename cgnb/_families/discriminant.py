@@ -19,7 +19,6 @@ from .._terms.base import Live, Term
 from .._terms.quadratic import Quadratic
 from .._terms.whitening import whiten_each
 from .base import Family, lazy
-from .gaussian import warn_of_small_weights
 
 ADAPTIVE = "adaptive"  # This is the default `shrinkage`, which is chosen from the covariance alone.
 USUAL_TOLERANCE = 1e-4  # This is scikit-learn's default `tol`.
@@ -48,13 +47,9 @@ class Discriminant(Family[Scatter]):
         return Scatter.from_batch(batch, settings["shrinkage"] == "auto", n_jobs)
 
     def check(self) -> None:
-        """Raise a ValueError if shrinkage="auto" has met a merge, and warn of weights too small for `ddof`."""
+        """Raise a ValueError if shrinkage="auto" has met a merge."""
         if (self.statistics.intensities is not None) != (self.settings["shrinkage"] == "auto"):
             raise ValueError("shrinkage='auto' needs all the rows at once, so it cannot stream or merge.")
-        if self.settings["ddof"]:
-            warn_of_small_weights(
-                self.statistics.weight / self.row_weight, self.statistics.moments.values[:, VARIANCE].any(axis=1)
-            )
 
     def check_can_learn(self) -> None:
         if self.settings["shrinkage"] == "auto":
@@ -77,9 +72,13 @@ class Discriminant(Family[Scatter]):
         return USUAL_TOLERANCE if self.settings["tol"] == AUTO else self.settings["tol"]
 
     @property
-    def ddof(self) -> float:
-        """Return the `ddof` setting as a sample weight."""
-        return self.settings["ddof"] * self.row_weight
+    def divisors(self) -> Array:
+        """Return each class's weight less `ddof` rows, but not below 0.
+
+        Rows that differ are at least two however little they weigh, so their divisor is at least half their weight.
+        """
+        weight, varies = self.statistics.weight, self.statistics.moments.values[:, VARIANCE].any(axis=1)
+        return np.maximum(weight - self.settings["ddof"] * self.row_weight, varies * weight / 2)
 
     def shrunk(self, k: int) -> Array:
         """Return class k's covariance with ddof 0, after any stated or Ledoit-Wolf shrinkage."""
@@ -122,8 +121,8 @@ class QuadraticDiscriminant(Discriminant):
     @lazy
     def covariances(self) -> list[Array]:
         """Return each class's covariance after `ddof`, `shrinkage` and `reg_param`."""
-        ddof, reg = self.ddof, self.settings["reg_param"]
-        scales = [weight / (weight - ddof) if weight > ddof else 0 for weight in self.statistics.weight]
+        divisors, reg = self.divisors, self.settings["reg_param"]
+        scales = np.divide(self.statistics.weight, divisors, out=np.zeros(len(divisors)), where=divisors > 0)
         ridge = reg * np.eye(len(self.columns))
         return [(1 - reg) * scale * self.shrunk(k) + ridge for k, scale in enumerate(scales)]
 

@@ -10,8 +10,7 @@ import numpy as np
 from .._data.batch import Batch
 from .._data.checks import AUTO, Array, Settings, check_length
 from .._runtime.dispatch import compiled
-from .._runtime.warnings import warn
-from .._statistics.moments import COUNT, MEAN, REST, VARIANCE, Moments
+from .._statistics.moments import COUNT, MEAN, REST, Moments
 from .._terms.base import Live, Term
 from .._terms.linear import Linear
 from .._terms.normal import Normal
@@ -96,12 +95,6 @@ def check_variances(family: Family, means: Array, variances: Array) -> None:
         raise ValueError(f"The variance is 0 in {place}, so it has no density. {remedy}.")
     size = "small" if variances[k, j] < 1 else "large"
     raise ValueError(f"The variance in {place} is too {size} for float64. Rescale the data.")
-
-
-def warn_of_small_weights(n_rows: Array, varies: Array | np.bool_) -> None:
-    """Warn if ddof=1 meets a class whose rows differ, and so are at least two, but weigh less than two rows."""
-    if ((n_rows > 0) & (n_rows < 2 - compiled.TOLERANCE) & varies).any():
-        warn("ddof=1 treats weights as frequencies, but a class's rows weigh less than 2 rows in all. Use ddof=0.")
 
 
 class Gaussian(Family[Moments]):
@@ -202,15 +195,11 @@ class Gaussian(Family[Moments]):
         return epsilon if rule == "feature" or isinstance(amount, list) or np.ptp(epsilon) > 0 else epsilon[0]
 
     def check(self) -> None:
-        """Raise a ValueError for a `var_smoothing` of the wrong length, and warn of weights too small for `ddof`."""
+        """Raise a ValueError for a `var_smoothing` of the wrong length."""
         if self.background.given is not None:
             self.smoothed  # noqa: B018  Computing them checks any stored search.
             return
         check_length("var_smoothing", self.smoothing.amount, len(self.columns), "feature")
-        if self.smoothing.ddof:
-            warn_of_small_weights(
-                self.statistics.weight / self.row_weight, self.statistics.values[:, VARIANCE].any(axis=1)
-            )
 
     @property
     def n_parameters(self) -> int:

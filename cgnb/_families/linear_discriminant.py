@@ -76,7 +76,7 @@ class LinearDiscriminant(Discriminant):
         self.background.priors.check_possible()
         weight, stated = self.statistics.weight, in_order(self.settings["priors"], self.background.classes)
         shares = np.array(stated) * (weight > 0) if by_priors and stated else self.background.priors.shares
-        freedom = np.maximum(weight - self.ddof, 0).sum()
+        freedom = self.divisors.sum()
         scale = weight.sum() / freedom / (shares.sum() or 1) if freedom else 0
         if isinstance(self.statistics, LowRankScatter):
             return self.pool_factors(self.statistics.factors, shares * scale)

@@ -54,8 +54,6 @@ cdef class LiveMoments(LiveTerm):
 
     cdef bint admits(self, const Row* cells, Change change) noexcept nogil:
         """Compute the class's new moments in the table's last place, and return whether they are valid."""
-        if change.left < 2 * self.ddof * self.row_weight:
-            return False
         if not acceptable(cells.values, self.width, self.skips_missing):
             return False
         return loops.try_change(&self.planes, cells.values, change)
@@ -365,6 +363,15 @@ cdef class LiveScatter(LiveMoments):
         if self.pool_weights == NULL and self.ddof and (self.row_weight != 1 or fabs(change.weight) != 1):
             fill(self.log_scales, INFINITY, self.n_classes)  # What counts as a row may change in every class.
 
+    cdef double correct_weight(self, Py_ssize_t k) noexcept nogil:
+        """Return the divisor of class k's covariance, as `Discriminant.divisors` computes it."""
+        cdef double divisor = self.weight[k] - self.ddof * self.row_weight
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            if self.of_class(k)[VARIANCE * self.stride + j]:
+                return max(divisor, self.weight[k] / 2)
+        return max(divisor, 0)
+
     cdef void estimate_covariance(self, Py_ssize_t k) noexcept nogil:
         """Write class k's regularized covariance, or the pooled one, to `matrix`, as the Python family computes it."""
         cdef Py_ssize_t c, j, d = self.width
@@ -381,7 +388,7 @@ cdef class LiveScatter(LiveMoments):
                     share = self.pool_weights[c]
                 all_shares = all_shares + share
                 weight = weight + self.weight[c]
-                freedom += max(self.weight[c] - self.ddof * self.row_weight, 0)
+                freedom += self.correct_weight(c)
                 if not self.is_pooled:
                     loops.add_scaled(self.matrix, share, self.covariance_of(c), d * d)
         if self.is_pooled:

@@ -1,11 +1,20 @@
 # Turning the classes' moments into the variances that are scored: ddof, the guards' floors, pooling and smoothing.
 
 
+cdef inline vec corrected_count(Moments moments, double ddof) noexcept nogil:
+    """Return the divisor of a variance, which is count - ddof but not below 0.
+
+    Rows that differ are at least two however little they weigh, so their divisor is at least half the count.
+    """
+    cdef vec least = v_keep(positive(moments.variance), v_mul(moments.count, v_set(0.5)))
+    return v_max(v_sub(moments.count, v_set(ddof)), least)
+
+
 cdef inline vec class_variance(Moments moments, double ddof) noexcept nogil:
-    """Return the variance with count - ddof as its divisor, or 0 where that is not positive."""
+    """Return the variance with the corrected count as its divisor, or 0 where that is 0."""
     if ddof == 0:
         return moments.variance
-    cdef vec freedom = v_sub(moments.count, v_set(ddof))
+    cdef vec freedom = corrected_count(moments, ddof)
     return v_keep(positive(freedom), v_mul(moments.variance, v_div(moments.count, freedom)))
 
 
@@ -16,7 +25,7 @@ cdef vec pooled_variance(const double* source, Py_ssize_t n_classes, Py_ssize_t 
     cdef vec freedom = v_set(0), variance = v_set(0)
     cdef Moments moments
     for k in range(n_classes):
-        freedom = v_add(freedom, v_max(v_set(0), v_sub(load_some(source + k * class_stride, left), v_set(ddof))))
+        freedom = v_add(freedom, corrected_count(load_moments(source + k * class_stride, stride, left), ddof))
     for k in range(n_classes):
         moments = load_moments(source + k * class_stride, stride, left)
         variance = v_add(variance, v_mul(v_div(moments.count, freedom), moments.variance))

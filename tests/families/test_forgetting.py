@@ -88,7 +88,6 @@ def test_a_wild_weight(make):
     assert 1e4 < min(refused) < 1e17
 
 
-@pytest.mark.filterwarnings("ignore:ddof=1 treats")
 @pytest.mark.parametrize("make", [cgnb.KernelNB, lambda: GaussianNB(ddof=1), cgnb.MixedNB])
 @pytest.mark.parametrize("unit", [1, 1e-3, 1e-12])
 @pytest.mark.parametrize("way", ["batch", "row", "stored"])
