@@ -47,6 +47,11 @@ class Discrete(Family[S]):
     def can_be_live(self) -> bool:
         return isinstance(self.settings["alpha"], float)
 
+    def build_linear_term(self, table: Array) -> Linear:
+        """Return the term of slopes with shape (n_features, padded classes). Smoothing makes them finite."""
+        slopes = table[:, : len(self.class_weights)].T
+        return Linear(columns=self.columns, slopes=slopes, table=table if self.alpha.all() else None)
+
     def live(self, form: type[compiled.LiveTerm]) -> Live:
         """Return a live term of that compiled form, over this family's counts."""
         parameters = LiveCountParameters(float(self.alpha), self.settings.get("norm", False))
@@ -66,7 +71,7 @@ class Multinomial(Discrete[Counts]):
     def build_terms(self) -> list[Term]:
         with np.errstate(over="ignore"):
             table = self.tabulate(self.statistics.values.sum(axis=1))
-        return [Linear.of_table(table, len(self.class_weights), columns=self.columns)]
+        return [self.build_linear_term(table)]
 
     def live_terms(self) -> list[Term]:
         return [self.live(compiled.LiveMultinomial)]
@@ -133,8 +138,8 @@ class Bernoulli(Discrete[Counts]):
         if float(weight.max()) + 2 * float(self.alpha.max()) == np.inf:
             raise ValueError(TOO_MANY)
         odds = compiled.LogOdds(self.statistics.values, self.alpha, weight)
-        term = Linear.of_table(odds.make_table(), len(weight), columns=self.columns, transform=self.transform)
-        return [replace(term, constants=odds.sums, implies_intercepts=True)]
+        term = self.build_linear_term(odds.make_table())
+        return [replace(term, transform=self.transform, constants=odds.sums, implies_intercepts=True)]
 
     def live_terms(self) -> list[Term]:
         return [replace(self.live(compiled.LiveBernoulli), transform=self.transform)]

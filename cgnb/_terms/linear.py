@@ -6,7 +6,7 @@ It serves the multinomial, complement, Bernoulli, Poisson and gamma families, an
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -33,15 +33,10 @@ class Linear(Term):
     origins: Array | None = None  # (n_columns,), on the scale that follows the transform.
     constants: Array | None = None  # (n_classes,). They belong to no column, so a term with column votes has none.
     moments: tuple[Array, Array] | None = None  # These means and standard deviations of x set a plot's range.
-    table: Array | None = None  # (n_columns, padded classes). If the slopes are a view of this, scorers need no copy.
+    table: Array | None = None  # (n_columns, padded classes). Scorers read this in place of finite slopes.
     # If true, the slopes are the log odds of a 1, from which the intercepts follow. Only their sums are kept, as the
     # constants, since a table of them may be large.
     implies_intercepts: bool = False
-
-    @classmethod
-    def of_table(cls, table: Array, n_classes: int, **fields: Any) -> Self:
-        """Return the term whose slopes are already laid out for the scorer, with shape (n_columns, padded classes)."""
-        return cls(slopes=table[:, :n_classes].T, table=table, **fields)
 
     def spell_out_intercepts(self) -> Self:
         """Return the same term with each column's intercepts, if they were only implied."""

@@ -4,7 +4,6 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
@@ -26,7 +25,8 @@ cdef class LinearTerm(Term):
     `intercepts` is None if the constants include them, and `origins` if they are 0. A slope of minus infinity makes the
     class impossible unless x is 0, and a slope of plus infinity unless x is 1.
 
-    `table` is None, or has the same slopes with shape (width, padded). If its padding suits, it is used without a copy.
+    `table` is None, or has the same slopes, all finite, with shape (width, padded). If its padding suits, it is used
+    without a copy.
     """
 
     cdef Linear form
@@ -37,11 +37,10 @@ cdef class LinearTerm(Term):
     def __cinit__(self, term, context, slopes, cnp.ndarray table, intercepts, cnp.ndarray origins,
                   cnp.ndarray constants):
         cdef Py_ssize_t j, padded = pad_for_sparse_rows(self.n_classes) if self.sparse else self.padded
-        cdef bint has_finite_slopes
+        cdef bint has_finite_slopes = True
         self.form = Linear(self.n_classes, padded, self.width, self.skips_missing, NULL, NULL, self.zeros(self.width))
         if table is not None and cnp.PyArray_SIZE(table) == self.width * padded:
             self.table, self.form.slopes = table, doubles(table, self.width * padded)
-            has_finite_slopes = loops.all_finite_from(self.form.slopes, self.width * padded, -DBL_MAX)
         else:
             has_finite_slopes = self.copy_by_column(slopes, &self.form.slopes)
         if intercepts is not None:

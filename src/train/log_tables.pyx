@@ -20,7 +20,7 @@ from cgnb._runtime.tiles cimport GROUP, TILE, ceil_div, fill, on_line, pad_for_s
 cdef enum:
     # Each class's counts lie far from the next one's, so the hardware does not prefetch them. This many classes' tiles
     # are 32 cache lines, which is about as many as a core can wait for at once.
-    CLASSES_AHEAD = 4
+    CLASSES_AHEAD = 12
 
 
 cdef class Tabulation(Owner):
@@ -44,11 +44,10 @@ cdef class Tabulation(Owner):
 
     def make_table(self):
         """Return the slopes, with shape (n_features, padded). The table starts on a cache line."""
-        cdef Py_ssize_t run, first, n, k, size = self.n_features * self.padded
+        cdef Py_ssize_t run, first, n, k, later, size = self.n_features * self.padded
         cdef bint has_one_alpha = cnp.PyArray_SIZE(self.alpha) == 1
         cdef const double* alpha = doubles(self.alpha, 1 if has_one_alpha else self.n_features)
         cdef const double* counts = doubles(self.counts, self.n_classes * self.n_features)
-        cdef const double* source
         cdef cnp.ndarray memory = new_vector(size + GROUP, cnp.NPY_DOUBLE)
         cdef double* table = on_line(cnp.PyArray_DATA(memory))
         self.sums.fill(0)
@@ -60,9 +59,10 @@ cdef class Tabulation(Owner):
                 if not has_one_alpha:
                     memcpy(self.alphas, alpha + first, sizeof(double) * n)
                 for k in range(self.n_classes):
-                    source = counts + k * self.n_features + first
-                    prefetch_bytes(<uintptr_t>source + sizeof(double) * CLASSES_AHEAD * self.n_features, 8 * n)
-                    memcpy(self.tile + k * TILE, source, sizeof(double) * n)
+                    later = k + CLASSES_AHEAD  # After the last class comes the first one's next tile.
+                    later = later % self.n_classes * self.n_features + first + later // self.n_classes * TILE
+                    prefetch_bytes(<uintptr_t>counts + sizeof(double) * later, sizeof(double) * n)
+                    memcpy(self.tile + k * TILE, counts + k * self.n_features + first, sizeof(double) * n)
                     fill(self.tile + k * TILE + n, 0, TILE - n)
                 self.convert_tile(n)
                 loops.write_tile(self.tile, self.padded, n, NULL, JOINT, table + first * self.padded)
