@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._data.checks import Array, shown, whole
+from ._data.checks import Array, check_whole, shown
 from ._data.labels import Labels
 from ._estimators.base import Estimator
 from ._estimators.explanation import contest
@@ -288,7 +288,7 @@ def calibration(model: Estimator, X: Any, y: Any, *, n_bins: int = 10, ax: Axes 
     >>> cgnb.plot.calibration(cgnb.GaussianNB().fit(X, y), X, y).get_xlabel()
     'predicted probability'
     """
-    fitted, n_bins = _get_model(model, naive=False), whole("n_bins", n_bins, 1)
+    fitted, n_bins = _get_model(model, naive=False), check_whole("n_bins", n_bins, 1)
     labels = fitted.classes.values
     drawn = [1] if len(labels) == 2 else np.flatnonzero(fitted.class_weights).tolist()
     rows, predicted, observed = np.zeros((3, len(labels), n_bins))

@@ -85,7 +85,7 @@ def check_size(cells: int, what: str = "classes x features", hint: str = "y hold
         )
 
 
-def number(name: str, value: object, most: float = sys.float_info.max, least: float = 0.0) -> float:
+def check_number(name: str, value: object, most: float = sys.float_info.max, least: float = 0.0) -> float:
     """Return the value as a float, if it is a real number from `least` to `most`. A bool is refused."""
     real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if real and least <= cast(float, value) <= most:
@@ -100,22 +100,22 @@ def number(name: str, value: object, most: float = sys.float_info.max, least: fl
 
 def or_auto(check: Callable[[str, object], T], name: str, value: object) -> T | str:
     """Return "auto" if that is the value, or else what `check` makes of it."""
-    return choice(f"{name}, if it is text,", value, (AUTO,)) if isinstance(value, str) else check(name, value)
+    return check_choice(f"{name}, if it is text,", value, (AUTO,)) if isinstance(value, str) else check(name, value)
 
 
-def whole(name: str, value: object, least: int) -> int:
+def check_whole(name: str, value: object, least: int) -> int:
     """Return the value as an int, if it is an integer of at least `least`. A bool is refused."""
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise ValueError(f"{name} must be an integer, at least {least}; got {shown(value)}.")
 
 
-def flag(name: str, value: object) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """Return the value as a bool, if it equals True or False."""
-    return bool(choice(name, value, (False, True)))
+    return bool(check_choice(name, value, (False, True)))
 
 
-def choice(name: str, value: object, options: tuple[T, ...]) -> T:
+def check_choice(name: str, value: object, options: tuple[T, ...]) -> T:
     """Return the option that the value equals."""
     if (type(value) is str or value is None or np.isscalar(value)) and value in options:
         return options[options.index(value)]
@@ -146,7 +146,7 @@ def _to_floats(name: str, values: object, ndim: int) -> Array:
         return np.require(array, np.float64, ["C", "A"])
 
 
-def floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Array:
+def check_floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Array:
     """Return finite numbers as a contiguous float64 array of `ndim` dimensions, which may be the caller's own.
 
     Negative numbers are refused unless `signed` is true.
@@ -159,13 +159,13 @@ def floats(name: str, values: object, ndim: int = 1, signed: bool = False) -> Ar
     return array
 
 
-def number_or_each(name: str, value: object) -> float | list[float]:
+def check_number_or_each(name: str, value: object) -> float | list[float]:
     """Return a parameter that is one number, or a list with a number for each feature. None may be negative."""
     if type(value) is float or np.isscalar(value) or value is None:
-        return number(name, value)
+        return check_number(name, value)
     if getattr(value, "shape", None) == ():
-        return number(name, np.asarray(value).item())
-    return floats(name, value).tolist()
+        return check_number(name, np.asarray(value).item())
+    return check_floats(name, value).tolist()
 
 
 def check_length(name: str, value: object, length: int, each: str) -> None:
@@ -187,17 +187,17 @@ def check_priors(value: object, name: str = "priors") -> StatedPriors:
 def check_shares(name: str, value: Any) -> StatedPriors:
     """Return checked priors that need not sum to 1, as scikit-learn allows outside GaussianNB."""
     if value is None or isinstance(value, str):
-        return choice(f"{name}, if it is text,", value, ("uniform",)) if value is not None else None
+        return check_choice(f"{name}, if it is text,", value, ("uniform",)) if value is not None else None
     if hasattr(value, "iloc") and value.ndim == 1 and value.index.tolist() != list(range(len(value))):
         value = dict(value.items())  # A Series with labels in its index, as from `value_counts`, is a mapping.
     shares: StatedPriors
     if isinstance(value, Mapping):
         pairs = sorted(
-            ([_saved_label(label), number(f"{name}[{shown(label)}]", p)] for label, p in value.items()), key=repr
+            ([_saved_label(label), check_number(f"{name}[{shown(label)}]", p)] for label, p in value.items()), key=repr
         )
         shares = {"by_label": pairs}
     else:
-        shares = floats(name, value).tolist()
+        shares = check_floats(name, value).tolist()
     if not 0 < (total := total_of(shares)) < math.inf:
         raise ValueError(f"The sum of the {name} should be 1; it is {total!r}.")
     return shares
@@ -260,12 +260,12 @@ def check_weights(sample_weight: object, n_rows: int, n_jobs: int | None = None)
         return UNWEIGHTED
     require_host(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, number("sample_weight", sample_weight))
+        sample_weight = np.full(n_rows, check_number("sample_weight", sample_weight))
     elif column := read_column(sample_weight):
         sample_weight = column.numbers(0, len(column), _weight_of)
     values = _to_floats("sample_weight", sample_weight, 1)
     if not run(job := compiled.LargestWeight(values), n_jobs):
-        floats("sample_weight", values)  # This raises an error that names the bad weight.
+        check_floats("sample_weight", values)  # This raises an error that names the bad weight.
     if len(values) != n_rows:
         raise ValueError(f"sample_weight has {len(values)} values, but X has {n_rows} rows.")
     exponent = math.frexp(job.largest)[1]  # It is clipped below so that the unit and its inverse are both finite.

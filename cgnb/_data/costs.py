@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._runtime.dispatch import compiled
-from .checks import Array, floats, number, shown
+from .checks import Array, check_floats, check_number, shown
 from .labels import Classes
 
 CostsLike: TypeAlias = ArrayLike | Sequence[Sequence[ArrayLike]] | Mapping[Any, Mapping[Any, ArrayLike]]
@@ -100,15 +100,15 @@ def _read_each(actions: list[Hashable], rows: list[list[object]], classes: Class
     for place, (a, k) in enumerate(np.ndindex(matrix.shape)):
         name = f"The cost of {shown(actions[a])} in class {shown(classes.values[k])}"
         if _is_array(rows[a][k]):
-            by_row[place] = name, floats(name, rows[a][k], signed=True)
+            by_row[place] = name, check_floats(name, rows[a][k], signed=True)
         else:
-            matrix[a, k] = number(name, rows[a][k], least=-1.7e308)
+            matrix[a, k] = check_number(name, rows[a][k], least=-1.7e308)
     return Costs(matrix, actions, by_row)
 
 
 def _read_matrix(costs: object, n_classes: int, n_actions: int) -> Array:
     """Check a matrix of shape (n_classes, n_actions), and return its transpose."""
-    matrix = floats("costs", costs, 2, signed=True)
+    matrix = check_floats("costs", costs, 2, signed=True)
     if matrix.shape != (n_classes, n_actions):
         raise ValueError(
             f"costs needs a row for each true class and a column for each decision, {n_classes} x {n_actions}; got "

@@ -31,7 +31,7 @@ FEW_CATEGORIES = 20  # Up to so many distinct cells are categories if any is a w
 MOSTLY = 0.5  # With more than this share of the rows, numbers or dates make all other cells odd ones.
 SHARED_UNIT = 0.9  # A unit is shared if it is on this share of the numbers. A bare 0 needs none.
 PADDED_CODES = 0.01  # Numbers are codes if this share of them have leading zeros, as some postcodes do.
-FEW_ROWS = 50  # In fewer rows, it is no surprise if nothing recurs.
+ROWS_TO_RECUR = 50  # In fewer rows, it is no surprise if nothing recurs.
 RARELY_RECURS = 0.85  # With so many distinct cells for each row, the cells do not recur.
 SHARED_WORD = 0.95  # A word in this share of the distinct cells tells nothing, like the domain of email addresses.
 RECURRING_WORDS = 0.1  # Words recur if this share of the distinct cells have one that another cell has too.
@@ -47,9 +47,9 @@ TYPED_KINDS = {"bools": "bernoulli", "dates": "date", "categories": "categorical
 
 # Python compiles these at their first use, so they cost an import nothing.
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # It is one word, since its short groups recur by chance.
-UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+NO_SPACES = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
 BYTES = r"^b['\"].*\\x.*"  # Bytes that are no text are spelled so as a category, and are one word too.
-WORD = rf"{UUID}|{BYTES}|[{UNSPACED}]{{1,2}}|(?:[a-z0-9]|[^\0-\x7f{UNSPACED}])+"  # It follows `space_out`.
+WORD = rf"{UUID}|{BYTES}|[{NO_SPACES}]{{1,2}}|(?:[a-z0-9]|[^\0-\x7f{NO_SPACES}])+"  # It follows `space_out`.
 SHORT_NAME = r"(?a)\W*(?:[^\W_]+(?:[\W_]+|$)){0,3}"  # In ASCII, it has too few words to be a sentence.
 ASCII_WORD = rf"{UUID}|{BYTES}|[a-z0-9]+"  # It finds the same words in ASCII, and compiles far sooner.
 
@@ -84,11 +84,11 @@ def decide(cells: Sequence[object], counts: Array, of_numbers: str) -> Decision:
     """
     if are_plain_words(cells) and np.all(counts):
         return Decision("categorical")
-    survey = Survey(cells, counts)
-    if not survey.texts:
+    facts = CellFacts(cells, counts)
+    if not facts.texts:
         return Decision(None)
-    kind = next(filter(None, (step(survey) for step in STEPS)), "categorical")
-    return Decision(of_numbers, survey.unit) if kind == NUMERIC else Decision(kind)
+    kind = next(filter(None, (step(facts) for step in STEPS)), "categorical")
+    return Decision(of_numbers, facts.unit) if kind == NUMERIC else Decision(kind)
 
 
 def are_plain_words(cells: Sequence[object]) -> bool:
@@ -103,51 +103,51 @@ def are_plain_words(cells: Sequence[object]) -> bool:
     return sorts - {"missing"} == {"word"} and all(map(re.compile(SHORT_NAME).fullmatch, texts))
 
 
-def find_flags(survey: Survey) -> str | None:
+def find_flags(facts: CellFacts) -> str | None:
     """Return "bernoulli" if every cell is a bool."""
-    return "bernoulli" if survey.distinct.keys() == {"bool"} else None
+    return "bernoulli" if facts.distinct.keys() == {"bool"} else None
 
 
-def find_codes(survey: Survey) -> str | None:
+def find_codes(facts: CellFacts) -> str | None:
     """Return "categorical" for recurring numbers whose leading zeros show them to be codes. One may be a slip."""
-    n_padded, n_distinct = survey.distinct["padded"], len(survey.texts)
-    is_telling = n_distinct <= FEW_CATEGORIES or (survey.rows["padded"] > 1 and n_padded >= PADDED_CODES * n_distinct)
-    are_codes = n_padded and is_telling and survey.cells_recur and survey.is_mostly("number", "padded", "bool")
+    n_padded, n_distinct = facts.distinct["padded"], len(facts.texts)
+    is_telling = n_distinct <= FEW_CATEGORIES or (facts.rows["padded"] > 1 and n_padded >= PADDED_CODES * n_distinct)
+    are_codes = n_padded and is_telling and facts.cells_recur and facts.is_mostly("number", "padded", "bool")
     return "categorical" if are_codes else None
 
 
-def find_numbers(survey: Survey) -> str | None:
+def find_numbers(facts: CellFacts) -> str | None:
     """Return NUMERIC if the column is mostly numbers, with or without a unit."""
-    return NUMERIC if survey.is_mostly("number", "padded", "bool", "quantity") else None
+    return NUMERIC if facts.is_mostly("number", "padded", "bool", "quantity") else None
 
 
-def find_dates(survey: Survey) -> str | None:
+def find_dates(facts: CellFacts) -> str | None:
     """Return "date" if the column is mostly dates."""
-    return "date" if survey.is_mostly("date") else None
+    return "date" if facts.is_mostly("date") else None
 
 
-def find_keys(survey: Survey) -> str | None:
+def find_keys(facts: CellFacts) -> str | None:
     """Return "ignore" for cells that do not recur, such as IDs, or "text" if their words do recur."""
-    if survey.cells_recur:
+    if facts.cells_recur:
         return None
-    return "text" if survey.words_recur else "ignore"
+    return "text" if facts.words_recur else "ignore"
 
 
-def find_text(survey: Survey) -> str | None:
+def find_text(facts: CellFacts) -> str | None:
     """Return "text" for recurring cells that are long, or where new ones keep coming and share their words."""
-    if survey.n_rows < FEW_ROWS:
-        least_words = SENTENCE_WORDS + 1 if len(survey.texts) > SENTENCE_WORDS else TEMPLATE_WORDS
-        return "text" if survey.variety >= RARELY_RECURS and survey.mean_words >= least_words else None
-    if len(survey.texts) <= MANY_TEXTS:
+    if facts.n_rows < ROWS_TO_RECUR:
+        least_words = SENTENCE_WORDS + 1 if len(facts.texts) > SENTENCE_WORDS else TEMPLATE_WORDS
+        return "text" if facts.variety >= RARELY_RECURS and facts.mean_words >= least_words else None
+    if len(facts.texts) <= MANY_TEXTS:
         return None
-    are_templates = survey.mean_words >= TEMPLATE_WORDS
-    are_sentences = survey.n_single > MOSTLY * survey.n_distinct and survey.mean_own_words >= SENTENCE_WORDS
-    are_phrases = survey.n_single > OFTEN_NEW * survey.n_rows and survey.mean_own_words >= PHRASE_WORDS
-    return "text" if are_templates or are_sentences or (are_phrases and survey.words_recur) else None
+    are_templates = facts.mean_words >= TEMPLATE_WORDS
+    are_sentences = facts.n_single > MOSTLY * facts.n_distinct and facts.mean_own_words >= SENTENCE_WORDS
+    are_phrases = facts.n_single > OFTEN_NEW * facts.n_rows and facts.mean_own_words >= PHRASE_WORDS
+    return "text" if are_templates or are_sentences or (are_phrases and facts.words_recur) else None
 
 
 # Each step returns a kind, or None to pass. If all pass, the column is categorical.
-STEPS: tuple[Callable[[Survey], str | None], ...] = (
+STEPS: tuple[Callable[[CellFacts], str | None], ...] = (
     find_flags,
     find_codes,
     find_numbers,
@@ -157,7 +157,7 @@ STEPS: tuple[Callable[[Survey], str | None], ...] = (
 )
 
 
-class Survey:
+class CellFacts:
     """This holds the facts about a column's distinct cells on which the steps decide. Missing values are left out.
 
     Each examined cell has an item in `texts`, `sizes` (its number of rows) and `sorts`. A sort is "bool", "number",
@@ -191,7 +191,7 @@ class Survey:
     @property
     def cells_recur(self) -> bool:
         """Return whether the cells recur, or are too few to show that they do not."""
-        return self.variety < RARELY_RECURS or self.n_rows < FEW_ROWS
+        return self.variety < RARELY_RECURS or self.n_rows < ROWS_TO_RECUR
 
     def is_mostly(self, *sorts: str) -> bool:
         """Return whether cells of those sorts hold most rows. Among few categories, they must be all and be plain."""
@@ -239,7 +239,7 @@ class Survey:
 
 def shared_unit(cells: Sequence[object], counts: Array) -> Unit:
     """Return the unit that the numbers share, for a column whose kind was stated."""
-    return Survey(cells, counts).unit
+    return CellFacts(cells, counts).unit
 
 
 def _sample(cells: Sequence[object], counts: Array) -> list[int]:

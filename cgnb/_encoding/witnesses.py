@@ -16,7 +16,7 @@ from .._data.batch import Batch
 from .._data.categories import spelling
 from .._data.checks import Array, is_missing
 from .._runtime.dispatch import compiled
-from .deciding import FEW_ROWS
+from .deciding import ROWS_TO_RECUR
 
 # Rows that hold no number are often equal by nature, as a town and its county are. They are taken for copies only if a
 # tenth of the cells have at most this many rows, which is so after oversampling and most joins.
@@ -76,7 +76,7 @@ class Recurrence(NamedTuple):
     def is_telling(self) -> bool:
         """Return whether there are rows enough, beside copies and the commonest cell's, to show whether cells recur."""
         originals = self.count_originals()
-        return bool(originals.sum() - originals.max(initial=0) >= FEW_ROWS)
+        return bool(originals.sum() - originals.max(initial=0) >= ROWS_TO_RECUR)
 
     @property
     def is_plain(self) -> bool:

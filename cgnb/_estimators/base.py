@@ -16,7 +16,7 @@ import numpy as np
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Array, check_priors, is_on_device, whole
+from .._data.checks import Array, check_priors, check_whole, is_on_device
 from .._data.costs import CostsLike, read_costs
 from .._data.labels import Classes
 from .._encoding.rows import only_row
@@ -147,7 +147,7 @@ class Estimator(SavedEstimator):
                 return out
             state = state.finished
         if state.unrevised:
-            state = learning.current(state)
+            state = learning.revise_kinds(state)
         if may_go_direct and type(X) is np.ndarray:
             out = state.scorer.predict_small(X, output)
             if out is not None:
@@ -467,7 +467,7 @@ class DensityEstimator(Estimator):
 
 def _check_k(k: object, model: Model | Draft) -> int:
     """Return k as an int, or raise if it is not from 1 to the number of classes."""
-    checked = k if type(k) is int and k > 0 else whole("k", k, 1)
+    checked = k if type(k) is int and k > 0 else check_whole("k", k, 1)
     if checked > len(model.classes.values):
         raise ValueError(f"k is {checked}, but the model has only {len(model.classes)} classes.")
     return checked

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import PriorsLike
-from .._data.checks import Array, Settings, check_shares, flag, floats, number, number_or_each, whole
+from .._data.checks import (
+    Array,
+    Settings,
+    check_flag,
+    check_floats,
+    check_number,
+    check_number_or_each,
+    check_shares,
+    check_whole,
+)
 from .._encoding.reader import Reader
 from .._families.base import Family
 from .._families.discrete import LEAST_ALPHA, Bernoulli, CodedCategorical, Complement, Multinomial
@@ -56,14 +65,14 @@ class DiscreteNB(NaiveEstimator, StreamingEstimator):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        alpha, force = number_or_each("alpha", self.alpha), flag("force_alpha", self.force_alpha)
+        alpha, force = check_number_or_each("alpha", self.alpha), check_flag("force_alpha", self.force_alpha)
         if not force and np.min(alpha, initial=1) < LEAST_ALPHA:
             warn(f"alpha too small: with force_alpha=False it is raised to {LEAST_ALPHA}.")
         return {
             **super()._settings(),
             "alpha": alpha,
             "force_alpha": force,
-            "fit_prior": flag("fit_prior", self.fit_prior),
+            "fit_prior": check_flag("fit_prior", self.fit_prior),
             "class_prior": check_shares("class_prior", self.class_prior),
         }
 
@@ -230,7 +239,7 @@ class ComplementNB(CountingNB):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        return {**super()._settings(), "norm": flag("norm", self.norm)}
+        return {**super()._settings(), "norm": check_flag("norm", self.norm)}
 
 
 class BernoulliNB(CountingNB, DensityEstimator):
@@ -313,7 +322,10 @@ class BernoulliNB(CountingNB, DensityEstimator):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        return {**super()._settings(), "binarize": None if self.binarize is None else number("binarize", self.binarize)}
+        return {
+            **super()._settings(),
+            "binarize": None if self.binarize is None else check_number("binarize", self.binarize),
+        }
 
     def _input_tags(self) -> dict[str, bool]:
         return {"sparse": True}
@@ -408,14 +420,14 @@ class CategoricalNB(DiscreteNB, DensityEstimator):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        number("alpha", self.alpha)
+        check_number("alpha", self.alpha)
         least: Any = self.min_categories
         if np.ndim(least):
-            floats("min_categories", least)
-            least = [max(1, whole("each of min_categories", value, 0)) for value in least]
+            check_floats("min_categories", least)
+            least = [max(1, check_whole("each of min_categories", value, 0)) for value in least]
         elif least is not None:
-            least = whole("min_categories", least, 1)
-            number("min_categories", least)  # This raises unless a float can hold it.
+            least = check_whole("min_categories", least, 1)
+            check_number("min_categories", least)  # This raises unless a float can hold it.
         return {**super()._settings(), "min_categories": least}
 
     def _input_tags(self) -> dict[str, bool]:

@@ -14,14 +14,14 @@ from .._data.checks import (
     PRIOR_TOLERANCE,
     Array,
     Settings,
+    check_choice,
+    check_flag,
+    check_number,
     check_shares,
-    choice,
-    flag,
+    check_whole,
     normalise_priors,
-    number,
     or_auto,
     total_of,
-    whole,
 )
 from .._data.frames import is_pandas
 from .._data.streams import is_stream
@@ -58,21 +58,21 @@ class DiscriminantAnalysis(DensityEstimator, StreamingEstimator):
             raise ValueError("covariance_estimator needs the raw rows, which cgnb does not keep. Use shrinkage.")
         shrinkage = self.shrinkage
         if isinstance(shrinkage, str):
-            choice("shrinkage, if it is text,", shrinkage, self._named_shrinkages)
+            check_choice("shrinkage, if it is text,", shrinkage, self._named_shrinkages)
         elif shrinkage is not None:
-            shrinkage = number("shrinkage", shrinkage, 1)
+            shrinkage = check_number("shrinkage", shrinkage, 1)
         priors = check_shares("priors", self.priors)
         if abs((total := total_of(priors)) - 1) > PRIOR_TOLERANCE:
             warn("The priors do not sum to 1. Renormalizing")
             priors = normalise_priors(priors, total)
         return {
             **super()._settings(),
-            "solver": choice("solver", self.solver, self._solvers),
+            "solver": check_choice("solver", self.solver, self._solvers),
             "shrinkage": shrinkage,
             "priors": priors,
-            "store_covariance": flag("store_covariance", self.store_covariance),
-            "tol": or_auto(partial(number, most=1e150), "tol", self.tol),
-            "ddof": choice("ddof", self.ddof, (0, 1)),
+            "store_covariance": check_flag("store_covariance", self.store_covariance),
+            "tol": or_auto(partial(check_number, most=1e150), "tol", self.tol),
+            "ddof": check_choice("ddof", self.ddof, (0, 1)),
         }
 
     def _needs_all_rows(self) -> bool:
@@ -212,7 +212,7 @@ class QuadraticDiscriminantAnalysis(DiscriminantAnalysis):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        return {**super()._settings(), "reg_param": number("reg_param", self.reg_param, 1)}
+        return {**super()._settings(), "reg_param": check_number("reg_param", self.reg_param, 1)}
 
 
 class LinearDiscriminantAnalysis(DiscriminantAnalysis):
@@ -345,7 +345,7 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        n_components = None if self.n_components is None else whole("n_components", self.n_components, 1)
+        n_components = None if self.n_components is None else check_whole("n_components", self.n_components, 1)
         return {**super()._settings(), "n_components": n_components}
 
     def _adopt(self, model: Model) -> Self:
@@ -438,6 +438,6 @@ class LinearDiscriminantAnalysis(DiscriminantAnalysis):
         self
             This estimator.
         """
-        if choice("transform", transform, (None, "default", "pandas", "polars")):
+        if check_choice("transform", transform, (None, "default", "pandas", "polars")):
             self._sklearn_output_config = {"transform": transform}  # sklearn.clone carries this attribute over.
         return self

@@ -17,14 +17,14 @@ from .._data.batch import Schema
 from .._data.checks import (
     Array,
     Settings,
+    check_choice,
+    check_floats,
+    check_number,
+    check_number_or_each,
     check_priors,
     check_size,
-    choice,
-    floats,
-    number,
-    number_or_each,
+    check_whole,
     or_auto,
-    whole,
 )
 from .._data.labels import Classes, encode
 from .._data.tables import Columns
@@ -79,7 +79,7 @@ class GaussianEstimator(NaiveEstimator, DensityEstimator):
         y : ndarray of shape (n,)
             Their labels, drawn by the priors.
         """
-        model, n = self._finish_model(), whole("n", n, 0)
+        model, n = self._finish_model(), check_whole("n", n, 0)
         model.check_ready()
         rng = random_state if isinstance(random_state, np.random.RandomState) else np.random.default_rng(random_state)
         priors = np.exp(model.log_priors)
@@ -204,11 +204,11 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         return {
             **super()._settings(),
             "priors": check_priors(self.priors),
-            "var_smoothing": or_auto(number_or_each, "var_smoothing", self.var_smoothing),
-            "smoothing": choice("smoothing", self.smoothing, SMOOTHINGS),
-            "pooling": number("pooling", self.pooling, 1),
-            "ddof": choice("ddof", self.ddof, (0, 1)),
-            "missing": choice("missing", self.missing, MISSING),
+            "var_smoothing": or_auto(check_number_or_each, "var_smoothing", self.var_smoothing),
+            "smoothing": check_choice("smoothing", self.smoothing, SMOOTHINGS),
+            "pooling": check_number("pooling", self.pooling, 1),
+            "ddof": check_choice("ddof", self.ddof, (0, 1)),
+            "missing": check_choice("missing", self.missing, MISSING),
         }
 
     @classmethod
@@ -239,7 +239,7 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         {'off': 0.5, 'on': 0.5}
         """
         check_size(getattr(means, "size", 0))
-        means, variances = floats("means", means, 2, signed=True), floats("variances", variances, 2)
+        means, variances = check_floats("means", means, 2, signed=True), check_floats("variances", variances, 2)
         if variances.shape != means.shape or not means.size:
             raise ValueError(f"means and variances need one shape, not empty; got {means.shape} and {variances.shape}.")
         n_classes, n_features = means.shape
@@ -267,12 +267,12 @@ class GaussianNB(GaussianEstimator, StreamingEstimator):
         """
         if not all(hasattr(model, name) for name in ("theta_", "var_", "class_prior_", "class_count_")):
             raise ValueError(f"Expected a fitted scikit-learn GaussianNB; this {type(model).__name__} is not one.")
-        means, variances = floats("theta_", model.theta_, 2, signed=True), floats("var_", model.var_, 2)
-        epsilon = floats("epsilon_", np.broadcast_to(model.epsilon_, means.shape[1:])).copy()
-        given, priors = Smoothed(means, variances, epsilon), floats("class_prior_", model.class_prior_)
+        means, variances = check_floats("theta_", model.theta_, 2, signed=True), check_floats("var_", model.var_, 2)
+        epsilon = check_floats("epsilon_", np.broadcast_to(model.epsilon_, means.shape[1:])).copy()
+        given, priors = Smoothed(means, variances, epsilon), check_floats("class_prior_", model.class_prior_)
         columns = tuple(map(str, model.feature_names_in_)) if hasattr(model, "feature_names_in_") else None
         estimator = cls(priors=model.priors, var_smoothing=model.var_smoothing)
-        estimator._adopt_given(given, priors, model.classes_, floats("class_count_", model.class_count_), columns)
+        estimator._adopt_given(given, priors, model.classes_, check_floats("class_count_", model.class_count_), columns)
         if model.priors is not None and not np.array_equal(estimator.class_prior_, priors):
             estimator.class_prior_ = priors  # They were assigned after training, or rounded to float32.
         return estimator

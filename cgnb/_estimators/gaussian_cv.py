@@ -7,7 +7,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, PriorsLike, TableLike
-from .._data.checks import Settings, check_priors, choice
+from .._data.checks import Settings, check_choice, check_priors
 from .._encoding.reader import Reader
 from .._families.tuned import TunedGaussian
 from .._model.model import Recipe
@@ -103,7 +103,7 @@ class GaussianNBCV(CrossValidated, GaussianEstimator):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        return {"priors": check_priors(self.priors), "missing": choice("missing", self.missing, MISSING)}
+        return {"priors": check_priors(self.priors), "missing": check_choice("missing", self.missing, MISSING)}
 
     def fit(
         self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, groups: ArrayLike | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.aliases import PriorsLike
-from .._data.checks import Array, Settings, check_priors, choice, number_or_each
+from .._data.checks import Array, Settings, check_choice, check_number_or_each, check_priors
 from .._encoding.reader import Reader
 from .._families.kernel import KernelDensity
 from .._model.model import Recipe
@@ -98,10 +98,10 @@ class KernelNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         self.n_jobs = n_jobs
 
     def _settings(self) -> Settings:
-        bandwidth = None if self.bandwidth is None else number_or_each("bandwidth", self.bandwidth)
+        bandwidth = None if self.bandwidth is None else check_number_or_each("bandwidth", self.bandwidth)
         if bandwidth is not None and not np.all(bandwidth):
             raise ValueError("bandwidth must be above 0, or None to choose it from the data.")
-        missing = choice("missing", self.missing, MISSING)
+        missing = check_choice("missing", self.missing, MISSING)
         return {**super()._settings(), "priors": check_priors(self.priors), "bandwidth": bandwidth, "missing": missing}
 
     def _input_tags(self) -> dict[str, bool]:

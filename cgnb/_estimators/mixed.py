@@ -9,7 +9,7 @@ from typing import Any, Self
 from .._data.aliases import PriorsLike
 from .._data.batch import Batch
 from .._data.categories import Category, in_order
-from .._data.checks import Settings, check_priors, choice, number, or_auto, shown
+from .._data.checks import Settings, check_choice, check_number, check_priors, or_auto, shown
 from .._data.labels import Classes
 from .._encoding.encoding import Encoding, split_kind
 from .._encoding.odd_cells import OddCells, warn_of_odd_cells
@@ -55,8 +55,8 @@ def _check_kind(key: object, stated: object) -> str:
     """Return what `kinds` states for one column, or raise if it is no known kind or convention."""
     kind, convention = split_kind(stated) if isinstance(stated, str) else (repr(stated), None)
     if kind is not None:
-        kind = choice(f"The kind of {shown(key)}", kind, tuple(KINDS))
-        choice(f"The convention of {shown(key)}", convention, (None, *Encoding(kind).conventions))
+        kind = check_choice(f"The kind of {shown(key)}", kind, tuple(KINDS))
+        check_choice(f"The convention of {shown(key)}", convention, (None, *Encoding(kind).conventions))
     return str(stated)
 
 
@@ -188,10 +188,10 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
             **super()._settings(),
             "kinds": sorted(pairs, key=repr),
             "priors": check_priors(self.priors),
-            "alpha": or_auto(number, "alpha", self.alpha),
-            "var_smoothing": or_auto(number, "var_smoothing", self.var_smoothing),
-            "ddof": choice("ddof", self.ddof, (0, 1)),
-            "unseen": choice("unseen", self.unseen, ("skip", "raise")),
+            "alpha": or_auto(check_number, "alpha", self.alpha),
+            "var_smoothing": or_auto(check_number, "var_smoothing", self.var_smoothing),
+            "ddof": check_choice("ddof", self.ddof, (0, 1)),
+            "unseen": check_choice("unseen", self.unseen, ("skip", "raise")),
             "missing": "ignore",
         }
 
@@ -204,7 +204,7 @@ class MixedNB(NaiveEstimator, DensityEstimator, StreamingEstimator):
         summary = super()._summarise(batches, known, allowed)
         if known is not None:
             return summary
-        summary = learning.current(summary)
+        summary = learning.revise_kinds(summary)
         if not self._recipe.surveyed:  # The partitions of a table share one warning.
             warn_of_odd_cells(encoding.odd for encoding in summary.encoder.encodings)
         return summary

@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .._data.aliases import RowLike, TableLike
-from .._data.checks import Array, flag, whole
+from .._data.checks import Array, check_flag, check_whole
 from .._model import scoring
 from .._model.model import Model
 from .._runtime.threads import check_n_jobs
@@ -88,9 +88,9 @@ class NaiveEstimator(Estimator):
         if self.n_jobs is not None:
             check_n_jobs(self.n_jobs)
         if type(top) is not int or not 0 <= top <= sys.maxsize:
-            top = min(whole("top", top, 0), sys.maxsize)
+            top = min(check_whole("top", top, 0), sys.maxsize)
         model = self._finish_model()
-        if words is not False and flag("words", words):
+        if words is not False and check_flag("words", words):
             return scoring.reasons_of_row(model, x, top, label, by_word=True)
         reasons = model.voter.reasons(
             model.scorer, x, top, None if label is None else scoring.class_number(model, label)

@@ -53,7 +53,7 @@ class SavedEstimator(ScikitLearnProtocol):
 
         After this, the next `learn_one` must begin a new draft, which copies the model.
         """
-        return learning.current(self._finish_draft())
+        return learning.revise_kinds(self._finish_draft())
 
     def _store_model(self, model: Model) -> None:
         """Make that model this estimator's state."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.batch import Batch, get_named_column
-from .._data.checks import Array, is_missing, shown, whole
+from .._data.checks import Array, check_whole, is_missing, shown
 from .._data.streams import is_stream
 from .._encoding.reader import named_columns
 from .._tuning import folds
@@ -75,7 +75,7 @@ class CrossValidated(SavedEstimator):
         """Return the number of folds that `cv` asks for, or raise if it is no such number."""
         if self.cv is not None and not isinstance(self.cv, Integral):
             raise ValueError(f"cv must be a number of folds, a splitter or a list of splits; got {shown(self.cv)}.")
-        return whole("cv", DEFAULT_FOLDS if self.cv is None else self.cv, 2)
+        return check_whole("cv", DEFAULT_FOLDS if self.cv is None else self.cv, 2)
 
     def get_metadata_routing(self) -> Any:
         """Say which metadata the methods ask for. Unless it was told otherwise, `fit` asks for `groups` if `cv` does.

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, RowLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Settings, number, require_host, shown
+from .._data.checks import Settings, check_number, require_host, shown
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._encoding.rows import first_schema, only_item, only_row, weight_in_row
@@ -43,7 +43,7 @@ class StreamingEstimator(Estimator):
 
     def _settings(self) -> Settings:
         """Return the checked parameter that all these estimators have. A subclass adds its own."""
-        half_life = None if self.half_life is None else number("half_life", self.half_life)
+        half_life = None if self.half_life is None else check_number("half_life", self.half_life)
         if half_life == 0:
             raise ValueError("half_life must be above 0, or None for rows that never fade.")
         return {"half_life": half_life}
@@ -282,7 +282,7 @@ class StreamingEstimator(Estimator):
             state = getattr(self, "_state", None)
             if weight is None:
                 weight = weight_in_row(x, state and state.encoder.schema.weighted_by, needed=sign == FORGET)
-            weight = number("weight", weight)
+            weight = check_number("weight", weight)
             row = x if state is None else state.encoder.plain_row(x)
             if state is not None and self._try_in_draft(row, y, weight, sign):
                 return
@@ -412,7 +412,7 @@ class StreamingEstimator(Estimator):
         self
             This estimator.
         """
-        if not (factor := number("factor", factor, 1)):
+        if not (factor := check_number("factor", factor, 1)):
             raise ValueError("factor must be above 0; to forget everything, call fit.")
         return self._update(lambda old: learning.scale(old, factor))
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from .._data.aliases import ColumnLike, PriorsLike, TableLike
 from .._data.batch import Batch
-from .._data.checks import Array, Settings, flag, whole
+from .._data.checks import Array, Settings, check_flag, check_whole
 from .._data.labels import Classes
 from .._data.streams import is_stream
 from .._data.words import FORMS
@@ -226,7 +226,7 @@ class WeightedNB(CrossValidated, MixedNB):
         """Return the checked parameters. A stored model keeps its smoothing, which is no parameter here."""
         known = self._finish_if_fitted()
         kept = {} if known is None else {name: known.settings[name] for name in ("alpha", "var_smoothing")}
-        flags = {name: flag(name, getattr(self, name)) for name in ("correlations", "mixtures")}
+        flags = {name: check_flag(name, getattr(self, name)) for name in ("correlations", "mixtures")}
         return {**super()._settings(), **kept, **flags}
 
     def fit(
@@ -287,7 +287,7 @@ class WeightedNB(CrossValidated, MixedNB):
         """Return a model with a sample and no weights yet, so that Dask can merge it, unless the rows fade."""
         batches = self._batches(X, y, sample_weight, None)
         if self._tunes_midway:
-            return replace(learning.current(self._learn_in_runs(batches, None, None)), closed=True)
+            return replace(learning.revise_kinds(self._learn_in_runs(batches, None, None)), closed=True)
         return self._summarise_more(batches, None, None)
 
     def _summarise_more(self, batches: Iterable[Batch], known: Model | None, allowed: Classes | None) -> Model:
@@ -365,7 +365,7 @@ class WeightedNB(CrossValidated, MixedNB):
         state = self.random_state
         if isinstance(state, np.random.Generator | np.random.RandomState):
             return state
-        return np.random.default_rng(None if state is None else whole("random_state", state, 0))
+        return np.random.default_rng(None if state is None else check_whole("random_state", state, 0))
 
     def _deal_splits(self, X: object, groups: ArrayLike | None, numbers: Batch, random: Random) -> Iterable[Split]:
         """Return the splits of those rows. Where `cv` is a number, neighbouring rows mostly share a fold."""

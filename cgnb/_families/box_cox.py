@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from .._data.batch import Batch
-from .._data.checks import Array, Settings, number
+from .._data.checks import Array, Settings, check_number
 from .._data.tables import column_name
 from .._statistics.bundle import Bundle
 from .._statistics.moments import Moments
@@ -69,8 +69,8 @@ class BoxCox(Family[BoxCoxMoments]):
     def check(self) -> None:
         """Raise a ValueError for an exponent or a centre out of range, as a damaged file could have."""
         for transform in transforms_of(**self.statistics.fixed):
-            number("A Box-Cox exponent", transform.parameter, 2 * LARGEST_EXPONENT, -2 * LARGEST_EXPONENT)
-            number("A Box-Cox centre", transform.centre, LARGEST_LOG, -LARGEST_LOG)
+            check_number("A Box-Cox exponent", transform.parameter, 2 * LARGEST_EXPONENT, -2 * LARGEST_EXPONENT)
+            check_number("A Box-Cox centre", transform.centre, LARGEST_LOG, -LARGEST_LOG)
         self.normal.check()
 
     def check_can_learn(self) -> None:

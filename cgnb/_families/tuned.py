@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._data.checks import Settings, choice, number, or_auto
+from .._data.checks import Settings, check_choice, check_number, or_auto
 from .._terms.base import Term
 from .base import lazy
 from .gaussian import RULES, Gaussian, Smoothing
@@ -40,7 +40,7 @@ class TunedGaussian(Gaussian):
 def _check_candidate(smoothing: object, var_smoothing: object, pooling: object) -> Settings:
     """Return a stored candidate's settings, checked as GaussianNB would check them."""
     return {
-        "smoothing": choice("smoothing", smoothing, tuple(RULES)),
-        "var_smoothing": or_auto(number, "var_smoothing", var_smoothing),
-        "pooling": number("pooling", pooling, 1),
+        "smoothing": check_choice("smoothing", smoothing, tuple(RULES)),
+        "var_smoothing": or_auto(check_number, "var_smoothing", var_smoothing),
+        "pooling": check_number("pooling", pooling, 1),
     }

@@ -32,7 +32,7 @@ from .model import Model, Part
 
 # A cell is rebuilt once for each row that had it, because bins and odd cells are counted in rows. At most this many
 # copies are made, and they share the weight. That is far more than a value needs to get a bin of its own.
-MOST_REPEATS = 256
+MOST_CELL_COPIES = 256
 # Deciding a kind takes milliseconds. So training decides again only when this share of the rows is new, which keeps the
 # number of decisions logarithmic in the rows. Any other use of the model decides at once.
 REVISED_SHARE = 1 / 8
@@ -250,7 +250,7 @@ class RebuiltColumn(FrameTable):
 
 def _rebuild_rows(model: Model, j: int, entries: Entries, once: bool) -> Batch:
     """Return a batch of one column with those entries' cells, classes and weights. With `once`, each is one row."""
-    repeats = np.minimum(entries.n_rows, 1 if once else MOST_REPEATS)
+    repeats = np.minimum(entries.n_rows, 1 if once else MOST_CELL_COPIES)
     weights = np.repeat(entries.weights / repeats, repeats)
     classes = list(range(len(model.classes)))
     return Batch(

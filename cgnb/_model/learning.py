@@ -23,10 +23,10 @@ from .model import Model, Part
 from .vocabulary import drop_unused_words, unite_words
 
 # Merging a model with up to this many categories costs little beside measuring a batch, so it is never put off.
-FEW_CATEGORIES = 4096
+CHEAP_CATEGORIES = 4096
 
 
-def current(model: Model) -> Model:
+def revise_kinds(model: Model) -> Model:
     """Return the model with each column's kind decided from all its rows. Usually that is the model itself."""
     if not model.unrevised:
         return model
@@ -92,7 +92,7 @@ def add_to_pending(models: list[Model], new: Model, revises: bool = True) -> Non
         theirs.kind and not ours.kind
         for ours, theirs in zip(models[0].encoder.encodings, new.encoder.encodings, strict=True)
     )
-    while models and (settles_kind or _n_categories(models[-1]) <= max(2 * _n_categories(new), FEW_CATEGORIES)):
+    while models and (settles_kind or _n_categories(models[-1]) <= max(2 * _n_categories(new), CHEAP_CATEGORIES)):
         new = merge(models.pop(), new, revises)
     models.append(new)
 
@@ -116,7 +116,7 @@ def merge_peers(ours: Model, theirs: Model) -> Model:
     if ours.encoder.named != theirs.encoder.named:
         raise ValueError("Cannot merge a model that has feature names with one that has none.")
     ours.encoder.check_same_columns(theirs.encoder)
-    return replace(current(merge(ours, theirs)), closed=ours.closed and theirs.closed)
+    return replace(revise_kinds(merge(ours, theirs)), closed=ours.closed and theirs.closed)
 
 
 def subtract(ours: Model, theirs: Model) -> Model:

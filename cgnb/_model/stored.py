@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.checks import Settings, check_priors, number, whole
+from .._data.checks import Settings, check_number, check_priors, check_whole
 from .._data.labels import Classes, encode
 from .._encoding.encoder import Encoder
 from .._families.given import dump_given, restore_given
@@ -79,9 +79,9 @@ def restore(recipe: Recipe, settings: Settings, state: State) -> Model:
         in_order(check_priors(state.value("assigned_priors", list, type(None))), classes),
         state.floats("peaks", (len(classes),)) if state.has("peaks") else None,
         given=restore_given(state.section("given"), len(classes), encoder.schema.n_features),
-        typical_weight=number("typical_weight", state.value("typical_weight", float)),
-        peak_norm=number("peak_norm", state.value("peak_norm", float)) if state.has("peak_norm") else 0.0,
-        age=whole("age", state.value("age", int), 0) if state.has("age") else 0,
+        typical_weight=check_number("typical_weight", state.value("typical_weight", float)),
+        peak_norm=check_number("peak_norm", state.value("peak_norm", float)) if state.has("peak_norm") else 0.0,
+        age=check_whole("age", state.value("age", int), 0) if state.has("age") else 0,
     )
     if encoder.encodings:
         for j, totals in totals_of(model).items():

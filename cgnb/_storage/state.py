@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import Array, floats
+from .._data.checks import Array, check_floats
 from .._runtime.dispatch import compiled
 
 FORMAT = 4  # This release writes this format, and reads all earlier ones.
@@ -81,7 +81,7 @@ class State:
         array = array.astype(float, order="C")
         if compiled.all_finite(array, signed):
             return array
-        return floats(self.prefix + name, array, len(shape), signed)  # This raises an error that names the cell.
+        return check_floats(self.prefix + name, array, len(shape), signed)  # This raises an error that names the cell.
 
 
 def check_version(header: dict[str, Any], what: str) -> None:

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from .._data.categories import Categories
-from .._data.checks import Array, check_size, number
+from .._data.checks import Array, check_number, check_size
 from .._runtime.dispatch import compiled
 from .state import State
 
@@ -189,7 +189,7 @@ def _migrate_densities(state: State, old: State) -> None:
     centres = old.floats("centres", (len(counts),), signed=True)
     shifts = old.floats("shifts", (len(counts),))
     old_widths = old.floats("old_widths", sizes.shape)
-    row = max(min(number("grain", grain), 1.0), TINY)
+    row = max(min(check_number("grain", grain), 1.0), TINY)
     stated = np.broadcast_to(np.array(state.value("settings", dict).get("bandwidth") or 0, float), sizes.shape)
     bounded = max(np.abs(centres).max(initial=0), old_widths.max()) <= 2.0**501 and sizes.max() <= 1024
     old.require(bool(bounded and np.isin(shifts, range(55)).all() and (stated >= 0).all()), "invalid bins")

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from .._data.checks import number
+from .._data.checks import check_number
 from .._runtime.dispatch import compiled
 from .state import State
 
@@ -29,8 +29,8 @@ def _migrate_kernel_columns(state: State) -> None:
     for section in state, state.section("kernel"):
         if not section.has("heaviest"):
             continue
-        heaviest = number("heaviest", section.value("heaviest", float), 1)
-        typical = number("typical_weight", state.value("typical_weight", float))
+        heaviest = check_number("heaviest", section.value("heaviest", float), 1)
+        typical = check_number("typical_weight", state.value("typical_weight", float))
         weight, row_weight = section.floats("weight", (None,)), compiled.row_weight_of(typical)
         # Format 3 counted no rows. Too few would only make later bins coarser, so the estimate errs that way.
         with np.errstate(over="ignore"):

@@ -17,7 +17,7 @@ from .._data.labels import Labels
 from .._model.calibration import Calibration
 from .._model.clocks import Clocks
 from .._model.fading import fading_factor
-from .._model.learning import current
+from .._model.learning import revise_kinds
 from .._model.missing_votes import update_missing_votes
 from .._model.model import Model
 from .._model.sample import FAINTEST, SAMPLE_ROWS, Rows, Sample, sample_size
@@ -73,7 +73,7 @@ def tune_if_due(model: Model, plan: Plan) -> Model:
         is_due = rows_until_due(sample.n_changed, sample.n_tuned, come_singly=sample.n_latest == 1) < 0
     if sample.tuned_for == _options_of(model) and not is_due:
         return update_missing_votes(_advance_clocks(model, sample.parts[-1]))
-    model, rows = update_missing_votes(current(model)), sample.rows
+    model, rows = update_missing_votes(revise_kinds(model)), sample.rows
     if half_life:
         rows = rows.drop_faint(FAINTEST_TUNED)
         new_share = 1 - fading_factor(model.age - sample.tuned_at, half_life)

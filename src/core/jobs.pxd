@@ -15,7 +15,7 @@ cdef enum:
     WAVE_WORK = 50000000
 
 
-# A subclass sets `n_blocks`, `work` and `scratch_bytes`, and supplies `block`. `run` drives them all.
+# A subclass sets `n_blocks`, `work` and `scratch_bytes`, and supplies `do_block`. `run` drives them all.
 cdef class Job(Owner):
     cdef readonly Py_ssize_t n_blocks, failed_row
     cdef readonly double work
@@ -24,7 +24,7 @@ cdef class Job(Owner):
     cdef Py_ssize_t* outcomes       # what each block of that wave returned
 
     # Do one block. `slot` is its place in the wave. `scratch` starts on a cache line, and is not zeroed.
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil
     # Make room for the partial results of at most `wave` blocks, and return how many there is room for.
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1
     # Add a block's partial result to the total. Blocks come in order.

@@ -39,7 +39,7 @@ def openmp_limit() -> int:
 cdef class Job(Owner):
     """This is the base class of all work that threads can share."""
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         return DONE
 
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1:
@@ -119,4 +119,4 @@ cdef void run_blocks(void* address) noexcept nogil:
 
 cdef inline void run_block(Job job, Py_ssize_t slot, void* scratch) noexcept nogil:
     """Run the block in that slot of the wave, and record its outcome. `scratch` is NULL if memory ran out."""
-    job.outcomes[slot] = job.block(job.first_block + slot, slot, on_line(scratch)) if scratch else OUT_OF_MEMORY
+    job.outcomes[slot] = job.do_block(job.first_block + slot, slot, on_line(scratch)) if scratch else OUT_OF_MEMORY

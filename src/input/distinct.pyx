@@ -539,7 +539,7 @@ cdef class Hashing(Job):
             else:
                 self.work += 3.0 * (stop - start)
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef PyObject* distinct = tuple_item(<PyObject*>self.columns, index)
         if (<Distinct>distinct).has_objects:
             return DONE

@@ -74,7 +74,7 @@ cdef class NearbyIntegers(Job):
         self.seen = <uint8_t*>self.allocate_zeros((wave + 1) * WINDOW)
         return wave
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t first = index * LABEL_BLOCK, stop = min(self.n, first + LABEL_BLOCK)
         cdef uint8_t* seen = self.seen + (slot + 1) * WINDOW
         return DONE if loops.mark_labels(self.data, self.size, first, stop, seen) else first

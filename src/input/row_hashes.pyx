@@ -49,7 +49,7 @@ cdef class RowHashing(Job):
         self.n_blocks, self.work = ceil_div(rows.n_rows, HASHED_BLOCK_ROWS), rows.cells
         self.scratch_bytes = 8 * 3 * TILE * PANEL if self.is_dense else 12 * rows.n_cols
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Hash the rows of one block. Return DONE, or the first malformed row of a sparse table."""
         cdef Py_ssize_t i, entry, first = index * HASHED_BLOCK_ROWS
         cdef Py_ssize_t stop = min(first + HASHED_BLOCK_ROWS, self.rows.n_rows)

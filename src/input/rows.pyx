@@ -253,7 +253,7 @@ cdef class DuplicateSearch(Job):
         self.rows, self.block_rows = rows, 1 + <Py_ssize_t>min(share * rows.n_rows, 2.0 ** 30)
         self.n_blocks, self.work = ceil_div(rows.n_rows, self.block_rows), 10.0 * rows.n_rows + rows.cells
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t i, first = index * self.block_rows, outcome = DONE
         cdef uint32_t* marks = <uint32_t*>calloc(self.rows.n_cols + 1, sizeof(uint32_t))
         if marks == NULL:

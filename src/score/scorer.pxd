@@ -130,4 +130,4 @@ cdef class RowJob(Job):
 
     cdef void split_rows(self, Rows rows, double work, Py_ssize_t scratch_bytes) noexcept
     cdef Py_ssize_t do_rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t slot, double* scratch) noexcept nogil
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil

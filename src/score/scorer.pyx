@@ -572,7 +572,7 @@ cdef class RowJob(Job):
         """Process rows[first:stop]. Return DONE, or the index of the first refused row."""
         return DONE
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t first = index * self.block_rows
         return self.do_rows(first, min(self.rows.n_rows, first + self.block_rows), slot, scratch)
 

@@ -52,7 +52,7 @@ cdef class Gathering(Job):
         self.n_blocks = min(n_classes, <Py_ssize_t>MOST_CLUSTER_BLOCKS)
         self.work = self.n_points * (20 + 0.1 * self.width * (self.n_clusters + self.n_sum_rows))
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Add the points of every class whose number is `index` modulo MOST_CLUSTER_BLOCKS."""
         cdef double[1 + MOST_COORDINATES] p
         cdef Py_ssize_t row, k, nearest, i, width = self.width

@@ -149,7 +149,7 @@ cdef class SparseCountsInOrder(TrainingJob):
         self.partials = self.zeros(wave * (self.size + self.n_classes))
         return wave
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t i, first = index * self.block_rows, stop = min(self.rows.n_rows, first + self.block_rows)
         cdef double* sums = self.partials + slot * (self.size + self.n_classes)
         cdef int32_t[TILE] codes

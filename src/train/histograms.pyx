@@ -163,7 +163,7 @@ cdef class PieceCounting(TrainingJob):
             self.places = <int32_t*>integers(places, cnp.NPY_INT32, rows.n_cols * self.n_batch_rows)
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Count all the rows of the GROUP columns with that index. Return DONE, or a row at or before a bad cell."""
         cdef Py_ssize_t j, tile, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
         cdef Slab* slab = <Slab*>scratch

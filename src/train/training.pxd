@@ -49,7 +49,7 @@ cdef class DenseTraining(TrainingJob):
     cdef Py_ssize_t reserve(self, Py_ssize_t wave, int threads) except -1
     cdef bint summarise(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t col, double* partial,
                         double* stage) noexcept nogil
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil
 
     cdef inline double* partial(self, Py_ssize_t slot) noexcept nogil:
         """Return the partial result in that slot."""

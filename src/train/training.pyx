@@ -65,7 +65,7 @@ cdef class LargestWeight(Job):
         self.partials = self.zeros(3 * wave)
         return wave
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         cdef Py_ssize_t first = index * BLOCK_CELLS
         cdef double* partial = self.partials + 3 * slot
         cdef Py_ssize_t n = min(<Py_ssize_t>BLOCK_CELLS, self.n - first)
@@ -178,7 +178,7 @@ cdef class DenseTraining(TrainingJob):
         """
         return False
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Summarise the block with that index into a slot. Return DONE, or its first row if that fails."""
         cdef Py_ssize_t first = index // self.n_slabs * self.block_rows, col = index % self.n_slabs * self.stride
         cdef Py_ssize_t stop = min(self.rows.n_rows, first + self.block_rows)
@@ -233,7 +233,7 @@ cdef class SparseTraining(TrainingJob):
     cdef void merge(self, double* totals, const double* partial) noexcept nogil:
         """Merge a partial result into its class's totals."""
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Summarise the piece with that index. Return DONE, or row 0 if that fails, since the rows are out of order."""
         cdef Piece* piece = self.pieces + index
         # Totals without weight are zeros already, but in fresh pages. Reading one of those before writing to it would

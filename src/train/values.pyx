@@ -311,7 +311,7 @@ cdef class ValueCounting(TrainingJob):
         self.n_blocks, self.work = ceil_div(rows.n_cols, GROUP), 3.0 * rows.n_cols * rows.n_rows
         self.scratch_bytes = sizeof(ValueTile)
 
-    cdef Py_ssize_t block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
+    cdef Py_ssize_t do_block(self, Py_ssize_t index, Py_ssize_t slot, double* scratch) noexcept nogil:
         """Count all the rows of the GROUP columns with that index. Return DONE or OUT_OF_MEMORY."""
         cdef Py_ssize_t i, j, n, first = 0, col = index * GROUP, width = min(<Py_ssize_t>GROUP, self.rows.n_cols - col)
         cdef ValueTile* tile = <ValueTile*>scratch
