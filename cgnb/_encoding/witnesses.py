@@ -22,6 +22,8 @@ from .deciding import ROWS_TO_RECUR
 # tenth of the cells have at most this many rows, which is so after oversampling and most joins.
 MOST_PLAIN_COPIES = 10
 RAREST_SHARE = 0.1
+# A join or another epoch gives this share of the cells the same number of rows. Chance does not, from four rows a cell.
+EVEN_SHARE = 0.2
 TELLING_CELLS = 10  # It takes more cells than this to show how often the table's rows were copied.
 STRAY_COPIES = 0.05  # If only this share of the cells have equal rows, that is chance, and the table has no copies.
 
@@ -64,7 +66,7 @@ class Recurrence(NamedTuple):
         """
         n_rows, witnesses = self
         are_equal = witnesses > compiled.UNKNOWN_ROWS
-        if not np.count_nonzero(n_rows[are_equal] > 1):
+        if not np.count_nonzero(n_rows[are_equal] > 1) or not _could_be_copied(n_rows):
             return n_rows
         if np.mean(n_rows <= most_plain_copies) < RAREST_SHARE:
             are_equal &= witnesses & np.uint64(compiled.ROW_HAS_NUMBER) > 0
@@ -88,6 +90,12 @@ class Recurrence(NamedTuple):
         if not n_cells or n_rows.sum() - max(n_rows.max() - 2, 0) < 2 * n_cells:
             return False
         return bool(np.count_nonzero(self.count_originals() < n_rows) <= STRAY_COPIES * n_cells)
+
+
+def _could_be_copied(n_rows: Array) -> bool:
+    """Return whether copying explains the cells' numbers of rows: it leaves many cells alone, or treats many alike."""
+    commonest = np.unique(n_rows, return_counts=True)[1].max()
+    return bool(np.mean(n_rows == 1) >= RAREST_SHARE or commonest >= EVEN_SHARE * len(n_rows))
 
 
 def _spell(cell: object) -> str:

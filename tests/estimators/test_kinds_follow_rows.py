@@ -179,6 +179,19 @@ def test_rows_that_are_equal_by_nature_keep_their_categories():
         assert set(MixedNB().fit(rows, towns[:n_rows] % 2).kinds_.values()) == {"categorical"}
 
 
+@pytest.mark.parametrize("n_rows", [3000, 12_000])
+@pytest.mark.parametrize("n_batches", [1, 12])
+def test_a_product_that_fixes_its_whole_row_is_a_category_if_it_recurs_by_chance(n_rows, n_batches):
+    rng = np.random.default_rng(4)
+    products, prices, aisles = rng.integers(500, size=n_rows), rng.uniform(1, 9, 500), rng.integers(3, size=500)
+    rows, y = np.array([[f"P{product}", prices[product]] for product in products], object), aisles[products]
+    model = MixedNB()
+    for part in np.array_split(np.arange(n_rows), n_batches):
+        model.partial_fit(rows[part], y[part])
+    assert model.kinds_[0] == "categorical"
+    assert model.score(rows, y) > 0.99
+
+
 def test_the_oversampled_messages_of_a_table_of_one_column_are_text():
     rows = column(ROWS[i]["message"] for i in copied(lambda label, place: place % 20 if label else min(place, 40)))
     assert MixedNB().fit(rows, Y).kinds_ == {"a": "text"}
