@@ -12,6 +12,8 @@ from support import kernel_counts, with_missing
 
 from cgnb import GaussianNB, KernelNB, WeightedNB
 
+pytestmark = pytest.mark.filterwarnings("ignore:y has .* distinct values")  # Some tests have hundreds of classes.
+
 N = 3000
 RNG = np.random.default_rng(0)
 Y, NOISE = RNG.integers(2, size=2 * N), RNG.normal(size=2 * N)
