@@ -212,6 +212,11 @@ class Matching(Sequence[Category]):
         """Return the codes of the categories that mean True and False."""
         return _add_to_index({}, self, _truths)
 
+    @cached_property
+    def verdicts(self) -> dict[str, bool]:
+        """Return a place in which other modules keep what they have found out about these categories."""
+        return {}
+
     def match(self, category: Category, learning: bool = False) -> int | None:
         """Return the code of the category with that spelling, or else of the only one with that value, or None.
 

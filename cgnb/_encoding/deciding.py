@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._data.categories import DATES, NUMBERS, category_of
+from .._data.categories import DATES, NUMBERS, Categories, category_of
 from .._data.checks import Array, is_missing
 from .._data.columns import Column
 from .._data.words import is_list
@@ -101,6 +101,19 @@ def are_plain_words(cells: Sequence[object]) -> bool:
         return False
     sorts = set(map(compiled.classify_text, texts))
     return sorts - {"missing"} == {"word"} and all(map(re.compile(SHORT_NAME).fullmatch, texts))
+
+
+def repeats_can_change_kind(categories: Categories) -> bool:
+    """Return whether more rows of these same categories could make a step take them for something else.
+
+    Numbers or dates among them could come to hold most rows, and many phrases could turn out to be copies.
+    """
+    if "repeats" not in categories.verdicts:
+        facts = CellFacts(categories, np.ones(len(categories)))
+        has_values = not facts.distinct.keys() <= {"word"} or any(map(unit_of, facts.texts))
+        are_phrases = len(facts.texts) > MANY_TEXTS and facts.mean_own_words >= PHRASE_WORDS
+        categories.verdicts["repeats"] = has_values or are_phrases
+    return categories.verdicts["repeats"]
 
 
 def find_flags(facts: CellFacts) -> str | None:

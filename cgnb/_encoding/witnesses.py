@@ -60,13 +60,18 @@ class Recurrence(NamedTuple):
     witnesses: Array
 
     def count_originals(self, most_plain_copies: int = MOST_PLAIN_COPIES) -> Array:
-        """Return each cell's number of rows without their copies.
+        """Return each cell's number of rows without their copies, if copying can explain those numbers."""
+        originals = self.count_unequal_rows(most_plain_copies)
+        return originals if originals is self.n_rows or _could_be_copied(self.n_rows) else self.n_rows
+
+    def count_unequal_rows(self, most_plain_copies: int = MOST_PLAIN_COPIES) -> Array:
+        """Return each cell's number of rows if equal rows are taken for copies.
 
         A cell whose rows are not all equal is taken to have been copied as often as the others typically were.
         """
         n_rows, witnesses = self
         are_equal = witnesses > compiled.UNKNOWN_ROWS
-        if not np.count_nonzero(n_rows[are_equal] > 1) or not _could_be_copied(n_rows):
+        if not np.count_nonzero(n_rows[are_equal] > 1):
             return n_rows
         if np.mean(n_rows <= most_plain_copies) < RAREST_SHARE:
             are_equal &= witnesses & np.uint64(compiled.ROW_HAS_NUMBER) > 0
@@ -89,7 +94,7 @@ class Recurrence(NamedTuple):
         n_rows, n_cells = self.n_rows, len(self.n_rows)
         if not n_cells or n_rows.sum() - max(n_rows.max() - 2, 0) < 2 * n_cells:
             return False
-        return bool(np.count_nonzero(self.count_originals() < n_rows) <= STRAY_COPIES * n_cells)
+        return bool(np.count_nonzero(self.count_unequal_rows() < n_rows) <= STRAY_COPIES * n_cells)
 
 
 def _could_be_copied(n_rows: Array) -> bool:

@@ -20,7 +20,7 @@ from .._data.frames import FrameTable
 from .._data.labels import Labels
 from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts, Entries
-from .._encoding.deciding import are_plain_words
+from .._encoding.deciding import are_plain_words, repeats_can_change_kind
 from .._encoding.encoder import Encoder
 from .._encoding.encoding import Encoding
 from .._runtime.dispatch import compiled
@@ -192,8 +192,8 @@ def _statistics_suffice(counts: CellCounts, encoding: Encoding) -> bool:
 
 
 def _only_repeats(new: Encoding, old: Encoding) -> bool:
-    """Return whether every new category is an old one, and they are words. Such rows cannot change the kind."""
-    return new.categories.codes.keys() <= old.categories.codes.keys() and not old.categories.by_number
+    """Return whether every new category is an old one, in a column whose kind such rows cannot change."""
+    return new.categories.codes.keys() <= old.categories.codes.keys() and not repeats_can_change_kind(old.categories)
 
 
 def _reads_alike(old: Encoding, new: Encoding) -> bool:

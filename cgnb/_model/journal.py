@@ -16,6 +16,7 @@ from .._data.checks import check_weights
 from .._data.labels import Labels
 from .._encoding.cells import Cells
 from .._encoding.counted import CellCounts
+from .._encoding.deciding import repeats_can_change_kind
 from .._encoding.encoder import stated_kinds
 from .._encoding.witnesses import Witnesses
 from .._runtime.dispatch import compiled
@@ -130,6 +131,7 @@ class Journal(NamedTuple):
         has_forgotten = growth <= 0 or self.forgotten is not None
         unrevised = dict(model.unrevised)
         for j in columns:
-            if has_forgotten or j in counts or model.encoder.encodings[j].categories.by_number:
+            categories = model.encoder.encodings[j].categories
+            if has_forgotten or j in counts or (j not in unrevised and repeats_can_change_kind(categories)):
                 unrevised[j] = unrevised.get(j, 0) + (REVISED_SHARE if has_forgotten else growth)
         return replace(with_counts(model, counts), unrevised=unrevised)

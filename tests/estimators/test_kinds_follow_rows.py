@@ -192,6 +192,29 @@ def test_a_product_that_fixes_its_whole_row_is_a_category_if_it_recurs_by_chance
     assert model.score(rows, y) > 0.99
 
 
+@pytest.mark.filterwarnings("ignore:Odd cells")
+@pytest.mark.parametrize("way", ["batches", "rows"])
+@pytest.mark.parametrize("kind", ["date", "gaussian", "text"])
+def test_rows_that_only_repeat_known_cells_can_change_the_kind(kind, way):
+    values = {
+        "date": [f"2020-{i % 12 + 1:02}-{i // 12 + 10}" for i in range(60)],
+        "gaussian": [f"{i} kg" for i in range(60)],
+        "text": [f"{1981 + i // 4} Q{i % 4 + 1}" for i in range(60)],
+    }[kind]
+    # At first the values are outnumbered by words, or most of the phrases seem to recur by themselves.
+    earlier, later = (values[5:] * 2, values[:5] * 2) if kind == "text" else ([*"abcdefghij"] * 20, values * 4)
+    rows = [{"a": cell, "x": i / 7} for i, cell in enumerate([*values, *earlier, *later])]
+    y, cut = np.arange(len(rows)) % 2, len(rows) - len(later)
+    model = MixedNB().partial_fit(rows[:cut], y[:cut])
+    assert model.kinds_["a"] == "categorical"
+    if way == "batches":
+        model.partial_fit(rows[cut:], y[cut:])
+    else:
+        for row, label in zip(rows[cut:], y[cut:], strict=True):
+            model.learn_one(row, label)
+    assert model.kinds_["a"] == MixedNB().fit(rows, y).kinds_["a"] == kind
+
+
 def test_the_oversampled_messages_of_a_table_of_one_column_are_text():
     rows = column(ROWS[i]["message"] for i in copied(lambda label, place: place % 20 if label else min(place, 40)))
     assert MixedNB().fit(rows, Y).kinds_ == {"a": "text"}
