@@ -59,7 +59,9 @@ def intents(folder: Path) -> Rows:
     for chosen in np.arange(len(y)), few:
         for name, model in models.items():
             seconds = best_time(partial(model.fit, X[chosen], y[chosen]), least=1)
-            accuracy, loss = 100 * model.score(later, truth), log_loss(truth, model.predict_proba(later))
+            # log_loss clips at the precision of its input, so every model's probabilities get the same type.
+            probabilities = model.predict_proba(later).astype(np.float32)
+            accuracy, loss = 100 * model.score(later, truth), log_loss(truth, probabilities)
             rows.append({"rows": len(chosen), "model": name, "accuracy": accuracy, "log-loss": loss, "fit s": seconds})
     return rows
 
