@@ -56,8 +56,11 @@ def test_the_log_tables_are_those_of_the_formulas(n_classes, n_features, scale):
         (ComplementNB(alpha=alpha, norm=True), others / np.where(sums, sums, 1)),
         (BernoulliNB(alpha=alpha), np.log(counts + alpha) - np.log(2 * weights[0] + 2 * alpha)),
     ]
+    # Before 1.26.3, NumPy can report an overflow that did not happen when it divides by a subnormal number.
+    false_overflow = scale < 1 and np.lib.NumpyVersion(np.__version__) < "1.26.3"
     for model, logs in expected:
-        assert_allclose(model.fit(rows, y, weights).feature_log_prob_, logs, rtol=0, atol=1e-12)
+        with np.errstate(over="ignore" if false_overflow else "warn"):
+            assert_allclose(model.fit(rows, y, weights).feature_log_prob_, logs, rtol=0, atol=1e-12)
 
 
 def test_without_smoothing_bernoulli_estimates_the_share_of_ones():
